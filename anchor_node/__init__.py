@@ -1,0 +1,1 @@
+"""One anchor: its report sources, its submodels and what it publishes."""

@@ -1,0 +1,1 @@
+"""Crossfix: indoor positions of Bluetooth tags."""

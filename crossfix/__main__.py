@@ -1,0 +1,5 @@
+"""`python -m crossfix`."""
+
+from crossfix.cli import main
+
+main()

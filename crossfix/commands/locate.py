@@ -1,0 +1,41 @@
+"""`crossfix locate`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crossfix.options import EngineName, Model, RecordingFile, SiteFile, refuse_overwrite
+
+
+def command(
+    site_file: SiteFile,
+    recording: RecordingFile,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write: .parquet, .csv or .jsonl.")],
+    model: Model = None,
+    engine: EngineName = None,
+) -> None:
+    """Write a position for each fix of a recording."""
+    import pyarrow as pa
+
+    from crossfix.evaluation import located
+    from fusion_server.engines import open_engine
+    from shared.recording import read_joined
+    from shared.site import load_site
+    from shared.table_writer import write_table
+
+    refuse_overwrite(out, recording)
+    site = load_site(site_file)
+    results = located(open_engine(site, model, engine), read_joined(site, recording))
+    total = 0
+
+    def tables() -> Iterator[pa.Table]:
+        nonlocal total
+        for fixes, _ in results:
+            total += len(fixes)
+            columns = fixes[fixes.answered].table()
+            yield pa.table(columns | {"tag": pa.array(columns["tag"], pa.string())})
+
+    written = write_table(out, tables())
+    typer.echo(f"Located {written} of {total} fixes: {out}")

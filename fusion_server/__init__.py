@@ -1,0 +1,1 @@
+"""The fusion server: joining, engines, tracking, zones, history and REST."""

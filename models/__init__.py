@@ -1,0 +1,1 @@
+"""PyTorch architectures, their training and their export to ONNX."""

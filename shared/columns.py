@@ -1,0 +1,51 @@
+"""Batches held as one array to a field."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A dataclass whose fields are arrays of one length. Indexing it picks rows."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        if isinstance(rows, slice):
+            return type(self)(*(column[rows] for column in vars(self).values()))
+        index = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return type(self)(*(column.take(index, axis=0) for column in vars(self).values()))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        """Join one or more batches end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def run_starts(*keys: np.ndarray) -> np.ndarray:
+    """Mark (row,) each row at which any of the keys (row,) differs from the row before."""
+    starts = np.zeros(len(keys[0]), bool)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts
+
+
+def rank_in_run(key: np.ndarray) -> np.ndarray:
+    """Number the rows (row,) from 0 within each run of equal keys (row,)."""
+    row = np.arange(len(key))
+    return row - np.maximum.accumulate(np.where(run_starts(key), row, 0))
+
+
+def factorize(values: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Return the distinct strings of an object array (row,) in order of appearance, and each row's index in them."""
+    starts = run_starts(values)
+    codes: dict[str, int] = {}
+    run_codes = np.array([codes.setdefault(value, len(codes)) for value in values[starts].tolist()], np.int64)
+    return list(codes), run_codes[starts.cumsum() - 1]

@@ -1,0 +1,47 @@
+"""Frames, directions and wavelengths, as docs/conventions.md defines them."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+SPEED_OF_LIGHT_M_S = 299_792_458.0
+
+#: Centre frequency by logical BLE channel index.
+CHANNEL_HZ = 1e6 * np.array([*range(2404, 2426, 2), *range(2428, 2480, 2), 2402, 2426, 2480])
+WAVENUMBER_RAD_M = 2 * np.pi * CHANNEL_HZ / SPEED_OF_LIGHT_M_S
+
+
+def world_from_anchor(yaw_deg: float, pitch_deg: float, roll_deg: float) -> np.ndarray:
+    """Return Rz(yaw) Ry(-pitch) Rx(roll), (3, 3). Its columns are the anchor's axes in the world."""
+    angles_rad = np.radians([yaw_deg, pitch_deg, roll_deg])
+    (cy, cp, cr), (sy, sp, sr) = np.cos(angles_rad), np.sin(angles_rad)
+    yaw = np.array([[cy, -sy, 0], [sy, cy, 0], [0, 0, 1]])
+    pitch = np.array([[cp, 0, -sp], [0, 1, 0], [sp, 0, cp]])
+    roll = np.array([[1, 0, 0], [0, cr, -sr], [0, sr, cr]])
+    return yaw @ pitch @ roll
+
+
+def direction(azimuth_deg: ArrayLike, elevation_deg: ArrayLike) -> np.ndarray:
+    """Return unit vectors (..., xyz) for angles (...)."""
+    azimuth, elevation = np.broadcast_arrays(np.radians(azimuth_deg), np.radians(elevation_deg))
+    return np.stack([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)], -1)
+
+
+def angles_deg(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the azimuths and elevations (...) of vectors (..., xyz) of any length."""
+    x, y, z = np.moveaxis(vectors, -1, 0)
+    return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+
+def wrap_deg(angle_deg: np.ndarray) -> np.ndarray:
+    """Bring angles into [-180, 180)."""
+    return (angle_deg + 180) % 360 - 180
+
+
+def steering(elements_m: np.ndarray, directions: np.ndarray, channel: ArrayLike) -> np.ndarray:
+    """Return the phasors (..., element) of plane waves.
+
+    `elements_m` is (element, yz). `directions` (..., xyz) are unit vectors towards the tag in the anchor's
+    frame, and `channel` broadcasts against their leading axes.
+    """
+    phase_rad = WAVENUMBER_RAD_M[np.asarray(channel)][..., None] * (directions[..., 1:] @ elements_m.T)
+    return np.exp(1j * phase_rad)

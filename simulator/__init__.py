@@ -1,0 +1,1 @@
+"""Radio channels and moving tags."""

@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import settings
+
+from shared.site import load_site
+from tests.helpers import ROOM_TOML
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def room_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("room") / "site.toml"
+    path.write_text(ROOM_TOML)
+    return path
+
+
+@pytest.fixture(scope="session")
+def room(room_file):
+    return load_site(room_file)

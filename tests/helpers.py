@@ -1,0 +1,53 @@
+"""Small sites and exact reports for any test."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+from shared.geometry import steering
+from shared.reports import Reports
+
+CROSSFIX = [sys.executable, "-P", "-m", "crossfix"]
+
+ROOM_TOML = """
+name = "room"
+
+[area]
+min_m = [0, 0, 0]
+max_m = [8, 6, 3]
+tag_height_m = [1.2, 1.2]
+
+[arrays.ell]
+elements_m = [[0, 0], [0.05, 0], [0.1, 0], [0, 0.05], [0, 0.1]]
+""" + "".join(
+    f'\n[[anchors]]\nid = "a{n}"\nposition_m = [{x}, {y}, 2.6]\nyaw_deg = {yaw}\npitch_deg = -30\narray = "ell"\n'
+    for n, (x, y, yaw) in enumerate([(0.2, 0.2, 45), (7.8, 0.2, 135), (7.8, 5.8, -135), (0.2, 5.8, -45)], 1)
+)
+
+
+def run_crossfix(*arguments, **options):
+    """Run the command as a user would."""
+    return subprocess.run([*CROSSFIX, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+def plane_waves(site, points_m, *, tag="t1", channels=(37, 38, 39), first_sequence=0):
+    """Noise-free line-of-sight IQ from every anchor, one fix to a point, 0.1 s apart."""
+    points_m = np.array(points_m, float)
+    fix, anchor, channel = (
+        axis.ravel() for axis in np.meshgrid(range(len(points_m)), range(len(site.anchors)), channels, indexing="ij")
+    )
+    offset_m = np.einsum("rij,ri->rj", site.rotations[anchor], points_m[fix] - site.positions_m[anchor])
+    distance_m = np.linalg.norm(offset_m, axis=1)
+    return Reports.build(
+        site,
+        len(fix),
+        tag=tag,
+        sequence=first_sequence + fix,
+        time_s=fix / 10,
+        anchor=anchor,
+        channel=channel,
+        rssi_dbm=-42 - 20 * np.log10(distance_m),
+        iq=steering(site.elements_m[0], offset_m / distance_m[:, None], channel),
+        truth_m=points_m[fix],
+    )
