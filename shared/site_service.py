@@ -23,6 +23,8 @@ class Joining(Section):
     transit_s: float = Field(0.05, gt=0, le=5)
     #: Reports with no counter make one fix when they come within this time of the first.
     window_s: float = Field(0.1, gt=0, le=60)
+    #: Latents and measurements are spread over this many topics, by tag.
+    partitions: int = Field(1, ge=1, le=1024)
 
     @property
     def tuple_deadline_s(self) -> float:

@@ -1,0 +1,80 @@
+"""The loop that connects a node, an anchor or a server, to the broker."""
+
+import logging
+import signal
+import threading
+import time
+from typing import Protocol
+
+from shared.drops import Drops
+from shared.link import BrokerAddress, Link, Message
+from shared.status import HEARTBEAT_S, Status
+from shared.topics import Topics
+
+log = logging.getLogger(__name__)
+
+#: The longest that a loop sleeps, and so the longest that a stop takes to be noticed.
+MAX_WAIT_S = 0.1
+
+
+class Node(Protocol):
+    """Messages in, messages out. A node never touches the network; times are on the monotonic clock."""
+
+    name: str
+    topics: Topics
+    drops: Drops
+    subscriptions: list[str]
+
+    def step(self, messages: list[Message], now_s: float) -> list[Message]:
+        """Take all that has arrived by `now_s`, and return what to publish."""
+
+    def due_s(self, now_s: float) -> float:
+        """When `step` must run even if nothing arrives."""
+
+    def status(self, now_s: float) -> Status:
+        """Describe the node."""
+
+
+class NodeRunner:
+    """Runs a node over one link. Each step takes all that came during the last, so batches grow with the load."""
+
+    def __init__(self, node: Node, broker: BrokerAddress) -> None:
+        self.node = node
+        self.link = Link(broker, node.subscriptions, node.drops, Status(online=False).message(node.topics, node.name))
+
+    def run(self, stop: threading.Event) -> None:
+        """Work until `stop` is set, then say goodbye."""
+        node, link, heartbeat_s = self.node, self.link, 0.0
+        try:
+            while not stop.is_set():
+                now_s = time.monotonic()
+                messages = link.poll(min(node.due_s(now_s) - now_s, MAX_WAIT_S))
+                now_s = time.monotonic()
+                if not link.ready:
+                    heartbeat_s = 0
+                elif now_s >= heartbeat_s:
+                    link.publish(node.status(now_s).message(node.topics, node.name))
+                    heartbeat_s = now_s + HEARTBEAT_S
+                for message in self._step(messages, now_s):
+                    link.publish(message)
+        finally:
+            link.close()
+
+    def _step(self, messages: list[Message], now_s: float) -> list[Message]:
+        try:
+            return self.node.step(messages, now_s)
+        except Exception as error:  # One batch that trips a fault must not take the site down.
+            if not self.node.drops.counts["internal_error"]:
+                log.exception("a step failed; please report this")
+            self.node.drops.count("internal_error", reason=f"a batch was lost to {error!r}")
+            time.sleep(0.01)
+            return []
+
+
+def start_service(name: str) -> threading.Event:
+    """Set up a long-running process: send logs to stderr, and return an event that Ctrl-C and SIGTERM set."""
+    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s {name.replace('%', '%%')} %(levelname)s %(message)s")
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
