@@ -16,6 +16,20 @@ Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A bundle from `cro
 EngineName = Annotated[str | None, Option(metavar="NAME", help="likelihood (the default without --model) or pdda.")]
 Broker = Annotated[str, Option(metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts:// for TLS.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+SceneName = Annotated[str, Option(metavar="NAME", help="What to simulate: walk, or cabin (boarding an A320).")]
+Tags = Annotated[int, Option(min=1, max=100_000, help="How many simulated tags walk.")]
+RateHz = Annotated[
+    float | None, Option(min=0.01, max=1000, help="Packets a second from a simulated tag: 10, or 2 in the cabin.")
+]
+Speed = Annotated[float, Option(min=0.001, max=1e6, help="How many times faster than real time a replay runs.")]
+OptionalSiteFile = Annotated[Path | None, Argument(metavar="SITE", help="The site file; by default the scene's own.")]
+
+DEMO_FOLDER = Path(__file__).parent / "demo_site"
+
+
+def scene_site_file(scene: str) -> Path:
+    """Return the site file that comes with a scene."""
+    return DEMO_FOLDER / ("cabin.toml" if scene == "cabin" else "site.toml")
 
 
 def refuse_overwrite(out: Path, *inputs: Path) -> None:
