@@ -3,6 +3,7 @@ from hypothesis import settings
 
 from shared.site import load_site
 from tests.helpers import ROOM_TOML
+from tests.live import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -18,3 +19,10 @@ def room_file(tmp_path_factory):
 @pytest.fixture(scope="session")
 def room(room_file):
     return load_site(room_file)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    lab = Lab(tmp_path)
+    yield lab
+    lab.close()

@@ -1,0 +1,44 @@
+"""Collecting an anchor's own rows of each packet."""
+
+import math
+
+import numpy as np
+
+from shared.drops import Drops
+from shared.gather import Gather
+from shared.reports import Joined, Reports
+
+#: How long the anchor waits out every window, to learn how many rows a packet has.
+LEARNING_S = 1.0
+#: How long the largest count of rows stands without being seen again.
+MEMORY_S = 5.0
+
+
+class PacketGather:
+    """A packet closes once it has as many rows as packets have lately had, or else at the end of its window.
+
+    So hardware that sends a packet in one message waits for nothing, and hardware that sends a message for each
+    channel or polarisation loses nothing.
+    """
+
+    def __init__(self, window_s: float, drops: Drops, *, whole_packets: bool) -> None:
+        self.gather: Gather[Reports] = Gather(window_s, drops)
+        self._whole_packets = whole_packets
+        self._usual_rows = 0
+        self._usual_seen_s = self._learning_until_s = -math.inf
+
+    def add(self, reports: Reports, now_s: float) -> None:
+        """Take rows that have a counter."""
+        if self.gather.add(reports, reports.slot, now_s) or not self._usual_rows:
+            self._learning_until_s = now_s + LEARNING_S
+
+    def pop(self, now_s: float) -> Joined | None:
+        """Return the packets that are finished."""
+        needed = 0 if self._whole_packets else math.inf if now_s < self._learning_until_s else self._usual_rows
+        closed = self.gather.pop(now_s, lambda fix, _: np.bincount(fix) >= needed)
+        if closed is None:
+            return None
+        rows = int(np.bincount(closed.fix).max())
+        if rows >= self._usual_rows or now_s > self._usual_seen_s + MEMORY_S:
+            self._usual_rows, self._usual_seen_s = rows, now_s
+        return Joined(closed.rows, closed.fix)

@@ -1,0 +1,1 @@
+"""Where an anchor's reports come from."""

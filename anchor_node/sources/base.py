@@ -1,0 +1,33 @@
+"""What every source of reports has in common."""
+
+import math
+from abc import ABC, abstractmethod
+
+from shared.link import Message
+from shared.reports import Reports
+
+
+class Source(ABC):
+    """Gives one anchor's uncalibrated reports. It counts bad input and goes on. Times are monotonic."""
+
+    #: What users call it.
+    name: str
+    #: Filters on the site's broker whose messages the source wants.
+    subscriptions: tuple[str, ...] = ()
+    #: Whether all rows of a packet always come in one batch, so that the anchor need not wait for more.
+    whole_packets = True
+
+    @abstractmethod
+    def read(self, messages: list[Message], now_s: float) -> list[Reports]:
+        """Return the reports that are new, without blocking. `messages` are all that the anchor has received."""
+
+    def due_s(self, now_s: float) -> float:
+        """When `read` should be called even if no message arrives."""
+        return math.inf
+
+    def position_s(self, now_s: float) -> float | None:
+        """How far a replay has come, in the recording's seconds."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever the source holds."""

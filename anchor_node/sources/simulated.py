@@ -1,0 +1,36 @@
+"""One anchor's own view of a simulated scene."""
+
+import math
+import time
+
+from anchor_node.sources.base import Source
+from shared.link import Message
+from shared.reports import Reports
+from simulator.scene import Scene
+
+#: Ticks that are overdue by more than this are skipped.
+MAX_LAG_S = 0.5
+
+
+class Simulated(Source):
+    """The wall clock stands in for the air: it is how simulated anchors hear a packet at the same moment."""
+
+    name = "simulate"
+
+    def __init__(self, scene: Scene, anchor: int, start_utc_s: float) -> None:
+        self._scene, self._anchor, self._start_utc_s = scene, anchor, start_utc_s
+        self._last_tick = math.floor(self._ticks())
+
+    def read(self, messages: list[Message], now_s: float) -> list[Reports]:
+        """Return what the anchor has heard since the last call."""
+        tick = math.floor(self._ticks())
+        ticks = range(max(self._last_tick + 1, tick - int(MAX_LAG_S * self._scene.rate_hz), 0), tick + 1)
+        self._last_tick = tick
+        return [self._scene.reports(ticks, [self._anchor])] if ticks else []
+
+    def due_s(self, now_s: float) -> float:
+        """When the next tick comes."""
+        return now_s + (self._last_tick + 1 - self._ticks()) / self._scene.rate_hz
+
+    def _ticks(self) -> float:
+        return (time.time() - self._start_utc_s) * self._scene.rate_hz

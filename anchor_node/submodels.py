@@ -1,0 +1,98 @@
+"""An anchor's share of a distributed model: its encoder, and the tuples that it hosts."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from shared.bundle import load_bundle
+from shared.calibration import apply_calibration
+from shared.drops import Drops
+from shared.gather import Gather, all_present
+from shared.link import Message
+from shared.neural import NeuralEngine
+from shared.reports import Joined
+from shared.site import Site
+from shared.status import Roster
+from shared.topics import Topics
+from shared.wire import Vectors, decode_vectors, encode_vectors
+
+
+class Submodels:
+    """Turns packets into embeddings, and its members' embeddings into latents."""
+
+    def __init__(self, engine: NeuralEngine, anchor: int, drops: Drops) -> None:
+        self._engine, self._anchor, self._drops = engine, anchor, drops
+        self._site = site = engine.site
+        self._name = site.anchor_ids[anchor]
+        self._topics = Topics(site.name)
+        self.bundle_id = engine.bundle.manifest.id
+        tuples = engine.layout.tuples
+        self._hosted = {index: spec.members for index, spec in enumerate(tuples) if spec.host == anchor}
+        self._gathers: dict[int, Gather[Vectors]] = {
+            index: Gather(site.joining.tuple_deadline_s, drops) for index in self._hosted
+        }
+        self._needed_elsewhere = any(anchor in spec.members and spec.host != anchor for spec in tuples)
+        #: The other anchors whose embeddings this one needs.
+        self.peers = sorted({site.anchor_ids[m] for members in self._hosted.values() for m in members} - {self._name})
+        self.roster = Roster(self.peers)
+        # Opening the files now keeps that delay away from the first packet.
+        for file in filter(None, [engine.layout.encoders[anchor], *(tuples[index].file for index in self._hosted)]):
+            engine.submodel(file)
+
+    @property
+    def deadline_s(self) -> float:
+        """When `fuse` is next due."""
+        return min((gather.deadline_s for gather in self._gathers.values()), default=np.inf)
+
+    def embed(self, packets: Joined, now_s: float) -> list[Message]:
+        """Encode the anchor's own packets, for its own tuples and for other hosts."""
+        packets = Joined(apply_calibration(self._site, packets.reports), packets.fix)
+        usable = self._engine.usable(self._anchor, packets.reports)
+        if not usable.all():
+            reason = f"the {self._engine.layout.architecture} model cannot use these measurements or channels"
+            self._drops.count("unusable", int((~usable).sum()), reason)
+            packets = packets.where(usable)
+        if not len(packets):
+            return []
+        values = self._engine.embed(self._anchor, packets)
+        embeddings = Vectors(packets.tag, packets.sequence, np.ones(len(packets), np.uint64), values)
+        self._deliver(self._anchor, embeddings, now_s)
+        payloads = encode_vectors(self.bundle_id, 0, embeddings, 1) if self._needed_elsewhere else ()
+        return [Message(self._topics.of("embedding", self._name), payload) for payload in payloads]
+
+    def receive(self, peer: str, payload: bytes, now_s: float) -> None:
+        """Take another anchor's embeddings."""
+        features = self._engine.embedding_size(next(iter(self._hosted)))
+        _, embeddings = decode_vectors(payload, self.bundle_id, {0: 1}, features)
+        self._deliver(self._site.anchor_index[peer], embeddings, now_s)
+
+    def fuse(self, now_s: float) -> Iterator[Message]:
+        """Make the latents of the fixes whose members are all in, or have had their time."""
+        for index, members in self._hosted.items():
+            names = [self._site.anchor_ids[member] for member in members]
+            awaited = [name == self._name or self.roster.runs(name, self.bundle_id, now_s) for name in names]
+            if (closed := self._gathers[index].pop(now_s, all_present(awaited))) is None:
+                continue
+            heard = closed.spread(closed.rows.heard, len(members))
+            values = self._engine.fuse(index, closed.spread(closed.rows.values, len(members)), heard)
+            bits = (heard << np.arange(len(members), dtype=np.uint64)).sum(axis=1)
+            latents = Vectors(*closed.keys(), bits, values)
+            for topic, rows in self._topics.partitioned(
+                "latent", self._name, latents.tag, self._site.joining.partitions
+            ):
+                for payload in encode_vectors(self.bundle_id, index, latents[rows], len(members)):
+                    yield Message(topic, payload)
+
+    def _deliver(self, anchor: int, embeddings: Vectors, now_s: float) -> None:
+        for index, members in self._hosted.items():
+            if anchor in members:
+                self._gathers[index].add(embeddings, members.index(anchor), now_s)
+
+
+def open_submodels(site: Site, model: Path | None, anchor: int, drops: Drops) -> Submodels | None:
+    """Return an anchor's share of a bundle; None without one, or for one that runs on the server alone."""
+    bundle = None if model is None else load_bundle(model, site)
+    return (
+        Submodels(NeuralEngine(site, bundle), anchor, drops) if bundle and bundle.manifest.layout.distributed else None
+    )
