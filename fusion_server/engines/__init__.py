@@ -6,7 +6,7 @@ from shared.errors import InputError, suggest
 from shared.fixes import Engine
 from shared.site import Site
 
-ENGINES = ("likelihood", "neural", "pdda")
+ENGINES = ("likelihood", "neural", "pdda", "gaussian")
 
 
 def open_engine(site: Site, model: Path | None = None, name: str | None = None) -> Engine:
@@ -25,6 +25,10 @@ def open_engine(site: Site, model: Path | None = None, name: str | None = None) 
         from fusion_server.engines.pdda import PddaEngine
 
         return PddaEngine(site)
+    if name == "gaussian":
+        from fusion_server.engines.gaussian import GaussianEngine
+
+        return GaussianEngine(site)
     from fusion_server.engines.likelihood import LikelihoodEngine
 
     return LikelihoodEngine(site)
