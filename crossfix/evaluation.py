@@ -24,10 +24,17 @@ class Score:
 
 
 def located(engine: Engine, batches: Iterable[Joined], *, bearings: bool = False) -> Iterator[tuple[Fixes, np.ndarray]]:
-    """Yield every fix of each batch, answered or not, with its truth (fix, xyz)."""
+    """Yield every fix of each batch, answered or not, with its truth (fix, xyz).
+
+    An engine that says what it `needs` is taken at its word: a recording in which no fix has that is refused.
+    """
+    answered = False
     for joined in batches:
         estimates = engine.locate(joined, bearings=bearings)
+        answered |= bool(estimates.answered.any())
         yield Fixes.of(estimates, joined.tag, joined.sequence, joined.time_s), joined.truth_m
+    if not answered and (needs := getattr(engine, "needs", None)):
+        raise InputError(f"no fix in the recording has what the {engine.name} engine needs: {needs}")
 
 
 def horizontal_error_m(position_m: np.ndarray, truth_m: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ SiteFile = Annotated[Path, Argument(metavar="SITE", help="The site file (TOML)."
 RecordingFile = Annotated[Path, Argument(metavar="RECORDING", help="A recording: Parquet, CSV or JSON Lines.")]
 RecordingFiles = Annotated[list[Path], Argument(metavar="RECORDING...", help="Recordings: Parquet, CSV or JSON Lines.")]
 Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A bundle from `crossfix train`.")]
-EngineName = Annotated[str | None, Option(metavar="NAME", help="likelihood (the default without --model) or pdda.")]
+EngineName = Annotated[str | None, Option(metavar="NAME", help="likelihood (the default), pdda or gaussian.")]
 Broker = Annotated[str, Option(metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts:// for TLS.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 SceneName = Annotated[str, Option(metavar="NAME", help="What to simulate: walk, or cabin (boarding an A320).")]

@@ -1,5 +1,6 @@
 """`crossfix evaluate`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +14,9 @@ def command(
     model: Model = None,
     engine: EngineName = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write an error map, an error CDF and each anchor's angle error.")
+    ] = None,
 ) -> None:
     """Score positions against a recording's ground truth."""
     import orjson
@@ -24,7 +28,15 @@ def command(
 
     site = load_site(site_file)
     batches = (joined for path in recordings for joined in read_joined(site, path))
-    result = score(located(open_engine(site, model, engine), batches))
+    results = located(open_engine(site, model, engine), batches, bearings=report is not None)
+    if report is None:
+        result = score(results)
+    else:
+        from crossfix.report import Errors, write_report
+
+        kept = list(results)
+        result = score(kept)
+        typer.echo("\n".join(f"Wrote {file}" for file in write_report(report, site, Errors.of(site, kept))), err=True)
     if as_json:
         typer.echo(orjson.dumps(result).decode())
         return
