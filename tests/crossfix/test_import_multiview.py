@@ -7,8 +7,24 @@ from crossfix.importers.multiview import is_multiview_folder, read_multiview
 from shared.errors import InputError
 
 ANCHORS = [
-    dict(anchor=2, x_anchor=13.9, y_anchor=7, z_anchor=2.5, az_anchor=225, el_anchor=0, reference_power=-40),
-    dict(anchor=4, x_anchor=0.3, y_anchor=0.3, z_anchor=2.5, az_anchor=45, el_anchor=0, reference_power=-45),
+    {
+        "anchor": 2,
+        "x_anchor": 13.9,
+        "y_anchor": 7,
+        "z_anchor": 2.5,
+        "az_anchor": 225,
+        "el_anchor": 0,
+        "reference_power": -40,
+    },
+    {
+        "anchor": 4,
+        "x_anchor": 0.3,
+        "y_anchor": 0.3,
+        "z_anchor": 2.5,
+        "az_anchor": 45,
+        "el_anchor": 0,
+        "reference_power": -45,
+    },
 ]
 
 
