@@ -15,7 +15,7 @@ from shared.arrays import BOARDS, Array
 from shared.errors import InputError, suggest
 from shared.geometry import world_from_anchor
 from shared.schema import Metres, Name, Point3, Section, explain
-from shared.site_calibration import AnchorCalibration
+from shared.site_calibration import PHASE_KEYS, AnchorCalibration, ErrorModel, PriorFile, correction_tables
 from shared.site_service import Joining, Zone
 
 MAX_ANCHORS = 4096
@@ -80,6 +80,8 @@ class Site(Section):
     zones: tuple[Zone, ...] = ()
     furniture: tuple[Furniture, ...] = Field((), max_length=1000)
     joining: Joining = Joining()
+    error_model: ErrorModel = ErrorModel()
+    prior: PriorFile | None = None
 
     _folder: Path = PrivateAttr(default_factory=Path)
 
@@ -100,6 +102,10 @@ class Site(Section):
                 raise ValueError(
                     f"anchor {anchor.id!r}: unknown array {anchor.array!r}; {suggest(anchor.array, known)}"
                 )
+            elements = len(known[anchor.array].elements_m) if anchor.array is not None else 0
+            for key in PHASE_KEYS:
+                if (given := len(getattr(anchor.calibration, key))) not in (0, elements):
+                    raise ValueError(f"anchor {anchor.id!r}: {key} has {given} values for {elements} elements")
         return self
 
     @property
@@ -146,9 +152,17 @@ class Site(Section):
 
     @cached_property
     def elements_m(self) -> list[np.ndarray]:
-        """For each anchor, (element, yz). Empty for an anchor with no array."""
+        """For each anchor, (element, yz), at their calibrated scale. Empty for an anchor with no array."""
         arrays = map(self.array_of, range(len(self.anchors)))
-        return [np.array(array.elements_m if array else (), float).reshape(-1, 2) for array in arrays]
+        return [
+            np.array(array.elements_m if array else (), float).reshape(-1, 2) * anchor.calibration.array_scale
+            for anchor, array in zip(self.anchors, arrays, strict=True)
+        ]
+
+    @cached_property
+    def corrections(self) -> dict[str, np.ndarray]:
+        """What `shared.calibration.apply_calibration` applies."""
+        return correction_tables([anchor.calibration for anchor in self.anchors], int(self.element_counts.max()))
 
     @cached_property
     def element_counts(self) -> np.ndarray:

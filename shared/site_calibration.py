@@ -1,9 +1,86 @@
-"""The keys of a site file that `crossfix calibrate` fits."""
+"""The keys of a site file that `crossfix calibrate` fits. docs/calibration.md and docs/likelihood.md explain them."""
 
-from shared.schema import Section
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from shared.schema import Metres, Section
+
+Scale = Annotated[float, Field(ge=0.5, le=2)]
+Phases = tuple[Annotated[float, Field(ge=-360, le=360)], ...]
 
 
 class AnchorCalibration(Section):
-    """Corrections to one anchor's reports."""
+    """How one anchor's reports differ from the truth: reported = scale x true + bias."""
 
-    range_bias_m: float = 0.0
+    range_bias_m: Metres = 0.0
+    range_scale: Scale = 1.0
+    #: Negative for an anchor that counts the angle the other way round.
+    azimuth_scale: float = 1.0
+    elevation_scale: float = 1.0
+    #: How large the array seems to a wave, against its drawing. It scales `Site.elements_m`, not the reports.
+    array_scale: Scale = 1.0
+    #: The phase that each element adds to rows with no polarisation, to V rows and to H rows.
+    phases_deg: Phases = ()
+    phases_v_deg: Phases = ()
+    phases_h_deg: Phases = ()
+
+    @field_validator("azimuth_scale", "elevation_scale")
+    @classmethod
+    def _check_size(cls, scale: float) -> float:
+        if not 0.5 <= abs(scale) <= 2:
+            raise ValueError("it must be from 0.5 to 2, or from -2 to -0.5 for a mirrored angle")
+        return scale
+
+
+#: The keys that hold element phases, in the order of `shared.reports.POLARIZATIONS`.
+PHASE_KEYS = ("phases_deg", "phases_v_deg", "phases_h_deg")
+
+
+class ErrorModel(Section):
+    """How far the `likelihood` engine trusts a report. A bundle does not depend on it."""
+
+    #: The scales of the errors on a clear path.
+    range_m: float = Field(0.3, ge=0.005, le=100)
+    azimuth_deg: float = Field(7.0, ge=0.1, le=60)
+    elevation_deg: float = Field(10.0, ge=0.1, le=60)
+    #: An anchor that also measures range picks out the first path, so its angles' errors are smaller by this factor.
+    ranged_angle_factor: float = Field(0.45, ge=0.01, le=10)
+    #: The degrees of freedom of those errors' Student t distribution. Fewer make heavier tails.
+    tail_dof: float = Field(5.0, ge=1, le=100)
+    #: The chance that a short path is clear, and the length at which that chance has halved.
+    clear_share: float = Field(0.9, ge=0.01, le=0.999)
+    clear_distance_m: float = Field(20.0, ge=0.5, le=1e4)
+    #: The median length that a blocked path adds to a range.
+    blocked_excess_m: float = Field(1.5, ge=0.01, le=100)
+    #: The chance that a report has nothing to do with the tag's place.
+    outlier_share: float = Field(0.04, ge=1e-4, le=0.9)
+    #: Multiplies `radius95_m`, for the errors that all anchors share and no single fix reveals.
+    radius_scale: float = Field(1.0, ge=0.1, le=20)
+
+
+class PriorFile(Section):
+    """Where tags go, as a survey found."""
+
+    #: A NumPy .npz file, relative to the site file's folder.
+    file: str = Field(min_length=1, max_length=1024)
+    #: The share of the prior that is spread evenly, so that a tag somewhere new is still found.
+    floor: float = Field(0.1, ge=0.001, le=1)
+
+
+def correction_tables(calibrations: list[AnchorCalibration], elements: int) -> dict[str, np.ndarray]:
+    """Return, by key, the corrections (anchor,) that some anchor sets. "phasors" is (anchor, polarisation, element)."""
+    tables = {}
+    for key in ("range_bias_m", "range_scale", "azimuth_scale", "elevation_scale"):
+        values = np.array([getattr(calibration, key) for calibration in calibrations], np.float32)
+        if (values != AnchorCalibration.model_fields[key].default).any():
+            tables[key] = values
+    phases_deg = np.zeros((len(calibrations), len(PHASE_KEYS), elements))
+    for row, calibration in zip(phases_deg, calibrations, strict=True):
+        for polarization, key in enumerate(PHASE_KEYS):
+            given = getattr(calibration, key)
+            row[polarization, : len(given)] = given
+    if phases_deg.any():
+        tables["phasors"] = np.exp(-1j * np.radians(phases_deg)).astype(np.complex64)
+    return tables
