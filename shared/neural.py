@@ -44,6 +44,11 @@ def encoder_inputs(joined: Joined, elements: int) -> dict[str, np.ndarray]:
     return {name: padded(column) for name, column in columns.items()}
 
 
+def usable_phasors(reports: Reports, channels: tuple[int, ...]) -> np.ndarray:
+    """Mark (row,) the rows that have IQ, on one of a model's channels if it names any."""
+    return reports.has_iq & np.isin(reports.channel, channels) if channels else reports.has_iq
+
+
 class Submodel:
     """One ONNX file."""
 
@@ -72,6 +77,7 @@ class NeuralEngine:
         self.site = site
         self.bundle = bundle
         self.layout = bundle.manifest.layout
+        self._tag_box_m = site.area.tag_box_m
         self._open: dict[str, Submodel] = {}
 
     def submodel(self, file: str) -> Submodel:
@@ -96,9 +102,7 @@ class NeuralEngine:
             return np.zeros(len(reports), bool)
         if "iq" not in self.submodel(file).inputs:
             return np.isfinite(reports.range_m) | np.isfinite(reports.azimuth_deg)
-        return (
-            reports.has_iq & np.isin(reports.channel, self.layout.channels) if self.layout.channels else reports.has_iq
-        )
+        return usable_phasors(reports, self.layout.channels)
 
     def embed(self, anchor: int, joined: Joined) -> np.ndarray:
         """Turn one anchor's usable rows into embeddings (fix, feature)."""
@@ -114,12 +118,20 @@ class NeuralEngine:
     def combine(self, latents: np.ndarray, present: np.ndarray, heard: np.ndarray) -> Estimates:
         """Turn latents (fix, tuple, feature) and the masks (fix, tuple) and (fix, anchor) into positions."""
         inputs = {"latents": latents, "present": present.astype(np.float32), "heard": heard.astype(np.float32)}
-        outputs = self.submodel(self.layout.combination)(inputs)
+        return self.estimates(self.submodel(self.layout.combination)(inputs), heard)
+
+    def estimates(self, outputs: dict[str, np.ndarray], heard: np.ndarray) -> Estimates:
+        """Turn the combination's outputs into positions in the site, given who heard (fix, anchor)."""
         anchors = heard.sum(axis=1)
         position_m = outputs["position_m"] + np.array(self.layout.origin_m)
+        covariance_m2 = outputs["covariance_m2"].astype(np.float64)
+        if self.layout.keep_inside:
+            inside_m = np.clip(position_m, *self._tag_box_m)
+            # The tag may really be outside, so the radius reaches back to where the rays crossed.
+            moved_m = (position_m - inside_m)[:, :2]
+            position_m, covariance_m2 = inside_m, covariance_m2 + moved_m[:, :, None] * moved_m[:, None] / 2
         position_m[anchors < self.layout.min_anchors] = np.nan
         bearings = np.where(heard[..., None], outputs.get("bearings", np.full(3, np.nan, np.float32)), np.nan)
-        covariance_m2 = outputs["covariance_m2"].astype(np.float64)
         return Estimates(position_m, covariance_m2, radius95_m(covariance_m2), anchors, bearings)
 
     def locate(self, joined: Joined, *, bearings: bool = False, dead: tuple[int, ...] = ()) -> Estimates:

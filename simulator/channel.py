@@ -45,7 +45,7 @@ def hear_anywhere(
     iq = np.zeros((*anchor.shape, channel.shape[1], 2, site.element_counts.max()), np.complex64)
     rssi_dbm = np.zeros(iq.shape[:-1], np.float32)
     all_scenes, reach_m = draw_scenes(site, rng, len(anchor)), _reach_m(site)
-    scatterer_m, strength_m = draw_scatterers(rng, positions_m, all_scenes.walls_m)
+    scatterer_m, strength_m = draw_scatterers(rng, positions_m, all_scenes)
     for elements_m, members in site_arrays(site):
         links = np.argwhere(np.isin(anchor, members))
         for start in range(0, len(links), _LINKS_PER_RUN):
@@ -93,7 +93,7 @@ class Room:
         }
         low_m, high_m = site.area.tag_box_m
         clusters = int(np.clip(np.prod((high_m - low_m)[:2]) / 50, 1, _MAX_SCATTERERS // SCATTERERS))
-        scatterer_m, strength_m = draw_scatterers(rng, rng.uniform(low_m, high_m, (clusters, 3)), self._scene.walls_m)
+        scatterer_m, strength_m = draw_scatterers(rng, rng.uniform(low_m, high_m, (clusters, 3)), self._scene)
         self._scatterer_m, self._strength_m = scatterer_m.reshape(-1, 3), strength_m.reshape(-1, 2)
 
     def hear(

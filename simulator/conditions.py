@@ -78,7 +78,7 @@ def draw_scenes(site: Site, rng: np.random.Generator, count: int) -> Scenes:
     margin_m = larger * rng.exponential(1, (count, 2, 3)) * [[2, 2, 0], [2, 2, 0.3]] + rng.normal(
         0, 0.04, (count, 2, 3)
     )
-    roughness = np.clip(uniform(rng, -0.7, 1.1, count), 0, 1)
+    roughness = np.clip(uniform(rng, -0.8, 1.2, count), 0, 1)
     rough = roughness[:, None, None]
     slant_rad = uniform(rng, 0.1, 1.3, count)
     return Scenes(
@@ -94,30 +94,33 @@ def draw_scenes(site: Site, rng: np.random.Generator, count: int) -> Scenes:
         roughness=roughness,
         port_gain=amplitude((0.5 + 3 * roughness[:, None]) * normal(rng, count, 2)),
         coupling=0.2 * rough * complex_normal(rng, count, 2, 2),
-        aperture=1 + rough * (0.06 * normal(rng, count, 1, 1) + 0.04 * normal(rng, count, 2, 2) - 0.06),
+        aperture=1 + rough * (0.06 * normal(rng, count, 1, 1) + 0.05 * normal(rng, count, 2, 2) - 0.09),
     )
 
 
 def draw_boards(rng: np.random.Generator, roughness: np.ndarray, elements: int) -> Boards:
     """Draw a board for each roughness (board,)."""
     count, rough = len(roughness), roughness[:, None, None]
-    error = uniform(rng, 0.03, 0.12, count, 1, 1) + 0.15 * rough
+    error = uniform(rng, 0.03, 0.12, count, 1, 1) + 0.2 * rough
     shape = (count, 2, elements)
     return Boards(
         shift_m=0.02 * normal(rng, count, 3),
-        turn_rad=(0.008 + 0.025 * roughness[:, None]) * normal(rng, count, 3),
-        element_gain=np.exp(0.8 * error * normal(rng, *shape)) * phasor(error * normal(rng, *shape)),
-        element_shift_m=0.005 * rough * normal(rng, *shape),
+        turn_rad=(0.008 + 0.06 * roughness[:, None]) * normal(rng, count, 3),
+        element_gain=np.exp(0.8 * error * normal(rng, *shape) + 0.2 * normal(rng, count, 1, 1))
+        * phasor(error * normal(rng, *shape)),
+        element_shift_m=0.007 * rough * normal(rng, *shape),
         leakage=(0.02 + 0.25 * rough) * complex_normal(rng, *shape),
     )
 
 
-def draw_scatterers(rng: np.random.Generator, near_m: np.ndarray, walls_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Draw scatterers about points (point, xyz), inside walls (point, low and high, xyz).
+def draw_scatterers(rng: np.random.Generator, near_m: np.ndarray, scenes: Scenes) -> tuple[np.ndarray, np.ndarray]:
+    """Draw scatterers about points (point, xyz), each in its own scene or all in one.
 
     Returns their positions (point, scatterer, xyz) and complex strengths in metres (point, scatterer, polarization).
     """
-    count = len(near_m)
+    count, walls_m = len(near_m), scenes.walls_m
     position_m = near_m[:, None] + normal(rng, count, SCATTERERS, 3) * np.array([2.5, 2.5, 0.8])
-    strength_m = amplitude(uniform(rng, -26, -6, count, 1, 1)) * complex_normal(rng, count, SCATTERERS, 2)
+    strength_m = amplitude(uniform(rng, -24, -6, count, 1, 1) + 10 * scenes.roughness[:, None, None]) * complex_normal(
+        rng, count, SCATTERERS, 2
+    )
     return np.clip(position_m, walls_m[:, :1], walls_m[:, 1:]), strength_m

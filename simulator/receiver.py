@@ -58,7 +58,8 @@ def receive(
     signal = (signal + boards.leakage[:, None] * signal[:, :, ::-1]) * boards.element_gain[:, None]
 
     floor = amplitude(2 * (scenes.noise_dbm - scenes.level_dbm)) + _REVERBERATION**2 / (1 + paths.length_m[:, 0] / 5)
-    noise = np.sqrt(floor[:, None, None, None] + _DISTORTION**2 * _power(signal))
+    distortion = _DISTORTION + 0.25 * scenes.roughness[:, None, None, None] ** 2
+    noise = np.sqrt(floor[:, None, None, None] + distortion**2 * _power(signal).mean(axis=2, keepdims=True))
     signal = signal + noise * complex_normal(rng, *signal.shape)
     power = _power(signal)
     rssi_dbm = scenes.level_dbm[:, None, None] + 10 * np.log10(power[..., 0]) + 0.8 * normal(rng, *power.shape[:-1])

@@ -1,0 +1,108 @@
+"""Training a bundle, and judging it against the engine that needs no training."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress, TaskID
+
+from crossfix.evaluation import horizontal_error_m
+from fusion_server.engines import open_engine
+from models.architectures import architecture, train
+from models.checkpoint import Checkpoint
+from models.export import write_bundle
+from models.job import Job, Trained, apart_from, labelled, point_of, point_weights
+from shared.bundle import Manifest, replaceable_files
+from shared.recording import load_joined
+from shared.reports import Joined
+from shared.site import Site
+
+#: The engines are compared on at most this many fixes.
+_COMPARED_FIXES = 2000
+
+
+def train_bundle(
+    site: Site,
+    out: Path,
+    data: Sequence[Path] = (),
+    validate: Sequence[Path] = (),
+    *,
+    arch: str = "tuples",
+    seed: int = 0,
+    steps: int | None = None,
+    options: dict[str, Any] | None = None,
+) -> Manifest:
+    """Train a model, and write its bundle and checkpoint. Bad input is refused before any training."""
+    architecture(arch)
+    replaceable_files(out)
+    survey, validation = _read(site, data), _read(site, validate)
+    if survey is not None and validation is not None:
+        survey = apart_from(survey, validation)
+    with _progress_bar() as progress:
+        trained = train(arch, Job(site, survey, validation, seed, steps, options or {}, progress))
+    checkpoint = Checkpoint(arch, trained.model, _compare(site, trained))
+    return write_bundle(checkpoint, out, keep_checkpoint=True).manifest
+
+
+def verdict(manifest: Manifest, out: Path) -> str:
+    """Set a bundle's held-out error beside the likelihood engine's, and say which to deploy."""
+    figures = manifest.validation
+    model_m, likelihood_m = figures["mean_m"], figures["likelihood_mean_m"]
+    if model_m is None:
+        return "The model answered no held-out fix.\nDeploy the likelihood engine: leave out --model."
+    held_out = (
+        f"{figures['fixes']} simulated fixes, in rooms and on hardware"
+        if figures["simulated"]
+        else f"{figures['fixes']} fixes at {figures['points']} point{'s' * (figures['points'] > 1)}"
+    )
+    lines = [
+        f"Mean horizontal error on {held_out} held out from training:",
+        f"  {manifest.layout.architecture:<12}{model_m:.3f} m",
+        f"  {'likelihood':<12}{likelihood_m:.3f} m",
+        f"Deploy the model: --model {out}"
+        if model_m < likelihood_m
+        else "Deploy the likelihood engine: leave out --model.",
+    ]
+    if figures["simulated"]:
+        lines.append("Simulation favours the model. To compare on your hardware, survey a few points and add --data.")
+    return "\n".join(lines)
+
+
+def _read(site: Site, paths: Sequence[Path]) -> Joined | None:
+    parts = [labelled(site, load_joined(site, [path]), str(path)) for path in paths]
+    return Joined.concat(parts) if parts else None
+
+
+def _compare(site: Site, trained: Trained) -> dict[str, Any]:
+    """Score both engines on the held-out fixes that both answer, with every point counting alike."""
+    every = -(-len(trained.held_out) // _COMPARED_FIXES)
+    held_out, model_m = trained.held_out[::every], trained.error_m[::every]
+    likelihood_m = horizontal_error_m(open_engine(site).locate(held_out).position_m, held_out.truth_m)
+    both = np.isfinite(model_m + likelihood_m)
+    if not both.any():
+        return {"simulated": trained.simulated, "fixes": 0, "points": 0, "mean_m": None, "likelihood_mean_m": None}
+    weights = point_weights(held_out[both])
+    return {
+        "simulated": trained.simulated,
+        "fixes": int(both.sum()),
+        "points": int(point_of(held_out.truth_m[both]).max()) + 1,
+        "mean_m": round(float(weights @ model_m[both]), 4),
+        "likelihood_mean_m": round(float(weights @ likelihood_m[both]), 4),
+    }
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Any]:
+    """Give a `Job.progress` that draws a bar for each phase."""
+    tasks: dict[str, TaskID] = {}
+    with Progress(console=Console(stderr=True), refresh_per_second=2) as bars:
+
+        def progress(phase: str, done: int, total: int) -> None:
+            if phase not in tasks:
+                tasks[phase] = bars.add_task(phase)
+            bars.update(tasks[phase], completed=done, total=total)
+
+        yield progress

@@ -1,0 +1,55 @@
+"""The architectures, by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from models.job import Job, Trained
+from models.staged import StagedModel
+from models.tuples.network import Tuples
+from models.tuples.training import train_tuples
+from shared.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A model and the way to train it."""
+
+    #: Called with a site and a model's `settings`, to rebuild it from a checkpoint.
+    model: Callable[..., StagedModel]
+    train: Callable[[Job], Trained]
+    #: The keys of `Job.options` that it takes.
+    options: tuple[str, ...] = ()
+
+
+ARCHITECTURES = {
+    "tuples": Architecture(Tuples, train_tuples),
+}
+
+
+def architecture(name: str) -> Architecture:
+    """Look up a name that a user gave."""
+    if name not in ARCHITECTURES:
+        raise InputError(f"unknown architecture {name!r}; {suggest(name, ARCHITECTURES)}")
+    return ARCHITECTURES[name]
+
+
+def train(name: str, job: Job) -> Trained:
+    """Train an architecture. The same job gives the same model."""
+    chosen = architecture(name)
+    if foreign := sorted(job.options.keys() - set(chosen.options)):
+        raise InputError(f"--{foreign[0]} does not apply to --arch {name}")
+    if (job.site.element_counts > 0).sum() < 2:
+        raise InputError(
+            f"site {job.site.name!r} has fewer than two anchors with an array, and the models learn from IQ. "
+            "For anchors that report angles or ranges, run `crossfix calibrate` and use the likelihood engine"
+        )
+    # The matrices are too small to gain from threads, and one thread adds up in the same order on any machine.
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    torch.manual_seed(job.seed)
+    try:
+        return chosen.train(job)
+    finally:
+        torch.set_flush_denormal(False)

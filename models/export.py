@@ -1,0 +1,124 @@
+"""From a torch model to a bundle of ONNX files."""
+
+import io
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from models.checkpoint import CHECKPOINT, Checkpoint
+from models.staged import Answer, StagedModel
+from shared.bundle import Bundle, Layout, TupleSpec, replacing_bundle
+from shared.calibration import apply_calibration
+from shared.errors import InputError
+from shared.neural import NeuralEngine
+from shared.reports import Joined, join
+from simulator.channel import Room
+
+_OPSET = 18
+_TOLERANCE_M = 1e-3
+
+
+class _Stage(nn.Module):
+    """One stage of a model, as the tracer wants it."""
+
+    def __init__(self, model: StagedModel, run: Callable[..., Any], names: list[str]) -> None:
+        super().__init__()
+        self.model, self.run, self.names = model, run, names
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return self.run(**dict(zip(self.names, inputs, strict=True)))
+
+
+def _trace(model: StagedModel, run: Callable[..., Any], inputs: dict[str, Tensor], outputs: list[str]) -> bytes:
+    """Return a stage as ONNX, for any number of fixes and of rows."""
+    axes = {name: {0: "fix", 1: "row"} if "iq" in inputs else {0: "fix"} for name in inputs}
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        # The tracing exporter takes a tenth of a second a file, and a large site has hundreds.
+        torch.onnx.export(
+            _Stage(model, run, list(inputs)).eval(),
+            tuple(inputs.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_axes=axes | {name: {0: "fix"} for name in outputs},
+            opset_version=_OPSET,
+            dynamo=False,
+        )
+    graph = onnx.load_from_string(file.getvalue())
+    onnx.checker.check_model(graph)
+    return graph.SerializeToString()
+
+
+def _probe(model: StagedModel) -> Joined:
+    """Return simulated fixes with some rows missing."""
+    site, rng, count = model.site, np.random.default_rng(0), 64
+    positions_m = rng.uniform(*site.area.tag_box_m, (count, 3))
+    reports = Room(site, 0).hear(
+        "probe", np.arange(count), 0, positions_m, rng, channels=model.channels or (37, 38, 39)
+    )
+    return join(apply_calibration(site, reports[rng.random(len(reports)) < 0.9]))
+
+
+@torch.no_grad()
+def export_bundle(checkpoint: Checkpoint) -> Bundle:
+    """Trace every stage, and check that the files together give the positions that torch gives."""
+    model, site = checkpoint.model.eval(), checkpoint.model.site
+    probe = _probe(model)
+    examples = model.examples(probe)
+    few = examples[:3]
+    models = {}
+    encoders: list[str | None] = [None] * len(site.anchors)
+    for anchor in model.used:
+        encoders[anchor] = file = f"encoder-{anchor}.onnx"
+        embed = partial(lambda anchor, **inputs: model.embed(anchor, inputs), anchor)
+        models[file] = _trace(model, embed, few.inputs[anchor], ["embedding"])
+    specs = []
+    for index, (embeddings, heard) in enumerate(model.tuple_inputs(few)):
+        host, members = model.tuples[index]
+        specs.append(TupleSpec(host=host, members=members, file=f"tuple-{index}.onnx"))
+        inputs = {"embeddings": embeddings, "heard": heard}
+        models[specs[-1].file] = _trace(model, partial(model.fuse, index), inputs, ["latent"])
+    inputs = dict(zip(("latents", "present", "heard"), model.combination_inputs(few), strict=True))
+    models["combination.onnx"] = _trace(model, model.combine, inputs, list(Answer._fields))
+    layout = Layout(
+        architecture=checkpoint.architecture,
+        distributed=model.distributed,
+        encoders=tuple(encoders),
+        tuples=tuple(specs),
+        combination="combination.onnx",
+        origin_m=tuple(model.origin_m.tolist()),
+        channels=model.channels,
+        min_anchors=model.min_anchors,
+        keep_inside=model.keep_inside,
+    )
+    bundle = Bundle.assemble(site, layout, models, checkpoint.validation)
+
+    engine = NeuralEngine(site, bundle)
+    expected = engine.estimates(
+        {name: part.numpy() for name, part in model(examples)._asdict().items()}, examples.heard.numpy() > 0
+    )
+    found = engine.locate(probe)
+    # Near-parallel rays magnify rounding, and their radius says by how much.
+    allowed_m = _TOLERANCE_M * np.maximum(expected.radius95_m, 1)
+    agree = np.linalg.norm(found.position_m - expected.position_m, axis=1) <= allowed_m
+    if not agree[expected.anchors >= model.min_anchors].all():
+        raise InputError("the ONNX files do not give the positions that torch gives, so no bundle was written")
+    return bundle
+
+
+def write_bundle(checkpoint: Checkpoint, out: Path, *, keep_checkpoint: bool) -> Bundle:
+    """Export a model into a folder. A bundle that is there stays whole until the new one is."""
+    bundle = export_bundle(checkpoint)
+    with replacing_bundle(out) as folder:
+        bundle.save(folder)
+        if keep_checkpoint:
+            checkpoint.save(folder / CHECKPOINT)
+    return bundle
