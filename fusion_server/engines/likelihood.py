@@ -1,13 +1,29 @@
-"""The `likelihood` engine."""
+"""The `likelihood` engine: positions from any mix of IQ, angles and ranges, with no training."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from shared.fixes import Estimates, radius95_m
-from shared.geometry import WAVENUMBER_RAD_M, wrap_deg
+from shared.columns import run_starts
+from shared.fixes import Estimates
+from shared.likelihood.beams import Arrays, usable_iq
+from shared.likelihood.links import Evidence, links_of, medians
+from shared.likelihood.mixture import Mixture, by_kind
+from shared.likelihood.posterior import Posterior
+from shared.likelihood.prior import Prior, load_occupancy
+from shared.likelihood.search import halvings, search, summarize
 from shared.reports import Joined
 from shared.site import Site
+
+#: The search reaches at least this far beyond the anchors that heard a tag.
+REACH_M = 25.0
+#: Links searched together, which keeps the working set in the processor's cache.
+LINKS_PER_RUN = 384
+#: A map's cells are no smaller than this, and are scored this many at a time.
+MIN_MAP_CELL_M = 0.02
+MAP_CELLS_PER_RUN = 4096
 
 
 @dataclass(frozen=True)
@@ -20,62 +36,86 @@ class LikelihoodMap:
 
 
 class LikelihoodEngine:
-    """Scores a grid of places by how well each explains the reports."""
+    """Finds the place that best explains each fix's reports."""
 
     name = "likelihood"
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, prior: Prior | None = None) -> None:
+        """`prior` stands in for the one that the site file names."""
         self.site = site
-
-    def _grid(self, max_cells: int) -> tuple[float, np.ndarray]:
-        low, high = self.site.area.tag_box_m
-        cell_m = float(np.sqrt(np.prod((high - low)[:2]) / max_cells))
-        x, y = (low[i] + cell_m * (0.5 + np.arange(max(1, int((high - low)[i] / cell_m)))) for i in (0, 1))
-        return cell_m, np.stack(np.broadcast_arrays(x, y[:, None], (low[2] + high[2]) / 2), -1)
-
-    def _posterior(self, joined: Joined, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        score = np.zeros(len(points_m))
-        bearings = np.full((len(self.site.anchors), 3), np.nan, np.float32)
-        for anchor in np.unique(joined.reports.anchor):
-            rows = joined.reports[joined.reports.anchor == anchor]
-            offset_m = points_m - self.site.positions_m[anchor]
-            distance_m = np.linalg.norm(offset_m, axis=1) + 1e-9
-            local = offset_m @ self.site.rotations[anchor] / distance_m[:, None]
-            own = np.zeros(len(points_m))
-            if len(heard := rows[rows.has_iq]):
-                elements_m = self.site.elements_m[anchor]
-                iq = heard.iq[:, : len(elements_m)]
-                phase = (WAVENUMBER_RAD_M[heard.channel][:, None, None] * (elements_m @ local[:, 1:].T)).astype("f4")
-                power = np.abs((iq[..., None] * (np.cos(phase) - 1j * np.sin(phase))).sum(1)) ** 2
-                weight = 10 ** (np.nan_to_num(heard.rssi_dbm, nan=-70).clip(-120, 0) / 10)
-                own -= 8 * np.log(1.02 - weight / weight.sum() / (abs(iq) ** 2).sum(1) @ power / len(elements_m))
-            for azimuth_deg in rows.azimuth_deg[np.isfinite(rows.azimuth_deg)]:
-                own -= 2 * np.log1p((wrap_deg(np.degrees(np.arctan2(local[:, 1], local[:, 0])) - azimuth_deg) / 8) ** 2)
-            if own.any():
-                bearings[anchor] = (offset_m / distance_m[:, None])[own.argmax()]
-            for range_m in rows.range_m[np.isfinite(rows.range_m)]:
-                own -= 2 * np.log1p(((distance_m - range_m) / 0.5) ** 2)
-            score += own
-        probability = np.exp(score - score.max())
-        return probability / probability.sum(), bearings
+        self._arrays = Arrays(site)
+        if prior is None and site.prior is not None:
+            prior = Prior(site, load_occupancy(site.folder / site.prior.file), site.prior.floor)
+        self._prior = prior
 
     def locate(self, joined: Joined, *, bearings: bool = False) -> Estimates:
         """Estimate every fix of a batch."""
-        cell_m, grid_m = self._grid(1500)
-        points_m = grid_m.reshape(-1, 3)
-        position_m, covariance_m2 = np.zeros((len(joined), 3)), np.zeros((len(joined), 2, 2))
-        directions = np.zeros((len(joined), len(self.site.anchors), 3), np.float32)
-        for fix in range(len(joined)):
-            probability, directions[fix] = self._posterior(joined[fix : fix + 1], points_m)
-            position_m[fix] = probability @ points_m
-            offset_m = (points_m - position_m[fix])[:, :2]
-            covariance_m2[fix] = offset_m.T * probability @ offset_m + np.eye(2) * cell_m**2 / 4
-        anchors = joined.heard(len(self.site.anchors)).sum(axis=1)
-        position_m[anchors < 2] = np.nan
-        return Estimates(position_m, covariance_m2, radius95_m(covariance_m2), anchors, directions)
+        fixes = len(joined)
+        position_m, covariance_m2 = np.full((fixes, 3), np.nan), np.zeros((fixes, 2, 2))
+        radius95_m = np.full(fixes, np.inf)
+        directions = np.full((fixes, len(self.site.anchors) * bearings, 3), np.nan, np.float32)
+        anchors, low_m, extent_m = self._boxes(joined)
+        for fix, part in _runs(joined, anchors, halvings(extent_m)):
+            posterior = self._posterior(part, low_m[fix])
+            summary = summarize(search(posterior, extent_m[fix]))
+            found = (anchors[fix] >= 2) & (posterior.support(summary.peak_m) >= 2)
+            position_m[fix] = np.where(found[:, None], low_m[fix] + summary.position_m, np.nan)
+            covariance_m2[fix], radius95_m[fix] = summary.covariance_m2, summary.radius95_m
+            for links in posterior.evidence if bearings else ():
+                own = links.bearings()
+                given = np.isfinite(own[:, 0])
+                directions[fix[links.fix[given]], links.anchor[given]] = own[given]
+        scale = self.site.error_model.radius_scale
+        return Estimates(position_m, covariance_m2 * scale**2, radius95_m * scale, anchors, directions)
 
     def likelihood_map(self, joined: Joined, max_cells: int = 10_000) -> LikelihoodMap:
-        """Return the posterior of a batch of one fix, in at most `max_cells` cells."""
-        cell_m, grid_m = self._grid(max_cells)
-        probability, _ = self._posterior(joined, grid_m.reshape(-1, 3))
-        return LikelihoodMap(self.site.area.min_m[:2], cell_m, probability.reshape(grid_m.shape[:2]))
+        """Return the posterior of a batch of one fix over the part of the site that is searched for it."""
+        _, low_m, extent_m = self._boxes(joined)
+        width_m, depth_m, height_m = extent_m[0].tolist()
+        # The smallest cell for which (width / cell + 1) (depth / cell + 1) cells are within the limit.
+        spare, half_sum_m = max(max_cells - 1, 1e-3), (width_m + depth_m) / 2
+        cell_m = (half_sum_m + np.sqrt(half_sum_m**2 + spare * width_m * depth_m)) / spare
+        cell_m = float(np.clip(cell_m, MIN_MAP_CELL_M, max(width_m, depth_m, MIN_MAP_CELL_M)))
+        layers = int(np.clip(np.ceil(height_m / max(cell_m, 0.3)), 1, 8))
+        size_m = np.array([cell_m, cell_m, height_m / layers])
+        shape = (layers, int(np.ceil(depth_m / cell_m)), int(np.ceil(width_m / cell_m)))
+        centre_m = ((np.indices(shape)[::-1].reshape(3, -1) + 0.5) * size_m[:, None]).astype(np.float32)
+        posterior = self._posterior(joined, low_m)
+        parts = np.array_split(centre_m, 1 + centre_m.shape[1] // MAP_CELLS_PER_RUN, axis=1)
+        log_density = np.hstack([posterior.log_density(part[None], size_m[None]) for part in parts]).astype(float)
+        probability = np.exp(log_density - log_density.max()).reshape(shape).sum(axis=0)
+        return LikelihoodMap((float(low_m[0, 0]), float(low_m[0, 1])), cell_m, probability / probability.sum())
+
+    def _posterior(self, joined: Joined, origin_m: np.ndarray) -> Posterior:
+        evidence: list[Evidence] = [
+            *self._arrays.beams(joined),
+            *(Mixture(self.site, links, self.site.error_model) for links in by_kind(links_of(joined))),
+        ]
+        return Posterior(self.site, evidence, self._prior, origin_m)
+
+    def _boxes(self, joined: Joined) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Count (fix,) the anchors that measured something, and give the corner and size (fix, xyz) of each search."""
+        reports, fixes = joined.reports, len(joined)
+        used = usable_iq(reports) | np.isfinite([reports.range_m, reports.azimuth_deg, reports.elevation_deg]).any(0)
+        fix = joined.fix[used]
+        anchors = np.bincount(fix[run_starts(fix, reports.anchor[used])], minlength=fixes)
+        heard_m = self.site.positions_m[reports.anchor]
+        first_m, last_m = (edge.reduceat(heard_m, joined.first_row) for edge in (np.minimum, np.maximum))
+        reach_m = np.fmax(REACH_M, (last_m - first_m).max(axis=1, initial=0) / 2)
+        reach_m = np.fmax(reach_m, 1.5 * medians(reports.range_m, joined.fix, fixes).astype(float))[:, None]
+        low_m, high_m = self.site.area.tag_box_m
+        first_m, last_m = first_m.clip(low_m, high_m), last_m.clip(low_m, high_m)
+        low_m, high_m = np.maximum(first_m - reach_m, low_m), np.minimum(last_m + reach_m, high_m)
+        return anchors, low_m, high_m - low_m
+
+
+def _runs(joined: Joined, anchors: np.ndarray, to_halve: np.ndarray) -> Iterator[tuple[np.ndarray, Joined]]:
+    """Split a batch into runs of fixes whose searches have the same levels. Yield their indices and their reports."""
+    order = np.lexsort(to_halve.T)
+    if (order[1:] < order[:-1]).any():
+        fix = np.argsort(order)[joined.fix]
+        rows = np.argsort(fix, kind="stable")
+        joined = Joined(joined.reports[rows], fix[rows])
+    starts = run_starts(*to_halve[order].T, np.maximum(anchors[order], 2).cumsum() // LINKS_PER_RUN)
+    for start, stop in pairwise([*np.flatnonzero(starts).tolist(), len(order)]):
+        yield order[start:stop], joined[start:stop]

@@ -1,0 +1,1 @@
+"""The maths of the `likelihood` engine, as docs/likelihood.md describes it."""

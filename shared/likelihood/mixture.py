@@ -1,0 +1,109 @@
+"""The likelihood of ranges and angles: a path is clear or blocked, or the report is an outlier."""
+
+import math
+
+import numpy as np
+
+from shared.likelihood.links import TINY_M2, Links
+from shared.site import Site
+from shared.site_calibration import ErrorModel
+
+#: An outlying range is as likely as one drawn evenly from this span.
+OUTLIER_SPAN_M = 30.0
+#: Longer ranges are absurd, and all alike.
+MAX_RANGE_M = 1e5
+
+
+class Mixture:
+    """Links that all measured the same quantities. A link's range and angles share one state.
+
+    Densities are relative to that of an angle drawn at random. `shared.likelihood.links.Evidence` gives the axes.
+    """
+
+    def __init__(self, site: Site, links: Links, model: ErrorModel) -> None:
+        self.fix, self.anchor, self.model = links.fix, links.anchor, model
+        measured = np.isfinite([links.range_m[0], links.azimuth_deg[0], links.elevation_deg[0]]).tolist()
+        self._ranged, self._has_azimuth, self._has_elevation = measured
+        self._count = sum(measured)
+        self._range_m = np.clip(links.range_m, -MAX_RANGE_M, MAX_RANGE_M)[:, None]
+        elevation_rad = np.radians(links.elevation_deg)[:, None]
+        self._cos_elevation, self._sin_elevation = np.cos(elevation_rad), np.sin(elevation_rad)
+        # The first axis lies along the reported azimuth, so that its error needs no trigonometry in each cell.
+        self.axes = np.tile(np.eye(3), (len(links), 1, 1))
+        if self._has_azimuth:
+            azimuth_rad = np.radians(links.azimuth_deg, dtype=float)
+            self.axes[:, 0, 0] = self.axes[:, 1, 1] = np.cos(azimuth_rad)
+            self.axes[:, 0, 1] = np.sin(azimuth_rad)
+            self.axes[:, 1, 0] = -self.axes[:, 0, 1]
+        if self._has_azimuth or self._has_elevation:
+            self.axes = self.axes @ site.rotations[links.anchor].mT
+
+        factor = model.ranged_angle_factor if self._ranged else 1
+        self._azimuth_rad2 = math.radians(model.azimuth_deg * factor) ** 2
+        self._elevation_rad2 = math.radians(model.elevation_deg * factor) ** 2
+        dof = model.tail_dof
+        peak = math.exp(math.lgamma((dof + self._count) / 2) - math.lgamma(dof / 2)) / (dof * math.pi) ** (
+            self._count / 2
+        )
+        self._peak = peak * (2 * math.pi) ** self._has_azimuth * math.pi**self._has_elevation
+
+    def densities(self, local_m: np.ndarray, blur_m2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the densities (link, cell) of each report having come by a clear path, and in any other way."""
+        model = self.model
+        along_m, across_m, up_m = local_m
+        flat_m2 = along_m * along_m + across_m * across_m + TINY_M2
+        up_m2 = up_m * up_m
+        distance_m2 = flat_m2 + up_m2
+        distance_m = np.sqrt(distance_m2)
+        clear = (1 - model.outlier_share) * model.clear_share / (1 + distance_m2 * model.clear_distance_m**-2)
+        misfits, variances = [], []
+        if self._ranged:
+            excess_m = self._range_m - distance_m
+            range_blur_m2 = blur_m2[0] + blur_m2[1] * up_m2 / distance_m2
+            misfits.append(excess_m * excess_m)
+            variances.append(range_blur_m2 + model.range_m**2)
+            # A blocked path only adds length, by a log-logistic amount.
+            median_m2 = blur_m2[0] + model.blocked_excess_m**2
+            excess_m = np.maximum(excess_m + np.sqrt(blur_m2[0]) / 2, 0)
+            blocked = 2 * median_m2 * excess_m / np.square(median_m2 + excess_m * excess_m)
+            other = (1 - model.outlier_share - clear) * blocked + model.outlier_share / OUTLIER_SPAN_M
+        else:
+            other = 1 - clear
+        if self._has_azimuth or self._has_elevation:
+            flat_m = np.sqrt(flat_m2)
+            if self._has_azimuth:
+                misfits.append(2 - 2 * along_m / flat_m)  # The squared chord, which is the squared angle when small.
+                variances.append(self._azimuth_rad2 + blur_m2[0] / flat_m2)
+            if self._has_elevation:
+                misfits.append(2 - 2 * (flat_m * self._cos_elevation + up_m * self._sin_elevation) / distance_m)
+                variances.append(self._elevation_rad2 + (blur_m2[0] + blur_m2[1]) / distance_m2)
+        misfit, volume = misfits[0] / variances[0], variances[0]
+        for more, variance in zip(misfits[1:], variances[1:], strict=True):
+            misfit, volume = misfit + more / variance, volume * variance
+        # Capping the misfit keeps the density clear of denormal numbers, which are slow.
+        log_kernel = np.log(1 + misfit / model.tail_dof) * (-(model.tail_dof + self._count) / 2)
+        return clear * self._peak * np.exp(np.maximum(log_kernel, -40)) / np.sqrt(volume), other
+
+    def log_likelihood(self, local_m: np.ndarray, blur_m2: np.ndarray) -> np.ndarray:
+        """Return (link, cell)."""
+        clear, other = self.densities(local_m, blur_m2)
+        return np.log(clear + other)
+
+    def support(self, local_m: np.ndarray) -> np.ndarray:
+        """Count (link, cell) the measurements of the links that may well be clear."""
+        clear, other = self.densities(local_m, np.zeros((2, 1, 1), np.float32))
+        return self._count * (clear > other / 4)
+
+    def bearings(self) -> np.ndarray:
+        """Return the reported directions (link, xyz). One without an elevation lies in the anchor's own xy plane."""
+        if not self._has_azimuth:
+            return np.full((len(self.fix), 3), np.nan)
+        if not self._has_elevation:
+            return self.axes[:, 0]
+        return self._cos_elevation * self.axes[:, 0] + self._sin_elevation * self.axes[:, 2]
+
+
+def by_kind(links: Links) -> list[Links]:
+    """Split links by the quantities that they measured."""
+    kind = np.isfinite(links.range_m) + 2 * np.isfinite(links.azimuth_deg) + 4 * np.isfinite(links.elevation_deg)
+    return [links[kind == present] for present in np.unique(kind)]
