@@ -28,6 +28,7 @@ MAX_BACKLOG_BYTES = 16 << 20
 MAX_READ_S = 0.1
 #: After a pause this long (a frozen process), what waits at the broker is too old to be worth a fix.
 STALL_S = 2.0
+MAX_UNACKNOWLEDGED = 1000
 RETRY_S = 0.25
 KEEPALIVE_S = 10
 
@@ -38,6 +39,8 @@ class Message(NamedTuple):
     topic: str
     payload: bytes
     retain: bool = False
+    #: 1 has the broker acknowledge the message, and keeps it through a reconnection.
+    qos: int = 0
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,8 @@ class Link:
         self._polled_s = time.monotonic()
         self._client = client = mqtt.Client(CallbackAPIVersion.VERSION2, f"crossfix{secrets.token_hex(7)}")
         client.connect_timeout = 2
-        client.on_socket_open = lambda _client, _data, sock: sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
+        client.max_queued_messages_set(MAX_UNACKNOWLEDGED)
+        client.on_socket_open = _send_without_delay
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
         client.on_disconnect = self._on_disconnect
@@ -129,7 +133,11 @@ class Link:
         return messages
 
     def publish(self, message: Message) -> bool:
-        """Send a message at most once. Return False if it had to be dropped."""
+        """Send a message. Return False if it had to be dropped."""
+        if message.qos:
+            queued = self._client.publish(*message[:2], message.qos, message.retain).rc != mqtt.MQTT_ERR_QUEUE_SIZE
+            self._drops.count("unsent", not queued)
+            return queued
         if not self._client.want_write():
             self._unsent_bytes = 0
         if not self.ready or self._unsent_bytes > MAX_BACKLOG_BYTES:
@@ -216,7 +224,7 @@ class Link:
             self._drops.count("oversize", reason=f"refused a message of over {MAX_MESSAGE_BYTES >> 20} MB")
             return
         try:
-            self._inbox.append(Message(message.topic, message.payload, bool(message.retain)))
+            self._inbox.append(Message(message.topic, bytes(message.payload), bool(message.retain)))
         except UnicodeDecodeError:
             self._drops.count("malformed", reason="refused a message whose topic is not UTF-8")
             return
@@ -224,3 +232,8 @@ class Link:
         while self._inbox_bytes > MAX_BACKLOG_BYTES:
             self._inbox_bytes -= len(self._inbox.popleft().payload)
             self._drops.count("shed", reason="more is coming in than this process can take, so the oldest is dropped")
+
+
+def _send_without_delay(_client: mqtt.Client, _data: Any, sock: Any) -> None:
+    """Nagle's algorithm would hold a small message back for up to 40 ms."""
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

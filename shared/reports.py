@@ -60,7 +60,7 @@ class Reports(Columns):
     @property
     def has_iq(self) -> np.ndarray:
         """(row,): whether any element was measured."""
-        return self.iq.any(axis=1)
+        return np.asarray(self.iq.any(axis=1))
 
     @property
     def slot(self) -> np.ndarray:

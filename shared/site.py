@@ -16,7 +16,7 @@ from shared.errors import InputError, suggest
 from shared.geometry import world_from_anchor
 from shared.schema import Metres, Name, Point3, Section, explain
 from shared.site_calibration import PHASE_KEYS, AnchorCalibration, ErrorModel, PriorFile, correction_tables
-from shared.site_service import Joining, Zone
+from shared.site_service import FloorPlan, Joining, Retention, Tracking, Zone
 
 MAX_ANCHORS = 4096
 MAX_FILE_BYTES = 8 << 20
@@ -79,7 +79,12 @@ class Site(Section):
     anchors: tuple[Anchor, ...] = Field(min_length=1, max_length=MAX_ANCHORS)
     zones: tuple[Zone, ...] = ()
     furniture: tuple[Furniture, ...] = Field((), max_length=1000)
+    #: Names by tag id.
+    tags: dict[Name, Name] = Field(default_factory=dict)
     joining: Joining = Joining()
+    tracking: Tracking = Tracking()
+    history: Retention = Retention()
+    floor_plan: FloorPlan | None = None
     error_model: ErrorModel = ErrorModel()
     prior: PriorFile | None = None
 

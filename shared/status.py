@@ -30,7 +30,7 @@ class Status(BaseModel):
     geometry: Digest | None = None
     source: str | None = None
     #: Rows that an anchor has taken in since it started, and the time since the last.
-    reports: int = Field(0, ge=0, lt=2**63)
+    reports: int = Field(default=0, ge=0, lt=2**63)
     silent_s: float | None = None
     #: How far a replay has come, in the recording's seconds.
     replay_s: float | None = None
