@@ -1,0 +1,34 @@
+"""Keeping stale bursts out of any source."""
+
+from anchor_node.bursts import BurstSieve
+from anchor_node.sources.base import Source
+from shared.drops import Drops
+from shared.link import Message
+from shared.reports import NO_SEQUENCE, Reports
+
+
+class Sieved(Source):
+    """Sieves the angles and ranges that have no counter: they are joined by the time at which they arrive."""
+
+    def __init__(self, source: Source, drops: Drops) -> None:
+        self.name, self.subscriptions, self.whole_packets = source.name, source.subscriptions, source.whole_packets
+        self._source, self._sieve = source, BurstSieve(drops)
+
+    def read(self, messages: list[Message], now_s: float) -> list[Reports]:
+        """Pass other reports on at once."""
+        batches = []
+        for reports in self._source.read(messages, now_s):
+            if (timed := reports.sequence == NO_SEQUENCE).any():
+                timed &= ~reports.has_iq
+                self._sieve.add(reports[timed])
+                reports = reports[~timed]
+            batches.append(reports)
+        return batches + self._sieve.pop(now_s)
+
+    def due_s(self, now_s: float) -> float:
+        """When the source or the sieve is next due."""
+        return min(self._source.due_s(now_s), self._sieve.due_s)
+
+    def close(self) -> None:
+        """Close the source."""
+        self._source.close()

@@ -1,0 +1,69 @@
+"""A Silicon Labs locator, through the topics of its host app."""
+
+import math
+
+import orjson
+
+from anchor_node.sources.base import Source
+from anchor_node.vendors.silabs import MAX_PAYLOAD_BYTES, Payload, canonical_id, reports_from_payloads
+from shared.drops import BadMessageError, Drops
+from shared.link import BrokerAddress, Link, Message
+from shared.reports import Reports
+from shared.site import Site
+from shared.topics import level
+
+#: How often a source that has an input of its own looks at it.
+POLL_S = 0.005
+
+
+class Silabs(Source):
+    """Takes IQ reports and angles from the site's broker, or from one of its own."""
+
+    name = "silabs"
+
+    def __init__(self, site: Site, anchor: int, drops: Drops, broker: BrokerAddress | None = None) -> None:
+        self._site, self._anchor, self._drops = site, anchor, drops
+        anchor_id = site.anchor_ids[anchor]
+        self._prefixes = tuple(
+            f"silabs/aoa/{kind}/{level(locator)}/"
+            for kind in ("iq_report", "angle")
+            for locator in sorted({anchor_id, canonical_id(anchor_id)})
+        )
+        filters = tuple(prefix + "+" for prefix in self._prefixes)
+        self._link = None if broker is None else Link(broker, filters, drops)
+        self.subscriptions = () if self._link else filters
+
+    def read(self, messages: list[Message], now_s: float) -> list[Reports]:
+        """Convert all that has come as one batch."""
+        if self._link:
+            messages = self._link.poll(0)
+            if self._link.problem and self._link.problem != self._drops.reasons.get("no_input"):
+                self._drops.count("no_input", reason=self._link.problem)
+        payloads = []
+        for message in messages:
+            if message.topic.startswith(self._prefixes):
+                try:
+                    payloads.append(Payload(canonical_id(message.topic.rpartition("/")[2]), now_s, _body(message)))
+                except BadMessageError as error:
+                    self._drops.refuse(message.topic, error)
+        return reports_from_payloads(self._site, self._anchor, payloads, self._drops)
+
+    def due_s(self, now_s: float) -> float:
+        """A broker of the source's own has to be polled."""
+        return now_s + POLL_S if self._link else math.inf
+
+    def close(self) -> None:
+        """Leave the source's own broker."""
+        if self._link:
+            self._link.close()
+
+
+def _body(message: Message) -> object:
+    if message.retain:
+        raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
+    if len(message.payload) > MAX_PAYLOAD_BYTES:
+        raise BadMessageError(f"a report may hold at most {MAX_PAYLOAD_BYTES} bytes", "oversize")
+    try:
+        return orjson.loads(message.payload.rstrip(b"\0"))
+    except orjson.JSONDecodeError as error:
+        raise BadMessageError(f"it is not JSON: {error}") from error

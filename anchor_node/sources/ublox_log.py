@@ -1,0 +1,33 @@
+"""Playing a saved log of `+UUDF` lines."""
+
+from pathlib import Path
+
+import numpy as np
+
+from anchor_node.bursts import REASON
+from anchor_node.sources.replay import Playback
+from anchor_node.vendors.ublox import OwnLines, reports_from_events
+from anchor_node.vendors.ublox_log import backlog_lines, read_log
+from shared.drops import Drops
+from shared.errors import InputError
+from shared.site import Site
+
+
+class UbloxLog(Playback):
+    """Plays the anchor's lines at the pace of its own clock. All anchors' logs are taken to begin together."""
+
+    name = "ublox"
+
+    def __init__(self, site: Site, anchor: int, drops: Drops, path: Path, speed: float) -> None:
+        events = [event for _, event in read_log(path, drops)]
+        anchor_id, names = site.anchor_ids[anchor], {event.anchor_id.casefold() for event in events}
+        if len(names) > 1:
+            events = [event for event in events if event.anchor_id.casefold() == anchor_id.casefold()]
+        if not events or not OwnLines(site, anchor, Drops()).keep(events[0]):
+            raise InputError(f"{path}: its lines are from {', '.join(sorted(names)[:8]).upper()}, not {anchor_id}")
+        clock_s = np.array([event.clock_s for event in events])
+        drops.count("stale_burst", first := backlog_lines(clock_s), REASON)
+        # A reboot turns the clock back, to the time that has passed since.
+        step_s = np.diff(clock_s[first:], prepend=clock_s[first])
+        time_s = np.where(step_s < -1, clock_s[first:], step_s).cumsum()
+        super().__init__(site, reports_from_events(site, anchor, events[first:], time_s), 0, time_s.max(), speed)

@@ -1,0 +1,1 @@
+"""Vendors' formats, as pure parsers. Their signs and units end here."""

@@ -1,0 +1,123 @@
+"""The IQ reports and angles that Silicon Labs' locator host app publishes."""
+
+import re
+from array import array as packed
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anchor_node.vendors.cte import INVALID, MAX_SAMPLES, MIN_SAMPLES, element_phasors, length_problem, period_of
+from shared.drops import BadMessageError, Drops
+from shared.geometry import angles_deg, direction
+from shared.reports import NO_SEQUENCE, Reports
+from shared.rows import is_valid_tag
+from shared.site import Site
+
+TOPIC = re.compile(r"silabs/aoa/(?P<kind>iq_report|angle)/(?P<locator>[^/]+)/(?P<tag>[^/\s]+)")
+MAX_PAYLOAD_BYTES = 16 << 10
+#: The vendor's frame has the board in its x-y plane. The columns are the anchor's axes in that frame.
+LOCATOR_FROM_ANCHOR = np.array([[0, 0, 1], [0, -1, 0], [1, 0, 0]])
+
+_ADDRESS = re.compile(r"(ble-(?:pd|sr)-)([0-9a-f]{12})", re.IGNORECASE)
+
+
+class Payload(NamedTuple):
+    """One message's JSON value, and what its topic and arrival say of it."""
+
+    tag: str
+    time_s: float
+    body: Any
+
+
+def canonical_id(name: str) -> str:
+    """Spell a device's id as the vendor does. Its apps ignore case, so two spellings are one device."""
+    match = _ADDRESS.fullmatch(name)
+    return match[1].lower() + match[2].upper() if match else name
+
+
+def reports_from_payloads(site: Site, anchor: int, payloads: Iterable[Payload], drops: Drops) -> list[Reports]:
+    """Convert one locator's messages, of either kind. Those that cannot be used are counted."""
+    angles: list[tuple[Any, ...]] = []
+    packets_by_length: dict[int, list[tuple[Any, ...]]] = defaultdict(list)
+    for tag, time_s, body in payloads:
+        try:
+            if not isinstance(body, dict):
+                raise BadMessageError("it is not a JSON object")
+            if not is_valid_tag(tag):
+                raise BadMessageError("its tag id is too long, or is not printable")
+            head = (tag, time_s, max(int(_number(body, "sequence", -(2**31), 2**31)), NO_SEQUENCE))
+            if "samples" in body:
+                samples = _samples(body["samples"])
+                packet = (*head, _number(body, "channel", 0, 39), _number(body, "rssi", -128, 127), samples)
+                packets_by_length[len(samples) // 2].append(packet)
+            else:
+                angles.append((*head, _number(body, "azimuth", -360, 360), _number(body, "elevation", -90, 90)))
+        except BadMessageError as error:
+            drops.count(error.cause, reason=f"refused a Silicon Labs report: {error}")
+    batches = [_iq_reports(site, anchor, packets, drops) for packets in packets_by_length.values()]
+    return [batch for batch in [*batches, _angle_reports(site, anchor, angles) if angles else None] if batch]
+
+
+def _number(body: dict[str, Any], key: str, low: float, high: float) -> float:
+    value: Any = body.get(key)
+    if type(value) not in (int, float) or not low <= value <= high:
+        raise BadMessageError(f"{key} must be a number from {low} to {high}")
+    return value
+
+
+def _samples(values: Any) -> bytes:
+    if not isinstance(values, list) or len(values) % 2 or not MIN_SAMPLES <= len(values) // 2 <= MAX_SAMPLES:
+        raise BadMessageError(f"samples must list {MIN_SAMPLES} to {MAX_SAMPLES} pairs of I and Q")
+    try:
+        return packed("b", values).tobytes()
+    except (TypeError, OverflowError) as error:
+        raise BadMessageError("samples must be whole numbers from -128 to 127") from error
+
+
+def _iq_reports(site: Site, anchor: int, packets: list[tuple[Any, ...]], drops: Drops) -> Reports | None:
+    """Convert packets of one length. A dual-polarised board gives two rows for each."""
+    tag, time_s, sequence, channel, rssi_dbm, raw = zip(*packets, strict=True)
+    samples = np.frombuffer(bytearray().join(raw), np.int8).reshape(len(packets), -1, 2)
+    array = site.array_of(anchor)
+    problem = length_problem(array, samples.shape[1]) if array else 'the anchor has no array: add array = "BRD4191A"'
+    if array is None or problem:
+        drops.count("pattern_mismatch", len(packets), f"the IQ does not fit the site file: {problem}")
+        return None
+    np.negative(samples[..., 1], out=samples[..., 1], where=samples[..., 1] != INVALID)
+    iq, other_period, usable = element_phasors(samples, array)
+    drops.count(
+        "pattern_mismatch",
+        mismatched := int(np.count_nonzero(other_period)),
+        f"the IQ does not fit the site file: it repeats every {other_period.max()} samples, and the array's pattern "
+        f"every {period_of(array)}. BRD4191A has 33; BRD4185A has 16, or 9 in 3x3 mode and 4 in 1x4 mode",
+    )
+    reason = "a packet's samples are not a steady tone that repeats with the array's pattern"
+    drops.count("damaged", int((~usable).sum()) - mismatched, reason)
+
+    power = (iq.real**2 + iq.imag**2).sum(axis=2)
+    packet, polarization = np.nonzero(usable[:, None] & (power > 0))
+    share_db = 10 * np.log10(power[packet, polarization] / power.mean(axis=1)[packet])
+    reports = Reports.build(
+        site,
+        len(packet),
+        tag=np.array(tag, object)[packet],
+        sequence=np.array(sequence)[packet],
+        time_s=np.array(time_s)[packet],
+        anchor=anchor,
+        channel=np.array(channel)[packet],
+        polarization=polarization + array.dual_polarized,
+        rssi_dbm=np.array(rssi_dbm)[packet] + share_db,
+    )
+    reports.iq[:, : iq.shape[2]] = iq[packet, polarization]
+    return reports
+
+
+def _angle_reports(site: Site, anchor: int, angles: list[tuple[Any, ...]]) -> Reports:
+    """The vendor's `distance` is left out: it is a guess from RSSI alone."""
+    tag, time_s, sequence, azimuth_deg, elevation_deg = zip(*angles, strict=True)
+    reports = Reports.build(site, len(tag), tag=tag, sequence=sequence, time_s=time_s, anchor=anchor)
+    turned_deg = np.array(angles_deg(direction(azimuth_deg, elevation_deg) @ LOCATOR_FROM_ANCHOR), np.float32)
+    return replace(reports, azimuth_deg=turned_deg[0], elevation_deg=turned_deg[1])

@@ -1,0 +1,114 @@
+"""The `+UUDF` lines of u-blox anchors."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shared.drops import BadMessageError, Drops
+from shared.reports import NO_SEQUENCE, Reports
+from shared.site import Site
+
+MARK = "+UUDF:"
+MAX_LINE_BYTES = 1024
+
+_FIELDS = re.compile(
+    r"""\s*([0-9A-Fa-f]{12}) ,\s*(-?\d{1,3}) ,\s*(-?\d{1,3}) ,\s*(-?\d{1,3})? ,\s*-?\d{0,3} ,\s*(\d{1,2})
+        ,\s*"([^"]{0,64})" ,\s*"[^"]{0,64}" ,\s*(\d{1,19}) (?:,\s*(\d{1,10}))? \s*""",
+    re.VERBOSE | re.ASCII,
+)
+
+
+class Event(NamedTuple):
+    """One line, in Crossfix's signs and units."""
+
+    tag: str
+    rssi_dbm: float
+    azimuth_deg: float
+    elevation_deg: float  # NaN if the field is empty
+    channel: int
+    anchor_id: str
+    clock_s: float  # since the anchor booted
+    sequence: int
+
+
+def parse_line(line: str) -> Event | None:
+    """Read a line. One of another kind gives None; whatever stands before the mark is ignored."""
+    _, mark, fields = line.rpartition(MARK)
+    if not mark:
+        return None
+    if not (match := _FIELDS.fullmatch(fields)):
+        raise BadMessageError(f"{(mark + fields)[:120]!r} does not have the 9 or 10 fields of a +UUDF line")
+    tag, rssi, azimuth, elevation, channel, anchor_id, clock_ms, counter = match.groups()
+    if abs(int(azimuth)) > 90 or abs(int(elevation or 0)) > 90 or int(channel) > 39:
+        raise BadMessageError(f"{(mark + fields)[:120]!r} has an angle beyond 90 degrees or a channel beyond 39")
+    return Event(
+        tag.upper(),
+        int(rssi),
+        -int(azimuth),  # The vendor's azimuth is clockwise.
+        float(elevation or "nan"),
+        int(channel),
+        anchor_id,
+        int(clock_ms) / 1000,
+        int(counter or NO_SEQUENCE),
+    )
+
+
+def parse_lines(lines: Sequence[str], drops: Drops) -> list[tuple[str, Event]]:
+    """Return each good `+UUDF` line with its event, and count the bad ones."""
+    events = []
+    for line in lines:
+        try:
+            if event := parse_line(line):
+                events.append((line, event))
+        except BadMessageError as error:
+            drops.count(error.cause, reason=f"refused a line: {error}")
+    return events
+
+
+def reports_from_events(
+    site: Site, anchor: int | np.ndarray, events: Sequence[Event], time_s: float | np.ndarray
+) -> Reports:
+    """Make a row of each event."""
+    names = ("tag", "rssi_dbm", "azimuth_deg", "elevation_deg", "channel", "sequence")
+    columns = dict(zip(Event._fields, zip(*events, strict=True), strict=False))
+    return Reports.build(
+        site, len(events), anchor=anchor, time_s=time_s, **{name: columns.get(name, ()) for name in names}
+    )
+
+
+class LineSplitter:
+    """Puts lines together from pieces of any size."""
+
+    def __init__(self) -> None:
+        self._unfinished = b""
+
+    def feed(self, data: bytes) -> list[str]:
+        """Return the lines that these bytes finish. Only the end of an endless line is kept."""
+        *lines, rest = (self._unfinished + data).replace(b"\r", b"\n").split(b"\n")
+        self._unfinished = rest[-MAX_LINE_BYTES:]
+        return [line[-MAX_LINE_BYTES:].decode(errors="replace") for line in lines if line]
+
+
+class OwnLines:
+    """Tells one anchor's lines from others', since a port or a log may carry several.
+
+    A line's id is free text, a MAC by default, so a lone id that the site does not know is taken for the anchor's own.
+    """
+
+    def __init__(self, site: Site, anchor: int, drops: Drops) -> None:
+        self._own = site.anchor_ids[anchor].casefold()
+        self._known = {name.casefold() for name in site.anchor_ids}
+        self._drops = drops
+        self._alias: str | None = None
+
+    def keep(self, event: Event) -> bool:
+        """Whether an event is this anchor's. One that is not is counted."""
+        name = event.anchor_id.casefold()
+        if name == self._own or (self._alias is None and name not in self._known):
+            self._alias = name
+        if name != self._alias:
+            reason = f"the input has lines of the anchor {event.anchor_id!r}; use the lines' ids in the site file"
+            self._drops.count("other_anchor", reason=reason)
+        return name == self._alias

@@ -1,0 +1,43 @@
+"""Saved logs of `+UUDF` lines."""
+
+from pathlib import Path
+
+import numpy as np
+
+from anchor_node.bursts import SILENCE_S
+from anchor_node.vendors.ublox import Event, LineSplitter, parse_lines
+from shared.drops import Drops
+from shared.errors import InputError
+
+#: The most lines that a serial port's buffers hold.
+MAX_BACKLOG_LINES = 1000
+
+
+def read_log(path: Path, drops: Drops) -> list[tuple[str, Event]]:
+    """Return each good line with its event. A last line with no end may be cut short, and is taken only if whole."""
+    splitter, events = LineSplitter(), []
+    try:
+        with path.open("rb") as stream:
+            while block := stream.read(1 << 20):
+                events += parse_lines(splitter.feed(block), drops)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    for line, event in parse_lines(splitter.feed(b"\n"), drops):
+        previous = next((other for _, other in reversed(events) if other.anchor_id == event.anchor_id), event)
+        if event.clock_s >= previous.clock_s and len(str(event.sequence)) >= len(str(previous.sequence)):
+            events.append((line, event))
+    if not events:
+        raise InputError(f"{path}: {drops.reasons.get('malformed', 'there is no +UUDF line in it')}")
+    return events
+
+
+def backlog_lines(clock_s: np.ndarray) -> int:
+    """Count the lines at the start of one anchor's log (line,) that had waited in a buffer.
+
+    A full buffer takes no more, so the anchor's clock jumps where those lines end.
+    """
+    step_s = np.diff(clock_s)
+    if not len(step_s):
+        return 0
+    jumps = np.flatnonzero(step_s[: min(MAX_BACKLOG_LINES, len(step_s) // 2)] > max(SILENCE_S, 20 * np.median(step_s)))
+    return int(jumps[0]) + 1 if len(jumps) else 0
