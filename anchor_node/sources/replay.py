@@ -23,21 +23,13 @@ log = logging.getLogger(__name__)
 MAX_LAG_S = 2.0
 
 
-class Replay(Source):
+class Playback(Source):
     """Starts when every anchor and the server are up, which all anchors learn from the same status message.
 
     An anchor that restarts takes its place in the recording from the others' heartbeats. No clock is shared.
     """
 
-    name = "replay"
-
-    def __init__(self, site: Site, anchor: int, recording: Path, speed: float) -> None:
-        parts, first_s, last_s = [], math.inf, -math.inf
-        for joined in read_joined(site, recording, calibrated=False):
-            time_s = joined.time_s
-            first_s, last_s = min(first_s, time_s.min()), max(last_s, time_s.max())
-            parts.append(replace(joined.reports, time_s=time_s[joined.fix])[joined.reports.anchor == anchor])
-        reports = Reports.concat(parts)
+    def __init__(self, site: Site, reports: Reports, first_s: float, last_s: float, speed: float) -> None:
         self._reports = reports[np.argsort(reports.time_s, kind="stable")]
         self._offsets_s = (self._reports.time_s - first_s) / speed
         self._duration_s = (last_s - first_s) / speed
@@ -83,3 +75,17 @@ class Replay(Source):
                     return now_s - status.replay_s / self._speed
         statuses = [self._roster.up(node, now_s) for node in self._roster.statuses]
         return now_s if all(status and status.replay_s is None for status in statuses) else None
+
+
+class Replay(Playback):
+    """Plays a recording."""
+
+    name = "replay"
+
+    def __init__(self, site: Site, anchor: int, recording: Path, speed: float) -> None:
+        parts, first_s, last_s = [], math.inf, -math.inf
+        for joined in read_joined(site, recording, calibrated=False):
+            time_s = joined.time_s
+            first_s, last_s = min(first_s, time_s.min()), max(last_s, time_s.max())
+            parts.append(replace(joined.reports, time_s=time_s[joined.fix])[joined.reports.anchor == anchor])
+        super().__init__(site, Reports.concat(parts), first_s, last_s, speed)

@@ -11,7 +11,7 @@ from shared.errors import InputError, suggest
 if TYPE_CHECKING:
     from anchor_node.sources.base import Source
 
-SOURCES = ("report", "simulate", "replay")
+SOURCES = ("report", "silabs", "ublox", "simulate", "replay")
 
 
 def command(
@@ -22,9 +22,17 @@ def command(
     source: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="report (JSON on the report/<anchor> topic, the default), simulate or replay."
+            metavar="NAME",
+            help="report (JSON on the report/<anchor> topic, the default), silabs, ublox, simulate or replay.",
         ),
     ] = None,
+    source_broker: Annotated[
+        str | None, typer.Option(metavar="URL", help="The broker of the silabs host app, if it is not --broker.")
+    ] = None,
+    input: Annotated[
+        str | None, typer.Option(metavar="WHERE", help="For ublox: a serial device, udp://HOST:PORT or a log file.")
+    ] = None,
+    baud: Annotated[int, typer.Option(min=1200, max=4_000_000, help="The speed of the serial device.")] = 115_200,
     replay: Annotated[Path | None, typer.Option(metavar="RECORDING", help="What the replay source plays.")] = None,
     speed: Speed = 1.0,
     scene: SceneName = "walk",
@@ -59,10 +67,12 @@ def command(
             from simulator.scene import Scene
 
             return Simulated(Scene(site, scene, tags, rate_hz, seed), anchor, scene_start_s)
-        if name == "report":
-            from anchor_node.sources.report_topic import ReportTopic
+        if name in SOURCES:
+            from anchor_node.sources.hardware import open_hardware
 
-            return ReportTopic(site, anchor, drops)
+            return open_hardware(
+                name, site, anchor, drops, broker=source_broker, input_name=input, baud=baud, speed=speed
+            )
         raise InputError(f"unknown source {name!r}; {suggest(name, SOURCES)}")
 
     reports = open_source(source or ("replay" if replay else "report"))
