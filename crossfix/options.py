@@ -17,6 +17,9 @@ EngineName = Annotated[str | None, Option(metavar="NAME", help="likelihood (the 
 Broker = Annotated[str, Option(metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts:// for TLS.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 SceneName = Annotated[str, Option(metavar="NAME", help="What to simulate: walk, or cabin (boarding an A320).")]
+Width = Annotated[
+    int | None, Option(min=1, max=256, help="resnet: filters in the first block. Default 8; the paper has 64.")
+]
 Tags = Annotated[int, Option(min=1, max=100_000, help="How many simulated tags walk.")]
 RateHz = Annotated[
     float | None, Option(min=0.01, max=1000, help="Packets a second from a simulated tag: 10, or 2 in the cabin.")

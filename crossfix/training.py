@@ -16,6 +16,7 @@ from models.checkpoint import Checkpoint
 from models.export import write_bundle
 from models.job import Job, Trained, apart_from, labelled, point_of, point_weights
 from shared.bundle import Manifest, replaceable_files
+from shared.plots import loss_curves, save_figure
 from shared.recording import load_joined
 from shared.reports import Joined
 from shared.site import Site
@@ -36,15 +37,27 @@ def train_bundle(
     options: dict[str, Any] | None = None,
 ) -> Manifest:
     """Train a model, and write its bundle and checkpoint. Bad input is refused before any training."""
-    architecture(arch)
     replaceable_files(out)
-    survey, validation = _read(site, data), _read(site, validate)
-    if survey is not None and validation is not None:
-        survey = apart_from(survey, validation)
-    with _progress_bar() as progress:
+    survey, validation = read_surveys(site, data, validate, arch)
+    with progress_bar() as progress:
         trained = train(arch, Job(site, survey, validation, seed, steps, options or {}, progress))
     checkpoint = Checkpoint(arch, trained.model, _compare(site, trained))
-    return write_bundle(checkpoint, out, keep_checkpoint=True).manifest
+    manifest = write_bundle(checkpoint, out, keep_checkpoint=True).manifest
+    if trained.losses is not None:
+        save_figure(loss_curves(trained.losses, trained.loss_unit), out / "loss.png")
+    return manifest
+
+
+def read_surveys(
+    site: Site, data: Sequence[Path], validate: Sequence[Path], arch: str
+) -> tuple[Joined | None, Joined | None]:
+    """Read what an architecture trains and validates on."""
+    iq = architecture(arch).iq
+    survey, validation = _read(site, data, iq), _read(site, validate, iq)
+    # Walks through a cabin all share its aisle and seats, so keeping their points apart would leave no survey.
+    if iq and survey is not None and validation is not None:
+        survey = apart_from(survey, validation)
+    return survey, validation
 
 
 def verdict(manifest: Manifest, out: Path) -> str:
@@ -71,8 +84,8 @@ def verdict(manifest: Manifest, out: Path) -> str:
     return "\n".join(lines)
 
 
-def _read(site: Site, paths: Sequence[Path]) -> Joined | None:
-    parts = [labelled(site, load_joined(site, [path]), str(path)) for path in paths]
+def _read(site: Site, paths: Sequence[Path], iq: bool) -> Joined | None:
+    parts = [labelled(site, load_joined(site, [path]), str(path), iq=iq) for path in paths]
     return Joined.concat(parts) if parts else None
 
 
@@ -95,7 +108,7 @@ def _compare(site: Site, trained: Trained) -> dict[str, Any]:
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Any]:
+def progress_bar() -> Iterator[Any]:
     """Give a `Job.progress` that draws a bar for each phase."""
     tasks: dict[str, TaskID] = {}
     with Progress(console=Console(stderr=True), refresh_per_second=2) as bars:

@@ -1,11 +1,17 @@
 """The architectures, by name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import partial
 
 import torch
 
 from models.job import Job, Trained
+from models.multiview.model import MultiView
+from models.multiview.networks import DESIGNS
+from models.multiview.training import train_multiview
+from models.resnet.model import ResNet
+from models.resnet.training import Settings, train_resnet
 from models.staged import StagedModel
 from models.tuples.network import Tuples
 from models.tuples.training import train_tuples
@@ -21,10 +27,14 @@ class Architecture:
     train: Callable[[Job], Trained]
     #: The keys of `Job.options` that it takes.
     options: tuple[str, ...] = ()
+    #: Whether it learns from IQ. If not, it learns from ranges and azimuths.
+    iq: bool = True
 
 
 ARCHITECTURES = {
     "tuples": Architecture(Tuples, train_tuples),
+    **{name: Architecture(MultiView, partial(train_multiview, name), ("size", "augment")) for name in DESIGNS},
+    "resnet": Architecture(ResNet, train_resnet, tuple(option.name for option in fields(Settings)), iq=False),
 }
 
 
@@ -39,8 +49,8 @@ def train(name: str, job: Job) -> Trained:
     """Train an architecture. The same job gives the same model."""
     chosen = architecture(name)
     if foreign := sorted(job.options.keys() - set(chosen.options)):
-        raise InputError(f"--{foreign[0]} does not apply to --arch {name}")
-    if (job.site.element_counts > 0).sum() < 2:
+        raise InputError(f"--{foreign[0].replace('_', '-')} does not apply to --arch {name}")
+    if chosen.iq and (job.site.element_counts > 0).sum() < 2:
         raise InputError(
             f"site {job.site.name!r} has fewer than two anchors with an array, and the models learn from IQ. "
             "For anchors that report angles or ranges, run `crossfix calibrate` and use the likelihood engine"

@@ -12,13 +12,14 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from models.architectures import architecture
 from models.checkpoint import CHECKPOINT, Checkpoint
 from models.staged import Answer, StagedModel
 from shared.bundle import Bundle, Layout, TupleSpec, replacing_bundle
 from shared.calibration import apply_calibration
 from shared.errors import InputError
 from shared.neural import NeuralEngine
-from shared.reports import Joined, join
+from shared.reports import Joined, Reports, join
 from simulator.channel import Room
 
 _OPSET = 18
@@ -57,9 +58,15 @@ def _trace(model: StagedModel, run: Callable[..., Any], inputs: dict[str, Tensor
     return graph.SerializeToString()
 
 
-def _probe(model: StagedModel) -> Joined:
+def _probe(model: StagedModel, iq: bool) -> Joined:
     """Return simulated fixes with some rows missing."""
     site, rng, count = model.site, np.random.default_rng(0), 64
+    if not iq:
+        fix, anchor = np.nonzero(rng.random((count, len(site.anchors))) < 0.9)
+        range_m, azimuth_deg = rng.uniform([0, -180], [10, 180], (len(fix), 2)).T
+        return join(
+            Reports.build(site, len(fix), sequence=fix, anchor=anchor, range_m=range_m, azimuth_deg=azimuth_deg)
+        )
     positions_m = rng.uniform(*site.area.tag_box_m, (count, 3))
     reports = Room(site, 0).hear(
         "probe", np.arange(count), 0, positions_m, rng, channels=model.channels or (37, 38, 39)
@@ -71,7 +78,7 @@ def _probe(model: StagedModel) -> Joined:
 def export_bundle(checkpoint: Checkpoint) -> Bundle:
     """Trace every stage, and check that the files together give the positions that torch gives."""
     model, site = checkpoint.model.eval(), checkpoint.model.site
-    probe = _probe(model)
+    probe = _probe(model, architecture(checkpoint.architecture).iq)
     examples = model.examples(probe)
     few = examples[:3]
     models = {}
@@ -98,6 +105,7 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
         channels=model.channels,
         min_anchors=model.min_anchors,
         keep_inside=model.keep_inside,
+        fixes_per_run=model.fixes_per_run,
     )
     bundle = Bundle.assemble(site, layout, models, checkpoint.validation)
 
@@ -109,6 +117,7 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
     # Near-parallel rays magnify rounding, and their radius says by how much.
     allowed_m = _TOLERANCE_M * np.maximum(expected.radius95_m, 1)
     agree = np.linalg.norm(found.position_m - expected.position_m, axis=1) <= allowed_m
+    agree |= ~(found.answered | expected.answered)
     if not agree[expected.anchors >= model.min_anchors].all():
         raise InputError("the ONNX files do not give the positions that torch gives, so no bundle was written")
     return bundle

@@ -43,11 +43,17 @@ class Trained:
     held_out: Joined
     error_m: np.ndarray  # (fix,): horizontal, NaN where there was no answer
     simulated: bool = False
+    #: (check, 3): the epoch, the training loss and the validation loss, if the architecture keeps them.
+    losses: np.ndarray | None = None
+    loss_unit: str = ""
 
 
-def labelled(site: Site, joined: Joined, source: str) -> Joined:
+def labelled(site: Site, joined: Joined, source: str, *, iq: bool = True) -> Joined:
     """Keep the fixes that can teach a model, and give those with no true height the site's middle one."""
-    if not joined.reports.has_iq.any():
+    rows = joined.reports.has_iq if iq else joined.reports.has_range_or_azimuth
+    if not iq and not rows.any():
+        raise InputError(f"{source} has no range_m or azimuth_deg, which this architecture learns from")
+    if not rows.any():
         raise InputError(
             f"{source} has no IQ, and the models learn from IQ. For anchors that report angles or ranges, "
             "run `crossfix calibrate` on it and use the likelihood engine"
@@ -59,11 +65,11 @@ def labelled(site: Site, joined: Joined, source: str) -> Joined:
     inside = ((joined.truth_m[:, :2] > low_m - 1) & (joined.truth_m[:, :2] < high_m + 1)).all(axis=1)
     if inside.sum() < known.sum() / 2:
         raise InputError(f"{source}: most true positions lie outside the site's area; check their units and origin")
-    with_iq = joined.where(joined.reports.has_iq).heard(len(site.anchors)).sum(axis=1) >= 2
-    keep = np.unique(joined.fix[joined.reports.has_iq])[with_iq]
+    with_iq = joined.where(rows).heard(len(site.anchors)).sum(axis=1) >= 2
+    keep = np.unique(joined.fix[rows])[with_iq]
     joined = joined[keep[inside[keep]]]
     if not len(joined):
-        raise InputError(f"{source}: no fix has both ground truth and IQ from two anchors")
+        raise InputError(f"{source}: no fix has both ground truth and measurements from two anchors")
     heights_m = joined.reports.truth_m[:, 2]
     heights_m[np.isnan(joined.truth_m[joined.fix, 2])] = np.mean(site.area.tag_height_m)
     return joined

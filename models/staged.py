@@ -50,6 +50,7 @@ class StagedModel(nn.Module, ABC):
     channels: tuple[int, ...] = ()
     min_anchors = 2
     keep_inside = False
+    fixes_per_run: int | None = None
     #: Each tuple's host and members, as indices into the site's anchors.
     tuples: list[tuple[int, tuple[int, ...]]]
 

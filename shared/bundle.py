@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 #: How far (x, y, z) the space of the tags may outgrow the one that a bundle was trained for.
 AREA_SLACK_M = (1.0, 1.0, 0.1)
+MAX_MEMBERS = 64
 
 FileName = Annotated[str, Field(pattern=r"^[\w-]+\.onnx$")]
 
@@ -28,7 +29,7 @@ class TupleSpec(Section):
     """One submodel that fuses several anchors' embeddings. Anchors are given by their index in the site."""
 
     host: int = Field(ge=0)
-    members: tuple[Annotated[int, Field(ge=0)], ...] = Field(min_length=1, max_length=64)
+    members: tuple[Annotated[int, Field(ge=0)], ...] = Field(min_length=1, max_length=MAX_MEMBERS)
     file: FileName
 
 
@@ -50,6 +51,8 @@ class Layout(Section):
     min_anchors: int = Field(2, ge=2)
     #: Whether a position outside the site's area is moved to its edge.
     keep_inside: bool = False
+    #: The most fixes to run at once, for a model whose working set is large.
+    fixes_per_run: int | None = Field(None, ge=1)
 
     @property
     def files(self) -> list[str]:

@@ -52,7 +52,8 @@ def usable_phasors(reports: Reports, channels: tuple[int, ...]) -> np.ndarray:
 class Submodel:
     """One ONNX file."""
 
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, model: bytes, fixes_per_run: int | None = None) -> None:
+        self._run = fixes_per_run or FIXES_PER_RUN
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -62,8 +63,8 @@ class Submodel:
     def __call__(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Run on one or more fixes. Inputs that the file does not name are ignored."""
         runs = [
-            self._session.run(None, {name: inputs[name][start : start + FIXES_PER_RUN] for name in self.inputs})
-            for start in range(0, len(next(iter(inputs.values()))), FIXES_PER_RUN)
+            self._session.run(None, {name: inputs[name][start : start + self._run] for name in self.inputs})
+            for start in range(0, len(next(iter(inputs.values()))), self._run)
         ]
         return dict(zip(self.outputs, map(np.concatenate, zip(*runs, strict=True)), strict=True))
 
@@ -83,7 +84,8 @@ class NeuralEngine:
     def submodel(self, file: str) -> Submodel:
         """Return a file's session."""
         if file not in self._open:
-            self._open[file] = Submodel(self.bundle.models[file])
+            fixes_per_run = self.layout.fixes_per_run if file == self.layout.combination else None
+            self._open[file] = Submodel(self.bundle.models[file], fixes_per_run)
         return self._open[file]
 
     def embedding_size(self, index: int) -> int:
@@ -95,13 +97,27 @@ class NeuralEngine:
         """The number of features that the combination takes from each tuple."""
         return self.submodel(self.layout.combination).inputs["latents"][2]
 
+    @property
+    def needs(self) -> str | None:
+        """What a fix must have, if the model asks for more than IQ from two anchors."""
+        layout = self.layout
+        anchors = f"from {layout.min_anchors} or more anchors"
+        if layout.channels:
+            channels = ", ".join(map(str, layout.channels))
+            return (
+                f"this {layout.architecture} model takes IQ and rssi_dbm on all of the channels {channels}, {anchors}"
+            )
+        if "iq" not in self.submodel(next(filter(None, layout.encoders))).inputs:
+            return f"this {layout.architecture} model takes range_m or azimuth_deg {anchors}"
+        return None
+
     def usable(self, anchor: int, reports: Reports) -> np.ndarray:
         """Mark (row,) the rows that an anchor's encoder can use."""
         file = self.layout.encoders[anchor]
         if file is None:
             return np.zeros(len(reports), bool)
         if "iq" not in self.submodel(file).inputs:
-            return np.isfinite(reports.range_m) | np.isfinite(reports.azimuth_deg)
+            return reports.has_range_or_azimuth
         return usable_phasors(reports, self.layout.channels)
 
     def embed(self, anchor: int, joined: Joined) -> np.ndarray:

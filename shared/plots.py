@@ -1,7 +1,8 @@
-"""Saving plots."""
+"""Plots that several commands make."""
 
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from shared.table_writer import replacing
@@ -11,3 +12,18 @@ def save_figure(figure: Figure, path: Path) -> None:
     """Write a PNG file."""
     with replacing(path) as stream:
         figure.savefig(stream, format="png", dpi=100)
+
+
+def loss_curves(losses: np.ndarray, unit: str) -> Figure:
+    """Plot (check, 3): the epoch, the training loss and the validation loss."""
+    figure = Figure((6, 4), layout="constrained")
+    axes = figure.subplots()
+    epoch, training, validation = losses.T
+    best = np.nanargmin(validation)
+    axes.semilogy(epoch, training, label="training, with dropout")
+    axes.semilogy(epoch, validation, label="validation")
+    axes.plot(epoch[best], validation[best], "ko", label=f"checkpoint kept: {validation[best]:.3g}")
+    axes.set(xlabel="Epoch", ylabel=f"Mean squared error ({unit})")
+    axes.grid(True, which="both", alpha=0.3)
+    axes.legend()
+    return figure

@@ -63,6 +63,11 @@ class Reports(Columns):
         return np.asarray(self.iq.any(axis=1))
 
     @property
+    def has_range_or_azimuth(self) -> np.ndarray:
+        """(row,)."""
+        return np.isfinite(self.range_m) | np.isfinite(self.azimuth_deg)
+
+    @property
     def slot(self) -> np.ndarray:
         """(row,): what a row measures. Two rows of one fix and anchor with the same slot are duplicates."""
         kind = self.has_iq + 2 * np.isfinite(self.azimuth_deg) + 4 * np.isfinite(self.range_m)

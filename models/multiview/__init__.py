@@ -1,0 +1,1 @@
+"""The five architectures of the multi-view paper."""

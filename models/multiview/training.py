@@ -1,0 +1,87 @@
+"""The paper's recipe: mean squared error on the angles, with early stopping."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.job import Job, Trained, errors_m
+from models.multiview.features import COPIES, augmented
+from models.multiview.model import MultiView
+from models.regression import Schedule, fit_best, radius_factor, survey_and_validation
+from models.staged import as_tensor
+from shared.errors import InputError
+from shared.geometry import CHANNEL_HZ, angles_deg
+from shared.reports import Joined
+
+RATE = 0.002
+BATCH = 128
+STEPS = 4000
+STEPS_PER_CHECK = 50
+PATIENCE = 40
+HELD_OUT_SHARE = 0.2
+#: A channel is one of the fixed ones if an anchor that hears a fix has it this often.
+FIXED_SHARE = 0.75
+#: The model answers fixes as whole as this share of the survey's are, and those with one more packet lost.
+WHOLE_SHARE = 0.95
+#: Augmentation starts from at most this many fixes, drawn at random, which bounds its memory.
+MAX_AUGMENTED_FIXES = 5000
+
+
+def train_multiview(name: str, job: Job) -> Trained:
+    """Train one of the five architectures."""
+    survey, validation = survey_and_validation(job, HELD_OUT_SHARE)
+    channels, packets = _fixed_channels(name, survey, len(job.site.anchors))
+    min_anchors = max(int(np.quantile((packets > 0).sum(axis=1), 1 - WHOLE_SHARE)), 2)
+    most_lost = int(np.quantile(((packets > 0) * (len(channels) - packets)).sum(axis=1), WHOLE_SHARE)) + 1
+    model = MultiView(job.site, name, channels, job.options.get("size"), min_anchors, most_lost)
+
+    vectors, heard, angles_rad = _tensors(model, survey)
+    checked_vectors, checked_heard, checked_rad = _tensors(model, validation)
+    if not checked_heard.any((0, 1)).all():
+        raise InputError(f"--validate lacks the channels that --data has: it needs IQ and rssi_dbm on {channels}")
+    model.scaling.fit(vectors, heard)
+    model.mean_rad[:] = angles_rad.mean(0)
+    model.unit_rad.fill_((angles_rad - model.mean_rad).std().clamp(min=0.01))
+    training = model.scaling(vectors, heard), (angles_rad - model.mean_rad) / model.unit_rad
+    if job.options.get("augment", True):
+        some = torch.randperm(len(vectors))[:MAX_AUGMENTED_FIXES]
+        faded = model.scaling(augmented(vectors[some]), heard[some].repeat(COPIES, 1, 1))
+        training = torch.cat([training[0], faded]), torch.cat([training[1], training[1][some].repeat(COPIES, 1, 1)])
+    losses = fit_best(
+        model.network,
+        torch.optim.Adam(model.network.parameters(), RATE, fused=True),
+        training,
+        (model.scaling(checked_vectors, checked_heard), (checked_rad - model.mean_rad) / model.unit_rad),
+        Schedule(job.steps or STEPS, BATCH, STEPS_PER_CHECK, PATIENCE),
+        job.progress,
+    )
+    error_m, radius_m = errors_m(model, validation)
+    model.radius_scale *= radius_factor(error_m, radius_m)
+    losses[:, 1:] *= np.degrees(model.unit_rad.item()) ** 2
+    return Trained(model, validation, error_m, losses=losses, loss_unit="square degrees")
+
+
+def _fixed_channels(name: str, survey: Joined, anchors: int) -> tuple[list[int], np.ndarray]:
+    """Return the channels that a survey's fixes share, and how many of them each anchor has (fix, anchor)."""
+    reports = survey.reports
+    rows = reports.has_iq & np.isfinite(reports.rssi_dbm)
+    if not rows.any():
+        raise InputError(f"--arch {name} needs rssi_dbm beside the IQ, and --data has none")
+    heard = np.zeros((len(survey), anchors, len(CHANNEL_HZ)), bool)
+    heard[survey.fix[rows], reports.anchor[rows], reports.channel[rows]] = True
+    share = heard[heard.any(axis=2)].mean(axis=0)
+    if share.max() < FIXED_SHARE:
+        raise InputError(
+            f"--arch {name} needs the same fixed channels in every fix, such as 37, 38 and 39 under one sequence. "
+            f"--data has {np.count_nonzero(share)} channels, and the commonest, {share.argmax()}, is in only "
+            f"{share.max():.0%} of its fixes. --arch tuples takes any channel"
+        )
+    channels = np.flatnonzero(share >= FIXED_SHARE)
+    return channels.tolist(), heard[..., channels].sum(axis=2)
+
+
+def _tensors(model: MultiView, joined: Joined) -> tuple[Tensor, Tensor, Tensor]:
+    """Return `all_packets`, and the true azimuths and elevations (fix, anchor, 2) in the anchors' frames."""
+    site = model.site
+    offset_m = np.einsum("aij,fai->faj", site.rotations, joined.truth_m[:, None] - site.positions_m)[:, model.used]
+    return *model.all_packets(model.examples(joined)), as_tensor(np.radians(np.stack(angles_deg(offset_m), -1)))

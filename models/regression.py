@@ -1,0 +1,107 @@
+"""Least-squares training that keeps the best checkpoint, as both papers' networks are trained."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from models.job import Job, point_of
+from shared.errors import InputError
+from shared.reports import Joined
+
+MIN_POINTS = 5
+#: The share of the steps over which the rate rises, before it falls in a line to zero.
+WARM_UP = 0.03
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How long to train."""
+
+    steps: int
+    batch: int
+    steps_per_check: int
+    #: Training stops after this many checks without a lower validation loss.
+    patience: float = np.inf
+
+
+def survey_and_validation(job: Job, share: float) -> tuple[Joined, Joined]:
+    """Return a job's two recordings. Without a validation, a share of the survey's points stands in for one."""
+    if job.survey is None:
+        raise InputError("this architecture learns from a survey alone: give one with --data")
+    if job.validation is not None:
+        return job.survey, job.validation
+    point = point_of(job.survey.truth_m)
+    if (points := int(point.max()) + 1) < MIN_POINTS:
+        raise InputError(f"--data has {points} surveyed points; give at least {MIN_POINTS}, or add --validate")
+    held_out = np.random.default_rng(job.seed).permutation(points)[point] < max(share * points, 1)
+    return job.survey[~held_out], job.survey[held_out]
+
+
+def fit_best(
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    training: tuple[Tensor, Tensor],
+    validation: tuple[Tensor, Tensor],
+    schedule: Schedule,
+    progress: Callable[[str, int, int], None],
+) -> np.ndarray:
+    """Minimise the mean squared error on (inputs, targets), and leave the network as it was at its best check.
+
+    Returns (check, 3): the epoch, the mean training loss since the check before, and the validation loss.
+    """
+    (inputs, targets), steps = training, schedule.steps
+    rate = optimizer.param_groups[0]["lr"]
+    order = torch.empty(0, dtype=torch.int64)
+    curves, recent = [], []
+    best_loss, best_check, best_state = np.inf, 0, None
+    network.train()
+    for step in range(1, steps + 1):
+        if len(order) < schedule.batch:
+            order = torch.cat([order, torch.randperm(len(inputs))])
+        batch, order = order[: schedule.batch], order[schedule.batch :]
+        optimizer.param_groups[0]["lr"] = rate * min(step / (WARM_UP * steps), 1 - (step - 1) / steps)
+        loss = nn.functional.mse_loss(network(inputs[batch]), targets[batch])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        recent.append(loss.detach())
+        progress("Training", step, steps)
+        if step % schedule.steps_per_check and step < steps:
+            continue
+        checked = nn.functional.mse_loss(predict(network, validation[0], schedule.batch), validation[1]).item()
+        curves.append((step * len(batch) / len(inputs), torch.stack(recent).mean().item(), checked))
+        recent.clear()
+        network.train()
+        if checked < best_loss:
+            best_loss, best_check, best_state = checked, len(curves), deepcopy(network.state_dict())
+        if len(curves) - best_check >= schedule.patience:
+            break
+    if best_state is None:
+        raise InputError("training diverged: the validation loss was never finite")
+    progress("Training", steps, steps)
+    network.load_state_dict(best_state)
+    network.eval()
+    return np.array(curves)
+
+
+@torch.no_grad()
+def predict(network: nn.Module, inputs: Tensor, batch: int) -> Tensor:
+    """Run a network without dropout, a batch at a time."""
+    network.eval()
+    return torch.cat([network(part) for part in inputs.split(batch)])
+
+
+def radius_factor(error_m: np.ndarray, radius_m: np.ndarray) -> float:
+    """Return what radii (fix,) must be multiplied by to hold 95% of errors (fix,) like these. NaN errors are skipped.
+
+    The 95th percentile of a few dozen points is often too low, so their mean also has a say: a round Gaussian's
+    percentile is 1.95 times its mean, and real tails are longer.
+    """
+    ratio = (error_m / radius_m)[np.isfinite(error_m)]
+    if not len(ratio):
+        raise InputError("no held-out fix has the anchors and measurements that the survey's fixes have")
+    return float(max(np.quantile(ratio, 0.95), 2.2 * ratio.mean()))

@@ -1,0 +1,1 @@
+"""The residual network of the likelihood-map paper."""

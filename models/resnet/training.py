@@ -1,0 +1,84 @@
+"""Training the residual network on a survey of ranges and azimuths."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.job import Job, Trained
+from models.regression import Schedule, fit_best, predict, radius_factor, survey_and_validation
+from models.resnet.model import ResNet
+from shared.errors import InputError, suggest
+from shared.fixes import radius95_m
+from shared.reports import Joined
+
+OPTIMIZERS = {
+    "adam": torch.optim.Adam,
+    "adamax": torch.optim.Adamax,
+    "adagrad": torch.optim.Adagrad,
+    "rmsprop": torch.optim.RMSprop,
+}
+HELD_OUT_SHARE = 0.1
+#: Unless told otherwise, training takes the paper's epochs or this many fixes, whichever ends first.
+EPOCHS = 50
+FIXES_SEEN = 300_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `--arch resnet`."""
+
+    width: int = 8
+    epochs: int | None = None
+    optimizer: str = "adam"
+    learning_rate: float = 0.003
+    batch_size: int = 32
+    dropout: float = 0.2
+
+
+def train_resnet(job: Job) -> Trained:
+    """Train on a GPU if there is one, and keep the epoch with the least validation loss."""
+    settings = Settings(**job.options)
+    if (optimizer := OPTIMIZERS.get(settings.optimizer.lower())) is None:
+        raise InputError(f"unknown optimizer {settings.optimizer!r}; {suggest(settings.optimizer, OPTIMIZERS)}")
+    survey, validation = survey_and_validation(job, HELD_OUT_SHARE)
+    # Two ranges cross in two places.
+    least = 2 if np.isfinite(survey.reports.azimuth_deg).any() else 3
+    min_anchors = max(int(survey.heard(len(job.site.anchors)).sum(axis=1).min()), least)
+    model = ResNet(job.site, settings.width, settings.dropout, min_anchors)
+
+    fixes = settings.epochs * len(survey) if settings.epochs else min(EPOCHS * len(survey), FIXES_SEEN)
+    batch = min(settings.batch_size, len(survey))
+    schedule = Schedule(job.steps or -(-fixes // batch), batch, -(-len(survey) // batch))
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    training, checked = _tensors(model, survey, device), _tensors(model, validation, device)
+    network = model.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    stepper = optimizer(network.parameters(), settings.learning_rate, foreach=True)
+    losses = fit_best(network, stepper, training, checked, schedule, job.progress)
+    position_m = predict(network, checked[0], batch).cpu()
+    network.to("cpu", memory_format=torch.contiguous_format)
+
+    measured, truth_m = (part.cpu() for part in checked)
+    offset_m = (position_m - truth_m).numpy()
+    _fit_covariance(model, offset_m, model.support(measured, position_m).numpy())
+    answered = validation.heard(len(job.site.anchors)).sum(axis=1) >= min_anchors
+    error_m = np.where(answered, np.linalg.norm(offset_m, axis=1), np.nan)
+    return Trained(model, validation, error_m, losses=losses, loss_unit="square metres")
+
+
+def _tensors(model: ResNet, joined: Joined, device: str) -> tuple[Tensor, Tensor]:
+    """Return the measurements (fix, anchor, 4) and the true positions (fix, xy). Maps are built a batch at a time."""
+    examples = model.examples(joined)
+    return model.measured(model.combination_inputs(examples)[0]).to(device), examples.truth_m[:, :2].to(device)
+
+
+def _fit_covariance(model: ResNet, offset_m: np.ndarray, support: np.ndarray) -> None:
+    """Fit a deviation for each axis, which shrinks as the support (fix,) grows, to errors (fix, xy)."""
+    error_m, centred = np.linalg.norm(offset_m, axis=1), support - support.mean()
+    slope = min(float(centred @ np.log(error_m + 0.01) / (centred @ centred + 1e-6)), 0)
+    growth = np.exp(slope * support)
+    deviation_m = np.abs(offset_m / growth[:, None]).mean(axis=0) + 0.001
+    deviation_m *= radius_factor(error_m, growth * radius95_m(np.diag(deviation_m**2)[None]))
+    model.deviation_m[:] = torch.from_numpy(deviation_m)
+    model.log_deviation_per_support.fill_(slope)
