@@ -157,10 +157,10 @@ class Site(Section):
 
     @cached_property
     def elements_m(self) -> list[np.ndarray]:
-        """For each anchor, (element, yz), at their calibrated scale. Empty for an anchor with no array."""
+        """For each anchor, (element, yz), as calibrated. Empty for an anchor with no array."""
         arrays = map(self.array_of, range(len(self.anchors)))
         return [
-            np.array(array.elements_m if array else (), float).reshape(-1, 2) * anchor.calibration.array_scale
+            np.array(array.elements_m if array else (), float).reshape(-1, 2) * anchor.calibration.array_factors
             for anchor, array in zip(self.anchors, arrays, strict=True)
         ]
 

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from shared.schema import Metres, Section
 
@@ -16,9 +16,10 @@ class AnchorCalibration(Section):
 
     range_bias_m: Metres = 0.0
     range_scale: Scale = 1.0
-    #: Negative for an anchor that counts the angle the other way round.
-    azimuth_scale: float = 1.0
-    elevation_scale: float = 1.0
+    azimuth_scale: Scale = 1.0
+    elevation_scale: Scale = 1.0
+    #: Left and right are swapped, in reported azimuths and in the array.
+    mirrored: bool = False
     #: How large the array seems to a wave, against its drawing. It scales `Site.elements_m`, not the reports.
     array_scale: Scale = 1.0
     #: The phase that each element adds to rows with no polarisation, to V rows and to H rows.
@@ -26,12 +27,10 @@ class AnchorCalibration(Section):
     phases_v_deg: Phases = ()
     phases_h_deg: Phases = ()
 
-    @field_validator("azimuth_scale", "elevation_scale")
-    @classmethod
-    def _check_size(cls, scale: float) -> float:
-        if not 0.5 <= abs(scale) <= 2:
-            raise ValueError("it must be from 0.5 to 2, or from -2 to -0.5 for a mirrored angle")
-        return scale
+    @property
+    def array_factors(self) -> tuple[float, float]:
+        """What multiplies the drawn (y, z) of the elements."""
+        return (-self.array_scale if self.mirrored else self.array_scale), self.array_scale
 
 
 #: The keys that hold element phases, in the order of `shared.reports.POLARIZATIONS`.
@@ -47,8 +46,6 @@ class ErrorModel(Section):
     elevation_deg: float = Field(10.0, ge=0.1, le=60)
     #: An anchor that also measures range picks out the first path, so its angles' errors are smaller by this factor.
     ranged_angle_factor: float = Field(0.45, ge=0.01, le=10)
-    #: The degrees of freedom of those errors' Student t distribution. Fewer make heavier tails.
-    tail_dof: float = Field(5.0, ge=1, le=100)
     #: The chance that a short path is clear, and the length at which that chance has halved.
     clear_share: float = Field(0.9, ge=0.01, le=0.999)
     clear_distance_m: float = Field(20.0, ge=0.5, le=1e4)
@@ -74,6 +71,8 @@ def correction_tables(calibrations: list[AnchorCalibration], elements: int) -> d
     tables = {}
     for key in ("range_bias_m", "range_scale", "azimuth_scale", "elevation_scale"):
         values = np.array([getattr(calibration, key) for calibration in calibrations], np.float32)
+        if key == "azimuth_scale":
+            values[[calibration.mirrored for calibration in calibrations]] *= -1
         if (values != AnchorCalibration.model_fields[key].default).any():
             tables[key] = values
     phases_deg = np.zeros((len(calibrations), len(PHASE_KEYS), elements))

@@ -89,7 +89,7 @@ class LikelihoodEngine:
     def _posterior(self, joined: Joined, origin_m: np.ndarray) -> Posterior:
         evidence: list[Evidence] = [
             *self._arrays.beams(joined),
-            *(Mixture(self.site, links, self.site.error_model) for links in by_kind(links_of(joined))),
+            *(Mixture(self.site, links) for links in by_kind(links_of(joined))),
         ]
         return Posterior(self.site, evidence, self._prior, origin_m)
 

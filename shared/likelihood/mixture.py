@@ -12,6 +12,7 @@ from shared.site_calibration import ErrorModel
 OUTLIER_SPAN_M = 30.0
 #: Longer ranges are absurd, and all alike.
 MAX_RANGE_M = 1e5
+NO_BLUR = np.zeros((2, 1, 1), np.float32)
 
 
 class Mixture:
@@ -20,8 +21,8 @@ class Mixture:
     Densities are relative to that of an angle drawn at random. `shared.likelihood.links.Evidence` gives the axes.
     """
 
-    def __init__(self, site: Site, links: Links, model: ErrorModel) -> None:
-        self.fix, self.anchor, self.model = links.fix, links.anchor, model
+    def __init__(self, site: Site, links: Links) -> None:
+        self.fix, self.anchor, self._model = links.fix, links.anchor, site.error_model
         measured = np.isfinite([links.range_m[0], links.azimuth_deg[0], links.elevation_deg[0]]).tolist()
         self._ranged, self._has_azimuth, self._has_elevation = measured
         self._count = sum(measured)
@@ -37,61 +38,59 @@ class Mixture:
             self.axes[:, 1, 0] = -self.axes[:, 0, 1]
         if self._has_azimuth or self._has_elevation:
             self.axes = self.axes @ site.rotations[links.anchor].mT
+        # Errors on a clear path follow a Student t distribution. With these degrees of freedom its exponent is whole.
+        self._dof = self._count + 2
+        self._peak = math.gamma(self._count + 1) / math.gamma(self._dof / 2) / math.pi ** (self._count / 2)
+        self._peak *= (2 * math.pi) ** self._has_azimuth * math.pi**self._has_elevation
 
-        factor = model.ranged_angle_factor if self._ranged else 1
-        self._azimuth_rad2 = math.radians(model.azimuth_deg * factor) ** 2
-        self._elevation_rad2 = math.radians(model.elevation_deg * factor) ** 2
-        dof = model.tail_dof
-        peak = math.exp(math.lgamma((dof + self._count) / 2) - math.lgamma(dof / 2)) / (dof * math.pi) ** (
-            self._count / 2
-        )
-        self._peak = peak * (2 * math.pi) ** self._has_azimuth * math.pi**self._has_elevation
-
-    def densities(self, local_m: np.ndarray, blur_m2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def densities(self, local_m: np.ndarray, blur_m2: np.ndarray, model: ErrorModel) -> tuple[np.ndarray, np.ndarray]:
         """Return the densities (link, cell) of each report having come by a clear path, and in any other way."""
-        model = self.model
-        along_m, across_m, up_m = local_m
-        flat_m2 = along_m * along_m + across_m * across_m + TINY_M2
-        up_m2 = up_m * up_m
+        dof = self._dof
+        along_m, _, up_m = local_m
+        along_m2, across_m2, up_m2 = np.square(local_m)
+        flat_m2 = along_m2 + across_m2 + TINY_M2
         distance_m2 = flat_m2 + up_m2
         distance_m = np.sqrt(distance_m2)
-        clear = (1 - model.outlier_share) * model.clear_share / (1 + distance_m2 * model.clear_distance_m**-2)
+        halving_m2 = model.clear_distance_m**2
+        clear = (1 - model.outlier_share) * model.clear_share * halving_m2 / (halving_m2 + distance_m2)
+        wide_m2, tall_m2 = dof * blur_m2
         misfits, variances = [], []
         if self._ranged:
             excess_m = self._range_m - distance_m
-            range_blur_m2 = blur_m2[0] + blur_m2[1] * up_m2 / distance_m2
-            misfits.append(excess_m * excess_m)
-            variances.append(range_blur_m2 + model.range_m**2)
+            misfits.append(np.square(excess_m))
+            variances.append(up_m2 / distance_m2 * tall_m2 + (wide_m2 + dof * model.range_m**2))
             # A blocked path only adds length, by a log-logistic amount.
             median_m2 = blur_m2[0] + model.blocked_excess_m**2
-            excess_m = np.maximum(excess_m + np.sqrt(blur_m2[0]) / 2, 0)
-            blocked = 2 * median_m2 * excess_m / np.square(median_m2 + excess_m * excess_m)
+            blocked = (excess_m + np.abs(excess_m)) * median_m2 / np.square(misfits[0] + median_m2)
             other = (1 - model.outlier_share - clear) * blocked + model.outlier_share / OUTLIER_SPAN_M
         else:
             other = 1 - clear
         if self._has_azimuth or self._has_elevation:
             flat_m = np.sqrt(flat_m2)
+            to_rad = math.radians(model.ranged_angle_factor if self._ranged else 1)
             if self._has_azimuth:
                 misfits.append(2 - 2 * along_m / flat_m)  # The squared chord, which is the squared angle when small.
-                variances.append(self._azimuth_rad2 + blur_m2[0] / flat_m2)
+                variances.append(wide_m2 / flat_m2 + dof * (model.azimuth_deg * to_rad) ** 2)
             if self._has_elevation:
                 misfits.append(2 - 2 * (flat_m * self._cos_elevation + up_m * self._sin_elevation) / distance_m)
-                variances.append(self._elevation_rad2 + (blur_m2[0] + blur_m2[1]) / distance_m2)
-        misfit, volume = misfits[0] / variances[0], variances[0]
+                variances.append((wide_m2 + tall_m2) / distance_m2 + dof * (model.elevation_deg * to_rad) ** 2)
+        misfit, volume = 1 + misfits[0] / variances[0], variances[0]
         for more, variance in zip(misfits[1:], variances[1:], strict=True):
             misfit, volume = misfit + more / variance, volume * variance
-        # Capping the misfit keeps the density clear of denormal numbers, which are slow.
-        log_kernel = np.log(1 + misfit / model.tail_dof) * (-(model.tail_dof + self._count) / 2)
-        return clear * self._peak * np.exp(np.maximum(log_kernel, -40)) / np.sqrt(volume), other
+        clear *= self._peak
+        clear /= np.sqrt(volume)
+        for _ in range(self._count + 1):
+            clear /= misfit
+        return clear, other
 
     def log_likelihood(self, local_m: np.ndarray, blur_m2: np.ndarray) -> np.ndarray:
         """Return (link, cell)."""
-        clear, other = self.densities(local_m, blur_m2)
+        clear, other = self.densities(local_m, blur_m2, self._model)
         return np.log(clear + other)
 
     def support(self, local_m: np.ndarray) -> np.ndarray:
         """Count (link, cell) the measurements of the links that may well be clear."""
-        clear, other = self.densities(local_m, np.zeros((2, 1, 1), np.float32))
+        clear, other = self.densities(local_m, NO_BLUR, self._model)
         return self._count * (clear > other / 4)
 
     def bearings(self) -> np.ndarray:

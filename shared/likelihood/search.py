@@ -8,11 +8,12 @@ import numpy as np
 from shared.likelihood.posterior import Posterior
 
 #: The first level has two to this power cells.
-FIRST_HALVINGS = 8
-#: Each later level splits this many of the best cells into four.
-KEPT = 32
+FIRST_HALVINGS = 7
+#: Each later level takes this many of the best cells, and halves them this often.
+KEPT = 12
+HALVINGS = 3
 #: The search ends with cells of about this size (x, y, z).
-FINEST_M = np.array([0.06, 0.06, 0.3])
+FINEST_M = np.array([0.08, 0.08, 0.5])
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def _levels(to_halve: tuple[int, ...]) -> list[tuple[np.ndarray, np.ndarray]]:
     left, size, levels = np.array(to_halve), np.ones(3), []
     while not levels or left.sum() > 0:
         offsets = np.zeros((3, 1))
-        for _ in range(2 if levels else FIRST_HALVINGS):
+        for _ in range(HALVINGS if levels else FIRST_HALVINGS):
             axis = left.argmax() if left.any() and left.max() > 0 else left[:2].argmax()
             left[axis] -= 1
             size[axis] /= 2
@@ -96,9 +97,9 @@ def summarize(cells: Cells) -> Summary:
     # A mean would fall between two peaks, and follow far outliers. This is a mean in which cells weigh less as
     # they lie further than the posterior's typical width from the estimate.
     position_m = (cells.centre_m @ mass[..., None] + peak_m) / 2
-    for _ in range(STEPS):
+    for _ in range(3):
         distance_m2 = squared_distance_m2(position_m)
-        width_m2 = REACH / (mass / distance_m2).sum(axis=1, keepdims=True)
+        width_m2 = 12 / (mass / distance_m2).sum(axis=1, keepdims=True)
         weight = mass / np.square(distance_m2 + width_m2)
         position_m = cells.centre_m @ (weight / weight.sum(axis=1, keepdims=True))[..., None]
 
@@ -112,5 +113,3 @@ def summarize(cells: Cells) -> Summary:
     return Summary(position_m[..., 0], peak_m[..., 0], covariance_m2, np.sqrt(distance_m2.take(edge[:, 0])))
 
 
-STEPS = 3
-REACH = 8
