@@ -1,7 +1,5 @@
 """Unwrapping the tags' 16-bit counters."""
 
-from collections import OrderedDict
-
 import numpy as np
 
 from shared.wire import SEQUENCE_MASK
@@ -10,14 +8,13 @@ from shared.wire import SEQUENCE_MASK
 #: restart.
 REORDER_COUNTS = 256
 REORDER_S = 2.0
-MAX_TAGS = 200_000
 
 
 class Unwrapper:
     """Gives each tag a sequence that never repeats: its counter, plus 65,536 for every wrap or restart."""
 
     def __init__(self) -> None:
-        self._newest: OrderedDict[str, tuple[int, float]] = OrderedDict()  # The sequence, and when it came.
+        self._newest: dict[str, tuple[int, float]] = {}  # The sequence, and when it came.
 
     def unwrap(self, tag: np.ndarray, counter: np.ndarray, time_s: np.ndarray) -> np.ndarray:
         """Return sequences (fix,). A negative counter, from hardware that has none, takes the next number."""
@@ -30,8 +27,9 @@ class Unwrapper:
                 sequence = newest - behind
             else:
                 self._newest[name] = (sequence, now_s)
-                self._newest.move_to_end(name)
             sequences.append(sequence)
-        while len(self._newest) > MAX_TAGS:
-            self._newest.popitem(last=False)
         return np.array(sequences, np.int64)
+
+    def forget(self, tag: str) -> None:
+        """Drop a tag that is gone. If it returns, its sequence starts from its counter again."""
+        self._newest.pop(tag, None)

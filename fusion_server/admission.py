@@ -1,0 +1,61 @@
+"""Which tags are followed. Ids come off the air, so anyone can send any number of new ones."""
+
+from collections import OrderedDict
+
+from shared.drops import Drops
+from shared.site import Site
+
+#: A tag with this many fixes keeps its place until it is gone.
+ESTABLISHED_FIXES = 3
+
+
+class Admission:
+    """When the table is full, a new tag takes the place of the oldest one that has barely been heard, or is refused.
+
+    Tags that the site file lists are always let in.
+    """
+
+    def __init__(self, site: Site, drops: Drops) -> None:
+        self._listed, self._settings, self._drops = site.tags, site.tracking, drops
+        self._established: set[str] = set()
+        self._newcomers: OrderedDict[str, int] = OrderedDict()  # Their fixes so far.
+
+    def admit(self, tags: list[str]) -> tuple[list[bool] | None, list[str]]:
+        """Take the tag of each fix. Return which fixes to keep (None for all), and the tags that lost their place."""
+        strangers = [tag for tag in tags if tag not in self._established and tag not in self._listed]
+        if not strangers:
+            return None, []
+        if self._settings.only_listed:
+            self._drops.count("unlisted_tag", len(strangers))
+            return [tag in self._listed for tag in tags], []
+        displaced = [tag for stranger in strangers if (tag := self._count(stranger)) is not None]
+        displaced = [tag for tag in displaced if not self._holds(tag)]
+        reason = f"more than {self._settings.max_tags} tags are being heard; see max_tags under [tracking]"
+        self._drops.count("too_many_tags", len(displaced), reason)
+        return [self._holds(tag) for tag in tags] if displaced else None, displaced
+
+    def restore(self, tag: str) -> bool:
+        """Take up a tag that an earlier run followed, if the site file still allows it."""
+        if tag not in self._listed and not self._settings.only_listed:
+            self._established.add(tag)
+        return self._holds(tag)
+
+    def forget(self, tag: str) -> None:
+        """Free a tag's place."""
+        self._established.discard(tag)
+        self._newcomers.pop(tag, None)
+
+    def _holds(self, tag: str) -> bool:
+        return tag in self._established or tag in self._newcomers or tag in self._listed
+
+    def _count(self, tag: str) -> str | None:
+        """Count one fix, and return the tag that it displaces, which may be its own."""
+        if tag in self._established:
+            return None
+        self._newcomers[tag] = fixes = self._newcomers.get(tag, 0) + 1
+        if fixes >= ESTABLISHED_FIXES:
+            del self._newcomers[tag]
+            self._established.add(tag)
+        elif len(self._established) + len(self._newcomers) > self._settings.max_tags:
+            return self._newcomers.popitem(last=False)[0]
+        return None

@@ -1,0 +1,58 @@
+"""Numbering events, and reading them back from where a client left off."""
+
+import threading
+from collections import deque
+from itertools import takewhile
+
+from fusion_server.history.store import Filter, Store
+from fusion_server.records import Event
+
+MAX_RECENT = 20_000
+
+
+class EventLog:
+    """A server that makes all of a site's events numbers them itself, so that they flow with the database away.
+
+    Its ids start from the time in microseconds, or from the last one stored if that is higher, so none comes twice.
+    When the work is shared, the database numbers them, and is the only place where they can be read in order.
+    """
+
+    def __init__(self, store: Store | None, last_id: int, *, shared: bool) -> None:
+        self.last_id = last_id
+        self.shared = shared
+        self._store = store
+        self._recent: deque[Event] = deque()
+        self._complete_after = last_id  # Every later event is in `_recent`.
+        self._lock = threading.Lock()
+
+    def number(self, events: list[Event]) -> None:
+        """Give new events their ids, and keep them."""
+        with self._lock:
+            for event in events:
+                event["id"] = self.last_id = self.last_id + 1
+            self._recent += events
+            while len(self._recent) > MAX_RECENT:
+                self._complete_after = self._recent.popleft()["id"]
+
+    def newest_id(self) -> int:
+        """Return an id that all events from now on will follow."""
+        return self._store.last_event_id() if self.shared and self._store else self.last_id
+
+    def needs_database(self, after: int) -> bool:
+        """Whether `read` would block on a query."""
+        return self._store is not None and (self.shared or after < self._complete_after)
+
+    def read(self, wanted: Filter, after: int, limit: int) -> list[Event]:
+        """Return the first events that follow an id."""
+        with self._lock:
+            recent = list(takewhile(lambda event: event["id"] > after, reversed(self._recent)))[::-1]
+            stored_too = self.needs_database(after)
+        found = {event["id"]: event for event in recent if wanted.admits(event)}
+        if stored_too and self._store:
+            found |= {event["id"]: event for event in self._store.events(wanted, after, limit)}
+        return [found[number] for number in sorted(found)[:limit]]
+
+    def erase(self, tag: str) -> None:
+        """Drop a tag's events from memory."""
+        with self._lock:
+            self._recent = deque(event for event in self._recent if event["tag"] != tag)

@@ -1,0 +1,95 @@
+"""From fixes to positions and events: admission, tracking, zones and sampling."""
+
+from collections import OrderedDict
+from dataclasses import replace
+
+import numpy as np
+
+from fusion_server.admission import Admission
+from fusion_server.board import Board
+from fusion_server.history.sampler import Sampler
+from fusion_server.history.store import Changes
+from fusion_server.records import Position, event_at, positions_of
+from fusion_server.sequences import Unwrapper
+from fusion_server.tracking import Tracker
+from fusion_server.zones import Zones
+from shared.drops import Drops
+from shared.fixes import Fixes
+from shared.site import Site
+from shared.wire import SEQUENCE_MASK, Vectors
+
+MAX_TRUTHS = 50_000
+
+
+class Follower:
+    """Holds all that is known of each tag that this process follows. Use it from one thread. Times are UTC."""
+
+    def __init__(self, site: Site, drops: Drops, started_utc_s: float) -> None:
+        self.board = Board(site.tracking.gone_s, started_utc_s)
+        self._admission = Admission(site, drops)
+        self._unwrapper = Unwrapper()
+        self._tracker = Tracker(site.area)
+        self._zones = Zones(site)
+        self._sampler = Sampler(site.history.sample_s)
+        self._truths: OrderedDict[tuple[str, int], list[float]] = OrderedDict()
+        self._changes = Changes()
+
+    def restore(self, positions: list[Position]) -> None:
+        """Take up the tags that an earlier run followed."""
+        for position in positions:
+            if self._admission.restore(position["tag"]):
+                self.board.post([position])
+                self._zones.restore(position["tag"], position["zones"])
+
+    def admit(self, tags: np.ndarray) -> np.ndarray:
+        """Mark (fix,) the fixes whose tags (fix,) are to be followed."""
+        kept, displaced = self._admission.admit(tags.tolist())
+        self._lose([self.board.latest[tag] for tag in displaced if tag in self.board.latest], None)
+        return np.ones(len(tags), bool) if kept is None else np.array(kept)
+
+    def follow(self, fixes: Fixes) -> list[Position]:
+        """Take admitted fixes, whose sequences are the counters as heard."""
+        fixes = replace(fixes, sequence=self._unwrapper.unwrap(fixes.tag, fixes.sequence, fixes.time_s))
+        tracks = self._tracker.update(fixes)
+        zones, changes = self._zones.update(
+            fixes.tag.tolist(), fixes.time_s.tolist(), tracks.position_m, tracks.radius95_m
+        )
+        positions = positions_of(fixes, tracks, zones)
+        for position in positions if self._truths else ():
+            if truth_m := self._truths.get((position["tag"], position["sequence"] & SEQUENCE_MASK)):
+                position["true_x_m"], position["true_y_m"] = truth_m
+        self.board.post(positions)
+        self._sampler.offer(positions, self._changes)
+        self._changes.events += [
+            event_at(positions[i], kind, zone, positions[i]["time_s"]) for i, kind, zone in changes
+        ]
+        return positions
+
+    def learn_truth(self, truth: Vectors) -> None:
+        """Note where simulated or replayed packets were really sent from."""
+        keys = zip(truth.tag.tolist(), truth.sequence.tolist(), strict=True)
+        self._truths.update(zip(keys, truth.values.astype(float).round(4).tolist(), strict=True))
+        while len(self._truths) > MAX_TRUTHS:
+            self._truths.popitem(last=False)
+
+    def sweep(self, utc_s: float) -> None:
+        """Deal with the tags that have fallen silent."""
+        self._sampler.sweep(self.board.latest, utc_s, self._changes)
+        self._lose(self.board.sweep(utc_s), utc_s)
+
+    def forget(self, tag: str) -> None:
+        """Drop all that is held of a tag."""
+        self.board.latest.pop(tag, None)
+        for holder in (self._admission, self._unwrapper, self._tracker, self._zones):
+            holder.forget(tag)
+        self._sampler.forget(tag, self._changes)
+
+    def drain(self) -> Changes:
+        """Return the samples and events since the last call."""
+        changes, self._changes = self._changes, Changes()
+        return changes
+
+    def _lose(self, positions: list[Position], utc_s: float | None) -> None:
+        for position in positions:
+            self.forget(position["tag"])
+            self._changes.events.append(event_at(position, "lost", None, utc_s or position["time_s"]))

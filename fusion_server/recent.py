@@ -1,0 +1,63 @@
+"""The last few batches of fixes, for streams and for a close look at one tag."""
+
+import threading
+from collections import deque
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+
+from fusion_server.records import Position
+from shared.fixes import Fixes
+from shared.reports import Joined
+
+MAX_BATCHES = 2000
+#: Counted in fixes, with a report's row as a quarter of one.
+MAX_WEIGHT = 25_000
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Positions, with the fixes and reports behind them where this process has those."""
+
+    number: int
+    positions: list[Position]
+    fixes: Fixes | None
+    joined: Joined | None
+
+    @property
+    def weight(self) -> int:
+        """Roughly its size."""
+        return len(self.positions) + (0 if self.joined is None else len(self.joined.fix) // 4)
+
+
+class Recent:
+    """Adding costs the same however many read, and however slowly: a reader that falls behind misses batches."""
+
+    def __init__(self) -> None:
+        #: The number of the newest batch.
+        self.number = 0
+        self._batches: deque[Batch] = deque()
+        self._weight = 0
+        self._lock = threading.Lock()
+
+    def add(self, positions: list[Position], fixes: Fixes | None = None, joined: Joined | None = None) -> None:
+        """Take a batch, and let the oldest go."""
+        with self._lock:
+            self.number += 1
+            self._batches.append(Batch(self.number, positions, fixes, joined))
+            self._weight += self._batches[-1].weight
+            while len(self._batches) > MAX_BATCHES or (self._weight > MAX_WEIGHT and len(self._batches) > 1):
+                self._weight -= self._batches.popleft().weight
+
+    def after(self, number: int) -> list[Batch]:
+        """Return the batches since some number, oldest first."""
+        with self._lock:
+            return list(takewhile(lambda batch: batch.number > number, reversed(self._batches)))[::-1]
+
+    def last_of(self, tag: str) -> tuple[Fixes, Joined | None] | None:
+        """Return a tag's last fix and its reports, if they are still here."""
+        for batch in reversed(self.after(0)):
+            if batch.fixes is not None and len(found := np.flatnonzero(batch.fixes.tag == tag)[-1:]):
+                return batch.fixes[found], None if batch.joined is None else batch.joined[found]
+        return None
