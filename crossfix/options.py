@@ -16,6 +16,7 @@ Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A bundle from `cro
 EngineName = Annotated[str | None, Option(metavar="NAME", help="likelihood (the default), pdda or gaussian.")]
 Broker = Annotated[str, Option(metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts:// for TLS.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+Port = Annotated[int, Option(min=0, max=65535, help="The HTTP port.")]
 SceneName = Annotated[str, Option(metavar="NAME", help="What to simulate: walk, or cabin (boarding an A320).")]
 Width = Annotated[
     int | None, Option(min=1, max=256, help="resnet: filters in the first block. Default 8; the paper has 64.")

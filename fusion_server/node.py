@@ -1,74 +1,106 @@
-"""The fusion server as a node: the anchors' messages in, fixes out."""
+"""The fusion server as a node: the anchors' messages in, positions and events out."""
 
+import logging
 import time
-from collections.abc import Callable
-from typing import Protocol
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 
 import numpy as np
+import orjson
+from prometheus_client import Histogram
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy.exc import SQLAlchemyError
 
-from fusion_server.joining import LatentJoin, MeasurementJoin
-from fusion_server.sequences import Unwrapper
+from fusion_server.anchors import AnchorWatch
+from fusion_server.board import Board
+from fusion_server.event_log import EventLog
+from fusion_server.follower import Follower
+from fusion_server.history.writer import HistoryWriter, describe
+from fusion_server.joining import LatentJoin, MeasurementJoin, Solved
+from fusion_server.recent import Recent
+from fusion_server.records import Event, Position, last_known
 from shared.drops import BadMessageError, Drops
 from shared.fixes import Engine, Fixes
 from shared.link import Message
 from shared.neural import NeuralEngine
-from shared.reports import Joined
+from shared.schema import explain
 from shared.site import Site
-from shared.status import Roster, Status
-from shared.topics import SERVER_NODE, Topics
+from shared.status import Status
+from shared.topics import Topics, partition_of, worker_name
+from shared.wire import FIXES_PER_MESSAGE, decode_truth
 
+log = logging.getLogger(__name__)
 
-class Sink(Protocol):
-    """What the server does with its fixes."""
+SWEEP_S = 0.25
+LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5)
 
-    def take(self, fixes: Fixes, joined: Joined | None) -> None:
-        """Take answered fixes, timed in UTC, and their calibrated reports where the server has them."""
-
-    def flush(self, utc_s: float) -> list[Message]:
-        """End a step, of which there are at least ten a second, and return what to publish."""
+_POSITIONS = TypeAdapter(list[Position])
 
 
 class FusionNode:
-    """A `shared.node.Node`."""
-
-    name = SERVER_NODE
+    """A `shared.node.Node`. Given only some of the site's partitions, it learns the rest from the other workers."""
 
     def __init__(
-        self, site: Site, engine: Engine, sink: Sink, drops: Drops, utc_s: Callable[[], float] = time.time
+        self,
+        site: Site,
+        engine: Engine,
+        drops: Drops,
+        history: HistoryWriter | None = None,
+        partitions: Sequence[int] | None = None,
+        utc_s: Callable[[], float] = time.time,
     ) -> None:
-        self.site, self.engine, self.drops = site, engine, drops
-        self.topics = Topics(site.name)
-        self.roster = Roster(site.anchor_ids)
+        self.site, self.engine, self.drops, self.history, self.utc_s = site, engine, drops, history, utc_s
+        self.topics = topics = Topics(site.name)
+        self._partitions = sorted(range(site.joining.partitions) if partitions is None else partitions)
+        self._shared = len(self._partitions) < site.joining.partitions
+        self.name = worker_name(self._partitions)
         self.join = (
             LatentJoin(engine, drops)
             if isinstance(engine, NeuralEngine) and engine.layout.distributed
             else MeasurementJoin(site, engine, drops)
         )
-        #: Bytes of latents or measurements received (anchor,).
-        self.received_bytes = np.zeros(len(site.anchors), np.int64)
-        self._sink, self._utc_s = sink, utc_s
-        self._unwrapper = Unwrapper()
-        self.subscriptions = [self.topics.of("status"), self.topics.of(self.join.kind, partition="+")]
+        self.anchors = AnchorWatch(site, self.join.bundle_id)
+        self.recent = Recent()
+        self.fixes = self.events_made = 0
+        self.latency = Histogram(
+            "crossfix_fix_latency_seconds",
+            "From a fix's first message reaching the server to its position, sampled once a batch.",
+            buckets=LATENCY_BUCKETS_S,
+            registry=None,
+        )
+        #: More ways to publish each batch of tracked positions.
+        self.outputs: list[Callable[[list[Position]], list[Message]]] = []
+        self._follower = Follower(site, drops, utc_s())
+        #: Every tag of the site.
+        self.board = Board(site.tracking.gone_s, utc_s()) if self._shared else self._follower.board
+        self.events = EventLog(history and history.store, max(self._restore(), int(utc_s() * 1e6)), shared=self._shared)
+        self._forgetting: deque[tuple[str, Future[None]]] = deque()
+        self._sweep_due_s = 0.0
+        inputs = [topics.of(self.join.kind, partition=p) for p in (self._partitions if self._shared else ["+"])]
+        self.subscriptions = [topics.of("status"), topics.of("truth"), *inputs] + [topics.positions] * self._shared
 
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
         """Take all that has arrived, and return what to publish."""
-        utc_s = self._utc_s()
+        utc_s, started_s = self.utc_s(), time.perf_counter()
         for message in messages:
             try:
                 self._receive(message, now_s)
             except BadMessageError as error:
                 self.drops.refuse(message.topic, error)
-        awaited = [self.roster.runs(name, self.join.bundle_id, now_s) for name in self.site.anchor_ids]
-        for estimates, tag, counter, opened_s, joined in self.join.solve(awaited, now_s):
-            answered = estimates.answered
-            if not answered.all():
-                self.drops.count("no_fix", int((~answered).sum()))
-                estimates, tag, counter, opened_s = (part[answered] for part in (estimates, tag, counter, opened_s))
-                joined = None if joined is None else joined[answered]
-            if len(tag):
-                sequence = self._unwrapper.unwrap(tag, counter, opened_s)
-                self._sink.take(Fixes.of(estimates, tag, sequence, opened_s + (utc_s - now_s)), joined)
-        return self._sink.flush(utc_s)
+        outgoing: list[Message] = []
+        for solved in self.join.solve(self.anchors.awaited(now_s), now_s):
+            if positions := self._follow(solved, utc_s - now_s):
+                outgoing += _json_arrays(self.topics.positions, positions)
+                outgoing += [message for output in self.outputs for message in output(positions)]
+                waited_s = now_s - solved.opened_s[self.fixes % len(solved.opened_s)]
+                self.latency.observe(waited_s + time.perf_counter() - started_s)
+        if now_s >= self._sweep_due_s:
+            self._sweep_due_s = now_s + SWEEP_S
+            self._follower.sweep(utc_s)
+            if self._shared:
+                self.board.sweep(utc_s)
+        return outgoing + list(_json_arrays(self.topics.events, self._settle(), qos=1))
 
     def due_s(self, now_s: float) -> float:
         """When `step` must run even if nothing arrives."""
@@ -80,28 +112,91 @@ class FusionNode:
             online=True,
             bundle=self.join.bundle_id,
             geometry=self.site.geometry_id,
-            drops=self.drops.counts,
-            drop_reasons=self.drops.reasons,
+            drops=self.drops.counts.copy(),
+            drop_reasons=self.drops.reasons.copy(),
         )
 
-    def misfit(self, status: Status) -> str | None:
-        """Say why the server cannot use what an anchor with this status sends."""
-        if status.bundle == self.join.bundle_id:
-            return None
-        theirs = f"runs bundle {status.bundle}" if status.bundle else "runs no bundle"
-        ours = f"runs bundle {self.join.bundle_id}" if self.join.bundle_id else "needs measurements, not latents"
-        return f"the anchor {theirs} and the server {ours}; give both the same --model"
+    def forget(self, tag: str) -> "Future[None]":
+        """From any thread, have the next step drop all that is in memory of a tag."""
+        done: Future[None] = Future()
+        self._forgetting.append((tag, done))
+        return done
+
+    def _restore(self) -> int:
+        """Take up the tags of the last run, and return its last event's id."""
+        if self.history is None:
+            return 0
+        try:
+            positions, last_id = map(last_known, self.history.store.last_known()), self.history.store.last_event_id()
+        except SQLAlchemyError as error:
+            log.error("starting without the last known positions, as the history cannot be read: %s", describe(error))
+            return 0
+        known = list(positions)
+        partition = partition_of(
+            np.array([position["tag"] for position in known], object), self.site.joining.partitions
+        )
+        self._follower.restore([known[index] for index in np.flatnonzero(np.isin(partition, self._partitions))])
+        if self._shared:
+            self.board.post(known)
+        return last_id
 
     def _receive(self, message: Message, now_s: float) -> None:
         kind, node = self.topics.parse(message.topic)
         if kind == "status":
-            status = self.roster.update(node, message.payload, now_s)
-            if status and status.online and (misfit := self.misfit(status)):
-                raise BadMessageError(misfit, "other_bundle")
-        elif node not in self.site.anchor_index:
-            raise BadMessageError("the site has no such anchor", "unknown_anchor")
+            self.anchors.update(node, message.payload, now_s)
         elif message.retain:
             raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
+        elif kind == "positions":
+            try:
+                positions = _POSITIONS.validate_json(message.payload)
+            except ValidationError as error:
+                raise BadMessageError(explain(error)) from error
+            self.board.post(positions)
+            self.recent.add(positions)
+        elif node not in self.site.anchor_index:
+            raise BadMessageError("the site has no such anchor", "unknown_anchor")
+        elif kind == "truth":
+            self._follower.learn_truth(decode_truth(message.payload))
         else:
-            self.received_bytes[self.site.anchor_index[node]] += len(message.payload)
+            self.anchors.received_bytes[node] += len(message.payload)
             self.join.receive(self.site.anchor_index[node], message.payload, now_s)
+
+    def _follow(self, solved: Solved, utc_offset_s: float) -> list[Position]:
+        fixes, joined = (
+            Fixes.of(solved.estimates, solved.tag, solved.counter, solved.opened_s + utc_offset_s),
+            solved.joined,
+        )
+        kept = fixes.answered
+        self.drops.count("no_fix", len(kept) - np.count_nonzero(kept))
+        kept[kept] = self._follower.admit(fixes.tag[kept])
+        if not kept.any():
+            return []
+        if not kept.all():
+            fixes, joined = fixes[kept], None if joined is None else joined[kept]
+        positions = self._follower.follow(fixes)
+        self.fixes += len(positions)
+        self.recent.add([] if self._shared else positions, fixes, joined)
+        return positions
+
+    def _settle(self) -> list[Event]:
+        """Hand the step's changes to the history, and return the events that are ready to publish."""
+        changes = self._follower.drain()
+        self.events_made += len(changes.events)
+        if changes.events and not self._shared:
+            self.events.number(changes.events)
+        if self.history and changes:
+            self.history.add(changes)
+        while self._forgetting:
+            tag, done = self._forgetting.popleft()
+            self._follower.forget(tag)
+            self.board.latest.pop(tag, None)
+            self.events.erase(tag)
+            done.set_result(None)
+        if self._shared and self.history:
+            return [self.history.numbered.popleft() for _ in range(len(self.history.numbered))]
+        return changes.events
+
+
+def _json_arrays(topic: str, records: list[Position] | list[Event], qos: int = 0) -> Iterator[Message]:
+    for start in range(0, len(records), FIXES_PER_MESSAGE):
+        yield Message(topic, orjson.dumps(records[start : start + FIXES_PER_MESSAGE]), qos=qos)

@@ -1,6 +1,7 @@
 """The loop that connects a node, an anchor or a server, to the broker."""
 
 import logging
+import os
 import signal
 import threading
 import time
@@ -73,7 +74,8 @@ class NodeRunner:
 
 def start_service(name: str) -> threading.Event:
     """Set up a long-running process: send logs to stderr, and return an event that Ctrl-C and SIGTERM set."""
-    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s {name.replace('%', '%%')} %(levelname)s %(message)s")
+    level = logging.getLevelNamesMapping().get(os.environ.get("CROSSFIX_LOG_LEVEL", "").upper(), logging.INFO)
+    logging.basicConfig(level=level, format=f"%(asctime)s {name.replace('%', '%%')} %(levelname)s %(message)s")
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

@@ -23,6 +23,11 @@ def partition_of(tags: np.ndarray, partitions: int) -> np.ndarray:
     return np.array([zlib.crc32(name.encode()) % partitions for name in names], np.int64)[code]
 
 
+def worker_name(partitions: list[int]) -> str:
+    """Name a server after the lowest partition that it fuses. One that fuses partition 0 is plain `SERVER_NODE`."""
+    return SERVER_NODE if 0 in partitions else f"{SERVER_NODE}-{min(partitions, default='api')}"
+
+
 class Topics:
     """A topic that a node publishes ends in the node's name, so a broker's ACL can tie the two together."""
 

@@ -1,0 +1,71 @@
+"""Putting the routes, the page and the guards together."""
+
+import threading
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from sqlalchemy.exc import SQLAlchemyError
+
+from fusion_server.api import health, history, site, stream, tags
+from fusion_server.api.access import SESSION_PATH, SESSION_S, Access, HostCheck, TokenCheck
+from fusion_server.api.common import KeepEscapedSlashes, json, problems
+from fusion_server.node import FusionNode
+from shared.link import Link
+
+STATIC = Path(__file__).parent.parent / "static"
+PAGE_POLICY = (
+    "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+)
+
+
+def create_app(node: FusionNode, link: Link, access: Access, stop: threading.Event) -> FastAPI:
+    """Make the application. Streams end when `stop` is set."""
+    app = FastAPIOffline(
+        title="Crossfix",
+        summary="Where the tags are. Lengths are metres, and times are Unix seconds in UTC.",
+        version=version("crossfix"),
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        # `TokenCheck` does the checking; this tells OpenAPI about it.
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if access.token or access.admin_token else [],
+        responses=problems(401),
+    )
+    app.state.node, app.state.link, app.state.access, app.state.stop = node, link, access, stop
+    for module in (tags, stream, site, history):
+        app.include_router(module.router, prefix="/api/v1")
+    app.include_router(health.router)
+    app.mount("/static", StaticFiles(directory=STATIC))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": PAGE_POLICY})
+
+    @app.post(SESSION_PATH, status_code=204, tags=["site"])
+    async def open_session(request: Request, response: Response) -> None:
+        """Trade the token for a cookie that reads."""
+        if access.token:
+            secure = request.url.scheme == "https"
+            response.set_cookie(
+                access.cookie_name, access.new_session(), SESSION_S, secure=secure, httponly=True, samesite="strict"
+            )
+
+    @app.exception_handler(SQLAlchemyError)
+    @app.exception_handler(TimeoutError)
+    async def unavailable(_request: Request, _error: Exception) -> Response:
+        return json({"detail": "the history is not available just now; try again"}, 503)
+
+    # The last one added sees a request first.
+    app.add_middleware(TokenCheck, access=access)
+    if access.origins:
+        app.add_middleware(
+            CORSMiddleware, allow_origins=access.origins, allow_headers=["Authorization", "Last-Event-ID"]
+        )
+    app.add_middleware(KeepEscapedSlashes)
+    app.add_middleware(HostCheck, access=access)
+    return app

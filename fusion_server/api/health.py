@@ -1,0 +1,91 @@
+"""Health checks and Prometheus metrics."""
+
+import time
+from collections.abc import Iterator
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, PROCESS_COLLECTOR, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from typing_extensions import TypedDict
+
+from fusion_server.api.common import Node, json
+from fusion_server.bearings import bearing_residuals_deg
+from fusion_server.node import FusionNode
+from shared.link import Link
+
+router = APIRouter(tags=["health"])
+
+
+class Alive(TypedDict):
+    """The process answers."""
+
+    alive: bool
+
+
+class Readiness(TypedDict):
+    """Ready means connected to the broker, with the history (if any) being written."""
+
+    ready: bool
+    broker: bool
+    history: Literal["ok", "failing", "off"]
+    anchors_up: int
+
+
+@router.get("/healthz", response_model=Alive, openapi_extra={"security": []})
+async def healthz() -> Response:
+    """Say that the process is alive."""
+    return json({"alive": True})
+
+
+@router.get("/readyz", response_model=Readiness, responses={503: {"model": Readiness}}, openapi_extra={"security": []})
+async def readyz(request: Request, node: Node) -> Response:
+    """Say whether the server can do all its work."""
+    broker = request.app.state.link.ready
+    history = "off" if node.history is None else "ok" if node.history.healthy else "failing"
+    ready = broker and history != "failing"
+    anchors_up = sum(anchor["up"] for anchor in node.anchors.health(time.monotonic()))
+    return json({"ready": ready, "broker": broker, "history": history, "anchors_up": anchors_up}, 200 if ready else 503)
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(request: Request, node: Node) -> Response:
+    """Give Prometheus metrics."""
+    return Response(generate_latest(_Metrics(node, request.app.state.link)), media_type=CONTENT_TYPE_LATEST)
+
+
+class _Metrics(Collector):
+    def __init__(self, node: FusionNode, link: Link) -> None:
+        self._node, self._link = node, link
+
+    def collect(self) -> Iterator[Metric]:
+        node, counter, gauge = self._node, CounterMetricFamily, GaugeMetricFamily
+        yield counter("crossfix_fixes", "Positions made.", node.fixes)
+        yield counter("crossfix_events", "Zone and lost events made.", node.events_made)
+        yield gauge("crossfix_tags", "Tags that are not gone.", len(node.board.latest))
+        yield gauge("crossfix_broker_up", "Whether the broker is connected.", self._link.ready)
+        yield from node.latency.collect()
+        if node.history:
+            yield gauge("crossfix_history_up", "Whether the history is being written.", node.history.healthy)
+            yield gauge("crossfix_history_backlog_rows", "Rows that wait to be written.", node.history.backlog)
+            yield counter("crossfix_history_rows", "Rows written.", node.history.written)
+
+        anchors = node.anchors.health(time.monotonic())
+        drops = counter("crossfix_drops", "Messages, rows or fixes dropped.", labels=["node", "cause"])
+        for name, counts in [(node.name, node.drops.counts.copy()), *((a["id"], a["drops"]) for a in anchors)]:
+            for cause, count in counts.items():
+                drops.add_metric([name, cause], count)
+        yield drops
+        residuals_deg = bearing_residuals_deg(node.site, node.engine, node.recent, node.utc_s())
+        for kind, name, meaning, values in (
+            (gauge, "up", "Whether it is connected and hears tags.", {a["id"]: a["up"] for a in anchors}),
+            (counter, "reports", "Rows that it has taken in.", {a["id"]: a["reports"] for a in anchors}),
+            (counter, "received_bytes", "Bytes that it has sent this server.", node.anchors.received_bytes),
+            (gauge, "bearing_residual_degrees", "Median angle between its bearings and the fixes.", residuals_deg),
+        ):
+            family = kind(f"crossfix_anchor_{name}", meaning, labels=["anchor"])
+            for anchor_id, value in values.items():
+                family.add_metric([anchor_id], value)
+            yield family
+        yield from PROCESS_COLLECTOR.collect()

@@ -1,0 +1,163 @@
+"""Where the tags have been, and what happened."""
+
+import base64
+import io
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Annotated, Any, Literal
+
+import orjson
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import Field, TypeAdapter
+from typing_extensions import TypedDict
+
+from fusion_server.api.common import MAX_ID, Node, TagId, Text, ZoneAndTime, json, problems
+from fusion_server.history.store import Filter
+from fusion_server.history.writer import HistoryWriter
+from fusion_server.node import FusionNode
+from fusion_server.records import Event, Sample
+from shared.schema import Name
+
+router = APIRouter(tags=["history"], responses=problems(404, 503))
+
+EXPORT_ROWS = 20_000
+MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "parquet": "application/vnd.apache.parquet"}
+
+Limit = Annotated[int, Query(ge=1, le=50_000)]
+Cursor = Annotated[str | None, Query(max_length=600, description="The `next` of the page before.")]
+Order = Literal["oldest", "newest"]
+_KEY = TypeAdapter(tuple[float, Name, Annotated[int, Field(ge=0, le=MAX_ID)]])
+_DOWNLOAD: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}, MEDIA_TYPES["parquet"]: {}}}}
+
+
+class HistoryPage(TypedDict):
+    """Stored positions. `next` is the `cursor` of the next page, or null on the last."""
+
+    positions: list[Sample]
+    next: str | None
+
+
+class EventPage(TypedDict):
+    """Events in order of id. Ask again with `after` set to `last_id`, at once if `more` is true."""
+
+    events: list[Event]
+    last_id: int
+    more: bool
+
+
+class Deleted(TypedDict):
+    """How many positions and events were deleted."""
+
+    deleted: int
+
+
+@router.get("/history", response_model=HistoryPage, responses=problems(400))
+def get_history(
+    node: Node,
+    wanted: ZoneAndTime,
+    tag: Text = None,
+    order: Order = "oldest",
+    cursor: Cursor = None,
+    limit: Limit = 5000,
+) -> Response:
+    """Page through stored positions, by tag, zone and time. `start` is included and `end` is not."""
+    try:
+        after = None if cursor is None else _KEY.validate_json(base64.urlsafe_b64decode(cursor))
+    except ValueError as error:
+        raise HTTPException(400, "the cursor is not the `next` of an earlier page") from error
+    rows = _history(node).store.positions(wanted._replace(tag=tag), after, limit + 1, newest_first=order == "newest")
+    following = base64.urlsafe_b64encode(orjson.dumps(_key(rows[limit - 1]))).decode() if len(rows) > limit else None
+    return json({"positions": rows[:limit], "next": following})
+
+
+@router.get("/tags/{id}/history", response_model=HistoryPage, responses=problems(400))
+def get_tag_history(
+    node: Node, id: TagId, wanted: ZoneAndTime, order: Order = "oldest", cursor: Cursor = None, limit: Limit = 5000
+) -> Response:
+    """Page through one tag's stored positions."""
+    return get_history(node, wanted, id, order, cursor, limit)
+
+
+@router.delete("/tags/{id}/history", response_model=Deleted, responses=problems(403))
+def delete_tag_history(request: Request, node: Node, id: TagId) -> Response:
+    """Delete a tag's positions, events and last known place. It needs the admin token."""
+    if not request.app.state.access.may_delete(request):
+        raise HTTPException(403, "deleting needs the token that the server was given as --admin-token")
+    node.forget(id).result(timeout=10)
+    return json({"deleted": node.history.erase(id) if node.history else 0})
+
+
+@router.get("/history/export", response_class=StreamingResponse, responses=_DOWNLOAD)
+def export_history(
+    node: Node, wanted: ZoneAndTime, tag: Text = None, format: Literal["csv", "parquet"] = "csv"
+) -> Response:
+    """Download all matching positions as one file."""
+    store, wanted = _history(node).store, wanted._replace(tag=tag)
+    return _download(
+        "positions", format, Sample, lambda last: store.positions(wanted, last and _key(last), EXPORT_ROWS)
+    )
+
+
+@router.get("/events", response_model=EventPage)
+def get_events(
+    node: Node,
+    wanted: ZoneAndTime,
+    tag: Text = None,
+    after: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
+    limit: Limit = 1000,
+) -> Response:
+    """Give the events that follow an id."""
+    found = node.events.read(wanted._replace(tag=tag), after, limit + 1)
+    events = found[:limit]
+    return json({"events": events, "last_id": events[-1]["id"] if events else after, "more": len(found) > limit})
+
+
+@router.get("/events/export", response_class=StreamingResponse, responses=_DOWNLOAD)
+def export_events(
+    node: Node, wanted: ZoneAndTime, tag: Text = None, format: Literal["csv", "parquet"] = "csv"
+) -> Response:
+    """Download all matching events as one file."""
+    matching: Filter = wanted._replace(tag=tag)
+    return _download(
+        "events", format, Event, lambda last: node.events.read(matching, last["id"] if last else 0, EXPORT_ROWS)
+    )
+
+
+def _history(node: FusionNode) -> HistoryWriter:
+    if node.history is None:
+        raise HTTPException(404, "this server keeps no history")
+    return node.history
+
+
+def _key(sample: Sample) -> tuple[float, str, int]:
+    return sample["time_s"], sample["tag"], sample["sequence"]
+
+
+def _download(name: str, file_format: str, record: type, page_after: Callable[[Any], list[Any]]) -> Response:
+    """Stream pages of records, each asked for with the last record of the one before."""
+    import pyarrow as pa  # It is large, and most servers never export.
+
+    from shared.table_writer import stream_table
+
+    types = {int: pa.int64(), float: pa.float64()}
+    schema = pa.schema({key: types.get(kind, pa.string()) for key, kind in record.__annotations__.items()})
+    first = page_after(None)  # While a failure can still be an error status.
+
+    def tables() -> Iterator[pa.Table]:
+        page = first
+        while True:
+            yield pa.Table.from_pylist([{**row, "zones": orjson.dumps(row["zones"]).decode()} for row in page], schema)
+            if len(page) < EXPORT_ROWS:
+                return
+            page = page_after(page[-1])
+
+    def content() -> Iterator[bytes]:
+        buffer = io.BytesIO()
+        for _ in chain(stream_table(buffer, file_format, tables()), [0]):  # The last turn takes the footer.
+            yield buffer.getvalue()
+            buffer.seek(0)
+            buffer.truncate()
+
+    headers = {"Content-Disposition": f'attachment; filename="{name}.{file_format}"'}
+    return StreamingResponse(content(), headers=headers, media_type=MEDIA_TYPES[file_format])

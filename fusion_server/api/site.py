@@ -1,0 +1,132 @@
+"""The site, its anchors and its zones."""
+
+import time
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import FileResponse
+from typing_extensions import TypedDict
+
+from fusion_server.anchors import AnchorHealth
+from fusion_server.api.common import Node, json, problems
+from fusion_server.bearings import bearing_residuals_deg
+from shared.neural import NeuralEngine
+from shared.schema import Point2, Point3
+from shared.site import Anchor, Area, Furniture
+from shared.site_service import Tracking, Zone
+
+router = APIRouter(tags=["site"])
+
+
+class FloorPlanCorners(TypedDict):
+    """Where the picture at /site/floor-plan lies."""
+
+    min_m: Point2
+    max_m: Point2
+
+
+class SiteView(TypedDict):
+    """The site file's layout, and how the server runs it."""
+
+    name: str
+    area: Area
+    arrays: dict[str, dict[str, Any]]
+    anchors: list[Anchor]
+    zones: list[Zone]
+    furniture: list[Furniture]
+    tags: dict[str, str]
+    tracking: Tracking
+    floor_plan: FloorPlanCorners | None
+    engine: str
+    bundle: str | None
+    history: bool
+
+
+class AnchorView(AnchorHealth):
+    """An anchor's place and health. The residual is the median angle between its recent bearings and the fixes."""
+
+    position_m: Point3
+    boresight: Point3
+    bearing_residual_deg: float | None
+
+
+class AnchorList(TypedDict):
+    """Every anchor of the site file."""
+
+    anchors: list[AnchorView]
+
+
+class Occupancy(TypedDict):
+    """A zone and the tags in it, stale ones included."""
+
+    name: str
+    polygon_m: list[Point2]
+    occupancy: int
+    tags: list[str]
+
+
+class ZoneList(TypedDict):
+    """Every zone of the site file."""
+
+    zones: list[Occupancy]
+
+
+@router.get("/site", response_model=SiteView)
+def get_site(node: Node) -> Response:
+    """Describe the site."""
+    site, plan = node.site, node.site.floor_plan
+    return json(
+        site.model_dump(mode="json", include=SiteView.__required_keys__ - {"history", "floor_plan"})  # type: ignore[arg-type]
+        | {
+            "floor_plan": plan
+            and {"min_m": plan.min_m or site.area.min_m[:2], "max_m": plan.max_m or site.area.max_m[:2]},
+            "engine": node.engine.name,
+            "bundle": node.engine.bundle.manifest.id if isinstance(node.engine, NeuralEngine) else None,
+            "history": node.history is not None,
+        }
+    )
+
+
+@router.get("/site/floor-plan", response_class=FileResponse, responses=problems(404))
+def get_floor_plan(node: Node) -> Response:
+    """Give the floor plan's picture."""
+    plan = node.site.floor_plan
+    if plan is None or not (path := node.site.folder / plan.image).is_file():
+        raise HTTPException(404, "the site has no floor plan")
+    # An SVG may hold scripts, which must not run with this origin's cookie.
+    return FileResponse(
+        path,
+        headers={"Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"},
+    )
+
+
+@router.get("/anchors", response_model=AnchorList)
+def list_anchors(node: Node) -> Response:
+    """Give each anchor's health."""
+    site = node.site
+    residuals_deg = bearing_residuals_deg(site, node.engine, node.recent, node.utc_s())
+    anchors = [
+        {
+            **health,
+            "position_m": anchor.position_m,
+            "boresight": boresight,
+            "bearing_residual_deg": residuals_deg.get(anchor.id),
+        }
+        for anchor, health, boresight in zip(
+            site.anchors, node.anchors.health(time.monotonic()), site.rotations[:, :, 0].round(4).tolist(), strict=True
+        )
+    ]
+    return json({"anchors": anchors})
+
+
+@router.get("/zones", response_model=ZoneList)
+def list_zones(node: Node) -> Response:
+    """Give each zone's occupancy."""
+    tags: dict[str, list[str]] = {zone.name: [] for zone in node.site.zones}
+    for tag, position in sorted(node.board.latest.copy().items()):
+        for name in position["zones"]:
+            tags.get(name, []).append(tag)
+    zones = [
+        {**zone.model_dump(), "occupancy": len(tags[zone.name]), "tags": tags[zone.name]} for zone in node.site.zones
+    ]
+    return json({"zones": zones})

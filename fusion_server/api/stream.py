@@ -1,0 +1,110 @@
+"""Positions and events as server-sent events."""
+
+import asyncio
+import threading
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+import orjson
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from sqlalchemy.exc import SQLAlchemyError
+
+from fusion_server.api.common import MAX_ID, Node, Text, problems
+from fusion_server.history.store import Filter
+from fusion_server.node import FusionNode
+from fusion_server.records import Event
+
+router = APIRouter(tags=["tags"])
+
+TICK_S = 0.05
+#: A stream that has to ask the database for events does so this often.
+QUERY_S = 0.25
+KEEPALIVE_S = 2.0
+EVENTS_PER_TICK = 2000
+
+
+@router.get(
+    "/stream",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"text/event-stream": {}}}, **problems(503)},
+)
+def stream(
+    request: Request,
+    node: Node,
+    tag: Text = None,
+    zone: Text = None,
+    positions: Annotated[bool, Query(description="False sends events alone.")] = True,
+    interval_s: Annotated[float, Query(ge=0, le=60, description="Send only each tag's latest, this often.")] = 0,
+    after: Annotated[
+        int | None, Query(ge=0, le=MAX_ID, description="Begin with the events that follow this id.")
+    ] = None,
+    last_event_id: Annotated[int | None, Header(ge=0, le=MAX_ID)] = None,
+) -> Response:
+    """Follow the site: `positions` (an array), and `enter`, `exit` and `lost` (each one event, with its id).
+
+    A client that reads too slowly misses positions, but never events.
+    """
+    start = next((number for number in (last_event_id, after) if number is not None), None)
+    feed = _Feed(node, Filter(tag, zone), node.events.newest_id() if start is None else start)
+    content = feed.run(interval_s if positions else None, request.app.state.stop)
+    return StreamingResponse(content, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+class _Feed:
+    """One client's place in the positions and the events. It pulls, so nothing queues up behind a slow client."""
+
+    def __init__(self, node: FusionNode, wanted: Filter, event_id: int) -> None:
+        self._node, self._wanted = node, wanted
+        self._batch, self._event_id = node.recent.number, event_id
+        self._query_due_s = 0.0
+
+    async def run(self, interval_s: float | None, stop: threading.Event) -> AsyncIterator[bytes]:
+        # Sending the id at once lets a client that has seen no event yet resume without a gap.
+        yield b"retry: 1000\nid: %d\n\n" % self._event_id
+        positions_due_s, sent_s = 0.0, time.monotonic()
+        while not stop.is_set():
+            now_s = time.monotonic()
+            parts = [
+                b"id: %d\nevent: %s\ndata: %s\n\n" % (event["id"], event["type"].encode(), orjson.dumps(event))
+                for event in await self._events(now_s)
+            ]
+            if interval_s is not None and now_s >= positions_due_s:
+                positions_due_s = now_s + interval_s
+                parts += self._positions(latest_only=interval_s > 0)
+            if parts or now_s > sent_s + KEEPALIVE_S:
+                yield b"".join(parts) or b": keep-alive\n\n"
+                sent_s = now_s
+            await asyncio.sleep(TICK_S)
+
+    async def _events(self, now_s: float) -> list[Event]:
+        log = self._node.events
+        newest_id = log.last_id
+        if not log.needs_database(self._event_id):
+            events = log.read(self._wanted, self._event_id, EVENTS_PER_TICK)
+        elif now_s < self._query_due_s:
+            return []
+        else:
+            self._query_due_s = now_s + QUERY_S
+            try:
+                events = await run_in_threadpool(log.read, self._wanted, self._event_id, EVENTS_PER_TICK)
+            except SQLAlchemyError:
+                return []  # They come when the database is back.
+        caught_up = len(events) < EVENTS_PER_TICK and not log.shared
+        self._event_id = max(events[-1]["id"] if events else self._event_id, newest_id if caught_up else 0)
+        return events
+
+    def _positions(self, *, latest_only: bool) -> list[bytes]:
+        batches, (tag, zone, *_) = self._node.recent.after(self._batch), self._wanted
+        self._batch = batches[-1].number if batches else self._batch
+        found = [
+            position
+            for batch in batches
+            for position in batch.positions
+            if (tag is None or position["tag"] == tag) and (zone is None or zone in position["zones"])
+        ]
+        if latest_only:
+            found = list({position["tag"]: position for position in sorted(found, key=lambda p: p["time_s"])}.values())
+        return [b"event: positions\ndata: %s\n\n" % orjson.dumps(found)] if found else []

@@ -1,0 +1,148 @@
+"""Where the tags are now."""
+
+import heapq
+from typing import Annotated, Literal
+
+import numpy as np
+from fastapi import APIRouter, HTTPException, Query, Response
+from typing_extensions import TypedDict
+
+from fusion_server.api.common import Node, TagId, Text, json, problems
+from fusion_server.bearings import bearings_of
+from fusion_server.engines.likelihood import LikelihoodEngine
+from fusion_server.node import FusionNode
+from fusion_server.records import Position
+from shared.fixes import Fixes
+from shared.reports import Joined
+
+router = APIRouter(tags=["tags"])
+
+State = Literal["fresh", "stale"]
+
+
+class Tag(Position):
+    """A tag's latest position."""
+
+    name: str | None
+    age_s: float
+    state: State
+
+
+class TagPage(TypedDict):
+    """Tags in order of id. `next` is the `after` of the next page, and `total` counts all pages."""
+
+    tags: list[Tag]
+    total: int
+    next: str | None
+
+
+class Bearing(TypedDict):
+    """What one anchor made of a tag's last packet: a unit vector in the world, a range, or both."""
+
+    anchor: str
+    direction: tuple[float, float, float] | None
+    range_m: float | None
+
+
+class Bearings(TypedDict):
+    """The anchors' views of one fix."""
+
+    time_s: float
+    bearings: list[Bearing]
+
+
+class Likelihood(TypedDict):
+    """The chance that the tag is in each cell, as [y][x] from the corner `min_m`."""
+
+    time_s: float
+    min_m: tuple[float, float]
+    cell_m: float
+    probability: list[list[float]]
+
+
+def as_tag(node: FusionNode, position: Position, utc_s: float) -> Tag:
+    """Add what depends on the moment of asking."""
+    age_s = round(abs(utc_s - position["time_s"]), 3)
+    # A position read back from history is stale however young it is: nothing says that the tag is still heard.
+    stale = age_s > node.site.tracking.stale_s or position["raw"] is None
+    return {
+        **position,
+        "name": node.site.tags.get(position["tag"]),
+        "age_s": age_s,
+        "state": "stale" if stale else "fresh",
+    }
+
+
+@router.get("/tags", response_model=TagPage)
+def list_tags(
+    node: Node,
+    zone: Text = None,
+    state: State | None = None,
+    search: Text = None,
+    after: Text = None,
+    limit: Annotated[int, Query(ge=1, le=100_000)] = 20_000,
+) -> Response:
+    """List the tags that are not gone. `search` looks in ids and names, ignoring case."""
+    latest, utc_s = node.board.latest.copy(), node.utc_s()
+    ids = [tag for tag, position in latest.items() if zone is None or zone in position["zones"]]
+    if search is not None:
+        ids = [tag for tag in ids if search.casefold() in f"{tag}\n{node.site.tags.get(tag, '')}".casefold()]
+    if state is not None:
+        ids = [tag for tag in ids if as_tag(node, latest[tag], utc_s)["state"] == state]
+    page = heapq.nsmallest(limit + 1, ids if after is None else [tag for tag in ids if tag > after])
+    tags = [as_tag(node, latest[tag], utc_s) for tag in page[:limit]]
+    return json({"tags": tags, "total": len(ids), "next": page[limit - 1] if len(page) > limit else None})
+
+
+@router.get("/tags/{id}", response_model=Tag, responses=problems(404))
+async def get_tag(node: Node, id: TagId) -> Response:
+    """Give one tag's latest position."""
+    return json(as_tag(node, _latest(node, id), node.utc_s()))
+
+
+@router.get("/tags/{id}/bearings", response_model=Bearings, responses=problems(404))
+def get_bearings(node: Node, id: TagId) -> Response:
+    """Give each anchor's own view of the tag's last packet."""
+    fix, joined = _last_fix(node, id)
+    directions = bearings_of(node.engine, fix, joined)[0]
+    ranges_m = np.full(len(node.site.anchors), np.nan)
+    if joined is not None:
+        np.fmin.at(ranges_m, joined.reports.anchor, joined.reports.range_m)
+    bearings = [
+        {
+            "anchor": name,
+            "direction": None if np.isnan(direction).any() else direction.round(4).tolist(),
+            "range_m": range_m,
+        }
+        for name, direction, range_m in zip(
+            node.site.anchor_ids, directions.astype(float), ranges_m.round(3).tolist(), strict=True
+        )
+        if np.isfinite(direction).all() or np.isfinite(range_m)
+    ]
+    return json({"time_s": float(fix.time_s[0]), "bearings": bearings})
+
+
+@router.get("/tags/{id}/likelihood", response_model=Likelihood, responses=problems(404))
+def get_likelihood(node: Node, id: TagId, cells: Annotated[int, Query(ge=16, le=40_000)] = 10_000) -> Response:
+    """Give the likelihood map of the tag's last packet, in at most `cells` cells."""
+    fix, joined = _last_fix(node, id)
+    if joined is None or not isinstance(node.engine, LikelihoodEngine):
+        raise HTTPException(404, f"the {node.engine.name} engine makes no likelihood maps")
+    found = node.engine.likelihood_map(joined, cells)
+    probability = np.ascontiguousarray(found.probability, float).round(9)
+    return json(
+        {"time_s": float(fix.time_s[0]), "min_m": found.min_m, "cell_m": found.cell_m, "probability": probability}
+    )
+
+
+def _latest(node: FusionNode, tag: str) -> Position:
+    if (position := node.board.latest.get(tag)) is None:
+        raise HTTPException(404, "this tag has not been heard, or is gone")
+    return position
+
+
+def _last_fix(node: FusionNode, tag: str) -> tuple[Fixes, Joined | None]:
+    _latest(node, tag)
+    if (found := node.recent.last_of(tag)) is None:
+        raise HTTPException(404, "this server holds no recent packet of this tag")
+    return found

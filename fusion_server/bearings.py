@@ -1,0 +1,39 @@
+"""The anchors' own bearings of recent fixes, and how far they are off."""
+
+import numpy as np
+
+from fusion_server.recent import Recent
+from shared.fixes import Engine, Fixes
+from shared.reports import Joined
+from shared.site import Site
+
+#: A residual is taken over about this many of the latest fixes, none much older than the newest.
+SAMPLE_FIXES = 100
+SAMPLE_S = 30.0
+
+
+def bearings_of(engine: Engine, fixes: Fixes, joined: Joined | None) -> np.ndarray:
+    """Return (fix, anchor, xyz). Central engines work bearings out only when asked, so they are asked here."""
+    return fixes.bearings if joined is None else engine.locate(joined, bearings=True).bearings
+
+
+def bearing_residuals_deg(site: Site, engine: Engine, recent: Recent, utc_s: float) -> dict[str, float]:
+    """Return, for each anchor that has any, the median angle between its recent bearings and the positions."""
+    samples: list[tuple[Fixes, Joined | None]] = []
+    wanted = SAMPLE_FIXES
+    for batch in reversed(recent.after(0)):
+        if wanted > 0 and batch.fixes is not None and batch.fixes.time_s[0] > utc_s - SAMPLE_S:
+            samples.append((batch.fixes[:wanted], batch.joined and batch.joined[:wanted]))
+            wanted -= len(batch.fixes)
+    if not samples:
+        return {}
+    fixes = Fixes.concat([fixes for fixes, _ in samples])
+    parts = [joined for _, joined in samples if joined is not None]
+    bearings = bearings_of(engine, fixes, Joined.concat(parts) if parts else None)
+    towards_m = fixes.position_m[:, None] - site.positions_m
+    across_m, along_m = np.linalg.norm(np.cross(bearings, towards_m), axis=2), (bearings * towards_m).sum(axis=2)
+    return {
+        name: round(float(np.nanmedian(residual_deg)), 2)
+        for name, residual_deg in zip(site.anchor_ids, np.degrees(np.arctan2(across_m, along_m)).T, strict=True)
+        if np.isfinite(residual_deg).any()
+    }

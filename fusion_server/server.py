@@ -1,0 +1,75 @@
+"""Running the fusion loop and the HTTP server side by side."""
+
+import gc
+import logging
+import socket
+import sys
+import threading
+
+import uvicorn
+
+from fusion_server.api.access import Access
+from fusion_server.api.app import create_app
+from fusion_server.node import FusionNode
+from shared.errors import InputError
+from shared.link import BrokerAddress
+from shared.node import NodeRunner
+
+log = logging.getLogger(__name__)
+
+#: Open HTTP connections, streams included. More are answered with 503.
+MAX_CONNECTIONS = 500
+#: How long one thread may keep the interpreter from another. The default of 5 ms would show in the fixes' latency.
+SWITCH_INTERVAL_S = 0.001
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Take the HTTP port."""
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(f"cannot listen on {host} port {port}: {error.strerror}. Choose another --port") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    return listener
+
+
+def run_server(
+    node: FusionNode, broker: BrokerAddress, listener: socket.socket, access: Access, stop: threading.Event
+) -> None:
+    """Serve until `stop` is set."""
+    runner = NodeRunner(node, broker)
+    config = uvicorn.Config(
+        create_app(node, runner.link, access, stop),
+        access_log=False,  # Paths name tags.
+        log_config=None,
+        log_level="warning",
+        server_header=False,
+        ws="none",
+        lifespan="off",
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_graceful_shutdown=1,
+    )
+    server = uvicorn.Server(config)
+
+    def serve_http() -> None:
+        try:
+            server.run([listener])
+        finally:
+            stop.set()
+
+    http = threading.Thread(target=serve_http, name="http", daemon=True)
+    http.start()
+    log.info(
+        "serving site %r with the %s engine on port %d", node.site.name, node.engine.name, listener.getsockname()[1]
+    )
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    # Records are short-lived and hold no cycles, so the collector's usual pace only adds pauses.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    try:
+        runner.run(stop)
+    finally:
+        server.should_exit = True
+        if node.history:
+            node.history.close()
+        http.join(3)
