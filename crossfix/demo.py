@@ -1,0 +1,100 @@
+"""A whole site on one machine."""
+
+import socket
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+
+from crossfix.processes import Processes, free_port
+from shared.bundle import load_bundle
+from shared.errors import InputError
+from shared.link import BrokerAddress
+from shared.node import start_service
+from shared.site import load_site
+from shared.topics import Topics
+
+DEFAULT_PORT = 8000
+#: A larger site's anchors share this many processes.
+MAX_ANCHOR_PROCESSES = 12
+
+
+@dataclass(frozen=True)
+class Demo:
+    """What to run. `source` holds the options of `crossfix anchor` that choose the reports."""
+
+    site_file: Path
+    model: Path | None
+    engine: str | None
+    source: dict[str, object]
+    port: int | None
+    broker_port: int
+    broker: str | None
+
+
+def run_demo(demo: Demo) -> None:
+    """Run until Ctrl-C or SIGTERM. The history lives in a temporary folder."""
+    stop = start_service("demo")
+    site = load_site(demo.site_file)
+    if demo.model:
+        load_bundle(demo.model, site)  # One message now, and not one from each process.
+    port, broker_port = _http_port(demo.port), free_port(demo.broker_port, "--broker-port")
+    broker = demo.broker or f"mqtt://127.0.0.1:{broker_port}"
+    address = BrokerAddress.parse(broker)
+    with tempfile.TemporaryDirectory(prefix="crossfix-") as folder, Processes() as processes:
+        if demo.broker is None:
+            processes.start("broker", [broker_port], "crossfix.embedded_broker")
+        serve = _options(
+            {"model": demo.model, "engine": demo.engine, "port": port, "history": Path(folder, "history.db")}
+        )
+        processes.start("server", ["serve", demo.site_file, *serve], broker=broker)
+        if demo.broker is None:
+            _await_port(broker_port, processes, stop)
+        anchor = _options({"model": demo.model, "scene-start-s": time.time(), **demo.source})
+        for index in range(min(len(site.anchors), MAX_ANCHOR_PROCESSES)):
+            ids = site.anchor_ids[index::MAX_ANCHOR_PROCESSES]
+            arguments = [word for anchor_id in ids for word in ("--id", anchor_id)]
+            processes.start(
+                f"anchor {', '.join(ids)}", ["anchor", demo.site_file, *arguments, *anchor, "--truth"], broker=broker
+            )
+        _await_port(port, processes, stop)
+        url = f"http://127.0.0.1:{port}"
+        typer.echo(
+            f"Crossfix is running site {site.name!r} with {len(site.anchors)} anchors. Ctrl-C stops it.\n\n"
+            f"  Map:        {url}\n"
+            f"  Positions:  curl {url}/api/v1/tags\n"
+            f"  API:        {url}/docs\n"
+            f"  MQTT:       {address}  topic {Topics(site.name).positions}\n"
+        )
+        while not stop.wait(0.2):
+            _check(processes)
+
+
+def _options(values: dict[str, object]) -> list[object]:
+    return [word for name, value in values.items() if value is not None for word in (f"--{name}", value)]
+
+
+def _http_port(wanted: int | None) -> int:
+    if wanted is None:
+        with suppress(InputError):
+            return free_port(DEFAULT_PORT)
+    return free_port(wanted or 0)
+
+
+def _await_port(port: int, processes: Processes, stop: threading.Event) -> None:
+    while not stop.wait(0.02):
+        _check(processes)
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+            return
+
+
+def _check(processes: Processes) -> None:
+    """Go on without an anchor that was stopped, as a real site would, but not after a process has failed."""
+    for name, status in processes.ended().items():
+        if status > 0 or not name.startswith("anchor"):
+            raise InputError(f"the demo's {name} ended with status {status}; any message of its own is above")
+        typer.echo(f"The {name} has stopped. The others go on.", err=True)

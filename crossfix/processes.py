@@ -1,0 +1,79 @@
+"""Starting a site's processes on one machine, and making sure that they end."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Self
+
+from shared.errors import InputError
+
+STOP_S = 8.0
+#: Set for a child whose standard input closes when its launcher dies, however that happens.
+LIFELINE = "CROSSFIX_LIFELINE"
+
+
+def free_port(wanted: int = 0, option: str = "--port") -> int:
+    """Return a loopback port that is free: the wanted one, or with 0 any."""
+    try:
+        with socket.create_server(("127.0.0.1", wanted)) as listener:
+            return int(listener.getsockname()[1])
+    except OSError as error:
+        raise InputError(f"cannot use port {wanted}: {error.strerror}. Choose another {option}") from error
+
+
+def stop_with_launcher() -> None:
+    """In a child of `Processes`, end as on SIGTERM when the launcher is gone."""
+    if os.environ.pop(LIFELINE, None):
+        import signal
+        import threading
+
+        def watch() -> None:
+            os.read(0, 1)
+            os.kill(os.getpid(), signal.SIGTERM)
+
+        threading.Thread(target=watch, daemon=True).start()
+
+
+class Processes:
+    """Named children. On leaving the context they are stopped, the one named "broker" last."""
+
+    def __init__(self) -> None:
+        self.running: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, name: str, arguments: Sequence[object], module: str = "crossfix", broker: str = "") -> None:
+        """Run one of Crossfix's modules. The launcher's own CROSSFIX_ variables do not reach it.
+
+        The broker's URL goes by the environment, since it may hold a password.
+        """
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("CROSSFIX_")}
+        level = os.environ.get("CROSSFIX_LOG_LEVEL", "warning")
+        self.running[name] = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, *map(str, arguments)],
+            stdin=subprocess.PIPE,
+            env=environment | {LIFELINE: "1", "CROSSFIX_BROKER": broker, "CROSSFIX_LOG_LEVEL": level},
+            start_new_session=True,  # Ctrl-C goes to the launcher alone, which stops its children in order.
+        )
+
+    def ended(self) -> dict[str, int]:
+        """Return the exit status of each child that has ended since the last call."""
+        statuses = {name: process.returncode for name, process in self.running.items() if process.poll() is not None}
+        for name in statuses:
+            self.running.pop(name).communicate()
+        return statuses
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+        broker = self.running.pop("broker", None)
+        for group in (list(self.running.values()), [broker] if broker else []):
+            for process in group:
+                process.terminate()
+            for process in group:
+                try:
+                    process.wait(STOP_S)
+                except subprocess.TimeoutExpired:
+                    process.kill()
