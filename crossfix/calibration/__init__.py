@@ -1,0 +1,1 @@
+"""Fitting a site file to recordings, as docs/calibration.md describes it."""

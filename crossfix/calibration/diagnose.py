@@ -1,0 +1,168 @@
+"""Finding the anchors that the site file describes wrongly, with or without ground truth."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from crossfix.calibration.agreement import Mistake, View
+from crossfix.calibration.edits import with_anchors
+from crossfix.calibration.sightings import sightings_of
+from crossfix.calibration.survey import labelled, true_positions_m
+from fusion_server.engines.likelihood import LikelihoodEngine
+from shared.reports import Joined
+from shared.site import Site
+
+#: An anchor is judged on at most this many of its fixes, and not at all on fewer than the least.
+MOST_FIXES = 160
+LEAST_FIXES = 8
+#: With the tags in fewer places, a wrong pose cannot be told from an echo.
+LEAST_PLACES = 2.5
+#: Without ground truth, faults are found one at a time, as each distorts the positions that judge the others.
+MOST_ROUNDS = 6
+#: Mistakes that a wrong convention makes at every anchor at once.
+_CONVENTIONS = [
+    Mistake(turn_deg, roll_deg, mirrored=mirrored)
+    for mirrored in (False, True)
+    for turn_deg, roll_deg in ((0, 0), (90, 0), (180, 0), (-90, 0), (0, 90), (0, 180), (0, -90))
+][1:]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What is wrong with one anchor."""
+
+    anchor_id: str
+    kind: Literal["turned", "mirrored", "disagrees"]
+    message: str
+    #: The keys of the site file that put it right, if any do.
+    mend: dict[str, Any] = field(default_factory=dict)
+
+
+def _needed(agreement: float) -> float:
+    """Return the agreement that another pose must reach to show that the present one is a mistake."""
+    return 1.4 * agreement + 0.05
+
+
+def _spread(fixes: np.ndarray) -> np.ndarray:
+    return fixes[np.linspace(0, len(fixes) - 1, min(len(fixes), MOST_FIXES)).astype(int)]
+
+
+@dataclass(frozen=True)
+class _Scene:
+    """A site and its calibrated fixes."""
+
+    site: Site
+    joined: Joined
+    has_truth: bool
+
+    def views(self, anchors: Iterable[int]) -> dict[int, View]:
+        """Set anchors' sightings against ground truth, or else against the positions that the other anchors give."""
+        engine, views = LikelihoodEngine(self.site), {}
+        for anchor in anchors:
+            own = self.joined.reports.anchor == anchor
+            heard = np.bincount(self.joined.fix[own], minlength=len(self.joined))
+            fixes = np.flatnonzero(heard.astype(bool) & (self.has_truth | (heard < np.bincount(self.joined.fix))))
+            if len(fixes) < LEAST_FIXES:
+                continue
+            joined = self.joined[_spread(fixes)]
+            own = joined.reports.anchor == anchor
+            if self.has_truth:
+                position_m = true_positions_m(self.site, joined)
+            else:
+                position_m = engine.locate(joined.where(~own)).position_m
+            sightings = sightings_of(self.site, joined.where(own))
+            sightings = sightings[np.isfinite(position_m[sightings.fix, 0])]
+            if len(sightings) >= LEAST_FIXES:
+                views[anchor] = View(sightings, position_m[sightings.fix] - self.site.positions_m[anchor])
+        return views
+
+    def agreements(self, views: dict[int, View]) -> dict[int, float]:
+        """Return each view's agreement under the site's own pose."""
+        return {anchor: float(view.agreement(self.site.rotations[anchor])) for anchor, view in views.items()}
+
+    def mended(self, mistakes: dict[int, Mistake]) -> "_Scene":
+        """Undo mistakes. The reports are calibrated already, so mirrored azimuths are turned round here."""
+        mends = {anchor: mistake.mend(self.site.anchors[anchor]) for anchor, mistake in mistakes.items()}
+        reports = self.joined.reports
+        flipped = np.isin(reports.anchor, [anchor for anchor, mistake in mistakes.items() if mistake.mirrored])
+        reports = replace(reports, azimuth_deg=np.where(flipped, -reports.azimuth_deg, reports.azimuth_deg))
+        return _Scene(with_anchors(self.site, mends), Joined(reports, self.joined.fix), self.has_truth)
+
+
+def _wrong_convention(scene: _Scene) -> dict[int, Mistake]:
+    """Look for one mistake at all anchors, which leaves none to judge the others by."""
+    scene = replace(scene, joined=scene.joined[_spread(np.arange(len(scene.joined)))[::2]])
+    views = scene.views(np.unique(scene.joined.reports.anchor).tolist())
+    anchors = [anchor for anchor, view in views.items() if view.has_directions and view.places >= LEAST_PLACES]
+    if len(anchors) < 3:
+        return {}
+    reports = scene.joined.reports
+    directional = np.unique(reports.anchor[reports.has_iq | np.isfinite(reports.azimuth_deg)]).tolist()
+
+    def agreement(trial: _Scene) -> float:
+        return float(np.mean([*trial.agreements(trial.views(anchors[:4])).values()] or 0))
+
+    best, found = _needed(agreement(scene)) + 0.05, {}
+    for mistake in _CONVENTIONS if best < 0.7 else ():
+        mistakes = dict.fromkeys(directional, mistake)
+        if (reached := agreement(scene.mended(mistakes))) > best:
+            best, found = reached + 0.02, mistakes
+    return found
+
+
+def _mistaken(site: Site, anchor: int, mistake: Mistake) -> Finding:
+    anchor_id, mend = site.anchor_ids[anchor], mistake.mend(site.anchors[anchor])
+    keys = [
+        f"calibration.{key} = {str(value).lower()}" if isinstance(value, bool) else f"{key} = {value:g}"
+        for key, value in mend.items()
+    ]
+    message = f"anchor {anchor_id!r} is {mistake.words()}: its bearings fit {' and '.join(keys)}"
+    return Finding(anchor_id, "mirrored" if mistake.mirrored else "turned", message, mend)
+
+
+def _disagreeing(scene: _Scene, anchor: int, view: View, agreement: float) -> Finding:
+    anchor_id = scene.site.anchor_ids[anchor]
+    what = "bearings" if view.has_directions else "ranges"
+    judge = "the ground truth" if scene.has_truth else "the other anchors"
+    advice = "check its id and position_m, and that nothing blocks it"
+    if view.has_directions and view.places < LEAST_PLACES:
+        advice += "; with a tag in three or more places, its orientation can be checked too"
+    message = f"the {what} of anchor {anchor_id!r} disagree with {judge} (about {agreement:.0%} agree): {advice}"
+    return Finding(anchor_id, "disagrees", message)
+
+
+def diagnose_anchors(site: Site, joined: Joined) -> list[Finding]:
+    """Name the anchors that are turned or mirrored, or that disagree. `joined` holds calibrated fixes."""
+    surveyed = labelled(joined) if len(joined) else joined
+    has_truth = len(surveyed) >= LEAST_FIXES
+    scene = _Scene(site.changed(prior=None), surveyed if has_truth else joined, has_truth)
+    conventions = {} if has_truth or not len(joined) else _wrong_convention(scene)
+    findings = [_mistaken(site, anchor, mistake) for anchor, mistake in conventions.items()]
+    scene = scene.mended(conventions)
+    suspects = np.unique(scene.joined.reports.anchor).tolist()
+    agreements: dict[int, float] = {}
+    for _ in range(1 if has_truth else MOST_ROUNDS):
+        views = scene.views(suspects)
+        agreements |= scene.agreements(views)
+        faults: dict[int, tuple[float, Mistake | None]] = {}
+        for anchor, view in views.items():
+            present = agreements[anchor]
+            if view.has_directions and _needed(present) < 1 and view.places >= LEAST_PLACES:
+                mistake, reached = view.likeliest_mistake(scene.site.anchors[anchor])
+                if reached > _needed(present):
+                    faults[anchor] = reached - present, mistake
+            if anchor not in faults and present < max(0.25 * np.median(list(agreements.values())), 0.03):
+                faults[anchor] = -present, None
+        if not faults:
+            break
+        for anchor in faults if has_truth else [max(faults, key=lambda anchor: faults[anchor][0])]:
+            if (fault := faults[anchor][1]) is None:
+                findings.append(_disagreeing(scene, anchor, views[anchor], agreements[anchor]))
+                scene = replace(scene, joined=scene.joined.where(scene.joined.reports.anchor != anchor))
+            else:
+                findings.append(_mistaken(scene.site, anchor, fault))
+                scene = scene.mended({anchor: fault})
+        suspects = [other for other in views if other != anchor and _needed(agreements[other]) < 1]
+    return findings

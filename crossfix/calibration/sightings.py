@@ -1,0 +1,72 @@
+"""What each anchor made of each fix on its own, and how far that is from a given place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shared.columns import Columns
+from shared.geometry import wrap_deg
+from shared.likelihood.beams import Arrays
+from shared.likelihood.links import links_of
+from shared.reports import Joined
+from shared.site import Site
+
+#: The columns of `Sightings.values`. The cosines are those of the direction that IQ gives, with the anchor's y and z.
+COSINES, AZIMUTH, ELEVATION, RANGE = slice(0, 2), 2, 3, 4
+DIRECTION = slice(0, 4)
+_FIXES_PER_RUN = 256
+
+
+@dataclass(frozen=True)
+class Sightings(Columns):
+    """One row (link, ...) to each IQ link and to each link of ranges and angles."""
+
+    fix: np.ndarray
+    anchor: np.ndarray
+    values: np.ndarray  # (link, 5): in radians and metres, NaN where not measured
+    span: np.ndarray  # (link, yz, yz): projects onto the cosines that the array measures
+
+
+def sightings_of(site: Site, joined: Joined) -> Sightings:
+    """Return the sightings of calibrated fixes."""
+    links = links_of(joined)
+    values = np.full((len(links), 5), np.nan)
+    values[:, AZIMUTH], values[:, ELEVATION] = np.radians([wrap_deg(links.azimuth_deg), links.elevation_deg])
+    values[:, RANGE] = links.range_m
+    parts = [Sightings(links.fix, links.anchor, values, np.zeros((len(links), 2, 2)))]
+    arrays = Arrays(site)
+    for start in range(0, len(joined), _FIXES_PER_RUN):
+        for beams in arrays.beams(joined[start : start + _FIXES_PER_RUN]):
+            values = np.full((len(beams.fix), 5), np.nan)
+            values[:, COSINES] = beams.cosines
+            span = np.tile(beams.board.span, (len(values), 1, 1))
+            parts.append(Sightings(start + beams.fix, beams.anchor, values, span))
+    return Sightings.concat(parts)
+
+
+def seen_from(site: Site, anchor: np.ndarray, position_m: np.ndarray) -> np.ndarray:
+    """Return positions (link, xyz) in the frames of anchors (link,)."""
+    return np.einsum("lxa,lx->la", site.rotations[anchor], position_m - site.positions_m[anchor])
+
+
+def expected(local_m: np.ndarray) -> np.ndarray:
+    """Return the values (..., 5) of perfect sightings of tags at (..., xyz) in the anchors' frames."""
+    x, y, z = np.moveaxis(local_m, -1, 0)
+    flat_m = np.sqrt(x * x + y * y)
+    range_m = np.sqrt(flat_m * flat_m + z * z) + 1e-9
+    return np.stack([y / range_m, z / range_m, np.arctan2(y, x), np.arctan2(z, flat_m), range_m], axis=-1)
+
+
+def residuals(sightings: Sightings, values: np.ndarray) -> np.ndarray:
+    """Return what was measured less the given values (..., link, 5), with NaN for what was not measured."""
+    residual = sightings.values - values
+    residual[..., COSINES] = residual[..., :1] * sightings.span[:, 0] + residual[..., 1:2] * sightings.span[:, 1]
+    residual[..., AZIMUTH] -= 2 * np.pi * np.round(residual[..., AZIMUTH] / (2 * np.pi))
+    return residual
+
+
+def typical_errors(residual: np.ndarray) -> np.ndarray:
+    """Return the scales (5,) of residuals (link, 5), of which more than half may be outliers."""
+    sizes = [np.abs(column[np.isfinite(column)]) for column in residual.T]
+    scales = [np.quantile(size, 0.3) / 0.385 if len(size) else 0 for size in sizes]
+    return np.maximum(scales, [0.005, 0.005, 0.005, 0.005, 0.02])
