@@ -6,12 +6,20 @@ import numpy as np
 
 from shared.drops import Drops
 from shared.gather import Gather
+from shared.quorum import Quorum
 from shared.reports import Joined, Reports
 
 #: How long the anchor waits out every window, to learn how many rows a packet has.
 LEARNING_S = 1.0
 #: How long the largest count of rows stands without being seen again.
 MEMORY_S = 5.0
+
+
+class _EnoughRows(Quorum):
+    needed = 0.0
+
+    def is_complete(self, tag: np.ndarray, fix: np.ndarray, member: np.ndarray) -> np.ndarray:
+        return np.bincount(fix) >= self.needed
 
 
 class PacketGather:
@@ -22,7 +30,8 @@ class PacketGather:
     """
 
     def __init__(self, window_s: float, drops: Drops, *, whole_packets: bool) -> None:
-        self.gather: Gather[Reports] = Gather(window_s, drops)
+        self._quorum = _EnoughRows(0)
+        self.gather: Gather[Reports] = Gather(window_s, self._quorum, drops)
         self._whole_packets = whole_packets
         self._usual_rows = 0
         self._usual_seen_s = self._learning_until_s = -math.inf
@@ -34,8 +43,9 @@ class PacketGather:
 
     def pop(self, now_s: float) -> Joined | None:
         """Return the packets that are finished."""
-        needed = 0 if self._whole_packets else math.inf if now_s < self._learning_until_s else self._usual_rows
-        closed = self.gather.pop(now_s, lambda fix, _: np.bincount(fix) >= needed)
+        if not self._whole_packets:
+            self._quorum.needed = math.inf if now_s < self._learning_until_s else self._usual_rows
+        closed = self.gather.pop(now_s)
         if closed is None:
             return None
         rows = int(np.bincount(closed.fix).max())

@@ -8,9 +8,10 @@ import numpy as np
 from shared.bundle import load_bundle
 from shared.calibration import apply_calibration
 from shared.drops import Drops
-from shared.gather import Gather, all_present
+from shared.gather import Gather
 from shared.link import Message
 from shared.neural import NeuralEngine
+from shared.quorum import quorum_for
 from shared.reports import Joined
 from shared.site import Site
 from shared.status import Roster
@@ -29,8 +30,9 @@ class Submodels:
         self.bundle_id = engine.bundle.manifest.id
         tuples = engine.layout.tuples
         self._hosted = {index: spec.members for index, spec in enumerate(tuples) if spec.host == anchor}
+        self._quorums = {index: quorum_for(len(site.anchors), len(members)) for index, members in self._hosted.items()}
         self._gathers: dict[int, Gather[Vectors]] = {
-            index: Gather(site.joining.tuple_deadline_s, drops) for index in self._hosted
+            index: Gather(site.joining.tuple_deadline_s, quorum, drops) for index, quorum in self._quorums.items()
         }
         self._needed_elsewhere = any(anchor in spec.members and spec.host != anchor for spec in tuples)
         #: The other anchors whose embeddings this one needs.
@@ -72,7 +74,8 @@ class Submodels:
         for index, members in self._hosted.items():
             names = [self._site.anchor_ids[member] for member in members]
             awaited = [name == self._name or self.roster.runs(name, self.bundle_id, now_s) for name in names]
-            if (closed := self._gathers[index].pop(now_s, all_present(awaited))) is None:
+            self._quorums[index].awaited[:] = awaited
+            if (closed := self._gathers[index].pop(now_s)) is None:
                 continue
             heard = closed.spread(closed.rows.heard, len(members))
             values = self._engine.fuse(index, closed.spread(closed.rows.values, len(members)), heard)
@@ -90,9 +93,7 @@ class Submodels:
                 self._gathers[index].add(embeddings, members.index(anchor), now_s)
 
 
-def open_submodels(site: Site, model: Path | None, anchor: int, drops: Drops) -> Submodels | None:
-    """Return an anchor's share of a bundle; None without one, or for one that runs on the server alone."""
+def open_distributed(site: Site, model: Path | None) -> NeuralEngine | None:
+    """Return a bundle that has work for the anchors; None without one, or for one that runs on the server alone."""
     bundle = None if model is None else load_bundle(model, site)
-    return (
-        Submodels(NeuralEngine(site, bundle), anchor, drops) if bundle and bundle.manifest.layout.distributed else None
-    )
+    return NeuralEngine(site, bundle) if bundle and bundle.manifest.layout.distributed else None

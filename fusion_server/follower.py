@@ -11,7 +11,7 @@ from fusion_server.history.sampler import Sampler
 from fusion_server.history.store import Changes
 from fusion_server.records import Position, event_at, positions_of
 from fusion_server.sequences import Unwrapper
-from fusion_server.tracking import Tracker
+from fusion_server.tracking import Tracker, Tracks
 from fusion_server.zones import Zones
 from shared.drops import Drops
 from shared.fixes import Fixes
@@ -47,7 +47,7 @@ class Follower:
         self._lose([self.board.latest[tag] for tag in displaced if tag in self.board.latest], None)
         return np.ones(len(tags), bool) if kept is None else np.array(kept)
 
-    def follow(self, fixes: Fixes) -> list[Position]:
+    def follow(self, fixes: Fixes) -> tuple[Tracks, list[Position]]:
         """Take admitted fixes, whose sequences are the counters as heard."""
         fixes = replace(fixes, sequence=self._unwrapper.unwrap(fixes.tag, fixes.sequence, fixes.time_s))
         tracks = self._tracker.update(fixes)
@@ -63,7 +63,7 @@ class Follower:
         self._changes.events += [
             event_at(positions[i], kind, zone, positions[i]["time_s"]) for i, kind, zone in changes
         ]
-        return positions
+        return tracks, positions
 
     def learn_truth(self, truth: Vectors) -> None:
         """Note where simulated or replayed packets were really sent from."""

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from shared.calibration import apply_calibration
-from shared.columns import run_starts
 from shared.drops import Drops
 from shared.fixes import Engine, Estimates
-from shared.gather import Closed, Gather, all_present
+from shared.gather import Closed, Gather
 from shared.neural import NeuralEngine
+from shared.quorum import quorum_for
 from shared.reports import NO_SEQUENCE, SLOTS, Joined, Reports
 from shared.site import Site
 from shared.wire import Vectors, decode_measurements, decode_vectors
@@ -40,7 +40,9 @@ class LatentJoin:
         self._engine = engine
         self._tuples = engine.layout.tuples
         self._features = engine.latent_size
-        self._gather: Gather[Vectors] = Gather(engine.site.joining.server_deadline_s, drops)
+        self._hosts = np.array([spec.host for spec in self._tuples])
+        self._quorum = quorum_for(len(engine.site.anchors), len(self._tuples))
+        self._gather: Gather[Vectors] = Gather(engine.site.joining.server_deadline_s, self._quorum, drops)
         self.bundle_id: str | None = engine.bundle.manifest.id
         self._hosted: list[dict[int, int]] = [{} for _ in engine.site.anchors]
         self._members = np.zeros((len(self._tuples), max(len(spec.members) for spec in self._tuples)), np.int64)
@@ -58,9 +60,10 @@ class LatentJoin:
         index, latents = decode_vectors(payload, self._engine.bundle.manifest.id, self._hosted[anchor], self._features)
         self._gather.add(latents, index, now_s)
 
-    def solve(self, awaited: list[bool], now_s: float) -> Iterator[Solved]:
+    def solve(self, awaited: np.ndarray, now_s: float) -> Iterator[Solved]:
         """Solve the fixes that have a latent from every awaited anchor (anchor,), or have had their time."""
-        closed = self._gather.pop(now_s, all_present([awaited[spec.host] for spec in self._tuples]))
+        self._quorum.awaited = awaited[self._hosts]
+        closed = self._gather.pop(now_s)
         if closed is None:
             return
         row, bit = np.nonzero(closed.rows.heard[:, None] >> np.arange(self._members.shape[1], dtype=np.uint64) & 1)
@@ -79,8 +82,9 @@ class MeasurementJoin:
 
     def __init__(self, site: Site, engine: Engine, drops: Drops) -> None:
         self._site, self._engine = site, engine
-        self._by_counter: Gather[Reports] = Gather(site.joining.tuple_deadline_s, drops)
-        self._by_time: Gather[Reports] = Gather(site.joining.window_s, drops, remember=False)
+        self._quorum = quorum_for(len(site.anchors), len(site.anchors))
+        self._by_counter: Gather[Reports] = Gather(site.joining.tuple_deadline_s, self._quorum, drops, SLOTS)
+        self._by_time: Gather[Reports] = Gather(site.joining.window_s, None, drops)
         self._uncounted_until_s: dict[str, float] = {}
 
     @property
@@ -98,15 +102,11 @@ class MeasurementJoin:
             reports = reports[~uncounted]
         self._by_counter.add(reports, anchor * SLOTS + reports.slot, now_s)
 
-    def solve(self, awaited: list[bool], now_s: float) -> Iterator[Solved]:
+    def solve(self, awaited: np.ndarray, now_s: float) -> Iterator[Solved]:
         """Solve the fixes that every awaited anchor (anchor,) has reported, or that have had their time."""
-
-        def is_complete(fix: np.ndarray, member: np.ndarray) -> np.ndarray:
-            first = run_starts(fix, member // SLOTS)
-            return all_present(awaited)(fix[first], member[first] // SLOTS)
-
+        self._quorum.awaited = awaited
         closed: Closed[Reports]
-        for closed in filter(None, [self._by_counter.pop(now_s, is_complete), self._by_time.pop(now_s)]):
+        for closed in filter(None, [self._by_counter.pop(now_s), self._by_time.pop(now_s)]):
             joined = Joined(closed.rows, closed.fix)
             yield Solved(self._engine.locate(joined), joined.tag, joined.sequence, closed.opened_s, joined)
 

@@ -70,11 +70,13 @@ class FusionNode:
             registry=None,
         )
         #: More ways to publish each batch of tracked positions.
-        self.outputs: list[Callable[[list[Position]], list[Message]]] = []
+        self.outputs: list[Callable[[Fixes], list[Message]]] = []
         self._follower = Follower(site, drops, utc_s())
         #: Every tag of the site.
         self.board = Board(site.tracking.gone_s, utc_s()) if self._shared else self._follower.board
-        self.events = EventLog(history and history.store, max(self._restore(), int(utc_s() * 1e6)), shared=self._shared)
+        self.events = EventLog(
+            history.store if history else None, max(self._restore(), int(utc_s() * 1e6)), shared=self._shared
+        )
         self._forgetting: deque[tuple[str, Future[None]]] = deque()
         self._sweep_due_s = 0.0
         inputs = [topics.of(self.join.kind, partition=p) for p in (self._partitions if self._shared else ["+"])]
@@ -90,11 +92,9 @@ class FusionNode:
                 self.drops.refuse(message.topic, error)
         outgoing: list[Message] = []
         for solved in self.join.solve(self.anchors.awaited(now_s), now_s):
-            if positions := self._follow(solved, utc_s - now_s):
-                outgoing += _json_arrays(self.topics.positions, positions)
-                outgoing += [message for output in self.outputs for message in output(positions)]
-                waited_s = now_s - solved.opened_s[self.fixes % len(solved.opened_s)]
-                self.latency.observe(waited_s + time.perf_counter() - started_s)
+            outgoing += self._follow(solved, utc_s - now_s)
+            waited_s = now_s - solved.opened_s[self.fixes % len(solved.opened_s)]
+            self.latency.observe(waited_s + time.perf_counter() - started_s)
         if now_s >= self._sweep_due_s:
             self._sweep_due_s = now_s + SWEEP_S
             self._follower.sweep(utc_s)
@@ -161,22 +161,25 @@ class FusionNode:
             self.anchors.received_bytes[node] += len(message.payload)
             self.join.receive(self.site.anchor_index[node], message.payload, now_s)
 
-    def _follow(self, solved: Solved, utc_offset_s: float) -> list[Position]:
+    def _follow(self, solved: Solved, utc_offset_s: float) -> list[Message]:
         fixes, joined = (
             Fixes.of(solved.estimates, solved.tag, solved.counter, solved.opened_s + utc_offset_s),
             solved.joined,
         )
         kept = fixes.answered
-        self.drops.count("no_fix", len(kept) - np.count_nonzero(kept))
+        self.drops.count("no_fix", int(np.count_nonzero(~kept)))
         kept[kept] = self._follower.admit(fixes.tag[kept])
         if not kept.any():
             return []
         if not kept.all():
             fixes, joined = fixes[kept], None if joined is None else joined[kept]
-        positions = self._follower.follow(fixes)
+        tracks, positions = self._follower.follow(fixes)
         self.fixes += len(positions)
         self.recent.add([] if self._shared else positions, fixes, joined)
-        return positions
+        return [
+            *_json_arrays(self.topics.positions, positions),
+            *(m for output in self.outputs for m in output(tracks)),
+        ]
 
     def _settle(self) -> list[Event]:
         """Hand the step's changes to the history, and return the events that are ready to publish."""

@@ -13,7 +13,7 @@ from fusion_server.api.app import create_app
 from fusion_server.node import FusionNode
 from shared.errors import InputError
 from shared.link import BrokerAddress
-from shared.node import NodeRunner
+from shared.node import NodeRunner, run_nodes
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def run_server(
     gc.freeze()
     gc.set_threshold(50_000)
     try:
-        runner.run(stop)
+        run_nodes([runner], stop)
     finally:
         server.should_exit = True
         if node.history:

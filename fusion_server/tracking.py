@@ -51,7 +51,16 @@ class _Measured(Columns):
         """Start tracks at these fixes."""
         belief = motion.first_belief(self.position_m[:, :2], (1 - LASTING_SHARE) * self.covariance_m2)
         outliers, xy_m = np.zeros(len(self), int), self.position_m[:, :2]
-        return _State(*vars(belief).values(), self.time_s, self.position_m[:, 2], self.covariance_m2, outliers, xy_m)
+        return _State(
+            belief.modes,
+            belief.mean,
+            belief.covariance,
+            self.time_s,
+            self.position_m[:, 2],
+            self.covariance_m2,
+            outliers,
+            xy_m,
+        )
 
 
 class Tracker:
@@ -87,7 +96,7 @@ class Tracker:
         tracked = replace(
             fixes, position_m=position_m, covariance_m2=covariance_m2, radius95_m=radius95_m(covariance_m2)
         )
-        return Tracks(*vars(tracked).values(), velocity_m_s)  # type: ignore[call-arg]
+        return Tracks(**vars(tracked), velocity_m_s=velocity_m_s)
 
     def forget(self, tag: str) -> None:
         """Free the filter of a tag that is gone."""
@@ -118,7 +127,9 @@ def _step(state: _State, fix: _Measured) -> _State:
     share = -np.expm1(-step_s / SMOOTHING_S)
     height_m = state.height_m + share * (fix.position_m[:, 2] - state.height_m)
     lasting_m2 = state.lasting_m2 + share[:, None, None] * (fix.covariance_m2 - state.lasting_m2)
-    state = _State(*vars(belief).values(), fix.time_s + lag_s, height_m, lasting_m2, outliers, xy_m)
+    state = _State(
+        belief.modes, belief.mean, belief.covariance, fix.time_s + lag_s, height_m, lasting_m2, outliers, xy_m
+    )
     afresh = (np.abs(gap_s) > GAP_S) | (outliers >= JUMP_FIXES)
     if afresh.any():
         _assign(state, afresh, fix[afresh].first_state())

@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress, count
 from typing import Generic, NamedTuple, TypeVar
@@ -11,6 +10,7 @@ import numpy as np
 
 from shared.columns import run_starts
 from shared.drops import Drops
+from shared.quorum import Quorum
 from shared.reports import Reports
 from shared.wire import Vectors
 
@@ -21,8 +21,6 @@ MAX_KEYS = 250_000
 MAX_ROWS = 250_000
 
 Rows = TypeVar("Rows", Reports, Vectors)
-#: Given the fix (row,) and member (row,) of every waiting row, in that order, marks (fix,) those that are complete.
-IsComplete = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -57,13 +55,14 @@ class _Arrival(NamedTuple):
 class Gather(Generic[Rows]):
     """Holds rows by (tag, sequence) until their fix is complete or has waited `wait_s`. Time is monotonic.
 
-    With `remember` off, a key is free again at its deadline, which makes the gather a time window.
+    Each row has a member, and a second row of one fix and member is a duplicate. The quorum knows every `slots`
+    members as one. With no quorum the gather is a time window: a key closes at its deadline, and is then free.
     """
 
-    def __init__(self, wait_s: float, drops: Drops, *, remember: bool = True) -> None:
+    def __init__(self, wait_s: float, quorum: Quorum | None, drops: Drops, slots: int = 1) -> None:
         self._wait_s = wait_s
         self._drops = drops
-        self._remember = remember
+        self._quorum, self._slots = quorum, slots
         self._ids: dict[tuple[str, int], int] = {}  # Every key, open or remembered. Ids only grow.
         self._next_id = 0
         self._arrivals: deque[_Arrival] = deque()
@@ -91,6 +90,8 @@ class Gather(Generic[Rows]):
             self._open_ids = np.concatenate([self._open_ids, ids[new]])
             self._opened_s = np.concatenate([self._opened_s, np.full(len(opened), now_s)])
         ids, members = ids[starts.cumsum() - 1], np.full(len(rows), member, np.int64)
+        if self._quorum:
+            self._quorum.arrived(rows.tag, members // self._slots, now_s)
         in_time = self._open_ids.searchsorted(ids) < self._open_ids.searchsorted(ids, "right")
         if late := len(rows) - np.count_nonzero(in_time):
             self._drops.count("late", int(late))
@@ -103,7 +104,7 @@ class Gather(Generic[Rows]):
             self._forget(self._arrivals[0].time_s)
         return int(late)
 
-    def pop(self, now_s: float, is_complete: IsComplete | None = None) -> Closed[Rows] | None:
+    def pop(self, now_s: float) -> Closed[Rows] | None:
         """Remove and return the fixes that are complete or overdue."""
         self._forget(now_s - self._wait_s - MEMORY_S)
         if not self._parts or not (self._changed or now_s >= self.deadline_s):
@@ -116,10 +117,12 @@ class Gather(Generic[Rows]):
         ids, members = ids[order], members[order]
         fix = run_starts(ids).cumsum() - 1
         done = self._opened_s + self._wait_s <= now_s
-        if not self._remember and done.any():
+        if self._quorum:
+            tag = rows.tag[order[run_starts(ids)]]
+            done |= self._quorum.is_complete(tag, fix, members // self._slots)
+            self._quorum.closed(tag[done], self._opened_s[done])
+        elif done.any():
             self._release(self._opened_s[done][-1])
-        if is_complete is not None:
-            done |= is_complete(fix, members)
         leaving = done[fix]
         closed = Closed(rows[order[leaving]], done.cumsum()[fix[leaving]] - 1, members[leaving], self._opened_s[done])
         self._keep(~done, rows[order[~leaving]], ids[~leaving], members[~leaving])
@@ -152,9 +155,3 @@ class Gather(Generic[Rows]):
                 "shed", int((self._open_ids < end_id).sum()), "dropped fixes that could not be made in time"
             )
             self._keep(self._open_ids >= end_id, rows[kept], ids[kept], members[kept])
-
-
-def all_present(awaited: list[bool]) -> IsComplete:
-    """Make the test that every awaited member (member,) has come."""
-    weights = np.array(awaited, float)
-    return lambda fix, member: np.bincount(fix, weights[member]) >= weights.sum()

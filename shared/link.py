@@ -234,6 +234,14 @@ class Link:
             self._drops.count("shed", reason="more is coming in than this process can take, so the oldest is dropped")
 
 
+def wait_for_links(links: list[Link], timeout_s: float) -> list[Link]:
+    """Wait at most this long, and return the links that have bytes to move."""
+    sockets: dict[Any, Link] = {sock: link for link in links if (sock := link._client.socket()) is not None}
+    writers = [sock for sock, link in sockets.items() if link._client.want_write()]
+    readable, writable, _ = select.select(sockets, writers, [], max(timeout_s, 0))
+    return [sockets[sock] for sock in {*readable, *writable}]
+
+
 def _send_without_delay(_client: mqtt.Client, _data: Any, sock: Any) -> None:
     """Nagle's algorithm would hold a small message back for up to 40 ms."""
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

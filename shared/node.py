@@ -8,7 +8,7 @@ import time
 from typing import Protocol
 
 from shared.drops import Drops
-from shared.link import BrokerAddress, Link, Message
+from shared.link import BrokerAddress, Link, Message, wait_for_links
 from shared.status import HEARTBEAT_S, Status
 from shared.topics import Topics
 
@@ -37,29 +37,29 @@ class Node(Protocol):
 
 
 class NodeRunner:
-    """Runs a node over one link. Each step takes all that came during the last, so batches grow with the load."""
+    """A node and its link. Each turn takes all that came during the last, so batches grow with the load."""
 
     def __init__(self, node: Node, broker: BrokerAddress) -> None:
         self.node = node
         self.link = Link(broker, node.subscriptions, node.drops, Status(online=False).message(node.topics, node.name))
+        #: When the next turn must come even if nothing arrives.
+        self.due_s = 0.0
+        self._heartbeat_s = 0.0
 
-    def run(self, stop: threading.Event) -> None:
-        """Work until `stop` is set, then say goodbye."""
-        node, link, heartbeat_s = self.node, self.link, 0.0
-        try:
-            while not stop.is_set():
-                now_s = time.monotonic()
-                messages = link.poll(min(node.due_s(now_s) - now_s, MAX_WAIT_S))
-                now_s = time.monotonic()
-                if not link.ready:
-                    heartbeat_s = 0
-                elif now_s >= heartbeat_s:
-                    link.publish(node.status(now_s).message(node.topics, node.name))
-                    heartbeat_s = now_s + HEARTBEAT_S
-                for message in self._step(messages, now_s):
-                    link.publish(message)
-        finally:
-            link.close()
+    def turn(self) -> None:
+        """Read, step and publish, without waiting."""
+        node, link = self.node, self.link
+        messages = link.poll(0)
+        now_s = time.monotonic()
+        if not link.ready:
+            self._heartbeat_s = 0
+        elif now_s >= self._heartbeat_s:
+            link.publish(node.status(now_s).message(node.topics, node.name))
+            self._heartbeat_s = now_s + HEARTBEAT_S
+        for message in self._step(messages, now_s):
+            link.publish(message)
+        now_s = time.monotonic()
+        self.due_s = min(node.due_s(now_s), now_s + MAX_WAIT_S)
 
     def _step(self, messages: list[Message], now_s: float) -> list[Message]:
         try:
@@ -70,6 +70,19 @@ class NodeRunner:
             self.node.drops.count("internal_error", reason=f"a batch was lost to {error!r}")
             time.sleep(0.01)
             return []
+
+
+def run_nodes(runners: list[NodeRunner], stop: threading.Event) -> None:
+    """Run one or more nodes in this thread until `stop` is set, then say goodbye."""
+    try:
+        while not stop.is_set():
+            busy = wait_for_links([runner.link for runner in runners], min(r.due_s for r in runners) - time.monotonic())
+            for runner in runners:
+                if runner.link in busy or runner.due_s <= time.monotonic():
+                    runner.turn()
+    finally:
+        for runner in runners:
+            runner.link.close()
 
 
 def start_service(name: str) -> threading.Event:

@@ -4,8 +4,10 @@ import math
 import time
 
 from anchor_node.sources.base import Source
+from shared.drops import Drops
 from shared.link import Message
 from shared.reports import Reports
+from simulator.load import Load
 from simulator.scene import Scene
 
 #: Ticks that are overdue by more than this are skipped.
@@ -17,20 +19,23 @@ class Simulated(Source):
 
     name = "simulate"
 
-    def __init__(self, scene: Scene, anchor: int, start_utc_s: float) -> None:
+    def __init__(self, scene: Scene | Load, anchor: int, start_utc_s: float, drops: Drops) -> None:
+        self._drops = drops
         self._scene, self._anchor, self._start_utc_s = scene, anchor, start_utc_s
-        self._last_tick = math.floor(self._ticks())
+        self._last_tick: int | None = None
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Return what the anchor has heard since the last call."""
         tick = math.floor(self._ticks())
-        ticks = range(max(self._last_tick + 1, tick - int(MAX_LAG_S * self._scene.rate_hz), 0), tick + 1)
+        first = max(tick if self._last_tick is None else self._last_tick + 1, 0)
+        ticks = range(max(first, tick - int(MAX_LAG_S * self._scene.rate_hz)), tick + 1)
+        self._drops.count("shed", ticks.start - first)
         self._last_tick = tick
         return [self._scene.reports(ticks, [self._anchor])] if ticks else []
 
     def due_s(self, now_s: float) -> float:
         """When the next tick comes."""
-        return now_s + (self._last_tick + 1 - self._ticks()) / self._scene.rate_hz
+        return now_s + (max((self._last_tick or 0) + 1, 0) - self._ticks()) / self._scene.rate_hz
 
     def _ticks(self) -> float:
         return (time.time() - self._start_utc_s) * self._scene.rate_hz

@@ -1,5 +1,6 @@
 """`crossfix anchor`."""
 
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,19 +12,20 @@ from shared.errors import InputError, suggest
 if TYPE_CHECKING:
     from anchor_node.sources.base import Source
 
-SOURCES = ("report", "silabs", "ublox", "simulate", "replay")
+SOURCES = ("report", "silabs", "ublox", "simulate", "replay", "load")
+MAX_ANCHORS = 400
 
 
 def command(
     site_file: SiteFile,
-    id: Annotated[str, typer.Option(help="The anchor's id in the site file.")],
+    id: Annotated[list[str], typer.Option(help="The anchor's id in the site file. Repeat it to host several.")],
     model: Model = None,
     broker: Broker = DEFAULT_BROKER,
     source: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="report (JSON on the report/<anchor> topic, the default), silabs, ublox, simulate or replay.",
+            help="report (JSON on the report/<anchor> topic, the default), silabs, ublox, simulate, replay, or load (a recording shared among --tags, for benchmarks).",
         ),
     ] = None,
     source_broker: Annotated[
@@ -42,41 +44,49 @@ def command(
     scene_start_s: Annotated[float, typer.Option(help="The Unix time at which the simulated scene begins.")] = 0.0,
     truth: Annotated[bool, typer.Option(help="Send simulated or recorded ground truth to the map.")] = False,
 ) -> None:
-    """Run one anchor."""
+    """Run an anchor, or several as a gateway does."""
     from anchor_node.node import AnchorNode
-    from anchor_node.submodels import open_submodels
+    from anchor_node.submodels import Submodels, open_distributed
     from shared.drops import Drops
     from shared.link import BrokerAddress
-    from shared.node import NodeRunner, start_service
+    from shared.node import NodeRunner, run_nodes, start_service
     from shared.site import load_site
+    from shared.topics import SERVER_NODE
 
-    stop = start_service(id)
-    site, address, drops = load_site(site_file), BrokerAddress.parse(broker), Drops()
-    anchor = site.index_of(id)
-    submodels = open_submodels(site, model, anchor, drops)
+    stop = start_service(id[0] if len(id) == 1 else "gateway")
+    site, address = load_site(site_file), BrokerAddress.parse(broker)
+    engine = open_distributed(site, model)
+    name = source or ("replay" if replay else "report")
+    if name not in SOURCES:
+        raise InputError(f"unknown source {name!r}; {suggest(name, SOURCES)}")
+    if (name in ("replay", "load")) != (replay is not None):
+        raise InputError("--replay RECORDING goes with --source replay or load, and those need it")
+    if SERVER_NODE in id:
+        raise InputError(f"the id {SERVER_NODE!r} is the fusion server's on MQTT: rename that anchor")
+    if len(id) > (1 if input else MAX_ANCHORS):
+        raise InputError(f"one process hosts at most {MAX_ANCHORS} anchors, and only one with --input")
 
-    def open_source(name: str) -> "Source":
-        if (name == "replay") != (replay is not None):
-            raise InputError("--source replay and --replay RECORDING go together")
-        if replay is not None:
+    def open_source(anchor: int, drops: Drops) -> "Source":
+        if name == "replay" and replay:
             from anchor_node.sources.replay import Replay
 
             return Replay(site, anchor, replay, speed)
-        if name == "simulate":
+        if name in ("simulate", "load"):
             from anchor_node.sources.simulated import Simulated
+            from simulator.load import Load
             from simulator.scene import Scene
 
-            return Simulated(Scene(site, scene, tags, rate_hz, seed), anchor, scene_start_s)
-        if name in SOURCES:
-            from anchor_node.sources.hardware import open_hardware
+            world = Load(site, replay, tags, rate_hz, [anchor]) if replay else Scene(site, scene, tags, rate_hz, seed)
+            return Simulated(world, anchor, scene_start_s, drops)
+        from anchor_node.sources.hardware import open_hardware
 
-            return open_hardware(
-                name, site, anchor, drops, broker=source_broker, input_name=input, baud=baud, speed=speed
-            )
-        raise InputError(f"unknown source {name!r}; {suggest(name, SOURCES)}")
+        return open_hardware(name, site, anchor, drops, broker=source_broker, input_name=input, baud=baud, speed=speed)
 
-    reports = open_source(source or ("replay" if replay else "report"))
-    try:
-        NodeRunner(AnchorNode(site, anchor, reports, submodels, drops, truth=truth), address).run(stop)
-    finally:
-        reports.close()
+    with ExitStack() as sources:
+        runners = []
+        for anchor in sorted({site.index_of(anchor_id) for anchor_id in id}):
+            drops = Drops()
+            reports = sources.enter_context(closing(open_source(anchor, drops)))
+            submodels = None if engine is None else Submodels(engine, anchor, drops)
+            runners.append(NodeRunner(AnchorNode(site, anchor, reports, submodels, drops, truth=truth), address))
+        run_nodes(runners, stop)

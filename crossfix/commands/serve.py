@@ -34,6 +34,9 @@ def command(
     partitions: Annotated[
         str | None, Option(metavar="LIST", help="Fuse only these partitions, such as 0,1 or 4-7; none for API alone.")
     ] = None,
+    silabs_id: Annotated[
+        str | None, Option(metavar="ID", help="Also publish silabs/aoa/position/ID/<tag>, as the vendor's host does.")
+    ] = None,
 ) -> None:
     """Run the fusion server: positions, zones, history, REST and the map."""
     import logging
@@ -44,6 +47,7 @@ def command(
     from fusion_server.history.writer import HistoryWriter
     from fusion_server.node import FusionNode
     from fusion_server.server import listen, run_server
+    from fusion_server.silabs_output import position_messages
     from shared.drops import Drops
     from shared.link import BrokerAddress
     from shared.node import start_service
@@ -65,7 +69,10 @@ def command(
         store = Store(history or "crossfix-" + re.sub(r"[^\w-]", "_", site.name) + ".db")
         logging.getLogger(__name__).info("keeping history in %s", store.name)
         writer = HistoryWriter(store, site.history.retention_days, drops)
-    run_server(FusionNode(site, locator, drops, writer, own), address, listener, access, stop)
+    node = FusionNode(site, locator, drops, writer, own)
+    if silabs_id:
+        node.outputs.append(lambda tracks: position_messages(tracks, silabs_id))
+    run_server(node, address, listener, access, stop)
 
 
 def _secret(value: str | None, file: Path | None) -> str | None:

@@ -5,7 +5,7 @@ from fusion_server.records import Position
 
 
 class Sampler:
-    """Keeps a tag's first position, one every `sample_s`, each that changes its zones, and its last before a silence."""
+    """Keeps a tag's first position, one every `sample_s`, each that changes its zones, and its last."""
 
     def __init__(self, sample_s: float) -> None:
         self._sample_s = sample_s

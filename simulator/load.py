@@ -1,0 +1,52 @@
+"""A heavy, steady load made from a short recording, for benchmarks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from shared.reports import Joined, Reports
+from shared.site import Site
+
+MAX_FIXES = 10_000
+TAG_RATE_HZ = 10.0
+
+
+class Load:
+    """Many tags each play the recording's fixes forwards and back, from different places, and send in turn.
+
+    A tick is one packet: tick n is tag n % tags with the counter n // tags.
+    """
+
+    def __init__(self, site: Site, recording: Path, tags: int, rate_hz: float | None, anchors: Sequence[int]) -> None:
+        from shared.recording import read_joined  # It brings pyarrow, which a live anchor does without.
+
+        parts: list[Joined] = []
+        for part in read_joined(site, recording, calibrated=False):
+            parts.append(part)
+            if sum(map(len, parts)) >= MAX_FIXES:
+                break
+        joined = Joined.concat(parts)[:MAX_FIXES]
+        self.rate_hz = tags * (rate_hz or TAG_RATE_HZ)
+        self.names = np.array([f"load{number}" for number in range(tags)], object)
+        #: The recording's fixes, one tag's after another's.
+        self._route = np.lexsort((joined.sequence, joined.tag))
+        self._route = np.concatenate([self._route, self._route[::-1]])
+        own = np.isin(joined.reports.anchor, anchors)
+        self._rows = joined.reports[own]
+        self._bounds = joined.fix[own].searchsorted(np.arange(len(joined) + 1))
+
+    def recorded_fix(self, ticks: np.ndarray) -> np.ndarray:
+        """Return which of the recording's fixes (tick,) each tick plays."""
+        counter, tag = np.divmod(ticks, len(self.names))
+        return self._route[(counter + tag * len(self._route) // len(self.names)) % len(self._route)]
+
+    def reports(self, ticks: range, anchors: Sequence[int] | None = None) -> Reports:
+        """Return the rows of some ticks, for the anchors that this load was made for."""
+        tick = np.arange(ticks.start, ticks.stop)
+        fix = self.recorded_fix(tick)
+        first, count = self._bounds[fix], self._bounds[fix + 1] - self._bounds[fix]
+        rows = (first - count.cumsum() + count).repeat(count) + np.arange(count.sum())
+        counter, tag = np.divmod(tick.repeat(count), len(self.names))
+        return replace(self._rows[rows], tag=self.names[tag], sequence=counter)
