@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
+from fusion_server.tracking import Tracker
 from shared.errors import InputError
 from shared.fixes import Engine, Fixes
+from shared.recording import read_joined
 from shared.reports import Joined
+from shared.site import Site
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,22 @@ def located(engine: Engine, batches: Iterable[Joined], *, bearings: bool = False
         yield Fixes.of(estimates, joined.tag, joined.sequence, joined.time_s), joined.truth_m
     if not answered and (needs := getattr(engine, "needs", None)):
         raise InputError(f"no fix in the recording has what the {engine.name} engine needs: {needs}")
+
+
+def located_files(
+    site: Site, engine: Engine, recordings: Iterable[Path], *, track: bool = False, bearings: bool = False
+) -> Iterator[tuple[Fixes, np.ndarray]]:
+    """Stream recordings through `located`, and if asked through a tracker that starts afresh with each file."""
+    for path in recordings:
+        tracker = Tracker(site.area)
+        for fixes, truth_m in located(engine, read_joined(site, path), bearings=bearings):
+            yield tracker.update(fixes) if track else fixes, truth_m
+
+
+def answers(fixes: Fixes) -> pa.Table:
+    """Return the answered fixes as the table that `crossfix locate` writes."""
+    columns = fixes[fixes.answered].table()
+    return pa.table(columns | {"tag": pa.array(columns["tag"], pa.string())})
 
 
 def horizontal_error_m(position_m: np.ndarray, truth_m: np.ndarray) -> np.ndarray:

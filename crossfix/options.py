@@ -15,6 +15,7 @@ RecordingFiles = Annotated[list[Path], Argument(metavar="RECORDING...", help="Re
 Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A bundle from `crossfix train`.")]
 EngineName = Annotated[str | None, Option(metavar="NAME", help="likelihood (the default), pdda or gaussian.")]
 Broker = Annotated[str, Option(metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts:// for TLS.")]
+Track = Annotated[bool, Option(help="Follow each tag from fix to fix, as the server does.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Port = Annotated[int, Option(min=0, max=65535, help="The HTTP port.")]
 SceneName = Annotated[str, Option(metavar="NAME", help="What to simulate: walk, or cabin (boarding an A320).")]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crossfix.options import EngineName, Model, RecordingFiles, SiteFile
+from crossfix.options import EngineName, Model, RecordingFiles, SiteFile, Track
 
 
 def command(
@@ -13,7 +13,8 @@ def command(
     recordings: RecordingFiles,
     model: Model = None,
     engine: EngineName = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    track: Track = False,
+    as_json: Annotated[bool, typer.Option("--json", envvar="CROSSFIX_JSON", help="Print the figures as JSON.")] = False,
     report: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write an error map, an error CDF and each anchor's angle error.")
     ] = None,
@@ -21,14 +22,14 @@ def command(
     """Score positions against a recording's ground truth."""
     import orjson
 
-    from crossfix.evaluation import located, score
+    from crossfix.evaluation import located_files, score
     from fusion_server.engines import open_engine
-    from shared.recording import read_joined
     from shared.site import load_site
 
     site = load_site(site_file)
-    batches = (joined for path in recordings for joined in read_joined(site, path))
-    results = located(open_engine(site, model, engine), batches, bearings=report is not None)
+    results = located_files(
+        site, open_engine(site, model, engine), recordings, track=track, bearings=report is not None
+    )
     if report is None:
         result = score(results)
     else:

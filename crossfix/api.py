@@ -1,0 +1,54 @@
+"""The public Python API. Import these names from `crossfix`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from crossfix.evaluation import Score, answers, located_files, score
+from fusion_server.engines import open_engine
+from shared.errors import InputError
+from shared.site import Site, load_site
+
+__all__ = ["InputError", "Score", "Site", "evaluate", "load_site", "locate", "train"]
+
+File = str | Path
+
+
+def locate(
+    site: Site, recording: File, *, model: File | None = None, engine: str | None = None, track: bool = False
+) -> pa.Table:
+    """Return a row for each answered fix of a recording, with the columns that `crossfix locate` writes."""
+    locator = open_engine(site, None if model is None else Path(model), engine)
+    return pa.concat_tables(answers(fixes) for fixes, _ in located_files(site, locator, [Path(recording)], track=track))
+
+
+def evaluate(
+    site: Site,
+    recordings: File | Iterable[File],
+    *,
+    model: File | None = None,
+    engine: str | None = None,
+    track: bool = False,
+) -> Score:
+    """Score positions against the ground truth of one or more recordings."""
+    locator = open_engine(site, None if model is None else Path(model), engine)
+    return score(located_files(site, locator, _paths(recordings), track=track))
+
+
+def train(
+    site: Site, out: File, *, data: File | Iterable[File] = (), validate: File | Iterable[File] = (), **options: Any
+) -> dict[str, Any]:
+    """Train a model and write its bundle to `out`. Return its held-out figures. This needs the `train` extra.
+
+    `options` are those of `crossfix train`, such as `arch`, `seed` and `steps`.
+    """
+    from crossfix.training import train_bundle
+
+    common = {name: options.pop(name) for name in ("arch", "seed", "steps") if name in options}
+    return train_bundle(site, Path(out), _paths(data), _paths(validate), **common, options=options).validation
+
+
+def _paths(files: File | Iterable[File]) -> list[Path]:
+    return [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
