@@ -17,6 +17,10 @@ MIN_POINTS = 5
 WARM_UP = 0.03
 
 
+class DivergedError(InputError):
+    """The settings were too bold for the data."""
+
+
 @dataclass(frozen=True)
 class Schedule:
     """How long to train."""
@@ -81,7 +85,7 @@ def fit_best(
         if len(curves) - best_check >= schedule.patience:
             break
     if best_state is None:
-        raise InputError("training diverged: the validation loss was never finite")
+        raise DivergedError("training diverged: the validation loss was never finite")
     progress("Training", steps, steps)
     network.load_state_dict(best_state)
     network.eval()

@@ -95,7 +95,7 @@ class Fusion(nn.Module):
         self.fusion = Mlps(tuples, (self.channels * (design.channel[-1] + members), *design.fusion, *outputs))
 
     def forward(self, vectors: Tensor, index: int | None = None) -> Tensor:
-        """Turn (fix, tuple, member, channel, value) into (fix, tuple, feature), for all tuples or the one at `index`."""
+        """Turn (fix, tuple, member, channel, value) into (fix, tuple, feature), for all tuples or one."""
         tuples = channels = ALL
         if index is not None:
             tuples, channels = slice(index, index + 1), slice(index * self.channels, (index + 1) * self.channels)

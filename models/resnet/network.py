@@ -44,17 +44,19 @@ class Block(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, stride: int, dropout: float) -> None:
         super().__init__()
+        self.stride = stride
         self.body = nn.Sequential(
             _convolution(inputs, outputs, 3, stride),
             nn.ReLU(inplace=True),
             nn.Dropout(dropout),
             _convolution(outputs, outputs, 3),
         )
-        self.shortcut = nn.Identity() if stride == 1 else _convolution(inputs, outputs, 1, stride)
+        self.shortcut = nn.Identity() if stride == 1 else _convolution(inputs, outputs, 1)
 
     def forward(self, features: Tensor) -> Tensor:
         """Take and give (fix, filter, x, y)."""
-        return (self.body(features) + self.shortcut(features)).relu_()
+        # Sliced here, because torch's strided 1 x 1 convolution corrupts memory when it trains under 8 filters.
+        return (self.body(features) + self.shortcut(features[..., :: self.stride, :: self.stride])).relu_()
 
 
 class Network(nn.Module):
