@@ -11,10 +11,11 @@ from crossfix import commands
 from shared.errors import InputError
 
 #: The extra that brings each package which the base install lacks.
-EXTRAS = dict.fromkeys(("torch", "onnx", "optuna"), "train") | dict.fromkeys(
-    ("amqtt", "fastapi", "matplotlib", "prometheus_client", "scipy", "shapely", "sqlalchemy", "tomlkit", "uvicorn"),
-    "server",
-)
+EXTRAS = {
+    **dict.fromkeys(("onnx", "optuna", "torch"), "train"),
+    **dict.fromkeys(("amqtt", "cryptography", "fastapi", "matplotlib", "prometheus_client", "scipy"), "server"),
+    **dict.fromkeys(("shapely", "sqlalchemy", "starlette", "tomlkit", "uvicorn"), "server"),
+}
 
 app = typer.Typer(
     help="Indoor positions of Bluetooth tags. Every option can also be set as a variable: --broker is CROSSFIX_BROKER.",

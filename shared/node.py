@@ -5,6 +5,8 @@ import os
 import signal
 import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import Protocol
 
 from shared.drops import Drops
@@ -39,8 +41,9 @@ class Node(Protocol):
 class NodeRunner:
     """A node and its link. Each turn takes all that came during the last, so batches grow with the load."""
 
-    def __init__(self, node: Node, broker: BrokerAddress) -> None:
+    def __init__(self, node: Node, broker: BrokerAddress, health_file: Path | None = None) -> None:
         self.node = node
+        self._health_file = health_file
         self.link = Link(broker, node.subscriptions, node.drops, Status(online=False).message(node.topics, node.name))
         #: When the next turn must come even if nothing arrives.
         self.due_s = 0.0
@@ -56,6 +59,9 @@ class NodeRunner:
         elif now_s >= self._heartbeat_s:
             link.publish(node.status(now_s).message(node.topics, node.name))
             self._heartbeat_s = now_s + HEARTBEAT_S
+            if self._health_file:
+                with suppress(OSError):  # The health check then fails, as it should.
+                    self._health_file.touch()
         for message in self._step(messages, now_s):
             link.publish(message)
         now_s = time.monotonic()

@@ -1,5 +1,6 @@
 """The MQTT topics of a site."""
 
+import re
 import zlib
 from urllib.parse import unquote
 
@@ -21,6 +22,12 @@ def partition_of(tags: np.ndarray, partitions: int) -> np.ndarray:
     """Return each tag's partition (row,): CRC-32 of its UTF-8, modulo the number of partitions."""
     names, code = factorize(tags)
     return np.array([zlib.crc32(name.encode()) % partitions for name in names], np.int64)[code]
+
+
+def login_name(anchor_id: str) -> str:
+    """Return an anchor's user name at the broker, which is also safe in a URL and as a file's name."""
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", anchor_id)
+    return f"anchor-{safe}" if safe == anchor_id else f"anchor-{safe}.{zlib.crc32(anchor_id.encode()):08x}"
 
 
 def worker_name(partitions: list[int]) -> str:

@@ -25,7 +25,8 @@ def command(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="report (JSON on the report/<anchor> topic, the default), silabs, ublox, simulate, replay, or load (a recording shared among --tags, for benchmarks).",
+            help="report (JSON on the report/<anchor> topic, the default), silabs, ublox, simulate, replay, "
+            "or load (a recording shared among --tags, for benchmarks).",
         ),
     ] = None,
     source_broker: Annotated[
@@ -43,6 +44,7 @@ def command(
     seed: Seed = 0,
     scene_start_s: Annotated[float, typer.Option(help="The Unix time at which the simulated scene begins.")] = 0.0,
     truth: Annotated[bool, typer.Option(help="Send simulated or recorded ground truth to the map.")] = False,
+    health_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Touch this while connected.")] = None,
 ) -> None:
     """Run an anchor, or several as a gateway does."""
     from anchor_node.node import AnchorNode
@@ -51,10 +53,10 @@ def command(
     from shared.link import BrokerAddress
     from shared.node import NodeRunner, run_nodes, start_service
     from shared.site import load_site
-    from shared.topics import SERVER_NODE
+    from shared.topics import SERVER_NODE, login_name
 
     stop = start_service(id[0] if len(id) == 1 else "gateway")
-    site, address = load_site(site_file), BrokerAddress.parse(broker)
+    site = load_site(site_file)
     engine = open_distributed(site, model)
     name = source or ("replay" if replay else "report")
     if name not in SOURCES:
@@ -88,5 +90,7 @@ def command(
             drops = Drops()
             reports = sources.enter_context(closing(open_source(anchor, drops)))
             submodels = None if engine is None else Submodels(engine, anchor, drops)
-            runners.append(NodeRunner(AnchorNode(site, anchor, reports, submodels, drops, truth=truth), address))
+            address = BrokerAddress.parse(broker.replace("{anchor}", login_name(site.anchor_ids[anchor])))
+            node = AnchorNode(site, anchor, reports, submodels, drops, truth=truth)
+            runners.append(NodeRunner(node, address, health_file))
         run_nodes(runners, stop)

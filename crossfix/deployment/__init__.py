@@ -1,0 +1,1 @@
+"""The files that put a site into service: credentials, a compose file and systemd units."""
