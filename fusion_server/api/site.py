@@ -51,9 +51,10 @@ class AnchorView(AnchorHealth):
 
 
 class AnchorList(TypedDict):
-    """Every anchor of the site file."""
+    """Every anchor of the site file, and the server's clock."""
 
     anchors: list[AnchorView]
+    time_s: float
 
 
 class Occupancy(TypedDict):
@@ -116,7 +117,7 @@ def list_anchors(node: Node) -> Response:
             site.anchors, node.anchors.health(time.monotonic()), site.rotations[:, :, 0].round(4).tolist(), strict=True
         )
     ]
-    return json({"anchors": anchors})
+    return json({"anchors": anchors, "time_s": node.utc_s()})
 
 
 @router.get("/zones", response_model=ZoneList)
