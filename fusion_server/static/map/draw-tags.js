@@ -1,0 +1,116 @@
+// What moves: tags, with their trails, 95% circles, true positions and names.
+
+import { TRAIL_S } from "../model.js";
+import { ago } from "../util.js";
+import { faded } from "./palette.js";
+
+/** With more tags than these in view, the detail would hide the tags themselves. */
+const MAX_NAMED = 40;
+const MAX_TRAILED = 250;
+/** Names and trails also need this many square pixels of floor to a tag. */
+const ROOM_TO_NAME = 5000;
+const DIMMED = 0.16;
+const TRAIL_BANDS = 4;
+
+/**
+ * Draw marks {label, x, y, radius, fresh, age_s, trail, truth, matches}, which are in pixels but for their trails.
+ * `chosen` and `hovered` are among them, or undefined.
+ */
+export function drawTags(pen, marks, { chosen, hovered, now_s, floor_px2 }) {
+  const { context, palette } = pen;
+  const others = marks.filter((mark) => mark !== chosen && mark.matches);
+  const crowded = others.length > MAX_TRAILED;
+  const roomy = floor_px2 / others.length > ROOM_TO_NAME;
+  const size = marks.length > MAX_TRAILED ? 2.5 : roomy ? 5 : 3.5;
+  const [fresh, stale] = [true, false].map((wanted) => others.filter((mark) => mark.fresh === wanted));
+
+  context.globalAlpha = DIMMED;
+  stamp(pen, marks.filter((mark) => mark !== chosen && !mark.matches), size, palette.stale, palette.floor);
+  context.globalAlpha = 1;
+  const [wash, rim] = [faded(palette.tag, 0.1), faded(palette.tag, 0.3)];
+  for (const { x, y, radius } of fresh) if (radius > size + (crowded ? 3 : 0)) pen.circle(x, y, radius, wash, crowded ? null : rim);
+  if (!crowded) {
+    for (const { x, y, radius } of stale) pen.circle(x, y, radius, null, faded(palette.stale, 0.6), 1, [2, 4]);
+    for (const mark of fresh) drawTrail(pen, mark, palette.tag, roomy ? 2 : 1.25, now_s);
+  }
+  stamp(pen, stale, size, palette.floor, palette.stale);
+  stamp(pen, fresh, size, palette.tag, palette.floor);
+  if (!crowded) for (const mark of fresh) drawTruth(pen, mark, roomy ? 4 : 2.5);
+
+  if (chosen) drawChosen(pen, chosen, now_s);
+  if (hovered && hovered !== chosen) name(pen, hovered, palette.floor, { plate: palette.ink });
+  if (others.length > MAX_NAMED || !roomy) return;
+  for (const { x, y } of others) pen.reserve(x, y, size);
+  for (const mark of others) {
+    if (mark !== hovered) name(pen, mark, mark.fresh ? palette.ink : palette.muted, { halo: faded(palette.floor, 0.7), size: 11.5 });
+  }
+}
+
+function drawChosen(pen, mark, now_s) {
+  const { palette } = pen;
+  const { x, y, radius, fresh } = mark;
+  if (fresh) {
+    pen.circle(x, y, radius, faded(palette.chosen, 0.12), faded(palette.chosen, 0.7), 1.25);
+    drawTrail(pen, mark, palette.chosen, 3, now_s);
+    pen.circle(x, y, 7, palette.chosen, palette.floor, 2);
+    drawTruth(pen, mark, 5);
+  } else {
+    pen.circle(x, y, radius, null, palette.stale, 1.25, [2, 4]);
+    pen.circle(x, y, 6, palette.floor, palette.stale, 2);
+  }
+  pen.reserve(x, y, 8);
+  name(pen, mark, palette.floor, { plate: fresh ? palette.chosen : palette.muted, weight: 620 }, Math.min(Math.max(radius + 5, 13), 44));
+}
+
+function name(pen, { label, x, y, fresh, age_s }, colour, style, gap = 11) {
+  const places = [[x + gap, y, 1], [x - gap, y, -1], [x, y - gap - 5, 0], [x, y + gap + 5, 0]];
+  pen.label(label, places, colour, { ...style, suffix: fresh ? "" : ` · ${ago(age_s)}` });
+}
+
+/** Copy one dot to many places, which is several times faster than filling a path at each. */
+function stamp(pen, marks, radius, fill, stroke) {
+  if (!marks.length) return;
+  const { context, ratio } = pen;
+  const half = Math.ceil((radius + 2) * ratio);
+  const key = [half, radius, fill, stroke].join();
+  if (!dots.has(key)) {
+    const dot = new OffscreenCanvas(2 * half, 2 * half).getContext("2d");
+    dot.arc(half, half, (radius + 0.5) * ratio, 0, 2 * Math.PI);
+    Object.assign(dot, { fillStyle: fill, strokeStyle: stroke, lineWidth: Math.min(radius * 0.4, 1.5) * ratio }).fill();
+    dot.stroke();
+    dots.set(key, dot.canvas.transferToImageBitmap());
+  }
+  const [dot, reach] = [dots.get(key), half / ratio];
+  for (const { x, y } of marks) context.drawImage(dot, x - reach, y - reach, 2 * reach, 2 * reach);
+}
+
+const dots = new Map();
+
+/** A smoothed line that thins and fades with age, in a few bands. It ends at the dot, which trails the last fix. */
+function drawTrail(pen, { trail, x, y }, colour, width, now_s) {
+  const { context, view } = pen;
+  const points = trail.slice(0, -1).map(({ x_m, y_m, time_s }) => [view.x(x_m), view.y(y_m), 1 - (now_s - time_s) / TRAIL_S]);
+  points.push([x, y, 1], [x, y, 1]);
+  const halfway = (index) => [0, 1].map((axis) => (points[index][axis] + points[Math.max(index - 1, 0)][axis]) / 2);
+  context.lineCap = "butt";
+  let index = 0;
+  for (let band = 0; band <= TRAIL_BANDS; band++) {
+    const youth = band / TRAIL_BANDS;
+    context.beginPath();
+    context.moveTo(...halfway(index));
+    for (; index < points.length - 1 && Math.min(points[index][2], 1) <= youth; index++) {
+      context.quadraticCurveTo(points[index][0], points[index][1], ...halfway(index + 1));
+    }
+    if (band) pen.paint(null, faded(colour, 0.55 * youth), width * (0.5 + youth / 2));
+  }
+  context.lineCap = "round";
+}
+
+function drawTruth(pen, { truth, x, y }, arm) {
+  if (!truth) return;
+  const { ink } = pen.palette;
+  const [trueX, trueY] = truth;
+  if (Math.hypot(trueX - x, trueY - y) > 12) pen.line(x, y, trueX, trueY, faded(ink, 0.25));
+  pen.line(trueX - arm, trueY, trueX + arm, trueY, faded(ink, 0.85), 1.25);
+  pen.line(trueX, trueY - arm, trueX, trueY + arm, faded(ink, 0.85), 1.25);
+}

@@ -1,0 +1,16 @@
+// The style sheet's colours, for the canvas.
+
+const ZONE_COLOURS = 5;
+const NAMES = ["ground", "floor", "grid", "wall", "furniture", "ink", "muted", "tag", "chosen", "stale", "warn", "bad"];
+
+export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
+export const zoneColour = (index) => `zone-${index % ZONE_COLOURS}`;
+
+/** Colours by name, each as #rrggbb. */
+export function readPalette() {
+  const style = getComputedStyle(document.documentElement);
+  const names = [...NAMES, ...Array.from({ length: ZONE_COLOURS }, (_, index) => zoneColour(index))];
+  return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
+}
+
+export const faded = (colour, alpha) => colour + Math.round(alpha * 255).toString(16).padStart(2, "0");

@@ -1,0 +1,98 @@
+// Drawing on one canvas, in CSS pixels.
+
+const MAX_PIXEL_RATIO = 2;
+const MAX_LABEL_LENGTH = 28;
+
+export class Pen {
+  /** The boxes [left, top, right, bottom] that labels must keep clear of. */
+  taken = [];
+
+  constructor(canvas, view) {
+    this.context = canvas.getContext("2d");
+    this.view = view;
+  }
+
+  begin(palette, taken = []) {
+    const { context, view } = this;
+    const ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO);
+    const size = { width: Math.round(view.width * ratio), height: Math.round(view.height * ratio) };
+    if (context.canvas.width !== size.width || context.canvas.height !== size.height) Object.assign(context.canvas, size);
+    context.reset();
+    context.scale(ratio, ratio);
+    Object.assign(context, { lineCap: "round", lineJoin: "round", textBaseline: "middle" });
+    Object.assign(this, { palette, ratio, taken: [...taken] });
+  }
+
+  /** Fill and stroke the current path. Either colour may be null. */
+  paint(fill, stroke = null, width = 1, dash = null) {
+    const { context } = this;
+    if (fill) {
+      context.fillStyle = fill;
+      context.fill();
+    }
+    if (!stroke) return;
+    context.strokeStyle = stroke;
+    context.lineWidth = width;
+    if (dash) context.setLineDash(dash);
+    context.stroke();
+    if (dash) context.setLineDash([]);
+  }
+
+  circle(x, y, radius, ...paint) {
+    this.context.beginPath();
+    this.context.arc(x, y, radius, 0, 2 * Math.PI);
+    this.paint(...paint);
+  }
+
+  line(x0, y0, x1, y1, ...stroke) {
+    this.context.beginPath();
+    this.context.moveTo(x0, y0);
+    this.context.lineTo(x1, y1);
+    this.paint(null, ...stroke);
+  }
+
+  box(rectangle, radius, ...paint) {
+    this.context.beginPath();
+    this.context.roundRect(...rectangle, radius);
+    this.paint(...paint);
+  }
+
+  /** Draw something within a rectangle only. */
+  within(rectangle, draw) {
+    this.context.save();
+    this.box(rectangle, 0, null);
+    this.context.clip();
+    draw();
+    this.context.restore();
+  }
+
+  /**
+   * Write at the first of some places [x, y, side] that is free; side is 1 to start there, -1 to end, 0 to centre.
+   * A label with no free place is left out, unless it is on a `plate`, the colour of a box behind it.
+   * Return whether it was written.
+   */
+  label(text, places, colour, { size = 12, weight = 520, halo = null, plate = null, suffix = "", maxWidth = Infinity } = {}) {
+    const { context, view } = this;
+    const shown = (text.length > MAX_LABEL_LENGTH ? `${text.slice(0, MAX_LABEL_LENGTH - 1)}…` : text) + suffix;
+    context.font = `${weight} ${size}px Inter, system-ui, sans-serif`;
+    const [padding, half] = plate ? [8, 11] : [1, size / 2 + 1];
+    const width = context.measureText(shown).width + 2 * padding;
+    const boxes = places.map(([x, y, side]) => [x + ((side - 1) * width) / 2, y - half, x + ((side + 1) * width) / 2, y + half]);
+    const visible = boxes.filter(([left, , right]) => left >= 0 && right <= view.width);
+    const box = plate ? (visible[0] ?? boxes[0]) : visible.find((mine) => !this.taken.some((other) => overlap(mine, other)));
+    if (!box || width > maxWidth) return false;
+    this.taken.push(box);
+    const at = [shown, box[0] + padding, box[1] + half + 0.5];
+    if (plate) this.box([box[0], box[1], width, 2 * half], 7, plate);
+    if (halo) Object.assign(context, { strokeStyle: halo, lineWidth: 3 }).strokeText(...at);
+    Object.assign(context, { fillStyle: colour }).fillText(...at);
+    return true;
+  }
+
+  /** Keep labels off a mark. */
+  reserve(x, y, radius) {
+    this.taken.push([x - radius, y - radius, x + radius, y + radius]);
+  }
+}
+
+const overlap = (a, b) => a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3];
