@@ -147,12 +147,13 @@ def arrange(reports: Reports, fix: np.ndarray) -> Joined:
     return Joined(reports[order], fix[order])
 
 
-def join(reports: Reports) -> Joined:
-    """Group rows by tag and sequence. Fixes come in order of time."""
-    _, tag = factorize(reports.tag)
-    order = np.lexsort((reports.sequence, tag))
-    starts = run_starts(tag[order], reports.sequence[order])
-    time_s = np.minimum.reduceat(reports.time_s[order], np.flatnonzero(starts))
-    fix = np.empty(len(reports), np.int64)
+def join(reports: Reports, tag: np.ndarray | None = None) -> Joined:
+    """Group rows by tag and sequence. Fixes come in order of time. Codes for the tags (row,) save time."""
+    tag = factorize(reports.tag)[1] if tag is None else tag
+    runs = np.flatnonzero(run_starts(tag, reports.sequence))  # Sorting runs of rows is quicker than sorting rows.
+    order = np.lexsort((reports.sequence[runs], tag[runs]))
+    starts = run_starts(tag[runs[order]], reports.sequence[runs[order]])
+    time_s = np.minimum.reduceat(np.minimum.reduceat(reports.time_s, runs)[order], np.flatnonzero(starts))
+    fix = np.empty(len(runs), np.int64)
     fix[order] = np.argsort(np.argsort(time_s, kind="stable"))[starts.cumsum() - 1]
-    return arrange(reports, fix)
+    return arrange(reports, fix.repeat(np.diff(runs, append=len(reports))))

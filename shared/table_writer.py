@@ -12,11 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.csv as pa_csv
 import pyarrow.parquet as pq
 
+from shared.cells import FORMULA
 from shared.errors import InputError
 from shared.tables import format_of
-
-#: Text that a spreadsheet would run as a formula. In CSV it gets a leading apostrophe, which the reader takes off.
-FORMULA = r"'*[=+\-@]"
 
 
 @contextmanager
