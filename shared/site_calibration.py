@@ -45,10 +45,10 @@ class ErrorModel(Section):
     azimuth_deg: float = Field(7.0, ge=0.1, le=60)
     elevation_deg: float = Field(10.0, ge=0.1, le=60)
     #: An anchor that also measures range picks out the first path, so its angles' errors are smaller by this factor.
-    ranged_angle_factor: float = Field(0.45, ge=0.01, le=10)
+    ranged_angle_factor: float = Field(0.38, ge=0.01, le=10)
     #: The chance that a short path is clear, and the length at which that chance has halved.
-    clear_share: float = Field(0.9, ge=0.01, le=0.999)
-    clear_distance_m: float = Field(20.0, ge=0.5, le=1e4)
+    clear_share: float = Field(0.85, ge=0.01, le=0.999)
+    clear_distance_m: float = Field(35.0, ge=0.5, le=1e4)
     #: The median length that a blocked path adds to a range.
     blocked_excess_m: float = Field(1.5, ge=0.01, le=100)
     #: The chance that a report has nothing to do with the tag's place.
@@ -63,7 +63,7 @@ class PriorFile(Section):
     #: A NumPy .npz file, relative to the site file's folder.
     file: str = Field(min_length=1, max_length=1024)
     #: The share of the prior that is spread evenly, so that a tag somewhere new is still found.
-    floor: float = Field(0.1, ge=0.001, le=1)
+    floor: float = Field(0.05, ge=0.001, le=1)
 
 
 def correction_tables(calibrations: list[AnchorCalibration], elements: int) -> dict[str, np.ndarray]:

@@ -165,8 +165,10 @@ def calibrate(site: Site, joined: Joined, *, prior: bool | None = None) -> Calib
         trials.append(Trial("gross mistakes", held.loss, kept=True))
     for name, step in _steps(survey, trials, prior) if held.groups >= MIN_POINTS else ():
         trial = held.after(step)
-        trials.append(Trial(name, trial.loss, trial.beats(held)))
-        held = trial if trials[-1].kept else held
+        # The error model has few numbers, and is there for the radii as much as for the positions.
+        kept = trial.beats(held, clearly=name != "error model") and trial.fit.differs(held.fit)
+        trials.append(Trial(name, trial.loss, kept))
+        held = trial if kept else held
     if not survey.has_truth:
         return Calibration(held.fit, findings, trials, held.groups, first.loss, None, None)
     held = _with_honest_radii(held, may_narrow=held is not first and held.groups >= MIN_POINTS_TO_NARROW)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+import orjson
 
 from crossfix.calibration.agreement import Mistake, View
 from crossfix.calibration.edits import with_anchors
@@ -104,22 +105,43 @@ def _wrong_convention(scene: _Scene) -> dict[int, Mistake]:
     def agreement(trial: _Scene) -> float:
         return float(np.mean([*trial.agreements(trial.views(anchors[:4])).values()] or 0))
 
-    best, found = _needed(agreement(scene)) + 0.05, {}
-    for mistake in _CONVENTIONS if best < 0.7 else ():
-        mistakes = dict.fromkeys(directional, mistake)
-        if (reached := agreement(scene.mended(mistakes))) > best:
-            best, found = reached + 0.02, mistakes
-    return found
+    best, found = _needed(agreement(scene)) + 0.05, None
+    for mistake in _CONVENTIONS if best < 0.8 else ():
+        if (reached := agreement(scene.mended(dict.fromkeys(directional, mistake)))) > best:
+            best, found = reached + 0.02, mistake
+    if found is None:
+        return {}
+    # Some anchors may have been right all along.
+    mended, mistakes = scene.mended(dict.fromkeys(directional, found)), {}
+    for anchor, view in mended.views(directional).items():
+        as_given = Mistake(mirrored=found.mirrored).frame(scene.site.anchors[anchor])
+        if view.agreement(mended.site.rotations[anchor]) > view.agreement(as_given):
+            mistakes[anchor] = found
+    return mistakes
 
 
 def _mistaken(site: Site, anchor: int, mistake: Mistake) -> Finding:
     anchor_id, mend = site.anchor_ids[anchor], mistake.mend(site.anchors[anchor])
-    keys = [
-        f"calibration.{key} = {str(value).lower()}" if isinstance(value, bool) else f"{key} = {value:g}"
-        for key, value in mend.items()
-    ]
+    keys = [f"{'calibration.' * (key == 'mirrored')}{key} = {orjson.dumps(mend[key]).decode()}" for key in mend]
     message = f"anchor {anchor_id!r} is {mistake.words()}: its bearings fit {' and '.join(keys)}"
+    if any(mistake.shift_m):
+        return Finding(anchor_id, "disagrees", f"{message}; check that its id is not swapped with another's", mend)
     return Finding(anchor_id, "mirrored" if mistake.mirrored else "turned", message, mend)
+
+
+def _fault(anchor: int, scene: _Scene, view: View, agreements: dict[int, float]) -> tuple[float, Mistake | None] | None:
+    """Return how clear an anchor's fault is, and the mistake behind it if one is known. None means that it is sound."""
+    present, usual = agreements[anchor], np.median(list(agreements.values()))
+    if not view.has_directions:
+        return (-present, None) if present < usual / 2 else None
+    if view.places < LEAST_PLACES:
+        # In one place an echo may bend every bearing alike, so only a large error counts.
+        return (-present, None) if view.agreement(scene.site.rotations[anchor], slack=2) < usual / 4 else None
+    if _needed(present) < 1:
+        mistake, reached = view.likeliest_mistake(scene.site, anchor)
+        if reached > _needed(present):
+            return reached - present, mistake
+    return (-present, None) if present < max(usual / 4, 0.03) else None
 
 
 def _disagreeing(scene: _Scene, anchor: int, view: View, agreement: float) -> Finding:
@@ -135,10 +157,10 @@ def _disagreeing(scene: _Scene, anchor: int, view: View, agreement: float) -> Fi
 
 def diagnose_anchors(site: Site, joined: Joined) -> list[Finding]:
     """Name the anchors that are turned or mirrored, or that disagree. `joined` holds calibrated fixes."""
-    surveyed = labelled(joined) if len(joined) else joined
+    surveyed = labelled(joined)
     has_truth = len(surveyed) >= LEAST_FIXES
     scene = _Scene(site.changed(prior=None), surveyed if has_truth else joined, has_truth)
-    conventions = {} if has_truth or not len(joined) else _wrong_convention(scene)
+    conventions = _wrong_convention(scene)
     findings = [_mistaken(site, anchor, mistake) for anchor, mistake in conventions.items()]
     scene = scene.mended(conventions)
     suspects = np.unique(scene.joined.reports.anchor).tolist()
@@ -146,23 +168,15 @@ def diagnose_anchors(site: Site, joined: Joined) -> list[Finding]:
     for _ in range(1 if has_truth else MOST_ROUNDS):
         views = scene.views(suspects)
         agreements |= scene.agreements(views)
-        faults: dict[int, tuple[float, Mistake | None]] = {}
-        for anchor, view in views.items():
-            present = agreements[anchor]
-            if view.has_directions and _needed(present) < 1 and view.places >= LEAST_PLACES:
-                mistake, reached = view.likeliest_mistake(scene.site.anchors[anchor])
-                if reached > _needed(present):
-                    faults[anchor] = reached - present, mistake
-            if anchor not in faults and present < max(0.25 * np.median(list(agreements.values())), 0.03):
-                faults[anchor] = -present, None
+        faults = {anchor: fault for anchor, view in views.items() if (fault := _fault(anchor, scene, view, agreements))}
         if not faults:
             break
         for anchor in faults if has_truth else [max(faults, key=lambda anchor: faults[anchor][0])]:
-            if (fault := faults[anchor][1]) is None:
+            if (mistake := faults[anchor][1]) is None:
                 findings.append(_disagreeing(scene, anchor, views[anchor], agreements[anchor]))
                 scene = replace(scene, joined=scene.joined.where(scene.joined.reports.anchor != anchor))
             else:
-                findings.append(_mistaken(scene.site, anchor, fault))
-                scene = scene.mended({anchor: fault})
+                findings.append(_mistaken(scene.site, anchor, mistake))
+                scene = scene.mended({anchor: mistake})
         suspects = [other for other in views if other != anchor and _needed(agreements[other]) < 1]
     return findings

@@ -9,7 +9,16 @@ from scipy.sparse.linalg import spsolve
 from scipy.spatial.transform import Rotation
 
 from crossfix.calibration.edits import pose_keys, with_anchors
-from crossfix.calibration.sightings import AZIMUTH, Sightings, expected, residuals, sightings_of, typical_errors
+from crossfix.calibration.sightings import (
+    AZIMUTH,
+    DIRECTION,
+    Sightings,
+    expected,
+    inlier_weights,
+    residuals,
+    sightings_of,
+    typical_errors,
+)
 from crossfix.calibration.survey import Survey, calibrated
 from shared.site import Site
 
@@ -39,27 +48,20 @@ def _residuals(site: Site, sightings: Sightings, position_m: np.ndarray, change:
 
 def _weights(sightings: Sightings, residual: np.ndarray) -> np.ndarray:
     """Return (link, 5). An anchor that is far off gets a wide scale, so that it is drawn in and not written off."""
-    scale = np.tile(typical_errors(residual), (len(residual), 1))
-    order = np.argsort(sightings.anchor, kind="stable")
-    for links in np.split(order, np.flatnonzero(np.diff(sightings.anchor[order])) + 1):
-        scale[links] = np.maximum(scale[links], typical_errors(residual[links]))
-    misfit = np.nansum(np.square(residual / scale), axis=1, keepdims=True)
-    return np.isfinite(residual) / np.square(scale * (1 + misfit / 10))
+    scale = np.maximum(*(typical_errors(residual, key) for key in (sightings.anchor, np.zeros(len(residual), int))))
+    return np.isfinite(residual) * inlier_weights(residual / scale) / np.square(scale)
 
 
-def fit_geometry(site: Site, survey: Survey, free: Collection[str]) -> Site:
-    """Fit the named `COLUMNS`. Without ground truth the tags' positions are fitted too."""
-    survey = survey.sample
-    sightings = sightings_of(site, calibrated(site, survey.joined))
-    if not len(sightings):
-        return site
+def _solve(
+    site: Site, survey: Survey, sightings: Sightings, columns: list[int], usual: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the best changes (anchor, 10), given their usual sizes (anchor, 10), and the residuals (link, 5)."""
     anchors, fixes = len(site.anchors), len(survey.joined)
     # Unknowns are numbered by column: the anchors' changes first, then the tags' moves.
-    columns = [column for name in free for column in COLUMNS[name]]
     owners = [sightings.anchor * (column not in _SHARED) + column * anchors for column in columns]
-    usual = np.repeat(_USUAL, anchors)
+    usual = usual.T.ravel()
     if not survey.has_truth:
-        columns += COLUMNS["position"]
+        columns = [*columns, *COLUMNS["position"]]
         owners += [10 * anchors + axis * fixes + sightings.fix for axis in range(3)]
         usual = np.append(usual, np.repeat([2, 2, np.ptp(site.area.tag_height_m) / 3 + 1e-3], fixes))
     unknown = np.zeros(len(usual))
@@ -86,7 +88,26 @@ def fit_geometry(site: Site, survey: Survey, free: Collection[str]) -> Site:
         unknown -= step
         if np.abs(step / usual)[: 10 * anchors].max() < 0.003:
             break
-    return _changed(site, sightings, unpack()[1])
+    return unpack()[1], residual
+
+
+def fit_geometry(site: Site, survey: Survey, free: Collection[str]) -> Site:
+    """Fit the named `COLUMNS`. Without ground truth the tags' positions are fitted too."""
+    survey = survey.sample
+    sightings = sightings_of(site, calibrated(site, survey.joined))
+    if not len(sightings):
+        return site
+    columns = [column for name in free for column in COLUMNS[name]]
+    usual = np.tile(_USUAL, (len(site.anchors), 1))
+    change, residual = _solve(site, survey, sightings, columns, usual)
+    if "tilt" in free:
+        # Floor echoes bend bearings as a small tilt would, so an anchor keeps only a tilt that stands out from them.
+        error_rad = typical_errors(residual, np.zeros(len(residual), int))[0, DIRECTION].max()
+        level = np.linalg.norm(change[:, :2], axis=1) < error_rad * (1.5 if survey.has_truth else 3)
+        usual[level, :2] = 1e-7
+        change, _ = _solve(site, survey, sightings, columns, usual)
+        change[level, :2] = 0
+    return _changed(site, sightings, change)
 
 
 def _changed(site: Site, sightings: Sightings, change: np.ndarray) -> Site:

@@ -16,8 +16,10 @@ from shared.site import Site
 
 FOLDS = 5
 #: A fit is kept if it lowers the held-out loss by this share, and by this many standard errors over the groups.
-MIN_GAIN = 0.01
-MIN_STANDARD_ERRORS = 1.0
+MIN_GAIN = 0.02
+MIN_STANDARD_ERRORS = 1.5
+#: Without ground truth it takes more, because bending true poses towards the echoes also raises the agreement.
+MIN_BLIND_GAIN = 0.08
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class Fit:
 
     site: Site
     occupancy: Occupancy | None
+
+    def differs(self, other: "Fit") -> bool:
+        """Whether anything would be written differently."""
+        return self.occupancy is not other.occupancy or self.site.model_dump() != other.site.model_dump()
 
     def engine(self) -> LikelihoodEngine:
         """Return the engine for this site."""
@@ -110,7 +116,7 @@ class HeldOut:
             answered_m = first._error_m[np.isfinite(first._error_m)]
             return np.fmin(self._error_m, max(10 * np.median(answered_m) if len(answered_m) else 0, 2))
         fix, residual = self._residuals
-        misfit = np.nansum(np.square(residual / typical_errors(first._residuals[1])), axis=1)
+        misfit = np.nansum(np.square(residual / typical_errors(first._residuals[1], np.zeros_like(fix))), axis=1)
         return np.bincount(fix, np.log1p(misfit / 4)) / np.bincount(fix)
 
     @property
@@ -118,13 +124,14 @@ class HeldOut:
         """The mean error in metres or, without ground truth, how much the anchors disagree."""
         return float(self._losses.mean())
 
-    def beats(self, other: "HeldOut") -> bool:
-        """Whether this row does clearly better than another."""
+    def beats(self, other: "HeldOut", *, clearly: bool) -> bool:
+        """Whether this row does better than another: at all, or by more than luck would."""
         gain = other._losses - self._losses
         scatter = np.linalg.norm(np.bincount(self.group, gain - gain.mean())) / len(gain)
         standard_error = scatter * np.sqrt(self.groups / (self.groups - 1))
+        least = (MIN_GAIN if self.survey.has_truth else MIN_BLIND_GAIN) * other.loss
         # A tenth of a millimetre is rounding.
-        return bool(gain.mean() > max(MIN_GAIN * other.loss, MIN_STANDARD_ERRORS * standard_error, 1e-4))
+        return bool(gain.mean() > 1e-4 + clearly * max(least, MIN_STANDARD_ERRORS * standard_error))
 
     def score(self) -> Score:
         """Sum up the held-out errors."""

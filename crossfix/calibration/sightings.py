@@ -7,7 +7,7 @@ import numpy as np
 from shared.columns import Columns
 from shared.geometry import wrap_deg
 from shared.likelihood.beams import Arrays
-from shared.likelihood.links import links_of
+from shared.likelihood.links import links_of, medians
 from shared.reports import Joined
 from shared.site import Site
 
@@ -15,6 +15,7 @@ from shared.site import Site
 COSINES, AZIMUTH, ELEVATION, RANGE = slice(0, 2), 2, 3, 4
 DIRECTION = slice(0, 4)
 _FIXES_PER_RUN = 256
+_LEAST_ERRORS = np.array([0.005, 0.005, 0.005, 0.005, 0.02])
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,17 @@ def residuals(sightings: Sightings, values: np.ndarray) -> np.ndarray:
     return residual
 
 
-def typical_errors(residual: np.ndarray) -> np.ndarray:
-    """Return the scales (5,) of residuals (link, 5), of which more than half may be outliers."""
-    sizes = [np.abs(column[np.isfinite(column)]) for column in residual.T]
-    scales = [np.quantile(size, 0.3) / 0.385 if len(size) else 0 for size in sizes]
-    return np.maximum(scales, [0.005, 0.005, 0.005, 0.005, 0.02])
+def typical_errors(residual: np.ndarray, key: np.ndarray) -> np.ndarray:
+    """Return the scales (link, 5) of residuals (link, 5) among the links of each key (link,). Most may be outliers."""
+    keys, given, size = int(key.max()) + 1, np.isfinite(residual), np.nan_to_num(np.abs(residual))
+    scale = np.array([medians(np.abs(column), key, keys) for column in residual.T]).T
+    for _ in range(6):
+        weight = given * inlier_weights(size / np.fmax(scale, _LEAST_ERRORS)[key])
+        total, squares = (np.array([np.bincount(key, c) for c in part.T]).T for part in (weight, weight * size**2))
+        scale = 1.2 * np.sqrt(squares / np.maximum(total, 1e-30))
+    return np.maximum(scale, _LEAST_ERRORS)[key]
+
+
+def inlier_weights(scaled: np.ndarray) -> np.ndarray:
+    """Weigh (link, 1) links by their residuals (link, 5) in units of the typical error."""
+    return (1 + np.nansum(np.square(scaled), axis=1, keepdims=True) / 10) ** -2

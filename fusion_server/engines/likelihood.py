@@ -21,6 +21,8 @@ from shared.site import Site
 REACH_M = 25.0
 #: Links searched together, which keeps the working set in the processor's cache.
 LINKS_PER_RUN = 384
+#: This many entries of IQ covariance take the room of one more link.
+IQ_PRODUCTS_PER_LINK = 1024
 #: A map's cells are no smaller than this, and are scored this many at a time.
 MIN_MAP_CELL_M = 0.02
 MAP_CELLS_PER_RUN = 4096
@@ -55,7 +57,10 @@ class LikelihoodEngine:
         radius95_m = np.full(fixes, np.inf)
         directions = np.full((fixes, len(self.site.anchors) * bearings, 3), np.nan, np.float32)
         anchors, low_m, extent_m = self._boxes(joined)
-        for fix, part in _runs(joined, anchors, halvings(extent_m)):
+        work = (
+            np.maximum(anchors, 2) + np.bincount(joined.fix) * joined.reports.iq.shape[1] ** 2 // IQ_PRODUCTS_PER_LINK
+        )
+        for fix, part in _runs(joined, work, halvings(extent_m)):
             posterior = self._posterior(part, low_m[fix])
             summary = summarize(search(posterior, extent_m[fix]))
             found = (anchors[fix] >= 2) & (posterior.support(summary.peak_m) >= 2)
@@ -109,13 +114,13 @@ class LikelihoodEngine:
         return anchors, low_m, high_m - low_m
 
 
-def _runs(joined: Joined, anchors: np.ndarray, to_halve: np.ndarray) -> Iterator[tuple[np.ndarray, Joined]]:
+def _runs(joined: Joined, work: np.ndarray, to_halve: np.ndarray) -> Iterator[tuple[np.ndarray, Joined]]:
     """Split a batch into runs of fixes whose searches have the same levels. Yield their indices and their reports."""
     order = np.lexsort(to_halve.T)
     if (order[1:] < order[:-1]).any():
         fix = np.argsort(order)[joined.fix]
         rows = np.argsort(fix, kind="stable")
         joined = Joined(joined.reports[rows], fix[rows])
-    starts = run_starts(*to_halve[order].T, np.maximum(anchors[order], 2).cumsum() // LINKS_PER_RUN)
+    starts = run_starts(*to_halve[order].T, work[order].cumsum() // LINKS_PER_RUN)
     for start, stop in pairwise([*np.flatnonzero(starts).tolist(), len(order)]):
         yield order[start:stop], joined[start:stop]

@@ -25,6 +25,7 @@ USUAL_LEVEL_DBM = -70.0
 #: The step of a misfit map, in root-mean-square phase across the array.
 MAP_STEP_RAD = 0.12
 MAX_MAP_SIDE = 257
+_PRODUCTS_PER_STEP = 1 << 15
 _MAX_WAVENUMBER_RAD_M = 1.02 * float(WAVENUMBER_RAD_M.max())
 
 
@@ -72,7 +73,11 @@ class Board:
     def maps(self, forms: np.ndarray) -> np.ndarray:
         """Evaluate Hermitian forms (link, element, element) on every steering vector: (link, ky, kz)."""
         pairs = (2 * forms[:, self._first, self._second]).astype(np.complex64)
-        maps = np.multiply(pairs[:, None], self._turns_y, order="C").view(np.float32) @ self._turns_z
+        maps = np.empty((len(forms), self.side, self.side), np.float32)
+        step = 1 + _PRODUCTS_PER_STEP // self._turns_y.size
+        for start in range(0, len(forms), step):
+            along_y = np.multiply(pairs[start : start + step, None], self._turns_y, order="C")
+            np.matmul(along_y.view(np.float32), self._turns_z, out=maps[start : start + step])
         maps += np.trace(forms, axis1=1, axis2=2).real.astype(np.float32)[:, None, None]
         return maps
 

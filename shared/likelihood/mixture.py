@@ -91,7 +91,7 @@ class Mixture:
     def support(self, local_m: np.ndarray) -> np.ndarray:
         """Count (link, cell) the measurements of the links that may well be clear."""
         clear, other = self.densities(local_m, NO_BLUR, self._model)
-        return self._count * (clear > other / 4)
+        return self._count * (clear > other / 10)
 
     def bearings(self) -> np.ndarray:
         """Return the reported directions (link, xyz). One without an elevation lies in the anchor's own xy plane."""

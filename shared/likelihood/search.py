@@ -99,7 +99,7 @@ def summarize(cells: Cells) -> Summary:
     position_m = (cells.centre_m @ mass[..., None] + peak_m) / 2
     for _ in range(3):
         distance_m2 = squared_distance_m2(position_m)
-        width_m2 = 12 / (mass / distance_m2).sum(axis=1, keepdims=True)
+        width_m2 = 6 / (mass / distance_m2).sum(axis=1, keepdims=True)
         weight = mass / np.square(distance_m2 + width_m2)
         position_m = cells.centre_m @ (weight / weight.sum(axis=1, keepdims=True))[..., None]
 
@@ -111,5 +111,3 @@ def summarize(cells: Cells) -> Summary:
         :, None, None
     ] / 2
     return Summary(position_m[..., 0], peak_m[..., 0], covariance_m2, np.sqrt(distance_m2.take(edge[:, 0])))
-
-
