@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from crossfix.options import EngineName, Model, RecordingFiles, SiteFile, Track
+from shared.errors import InputError
 
 
 def command(
@@ -18,6 +19,10 @@ def command(
     report: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write an error map, an error CDF and each anchor's angle error.")
     ] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(min=2, metavar="N", help="Cross-validate by point: score each Nth after calibrating on the rest."),
+    ] = None,
 ) -> None:
     """Score positions against a recording's ground truth."""
     import orjson
@@ -27,9 +32,15 @@ def command(
     from shared.site import load_site
 
     site = load_site(site_file)
-    results = located_files(
-        site, open_engine(site, model, engine), recordings, track=track, bearings=report is not None
-    )
+    if folds is not None and (model is not None or track):
+        raise InputError("--folds calibrates anew for each fold and scores fixes alone: it takes no --model or --track")
+    opened = open_engine(site, model, engine)
+    if folds is None:
+        results = located_files(site, opened, recordings, track=track, bearings=report is not None)
+    else:
+        from crossfix.calibration.folds import cross_validated
+
+        results = cross_validated(site, recordings, folds, opened.name, bearings=report is not None)
     if report is None:
         result = score(results)
     else:

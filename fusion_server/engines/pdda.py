@@ -68,7 +68,10 @@ class PddaEngine:
     def __init__(self, site: Site) -> None:
         self.site = site
         self._middle_m = site.area.tag_box_m.mean(axis=0)
-        self._arrays = [site.array_of(anchor) for anchor in range(len(site.anchors))]
+        self._arrays = [
+            Array.model_construct(elements_m=tuple(map(tuple, elements_m.tolist()))) if len(elements_m) else None
+            for elements_m in site.elements_m
+        ]
         self._usable = np.array([self._gives_bearing(anchor) for anchor in range(len(site.anchors))])
 
     def _gives_bearing(self, anchor: int) -> bool:
