@@ -14,7 +14,7 @@ from shared.errors import InputError
 EXTRAS = {
     **dict.fromkeys(("onnx", "optuna", "torch"), "train"),
     **dict.fromkeys(("amqtt", "cryptography", "fastapi", "matplotlib", "prometheus_client", "scipy"), "server"),
-    **dict.fromkeys(("shapely", "sqlalchemy", "starlette", "tomlkit", "uvicorn"), "server"),
+    **dict.fromkeys(("psutil", "shapely", "sqlalchemy", "starlette", "tomlkit", "uvicorn"), "server"),
 }
 
 app = typer.Typer(

@@ -1,8 +1,6 @@
 """A whole site on one machine."""
 
-import socket
 import tempfile
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from crossfix.processes import Processes, free_port
+from crossfix.processes import Processes, anchor_groups, as_options, free_port
 from shared.bundle import load_bundle
 from shared.errors import InputError
 from shared.link import BrokerAddress
@@ -19,8 +17,6 @@ from shared.site import load_site
 from shared.topics import Topics
 
 DEFAULT_PORT = 8000
-#: A larger site's anchors share this many processes.
-MAX_ANCHOR_PROCESSES = 12
 
 
 @dataclass(frozen=True)
@@ -48,20 +44,16 @@ def run_demo(demo: Demo) -> None:
     with tempfile.TemporaryDirectory(prefix="crossfix-") as folder, Processes() as processes:
         if demo.broker is None:
             processes.start("broker", [broker_port], "crossfix.embedded_broker")
-        serve = _options(
+        serve = as_options(
             {"model": demo.model, "engine": demo.engine, "port": port, "history": Path(folder, "history.db")}
         )
         processes.start("server", ["serve", demo.site_file, *serve], broker=broker)
         if demo.broker is None:
-            _await_port(broker_port, processes, stop)
-        anchor = _options({"model": demo.model, "scene-start-s": time.time(), **demo.source})
-        for index in range(min(len(site.anchors), MAX_ANCHOR_PROCESSES)):
-            ids = site.anchor_ids[index::MAX_ANCHOR_PROCESSES]
-            arguments = [word for anchor_id in ids for word in ("--id", anchor_id)]
-            processes.start(
-                f"anchor {', '.join(ids)}", ["anchor", demo.site_file, *arguments, *anchor, "--truth"], broker=broker
-            )
-        _await_port(port, processes, stop)
+            processes.await_port(broker_port)
+        anchor = as_options({"model": demo.model, "scene-start-s": time.time(), **demo.source})
+        for name, ids in anchor_groups(site.anchor_ids).items():
+            processes.start(name, ["anchor", demo.site_file, *ids, *anchor, "--truth"], broker=broker)
+        processes.await_port(port)
         url = f"http://127.0.0.1:{port}"
         typer.echo(
             f"Crossfix is running site {site.name!r} with {len(site.anchors)} anchors. Ctrl-C stops it.\n\n"
@@ -74,22 +66,11 @@ def run_demo(demo: Demo) -> None:
             _check(processes)
 
 
-def _options(values: dict[str, object]) -> list[object]:
-    return [word for name, value in values.items() if value is not None for word in (f"--{name}", value)]
-
-
 def _http_port(wanted: int | None) -> int:
     if wanted is None:
         with suppress(InputError):
             return free_port(DEFAULT_PORT)
     return free_port(wanted or 0)
-
-
-def _await_port(port: int, processes: Processes, stop: threading.Event) -> None:
-    while not stop.wait(0.02):
-        _check(processes)
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
-            return
 
 
 def _check(processes: Processes) -> None:

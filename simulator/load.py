@@ -28,6 +28,7 @@ class Load:
             if sum(map(len, parts)) >= MAX_FIXES:
                 break
         joined = Joined.concat(parts)[:MAX_FIXES]
+        self.fixes = len(joined)
         self.rate_hz = tags * (rate_hz or TAG_RATE_HZ)
         self.names = np.array([f"load{number}" for number in range(tags)], object)
         #: The recording's fixes, one tag's after another's.
@@ -36,6 +37,10 @@ class Load:
         own = np.isin(joined.reports.anchor, anchors)
         self._rows = joined.reports[own]
         self._bounds = joined.fix[own].searchsorted(np.arange(len(joined) + 1))
+
+    def recorded(self, fix: int) -> Reports:
+        """Return the rows of one of the recording's fixes."""
+        return self._rows[self._bounds[fix] : self._bounds[fix + 1]]
 
     def recorded_fix(self, ticks: np.ndarray) -> np.ndarray:
         """Return which of the recording's fixes (tick,) each tick plays."""
