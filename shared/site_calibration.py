@@ -45,7 +45,7 @@ class ErrorModel(Section):
     azimuth_deg: float = Field(7.0, ge=0.1, le=60)
     elevation_deg: float = Field(10.0, ge=0.1, le=60)
     #: An anchor that also measures range picks out the first path, so its angles' errors are smaller by this factor.
-    ranged_angle_factor: float = Field(0.38, ge=0.01, le=10)
+    ranged_angle_factor: float = Field(0.42, ge=0.01, le=10)
     #: The chance that a short path is clear, and the length at which that chance has halved.
     clear_share: float = Field(0.85, ge=0.01, le=0.999)
     clear_distance_m: float = Field(35.0, ge=0.5, le=1e4)

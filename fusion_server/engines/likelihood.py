@@ -11,14 +11,22 @@ from shared.fixes import Estimates
 from shared.likelihood.beams import Arrays, usable_iq
 from shared.likelihood.links import Evidence, links_of, medians
 from shared.likelihood.mixture import Mixture, by_kind
-from shared.likelihood.posterior import Posterior
+from shared.likelihood.posterior import Boxes, Posterior
 from shared.likelihood.prior import Prior, load_occupancy
-from shared.likelihood.search import halvings, search, summarize
+from shared.likelihood.search import search, summarize
 from shared.reports import Joined
 from shared.site import Site
 
-#: The search reaches at least this far beyond the anchors that heard a tag.
+#: The search reaches at least this far beyond the anchors that heard a tag, but a tag is usually nearer to them.
 REACH_M = 25.0
+NEAR_M = 10.0
+#: Each level of the search splits this many cells, until they are about this size (x, y, z).
+KEPT = 12
+FINEST_M = (0.08, 0.08, 0.5)
+#: A fix with IQ or with few anchors has a broader posterior that leans more on the height, and gets more care.
+FEW_ANCHORS = 4
+CAREFUL_KEPT = 24
+CAREFUL_FINEST_M = (0.08, 0.08, 0.25)
 #: Links searched together, which keeps the working set in the processor's cache.
 LINKS_PER_RUN = 384
 #: This many entries of IQ covariance take the room of one more link.
@@ -56,15 +64,19 @@ class LikelihoodEngine:
         position_m, covariance_m2 = np.full((fixes, 3), np.nan), np.zeros((fixes, 2, 2))
         radius95_m = np.full(fixes, np.inf)
         directions = np.full((fixes, len(self.site.anchors) * bearings, 3), np.nan, np.float32)
-        anchors, low_m, extent_m = self._boxes(joined)
-        work = (
-            np.maximum(anchors, 2) + np.bincount(joined.fix) * joined.reports.iq.shape[1] ** 2 // IQ_PRODUCTS_PER_LINK
-        )
-        for fix, part in _runs(joined, work, halvings(extent_m)):
-            posterior = self._posterior(part, low_m[fix])
-            summary = summarize(search(posterior, extent_m[fix]))
+        anchors, has_iq = _heard(joined)
+        boxes = self._boxes(joined)
+        careful = has_iq | (anchors <= FEW_ANCHORS)
+        kept = np.where(careful, CAREFUL_KEPT, KEPT)
+        finest_m = np.where(careful[:, None], CAREFUL_FINEST_M, FINEST_M)
+        halvings = np.log2(np.maximum(boxes.extent_m / finest_m, 1)).round().astype(int)
+        entries = np.bincount(joined.fix) * joined.reports.iq.shape[1] ** 2
+        work = (np.maximum(anchors, 2) + entries // IQ_PRODUCTS_PER_LINK) * kept // KEPT
+        for fix, part in _runs(joined, work, [*halvings.T, kept]):
+            posterior = self._posterior(part, boxes[fix])
+            summary = summarize(search(posterior, halvings[fix[0]], kept[fix[0]]))
             found = (anchors[fix] >= 2) & (posterior.support(summary.peak_m) >= 2)
-            position_m[fix] = np.where(found[:, None], low_m[fix] + summary.position_m, np.nan)
+            position_m[fix] = np.where(found[:, None], boxes.origin_m[fix] + summary.position_m, np.nan)
             covariance_m2[fix], radius95_m[fix] = summary.covariance_m2, summary.radius95_m
             for links in posterior.evidence if bearings else ():
                 own = links.bearings()
@@ -75,8 +87,8 @@ class LikelihoodEngine:
 
     def likelihood_map(self, joined: Joined, max_cells: int = 10_000) -> LikelihoodMap:
         """Return the posterior of a batch of one fix over the part of the site that is searched for it."""
-        _, low_m, extent_m = self._boxes(joined)
-        width_m, depth_m, height_m = extent_m[0].tolist()
+        box = self._boxes(joined)
+        width_m, depth_m, height_m = box.extent_m[0].tolist()
         # The smallest cell for which (width / cell + 1) (depth / cell + 1) cells are within the limit.
         spare, half_sum_m = max(max_cells - 1, 1e-3), (width_m + depth_m) / 2
         cell_m = (half_sum_m + np.sqrt(half_sum_m**2 + spare * width_m * depth_m)) / spare
@@ -85,42 +97,47 @@ class LikelihoodEngine:
         size_m = np.array([cell_m, cell_m, height_m / layers])
         shape = (layers, int(np.ceil(depth_m / cell_m)), int(np.ceil(width_m / cell_m)))
         centre_m = ((np.indices(shape)[::-1].reshape(3, -1) + 0.5) * size_m[:, None]).astype(np.float32)
-        posterior = self._posterior(joined, low_m)
+        posterior = self._posterior(joined, box)
         parts = np.array_split(centre_m, 1 + centre_m.shape[1] // MAP_CELLS_PER_RUN, axis=1)
         log_density = np.hstack([posterior.log_density(part[None], size_m[None]) for part in parts]).astype(float)
         probability = np.exp(log_density - log_density.max()).reshape(shape).sum(axis=0)
-        return LikelihoodMap((float(low_m[0, 0]), float(low_m[0, 1])), cell_m, probability / probability.sum())
+        return LikelihoodMap(tuple(box.origin_m[0, :2].tolist()), cell_m, probability / probability.sum())
 
-    def _posterior(self, joined: Joined, origin_m: np.ndarray) -> Posterior:
+    def _posterior(self, joined: Joined, boxes: Boxes) -> Posterior:
         evidence: list[Evidence] = [
             *self._arrays.beams(joined),
             *(Mixture(self.site, links) for links in by_kind(links_of(joined))),
         ]
-        return Posterior(self.site, evidence, self._prior, origin_m)
+        return Posterior(self.site, evidence, self._prior, boxes)
 
-    def _boxes(self, joined: Joined) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Count (fix,) the anchors that measured something, and give the corner and size (fix, xyz) of each search."""
-        reports, fixes = joined.reports, len(joined)
-        used = usable_iq(reports) | np.isfinite([reports.range_m, reports.azimuth_deg, reports.elevation_deg]).any(0)
-        fix = joined.fix[used]
-        anchors = np.bincount(fix[run_starts(fix, reports.anchor[used])], minlength=fixes)
-        heard_m = self.site.positions_m[reports.anchor]
-        first_m, last_m = (edge.reduceat(heard_m, joined.first_row) for edge in (np.minimum, np.maximum))
-        reach_m = np.fmax(REACH_M, (last_m - first_m).max(axis=1, initial=0) / 2)
-        reach_m = np.fmax(reach_m, 1.5 * medians(reports.range_m, joined.fix, fixes).astype(float))[:, None]
+    def _boxes(self, joined: Joined) -> Boxes:
+        """Bound each search by the anchors that heard the tag, so that its cost does not follow the site's area."""
         low_m, high_m = self.site.area.tag_box_m
-        first_m, last_m = first_m.clip(low_m, high_m), last_m.clip(low_m, high_m)
+        heard_m = self.site.positions_m[joined.reports.anchor].clip(low_m, high_m)
+        first_m, last_m = (edge.reduceat(heard_m, joined.first_row) for edge in (np.minimum, np.maximum))
+        spread_m = np.linalg.norm(last_m - first_m, axis=1) / 2
+        range_m = medians(joined.reports.range_m, joined.fix, len(joined)).astype(float)
+        reach_m = np.fmax(np.maximum(REACH_M, spread_m), 1.5 * range_m)[:, None]
         low_m, high_m = np.maximum(first_m - reach_m, low_m), np.minimum(last_m + reach_m, high_m)
-        return anchors, low_m, high_m - low_m
+        return Boxes(low_m, high_m - low_m, (first_m + last_m)[:, :2] / 2, spread_m + np.fmax(NEAR_M, range_m))
 
 
-def _runs(joined: Joined, work: np.ndarray, to_halve: np.ndarray) -> Iterator[tuple[np.ndarray, Joined]]:
-    """Split a batch into runs of fixes whose searches have the same levels. Yield their indices and their reports."""
-    order = np.lexsort(to_halve.T)
+def _heard(joined: Joined) -> tuple[np.ndarray, np.ndarray]:
+    """Count (fix,) the anchors that measured something, and mark (fix,) the fixes that have IQ."""
+    reports, has_iq = joined.reports, usable_iq(joined.reports)
+    used = has_iq | np.isfinite([reports.range_m, reports.azimuth_deg, reports.elevation_deg]).any(axis=0)
+    fix = joined.fix[used]
+    anchors = np.bincount(fix[run_starts(fix, reports.anchor[used])], minlength=len(joined))
+    return anchors, np.bincount(joined.fix, has_iq) > 0
+
+
+def _runs(joined: Joined, work: np.ndarray, keys: list[np.ndarray]) -> Iterator[tuple[np.ndarray, Joined]]:
+    """Split a batch into runs of equal keys (fix,) and bounded work (fix,). Yield their indices and their reports."""
+    order = np.lexsort(keys)
     if (order[1:] < order[:-1]).any():
         fix = np.argsort(order)[joined.fix]
         rows = np.argsort(fix, kind="stable")
         joined = Joined(joined.reports[rows], fix[rows])
-    starts = run_starts(*to_halve[order].T, work[order].cumsum() // LINKS_PER_RUN)
+    starts = run_starts(*(key[order] for key in keys), work[order].cumsum() // LINKS_PER_RUN)
     for start, stop in pairwise([*np.flatnonzero(starts).tolist(), len(order)]):
         yield order[start:stop], joined[start:stop]

@@ -19,7 +19,7 @@ VERTICAL_SPREAD_RAD = 0.08
 #: A link's weight is its received power, against that of the fix's other links, to this exponent.
 POWER_EXPONENT = 0.1
 #: The scale of the errors of received levels, against free-space loss from a tag of unknown power.
-LEVEL_ERROR_DB = 5.0
+LEVEL_ERROR_DB = 4.5
 #: Rows without a level count as this.
 USUAL_LEVEL_DBM = -70.0
 #: The step of a misfit map, in root-mean-square phase across the array.
@@ -127,6 +127,7 @@ class Beams:
         iq = unit_rows(reports.iq[:, : len(board.elements_m)])
         covariance = Sums(link, len(self.fix))((share[:, None] * iq)[:, :, None] * iq.conj()[:, None])
         self._maps = board.maps(covariance * arrays.whiteners(self.anchor))
+        self._least = self._maps.min(axis=(1, 2))[:, None]
         self._wavenumber_rad_m = np.bincount(link, share * WAVENUMBER_RAD_M[reports.channel])
         self._to_steps = (self._wavenumber_rad_m / board.step_rad_m).astype(np.float32)[:, None]
         self._first_cell = np.arange(len(self.fix))[:, None] * board.side**2
@@ -161,11 +162,17 @@ class Beams:
         misfit = self._misfit(local_m, distance_m)
         # A flat array cannot tell front from back, but its antennas hear little from behind.
         behind = np.clip(-4 * (local_m[0] + np.sqrt(3 * blur_m2[0] + 3 * blur_m2[1])) / distance_m, 0, 1)
+        misfit += (1 - misfit) * behind / 2
+        # A large cell may hold the peak although its centre is off it, but the peak then fills only a part of it.
         blur = self._phase_rad2 * (blur_m2[0] + blur_m2[1] / 2) / distance_m2
-        misfit += (1 - misfit) * np.maximum(behind / 2, blur / (1 + blur))
+        blur *= blur / (blur + self._least)  # A cell that is small against the peak needs none.
+        excess = np.abs(misfit - self._least)
+        misfit = self._least + excess * excess / (excess + 2 * blur + 1e-9)
+        dilution = 1 + blur * (SHARPNESS / self._least)
         sent_db = self._level_db + self._has_level * (10 / np.log(10).item()) * np.log(distance_m2 + 2 * blur_m2[0] + 1)
         error_db = self._has_level * (sent_db - self._by_fix(sent_db)[self.fix] / self._with_level[:, None])
-        return -self._sharpness * np.log(misfit) - 2.5 * np.log(1 + error_db * error_db / (4 * LEVEL_ERROR_DB**2))
+        level_misfit = 1 + error_db * error_db / (4 * LEVEL_ERROR_DB**2)
+        return -self._sharpness * np.log(misfit) - np.log(dilution * level_misfit * level_misfit)
 
     def support(self, local_m: np.ndarray) -> np.ndarray:
         """Count (link, cell) the direction cosines of the links that fit better than in their average direction."""

@@ -38,9 +38,11 @@ class Mixture:
             self.axes[:, 1, 0] = -self.axes[:, 0, 1]
         if self._has_azimuth or self._has_elevation:
             self.axes = self.axes @ site.rotations[links.anchor].mT
-        # Errors on a clear path follow a Student t distribution. With these degrees of freedom its exponent is whole.
-        self._dof = self._count + 2
-        self._peak = math.gamma(self._count + 1) / math.gamma(self._dof / 2) / math.pi ** (self._count / 2)
+        # Errors on a clear path follow a Student t distribution, with degrees of freedom that make its exponent whole.
+        # A range and an angle that agree vouch for each other, so their tails are lighter.
+        self._exponent = self._count + (4 if self._ranged and self._count > 1 else 1)
+        self._dof = 2 * self._exponent - self._count
+        self._peak = math.gamma(self._exponent) / math.gamma(self._dof / 2) / math.pi ** (self._count / 2)
         self._peak *= (2 * math.pi) ** self._has_azimuth * math.pi**self._has_elevation
 
     def densities(self, local_m: np.ndarray, blur_m2: np.ndarray, model: ErrorModel) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +81,7 @@ class Mixture:
             misfit, volume = misfit + more / variance, volume * variance
         clear *= self._peak
         clear /= np.sqrt(volume)
-        for _ in range(self._count + 1):
+        for _ in range(self._exponent):
             clear /= misfit
         return clear, other
 
@@ -89,9 +91,10 @@ class Mixture:
         return np.log(clear + other)
 
     def support(self, local_m: np.ndarray) -> np.ndarray:
-        """Count (link, cell) the measurements of the links that may well be clear."""
+        """Count (link, cell) the measurements of the links that may well be clear. Any three sane ranges make two."""
         clear, other = self.densities(local_m, NO_BLUR, self._model)
-        return self._count * (clear > other / 10)
+        sane = (self._range_m > 0) & (self._range_m < np.linalg.norm(local_m, axis=0) + OUTLIER_SPAN_M)
+        return np.where(clear > other / 10, self._count, 0.7 * sane)
 
     def bearings(self) -> np.ndarray:
         """Return the reported directions (link, xyz). One without an elevation lies in the anchor's own xy plane."""

@@ -9,11 +9,10 @@ from shared.likelihood.posterior import Posterior
 
 #: The first level has two to this power cells.
 FIRST_HALVINGS = 7
-#: Each later level takes this many of the best cells, and halves them this often.
-KEPT = 12
+#: Each later level halves the best cells this often.
 HALVINGS = 3
-#: The search ends with cells of about this size (x, y, z).
-FINEST_M = np.array([0.08, 0.08, 0.5])
+#: The position is the middle of the cells within a few of the posterior's typical widths of it.
+_SQUARED_WIDTHS = 9
 
 
 @dataclass(frozen=True)
@@ -25,11 +24,6 @@ class Cells:
     log_mass: np.ndarray  # (fix, cell)
 
 
-def halvings(extent_m: np.ndarray) -> np.ndarray:
-    """Say (fix, xyz) how often each side of boxes (fix, xyz) is to be halved."""
-    return np.log2(np.maximum(extent_m / FINEST_M, 1)).round().astype(int)
-
-
 @lru_cache(maxsize=256)
 def _levels(to_halve: tuple[int, ...]) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return each level's size (xyz,) and its children's offsets (xyz, child) from their parent, in a unit box."""
@@ -37,7 +31,7 @@ def _levels(to_halve: tuple[int, ...]) -> list[tuple[np.ndarray, np.ndarray]]:
     while not levels or left.sum() > 0:
         offsets = np.zeros((3, 1))
         for _ in range(HALVINGS if levels else FIRST_HALVINGS):
-            axis = left.argmax() if left.any() and left.max() > 0 else left[:2].argmax()
+            axis = left.argmax() if left.max() > 0 else left[:2].argmax()
             left[axis] -= 1
             size[axis] /= 2
             step = np.eye(3)[:, axis, None] * size[axis] / 2
@@ -51,10 +45,10 @@ def _pick(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return values.take(np.arange(0, values.size, values.shape[2]).reshape(-1, 3, 1) + cells[:, None])
 
 
-def search(posterior: Posterior, extent_m: np.ndarray) -> Cells:
-    """Tile boxes of size (fix, xyz), finely where the posterior is high. All must have the same `halvings`."""
-    levels = _levels(tuple(halvings(extent_m[:1])[0].tolist()))
-    extent_m = extent_m.astype(np.float32)
+def search(posterior: Posterior, halvings: np.ndarray, kept: int) -> Cells:
+    """Tile a posterior's boxes, splitting each level's `kept` best cells until the sides are halved (xyz,) times."""
+    levels = _levels(tuple(halvings.tolist()))
+    extent_m = posterior.boxes.extent_m.astype(np.float32)
     fix = np.arange(len(extent_m))[:, None]
     parents_m = extent_m[..., None] / 2
     centres_m, widths_m, log_masses = [], [], []
@@ -63,7 +57,7 @@ def search(posterior: Posterior, extent_m: np.ndarray) -> Cells:
         size_m = extent_m * size
         log_mass = posterior.log_density(centre_m, size_m) + np.log(size.prod())
         if level < len(levels):
-            best = np.argpartition(log_mass, -KEPT, axis=1)[:, -KEPT:]
+            best = np.argpartition(log_mass, -kept, axis=1)[:, -kept:]
             parents_m = _pick(centre_m, best)
             log_mass[fix, best] = -np.inf  # Their children take their place.
         centres_m.append(centre_m)
@@ -99,7 +93,7 @@ def summarize(cells: Cells) -> Summary:
     position_m = (cells.centre_m @ mass[..., None] + peak_m) / 2
     for _ in range(3):
         distance_m2 = squared_distance_m2(position_m)
-        width_m2 = 6 / (mass / distance_m2).sum(axis=1, keepdims=True)
+        width_m2 = _SQUARED_WIDTHS / (mass / distance_m2).sum(axis=1, keepdims=True)
         weight = mass / np.square(distance_m2 + width_m2)
         position_m = cells.centre_m @ (weight / weight.sum(axis=1, keepdims=True))[..., None]
 
