@@ -41,3 +41,14 @@ def refuse_overwrite(out: Path, *inputs: Path) -> None:
     """Stop a command from replacing a file that it reads."""
     if out.resolve() in [path.resolve() for path in inputs]:
         raise InputError(f"{out} is also an input, and would be lost: choose another --out")
+
+
+def number_list(usage: str, text: str, *counts: int) -> tuple[float, ...]:
+    """Read an option that holds one of `counts` numbers, separated by commas."""
+    try:
+        values = tuple(map(float, text.split(",")))
+    except ValueError:
+        values = ()
+    if len(values) not in counts or not all(abs(value) <= 1e7 for value in values):
+        raise InputError(f"{text!r} does not fit {usage}, in metres with a decimal point")
+    return values
