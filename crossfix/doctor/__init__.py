@@ -1,0 +1,1 @@
+"""Finding where a site's data stops."""

@@ -1,0 +1,106 @@
+"""What the readers of logs have in common."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from crossfix.numbering import Numbering
+from shared.cells import seconds
+from shared.columns import factorize
+from shared.drops import Drops
+from shared.errors import InputError
+from shared.recording import window_sequences
+from shared.reports import NO_SEQUENCE, Reports
+from shared.rows import RowError
+from shared.site import Site
+from shared.wire import SEQUENCE_MASK
+
+DEFAULT_TAG = "tag1"
+#: Unix times from 2001 to 2096.
+_UNIX_S = (1e9, 4e9)
+
+
+@dataclass(frozen=True)
+class Job:
+    """The options of one import, and what it has to tell the user."""
+
+    site: Site
+    tag: str | None = None
+    anchor: str | None = None
+    columns: str | None = None
+    time_unit: str | None = None
+    length_unit: str | None = None
+    clockwise: bool = False
+    keep_bursts: bool = False
+    same_start: bool = False
+    drops: Drops = field(default_factory=Drops)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        """Tell the user something, once."""
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def anchor_called(self, name: str) -> int | None:
+        """Find an anchor by its id, in any letter case."""
+        if name in self.site.anchor_index:
+            return self.site.anchor_index[name]
+        return next((n for n, known in enumerate(self.site.anchor_ids) if known.casefold() == name.casefold()), None)
+
+    def anchors_in(self, text: str) -> list[tuple[int, str]]:
+        """Find the ids that stand whole in some text. Return each one's anchor, and the text without it."""
+        found = []
+        for anchor, name in enumerate(self.site.anchor_ids):
+            before = r"\d" if name[0].isdigit() else r"[^\W_]"
+            pattern = r"[\W_]".join(map(re.escape, re.split(r"[\W_]", name)))
+            if match := re.search(rf"(?<!{before}){pattern}(?![^\W_])", text, re.IGNORECASE):
+                found.append((anchor, f"{text[: match.start()]}_{text[match.end() :]}"))
+        return found
+
+    def anchor_of_file(self, path: Path) -> int | None:
+        """The anchor of a file whose rows name none: `--anchor`, or the one id in its name or else its folder's."""
+        if self.anchor is not None:
+            return self.site.index_of(self.anchor)
+        found = self.anchors_in(path.stem) or self.anchors_in(path.resolve().parent.name)
+        return found[0][0] if len(found) == 1 else None
+
+
+def no_anchor_error(path: Path) -> InputError:
+    """Say how to name the anchor of a file."""
+    return InputError(
+        f"{path}: nothing says which anchor it is from: put the anchor's id in its name, or give --anchor"
+    )
+
+
+def unix_scale(values: np.ndarray) -> float | None:
+    """Return what turns Unix times (row,) in seconds, ms, us or ns into seconds; None if they are not Unix times."""
+    known = values[np.isfinite(values)]
+    typical = np.median(known) if len(known) else 0
+    return next((scale for scale in (1, 1e-3, 1e-6, 1e-9) if _UNIX_S[0] <= typical * scale < _UNIX_S[1]), None)
+
+
+def stamps_to_seconds(path: Path, stamps: list[str]) -> np.ndarray:
+    """Read the times that a logger put on lines: dates, Unix times or seconds. NaN where a line has none."""
+    try:
+        values = seconds(
+            "a line's time", pa.array([stamp.strip("[]():;,|>\t ") or None for stamp in stamps], pa.string())
+        )
+    except RowError as error:
+        raise InputError(f"{path}: {error}") from error
+    return values * (unix_scale(values) or 1)
+
+
+def numbered(site: Site, reports: Reports) -> Reports:
+    """Give each fix a sequence that never comes again: counters are unwrapped, and rows with none joined by time."""
+    _, tag = factorize(reports.tag)
+    uncounted = np.isin(tag, tag[reports.sequence == NO_SEQUENCE])
+    sequence = reports.sequence.copy()
+    sequence[uncounted] = window_sequences(tag[uncounted], reports.time_s[uncounted], site.joining.window_s)
+
+    rows = np.flatnonzero(~uncounted & ~np.isin(tag, tag[reports.sequence > SEQUENCE_MASK]))
+    rows = rows[np.argsort(reports.time_s[rows], kind="stable")]
+    sequence[rows] = Numbering().apply(reports[rows]).sequence
+    return replace(reports, sequence=sequence)

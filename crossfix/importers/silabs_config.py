@@ -1,0 +1,134 @@
+"""Silicon Labs' positioning_config.json, as a site."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from anchor_node.vendors.silabs import LOCATOR_FROM_ANCHOR, canonical_id
+from shared.errors import InputError
+from shared.geometry import world_from_anchor
+from shared.schema import Metres, explain
+from shared.site import MAX_ANCHORS, MAX_FILE_BYTES, Site
+
+BOARD_OF_MODE = {"4x4_dp_ura": "BRD4191A", "4x4_ura": "BRD4185A", "3x3_ura": "BRD4185A-3x3", "1x4_ula": "BRD4185A-1x4"}
+#: The file does not give the room. Unless the user does, it is taken to reach this far beyond the locators.
+MARGIN_M = 3.0
+TAG_HEIGHT_M = (0.5, 1.8)
+
+
+class _Object(BaseModel):
+    """The vendor's reader ignores the case of keys, and keys that it does not know."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lower_keys(cls, table: Any) -> Any:
+        return {key.lower(): value for key, value in table.items()} if isinstance(table, dict) else table
+
+
+class _Vector(_Object):
+    x: Metres
+    y: Metres
+    z: Metres
+
+
+class _LocatorConfig(_Object):
+    antennamode: str = "SL_RTL_AOX_ARRAY_TYPE_4x4_DP_URA"
+    antennaarray: list[int] | None = None
+    slotduration: Literal[1, 2] = 1
+    ctemode: str = "SILABS"
+    azimuthmask: list[Any] = Field(default_factory=list)
+    elevationmask: list[Any] = Field(default_factory=list)
+
+
+class _Locator(_Object):
+    id: str
+    coordinate: _Vector
+    orientation: _Vector
+    config: _LocatorConfig = _LocatorConfig()
+
+
+class _Config(_Object):
+    id: str = "site"
+    locators: list[_Locator] = Field(min_length=1, max_length=MAX_ANCHORS)
+
+
+def read_config(
+    path: Path, area_m: tuple[float, ...] | None, tag_height_m: tuple[float, ...] | None
+) -> tuple[Site, list[str]]:
+    """Return the site, and notes on what had to be assumed. `area_m` is x0, y0, x1, y1."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"it may hold at most {MAX_FILE_BYTES >> 20} MB")
+        config = _Config.model_validate(orjson.loads(path.read_text(encoding="utf-8-sig")))
+        return _site(config, area_m, tag_height_m)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}") from error
+    except (InputError, UnicodeDecodeError, orjson.JSONDecodeError) as error:
+        raise InputError(
+            f"{path}: {error if isinstance(error, InputError) else f'not JSON in UTF-8: {error}'}"
+        ) from error
+
+
+def _site(
+    config: _Config, area_m: tuple[float, ...] | None, tag_height_m: tuple[float, ...] | None
+) -> tuple[Site, list[str]]:
+    arrays: dict[str, dict[str, Any]] = {}
+    anchors, notes = [], []
+    for locator in config.locators:
+        array = _array(locator)
+        name = next((name for name, other in arrays.items() if other == array), f"board{len(arrays) + 1}")
+        arrays[name] = array
+        position_m = tuple(locator.coordinate.model_dump().values())
+        anchors.append(
+            {"id": canonical_id(locator.id), "position_m": position_m, "array": name} | _pose(locator.orientation)
+        )
+
+    positions_m = np.array([anchor["position_m"] for anchor in anchors])
+    if area_m is None:
+        area_m = tuple(np.round([*positions_m.min(axis=0)[:2] - MARGIN_M, *positions_m.max(axis=0)[:2] + MARGIN_M], 1))
+        notes.append(f"The area is a guess, {MARGIN_M:g} m beyond the locators: give --area, or edit [area].")
+    if tag_height_m is None:
+        tag_height_m = TAG_HEIGHT_M
+        notes.append("Tags are taken to be {} to {} m high: give --tag-height, or edit [area].".format(*TAG_HEIGHT_M))
+    if any(locator.config.azimuthmask or locator.config.elevationmask for locator in config.locators):
+        notes.append("Angle masks are left out: the area does their job.")
+    if any(locator.config.ctemode.upper() == "CONN" for locator in config.locators):
+        notes.append(
+            "In CONN mode the locators share no counter, so their reports cannot be joined: use SILABS or CONNLESS."
+        )
+    heights_m = [*positions_m[:, 2], *tag_height_m]
+    area = {
+        "min_m": (*area_m[:2], min(0, *heights_m)),
+        "max_m": (*area_m[2:], round(max(heights_m) + 0.1, 1)),
+        "tag_height_m": (tag_height_m[0], tag_height_m[-1]),
+    }
+    name = config.id.removeprefix("positioning-")
+    return Site.model_validate({"name": name, "area": area, "arrays": arrays, "anchors": anchors}), notes
+
+
+def _array(locator: _Locator) -> dict[str, Any]:
+    config = locator.config
+    mode = config.antennamode.lower().removeprefix("sl_rtl_aox_array_type_").removeprefix("array_type_")
+    if mode not in BOARD_OF_MODE:
+        known = ", ".join(BOARD_OF_MODE).upper()
+        raise InputError(f"locator {locator.id}: antennaMode {config.antennamode!r} is none of {known}")
+    return {"board": BOARD_OF_MODE[mode], "pattern": config.antennaarray or None, "slot_us": config.slotduration}
+
+
+def _pose(orientation: _Vector) -> dict[str, float]:
+    """Turn the vendor's Rz(z) Ry(y) Rx(x) into yaw, pitch and roll."""
+    rotation = world_from_anchor(orientation.z, -orientation.y, orientation.x) @ LOCATOR_FROM_ANCHOR
+    level = np.hypot(rotation[0, 0], rotation[1, 0])
+    if level < 1e-9:  # Facing the floor or the ceiling, where yaw and roll are one turn.
+        yaw_rad, roll_rad = np.arctan2(-rotation[0, 1], rotation[1, 1]), 0.0
+    else:
+        yaw_rad, roll_rad = np.arctan2(rotation[1, 0], rotation[0, 0]), np.arctan2(rotation[2, 1], rotation[2, 2])
+    angles_deg = np.degrees([yaw_rad, np.arctan2(rotation[2, 0], level), roll_rad]).round(4) + 0
+    return dict(zip(("yaw_deg", "pitch_deg", "roll_deg"), angles_deg.tolist(), strict=True))
