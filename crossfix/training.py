@@ -44,7 +44,7 @@ def train_bundle(
     checkpoint = Checkpoint(arch, trained.model, _compare(site, trained))
     manifest = write_bundle(checkpoint, out, keep_checkpoint=True).manifest
     if trained.losses is not None:
-        save_figure(loss_curves(trained.losses, trained.loss_unit), out / "loss.png")
+        save_figure(loss_curves(trained.losses, trained.loss_label), out / "loss.png")
     return manifest
 
 

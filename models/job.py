@@ -45,7 +45,7 @@ class Trained:
     simulated: bool = False
     #: (check, 3): the epoch, the training loss and the validation loss, if the architecture keeps them.
     losses: np.ndarray | None = None
-    loss_unit: str = ""
+    loss_label: str = ""
 
 
 def labelled(site: Site, joined: Joined, source: str, *, iq: bool = True) -> Joined:

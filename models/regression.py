@@ -30,6 +30,8 @@ class Schedule:
     steps_per_check: int
     #: Training stops after this many checks without a lower validation loss.
     patience: float = np.inf
+    #: The loss that is recorded, and that picks the checkpoint.
+    measure: Callable[[Tensor, Tensor], Tensor] = nn.functional.mse_loss
 
 
 def survey_and_validation(job: Job, share: float) -> tuple[Joined, Joined]:
@@ -68,15 +70,15 @@ def fit_best(
             order = torch.cat([order, torch.randperm(len(inputs))])
         batch, order = order[: schedule.batch], order[schedule.batch :]
         optimizer.param_groups[0]["lr"] = rate * min(step / (WARM_UP * steps), 1 - (step - 1) / steps)
-        loss = nn.functional.mse_loss(network(inputs[batch]), targets[batch])
+        outputs, wanted = network(inputs[batch]), targets[batch]
         optimizer.zero_grad()
-        loss.backward()
+        nn.functional.mse_loss(outputs, wanted).backward()
         optimizer.step()
-        recent.append(loss.detach())
+        recent.append(schedule.measure(outputs.detach(), wanted))
         progress("Training", step, steps)
         if step % schedule.steps_per_check and step < steps:
             continue
-        checked = nn.functional.mse_loss(predict(network, validation[0], schedule.batch), validation[1]).item()
+        checked = schedule.measure(predict(network, validation[0], schedule.batch), validation[1]).item()
         curves.append((step * len(batch) / len(inputs), torch.stack(recent).mean().item(), checked))
         recent.clear()
         network.train()

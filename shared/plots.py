@@ -14,7 +14,7 @@ def save_figure(figure: Figure, path: Path) -> None:
         figure.savefig(stream, format="png", dpi=100)
 
 
-def loss_curves(losses: np.ndarray, unit: str) -> Figure:
+def loss_curves(losses: np.ndarray, label: str) -> Figure:
     """Plot (check, 3): the epoch, the training loss and the validation loss."""
     figure = Figure((6, 4), layout="constrained")
     axes = figure.subplots()
@@ -23,7 +23,7 @@ def loss_curves(losses: np.ndarray, unit: str) -> Figure:
     axes.semilogy(epoch, training, label="training, with dropout")
     axes.semilogy(epoch, validation, label="validation")
     axes.plot(epoch[best], validation[best], "ko", label=f"checkpoint kept: {validation[best]:.3g}")
-    axes.set(xlabel="Epoch", ylabel=f"Mean squared error ({unit})")
+    axes.set(xlabel="Epoch", ylabel=label)
     axes.grid(True, which="both", alpha=0.3)
     axes.legend()
     return figure

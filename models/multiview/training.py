@@ -52,13 +52,14 @@ def train_multiview(name: str, job: Job) -> Trained:
         torch.optim.Adam(model.network.parameters(), RATE, fused=True),
         training,
         (model.scaling(checked_vectors, checked_heard), (checked_rad - model.mean_rad) / model.unit_rad),
-        Schedule(job.steps or STEPS, BATCH, STEPS_PER_CHECK, PATIENCE),
+        # A point or two beside an anchor would decide a squared validation error, and stop training too soon.
+        Schedule(job.steps or STEPS, BATCH, STEPS_PER_CHECK, PATIENCE, torch.nn.functional.l1_loss),
         job.progress,
     )
     error_m, radius_m = errors_m(model, validation)
     model.radius_scale *= radius_factor(error_m, radius_m)
-    losses[:, 1:] *= np.degrees(model.unit_rad.item()) ** 2
-    return Trained(model, validation, error_m, losses=losses, loss_unit="square degrees")
+    losses[:, 1:] *= np.degrees(model.unit_rad.item())
+    return Trained(model, validation, error_m, losses=losses, loss_label="Mean absolute error (degrees)")
 
 
 def _fixed_channels(name: str, survey: Joined, anchors: int) -> tuple[list[int], np.ndarray]:

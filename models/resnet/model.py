@@ -67,7 +67,7 @@ class ResNet(StagedModel):
         maps = self.network.maps
         place = ((position_m / self.network.half_extent_m + 1) * (GRID_SIDE / 2)).clamp(0, GRID_SIDE - 1).long()
         cell = place[:, 0] * GRID_SIDE + place[:, 1]
-        known = (terms.T[cell][..., None] for terms in (maps.known_range_m, maps.known_azimuth_deg))
+        known = maps.known_range_m.T[cell][..., None], maps.known_azimuth_deg.T[cell][..., None]
         logs = torch.cat(log_likelihood_maps(*residual_maps(*known, measured[..., 0], measured[..., 1])), -1)
         return ((logs / SUPPORT_SIGMAS**2).exp() * measured[..., 2:]).sum((1, 2))
 

@@ -64,7 +64,7 @@ def train_resnet(job: Job) -> Trained:
     _fit_covariance(model, offset_m, model.support(measured, position_m).numpy())
     answered = validation.heard(len(job.site.anchors)).sum(axis=1) >= min_anchors
     error_m = np.where(answered, np.linalg.norm(offset_m, axis=1), np.nan)
-    return Trained(model, validation, error_m, losses=losses, loss_unit="square metres")
+    return Trained(model, validation, error_m, losses=losses, loss_label="Mean squared error (square metres)")
 
 
 def _tensors(model: ResNet, joined: Joined, device: str) -> tuple[Tensor, Tensor]:
