@@ -41,20 +41,20 @@ class ErrorModel(Section):
     """How far the `likelihood` engine trusts a report. A bundle does not depend on it."""
 
     #: The scales of the errors on a clear path.
-    range_m: float = Field(0.3, ge=0.005, le=100)
-    azimuth_deg: float = Field(7.0, ge=0.1, le=60)
-    elevation_deg: float = Field(10.0, ge=0.1, le=60)
+    range_m: float = Field(default=0.3, ge=0.005, le=100)
+    azimuth_deg: float = Field(default=7.0, ge=0.1, le=60)
+    elevation_deg: float = Field(default=10.0, ge=0.1, le=60)
     #: An anchor that also measures range picks out the first path, so its angles' errors are smaller by this factor.
-    ranged_angle_factor: float = Field(0.42, ge=0.01, le=10)
+    ranged_angle_factor: float = Field(default=0.42, ge=0.01, le=10)
     #: The chance that a short path is clear, and the length at which that chance has halved.
-    clear_share: float = Field(0.85, ge=0.01, le=0.999)
-    clear_distance_m: float = Field(35.0, ge=0.5, le=1e4)
+    clear_share: float = Field(default=0.85, ge=0.01, le=0.999)
+    clear_distance_m: float = Field(default=35.0, ge=0.5, le=1e4)
     #: The median length that a blocked path adds to a range.
-    blocked_excess_m: float = Field(1.5, ge=0.01, le=100)
+    blocked_excess_m: float = Field(default=1.5, ge=0.01, le=100)
     #: The chance that a report has nothing to do with the tag's place.
-    outlier_share: float = Field(0.04, ge=1e-4, le=0.9)
+    outlier_share: float = Field(default=0.04, ge=1e-4, le=0.9)
     #: Multiplies `radius95_m`, for the errors that all anchors share and no single fix reveals.
-    radius_scale: float = Field(1.0, ge=0.1, le=20)
+    radius_scale: float = Field(default=1.0, ge=0.1, le=20)
 
 
 class PriorFile(Section):
@@ -63,7 +63,7 @@ class PriorFile(Section):
     #: A NumPy .npz file, relative to the site file's folder.
     file: str = Field(min_length=1, max_length=1024)
     #: The share of the prior that is spread evenly, so that a tag somewhere new is still found.
-    floor: float = Field(0.05, ge=0.001, le=1)
+    floor: float = Field(default=0.05, ge=0.001, le=1)
 
 
 def correction_tables(calibrations: list[AnchorCalibration], elements: int) -> dict[str, np.ndarray]:

@@ -76,10 +76,10 @@ def _learn_prior(fit: Fit, survey: Survey) -> Fit:
     return Fit(fit.site.changed(prior=prior), fit_occupancy(fit.site, survey, prior.floor))
 
 
-def _steps(survey: Survey, trials: list[Trial], prior: bool | None) -> Iterator[tuple[str, Step]]:
+def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) -> Iterator[tuple[str, Step]]:
     """Yield the fits that the survey supports. A fit of geometry also frees what `trials` has kept so far."""
     reports = survey.sample.joined.reports
-    has_iq, has_ranges = usable_iq(reports).any(), np.isfinite(reports.range_m).any()
+    has_iq, has_ranges = usable_iq(site, reports).any(), np.isfinite(reports.range_m).any()
     has_angles = np.isfinite([reports.azimuth_deg, reports.elevation_deg]).any()
     tried: list[str] = []
 
@@ -130,6 +130,18 @@ def _survey(fit: Fit, joined: Joined, *, mended: bool) -> Survey:
     return Survey(joined[placed], estimates.position_m[placed], square, has_truth=False)
 
 
+def _try_steps(held: HeldOut, prior: bool | None) -> tuple[HeldOut, list[Trial]]:
+    """Try each fit in turn, on top of those that were kept."""
+    trials: list[Trial] = []
+    for name, step in _steps(held.fit.site, held.survey, trials, prior) if held.groups >= MIN_POINTS else ():
+        trial = held.after(step)
+        # The error model has few numbers, and is there for the radii as much as for the positions.
+        kept = trial.beats(held, clearly=name != "error model") and trial.fit.differs(held.fit)
+        trials.append(Trial(name, trial.loss, kept))
+        held = trial if kept else held
+    return held, trials
+
+
 def _with_honest_radii(held: HeldOut, *, may_narrow: bool) -> HeldOut:
     """Scale the radii so that they hold 95% of the held-out fixes."""
     factor = held.radius_factor()
@@ -158,17 +170,17 @@ def calibrate(site: Site, joined: Joined, *, prior: bool | None = None) -> Calib
     is_mended = any(finding.mend for finding in findings)
     survey = _survey(replace(given, site=mended), joined, mended=is_mended)
 
-    held = first = HeldOut.start(given, survey)
-    trials = []
-    if is_mended:
-        held = held.after(_on_site(lambda *_: mended))
-        trials.append(Trial("gross mistakes", held.loss, kept=True))
-    for name, step in _steps(survey, trials, prior) if held.groups >= MIN_POINTS else ():
-        trial = held.after(step)
-        # The error model has few numbers, and is there for the radii as much as for the positions.
-        kept = trial.beats(held, clearly=name != "error model") and trial.fit.differs(held.fit)
-        trials.append(Trial(name, trial.loss, kept))
-        held = trial if kept else held
+    first = HeldOut.start(given, survey)
+    if not is_mended:
+        held, trials = _try_steps(first, prior)
+    else:
+        start = first.after(_on_site(lambda *_: mended))
+        held, trials = _try_steps(start, prior)
+        trials.insert(0, Trial("gross mistakes", start.loss, kept=True))
+        # Large phase errors can pass for a wrong pose, so the mends must stand against the fits alone.
+        if survey.has_truth and (unmended := _try_steps(first, prior))[0].beats(held, clearly=True):
+            held, trials = unmended
+            findings = [finding for finding in findings if not finding.mend]
     if not survey.has_truth:
         return Calibration(held.fit, findings, trials, held.groups, first.loss, None, None)
     held = _with_honest_radii(held, may_narrow=held is not first and held.groups >= MIN_POINTS_TO_NARROW)

@@ -23,7 +23,7 @@ class _Rows:
     """The IQ rows of some anchors that carry the same array, with the phases that ground truth predicts."""
 
     def __init__(self, site: Site, survey: Survey, anchors: list[int]) -> None:
-        rows = usable_iq(survey.joined.reports) & np.isin(survey.joined.reports.anchor, anchors)
+        rows = usable_iq(site, survey.joined.reports) & np.isin(survey.joined.reports.anchor, anchors)
         reports, fix = calibrated(site, survey.joined.where(rows)).reports, survey.joined.fix[rows]
         elements_m = np.array([site.elements_m[anchor] for anchor in anchors])[np.searchsorted(anchors, reports.anchor)]
         cosines = expected(seen_from(site, reports.anchor, survey.position_m[fix]))[:, COSINES]
@@ -58,7 +58,7 @@ def fit_arrays(site: Site, survey: Survey, *, shared: bool) -> Site:
     survey = survey.sample
     reports = survey.joined.reports
     sets: dict[str | int | None, list[int]] = {}
-    for anchor in np.unique(reports.anchor[usable_iq(reports)]).tolist():
+    for anchor in np.unique(reports.anchor[usable_iq(site, reports)]).tolist():
         sets.setdefault(site.anchors[anchor].array if shared else anchor, []).append(anchor)
     changes = {}
     for anchors in sets.values():

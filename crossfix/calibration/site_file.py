@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+from tomlkit.items import Comment, Table, Whitespace
 
 from crossfix.calibration.scoring import Fit
 from shared.errors import InputError
@@ -13,6 +14,11 @@ from shared.site import Site
 
 def _update(table: MutableMapping[str, Any], old: dict[str, Any], new: dict[str, Any]) -> None:
     """Set the keys whose values changed, and leave the text of all others as it is."""
+    # Comments at the end of a table introduce the next one, so new keys go above them.
+    body = table.value.body if isinstance(table, Table) else []
+    tail = []
+    while body and isinstance(body[-1][1], Comment | Whitespace):
+        tail.insert(0, body.pop())
     for key, value in new.items():
         if value == old[key]:
             continue
@@ -22,6 +28,7 @@ def _update(table: MutableMapping[str, Any], old: dict[str, Any], new: dict[str,
             _update(table[key], old[key], value)
         else:
             table[key] = value
+    body.extend(tail)
 
 
 def prior_path(out: Path) -> Path:

@@ -13,20 +13,15 @@ from shared.likelihood.links import Evidence, links_of, medians
 from shared.likelihood.mixture import Mixture, by_kind
 from shared.likelihood.posterior import Boxes, Posterior
 from shared.likelihood.prior import Prior, load_occupancy
-from shared.likelihood.search import search, summarize
+from shared.likelihood.search import BROAD, SHARP, search, summarize
 from shared.reports import Joined
 from shared.site import Site
 
 #: The search reaches at least this far beyond the anchors that heard a tag, but a tag is usually nearer to them.
 REACH_M = 25.0
 NEAR_M = 10.0
-#: Each level of the search splits this many cells, until they are about this size (x, y, z).
-KEPT = 12
-FINEST_M = (0.08, 0.08, 0.5)
-#: A fix with IQ or with few anchors has a broader posterior that leans more on the height, and gets more care.
+#: A fix from no more anchors than this has a broad posterior.
 FEW_ANCHORS = 4
-CAREFUL_KEPT = 24
-CAREFUL_FINEST_M = (0.08, 0.08, 0.25)
 #: Links searched together, which keeps the working set in the processor's cache.
 LINKS_PER_RUN = 384
 #: This many entries of IQ covariance take the room of one more link.
@@ -64,17 +59,18 @@ class LikelihoodEngine:
         position_m, covariance_m2 = np.full((fixes, 3), np.nan), np.zeros((fixes, 2, 2))
         radius95_m = np.full(fixes, np.inf)
         directions = np.full((fixes, len(self.site.anchors) * bearings, 3), np.nan, np.float32)
-        anchors, has_iq = _heard(joined)
+        anchors, has_iq = _heard(self.site, joined)
         boxes = self._boxes(joined)
-        careful = has_iq | (anchors <= FEW_ANCHORS)
-        kept = np.where(careful, CAREFUL_KEPT, KEPT)
-        finest_m = np.where(careful[:, None], CAREFUL_FINEST_M, FINEST_M)
+        broad = has_iq | (anchors <= FEW_ANCHORS)
+        kept = np.where(broad, BROAD.kept, SHARP.kept)
+        finest_m = np.where(broad[:, None], BROAD.finest_m, SHARP.finest_m)
         halvings = np.log2(np.maximum(boxes.extent_m / finest_m, 1)).round().astype(int)
         entries = np.bincount(joined.fix) * joined.reports.iq.shape[1] ** 2
-        work = (np.maximum(anchors, 2) + entries // IQ_PRODUCTS_PER_LINK) * kept // KEPT
-        for fix, part in _runs(joined, work, [*halvings.T, kept]):
+        work = (np.maximum(anchors, 2) + entries // IQ_PRODUCTS_PER_LINK) * kept // SHARP.kept
+        for fix, part in _runs(joined, work, [*halvings.T, broad]):
             posterior = self._posterior(part, boxes[fix])
-            summary = summarize(search(posterior, halvings[fix[0]], kept[fix[0]]))
+            effort = BROAD if broad[fix[0]] else SHARP
+            summary = summarize(search(posterior, halvings[fix[0]], effort.kept), effort.widths)
             found = (anchors[fix] >= 2) & (posterior.support(summary.peak_m) >= 2)
             position_m[fix] = np.where(found[:, None], boxes.origin_m[fix] + summary.position_m, np.nan)
             covariance_m2[fix], radius95_m[fix] = summary.covariance_m2, summary.radius95_m
@@ -122,9 +118,9 @@ class LikelihoodEngine:
         return Boxes(low_m, high_m - low_m, (first_m + last_m)[:, :2] / 2, spread_m + np.fmax(NEAR_M, range_m))
 
 
-def _heard(joined: Joined) -> tuple[np.ndarray, np.ndarray]:
+def _heard(site: Site, joined: Joined) -> tuple[np.ndarray, np.ndarray]:
     """Count (fix,) the anchors that measured something, and mark (fix,) the fixes that have IQ."""
-    reports, has_iq = joined.reports, usable_iq(joined.reports)
+    reports, has_iq = joined.reports, usable_iq(site, joined.reports)
     used = has_iq | np.isfinite([reports.range_m, reports.azimuth_deg, reports.elevation_deg]).any(axis=0)
     fix = joined.fix[used]
     anchors = np.bincount(fix[run_starts(fix, reports.anchor[used])], minlength=len(joined))

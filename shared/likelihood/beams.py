@@ -13,7 +13,7 @@ from shared.site import Site
 #: A link's log-likelihood is -SHARPNESS log(misfit).
 SHARPNESS = 8.0
 #: The share of the power that even the true direction leaves unexplained.
-NOISE_SHARE = 0.06
+NOISE_SHARE = 0.08
 #: Floor and ceiling echoes share the direct path's azimuth, and smear it vertically by about this angle.
 VERTICAL_SPREAD_RAD = 0.08
 #: A link's weight is its received power, against that of the fix's other links, to this exponent.
@@ -29,9 +29,10 @@ _PRODUCTS_PER_STEP = 1 << 15
 _MAX_WAVENUMBER_RAD_M = 1.02 * float(WAVENUMBER_RAD_M.max())
 
 
-def usable_iq(reports: Reports) -> np.ndarray:
+def usable_iq(site: Site, reports: Reports) -> np.ndarray:
     """Mark (row,) the rows that say something about a direction."""
-    return (np.count_nonzero(reports.iq, axis=1) >= 2) & np.isfinite(reports.iq).all(axis=1) & (reports.channel >= 0)
+    measured = (reports.iq != 0) & (np.arange(reports.iq.shape[1]) < site.element_counts[reports.anchor, None])
+    return (measured.sum(axis=1) >= 2) & np.isfinite(reports.iq).all(axis=1) & (reports.channel >= 0)
 
 
 def unit_rows(iq: np.ndarray) -> np.ndarray:
@@ -106,7 +107,7 @@ class Arrays:
 
     def beams(self, joined: Joined) -> list["Beams"]:
         """Return a batch's IQ links, board by board."""
-        board = np.where(usable_iq(joined.reports), self.board_of[joined.reports.anchor], -1)
+        board = np.where(usable_iq(self.site, joined.reports), self.board_of[joined.reports.anchor], -1)
         return [Beams(self, joined, np.flatnonzero(board == index)) for index in np.unique(board[board >= 0])]
 
 

@@ -11,8 +11,22 @@ from shared.likelihood.posterior import Posterior
 FIRST_HALVINGS = 7
 #: Each later level halves the best cells this often.
 HALVINGS = 3
-#: The position is the middle of the cells within a few of the posterior's typical widths of it.
-_SQUARED_WIDTHS = 9
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How a posterior is searched and summed up."""
+
+    #: Each level splits this many cells, until they are about this size (x, y, z).
+    kept: int
+    finest_m: tuple[float, float, float]
+    #: The position is the middle of the cells within this many of the posterior's typical widths of it.
+    widths: float
+
+
+SHARP = Effort(12, (0.08, 0.08, 0.5), 3)
+#: For IQ and for few anchors, whose posteriors are wider and lean more on the height.
+BROAD = Effort(24, (0.08, 0.08, 0.25), 6)
 
 
 @dataclass(frozen=True)
@@ -27,7 +41,8 @@ class Cells:
 @lru_cache(maxsize=256)
 def _levels(to_halve: tuple[int, ...]) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return each level's size (xyz,) and its children's offsets (xyz, child) from their parent, in a unit box."""
-    left, size, levels = np.array(to_halve), np.ones(3), []
+    left, size = np.array(to_halve), np.ones(3)
+    levels: list[tuple[np.ndarray, np.ndarray]] = []
     while not levels or left.sum() > 0:
         offsets = np.zeros((3, 1))
         for _ in range(HALVINGS if levels else FIRST_HALVINGS):
@@ -76,7 +91,7 @@ class Summary:
     radius95_m: np.ndarray  # (fix,)
 
 
-def summarize(cells: Cells) -> Summary:
+def summarize(cells: Cells, widths: float) -> Summary:
     """Find the middle of each posterior's main peak, and the circle about it that holds 95% of the whole posterior."""
     fix = np.arange(len(cells.log_mass))[:, None]
     mass = np.exp(np.maximum(cells.log_mass - cells.log_mass.max(axis=1, keepdims=True), -40))
@@ -93,7 +108,7 @@ def summarize(cells: Cells) -> Summary:
     position_m = (cells.centre_m @ mass[..., None] + peak_m) / 2
     for _ in range(3):
         distance_m2 = squared_distance_m2(position_m)
-        width_m2 = _SQUARED_WIDTHS / (mass / distance_m2).sum(axis=1, keepdims=True)
+        width_m2 = widths**2 / (mass / distance_m2).sum(axis=1, keepdims=True)
         weight = mass / np.square(distance_m2 + width_m2)
         position_m = cells.centre_m @ (weight / weight.sum(axis=1, keepdims=True))[..., None]
 
