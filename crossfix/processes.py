@@ -71,7 +71,7 @@ class Processes:
         self.start_program(name, [sys.executable, "-P", "-m", module, *arguments], environment)
 
     def start_program(self, name: str, command: Sequence[object], environment: dict[str, str] | None = None) -> None:
-        """Run any program. It has a session of its own, so Ctrl-C reaches only the launcher, which stops it in order."""
+        """Run any program, in a session of its own: Ctrl-C reaches only the launcher, which stops it in order."""
         words = list(map(str, command))
         self.running[name] = subprocess.Popen(words, stdin=subprocess.PIPE, env=environment, start_new_session=True)
 

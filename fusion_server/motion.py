@@ -11,17 +11,17 @@ import numpy as np
 from shared.columns import Columns
 
 #: By mode: the spectral densities of acceleration and of a drift in position.
-ACCELERATION_M2_S3 = np.array([0.0, 0.02, 2.0])
-DRIFT_M2_S = np.array([1e-4, 0.0, 0.0])
+ACCELERATION_M2_S3 = np.array([0.0, 0.004, 0.8])
+DRIFT_M2_S = np.array([3e-4, 0.0, 0.0])
 MOVES = np.array([0.0, 1.0, 1.0])
 #: How often a tag leaves each mode (row) for each other (column).
-SWITCH_HZ = np.array([[0.0, 0.0, 0.05], [0.03, 0.0, 0.3], [0.4, 1.0, 0.0]])
+SWITCH_HZ = np.array([[0.0, 0.0, 0.03], [0.03, 0.0, 0.06], [0.4, 0.2, 0.0]])
 FIRST_MODES = np.array([0.4, 0.2, 0.4])
 FIRST_SPEED_M_S = 1.0
 #: The share of a fix's covariance that is new with each fix. The rest is multipath, which averaging does not remove.
-FRESH_SHARE = 0.6
+FRESH_SHARE = 0.3
 #: The degrees of freedom of the Student's t that innovations are taken to follow.
-TAIL_DOF = 5.0
+TAIL_DOF = 20.0
 
 _LEAVE_HZ = SWITCH_HZ.sum(axis=1)
 _EYE2, _EYE3 = np.eye(2), np.eye(3)

@@ -12,12 +12,12 @@ from shared.site import Area
 #: After a gap this long, a tag starts afresh.
 GAP_S = 5.0
 #: A fix beyond this squared Mahalanobis distance is an outlier. This many in a row that agree are a jump.
-GATE = 16.0
+GATE = 12.0
 JUMP_FIXES = 3
 #: The time over which heights, and the fixes' lasting error, are averaged.
 SMOOTHING_S = 0.5
 #: The share of the recent fixes' covariance that stays in a track's, however many fixes are averaged.
-LASTING_SHARE = 0.6
+LASTING_SHARE = 0.8
 _FLOOR_M2 = 1e-4 * np.eye(2)
 
 
@@ -49,7 +49,7 @@ class _Measured(Columns):
 
     def first_state(self) -> _State:
         """Start tracks at these fixes."""
-        belief = motion.first_belief(self.position_m[:, :2], (1 - LASTING_SHARE) * self.covariance_m2)
+        belief = motion.first_belief(self.position_m[:, :2], motion.FRESH_SHARE * self.covariance_m2)
         outliers, xy_m = np.zeros(len(self), int), self.position_m[:, :2]
         return _State(
             belief.modes,
@@ -123,7 +123,7 @@ def _step(state: _State, fix: _Measured) -> _State:
     belief, surprise = motion.update(motion.predict(state, step_s), xy_m, fix.covariance_m2, lag_s)
     reach_m2 = GATE * np.trace(fix.covariance_m2, axis1=1, axis2=2) + (2 * motion.FIRST_SPEED_M_S * step_s) ** 2
     agrees = ((xy_m - state.last_fix_m) ** 2).sum(axis=1) < reach_m2
-    outliers = (surprise > GATE) * (1 + agrees * state.outliers)
+    outliers = (surprise * motion.FRESH_SHARE > GATE) * (1 + agrees * state.outliers)
     share = -np.expm1(-step_s / SMOOTHING_S)
     height_m = state.height_m + share * (fix.position_m[:, 2] - state.height_m)
     lasting_m2 = state.lasting_m2 + share[:, None, None] * (fix.covariance_m2 - state.lasting_m2)

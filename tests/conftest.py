@@ -3,9 +3,11 @@ from hypothesis import settings
 
 from shared.site import load_site
 from tests.helpers import ROOM_TOML
-from tests.live import Lab
+from tests.live import Lab, Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+# `pytest -k fuzz --hypothesis-profile long`
+settings.register_profile("long", settings.get_profile("seeded"), max_examples=100_000)
 settings.load_profile("seeded")
 
 
@@ -26,3 +28,9 @@ def lab(tmp_path):
     lab = Lab(tmp_path)
     yield lab
     lab.close()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server

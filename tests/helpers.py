@@ -1,12 +1,15 @@
 """Small sites and exact reports for any test."""
 
+import json
 import subprocess
 import sys
 
 import numpy as np
+from hypothesis import strategies as st
 
 from shared.geometry import steering
 from shared.reports import Reports
+from shared.rows import columns_from_reports
 
 CROSSFIX = [sys.executable, "-P", "-m", "crossfix"]
 
@@ -51,3 +54,22 @@ def plane_waves(site, points_m, *, tag="t1", channels=(37, 38, 39), first_sequen
         iq=steering(site.elements_m[0], offset_m / distance_m[:, None], channel),
         truth_m=points_m[fix],
     )
+
+
+def report_messages(site, reports):
+    """Yield each anchor's id and its rows as the JSON of `report/<anchor>`."""
+    for anchor, anchor_id in enumerate(site.anchor_ids):
+        columns = columns_from_reports(site, reports[reports.anchor == anchor])
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        if rows := [{name: cell for name, cell in zip(columns, row, strict=True) if cell == cell} for row in rows]:
+            yield anchor_id, json.dumps(rows).encode()
+
+
+@st.composite
+def damaged(draw, payload):
+    """A valid message with a few stretches overwritten, cut out or put in."""
+    data = bytearray(payload)
+    for _ in range(draw(st.integers(1, 3))):
+        start, junk = draw(st.integers(0, len(data))), draw(st.binary(max_size=6))
+        data[start : start + draw(st.sampled_from([len(junk)] * 4 + [0, 40]))] = junk
+    return bytes(data)

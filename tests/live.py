@@ -1,10 +1,14 @@
 """Real brokers, processes and clients on loopback, for tests."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
+import uuid
+from pathlib import Path
 from urllib.request import Request, urlopen
 
 import paho.mqtt.client as mqtt
@@ -112,3 +116,41 @@ class Lab:
                 process.wait(10)
             except subprocess.TimeoutExpired:
                 process.kill()
+
+
+class Postgres:
+    """A PostgreSQL server of the tests' own."""
+
+    def __enter__(self):
+        found = [*Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), *filter(None, [shutil.which("pg_ctl")])]
+        if not found:
+            pytest.skip("PostgreSQL is not installed (apt-get install postgresql)")
+        self._bin, self.port = Path(found[0]).parent, free_port()
+        self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+        self._folder = tempfile.mkdtemp()
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run("initdb", "--no-sync", "-E", "UTF8", "-A", "trust", "-U", "crossfix", "data")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -c fsync=off"
+        self._run("pg_ctl", "-D", "data", "-o", options, "-l", "log", "start")
+
+    def stop(self):
+        self._run("pg_ctl", "-D", "data", "-m", "immediate", "stop")
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "crossfix", name)
+        return f"postgresql://crossfix@127.0.0.1:{self.port}/{name}"
+
+    def _run(self, program, *arguments):
+        subprocess.run(
+            [self._bin / program, *arguments], user=self._user, cwd=self._folder, check=True, capture_output=True
+        )

@@ -1,0 +1,66 @@
+"""A whole site in one process, on a clock that the test turns."""
+
+import json
+
+from paho.mqtt.client import topic_matches_sub
+
+from anchor_node.node import AnchorNode
+from anchor_node.sources.report_topic import ReportTopic
+from anchor_node.submodels import Submodels
+from fusion_server.node import FusionNode
+from shared.drops import Drops
+from shared.link import Message
+from shared.neural import NeuralEngine
+from tests.helpers import report_messages
+
+EPOCH_S = 1_800_000_000.0
+
+
+class Bus:
+    """Anchors on the report topic and a server. `sent` keeps every message; `deliver` may drop or repeat them."""
+
+    def __init__(self, site, engine, history=None, epoch_s=EPOCH_S):
+        self.site, self.now_s, self.sent = site, 0.0, []
+        self.deliver = lambda messages: messages
+        self.server = FusionNode(site, engine, Drops(), history, utc_s=lambda: epoch_s + self.now_s)
+        self.nodes = {"server": self.server}
+        for anchor in range(len(site.anchors)):
+            self.start_anchor(anchor, engine)
+
+    def start_anchor(self, anchor, engine):
+        drops = Drops()
+        distributed = isinstance(engine, NeuralEngine) and engine.layout.distributed
+        submodels = Submodels(engine, anchor, drops) if distributed else None
+        node = AnchorNode(self.site, anchor, ReportTopic(self.site, anchor, drops), submodels, drops)
+        self.nodes[node.name] = node
+
+    def publish(self, messages=()):
+        """Pass messages round until none is left. No time goes by."""
+        messages = [
+            *messages,
+            *(node.status(self.now_s).message(node.topics, name) for name, node in self.nodes.items()),
+        ]
+        while messages:
+            self.sent += messages
+            arriving, messages = self.deliver(messages), []
+            for node in self.nodes.values():
+                own = [
+                    m._replace(retain=False)
+                    for m in arriving
+                    if any(topic_matches_sub(s, m.topic) for s in node.subscriptions)
+                ]
+                messages += node.step(own, self.now_s)
+
+    def hear(self, reports):
+        self.publish(
+            Message(self.server.topics.of("report", name), rows) for name, rows in report_messages(self.site, reports)
+        )
+
+    def wait(self, duration_s, step_s=0.05):
+        for _ in range(round(duration_s / step_s)):
+            self.now_s += step_s
+            self.publish()
+
+    def rows(self, kind):
+        """Everything that was published on `positions` or `events`."""
+        return [row for m in self.sent if m.topic == self.server.topics.prefix + kind for row in json.loads(m.payload)]
