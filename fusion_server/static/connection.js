@@ -24,8 +24,8 @@ export async function stayConnected(model, moved, changed) {
 
 /** Follow the site until the tab is hidden, or throw when the server is lost. */
 async function follow(model, moved, changed) {
-  const site = await download("site");
   await pollHealth(model);
+  const site = await download("site");
   const stream = new EventSource(`${API}/stream?interval_s=${INTERVAL_S}`);
   const broken = next(stream, "error").then(() => Promise.reject(new Error("the stream ended")));
   // The stream opens before the snapshot is taken, so that nothing falls between the two.

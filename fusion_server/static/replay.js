@@ -1,7 +1,7 @@
 // Playing one tag's stored positions back.
 
 import { download } from "./api.js";
-import { byId, setText, timeOfDay } from "./util.js";
+import { byId, setText, timeText } from "./util.js";
 
 const PAGE_ROWS = 25000;
 const MAX_ROWS = 100000;
@@ -80,10 +80,12 @@ export class Replay {
     const [first, last] = [this.samples[0], this.samples.at(-1)];
     this.time_s = last ? Math.min(time_s, last.time_s) : 0;
     this.#playing = playing && this.time_s < last?.time_s;
-    const clock = last ? timeOfDay(this.time_s) : this.#message;
+    const clock = last ? timeText(this.time_s, this.#model.now_s) : this.#message;
     byId("replay-play").ariaLabel = this.#playing ? "Pause" : "Play";
-    byId("replay-time").value = last ? this.time_s - first.time_s : 0;
-    byId("replay-time").ariaValueText = clock;
+    const slider = byId("replay-time");
+    slider.value = last ? this.time_s - first.time_s : 0;
+    slider.ariaValueText = clock;
+    slider.style.setProperty("--played", `${(100 * slider.value) / slider.max || 0}%`);
     setText(byId("replay-clock"), clock);
   }
 }

@@ -1,5 +1,8 @@
 // Small helpers. Text reaches the page only through `setText`, so it is never read as markup.
 
+const TIME = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
+const DATE_AND_TIME = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+
 export const byId = (id) => document.getElementById(id);
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const monotonic_s = () => performance.now() / 1000;
@@ -16,8 +19,13 @@ export function setText(target, text) {
 }
 
 export const count = (number) => number.toLocaleString("en");
-export const metres = (length_m) => `${length_m.toFixed(Math.abs(length_m) < 100 ? 2 : 1)} m`;
-export const timeOfDay = (time_s) => new Date(time_s * 1000).toLocaleTimeString([], { hourCycle: "h23" });
+export const metres = (length_m) => `${length_m.toFixed(2)} m`;
+
+/** The time in the browser's zone, with the date unless that is today's. */
+export function timeText(time_s, now_s) {
+  const [then, now] = [time_s, now_s].map((seconds) => new Date(seconds * 1000));
+  return (then.toDateString() === now.toDateString() ? TIME : DATE_AND_TIME).format(then);
+}
 
 export function ago(age_s) {
   const [unit_s, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size_s]) => age_s >= size_s) ?? [1, "s"];

@@ -3,31 +3,32 @@
 import { faded } from "./palette.js";
 
 /** The likelihood map fades out over this many powers of ten below its peak. */
-const DECADES = 5;
-/** A bearing is drawn this far past the tag, as a share of the way to it. */
-const OVERSHOOT = 0.35;
+const DECADES = 4;
+/** A bearing fades out over this length past the tag. */
+const OVERSHOOT_M = 1.5;
 
 const pictures = new WeakMap();
 
 export function drawEvidence(pen, { bearings, likelihood }, position, model) {
-  if (likelihood) pen.within(pen.view.rectangle(model.site.area), () => drawLikelihood(pen, likelihood));
+  if (likelihood) drawLikelihood(pen, likelihood);
   const places = new Map(model.anchors.map(({ id, position_m }) => [id, position_m]));
   for (const { anchor, direction, range_m } of bearings) {
     const from_m = places.get(anchor);
     if (!from_m) continue;
     const offset_m = [position.x_m, position.y_m, position.z_m].map((value_m, axis) => value_m - from_m[axis]);
-    if (direction) drawBearing(pen, from_m, direction, Math.hypot(...offset_m) * (1 + OVERSHOOT));
+    if (direction) drawBearing(pen, from_m, direction, Math.hypot(...offset_m));
     if (range_m > Math.abs(offset_m[2])) drawRange(pen, from_m, offset_m, Math.sqrt(range_m ** 2 - offset_m[2] ** 2));
   }
 }
 
 /** The ray as seen from above. */
-function drawBearing(pen, [x_m, y_m], direction, length_m) {
+function drawBearing(pen, [x_m, y_m], direction, distance_m) {
   const { context, view, palette } = pen;
+  const length_m = distance_m + OVERSHOOT_M;
   const ends = [view.x(x_m), view.y(y_m), view.x(x_m + direction[0] * length_m), view.y(y_m + direction[1] * length_m)];
   const stroke = context.createLinearGradient(...ends);
   stroke.addColorStop(0, faded(palette.chosen, 0.3));
-  stroke.addColorStop(1 / (1 + OVERSHOOT), faded(palette.chosen, 0.8));
+  stroke.addColorStop(distance_m / length_m, faded(palette.chosen, 0.8));
   stroke.addColorStop(1, faded(palette.chosen, 0));
   pen.line(...ends, stroke, 1.5);
 }
@@ -58,7 +59,7 @@ function pictureOf(probability, colour) {
   const rgb = [1, 3, 5].map((start) => parseInt(colour.slice(start, start + 2), 16));
   cells.forEach((chance, cell) => {
     image.data.set(rgb, 4 * cell);
-    image.data[4 * cell + 3] = 150 * Math.max(1 + Math.log10(chance / peak) / DECADES, 0) ** 1.5;
+    image.data[4 * cell + 3] = 135 * Math.max(1 + Math.log10(chance / peak) / DECADES, 0) ** 2;
   });
   const canvas = new OffscreenCanvas(image.width, image.height);
   canvas.getContext("2d").putImageData(image, 0, 0);

@@ -4,9 +4,11 @@ import { clamp } from "../util.js";
 import { darkScheme, faded, zoneColour } from "./palette.js";
 import { boundsOf } from "./view.js";
 
-const GRID_PX = 44;
+const GRID_PX = 60;
 /** An anchor whose boresight has less of a horizontal part than this faces the floor. */
 const LEAST_TILT = 0.2;
+/** Healthy anchors are named from this scale up. */
+const NAMED_PX_PER_M = 22;
 const STATE_COLOURS = { up: "ink", silent: "warn", offline: "bad", refused: "bad", unknown: "stale" };
 
 export function drawSite(pen, site, plan, anchors) {
@@ -32,7 +34,7 @@ export function drawSite(pen, site, plan, anchors) {
 
 /** The grid's lines that are both in the area and on the screen, in metres. */
 function ticksOf(view, area, axis) {
-  const step_m = view.roundLength_m(GRID_PX);
+  const step_m = view.roundLength_m(Math.min(GRID_PX, view.width / 9));
   const [low, high] = boundsOf([view.toWorld(0, 0), view.toWorld(view.width, view.height)]);
   const first = Math.ceil(Math.max(low[axis], area.min_m[axis]) / step_m);
   const last = Math.floor(Math.min(high[axis], area.max_m[axis]) / step_m);
@@ -109,11 +111,13 @@ function drawAnchors(pen, anchors, floor) {
     context.restore();
     pen.reserve(x, y, size);
   }
-  for (const { id, x, y, state } of placed) {
+  for (const { id, x, y, state, boresight } of placed) {
     const ailing = state !== "up" && state !== "unknown";
-    if (!ailing && placed.length > 8 && view.scale < 22) continue;
+    if (!ailing && view.scale < NAMED_PX_PER_M) continue;
     const inwards = x < floor[0] + floor[2] / 2 ? 1 : -1;
-    const places = [inwards, -inwards].map((side) => [x + side * (size + 9), y, side]);
+    // The name leans away from the fan, and keeps off a wall that the anchor hangs on.
+    const row = clamp(y + 5 * boresight[1], Math.min(floor[1], y) + 10, Math.max(floor[1] + floor[3], y) - 10);
+    const places = [inwards, -inwards].map((side) => [x + side * (size + 8), row, side]);
     const text = ailing && placed.length <= 24 ? `${id} · ${state}` : id;
     pen.label(text, places, palette[ailing ? STATE_COLOURS[state] : "muted"], { size: 11, weight: 560 });
   }

@@ -1,15 +1,15 @@
 // What moves: tags, with their trails, 95% circles, true positions and names.
 
 import { TRAIL_S } from "../model.js";
-import { ago } from "../util.js";
+import { ago, clamp } from "../util.js";
 import { faded } from "./palette.js";
+import { stamp } from "./stamps.js";
 
 /** With more tags than these in view, the detail would hide the tags themselves. */
 const MAX_NAMED = 40;
 const MAX_TRAILED = 250;
-/** Names and trails also need this many square pixels of floor to a tag. */
+/** Names also need this many square pixels of floor to a tag. */
 const ROOM_TO_NAME = 5000;
-const DIMMED = 0.16;
 const TRAIL_BANDS = 4;
 
 /**
@@ -17,25 +17,27 @@ const TRAIL_BANDS = 4;
  * `chosen` and `hovered` are among them, or undefined.
  */
 export function drawTags(pen, marks, { chosen, hovered, now_s, floor_px2 }) {
-  const { context, palette } = pen;
+  const { palette } = pen;
   const others = marks.filter((mark) => mark !== chosen && mark.matches);
   const crowded = others.length > MAX_TRAILED;
   const roomy = floor_px2 / others.length > ROOM_TO_NAME;
   const size = marks.length > MAX_TRAILED ? 2.5 : roomy ? 5 : 3.5;
   const [fresh, stale] = [true, false].map((wanted) => others.filter((mark) => mark.fresh === wanted));
+  const dot = (fill, stroke) => ({ size, fill, stroke });
+  const wash = faded(palette.tag, 0.1);
 
-  context.globalAlpha = DIMMED;
-  stamp(pen, marks.filter((mark) => mark !== chosen && !mark.matches), size, palette.stale, palette.floor);
-  context.globalAlpha = 1;
-  const [wash, rim] = [faded(palette.tag, 0.1), faded(palette.tag, 0.3)];
-  for (const { x, y, radius } of fresh) if (radius > size + (crowded ? 3 : 0)) pen.circle(x, y, radius, wash, crowded ? null : rim);
-  if (!crowded) {
+  stamp(pen, marks.filter((mark) => mark !== chosen && !mark.matches), dot(faded(palette.stale, 0.25), null));
+  if (crowded) {
+    stamp(pen, stale, dot(palette.floor, palette.stale));
+    stamp(pen, fresh, dot(palette.tag, palette.floor), wash);
+  } else {
     for (const { x, y, radius } of stale) pen.circle(x, y, radius, null, faded(palette.stale, 0.6), 1, [2, 4]);
+    for (const { x, y, radius } of fresh) pen.circle(x, y, radius, wash, roomy ? faded(palette.tag, 0.3) : null);
     for (const mark of fresh) drawTrail(pen, mark, palette.tag, roomy ? 2 : 1.25, now_s);
+    for (const { x, y } of stale) pen.circle(x, y, size, palette.floor, palette.stale, 1.5);
+    for (const { x, y } of fresh) pen.circle(x, y, size + 0.5, palette.tag, palette.floor, 1.25);
+    for (const mark of fresh) drawTruth(pen, mark, roomy ? 4 : 2.5);
   }
-  stamp(pen, stale, size, palette.floor, palette.stale);
-  stamp(pen, fresh, size, palette.tag, palette.floor);
-  if (!crowded) for (const mark of fresh) drawTruth(pen, mark, roomy ? 4 : 2.5);
 
   if (chosen) drawChosen(pen, chosen, now_s);
   if (hovered && hovered !== chosen) name(pen, hovered, palette.floor, { plate: palette.ink });
@@ -59,32 +61,14 @@ function drawChosen(pen, mark, now_s) {
     pen.circle(x, y, 6, palette.floor, palette.stale, 2);
   }
   pen.reserve(x, y, 8);
-  name(pen, mark, palette.floor, { plate: fresh ? palette.chosen : palette.muted, weight: 620 }, Math.min(Math.max(radius + 5, 13), 44));
+  const above = [x, Math.max(y - clamp(radius, 8, 70) - 16, 12), 0];
+  name(pen, mark, palette.floor, { plate: fresh ? palette.chosen : palette.muted, weight: 620 }, [above]);
 }
 
-function name(pen, { label, x, y, fresh, age_s }, colour, style, gap = 11) {
-  const places = [[x + gap, y, 1], [x - gap, y, -1], [x, y - gap - 5, 0], [x, y + gap + 5, 0]];
+function name(pen, { label, x, y, fresh, age_s }, colour, style, preferred = []) {
+  const places = [...preferred, [x + 11, y, 1], [x - 11, y, -1], [x, y - 16, 0], [x, y + 16, 0]];
   pen.label(label, places, colour, { ...style, suffix: fresh ? "" : ` · ${ago(age_s)}` });
 }
-
-/** Copy one dot to many places, which is several times faster than filling a path at each. */
-function stamp(pen, marks, radius, fill, stroke) {
-  if (!marks.length) return;
-  const { context, ratio } = pen;
-  const half = Math.ceil((radius + 2) * ratio);
-  const key = [half, radius, fill, stroke].join();
-  if (!dots.has(key)) {
-    const dot = new OffscreenCanvas(2 * half, 2 * half).getContext("2d");
-    dot.arc(half, half, (radius + 0.5) * ratio, 0, 2 * Math.PI);
-    Object.assign(dot, { fillStyle: fill, strokeStyle: stroke, lineWidth: Math.min(radius * 0.4, 1.5) * ratio }).fill();
-    dot.stroke();
-    dots.set(key, dot.canvas.transferToImageBitmap());
-  }
-  const [dot, reach] = [dots.get(key), half / ratio];
-  for (const { x, y } of marks) context.drawImage(dot, x - reach, y - reach, 2 * reach, 2 * reach);
-}
-
-const dots = new Map();
 
 /** A smoothed line that thins and fades with age, in a few bands. It ends at the dot, which trails the last fix. */
 function drawTrail(pen, { trail, x, y }, colour, width, now_s) {

@@ -102,7 +102,7 @@ export class SiteMap {
     byId("tag-layer").classList.toggle("over-tag", Boolean(hovered));
     pen.begin(this.#palette, this.#sitePen.taken);
     const evidence = !replaying && selection.evidence;
-    if (evidence) drawEvidence(pen, evidence, selection.tag.position, model);
+    if (evidence) pen.within(view.siteRectangle, () => drawEvidence(pen, evidence, selection.tag.position, model));
     drawTags(pen, this.#marks, { chosen, hovered, now_s, floor_px2 });
 
     this.#lastFrame_ms = moving ? time_ms : null;
@@ -156,7 +156,9 @@ export class SiteMap {
     const { id, samples, time_s } = replay;
     let first = index;
     while (samples[first].joined && samples[first].time_s > time_s - TRAIL_S) first -= 1;
-    const tag = { id, label: model.labelOf(id), trail: [...samples.slice(first, index + 1), position], matches: true };
+    // Doubled points defeat the trail's smoothing, so that it lies on the route.
+    const trail = [...samples.slice(first, index + 1).flatMap((sample) => [sample, sample]), position];
+    const tag = { id, label: model.labelOf(id), trail, matches: true };
     return [this.#markOf(tag, position, heard, time_s - position.time_s)];
   }
 

@@ -24,6 +24,11 @@ export class View {
     return (this.height - this.#covered) / 2;
   }
 
+  /** The whole site on the screen, with any anchors that stand outside its area. */
+  get siteRectangle() {
+    return this.rectangle({ min_m: this.#home[0], max_m: this.#home[1] });
+  }
+
   contains(x, y, margin = 0) {
     return x > -margin && x < this.width + margin && y > -margin && y < this.height + margin;
   }

@@ -1,7 +1,7 @@
 // The selected tag's card.
 
 import { errorOf } from "../model.js";
-import { ago, byId, element, metres, setText, timeOfDay } from "../util.js";
+import { ago, byId, element, metres, setText, timeText } from "../util.js";
 
 export function showDetail({ model, selection, replay }) {
   const { id, tag } = selection;
@@ -13,7 +13,7 @@ export function showDetail({ model, selection, replay }) {
     : { heard: tag && model.isFresh(tag), position: tag?.position };
 
   let state = heard ? "Live" : tag ? `Stale, last heard ${ago(model.ageOf(tag))}` : "Not being heard";
-  if (replaying) state = position && !heard ? `Replay, not heard since ${timeOfDay(position.time_s)}` : "Replay";
+  if (replaying) state = position && !heard ? `Replay, not heard since ${timeText(position.time_s, model.now_s)}` : "Replay";
   byId("detail-mark").className = `mark ${heard ? "chosen" : "stale"}`;
   setText(byId("detail-name"), model.labelOf(id));
   setText(byId("detail-state"), [state, position?.zones.join(", "), model.names.has(id) && id].filter(Boolean).join(" · "));

@@ -2,7 +2,7 @@
 // `points` to bring into view.
 
 import { zoneColour } from "../map/palette.js";
-import { ago, count, metres, timeOfDay } from "../util.js";
+import { ago, count, metres, timeText } from "../util.js";
 
 const MAX_TAG_ROWS = 100;
 
@@ -17,7 +17,7 @@ export function tags({ model, selection }) {
     const row = { key: id, tag: id, title: model.labelOf(id), current: id === selection.id, mark: "stale" };
     if (!tag) return { ...row, detail: "Not being heard" };
     const { zones, x_m, y_m, radius95_m } = tag.position;
-    const detail = zones.join(", ") || (model.site.zones.length ? "In no zone" : `${metres(x_m)}, ${metres(y_m)}`);
+    const detail = zones.join(", ") || `${x_m.toFixed(1)}, ${y_m.toFixed(1)} m`;
     if (!model.isFresh(tag)) return { ...row, detail, aside: ago(model.ageOf(tag)) };
     return { ...row, detail, mark: row.current ? "chosen" : "fresh", aside: `± ${metres(radius95_m)}` };
   });
@@ -54,7 +54,7 @@ export function anchors({ model }) {
 export function events({ model }) {
   const rows = model.events.map(({ id, type, tag, zone, time_s }) => {
     const detail = { enter: `Entered ${zone}`, exit: `Left ${zone}`, lost: "Lost" }[type];
-    return { key: id, tag, mark: type, title: model.labelOf(tag), detail, aside: timeOfDay(time_s) };
+    return { key: id, tag, mark: type, title: model.labelOf(tag), detail, aside: timeText(time_s, model.now_s) };
   });
   return { rows, note: rows.length ? "" : "No tag has entered a zone, left one or been lost since this page was opened." };
 }

@@ -48,10 +48,10 @@ function noticeOf({ link, site, ready, anchors, tags }, heard) {
     const refused = anchors.find(({ state }) => state === "refused");
     if (refused) return ["bad", "Anchors were refused", `${refused.id}: ${refused.problem}.`];
     if (anchors.every(({ state }) => state === "offline")) {
-      return ["warn", "No anchor is connected", "Start each one with “crossfix anchor”, on the server’s broker."];
+      return ["warn", "No anchor is connected", "Start them with “crossfix anchor”."];
     }
     if (tags.size) return ["warn", "No tag is being heard", "These are the last known positions."];
-    return ["", "No tags yet", "The anchors are listening. A tag appears here as soon as they locate it."];
+    return ["", "No tags yet", "They appear once the anchors locate them."];
   }
   if (ready.history === "failing") return ["warn", "History is not being saved", "Live positions go on. See the server’s log."];
   return null;
