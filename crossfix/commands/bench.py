@@ -41,7 +41,7 @@ def command(
         return ", ".join(f"{name} {value:,}{unit}" for name, value in figures.items()) or "none"
 
     lines = {
-        "broker": result.broker,
+        "through": result.broker,
         "offered": f"{result.offered_hz:,.0f} packets a second",
         "positions": f"{result.fixes_hz:,.0f} a second, {result.missing:,} missing",
         "latency": listed(result.latency_ms, " ms"),

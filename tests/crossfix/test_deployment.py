@@ -90,9 +90,9 @@ def login(lab, user, file):
 
 def test_only_the_api_is_published_and_nothing_runs_as_root():
     services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
-    assert {name: s["ports"] for name, s in services.items() if "ports" in s} == dict.fromkeys(
-        ["server", "api"], ["127.0.0.1:8000:8000"]
-    )
+    assert {name: s["ports"] for name, s in services.items() if "ports" in s} == {
+        name: ["127.0.0.1:8000:8000"] for name in ("server", "api")
+    }
     assert {service["user"] for service in services.values()} == {"1883:1883"}
 
 
