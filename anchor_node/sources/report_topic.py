@@ -11,7 +11,7 @@ from shared.drops import BadMessageError, Drops
 from shared.errors import InputError
 from shared.link import Message
 from shared.reports import Reports
-from shared.rows import NUMBER_COLUMN, TEXT_COLUMNS, reports_from_columns
+from shared.rows import MEASUREMENT_COLUMNS, NUMBER_COLUMN, TEXT_COLUMNS, refuse_misspelt, reports_from_columns
 from shared.site import Site
 from shared.topics import Topics
 
@@ -60,7 +60,8 @@ class ReportTopic(Source):
         columns |= {key: _numbers(key, rows) for key in keys - {"time_s"} if NUMBER_COLUMN.fullmatch(key)}
         if others := set(columns.get("anchor", ())) - {"", self._anchor_id}:
             raise BadMessageError(f"it has a row of anchor {others.pop()!r}")
-        if keys.isdisjoint(("i0", "azimuth_deg", "elevation_deg", "range_m")):
+        refuse_misspelt(keys | {"time_s", "anchor"})
+        if keys.isdisjoint(MEASUREMENT_COLUMNS):
             raise BadMessageError("it has no measurement: i0, q0, ..., azimuth_deg or range_m")
         columns |= {"anchor": np.full(len(rows), self._anchor_id, object), "time_s": np.full(len(rows), now_s)}
         return reports_from_columns(self._site, columns)
