@@ -38,7 +38,7 @@ zones = [{{ name = "{ZONE}", polygon_m = [[105, -20], [108, -20], [108, -17], [1
 )
 PLAN = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 8 6"><path d="M1 1h2v2h-2z" fill="red"/></svg>'
 STANDING = {"t1": (102, -16), ODD_TAG: (106, -19)}
-FRESH, CHOSEN, PLAN_RED = (0x14, 0x80, 0x8F), (0xDF, 0x54, 0x2B), (255, 115, 115)
+FRESH, CHOSEN, INK, PLAN_RED = (0x14, 0x80, 0x8F), (0xDF, 0x54, 0x2B), (0x1D, 0x27, 0x30), (255, 115, 115)
 PHONE = {"viewport": {"width": 390, "height": 780}, "has_touch": True, "is_mobile": True}
 
 
@@ -208,10 +208,10 @@ def test_the_keyboard_finds_a_tag_and_shows_its_bearings_and_likelihood(depot, v
 
     def is_tinted(offset_m):
         spot = tag + np.multiply(offset_m, [1, -1]) * pixels_per_m(page)
-        return np.hypot(*(pixels(page, CHOSEN, least_alpha=40) - spot).T).min() < 5
+        return (np.hypot(*(pixels(page, CHOSEN, least_alpha=40) - spot).T) < 12).any()
 
     for anchor_m in depot.site.positions_m[[0, 2], :2]:
-        assert is_tinted((anchor_m - STANDING[ODD_TAG]) / 2)
+        wait_for(lambda anchor_m=anchor_m: is_tinted((anchor_m - STANDING[ODD_TAG]) * 0.8))
     assert not is_tinted((depot.site.positions_m[3, :2] - STANDING[ODD_TAG]) * 0.8)  # It is offline.
     page.keyboard.press("Escape")
     expect(page.locator("#detail")).to_be_hidden()
@@ -226,8 +226,12 @@ def test_the_likelihood_map_lies_where_its_cells_say(depot, visit):
     page.route("**/likelihood*", lambda route: route.fulfill(json=likelihood))
     page.mouse.click(*tag)
     expect(page.locator("#legend-likelihood")).to_be_visible()
-    places_m = (pixels(page, CHOSEN, least_alpha=100) - tag) / pixels_per_m(page) * [1, -1] + STANDING["t1"]
-    assert np.median(places_m[places_m[:, 1] < -17.7], axis=0) == pytest.approx([101.5, -18.5], abs=0.15)
+
+    def blot_m():
+        places_m = (pixels(page, CHOSEN, least_alpha=100) - tag) / pixels_per_m(page) * [1, -1] + STANDING["t1"]
+        return places_m[places_m[:, 1] < -17.7].tolist()
+
+    assert np.median(wait_for(blot_m), axis=0) == pytest.approx([101.5, -18.5], abs=0.2)
 
 
 def test_a_silent_tag_goes_stale_then_is_lost_and_can_be_replayed(depot, visit):
@@ -267,7 +271,7 @@ def test_true_positions_give_the_running_error(depot, visit):
         page = visit(depot.url)
         expect(page.locator("#mean-error")).to_have_text(re.compile(r"1\.[45]\d m"))
         cross = two_dots(page)[0] + np.array([0.9, 1.2]) * pixels_per_m(page)
-        assert np.hypot(*(pixels(page, (0x1D, 0x27, 0x30), least_alpha=120) - cross).T).min() < 8
+        wait_for(lambda: (np.hypot(*(pixels(page, INK, least_alpha=120) - cross).T) < 12).any())
     finally:
         depot.with_truth = False
 

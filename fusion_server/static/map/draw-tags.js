@@ -14,19 +14,20 @@ const TRAIL_BANDS = 4;
 
 /**
  * Draw marks {label, x, y, radius, fresh, age_s, trail, truth, matches}, which are in pixels but for their trails.
- * `chosen` and `hovered` are among them, or undefined.
+ * `chosen` and `hovered` are among them, or undefined. `crowd` is about how many match, and sets the detail.
  */
-export function drawTags(pen, marks, { chosen, hovered, now_s, floor_px2 }) {
+export function drawTags(pen, marks, { chosen, hovered, now_s, crowd, floor_px2 }) {
   const { palette } = pen;
   const others = marks.filter((mark) => mark !== chosen && mark.matches);
-  const crowded = others.length > MAX_TRAILED;
-  const roomy = floor_px2 / others.length > ROOM_TO_NAME;
-  const size = marks.length > MAX_TRAILED ? 2.5 : roomy ? 5 : 3.5;
+  const crowded = crowd > MAX_TRAILED;
+  const roomy = floor_px2 / crowd > ROOM_TO_NAME;
+  const size = crowded ? 2.5 : roomy ? 5 : 3.5;
   const [fresh, stale] = [true, false].map((wanted) => others.filter((mark) => mark.fresh === wanted));
   const dot = (fill, stroke) => ({ size, fill, stroke });
   const wash = faded(palette.tag, 0.1);
 
-  stamp(pen, marks.filter((mark) => mark !== chosen && !mark.matches), dot(faded(palette.stale, 0.25), null));
+  const passedOver = marks.filter((mark) => mark !== chosen && !mark.matches);
+  stamp(pen, passedOver, { size: 2.5, fill: faded(palette.stale, 0.3) });
   if (crowded) {
     stamp(pen, stale, dot(palette.floor, palette.stale));
     stamp(pen, fresh, dot(palette.tag, palette.floor), wash);
@@ -41,7 +42,7 @@ export function drawTags(pen, marks, { chosen, hovered, now_s, floor_px2 }) {
 
   if (chosen) drawChosen(pen, chosen, now_s);
   if (hovered && hovered !== chosen) name(pen, hovered, palette.floor, { plate: palette.ink });
-  if (others.length > MAX_NAMED || !roomy) return;
+  if (crowd > MAX_NAMED || !roomy) return;
   for (const { x, y } of others) pen.reserve(x, y, size);
   for (const mark of others) {
     if (mark !== hovered) name(pen, mark, mark.fresh ? palette.ink : palette.muted, { halo: faded(palette.floor, 0.7), size: 11.5 });

@@ -2,7 +2,7 @@
 
 import { API } from "../api.js";
 import { TRAIL_S } from "../model.js";
-import { byId, setText } from "../util.js";
+import { byId, clamp, setText } from "../util.js";
 import { drawEvidence } from "./draw-evidence.js";
 import { drawRoute, drawSite } from "./draw-site.js";
 import { drawTags } from "./draw-tags.js";
@@ -13,6 +13,8 @@ import { View } from "./view.js";
 
 /** A dot glides to each new position with this time constant. */
 const GLIDE_S = 0.12;
+/** The count of tags in view is followed this loosely, so that the level of detail does not flicker. */
+const CROWD_SLACK = 1.1;
 const SCALE_BAR_PX = 56;
 const LEAST_FRAME_M = 6;
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
@@ -27,6 +29,7 @@ export class SiteMap {
   /** What the still layer was last drawn from. */
   #drawnFrom = [];
   #marks = [];
+  #crowd = 0;
   #pointer = [NaN, NaN];
   #requested = false;
   #lastFrame_ms = null;
@@ -103,7 +106,9 @@ export class SiteMap {
     pen.begin(this.#palette, this.#sitePen.taken);
     const evidence = !replaying && selection.evidence;
     if (evidence) pen.within(view.siteRectangle, () => drawEvidence(pen, evidence, selection.tag.position, model));
-    drawTags(pen, this.#marks, { chosen, hovered, now_s, floor_px2 });
+    const matching = this.#marks.reduce((sum, { matches }) => sum + matches, 0);
+    this.#crowd = clamp(this.#crowd, matching / CROWD_SLACK, matching * CROWD_SLACK);
+    drawTags(pen, this.#marks, { chosen, hovered, now_s, crowd: this.#crowd, floor_px2 });
 
     this.#lastFrame_ms = moving ? time_ms : null;
     if (moving) this.redraw();
