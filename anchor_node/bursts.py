@@ -9,8 +9,9 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from shared.columns import factorize
 from shared.drops import Drops
-from shared.reports import Reports
+from shared.reports import POLARIZATIONS, Reports
 
 #: One packet gives an anchor up to three reports, and a tag sends one at most every 20 ms. So this many reports of a
 #: tag within `BURST_S` were not heard just now.
@@ -25,9 +26,10 @@ REASON = "dropped a burst of reports that had waited in a buffer"
 
 
 class BurstFinder:
-    """Takes one anchor's reports in order of arrival. Its verdict on a report is final `BURST_S` later."""
+    """Takes one anchor's reports in order of arrival. `CROWD` of them within `crowd_s` are a burst."""
 
-    def __init__(self) -> None:
+    def __init__(self, crowd_s: float = BURST_S) -> None:
+        self._crowd_s = crowd_s
         #: The reports found stale, numbered from 0.
         self.stale: set[int] = set()
         self._count = self._marked = 0
@@ -51,7 +53,7 @@ class BurstFinder:
         _, opened_s, latest = self._streams.pop(stream, None) or (0, arrival_s, deque(maxlen=CROWD))
         if arrival_s < opened_s + OPENING_S:
             latest.append((arrival_s, self._count))
-            if len(latest) == CROWD and arrival_s < latest[0][0] + BURST_S:
+            if len(latest) == CROWD and arrival_s < latest[0][0] + self._crowd_s:
                 self.stale.update(number for _, number in latest)
             elif len(latest) == CROWD:
                 opened_s = -math.inf
@@ -102,11 +104,23 @@ class BurstSieve:
 
 
 def stale_rows(reports: Reports, clock_s: np.ndarray | None = None) -> np.ndarray:
-    """Mark (row,) what the anchors' sieves would drop from a log, whose `time_s` is the time of arrival."""
+    """Mark (row,) the bursts in a log, whose `time_s` is the time of arrival.
+
+    A log shows how fast its tags really send, so slower bursts stand out here than live.
+    """
     stale = np.zeros(len(reports), bool)
     order = np.lexsort((reports.time_s, reports.anchor))
     for rows in np.split(order, np.flatnonzero(np.diff(reports.anchor[order])) + 1):
-        finder = BurstFinder()
+        finder = BurstFinder(max(BURST_S, _usual_crowd_s(reports[rows]) / 4))
         finder.add(reports[rows], None if clock_s is None else clock_s[rows])
         stale[rows[list(finder.stale)]] = True
     return stale
+
+
+def _usual_crowd_s(reports: Reports) -> float:
+    """Return how long `CROWD` reports of one stream usually take. The rows are one anchor's, in order of time."""
+    stream = factorize(reports.tag)[1] * len(POLARIZATIONS) + reports.polarization
+    order = np.argsort(stream, kind="stable")
+    early, late = order[: 1 - CROWD], order[CROWD - 1 :]
+    spans_s = (reports.time_s[late] - reports.time_s[early])[stream[late] == stream[early]]
+    return float(np.median(spans_s)) if len(spans_s) else 0.0

@@ -22,7 +22,7 @@ MAX_COLUMNS = 4096
 #: In order of preference. A space stands for any run of white space.
 SEPARATORS = "\t;|, "
 
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"[-+]?[\d.\s]*,\d+")
 _POINT_NUMBER = re.compile(r"[-+]?[\d,]*\.(\d{1,2}|\d{4,})")
 #: Lines that hold no row: blank ones, comments and code fences.
@@ -114,8 +114,10 @@ def find_layout(path: Path) -> Layout:
     shapes = {separator: _shape(rows) for separator, rows in splits.items()}
     separator = max(SEPARATORS, key=lambda separator: shapes[separator][0] * (0.1 if separator == " " else 1))
     rows, width = splits[separator], shapes[separator][1]
-    if not 2 <= width <= MAX_COLUMNS:
-        raise InputError(f"{path}: a table needs 2 to {MAX_COLUMNS} columns, separated by commas, semicolons or tabs")
+    if 2 * sum(bool(_NUMBER.fullmatch(line.strip())) and "," not in line for line in lines) >= len(lines):
+        separator, rows, width = ",", [[line.strip()] for line in lines], 1
+    if width > MAX_COLUMNS:
+        raise InputError(f"{path}: a table may have at most {MAX_COLUMNS} columns")
 
     filled = [sum(map(bool, row)) if len(row) >= width - 1 and not any(row[width:]) else 0 for row in rows]
     numeric = [any(map(_NUMBER.fullmatch, row)) for row in rows]
@@ -124,7 +126,9 @@ def find_layout(path: Path) -> Layout:
     # A header may number some of its columns, as anchors are often numbered, so it can pass for the first row.
     if first + 1 < len(rows) and _looks_like_header(rows[first], rows[first + 1 :]):
         numeric[first], first = False, first + 1
-    headers = [line for line in range(first) if not numeric[line] and filled[line] >= max(2, max(filled) - 1)]
+    headers = [
+        line for line in range(first) if not numeric[line] and filled[line] >= max(min(2, width), max(filled) - 1)
+    ]
     names = None
     if headers:
         header = max(headers, key=filled.__getitem__)
@@ -149,10 +153,10 @@ def _shape(rows: list[list[str]]) -> tuple[int, int]:
 
 
 def _looks_like_header(row: list[str], below: list[list[str]]) -> bool:
-    """Whether a row has a word above a column of nothing but numbers, other than a word for "missing"."""
+    """Whether a row has a word above a column of numbers or dates. A hex id, or a word for "missing", is no word."""
     below = [other for other in below if len(other) == len(row) and any(other)]
     return len(below) > 0 and any(
-        re.fullmatch(r"(?i)(?!n/?a|null|none|inf)[g-z][a-z_ ()]*", cell)
-        and all(_NUMBER.fullmatch(other[column]) for other in below)
+        re.fullmatch(r"(?i)(?!(nan?|null|none|inf|[a-f]+)$)[a-z][a-z_ ()]*", cell)
+        and all(_NUMBER.match(other[column]) for other in below)
         for column, cell in enumerate(row)
     )

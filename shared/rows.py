@@ -168,7 +168,9 @@ def _scalar(values: np.ndarray | None, rows: int) -> np.ndarray:
     if values is None:
         return np.full(rows, np.nan, np.float32)
     # Absurd values are outliers, not errors; clipping keeps their squares finite in float32.
-    return np.clip(values, np.float32(-1e9), np.float32(1e9)).astype(np.float32, copy=False)
+    clipped = np.clip(values, np.float32(-1e9), np.float32(1e9)).astype(np.float32, copy=False)
+    clipped[np.isinf(values)] = np.nan
+    return clipped
 
 
 def _phasors(site: Site, columns: Table, anchor: np.ndarray) -> np.ndarray:

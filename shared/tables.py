@@ -1,6 +1,7 @@
 """Reading tables from Parquet, CSV and JSON Lines files, a chunk at a time."""
 
 import csv
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -163,9 +164,11 @@ def _record(path: Path, number: int, line: str) -> dict[str, object]:
     if len(line) == MAX_LINE_CHARACTERS:
         raise InputError(f"{path}, line {number}: a line may hold at most {MAX_LINE_CHARACTERS} characters")
     try:
-        record = orjson.loads(line)
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"{path}, line {number}: not JSON: {error.msg}") from error
+        # Python's own writer puts NaN for a missing number, and only its own reader takes that.
+        record = json.loads(line) if "NaN" in line else orjson.loads(line)
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", error)
+        raise InputError(f"{path}, line {number}: each line must be one JSON object: {cause}") from error
     if not isinstance(record, dict):
         raise InputError(f"{path}, line {number}: each line must be one JSON object")
     return record

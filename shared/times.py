@@ -64,7 +64,8 @@ def stamp_seconds(name: str, cells: pa.Array) -> np.ndarray:
 
 def unix_seconds(stamps: pa.Array) -> np.ndarray:
     """Return Arrow timestamps as Unix seconds (row,), NaN where null."""
-    return (stamps.to_numpy(zero_copy_only=False) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    microseconds = stamps.to_numpy(zero_copy_only=False).astype("datetime64[us]")  # Few enough to be exact as floats.
+    return (microseconds - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
 
 def _midnight_s(date: str, form: str) -> float:

@@ -13,7 +13,7 @@ import serial
 from anchor_node.bursts import BurstSieve
 from anchor_node.sources.base import Source
 from anchor_node.sources.silabs import POLL_S
-from anchor_node.vendors.ublox import LineSplitter, OwnLines, parse_lines, reports_from_events
+from anchor_node.vendors.ublox import MARK, LineSplitter, OwnLines, parse_lines, reports_from_events
 from shared.drops import Drops
 from shared.errors import InputError
 from shared.link import Message
@@ -110,6 +110,7 @@ class UbloxUdp(_Ublox):
         with suppress(BlockingIOError):
             for _ in range(MAX_DATAGRAMS):
                 data, (host, *_) = self._socket.recvfrom(MAX_READ_BYTES)
+                data = b"\n" * data.startswith(MARK.encode()) + data  # Some relays strip the line ends.
                 # By host alone: a relay may open a new socket for each datagram.
                 lines += self._splitters.setdefault(host, LineSplitter()).feed(data)
                 self._splitters.move_to_end(host)

@@ -72,8 +72,9 @@ def _samples(values: Any) -> bytes:
     if not isinstance(values, list) or len(values) % 2 or not MIN_SAMPLES <= len(values) // 2 <= MAX_SAMPLES:
         raise BadMessageError(f"samples must list {MIN_SAMPLES} to {MAX_SAMPLES} pairs of I and Q")
     try:
-        return packed("b", values).tobytes()
-    except (TypeError, OverflowError) as error:
+        whole = values if type(values[0]) is int else [int(v) if v == int(v) else v for v in values]
+        return packed("b", whole).tobytes()
+    except (TypeError, ValueError, OverflowError) as error:
         raise BadMessageError("samples must be whole numbers from -128 to 127") from error
 
 

@@ -91,6 +91,10 @@ def command(
             raise InputError("one configuration makes one site file: give --out a name that ends in .toml")
         _write_site(imported, out, notes)
         return
+    if out.suffix.lower() == ".toml":
+        raise InputError(
+            f"{paths[0]}: only Silicon Labs' positioning_config.json, with its locators, makes a site file"
+        )
     format_of(out)
     if kind == "multiview":
         imported, reports = read_multiview(paths[0])

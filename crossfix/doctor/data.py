@@ -17,7 +17,7 @@ from shared.site import Site
 MAX_ROWS = 400_000
 FIT_ROWS, LEAST_FIT_ROWS = 200, 30
 #: Below this `wave_fit`, the IQ is not from the array that the site file describes. docs/doctor.md has the figures.
-LEAST_FIT = 0.15
+LEAST_FIT = 0.2
 #: Any few phasors are close to some plane wave.
 LEAST_FIT_ELEMENTS = 5
 
@@ -72,7 +72,7 @@ def check_reports(site: Site, joined: Joined) -> Iterator[Verdict]:
             misfits.append(anchor)
             yield Verdict(
                 f"anchor {site.anchor_ids[anchor]}",
-                "its IQ does not fit its array: the elements in a random order look as much like a wave",
+                "its IQ does not fit its array: it is little more like a wave than random phases are",
                 "check the array's board, pattern (the order of switching) and pitch_m against the radio's settings.",
             )
     joined = joined.where(~np.isin(reports.anchor, misfits))
@@ -93,7 +93,7 @@ def check_reports(site: Site, joined: Joined) -> Iterator[Verdict]:
 
 
 def wave_fit(elements_m: np.ndarray, reports: Reports) -> float:
-    """Say how much better one plane wave explains the rows than it does with their elements shuffled.
+    """Say how much better one plane wave explains the rows than it does with random phases.
 
     0 is no better, and 1 is a perfect fit.
     """
@@ -104,8 +104,6 @@ def wave_fit(elements_m: np.ndarray, reports: Reports) -> float:
     grid = np.stack(np.broadcast_arrays(0, axis[:, None], axis), axis=-1).reshape(-1, 3)
     # The band is 3% wide, so its middle serves for every channel.
     waves = steering(elements_m, grid[np.linalg.norm(grid, axis=1) <= 1.05], 17).conj().T
-    actual, shuffled = (
-        np.median((abs(rows @ waves) ** 2).max(axis=1)) for rows in (iq, np.random.default_rng(0).permuted(iq, axis=1))
-    )
-    # A wave from straight ahead fits in any order, and proves nothing.
-    return 1.0 if actual > 0.9 else float((actual - shuffled) / (1 - shuffled))
+    scrambled = iq * np.exp(2j * np.pi * np.random.default_rng(0).random(iq.shape))
+    actual, chance = (np.median((abs(rows @ waves) ** 2).max(axis=1)) for rows in (iq, scrambled))
+    return float((actual - chance) / (1 - chance))

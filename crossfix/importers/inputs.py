@@ -78,8 +78,7 @@ def _kind(path: Path) -> str:
             head = b"" if path.suffix.lower() == ".parquet" else stream.read(HEAD_BYTES)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    kind = next((kind for kind, sign in _SIGNS.items() if sign.search(head)), None)
-    return kind or ("silabs-config" if path.suffix.lower() == ".json" else "table")
+    return next((kind for kind, sign in _SIGNS.items() if sign.search(head)), "table")
 
 
 def _search(folder: Path, kind: str | None, others: set[Path]) -> dict[Path, str]:

@@ -21,6 +21,10 @@ from shared.wire import SEQUENCE_MASK
 DEFAULT_TAG = "tag1"
 #: Unix times from 2001 to 2096.
 _UNIX_S = (1e9, 4e9)
+#: A small whole number is not taken for a time: it may be in any unit, or number the line.
+_STAMP = re.compile(
+    r"\W*(.{0,30}?\d:\d\d:\d\d([.,]\d+)?( ?[AP]M)?(Z|[-+]\d\d:?\d\d)?|\d{10,19}(\.\d+)?\b|\d+\.\d+\b(?!\.))"
+)
 
 
 @dataclass(frozen=True)
@@ -83,11 +87,10 @@ def unix_scale(values: np.ndarray) -> float | None:
 
 
 def stamps_to_seconds(path: Path, stamps: list[str]) -> np.ndarray:
-    """Read the times that a logger put on lines: dates, Unix times or seconds. NaN where a line has none."""
+    """Read the times with which a logger began lines: dates, Unix times or seconds. NaN where a line has none."""
+    found = [match and match[1] for match in map(_STAMP.match, stamps)]
     try:
-        values = seconds(
-            "a line's time", pa.array([stamp.strip("[]():;,|>\t ") or None for stamp in stamps], pa.string())
-        )
+        values = seconds("a line's time", pa.array(found, pa.string()))
     except RowError as error:
         raise InputError(f"{path}: {error}") from error
     return values * (unix_scale(values) or 1)

@@ -57,7 +57,7 @@ class Table:
 
     def __init__(self, job: Job, path: Path, spec: str | None, option: str) -> None:
         self._job, self._path, self._option = job, path, option
-        self._format = FORMATS.get(path.suffix.lower(), "csv")
+        self._format = (FORMATS | {".json": "jsonl"}).get(path.suffix.lower(), "csv")
         first = next(read_chunks(path, lambda _: False, self._format), None)
         if first is None:
             raise InputError(f"{path}: it has no rows")
@@ -153,22 +153,23 @@ class Table:
                 *(chunk.columns[part].cast("string") for part in ("date", "time")), " "
             )
             chunk = replace(chunk, columns={name: stamps})
-        if role.column.endswith("_s") and is_dated(chunk.columns[name]):
-            return chunk.seconds(name)
-        values = chunk.numbers(name)
+        label = f"column {name}" if name.isdigit() else name
+        chunk = replace(chunk, columns={label: chunk.columns[name]})
+        if role.column.endswith("_s") and is_dated(chunk.columns[label]):
+            return chunk.seconds(label)
+        values = chunk.numbers(label)
         if name not in self._scales and np.isfinite(values).any():
-            self._scales[name] = role.scale or self._scale(name, role.column, values[np.isfinite(values)].astype(float))
+            self._scales[name] = self._scale(label, role, values[np.isfinite(values)].astype(float))
         scale = self._scales.get(name, 1) * (-1 if role.column == "azimuth_deg" and self._job.clockwise else 1)
         return values if scale == 1 else values.astype(float) * scale
 
-    def _scale(self, name: str, column: str, values: np.ndarray) -> float:
-        """Settle the unit of a column whose name gives none, or refuse to guess."""
-        job = self._job
+    def _scale(self, name: str, role: Role, values: np.ndarray) -> float:
+        """Settle a column's unit, or refuse to guess."""
+        job, column = self._job, role.column
         if column.endswith("_s"):
-            if scale := unix_scale(values) or TIME_UNITS.get(job.time_unit or ""):
-                return scale
-            if (values == values.round()).all() and not job.time_unit and np.ptp(values) > 0:
-                raise InputError(f"{name} may be in seconds or in milliseconds: give --time-unit s or --time-unit ms")
+            return _time_scale(name, values, role.scale, TIME_UNITS.get(job.time_unit or ""))
+        if role.scale:
+            return role.scale
         if column.endswith("_m"):
             if job.length_unit:
                 return LENGTH_UNITS[job.length_unit]
@@ -181,6 +182,20 @@ class Table:
                     "--length-unit cm or --length-unit mm"
                 )
         return 1.0
+
+
+def _time_scale(name: str, values: np.ndarray, named: float | None, chosen: float | None) -> float:
+    """Weigh the unit in the column's name, the one from `--time-unit`, and the look of Unix time."""
+    unix = unix_scale(values)
+    if unix and unix < 1:
+        return unix  # No other time is this large.
+    if unix and named not in (None, 1) and not chosen:
+        raise InputError(f"{name} looks like Unix time in seconds, despite its name: give --time-unit")
+    if scale := (chosen or unix) if unix else (named or chosen):
+        return scale
+    if (values == values.round()).all() and np.ptp(values) > 0:
+        raise InputError(f"{name} may be in seconds or in milliseconds: give --time-unit s or --time-unit ms")
+    return 1.0
 
 
 def by_column(values: Mapping[Role, Any], anchor: int | None = None) -> dict[str, Any]:

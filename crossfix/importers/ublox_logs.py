@@ -48,9 +48,7 @@ def _read(job: Job, path: Path) -> tuple[Reports, np.ndarray]:
             f"{path}: the site has no anchor {unknown[0]!r}. Use the lines' ids in the site file; or, for a log of "
             "one anchor, put its id in the file's name or give --anchor"
         )
-    stamps = [line.rpartition(MARK)[0].lstrip("\ufeff") for line in lines]
-    # What is left of a line that was cut short is no time.
-    time_s = stamps_to_seconds(path, [stamp if "+" not in stamp[:1] and '"' not in stamp else "" for stamp in stamps])
+    time_s = stamps_to_seconds(path, [line.rpartition(MARK)[0] for line in lines])
     anchor = np.array([anchors[event.anchor_id] for event in events])
     return reports_from_events(job.site, anchor, events, time_s), np.array([event.clock_s for event in events])
 
