@@ -2,9 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from shared.geometry import wrap_deg
 from shared.reports import Reports
 from shared.site import Site
+
+#: Each row gathers a matrix, so a large batch is taken in steps.
+_ROWS_PER_STEP = 256
 
 
 def apply_calibration(site: Site, reports: Reports) -> Reports:
@@ -21,4 +26,11 @@ def apply_calibration(site: Site, reports: Reports) -> Reports:
         columns["elevation_deg"] = reports.elevation_deg / tables["elevation_scale"][anchor]
     if "phasors" in tables:
         columns["iq"] = reports.iq * tables["phasors"][anchor, reports.polarization]
+    if "decoupling" in tables:
+        iq = columns.get("iq", reports.iq)
+        columns["iq"] = np.empty_like(iq)
+        for start in range(0, len(iq), _ROWS_PER_STEP):
+            rows = slice(start, start + _ROWS_PER_STEP)
+            matrices = tables["decoupling"][anchor[rows], reports.polarization[rows]]
+            columns["iq"][rows] = np.where(iq[rows] == 0, 0, (matrices @ iq[rows, :, None])[..., 0])
     return replace(reports, **columns) if columns else reports

@@ -167,7 +167,8 @@ class Site(Section):
     @cached_property
     def corrections(self) -> dict[str, np.ndarray]:
         """What `shared.calibration.apply_calibration` applies."""
-        return correction_tables([anchor.calibration for anchor in self.anchors], int(self.element_counts.max()))
+        arrays = [self.array_of(anchor) for anchor in range(len(self.anchors))]
+        return correction_tables([anchor.calibration for anchor in self.anchors], arrays)
 
     @cached_property
     def element_counts(self) -> np.ndarray:

@@ -1,14 +1,20 @@
 """The keys of a site file that `crossfix calibrate` fits. docs/calibration.md and docs/likelihood.md explain them."""
 
+from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from shared.arrays import Array
 from shared.schema import Metres, Section
 
 Scale = Annotated[float, Field(ge=0.5, le=2)]
 Phases = tuple[Annotated[float, Field(ge=-360, le=360)], ...]
+#: Coupling is modelled at this many of the shortest offsets between elements: all those of a 4 x 4 array.
+MAX_OFFSETS = 48
+Share = Annotated[float, Field(ge=-2, le=2)]
+Coupling = Annotated[tuple[tuple[Share, Share], ...], Field(max_length=MAX_OFFSETS)]
 
 
 class AnchorCalibration(Section):
@@ -26,6 +32,10 @@ class AnchorCalibration(Section):
     phases_deg: Phases = ()
     phases_v_deg: Phases = ()
     phases_h_deg: Phases = ()
+    #: The share (real, imaginary) of another element's signal that an element picks up, for each of `offset_masks`.
+    coupling: Coupling = ()
+    coupling_v: Coupling = ()
+    coupling_h: Coupling = ()
 
     @property
     def array_factors(self) -> tuple[float, float]:
@@ -33,8 +43,9 @@ class AnchorCalibration(Section):
         return (-self.array_scale if self.mirrored else self.array_scale), self.array_scale
 
 
-#: The keys that hold element phases, in the order of `shared.reports.POLARIZATIONS`.
+#: The keys that hold element phases and coupling, in the order of `shared.reports.POLARIZATIONS`.
 PHASE_KEYS = ("phases_deg", "phases_v_deg", "phases_h_deg")
+COUPLING_KEYS = ("coupling", "coupling_v", "coupling_h")
 
 
 class ErrorModel(Section):
@@ -66,8 +77,28 @@ class PriorFile(Section):
     floor: float = Field(default=0.05, ge=0.001, le=1)
 
 
-def correction_tables(calibrations: list[AnchorCalibration], elements: int) -> dict[str, np.ndarray]:
-    """Return, by key, the corrections (anchor,) that some anchor sets. "phasors" is (anchor, polarisation, element)."""
+@lru_cache(maxsize=64)
+def offset_masks(array: Array) -> np.ndarray:
+    """Mark (offset, element, other) the pairs at each distinct offset, element less other, by length, then y, then z."""
+    elements_m = np.array(array.elements_m)
+    y, z = np.round((elements_m[:, None] - elements_m) * 1e4).astype(int).reshape(-1, 2).T
+    offsets, index = np.unique(np.column_stack([y * y + z * z, y, z]), axis=0, return_inverse=True)
+    return index.reshape(len(elements_m), -1) == np.arange(1, min(len(offsets), MAX_OFFSETS + 1))[:, None, None]
+
+
+def coupling_matrix(array: Array, coupling: Coupling) -> np.ndarray:
+    """Return the matrix (element, element) that turns an ideal array's phasors into this one's, before its phases."""
+    shares = (complex(*share) * mask for share, mask in zip(coupling, offset_masks(array), strict=False))
+    return sum(shares, np.eye(len(array.elements_m), dtype=complex))
+
+
+def correction_tables(calibrations: list[AnchorCalibration], arrays: list[Array | None]) -> dict[str, np.ndarray]:
+    """Return the corrections that some anchor sets.
+
+    Each is (anchor,) under its key, but "phasors" is (anchor, polarisation, element) and "decoupling" is
+    (anchor, polarisation, element, element).
+    """
+    elements = max((len(array.elements_m) for array in arrays if array), default=0)
     tables = {}
     for key in ("range_bias_m", "range_scale", "azimuth_scale", "elevation_scale"):
         values = np.array([getattr(calibration, key) for calibration in calibrations], np.float32)
@@ -82,4 +113,10 @@ def correction_tables(calibrations: list[AnchorCalibration], elements: int) -> d
             row[polarization, : len(given)] = given
     if phases_deg.any():
         tables["phasors"] = np.exp(-1j * np.radians(phases_deg)).astype(np.complex64)
+    if any(getattr(calibration, key) for calibration in calibrations for key in COUPLING_KEYS):
+        tables["decoupling"] = np.zeros((*phases_deg.shape, elements), np.complex64)
+        for matrices, calibration, array in zip(tables["decoupling"], calibrations, arrays, strict=True):
+            if array is not None:
+                inverses = np.linalg.pinv([coupling_matrix(array, getattr(calibration, key)) for key in COUPLING_KEYS])
+                matrices[:, : len(array.elements_m), : len(array.elements_m)] = inverses
     return tables
