@@ -96,6 +96,7 @@ def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) 
         yield geometry("angle scales")
     if survey.has_truth and has_iq:
         yield "shared phases", _on_site(partial(fit_arrays, shared=True))
+        yield "coupling", _on_site(partial(fit_arrays, shared=True, coupled=True))
     if has_iq or has_angles:
         yield geometry("tilt")
     if not survey.has_truth:

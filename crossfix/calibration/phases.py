@@ -1,5 +1,6 @@
-"""Fitting the phase that each element of an array adds, and the array's apparent size."""
+"""Fitting how a real array differs from its drawing: its elements' phases, their coupling and its apparent size."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,54 +8,106 @@ from scipy.optimize import minimize_scalar
 
 from crossfix.calibration.edits import with_anchors
 from crossfix.calibration.sightings import COSINES, expected, seen_from
-from crossfix.calibration.survey import Survey, calibrated
+from crossfix.calibration.survey import Survey
 from shared.columns import run_starts
 from shared.geometry import WAVENUMBER_RAD_M, wrap_deg
 from shared.likelihood.beams import levels_dbm, unit_rows, usable_iq
 from shared.site import Site
-from shared.site_calibration import PHASE_KEYS
+from shared.site_calibration import COUPLING_KEYS, PHASE_KEYS, coupling_matrix, offset_masks
 
-#: A fit goes half of the way from the present values when it rests on this weight of links.
+#: Phases and scale go half of the way from their present values when they rest on this weight of links.
 _HALF_TRUST = 8.0
+#: The ridge that holds the coupling near zero: a floor, and a part that fades with the weight of the links.
+_RIDGE = 0.005
+_RIDGE_PER_LINK = 0.3
 _SCALE_BOUNDS = (0.7, 1.25)
+_ITERATIONS = 8
+
+
+@dataclass(frozen=True)
+class _Response:
+    """A change to an array, for one polarisation."""
+
+    misfit: float
+    phases_deg: np.ndarray  # (element,): added to the present ones
+    coupling: np.ndarray | None  # complex (offset,): in place of the present one
 
 
 class _Rows:
-    """The IQ rows of some anchors that carry the same array, with the phases that ground truth predicts."""
+    """The IQ of one polarisation at some anchors with the same array, and the phases that ground truth predicts."""
 
-    def __init__(self, site: Site, survey: Survey, anchors: list[int]) -> None:
-        rows = usable_iq(site, survey.joined.reports) & np.isin(survey.joined.reports.anchor, anchors)
-        reports, fix = calibrated(site, survey.joined.where(rows)).reports, survey.joined.fix[rows]
-        elements_m = np.array([site.elements_m[anchor] for anchor in anchors])[np.searchsorted(anchors, reports.anchor)]
-        cosines = expected(seen_from(site, reports.anchor, survey.position_m[fix]))[:, COSINES]
+    def __init__(self, site: Site, survey: Survey, rows: np.ndarray, weight: np.ndarray) -> None:
+        reports, self._weight = survey.joined.reports[rows], weight[rows]
+        anchors, self._member = np.unique(reports.anchor, return_inverse=True)
+        array, code = site.array_of(anchors[0]), reports.polarization[0]
+        assert array is not None
+        self._masks = offset_masks(array).astype(float)
+        calibrations = [site.anchors[anchor].calibration for anchor in anchors]
+        self._couplings = [coupling_matrix(array, getattr(each, COUPLING_KEYS[code])) for each in calibrations]
+        elements = len(array.elements_m)
+        phases_deg = np.array([getattr(each, PHASE_KEYS[code]) or np.zeros(elements) for each in calibrations])
+        self._iq = unit_rows(reports.iq[:, :elements]) * np.exp(-1j * np.radians(phases_deg))[self._member]
+        elements_m = np.array([site.elements_m[anchor] for anchor in anchors])[self._member]
+        cosines = expected(seen_from(site, reports.anchor, survey.position_m[survey.joined.fix[rows]]))[:, COSINES]
         self._phase_rad = WAVENUMBER_RAD_M[reports.channel, None] * np.einsum("rec,rc->re", elements_m, cosines)
-        self._iq = unit_rows(reports.iq[:, : elements_m.shape[1]]) / np.sqrt(elements_m.shape[1])
-        link, power_mw = run_starts(fix, reports.anchor).cumsum() - 1, 10 ** (levels_dbm(reports) / 10)
-        self._weight = survey.weight[fix] * power_mw / np.bincount(link, power_mw)[link]
-        self._by_polarization = {code: reports.polarization == code for code in np.unique(reports.polarization)}
-        self.trust = self._weight.sum() / (self._weight.sum() + _HALF_TRUST)
 
-    def fit(self, scale: float) -> tuple[float, dict[int, np.ndarray]]:
-        """Return the misfit and, by polarisation, the phases (element,) in degrees that best explain the rows."""
-        left = self._iq * np.exp(-1j * scale * self._phase_rad)
-        misfit, phases_deg = 0.0, {}
-        for code, rows in self._by_polarization.items():
-            own, weight, phasors = left[rows], self._weight[rows], np.ones(left.shape[1], complex)
-            for _ in range(10):
-                beam = own @ phasors.conj()
-                unexplained = 1.1 - np.abs(beam) ** 2
-                phasors = np.exp(1j * np.angle((weight * beam.conj() / unexplained) @ own))
-            misfit += weight @ np.log(unexplained)
-            phases_deg[code] = np.angle(phasors * phasors.sum().conj(), deg=True)
-        return misfit, phases_deg
+    def fit(self, scale: float, *, coupled: bool) -> _Response:
+        """Fit in turn each row's amplitude, the elements' phases and, if asked, the coupling."""
+        ideal = np.exp(1j * scale * self._phase_rad)
+        waves, phasors, coupling = ideal.copy(), np.ones(ideal.shape[1], complex), None
+        for member, matrix in enumerate(() if coupled else self._couplings):
+            waves[self._member == member] = ideal[self._member == member] @ matrix.T
+        for _ in range(_ITERATIONS):
+            power = np.vecdot(waves, waves).real
+            amplitude = np.vecdot(waves * phasors, self._iq) / power
+            unexplained = 1.1 - np.abs(amplitude) ** 2 * power
+            weight = self._weight / unexplained
+            phasors = np.exp(1j * np.angle((weight * amplitude.conj()) @ (self._iq * waves.conj())))
+            if coupled:
+                coupling = self._coupling(self._iq * phasors.conj(), ideal * amplitude[:, None], weight / weight.sum())
+                waves = ideal + ideal @ np.tensordot(coupling, self._masks, 1).T
+        phases_deg = np.angle(phasors * phasors.sum().conj(), deg=True)
+        return _Response(self._weight @ np.log(unexplained), phases_deg, coupling)
 
-    def best_scale(self) -> float:
-        """Return the factor on the array's size that fits best."""
-        return minimize_scalar(lambda scale: self.fit(scale)[0], bounds=_SCALE_BOUNDS, options={"xatol": 0.003}).x
+    def _coupling(self, heard: np.ndarray, ideal: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Return the shares (offset,) that best turn ideal phasors (row, element) into those heard."""
+        identity = np.eye(heard.shape[1])
+        ridge = (_RIDGE + _RIDGE_PER_LINK / self._weight.sum()) * identity
+        weighted = ideal.conj() * weight[:, None]
+        masks = np.concatenate([identity[None], self._masks])
+        flat = masks.reshape(len(masks), -1)
+        normal = flat @ (masks @ (ideal.T @ weighted + ridge)).reshape(flat.shape).T
+        shares = np.linalg.solve(normal, flat @ (heard.T @ weighted + ridge).ravel())
+        return shares[1:] / shares[0]
 
 
-def fit_arrays(site: Site, survey: Survey, *, shared: bool) -> Site:
-    """Fit element phases: for each anchor alone, or for all that carry one array together with that array's scale."""
+def _fit_set(site: Site, survey: Survey, anchors: list[int], *, shared: bool, coupled: bool) -> dict[int, Any]:
+    """Return new keys for anchors that are fitted together."""
+    reports, fix = survey.joined.reports, survey.joined.fix
+    used = usable_iq(site, reports) & np.isin(reports.anchor, anchors)
+    link, power_mw = run_starts(fix, reports.anchor).cumsum() - 1, 10 ** (levels_dbm(reports) / 10)
+    weight = survey.weight[fix] * power_mw / np.bincount(link, power_mw)[link]
+    trust = weight[used].sum() / (weight[used].sum() + _HALF_TRUST)
+    codes = np.unique(reports.polarization[used]).tolist()
+    parts = {code: _Rows(site, survey, used & (reports.polarization == code), weight) for code in codes}
+
+    def misfit(scale: float) -> float:
+        return sum(rows.fit(scale, coupled=coupled).misfit for rows in parts.values())
+
+    scale = 1 + trust * (minimize_scalar(misfit, bounds=_SCALE_BOUNDS, options={"xatol": 0.01}).x - 1) if shared else 1
+    changes: dict[int, Any] = {n: {"array_scale": site.anchors[n].calibration.array_scale * scale} for n in anchors}
+    for code, rows in parts.items():
+        response = rows.fit(scale, coupled=coupled)
+        for anchor, keys in changes.items():
+            present_deg = np.array(getattr(site.anchors[anchor].calibration, PHASE_KEYS[code]) or 0)
+            keys[PHASE_KEYS[code]] = wrap_deg(present_deg + trust * response.phases_deg).round(1)
+            if response.coupling is not None:
+                keys[COUPLING_KEYS[code]] = response.coupling.view(float).reshape(-1, 2).clip(-2, 2).round(3)
+    return changes
+
+
+def fit_arrays(site: Site, survey: Survey, *, shared: bool, coupled: bool = False) -> Site:
+    """Fit element phases for each anchor alone, or together with the scale for all that carry one array."""
     survey = survey.sample
     reports = survey.joined.reports
     sets: dict[str | int | None, list[int]] = {}
@@ -62,14 +115,5 @@ def fit_arrays(site: Site, survey: Survey, *, shared: bool) -> Site:
         sets.setdefault(site.anchors[anchor].array if shared else anchor, []).append(anchor)
     changes = {}
     for anchors in sets.values():
-        rows = _Rows(site, survey, anchors)
-        scale = 1 + rows.trust * (rows.best_scale() - 1) if shared else 1
-        _, phases_deg = rows.fit(scale)
-        for anchor in anchors:
-            calibration = site.anchors[anchor].calibration
-            keys: dict[str, Any] = {"array_scale": calibration.array_scale * scale}
-            for code, fitted_deg in phases_deg.items():
-                present_deg = np.array(getattr(calibration, PHASE_KEYS[code]) or 0)
-                keys[PHASE_KEYS[code]] = wrap_deg(present_deg + rows.trust * fitted_deg).round(1)
-            changes[anchor] = keys
+        changes |= _fit_set(site, survey, anchors, shared=shared, coupled=coupled)
     return with_anchors(site, changes)

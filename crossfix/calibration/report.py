@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from crossfix.calibration.calibrate import Calibration
 from crossfix.evaluation import Score
 from shared.site import Site
-from shared.site_calibration import PHASE_KEYS
+from shared.site_calibration import COUPLING_KEYS, PHASE_KEYS
 
 
 def _changes(given: Site, site: Site, index: int) -> Iterator[str]:
@@ -23,10 +23,11 @@ def _changes(given: Site, site: Site, index: int) -> Iterator[str]:
     if moved_m := np.linalg.norm(site.positions_m[index] - given.positions_m[index]):
         yield f"moved {moved_m:.2f} m"
     for key, value in new:
-        if key not in PHASE_KEYS and value != getattr(old, key):
+        if key not in PHASE_KEYS + COUPLING_KEYS and value != getattr(old, key):
             yield f"{key} {str(value).lower()}"
-    if any(getattr(old, key) != getattr(new, key) for key in PHASE_KEYS):
-        yield "element phases"
+    for words, keys in (("element phases", PHASE_KEYS), ("coupling", COUPLING_KEYS)):
+        if any(getattr(old, key) != getattr(new, key) for key in keys):
+            yield words
 
 
 def _figures(name: str, score: Score) -> str:

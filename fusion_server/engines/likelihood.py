@@ -52,6 +52,8 @@ class LikelihoodEngine:
         if prior is None and site.prior is not None:
             prior = Prior(site, load_occupancy(site.folder / site.prior.file), site.prior.floor)
         self._prior = prior
+        # Until it has freed a large block, glibc hands each temporary array back to the kernel, which halves the speed.
+        np.empty(16 << 20, np.uint8)
 
     def locate(self, joined: Joined, *, bearings: bool = False) -> Estimates:
         """Estimate every fix of a batch."""
