@@ -25,7 +25,7 @@ Change = tuple[int, Literal["enter", "exit"], str]
 @dataclass(slots=True)
 class _Membership:
     zones: int = 0  # One bit to a zone.
-    on_border: bool = False  # Whether the tag has stayed near a border since its zones last changed.
+    on_border: int = 0  # The zones whose border the tag has stayed near since it crossed.
     steady_s: float = -math.inf  # The last time that nothing called for a change.
     time_s: float = -math.inf
 
@@ -65,20 +65,20 @@ class Zones:
             state = self._tags.get(tag) or self._tags.setdefault(tag, _Membership())
             if not 0 < state.time_s - now_s < OVERTAKEN_S:
                 state.time_s, changed = now_s, inside ^ state.zones
-                due = (not state.on_border or changed & ~near) if changed else state.on_border and not near
+                due = changed & ~(state.on_border & near) if changed else state.on_border & ~near
                 if not due:
                     state.steady_s = now_s
                 elif abs(now_s - state.steady_s) >= DWELL_S:
                     changes += [(fix, "exit", name) for name in self._named(changed & state.zones)]
                     changes += [(fix, "enter", name) for name in self._named(changed & inside)]
-                    state.zones, state.on_border, state.steady_s = inside, bool(near), now_s
+                    state.zones, state.on_border, state.steady_s = inside, near & (changed | state.on_border), now_s
             zones.append(self._named(state.zones))
         return zones, changes
 
     def restore(self, tag: str, zones: Names) -> None:
         """Take up a tag where an earlier run left it, with no events."""
         bits = sum(1 << index for index, name in enumerate(self._names) if name in zones)
-        self._tags[tag] = _Membership(bits, on_border=True)
+        self._tags[tag] = _Membership(bits, on_border=-1)
 
     def forget(self, tag: str) -> None:
         """Drop a tag that is gone."""

@@ -122,6 +122,11 @@ def test_crossings_are_reported_within_a_second_both_ways(room, speed_m_s):
     assert [event[2] for event in events[1:]] == pytest.approx([4.4, 4.4, 12.4, 12.4], abs=0.6)
 
 
+def test_leaving_one_zone_does_not_delay_entering_the_next(room):
+    events = zone_events(room, [box("west", -9, 0), box("east", 1.5, 9)], noisy(line(80, 1, -3), sigma_m=0.35))
+    assert [event[2] for event in events] == pytest.approx([0, 3.4, 4.9], abs=0.45)
+
+
 def test_narrow_and_overlapping_zones(room):
     zones = [box("hall", -9, 9), box("bay 1", 0, 0.8), box("bay 2", 0.8, 1.6)]
     path_m = np.concatenate([line(44, 0.5, -1), line(30, 0, 1.2)])
