@@ -1,7 +1,7 @@
 """One anchor: reports in, latents or measurements out."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from anchor_node.sources.base import Source
 from anchor_node.submodels import Submodels
 from shared.drops import BadMessageError, Drops
 from shared.link import Message
-from shared.reports import NO_SEQUENCE, Joined, Reports
+from shared.reports import NO_SEQUENCE, Joined, Reports, group
 from shared.site import Site
 from shared.status import Status
 from shared.topics import Topics
@@ -31,7 +31,7 @@ class AnchorNode:
         self.topics = Topics(site.name)
         self.drops = drops
         self._site, self._anchor, self._source, self._submodels = site, anchor, source, submodels
-        self._packets = PacketGather(site.joining.anchor_window_s, drops, whole_packets=source.whole_packets)
+        self._packets = PacketGather(site.joining.anchor_window_s, drops)
         self._sends_truth = truth
         self._reports = 0
         self._heard_s: float | None = None
@@ -52,7 +52,7 @@ class AnchorNode:
         if batches := [reports for reports in self._source.read(messages, now_s) if len(reports)]:
             outgoing += self._take(Reports.concat(batches), now_s)
         if (packets := self._packets.pop(now_s)) is not None:
-            outgoing += self._submodels.embed(packets, now_s) if self._submodels else self._measurements(packets)
+            outgoing += self._pass_on(packets, now_s)
         if self._submodels:
             outgoing += self._submodels.fuse(now_s)
         return outgoing
@@ -101,7 +101,13 @@ class AnchorNode:
             else:
                 yield from self._measurements(_singly(reports[~counted]))
             reports = reports[counted]
-        self._packets.add(reports, now_s)
+        if not self._source.whole_packets:
+            self._packets.add(reports, now_s)
+        elif len(reports):
+            yield from self._pass_on(group(reports), now_s)
+
+    def _pass_on(self, packets: Joined, now_s: float) -> Iterable[Message]:
+        return self._submodels.embed(packets, now_s) if self._submodels else self._measurements(packets)
 
     def _measurements(self, packets: Joined) -> Iterator[Message]:
         partitions = self._site.joining.partitions

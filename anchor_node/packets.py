@@ -1,12 +1,13 @@
 """Collecting an anchor's own rows of each packet."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from shared.drops import Drops
 from shared.gather import Gather
-from shared.quorum import Quorum
+from shared.quorum import Fix, Quorum
 from shared.reports import Joined, Reports
 
 #: How long the anchor waits out every window, to learn how many rows a packet has.
@@ -18,8 +19,8 @@ MEMORY_S = 5.0
 class _EnoughRows(Quorum):
     needed = 0.0
 
-    def is_complete(self, tag: np.ndarray, fix: np.ndarray, member: np.ndarray) -> np.ndarray:
-        return np.bincount(fix) >= self.needed
+    def complete(self, fixes: Iterable[Fix]) -> list[Fix]:
+        return [fix for fix in fixes if fix.senders.bit_count() >= self.needed]
 
 
 class PacketGather:
@@ -29,10 +30,9 @@ class PacketGather:
     channel or polarisation loses nothing.
     """
 
-    def __init__(self, window_s: float, drops: Drops, *, whole_packets: bool) -> None:
-        self._quorum = _EnoughRows(0)
+    def __init__(self, window_s: float, drops: Drops) -> None:
+        self._quorum = _EnoughRows()
         self.gather: Gather[Reports] = Gather(window_s, self._quorum, drops)
-        self._whole_packets = whole_packets
         self._usual_rows = 0
         self._usual_seen_s = self._learning_until_s = -math.inf
 
@@ -43,8 +43,7 @@ class PacketGather:
 
     def pop(self, now_s: float) -> Joined | None:
         """Return the packets that are finished."""
-        if not self._whole_packets:
-            self._quorum.needed = math.inf if now_s < self._learning_until_s else self._usual_rows
+        self._quorum.needed = math.inf if now_s < self._learning_until_s else self._usual_rows
         closed = self.gather.pop(now_s)
         if closed is None:
             return None

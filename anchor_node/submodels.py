@@ -11,7 +11,7 @@ from shared.drops import Drops
 from shared.gather import Gather
 from shared.link import Message
 from shared.neural import NeuralEngine
-from shared.quorum import quorum_for
+from shared.quorum import as_bits, quorum_for
 from shared.reports import Joined
 from shared.site import Site
 from shared.status import Roster
@@ -30,7 +30,7 @@ class Submodels:
         self.bundle_id = engine.bundle.manifest.id
         tuples = engine.layout.tuples
         self._hosted = {index: spec.members for index, spec in enumerate(tuples) if spec.host == anchor}
-        self._quorums = {index: quorum_for(len(site.anchors), len(members)) for index, members in self._hosted.items()}
+        self._quorums = {index: quorum_for(len(site.anchors)) for index in self._hosted}
         self._gathers: dict[int, Gather[Vectors]] = {
             index: Gather(site.joining.tuple_deadline_s, quorum, drops) for index, quorum in self._quorums.items()
         }
@@ -74,13 +74,13 @@ class Submodels:
         for index, members in self._hosted.items():
             names = [self._site.anchor_ids[member] for member in members]
             awaited = [name == self._name or self.roster.runs(name, self.bundle_id, now_s) for name in names]
-            self._quorums[index].awaited[:] = awaited
+            self._quorums[index].awaited = as_bits(awaited)
             if (closed := self._gathers[index].pop(now_s)) is None:
                 continue
             heard = closed.spread(closed.rows.heard, len(members))
             values = self._engine.fuse(index, closed.spread(closed.rows.values, len(members)), heard)
             bits = (heard << np.arange(len(members), dtype=np.uint64)).sum(axis=1)
-            latents = Vectors(*closed.keys(), bits, values)
+            latents = Vectors(closed.tag, closed.sequence, bits, values)
             for topic, rows in self._topics.partitioned(
                 "latent", self._name, latents.tag, self._site.joining.partitions
             ):

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import numpy as np
 from typing_extensions import TypedDict
 
 from shared.drops import BadMessageError
@@ -50,9 +49,9 @@ class AnchorWatch:
         if misfit := self._misfit(status):
             raise BadMessageError(misfit, "other_bundle")
 
-    def awaited(self, now_s: float) -> np.ndarray:
+    def awaited(self, now_s: float) -> list[bool]:
         """Say which anchors (anchor,) are worth waiting for."""
-        return np.array([self._roster.runs(name, self._bundle_id, now_s) for name in self.received_bytes])
+        return [self._roster.runs(name, self._bundle_id, now_s) for name in self.received_bytes]
 
     def health(self, now_s: float) -> list[AnchorHealth]:
         """Describe every anchor."""

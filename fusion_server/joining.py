@@ -11,7 +11,7 @@ from shared.drops import Drops
 from shared.fixes import Engine, Estimates
 from shared.gather import Closed, Gather
 from shared.neural import NeuralEngine
-from shared.quorum import quorum_for
+from shared.quorum import as_bits, quorum_for
 from shared.reports import NO_SEQUENCE, SLOTS, Joined, Reports
 from shared.site import Site
 from shared.wire import Vectors, decode_measurements, decode_vectors
@@ -40,8 +40,7 @@ class LatentJoin:
         self._engine = engine
         self._tuples = engine.layout.tuples
         self._features = engine.latent_size
-        self._hosts = np.array([spec.host for spec in self._tuples])
-        self._quorum = quorum_for(len(engine.site.anchors), len(self._tuples))
+        self._quorum = quorum_for(len(engine.site.anchors))
         self._gather: Gather[Vectors] = Gather(engine.site.joining.server_deadline_s, self._quorum, drops)
         self.bundle_id: str | None = engine.bundle.manifest.id
         self._hosted: list[dict[int, int]] = [{} for _ in engine.site.anchors]
@@ -60,9 +59,9 @@ class LatentJoin:
         index, latents = decode_vectors(payload, self._engine.bundle.manifest.id, self._hosted[anchor], self._features)
         self._gather.add(latents, index, now_s)
 
-    def solve(self, awaited: np.ndarray, now_s: float) -> Iterator[Solved]:
+    def solve(self, awaited: list[bool], now_s: float) -> Iterator[Solved]:
         """Solve the fixes that have a latent from every awaited anchor (anchor,), or have had their time."""
-        self._quorum.awaited = awaited[self._hosts]
+        self._quorum.awaited = as_bits(awaited[spec.host] for spec in self._tuples)
         closed = self._gather.pop(now_s)
         if closed is None:
             return
@@ -71,7 +70,7 @@ class LatentJoin:
         heard[closed.fix[row], self._members[closed.member[row], bit]] = True
         latents = closed.spread(closed.rows.values, len(self._tuples))
         present = closed.spread(np.ones(len(closed.fix), bool), len(self._tuples))
-        yield Solved(self._engine.combine(latents, present, heard), *closed.keys(), closed.opened_s, None)
+        yield Solved(self._engine.combine(latents, present, heard), closed.tag, closed.sequence, closed.opened_s, None)
 
 
 class MeasurementJoin:
@@ -82,7 +81,7 @@ class MeasurementJoin:
 
     def __init__(self, site: Site, engine: Engine, drops: Drops) -> None:
         self._site, self._engine = site, engine
-        self._quorum = quorum_for(len(site.anchors), len(site.anchors))
+        self._quorum = quorum_for(len(site.anchors))
         self._by_counter: Gather[Reports] = Gather(site.joining.tuple_deadline_s, self._quorum, drops, SLOTS)
         self._by_time: Gather[Reports] = Gather(site.joining.window_s, None, drops)
         self._uncounted_until_s: dict[str, float] = {}
@@ -102,13 +101,13 @@ class MeasurementJoin:
             reports = reports[~uncounted]
         self._by_counter.add(reports, anchor * SLOTS + reports.slot, now_s)
 
-    def solve(self, awaited: np.ndarray, now_s: float) -> Iterator[Solved]:
+    def solve(self, awaited: list[bool], now_s: float) -> Iterator[Solved]:
         """Solve the fixes that every awaited anchor (anchor,) has reported, or that have had their time."""
-        self._quorum.awaited = awaited
+        self._quorum.awaited = as_bits(awaited)
         closed: Closed[Reports]
         for closed in filter(None, [self._by_counter.pop(now_s), self._by_time.pop(now_s)]):
             joined = Joined(closed.rows, closed.fix)
-            yield Solved(self._engine.locate(joined), joined.tag, joined.sequence, closed.opened_s, joined)
+            yield Solved(self._engine.locate(joined), closed.tag, closed.sequence, closed.opened_s, joined)
 
     def _uncounted(self, reports: Reports, now_s: float) -> np.ndarray:
         """Mark (row,) the reports that are to be joined by time."""

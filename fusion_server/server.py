@@ -1,6 +1,5 @@
 """Running the fusion loop and the HTTP server side by side."""
 
-import gc
 import logging
 import socket
 import sys
@@ -63,9 +62,6 @@ def run_server(
         "serving site %r with the %s engine on port %d", node.site.name, node.engine.name, listener.getsockname()[1]
     )
     sys.setswitchinterval(SWITCH_INTERVAL_S)
-    # Records are short-lived and hold no cycles, so the collector's usual pace only adds pauses.
-    gc.freeze()
-    gc.set_threshold(50_000)
     try:
         run_nodes([runner], stop)
     finally:

@@ -1,16 +1,20 @@
-"""Collecting the parts of a fix as they arrive. Anchors, tuple hosts and the server all use this one gather."""
+"""Collecting the parts of a fix as they arrive. Anchors, tuple hosts and the server all use this one gather.
+
+Keys are kept in plain Python, which costs far less than array operations on a small batch. Rows stay in arrays.
+"""
 
 import math
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import compress, count
+from itertools import count, repeat
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from shared.columns import run_starts
 from shared.drops import Drops
-from shared.quorum import Quorum
+from shared.quorum import Fix, Quorum
 from shared.reports import Reports
 from shared.wire import Vectors
 
@@ -30,26 +34,53 @@ class Closed(Generic[Rows]):
     rows: Rows
     fix: np.ndarray  # (row,), from 0
     member: np.ndarray  # (row,)
+    tag: np.ndarray  # (fix,)
+    sequence: np.ndarray  # (fix,)
     opened_s: np.ndarray  # (fix,): when the first row came
-
-    def keys(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the tags (fix,) and sequences (fix,)."""
-        first = run_starts(self.fix)
-        return self.rows.tag[first], self.rows.sequence[first]
 
     def spread(self, column: np.ndarray, members: int) -> np.ndarray:
         """Lay a column (row, ...) out as (fix, member, ...), with zeros for members that did not come."""
-        table = np.zeros((len(self.opened_s), members, *column.shape[1:]), column.dtype)
+        shape = (len(self.tag), members, *column.shape[1:])
+        if len(column) == len(self.tag) * members:
+            return column.reshape(shape)
+        table = np.zeros(shape, column.dtype)
         table[self.fix, self.member] = column
         return table
 
 
 class _Arrival(NamedTuple):
-    """The keys that one batch opened."""
+    """The fixes that one batch opened."""
 
     time_s: float
-    keys: list[tuple[str, int]]
-    end_id: int
+    first_row: int
+    fixes: list[Fix]
+
+
+class _Log(Generic[Rows]):
+    """Rows and their members, numbered as they come. Those before some number are written over."""
+
+    def __init__(self, like: Rows) -> None:
+        self.end = 0
+        self._base = 0
+        self._kind = type(like)
+        self._columns = [column[:0] for column in (*vars(like).values(), np.empty(0, np.int64))]
+
+    def append(self, rows: Rows, member: np.ndarray | int, keep_from: int) -> None:
+        if self.end + len(rows) > self._base + len(self._columns[0]):
+            kept = [column[keep_from - self._base : self.end - self._base] for column in self._columns]
+            spare = 256 + len(kept[0]) + 4 * len(rows)
+            self._columns = [np.concatenate([old, np.empty((spare, *old.shape[1:]), old.dtype)]) for old in kept]
+            self._base = keep_from
+        start, self.end = self.end - self._base, self.end + len(rows)
+        for column, values in zip(self._columns, (*vars(rows).values(), member), strict=True):
+            column[start : self.end - self._base] = values
+
+    def members(self, numbers: np.ndarray) -> np.ndarray:
+        return self._columns[-1][numbers - self._base]
+
+    def rows(self, numbers: np.ndarray) -> Rows:
+        index = numbers - self._base
+        return self._kind(*(column.take(index, axis=0) for column in self._columns[:-1]))
 
 
 class Gather(Generic[Rows]):
@@ -60,98 +91,97 @@ class Gather(Generic[Rows]):
     """
 
     def __init__(self, wait_s: float, quorum: Quorum | None, drops: Drops, slots: int = 1) -> None:
-        self._wait_s = wait_s
-        self._drops = drops
-        self._quorum, self._slots = quorum, slots
-        self._ids: dict[tuple[str, int], int] = {}  # Every key, open or remembered. Ids only grow.
-        self._next_id = 0
-        self._arrivals: deque[_Arrival] = deque()
-        self._open_ids = np.empty(0, np.int64)
-        self._opened_s = np.empty(0)
-        self._parts: list[tuple[Rows, np.ndarray, np.ndarray]] = []  # rows, ids (row,), members (row,)
-        self._rows = 0
-        self._changed = False
+        self._wait_s, self._quorum, self._drops, self._slots = wait_s, quorum, drops, slots
+        self._fixes: dict[tuple[str, int], Fix] = {}  # Open or remembered.
+        self._waiting: deque[_Arrival] = deque()  # Before their deadline, oldest first.
+        self._remembered: deque[_Arrival] = deque()  # After it.
+        self._touched: list[Fix] = []  # Those that may have become complete.
+        self._log: _Log[Rows] | None = None
+        self._awaited = 0
 
     @property
     def deadline_s(self) -> float:
         """When `pop` is next due."""
-        return float(self._opened_s[0]) + self._wait_s if len(self._opened_s) else math.inf
+        return self._waiting[0].time_s + self._wait_s if self._waiting else math.inf
 
     def add(self, rows: Rows, member: np.ndarray | int, now_s: float) -> int:
         """Take rows, each from some member (row,). Return how many came too late."""
         self._forget(now_s - self._wait_s - MEMORY_S)
-        starts = run_starts(rows.sequence, rows.tag)
-        keys = list(zip(rows.tag[starts].tolist(), rows.sequence[starts].tolist(), strict=True))
-        first_id, self._next_id = self._next_id, self._next_id + len(keys)
-        ids = np.fromiter(map(self._ids.setdefault, keys, count(first_id)), np.int64, len(keys))
-        new = ids == np.arange(first_id, self._next_id)
-        if opened := list(compress(keys, new.tolist())):
-            self._arrivals.append(_Arrival(now_s, opened, self._next_id))
-            self._open_ids = np.concatenate([self._open_ids, ids[new]])
-            self._opened_s = np.concatenate([self._opened_s, np.full(len(opened), now_s)])
-        ids, members = ids[starts.cumsum() - 1], np.full(len(rows), member, np.int64)
-        if self._quorum:
-            self._quorum.arrived(rows.tag, members // self._slots, now_s)
-        in_time = self._open_ids.searchsorted(ids) < self._open_ids.searchsorted(ids, "right")
-        if late := len(rows) - np.count_nonzero(in_time):
-            self._drops.count("late", int(late))
-            rows, ids, members = rows[in_time], ids[in_time], members[in_time]
-        if len(rows):
-            self._parts.append((rows, ids, members))
-            self._rows += len(rows)
-            self._changed = True
-        while self._rows > MAX_ROWS or len(self._ids) > MAX_KEYS:
-            self._forget(self._arrivals[0].time_s)
-        return int(late)
+        log = self._log = self._log or _Log(rows)
+        first_row = log.end
+        log.append(rows, member, self._waiting[0].first_row if self._waiting else first_row)
+        bits: Iterable[int] = (
+            repeat(1 << member)
+            if isinstance(member, int)
+            else [1 << sender for sender in (member // self._slots).tolist()]
+        )
+        keys = zip(rows.tag.tolist(), rows.sequence.tolist(), strict=True)
+        fixes, touch, opened, late = self._fixes, self._touched.append, [], 0
+        for number, key, bit in zip(count(first_row), keys, bits):
+            fix = fixes.get(key)
+            if fix is None:
+                fix = fixes[key] = Fix(key, now_s)
+                opened.append(fix)
+            fix.senders |= bit
+            if fix.rows is None:
+                late += 1
+            else:
+                fix.rows.append(number)
+                touch(fix)
+        if opened:
+            self._waiting.append(_Arrival(now_s, first_row, opened))
+        self._drops.count("late", late)
+        while len(fixes) > MAX_KEYS or (self._waiting and log.end - self._waiting[0].first_row > MAX_ROWS):
+            self._forget((self._remembered or self._waiting)[0].time_s)
+        return late
 
     def pop(self, now_s: float) -> Closed[Rows] | None:
-        """Remove and return the fixes that are complete or overdue."""
+        """Remove and return the fixes that are overdue or complete."""
         self._forget(now_s - self._wait_s - MEMORY_S)
-        if not self._parts or not (self._changed or now_s >= self.deadline_s):
-            return None
-        self._changed = False
-        rows, ids, members = self._waiting()
-        order = np.lexsort((members, ids))
-        order = order[run_starts(ids[order], members[order])]
-        self._drops.count("duplicate", len(ids) - len(order))
-        ids, members = ids[order], members[order]
-        fix = run_starts(ids).cumsum() - 1
-        done = self._opened_s + self._wait_s <= now_s
+        touched, self._touched = self._touched, []
+        done: list[Fix] = []
+        while now_s >= self.deadline_s:
+            self._remembered.append(self._waiting.popleft())
+            done += self._remembered[-1].fixes
         if self._quorum:
-            tag = rows.tag[order[run_starts(ids)]]
-            done |= self._quorum.is_complete(tag, fix, members // self._slots)
-            self._quorum.closed(tag[done], self._opened_s[done])
-        elif done.any():
-            self._release(self._opened_s[done][-1])
-        leaving = done[fix]
-        closed = Closed(rows[order[leaving]], done.cumsum()[fix[leaving]] - 1, members[leaving], self._opened_s[done])
-        self._keep(~done, rows[order[~leaving]], ids[~leaving], members[~leaving])
-        return closed if len(closed.fix) else None
+            if self._quorum.awaited != self._awaited:
+                self._awaited = self._quorum.awaited
+                touched = [fix for arrival in self._waiting for fix in arrival.fixes]
+            done += self._quorum.complete(dict.fromkeys(touched))
+        done = [fix for fix in dict.fromkeys(done) if fix.rows]
+        closed = self._close(done, self._log) if done and self._log else None
+        # Arrivals with nothing left open need no deadline.
+        while self._waiting and not any(fix.rows for fix in self._waiting[0].fixes):
+            self._remembered.append(self._waiting.popleft())
+        if not self._quorum:
+            self._forget(now_s - self._wait_s)
+        return closed
 
-    def _waiting(self) -> tuple[Rows, np.ndarray, np.ndarray]:
-        rows, ids, members = zip(*self._parts, strict=True)
-        return type(rows[0]).concat(rows), np.concatenate(ids), np.concatenate(members)
-
-    def _keep(self, fixes: np.ndarray, rows: Rows, ids: np.ndarray, members: np.ndarray) -> None:
-        self._open_ids, self._opened_s = self._open_ids[fixes], self._opened_s[fixes]
-        self._parts = [(rows, ids, members)] if len(rows) else []
-        self._rows = len(rows)
-
-    def _release(self, until_s: float) -> int:
-        """Free the keys that were opened up to some time. Return an id above all of theirs."""
-        end_id = 0
-        while self._arrivals and self._arrivals[0].time_s <= until_s:
-            _, keys, end_id = self._arrivals.popleft()
-            deque(map(self._ids.pop, keys), maxlen=0)
-        return end_id
+    def _close(self, fixes: list[Fix], log: _Log[Rows]) -> Closed[Rows]:
+        numbers: list[int] = []
+        counts = []
+        for entry in fixes:
+            rows, entry.rows = entry.rows or [], None
+            numbers += rows
+            counts.append(len(rows))
+        if self._quorum:
+            self._quorum.closed(fixes)
+        row, fix = np.array(numbers), np.arange(len(fixes)).repeat(counts)
+        member = log.members(row)
+        key = fix << 32 | member
+        order = key.argsort(kind="stable")
+        order = order[run_starts(key[order])]
+        self._drops.count("duplicate", len(row) - len(order))
+        fix, taken = fix[order], log.rows(row[order])
+        first, opened_s = fix.searchsorted(np.arange(len(fixes))), np.array([entry.opened_s for entry in fixes])
+        return Closed(taken, fix, member[order], taken.tag[first], taken.sequence[first], opened_s)
 
     def _forget(self, until_s: float) -> None:
-        """Free old keys, and shed any of their fixes that are still open."""
-        end_id = self._release(until_s)
-        if len(self._open_ids) and self._open_ids[0] < end_id:
-            rows, ids, members = self._waiting()
-            kept = ids >= end_id
-            self._drops.count(
-                "shed", int((self._open_ids < end_id).sum()), "dropped fixes that could not be made in time"
-            )
-            self._keep(self._open_ids >= end_id, rows[kept], ids[kept], members[kept])
+        """Free the keys that were opened up to some time, and shed any of their fixes that are still open."""
+        for arrivals in (self._remembered, self._waiting):
+            while arrivals and arrivals[0].time_s <= until_s:
+                for fix in arrivals.popleft().fixes:
+                    del self._fixes[fix.key]
+                    if fix.rows:
+                        fix.rows = None
+                        self._drops.count("shed", reason="dropped fixes that could not be made in time")

@@ -1,5 +1,6 @@
 """The loop that connects a node, an anchor or a server, to the broker."""
 
+import gc
 import logging
 import os
 import signal
@@ -80,6 +81,9 @@ class NodeRunner:
 
 def run_nodes(runners: list[NodeRunner], stop: threading.Event) -> None:
     """Run one or more nodes in this thread until `stop` is set, then say goodbye."""
+    # What a fix allocates is short-lived and holds no cycles, so the collector's usual pace only adds pauses.
+    gc.freeze()
+    gc.set_threshold(100_000)
     try:
         while not stop.is_set():
             busy = wait_for_links([runner.link for runner in runners], min(r.due_s for r in runners) - time.monotonic())

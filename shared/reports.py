@@ -157,3 +157,11 @@ def join(reports: Reports, tag: np.ndarray | None = None) -> Joined:
     fix = np.empty(len(runs), np.int64)
     fix[order] = np.argsort(np.argsort(time_s, kind="stable"))[starts.cumsum() - 1]
     return arrange(reports, fix.repeat(np.diff(runs, append=len(reports))))
+
+
+def group(reports: Reports) -> Joined:
+    """Group the rows of a live batch by tag and sequence. Fixes come in order of appearance."""
+    starts = run_starts(reports.sequence, reports.tag)
+    numbers: dict[tuple[str, int], int] = {}
+    keys = zip(reports.tag[starts].tolist(), reports.sequence[starts].tolist(), strict=True)
+    return arrange(reports, np.array([numbers.setdefault(key, len(numbers)) for key in keys])[starts.cumsum() - 1])

@@ -17,16 +17,22 @@ def rows(*keys, value=0.0):
     )
 
 
+def awaiting(senders, kind=Quorum):
+    quorum = kind()
+    quorum.awaited = senders
+    return quorum
+
+
 def contents(closed):
     """The members of each closed fix, by key."""
     if closed is None:
         return {}
-    keys = zip(*(column.tolist() for column in closed.keys()), strict=True)  # noqa: SIM118
+    keys = zip(closed.tag.tolist(), closed.sequence.tolist(), strict=True)
     return {key: closed.member[closed.fix == fix].tolist() for fix, key in enumerate(keys)}
 
 
 def test_a_fix_closes_when_complete_or_at_its_deadline():
-    gather = Gather(0.1, Quorum(2), Drops())
+    gather = Gather(0.1, awaiting(0b11), Drops())
     gather.add(rows(("a", 1), ("b", 1)), 1, 0)
     assert gather.pop(0.01) is None
     gather.add(rows(("b", 1)), 0, 0.02)
@@ -36,16 +42,17 @@ def test_a_fix_closes_when_complete_or_at_its_deadline():
 
 
 def test_a_member_that_is_down_is_not_awaited():
-    quorum = Quorum(3)
-    quorum.awaited[1] = False
+    quorum = awaiting(0b111)
     gather = Gather(0.1, quorum, Drops())
     gather.add(rows(("a", 1), ("a", 1)), np.array([2, 0]), 0)
+    assert gather.pop(0) is None
+    quorum.awaited = 0b101
     assert contents(gather.pop(0)) == {("a", 1): [0, 2]}
 
 
 def test_duplicates_and_stragglers_are_counted_and_a_key_is_free_again_later():
     drops = Drops()
-    gather = Gather(0.1, Quorum(2), drops)
+    gather = Gather(0.1, awaiting(0b11), drops)
     gather.add(rows(("a", 1), value=1), 0, 0)
     gather.add(rows(("a", 1), value=2), 0, 0)
     assert gather.pop(0) is None
@@ -68,7 +75,7 @@ def test_a_window_opens_again_at_once():
 def test_past_its_bounds_the_oldest_is_shed(monkeypatch):
     monkeypatch.setattr(gather_module, "MAX_ROWS", 3)
     drops = Drops()
-    gather = Gather(0.1, Quorum(2), drops)
+    gather = Gather(0.1, awaiting(0b11), drops)
     for number in range(5):
         gather.add(rows(("a", number)), 0, number / 1000)
     assert list(contents(gather.pop(0.2))) == [("a", 2), ("a", 3), ("a", 4)]
@@ -76,7 +83,7 @@ def test_past_its_bounds_the_oldest_is_shed(monkeypatch):
 
 
 def test_a_fix_left_open_through_a_pause_is_not_made():
-    gather = Gather(0.1, Quorum(2), Drops())
+    gather = Gather(0.1, awaiting(0b11), Drops())
     gather.add(rows(("a", 1)), 0, 0)
     assert gather.pop(60) is None
 
@@ -86,7 +93,7 @@ def test_a_fix_left_open_through_a_pause_is_not_made():
 )
 def test_any_order_gives_each_key_once_and_accounts_for_every_row(batches):
     drops, closed = Drops(), []
-    gather = Gather(0.1, Quorum(3), drops)
+    gather = Gather(0.1, awaiting(0b111), drops)
     for number, batch in enumerate(batches):
         gather.add(rows(*[row[:2] for row in batch]), np.array([row[2] for row in batch]), number * 0.04)
         closed += contents(gather.pop(number * 0.04)).items()
@@ -98,7 +105,7 @@ def test_any_order_gives_each_key_once_and_accounts_for_every_row(batches):
 
 def test_in_a_large_site_only_a_tags_own_anchors_are_awaited(monkeypatch):
     monkeypatch.setattr(quorum_module, "MAX_TAGS", 4)
-    gather = Gather(0.3, LocalQuorum(100), Drops())
+    gather = Gather(0.3, awaiting(2**100 - 1, LocalQuorum), Drops())
 
     def packet(sequence, members, tag="a"):
         """Deliver one packet, member by member, and return who was in it before the deadline."""
@@ -114,6 +121,6 @@ def test_in_a_large_site_only_a_tags_own_anchors_are_awaited(monkeypatch):
     assert packet(2, [5, 6, 7, 8]) == [5, 6, 7, 8]
     assert packet(3, [6, 7, 8]) is None
     assert packet(4, [6, 7, 8]) == [6, 7, 8]
-    for number in range(10):
+    for number in range(12):
         assert packet(5 + number, [1, 2], f"passing {number}") is None
-    assert packet(20, [6, 7, 8]) == [6, 7, 8]
+    assert packet(20, [6, 7, 8]) is None
