@@ -25,7 +25,7 @@ Change = tuple[int, Literal["enter", "exit"], str]
 @dataclass(slots=True)
 class _Membership:
     zones: int = 0  # One bit to a zone.
-    on_border: int = 0  # The zones whose border the tag has stayed near since it crossed.
+    on_border: int = 0  # The zones whose border the tag has stayed near since its zones changed.
     steady_s: float = -math.inf  # The last time that nothing called for a change.
     time_s: float = -math.inf
 
@@ -71,7 +71,7 @@ class Zones:
                 elif abs(now_s - state.steady_s) >= DWELL_S:
                     changes += [(fix, "exit", name) for name in self._named(changed & state.zones)]
                     changes += [(fix, "enter", name) for name in self._named(changed & inside)]
-                    state.zones, state.on_border, state.steady_s = inside, near & (changed | state.on_border), now_s
+                    state.zones, state.on_border, state.steady_s = inside, near, now_s
             zones.append(self._named(state.zones))
         return zones, changes
 
