@@ -39,7 +39,7 @@ def maps_figure(site: Site, fix: Joined) -> Figure:
         "All the network's maps, summed": np.exp(logs).sum(axis=(0, 1)),
         "Their product, as a share of its peak": np.exp(product - product.max()),
     }
-    figure = Figure((7.5, 6.5), layout="constrained")
+    figure = Figure((7.5, 6.2), layout="constrained")
     for axes, (title, cells) in zip(figure.subplots(len(panels), sharex=True), panels.items(), strict=True):
         extent_m = tuple(site.area.tag_box_m[:, :2].T.ravel())
         image = axes.imshow(cells.reshape(GRID_SIDE, GRID_SIDE).T, origin="lower", extent=extent_m)

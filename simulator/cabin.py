@@ -1,6 +1,5 @@
 """Passengers boarding an A320, and the ranges and angles that anchors measure of their tags."""
 
-import tomllib
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,18 +9,6 @@ from shared.errors import InputError
 from shared.geometry import angles_deg, wrap_deg
 from shared.reports import Reports
 from shared.site import Site
-
-CABIN_TOML = (
-    'name = "cabin"\n\n[area]\nmin_m = [0, 0, 0]\nmax_m = [30, 3.5, 2.4]\ntag_height_m = [1.2, 1.2]\n'
-    + "".join(
-        f'\n[[anchors]]\nid = "a{index + 1}"\nposition_m = [{x_m:.4f}, {3.2 if index % 2 else 0.3}, 1.2]\n'
-        for index, x_m in enumerate(np.linspace(1.5, 28.5, 8))
-    )
-    + "".join(
-        f'\n[[zones]]\nname = "{name}"\npolygon_m = [[{front}, 0], [{back}, 0], [{back}, 3.5], [{front}, 3.5]]\n'
-        for name, front, back in (("entrance", 0, 3.2), ("forward", 3.2, 15.45), ("aft", 15.45, 30))
-    )
-)
 
 # The cabin, from the area's lowest corner: x runs aft.
 CABIN_SIZE_M = (30.0, 3.5)
@@ -54,11 +41,6 @@ RANGE_SIGMA_M = 0.3
 AZIMUTH_SIGMA_DEG = 3.0
 #: The mean and deviation of the logarithm of a blocked link's excess range in metres.
 BLOCKED_EXCESS = (0.8, 1.07)
-
-
-def cabin_site() -> Site:
-    """Return the site that `CABIN_TOML` describes."""
-    return Site.model_validate(tomllib.loads(CABIN_TOML))
 
 
 def line_of_sight_chance(start_m: np.ndarray, end_m: np.ndarray) -> np.ndarray:

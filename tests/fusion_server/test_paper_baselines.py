@@ -3,16 +3,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from crossfix.options import scene_site_file
 from fusion_server.engines import open_engine
 from shared.crossing import cross_azimuths
 from shared.gaussian_maps import log_likelihood_maps, residual_maps
 from shared.geometry import angles_deg
 from shared.recording import write_recording
 from shared.reports import Reports, join
-from simulator.cabin import Boarding, cabin_site
+from shared.site import load_site
+from simulator.cabin import Boarding
 from tests.helpers import plane_waves, run_crossfix
 
 POINTS_M = np.array([[2, 1.5, 1.2], [6.5, 4, 1.2], [4, 3, 1.2]])
+
+CABIN = load_site(scene_site_file("cabin"))
 
 
 def locate(site, name, reports):
@@ -84,11 +88,10 @@ def test_the_gaussian_product_peaks_at_the_tag(room, kinds):
 
 
 def test_the_gaussian_product_collapses_in_a_cabin_and_its_radius_says_so():
-    site = cabin_site()
-    boarding = Boarding(site, 0)
+    boarding = Boarding(CABIN, 0)
     tags, truth_m = boarding.positions(boarding.duration_s)
     joined = join(boarding.hear(tags, 0, 0.0, truth_m, np.random.default_rng(0)))
-    estimates = open_engine(site, name="gaussian").locate(joined)
+    estimates = open_engine(CABIN, name="gaussian").locate(joined)
     error_m = np.linalg.norm(estimates.position_m - joined.truth_m, axis=1)
     assert np.median(error_m) > 1
     assert (error_m < estimates.radius95_m).mean() > 0.9

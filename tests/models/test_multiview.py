@@ -1,5 +1,8 @@
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +20,7 @@ from shared.neural import NeuralEngine
 from shared.recording import write_recording
 from shared.reports import join
 from tests.helpers import plane_waves, run_crossfix
+from tests.models.paper_helpers import invoke, live_topic_kinds
 
 
 def survey(site, count, seed, **options):
@@ -54,6 +58,12 @@ def test_a_fix_that_lacks_what_the_model_needs_gets_no_position(engine, room):
     estimates = engine.locate(joined)
     assert estimates.answered.tolist() == [True, True, False, engine.layout.architecture == "independent"]
     assert np.nanmax(np.linalg.norm(estimates.position_m - joined.truth_m, axis=1)) < 1.5
+
+
+def test_each_architecture_runs_live_where_it_should(engine, room):
+    reports = survey(room, 4, 3)
+    kinds = live_topic_kinds(room, engine, reports[(reports.sequence != 2) | (reports.anchor != 1)])
+    assert ("latent" in kinds) == (engine.layout.architecture in ("independent", "pairs", "triplets"))
 
 
 def test_a_lost_latent_leaves_a_combination_without_an_answer(engine):
@@ -135,7 +145,21 @@ def test_the_commands_train_a_model_and_say_which_channels_it_needs(room, room_f
     write_recording(room, tmp_path / "survey.parquet", [survey(room, 30, 0)])
     write_recording(room, tmp_path / "other.parquet", [survey(room, 5, 1, channels=(37, 38))])
     options = ("--arch=triplets", "--size=3000", "--no-augment", "--steps=60", "--data", tmp_path / "survey.parquet")
-    assert "triplets" in run_crossfix("train", room_file, *options, "--out", tmp_path / "bundle").stdout
+    assert "triplets" in invoke("train", room_file, *options, "--out", tmp_path / "bundle")
     assert (tmp_path / "bundle" / "loss.png").exists()
     run = run_crossfix("evaluate", room_file, tmp_path / "other.parquet", "--model", tmp_path / "bundle")
     assert run.returncode == 1 and "all of the channels 37, 38, 39, from 4 or more anchors" in run.stderr
+
+
+def test_the_benchmark_writes_every_study_and_resumes(room, room_file, tmp_path):
+    (tmp_path / "site.toml").write_text(room_file.read_text())
+    furnished = [f"{amount}{material}" for amount in ("low", "mid", "high") for material in ("", "-concrete")]
+    for name in ("none", "rotated", "translated", *furnished):
+        for seed, part in enumerate(("train", "val", "test")):
+            write_recording(room, tmp_path / name / f"{part}.parquet", [survey(room, 26, seed)])
+    script, out = Path(__file__).parents[2] / "benchmarks" / "multiview.py", tmp_path / "out"
+    command = [sys.executable, script, tmp_path, "--out", out, "--steps=10", "--method=joint"]
+    assert "Training joint,low" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "Training" not in subprocess.run([*command, "--method=pdda"], capture_output=True, text=True).stderr
+    assert "| pdda | 0.01 | 0.01 | 0.01 |" in (out / "studies.md").read_text()
+    assert len(list(out.glob("*.png"))) == 7

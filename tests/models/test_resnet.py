@@ -19,6 +19,7 @@ from shared.neural import NeuralEngine
 from shared.recording import write_recording
 from shared.reports import Reports, join
 from tests.helpers import plane_waves, run_crossfix
+from tests.models.paper_helpers import invoke, live_topic_kinds
 
 
 def survey(site, count, seed):
@@ -49,7 +50,7 @@ def test_width_64_is_the_papers_network(room):
     assert [layer.out_features for layer in layers if isinstance(layer, nn.Linear)] == [128, 2]
 
 
-def test_it_learns_and_its_checkpoint_exports_the_same_bundle(room, tmp_path):
+def test_it_learns_and_runs_live_and_its_checkpoint_exports_the_same_bundle(room, tmp_path):
     model = train("resnet", Job(room, join(survey(room, 400, 0)), options={"width": 4, "epochs": 6, "batch_size": 16}))
     bundle = write_bundle(Checkpoint("resnet", model.model, {}), tmp_path, keep_checkpoint=True)
     joined = join(survey(room, 100, 1))
@@ -58,6 +59,7 @@ def test_it_learns_and_its_checkpoint_exports_the_same_bundle(room, tmp_path):
     assert error_m.mean() < 0.4 and not bundle.manifest.layout.distributed
     assert (error_m < estimates.radius95_m).mean() > 0.85
     assert export_bundle(load_checkpoint(tmp_path)).manifest.id == bundle.manifest.id
+    assert "latent" not in live_topic_kinds(room, NeuralEngine(room, bundle), survey(room, 3, 2))
 
 
 def test_a_range_and_an_azimuth_may_come_in_rows_of_their_own(room):
@@ -94,9 +96,9 @@ def test_train_takes_the_options_that_tune_prints(room, room_file, tmp_path):
     write_recording(room, tmp_path / "survey.csv", [survey(room, 20, 0)])
     write_recording(room, tmp_path / "iq.csv", [plane_waves(room, [[2, 2, 1.2]])])
     common = (room_file, "--data", tmp_path / "survey.csv", "--epochs=1")
-    table = run_crossfix("tune", *common, "--width=1", "--trials=2", "--study", tmp_path / "study.db").stdout
+    table = invoke("tune", *common, "--width=1", "--trials=2", "--study", tmp_path / "study.db")
     assert len(re.findall(r"^ +\d  \w+ +0\.\d+ +\d+ +0\.\d +\d+\.\d+$", table, re.MULTILINE)) == 2
-    run = run_crossfix("train", *common, *table.split("Train with: ")[1].split(), "--out", tmp_path / "bundle")
-    assert "resnet" in run.stdout and (tmp_path / "bundle" / "loss.png").exists()
+    said = invoke("train", *common, *table.split("Train with: ")[1].split(), "--out", tmp_path / "bundle")
+    assert "resnet" in said and (tmp_path / "bundle" / "loss.png").exists()
     run = run_crossfix("evaluate", room_file, tmp_path / "iq.csv", "--model", tmp_path / "bundle")
     assert "takes range_m or azimuth_deg from 4 or more anchors" in run.stderr

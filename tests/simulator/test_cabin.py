@@ -1,14 +1,18 @@
 import numpy as np
 import pytest
 
+from crossfix.options import scene_site_file
 from shared.errors import InputError
 from shared.geometry import wrap_deg
-from simulator.cabin import AISLE_Y_M, Boarding, cabin_site, line_of_sight_chance
+from shared.site import load_site
+from simulator.cabin import AISLE_Y_M, Boarding, line_of_sight_chance
+
+CABIN = load_site(scene_site_file("cabin"))
 
 
 @pytest.fixture(scope="module")
 def boarding():
-    return Boarding(cabin_site(), 1)
+    return Boarding(CABIN, 1)
 
 
 def repeated(boarding, position_m, packets, anchors=None):
@@ -62,7 +66,7 @@ def test_a_blocked_link_is_too_long_and_points_anywhere(boarding):
 
 
 def test_the_seed_decides_the_boarding(boarding):
-    assert Boarding(cabin_site(), 1).duration_s == boarding.duration_s != Boarding(cabin_site(), 2).duration_s
+    assert Boarding(CABIN, 1).duration_s == boarding.duration_s != Boarding(CABIN, 2).duration_s
 
 
 def test_a_site_too_small_for_the_cabin_is_refused(room):
