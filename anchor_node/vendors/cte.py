@@ -12,7 +12,7 @@ MIN_SAMPLES, MAX_SAMPLES = 9, 82
 MAX_SAMPLES_2US = 45
 #: The radio's mark for a sample that it could not take.
 INVALID = -128
-#: Of the measured packets in docs/hardware.md, 999 in 1,000 exceed 0.95 in the reference and 995 exceed 0.9 in repeats.
+#: Of measured packets, 999 in 1,000 exceed 0.95 in the reference, and 995 exceed 0.9 in their repeats.
 MIN_REFERENCE_COHERENCE = 0.8
 MIN_REPEAT_COHERENCE = 0.8
 #: Past this, the reference period cannot say how many whole turns the tone makes between two snapshots.

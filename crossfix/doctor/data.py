@@ -85,7 +85,7 @@ def check_reports(site: Site, joined: Joined) -> Iterator[Verdict]:
             if finding.mend
             else ("check its position_m, its mounting, and what stands in front of it.")
         )
-        yield Verdict(f"anchor {finding.anchor_id}", finding.message, advice)
+        yield Verdict("bearings", finding.message, advice)
     if not findings:
         yield Verdict(
             "bearings", "no anchor disagrees with the rest (this shows only if tags were in three or more places)"

@@ -7,17 +7,19 @@ from typer.testing import CliRunner
 from crossfix.cli import app
 from crossfix.doctor import live
 from crossfix.doctor.listening import Heard
+from shared.geometry import angles_deg
 from shared.link import BrokerAddress
 from shared.recording import write_recording
 from shared.status import Status
 from shared.topics import Topics
 from tests.helpers import ROOM_TOML, plane_waves
 
+POINTS_M = np.random.default_rng(0).uniform((1, 1, 1.2), (7, 5, 1.2), (40, 3))
+
 
 @pytest.fixture
 def walk(room):
-    points_m = np.random.default_rng(0).uniform((1, 1, 1.2), (7, 5, 1.2), (40, 3))
-    reports = plane_waves(room, points_m)
+    reports = plane_waves(room, POINTS_M)
     return replace(reports, truth_m=reports.truth_m * np.nan)
 
 
@@ -41,12 +43,15 @@ def test_a_sound_recording(problems, walk):
 
 def test_an_anchor_turned_by_90_degrees_is_named(problems, walk):
     (problem,) = problems(walk, ROOM_TOML.replace("yaw_deg = 135", "yaw_deg = 45"))
-    assert problem.startswith("anchor a2") and "90" in problem
+    assert problem.startswith("bearings: anchor 'a2' is turned by 90")
 
 
-def test_a_mirrored_anchor_is_named(problems, walk):
-    (problem,) = problems(replace(walk, iq=np.where(walk.anchor[:, None] == 2, walk.iq.conj(), walk.iq)))
-    assert problem.startswith("anchor a3")
+def test_an_anchor_with_clockwise_azimuths_is_named(room, problems, walk):
+    offset_m = POINTS_M[walk.sequence] - room.positions_m[walk.anchor]
+    azimuth_deg, elevation_deg = angles_deg(np.einsum("rij,ri->rj", room.rotations[walk.anchor], offset_m).astype("f4"))
+    azimuth_deg[walk.anchor == 2] *= -1
+    (problem,) = problems(replace(walk, iq=0 * walk.iq, azimuth_deg=azimuth_deg, elevation_deg=elevation_deg))
+    assert problem.startswith("bearings: anchor 'a3'") and "mirror" in problem
 
 
 def test_silence_scrambled_iq_unknown_ids_and_counters_that_differ(problems, walk):

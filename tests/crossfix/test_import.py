@@ -11,6 +11,7 @@ from fusion_server.engines import open_engine
 from shared.errors import InputError
 from shared.recording import load_joined
 from shared.site import load_site
+from tests.crossfix.test_import_multiview import ANCHORS, record
 from tests.vendors import CONFIG, LOCATORS, TAG, angle_report, clockwise_angles, iq_report, uudf, write_config
 
 HERE, THERE = (2.0, 4.0, 1.2), (6.0, 1.5, 1.2)
@@ -218,3 +219,11 @@ def test_tables_are_never_guessed_at(room_file, logs, tmp_path, text, words):
 def test_bad_truth_is_refused(room_file, logs, truth, words):
     with pytest.raises(InputError, match=words):
         logs(room_file, {"log.csv": "time,anchor,range\n0.5,a1,2\n", "truth.csv": truth}, "--truth", "truth.csv")
+
+
+def test_the_multiview_data_set_gives_a_site_and_a_recording(tmp_path):
+    (tmp_path / "tag_ml_export_CH37_V.json").write_text(json.dumps([record(4, 8, 1.1), record(2, 8, 1.1)]))
+    (tmp_path / "anchor_ml_export_CH37_V.json").write_text(json.dumps(ANCHORS))
+    run(tmp_path, "--out", tmp_path / "room.parquet")
+    joined = load_joined(load_site(tmp_path / "room.toml"), [tmp_path / "room.parquet"])
+    assert joined.truth_m.tolist() == [[1.1, 2.5, 1.5]] and joined.heard(2).all()
