@@ -79,7 +79,7 @@ class PriorFile(Section):
 
 @lru_cache(maxsize=64)
 def offset_masks(array: Array) -> np.ndarray:
-    """Mark (offset, element, other) the pairs at each distinct offset, element less other, by length, then y, then z."""
+    """Mark (offset, element, other) the pairs at each offset (element less other): by length, then y, then z."""
     elements_m = np.array(array.elements_m)
     y, z = np.round((elements_m[:, None] - elements_m) * 1e4).astype(int).reshape(-1, 2).T
     offsets, index = np.unique(np.column_stack([y * y + z * z, y, z]), axis=0, return_inverse=True)

@@ -45,7 +45,10 @@ class Scenes(Columns):
     permittivity: np.ndarray  # (scene, surface): x low, x high, y low, y high, floor, ceiling
     reflectivity: np.ndarray  # complex (scene, surface): what roughness and thickness do to the Fresnel coefficient
     obstacles_per_m: np.ndarray
+    obstacle_db: np.ndarray  # the most that one takes
     tag_field: np.ndarray  # complex (scene, vertical and horizontal), of unit power
+    tag_lobe: np.ndarray  # complex (scene, xyz): the tag's gain in direction u is 1 + tag_lobe . u
+    echo: np.ndarray  # the diffuse echoes, as a share of the direct path's amplitude at 7.5 m
     level_dbm: np.ndarray  # at 1 m, on the boresight
     noise_dbm: np.ndarray
     pattern_exponent: np.ndarray
@@ -55,6 +58,7 @@ class Scenes(Columns):
     port_gain: np.ndarray  # (scene, polarization)
     coupling: np.ndarray  # complex (scene, polarization, yz): between neighbouring elements
     aperture: np.ndarray  # (scene, polarization, yz): the array's electrical size over its drawn one
+    squint: np.ndarray  # (scene, polarization, yz): what unequal feed lines add to the direction cosines
 
 
 @dataclass(frozen=True)
@@ -73,43 +77,47 @@ def draw_scenes(site: Site, rng: np.random.Generator, count: int) -> Scenes:
     box_m = np.array(
         [np.minimum(site.area.min_m, site.positions_m.min(0)), np.maximum(site.area.max_m, site.positions_m.max(0))]
     )
+    roughness = np.clip(uniform(rng, -0.9, 1.15, count), 0, 1)
+    rough = roughness[:, None, None]
     # The area is often only a part of the room.
-    larger = rng.random((count, 1, 1)) < 0.3
+    larger = rng.random((count, 1, 1)) < 0.2 + 0.3 * rough
     margin_m = larger * rng.exponential(1, (count, 2, 3)) * [[2, 2, 0], [2, 2, 0.3]] + rng.normal(
         0, 0.04, (count, 2, 3)
     )
-    roughness = np.clip(uniform(rng, -0.8, 1.2, count), 0, 1)
-    rough = roughness[:, None, None]
     slant_rad = uniform(rng, 0.1, 1.3, count)
     return Scenes(
         walls_m=box_m + margin_m * [[-1], [1]],
         permittivity=np.exp(uniform(rng, 0.8, 2.4, count, 6) + 3 * (rng.random((count, 6)) < 0.05)).astype(np.float32),
         reflectivity=uniform(rng, 0.75, 1.15, count, 6) * phasor(0.3 * normal(rng, count, 6)),
         obstacles_per_m=np.exp(uniform(rng, -5.3, -2.1, count)),
+        obstacle_db=uniform(rng, 6, 36, count),
         tag_field=np.stack([np.cos(slant_rad), np.sin(slant_rad) * phasor(uniform(rng, 0, 2 * np.pi, count))], 1),
+        tag_lobe=(0.1 + 0.5 * roughness[:, None]) * complex_normal(rng, count, 3),
+        echo=uniform(rng, 0.03, 0.12, count) + roughness * uniform(rng, 0.1, 0.7, count),
         level_dbm=uniform(rng, -50, -30, count),
         noise_dbm=uniform(rng, -104, -88, count),
-        pattern_exponent=uniform(rng, -0.5, 2, count),
+        pattern_exponent=uniform(rng, -0.5, 2, count) + roughness,
         back_lobe=amplitude(uniform(rng, -22, -4, count)),
         roughness=roughness,
         port_gain=amplitude((0.5 + 3 * roughness[:, None]) * normal(rng, count, 2)),
         coupling=0.2 * rough * complex_normal(rng, count, 2, 2),
-        aperture=1 + rough * (0.06 * normal(rng, count, 1, 1) + 0.05 * normal(rng, count, 2, 2) - 0.09),
+        aperture=1 + rough * (0.08 + 0.05 * normal(rng, count, 1, 1) + 0.04 * normal(rng, count, 2, 2)),
+        squint=rough * (0.05 * normal(rng, count, 1, 2) + 0.03 * normal(rng, count, 2, 2)),
     )
 
 
 def draw_boards(rng: np.random.Generator, roughness: np.ndarray, elements: int) -> Boards:
     """Draw a board for each roughness (board,)."""
     count, rough = len(roughness), roughness[:, None, None]
-    error = uniform(rng, 0.03, 0.12, count, 1, 1) + 0.2 * rough
+    error = uniform(rng, 0.03, 0.12, count, 1, 1) + 0.12 * rough
     shape = (count, 2, elements)
     return Boards(
         shift_m=0.02 * normal(rng, count, 3),
-        turn_rad=(0.008 + 0.06 * roughness[:, None]) * normal(rng, count, 3),
+        turn_rad=(0.008 + 0.045 * roughness[:, None]) * normal(rng, count, 3),
         element_gain=np.exp(0.8 * error * normal(rng, *shape) + 0.2 * normal(rng, count, 1, 1))
         * phasor(error * normal(rng, *shape)),
-        element_shift_m=0.007 * rough * normal(rng, *shape),
-        leakage=(0.02 + 0.25 * rough) * complex_normal(rng, *shape),
+        element_shift_m=0.004 * rough * normal(rng, *shape),
+        leakage=(0.02 + 0.15 * rough) * complex_normal(rng, *shape),
     )
 
 

@@ -17,12 +17,18 @@ _BOUNCES = np.array(
     + [(a, b) for a, b in product(range(6), repeat=2) if a // 2 < b // 2 or (a // 2 == b // 2 and a != b)]
 )
 IMAGES = len(_BOUNCES)
-#: (path,): paths that look the same from above share a number, and so share the tall obstacles in their way.
-_ROUTE = np.unique(
-    [*(str(bounces[bounces < _FLOOR]) for bounces in _BOUNCES), *map(str, range(SCATTERERS))], return_inverse=True
-)[1]
+
+
+def _first_alike(surfaces: tuple[int, ...]) -> np.ndarray:
+    """Return for each path (path,) the first one that meets the same of some surfaces. Scatterers stand alone."""
+    met = [[surface for surface in bounces if surface in surfaces] for bounces in _BOUNCES.tolist()]
+    return np.array([*map(met.index, met), *range(IMAGES, IMAGES + SCATTERERS)])
+
+
+#: Paths that look the same from above, and from the side.
+_ROUTE, _TIER = _first_alike((0, 1, 2, 3)), _first_alike((4, 5))
 #: (path,): how readily low obstacles catch a path.
-_LOWNESS = np.array([0.3, *(1 + 2 * (_BOUNCES[1:] == _FLOOR).any(axis=1)), *[1] * SCATTERERS], np.float32)
+_LOWNESS = np.array([*(0.4 + 3 * (_BOUNCES == _FLOOR).any(axis=1)), *[0.4] * SCATTERERS], np.float32)
 
 
 def _mirrors() -> tuple[np.ndarray, np.ndarray]:
@@ -73,6 +79,8 @@ def trace(
         reflected[0, :, start:] *= np.where(surface >= _FLOOR, along, across)
         reflected[1, :, start:] *= np.where(surface >= _FLOOR, across, along)
         roughened[:, start:] *= scenes.reflectivity[:, surface]
+    lobe = 1 + (scenes.tag_lobe.T[..., None] * (-_SIGN * images / image_m)).sum(axis=0)
+    roughened *= lobe
     mirrored = reflected / image_m * roughened * scenes.tag_field.T[..., None]
     return Paths(
         np.concatenate([images, scatterers], 2),
@@ -89,12 +97,20 @@ def norm(vectors_m: np.ndarray) -> np.ndarray:
 def random_obstacles(paths: Paths, scenes: Scenes, rng: np.random.Generator) -> np.ndarray:
     """Return what unknown furniture does to each path, as a factor (link, path). Longer paths meet more of it."""
     links, count = paths.length_m.shape
+    flat_m = paths.arrival_m[:2]
+    # A reflection off a wall just behind the anchor or the tag runs beside the direct path, and shares its fate.
+    beside = (flat_m[0] - flat_m[0, :, :1]) ** 2 + (flat_m[1] - flat_m[1, :, :1]) ** 2 < uniform(
+        rng, 0.5, 2, links, 1
+    ) ** 2
+    first = count * np.arange(links)[:, None]
     expected = scenes.obstacles_per_m[:, None] * paths.length_m
-    # One draw says both whether a path is blocked and, scaled to the chance of that, how badly.
-    tall = 1 - uniform(rng, 0, 1, links, int(_ROUTE.max()) + 1)[:, _ROUTE] / (1 - np.exp(-0.5 * expected - 1e-4))
-    low = 1 - uniform(rng, 0, 1, links, count) / (1 - np.exp(-_LOWNESS * expected - 1e-4))
-    blocked = np.minimum(np.maximum(tall, 0) ** 2 + np.maximum(low, 0) ** 2, 1)
-    return amplitude(-25 * blocked) * phasor((0.2 + 10 * blocked) * uniform(rng, -1, 1, links, count))
+    loss = np.zeros((links, count), np.float32)
+    for shared, rate in ((np.where(beside, 0, _ROUTE), 0.6), (np.where(beside, _TIER, np.arange(count)), _LOWNESS)):
+        # One draw says both whether a path is blocked and, scaled to the chance of that, how badly.
+        draw = uniform(rng, 0, 1, links * count)[first + shared]
+        loss += np.maximum(1 - draw / (1 - np.exp(-rate * expected - 1e-4)), 0)
+    loss_db = np.minimum(loss * scenes.obstacle_db[:, None], 35)
+    return amplitude(-loss_db) * phasor((0.1 + 0.2 * loss_db) * uniform(rng, -1, 1, links, count))
 
 
 def through_furniture(

@@ -10,8 +10,6 @@ from simulator.paths import Paths, norm
 SENSITIVITY_DBM = -92.0
 #: Phase noise and quantisation, as a share of the signal's amplitude.
 _DISTORTION = 0.04
-#: The level of the late echoes that no path stands for, over the tag's at 1 m.
-_REVERBERATION = 0.01
 
 
 def receive(
@@ -46,20 +44,23 @@ def receive(
     waves = ports[:, None] * phasor(-wavenumber * paths.length_m[:, None])[:, :, None]
     centred_m = (elements_m - elements_m.mean(axis=0)).T.astype(np.float32)
     centres_m = centred_m * scenes.aperture[..., None] + boards.element_shift_m[:, None]
-    lead_m = local[:, None, 1:].mT @ centres_m  # (link, polarization, path, element)
+    lead_m = (local[:, None, 1:] + scenes.squint[..., None]).mT @ centres_m  # (link, polarization, path, element)
     phase_rad = wavenumber[..., None, None] * lead_m[:, None]
     parts = np.stack([waves.real, waves.imag], -2)
     even, odd = parts @ np.cos(phase_rad), parts @ np.sin(phase_rad)
     signal = (even[..., 0, :] - odd[..., 1, :]) + 1j * (even[..., 1, :] + odd[..., 0, :])
+
+    echo = (scenes.echo / (3 + 0.6 * paths.length_m[:, 0]))[:, None, None, None]
+    diffuse = complex_normal(rng, signal.size // len(elements_m), len(elements_m)) @ _diffusion(elements_m)
+    signal = signal + echo * diffuse.reshape(signal.shape)
 
     neighbours = (signal.reshape(-1, len(elements_m)) @ _neighbourhood(elements_m)).reshape(2, *signal.shape)
     signal = signal + (neighbours * scenes.coupling.transpose(2, 0, 1)[:, :, None, :, None]).sum(axis=0)
     signal = signal * scenes.port_gain[:, None, :, None]
     signal = (signal + boards.leakage[:, None] * signal[:, :, ::-1]) * boards.element_gain[:, None]
 
-    floor = amplitude(2 * (scenes.noise_dbm - scenes.level_dbm)) + _REVERBERATION**2 / (1 + paths.length_m[:, 0] / 5)
-    distortion = _DISTORTION + 0.25 * scenes.roughness[:, None, None, None] ** 2
-    noise = np.sqrt(floor[:, None, None, None] + distortion**2 * _power(signal).mean(axis=2, keepdims=True))
+    floor = amplitude(2 * (scenes.noise_dbm - scenes.level_dbm))[:, None, None, None]
+    noise = np.sqrt(floor + (_DISTORTION + 0.08 * scenes.roughness[:, None, None, None]) ** 2 * _power(signal))
     signal = signal + noise * complex_normal(rng, *signal.shape)
     power = _power(signal)
     rssi_dbm = scenes.level_dbm[:, None, None] + 10 * np.log10(power[..., 0]) + 0.8 * normal(rng, *power.shape[:-1])
@@ -77,3 +78,10 @@ def _neighbourhood(elements_m: np.ndarray) -> np.ndarray:
     distance_m = np.maximum(np.hypot(*apart_m), 0.03)
     delay = np.exp(-1j * WAVENUMBER_RAD_M[17] * distance_m)
     return ((apart_m / distance_m) ** 2 * (0.04 / distance_m) ** 2 * delay).astype(np.complex64)
+
+
+def _diffusion(elements_m: np.ndarray) -> np.ndarray:
+    """Return the matrix (element, element) that turns white noise into echoes from all over the front half-space."""
+    distance_m = np.linalg.norm(elements_m[:, None] - elements_m, axis=2)
+    values, vectors = np.linalg.eigh(np.exp(-((0.42 * WAVENUMBER_RAD_M[17] * distance_m) ** 2) / 2))
+    return (vectors * np.sqrt(np.maximum(values, 0))).T.astype(np.complex64)

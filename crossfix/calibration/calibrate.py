@@ -112,7 +112,7 @@ def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) 
 
 def _survey(fit: Fit, joined: Joined, *, mended: bool) -> Survey:
     """Take the fixes that have ground truth, or else those that the site can place."""
-    surveyed = labelled(joined)
+    surveyed = labelled(fit.site, joined)
     if len(surveyed):
         position_m = true_positions_m(fit.site, surveyed)
         group = held_out_groups(surveyed, position_m)
@@ -123,11 +123,13 @@ def _survey(fit: Fit, joined: Joined, *, mended: bool) -> Survey:
     placed = estimates.answered & (estimates.anchors >= 3)
     square = squares(estimates.position_m[placed], 1.0)
     filled = np.sort(np.bincount(square))[::-1].cumsum()
-    if (filled < 0.8 * len(square)).sum() + 1 < MIN_WALKED_SQUARES and not (mended and len(square)):
-        raise InputError(
-            f"the recordings are too small to calibrate from: they need ground truth at {MIN_POINTS} or more points, "
-            "or a tag that walks around the site and is heard by three or more anchors at once"
-        )
+    if (filled < 0.8 * len(square)).sum() + 1 < MIN_WALKED_SQUARES:
+        if not (mended and len(square)):
+            raise InputError(
+                f"the recordings are too small to calibrate from: they need ground truth at {MIN_POINTS} or more "
+                "points, or a tag that walks around the site and is heard by three or more anchors at once"
+            )
+        square[:] = 0  # With one group nothing can be held out, so the mends are all that is done.
     return Survey(joined[placed], estimates.position_m[placed], square, has_truth=False)
 
 

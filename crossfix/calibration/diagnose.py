@@ -157,7 +157,7 @@ def _disagreeing(scene: _Scene, anchor: int, view: View, agreement: float) -> Fi
 
 def diagnose_anchors(site: Site, joined: Joined) -> list[Finding]:
     """Name the anchors that are turned or mirrored, or that disagree. `joined` holds calibrated fixes."""
-    surveyed = labelled(joined)
+    surveyed = labelled(site, joined)
     has_truth = len(surveyed) >= LEAST_FIXES
     scene = _Scene(site.changed(prior=None), surveyed if has_truth else joined, has_truth)
     conventions = _wrong_convention(scene)

@@ -19,7 +19,7 @@ def cross_validated(
     site: Site, recordings: list[Path], folds: int, name: str, *, bearings: bool
 ) -> Iterator[tuple[Fixes, np.ndarray]]:
     """Yield what `located` does, each fold with the site as calibrated on the other folds alone."""
-    joined = labelled(load_joined(site, recordings, calibrated=False))
+    joined = labelled(site, load_joined(site, recordings, calibrated=False))
     if not len(joined):
         raise InputError("the recording has no ground truth: --folds needs true_x_m and true_y_m")
     group = held_out_groups(joined, joined.truth_m)

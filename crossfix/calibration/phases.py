@@ -95,6 +95,9 @@ def _fit_set(site: Site, survey: Survey, anchors: list[int], *, shared: bool, co
         return sum(rows.fit(scale, coupled=coupled).misfit for rows in parts.values())
 
     scale = 1 + trust * (minimize_scalar(misfit, bounds=_SCALE_BOUNDS, options={"xatol": 0.01}).x - 1) if shared else 1
+    if coupled:
+        # Coupling can explain the same squeeze of bearings without blunting low angles, so it is left half of it.
+        scale /= np.sqrt(scale * site.anchors[anchors[0]].calibration.array_scale)
     changes: dict[int, Any] = {n: {"array_scale": site.anchors[n].calibration.array_scale * scale} for n in anchors}
     for code, rows in parts.items():
         response = rows.fit(scale, coupled=coupled)

@@ -11,12 +11,15 @@ from scipy.spatial import KDTree
 
 from shared.calibration import apply_calibration
 from shared.columns import factorize, rank_in_run
+from shared.errors import InputError
 from shared.reports import Joined
 from shared.site import Site
 
 #: Fixes within one such square share their multipath, and together count as at most `FIXES_PER_PLACE`.
 PLACE_M = 0.3
 FIXES_PER_PLACE = 2
+#: Ground truth may lie this far outside the area.
+OUTSIDE_M = 10.0
 #: A walk by a few tags is cut into this many stretches of time.
 STRETCHES = 20
 #: More reports than this add time and no accuracy, unless there are many anchors.
@@ -29,15 +32,23 @@ def calibrated(site: Site, joined: Joined) -> Joined:
     return Joined(apply_calibration(site, joined.reports), joined.fix)
 
 
-def labelled(joined: Joined) -> Joined:
-    """Keep the fixes that have horizontal ground truth."""
-    return joined[np.isfinite(joined.truth_m[:, :2]).all(axis=1)]
+def labelled(site: Site, joined: Joined) -> Joined:
+    """Keep the fixes that have horizontal ground truth. Truth far outside the area is a slip, unless most of it is."""
+    truth_m = true_positions_m(site, joined)
+    given = np.isfinite(truth_m).all(axis=1)
+    near = given & (np.abs(truth_m - truth_m.clip(site.area.min_m, site.area.max_m)) < OUTSIDE_M).all(axis=1)
+    if near.sum() < given.sum() / 2:
+        raise InputError(
+            f"most of the ground truth, such as {truth_m[given & ~near][0].tolist()}, is far outside the site's area: "
+            "it must be in metres, and in the frame of the site file"
+        )
+    return joined[near]
 
 
 def true_positions_m(site: Site, joined: Joined) -> np.ndarray:
     """Return (fix, xyz), with the middle of the site's tag heights where the truth has no height."""
     truth_m = joined.truth_m
-    truth_m[np.isnan(truth_m[:, 2]), 2] = np.mean(site.area.tag_height_m)
+    truth_m[~np.isfinite(truth_m[:, 2]), 2] = np.mean(site.area.tag_height_m)
     return truth_m
 
 

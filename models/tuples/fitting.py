@@ -10,7 +10,7 @@ from models.tuples.batches import Batch
 from models.tuples.beams import Features
 from models.tuples.network import Dense, Solution, Tuples
 
-RAY, SOFT, DECAY, COV = 0.3, 0.3, 0.01, 0.1
+RAY, SOFT, DECAY, COV = 0.2, 0.3, 0.05, 0.1
 
 
 def _surviving(heard: Tensor) -> Tensor:

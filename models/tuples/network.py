@@ -19,10 +19,8 @@ from simulator.channel import site_arrays
 #: The most anchors that one fix uses, which keeps its cost the same in a site of any size.
 MAX_SLOTS = 12
 CODE, EMBEDDING, LATENT = 8, 32, 24
-ROW_WIDTH, LINK_WIDTH, WIDTH = 48, 96, 64
+ROW_WIDTH, LINK_WIDTH, WIDTH = 48, 64, 40
 PASSES = 2
-ACT = torch.relu
-ROW2 = True
 _AIM = 10
 _VIEW, _PLACE = 10, 17
 
@@ -99,7 +97,6 @@ class Tuples(StagedModel):
         row_features = 2 * int(site.element_counts.max()) + ROW_FEATURES
         self.row_first = nn.ModuleList(Dense(row_features, ROW_WIDTH) for _ in range(self.array.max() + 1))
         self.row_code = Dense(CODE, ROW_WIDTH, 0.3)
-        self.row_second = Dense(ROW_WIDTH, ROW_WIDTH)
         self.link_first = Dense(ROW_WIDTH + LINK_FEATURES + CODE, LINK_WIDTH)
         self.link_second = Dense(LINK_WIDTH, EMBEDDING - 3, 1)
         self.tuple_first = Dense(2 * EMBEDDING + 1 + CODE, WIDTH)
@@ -121,17 +118,15 @@ class Tuples(StagedModel):
             hidden = torch.stack(
                 [layer(rows).view(-1, count, links) * (array == index) for index, layer in layers]
             ).sum(0)
-        hidden = ACT(hidden + self.row_code(code)[:, None])
-        if ROW2:
-            hidden = ACT(self.row_second(hidden.flatten(1))).view(ROW_WIDTH, count, links)
-        hidden = ACT(
+        hidden = torch.relu(hidden + self.row_code(code)[:, None])
+        hidden = torch.relu(
             self.link_first(torch.cat([(hidden * features.share).sum(1), features.link, code.expand(CODE, links)]))
         )
         return torch.cat([features.link[:3], self.link_second(hidden)])
 
     def pair(self, own: Tensor, other: Tensor, other_heard: Tensor, code: Tensor) -> Tensor:
         """Fuse anchors: return latents (feature, link), which start with a direction and the log of its weight."""
-        change = self.tuple_second(ACT(self.tuple_first(torch.cat([own, other, other_heard, code]))))
+        change = self.tuple_second(torch.relu(self.tuple_first(torch.cat([own, other, other_heard, code]))))
         return own[:LATENT] + change * as_tensor([[0.1]] * 3 + [[1]] * (LATENT - 3))
 
     def solve(self, latents: Tensor, code: Tensor, pose: Tensor, mask: Tensor) -> Solution:
@@ -171,7 +166,7 @@ class Tuples(StagedModel):
             ]
 
         level = as_tensor([[1], [1], [0]])
-        hidden = ACT(self.opening(torch.cat([latents, code]).flatten(1)))
+        hidden = torch.relu(self.opening(torch.cat([latents, code]).flatten(1)))
         _, aim = self.opening_aim(hidden).view(_AIM, slots, -1).split([5, 5])
         local = latents[:3]
         aim = aim + latents[3] * as_tensor([0.3, 0.3, 0, 0, 0])[:, None, None]
@@ -188,7 +183,7 @@ class Tuples(StagedModel):
             view = torch.cat([2 * seen, miss * (2.5 / (size + 0.1)), scalars])
             context = layers.context(torch.cat(overview(hidden, position_m, spread_m2)))
             inner = layers.first(torch.cat([hidden, view.flatten(1)])).view(WIDTH, slots, -1) + context[:, None]
-            hidden = ACT(hidden + layers.second(ACT(inner).flatten(1)))
+            hidden = torch.relu(hidden + layers.second(torch.relu(inner).flatten(1)))
             shift, follow, _, aim = layers.aim(hidden).view(_AIM, slots, -1).split([3, 1, 1, 5])
             local = local + 0.1 * shift + 0.3 * follow * miss
             _, position_m, spread_m2 = cross(aim, local, 8 * mask / (distance_m + 1), position_m * level)
@@ -198,7 +193,7 @@ class Tuples(StagedModel):
         moved_m = (position_m - positions_m[0]).detach()
         moved = torch.log((moved_m * moved_m).sum(0, keepdim=True) + 1e-3) / 2 + 1.5
         doubt = self.doubt_second(
-            ACT(self.doubt_first(torch.cat([*overview(hidden, position_m.detach(), spread_m2), moved])))
+            torch.relu(self.doubt_first(torch.cat([*overview(hidden, position_m.detach(), spread_m2), moved])))
         )
         shaped, floor = torch.exp(2 * doubt.clamp(-4, 4) - 3).unbind()
         covariance_m2 = spread_m2 * (shaped / (spread_m2[0] + spread_m2[2])) + floor * as_tensor([[1], [0], [1]])

@@ -12,7 +12,7 @@ from models.tuples.fitting import fit
 from models.tuples.network import Tuples
 
 STEPS = 10_000
-RATE = 4e-3
+RATE = 8e-3
 
 
 def shuffled(pool: list[Batch], rng: np.random.Generator) -> Iterator[Batch]:

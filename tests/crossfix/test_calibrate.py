@@ -89,6 +89,15 @@ def test_element_phases_by_polarization_and_the_arrays_scale(room):
     assert calibration.after.mean_m < calibration.before.mean_m / 2
 
 
+def test_coupling_between_elements(room):
+    joined = waves(room, scattered(room, 60), 0.05)
+    offset_m = room.elements_m[0][:, None] - room.elements_m[0]
+    neighbours = np.isclose(np.linalg.norm(offset_m, axis=2), 0.05)
+    calibration = calibrate(room, altered(joined, iq=joined.reports.iq @ (np.eye(5) + 0.25j * neighbours)))
+    assert "coupling" in kept(calibration)
+    assert calibration.after.mean_m < calibration.before.mean_m / 3
+
+
 def test_one_boards_own_phases(room):
     joined = waves(room, scattered(room, 60))
     fault = np.where(joined.reports.anchor[:, None] == 0, np.exp(1j * np.radians([40, -70, 40, -70, 40])), 1)
@@ -129,6 +138,18 @@ def test_one_resting_tag_is_too_little(room, truth):
     joined = waves(room, [(3, 2, 1.2)] * 50)
     with pytest.raises(InputError, match="3 or more points"):
         calibrate(room, joined if truth else altered(joined, truth_m=np.nan))
+
+
+def test_truth_in_centimetres_is_refused(room):
+    joined = waves(room, scattered(room, 10))
+    with pytest.raises(InputError, match="must be in metres"):
+        calibrate(room, altered(joined, truth_m=joined.reports.truth_m * 100))
+
+
+def test_a_gross_mistake_is_mended_from_a_few_unlabelled_stops(room):
+    joined = waves(room, np.repeat([(2, 2, 1.2), (6, 2, 1.2), (4, 4.5, 1.2), (6, 5, 1.2)], 10, axis=0), 0.02)
+    calibration = calibrate(turned(room, [180, 0, 0, 0]), altered(joined, truth_m=np.nan))
+    assert calibration.fit.site.geometry == room.geometry
 
 
 @given(*[st.sampled_from([-270, -180, -90, -30, 0, 45, 90, 100, 180, 225])] * 3)

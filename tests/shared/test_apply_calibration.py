@@ -25,6 +25,14 @@ def test_corrections_worked_by_hand():
     assert site.elements_m[0][[2, 4]] == pytest.approx(np.array([[-0.09, 0], [0, 0.09]]))
 
 
+def test_coupling_worked_by_hand():
+    # The first offset is (-0.05, 0): element 0 picks up half of element 1, and element 1 half of element 2.
+    site = calibrated_room("coupling = [[0, 0.5]]")
+    heard = [[1 + 0.5j, 1 + 0.5j, 1, 1, 1], [0, 1 + 0.5j, 1, 1, 1]]
+    reports = apply_calibration(site, Reports.build(site, 2, iq=heard))
+    assert reports.iq == pytest.approx(np.array([[1] * 5, [0, 1, 1, 1, 1]]), abs=1e-6)
+
+
 def test_nothing_set_is_no_work(room):
     reports = Reports.build(room, 2)
     assert apply_calibration(room, reports) is reports

@@ -1,0 +1,111 @@
+"""Stretching a survey over the whole site.
+
+A surveyed link is a plane wave from the true direction, times whatever the room and the hardware did to it. Steering
+the wave elsewhere and keeping the rest gives a fix at a new place with real errors. So the network never meets the
+same place twice, and has no points to memorise.
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from models.job import point_of
+from models.tuples.batches import ROWS, Heard, nearest_anchors
+from models.tuples.network import Tuples
+from shared.columns import rank_in_run, run_starts
+from shared.geometry import WAVENUMBER_RAD_M
+from shared.reports import Joined
+from simulator.conditions import complex_normal, normal, phasor
+
+SHIFT, JITTER, ANYWHERE, LOYAL, NOISE, SPIN, LEVEL = 0.3, 0.2, 0.2, 0.7, 0.1, 0.0, 3.0
+
+
+class Survey:
+    """A source of fixes that are made from surveyed links."""
+
+    def __init__(self, model: Tuples, joined: Joined, rng: np.random.Generator) -> None:
+        self._model, self._rng = model, rng
+        site = model.site
+        self._elements_m = np.zeros((len(site.anchors), site.element_counts.max(), 2), np.float32)
+        for anchor in model.used:
+            self._elements_m[anchor, : site.element_counts[anchor]] = site.elements_m[anchor]
+
+        truth_m, point = joined.truth_m, point_of(joined.truth_m)
+        self._fixes = np.argsort(point, kind="stable")
+        self._first, self._count = np.flatnonzero(run_starts(point[self._fixes])), np.bincount(point)
+        self._points_m = truth_m[self._fixes[self._first]]
+
+        rows = np.flatnonzero(joined.reports.has_iq)
+        key = joined.fix[rows] * len(site.anchors) + joined.reports.anchor[rows]
+        order = np.lexsort((rng.random(len(rows)), key))
+        order = order[rank_in_run(key[order]) < ROWS]
+        reports, key = joined.reports[rows[order]], key[order]
+        link, row = run_starts(key).cumsum() - 1, rank_in_run(key)
+        #: (fix, anchor): an index into the tables below, whose last entry is a link that was not heard.
+        self._link = np.full((len(joined), len(site.anchors)), -1, np.int32)
+        self._link.flat[key] = link
+
+        def table(column: np.ndarray) -> np.ndarray:
+            padded = np.zeros((link[-1] + 2, ROWS, *column.shape[1:]), column.dtype)
+            padded[link, row] = column
+            return padded
+
+        wave, loss_db = self._free_space(truth_m[key // len(site.anchors)], reports.anchor, reports.channel[:, None])
+        iq = reports.iq / np.sqrt((np.abs(reports.iq) ** 2).mean(axis=1, keepdims=True))
+        self._residual, self._level_dbm = table(iq * wave[:, 0].conj()), table(reports.rssi_dbm + loss_db[:, 0])
+        self._channel, self._polarization = table(reports.channel), table(reports.polarization)
+
+    def _offsets_m(self, position_m: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+        """Return positions (..., xyz) in the frames of anchors (...)."""
+        site = self._model.site
+        return ((position_m - site.positions_m[anchor])[..., None, :] @ site.rotations[anchor])[..., 0, :]
+
+    def _free_space(
+        self, position_m: np.ndarray, anchor: np.ndarray, channel: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return plane waves (..., row, element) on channels (..., row), and their path loss (..., 1) in dB."""
+        offset_m = self._offsets_m(position_m, anchor)
+        distance_m = np.linalg.norm(offset_m, axis=-1, keepdims=True) + 1e-3
+        lead_m = (offset_m / distance_m)[..., None, 1:] @ self._elements_m[anchor].mT
+        return phasor((WAVENUMBER_RAD_M[channel][..., None] * lead_m).astype(np.float32)), 20 * np.log10(distance_m)
+
+    def _donors(self, position_m: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+        """Pick for each link (fix, slot) the surveyed one that its anchor, or one with the same array, saw most alike."""
+        rng, model = self._rng, self._model
+        wanted_m = position_m[:, None] + JITTER * rng.normal(size=(*anchor.shape, 3))
+        own_m, point = KDTree(self._points_m).query(wanted_m)
+        donor = anchor.copy()
+        near = nearest_anchors(model, self._points_m)
+        for array in np.unique(model.array[near]):
+            points, slots = np.nonzero(model.array[near] == array)
+            anchors, links = near[points, slots], model.array[anchor] == array
+            tree = KDTree(self._offsets_m(self._points_m[points], anchors))
+            other_m, other = tree.query(self._offsets_m(wanted_m[links], anchor[links]))
+            # An anchor's own links also carry its own faults, so they are worth some distance.
+            better = other_m + rng.exponential(LOYAL, len(other)) + 0.3 < own_m[links]
+            point[links] = np.where(better, points[other], point[links])
+            donor[links] = np.where(better, anchors[other], anchor[links])
+        packet = (rng.random(anchor.shape) * self._count[point]).astype(int)
+        return self._link[self._fixes[self._first[point] + packet], donor]
+
+    def draw(self, count: int) -> Heard:
+        """Make fixes, most of them near the surveyed points. Every point has the same say."""
+        rng, box_m = self._rng, self._model.site.area.tag_box_m
+        position_m = self._points_m[rng.integers(len(self._points_m), size=count)]
+        position_m = np.clip(position_m + SHIFT * rng.normal(size=(count, 3)), *box_m)
+        anywhere = rng.random(count) < ANYWHERE
+        position_m[anywhere] = rng.uniform(*box_m, (anywhere.sum(), 3))
+        anchor = nearest_anchors(self._model, position_m)
+        link = self._donors(position_m, anchor)
+        residual, channel = self._residual[link], self._channel[link]
+        measured = residual != 0
+        if SPIN:
+            mean = residual.mean(-1, keepdims=True)
+            residual = mean + (residual - mean) * phasor(SPIN * normal(rng, *anchor.shape, 1, 1))
+        noise = NOISE * rng.random((count, 1, 1, 1), np.float32) * complex_normal(rng, *residual.shape)
+        wave, loss_db = self._free_space(position_m[:, None], anchor, channel)
+        # Other tags are louder or quieter than the one that made the survey.
+        gain_db = LEVEL * normal(rng, count, 1, 1) + normal(rng, *anchor.shape, 1) + 0.5 * normal(rng, *channel.shape)
+        rssi_dbm = self._level_dbm[link] - loss_db + gain_db
+        return Heard(
+            position_m, anchor, (residual + noise) * wave * measured, channel, self._polarization[link], rssi_dbm
+        )
