@@ -1,4 +1,4 @@
-"""What calibration finds and gains: `python benchmarks/calibration.py DATA`."""
+"""What calibration finds and gains: `python -m benchmarks.calibration DATA`."""
 
 import time
 from dataclasses import replace
@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from likelihood import load
 
+from benchmarks.likelihood import load
 from crossfix.calibration.calibrate import calibrate
 from crossfix.calibration.edits import with_anchors
 from crossfix.calibration.scoring import Fit

@@ -1,6 +1,6 @@
 """How long an hour of one tag takes to come back over REST from a large history.
 
-python benchmarks/history.py SITE PATH-OR-URL [--tags 1000] [--seconds 10000]
+python -m benchmarks.history SITE PATH-OR-URL [--tags 1000] [--seconds 10000]
 
 The database must be new. Its rows are made up, one a second for each tag, and arrive in order of time.
 """

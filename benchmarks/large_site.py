@@ -1,6 +1,6 @@
 """A site of 100 anchors beside one of 12 at the same density, both in Crossfix's simulator.
 
-python benchmarks/large_site.py FOLDER [--warehouse-site SITE --warehouse-recording FILE --warehouse-bundle BUNDLE]
+python -m benchmarks.large_site FOLDER [--warehouse-site SITE --warehouse-recording FILE --warehouse-bundle BUNDLE]
 
 Sites, recordings and bundles are kept in the folder, and a bundle that is already there is not trained again.
 """

@@ -1,4 +1,4 @@
-"""Accuracy, radii and speed of the likelihood engine: `python benchmarks/likelihood.py DATA`."""
+"""Accuracy, radii and speed of the likelihood engine: `python -m benchmarks.likelihood DATA`."""
 
 import time
 from dataclasses import replace

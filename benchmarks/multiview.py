@@ -1,6 +1,6 @@
 """The multi-view paper's studies, as tables in DIR/studies.md and plots beside it.
 
-python benchmarks/multiview.py DATA/office --out DIR
+python -m benchmarks.multiview DATA/office --out DIR
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,9 +10,9 @@ from typing import Annotated
 import numpy as np
 import typer
 from matplotlib.figure import Figure
-from multiview_maps import cosine_maps, error_maps, rssi_maps
-from multiview_runs import METHODS, ROOMS, Run, Runs
 
+from benchmarks.multiview_maps import cosine_maps, error_maps, rssi_maps
+from benchmarks.multiview_runs import METHODS, ROOMS, Run, Runs
 from fusion_server.engines import ENGINES
 from models.multiview.networks import DESIGNS
 from shared.plots import save_figure

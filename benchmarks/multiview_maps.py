@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from multiview_runs import ROOMS, Run, Runs
 
+from benchmarks.multiview_runs import ROOMS, Run, Runs
 from crossfix.report import draw_map
 from models.multiview.model import MultiView
 from shared.reports import Joined

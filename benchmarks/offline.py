@@ -1,6 +1,6 @@
 """The speed and peak memory of the offline commands, at a usual size and at ten times that.
 
-python benchmarks/offline.py SITE RECORDING BUNDLE [--fixes 100000]
+python -m benchmarks.offline SITE RECORDING BUNDLE [--fixes 100000]
 
 The recordings are the given one over and over, shared among 2,000 tags. Times include each command's start.
 """

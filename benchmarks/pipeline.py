@@ -1,6 +1,6 @@
 """The live nodes' processor time for each fix, by batch size, beside that of the ONNX models alone.
 
-python benchmarks/pipeline.py SITE RECORDING BUNDLE
+python -m benchmarks.pipeline SITE RECORDING BUNDLE
 
 The anchors and the server run in this one process with no broker, so the figures leave out MQTT and HTTP.
 """

@@ -1,6 +1,6 @@
 """The likelihood-map paper on a cabin's recordings: the Gaussian product, the ResNet and the likelihood engine.
 
-python benchmarks/resnet.py DATA/cabin --out DIR
+python -m benchmarks.resnet DATA/cabin --out DIR
 """
 
 import time

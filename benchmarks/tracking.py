@@ -1,6 +1,6 @@
 """How much tracking gains over single fixes, and how far it lags.
 
-python benchmarks/tracking.py DATA [--breakroom BUNDLE] [--office BUNDLE]
+python -m benchmarks.tracking DATA [--breakroom BUNDLE] [--office BUNDLE]
 """
 
 from pathlib import Path

@@ -16,7 +16,7 @@ from shared.geometry import WAVENUMBER_RAD_M
 from shared.reports import Joined
 from simulator.conditions import complex_normal, normal, phasor
 
-SHIFT, JITTER, ANYWHERE, LOYAL, NOISE, SPIN, LEVEL = 0.3, 0.2, 0.2, 0.7, 0.1, 0.0, 3.0
+SHIFT, JITTER, ANYWHERE, LOYAL, NOISE, SPIN, LEVEL = 0.3, 0.2, 0.2, 0.7, 0.1, 0.7, 3.0
 
 
 class Survey:
