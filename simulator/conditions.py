@@ -67,6 +67,7 @@ class Boards(Columns):
 
     shift_m: np.ndarray  # (board, xyz)
     turn_rad: np.ndarray  # (board, xyz): a small rotation
+    level_db: np.ndarray  # (board,): the error of its RSSI
     element_gain: np.ndarray  # complex (board, polarization, element)
     element_shift_m: np.ndarray  # (board, yz, element): of the phase centres
     leakage: np.ndarray  # complex (board, polarization, element): from the other polarisation
@@ -114,6 +115,7 @@ def draw_boards(rng: np.random.Generator, roughness: np.ndarray, elements: int) 
     return Boards(
         shift_m=0.02 * normal(rng, count, 3),
         turn_rad=(0.008 + 0.045 * roughness[:, None]) * normal(rng, count, 3),
+        level_db=3 * roughness * normal(rng, count),
         element_gain=np.exp(0.8 * error * normal(rng, *shape) + 0.2 * normal(rng, count, 1, 1))
         * phasor(error * normal(rng, *shape)),
         element_shift_m=0.004 * rough * normal(rng, *shape),

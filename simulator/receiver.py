@@ -64,6 +64,7 @@ def receive(
     signal = signal + noise * complex_normal(rng, *signal.shape)
     power = _power(signal)
     rssi_dbm = scenes.level_dbm[:, None, None] + 10 * np.log10(power[..., 0]) + 0.8 * normal(rng, *power.shape[:-1])
+    rssi_dbm += boards.level_db[:, None, None]
     return signal / np.sqrt(power), rssi_dbm
 
 

@@ -99,10 +99,10 @@ def with_faults(heard: Heard, rng: np.random.Generator) -> Heard:
 @torch.no_grad()
 def batches(model: Tuples, heard: Heard, size: int, *, real: bool) -> list[Batch]:
     """Run the beamformers, and cut the fixes into batches of `size`."""
-    count, slots, rows, elements = heard.iq.shape
+    count, slots, rows, _ = heard.iq.shape
     features = [
         torch.zeros((slots, count, *shape), dtype=torch.float16)
-        for shape in ((2 * elements + ROW_FEATURES, rows), (rows,), (LINK_FEATURES,))
+        for shape in ((ROW_FEATURES, rows), (rows,), (LINK_FEATURES,))
     ]
     for anchor in np.unique(heard.anchor).tolist():
         fix, slot = links = np.nonzero(heard.anchor == anchor)

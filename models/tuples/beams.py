@@ -13,8 +13,10 @@ from models.staged import as_tensor
 from shared.geometry import WAVENUMBER_RAD_M
 from shared.site import Site
 
-#: The features of a row beside two for each element, and those of a link.
-ROW_FEATURES = 7
+#: A packet's difference from the wave is told by this many smooth shapes across the array. Finer detail belongs to the
+#: make of board, and a network that learns it from a simulator misreads real hardware.
+SHAPES = 5
+ROW_FEATURES = 2 * SHAPES + 7
 LINK_FEATURES = 15
 _MAX_BASELINES = 120
 _MID_BAND_RAD_M = float(WAVENUMBER_RAD_M.mean())
@@ -49,7 +51,7 @@ class Beamformer:
             np.hstack([np.cos(phase_rad), np.sin(phase_rad)]) * (len(elements_m) - 1) / len(shortest)
         )
         self.cells = as_tensor(cells.T)
-        self.padding = int(site.element_counts.max()) - len(elements_m)
+        self.shapes = as_tensor(_shapes(elements_m))
 
     def __call__(self, inputs: dict[str, Tensor]) -> Features:
         """Describe `shared.neural`'s encoder inputs."""
@@ -82,11 +84,12 @@ class Beamformer:
         cosine, sine = phase_rad.cos(), phase_rad.sin()
         real, imag = real * cosine + imag * sine, imag * cosine - real * sine
         beam_real, beam_imag = real.sum(0), imag.sum(0)
+        real, imag = ((self.shapes @ part.flatten(1)).view(SHAPES, valid.shape[0], -1) for part in (real, imag))
         beam = (beam_real * beam_real + beam_imag * beam_imag + 1e-3).sqrt()
         turn = 2.5 * count**0.5 / beam
         beam_real, beam_imag, beam = beam_real * turn, beam_imag * turn, beam / count**0.5
         polarization = inputs["polarization"].T
-        residuals = [real * beam_real + imag * beam_imag - 2.5 * beam, imag * beam_real - real * beam_imag]
+        residuals = [real * beam_real + imag * beam_imag, imag * beam_real - real * beam_imag]
         scalars = [
             torch.log(1.02 - beam * beam) + 1.5,
             below_db / 6 + 0.7,
@@ -94,8 +97,6 @@ class Beamformer:
             (polarization == 2).float(),
             (wavenumber - _MID_BAND_RAD_M) * 1.5,
         ]
-        if self.padding:
-            residuals = [torch.cat([part, 0 * part[[0] * self.padding]]) for part in residuals]
         rows = torch.cat([*residuals, torch.stack(scalars), 2 * direction[1:, None] * valid])
 
         heard = valid.sum(0).clamp(min=1)
@@ -108,6 +109,19 @@ class Beamformer:
         ]
         waves = torch.cat([4 * direction[1:], 9 * direction[1:]])
         return Features(rows, valid / heard, torch.cat([direction, torch.stack(summary), waves.cos(), waves.sin()]))
+
+
+def _shapes(elements_m: np.ndarray) -> np.ndarray:
+    """Return the lowest polynomials (shape, element), orthonormal and of zero mean. A small array leaves some zero."""
+    y, z = (elements_m / (np.abs(elements_m).max() + 1e-9)).T
+    shapes = np.zeros((0, len(y)))
+    for degree in range(SHAPES + 1):
+        for power in range(degree + 1):
+            shape = y**power * z ** (degree - power)
+            shape -= shapes.T @ (shapes @ shape)
+            if np.linalg.norm(shape) > 0.02:
+                shapes = np.vstack([shapes, shape / np.linalg.norm(shape)])
+    return np.vstack([shapes, np.zeros((SHAPES, len(y)))])[1 : SHAPES + 1]
 
 
 def _cells(site: Site, anchor: int, spacing: float) -> np.ndarray:

@@ -10,7 +10,7 @@ from models.tuples.batches import Batch
 from models.tuples.beams import Features
 from models.tuples.network import Dense, Solution, Tuples
 
-RAY, SOFT, DECAY, COV = 0.2, 0.3, 0.05, 0.1
+RAY, SOFT, DECAY, COV = 0.2, 0.3, 0.3, 0.1
 
 
 def _surviving(heard: Tensor) -> Tensor:
@@ -28,8 +28,7 @@ def _run(model: Tuples, batch: Batch) -> tuple[Solution, Tensor, Tensor]:
     heard = _surviving((batch.share.amax(0) > 0).float())
     anchor = batch.anchor.flatten()
     code = model.codes.T[(batch.anchor + len(model.site.anchors) * batch.real).flatten()].T
-    array = torch.from_numpy(model.array)[anchor] if len(model.row_first) > 1 else 0
-    own = model.encode(features, code, array)
+    own = model.encode(features, code)
     other_heard = (heard.gather(0, batch.neighbour) * (batch.neighbour != torch.arange(slots)[:, None])).view(1, -1)
     other = own.index_select(1, (batch.neighbour * fixes + torch.arange(fixes)).flatten()) * other_heard
     latents = model.pair(own, other, other_heard, code)

@@ -94,8 +94,7 @@ class Tuples(StagedModel):
 
         #: Two codes to an anchor: the first as the simulator has it, the second as it really is.
         self.codes = nn.Parameter(0.3 * torch.randn(CODE, anchors).repeat(1, 2))
-        row_features = 2 * int(site.element_counts.max()) + ROW_FEATURES
-        self.row_first = nn.ModuleList(Dense(row_features, ROW_WIDTH) for _ in range(self.array.max() + 1))
+        self.row_first = Dense(ROW_FEATURES, ROW_WIDTH)
         self.row_code = Dense(CODE, ROW_WIDTH, 0.3)
         self.link_first = Dense(ROW_WIDTH + LINK_FEATURES + CODE, LINK_WIDTH)
         self.link_second = Dense(LINK_WIDTH, EMBEDDING - 3, 1)
@@ -108,16 +107,10 @@ class Tuples(StagedModel):
         self.doubt_second = Dense(32, 2, 0.1)
         self.register_buffer("radius_scale", torch.ones(()))
 
-    def encode(self, features: Features, code: Tensor, array: Tensor | int) -> Tensor:
-        """Fuse channels: return embeddings (feature, link), given each link's code (feature, link) and array."""
-        rows, (count, links) = features.rows.flatten(1), features.share.shape
-        if isinstance(array, int):
-            hidden = self.row_first[array](rows).view(ROW_WIDTH, count, links)
-        else:
-            layers = enumerate(self.row_first)
-            hidden = torch.stack(
-                [layer(rows).view(-1, count, links) * (array == index) for index, layer in layers]
-            ).sum(0)
+    def encode(self, features: Features, code: Tensor) -> Tensor:
+        """Fuse channels: return embeddings (feature, link), given each link's code (feature, link)."""
+        rows, links = features.share.shape
+        hidden = self.row_first(features.rows.flatten(1)).view(ROW_WIDTH, rows, links)
         hidden = torch.relu(hidden + self.row_code(code)[:, None])
         hidden = torch.relu(
             self.link_first(torch.cat([(hidden * features.share).sum(1), features.link, code.expand(CODE, links)]))
@@ -204,7 +197,7 @@ class Tuples(StagedModel):
 
     def embed(self, anchor: int, inputs: dict[str, Tensor]) -> Tensor:
         """See `StagedModel`."""
-        return self.encode(self.beamformers[anchor](inputs), self._code(anchor), int(self.array[anchor])).T
+        return self.encode(self.beamformers[anchor](inputs), self._code(anchor)).T
 
     def fuse(self, index: int, embeddings: Tensor, heard: Tensor) -> Tensor:
         """See `StagedModel`."""

@@ -13,7 +13,7 @@ from models.tuples.batches import ROWS, Heard, nearest_anchors
 from models.tuples.network import Tuples
 from shared.columns import rank_in_run, run_starts
 from shared.geometry import WAVENUMBER_RAD_M
-from shared.reports import Joined
+from shared.reports import POLARIZATIONS, Joined
 from simulator.conditions import complex_normal, normal, phasor
 
 SHIFT, JITTER, ANYWHERE, LOYAL, NOISE, SPIN, LEVEL = 0.3, 0.2, 0.2, 0.7, 0.1, 0.7, 3.0
@@ -51,7 +51,16 @@ class Survey:
 
         wave, loss_db = self._free_space(truth_m[key // len(site.anchors)], reports.anchor, reports.channel[:, None])
         iq = reports.iq / np.sqrt((np.abs(reports.iq) ** 2).mean(axis=1, keepdims=True))
-        self._residual, self._level_dbm = table(iq * wave[:, 0].conj()), table(reports.rssi_dbm + loss_db[:, 0])
+        residual = iq * wave[:, 0].conj()
+        residual *= phasor(-np.angle(residual.sum(axis=1, keepdims=True)))
+        board = model.array[reports.anchor] * len(POLARIZATIONS) + reports.polarization
+        usual = np.zeros((board.max() + 1, iq.shape[1]), np.complex64)
+        np.add.at(usual, board, residual)
+        usual = (usual / (np.linalg.norm(usual, axis=1, keepdims=True) + 1e-9))[board]
+        steady = usual * (residual * usual.conj()).sum(axis=1, keepdims=True) * (residual != 0)
+        #: What all boards of one array do to a wave, and the rest, which is mostly echoes.
+        self._steady, self._echoes = table(steady), table(residual - steady)
+        self._level_dbm = table(reports.rssi_dbm + loss_db[:, 0])
         self._channel, self._polarization = table(reports.channel), table(reports.polarization)
 
     def _offsets_m(self, position_m: np.ndarray, anchor: np.ndarray) -> np.ndarray:
@@ -96,11 +105,9 @@ class Survey:
         position_m[anywhere] = rng.uniform(*box_m, (anywhere.sum(), 3))
         anchor = nearest_anchors(self._model, position_m)
         link = self._donors(position_m, anchor)
-        residual, channel = self._residual[link], self._channel[link]
-        measured = residual != 0
-        if SPIN:
-            mean = residual.mean(-1, keepdims=True)
-            residual = mean + (residual - mean) * phasor(SPIN * normal(rng, *anchor.shape, 1, 1))
+        steady, channel = self._steady[link], self._channel[link]
+        measured = steady != 0
+        residual = steady + self._echoes[link] * phasor(SPIN * normal(rng, *anchor.shape, 1, 1))
         noise = NOISE * rng.random((count, 1, 1, 1), np.float32) * complex_normal(rng, *residual.shape)
         wave, loss_db = self._free_space(position_m[:, None], anchor, channel)
         # Other tags are louder or quieter than the one that made the survey.
