@@ -98,7 +98,7 @@ def draw_scenes(site: Site, rng: np.random.Generator, count: int) -> Scenes:
         level_dbm=uniform(rng, -50, -30, count),
         noise_dbm=uniform(rng, -104, -88, count),
         pattern_exponent=uniform(rng, -0.5, 2, count) + roughness,
-        back_lobe=amplitude(uniform(rng, -22, -4, count)),
+        back_lobe=amplitude(np.minimum(uniform(rng, -22, 5, count), 0)),
         roughness=roughness,
         port_gain=amplitude((0.5 + 3 * roughness[:, None]) * normal(rng, count, 2)),
         coupling=0.2 * rough * complex_normal(rng, count, 2, 2),

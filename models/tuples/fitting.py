@@ -10,7 +10,11 @@ from models.tuples.batches import Batch
 from models.tuples.beams import Features
 from models.tuples.network import Dense, Solution, Tuples
 
-RAY, SOFT, DECAY, COV = 0.2, 0.3, 0.3, 0.1
+#: The loss on a position is the log of its error plus this, so that a hopeless fix does not drown the others.
+SOFT_M = 0.3
+#: The weights of the other losses, against 3 for the position's.
+RAY_WEIGHT, COVARIANCE_WEIGHT = 0.2, 0.3
+WEIGHT_DECAY = 0.15
 
 
 def _surviving(heard: Tensor) -> Tensor:
@@ -54,18 +58,19 @@ def loss(model: Tuples, batch: Batch) -> Tensor:
 
     miss_m = torch.stack(solution.positions_m) - batch.truth_m
     error_m = ((miss_m.square() * torch.tensor([[1], [1], [0.3]])).sum(1) + 1e-4).sqrt()
-    positions = torch.tensor([0.15] * (len(error_m) - 1) + [1.0]) @ torch.log(error_m + SOFT)
+    positions = torch.tensor([0.15] * (len(error_m) - 1) + [1.0]) @ torch.log(error_m + SOFT_M)
 
     (xx, xy, yy), (x_m, y_m, _) = solution.covariance_m2, miss_m[-1].detach()
     determinant = (xx * yy - xy * xy).clamp(min=1e-12)
     covariance = _surprise((yy * x_m * x_m - 2 * xy * x_m * y_m + xx * y_m * y_m) / determinant, determinant, 8)
-    return ((3 * positions + RAY * rays + 3 * COV * covariance) * (heard.sum(0) >= 2)).mean()
+    return ((3 * positions + RAY_WEIGHT * rays + COVARIANCE_WEIGHT * covariance) * (heard.sum(0) >= 2)).mean()
 
 
 def fit(model: Tuples, batches: Iterable[Batch], steps: int, rate: float, tick: Callable[[], None]) -> None:
     """Take a step on each of `steps` batches. The learning rate rises quickly to `rate`, and then falls to nothing."""
     layers = [layer for layer in model.modules() if isinstance(layer, Dense)]
-    optimiser = Soap([layer.weight for layer in layers], [model.codes, *(layer.bias for layer in layers)], DECAY)
+    biases = [model.codes, *(layer.bias for layer in layers)]
+    optimiser = Soap([layer.weight for layer in layers], biases, WEIGHT_DECAY)
     parameters = list(model.parameters())
     for step, batch in zip(range(steps), batches, strict=False):
         loss(model, batch).backward()

@@ -13,10 +13,21 @@ from models.tuples.batches import ROWS, Heard, nearest_anchors
 from models.tuples.network import Tuples
 from shared.columns import rank_in_run, run_starts
 from shared.geometry import WAVENUMBER_RAD_M
-from shared.reports import POLARIZATIONS, Joined
+from shared.reports import POLARIZATIONS, Joined, Reports
 from simulator.conditions import complex_normal, normal, phasor
 
-SHIFT, JITTER, ANYWHERE, LOYAL, NOISE, SPIN, LEVEL = 0.3, 0.2, 0.2, 0.7, 0.1, 0.7, 3.0
+#: A new fix lies about this far from a surveyed point, or with some chance anywhere.
+SHIFT_M, ANYWHERE_SHARE = 0.4, 0.4
+#: It borrows the links that were surveyed nearest to a place about this far from its own.
+JITTER_M = 0.3
+#: A link of another anchor must be nearer than the anchor's own by this much, on average.
+LOYALTY_M = 0.4
+#: A step to one side changes the phase of the echoes against the direct wave.
+SPIN_RAD = 0.8
+#: The most noise that is added, as a share of the amplitude, and how much tags differ in power.
+NOISE_SHARE, POWER_DB = 0.25, 2.0
+#: With this many points, an anchor's own usual distortion counts as much as that of all anchors with its array.
+POINTS_TO_TRUST = 20
 
 
 class Survey:
@@ -53,13 +64,14 @@ class Survey:
         iq = reports.iq / np.sqrt((np.abs(reports.iq) ** 2).mean(axis=1, keepdims=True))
         residual = iq * wave[:, 0].conj()
         residual *= phasor(-np.angle(residual.sum(axis=1, keepdims=True)))
-        board = model.array[reports.anchor] * len(POLARIZATIONS) + reports.polarization
-        usual = np.zeros((board.max() + 1, iq.shape[1]), np.complex64)
-        np.add.at(usual, board, residual)
-        usual = (usual / (np.linalg.norm(usual, axis=1, keepdims=True) + 1e-9))[board]
-        steady = usual * (residual * usual.conj()).sum(axis=1, keepdims=True) * (residual != 0)
-        #: What all boards of one array do to a wave, and the rest, which is mostly echoes.
-        self._steady, self._echoes = table(steady), table(residual - steady)
+        #: (anchor, polarization, element), of unit length: what each board does to a plane wave.
+        self._usual = _usual_distortion(model, reports, residual, point[joined.fix[rows[order]]])
+        usual = self._usual[reports.anchor, reports.polarization]
+        direct = (residual * usual.conj()).sum(axis=1, keepdims=True)
+        self._direct, self._echoes = (
+            table(direct * (residual != 0)),
+            table((residual - direct * usual) * (residual != 0)),
+        )
         self._level_dbm = table(reports.rssi_dbm + loss_db[:, 0])
         self._channel, self._polarization = table(reports.channel), table(reports.polarization)
 
@@ -78,9 +90,9 @@ class Survey:
         return phasor((WAVENUMBER_RAD_M[channel][..., None] * lead_m).astype(np.float32)), 20 * np.log10(distance_m)
 
     def _donors(self, position_m: np.ndarray, anchor: np.ndarray) -> np.ndarray:
-        """Pick for each link (fix, slot) the surveyed one that its anchor, or one with the same array, saw most alike."""
+        """Pick for each link (fix, slot) the most alike that was surveyed, by its anchor or one with the same array."""
         rng, model = self._rng, self._model
-        wanted_m = position_m[:, None] + JITTER * rng.normal(size=(*anchor.shape, 3))
+        wanted_m = position_m[:, None] + JITTER_M * rng.normal(size=(*anchor.shape, 3))
         own_m, point = KDTree(self._points_m).query(wanted_m)
         donor = anchor.copy()
         near = nearest_anchors(model, self._points_m)
@@ -89,8 +101,7 @@ class Survey:
             anchors, links = near[points, slots], model.array[anchor] == array
             tree = KDTree(self._offsets_m(self._points_m[points], anchors))
             other_m, other = tree.query(self._offsets_m(wanted_m[links], anchor[links]))
-            # An anchor's own links also carry its own faults, so they are worth some distance.
-            better = other_m + rng.exponential(LOYAL, len(other)) + 0.3 < own_m[links]
+            better = other_m + LOYALTY_M * (0.3 + rng.exponential(0.7, len(other))) < own_m[links]
             point[links] = np.where(better, points[other], point[links])
             donor[links] = np.where(better, anchors[other], anchor[links])
         packet = (rng.random(anchor.shape) * self._count[point]).astype(int)
@@ -100,19 +111,30 @@ class Survey:
         """Make fixes, most of them near the surveyed points. Every point has the same say."""
         rng, box_m = self._rng, self._model.site.area.tag_box_m
         position_m = self._points_m[rng.integers(len(self._points_m), size=count)]
-        position_m = np.clip(position_m + SHIFT * rng.normal(size=(count, 3)), *box_m)
-        anywhere = rng.random(count) < ANYWHERE
+        position_m = np.clip(position_m + SHIFT_M * rng.normal(size=(count, 3)), *box_m)
+        anywhere = rng.random(count) < ANYWHERE_SHARE
         position_m[anywhere] = rng.uniform(*box_m, (anywhere.sum(), 3))
         anchor = nearest_anchors(self._model, position_m)
         link = self._donors(position_m, anchor)
-        steady, channel = self._steady[link], self._channel[link]
-        measured = steady != 0
-        residual = steady + self._echoes[link] * phasor(SPIN * normal(rng, *anchor.shape, 1, 1))
-        noise = NOISE * rng.random((count, 1, 1, 1), np.float32) * complex_normal(rng, *residual.shape)
+        direct, channel, polarization = self._direct[link], self._channel[link], self._polarization[link]
+        residual = direct * self._usual[anchor[..., None], polarization]
+        residual += self._echoes[link] * phasor(SPIN_RAD * normal(rng, *anchor.shape, 1, 1))
+        residual += NOISE_SHARE * rng.random((count, 1, 1, 1), np.float32) * complex_normal(rng, *residual.shape)
         wave, loss_db = self._free_space(position_m[:, None], anchor, channel)
-        # Other tags are louder or quieter than the one that made the survey.
-        gain_db = LEVEL * normal(rng, count, 1, 1) + normal(rng, *anchor.shape, 1) + 0.5 * normal(rng, *channel.shape)
+        gain_db = POWER_DB * normal(rng, count, 1, 1) + normal(rng, *anchor.shape, 1) + normal(rng, *channel.shape) / 2
         rssi_dbm = self._level_dbm[link] - loss_db + gain_db
-        return Heard(
-            position_m, anchor, (residual + noise) * wave * measured, channel, self._polarization[link], rssi_dbm
-        )
+        return Heard(position_m, anchor, residual * wave * (direct != 0), channel, polarization, rssi_dbm)
+
+
+def _usual_distortion(model: Tuples, reports: Reports, residual: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """Average de-steered rows (row, element), taken at points (row,), into (anchor, polarization, element)."""
+
+    def unit(vectors: np.ndarray) -> np.ndarray:
+        return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-9))
+
+    anchors = len(model.array)
+    own, alike = np.zeros((2, anchors, len(POLARIZATIONS), residual.shape[1]), np.complex64)
+    np.add.at(own, (reports.anchor, reports.polarization), residual)
+    np.add.at(alike, model.array, own)
+    points = np.bincount(np.unique(point * anchors + reports.anchor) % anchors, minlength=anchors)
+    return unit(unit(own) * (points / POINTS_TO_TRUST).astype(np.float32)[:, None, None] + unit(alike[model.array]))

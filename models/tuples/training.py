@@ -15,12 +15,12 @@ from models.tuples.network import Tuples
 from models.tuples.survey import Survey
 from shared.reports import Joined
 
-STEPS = 10_000
+STEPS = 7000
 RATE, SURVEY_RATE = 8e-3, 5e-3
 #: How often training meets each simulated fix.
 REPEATS = 12
 #: Steps on the survey, over all folds, for each step on the simulation.
-SURVEY_SHARE = 0.06
+SURVEY_SHARE = 0.12
 #: A survey of up to this many points is left out one point at a time. A larger one falls into `FOLDS` parts.
 FEW_POINTS, FOLDS = 6, 4
 _BATCHES_PER_DRAW = 8
