@@ -36,11 +36,12 @@ def _clutter_db(distance_m: np.ndarray, reach_m: float) -> np.ndarray:
 
 def hear_anywhere(
     site: Site, positions_m: np.ndarray, anchor: np.ndarray, channel: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Simulate each fix in a room and on hardware of its own, as the reports are after calibration.
 
     `positions_m` is (fix, xyz), `anchor` (fix, slot) holds anchors with arrays, and `channel` is (fix, channel).
-    Returns IQ (fix, slot, channel, polarization, element), zero where unheard, and RSSI without the last axis.
+    Returns IQ (fix, slot, channel, polarization, element), zero where unheard; RSSI without the last axis; and
+    `Scenes.traits` (fix, trait).
     """
     iq = np.zeros((*anchor.shape, channel.shape[1], 2, site.element_counts.max()), np.complex64)
     rssi_dbm = np.zeros(iq.shape[:-1], np.float32)
@@ -60,7 +61,7 @@ def hear_anywhere(
                 paths, weakening, scenes, boards, site.rotations[index], elements_m, channel[fix], rng
             )
     iq[rssi_dbm < SENSITIVITY_DBM] = 0
-    return iq, rssi_dbm
+    return iq, rssi_dbm, all_scenes.traits
 
 
 def site_arrays(site: Site) -> list[tuple[np.ndarray, np.ndarray]]:

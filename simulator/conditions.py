@@ -8,6 +8,8 @@ from shared.columns import Columns
 from shared.site import Site
 
 SCATTERERS = 5
+#: The length of `Scenes.traits`.
+TRAITS = 19
 
 
 def normal(rng: np.random.Generator, *shape: int) -> np.ndarray:
@@ -42,6 +44,7 @@ class Scenes(Columns):
     """A room, a make of tag and a make of board to each row. Every field is (scene,) unless it says otherwise."""
 
     walls_m: np.ndarray  # (scene, low and high, xyz)
+    margin_m: np.ndarray  # (scene, low and high, xyz): how far the walls lie outside the site's area
     permittivity: np.ndarray  # (scene, surface): x low, x high, y low, y high, floor, ceiling
     reflectivity: np.ndarray  # complex (scene, surface): what roughness and thickness do to the Fresnel coefficient
     obstacles_per_m: np.ndarray
@@ -59,6 +62,26 @@ class Scenes(Columns):
     coupling: np.ndarray  # complex (scene, polarization, yz): between neighbouring elements
     aperture: np.ndarray  # (scene, polarization, yz): the array's electrical size over its drawn one
     squint: np.ndarray  # (scene, polarization, yz): what unequal feed lines add to the direction cosines
+
+    @property
+    def traits(self) -> np.ndarray:
+        """(scene, trait): what lasts from fix to fix in a real site, each of about unit spread. The first is 1."""
+        surfaces = np.log(np.minimum(self.permittivity, 50)) - 1.7
+        traits = [
+            np.ones(len(self)),
+            3 * self.roughness - 1,
+            np.log(self.echo) + 2,
+            np.log(self.obstacles_per_m) + 3.7,
+            self.obstacle_db / 9 - 2.3,
+            np.log(self.back_lobe) + 1,
+            self.pattern_exponent - 1,
+            3 * surfaces[:, :4].mean(axis=1),
+            1.5 * surfaces[:, 4:],
+            2 * np.tanh(4 * self.margin_m.reshape(-1, 6)) - 0.5,
+            10 * self.squint.mean(axis=1),
+            10 * (self.aperture.mean(axis=(1, 2)) - 1),
+        ]
+        return np.column_stack(traits).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -88,6 +111,7 @@ def draw_scenes(site: Site, rng: np.random.Generator, count: int) -> Scenes:
     slant_rad = uniform(rng, 0.1, 1.3, count)
     return Scenes(
         walls_m=box_m + margin_m * [[-1], [1]],
+        margin_m=margin_m,
         permittivity=np.exp(uniform(rng, 0.8, 2.4, count, 6) + 3 * (rng.random((count, 6)) < 0.05)).astype(np.float32),
         reflectivity=uniform(rng, 0.75, 1.15, count, 6) * phasor(0.3 * normal(rng, count, 6)),
         obstacles_per_m=np.exp(uniform(rng, -5.3, -2.1, count)),

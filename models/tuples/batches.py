@@ -29,6 +29,7 @@ class Heard(Columns):
     channel: np.ndarray  # (fix, slot, row)
     polarization: np.ndarray  # (fix, slot, row)
     rssi_dbm: np.ndarray  # (fix, slot, row)
+    traits: np.ndarray  # (fix, trait) of the simulated scene, or zeros
 
     def joined(self, site: Site) -> Joined:
         """Return the fixes that any anchor heard, as an engine takes them."""
@@ -47,6 +48,7 @@ class Batch(NamedTuple):
     anchor: Tensor  # (slot, fix)
     neighbour: Tensor  # (slot, fix): the slot of the tuple's other member, or the link's own if that has none
     real: Tensor  # (fix,): 1 if surveyed, 0 if simulated
+    traits: Tensor  # (trait, fix)
     truth_m: Tensor  # (xyz, fix), relative to the model's origin
 
 
@@ -64,7 +66,7 @@ def simulated(model: Tuples, rng: np.random.Generator, count: int) -> Heard:
     channel = (rng.integers(37, size=(count, 1)) + rng.integers(1, 13, (count, 3)).cumsum(axis=1)) % 37
     advertising = rng.random(count) < 0.6
     channel[advertising] = 37 + (rng.integers(3, size=(advertising.sum(), 1)) + np.arange(3)) % 3
-    iq, rssi_dbm = hear_anywhere(model.site, positions_m, anchor, channel, rng)
+    iq, rssi_dbm, traits = hear_anywhere(model.site, positions_m, anchor, channel, rng)
 
     iq[rng.random(count) < np.where(advertising, 0.08, 0.8), :, 1:] = 0
     # Some radios report one polarisation only: a fixed one, or whichever is stronger.
@@ -80,6 +82,7 @@ def simulated(model: Tuples, rng: np.random.Generator, count: int) -> Heard:
         np.broadcast_to(channel[:, None, :, None], rssi_dbm.shape).reshape(shape),
         np.broadcast_to(named * np.array([1, 2]), rssi_dbm.shape).reshape(shape),
         rssi_dbm.reshape(shape),
+        traits,
     )
 
 
@@ -123,6 +126,7 @@ def batches(model: Tuples, heard: Heard, size: int, *, real: bool) -> list[Batch
         torch.from_numpy(heard.anchor.T),
         torch.from_numpy(neighbour.T),
         torch.full((count,), int(real)),
+        as_tensor(heard.traits.T),
         as_tensor((heard.truth_m - model.origin_m).T),
     )
     return [Batch(*(part[..., start : start + size].contiguous() for part in whole)) for start in range(0, count, size)]

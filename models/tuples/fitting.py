@@ -15,6 +15,8 @@ SOFT_M = 0.3
 #: The weights of the other losses, against 3 for the position's.
 RAY_WEIGHT, COVARIANCE_WEIGHT = 0.2, 0.3
 WEIGHT_DECAY = 0.15
+#: The share of simulated fixes whose scene's traits the network is told.
+TOLD_SHARE = 0.5
 
 
 def _surviving(heard: Tensor) -> Tensor:
@@ -31,7 +33,9 @@ def _run(model: Tuples, batch: Batch) -> tuple[Solution, Tensor, Tensor]:
     features = Features(batch.rows.flatten(2).float(), batch.share.flatten(1).float(), batch.link.flatten(1).float())
     heard = _surviving((batch.share.amax(0) > 0).float())
     anchor = batch.anchor.flatten()
-    code = model.codes.T[(batch.anchor + len(model.site.anchors) * batch.real).flatten()].T
+    traits = batch.traits * (torch.rand(fixes) < TOLD_SHARE) + model.real_traits() * batch.real
+    code = model.codes.T[batch.anchor + len(model.site.anchors) * batch.real].permute(2, 0, 1)
+    code = (code + model.trait_code(traits)[:, None]).flatten(1)
     own = model.encode(features, code)
     other_heard = (heard.gather(0, batch.neighbour) * (batch.neighbour != torch.arange(slots)[:, None])).view(1, -1)
     other = own.index_select(1, (batch.neighbour * fixes + torch.arange(fixes)).flatten()) * other_heard
@@ -69,7 +73,7 @@ def loss(model: Tuples, batch: Batch) -> Tensor:
 def fit(model: Tuples, batches: Iterable[Batch], steps: int, rate: float, tick: Callable[[], None]) -> None:
     """Take a step on each of `steps` batches. The learning rate rises quickly to `rate`, and then falls to nothing."""
     layers = [layer for layer in model.modules() if isinstance(layer, Dense)]
-    biases = [model.codes, *(layer.bias for layer in layers)]
+    biases = [model.codes, model.traits, *(layer.bias for layer in layers)]
     optimiser = Soap([layer.weight for layer in layers], biases, WEIGHT_DECAY)
     parameters = list(model.parameters())
     for step, batch in zip(range(steps), batches, strict=False):

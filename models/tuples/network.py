@@ -15,10 +15,13 @@ from shared.bundle import AREA_SLACK_M
 from shared.site import Site
 from shared.solver import cross_rays
 from simulator.channel import site_arrays
+from simulator.conditions import TRAITS
 
 #: The most anchors that one fix uses, which keeps its cost the same in a site of any size.
 MAX_SLOTS = 12
-CODE, EMBEDDING, LATENT = 8, 32, 24
+#: The traits of the real site learn this much faster than the weights, since they have far to go and cannot memorise.
+TRAIT_PACE = 10
+CODE, EMBEDDING, LATENT = 12, 32, 24
 ROW_WIDTH, LINK_WIDTH, WIDTH = 48, 64, 40
 PASSES = 2
 _AIM = 10
@@ -94,6 +97,9 @@ class Tuples(StagedModel):
 
         #: Two codes to an anchor: the first as the simulator has it, the second as it really is.
         self.codes = nn.Parameter(0.3 * torch.randn(CODE, anchors).repeat(1, 2))
+        #: What sort of room and hardware the real site has. Zeros, until there is a survey, stand for any sort.
+        self.traits = nn.Parameter(torch.zeros(TRAITS, 1))
+        self.trait_code = Dense(TRAITS, CODE, 0.5)
         self.row_first = Dense(ROW_FEATURES, ROW_WIDTH)
         self.row_code = Dense(CODE, ROW_WIDTH, 0.3)
         self.link_first = Dense(ROW_WIDTH + LINK_FEATURES + CODE, LINK_WIDTH)
@@ -192,23 +198,29 @@ class Tuples(StagedModel):
         covariance_m2 = spread_m2 * (shaped / (spread_m2[0] + spread_m2[2])) + floor * as_tensor([[1], [0], [1]])
         return Solution(own, positions_m, covariance_m2)
 
-    def _code(self, anchor: int) -> Tensor:
-        return as_tensor(self.codes[:, len(self.site.anchors) + anchor, None].tolist())
+    def real_traits(self) -> Tensor:
+        """Return (trait, 1)."""
+        return TRAIT_PACE * self.traits
+
+    def _codes(self, anchors: list[int]) -> Tensor:
+        """Return the real codes (feature, anchor), as constants."""
+        codes = self.codes[:, len(self.site.anchors) :] + self.trait_code(self.real_traits())
+        return as_tensor(codes[:, anchors].tolist())
 
     def embed(self, anchor: int, inputs: dict[str, Tensor]) -> Tensor:
         """See `StagedModel`."""
-        return self.encode(self.beamformers[anchor](inputs), self._code(anchor)).T
+        return self.encode(self.beamformers[anchor](inputs), self._codes([anchor])).T
 
     def fuse(self, index: int, embeddings: Tensor, heard: Tensor) -> Tensor:
         """See `StagedModel`."""
         own, other = embeddings.flatten(1).T.split(EMBEDDING)
-        return self.pair(own, other, heard.T[1:], self._code(self.used[index]).expand(CODE, heard.shape[0])).T
+        return self.pair(own, other, heard.T[1:], self._codes([self.used[index]]).expand(CODE, heard.shape[0])).T
 
     def combine(self, latents: Tensor, present: Tensor, heard: Tensor) -> Answer:
         """See `StagedModel`. A tuple's latent counts if its host heard the packet."""
         fixes, anchors = latents.shape[0], len(self.site.anchors)
         mask = present * heard[:, self.used]
-        table = torch.cat([self.codes[:, anchors:], self.poses])[:, self.used]
+        table = torch.cat([self._codes(self.used), self.poses[:, self.used]])
         if len(self.used) > self.slots:
             chosen = (latents[:, :, 3] + 1000 * mask).topk(self.slots).indices
             flat = (chosen + len(self.used) * torch.arange(fixes)[:, None]).flatten()

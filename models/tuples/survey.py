@@ -14,7 +14,7 @@ from models.tuples.network import Tuples
 from shared.columns import rank_in_run, run_starts
 from shared.geometry import WAVENUMBER_RAD_M
 from shared.reports import POLARIZATIONS, Joined, Reports
-from simulator.conditions import complex_normal, normal, phasor
+from simulator.conditions import TRAITS, complex_normal, normal, phasor
 
 #: A new fix lies about this far from a surveyed point, or with some chance anywhere.
 SHIFT_M, ANYWHERE_SHARE = 0.4, 0.4
@@ -123,7 +123,8 @@ class Survey:
         wave, loss_db = self._free_space(position_m[:, None], anchor, channel)
         gain_db = POWER_DB * normal(rng, count, 1, 1) + normal(rng, *anchor.shape, 1) + normal(rng, *channel.shape) / 2
         rssi_dbm = self._level_dbm[link] - loss_db + gain_db
-        return Heard(position_m, anchor, residual * wave * (direct != 0), channel, polarization, rssi_dbm)
+        iq = residual * wave * (direct != 0)
+        return Heard(position_m, anchor, iq, channel, polarization, rssi_dbm, np.zeros((count, TRAITS)))
 
 
 def _usual_distortion(model: Tuples, reports: Reports, residual: np.ndarray, point: np.ndarray) -> np.ndarray:
