@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ import orjson
 from crossfix.evaluation import located
 from crossfix.report import Errors
 from fusion_server.engines import ENGINES, open_engine
-from models.architectures import train
+from models.architectures import repeatable, train
 from models.checkpoint import Checkpoint
 from models.export import write_bundle
 from models.job import Job
 from models.multiview.networks import DESIGNS
+from models.tuples.training import Simulated, simulate_first, then_survey
 from shared.bundle import MANIFEST
 from shared.recording import load_joined
 from shared.reports import Joined
@@ -82,6 +84,11 @@ class Runs:
             self._recordings[room, part] = load_joined(self.site, [self.data / room / f"{part}.parquet"])
         return self._recordings[room, part]
 
+    @cached_property
+    def _simulated(self) -> Simulated:
+        """What every run of `tuples` starts from."""
+        return simulate_first(Job(self.site, steps=self.steps))
+
     def bundle(self, run: Run) -> Path:
         """Return a run's bundle, training it if need be."""
         folder = self.cache / run.name / "bundle"
@@ -91,7 +98,8 @@ class Runs:
             if run.points:
                 survey = survey[spread_out(survey.truth_m, run.points)]
             job = Job(self.site, survey, self.recording(run.room, "val"), steps=self.steps, options=run.options)
-            model = train(run.method, job).model
+            with repeatable(job.seed):
+                model = (then_survey(self._simulated, job) if run.method == "tuples" else train(run.method, job)).model
             figures = {"parameters": sum(parameter.numel() for parameter in model.parameters())}
             write_bundle(Checkpoint(run.method, model, figures), folder, keep_checkpoint=False)
         return folder

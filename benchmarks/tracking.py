@@ -38,8 +38,9 @@ def main(data: Path, breakroom: Path | None = None, office: Path | None = None) 
                 ]
                 bias = f"{np.linalg.norm(means_m, axis=1).mean():.3f} m"
             print(
-                f"| {folder}/{name} | {'tuples' if model else 'likelihood'} | {alone.mean_m:.3f} m | {tracked.mean_m:.3f} m "
-                f"| {1 - tracked.mean_m / alone.mean_m:.0%} | {tracked.coverage95:.0%} | {lag} | {bias} |"
+                f"| {folder}/{name} | {'tuples' if model else 'likelihood'} | {alone.mean_m:.3f} m "
+                f"| {tracked.mean_m:.3f} m | {1 - tracked.mean_m / alone.mean_m:.0%} | {tracked.coverage95:.0%} "
+                f"| {lag} | {bias} |"
             )
 
 

@@ -1,6 +1,7 @@
 """The architectures, by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import partial
 
@@ -55,11 +56,18 @@ def train(name: str, job: Job) -> Trained:
             f"site {job.site.name!r} has fewer than two anchors with an array, and the models learn from IQ. "
             "For anchors that report angles or ranges, run `crossfix calibrate` and use the likelihood engine"
         )
+    with repeatable(job.seed):
+        return chosen.train(job)
+
+
+@contextmanager
+def repeatable(seed: int) -> Iterator[None]:
+    """Set torch up for training."""
     # The matrices are too small to gain from threads, and one thread adds up in the same order on any machine.
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    torch.manual_seed(job.seed)
+    torch.manual_seed(seed)
     try:
-        return chosen.train(job)
+        yield
     finally:
         torch.set_flush_denormal(False)

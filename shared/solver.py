@@ -15,7 +15,8 @@ def cross_rays(
 
     The point p minimises, with r = p - origin_m,
 
-        sum over rays of [weight |r across direction|^2 + (normal . r)^2] + sum over axes of prior_weight (p - prior_m)^2
+        sum over rays of [weight |r across direction|^2 + (normal . r)^2]
+        + sum over axes of prior_weight (p - prior_m)^2
 
     `origin_m`, the unit `direction` and `normal` are (xyz, ray, fix); `weight` is (ray, fix), in 1 / m^2, and zero for
     a missing ray. `prior_m` and `prior_weight` are (xyz, fix). Origins and priors may have a fix axis of length 1.

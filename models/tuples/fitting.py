@@ -17,6 +17,8 @@ RAY_WEIGHT, COVARIANCE_WEIGHT = 0.2, 0.3
 WEIGHT_DECAY = 0.15
 #: The share of simulated fixes whose scene's traits the network is told.
 TOLD_SHARE = 0.5
+#: The real site's traits learn far faster than the weights: they have further to go, and are too few to memorise.
+TRAIT_RATE = 0.08
 
 
 def _surviving(heard: Tensor) -> Tensor:
@@ -33,7 +35,7 @@ def _run(model: Tuples, batch: Batch) -> tuple[Solution, Tensor, Tensor]:
     features = Features(batch.rows.flatten(2).float(), batch.share.flatten(1).float(), batch.link.flatten(1).float())
     heard = _surviving((batch.share.amax(0) > 0).float())
     anchor = batch.anchor.flatten()
-    traits = batch.traits * (torch.rand(fixes) < TOLD_SHARE) + model.real_traits() * batch.real
+    traits = batch.traits * (torch.rand(fixes) < TOLD_SHARE) + model.traits * batch.real
     code = model.codes.T[batch.anchor + len(model.site.anchors) * batch.real].permute(2, 0, 1)
     code = (code + model.trait_code(traits)[:, None]).flatten(1)
     own = model.encode(features, code)
@@ -73,13 +75,16 @@ def loss(model: Tuples, batch: Batch) -> Tensor:
 def fit(model: Tuples, batches: Iterable[Batch], steps: int, rate: float, tick: Callable[[], None]) -> None:
     """Take a step on each of `steps` batches. The learning rate rises quickly to `rate`, and then falls to nothing."""
     layers = [layer for layer in model.modules() if isinstance(layer, Dense)]
-    biases = [model.codes, model.traits, *(layer.bias for layer in layers)]
+    biases = [model.codes, *(layer.bias for layer in layers)]
     optimiser = Soap([layer.weight for layer in layers], biases, WEIGHT_DECAY)
+    trait_optimiser = torch.optim.Adam([model.traits], betas=(0.9, 0.99))
     parameters = list(model.parameters())
     for step, batch in zip(range(steps), batches, strict=False):
         loss(model, batch).backward()
         if torch.nn.utils.clip_grad_norm_(parameters, 3.0, foreach=True).isfinite():
-            optimiser.step(rate * min((step + 1) / min(60, steps / 5), 1, (1 - step / steps) / 0.8))
-        else:
-            model.zero_grad()
+            pace = min((step + 1) / min(60, steps / 5), 1, (1 - step / steps) / 0.8)
+            optimiser.step(rate * pace)
+            trait_optimiser.param_groups[0]["lr"] = TRAIT_RATE * pace
+            trait_optimiser.step()
+        model.zero_grad()
         tick()

@@ -19,8 +19,6 @@ from simulator.conditions import TRAITS
 
 #: The most anchors that one fix uses, which keeps its cost the same in a site of any size.
 MAX_SLOTS = 12
-#: The traits of the real site learn this much faster than the weights, since they have far to go and cannot memorise.
-TRAIT_PACE = 10
 CODE, EMBEDDING, LATENT = 12, 32, 24
 ROW_WIDTH, LINK_WIDTH, WIDTH = 48, 64, 40
 PASSES = 2
@@ -198,13 +196,9 @@ class Tuples(StagedModel):
         covariance_m2 = spread_m2 * (shaped / (spread_m2[0] + spread_m2[2])) + floor * as_tensor([[1], [0], [1]])
         return Solution(own, positions_m, covariance_m2)
 
-    def real_traits(self) -> Tensor:
-        """Return (trait, 1)."""
-        return TRAIT_PACE * self.traits
-
     def _codes(self, anchors: list[int]) -> Tensor:
         """Return the real codes (feature, anchor), as constants."""
-        codes = self.codes[:, len(self.site.anchors) :] + self.trait_code(self.real_traits())
+        codes = self.codes[:, len(self.site.anchors) :] + self.trait_code(self.traits)
         return as_tensor(codes[:, anchors].tolist())
 
     def embed(self, anchor: int, inputs: dict[str, Tensor]) -> Tensor:

@@ -19,10 +19,12 @@ STEPS = 7000
 RATE, SURVEY_RATE = 8e-3, 5e-3
 #: How often training meets each simulated fix.
 REPEATS = 12
-#: Steps on the survey, over all folds, for each step on the simulation.
-SURVEY_SHARE = 0.12
+#: A survey of this many points gets the full rate, and this share of the steps for each fold. Fewer points get less of
+#: both, since the network would learn their echoes by heart.
+MANY_POINTS, SURVEY_SHARE = 140, 0.05
 #: A survey of up to this many points is left out one point at a time. A larger one falls into `FOLDS` parts.
 FEW_POINTS, FOLDS = 6, 4
+POINTS_TO_NARROW = 20
 _BATCHES_PER_DRAW = 8
 _SCORED_FIXES = 4000
 
@@ -32,6 +34,12 @@ class Simulated(NamedTuple):
 
     model: Tuples
     pool: list[Batch]
+
+
+class _Score(NamedTuple):
+    fixes: Joined
+    error_m: np.ndarray  # (fix,)
+    radius_m: np.ndarray  # (fix,)
 
 
 def train_tuples(job: Job) -> Trained:
@@ -60,35 +68,36 @@ def then_survey(start: Simulated, job: Job) -> Trained:
     One copy is tuned for each fold of the survey, and their weights are averaged. So every point both teaches and
     vouches for the model, and no packet vouches for its twin.
     """
-    rng, model = np.random.default_rng([job.seed, 1]), deepcopy(start.model)
-    scores: list[tuple[Joined, np.ndarray, np.ndarray]] = []
-    if job.survey is not None:
-        point = point_of(job.survey.truth_m)
-        points = int(point.max()) + 1
-        folds = points if points <= FEW_POINTS else FOLDS
-        fold = rng.permutation(points)[point] % folds
-        steps, done, states = max(round(SURVEY_SHARE * (job.steps or STEPS) / max(folds, FOLDS)), 5), count(1), []
-        for index in range(folds):
-            tuned = deepcopy(start.model)
-            survey = Survey(tuned, job.survey[fold != index] if folds > 1 else job.survey, rng)
-            stream = _mixed(tuned, survey, start.pool, rng)
-            fit(tuned, stream, steps, SURVEY_RATE, lambda: job.progress("Survey", next(done), steps * folds))
-            states.append(tuned.state_dict())
-            if folds > 1:
-                scores.append(_score(tuned, job.survey[fold == index], _SCORED_FIXES // folds))
-        model.load_state_dict({name: torch.stack([state[name] for state in states]).mean(0) for name in states[0]})
+    torch.manual_seed(job.seed)
+    rng = np.random.default_rng([job.seed, 1])
+    model, scores = (deepcopy(start.model), []) if job.survey is None else _tuned(start, job, job.survey, rng)
+    validated = [] if job.validation is None else [_score(model, job.validation, _SCORED_FIXES)]
+    if not scores + validated:
+        fixes, error_m, _ = _score(model, simulated(model, rng, _SCORED_FIXES).joined(job.site), _SCORED_FIXES)
+        return Trained(model, fixes, error_m, simulated=True)
+    model.radius_scale *= _radius_scale(_pooled(scores + validated))
+    fixes, error_m, _ = _pooled(validated or scores)
+    return Trained(model, fixes, error_m)
 
-    if job.validation is not None:
-        scores.append(_score(model, job.validation, _SCORED_FIXES))
-    is_simulated = not scores
-    if is_simulated:
-        scores.append(_score(model, simulated(model, rng, _SCORED_FIXES).joined(job.site), _SCORED_FIXES))
-    parts, error_parts_m, radius_parts_m = zip(*scores, strict=True)
-    held_out, error_m = Joined.concat(parts), np.concatenate(error_parts_m)
-    model.radius_scale *= _radius_scale(held_out, error_m / np.concatenate(radius_parts_m))
-    if job.validation is not None:
-        held_out, error_m, _ = scores[-1]
-    return Trained(model, held_out, error_m, simulated=is_simulated)
+
+def _tuned(start: Simulated, job: Job, joined: Joined, rng: np.random.Generator) -> tuple[Tuples, list[_Score]]:
+    """Return the mean of the folds' models, and how each did on the points that it had not seen."""
+    point = point_of(joined.truth_m)
+    points = int(point.max()) + 1
+    folds = points if points <= FEW_POINTS else FOLDS
+    fold = rng.permutation(points)[point] % folds
+    boldness = min(0.15 + 0.85 * points / MANY_POINTS, 1)
+    steps = max(round(boldness * SURVEY_SHARE * (job.steps or STEPS)), 5)
+    done, states, scores = count(1), [], []
+    for index in range(folds):
+        model = deepcopy(start.model)
+        stream = _mixed(model, Survey(model, joined[fold != index] if folds > 1 else joined, rng), start.pool, rng)
+        fit(model, stream, steps, boldness * SURVEY_RATE, lambda: job.progress("Survey", next(done), steps * folds))
+        states.append(model.state_dict())
+        if folds > 1:
+            scores.append(_score(model, joined[fold == index], _SCORED_FIXES // folds))
+    model.load_state_dict({name: torch.stack([state[name] for state in states]).mean(0) for name in states[0]})
+    return model, scores
 
 
 def _shuffled(pool: list[Batch], rng: np.random.Generator) -> Iterator[Batch]:
@@ -105,18 +114,22 @@ def _mixed(model: Tuples, survey: Survey, pool: list[Batch], rng: np.random.Gene
             yield Batch(*(torch.cat([a, b[..., :size]], -1) for a, b in zip(batch, next(others), strict=True)))
 
 
-def _score(model: Tuples, joined: Joined, most: int) -> tuple[Joined, np.ndarray, np.ndarray]:
-    """Return at most `most` of some fixes, with their errors and radii (fix,)."""
+def _score(model: Tuples, joined: Joined, most: int) -> _Score:
     joined = joined[:: -(-len(joined) // most)]
-    return joined, *errors_m(model, joined)
+    return _Score(joined, *errors_m(model, joined))
 
 
-def _radius_scale(held_out: Joined, ratio: np.ndarray) -> float:
-    """Return the factor that makes the radius hold 95% of the errors, from their ratios (fix,) to it."""
-    answered = np.isfinite(ratio)
+def _pooled(scores: list[_Score]) -> _Score:
+    fixes, error_m, radius_m = zip(*scores, strict=True)
+    return _Score(Joined.concat(list(fixes)), np.concatenate(error_m), np.concatenate(radius_m))
+
+
+def _radius_scale(score: _Score) -> float:
+    """Return the factor that makes the radius hold 95% of the errors, with every point counting alike."""
+    answered = np.isfinite(score.error_m)
     if not answered.any():
         return 1.0
-    weights = point_weights(held_out[answered])
-    scale = float(np.quantile(ratio[answered], 0.95, weights=weights, method="inverted_cdf"))
-    # A few points are unlikely to include a bad one.
-    return scale * (1 + 0.5 / (point_of(held_out.truth_m).max() + 1))
+    fixes, ratio = score.fixes[answered], (score.error_m / score.radius_m)[answered]
+    scale = float(np.quantile(ratio, 0.95, weights=point_weights(fixes), method="inverted_cdf"))
+    # A few points are unlikely to include a bad one, so on their word the radius only grows.
+    return scale if point_of(fixes.truth_m).max() + 1 >= POINTS_TO_NARROW else max(1.1 * scale, 1)
