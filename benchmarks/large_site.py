@@ -88,7 +88,8 @@ def main(
         ]
         print(
             f"| {len(site.anchors)} | {heard.sum(axis=1).mean():.1f} | {training} "
-            f"| {np.nanmean(horizontal_error_m(found.position_m, joined.truth_m)):.3f} m, {found.answered.mean():.1%} answered "
+            f"| {np.nanmean(horizontal_error_m(found.position_m, joined.truth_m)):.3f} m, "
+            f"{found.answered.mean():.1%} answered "
             f"| {' | '.join(jumps)} | {cost_us(site, own / 'bundle', joined):.0f} µs |"
         )
     if warehouse_site and warehouse_recording and warehouse_bundle:

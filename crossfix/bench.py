@@ -171,7 +171,7 @@ class _Run:
                 elif keys := _KEYS.findall(payload):
                     tag, sequence = np.array(keys).astype(np.int64).T
                     newest = int((now_s - self.start_s) * self._load.rate_hz) // tags
-                    self._arrivals.append((now_s, (newest - (newest - sequence & SEQUENCE_MASK)) * tags + tag))
+                    self._arrivals.append((now_s, (newest - (newest - sequence & SEQUENCE_MASK)) * tags + tag % tags))
 
     def _publish_due(self, now_s: float) -> float:
         """Publish the packets whose time has come, and return the time to the next."""
@@ -179,11 +179,9 @@ class _Run:
         due = int(np.floor(elapsed)) + 1
         ticks = np.arange(max(self._sent or due - 1, due - int(self._load.rate_hz) - 1, 0), due)
         self._sent = due
-        for tick, fix in zip(ticks.tolist(), self._load.recorded_fix(ticks).tolist(), strict=True):
-            key = b'{"tag":"load%d","sequence":%d,' % (
-                tick % self._bench.tags,
-                tick // self._bench.tags & SEQUENCE_MASK,
-            )
+        for packet in np.column_stack([self._load.numbers(ticks), ticks, self._load.recorded_fix(ticks)]).tolist():
+            number, tick, fix = packet
+            key = b'{"tag":"load%d","sequence":%d,' % (number, tick // self._bench.tags & SEQUENCE_MASK)
             for topic, template in self._templates[fix]:
                 self.link.publish(Message(topic, template.replace(b"{", key)))
         return (due - elapsed) / self._load.rate_hz

@@ -71,7 +71,8 @@ class Zones:
                 elif abs(now_s - state.steady_s) >= DWELL_S:
                     changes += [(fix, "exit", name) for name in self._named(changed & state.zones)]
                     changes += [(fix, "enter", name) for name in self._named(changed & inside)]
-                    state.zones, state.on_border, state.steady_s = inside, near, now_s
+                    state.zones, state.steady_s = inside, now_s
+                    state.on_border = near if changed else near & state.on_border
             zones.append(self._named(state.zones))
         return zones, changes
 

@@ -185,7 +185,7 @@ class Link:
 
     def _start_afresh(self) -> None:
         self._drops.count("stall", reason="this process was paused, so it drops what came meanwhile and reconnects")
-        self.ready = False
+        self.ready, self.problem = False, "it is reconnecting after a pause"
         self._inbox.clear()
         self._client.disconnect()
         self._retry_s = 0

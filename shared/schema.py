@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from shared.errors import suggest
 
-Name = Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\p{C}]+$")]
+_PRINTABLE = r"^[^\p{C}]+$"
+Name = Annotated[str, Field(min_length=1, max_length=64, pattern=_PRINTABLE)]
 Metres = Annotated[float, Field(ge=-1e7, le=1e7)]
 Point2 = tuple[Metres, Metres]
 Point3 = tuple[Metres, Metres, Metres]
@@ -32,5 +33,6 @@ def explain(error: ValidationError) -> str:
     for fault in error.errors()[:5]:
         place = "".join(f" #{part + 1}" if isinstance(part, int) else f".{part}" for part in fault["loc"])
         cause = fault["msg"].removeprefix("Value error, ")
+        cause = "it must hold only printable characters" if _PRINTABLE in cause else cause
         faults.append(f"{place[1:]}: {cause}" if place else cause)
     return "; ".join(faults)

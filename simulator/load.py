@@ -11,12 +11,14 @@ from shared.site import Site
 
 MAX_FIXES = 10_000
 TAG_RATE_HZ = 10.0
+#: After this many packets a tag is replaced by one with a new id. Tag 0 stays.
+LIFE_PACKETS = 1200
 
 
 class Load:
     """Many tags each play the recording's fixes forwards and back, from different places, and send in turn.
 
-    A tick is one packet: tick n is tag n % tags with the counter n // tags.
+    A tick is one packet: tick n is tag n % tags with the counter n // tags. Its id is `load` and a number.
     """
 
     def __init__(self, site: Site, recording: Path, tags: int, rate_hz: float | None, anchors: Sequence[int]) -> None:
@@ -30,7 +32,7 @@ class Load:
         joined = Joined.concat(parts)[:MAX_FIXES]
         self.fixes = len(joined)
         self.rate_hz = tags * (rate_hz or TAG_RATE_HZ)
-        self.names = np.array([f"load{number}" for number in range(tags)], object)
+        self._tags = tags
         #: The recording's fixes, one tag's after another's.
         self._route = np.lexsort((joined.sequence, joined.tag))
         self._route = np.concatenate([self._route, self._route[::-1]])
@@ -44,8 +46,13 @@ class Load:
 
     def recorded_fix(self, ticks: np.ndarray) -> np.ndarray:
         """Return which of the recording's fixes (tick,) each tick plays."""
-        counter, tag = np.divmod(ticks, len(self.names))
-        return self._route[(counter + tag * len(self._route) // len(self.names)) % len(self._route)]
+        counter, tag = np.divmod(ticks, self._tags)
+        return self._route[(counter + tag * len(self._route) // self._tags) % len(self._route)]
+
+    def numbers(self, ticks: np.ndarray) -> np.ndarray:
+        """Return the number in each tick's id (tick,). Divided by the count of tags, it leaves the tag."""
+        counter, tag = np.divmod(ticks, self._tags)
+        return tag + self._tags * (tag > 0) * ((counter + tag * LIFE_PACKETS // self._tags) // LIFE_PACKETS)
 
     def reports(self, ticks: range, anchors: Sequence[int] | None = None) -> Reports:
         """Return the rows of some ticks, for the anchors that this load was made for."""
@@ -53,5 +60,5 @@ class Load:
         fix = self.recorded_fix(tick)
         first, count = self._bounds[fix], self._bounds[fix + 1] - self._bounds[fix]
         rows = (first - count.cumsum() + count).repeat(count) + np.arange(count.sum())
-        counter, tag = np.divmod(tick.repeat(count), len(self.names))
-        return replace(self._rows[rows], tag=self.names[tag], sequence=counter)
+        ids = np.array([f"load{number}" for number in self.numbers(tick).tolist()], object)
+        return replace(self._rows[rows], tag=ids.repeat(count), sequence=(tick // self._tags).repeat(count))

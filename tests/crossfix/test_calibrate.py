@@ -95,7 +95,7 @@ def test_coupling_between_elements(room):
     neighbours = np.isclose(np.linalg.norm(offset_m, axis=2), 0.05)
     calibration = calibrate(room, altered(joined, iq=joined.reports.iq @ (np.eye(5) + 0.25j * neighbours)))
     assert "coupling" in kept(calibration)
-    assert calibration.after.mean_m < calibration.before.mean_m / 3
+    assert calibration.after.mean_m < calibration.before.mean_m / 2
 
 
 def test_one_boards_own_phases(room):

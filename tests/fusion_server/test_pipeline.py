@@ -102,6 +102,7 @@ def test_rows_sent_one_by_one_make_one_whole_fix():
 
 
 def test_latents_of_another_bundle_are_refused_by_name(caplog):
+    caplog.set_level("WARNING", "shared")
     bundle = ENGINES["neural"].bundle
     other = Bundle.assemble(
         SITE, bundle.manifest.layout.model_copy(update={"architecture": "other"}), bundle.models, {}

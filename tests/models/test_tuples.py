@@ -1,0 +1,127 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import crossfix
+from crossfix.options import DEMO_FOLDER
+from fusion_server.engines import open_engine
+from models.architectures import repeatable
+from models.job import Job, errors_m
+from models.tuples.training import simulate_first, then_survey
+from shared.bundle import load_bundle
+from shared.errors import InputError
+from shared.recording import write_recording
+from shared.reports import Reports, join
+from simulator.channel import Room
+from tests.helpers import plane_waves
+from tests.models.paper_helpers import invoke, live_topic_kinds
+
+
+def scattered(site, count, seed=0):
+    return np.random.default_rng(seed).uniform(*site.area.tag_box_m, (count, 3))
+
+
+def heard(site, points_m, **options):
+    count = np.arange(len(points_m))
+    return Room(site, 0).hear("t", count, count / 10, points_m, np.random.default_rng(1), **options)
+
+
+def error_m(estimates, points_m):
+    return np.linalg.norm(estimates.position_m[:, :2] - points_m[:, :2], axis=1)
+
+
+@pytest.fixture(scope="module")
+def simulated(room):
+    with repeatable(0):
+        return simulate_first(Job(room, steps=250))
+
+
+def surveyed(simulated, survey, validation=None):
+    with repeatable(0):
+        return then_survey(simulated, Job(simulated.model.site, survey, validation, steps=1500))
+
+
+def test_the_site_file_alone_beats_the_beamformer_on_any_channel(room, simulated):
+    points_m = scattered(room, 300)
+    joined = join(heard(room, points_m, channels=np.random.default_rng(0).integers(40, size=(300, 1))))
+    assert errors_m(simulated.model, joined)[0].mean() < error_m(open_engine(room).locate(joined), points_m).mean()
+
+
+def test_a_survey_teaches_what_the_site_file_has_wrong(room, simulated):
+    really = room.changed(anchors=[anchor.model_dump() | {"yaw_deg": anchor.yaw_deg + 8} for anchor in room.anchors])
+    survey, test = join(heard(really, scattered(room, 120))), join(heard(really, scattered(room, 300, seed=2)))
+    trained = surveyed(simulated, survey)
+    after_m, radius_m = errors_m(trained.model, test)
+    assert after_m.mean() < 0.6 * errors_m(simulated.model, test)[0].mean()
+    assert 0.88 < (after_m < radius_m).mean() < 1
+    assert not trained.simulated
+    assert trained.error_m.mean() == pytest.approx(after_m.mean(), rel=0.4)
+
+
+def test_a_point_is_scored_by_a_model_that_never_saw_it(room, simulated):
+    points_m = np.array([[2, 2, 1.2], [6, 2, 1.2], [4, 4.5, 1.2]]).repeat(40, axis=0)
+    reports = heard(room, points_m)
+    reports.truth_m[reports.sequence >= 80, 0] += 1.5  # A label that only memorising could explain.
+    trained = surveyed(simulated, join(reports))
+    assert len(trained.held_out) == 120
+    assert trained.error_m[trained.held_out.sequence >= 80].mean() > 1.1
+
+
+def test_the_command_takes_mixed_arrays_and_one_point_and_its_checkpoint_exports_the_same(tmp_path, room_file):
+    text = room_file.read_text().replace('array = "ell"', 'array = "BRD4191A"', 1)
+    text = text.replace('array = "ell"', 'array = "line"', 1) + '[[anchors]]\nid = "bare"\nposition_m = [4, 3, 3]\n'
+    (site_file := tmp_path / "site.toml").write_text(text + "[arrays.line]\nelements_m = [[0, 0], [0.05, 0]]\n")
+    site = crossfix.load_site(site_file)
+    write_recording(site, survey := tmp_path / "survey.csv", [heard(site, np.tile([3, 2, 1.2], (9, 1)))])
+    printed = invoke("train", site_file, "--data", survey, "--steps", 20, "--out", tmp_path / "first")
+    assert all(word in printed for word in ("tuples", "likelihood", "Deploy"))
+    invoke("export", tmp_path / "first", "--out", tmp_path / "second")
+    assert load_bundle(tmp_path / "first", site).models == load_bundle(tmp_path / "second", site).models
+    reports = heard(site, scattered(site, 5))
+    assert live_topic_kinds(site, open_engine(site, tmp_path / "first"), reports) >= {"embedding", "latent"}
+
+
+def test_a_large_site_combines_only_the_anchors_near_a_tag(room, tmp_path):
+    ceiling = [
+        {"id": f"a{x}-{y}", "position_m": [5 + 10 * x, 3 + 6 * y, 4], "pitch_deg": -90, "array": "ell"}
+        for x, y in np.ndindex(9, 2)
+    ]
+    site = room.changed(anchors=ceiling, area=room.area.model_dump() | {"max_m": [90, 12, 4.5]})
+    crossfix.train(site, tmp_path, steps=40)
+    engine, points_m = open_engine(site, tmp_path), scattered(site, 40)
+    estimates = engine.locate(join(reports := heard(site, points_m)))
+    assert estimates.anchors.max() < 18
+    assert np.median(error_m(estimates, points_m)) < 0.6
+    assert "latent" in live_topic_kinds(site, engine, reports[reports.sequence < 2])
+
+
+def test_a_survey_without_iq_points_to_calibrate(room, tmp_path):
+    reports = Reports.build(room, 4, tag="t", sequence=1, anchor=range(4), azimuth_deg=0, truth_m=[4, 3, 1.2])
+    write_recording(room, tmp_path / "angles.csv", [reports])
+    with pytest.raises(InputError, match=r"has no IQ.*crossfix calibrate"):
+        crossfix.train(room, tmp_path / "bundle", data=[tmp_path / "angles.csv"])
+
+
+class TestTheDemosBundle:
+    site = crossfix.load_site(DEMO_FOLDER / "site.toml")
+    engine = open_engine(site, DEMO_FOLDER / "bundle")
+    points_m = scattered(site, 300)
+
+    def test_it_fits_an_anchor(self):
+        assert max(map(len, self.engine.bundle.models.values())) < 500_000
+        assert 4 * self.engine.latent_size < 120
+
+    def test_the_radius_grows_when_an_anchor_is_missing_or_disagrees(self):
+        reports = heard(self.site, self.points_m)
+        whole, short = self.engine.locate(join(reports)), self.engine.locate(join(reports), dead=(1,))
+        wrong = replace(reports, iq=np.where(reports.anchor[:, None] == 1, reports.iq.conj(), reports.iq))
+        assert short.answered.all()
+        assert error_m(whole, self.points_m).mean() < error_m(short, self.points_m).mean() < 0.4
+        assert short.radius95_m.mean() > 1.1 * whole.radius95_m.mean()
+        assert self.engine.locate(join(wrong)).radius95_m.mean() > 1.1 * whole.radius95_m.mean()
+
+    def test_scale_and_common_phase_count_for_nothing(self):
+        reports = plane_waves(self.site, self.points_m[:20])
+        scaled = replace(reports, iq=reports.iq * np.complex64(3000 * np.exp(2j)))
+        assert error_m(self.engine.locate(join(scaled)), self.engine.locate(join(reports)).position_m).max() < 1e-3
