@@ -1,7 +1,10 @@
 """Scoring an engine against ground truth."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +12,13 @@ import pyarrow as pa
 
 from fusion_server.tracking import Tracker
 from shared.errors import InputError
-from shared.fixes import Engine, Fixes
+from shared.fixes import Engine, Estimates, Fixes
 from shared.recording import read_joined
 from shared.reports import Joined
 from shared.site import Site
+
+#: More would mostly wait for the reader, and for the interpreter's lock.
+THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -34,12 +40,22 @@ def located(engine: Engine, batches: Iterable[Joined], *, bearings: bool = False
     An engine that says what it `needs` is taken at its word: a recording in which no fix has that is refused.
     """
     answered = False
-    for joined in batches:
-        estimates = engine.locate(joined, bearings=bearings)
+    for joined, estimates in _ahead(partial(engine.locate, bearings=bearings), batches):
         answered |= bool(estimates.answered.any())
         yield Fixes.of(estimates, joined.tag, joined.sequence, joined.time_s), joined.truth_m
     if not answered and (needs := getattr(engine, "needs", None)):
         raise InputError(f"no fix in the recording has what the {engine.name} engine needs: {needs}")
+
+
+def _ahead(locate: Callable[[Joined], Estimates], batches: Iterable[Joined]) -> Iterator[tuple[Joined, Estimates]]:
+    """Locate a few batches at once, while the next is being read. `Executor.map` would read them all first."""
+    pending: deque[tuple[Joined, Future[Estimates]]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for joined in batches:
+            pending.append((joined, pool.submit(locate, joined)))
+            if len(pending) > THREADS:
+                yield pending[0][0], pending.popleft()[1].result()
+        yield from ((joined, future.result()) for joined, future in pending)
 
 
 def located_files(

@@ -62,12 +62,13 @@ class _Log(Generic[Rows]):
     def __init__(self, like: Rows) -> None:
         self.end = 0
         self._base = 0
-        self._kind = type(like)
-        self._columns = [column[:0] for column in (*vars(like).values(), np.empty(0, np.int64))]
+        self._kind: type[Rows] = type(like)
+        self._columns: list[np.ndarray] = [column[:0] for column in (*vars(like).values(), np.empty(0, np.int64))]
 
     def append(self, rows: Rows, member: np.ndarray | int, keep_from: int) -> None:
         if self.end + len(rows) > self._base + len(self._columns[0]):
-            kept = [column[keep_from - self._base : self.end - self._base] for column in self._columns]
+            live = slice(keep_from - self._base, self.end - self._base)
+            kept: list[np.ndarray] = [column[live] for column in self._columns]
             spare = 256 + len(kept[0]) + 4 * len(rows)
             self._columns = [np.concatenate([old, np.empty((spare, *old.shape[1:]), old.dtype)]) for old in kept]
             self._base = keep_from

@@ -166,7 +166,7 @@ class NeuralEngine:
         for index, spec in enumerate(self.layout.tuples):
             fix = np.flatnonzero(heard[:, spec.members].any(axis=1))
             if len(fix) and spec.host not in dead:
-                members = np.ix_(fix, spec.members)
+                members = np.ix_(fix, np.array(spec.members))
                 present[fix, index] = True
                 latents[fix, index] = self.fuse(index, embeddings[members], heard[members])
         return self.combine(latents, present, heard)

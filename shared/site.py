@@ -43,6 +43,11 @@ class Area(Section):
         """The corners (low and high, xyz) of the space in which tags can be."""
         return np.array([[*self.min_m[:2], self.tag_height_m[0]], [*self.max_m[:2], self.tag_height_m[1]]])
 
+    def anywhere_m(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Draw places (count, xyz) for tags."""
+        low_m, high_m = self.tag_box_m
+        return rng.uniform(low_m, high_m, (count, 3))
+
 
 class Furniture(Section):
     """A box that stands in the room. The simulator's signals weaken as they pass through it."""

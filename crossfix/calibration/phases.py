@@ -116,7 +116,7 @@ def fit_arrays(site: Site, survey: Survey, *, shared: bool, coupled: bool = Fals
     sets: dict[str | int | None, list[int]] = {}
     for anchor in np.unique(reports.anchor[usable_iq(site, reports)]).tolist():
         sets.setdefault(site.anchors[anchor].array if shared else anchor, []).append(anchor)
-    changes = {}
+    changes: dict[int, dict[str, Any]] = {}
     for anchors in sets.values():
         changes |= _fit_set(site, survey, anchors, shared=shared, coupled=coupled)
     return with_anchors(site, changes)

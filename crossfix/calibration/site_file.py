@@ -16,7 +16,7 @@ def _update(table: MutableMapping[str, Any], old: dict[str, Any], new: dict[str,
     """Set the keys whose values changed, and leave the text of all others as it is."""
     # Comments at the end of a table introduce the next one, so new keys go above them.
     body = table.value.body if isinstance(table, Table) else []
-    tail = []
+    tail: list[Any] = []
     while body and isinstance(body[-1][1], Comment | Whitespace):
         tail.insert(0, body.pop())
     for key, value in new.items():

@@ -62,7 +62,8 @@ def write_deployment(site_file: Path, folder: Path, broker_host: str, model: Pat
 
 def _companions(site: Site) -> Iterator[tuple[str, bytes]]:
     """Yield the files that a site file names."""
-    for name in filter(None, [site.floor_plan and site.floor_plan.image, site.prior and site.prior.file]):
+    names = [site.floor_plan.image if site.floor_plan else None, site.prior.file if site.prior else None]
+    for name in filter(None, names):
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise InputError(f"to be deployed, {name} must be in the site file's folder or below it")
         yield name, (site.folder / name).read_bytes()

@@ -170,6 +170,7 @@ class Tuples(StagedModel):
         own, position_m, spread_m2 = cross(aim, local, mask, (origin_m * share).sum(1) * level)
         positions_m = [position_m]
         for layers in self.passes:
+            assert isinstance(layers, Pass)
             position_m, spread_m2 = position_m.detach(), spread_m2.detach()
             offset_m = position_m[:, None] - origin_m
             distance_m = ((offset_m * offset_m).sum(0) + 0.01).sqrt()

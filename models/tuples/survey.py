@@ -109,11 +109,11 @@ class Survey:
 
     def draw(self, count: int) -> Heard:
         """Make fixes, most of them near the surveyed points. Every point has the same say."""
-        rng, box_m = self._rng, self._model.site.area.tag_box_m
+        rng, area = self._rng, self._model.site.area
         position_m = self._points_m[rng.integers(len(self._points_m), size=count)]
-        position_m = np.clip(position_m + SHIFT_M * rng.normal(size=(count, 3)), *box_m)
+        position_m = np.clip(position_m + SHIFT_M * rng.normal(size=(count, 3)), *area.tag_box_m)
         anywhere = rng.random(count) < ANYWHERE_SHARE
-        position_m[anywhere] = rng.uniform(*box_m, (anywhere.sum(), 3))
+        position_m[anywhere] = area.anywhere_m(rng, int(anywhere.sum()))
         anchor = nearest_anchors(self._model, position_m)
         link = self._donors(position_m, anchor)
         direct, channel, polarization = self._direct[link], self._channel[link], self._polarization[link]

@@ -51,7 +51,8 @@ def simulate_first(job: Job) -> Simulated:
     """Train on random rooms and hardware that fit the site file."""
     rng, model, steps = np.random.default_rng(job.seed), Tuples(job.site), job.steps or STEPS
     # A fix with more anchors costs more and teaches more.
-    size, pool = 512 // round(model.slots**0.5), []
+    size = 512 // round(model.slots**0.5)
+    pool: list[Batch] = []
     while len(pool) < steps / REPEATS:
         pool += batches(model, with_faults(simulated(model, rng, _BATCHES_PER_DRAW * size), rng), size, real=False)
         job.progress("Simulating", min(len(pool) * REPEATS, steps), steps)
