@@ -56,6 +56,10 @@ class _Arrival(NamedTuple):
     fixes: list[Fix]
 
 
+def _with_room(column: np.ndarray, rows: int) -> np.ndarray:
+    return np.concatenate([column, np.empty((rows, *column.shape[1:]), column.dtype)])
+
+
 class _Log(Generic[Rows]):
     """Rows and their members, numbered as they come. Those before some number are written over."""
 
@@ -68,9 +72,8 @@ class _Log(Generic[Rows]):
     def append(self, rows: Rows, member: np.ndarray | int, keep_from: int) -> None:
         if self.end + len(rows) > self._base + len(self._columns[0]):
             live = slice(keep_from - self._base, self.end - self._base)
-            kept: list[np.ndarray] = [column[live] for column in self._columns]
-            spare = 256 + len(kept[0]) + 4 * len(rows)
-            self._columns = [np.concatenate([old, np.empty((spare, *old.shape[1:]), old.dtype)]) for old in kept]
+            spare = 256 + self.end - keep_from + 4 * len(rows)
+            self._columns = [_with_room(column[live], spare) for column in self._columns]
             self._base = keep_from
         start, self.end = self.end - self._base, self.end + len(rows)
         for column, values in zip(self._columns, (*vars(rows).values(), member), strict=True):
