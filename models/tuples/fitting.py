@@ -11,7 +11,7 @@ from models.tuples.beams import Features
 from models.tuples.network import Dense, Solution, Tuples
 
 #: The loss on a position is the log of its error plus this, so that a hopeless fix does not drown the others.
-SOFT_M = 0.3
+SOFT_M = 1.0
 #: The weights of the other losses, against 3 for the position's.
 RAY_WEIGHT, COVARIANCE_WEIGHT = 0.2, 0.3
 WEIGHT_DECAY = 0.15

@@ -20,7 +20,7 @@ from simulator.conditions import TRAITS
 #: The most anchors that one fix uses, which keeps its cost the same in a site of any size.
 MAX_SLOTS = 12
 CODE, EMBEDDING, LATENT = 12, 32, 24
-ROW_WIDTH, LINK_WIDTH, WIDTH = 48, 64, 40
+ROW_WIDTH, LINK_WIDTH, WIDTH = 48, 96, 64
 PASSES = 2
 _AIM = 10
 _VIEW, _PLACE = 10, 17

@@ -14,7 +14,7 @@ from models.tuples.network import Tuples
 from shared.columns import rank_in_run, run_starts
 from shared.geometry import WAVENUMBER_RAD_M
 from shared.reports import POLARIZATIONS, Joined, Reports
-from simulator.conditions import TRAITS, complex_normal, normal, phasor
+from simulator.conditions import TRAITS, amplitude, complex_normal, normal, phasor, uniform
 
 #: A new fix lies about this far from a surveyed point, or with some chance anywhere.
 SHIFT_M, ANYWHERE_SHARE = 0.4, 0.4
@@ -26,6 +26,8 @@ LOYALTY_M = 0.4
 SPIN_RAD = 0.8
 #: The most noise that is added, as a share of the amplitude, and how much tags differ in power.
 NOISE_SHARE, POWER_DB = 0.25, 2.0
+#: Furniture moves, so this share of the links is blocked by up to so much, which leaves an echo off a wall to compete.
+BLOCKED_SHARE, BLOCKED_DB = 0.2, 25
 #: With this many points, an anchor's own usual distortion counts as much as that of all anchors with its array.
 POINTS_TO_TRUST = 20
 
@@ -107,6 +109,18 @@ class Survey:
         packet = (rng.random(anchor.shape) * self._count[point]).astype(int)
         return self._link[self._fixes[self._first[point] + packet], donor]
 
+    def _blocked(
+        self, iq: np.ndarray, position_m: np.ndarray, anchor: np.ndarray, channel: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Weaken links (link, row, element), and add an echo. Also return the change of level (link, row) in dB."""
+        rng, count, image_m = self._rng, len(iq), position_m.copy()
+        side, axis = rng.integers(2, size=(2, count))
+        image_m[range(count), axis] = 2 * self._model.site.area.tag_box_m[side, axis] - position_m[range(count), axis]
+        echo = amplitude(uniform(rng, -18, -6, count, 1, 1)) * complex_normal(rng, *channel.shape, 1)
+        iq = iq * amplitude(uniform(rng, -BLOCKED_DB, -3, count, 1, 1))
+        iq += echo * self._free_space(image_m, anchor, channel)[0] * (iq != 0)
+        return iq, 10 * np.log10((np.abs(iq) ** 2).sum(axis=2) / (iq != 0).sum(axis=2).clip(1) + 1e-9)
+
     def draw(self, count: int) -> Heard:
         """Make fixes, most of them near the surveyed points. Every point has the same say."""
         rng, area = self._rng, self._model.site.area
@@ -124,6 +138,9 @@ class Survey:
         gain_db = POWER_DB * normal(rng, count, 1, 1) + normal(rng, *anchor.shape, 1) + normal(rng, *channel.shape) / 2
         rssi_dbm = self._level_dbm[link] - loss_db + gain_db
         iq = residual * wave * (direct != 0)
+        fix, slot = links = np.nonzero(rng.random(anchor.shape) < BLOCKED_SHARE)
+        iq[links], change_db = self._blocked(iq[links], position_m[fix], anchor[links], channel[links])
+        rssi_dbm[links] += change_db
         return Heard(position_m, anchor, iq, channel, polarization, rssi_dbm, np.zeros((count, TRAITS)))
 
 

@@ -15,13 +15,13 @@ from models.tuples.network import Tuples
 from models.tuples.survey import Survey
 from shared.reports import Joined
 
-STEPS = 7000
+STEPS = 4500
 RATE, SURVEY_RATE = 8e-3, 5e-3
 #: How often training meets each simulated fix.
-REPEATS = 12
+REPEATS = 8
 #: A survey of this many points gets the full rate, and this share of the steps for each fold. Fewer points get less of
 #: both, since the network would learn their echoes by heart.
-MANY_POINTS, SURVEY_SHARE = 140, 0.05
+MANY_POINTS, SURVEY_SHARE = 140, 0.14
 #: A survey of up to this many points is left out one point at a time. A larger one falls into `FOLDS` parts.
 FEW_POINTS, FOLDS = 6, 4
 POINTS_TO_NARROW = 20
@@ -87,7 +87,7 @@ def _tuned(start: Simulated, job: Job, joined: Joined, rng: np.random.Generator)
     points = int(point.max()) + 1
     folds = points if points <= FEW_POINTS else FOLDS
     fold = rng.permutation(points)[point] % folds
-    boldness = min(0.15 + 0.85 * points / MANY_POINTS, 1)
+    boldness = min(0.07 + 0.93 * points / MANY_POINTS, 1)
     steps = max(round(boldness * SURVEY_SHARE * (job.steps or STEPS)), 5)
     done, states, scores = count(1), [], []
     for index in range(folds):
