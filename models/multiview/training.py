@@ -15,9 +15,9 @@ from shared.reports import Joined
 
 RATE = 0.002
 BATCH = 128
-STEPS = 4000
+STEPS = 12_000
 STEPS_PER_CHECK = 50
-PATIENCE = 40
+PATIENCE = 120
 HELD_OUT_SHARE = 0.2
 #: A channel is one of the fixed ones if an anchor that hears a fix has it this often.
 FIXED_SHARE = 0.75

@@ -138,7 +138,7 @@ class Survey:
         gain_db = POWER_DB * normal(rng, count, 1, 1) + normal(rng, *anchor.shape, 1) + normal(rng, *channel.shape) / 2
         rssi_dbm = self._level_dbm[link] - loss_db + gain_db
         iq = residual * wave * (direct != 0)
-        fix, slot = links = np.nonzero(rng.random(anchor.shape) < BLOCKED_SHARE)
+        fix, _ = links = np.nonzero(rng.random(anchor.shape) < BLOCKED_SHARE)
         iq[links], change_db = self._blocked(iq[links], position_m[fix], anchor[links], channel[links])
         rssi_dbm[links] += change_db
         return Heard(position_m, anchor, iq, channel, polarization, rssi_dbm, np.zeros((count, TRAITS)))
