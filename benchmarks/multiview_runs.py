@@ -101,7 +101,7 @@ class Runs:
             with repeatable(job.seed):
                 model = (then_survey(self._simulated, job) if run.method == "tuples" else train(run.method, job)).model
             figures = {"parameters": sum(parameter.numel() for parameter in model.parameters())}
-            write_bundle(Checkpoint(run.method, model, figures), folder, keep_checkpoint=False)
+            write_bundle(Checkpoint(run.method, model, figures), folder)
         return folder
 
     def parameters(self, run: Run) -> int:

@@ -1,5 +1,6 @@
 """Training a bundle, and judging it against the engine that needs no training."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,10 +13,11 @@ from rich.progress import Progress, TaskID
 from crossfix.evaluation import horizontal_error_m
 from fusion_server.engines import open_engine
 from models.architectures import architecture, train
-from models.checkpoint import Checkpoint
+from models.checkpoint import CHECKPOINT, Checkpoint
 from models.export import write_bundle
-from models.job import Job, Trained, apart_from, labelled, point_of, point_weights
+from models.job import Job, Trained, apart_from, labelled, point_of, point_weights, some_of
 from shared.bundle import Manifest, replaceable_files
+from shared.errors import InputError
 from shared.plots import loss_curves, save_figure
 from shared.recording import load_joined
 from shared.reports import Joined
@@ -23,6 +25,8 @@ from shared.site import Site
 
 #: The engines are compared on at most this many fixes.
 _COMPARED_FIXES = 2000
+#: If the likelihood engine's radius holds less of a survey than this, the survey and the site file disagree.
+_LEAST_COVERAGE = 0.4
 
 
 def train_bundle(
@@ -37,12 +41,18 @@ def train_bundle(
     options: dict[str, Any] | None = None,
 ) -> Manifest:
     """Train a model, and write its bundle and checkpoint. Bad input is refused before any training."""
+    if not (isinstance(seed, int) and seed >= 0 and (steps is None or (isinstance(steps, int) and steps >= 10))):
+        raise InputError("seed must be a whole number from 0, and steps one from 10")
     replaceable_files(out)
     survey, validation = read_surveys(site, data, validate, arch)
     with progress_bar() as progress:
         trained = train(arch, Job(site, survey, validation, seed, steps, options or {}, progress))
     checkpoint = Checkpoint(arch, trained.model, _compare(site, trained))
-    manifest = write_bundle(checkpoint, out, keep_checkpoint=True).manifest
+    try:
+        manifest = write_bundle(checkpoint, out).manifest
+    except InputError as error:
+        checkpoint.save(rescued := Path(tempfile.mkdtemp(prefix="crossfix-"), CHECKPOINT))
+        raise InputError(f"{error}. The trained model is kept for `crossfix export` as {rescued}") from error
     if trained.losses is not None:
         save_figure(loss_curves(trained.losses, trained.loss_label), out / "loss.png")
     return manifest
@@ -80,7 +90,12 @@ def verdict(manifest: Manifest, out: Path) -> str:
         else "Deploy the likelihood engine: leave out --model.",
     ]
     if figures["simulated"]:
-        lines.append("Simulation favours the model. To compare on your hardware, survey a few points and add --data.")
+        lines.append("Simulation favours the model. To compare on your hardware, give --data with two or more points.")
+    elif figures["likelihood_coverage95"] < _LEAST_COVERAGE:
+        lines[-1] = (
+            "Check before you deploy either: most of the survey lies far from where the anchors point. The ground "
+            "truth or the site file may be wrong; run `crossfix doctor` and `crossfix calibrate` on the survey."
+        )
     return "\n".join(lines)
 
 
@@ -91,9 +106,10 @@ def _read(site: Site, paths: Sequence[Path], iq: bool) -> Joined | None:
 
 def _compare(site: Site, trained: Trained) -> dict[str, Any]:
     """Score both engines on the held-out fixes that both answer, with every point counting alike."""
-    every = -(-len(trained.held_out) // _COMPARED_FIXES)
-    held_out, model_m = trained.held_out[::every], trained.error_m[::every]
-    likelihood_m = horizontal_error_m(open_engine(site).locate(held_out).position_m, held_out.truth_m)
+    picked = some_of(len(trained.held_out), _COMPARED_FIXES)
+    held_out, model_m = trained.held_out[picked], trained.error_m[picked]
+    estimates = open_engine(site).locate(held_out)
+    likelihood_m = horizontal_error_m(estimates.position_m, held_out.truth_m)
     both = np.isfinite(model_m + likelihood_m)
     if not both.any():
         return {"simulated": trained.simulated, "fixes": 0, "points": 0, "mean_m": None, "likelihood_mean_m": None}
@@ -104,6 +120,7 @@ def _compare(site: Site, trained: Trained) -> dict[str, Any]:
         "points": int(point_of(held_out.truth_m[both]).max()) + 1,
         "mean_m": round(float(weights @ model_m[both]), 4),
         "likelihood_mean_m": round(float(weights @ likelihood_m[both]), 4),
+        "likelihood_coverage95": round(float(weights @ (likelihood_m <= estimates.radius95_m)[both]), 4),
     }
 
 

@@ -80,7 +80,9 @@ class FusionNode:
         self._forgetting: deque[tuple[str, Future[None]]] = deque()
         self._sweep_due_s = 0.0
         inputs = [topics.of(self.join.kind, partition=p) for p in (self._partitions if self._shared else ["+"])]
-        self.subscriptions = [topics.of("status"), topics.of("truth"), *inputs] + [topics.positions] * self._shared
+        self.subscriptions = [topics.of("status"), topics.of("truth"), *inputs]
+        if self._shared:
+            self.subscriptions += [topics.positions, topics.forget]
 
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
         """Take all that has arrived, and return what to publish."""
@@ -100,7 +102,13 @@ class FusionNode:
             self._follower.sweep(utc_s)
             if self._shared:
                 self.board.sweep(utc_s)
-        return outgoing + list(_json_arrays(self.topics.events, self._settle(), qos=1))
+        outgoing += _json_arrays(self.topics.events, self._settle(), qos=1)
+        while self._forgetting:
+            tag, done = self._forgetting.popleft()
+            self._drop(tag)
+            outgoing += [Message(self.topics.forget, tag.encode(), qos=1)] * self._shared
+            done.set_result(None)
+        return outgoing
 
     def due_s(self, now_s: float) -> float:
         """When `step` must run even if nothing arrives."""
@@ -121,6 +129,11 @@ class FusionNode:
         done: Future[None] = Future()
         self._forgetting.append((tag, done))
         return done
+
+    def _drop(self, tag: str) -> None:
+        self._follower.forget(tag)
+        self.board.latest.pop(tag, None)
+        self.events.erase(tag)
 
     def _restore(self) -> int:
         """Take up the tags of the last run, and return its last event's id."""
@@ -146,6 +159,8 @@ class FusionNode:
             self.anchors.update(node, message.payload, now_s)
         elif message.retain:
             raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
+        elif kind == "forget":
+            self._drop(message.payload.decode(errors="replace"))
         elif kind == "positions":
             try:
                 positions = _POSITIONS.validate_json(message.payload)
@@ -189,12 +204,6 @@ class FusionNode:
             self.events.number(changes.events)
         if self.history and changes:
             self.history.add(changes)
-        while self._forgetting:
-            tag, done = self._forgetting.popleft()
-            self._follower.forget(tag)
-            self.board.latest.pop(tag, None)
-            self.events.erase(tag)
-            done.set_result(None)
         if self._shared and self.history:
             return [self.history.numbered.popleft() for _ in range(len(self.history.numbered))]
         return changes.events

@@ -123,11 +123,10 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
     return bundle
 
 
-def write_bundle(checkpoint: Checkpoint, out: Path, *, keep_checkpoint: bool) -> Bundle:
-    """Export a model into a folder. A bundle that is there stays whole until the new one is."""
+def write_bundle(checkpoint: Checkpoint, out: Path) -> Bundle:
+    """Export a model into a folder, with its checkpoint. A bundle that is there stays whole until the new one is."""
     bundle = export_bundle(checkpoint)
     with replacing_bundle(out) as folder:
         bundle.save(folder)
-        if keep_checkpoint:
-            checkpoint.save(folder / CHECKPOINT)
+        checkpoint.save(folder / CHECKPOINT)
     return bundle

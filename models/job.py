@@ -1,5 +1,6 @@
 """What every architecture's training takes and gives."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,8 +14,12 @@ from shared.fixes import radius95_m
 from shared.reports import Joined
 from shared.site import Site
 
+log = logging.getLogger(__name__)
+
 #: Labels nearer to each other than this are one surveyed point.
 POINT_M = 0.15
+#: Points that lie edge to edge, as along a walk, share their echoes. They count as one over this distance.
+STRETCH_M = 1.0
 _FIXES_PER_RUN = 1024
 
 
@@ -61,10 +66,12 @@ def labelled(site: Site, joined: Joined, source: str, *, iq: bool = True) -> Joi
     known = np.isfinite(joined.truth_m[:, :2]).all(axis=1)
     if not known.any():
         raise InputError(f"{source} has no ground truth: training needs true_x_m and true_y_m")
-    low_m, high_m = site.area.tag_box_m[:, :2]
-    inside = ((joined.truth_m[:, :2] > low_m - 1) & (joined.truth_m[:, :2] < high_m + 1)).all(axis=1)
+    low_m, high_m = np.array([site.area.min_m, site.area.max_m]) + np.array([[-1], [1]])
+    inside = known & ~((joined.truth_m < low_m) | (joined.truth_m > high_m)).any(axis=1)
     if inside.sum() < known.sum() / 2:
         raise InputError(f"{source}: most true positions lie outside the site's area; check their units and origin")
+    if outside := known.sum() - inside.sum():
+        log.warning("%s: leaving out %d fixes whose true positions lie over 1 m outside the area", source, outside)
     with_iq = joined.where(rows).heard(len(site.anchors)).sum(axis=1) >= 2
     keep = np.unique(joined.fix[rows])[with_iq]
     joined = joined[keep[inside[keep]]]
@@ -76,16 +83,26 @@ def labelled(site: Site, joined: Joined, source: str, *, iq: bool = True) -> Joi
 
 
 def point_of(truth_m: np.ndarray) -> np.ndarray:
-    """Number the surveyed points (fix,) of labels (fix, xyz). A walk falls into stretches about `POINT_M` long."""
+    """Number the surveyed points (fix,) of labels (fix, xyz). A walk falls into stretches."""
     from scipy.spatial import KDTree
 
     places_m, place = np.unique(truth_m[:, :2].round(2), axis=0, return_inverse=True)
-    tree, leader = KDTree(places_m), np.full(len(places_m), -1)
-    for index in range(len(places_m)):
-        if leader[index] < 0:
-            near = np.array(tree.query_ball_point(places_m[index], POINT_M))
-            leader[near[leader[near] < 0]] = index
-    return np.unique(leader, return_inverse=True)[1][place]
+    tree = KDTree(places_m)
+    for radius_m in (POINT_M, STRETCH_M):
+        leader = np.full(len(places_m), -1)
+        for index in range(len(places_m)):
+            if leader[index] < 0:
+                near = np.array(tree.query_ball_point(places_m[index], radius_m))
+                leader[near[leader[near] < 0]] = index
+        leaders, point = np.unique(leader, return_inverse=True)
+        if np.median(KDTree(places_m[leaders]).query(places_m[leaders], 2)[0][:, 1]) > 2.2 * POINT_M:
+            break
+    return point[place]
+
+
+def some_of(count: int, most: int) -> np.ndarray:
+    """Pick at most so many indices, in order. A stride could miss whole tags that take turns."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 def apart_from(survey: Joined, validation: Joined) -> Joined:

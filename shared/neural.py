@@ -45,8 +45,9 @@ def encoder_inputs(joined: Joined, elements: int) -> dict[str, np.ndarray]:
 
 
 def usable_phasors(reports: Reports, channels: tuple[int, ...]) -> np.ndarray:
-    """Mark (row,) the rows that have IQ, on one of a model's channels if it names any."""
-    return reports.has_iq & np.isin(reports.channel, channels) if channels else reports.has_iq
+    """Mark (row,) the rows that have IQ of two or more elements, on one of a model's channels if it names any."""
+    usable = np.count_nonzero(reports.iq, axis=1) >= 2
+    return usable & np.isin(reports.channel, channels) if channels else usable
 
 
 class Submodel:
@@ -98,8 +99,8 @@ class NeuralEngine:
         return self.submodel(self.layout.combination).inputs["latents"][2]
 
     @property
-    def needs(self) -> str | None:
-        """What a fix must have, if the model asks for more than IQ from two anchors."""
+    def needs(self) -> str:
+        """What a fix must have."""
         layout = self.layout
         anchors = f"from {layout.min_anchors} or more anchors"
         if layout.channels:
@@ -107,9 +108,8 @@ class NeuralEngine:
             return (
                 f"this {layout.architecture} model takes IQ and rssi_dbm on all of the channels {channels}, {anchors}"
             )
-        if "iq" not in self.submodel(next(filter(None, layout.encoders))).inputs:
-            return f"this {layout.architecture} model takes range_m or azimuth_deg {anchors}"
-        return None
+        takes_iq = "iq" in self.submodel(next(filter(None, layout.encoders))).inputs
+        return f"this {layout.architecture} model takes {'IQ' if takes_iq else 'range_m or azimuth_deg'} {anchors}"
 
     def usable(self, anchor: int, reports: Reports) -> np.ndarray:
         """Mark (row,) the rows that an anchor's encoder can use."""
@@ -143,7 +143,7 @@ class NeuralEngine:
         covariance_m2 = outputs["covariance_m2"].astype(np.float64)
         if self.layout.keep_inside:
             inside_m = np.clip(position_m, *self._tag_box_m)
-            # The tag may really be outside, so the radius reaches back to where the rays crossed.
+            # The radius grows by as much as the model's answer was moved.
             moved_m = (position_m - inside_m)[:, :2]
             position_m, covariance_m2 = inside_m, covariance_m2 + moved_m[:, :, None] * moved_m[:, None] / 2
         position_m[anchors < self.layout.min_anchors] = np.nan

@@ -42,6 +42,8 @@ class Topics:
         self.prefix = f"crossfix/{level(site_name)}/"
         self.positions = self.prefix + "positions"
         self.events = self.prefix + "events"
+        #: Servers that share a site tell each other here of a tag that was deleted.
+        self.forget = self.prefix + "forget"
         #: Any message here makes every anchor copy its reports to `raw/<anchor>` for a few seconds.
         self.tap = self.prefix + "tap"
 

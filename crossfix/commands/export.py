@@ -14,5 +14,5 @@ def command(
     from models.checkpoint import load_checkpoint
     from models.export import write_bundle
 
-    bundle = write_bundle(load_checkpoint(checkpoint), out, keep_checkpoint=False)
+    bundle = write_bundle(load_checkpoint(checkpoint), out)
     typer.echo(f"Wrote bundle {bundle.manifest.id}: {out}")

@@ -36,7 +36,7 @@ def access_list(site: Site) -> str:
     workers = [SERVER_NODE, f"{SERVER_NODE}-api", *(f"{SERVER_NODE}-{n}" for n in range(1, site.joining.partitions))]
     outputs = [topics.positions, topics.events, "silabs/aoa/position/#"]
     rights: dict[str, tuple[list[str], list[str]]] = {
-        "server": ([topics.prefix + "#"], [*outputs, *(topics.of("status", name) for name in workers)]),
+        "server": ([topics.prefix + "#"], [*outputs, topics.forget, *(topics.of("status", name) for name in workers)]),
         "reader": ([*outputs, topics.of("status")], []),
         "operator": (["crossfix/#", "silabs/aoa/#"], [topics.tap, topics.of("report")]),
     }

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from models.job import Job, Trained, errors_m, point_of, point_weights
+from models.job import Job, Trained, errors_m, point_of, point_weights, some_of
 from models.tuples.batches import Batch, batches, simulated, with_faults
 from models.tuples.fitting import fit
 from models.tuples.network import Tuples
@@ -19,6 +19,8 @@ STEPS = 4500
 RATE, SURVEY_RATE = 8e-3, 5e-3
 #: How often training meets each simulated fix.
 REPEATS = 8
+#: A longer training repeats them more, which keeps its memory under 2 GB.
+MAX_POOL_BATCHES = 2500
 #: A survey of this many points gets the full rate, and this share of the steps for each fold. Fewer points get less of
 #: both, since the network would learn their echoes by heart.
 MANY_POINTS, SURVEY_SHARE = 140, 0.14
@@ -53,9 +55,10 @@ def simulate_first(job: Job) -> Simulated:
     # A fix with more anchors costs more and teaches more.
     size = 512 // round(model.slots**0.5)
     pool: list[Batch] = []
-    while len(pool) < steps / REPEATS:
+    wanted = min(steps // REPEATS + 1, MAX_POOL_BATCHES)
+    while len(pool) < wanted:
         pool += batches(model, with_faults(simulated(model, rng, _BATCHES_PER_DRAW * size), rng), size, real=False)
-        job.progress("Simulating", min(len(pool) * REPEATS, steps), steps)
+        job.progress("Simulating", min(len(pool), wanted), wanted)
     done = count(1)
     fit(model, _shuffled(pool, rng), steps, RATE, lambda: job.progress("Training", next(done), steps))
     with torch.no_grad():
@@ -116,7 +119,7 @@ def _mixed(model: Tuples, survey: Survey, pool: list[Batch], rng: np.random.Gene
 
 
 def _score(model: Tuples, joined: Joined, most: int) -> _Score:
-    joined = joined[:: -(-len(joined) // most)]
+    joined = joined[some_of(len(joined), most)]
     return _Score(joined, *errors_m(model, joined))
 
 

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from crossfix.options import DEMO_FOLDER
 from fusion_server.engines import open_engine
+from fusion_server.node import FusionNode
 from shared.bundle import Bundle
+from shared.drops import Drops
 from shared.link import Message
 from shared.neural import NeuralEngine
 from shared.reports import NO_SEQUENCE, join
@@ -215,3 +217,25 @@ def test_a_flood_of_new_tags_pushes_out_no_tracked_one_and_shuts_out_no_new_one(
     assert len(bus.server.board.latest) == 20
     assert {"old", "new"} <= bus.server.board.latest.keys()
     assert bus.server.drops.counts["too_many_tags"] > 40
+
+
+def test_a_tag_deleted_at_one_server_is_forgotten_by_its_worker():
+    site = SITE.changed(joining={"partitions": 2})
+    bus, engine = Bus(site, ENGINES["neural"]), ENGINES["neural"]
+    del bus.nodes["server"]
+    for own in ([0], [1], []):
+        node = FusionNode(site, engine, Drops(), partitions=own, utc_s=bus.server.utc_s)
+        bus.nodes[node.name] = node
+    bus.hear(plane_waves(site, HERE))
+    bus.wait(1)
+    assert list(node.board.latest) == ["t1"]
+    node.forget("t1")
+    bus.wait(40, step_s=1)
+    assert not any(server.board.latest for server in bus.nodes.values() if isinstance(server, FusionNode))
+    assert "lost" not in [event["type"] for event in bus.rows("events")]
+
+
+def test_one_element_gives_no_bearing():
+    reports = plane_waves(SITE, HERE)
+    reports.iq[reports.anchor > 0, 1:] = 0
+    assert not any(engine.locate(join(reports)).answered.any() for engine in ENGINES.values())

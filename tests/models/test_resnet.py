@@ -52,7 +52,7 @@ def test_width_64_is_the_papers_network(room):
 
 def test_it_learns_and_runs_live_and_its_checkpoint_exports_the_same_bundle(room, tmp_path):
     model = train("resnet", Job(room, join(survey(room, 400, 0)), options={"width": 4, "epochs": 6, "batch_size": 16}))
-    bundle = write_bundle(Checkpoint("resnet", model.model, {}), tmp_path, keep_checkpoint=True)
+    bundle = write_bundle(Checkpoint("resnet", model.model, {}), tmp_path)
     joined = join(survey(room, 100, 1))
     estimates = NeuralEngine(room, bundle).locate(joined)
     error_m = np.linalg.norm(estimates.position_m - joined.truth_m, axis=1)

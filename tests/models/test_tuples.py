@@ -7,7 +7,7 @@ import crossfix
 from crossfix.options import DEMO_FOLDER
 from fusion_server.engines import open_engine
 from models.architectures import repeatable
-from models.job import Job, errors_m
+from models.job import Job, errors_m, point_of
 from models.tuples.training import simulate_first, then_survey
 from shared.bundle import load_bundle
 from shared.errors import InputError
@@ -101,6 +101,22 @@ def test_a_survey_without_iq_points_to_calibrate(room, tmp_path):
     write_recording(room, tmp_path / "angles.csv", [reports])
     with pytest.raises(InputError, match=r"has no IQ.*crossfix calibrate"):
         crossfix.train(room, tmp_path / "bundle", data=[tmp_path / "angles.csv"])
+
+
+def test_a_walk_counts_by_the_metre_and_a_grid_by_the_point():
+    assert point_of(np.linspace([0, 0, 1], [10, 0, 1], 500)).max() + 1 == 10
+    assert point_of(np.linspace([0, 0, 1], [10, 0, 1], 21).repeat(5, axis=0)).max() + 1 == 21
+
+
+def test_a_survey_that_disagrees_with_the_site_is_not_recommended(room_file, room, tmp_path):
+    reports = heard(room, scattered(room, 30))
+    write_recording(room, survey := tmp_path / "survey.csv", [replace(reports, truth_m=reports.truth_m * [1, 1, 100])])
+    with pytest.raises(InputError, match="check their units"):
+        crossfix.train(room, tmp_path / "bundle", data=survey)
+    write_recording(room, survey, [replace(reports, truth_m=[8, 0, 0] + reports.truth_m * [-1, 1, 1])])
+    printed = invoke("train", room_file, "--data", survey, "--steps", 10, "--out", tmp_path / "bundle")
+    assert "crossfix doctor" in printed
+    assert "Deploy the" not in printed
 
 
 class TestTheDemosBundle:
