@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 MAX_CONNECTIONS = 500
 #: How long one thread may keep the interpreter from another. The default of 5 ms would show in the fixes' latency.
 SWITCH_INTERVAL_S = 0.001
+#: Above this share of a core, fusion gathers larger batches.
+CORE_SHARE = 0.6
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -36,7 +38,7 @@ def run_server(
     node: FusionNode, broker: BrokerAddress, listener: socket.socket, access: Access, stop: threading.Event
 ) -> None:
     """Serve until `stop` is set."""
-    runner = NodeRunner(node, broker)
+    runner = NodeRunner(node, broker, CORE_SHARE)
     config = uvicorn.Config(
         create_app(node, runner.link, access, stop),
         access_log=False,  # Paths name tags.

@@ -25,7 +25,7 @@ MAX_MESSAGE_BYTES = 8 << 20
 #: Past this much waiting in either direction, messages are shed.
 MAX_BACKLOG_BYTES = 16 << 20
 #: One `poll` reads for at most this long.
-MAX_READ_S = 0.1
+MAX_READ_S = 0.25
 #: After a pause this long (a frozen process), what waits at the broker is too old to be worth a fix.
 STALL_S = 2.0
 MAX_UNACKNOWLEDGED = 1000
@@ -97,6 +97,7 @@ class Link:
         self._will = will
         self._inbox: deque[Message] = deque()
         self._inbox_bytes = self._unsent_bytes = 0
+        self._most_bytes = MAX_BACKLOG_BYTES
         self._retry_s = 0.0
         self._polled_s = time.monotonic()
         self._client = client = mqtt.Client(CallbackAPIVersion.VERSION2, f"crossfix{secrets.token_hex(7)}")
@@ -114,8 +115,9 @@ class Link:
         if will:
             client.will_set(will.topic, will.payload, retain=will.retain)
 
-    def poll(self, timeout_s: float) -> list[Message]:
-        """Wait for input at most this long, then return all that has come."""
+    def poll(self, timeout_s: float, most_bytes: int = MAX_BACKLOG_BYTES) -> list[Message]:
+        """Wait for input at most this long, then return what has come. Past `most_bytes` the oldest is shed."""
+        self._most_bytes = most_bytes
         if self.ready and time.monotonic() > self._polled_s + STALL_S:
             self._start_afresh()
         if self._client.socket() is None:
@@ -229,7 +231,7 @@ class Link:
             self._drops.count("malformed", reason="refused a message whose topic is not UTF-8")
             return
         self._inbox_bytes += len(message.payload)
-        while self._inbox_bytes > MAX_BACKLOG_BYTES:
+        while self._inbox_bytes > self._most_bytes and len(self._inbox) > 1:
             self._inbox_bytes -= len(self._inbox.popleft().payload)
             self._drops.count("shed", reason="more is coming in than this process can take, so the oldest is dropped")
 

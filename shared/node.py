@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from shared.drops import Drops
-from shared.link import BrokerAddress, Link, Message, wait_for_links
+from shared.link import MAX_BACKLOG_BYTES, BrokerAddress, Link, Message, wait_for_links
 from shared.status import HEARTBEAT_S, Status
 from shared.topics import Topics
 
@@ -19,6 +19,11 @@ log = logging.getLogger(__name__)
 
 #: The longest that a loop sleeps, and so the longest that a stop takes to be noticed.
 MAX_WAIT_S = 0.1
+#: A node that has used its share of a core, and this much more, rests for up to so long. Most of a small batch's cost
+#: is fixed, so without a rest the anchors would starve a server on the same machine while getting no more done.
+BURST_S, MAX_REST_S = 0.01, 0.02
+#: After a step this slow, the next takes only as much of the newest input as fits in that time, or else so many bytes.
+SLOW_STEP_S, MIN_STEP_BYTES = 0.3, 256 << 10
 
 
 class Node(Protocol):
@@ -42,18 +47,22 @@ class Node(Protocol):
 class NodeRunner:
     """A node and its link. Each turn takes all that came during the last, so batches grow with the load."""
 
-    def __init__(self, node: Node, broker: BrokerAddress, health_file: Path | None = None) -> None:
+    def __init__(self, node: Node, broker: BrokerAddress, core_share: float, health_file: Path | None = None) -> None:
         self.node = node
-        self._health_file = health_file
+        self._core_share, self._health_file = core_share, health_file
         self.link = Link(broker, node.subscriptions, node.drops, Status(online=False).message(node.topics, node.name))
-        #: When the next turn must come even if nothing arrives.
-        self.due_s = 0.0
+        #: When the next turn must come even if nothing arrives, and until when none may come.
+        self.due_s = self.rested_s = 0.0
         self._heartbeat_s = 0.0
+        #: When the processor time used so far would have been earned, at the node's share of a core.
+        self._earned_s = 0.0
+        self._most_bytes = MAX_BACKLOG_BYTES
 
     def turn(self) -> None:
         """Read, step and publish, without waiting."""
         node, link = self.node, self.link
-        messages = link.poll(0)
+        started_s, used_s = time.monotonic(), time.thread_time()
+        messages = link.poll(0, self._most_bytes)
         now_s = time.monotonic()
         if not link.ready:
             self._heartbeat_s = 0
@@ -65,8 +74,15 @@ class NodeRunner:
                     self._health_file.touch()
         for message in self._step(messages, now_s):
             link.publish(message)
-        now_s = time.monotonic()
-        self.due_s = min(node.due_s(now_s), now_s + MAX_WAIT_S)
+
+        ended_s, self._most_bytes = time.monotonic(), MAX_BACKLOG_BYTES
+        if ended_s - now_s > SLOW_STEP_S:
+            bytes_per_s = sum(len(message.payload) for message in messages) / (ended_s - now_s)
+            self._most_bytes = max(int(bytes_per_s * SLOW_STEP_S), MIN_STEP_BYTES)
+        self._earned_s = max(self._earned_s, started_s) + (time.thread_time() - used_s) / self._core_share
+        self.rested_s = min(self._earned_s - BURST_S / self._core_share, started_s + MAX_REST_S)
+        self._earned_s = self.rested_s + BURST_S / self._core_share
+        self.due_s = max(min(node.due_s(ended_s), ended_s + MAX_WAIT_S), self.rested_s)
 
     def _step(self, messages: list[Message], now_s: float) -> list[Message]:
         try:
@@ -86,7 +102,10 @@ def run_nodes(runners: list[NodeRunner], stop: threading.Event) -> None:
     gc.set_threshold(100_000)
     try:
         while not stop.is_set():
-            busy = wait_for_links([runner.link for runner in runners], min(r.due_s for r in runners) - time.monotonic())
+            now_s = time.monotonic()
+            awake = [runner.link for runner in runners if runner.rested_s <= now_s]
+            wake_s = min(runner.due_s if runner.rested_s <= now_s else runner.rested_s for runner in runners)
+            busy = wait_for_links(awake, wake_s - now_s)
             for runner in runners:
                 if runner.link in busy or runner.due_s <= time.monotonic():
                     runner.turn()

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 SOURCES = ("report", "silabs", "ublox", "simulate", "replay", "load")
 MAX_ANCHORS = 400
+#: Above this share of a core, an anchor gathers larger batches.
+CORE_SHARE = 0.27
 
 
 def command(
@@ -92,5 +94,5 @@ def command(
             submodels = None if engine is None else Submodels(engine, anchor, drops)
             address = BrokerAddress.parse(broker.replace("{anchor}", login_name(site.anchor_ids[anchor])))
             node = AnchorNode(site, anchor, reports, submodels, drops, truth=truth)
-            runners.append(NodeRunner(node, address, health_file))
+            runners.append(NodeRunner(node, address, CORE_SHARE, health_file))
         run_nodes(runners, stop)
