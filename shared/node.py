@@ -23,7 +23,8 @@ MAX_WAIT_S = 0.1
 #: is fixed, so without a rest the anchors would starve a server on the same machine while getting no more done.
 BURST_S, MAX_REST_S = 0.01, 0.02
 #: After a step this slow, the next takes only as much of the newest input as fits in that time, or else so many bytes.
-SLOW_STEP_S, MIN_STEP_BYTES = 0.3, 256 << 10
+#: The allowance then grows back by an eighth a step.
+SLOW_STEP_S, MIN_STEP_BYTES = 0.2, 256 << 10
 
 
 class Node(Protocol):
@@ -75,7 +76,7 @@ class NodeRunner:
         for message in self._step(messages, now_s):
             link.publish(message)
 
-        ended_s, self._most_bytes = time.monotonic(), MAX_BACKLOG_BYTES
+        ended_s, self._most_bytes = time.monotonic(), min(self._most_bytes * 9 // 8, MAX_BACKLOG_BYTES)
         if ended_s - now_s > SLOW_STEP_S:
             bytes_per_s = sum(len(message.payload) for message in messages) / (ended_s - now_s)
             self._most_bytes = max(int(bytes_per_s * SLOW_STEP_S), MIN_STEP_BYTES)

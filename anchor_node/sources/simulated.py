@@ -11,7 +11,7 @@ from simulator.load import Load
 from simulator.scene import Scene
 
 #: Ticks that are overdue by more than this are skipped.
-MAX_LAG_S = 0.5
+MAX_LAG_S = 0.25
 
 
 class Simulated(Source):
