@@ -120,11 +120,15 @@ class Store:
     ) -> list[Sample]:
         """Return a page of positions, in order of (time_s, tag, sequence), that follow a key of that form."""
         key = (positions.c.time_s, positions.c.tag, positions.c.sequence)
-        query = sa.select(positions).where(*wanted.conditions(positions))
+        query = sa.select(positions)
+        # Of two bounds on one side SQLite may scan from the looser, so each page would read all those before it.
         if after is not None and newest_first:
             query = query.where(key[0] <= after[0], sa.tuple_(*key) < after)
+            wanted = wanted._replace(end_s=None) if (wanted.end_s or 0) > after[0] else wanted
         elif after is not None:
-            query = query.where(key[0] >= after[0], sa.tuple_(*key) > after)
+            query = query.where(sa.tuple_(*key) > after)
+            wanted = wanted._replace(start_s=max(after[0], wanted.start_s or after[0]))
+        query = query.where(*wanted.conditions(positions))
         return self._read(query.order_by(*(column.desc() if newest_first else column for column in key)).limit(limit))
 
     def events(self, wanted: Filter, after: int, limit: int) -> list[Event]:
