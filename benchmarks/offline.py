@@ -5,7 +5,6 @@ python -m benchmarks.offline SITE RECORDING BUNDLE [--fixes 100000]
 The recordings are the given one over and over, shared among 2,000 tags. Times include each command's start.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import typer
 
 from shared.recording import write_recording
@@ -26,9 +26,13 @@ def run(*arguments: object) -> tuple[float, float]:
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", "crossfix", *map(str, arguments)], stdout=subprocess.DEVNULL
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - started_s, usage.ru_maxrss / 1000
+    watched, peak_bytes = psutil.Process(process.pid), 0
+    # The kernel's own figure for a child starts from this process's size.
+    while process.poll() is None:
+        peak_bytes = max(peak_bytes, watched.memory_info().rss)
+        time.sleep(0.01)
+    assert process.returncode == 0, arguments
+    return time.perf_counter() - started_s, peak_bytes / 1e6
 
 
 def main(site_file: Path, recording: Path, bundle: Path, fixes: int = 100_000, only: str = "") -> None:

@@ -21,7 +21,7 @@ MAX_CONNECTIONS = 500
 #: How long one thread may keep the interpreter from another. The default of 5 ms would show in the fixes' latency.
 SWITCH_INTERVAL_S = 0.001
 #: Above this share of a core, fusion gathers larger batches.
-CORE_SHARE = 0.6
+CORE_SHARE = 0.65
 
 
 def listen(host: str, port: int) -> socket.socket:

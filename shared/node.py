@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 MAX_WAIT_S = 0.1
 #: A node that has used its share of a core, and this much more, rests for up to so long. Most of a small batch's cost
 #: is fixed, so without a rest the anchors would starve a server on the same machine while getting no more done.
-BURST_S, MAX_REST_S = 0.01, 0.02
+BURST_S, MAX_REST_S = 0.01, 0.035
+#: A turn counts as at least this long, since what it sends costs the broker and the readers too.
+LEAST_TURN_S = 0.0008
 #: After a step this slow, the next takes only as much of the newest input as fits in that time, or else so many bytes.
 #: The allowance then grows back by an eighth a step.
 SLOW_STEP_S, MIN_STEP_BYTES = 0.2, 256 << 10
@@ -80,7 +82,8 @@ class NodeRunner:
         if ended_s - now_s > SLOW_STEP_S:
             bytes_per_s = sum(len(message.payload) for message in messages) / (ended_s - now_s)
             self._most_bytes = max(int(bytes_per_s * SLOW_STEP_S), MIN_STEP_BYTES)
-        self._earned_s = max(self._earned_s, started_s) + (time.thread_time() - used_s) / self._core_share
+        used_s = max(time.thread_time() - used_s, LEAST_TURN_S)
+        self._earned_s = max(self._earned_s, started_s) + used_s / self._core_share
         self.rested_s = min(self._earned_s - BURST_S / self._core_share, started_s + MAX_REST_S)
         self._earned_s = self.rested_s + BURST_S / self._core_share
         self.due_s = max(min(node.due_s(ended_s), ended_s + MAX_WAIT_S), self.rested_s)

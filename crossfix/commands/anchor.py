@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 SOURCES = ("report", "silabs", "ublox", "simulate", "replay", "load")
 MAX_ANCHORS = 400
 #: Above this share of a core, an anchor gathers larger batches.
-CORE_SHARE = 0.27
+CORE_SHARE = 0.24
 
 
 def command(
