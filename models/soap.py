@@ -57,12 +57,10 @@ class Soap:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        """Apply the gradients at a learning rate, and clear them."""
+        """Apply the gradients at a learning rate."""
         for matrix in self._matrices:
             if matrix.weight.grad is not None:
                 matrix.step(matrix.weight.grad, self._steps, rate, self._decay)
-                matrix.weight.grad = None
         self._adam.param_groups[0]["lr"] = rate
         self._adam.step()
-        self._adam.zero_grad()
         self._steps += 1

@@ -94,7 +94,7 @@ class Room:
         }
         low_m, high_m = site.area.tag_box_m
         clusters = int(np.clip(np.prod((high_m - low_m)[:2]) / 50, 1, _MAX_SCATTERERS // SCATTERERS))
-        scatterer_m, strength_m = draw_scatterers(rng, rng.uniform(low_m, high_m, (clusters, 3)), self._scene)
+        scatterer_m, strength_m = draw_scatterers(rng, site.area.anywhere_m(rng, clusters), self._scene)
         self._scatterer_m, self._strength_m = scatterer_m.reshape(-1, 3), strength_m.reshape(-1, 2)
 
     def hear(
