@@ -9,9 +9,9 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from shared.columns import factorize
-from shared.drops import Drops
-from shared.reports import POLARIZATIONS, Reports
+from crossfix.shared.columns import factorize
+from crossfix.shared.reports import POLARIZATIONS, Reports
+from crossfix.shared.transport.drops import Drops
 
 #: One packet gives an anchor up to three reports, and a tag sends one at most every 20 ms. So this many reports of a
 #: tag within `BURST_S` were not heard just now.

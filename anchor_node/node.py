@@ -6,23 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from anchor_node.packets import PacketGather
-from anchor_node.sources.base import Source
-from anchor_node.submodels import Submodels
-from shared.drops import BadMessageError, Drops
-from shared.link import Message
-from shared.reports import NO_SEQUENCE, Joined, Reports, group
-from shared.site import Site
-from shared.status import Status
-from shared.topics import Topics
-from shared.wire import SEQUENCE_MASK, encode_measurements, encode_truth
+from crossfix.anchor_node.packets import PacketGather
+from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.submodels import Submodels
+from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, group
+from crossfix.shared.site import Site
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.status import Status
+from crossfix.shared.transport.topics import Topics
+from crossfix.shared.transport.wire import SEQUENCE_MASK, encode_measurements, encode_truth
 
 #: How long one message on the `tap` topic keeps the copies coming.
 TAP_LEASE_S = 5.0
 
 
 class AnchorNode:
-    """A `shared.node.Node`. With submodels it publishes latents; without, measurements for the server's engine."""
+    """A `Node`. With submodels it publishes latents; without, measurements for the server's engine."""
 
     def __init__(
         self, site: Site, anchor: int, source: Source, submodels: Submodels | None, drops: Drops, *, truth: bool = False

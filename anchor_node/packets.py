@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from shared.drops import Drops
-from shared.gather import Gather
-from shared.quorum import Fix, Quorum
-from shared.reports import Joined, Reports
+from crossfix.shared.reports import Joined, Reports
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.gather import Gather
+from crossfix.shared.transport.quorum import PendingFix, Quorum
 
 #: How long the anchor waits out every window, to learn how many rows a packet has.
 LEARNING_S = 1.0
@@ -19,7 +19,7 @@ MEMORY_S = 5.0
 class _EnoughRows(Quorum):
     needed = 0.0
 
-    def complete(self, fixes: Iterable[Fix]) -> list[Fix]:
+    def complete(self, fixes: Iterable[PendingFix]) -> list[PendingFix]:
         return [fix for fix in fixes if fix.senders.bit_count() >= self.needed]
 
 
@@ -38,7 +38,7 @@ class PacketGather:
 
     def add(self, reports: Reports, now_s: float) -> None:
         """Take rows that have a counter."""
-        if self.gather.add(reports, reports.slot, now_s) or not self._usual_rows:
+        if self.gather.add(reports, reports.row_kind, now_s) or not self._usual_rows:
             self._learning_until_s = now_s + LEARNING_S
 
     def pop(self, now_s: float) -> Joined | None:

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from shared.bundle import load_bundle
-from shared.calibration import apply_calibration
-from shared.drops import Drops
-from shared.gather import Gather
-from shared.link import Message
-from shared.neural import NeuralEngine
-from shared.quorum import as_bits, quorum_for
-from shared.reports import Joined
-from shared.site import Site
-from shared.status import Roster
-from shared.topics import Topics
-from shared.wire import Vectors, decode_vectors, encode_vectors
+from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.shared.bundles.bundle import load_bundle
+from crossfix.shared.reports import Joined
+from crossfix.shared.reports.correction import apply_calibration
+from crossfix.shared.site import Site
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.gather import Gather
+from crossfix.shared.transport.quorum import as_bits, quorum_for
+from crossfix.shared.transport.status import Roster
+from crossfix.shared.transport.topics import Topics
+from crossfix.shared.transport.wire import Vectors, decode_vectors, encode_vectors
 
 
 class Submodels:

@@ -8,12 +8,12 @@ import numpy as np
 import typer
 
 from benchmarks.likelihood import load
-from crossfix.calibration.calibrate import calibrate
-from crossfix.calibration.edits import with_anchors
-from crossfix.calibration.scoring import Fit
-from crossfix.calibration.survey import calibrated
-from crossfix.evaluation import located, score
-from shared.reports import Joined
+from crossfix.shared.reports import Joined
+from crossfix.survey.calibration.calibrate import calibrate
+from crossfix.survey.calibration.edits import with_anchors
+from crossfix.survey.calibration.scoring import Fit
+from crossfix.survey.calibration.survey import calibrated
+from crossfix.survey.evaluation import located, score
 
 
 def without_truth(joined: Joined) -> Joined:

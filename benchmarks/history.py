@@ -14,8 +14,8 @@ import orjson
 import sqlalchemy as sa
 import typer
 
-from crossfix.processes import Processes, free_port
-from fusion_server.history.store import Store
+from crossfix.fusion_server.history.store import Store
+from crossfix.ops.processes import Processes, free_port
 
 FILL = sa.text("""
     WITH RECURSIVE tags(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM tags WHERE n + 1 < :tags),

@@ -12,12 +12,12 @@ import numpy as np
 import typer
 
 import crossfix
-from crossfix.evaluation import horizontal_error_m
-from fusion_server.engines import open_engine
-from shared.recording import load_joined, write_recording
-from shared.reports import Joined
-from shared.site import Site
-from simulator.scene import Scene
+from crossfix.locating.engines import open_engine
+from crossfix.shared.reports import Joined
+from crossfix.shared.reports.recording import load_joined, write_recording
+from crossfix.shared.site import Site
+from crossfix.simulator.scene import Scene
+from crossfix.survey.evaluation import horizontal_error_m
 
 #: Each anchor has this much ceiling, so ten by ten of them cover 100 x 60 m.
 CELL_M = (10, 6)

@@ -8,14 +8,14 @@ import numpy as np
 import typer
 from scipy.optimize import least_squares
 
-from crossfix.calibration.calibrate import calibrate
-from crossfix.calibration.survey import calibrated
-from crossfix.evaluation import horizontal_error_m, located, score
-from fusion_server.engines.likelihood import LikelihoodEngine
-from shared.crossing import cross_azimuths
-from shared.recording import load_joined
-from shared.reports import Joined
-from shared.site import Site, load_site
+from crossfix.locating.crossing import cross_azimuths
+from crossfix.locating.likelihood.engine import LikelihoodEngine
+from crossfix.shared.reports import Joined
+from crossfix.shared.reports.recording import load_joined
+from crossfix.shared.site import Site, load_site
+from crossfix.survey.calibration.calibrate import calibrate
+from crossfix.survey.calibration.survey import calibrated
+from crossfix.survey.evaluation import horizontal_error_m, located, score
 
 ALONE = 100
 

@@ -5,9 +5,9 @@ import torch
 from matplotlib.figure import Figure
 
 from benchmarks.multiview_runs import ROOMS, Run, Runs
-from crossfix.report import draw_map
-from models.multiview.model import MultiView
-from shared.reports import Joined
+from crossfix.models.multiview.model import MultiView
+from crossfix.ops.error_report import draw_map
+from crossfix.shared.reports import Joined
 
 #: By title: points (point, xyz) and their values (point,).
 Panels = dict[str, tuple[np.ndarray, np.ndarray]]

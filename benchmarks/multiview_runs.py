@@ -8,20 +8,20 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from crossfix.evaluation import located
-from crossfix.report import Errors
-from fusion_server.engines import ENGINES, open_engine
-from models.architectures import repeatable, train
-from models.checkpoint import Checkpoint
-from models.export import write_bundle
-from models.job import Job
-from models.multiview.networks import DESIGNS
-from models.tuples.training import Simulated, simulate_first, then_survey
-from shared.bundle import MANIFEST
-from shared.recording import load_joined
-from shared.reports import Joined
-from shared.site import load_site
-from shared.table_writer import replacing
+from crossfix.locating.engines import ENGINES, open_engine
+from crossfix.models.architectures import repeatable, train
+from crossfix.models.checkpoint import Checkpoint
+from crossfix.models.export import write_bundle
+from crossfix.models.job import TrainingJob
+from crossfix.models.multiview.networks import DESIGNS
+from crossfix.models.tuples.training import Pretrained, simulate_first, then_survey
+from crossfix.ops.error_report import Errors
+from crossfix.shared.bundles.bundle import MANIFEST
+from crossfix.shared.files.table_writer import replacing
+from crossfix.shared.reports import Joined
+from crossfix.shared.reports.recording import load_joined
+from crossfix.shared.site import load_site
+from crossfix.survey.evaluation import located
 
 METHODS = (*DESIGNS, "pdda", "tuples", "likelihood")
 ROOMS = ("none", "low", "mid", "high", "low-concrete", "mid-concrete", "high-concrete")
@@ -85,9 +85,9 @@ class Runs:
         return self._recordings[room, part]
 
     @cached_property
-    def _simulated(self) -> Simulated:
+    def _simulated(self) -> Pretrained:
         """What every run of `tuples` starts from."""
-        return simulate_first(Job(self.site, steps=self.steps))
+        return simulate_first(TrainingJob(self.site, steps=self.steps))
 
     def bundle(self, run: Run) -> Path:
         """Return a run's bundle, training it if need be."""
@@ -97,7 +97,7 @@ class Runs:
             survey = self.recording(run.room, "train")
             if run.points:
                 survey = survey[spread_out(survey.truth_m, run.points)]
-            job = Job(self.site, survey, self.recording(run.room, "val"), steps=self.steps, options=run.options)
+            job = TrainingJob(self.site, survey, self.recording(run.room, "val"), steps=self.steps, options=run.options)
             with repeatable(job.seed):
                 model = (then_survey(self._simulated, job) if run.method == "tuples" else train(run.method, job)).model
             figures = {"parameters": sum(parameter.numel() for parameter in model.parameters())}

@@ -15,9 +15,9 @@ from pathlib import Path
 import psutil
 import typer
 
-from shared.recording import write_recording
-from shared.site import load_site
-from simulator.load import Load
+from crossfix.shared.reports.recording import write_recording
+from crossfix.shared.site import load_site
+from crossfix.simulator.load import Load
 
 
 def run(*arguments: object) -> tuple[float, float]:

@@ -12,17 +12,17 @@ from pathlib import Path
 import typer
 from paho.mqtt.client import topic_matches_sub
 
-from anchor_node.node import AnchorNode
-from anchor_node.sources.base import Source
-from anchor_node.submodels import Submodels, open_distributed
-from fusion_server.node import FusionNode
-from shared import neural
-from shared.drops import Drops
-from shared.link import Message
-from shared.node import Node
-from shared.reports import Reports
-from shared.site import load_site
-from simulator.load import Load
+from crossfix.anchor_node.node import AnchorNode
+from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.submodels import Submodels, open_distributed
+from crossfix.fusion_server.node import FusionNode
+from crossfix.locating.engines import neural
+from crossfix.shared.reports import Reports
+from crossfix.shared.site import load_site
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.node import Node
+from crossfix.simulator.load import Load
 
 
 class Fed(Source):

@@ -11,16 +11,16 @@ import numpy as np
 import typer
 from matplotlib.figure import Figure
 
-from crossfix.evaluation import located, score
-from crossfix.report import Errors, draw_cdf
-from crossfix.training import train_bundle
-from fusion_server.engines import open_engine
-from shared.bundle import MANIFEST
-from shared.gaussian_maps import GRID_SIDE, Grid, log_likelihood_maps, residual_maps
-from shared.plots import save_figure
-from shared.recording import load_joined
-from shared.reports import Joined
-from shared.site import Site, load_site
+from crossfix.locating.engines import open_engine
+from crossfix.locating.gaussian_maps import GRID_SIDE, Grid, log_likelihood_maps, residual_maps
+from crossfix.ops.error_report import Errors, draw_cdf
+from crossfix.ops.training import train_bundle
+from crossfix.shared.bundles.bundle import MANIFEST
+from crossfix.shared.files.plots import save_figure
+from crossfix.shared.reports import Joined
+from crossfix.shared.reports.recording import load_joined
+from crossfix.shared.site import Site, load_site
+from crossfix.survey.evaluation import located, score
 
 
 def maps_figure(site: Site, fix: Joined) -> Figure:

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from crossfix.evaluation import located, score
-from fusion_server.engines import open_engine
-from fusion_server.tracking import Tracker
-from shared.recording import load_joined
-from shared.site import load_site
+from crossfix.locating.engines import open_engine
+from crossfix.locating.tracking import Tracker
+from crossfix.shared.reports.recording import load_joined
+from crossfix.shared.site import load_site
+from crossfix.survey.evaluation import located, score
 
 
 def main(data: Path, breakroom: Path | None = None, office: Path | None = None) -> None:

@@ -11,10 +11,10 @@ from pathlib import Path
 import typer
 
 from benchmarks.offline import run
-from crossfix.evaluation import located, score
-from fusion_server.engines import open_engine
-from shared.recording import load_joined
-from shared.site import load_site
+from crossfix.locating.engines import open_engine
+from crossfix.shared.reports.recording import load_joined
+from crossfix.shared.site import load_site
+from crossfix.survey.evaluation import located, score
 
 #: The folder whose train file is the survey (None for the site file alone), and the folder whose test file is scored.
 CASES = (

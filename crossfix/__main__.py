@@ -1,7 +1,7 @@
 """`python -m crossfix`."""
 
-from crossfix.cli import main
-from crossfix.processes import stop_with_launcher
+from crossfix.cli.app import main
+from crossfix.ops.processes import stop_with_launcher
 
 stop_with_launcher()
 main()

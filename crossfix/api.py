@@ -6,10 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from crossfix.evaluation import Score, answers, located_files, score
-from fusion_server.engines import open_engine
-from shared.errors import InputError
-from shared.site import Site, load_site
+from crossfix.locating.engines import open_engine
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import Site, load_site
+from crossfix.survey.evaluation import Score, answers, located_files, score
 
 __all__ = ["InputError", "Score", "Site", "evaluate", "load_site", "locate", "train"]
 
@@ -44,7 +44,7 @@ def train(
 
     `options` are those of `crossfix train`, such as `arch`, `seed` and `steps`.
     """
-    from crossfix.training import train_bundle
+    from crossfix.ops.training import train_bundle
 
     common = {name: options.pop(name) for name in ("arch", "seed", "steps") if name in options}
     return train_bundle(site, Path(out), _paths(data), _paths(validate), **common, options=options).validation

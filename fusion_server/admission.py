@@ -2,8 +2,8 @@
 
 from collections import OrderedDict
 
-from shared.drops import Drops
-from shared.site import Site
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import Drops
 
 #: A tag with this many fixes keeps its place until it is gone.
 ESTABLISHED_FIXES = 3

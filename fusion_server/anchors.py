@@ -4,9 +4,9 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from shared.drops import BadMessageError
-from shared.site import Site
-from shared.status import Roster, Status
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import BadMessageError
+from crossfix.shared.transport.status import Roster, Status
 
 #: An anchor that has taken in no report for this long is silent, and counts as down.
 SILENT_S = 5.0

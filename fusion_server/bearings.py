@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fusion_server.recent import Recent
-from shared.fixes import Engine, Fixes
-from shared.reports import Joined
-from shared.site import Site
+from crossfix.fusion_server.recent import Recent
+from crossfix.locating.fixes import Engine, Fixes
+from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
 
 #: A residual is taken over about this many of the latest fixes, none much older than the newest.
 SAMPLE_FIXES = 100

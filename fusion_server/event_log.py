@@ -4,8 +4,8 @@ import threading
 from collections import deque
 from itertools import takewhile
 
-from fusion_server.history.store import Filter, Store
-from fusion_server.records import Event
+from crossfix.fusion_server.history.store import Filter, Store
+from crossfix.fusion_server.records import Event
 
 MAX_RECENT = 20_000
 

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusion_server.admission import Admission
-from fusion_server.board import Board
-from fusion_server.history.sampler import Sampler
-from fusion_server.history.store import Changes
-from fusion_server.records import Position, event_at, positions_of
-from fusion_server.sequences import Unwrapper
-from fusion_server.tracking import Tracker, Tracks
-from fusion_server.zones import Zones
-from shared.drops import Drops
-from shared.fixes import Fixes
-from shared.site import Site
-from shared.wire import SEQUENCE_MASK, Vectors
+from crossfix.fusion_server.admission import Admission
+from crossfix.fusion_server.history.sampler import Sampler
+from crossfix.fusion_server.history.store import Changes
+from crossfix.fusion_server.latest import LatestPositions
+from crossfix.fusion_server.records import Position, event_at, positions_of
+from crossfix.locating.fixes import Fixes
+from crossfix.locating.tracking import Tracker, Tracks
+from crossfix.locating.zones import Zones
+from crossfix.shared.reports.sequences import Unwrapper
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.wire import SEQUENCE_MASK, Vectors
 
 MAX_TRUTHS = 50_000
 
@@ -25,7 +25,7 @@ class Follower:
     """Holds all that is known of each tag that this process follows. Use it from one thread. Times are UTC."""
 
     def __init__(self, site: Site, drops: Drops, started_utc_s: float) -> None:
-        self.board = Board(site.tracking.gone_s, started_utc_s)
+        self.latest = LatestPositions(site.tracking.gone_s, started_utc_s)
         self._admission = Admission(site, drops)
         self._unwrapper = Unwrapper()
         self._tracker = Tracker(site.area)
@@ -38,13 +38,13 @@ class Follower:
         """Take up the tags that an earlier run followed."""
         for position in positions:
             if self._admission.restore(position["tag"]):
-                self.board.post([position])
+                self.latest.post([position])
                 self._zones.restore(position["tag"], position["zones"])
 
     def admit(self, tags: np.ndarray) -> np.ndarray:
         """Mark (fix,) the fixes whose tags (fix,) are to be followed."""
         kept, displaced = self._admission.admit(tags.tolist())
-        self._lose([self.board.latest[tag] for tag in displaced if tag in self.board.latest], None)
+        self._lose([self.latest.by_tag[tag] for tag in displaced if tag in self.latest.by_tag], None)
         return np.ones(len(tags), bool) if kept is None else np.array(kept)
 
     def follow(self, fixes: Fixes) -> tuple[Tracks, list[Position]]:
@@ -58,7 +58,7 @@ class Follower:
         for position in positions if self._truths else ():
             if truth_m := self._truths.get((position["tag"], position["sequence"] & SEQUENCE_MASK)):
                 position["true_x_m"], position["true_y_m"] = truth_m
-        self.board.post(positions)
+        self.latest.post(positions)
         self._sampler.offer(positions, self._changes)
         self._changes.events += [
             event_at(positions[i], kind, zone, positions[i]["time_s"]) for i, kind, zone in changes
@@ -74,12 +74,12 @@ class Follower:
 
     def sweep(self, utc_s: float) -> None:
         """Deal with the tags that have fallen silent."""
-        self._sampler.sweep(self.board.latest, utc_s, self._changes)
-        self._lose(self.board.sweep(utc_s), utc_s)
+        self._sampler.sweep(self.latest.by_tag, utc_s, self._changes)
+        self._lose(self.latest.sweep(utc_s), utc_s)
 
     def forget(self, tag: str) -> None:
         """Drop all that is held of a tag."""
-        self.board.latest.pop(tag, None)
+        self.latest.by_tag.pop(tag, None)
         for holder in (self._admission, self._unwrapper, self._tracker, self._zones):
             holder.forget(tag)
         self._sampler.forget(tag, self._changes)

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shared.calibration import apply_calibration
-from shared.drops import Drops
-from shared.fixes import Engine, Estimates
-from shared.gather import Closed, Gather
-from shared.neural import NeuralEngine
-from shared.quorum import as_bits, quorum_for
-from shared.reports import NO_SEQUENCE, SLOTS, Joined, Reports
-from shared.site import Site
-from shared.wire import Vectors, decode_measurements, decode_vectors
+from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.fixes import Engine, Estimates
+from crossfix.shared.reports import NO_SEQUENCE, ROW_KINDS, Joined, Reports
+from crossfix.shared.reports.correction import apply_calibration
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.gather import Closed, Gather
+from crossfix.shared.transport.quorum import as_bits, quorum_for
+from crossfix.shared.transport.wire import Vectors, decode_measurements, decode_vectors
 
 #: A tag that was reported without a counter is joined by time, whoever reports it, for this long.
 UNCOUNTED_S = 10.0
@@ -82,7 +82,7 @@ class MeasurementJoin:
     def __init__(self, site: Site, engine: Engine, drops: Drops) -> None:
         self._site, self._engine = site, engine
         self._quorum = quorum_for(len(site.anchors))
-        self._by_counter: Gather[Reports] = Gather(site.joining.tuple_deadline_s, self._quorum, drops, SLOTS)
+        self._by_counter: Gather[Reports] = Gather(site.joining.tuple_deadline_s, self._quorum, drops, ROW_KINDS)
         self._by_time: Gather[Reports] = Gather(site.joining.window_s, None, drops)
         self._uncounted_until_s: dict[str, float] = {}
 
@@ -97,9 +97,9 @@ class MeasurementJoin:
         uncounted = self._uncounted(reports, now_s)
         if uncounted.any():
             timed = replace(reports[uncounted], sequence=np.full(uncounted.sum(), NO_SEQUENCE))
-            self._by_time.add(timed, anchor * SLOTS + timed.slot, now_s)
+            self._by_time.add(timed, anchor * ROW_KINDS + timed.row_kind, now_s)
             reports = reports[~uncounted]
-        self._by_counter.add(reports, anchor * SLOTS + reports.slot, now_s)
+        self._by_counter.add(reports, anchor * ROW_KINDS + reports.row_kind, now_s)
 
     def solve(self, awaited: list[bool], now_s: float) -> Iterator[Solved]:
         """Solve the fixes that every awaited anchor (anchor,) has reported, or that have had their time."""

@@ -12,23 +12,23 @@ from prometheus_client import Histogram
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
-from fusion_server.anchors import AnchorWatch
-from fusion_server.board import Board
-from fusion_server.event_log import EventLog
-from fusion_server.follower import Follower
-from fusion_server.history.writer import HistoryWriter, describe
-from fusion_server.joining import LatentJoin, MeasurementJoin, Solved
-from fusion_server.recent import Recent
-from fusion_server.records import Event, Position, last_known
-from shared.drops import BadMessageError, Drops
-from shared.fixes import Engine, Fixes
-from shared.link import Message
-from shared.neural import NeuralEngine
-from shared.schema import explain
-from shared.site import Site
-from shared.status import Status
-from shared.topics import Topics, partition_of, worker_name
-from shared.wire import FIXES_PER_MESSAGE, decode_truth
+from crossfix.fusion_server.anchors import AnchorWatch
+from crossfix.fusion_server.event_log import EventLog
+from crossfix.fusion_server.follower import Follower
+from crossfix.fusion_server.history.writer import HistoryWriter, describe
+from crossfix.fusion_server.joining import LatentJoin, MeasurementJoin, Solved
+from crossfix.fusion_server.latest import LatestPositions
+from crossfix.fusion_server.recent import Recent
+from crossfix.fusion_server.records import Event, Position, last_known
+from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.fixes import Engine, Fixes
+from crossfix.shared.site import Site
+from crossfix.shared.site.schema import explain
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.status import Status
+from crossfix.shared.transport.topics import Topics, partition_of, worker_name
+from crossfix.shared.transport.wire import FIXES_PER_MESSAGE, decode_truth
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ _POSITIONS = TypeAdapter(list[Position])
 
 
 class FusionNode:
-    """A `shared.node.Node`. Given only some of the site's partitions, it learns the rest from the other workers."""
+    """A `Node`. Given only some of the site's partitions, it learns the rest from the other workers."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class FusionNode:
         self.outputs: list[Callable[[Fixes], list[Message]]] = []
         self._follower = Follower(site, drops, utc_s())
         #: Every tag of the site.
-        self.board = Board(site.tracking.gone_s, utc_s()) if self._shared else self._follower.board
+        self.latest = LatestPositions(site.tracking.gone_s, utc_s()) if self._shared else self._follower.latest
         self.events = EventLog(
             history.store if history else None, max(self._restore(), int(utc_s() * 1e6)), shared=self._shared
         )
@@ -101,7 +101,7 @@ class FusionNode:
             self._sweep_due_s = now_s + SWEEP_S
             self._follower.sweep(utc_s)
             if self._shared:
-                self.board.sweep(utc_s)
+                self.latest.sweep(utc_s)
         outgoing += _json_arrays(self.topics.events, self._settle(), qos=1)
         while self._forgetting:
             tag, done = self._forgetting.popleft()
@@ -132,7 +132,7 @@ class FusionNode:
 
     def _drop(self, tag: str) -> None:
         self._follower.forget(tag)
-        self.board.latest.pop(tag, None)
+        self.latest.by_tag.pop(tag, None)
         self.events.erase(tag)
 
     def _restore(self) -> int:
@@ -150,7 +150,7 @@ class FusionNode:
         )
         self._follower.restore([known[index] for index in np.flatnonzero(np.isin(partition, self._partitions))])
         if self._shared:
-            self.board.post(known)
+            self.latest.post(known)
         return last_id
 
     def _receive(self, message: Message, now_s: float) -> None:
@@ -166,7 +166,7 @@ class FusionNode:
                 positions = _POSITIONS.validate_json(message.payload)
             except ValidationError as error:
                 raise BadMessageError(explain(error)) from error
-            self.board.post(positions)
+            self.latest.post(positions)
             self.recent.add(positions)
         elif node not in self.site.anchor_index:
             raise BadMessageError("the site has no such anchor", "unknown_anchor")

@@ -7,9 +7,9 @@ from itertools import takewhile
 
 import numpy as np
 
-from fusion_server.records import Position
-from shared.fixes import Fixes
-from shared.reports import Joined
+from crossfix.fusion_server.records import Position
+from crossfix.locating.fixes import Fixes
+from crossfix.shared.reports import Joined
 
 MAX_BATCHES = 2000
 #: Counted in fixes, with a report's row as a quarter of one.
@@ -17,7 +17,7 @@ MAX_WEIGHT = 25_000
 
 
 @dataclass(frozen=True, slots=True)
-class Batch:
+class RecentBatch:
     """Positions, with the fixes and reports behind them where this process has those."""
 
     number: int
@@ -37,7 +37,7 @@ class Recent:
     def __init__(self) -> None:
         #: The number of the newest batch.
         self.number = 0
-        self._batches: deque[Batch] = deque()
+        self._batches: deque[RecentBatch] = deque()
         self._weight = 0
         self._lock = threading.Lock()
 
@@ -45,12 +45,12 @@ class Recent:
         """Take a batch, and let the oldest go."""
         with self._lock:
             self.number += 1
-            self._batches.append(Batch(self.number, positions, fixes, joined))
+            self._batches.append(RecentBatch(self.number, positions, fixes, joined))
             self._weight += self._batches[-1].weight
             while len(self._batches) > MAX_BATCHES or (self._weight > MAX_WEIGHT and len(self._batches) > 1):
                 self._weight -= self._batches.popleft().weight
 
-    def after(self, number: int) -> list[Batch]:
+    def after(self, number: int) -> list[RecentBatch]:
         """Return the batches since some number, oldest first."""
         with self._lock:
             return list(takewhile(lambda batch: batch.number > number, reversed(self._batches)))[::-1]

@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import ConfigDict, with_config
 from typing_extensions import TypedDict
 
-from fusion_server.tracking import Tracks
-from fusion_server.zones import Names
-from shared.fixes import Fixes
+from crossfix.locating.fixes import Fixes
+from crossfix.locating.tracking import Tracks
+from crossfix.locating.zones import Names
 
 _FINITE = ConfigDict(allow_inf_nan=False)
 

@@ -7,12 +7,12 @@ import threading
 
 import uvicorn
 
-from fusion_server.api.access import Access
-from fusion_server.api.app import create_app
-from fusion_server.node import FusionNode
-from shared.errors import InputError
-from shared.link import BrokerAddress
-from shared.node import NodeRunner, run_nodes
+from crossfix.fusion_server.api.access import Access
+from crossfix.fusion_server.api.app import create_app
+from crossfix.fusion_server.node import FusionNode
+from crossfix.shared.errors import InputError
+from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.node import NodeRunner, run_nodes
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def run_server(
     """Serve until `stop` is set."""
     runner = NodeRunner(node, broker, CORE_SHARE)
     config = uvicorn.Config(
-        create_app(node, runner.link, access, stop),
+        create_app(node, runner.connection, access, stop),
         access_log=False,  # Paths name tags.
         log_config=None,
         log_level="warning",

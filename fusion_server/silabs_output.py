@@ -3,10 +3,10 @@
 import numpy as np
 import orjson
 
-from shared.fixes import Fixes
-from shared.link import Message
-from shared.topics import level
-from shared.wire import SEQUENCE_MASK
+from crossfix.locating.fixes import Fixes
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.topics import level
+from crossfix.shared.transport.wire import SEQUENCE_MASK
 
 
 def position_messages(fixes: Fixes, positioning_id: str) -> list[Message]:

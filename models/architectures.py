@@ -7,16 +7,16 @@ from functools import partial
 
 import torch
 
-from models.job import Job, Trained
-from models.multiview.model import MultiView
-from models.multiview.networks import DESIGNS
-from models.multiview.training import train_multiview
-from models.resnet.model import ResNet
-from models.resnet.training import Settings, train_resnet
-from models.staged import StagedModel
-from models.tuples.network import Tuples
-from models.tuples.training import train_tuples
-from shared.errors import InputError, suggest
+from crossfix.models.job import Trained, TrainingJob
+from crossfix.models.multiview.model import MultiView
+from crossfix.models.multiview.networks import DESIGNS
+from crossfix.models.multiview.training import train_multiview
+from crossfix.models.resnet.model import ResNet
+from crossfix.models.resnet.training import Settings, train_resnet
+from crossfix.models.staged import StagedModel
+from crossfix.models.tuples.network import Tuples
+from crossfix.models.tuples.training import train_tuples
+from crossfix.shared.errors import InputError, suggest
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Architecture:
 
     #: Called with a site and a model's `settings`, to rebuild it from a checkpoint.
     model: Callable[..., StagedModel]
-    train: Callable[[Job], Trained]
-    #: The keys of `Job.options` that it takes.
+    train: Callable[[TrainingJob], Trained]
+    #: The keys of `TrainingJob.options` that it takes.
     options: tuple[str, ...] = ()
     #: Whether it learns from IQ. If not, it learns from ranges and azimuths.
     iq: bool = True
@@ -46,7 +46,7 @@ def architecture(name: str) -> Architecture:
     return ARCHITECTURES[name]
 
 
-def train(name: str, job: Job) -> Trained:
+def train(name: str, job: TrainingJob) -> Trained:
     """Train an architecture. The same job gives the same model."""
     chosen = architecture(name)
     if foreign := sorted(job.options.keys() - set(chosen.options)):

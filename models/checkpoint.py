@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from models.architectures import architecture
-from models.staged import StagedModel
-from shared.errors import InputError
-from shared.site import Site
+from crossfix.models.architectures import architecture
+from crossfix.models.staged import StagedModel
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import Site
 
 #: A checkpoint's name inside the folder of its bundle.
 CHECKPOINT = "checkpoint.pt"

@@ -12,15 +12,15 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from models.architectures import architecture
-from models.checkpoint import CHECKPOINT, Checkpoint
-from models.staged import Answer, StagedModel
-from shared.bundle import Bundle, Layout, TupleSpec, replacing_bundle
-from shared.calibration import apply_calibration
-from shared.errors import InputError
-from shared.neural import NeuralEngine
-from shared.reports import Joined, Reports, join
-from simulator.channel import Room
+from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.models.architectures import architecture
+from crossfix.models.checkpoint import CHECKPOINT, Checkpoint
+from crossfix.models.staged import Answer, StagedModel
+from crossfix.shared.bundles.bundle import Bundle, BundleLayout, TupleSpec, replacing_bundle
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Joined, Reports, join
+from crossfix.shared.reports.correction import apply_calibration
+from crossfix.simulator.channel import Room
 
 _OPSET = 18
 _TOLERANCE_M = 1e-3
@@ -95,7 +95,7 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
         models[specs[-1].file] = _trace(model, partial(model.fuse, index), inputs, ["latent"])
     inputs = dict(zip(("latents", "present", "heard"), model.combination_inputs(few), strict=True))
     models["combination.onnx"] = _trace(model, model.combine, inputs, list(Answer._fields))
-    layout = Layout(
+    layout = BundleLayout(
         architecture=checkpoint.architecture,
         distributed=model.distributed,
         encoders=tuple(encoders),

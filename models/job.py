@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from models.staged import StagedModel
-from shared.errors import InputError
-from shared.fixes import radius95_m
-from shared.reports import Joined
-from shared.site import Site
+from crossfix.locating.fixes import radius95_m
+from crossfix.models.staged import StagedModel
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _FIXES_PER_RUN = 1024
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     """A request to train. Recordings are calibrated, and every fix in them has truth and IQ."""
 
     site: Site

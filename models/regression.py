@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.job import Job, point_of
-from shared.errors import InputError
-from shared.reports import Joined
+from crossfix.models.job import TrainingJob, point_of
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Joined
 
 MIN_POINTS = 5
 #: The share of the steps over which the rate rises, before it falls in a line to zero.
@@ -34,7 +34,7 @@ class Schedule:
     measure: Callable[[Tensor, Tensor], Tensor] = nn.functional.mse_loss
 
 
-def survey_and_validation(job: Job, share: float) -> tuple[Joined, Joined]:
+def survey_and_validation(job: TrainingJob, share: float) -> tuple[Joined, Joined]:
     """Return a job's two recordings. Without a validation, a share of the survey's points stands in for one."""
     if job.survey is None:
         raise InputError("this architecture learns from a survey alone: give one with --data")

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from shared.neural import encoder_inputs, usable_phasors
-from shared.reports import Joined
-from shared.site import Site
+from crossfix.locating.engines.neural import encoder_inputs, usable_phasors
+from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
 
 
 class Answer(NamedTuple):
@@ -25,7 +25,7 @@ class Answer(NamedTuple):
 class Examples:
     """Fixes as the stages take them. Indexing picks fixes."""
 
-    #: By anchor that the model uses, `shared.neural`'s encoder inputs (fix, row, ...). Zeros where it heard nothing.
+    #: By anchor that the model uses, the encoder inputs (fix, row, ...). Zeros where it heard nothing.
     inputs: dict[int, dict[str, Tensor]]
     heard: Tensor  # float (fix, anchor)
     truth_m: Tensor  # (fix, xyz), relative to the model's origin
@@ -39,13 +39,13 @@ class Examples:
 
 
 class StagedModel(nn.Module, ABC):
-    """A model in the three stages of `shared.neural`. Each stage is traced into an ONNX file of its own.
+    """A model in the three stages of a bundle. Each stage is traced into an ONNX file of its own.
 
     A subclass is built as `Model(site, **settings)`, and hands the same settings on to this constructor: plain values,
     which a checkpoint keeps. Whatever else it learns from data is a parameter or a buffer.
     """
 
-    #: As in `shared.bundle.Layout`.
+    #: As in `crossfix.shared.bundles.bundle.Layout`.
     distributed = True
     channels: tuple[int, ...] = ()
     min_anchors = 2

@@ -4,13 +4,13 @@ import json
 
 from paho.mqtt.client import topic_matches_sub
 
-from anchor_node.node import AnchorNode
-from anchor_node.sources.report_topic import ReportTopic
-from anchor_node.submodels import Submodels
-from fusion_server.node import FusionNode
-from shared.drops import Drops
-from shared.link import Message
-from shared.neural import NeuralEngine
+from crossfix.anchor_node.node import AnchorNode
+from crossfix.anchor_node.sources.report_topic import ReportTopic
+from crossfix.anchor_node.submodels import Submodels
+from crossfix.fusion_server.node import FusionNode
+from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
 from tests.helpers import report_messages
 
 EPOCH_S = 1_800_000_000.0

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from shared.site import load_site
+from crossfix.shared.site import load_site
 from tests.helpers import ROOM_TOML
 from tests.live import Lab, Postgres
 

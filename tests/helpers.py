@@ -7,9 +7,9 @@ import sys
 import numpy as np
 from hypothesis import strategies as st
 
-from shared.geometry import steering
-from shared.reports import Reports
-from shared.rows import columns_from_reports
+from crossfix.shared.geometry import steering
+from crossfix.shared.reports import Reports
+from crossfix.shared.reports.rows import columns_from_reports
 
 CROSSFIX = [sys.executable, "-P", "-m", "crossfix"]
 

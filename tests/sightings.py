@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from shared.geometry import angles_deg
-from shared.reports import Joined, Reports, join
-from shared.site import Site
+from crossfix.shared.geometry import angles_deg
+from crossfix.shared.reports import Joined, Reports, join
+from crossfix.shared.site import Site
 from tests.helpers import ROOM_TOML, plane_waves
 
 

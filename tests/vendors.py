@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from shared.geometry import CHANNEL_HZ, angles_deg
+from crossfix.shared.geometry import CHANNEL_HZ, angles_deg
 
 LOCATORS = {
     "ble-pd-0A0000000001": (2, 2, 0),

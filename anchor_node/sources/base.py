@@ -3,8 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 
-from shared.link import Message
-from shared.reports import Reports
+from crossfix.shared.reports import Reports
+from crossfix.shared.transport.broker import Message
 
 
 class Source(ABC):

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from anchor_node.sources.base import Source
-from anchor_node.sources.report_topic import ReportTopic
-from anchor_node.sources.sieved import Sieved
-from anchor_node.sources.silabs import Silabs
-from anchor_node.sources.ublox import UbloxSerial, UbloxUdp
-from shared.drops import Drops
-from shared.errors import InputError
-from shared.link import BrokerAddress
-from shared.site import Site
+from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.sources.report_topic import ReportTopic
+from crossfix.anchor_node.sources.sieved import Sieved
+from crossfix.anchor_node.sources.silabs import Silabs
+from crossfix.anchor_node.sources.ublox import UbloxSerial, UbloxUdp
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import Site
+from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.drops import Drops
 
 
 def open_hardware(
@@ -37,7 +37,7 @@ def open_hardware(
         return UbloxUdp(site, anchor, drops, input_name)
     path = Path(input_name)
     if path.is_file() or (path.suffix.lower() in (".log", ".txt") and not path.exists()):
-        from anchor_node.sources.ublox_log import UbloxLog
+        from crossfix.anchor_node.sources.ublox_log import UbloxLog
 
         return UbloxLog(site, anchor, drops, path, speed)
     return UbloxSerial(site, anchor, drops, input_name, baud)

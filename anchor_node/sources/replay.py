@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from anchor_node.sources.base import Source
-from shared.drops import BadMessageError
-from shared.link import Message
-from shared.recording import read_joined
-from shared.reports import Reports
-from shared.site import Site
-from shared.status import Roster
-from shared.topics import SERVER_NODE, Topics
+from crossfix.anchor_node.sources.base import Source
+from crossfix.shared.reports import Reports
+from crossfix.shared.reports.recording import read_joined
+from crossfix.shared.site import Site
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import BadMessageError
+from crossfix.shared.transport.status import Roster
+from crossfix.shared.transport.topics import SERVER_NODE, Topics
 
 log = logging.getLogger(__name__)
 

@@ -6,14 +6,20 @@ from typing import Any
 import numpy as np
 import orjson
 
-from anchor_node.sources.base import Source
-from shared.drops import BadMessageError, Drops
-from shared.errors import InputError
-from shared.link import Message
-from shared.reports import Reports
-from shared.rows import MEASUREMENT_COLUMNS, NUMBER_COLUMN, TEXT_COLUMNS, refuse_misspelt, reports_from_columns
-from shared.site import Site
-from shared.topics import Topics
+from crossfix.anchor_node.sources.base import Source
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Reports
+from crossfix.shared.reports.rows import (
+    MEASUREMENT_COLUMNS,
+    NUMBER_COLUMN,
+    TEXT_COLUMNS,
+    refuse_misspelt,
+    reports_from_columns,
+)
+from crossfix.shared.site import Site
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.topics import Topics
 
 MAX_ROWS = 50_000
 

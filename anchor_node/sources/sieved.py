@@ -1,10 +1,10 @@
 """Keeping stale bursts out of any source."""
 
-from anchor_node.bursts import BurstSieve
-from anchor_node.sources.base import Source
-from shared.drops import Drops
-from shared.link import Message
-from shared.reports import NO_SEQUENCE, Reports
+from crossfix.anchor_node.bursts import BurstSieve
+from crossfix.anchor_node.sources.base import Source
+from crossfix.shared.reports import NO_SEQUENCE, Reports
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
 
 
 class Sieved(Source):

@@ -4,13 +4,13 @@ import math
 
 import orjson
 
-from anchor_node.sources.base import Source
-from anchor_node.vendors.silabs import MAX_PAYLOAD_BYTES, Payload, canonical_id, reports_from_payloads
-from shared.drops import BadMessageError, Drops
-from shared.link import BrokerAddress, Link, Message
-from shared.reports import Reports
-from shared.site import Site
-from shared.topics import level
+from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.vendors.silabs import MAX_PAYLOAD_BYTES, Payload, canonical_id, reports_from_payloads
+from crossfix.shared.reports import Reports
+from crossfix.shared.site import Site
+from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.topics import level
 
 #: How often a source that has an input of its own looks at it.
 POLL_S = 0.005
@@ -30,15 +30,15 @@ class Silabs(Source):
             for locator in sorted({anchor_id, canonical_id(anchor_id)})
         )
         filters = tuple(prefix + "+" for prefix in self._prefixes)
-        self._link = None if broker is None else Link(broker, filters, drops)
-        self.subscriptions = () if self._link else filters
+        self._connection = None if broker is None else BrokerConnection(broker, filters, drops)
+        self.subscriptions = () if self._connection else filters
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Convert all that has come as one batch."""
-        if self._link:
-            messages = self._link.poll(0)
-            if self._link.problem and self._link.problem != self._drops.reasons.get("no_input"):
-                self._drops.count("no_input", reason=self._link.problem)
+        if self._connection:
+            messages = self._connection.poll(0)
+            if self._connection.problem and self._connection.problem != self._drops.reasons.get("no_input"):
+                self._drops.count("no_input", reason=self._connection.problem)
         payloads = []
         for message in messages:
             if message.topic.startswith(self._prefixes):
@@ -50,12 +50,12 @@ class Silabs(Source):
 
     def due_s(self, now_s: float) -> float:
         """A broker of the source's own has to be polled."""
-        return now_s + POLL_S if self._link else math.inf
+        return now_s + POLL_S if self._connection else math.inf
 
     def close(self) -> None:
         """Leave the source's own broker."""
-        if self._link:
-            self._link.close()
+        if self._connection:
+            self._connection.close()
 
 
 def _body(message: Message) -> object:

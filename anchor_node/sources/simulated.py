@@ -3,12 +3,12 @@
 import math
 import time
 
-from anchor_node.sources.base import Source
-from shared.drops import Drops
-from shared.link import Message
-from shared.reports import Reports
-from simulator.load import Load
-from simulator.scene import Scene
+from crossfix.anchor_node.sources.base import Source
+from crossfix.shared.reports import Reports
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
+from crossfix.simulator.load import Load
+from crossfix.simulator.scene import Scene
 
 #: Ticks that are overdue by more than this are skipped.
 MAX_LAG_S = 0.25

@@ -10,15 +10,15 @@ from urllib.parse import urlsplit
 import numpy as np
 import serial
 
-from anchor_node.bursts import BurstSieve
-from anchor_node.sources.base import Source
-from anchor_node.sources.silabs import POLL_S
-from anchor_node.vendors.ublox import MARK, LineSplitter, OwnLines, parse_lines, reports_from_events
-from shared.drops import Drops
-from shared.errors import InputError
-from shared.link import Message
-from shared.reports import Reports
-from shared.site import Site
+from crossfix.anchor_node.bursts import BurstSieve
+from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.sources.silabs import POLL_S
+from crossfix.anchor_node.vendors.ublox import MARK, LineSplitter, OwnLines, parse_lines, reports_from_events
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Reports
+from crossfix.shared.site import Site
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
 
 log = logging.getLogger(__name__)
 

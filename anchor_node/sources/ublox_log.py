@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from anchor_node.bursts import REASON
-from anchor_node.sources.replay import Playback
-from anchor_node.vendors.ublox import OwnLines, reports_from_events
-from anchor_node.vendors.ublox_log import backlog_lines, read_log
-from shared.drops import Drops
-from shared.errors import InputError
-from shared.site import Site
+from crossfix.anchor_node.bursts import REASON
+from crossfix.anchor_node.sources.replay import Playback
+from crossfix.anchor_node.vendors.ublox import OwnLines, reports_from_events
+from crossfix.anchor_node.vendors.ublox_log import backlog_lines, read_log
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import Drops
 
 
 class UbloxLog(Playback):

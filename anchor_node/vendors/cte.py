@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shared.arrays import Array
+from crossfix.shared.site.arrays import Array
 
 REFERENCE_SAMPLES = 8
 MIN_SAMPLES, MAX_SAMPLES = 9, 82

@@ -9,12 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anchor_node.vendors.cte import INVALID, MAX_SAMPLES, MIN_SAMPLES, element_phasors, length_problem, period_of
-from shared.drops import BadMessageError, Drops
-from shared.geometry import angles_deg, direction
-from shared.reports import NO_SEQUENCE, Reports
-from shared.rows import is_valid_tag
-from shared.site import Site
+from crossfix.anchor_node.vendors.cte import (
+    INVALID,
+    MAX_SAMPLES,
+    MIN_SAMPLES,
+    element_phasors,
+    length_problem,
+    period_of,
+)
+from crossfix.shared.geometry import angles_deg, direction
+from crossfix.shared.reports import NO_SEQUENCE, Reports
+from crossfix.shared.reports.rows import is_valid_tag
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import BadMessageError, Drops
 
 TOPIC = re.compile(r"silabs/aoa/(?P<kind>iq_report|angle)/(?P<locator>[^/]+)/(?P<tag>[^/\s]+)")
 MAX_PAYLOAD_BYTES = 16 << 10

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shared.drops import BadMessageError, Drops
-from shared.reports import NO_SEQUENCE, Reports
-from shared.site import Site
+from crossfix.shared.reports import NO_SEQUENCE, Reports
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import BadMessageError, Drops
 
 MARK = "+UUDF:"
 MAX_LINE_BYTES = 1024
@@ -20,7 +20,7 @@ _FIELDS = re.compile(
 )
 
 
-class Event(NamedTuple):
+class AngleLine(NamedTuple):
     """One line, in Crossfix's signs and units."""
 
     tag: str
@@ -33,7 +33,7 @@ class Event(NamedTuple):
     sequence: int
 
 
-def parse_line(line: str) -> Event | None:
+def parse_line(line: str) -> AngleLine | None:
     """Read a line. One of another kind gives None; whatever stands before the mark is ignored."""
     _, mark, fields = line.rpartition(MARK)
     if not mark:
@@ -43,7 +43,7 @@ def parse_line(line: str) -> Event | None:
     tag, rssi, azimuth, elevation, channel, anchor_id, clock_ms, counter = match.groups()
     if abs(int(azimuth)) > 90 or abs(int(elevation or 0)) > 90 or int(channel) > 39:
         raise BadMessageError(f"{(mark + fields)[:120]!r} has an angle beyond 90 degrees or a channel beyond 39")
-    return Event(
+    return AngleLine(
         tag.upper(),
         int(rssi),
         -int(azimuth),  # The vendor's azimuth is clockwise.
@@ -55,7 +55,7 @@ def parse_line(line: str) -> Event | None:
     )
 
 
-def parse_lines(lines: Sequence[str], drops: Drops) -> list[tuple[str, Event]]:
+def parse_lines(lines: Sequence[str], drops: Drops) -> list[tuple[str, AngleLine]]:
     """Return each good `+UUDF` line with its event, and count the bad ones."""
     events = []
     for line in lines:
@@ -68,11 +68,11 @@ def parse_lines(lines: Sequence[str], drops: Drops) -> list[tuple[str, Event]]:
 
 
 def reports_from_events(
-    site: Site, anchor: int | np.ndarray, events: Sequence[Event], time_s: float | np.ndarray
+    site: Site, anchor: int | np.ndarray, events: Sequence[AngleLine], time_s: float | np.ndarray
 ) -> Reports:
     """Make a row of each event."""
     names = ("tag", "rssi_dbm", "azimuth_deg", "elevation_deg", "channel", "sequence")
-    columns = dict(zip(Event._fields, zip(*events, strict=True), strict=False))
+    columns = dict(zip(AngleLine._fields, zip(*events, strict=True), strict=False))
     return Reports.build(
         site, len(events), anchor=anchor, time_s=time_s, **{name: columns.get(name, ()) for name in names}
     )
@@ -103,7 +103,7 @@ class OwnLines:
         self._drops = drops
         self._alias: str | None = None
 
-    def keep(self, event: Event) -> bool:
+    def keep(self, event: AngleLine) -> bool:
         """Whether an event is this anchor's. One that is not is counted."""
         name = event.anchor_id.casefold()
         if name == self._own or (self._alias is None and name not in self._known):

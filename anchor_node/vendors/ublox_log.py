@@ -4,16 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from anchor_node.bursts import SILENCE_S
-from anchor_node.vendors.ublox import Event, LineSplitter, parse_lines
-from shared.drops import Drops
-from shared.errors import InputError
+from crossfix.anchor_node.bursts import SILENCE_S
+from crossfix.anchor_node.vendors.ublox import AngleLine, LineSplitter, parse_lines
+from crossfix.shared.errors import InputError
+from crossfix.shared.transport.drops import Drops
 
 #: The most lines that a serial port's buffers hold.
 MAX_BACKLOG_LINES = 1000
 
 
-def read_log(path: Path, drops: Drops) -> list[tuple[str, Event]]:
+def read_log(path: Path, drops: Drops) -> list[tuple[str, AngleLine]]:
     """Return each good line with its event. A last line with no end may be cut short, and is taken only if whole."""
     splitter, events = LineSplitter(), []
     try:

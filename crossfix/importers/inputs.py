@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from crossfix.importers.logs import Job, numbered
+from crossfix.importers.logs import ImportJob, numbered
 from crossfix.importers.multiview import is_multiview_folder
 from crossfix.importers.silabs_capture import read_captures
 from crossfix.importers.table_logs import read_tables
 from crossfix.importers.truth import attach_truth, with_heights
 from crossfix.importers.ublox_logs import read_ublox
-from shared.errors import InputError, suggest
-from shared.reports import Reports
-from shared.tables import FORMATS
+from crossfix.shared.errors import InputError, suggest
+from crossfix.shared.files.tables import FORMATS
+from crossfix.shared.reports import Reports
 
 KINDS = ("silabs-config", "silabs", "ublox", "table", "multiview")
 #: The files that are looked at in a folder.
@@ -47,7 +47,7 @@ def find_inputs(inputs: list[Path], kind: str | None, others: list[Path]) -> tup
     return next(iter(examples)), list(kinds)
 
 
-def read_logs(job: Job, kind: str, paths: list[Path], truth: Path | None, truth_columns: str | None) -> Reports:
+def read_logs(job: ImportJob, kind: str, paths: list[Path], truth: Path | None, truth_columns: str | None) -> Reports:
     """Return the logs' reports in order of time, with sequences that do not wrap."""
     if kind == "table":
         batches, point = read_tables(job, paths)

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from crossfix.numbering import Numbering
-from shared.cells import seconds
-from shared.columns import factorize
-from shared.drops import Drops
-from shared.errors import InputError
-from shared.recording import window_sequences
-from shared.reports import NO_SEQUENCE, Reports
-from shared.rows import RowError
-from shared.site import Site
-from shared.wire import SEQUENCE_MASK
+from crossfix.shared.columns import factorize
+from crossfix.shared.errors import InputError
+from crossfix.shared.files.cells import seconds
+from crossfix.shared.reports import NO_SEQUENCE, Reports
+from crossfix.shared.reports.numbering import Numbering
+from crossfix.shared.reports.recording import window_sequences
+from crossfix.shared.reports.rows import RowError
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.wire import SEQUENCE_MASK
 
 DEFAULT_TAG = "tag1"
 #: Unix times from 2001 to 2096.
@@ -28,7 +28,7 @@ _STAMP = re.compile(
 
 
 @dataclass(frozen=True)
-class Job:
+class ImportJob:
     """The options of one import, and what it has to tell the user."""
 
     site: Site

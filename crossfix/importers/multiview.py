@@ -8,10 +8,10 @@ from typing import Annotated, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from shared.errors import InputError
-from shared.reports import POLARIZATIONS, Reports
-from shared.schema import Metres, explain
-from shared.site import Site
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import POLARIZATIONS, Reports
+from crossfix.shared.site import Site
+from crossfix.shared.site.schema import Metres, explain
 
 FILE_NAME = re.compile(r"(tag|anchor)_ml_export_CH(3[789])_([VH])\.json", re.IGNORECASE)
 MAX_FILE_BYTES = 1 << 30

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from crossfix.importers.logs import Job, unix_scale
-from shared.cells import is_dated
-from shared.errors import InputError, suggest
-from shared.rows import OTHER_NAMES, TEXT_COLUMNS, TRUTH_COLUMNS
-from shared.tables import FORMATS, Chunk, plain_name, read_chunks
+from crossfix.importers.logs import ImportJob, unix_scale
+from crossfix.shared.errors import InputError, suggest
+from crossfix.shared.files.cells import is_dated
+from crossfix.shared.files.tables import FORMATS, Chunk, plain_name, read_chunks
+from crossfix.shared.reports.rows import OTHER_NAMES, TEXT_COLUMNS, TRUTH_COLUMNS
 
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 LENGTH_UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
@@ -52,10 +52,10 @@ def role_of(name: str) -> Role | None:
     return Role(_COLUMN_OF_WORD[word], units[unit]) if unit in units else None
 
 
-class Table:
+class ForeignTable:
     """A file whose columns have been given roles: by `spec` (the option `option`), or else by their names."""
 
-    def __init__(self, job: Job, path: Path, spec: str | None, option: str) -> None:
+    def __init__(self, job: ImportJob, path: Path, spec: str | None, option: str) -> None:
         self._job, self._path, self._option = job, path, option
         self._format = (FORMATS | {".json": "jsonl"}).get(path.suffix.lower(), "csv")
         first = next(read_chunks(path, lambda _: False, self._format), None)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-from anchor_node.vendors.silabs import MAX_PAYLOAD_BYTES, TOPIC, Payload, canonical_id, reports_from_payloads
-from crossfix.importers.logs import DEFAULT_TAG, Job, no_anchor_error, stamps_to_seconds
-from shared.columns import factorize
-from shared.errors import InputError
-from shared.reports import Reports
-from shared.wire import SEQUENCE_MASK
+from crossfix.anchor_node.vendors.silabs import MAX_PAYLOAD_BYTES, TOPIC, Payload, canonical_id, reports_from_payloads
+from crossfix.importers.logs import DEFAULT_TAG, ImportJob, no_anchor_error, stamps_to_seconds
+from crossfix.shared.columns import factorize
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Reports
+from crossfix.shared.transport.wire import SEQUENCE_MASK
 
 BATCH = 4096
 TIME_KEYS = ("date", "time", "time_s", "timestamp", "tst")
@@ -23,7 +23,7 @@ TIME_KEYS = ("date", "time", "time_s", "timestamp", "tst")
 INTERVAL_S = 0.02
 
 
-def read_captures(job: Job, paths: list[Path]) -> list[Reports]:
+def read_captures(job: ImportJob, paths: list[Path]) -> list[Reports]:
     """Read files of IQ reports or angles."""
     batches = [batch for path in paths for batch in _read(job, path)]
     if not batches:
@@ -37,7 +37,7 @@ def read_captures(job: Job, paths: list[Path]) -> list[Reports]:
     return [reports[~untimed]]
 
 
-def _read(job: Job, path: Path) -> Iterator[Reports]:
+def _read(job: ImportJob, path: Path) -> Iterator[Reports]:
     """Where no topic names the tag, the folder does, so that a folder to a survey point gives a tag to each."""
     own_anchor, messages = job.anchor_of_file(path), _messages(job, path)
     folder = path.resolve().parent.name[:64]
@@ -62,7 +62,7 @@ def _read(job: Job, path: Path) -> Iterator[Reports]:
             yield from reports_from_payloads(job.site, anchor, payloads, job.drops)
 
 
-def _messages(job: Job, path: Path) -> Iterator[tuple[str, str, Any]]:
+def _messages(job: ImportJob, path: Path) -> Iterator[tuple[str, str, Any]]:
     """Yield each message's topic and time, either of which may be "", and its body."""
     for line, prefix, text in _objects(path):
         try:

@@ -7,11 +7,11 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from anchor_node.vendors.silabs import LOCATOR_FROM_ANCHOR, canonical_id
-from shared.errors import InputError
-from shared.geometry import world_from_anchor
-from shared.schema import Metres, explain
-from shared.site import MAX_ANCHORS, MAX_FILE_BYTES, Site
+from crossfix.anchor_node.vendors.silabs import LOCATOR_FROM_ANCHOR, canonical_id
+from crossfix.shared.errors import InputError
+from crossfix.shared.geometry import world_from_anchor
+from crossfix.shared.site import MAX_ANCHORS, MAX_FILE_BYTES, Site
+from crossfix.shared.site.schema import Metres, explain
 
 BOARD_OF_MODE = {"4x4_dp_ura": "BRD4191A", "4x4_ura": "BRD4185A", "3x3_ura": "BRD4185A-3x3", "1x4_ula": "BRD4185A-1x4"}
 #: The file does not give the room. Unless the user does, it is taken to reach this far beyond the locators.

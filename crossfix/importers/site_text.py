@@ -2,7 +2,7 @@
 
 import tomlkit
 
-from shared.site import Site
+from crossfix.shared.site import Site
 
 
 def site_text(site: Site, comments: list[str]) -> str:

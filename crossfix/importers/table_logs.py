@@ -6,21 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from anchor_node.bursts import REASON, stale_rows
-from crossfix.importers.logs import DEFAULT_TAG, Job, no_anchor_error
-from crossfix.importers.roles import Table, by_column
-from shared.columns import factorize, rank_in_run, run_starts
-from shared.errors import InputError
-from shared.reports import NO_SEQUENCE, Reports
-from shared.rows import MEASUREMENT_COLUMNS, Coded, reports_from_columns
+from crossfix.anchor_node.bursts import REASON, stale_rows
+from crossfix.importers.logs import DEFAULT_TAG, ImportJob, no_anchor_error
+from crossfix.importers.roles import ForeignTable, by_column
+from crossfix.shared.columns import factorize, rank_in_run, run_starts
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import NO_SEQUENCE, Reports
+from crossfix.shared.reports.rows import MEASUREMENT_COLUMNS, Coded, reports_from_columns
 
 #: Rows with no time get made-up ones: this far apart within a survey point, with a pause between points.
 INTERVAL_S, PAUSE_S = 0.1, 60.0
 
 
-def read_tables(job: Job, paths: list[Path]) -> tuple[list[Reports], np.ndarray | None]:
+def read_tables(job: ImportJob, paths: list[Path]) -> tuple[list[Reports], np.ndarray | None]:
     """Return reports, and the name of each one's survey point (row,) if the tables have them."""
-    tables = [Table(job, path, job.columns, "--columns") for path in paths]
+    tables = [ForeignTable(job, path, job.columns, "--columns") for path in paths]
     timed = [any(role.column == "time_s" for role in table.roles.values()) for table in tables]
     if len(set(timed)) > 1:
         raise InputError(f"{paths[timed.index(False)]} has no column of times, unlike {paths[timed.index(True)]}")
@@ -42,7 +42,7 @@ def read_tables(job: Job, paths: list[Path]) -> tuple[list[Reports], np.ndarray 
     return [reports[keep]], point[keep] if (point != "").any() else None
 
 
-def _read(job: Job, path: Path, table: Table, timed: bool) -> Iterator[tuple[Reports, np.ndarray]]:
+def _read(job: ImportJob, path: Path, table: ForeignTable, timed: bool) -> Iterator[tuple[Reports, np.ndarray]]:
     columns = {role.column for role in table.roles.values()}
     if columns.isdisjoint(MEASUREMENT_COLUMNS):
         raise InputError(f"{path}: no column holds an azimuth, a range or IQ; say which does: --columns range=NAME")

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from crossfix.importers.logs import Job
-from crossfix.importers.roles import Table, by_column
-from shared.columns import factorize
-from shared.errors import InputError
-from shared.reports import Reports
-from shared.rows import TRUTH_COLUMNS, Coded, RowError
+from crossfix.importers.logs import ImportJob
+from crossfix.importers.roles import ForeignTable, by_column
+from crossfix.shared.columns import factorize
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Reports
+from crossfix.shared.reports.rows import TRUTH_COLUMNS, Coded, RowError
 
-Columns = dict[str, np.ndarray]
+TruthColumns = dict[str, np.ndarray]
 
 
-def attach_truth(job: Job, path: Path, spec: str | None, reports: Reports, point: np.ndarray | None) -> Reports:
+def attach_truth(job: ImportJob, path: Path, spec: str | None, reports: Reports, point: np.ndarray | None) -> Reports:
     """Label the reports that the file covers. `point` (row,) names their survey points, if the log does."""
     truth = _read(job, path, spec)
     position_m = np.stack([truth.get(name, np.full(len(truth["true_x_m"]), np.nan)) for name in TRUTH_COLUMNS], axis=1)
@@ -51,7 +51,7 @@ def attach_truth(job: Job, path: Path, spec: str | None, reports: Reports, point
     return replace(reports, truth_m=np.where(covered, truth_m, reports.truth_m))
 
 
-def with_heights(job: Job, reports: Reports) -> Reports:
+def with_heights(job: ImportJob, reports: Reports) -> Reports:
     """Put true positions that have no height in the middle of the site's tag heights."""
     flat = np.isfinite(reports.truth_m[:, 0]) & np.isnan(reports.truth_m[:, 2])
     if not flat.any():
@@ -62,8 +62,8 @@ def with_heights(job: Job, reports: Reports) -> Reports:
     return replace(reports, truth_m=truth_m)
 
 
-def _read(job: Job, path: Path, spec: str | None) -> Columns:
-    table = Table(job, path, spec, "--truth-columns")
+def _read(job: ImportJob, path: Path, spec: str | None) -> TruthColumns:
+    table = ForeignTable(job, path, spec, "--truth-columns")
     have = {role.column for role in table.roles.values()}
     keys = next((keys for keys in ({"start_s", "end_s"}, {"time_s"}, {"point"}, {"tag"}) if keys <= have), None)
     if keys is None or not have >= {"true_x_m", "true_y_m"} or len(have & {"start_s", "end_s"}) == 1:
@@ -87,7 +87,7 @@ def _read(job: Job, path: Path, spec: str | None) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in needed}
 
 
-def _at_stops(path: Path, stops: Columns, position_m: np.ndarray, time_s: np.ndarray) -> np.ndarray:
+def _at_stops(path: Path, stops: TruthColumns, position_m: np.ndarray, time_s: np.ndarray) -> np.ndarray:
     order = np.argsort(stops["start_s"], kind="stable")
     start_s, end_s = stops["start_s"][order], stops["end_s"][order]
     if len(overlap := np.flatnonzero(start_s[1:] < end_s[:-1])):
@@ -96,7 +96,7 @@ def _at_stops(path: Path, stops: Columns, position_m: np.ndarray, time_s: np.nda
     return np.where(((stop >= 0) & (time_s <= end_s[stop]))[:, None], position_m[order[stop]], np.nan)
 
 
-def _along_path(_: Path, waypoints: Columns, position_m: np.ndarray, time_s: np.ndarray) -> np.ndarray:
+def _along_path(_: Path, waypoints: TruthColumns, position_m: np.ndarray, time_s: np.ndarray) -> np.ndarray:
     """The tag moves straight and at an even speed from each waypoint to the next."""
     order = np.argsort(waypoints["time_s"], kind="stable")
     return np.stack(

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from anchor_node.bursts import REASON, stale_rows
-from anchor_node.vendors.ublox import MARK, reports_from_events
-from anchor_node.vendors.ublox_log import backlog_lines, read_log
-from crossfix.importers.logs import Job, stamps_to_seconds
-from shared.columns import factorize
-from shared.errors import InputError
-from shared.reports import NO_SEQUENCE, Reports
+from crossfix.anchor_node.bursts import REASON, stale_rows
+from crossfix.anchor_node.vendors.ublox import MARK, reports_from_events
+from crossfix.anchor_node.vendors.ublox_log import backlog_lines, read_log
+from crossfix.importers.logs import ImportJob, stamps_to_seconds
+from crossfix.shared.columns import factorize
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import NO_SEQUENCE, Reports
 
 #: Stretches of a log whose times cannot be related are set this far apart, so that they never share a fix.
 APART_S = 60.0
@@ -19,7 +19,7 @@ APART_S = 60.0
 AGREEMENT_S = 0.5
 
 
-def read_ublox(job: Job, paths: list[Path]) -> list[Reports]:
+def read_ublox(job: ImportJob, paths: list[Path]) -> list[Reports]:
     """Use the logger's times if the lines have them, or else relate the anchors' own clocks."""
     parts = [_read(job, path) for path in paths]
     reports = Reports.concat([part for part, _ in parts])
@@ -37,7 +37,7 @@ def read_ublox(job: Job, paths: list[Path]) -> list[Reports]:
     return [reports[~stale]]
 
 
-def _read(job: Job, path: Path) -> tuple[Reports, np.ndarray]:
+def _read(job: ImportJob, path: Path) -> tuple[Reports, np.ndarray]:
     """Return reports with the logger's times, NaN where it gave none, and the anchors' own times (row,)."""
     lines, events = zip(*read_log(path, job.drops), strict=True)
     anchors = {name: job.anchor_called(name) for name in {event.anchor_id for event in events}}
@@ -53,7 +53,7 @@ def _read(job: Job, path: Path) -> tuple[Reports, np.ndarray]:
     return reports_from_events(job.site, anchor, events, time_s), np.array([event.clock_s for event in events])
 
 
-def _on_one_clock(job: Job, reports: Reports, file: np.ndarray) -> Reports:
+def _on_one_clock(job: ImportJob, reports: Reports, file: np.ndarray) -> Reports:
     """Each anchor's clock starts anew when it boots. Place each such stretch against those already placed."""
     order = np.lexsort((file, reports.anchor))
     breaks = (np.diff(reports.anchor[order]) != 0) | (np.diff(file[order]) != 0) | (np.diff(reports.time_s[order]) < -1)

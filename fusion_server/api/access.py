@@ -12,7 +12,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from shared.errors import InputError
+from crossfix.shared.errors import InputError
 
 MIN_TOKEN_LENGTH = 8
 SESSION_S = 30 * 86_400

@@ -12,11 +12,11 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from sqlalchemy.exc import SQLAlchemyError
 
-from fusion_server.api import health, history, site, stream, tags
-from fusion_server.api.access import SESSION_PATH, SESSION_S, Access, HostCheck, TokenCheck
-from fusion_server.api.common import KeepEscapedSlashes, json, problems
-from fusion_server.node import FusionNode
-from shared.link import Link
+from crossfix.fusion_server.api import health, history, site, stream, tags
+from crossfix.fusion_server.api.access import SESSION_PATH, SESSION_S, Access, HostCheck, TokenCheck
+from crossfix.fusion_server.api.common import KeepEscapedSlashes, json, problems
+from crossfix.fusion_server.node import FusionNode
+from crossfix.shared.transport.broker import BrokerConnection
 
 STATIC = Path(__file__).parent.parent / "static"
 PAGE_POLICY = (
@@ -24,7 +24,7 @@ PAGE_POLICY = (
 )
 
 
-def create_app(node: FusionNode, link: Link, access: Access, stop: threading.Event) -> FastAPI:
+def create_app(node: FusionNode, connection: BrokerConnection, access: Access, stop: threading.Event) -> FastAPI:
     """Make the application. Streams end when `stop` is set."""
     app = FastAPIOffline(
         title="Crossfix",
@@ -36,7 +36,7 @@ def create_app(node: FusionNode, link: Link, access: Access, stop: threading.Eve
         dependencies=[Depends(HTTPBearer(auto_error=False))] if access.token or access.admin_token else [],
         responses=problems(401),
     )
-    app.state.node, app.state.link, app.state.access, app.state.stop = node, link, access, stop
+    app.state.node, app.state.connection, app.state.access, app.state.stop = node, connection, access, stop
     for module in (tags, stream, site, history):
         app.include_router(module.router, prefix="/api/v1")
     app.include_router(health.router)

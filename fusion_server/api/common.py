@@ -9,9 +9,9 @@ from pydantic import AfterValidator, AwareDatetime
 from starlette.types import ASGIApp, Receive, Scope, Send
 from typing_extensions import TypedDict
 
-from fusion_server.history.store import Filter
-from fusion_server.node import FusionNode
-from shared.rows import MAX_TAG_LENGTH
+from crossfix.fusion_server.history.store import Filter
+from crossfix.fusion_server.node import FusionNode
+from crossfix.shared.reports.rows import MAX_TAG_LENGTH
 
 _PRINTABLE = r"^[^\x00-\x1f\x7f]+$"
 MAX_ID = 2**63 - 1

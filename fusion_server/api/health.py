@@ -10,10 +10,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from typing_extensions import TypedDict
 
-from fusion_server.api.common import Node, json
-from fusion_server.bearings import bearing_residuals_deg
-from fusion_server.node import FusionNode
-from shared.link import Link
+from crossfix.fusion_server.api.common import Node, json
+from crossfix.fusion_server.bearings import bearing_residuals_deg
+from crossfix.fusion_server.node import FusionNode
+from crossfix.shared.transport.broker import BrokerConnection
 
 router = APIRouter(tags=["health"])
 
@@ -42,7 +42,7 @@ async def healthz() -> Response:
 @router.get("/readyz", response_model=Readiness, responses={503: {"model": Readiness}}, openapi_extra={"security": []})
 async def readyz(request: Request, node: Node) -> Response:
     """Say whether the server can do all its work."""
-    broker = request.app.state.link.ready
+    broker = request.app.state.connection.ready
     history = "off" if node.history is None else "ok" if node.history.healthy else "failing"
     ready = broker and history != "failing"
     anchors_up = sum(anchor["up"] for anchor in node.anchors.health(time.monotonic()))
@@ -52,19 +52,19 @@ async def readyz(request: Request, node: Node) -> Response:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(request: Request, node: Node) -> Response:
     """Give Prometheus metrics."""
-    return Response(generate_latest(_Metrics(node, request.app.state.link)), media_type=CONTENT_TYPE_LATEST)
+    return Response(generate_latest(_Metrics(node, request.app.state.connection)), media_type=CONTENT_TYPE_LATEST)
 
 
 class _Metrics(Collector):
-    def __init__(self, node: FusionNode, link: Link) -> None:
-        self._node, self._link = node, link
+    def __init__(self, node: FusionNode, connection: BrokerConnection) -> None:
+        self._node, self._connection = node, connection
 
     def collect(self) -> Iterator[Metric]:
         node, counter, gauge = self._node, CounterMetricFamily, GaugeMetricFamily
         yield counter("crossfix_fixes", "Positions made.", node.fixes)
         yield counter("crossfix_events", "Zone and lost events made.", node.events_made)
-        yield gauge("crossfix_tags", "Tags that are not gone.", len(node.board.latest))
-        yield gauge("crossfix_broker_up", "Whether the broker is connected.", self._link.ready)
+        yield gauge("crossfix_tags", "Tags that are not gone.", len(node.latest.by_tag))
+        yield gauge("crossfix_broker_up", "Whether the broker is connected.", self._connection.ready)
         yield from node.latency.collect()
         if node.history:
             yield gauge("crossfix_history_up", "Whether the history is being written.", node.history.healthy)

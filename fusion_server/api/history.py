@@ -12,12 +12,12 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
-from fusion_server.api.common import MAX_ID, Node, TagId, Text, ZoneAndTime, json, problems
-from fusion_server.history.store import Filter
-from fusion_server.history.writer import HistoryWriter
-from fusion_server.node import FusionNode
-from fusion_server.records import Event, Sample
-from shared.schema import Name
+from crossfix.fusion_server.api.common import MAX_ID, Node, TagId, Text, ZoneAndTime, json, problems
+from crossfix.fusion_server.history.store import Filter
+from crossfix.fusion_server.history.writer import HistoryWriter
+from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.records import Event, Sample
+from crossfix.shared.site.schema import Name
 
 router = APIRouter(tags=["history"], responses=problems(404, 503))
 
@@ -138,7 +138,7 @@ def _download(name: str, file_format: str, record: type, page_after: Callable[[A
     """Stream pages of records, each asked for with the last record of the one before."""
     import pyarrow as pa  # It is large, and most servers never export.
 
-    from shared.table_writer import stream_table
+    from crossfix.shared.files.table_writer import stream_table
 
     types = {int: pa.int64(), float: pa.float64()}
     schema = pa.schema({key: types.get(kind, pa.string()) for key, kind in record.__annotations__.items()})

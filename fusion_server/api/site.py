@@ -7,13 +7,13 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import FileResponse
 from typing_extensions import TypedDict
 
-from fusion_server.anchors import AnchorHealth
-from fusion_server.api.common import Node, json, problems
-from fusion_server.bearings import bearing_residuals_deg
-from shared.neural import NeuralEngine
-from shared.schema import Point2, Point3
-from shared.site import Anchor, Area, Furniture
-from shared.site_service import Tracking, Zone
+from crossfix.fusion_server.anchors import AnchorHealth
+from crossfix.fusion_server.api.common import Node, json, problems
+from crossfix.fusion_server.bearings import bearing_residuals_deg
+from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.shared.site import Anchor, Area, Furniture
+from crossfix.shared.site.schema import Point2, Point3
+from crossfix.shared.site.service import Tracking, Zone
 
 router = APIRouter(tags=["site"])
 
@@ -57,7 +57,7 @@ class AnchorList(TypedDict):
     time_s: float
 
 
-class Occupancy(TypedDict):
+class ZoneOccupancy(TypedDict):
     """A zone and the tags in it, stale ones included."""
 
     name: str
@@ -69,7 +69,7 @@ class Occupancy(TypedDict):
 class ZoneList(TypedDict):
     """Every zone of the site file."""
 
-    zones: list[Occupancy]
+    zones: list[ZoneOccupancy]
 
 
 @router.get("/site", response_model=SiteView)
@@ -124,7 +124,7 @@ def list_anchors(node: Node) -> Response:
 def list_zones(node: Node) -> Response:
     """Give each zone's occupancy."""
     tags: dict[str, list[str]] = {zone.name: [] for zone in node.site.zones}
-    for tag, position in sorted(node.board.latest.copy().items()):
+    for tag, position in sorted(node.latest.by_tag.copy().items()):
         for name in position["zones"]:
             tags.get(name, []).append(tag)
     zones = [

@@ -12,10 +12,10 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from sqlalchemy.exc import SQLAlchemyError
 
-from fusion_server.api.common import MAX_ID, Node, Text, problems
-from fusion_server.history.store import Filter
-from fusion_server.node import FusionNode
-from fusion_server.records import Event
+from crossfix.fusion_server.api.common import MAX_ID, Node, Text, problems
+from crossfix.fusion_server.history.store import Filter
+from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.records import Event
 
 router = APIRouter(tags=["tags"])
 

@@ -7,13 +7,13 @@ import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Response
 from typing_extensions import TypedDict
 
-from fusion_server.api.common import Node, TagId, Text, json, problems
-from fusion_server.bearings import bearings_of
-from fusion_server.engines.likelihood import LikelihoodEngine
-from fusion_server.node import FusionNode
-from fusion_server.records import Position
-from shared.fixes import Fixes
-from shared.reports import Joined
+from crossfix.fusion_server.api.common import Node, TagId, Text, json, problems
+from crossfix.fusion_server.bearings import bearings_of
+from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.records import Position
+from crossfix.locating.fixes import Fixes
+from crossfix.locating.likelihood.engine import LikelihoodEngine
+from crossfix.shared.reports import Joined
 
 router = APIRouter(tags=["tags"])
 
@@ -83,7 +83,7 @@ def list_tags(
     limit: Annotated[int, Query(ge=1, le=100_000)] = 20_000,
 ) -> Response:
     """List the tags that are not gone. `search` looks in ids and names, ignoring case."""
-    latest, utc_s = node.board.latest.copy(), node.utc_s()
+    latest, utc_s = node.latest.by_tag.copy(), node.utc_s()
     ids = [tag for tag, position in latest.items() if zone is None or zone in position["zones"]]
     if search is not None:
         ids = [tag for tag in ids if search.casefold() in f"{tag}\n{node.site.tags.get(tag, '')}".casefold()]
@@ -136,7 +136,7 @@ def get_likelihood(node: Node, id: TagId, cells: Annotated[int, Query(ge=16, le=
 
 
 def _latest(node: FusionNode, tag: str) -> Position:
-    if (position := node.board.latest.get(tag)) is None:
+    if (position := node.latest.by_tag.get(tag)) is None:
         raise HTTPException(404, "this tag has not been heard, or is gone")
     return position
 

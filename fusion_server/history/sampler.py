@@ -1,7 +1,7 @@
 """Choosing the positions that the history keeps."""
 
-from fusion_server.history.store import Changes
-from fusion_server.records import Position
+from crossfix.fusion_server.history.store import Changes
+from crossfix.fusion_server.records import Position
 
 
 class Sampler:

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from shared.errors import InputError
+from crossfix.shared.errors import InputError
 
 SCHEMA_VERSION = 1
 TIMEOUT_S = 3
@@ -14,7 +14,7 @@ TIMEOUT_S = 3
 SEPARATOR = "\n"
 
 
-class ZoneList(sa.TypeDecorator[tuple[str, ...]]):
+class ZoneNames(sa.TypeDecorator[tuple[str, ...]]):
     """Names in one text cell, with a separator before and after each."""
 
     impl = sa.Text
@@ -44,7 +44,7 @@ positions = sa.Table(
     sa.Column("time_s", sa.Double, nullable=False),
     *(sa.Column(name, sa.Double, nullable=False) for name in ("x_m", "y_m", "z_m", "radius95_m")),
     sa.Column("anchors", sa.Integer, nullable=False),
-    sa.Column("zones", ZoneList, nullable=False),
+    sa.Column("zones", ZoneNames, nullable=False),
     sa.PrimaryKeyConstraint("tag", "time_s", "sequence"),
     sa.Index("crossfix_positions_by_time", "time_s"),
     sqlite_with_rowid=False,
@@ -56,7 +56,7 @@ events = sa.Table(
     sa.Column("type", sa.Text, nullable=False),
     sa.Column("tag", sa.Text, nullable=False),
     sa.Column("zone", sa.Text),
-    sa.Column("zones", ZoneList, nullable=False),
+    sa.Column("zones", ZoneNames, nullable=False),
     *(sa.Column(name, sa.Double, nullable=False) for name in ("time_s", "x_m", "y_m")),
     # A commit whose answer was lost is sent again, perhaps under new ids. This keeps its events from doubling.
     sa.Index("crossfix_events_once", "tag", "time_s", "type", sa.text("coalesce(zone, '')"), unique=True),

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from fusion_server.history.schema import SEPARATOR, events, meta, open_database, positions, prepare, present
-from fusion_server.records import Event, Sample
+from crossfix.fusion_server.history.schema import SEPARATOR, events, meta, open_database, positions, prepare, present
+from crossfix.fusion_server.records import Event, Sample
 
 #: Old rows go this many at a time, so that no transaction is long.
 EXPIRY_ROWS = 5000

@@ -7,10 +7,10 @@ from collections import deque
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from fusion_server.history.store import Changes, Store
-from fusion_server.records import Event
-from shared.drops import Drops
-from shared.errors import InputError
+from crossfix.fusion_server.history.store import Changes, Store
+from crossfix.fusion_server.records import Event
+from crossfix.shared.errors import InputError
+from crossfix.shared.transport.drops import Drops
 
 log = logging.getLogger(__name__)
 

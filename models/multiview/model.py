@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.multiview.features import SILENT, Scaling, strongest_packets
-from models.multiview.networks import DESIGNS, Network, choose_hosts, choose_tuples, sized
-from models.staged import Answer, Examples, StagedModel, as_tensor
-from shared.bundle import MAX_MEMBERS
-from shared.crossing import cross_azimuths
-from shared.errors import InputError
-from shared.site import Site
+from crossfix.locating.crossing import cross_azimuths
+from crossfix.models.multiview.features import SILENT, Scaling, strongest_packets
+from crossfix.models.multiview.networks import DESIGNS, Network, choose_hosts, choose_tuples, sized
+from crossfix.models.staged import Answer, Examples, StagedModel, as_tensor
+from crossfix.shared.bundles.bundle import MAX_MEMBERS
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import Site
 
 #: The error of a bearing that shapes the covariance. Its size is then fitted to held-out errors.
 SIGMA_RAD = 0.1

@@ -9,7 +9,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
-from shared.errors import InputError
+from crossfix.shared.errors import InputError
 
 DROPOUT = 0.1
 #: Above this many anchors, tuples are made of nearest neighbours only.

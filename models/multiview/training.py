@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.job import Job, Trained, errors_m
-from models.multiview.features import COPIES, augmented
-from models.multiview.model import MultiView
-from models.regression import Schedule, fit_best, radius_factor, survey_and_validation
-from models.staged import as_tensor
-from shared.errors import InputError
-from shared.geometry import CHANNEL_HZ, angles_deg
-from shared.reports import Joined
+from crossfix.models.job import Trained, TrainingJob, errors_m
+from crossfix.models.multiview.features import COPIES, augmented
+from crossfix.models.multiview.model import MultiView
+from crossfix.models.regression import Schedule, fit_best, radius_factor, survey_and_validation
+from crossfix.models.staged import as_tensor
+from crossfix.shared.errors import InputError
+from crossfix.shared.geometry import CHANNEL_HZ, angles_deg
+from crossfix.shared.reports import Joined
 
 RATE = 0.002
 BATCH = 128
@@ -27,7 +27,7 @@ WHOLE_SHARE = 0.95
 MAX_AUGMENTED_FIXES = 5000
 
 
-def train_multiview(name: str, job: Job) -> Trained:
+def train_multiview(name: str, job: TrainingJob) -> Trained:
     """Train one of the five architectures."""
     survey, validation = survey_and_validation(job, HELD_OUT_SHARE)
     channels, packets = _fixed_channels(name, survey, len(job.site.anchors))

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.resnet.network import Network
-from models.staged import Answer, StagedModel
-from shared.bundle import MAX_MEMBERS
-from shared.errors import InputError
-from shared.gaussian_maps import GRID_SIDE, log_likelihood_maps, residual_maps
-from shared.reports import Joined
-from shared.site import Site
+from crossfix.locating.gaussian_maps import GRID_SIDE, log_likelihood_maps, residual_maps
+from crossfix.models.resnet.network import Network
+from crossfix.models.staged import Answer, StagedModel
+from crossfix.shared.bundles.bundle import MAX_MEMBERS
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
 
 #: A measurement supports a position if it is within about this many of its deviations.
 SUPPORT_SIGMAS = 2.0

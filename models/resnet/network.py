@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from shared.gaussian_maps import GRID_SIDE, Grid, log_likelihood_maps, residual_maps
-from shared.site import Site
+from crossfix.locating.gaussian_maps import GRID_SIDE, Grid, log_likelihood_maps, residual_maps
+from crossfix.shared.site import Site
 
 #: Likelihoods stop falling here, well above the denormal numbers that slow a processor down.
 LOG_FLOOR = -20.0

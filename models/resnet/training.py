@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.job import Job, Trained
-from models.regression import Schedule, fit_best, predict, radius_factor, survey_and_validation
-from models.resnet.model import ResNet
-from shared.errors import InputError, suggest
-from shared.fixes import radius95_m
-from shared.reports import Joined
+from crossfix.locating.fixes import radius95_m
+from crossfix.models.job import Trained, TrainingJob
+from crossfix.models.regression import Schedule, fit_best, predict, radius_factor, survey_and_validation
+from crossfix.models.resnet.model import ResNet
+from crossfix.shared.errors import InputError, suggest
+from crossfix.shared.reports import Joined
 
 OPTIMIZERS = {
     "adam": torch.optim.Adam,
@@ -37,7 +37,7 @@ class Settings:
     dropout: float = 0.2
 
 
-def train_resnet(job: Job) -> Trained:
+def train_resnet(job: TrainingJob) -> Trained:
     """Train on a GPU if there is one, and keep the epoch with the least validation loss."""
     settings = Settings(**job.options)
     if (optimizer := OPTIMIZERS.get(settings.optimizer.lower())) is None:

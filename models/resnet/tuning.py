@@ -15,11 +15,11 @@ from optuna.trial import TrialState
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
-from models.architectures import train
-from models.job import Job
-from models.regression import DivergedError
-from models.resnet.training import OPTIMIZERS
-from shared.errors import InputError
+from crossfix.models.architectures import train
+from crossfix.models.job import TrainingJob
+from crossfix.models.regression import DivergedError
+from crossfix.models.resnet.training import OPTIMIZERS
+from crossfix.shared.errors import InputError
 
 #: The paper's Table 2.
 SPACE: dict[str, tuple[Any, ...]] = {
@@ -33,7 +33,7 @@ RANDOM_TRIALS = 4
 
 
 @dataclass(frozen=True)
-class Trial:
+class TuningTrial:
     """One finished training."""
 
     settings: dict[str, Any]
@@ -41,13 +41,13 @@ class Trial:
     loss_m2: float
 
 
-def tune(job: Job, path: Path, trials: int) -> Iterator[Trial]:
+def tune(job: TrainingJob, path: Path, trials: int) -> Iterator[TuningTrial]:
     """Yield the trials that a study file holds, then run and yield more, each new, until there are `trials`."""
     study = _open(path, job)
     tried = []
     for past in study.get_trials(states=[TrialState.COMPLETE]):
         tried.append(past.params)
-        yield Trial(past.params, past.values[0])
+        yield TuningTrial(past.params, past.values[0])
     space: dict[str, BaseDistribution] = {name: CategoricalDistribution(values) for name, values in SPACE.items()}
     while len(tried) < trials:
         # A seed for each trial, so that a resumed search does not draw its first trials again.
@@ -68,10 +68,10 @@ def tune(job: Job, path: Path, trials: int) -> Iterator[Trial]:
             loss_m2 = math.inf
         study.tell(trial, loss_m2)
         tried.append(trial.params)
-        yield Trial(trial.params, loss_m2)
+        yield TuningTrial(trial.params, loss_m2)
 
 
-def _open(path: Path, job: Job) -> optuna.Study:
+def _open(path: Path, job: TrainingJob) -> optuna.Study:
     """Open or start a study, and refuse one whose losses would not compare with this job's."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     digest = hashlib.sha256(repr((job.site.geometry_id, job.site.area, job.seed, job.options)).encode())

@@ -7,20 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.staged import as_tensor
-from models.tuples.beams import LINK_FEATURES, ROW_FEATURES
-from models.tuples.network import Tuples
-from shared.columns import Columns
-from shared.reports import Joined, Reports, arrange
-from shared.site import Site
-from simulator.channel import hear_anywhere
+from crossfix.models.staged import as_tensor
+from crossfix.models.tuples.beams import LINK_FEATURES, ROW_FEATURES
+from crossfix.models.tuples.network import Tuples
+from crossfix.shared.columns import Columns
+from crossfix.shared.reports import Joined, Reports, arrange
+from crossfix.shared.site import Site
+from crossfix.simulator.channel import hear_anywhere
 
 #: The rows of a link in training: three channels in two polarisations. A trained model takes any number.
 ROWS = 6
 
 
 @dataclass(frozen=True)
-class Heard(Columns):
+class TrainingFixes(Columns):
     """Fixes, each with the same number of anchors and rows. A row that was not heard has zero IQ."""
 
     truth_m: np.ndarray  # (fix, xyz)
@@ -40,7 +40,7 @@ class Heard(Columns):
 
 
 class Batch(NamedTuple):
-    """`Heard` after the beamformers. The features are float16, to save memory."""
+    """`TrainingFixes` after the beamformers. The features are float16, to save memory."""
 
     rows: Tensor  # (feature, row, slot, fix)
     share: Tensor  # (row, slot, fix)
@@ -59,7 +59,7 @@ def nearest_anchors(model: Tuples, positions_m: np.ndarray) -> np.ndarray:
     return used[np.sort(np.argpartition(apart_m2, model.slots - 1)[:, : model.slots])]
 
 
-def simulated(model: Tuples, rng: np.random.Generator, count: int) -> Heard:
+def simulated(model: Tuples, rng: np.random.Generator, count: int) -> TrainingFixes:
     """Simulate fixes all over a site, from tags and radios of every habit."""
     positions_m = model.site.area.anywhere_m(rng, count)
     anchor = nearest_anchors(model, positions_m)
@@ -75,7 +75,7 @@ def simulated(model: Tuples, rng: np.random.Generator, count: int) -> Heard:
     iq[(kind < 0.24)[..., None] & (port[..., None] != np.arange(2))] = 0
     named = rng.random((count, 1, 1, 1)) < np.where(kind[..., None] < 0.24, 0.3, 1)
     shape = (*anchor.shape, ROWS)
-    return Heard(
+    return TrainingFixes(
         positions_m,
         anchor,
         iq.reshape(*shape, -1),
@@ -86,7 +86,7 @@ def simulated(model: Tuples, rng: np.random.Generator, count: int) -> Heard:
     )
 
 
-def with_faults(heard: Heard, rng: np.random.Generator) -> Heard:
+def with_faults(heard: TrainingFixes, rng: np.random.Generator) -> TrainingFixes:
     """Lose some rows, elements and levels, and make a few anchors report nonsense."""
     count, slots, rows, elements = heard.iq.shape
     iq, rssi_dbm = heard.iq.copy(), heard.rssi_dbm.copy()
@@ -100,7 +100,7 @@ def with_faults(heard: Heard, rng: np.random.Generator) -> Heard:
 
 
 @torch.no_grad()
-def batches(model: Tuples, heard: Heard, size: int, *, real: bool) -> list[Batch]:
+def batches(model: Tuples, heard: TrainingFixes, size: int, *, real: bool) -> list[Batch]:
     """Run the beamformers, and cut the fixes into batches of `size`."""
     count, slots, rows, _ = heard.iq.shape
     features = [

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.staged import as_tensor
-from shared.geometry import WAVENUMBER_RAD_M
-from shared.site import Site
+from crossfix.models.staged import as_tensor
+from crossfix.shared.geometry import WAVENUMBER_RAD_M
+from crossfix.shared.site import Site
 
 #: A packet's difference from the wave is told by this many smooth shapes across the array. Finer detail belongs to the
 #: make of board, and a network that learns it from a simulator misreads real hardware.
@@ -54,7 +54,7 @@ class Beamformer:
         self.shapes = as_tensor(_shapes(elements_m))
 
     def __call__(self, inputs: dict[str, Tensor]) -> Features:
-        """Describe `shared.neural`'s encoder inputs."""
+        """Describe `crossfix.locating.engines.neural`'s encoder inputs."""
         count = len(self.elements_m)
         valid, rssi_dbm = inputs["valid"].T, inputs["rssi_dbm"].T
         iq = inputs["iq"].flatten(2).permute(2, 1, 0)

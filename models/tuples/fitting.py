@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from models.soap import Soap
-from models.tuples.batches import Batch
-from models.tuples.beams import Features
-from models.tuples.network import Dense, Solution, Tuples
+from crossfix.models.soap import Soap
+from crossfix.models.tuples.batches import Batch
+from crossfix.models.tuples.beams import Features
+from crossfix.models.tuples.network import Dense, Solution, Tuples
 
 #: The loss on a position is the log of its error plus this, so that a hopeless fix does not drown the others.
 SOFT_M = 1.0

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.staged import Answer, StagedModel, as_tensor
-from models.tuples.beams import LINK_FEATURES, ROW_FEATURES, Beamformer, Features
-from shared.bundle import AREA_SLACK_M
-from shared.site import Site
-from shared.solver import cross_rays
-from simulator.channel import site_arrays
-from simulator.conditions import TRAITS
+from crossfix.locating.solver import cross_rays
+from crossfix.models.staged import Answer, StagedModel, as_tensor
+from crossfix.models.tuples.beams import LINK_FEATURES, ROW_FEATURES, Beamformer, Features
+from crossfix.shared.bundles.bundle import AREA_SLACK_M
+from crossfix.shared.site import Site
+from crossfix.simulator.channel import site_arrays
+from crossfix.simulator.conditions import TRAITS
 
 #: The most anchors that one fix uses, which keeps its cost the same in a site of any size.
 MAX_SLOTS = 12

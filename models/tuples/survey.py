@@ -8,13 +8,13 @@ same place twice, and has no points to memorise.
 import numpy as np
 from scipy.spatial import KDTree
 
-from models.job import point_of
-from models.tuples.batches import ROWS, Heard, nearest_anchors
-from models.tuples.network import Tuples
-from shared.columns import rank_in_run, run_starts
-from shared.geometry import WAVENUMBER_RAD_M
-from shared.reports import POLARIZATIONS, Joined, Reports
-from simulator.conditions import TRAITS, amplitude, complex_normal, normal, phasor, uniform
+from crossfix.models.job import point_of
+from crossfix.models.tuples.batches import ROWS, TrainingFixes, nearest_anchors
+from crossfix.models.tuples.network import Tuples
+from crossfix.shared.columns import rank_in_run, run_starts
+from crossfix.shared.geometry import WAVENUMBER_RAD_M
+from crossfix.shared.reports import POLARIZATIONS, Joined, Reports
+from crossfix.simulator.conditions import TRAITS, amplitude, complex_normal, normal, phasor, uniform
 
 #: A new fix lies about this far from a surveyed point, or with some chance anywhere.
 SHIFT_M, ANYWHERE_SHARE = 0.4, 0.4
@@ -32,7 +32,7 @@ BLOCKED_SHARE, BLOCKED_DB = 0.2, 25
 POINTS_TO_TRUST = 20
 
 
-class Survey:
+class SurveySampler:
     """A source of fixes that are made from surveyed links."""
 
     def __init__(self, model: Tuples, joined: Joined, rng: np.random.Generator) -> None:
@@ -121,7 +121,7 @@ class Survey:
         iq += echo * self._free_space(image_m, anchor, channel)[0] * (iq != 0)
         return iq, 10 * np.log10((np.abs(iq) ** 2).sum(axis=2) / (iq != 0).sum(axis=2).clip(1) + 1e-9)
 
-    def draw(self, count: int) -> Heard:
+    def draw(self, count: int) -> TrainingFixes:
         """Make fixes, most of them near the surveyed points. Every point has the same say."""
         rng, area = self._rng, self._model.site.area
         position_m = self._points_m[rng.integers(len(self._points_m), size=count)]
@@ -141,7 +141,7 @@ class Survey:
         fix, _ = links = np.nonzero(rng.random(anchor.shape) < BLOCKED_SHARE)
         iq[links], change_db = self._blocked(iq[links], position_m[fix], anchor[links], channel[links])
         rssi_dbm[links] += change_db
-        return Heard(position_m, anchor, iq, channel, polarization, rssi_dbm, np.zeros((count, TRAITS)))
+        return TrainingFixes(position_m, anchor, iq, channel, polarization, rssi_dbm, np.zeros((count, TRAITS)))
 
 
 def _usual_distortion(model: Tuples, reports: Reports, residual: np.ndarray, point: np.ndarray) -> np.ndarray:

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from models.job import Job, Trained, errors_m, point_of, point_weights, some_of
-from models.tuples.batches import Batch, batches, simulated, with_faults
-from models.tuples.fitting import fit
-from models.tuples.network import Tuples
-from models.tuples.survey import Survey
-from shared.reports import Joined
+from crossfix.models.job import Trained, TrainingJob, errors_m, point_of, point_weights, some_of
+from crossfix.models.tuples.batches import Batch, batches, simulated, with_faults
+from crossfix.models.tuples.fitting import fit
+from crossfix.models.tuples.network import Tuples
+from crossfix.models.tuples.survey import SurveySampler
+from crossfix.shared.reports import Joined
 
 STEPS = 4500
 RATE, SURVEY_RATE = 8e-3, 5e-3
@@ -31,7 +31,7 @@ _BATCHES_PER_DRAW = 8
 _SCORED_FIXES = 4000
 
 
-class Simulated(NamedTuple):
+class Pretrained(NamedTuple):
     """A model that knows only the site file, and the batches that it learned from."""
 
     model: Tuples
@@ -44,12 +44,12 @@ class _Score(NamedTuple):
     radius_m: np.ndarray  # (fix,)
 
 
-def train_tuples(job: Job) -> Trained:
+def train_tuples(job: TrainingJob) -> Trained:
     """Train the default model."""
     return then_survey(simulate_first(job), job)
 
 
-def simulate_first(job: Job) -> Simulated:
+def simulate_first(job: TrainingJob) -> Pretrained:
     """Train on random rooms and hardware that fit the site file."""
     rng, model, steps = np.random.default_rng(job.seed), Tuples(job.site), job.steps or STEPS
     # A fix with more anchors costs more and teaches more.
@@ -63,10 +63,10 @@ def simulate_first(job: Job) -> Simulated:
     fit(model, _shuffled(pool, rng), steps, RATE, lambda: job.progress("Training", next(done), steps))
     with torch.no_grad():
         model.codes[:, len(job.site.anchors) :] = model.codes[:, : len(job.site.anchors)]
-    return Simulated(model, pool)
+    return Pretrained(model, pool)
 
 
-def then_survey(start: Simulated, job: Job) -> Trained:
+def then_survey(start: Pretrained, job: TrainingJob) -> Trained:
     """Learn from the job's survey, if it has one, and scale the radius on points that were left out.
 
     One copy is tuned for each fold of the survey, and their weights are averaged. So every point both teaches and
@@ -84,7 +84,9 @@ def then_survey(start: Simulated, job: Job) -> Trained:
     return Trained(model, fixes, error_m)
 
 
-def _tuned(start: Simulated, job: Job, joined: Joined, rng: np.random.Generator) -> tuple[Tuples, list[_Score]]:
+def _tuned(
+    start: Pretrained, job: TrainingJob, joined: Joined, rng: np.random.Generator
+) -> tuple[Tuples, list[_Score]]:
     """Return the mean of the folds' models, and how each did on the points that it had not seen."""
     point = point_of(joined.truth_m)
     points = int(point.max()) + 1
@@ -95,8 +97,16 @@ def _tuned(start: Simulated, job: Job, joined: Joined, rng: np.random.Generator)
     done, states, scores = count(1), [], []
     for index in range(folds):
         model = deepcopy(start.model)
-        stream = _mixed(model, Survey(model, joined[fold != index] if folds > 1 else joined, rng), start.pool, rng)
-        fit(model, stream, steps, boldness * SURVEY_RATE, lambda: job.progress("Survey", next(done), steps * folds))
+        stream = _mixed(
+            model, SurveySampler(model, joined[fold != index] if folds > 1 else joined, rng), start.pool, rng
+        )
+        fit(
+            model,
+            stream,
+            steps,
+            boldness * SURVEY_RATE,
+            lambda: job.progress("Survey", next(done), steps * folds),
+        )
         states.append(model.state_dict())
         if folds > 1:
             scores.append(_score(model, joined[fold == index], _SCORED_FIXES // folds))
@@ -110,7 +120,7 @@ def _shuffled(pool: list[Batch], rng: np.random.Generator) -> Iterator[Batch]:
         yield from (pool[index] for index in rng.permutation(len(pool)))
 
 
-def _mixed(model: Tuples, survey: Survey, pool: list[Batch], rng: np.random.Generator) -> Iterator[Batch]:
+def _mixed(model: Tuples, survey: SurveySampler, pool: list[Batch], rng: np.random.Generator) -> Iterator[Batch]:
     """Yield batches that are half surveyed and half simulated, so that the model stays sound where nobody surveyed."""
     size, others = len(pool[0].real) // 2, _shuffled(pool, rng)
     while True:

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anchor_node.sources.silabs import Silabs
-from anchor_node.vendors.silabs import Payload, reports_from_payloads
-from shared.arrays import BOARDS, Array
-from shared.drops import Drops
-from shared.geometry import direction
-from shared.link import Message
-from shared.site import Site
+from crossfix.anchor_node.sources.silabs import Silabs
+from crossfix.anchor_node.vendors.silabs import Payload, reports_from_payloads
+from crossfix.shared.geometry import direction
+from crossfix.shared.site import Site
+from crossfix.shared.site.arrays import BOARDS, Array
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
 from tests.helpers import damaged
 from tests.vendors import TAG, cte_samples, iq_report
 

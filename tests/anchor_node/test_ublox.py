@@ -8,16 +8,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anchor_node.bursts import stale_rows
-from anchor_node.sources.hardware import open_hardware
-from anchor_node.vendors.ublox import MAX_LINE_BYTES, Event, LineSplitter, parse_line, parse_lines, reports_from_events
-from fusion_server.engines import open_engine
-from shared.drops import BadMessageError, Drops
-from shared.errors import InputError
-from shared.link import Message
-from shared.reports import Reports, join
-from shared.status import Status
-from shared.topics import Topics
+from crossfix.anchor_node.bursts import stale_rows
+from crossfix.anchor_node.sources.hardware import open_hardware
+from crossfix.anchor_node.vendors.ublox import (
+    MAX_LINE_BYTES,
+    AngleLine,
+    LineSplitter,
+    parse_line,
+    parse_lines,
+    reports_from_events,
+)
+from crossfix.locating.engines import open_engine
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Reports, join
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.status import Status
+from crossfix.shared.transport.topics import Topics
 from tests.helpers import damaged
 from tests.live import free_port
 from tests.vendors import uudf
@@ -39,7 +46,7 @@ def taken(source, now_s):
 
 
 def test_literal_lines():
-    assert parse_line(LINE) == Event("00AA11BB22CC", -57, -24, -11, 19, "0A1B2C3D4E5F", 120.45, 4711)
+    assert parse_line(LINE) == AngleLine("00AA11BB22CC", -57, -24, -11, 19, "0A1B2C3D4E5F", 120.45, 4711)
     old = parse_line('+UUDF:00AA11BB22CC,-57,-3,8,-60,37,"door, left","a,b",99')
     assert (old.azimuth_deg, old.anchor_id, old.sequence) == (3, "door, left", -1)
     assert parse_line("+UUDFP:00AA11BB22CC,05FF01020304") is parse_line("+STARTUP") is None

@@ -20,15 +20,15 @@ import pytest
 import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
 
-from fusion_server.api import history as history_routes
-from fusion_server.api.access import Access
-from fusion_server.api.app import create_app
-from fusion_server.engines import open_engine
-from fusion_server.history.store import Store
-from fusion_server.history.writer import HistoryWriter
-from fusion_server.server import listen
-from shared.drops import Drops
-from shared.errors import InputError
+from crossfix.fusion_server.api import history as history_routes
+from crossfix.fusion_server.api.access import Access
+from crossfix.fusion_server.api.app import create_app
+from crossfix.fusion_server.history.store import Store
+from crossfix.fusion_server.history.writer import HistoryWriter
+from crossfix.fusion_server.server import listen
+from crossfix.locating.engines import open_engine
+from crossfix.shared.errors import InputError
+from crossfix.shared.transport.drops import Drops
 from tests.bus import Bus
 from tests.helpers import plane_waves
 from tests.live import wait_for
@@ -173,7 +173,7 @@ def test_a_client_that_never_reads_holds_up_nobody(api):
         stuck.sendall(b"GET /api/v1/stream HTTP/1.1\r\nHost: localhost\r\n\r\n")
         stuck.recv(1)
         for _ in range(10):
-            api.bus.server.recent.add([api.bus.server.board.latest["cart"]] * 20_000)
+            api.bus.server.recent.add([api.bus.server.latest.by_tag["cart"]] * 20_000)
             time.sleep(0.06)
         api.bus.hear(plane_waves(api.bus.site, [[1, 3, 1.2]], tag="last"))
         api.bus.wait(0.1)

@@ -4,15 +4,15 @@ import time
 import pytest
 import sqlalchemy as sa
 
-from fusion_server import event_log
-from fusion_server.engines import open_engine
-from fusion_server.history import store as store_module
-from fusion_server.history.schema import meta
-from fusion_server.history.store import Changes, Filter, Store
-from fusion_server.history.writer import HistoryWriter
-from fusion_server.records import event_at
-from shared.drops import Drops
-from shared.errors import InputError
+from crossfix.fusion_server import event_log
+from crossfix.fusion_server.history import store as store_module
+from crossfix.fusion_server.history.schema import meta
+from crossfix.fusion_server.history.store import Changes, Filter, Store
+from crossfix.fusion_server.history.writer import HistoryWriter
+from crossfix.fusion_server.records import event_at
+from crossfix.locating.engines import open_engine
+from crossfix.shared.errors import InputError
+from crossfix.shared.transport.drops import Drops
 from tests.bus import Bus
 from tests.helpers import plane_waves
 from tests.live import wait_for
@@ -111,7 +111,7 @@ def test_sampling_and_a_restart(location, start):
 
     again = start(location)
     again.wait(1)
-    assert again.server.board.latest["t1"]["x_m"] == bus.rows("positions")[-1]["x_m"]
+    assert again.server.latest.by_tag["t1"]["x_m"] == bus.rows("positions")[-1]["x_m"]
     walk(again, [[2.2 + number / 10, 3, 1.2] for number in range(35)], 100)
     assert [event["type"] for event in again.server.events.read(Filter(), 0, 10)] == ["enter", "exit"]
 

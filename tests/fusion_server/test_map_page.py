@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from shared.site import load_site
+from crossfix.shared.site import load_site
 from tests.browser import CHROMIUM, chromium
 from tests.live import Lab, get_json, wait_for
 
@@ -79,7 +79,7 @@ def write_site(folder):
 
 
 def start_broker(lab):
-    lab.spawn("broker", [sys.executable, "-m", "crossfix.embedded_broker", lab.port])
+    lab.spawn("broker", [sys.executable, "-m", "crossfix.ops.embedded_broker", lab.port])
 
 
 @pytest.fixture(scope="module")

@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossfix.options import DEMO_FOLDER
-from fusion_server.engines import open_engine
-from fusion_server.node import FusionNode
-from shared.bundle import Bundle
-from shared.drops import Drops
-from shared.link import Message
-from shared.neural import NeuralEngine
-from shared.reports import NO_SEQUENCE, join
-from shared.site import load_site
-from simulator.scene import Scene
+from crossfix.cli.options import DEMO_FOLDER
+from crossfix.fusion_server.node import FusionNode
+from crossfix.locating.engines import open_engine
+from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.shared.bundles.bundle import Bundle
+from crossfix.shared.reports import NO_SEQUENCE, join
+from crossfix.shared.site import load_site
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
+from crossfix.simulator.scene import Scene
 from tests.bus import EPOCH_S, Bus
 from tests.helpers import damaged, plane_waves, report_messages
 
@@ -104,7 +104,7 @@ def test_rows_sent_one_by_one_make_one_whole_fix():
 
 
 def test_latents_of_another_bundle_are_refused_by_name(caplog):
-    caplog.set_level("WARNING", "shared")
+    caplog.set_level("WARNING", "crossfix.shared")
     bundle = ENGINES["neural"].bundle
     other = Bundle.assemble(
         SITE, bundle.manifest.layout.model_copy(update={"architecture": "other"}), bundle.models, {}
@@ -189,7 +189,7 @@ def test_a_silent_tag_is_lost_once_and_enters_again_when_it_returns():
     assert [(event["type"], event["zones"]) for event in events] == [("enter", ["stores"]), ("lost", ["stores"])] * 2
     assert np.diff([event["id"] for event in events]).tolist() == [1, 1, 1]
     assert events[1]["time_s"] - EPOCH_S == pytest.approx(2.2, abs=0.2)
-    assert not bus.server.board.latest
+    assert not bus.server.latest.by_tag
 
 
 def test_only_listed_tags_can_be_followed():
@@ -214,8 +214,8 @@ def test_a_flood_of_new_tags_pushes_out_no_tracked_one_and_shuts_out_no_new_one(
                 ]
             )
     bus.wait(0.5)
-    assert len(bus.server.board.latest) == 20
-    assert {"old", "new"} <= bus.server.board.latest.keys()
+    assert len(bus.server.latest.by_tag) == 20
+    assert {"old", "new"} <= bus.server.latest.by_tag.keys()
     assert bus.server.drops.counts["too_many_tags"] > 40
 
 
@@ -228,10 +228,10 @@ def test_a_tag_deleted_at_one_server_is_forgotten_by_its_worker():
         bus.nodes[node.name] = node
     bus.hear(plane_waves(site, HERE))
     bus.wait(1)
-    assert list(node.board.latest) == ["t1"]
+    assert list(node.latest.by_tag) == ["t1"]
     node.forget("t1")
     bus.wait(40, step_s=1)
-    assert not any(server.board.latest for server in bus.nodes.values() if isinstance(server, FusionNode))
+    assert not any(server.latest.by_tag for server in bus.nodes.values() if isinstance(server, FusionNode))
     assert "lost" not in [event["type"] for event in bus.rows("events")]
 
 

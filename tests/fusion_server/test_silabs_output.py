@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 
-from fusion_server.silabs_output import position_messages
-from shared.fixes import Fixes
+from crossfix.fusion_server.silabs_output import position_messages
+from crossfix.locating.fixes import Fixes
 
 
 def test_every_key_is_there_and_tags_stay_one_level():

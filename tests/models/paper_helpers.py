@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from crossfix.cli import app
-from shared.reports import join
+from crossfix.cli.app import app
+from crossfix.shared.reports import join
 from tests.bus import Bus
 
 

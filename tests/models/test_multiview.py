@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 import torch
 
-from models.architectures import train
-from models.checkpoint import Checkpoint
-from models.export import export_bundle
-from models.job import Job
-from models.multiview.features import Scaling, augmented, strongest_packets
-from models.multiview.model import MultiView
-from models.multiview.networks import DESIGNS, choose_hosts, choose_tuples
-from shared.errors import InputError
-from shared.neural import NeuralEngine
-from shared.recording import write_recording
-from shared.reports import join
+from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.models.architectures import train
+from crossfix.models.checkpoint import Checkpoint
+from crossfix.models.export import export_bundle
+from crossfix.models.job import TrainingJob
+from crossfix.models.multiview.features import Scaling, augmented, strongest_packets
+from crossfix.models.multiview.model import MultiView
+from crossfix.models.multiview.networks import DESIGNS, choose_hosts, choose_tuples
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import join
+from crossfix.shared.reports.recording import write_recording
 from tests.helpers import plane_waves, run_crossfix
 from tests.models.paper_helpers import invoke, live_topic_kinds
 
@@ -29,7 +29,7 @@ def survey(site, count, seed, **options):
 
 
 def engine_for(site, name, steps, reports):
-    model = train(name, Job(site, join(reports), steps=steps)).model
+    model = train(name, TrainingJob(site, join(reports), steps=steps)).model
     return NeuralEngine(site, export_bundle(Checkpoint(name, model, {})))
 
 
@@ -136,9 +136,9 @@ def test_other_numbers_of_anchors_elements_and_channels(room, name):
 def test_training_refuses_a_survey_that_hops_channels(room):
     reports = survey(room, 30, 0)
     with pytest.raises(InputError, match=r"needs the same fixed channels.*only 3\d%"):
-        train("joint", Job(room, join(reports[reports.channel == 37 + reports.sequence % 3])))
+        train("joint", TrainingJob(room, join(reports[reports.channel == 37 + reports.sequence % 3])))
     with pytest.raises(InputError, match="give one with --data"):
-        train("joint", Job(room))
+        train("joint", TrainingJob(room))
 
 
 def test_the_commands_train_a_model_and_say_which_channels_it_needs(room, room_file, tmp_path):

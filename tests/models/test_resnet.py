@@ -5,19 +5,19 @@ import pytest
 import torch
 from torch import nn
 
-from models.architectures import train
-from models.checkpoint import Checkpoint, load_checkpoint
-from models.export import export_bundle, write_bundle
-from models.job import Job
-from models.regression import Schedule, fit_best
-from models.resnet.model import ResNet
-from models.resnet.network import MapStack, Network
-from models.resnet.tuning import SPACE, tune
-from shared.errors import InputError
-from shared.geometry import angles_deg
-from shared.neural import NeuralEngine
-from shared.recording import write_recording
-from shared.reports import Reports, join
+from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.models.architectures import train
+from crossfix.models.checkpoint import Checkpoint, load_checkpoint
+from crossfix.models.export import export_bundle, write_bundle
+from crossfix.models.job import TrainingJob
+from crossfix.models.regression import Schedule, fit_best
+from crossfix.models.resnet.model import ResNet
+from crossfix.models.resnet.network import MapStack, Network
+from crossfix.models.resnet.tuning import SPACE, tune
+from crossfix.shared.errors import InputError
+from crossfix.shared.geometry import angles_deg
+from crossfix.shared.reports import Reports, join
+from crossfix.shared.reports.recording import write_recording
 from tests.helpers import plane_waves, run_crossfix
 from tests.models.paper_helpers import invoke, live_topic_kinds
 
@@ -51,7 +51,9 @@ def test_width_64_is_the_papers_network(room):
 
 
 def test_it_learns_and_runs_live_and_its_checkpoint_exports_the_same_bundle(room, tmp_path):
-    model = train("resnet", Job(room, join(survey(room, 400, 0)), options={"width": 4, "epochs": 6, "batch_size": 16}))
+    model = train(
+        "resnet", TrainingJob(room, join(survey(room, 400, 0)), options={"width": 4, "epochs": 6, "batch_size": 16})
+    )
     bundle = write_bundle(Checkpoint("resnet", model.model, {}), tmp_path)
     joined = join(survey(room, 100, 1))
     estimates = NeuralEngine(room, bundle).locate(joined)
@@ -79,14 +81,14 @@ def test_the_best_checkpoint_is_kept_and_training_stops_early():
 
 
 def test_a_search_resumes_and_never_repeats_a_trial(room, tmp_path):
-    job = Job(room, join(survey(room, 12, 0)), options={"width": 1, "epochs": 1})
+    job = TrainingJob(room, join(survey(room, 12, 0)), options={"width": 1, "epochs": 1})
     first = list(tune(job, tmp_path / "study.db", 3))
     trials = list(tune(job, tmp_path / "study.db", 12))
     assert trials[:3] == first
     assert len({tuple(sorted(trial.settings.items())) for trial in trials}) == 12
     assert all(value in SPACE[name] for trial in trials for name, value in trial.settings.items())
     with pytest.raises(InputError, match="holds a search with other data"):
-        list(tune(Job(room, join(survey(room, 12, 1)), options=job.options), tmp_path / "study.db", 12))
+        list(tune(TrainingJob(room, join(survey(room, 12, 1)), options=job.options), tmp_path / "study.db", 12))
     (tmp_path / "notes.txt").write_text("Some notes of mine")
     with pytest.raises(InputError, match="not a database"):
         list(tune(job, tmp_path / "notes.txt", 1))

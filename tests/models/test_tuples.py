@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 import crossfix
-from crossfix.options import DEMO_FOLDER
-from fusion_server.engines import open_engine
-from models.architectures import repeatable
-from models.job import Job, errors_m, point_of
-from models.tuples.training import simulate_first, then_survey
-from shared.bundle import load_bundle
-from shared.errors import InputError
-from shared.recording import write_recording
-from shared.reports import Reports, join
-from simulator.channel import Room
+from crossfix.cli.options import DEMO_FOLDER
+from crossfix.locating.engines import open_engine
+from crossfix.models.architectures import repeatable
+from crossfix.models.job import TrainingJob, errors_m, point_of
+from crossfix.models.tuples.training import simulate_first, then_survey
+from crossfix.shared.bundles.bundle import load_bundle
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Reports, join
+from crossfix.shared.reports.recording import write_recording
+from crossfix.simulator.channel import Room
 from tests.helpers import plane_waves
 from tests.models.paper_helpers import invoke, live_topic_kinds
 
@@ -34,12 +34,12 @@ def error_m(estimates, points_m):
 @pytest.fixture(scope="module")
 def simulated(room):
     with repeatable(0):
-        return simulate_first(Job(room, steps=250))
+        return simulate_first(TrainingJob(room, steps=250))
 
 
 def surveyed(simulated, survey, validation=None):
     with repeatable(0):
-        return then_survey(simulated, Job(simulated.model.site, survey, validation, steps=1500))
+        return then_survey(simulated, TrainingJob(simulated.model.site, survey, validation, steps=1500))
 
 
 def test_the_site_file_alone_beats_the_beamformer_on_any_channel(room, simulated):

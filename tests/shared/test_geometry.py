@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from shared.fixes import radius95_m
-from shared.geometry import CHANNEL_HZ, angles_deg, direction, steering, world_from_anchor
+from crossfix.locating.fixes import radius95_m
+from crossfix.shared.geometry import CHANNEL_HZ, angles_deg, direction, steering, world_from_anchor
 
 
 def test_boresight_of_the_worked_example():

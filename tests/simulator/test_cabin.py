@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from crossfix.options import scene_site_file
-from shared.errors import InputError
-from shared.geometry import wrap_deg
-from shared.site import load_site
-from simulator.cabin import AISLE_Y_M, Boarding, line_of_sight_chance
+from crossfix.cli.options import scene_site_file
+from crossfix.shared.errors import InputError
+from crossfix.shared.geometry import wrap_deg
+from crossfix.shared.site import load_site
+from crossfix.simulator.cabin import AISLE_Y_M, Boarding, line_of_sight_chance
 
 CABIN = load_site(scene_site_file("cabin"))
 

@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fusion_server.engines import open_engine
-from shared.recording import write_recording
-from shared.reports import join
-from simulator.channel import Room, hear_anywhere
-from simulator.conditions import TRAITS, draw_scatterers, draw_scenes
-from simulator.load import LIFE_PACKETS, Load
-from simulator.paths import trace
-from simulator.scene import Scene
+from crossfix.locating.engines import open_engine
+from crossfix.shared.reports import join
+from crossfix.shared.reports.recording import write_recording
+from crossfix.simulator.channel import Room, hear_anywhere
+from crossfix.simulator.conditions import TRAITS, draw_conditions, draw_scatterers
+from crossfix.simulator.load import LIFE_PACKETS, Load
+from crossfix.simulator.paths import trace
+from crossfix.simulator.scene import Scene
 
 
 def hear(site, points_m, **options):
@@ -20,7 +20,7 @@ def hear(site, points_m, **options):
 
 def test_path_lengths_are_those_of_the_mirror_images(room):
     rng, tag_m = np.random.default_rng(0), np.array([[5.0, 1, 1]])
-    scenes = replace(draw_scenes(room, rng, 1), walls_m=np.array([[[0, 0, 0], [8, 6, 3]]]))
+    scenes = replace(draw_conditions(room, rng, 1), walls_m=np.array([[[0, 0, 0], [8, 6, 3]]]))
     length_m = trace(scenes, np.array([[1.0, 1, 2]]), tag_m, *draw_scatterers(rng, tag_m, scenes)).length_m[0]
     # Direct, off the wall at x = 0, off the floor, and off the floor and the ceiling in both orders.
     assert length_m[[0, 1, 5]] == pytest.approx([17**0.5, 37**0.5, 5], abs=1e-3)

@@ -1,0 +1,1 @@
+"""The `crossfix` command. It only reads options and wires the other packages together."""

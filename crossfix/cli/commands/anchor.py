@@ -1,0 +1,98 @@
+"""`crossfix anchor`."""
+
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from crossfix.cli.options import DEFAULT_BROKER, Broker, Model, RateHz, SceneName, Seed, SiteFile, Speed, Tags
+from crossfix.shared.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from crossfix.anchor_node.sources.base import Source
+
+SOURCES = ("report", "silabs", "ublox", "simulate", "replay", "load")
+MAX_ANCHORS = 400
+#: Above this share of a core, an anchor gathers larger batches.
+CORE_SHARE = 0.24
+
+
+def command(
+    site_file: SiteFile,
+    id: Annotated[list[str], typer.Option(help="The anchor's id in the site file. Repeat it to host several.")],
+    model: Model = None,
+    broker: Broker = DEFAULT_BROKER,
+    source: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="report (JSON on the report/<anchor> topic, the default), silabs, ublox, simulate, replay, "
+            "or load (a recording shared among --tags, for benchmarks).",
+        ),
+    ] = None,
+    source_broker: Annotated[
+        str | None, typer.Option(metavar="URL", help="The broker of the silabs host app, if it is not --broker.")
+    ] = None,
+    input: Annotated[
+        str | None, typer.Option(metavar="WHERE", help="For ublox: a serial device, udp://HOST:PORT or a log file.")
+    ] = None,
+    baud: Annotated[int, typer.Option(min=1200, max=4_000_000, help="The speed of the serial device.")] = 115_200,
+    replay: Annotated[Path | None, typer.Option(metavar="RECORDING", help="What the replay source plays.")] = None,
+    speed: Speed = 1.0,
+    scene: SceneName = "walk",
+    tags: Tags = 5,
+    rate_hz: RateHz = None,
+    seed: Seed = 0,
+    scene_start_s: Annotated[float, typer.Option(help="The Unix time at which the simulated scene begins.")] = 0.0,
+    truth: Annotated[bool, typer.Option(help="Send simulated or recorded ground truth to the map.")] = False,
+    health_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Touch this while connected.")] = None,
+) -> None:
+    """Run an anchor, or several as a gateway does."""
+    from crossfix.anchor_node.node import AnchorNode
+    from crossfix.anchor_node.submodels import Submodels, open_distributed
+    from crossfix.shared.site import load_site
+    from crossfix.shared.transport.broker import BrokerAddress
+    from crossfix.shared.transport.drops import Drops
+    from crossfix.shared.transport.node import NodeRunner, run_nodes, start_service
+    from crossfix.shared.transport.topics import SERVER_NODE, login_name
+
+    stop = start_service(id[0] if len(id) == 1 else "gateway")
+    site = load_site(site_file)
+    engine = open_distributed(site, model)
+    name = source or ("replay" if replay else "report")
+    if name not in SOURCES:
+        raise InputError(f"unknown source {name!r}; {suggest(name, SOURCES)}")
+    if (name in ("replay", "load")) != (replay is not None):
+        raise InputError("--replay RECORDING goes with --source replay or load, and those need it")
+    if SERVER_NODE in id:
+        raise InputError(f"the id {SERVER_NODE!r} is the fusion server's on MQTT: rename that anchor")
+    if len(id) > (1 if input else MAX_ANCHORS):
+        raise InputError(f"one process hosts at most {MAX_ANCHORS} anchors, and only one with --input")
+
+    def open_source(anchor: int, drops: Drops) -> "Source":
+        if name == "replay" and replay:
+            from crossfix.anchor_node.sources.replay import Replay
+
+            return Replay(site, anchor, replay, speed)
+        if name in ("simulate", "load"):
+            from crossfix.anchor_node.sources.simulated import Simulated
+            from crossfix.simulator.load import Load
+            from crossfix.simulator.scene import Scene
+
+            world = Load(site, replay, tags, rate_hz, [anchor]) if replay else Scene(site, scene, tags, rate_hz, seed)
+            return Simulated(world, anchor, scene_start_s, drops)
+        from crossfix.anchor_node.sources.hardware import open_hardware
+
+        return open_hardware(name, site, anchor, drops, broker=source_broker, input_name=input, baud=baud, speed=speed)
+
+    with ExitStack() as sources:
+        runners = []
+        for anchor in sorted({site.index_of(anchor_id) for anchor_id in id}):
+            drops = Drops()
+            reports = sources.enter_context(closing(open_source(anchor, drops)))
+            submodels = None if engine is None else Submodels(engine, anchor, drops)
+            address = BrokerAddress.parse(broker.replace("{anchor}", login_name(site.anchor_ids[anchor])))
+            node = AnchorNode(site, anchor, reports, submodels, drops, truth=truth)
+            runners.append(NodeRunner(node, address, CORE_SHARE, health_file))
+        run_nodes(runners, stop)

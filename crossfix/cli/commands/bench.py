@@ -1,0 +1,54 @@
+"""`crossfix bench`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crossfix.cli.options import DEMO_FOLDER, EngineName, Model, OptionalSiteFile
+
+
+def command(
+    site_file: OptionalSiteFile = None,
+    replay: Annotated[
+        Path | None, typer.Option(metavar="RECORDING", help="The reports to play. By default simulated ones.")
+    ] = None,
+    model: Model = None,
+    engine: EngineName = None,
+    tags: Annotated[int, typer.Option(min=1, max=100_000, help="How many tags send.")] = 200,
+    rate_hz: Annotated[float, typer.Option(min=0.1, max=1000, help="Packets a second from each tag.")] = 10.0,
+    duration_s: Annotated[float, typer.Option(min=1, max=86_400, help="How long to measure.")] = 10.0,
+    reports: Annotated[bool, typer.Option(help="Send each report as JSON on report/<anchor>.")] = False,
+    broker: Annotated[
+        str | None, typer.Option(metavar="URL", help="An idle broker. By default Mosquitto or amqtt is started.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", envvar="CROSSFIX_JSON", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Measure a whole site on this machine under a steady load."""
+    import orjson
+
+    from crossfix.ops.bench import Bench, run_bench
+
+    if site_file is None and model is None and engine is None:
+        model = DEMO_FOLDER / "bundle"
+    site_file = site_file or DEMO_FOLDER / "site.toml"
+    result = run_bench(Bench(site_file, replay, model, engine, tags, rate_hz, duration_s, reports, broker))
+    if as_json:
+        typer.echo(orjson.dumps(result).decode())
+        return
+
+    def listed(figures: dict[str, float] | dict[str, int], unit: str = "") -> str:
+        return ", ".join(f"{name} {value:,}{unit}" for name, value in figures.items()) or "none"
+
+    lines = {
+        "through": result.broker,
+        "offered": f"{result.offered_hz:,.0f} packets a second",
+        "positions": f"{result.fixes_hz:,.0f} a second, {result.missing:,} missing",
+        "latency": listed(result.latency_ms, " ms"),
+        "GET /tags/{id}": listed(result.rest_ms, " ms"),
+        "dropped": listed(result.drops),
+    } | {
+        name: f"{used_us:,.1f} µs of processor time a fix, {max(result.memory_mb[name])} MB"
+        for name, used_us in result.cpu_us.items()
+    }
+    typer.echo("\n".join(f"{name:<15} {text}" for name, text in lines.items()))

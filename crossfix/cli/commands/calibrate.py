@@ -1,0 +1,40 @@
+"""`crossfix calibrate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crossfix.cli.options import RecordingFiles, SiteFile, refuse_overwrite
+from crossfix.shared.errors import InputError
+
+PriorSwitch = Annotated[
+    bool | None,
+    typer.Option(
+        "--prior/--no-prior",
+        help="Whether to learn where tags go. By default, only from a large survey of five or more tags.",
+    ),
+]
+
+
+def command(
+    site_file: SiteFile,
+    recordings: RecordingFiles,
+    out: Annotated[Path, typer.Option(metavar="SITE", help="The new site file. A learned prior goes beside it.")],
+    prior: PriorSwitch = None,
+) -> None:
+    """Fit the anchors' poses and errors to a survey or a walk, and write a new site file."""
+    from crossfix.shared.reports.recording import load_joined
+    from crossfix.shared.site import load_site
+    from crossfix.survey.calibration.calibrate import calibrate
+    from crossfix.survey.calibration.report import report
+    from crossfix.survey.calibration.site_file import write_site
+
+    refuse_overwrite(out, site_file, *recordings)
+    if not out.parent.is_dir():
+        raise InputError(f"{out}: there is no folder {out.parent}")
+    site = load_site(site_file)
+    calibration = calibrate(site, load_joined(site, recordings, calibrated=False), prior=prior)
+    write_site(site_file, site, calibration.fit, out)
+    typer.echo("\n".join(report(site, calibration)))
+    typer.echo(f"\nWrote {out}")

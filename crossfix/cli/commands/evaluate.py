@@ -1,0 +1,58 @@
+"""`crossfix evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crossfix.cli.options import EngineName, Model, RecordingFiles, SiteFile, Track
+from crossfix.shared.errors import InputError
+
+
+def command(
+    site_file: SiteFile,
+    recordings: RecordingFiles,
+    model: Model = None,
+    engine: EngineName = None,
+    track: Track = False,
+    as_json: Annotated[bool, typer.Option("--json", envvar="CROSSFIX_JSON", help="Print the figures as JSON.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write an error map, an error CDF and each anchor's angle error.")
+    ] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(min=2, metavar="N", help="Cross-validate by point: score each Nth after calibrating on the rest."),
+    ] = None,
+) -> None:
+    """Score positions against a recording's ground truth."""
+    import orjson
+
+    from crossfix.locating.engines import open_engine
+    from crossfix.shared.site import load_site
+    from crossfix.survey.evaluation import located_files, score
+
+    site = load_site(site_file)
+    if folds is not None and (model is not None or track):
+        raise InputError("--folds calibrates anew for each fold and scores fixes alone: it takes no --model or --track")
+    opened = open_engine(site, model, engine)
+    if folds is None:
+        results = located_files(site, opened, recordings, track=track, bearings=report is not None)
+    else:
+        from crossfix.survey.calibration.folds import cross_validated
+
+        results = cross_validated(site, recordings, folds, opened.name, bearings=report is not None)
+    if report is None:
+        result = score(results)
+    else:
+        from crossfix.ops.error_report import Errors, write_report
+
+        kept = list(results)
+        result = score(kept)
+        typer.echo("\n".join(f"Wrote {file}" for file in write_report(report, site, Errors.of(site, kept))), err=True)
+    if as_json:
+        typer.echo(orjson.dumps(result).decode())
+        return
+    typer.echo(f"fixes       {result.fixes}\nanswered    {result.answered:.1%}")
+    if result.answered:
+        typer.echo(f"mean        {result.mean_m:.3f} m\nmedian      {result.median_m:.3f} m")
+        typer.echo(f"p95         {result.p95_m:.3f} m\nin radius95 {result.coverage95:.1%}")

@@ -1,0 +1,70 @@
+"""`crossfix init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crossfix.cli.options import Model
+from crossfix.shared.errors import InputError
+
+
+def command(
+    room: Annotated[
+        str | None, typer.Option(metavar="WxDxH", help="Write a site file for this room, in metres.")
+    ] = None,
+    board: Annotated[str, typer.Option(help="BRD4191A, a BRD4185A mode, ublox, or none.")] = "BRD4191A",
+    anchors: Annotated[int | None, typer.Option(min=2, max=4096, help="By default one about every 5 m.")] = None,
+    name: Annotated[str, typer.Option(help="The site's name.")] = "site",
+    site: Annotated[
+        Path, typer.Option("--site", "--out", metavar="FILE", help="The site file to write, or to deploy.")
+    ] = Path("site.toml"),
+    deploy: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a compose file, credentials and systemd units here.")
+    ] = None,
+    broker_host: Annotated[
+        str | None, typer.Option(metavar="HOST", help="How anchors reach the server. By default <this host>.local.")
+    ] = None,
+    model: Model = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The anchors' source: silabs, ublox or report.")
+    ] = None,
+) -> None:
+    """Write a site file for a room, or a deployment for a site."""
+    import socket
+    import tomllib
+
+    from pydantic import ValidationError
+
+    from crossfix.ops.deployment.first_site import first_site
+    from crossfix.shared.site import Site
+    from crossfix.shared.site.schema import explain
+
+    if room is None and deploy is None:
+        raise InputError("give --room 8x6x2.8 to write a site file, or --deploy DIR to write a deployment for one")
+    if room is not None:
+        text = first_site(name, room, board, anchors)
+        try:
+            Site.model_validate(tomllib.loads(text))
+            site.parent.mkdir(parents=True, exist_ok=True)
+            with site.open("x", encoding="utf-8") as file:
+                file.write(text)
+        except ValidationError as error:
+            raise InputError(explain(error)) from error
+        except OSError as error:
+            raise InputError(f"cannot write {site}: {error.strerror}. Choose another --site") from error
+        typer.echo(f"Wrote {site}. Put in your anchors' ids and positions, then run:")
+        typer.echo(f"  crossfix demo --site {site}                  to try it with simulated tags")
+        typer.echo(f"  crossfix init --site {site} --deploy deploy  to put it into service")
+    if deploy is not None:
+        from crossfix.ops.deployment.folder import write_deployment
+
+        host = broker_host or f"{socket.gethostname().partition('.')[0]}.local"
+        write_deployment(site, deploy, host, model, source)
+        typer.echo(
+            f"Wrote {deploy}. Its anchors will connect to {host} on port 8883 (see --broker-host).\n"
+            "  In the Crossfix folder:  docker build --target server --tag crossfix-server .\n"
+            f"  In {deploy}:  docker compose up --detach\n"
+            f"  Open http://127.0.0.1:8000 with the token in {deploy / 'credentials' / 'server' / 'token'}\n"
+            f"  Copy each folder in {deploy / 'anchors'} to its anchor, as docs/deployment.md says."
+        )

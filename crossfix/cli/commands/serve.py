@@ -1,0 +1,98 @@
+"""`crossfix serve`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from crossfix.cli.options import DEFAULT_BROKER, Broker, EngineName, Model, Port, SiteFile
+from crossfix.shared.errors import InputError
+
+SecretFile = Annotated[Path | None, Option(metavar="FILE", help="The same, from a file.")]
+
+
+def command(
+    site_file: SiteFile,
+    model: Model = None,
+    engine: EngineName = None,
+    broker: Broker = DEFAULT_BROKER,
+    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
+    port: Port = 8000,
+    history: Annotated[
+        str | None,
+        Option(metavar="PATH|URL", help="An SQLite file (./crossfix-<site>.db by default), postgresql://..., or off."),
+    ] = None,
+    token: Annotated[
+        str | None, Option(help="The token that readers must send. Prefer the variable or the file.")
+    ] = None,
+    token_file: SecretFile = None,
+    admin_token: Annotated[str | None, Option(help="The token that may delete history.")] = None,
+    admin_token_file: SecretFile = None,
+    allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A DNS name that clients use.")] = None,
+    allow_origin: Annotated[list[str] | None, Option(metavar="ORIGIN", help="A web origin that may read.")] = None,
+    partitions: Annotated[
+        str | None, Option(metavar="LIST", help="Fuse only these partitions, such as 0,1 or 4-7; none for API alone.")
+    ] = None,
+    silabs_id: Annotated[
+        str | None, Option(metavar="ID", help="Also publish silabs/aoa/position/ID/<tag>, as the vendor's host does.")
+    ] = None,
+) -> None:
+    """Run the fusion server: positions, zones, history, REST and the map."""
+    import logging
+
+    from crossfix.fusion_server.api.access import Access
+    from crossfix.fusion_server.history.store import Store
+    from crossfix.fusion_server.history.writer import HistoryWriter
+    from crossfix.fusion_server.node import FusionNode
+    from crossfix.fusion_server.server import listen, run_server
+    from crossfix.fusion_server.silabs_output import position_messages
+    from crossfix.locating.engines import open_engine
+    from crossfix.shared.site import load_site
+    from crossfix.shared.transport.broker import BrokerAddress
+    from crossfix.shared.transport.drops import Drops
+    from crossfix.shared.transport.node import start_service
+
+    stop = start_service("server")
+    tokens = _secret(token, token_file), _secret(admin_token, admin_token_file)
+    access = Access(host, *tokens, tuple(allow_host or ()), tuple(allow_origin or ()))
+    site, address, drops = load_site(site_file), BrokerAddress.parse(broker), Drops()
+    if site.floor_plan and not (site.folder / site.floor_plan.image).is_file():
+        raise InputError(f"{site_file}: floor_plan.image: there is no file {site.folder / site.floor_plan.image}")
+    locator = open_engine(site, model, engine)
+    own = _partitions(partitions, site.joining.partitions)
+    if len(own) < site.joining.partitions and history in (None, "off"):
+        raise InputError("servers that share a site need one database: give each the same --history")
+    listener = listen(host, port)
+    writer = None
+    if history != "off":
+        store = Store(history or "crossfix-" + re.sub(r"[^\w-]", "_", site.name) + ".db")
+        logging.getLogger(__name__).info("keeping history in %s", store.name)
+        writer = HistoryWriter(store, site.history.retention_days, drops)
+    node = FusionNode(site, locator, drops, writer, own)
+    if silabs_id:
+        node.outputs.append(lambda tracks: position_messages(tracks, silabs_id))
+    run_server(node, address, listener, access, stop)
+
+
+def _secret(value: str | None, file: Path | None) -> str | None:
+    if file is None:
+        return value
+    if value is not None:
+        raise InputError(f"a token was given both directly and as the file {file}: keep one")
+    try:
+        return file.read_text(encoding="utf-8-sig").strip()
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"cannot read the token in {file}: {error}") from error
+
+
+def _partitions(text: str | None, count: int) -> list[int]:
+    if text is None or text == "none":
+        return [] if text else list(range(count))
+    chosen: set[int] = set()
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part)
+        if match is None or not int(match[1]) <= int(match[2] or match[1]) < count:
+            raise InputError(f"--partitions {text}: the site file has partitions 0 to {count - 1} (see [joining])")
+        chosen.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return sorted(chosen)

@@ -1,0 +1,172 @@
+"""Running a bundle. The anchors, the server and the offline commands all go through these three stages.
+
+Each ONNX file takes any of its stage's inputs, by name. All are float32 but `channel` and `polarization` (int64).
+
+encoder      iq (fix, row, element, 2), channel, polarization, rssi_dbm, azimuth_deg, elevation_deg, range_m and
+             valid (fix, row), padded with zeros, NaN where not measured  ->  embedding (fix, feature)
+tuple        embeddings (fix, member, feature), heard (fix, member)  ->  latent (fix, feature)
+combination  latents (fix, tuple, feature), present (fix, tuple), heard (fix, anchor)  ->  position_m (fix, xyz),
+             covariance_m2 (fix, xy, xy) and, if the model has them, bearings (fix, anchor, xyz) in the world
+
+Whatever is missing is zeros, with a zero in its mask.
+"""
+
+import numpy as np
+import onnxruntime
+
+from crossfix.locating.fixes import Estimates, radius95_m
+from crossfix.shared.bundles.bundle import Bundle
+from crossfix.shared.columns import rank_in_run
+from crossfix.shared.reports import Joined, Reports
+from crossfix.shared.site import Site
+
+#: Fixes to a run, which keeps the working set in the processor's cache.
+FIXES_PER_RUN = 256
+_MEASUREMENTS = ("channel", "polarization", "rssi_dbm", "azimuth_deg", "elevation_deg", "range_m")
+
+
+def encoder_inputs(joined: Joined, elements: int) -> dict[str, np.ndarray]:
+    """Lay out one anchor's rows as an encoder takes them."""
+    row = rank_in_run(joined.fix)
+    shape = (len(joined), int(row.max(initial=0)) + 1)
+    reports = joined.reports
+
+    def padded(column: np.ndarray) -> np.ndarray:
+        dtype = np.int64 if column.dtype.kind == "i" else np.float32
+        if len(column) == shape[0] * shape[1]:
+            return column.astype(dtype).reshape(*shape, *column.shape[1:])
+        table = np.zeros((*shape, *column.shape[1:]), dtype)
+        table[joined.fix, row] = column
+        return table
+
+    iq = np.ascontiguousarray(reports.iq[:, :elements]).view(np.float32).reshape(len(reports), elements, 2)
+    columns = {name: getattr(reports, name) for name in _MEASUREMENTS} | {"iq": iq, "valid": np.ones(len(row), bool)}
+    return {name: padded(column) for name, column in columns.items()}
+
+
+def usable_phasors(reports: Reports, channels: tuple[int, ...]) -> np.ndarray:
+    """Mark (row,) the rows that have IQ of two or more elements, on one of a model's channels if it names any."""
+    usable = np.count_nonzero(reports.iq, axis=1) >= 2
+    return usable & np.isin(reports.channel, channels) if channels else usable
+
+
+class Submodel:
+    """One ONNX file."""
+
+    def __init__(self, model: bytes, fixes_per_run: int | None = None) -> None:
+        self._run = fixes_per_run or FIXES_PER_RUN
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self.inputs = {node.name: node.shape for node in self._session.get_inputs()}
+        self.outputs = [node.name for node in self._session.get_outputs()]
+
+    def __call__(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Run on one or more fixes. Inputs that the file does not name are ignored."""
+        runs = [
+            self._session.run(None, {name: inputs[name][start : start + self._run] for name in self.inputs})
+            for start in range(0, len(next(iter(inputs.values()))), self._run)
+        ]
+        return dict(zip(self.outputs, map(np.concatenate, zip(*runs, strict=True)), strict=True))
+
+
+class NeuralEngine:
+    """The stages of a bundle. A process opens only the files that it runs."""
+
+    name = "neural"
+
+    def __init__(self, site: Site, bundle: Bundle) -> None:
+        self.site = site
+        self.bundle = bundle
+        self.layout = bundle.manifest.layout
+        self._tag_box_m = site.area.tag_box_m
+        self._open: dict[str, Submodel] = {}
+
+    def submodel(self, file: str) -> Submodel:
+        """Return a file's session."""
+        if file not in self._open:
+            fixes_per_run = self.layout.fixes_per_run if file == self.layout.combination else None
+            self._open[file] = Submodel(self.bundle.models[file], fixes_per_run)
+        return self._open[file]
+
+    def embedding_size(self, index: int) -> int:
+        """The number of features that a tuple takes from each member."""
+        return self.submodel(self.layout.tuples[index].file).inputs["embeddings"][2]
+
+    @property
+    def latent_size(self) -> int:
+        """The number of features that the combination takes from each tuple."""
+        return self.submodel(self.layout.combination).inputs["latents"][2]
+
+    @property
+    def needs(self) -> str:
+        """What a fix must have."""
+        layout = self.layout
+        anchors = f"from {layout.min_anchors} or more anchors"
+        if layout.channels:
+            channels = ", ".join(map(str, layout.channels))
+            return (
+                f"this {layout.architecture} model takes IQ and rssi_dbm on all of the channels {channels}, {anchors}"
+            )
+        takes_iq = "iq" in self.submodel(next(filter(None, layout.encoders))).inputs
+        return f"this {layout.architecture} model takes {'IQ' if takes_iq else 'range_m or azimuth_deg'} {anchors}"
+
+    def usable(self, anchor: int, reports: Reports) -> np.ndarray:
+        """Mark (row,) the rows that an anchor's encoder can use."""
+        file = self.layout.encoders[anchor]
+        if file is None:
+            return np.zeros(len(reports), bool)
+        if "iq" not in self.submodel(file).inputs:
+            return reports.has_range_or_azimuth
+        return usable_phasors(reports, self.layout.channels)
+
+    def embed(self, anchor: int, joined: Joined) -> np.ndarray:
+        """Turn one anchor's usable rows into embeddings (fix, feature)."""
+        file = self.layout.encoders[anchor]
+        assert file is not None
+        return self.submodel(file)(encoder_inputs(joined, self.site.element_counts[anchor]))["embedding"]
+
+    def fuse(self, index: int, embeddings: np.ndarray, heard: np.ndarray) -> np.ndarray:
+        """Turn a tuple's embeddings (fix, member, feature) and mask (fix, member) into latents (fix, feature)."""
+        inputs = {"embeddings": embeddings, "heard": heard.astype(np.float32)}
+        return self.submodel(self.layout.tuples[index].file)(inputs)["latent"]
+
+    def combine(self, latents: np.ndarray, present: np.ndarray, heard: np.ndarray) -> Estimates:
+        """Turn latents (fix, tuple, feature) and the masks (fix, tuple) and (fix, anchor) into positions."""
+        inputs = {"latents": latents, "present": present.astype(np.float32), "heard": heard.astype(np.float32)}
+        return self.estimates(self.submodel(self.layout.combination)(inputs), heard)
+
+    def estimates(self, outputs: dict[str, np.ndarray], heard: np.ndarray) -> Estimates:
+        """Turn the combination's outputs into positions in the site, given who heard (fix, anchor)."""
+        anchors = heard.sum(axis=1)
+        position_m = outputs["position_m"] + np.array(self.layout.origin_m)
+        covariance_m2 = outputs["covariance_m2"].astype(np.float64)
+        if self.layout.keep_inside:
+            inside_m = np.clip(position_m, *self._tag_box_m)
+            # The radius grows by as much as the model's answer was moved.
+            moved_m = (position_m - inside_m)[:, :2]
+            position_m, covariance_m2 = inside_m, covariance_m2 + moved_m[:, :, None] * moved_m[:, None] / 2
+        position_m[anchors < self.layout.min_anchors] = np.nan
+        bearings = np.where(heard[..., None], outputs.get("bearings", np.full(3, np.nan, np.float32)), np.nan)
+        return Estimates(position_m, covariance_m2, radius95_m(covariance_m2), anchors, bearings)
+
+    def locate(self, joined: Joined, *, bearings: bool = False, dead: tuple[int, ...] = ()) -> Estimates:
+        """Run every stage in one process. The anchors in `dead` give neither reports nor latents."""
+        fixes, anchors = len(joined), len(self.site.anchors)
+        heard = np.zeros((fixes, anchors), bool)
+        embeddings = np.zeros((fixes, anchors, self.embedding_size(0)), np.float32)
+        for anchor in set(range(anchors)).difference(dead):
+            rows = np.flatnonzero(joined.reports.anchor == anchor)
+            rows = rows[self.usable(anchor, joined.reports[rows])]
+            if len(rows):
+                heard[joined.fix[rows], anchor] = True
+                embeddings[heard[:, anchor], anchor] = self.embed(anchor, joined.where(rows))
+        present = np.zeros((fixes, len(self.layout.tuples)), bool)
+        latents = np.zeros((*present.shape, self.latent_size), np.float32)
+        for index, spec in enumerate(self.layout.tuples):
+            fix = np.flatnonzero(heard[:, spec.members].any(axis=1))
+            if len(fix) and spec.host not in dead:
+                members = np.ix_(fix, np.array(spec.members))
+                present[fix, index] = True
+                latents[fix, index] = self.fuse(index, embeddings[members], heard[members])
+        return self.combine(latents, present, heard)

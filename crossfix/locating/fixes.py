@@ -1,0 +1,75 @@
+"""What an engine is, and what it returns."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from crossfix.shared.columns import Columns
+from crossfix.shared.reports import Joined
+
+
+@dataclass(frozen=True)
+class Estimates(Columns):
+    """An engine's answer for each fix that it was given. The position is NaN where it has none."""
+
+    position_m: np.ndarray  # float64 (fix, xyz)
+    covariance_m2: np.ndarray  # (fix, xy, xy)
+    radius95_m: np.ndarray  # (fix,): the horizontal circle that holds the tag 95 times in 100
+    anchors: np.ndarray  # int (fix,): how many were used
+    #: float32 (fix, anchor, xyz): world unit vectors towards the tag as each anchor sees it, NaN where it has none.
+    #: Unless bearings were asked for, the anchor axis may be empty.
+    bearings: np.ndarray
+
+    @property
+    def answered(self) -> np.ndarray:
+        """(fix,)."""
+        return np.isfinite(self.position_m).all(axis=1) & np.isfinite(self.radius95_m)
+
+
+@dataclass(frozen=True)
+class Fixes(Estimates):
+    """Estimates with the packets that they belong to."""
+
+    tag: np.ndarray  # str objects (fix,)
+    sequence: np.ndarray  # int64 (fix,)
+    time_s: np.ndarray  # (fix,)
+
+    @classmethod
+    def of(cls, estimates: Estimates, tag: np.ndarray, sequence: np.ndarray, time_s: np.ndarray) -> Self:
+        """Label estimates."""
+        return cls(**vars(estimates), tag=tag, sequence=sequence, time_s=time_s)
+
+    def table(self) -> dict[str, np.ndarray]:
+        """Return the columns that `crossfix locate` writes."""
+        x_m, y_m, z_m = self.position_m.T
+        return {
+            "tag": self.tag,
+            "sequence": self.sequence,
+            "time_s": self.time_s,
+            "x_m": x_m,
+            "y_m": y_m,
+            "z_m": z_m,
+            "radius95_m": self.radius95_m,
+            "anchors": self.anchors,
+        }
+
+
+class Engine(Protocol):
+    """Turns calibrated reports into positions. A fix's answer does not depend on the rest of its batch."""
+
+    @property
+    def name(self) -> str:
+        """What users call it."""
+
+    def locate(self, joined: Joined, *, bearings: bool = False) -> Estimates:
+        """Estimate every fix of a batch, in bounded working memory."""
+
+
+def radius95_m(covariance_m2: np.ndarray) -> np.ndarray:
+    """Return the radius (fix,) that holds 95% of Gaussians with covariances (fix, xy, xy), to within 1%."""
+    mean = (covariance_m2[:, 0, 0] + covariance_m2[:, 1, 1]) / 2
+    spread = np.hypot(covariance_m2[:, 0, 0] - mean, covariance_m2[:, 0, 1])
+    major, minor = mean + spread, np.maximum(mean - spread, 0)
+    flatness = minor / np.maximum(major, 1e-30)
+    return np.sqrt(major) * (1.96 + 0.22 * flatness + 0.268 * flatness**2)

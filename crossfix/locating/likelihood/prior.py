@@ -1,0 +1,69 @@
+"""A learned prior: where tags go, seen from above."""
+
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import Site
+
+MAX_CELLS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    """The contents of a prior's file."""
+
+    min_m: np.ndarray  # (xy,): the corner of the first cell
+    cell_m: float
+    weight: np.ndarray  # (y, x), in any unit
+
+    def save(self, path: Path) -> None:
+        """Write a NumPy .npz file."""
+        with path.open("wb") as file:
+            np.savez_compressed(file, min_m=self.min_m, cell_m=self.cell_m, weight=self.weight.astype(np.float32))
+
+
+def load_occupancy(path: Path) -> Occupancy:
+    """Read and check a prior's file."""
+    try:
+        with ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > 8 * MAX_CELLS + 4096:
+                raise ValueError(f"it may hold at most {MAX_CELLS} cells")
+        with np.load(path, allow_pickle=False) as arrays:
+            min_m, cell_m, weight = (arrays[key].astype(float) for key in ("min_m", "cell_m", "weight"))
+        if (min_m.shape, cell_m.shape, weight.ndim) != ((2,), (), 2):
+            raise ValueError("it needs min_m (x, y), a single cell_m and weight (y, x)")
+        if not (np.isfinite(min_m).all() and 1e-3 <= cell_m <= 1e3 and 0 < weight.sum() < np.inf and weight.min() >= 0):
+            raise ValueError("cell_m must be from 0.001 to 1000, and weight finite, not negative and not all zero")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Keep the prior beside the site file, or remove [prior]") from error
+    except (BadZipFile, zlib.error, KeyError, ValueError, EOFError, MemoryError) as error:
+        raise InputError(f"{path}: not a prior: {error}") from error
+    return Occupancy(min_m, float(cell_m), weight)
+
+
+class Prior:
+    """Gives the prior's mean density over any rectangle, from a summed-area table."""
+
+    def __init__(self, site: Site, occupancy: Occupancy, floor: float) -> None:
+        self._min_m, self._cell_m, self._floor = occupancy.min_m, occupancy.cell_m, floor
+        area_m2 = np.prod(np.subtract(site.area.max_m, site.area.min_m)[:2])
+        density = occupancy.weight * ((1 - floor) * area_m2 / occupancy.cell_m**2 / occupancy.weight.sum(dtype=float))
+        self._table = np.pad(density.cumsum(axis=0, dtype=float).cumsum(axis=1), ((1, 0), (1, 0)))
+        self._last = np.array(density.shape[::-1], np.float32)[:, None]
+
+    def log_density(self, origin_m: np.ndarray, centre_m: np.ndarray, size_m: np.ndarray) -> np.ndarray:
+        """Return (fix, cell), against an even prior, for centres (fix, xy, cell) from origins and sizes (fix, xy)."""
+        width = np.maximum(size_m / self._cell_m, 1).astype(np.float32)[..., None]
+        start = ((origin_m - self._min_m) / self._cell_m).astype(np.float32)[..., None] - width / 2 + 0.5
+        start = start + centre_m / self._cell_m
+        low, high = np.floor(start), np.floor(start + width)
+        cells = np.maximum((high - low).prod(axis=1), 1)
+        (x0, y0), (x1, y1) = (np.clip(edge, 0, self._last).astype(np.intp).swapaxes(0, 1) for edge in (low, high))
+        y0, y1 = y0 * self._table.shape[1], y1 * self._table.shape[1]
+        total = self._table.take(y1 + x1) - self._table.take(y1 + x0) - self._table.take(y0 + x1)
+        return np.log((total + self._table.take(y0 + x0)).astype(np.float32) / cells + self._floor)

@@ -1,0 +1,81 @@
+"""A whole site on one machine."""
+
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+
+from crossfix.ops.processes import Processes, anchor_groups, as_options, free_port
+from crossfix.shared.bundles.bundle import load_bundle
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import load_site
+from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.node import start_service
+from crossfix.shared.transport.topics import Topics
+
+DEFAULT_PORT = 8000
+
+
+@dataclass(frozen=True)
+class Demo:
+    """What to run. `source` holds the options of `crossfix anchor` that choose the reports."""
+
+    site_file: Path
+    model: Path | None
+    engine: str | None
+    source: dict[str, object]
+    port: int | None
+    broker_port: int
+    broker: str | None
+
+
+def run_demo(demo: Demo) -> None:
+    """Run until Ctrl-C or SIGTERM. The history lives in a temporary folder."""
+    stop = start_service("demo")
+    site = load_site(demo.site_file)
+    if demo.model:
+        load_bundle(demo.model, site)  # One message now, and not one from each process.
+    port, broker_port = _http_port(demo.port), free_port(demo.broker_port, "--broker-port")
+    broker = demo.broker or f"mqtt://127.0.0.1:{broker_port}"
+    address = BrokerAddress.parse(broker)
+    with tempfile.TemporaryDirectory(prefix="crossfix-") as folder, Processes() as processes:
+        if demo.broker is None:
+            processes.start("broker", [broker_port], "crossfix.ops.embedded_broker")
+        serve = as_options(
+            {"model": demo.model, "engine": demo.engine, "port": port, "history": Path(folder, "history.db")}
+        )
+        processes.start("server", ["serve", demo.site_file, *serve], broker=broker)
+        if demo.broker is None:
+            processes.await_port(broker_port)
+        anchor = as_options({"model": demo.model, "scene-start-s": time.time(), **demo.source})
+        for name, ids in anchor_groups(site.anchor_ids).items():
+            processes.start(name, ["anchor", demo.site_file, *ids, *anchor, "--truth"], broker=broker)
+        processes.await_port(port)
+        url = f"http://127.0.0.1:{port}"
+        typer.echo(
+            f"Crossfix is running site {site.name!r} with {len(site.anchors)} anchors. Ctrl-C stops it.\n\n"
+            f"  Map:        {url}\n"
+            f"  Positions:  curl {url}/api/v1/tags\n"
+            f"  API:        {url}/docs\n"
+            f"  MQTT:       {address}  topic {Topics(site.name).positions}\n"
+        )
+        while not stop.wait(0.2):
+            _check(processes)
+
+
+def _http_port(wanted: int | None) -> int:
+    if wanted is None:
+        with suppress(InputError):
+            return free_port(DEFAULT_PORT)
+    return free_port(wanted or 0)
+
+
+def _check(processes: Processes) -> None:
+    """Go on without an anchor that was stopped, as a real site would, but not after a process has failed."""
+    for name, status in processes.ended().items():
+        if status > 0 or not name.startswith("anchor"):
+            raise InputError(f"the demo's {name} ended with status {status}; any message of its own is above")
+        typer.echo(f"The {name} has stopped. The others go on.", err=True)

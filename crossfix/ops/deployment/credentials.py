@@ -1,0 +1,80 @@
+"""Passwords, tokens and the broker's access list."""
+
+import base64
+import hashlib
+import secrets
+from pathlib import Path
+
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import Site
+from crossfix.shared.transport.topics import SERVER_NODE, Topics, level, login_name
+
+#: Mosquitto's own number. The passwords are long and random, so there is nothing for more rounds to slow down.
+_HASH_ROUNDS = 101
+
+
+def write_credentials(site: Site, folder: Path) -> None:
+    """Make the secrets that are missing from a folder, and bring the broker's two files up to date with the site."""
+    try:
+        passwords = {name: _secret(folder / "anchors" / name) for name in map(login_name, site.anchor_ids)}
+        passwords |= {name: _secret(folder / "server" / f"{name}-password") for name in ("server", "operator")}
+        passwords["reader"] = _secret(folder / "broker" / "reader-password")
+        for name in ("token", "admin-token"):
+            _secret(folder / "server" / name)
+        database = _secret(folder / "database" / "password")
+        write_private(folder / "server" / "pgpass", f"*:*:*:crossfix:{database}\n")
+        lines = [f"{name}:{mosquitto_hash(password)}\n" for name, password in passwords.items()]
+        write_private(folder / "broker" / "passwords", "".join(lines))
+        write_private(folder / "broker" / "acl", access_list(site))
+    except OSError as error:
+        raise InputError(f"cannot write credentials: {error.filename}: {error.strerror}") from error
+
+
+def access_list(site: Site) -> str:
+    """Return Mosquitto's ACL. An anchor publishes only its own topics, and cannot read positions."""
+    topics = Topics(site.name)
+    workers = [SERVER_NODE, f"{SERVER_NODE}-api", *(f"{SERVER_NODE}-{n}" for n in range(1, site.joining.partitions))]
+    outputs = [topics.positions, topics.events, "silabs/aoa/position/#"]
+    rights: dict[str, tuple[list[str], list[str]]] = {
+        "server": ([topics.prefix + "#"], [*outputs, topics.forget, *(topics.of("status", name) for name in workers)]),
+        "reader": ([*outputs, topics.of("status")], []),
+        "operator": (["crossfix/#", "silabs/aoa/#"], [topics.tap, topics.of("report")]),
+    }
+    for name in site.anchor_ids:
+        inputs = [
+            topics.of("report", name),
+            f"silabs/aoa/iq_report/{level(name)}/+",
+            f"silabs/aoa/angle/{level(name)}/+",
+        ]
+        outgoing = [topics.of(kind, name) for kind in ("status", "embedding", "raw", "truth")]
+        outgoing += [topics.of(kind, name, "+") for kind in ("latent", "measurement")]
+        rights[login_name(name)] = (
+            [*inputs, topics.of("embedding"), topics.of("status"), topics.tap],
+            inputs + outgoing,
+        )
+    lines = []
+    for user, (reads, writes) in rights.items():
+        lines.append(f"\nuser {user}")
+        for topic in dict.fromkeys(reads + writes):
+            lines.append(f"topic {'read' * (topic in reads)}{'write' * (topic in writes)} {topic}")
+    return "\n".join(lines).lstrip() + "\n"
+
+
+def mosquitto_hash(password: str) -> str:
+    """Hash a password as `mosquitto_passwd` does."""
+    salt = secrets.token_bytes(12)
+    digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _HASH_ROUNDS)
+    return f"$7${_HASH_ROUNDS}${base64.b64encode(salt).decode()}${base64.b64encode(digest).decode()}"
+
+
+def write_private(path: Path, text: str) -> None:
+    """Write a file that only its owner can read."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(mode=0o600)
+    path.write_text(text, encoding="utf-8")
+
+
+def _secret(path: Path) -> str:
+    if not path.exists() or not path.stat().st_size:
+        write_private(path, secrets.token_hex(20) + "\n")
+    return path.read_text(encoding="utf-8").strip()

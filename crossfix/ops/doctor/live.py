@@ -1,0 +1,167 @@
+"""Checks on a live site, in the order in which its data flows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from crossfix.anchor_node.vendors.silabs import canonical_id
+from crossfix.importers.logs import numbered
+from crossfix.ops.doctor.data import check_reports
+from crossfix.ops.doctor.listening import Overheard, listen
+from crossfix.ops.doctor.verdicts import Verdict
+from crossfix.shared.errors import InputError, suggest
+from crossfix.shared.reports import Reports, join
+from crossfix.shared.reports.correction import apply_calibration
+from crossfix.shared.site import Site
+from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.status import Status
+from crossfix.shared.transport.topics import SERVER_NODE
+
+#: A cause of drops is a problem once it costs this share of what a node takes in.
+DROP_SHARE = 0.2
+#: What to try, by the cause of drops. Causes that are part of normal running are not here.
+DROP_ADVICE = {
+    "pattern_mismatch": "make the array's board, pattern and slot_us match antennaMode, antennaArray and slotDuration.",
+    "damaged": "check the array's board and pattern against the radio's settings, then look for interference.",
+    "malformed": "compare the messages with docs/hardware.md; on a serial line, check --baud.",
+    "oversize": "send smaller messages.",
+    "stale": "publish reports without the retain flag.",
+    "stale_burst": "send each report as it is measured, or give the reports a counter.",
+    "no_input": "check the cable, the device's name and its permissions, or the address in --source-broker.",
+    "other_anchor": "check which device or port this process reads, and its --id.",
+    "no_sequence": "run the anchors and the server without --model.",
+    "other_site": "copy this site file to every node, and restart them.",
+    "other_version": "install the same release on every node.",
+    "shed": "give the node a faster machine, or fewer tags.",
+    "unsent": "check the network between the node and the broker.",
+    "late": "check the network, or raise spread_s and transit_s under [joining].",
+    "internal_error": "report the traceback in the node's log as a fault in Crossfix.",
+}
+SILENCE_ADVICE = {
+    "silabs": "check that a tag is on, and that the vendor's host app runs and publishes to the broker that this "
+    "anchor reads, with the anchor's id as its locator id.",
+    "ublox": "check that a tag is on, that --input names the right device or port, and --baud.",
+    "report": "check that the hardware publishes to report/<anchor>; for a vendor's format, give --source.",
+}
+_SERVER = re.compile(rf"{SERVER_NODE}(-\w+)?")
+
+
+def check_live(site: Site, broker: BrokerAddress, seconds: float, bundle: str | None) -> Iterator[Verdict]:
+    """Listen, then judge. `bundle` is the id that every node should run; by default it is the server's."""
+    try:
+        heard = listen(site, broker, seconds)
+    except InputError as error:
+        advice = (
+            "check the user name, password and rights in --broker; a deployment has an operator's login for this."
+            if "refused the" in str(error) or "refused a" in str(error)
+            else "start the broker, or check the host, the port and mqtt:// or mqtts:// in --broker, and any firewall."
+        )
+        yield Verdict("broker", str(error), advice)
+        return
+    yield Verdict("broker", f"connected to {broker}")
+
+    running = {node: last for node, (_, last) in heard.statuses.items() if last.online}
+    servers = [node for node in running if _SERVER.fullmatch(node) and node not in site.anchor_index]
+    yield from _unknown_ids(site, heard, [node for node in running if node not in servers])
+    for name in site.anchor_ids:
+        yield from _anchor(name, heard) if name in running else [_absent(f"anchor {name}", name, site, heard)]
+    nodes = {node: running[node] for node in [*servers, *site.anchor_ids] if node in running}
+    yield from _versions(site, nodes, bundle)
+
+    taken = sum(_gain(heard, node)[0] for node in nodes)
+    if heard.reports:
+        yield from check_reports(site, join(apply_calibration(site, numbered(site, Reports.concat(heard.reports)))))
+    elif taken:
+        yield Verdict(
+            "reports",
+            "the anchors send no usable copies of them",
+            "let this login publish to the tap topic, and use the anchors' site file.",
+        )
+    if not servers:
+        yield _absent("server", SERVER_NODE, site, heard)
+        return
+    for node in servers:
+        yield from _dropping(node, heard, node, taken)
+    if heard.position_messages:
+        yield Verdict("server", "publishes positions")
+    else:
+        yield Verdict(
+            "server",
+            "runs, but published no position",
+            "mend the problems above; a fix needs two anchors that hear one tag.",
+        )
+
+
+def _unknown_ids(site: Site, heard: Overheard, nodes: list[str]) -> Iterator[Verdict]:
+    known = {*site.anchor_ids, *map(canonical_id, site.anchor_ids)}
+    senders = dict.fromkeys(nodes, "an anchor process runs") | {
+        name: "hardware sends reports" for _, name in heard.inputs
+    }
+    for name in sorted(senders.keys() - known)[:20]:
+        advice = f"add it to [[anchors]], or correct an id there; {suggest(name[:80], site.anchor_ids)}."
+        yield Verdict(f"id {name[:80]}", f"{senders[name]} under this id, which is not in the site", advice)
+
+
+def _absent(subject: str, node: str, site: Site, heard: Overheard) -> Verdict:
+    if node in heard.elsewhere:
+        finding = f"runs with another site file, whose name is {heard.elsewhere[node][:80]!r}, not {site.name!r}"
+        return Verdict(subject, finding, DROP_ADVICE["other_site"])
+    sources = [source for source, name in heard.inputs if name in (node, canonical_id(node))]
+    start = (
+        "serve SITE"
+        if subject == "server"
+        else f"anchor SITE --id {node}" + "".join(f" --source {s}" for s in sources[:1])
+    )
+    finding = "is not running" + (", though its hardware sends reports" if sources else ", or cannot reach this broker")
+    return Verdict(subject, finding, f"start `crossfix {start}` with this --broker, or read its log.")
+
+
+def _anchor(name: str, heard: Overheard) -> Iterator[Verdict]:
+    subject, status = f"anchor {name}", heard.statuses[name][1]
+    taken, _ = _gain(heard, name)
+    if problems := list(_dropping(subject, heard, name, taken)):
+        yield from problems
+    elif taken:
+        yield Verdict(subject, f"took in {taken} rows from its {status.source} source")
+    elif unread := [s for s, other in heard.inputs if other in (name, canonical_id(name)) and s != status.source]:
+        finding = f"silent: its hardware sends {unread[0]} messages, but it reads the {status.source} source"
+        yield Verdict(subject, finding, f"restart it with --source {unread[0]}.")
+    else:
+        since = "since it started" if status.silent_s is None else f"for {status.silent_s:.0f} s"
+        if "no_input" in status.drop_reasons and status.silent_s is None:
+            yield Verdict(subject, f"silent: {status.drop_reasons['no_input']}", DROP_ADVICE["no_input"])
+        else:
+            advice = SILENCE_ADVICE.get(status.source or "", "read its log: a replay waits for every node, and ends.")
+            yield Verdict(subject, f"silent: it runs, but has had no report {since}", advice)
+
+
+def _gain(heard: Overheard, node: str) -> tuple[int, Counter[str]]:
+    """Return the rows that a node took in while the doctor listened, and what it dropped."""
+    first, last = heard.statuses[node]
+    if last.reports < first.reports:  # It restarted.
+        return last.reports, Counter(last.drops)
+    return last.reports - first.reports, Counter(last.drops) - Counter(first.drops)
+
+
+def _dropping(subject: str, heard: Overheard, node: str, taken: int) -> Iterator[Verdict]:
+    reasons = heard.statuses[node][1].drop_reasons
+    for cause, count in _gain(heard, node)[1].most_common():
+        if cause in DROP_ADVICE and (count > DROP_SHARE * taken or cause == "internal_error"):
+            yield Verdict(
+                subject, f"dropped {count} as {cause}: {reasons.get(cause, 'no reason given')}", DROP_ADVICE[cause]
+            )
+
+
+def _versions(site: Site, nodes: dict[str, Status], bundle: str | None) -> Iterator[Verdict]:
+    """The first node is the server, if one runs."""
+    leader, expected = next(((node, status.bundle) for node, status in nodes.items()), ("", None))
+    whose = "--model is" if bundle else f"{leader} runs"
+    expected = bundle or expected
+    for node, status in nodes.items():
+        subject = f"anchor {node}" if node in site.anchor_index else node
+        if status.geometry != site.geometry_id:
+            finding = "runs another site file: its anchors' poses, arrays or calibration differ from this one's"
+            yield Verdict(subject, finding, DROP_ADVICE["other_site"])
+        if status.bundle != expected:
+            theirs, ours = (f"bundle {name}" if name else "no bundle" for name in (status.bundle, expected))
+            yield Verdict(subject, f"runs {theirs}, but {whose} {ours}", "give every node the same --model.")

@@ -1,0 +1,154 @@
+"""Pictures and tables of where and how an engine errs: what `crossfix evaluate --report` writes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.figure import Figure
+from scipy.stats import binned_statistic_2d
+
+from crossfix.locating.fixes import Fixes
+from crossfix.shared.columns import Columns
+from crossfix.shared.errors import InputError
+from crossfix.shared.files.plots import save_figure
+from crossfix.shared.files.table_writer import write_table
+from crossfix.shared.geometry import angles_deg, wrap_deg
+from crossfix.shared.site import Site
+from crossfix.survey.evaluation import horizontal_error_m
+
+#: The most cells along the longer side of a map, and the most anchors that are named on it.
+MAP_CELLS = 70
+NAMED_ANCHORS = 40
+
+
+@dataclass(frozen=True)
+class Errors(Columns):
+    """The errors of answered fixes that have ground truth."""
+
+    truth_m: np.ndarray  # (fix, xyz)
+    horizontal_m: np.ndarray  # (fix,)
+    #: (fix, anchor), NaN without a bearing: the bearing less the true one, counter-clockwise on the floor plan.
+    azimuth_deg: np.ndarray
+    #: Likewise: the angle in space between the bearing and the true direction.
+    angle_deg: np.ndarray
+
+    @staticmethod
+    def of(site: Site, results: Iterable[tuple[Fixes, np.ndarray]]) -> "Errors":
+        """Gather what `located` yields when it is asked for bearings."""
+        parts = []
+        for fixes, truth_m in results:
+            scored = fixes.answered & np.isfinite(truth_m[:, :2]).all(axis=1)
+            fixes, truth_m = fixes[scored], truth_m[scored]
+            truth_m[np.isnan(truth_m)] = np.mean(site.area.tag_height_m)
+            towards_m = (truth_m[:, None] - site.positions_m).astype(np.float32)
+            azimuth_deg = wrap_deg(angles_deg(fixes.bearings)[0] - angles_deg(towards_m)[0])
+            across, along = np.cross(fixes.bearings, towards_m), (fixes.bearings * towards_m).sum(axis=2)
+            angle_deg = np.degrees(np.arctan2(np.linalg.norm(across, axis=2), along))
+            parts.append(Errors(truth_m, horizontal_error_m(fixes.position_m, truth_m), azimuth_deg, angle_deg))
+        return Errors.concat(parts)
+
+
+def draw_map(axes: Axes, site: Site, points_m: np.ndarray, values: np.ndarray, **style: object) -> QuadMesh:
+    """Colour the floor by the mean of values (point,) at points (point, xyz). Cells with no point stay blank."""
+    low_m = np.minimum(site.area.min_m, points_m.min(axis=0))[:2]
+    high_m = np.maximum(site.area.max_m, points_m.max(axis=0))[:2]
+    extent_m = high_m - low_m
+    cell_m = extent_m.max() / MAP_CELLS
+    # Fewer places get larger cells, up to a point, so that a sparse survey is still seen.
+    places = len(np.unique(np.floor((points_m[:, :2] - low_m) / cell_m), axis=0))
+    cell_m *= np.clip(np.round(np.sqrt(extent_m.prod() / places) / cell_m), 1, 3)
+    edges_m = [low + cell_m * np.arange(extent // cell_m + 2) for low, extent in zip(low_m, extent_m, strict=True)]
+    means = binned_statistic_2d(points_m[:, 0], points_m[:, 1], values, bins=edges_m).statistic
+    mesh = axes.pcolormesh(*edges_m, means.T, **style)  # type: ignore[arg-type]
+    axes.plot(*site.positions_m[:, :2].T, "^", color="crimson", markeredgecolor="white", clip_on=False)
+    axes.set(aspect="equal", xlim=(low_m[0], high_m[0]), ylim=(low_m[1], high_m[1]))
+    return mesh
+
+
+def draw_cdf(axes: Axes, error_m: np.ndarray, label: str | None = None) -> None:
+    """Draw the share of fixes within each horizontal error (fix,)."""
+    share = np.linspace(0, 1, 501)
+    axes.plot(np.quantile(error_m, share, method="inverted_cdf"), share, label=label)
+    axes.set(xlabel="Horizontal error (m)", ylabel="Share of fixes", ylim=(0, 1))
+    axes.grid(True, alpha=0.3)
+
+
+def write_report(folder: Path, site: Site, errors: Errors) -> list[Path]:
+    """Write the error map, the error CDF and each anchor's angle errors, and return the files."""
+    if not len(errors):
+        raise InputError("there is nothing to report: no fix with ground truth was answered")
+    figures = {
+        "error-map.png": _error_map(site, errors),
+        "error-cdf.png": _error_cdf(errors),
+        "anchor-angles.png": _anchor_plot(site, errors),
+    }
+    for name, figure in figures.items():
+        save_figure(figure, folder / name)
+    write_table(folder / "anchor-angles.csv", [_anchor_table(site, errors)])
+    return [folder / name for name in (*figures, "anchor-angles.csv")]
+
+
+def _error_map(site: Site, errors: Errors) -> Figure:
+    length_m, width_m, _ = np.subtract(site.area.max_m, site.area.min_m)
+    figure = Figure((9, 1.7 + min(8 * width_m / length_m, 8)), layout="constrained")
+    axes = figure.subplots()
+    top_m = max(np.percentile(errors.horizontal_m, 95), 0.01)
+    mesh = draw_map(axes, site, errors.truth_m, errors.horizontal_m, vmin=0, vmax=top_m)
+    for anchor in site.anchors if len(site.anchors) <= NAMED_ANCHORS else ():
+        label = {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.8}
+        axes.annotate(
+            anchor.id, anchor.position_m[:2], (5, 5), textcoords="offset points", parse_math=False, bbox=label
+        )
+    axes.set(xlabel="x (m)", ylabel="y (m)")
+    figure.colorbar(mesh, location="bottom", aspect=50, extend="max", label="Mean horizontal error (m)")
+    return figure
+
+
+def _error_cdf(errors: Errors) -> Figure:
+    figure = Figure((6, 4), layout="constrained")
+    axes = figure.subplots()
+    draw_cdf(axes, errors.horizontal_m)
+    for percent in (50, 95):
+        error_m = np.percentile(errors.horizontal_m, percent)
+        axes.plot(error_m, percent / 100, "o", label=f"{percent}% within {error_m:.2f} m")
+    axes.set(xlim=(0, max(1.1 * np.percentile(errors.horizontal_m, 99), 0.01)), title=f"{len(errors)} fixes")
+    axes.legend(loc="lower right")
+    return figure
+
+
+def _by_anchor(errors_deg: np.ndarray) -> list[np.ndarray]:
+    return [column[np.isfinite(column)] for column in errors_deg.T]
+
+
+def _anchor_table(site: Site, errors: Errors) -> pa.Table:
+    rows = []
+    for name, azimuth_deg, angle_deg in zip(
+        site.anchor_ids, _by_anchor(errors.azimuth_deg), _by_anchor(errors.angle_deg), strict=True
+    ):
+        seen = len(azimuth_deg)
+        figures_deg = {
+            "azimuth_bias_deg": np.median(azimuth_deg) if seen else None,
+            "azimuth_mean_abs_deg": np.abs(azimuth_deg).mean() if seen else None,
+            "angle_median_deg": np.median(angle_deg) if seen else None,
+            "angle_p95_deg": np.percentile(angle_deg, 95) if seen else None,
+        }
+        rounded = {key: None if value is None else round(float(value), 2) for key, value in figures_deg.items()}
+        rows.append({"anchor": name, "bearings": seen} | rounded)
+    return pa.Table.from_pylist(rows)
+
+
+def _anchor_plot(site: Site, errors: Errors) -> Figure:
+    figure = Figure((6, min(1.5 + 0.25 * len(site.anchors), 60)), layout="constrained")
+    axes = figure.subplots()
+    axes.boxplot(_by_anchor(errors.azimuth_deg), whis=(5, 95), showfliers=False, orientation="horizontal")
+    axes.set_yticks(np.arange(len(site.anchors)) + 1, site.anchor_ids, parse_math=False)
+    axes.axvline(0, color="grey", linewidth=0.8)
+    axes.invert_yaxis()
+    known = np.isfinite(errors.azimuth_deg).any()
+    title = "Median, quartiles, 5th and 95th percentile" if known else "This engine gave no bearings"
+    axes.set(xlabel="Azimuth error on the floor plan (degrees, counter-clockwise)", title=title)
+    return figure

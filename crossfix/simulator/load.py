@@ -1,0 +1,66 @@
+"""A heavy, steady load made from a short recording, for benchmarks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from crossfix.shared.reports import Joined, Reports
+from crossfix.shared.site import Site
+
+MAX_FIXES = 10_000
+TAG_RATE_HZ = 10.0
+#: After this many packets a tag is replaced by one with a new id. Tag 0 stays.
+LIFE_PACKETS = 1200
+
+
+class Load:
+    """Many tags each play the recording's fixes forwards and back, from different places, and send in turn.
+
+    A tick is one packet: tick n is tag n % tags with the counter n // tags. Its id is `load` and a number.
+    """
+
+    def __init__(self, site: Site, recording: Path, tags: int, rate_hz: float | None, anchors: Sequence[int]) -> None:
+        from crossfix.shared.reports.recording import (
+            read_joined,  # It brings pyarrow, which a live anchor does without.
+        )
+
+        parts: list[Joined] = []
+        for part in read_joined(site, recording, calibrated=False):
+            parts.append(part)
+            if sum(map(len, parts)) >= MAX_FIXES:
+                break
+        joined = Joined.concat(parts)[:MAX_FIXES]
+        self.fixes = len(joined)
+        self.rate_hz = tags * (rate_hz or TAG_RATE_HZ)
+        self._tags = tags
+        #: The recording's fixes, one tag's after another's.
+        self._route = np.lexsort((joined.sequence, joined.tag))
+        self._route = np.concatenate([self._route, self._route[::-1]])
+        own = np.isin(joined.reports.anchor, anchors)
+        self._rows = joined.reports[own]
+        self._bounds = joined.fix[own].searchsorted(np.arange(len(joined) + 1))
+
+    def recorded(self, fix: int) -> Reports:
+        """Return the rows of one of the recording's fixes."""
+        return self._rows[self._bounds[fix] : self._bounds[fix + 1]]
+
+    def recorded_fix(self, ticks: np.ndarray) -> np.ndarray:
+        """Return which of the recording's fixes (tick,) each tick plays."""
+        counter, tag = np.divmod(ticks, self._tags)
+        return self._route[(counter + tag * len(self._route) // self._tags) % len(self._route)]
+
+    def numbers(self, ticks: np.ndarray) -> np.ndarray:
+        """Return the number in each tick's id (tick,). Divided by the count of tags, it leaves the tag."""
+        counter, tag = np.divmod(ticks, self._tags)
+        return tag + self._tags * (tag > 0) * ((counter + tag * LIFE_PACKETS // self._tags) // LIFE_PACKETS)
+
+    def reports(self, ticks: range, anchors: Sequence[int] | None = None) -> Reports:
+        """Return the rows of some ticks, for the anchors that this load was made for."""
+        tick = np.arange(ticks.start, ticks.stop)
+        fix = self.recorded_fix(tick)
+        first, count = self._bounds[fix], self._bounds[fix + 1] - self._bounds[fix]
+        rows = (first - count.cumsum() + count).repeat(count) + np.arange(count.sum())
+        ids = np.array([f"load{number}" for number in self.numbers(tick).tolist()], object)
+        return replace(self._rows[rows], tag=ids.repeat(count), sequence=(tick // self._tags).repeat(count))

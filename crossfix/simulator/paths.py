@@ -1,0 +1,133 @@
+"""The ways from a tag to an anchor: direct, off one or two surfaces of a box, and off scatterers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from crossfix.shared.site import Furniture
+from crossfix.simulator.conditions import SCATTERERS, Conditions, amplitude, phasor, uniform
+
+_NO_SURFACE = 6
+_FLOOR = 4
+#: (image, bounce): the surfaces that each image's path meets. Mirrors on different axes commute, so one order stands.
+_BOUNCES = np.array(
+    [(_NO_SURFACE, _NO_SURFACE), *((surface, _NO_SURFACE) for surface in range(6))]
+    + [(a, b) for a, b in product(range(6), repeat=2) if a // 2 < b // 2 or (a // 2 == b // 2 and a != b)]
+)
+IMAGES = len(_BOUNCES)
+
+
+def _first_alike(surfaces: tuple[int, ...]) -> np.ndarray:
+    """Return for each path (path,) the first one that meets the same of some surfaces. Scatterers stand alone."""
+    met = [[surface for surface in bounces if surface in surfaces] for bounces in _BOUNCES.tolist()]
+    return np.array([*map(met.index, met), *range(IMAGES, IMAGES + SCATTERERS)])
+
+
+#: Paths that look the same from above, and from the side.
+_ROUTE, _TIER = _first_alike((0, 1, 2, 3)), _first_alike((4, 5))
+#: (path,): how readily low obstacles catch a path.
+_LOWNESS = np.array([*(0.4 + 3 * (_BOUNCES == _FLOOR).any(axis=1)), *[0.4] * SCATTERERS], np.float32)
+
+
+def _mirrors() -> tuple[np.ndarray, np.ndarray]:
+    """Return signs (xyz, 1, image) and multiples (xyz, low and high, image): image = sign tag + walls @ multiples."""
+    sign, multiples = np.ones((3, 1, IMAGES), np.float32), np.zeros((3, 2, IMAGES), np.float32)
+    for image, bounces in enumerate(_BOUNCES):
+        for axis, side in (divmod(surface, 2) for surface in bounces if surface != _NO_SURFACE):
+            sign[axis, :, image] *= -1
+            multiples[axis, :, image] *= -1
+            multiples[axis, side, image] += 2
+    return sign, multiples
+
+
+_SIGN, _MULTIPLES = _mirrors()
+
+
+@dataclass(frozen=True)
+class Paths:
+    """The paths of links between a tag and an anchor. The direct one is first."""
+
+    #: (xyz, link, path): from the anchor to the tag's image, or to the scatterer.
+    arrival_m: np.ndarray
+    length_m: np.ndarray  # (link, path)
+    #: complex (vertical and horizontal, link, path): the field that arrives, over the tag's at 1 m, without the delay.
+    field: np.ndarray
+
+
+def trace(
+    scenes: Conditions, anchor_m: np.ndarray, tag_m: np.ndarray, scatterer_m: np.ndarray, strength_m: np.ndarray
+) -> Paths:
+    """Find the paths between points (link, xyz), with a scene and `draw_scatterers`' results for each link."""
+    tag = (tag_m - anchor_m).T.astype(np.float32)[..., None]
+    walls = (scenes.walls_m - anchor_m[:, None]).transpose(2, 0, 1).astype(np.float32, order="C")
+    images = _SIGN * tag + walls @ _MULTIPLES
+    scatterers = (scatterer_m - anchor_m[:, None]).transpose(2, 0, 1).astype(np.float32)
+    image_m = norm(images)
+    first_m, last_m = norm(scatterers - tag) + 0.3, norm(scatterers) + 0.3
+
+    reflected = np.ones((2, *image_m.shape), np.float32)
+    roughened = np.ones(image_m.shape, np.complex64)
+    for surface, start in ((_BOUNCES[1:, 0], 1), (_BOUNCES[7:, 1], 7)):
+        cosine = np.abs(images[surface // 2, :, np.arange(start, IMAGES)].T) / image_m[:, start:]
+        permittivity = scenes.permittivity[:, surface]
+        root = np.sqrt(permittivity - 1 + cosine**2)
+        across = (cosine - root) / (cosine + root)
+        along = (permittivity * cosine - root) / (permittivity * cosine + root)
+        # A vertical field lies in the plane of incidence at the floor and ceiling, and nearly across it at a wall.
+        reflected[0, :, start:] *= np.where(surface >= _FLOOR, along, across)
+        reflected[1, :, start:] *= np.where(surface >= _FLOOR, across, along)
+        roughened[:, start:] *= scenes.reflectivity[:, surface]
+    lobe = 1 + (scenes.tag_lobe.T[..., None] * (-_SIGN * images / image_m)).sum(axis=0)
+    roughened *= lobe
+    mirrored = reflected / image_m * roughened * scenes.tag_field.T[..., None]
+    return Paths(
+        np.concatenate([images, scatterers], 2),
+        np.concatenate([image_m, first_m + last_m], 1),
+        np.concatenate([mirrored, strength_m.transpose(2, 0, 1) / (first_m * last_m)], 2),
+    )
+
+
+def norm(vectors_m: np.ndarray) -> np.ndarray:
+    """Return the lengths (...) of vectors (xyz, ...), never zero."""
+    return np.sqrt(vectors_m[0] ** 2 + vectors_m[1] ** 2 + vectors_m[2] ** 2 + 1e-6)
+
+
+def random_obstacles(paths: Paths, scenes: Conditions, rng: np.random.Generator) -> np.ndarray:
+    """Return what unknown furniture does to each path, as a factor (link, path). Longer paths meet more of it."""
+    links, count = paths.length_m.shape
+    flat_m = paths.arrival_m[:2]
+    # A reflection off a wall just behind the anchor or the tag runs beside the direct path, and shares its fate.
+    beside = (flat_m[0] - flat_m[0, :, :1]) ** 2 + (flat_m[1] - flat_m[1, :, :1]) ** 2 < uniform(
+        rng, 0.5, 2, links, 1
+    ) ** 2
+    first = count * np.arange(links)[:, None]
+    expected = scenes.obstacles_per_m[:, None] * paths.length_m
+    loss = np.zeros((links, count), np.float32)
+    for shared, rate in ((np.where(beside, 0, _ROUTE), 0.6), (np.where(beside, _TIER, np.arange(count)), _LOWNESS)):
+        # One draw says both whether a path is blocked and, scaled to the chance of that, how badly.
+        draw = uniform(rng, 0, 1, links * count)[first + shared]
+        loss += np.maximum(1 - draw / (1 - np.exp(-rate * expected - 1e-4)), 0)
+    loss_db = np.minimum(loss * scenes.obstacle_db[:, None], 35)
+    return amplitude(-loss_db) * phasor((0.1 + 0.2 * loss_db) * uniform(rng, -1, 1, links, count))
+
+
+def through_furniture(
+    paths: Paths, furniture: Sequence[Furniture], anchor_m: np.ndarray, tag_m: np.ndarray
+) -> np.ndarray:
+    """Return the factor (link, path) by which boxes on a path's first or last leg weaken it."""
+    to_scatterer_m = paths.arrival_m[..., IMAGES:] - paths.arrival_m[..., :1]
+    departure_m = np.concatenate([-_SIGN * paths.arrival_m[..., :IMAGES], to_scatterer_m], 2)
+    legs_m = np.stack([paths.arrival_m, departure_m], 1)
+    per_m = 1 / np.where(legs_m == 0, np.float32(1e-9), legs_m)
+    start_m = np.stack([anchor_m, tag_m])
+    loss_db = np.zeros(paths.length_m.shape, np.float32)
+    for box in furniture:
+        low, high = (
+            (corner_m - start_m).transpose(2, 0, 1).astype(np.float32)[..., None] * per_m
+            for corner_m in (np.array(box.min_m), np.array(box.max_m))
+        )
+        enters, leaves = np.minimum(low, high).max(axis=0), np.maximum(low, high).min(axis=0)
+        loss_db[(np.maximum(enters, 0) < np.minimum(leaves, 1)).any(axis=0)] += box.loss_db
+    return amplitude(-loss_db)

@@ -1,0 +1,88 @@
+"""What an antenna array makes of the paths that reach it."""
+
+import numpy as np
+
+from crossfix.shared.geometry import WAVENUMBER_RAD_M
+from crossfix.simulator.conditions import BoardErrors, Conditions, amplitude, complex_normal, normal, phasor
+from crossfix.simulator.paths import Paths, norm
+
+#: A weaker packet is not reported.
+SENSITIVITY_DBM = -92.0
+#: Phase noise and quantisation, as a share of the signal's amplitude.
+_DISTORTION = 0.04
+
+
+def receive(
+    paths: Paths,
+    weakening: np.ndarray,
+    scenes: Conditions,
+    boards: BoardErrors,
+    rotation: np.ndarray,
+    elements_m: np.ndarray,
+    channel: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return IQ of unit power (link, channel, polarization, element) and RSSI (link, channel, polarization).
+
+    `weakening` is (link, path), `rotation` (link, 3, 3) is world from anchor, and `channel` is (link, channel).
+    All links have the one array, `elements_m` (element, yz).
+    """
+    axes = (rotation.mT + np.cross(boards.turn_rad[:, None], rotation.mT)).astype(np.float32)
+    world = paths.arrival_m / norm(paths.arrival_m)
+    local = axes @ world.transpose(1, 0, 2)  # (link, xyz, path)
+
+    front = np.clip((1 + local[:, 0]) / 2, 1e-3, 1) ** (1 + scenes.pattern_exponent[:, None])
+    gain = weakening * np.maximum(front, scenes.back_lobe[:, None])
+    # Seen along a path, the anchor's upright is turned against the world's, which mixes the polarisations.
+    up = axes[:, 2, :, None]
+    cosine, sine = up[:, 2] - local[:, 2] * world[2] + 1e-6, up[:, 0] * world[1] - up[:, 1] * world[0]
+    gain = gain / np.sqrt(cosine**2 + sine**2 + 1e-12)
+    vertical, horizontal = paths.field * gain
+    ports = np.stack([cosine * vertical + sine * horizontal, cosine * horizontal - sine * vertical], 1)
+
+    wavenumber = WAVENUMBER_RAD_M.astype(np.float32)[channel][..., None]
+    waves = ports[:, None] * phasor(-wavenumber * paths.length_m[:, None])[:, :, None]
+    centred_m = (elements_m - elements_m.mean(axis=0)).T.astype(np.float32)
+    centres_m = centred_m * scenes.aperture[..., None] + boards.element_shift_m[:, None]
+    lead_m = (local[:, None, 1:] + scenes.squint[..., None]).mT @ centres_m  # (link, polarization, path, element)
+    phase_rad = wavenumber[..., None, None] * lead_m[:, None]
+    parts = np.stack([waves.real, waves.imag], -2)
+    even, odd = parts @ np.cos(phase_rad), parts @ np.sin(phase_rad)
+    signal = (even[..., 0, :] - odd[..., 1, :]) + 1j * (even[..., 1, :] + odd[..., 0, :])
+
+    echo = (scenes.echo / (3 + 0.6 * paths.length_m[:, 0]))[:, None, None, None]
+    diffuse = complex_normal(rng, signal.size // len(elements_m), len(elements_m)) @ _diffusion(elements_m)
+    signal = signal + echo * diffuse.reshape(signal.shape)
+
+    neighbours = (signal.reshape(-1, len(elements_m)) @ _neighbourhood(elements_m)).reshape(2, *signal.shape)
+    signal = signal + (neighbours * scenes.coupling.transpose(2, 0, 1)[:, :, None, :, None]).sum(axis=0)
+    signal = signal * scenes.port_gain[:, None, :, None]
+    signal = (signal + boards.leakage[:, None] * signal[:, :, ::-1]) * boards.element_gain[:, None]
+
+    floor = amplitude(2 * (scenes.noise_dbm - scenes.level_dbm))[:, None, None, None]
+    noise = np.sqrt(floor + (_DISTORTION + 0.08 * scenes.roughness[:, None, None, None]) ** 2 * _power(signal))
+    signal = signal + noise * complex_normal(rng, *signal.shape)
+    power = _power(signal)
+    rssi_dbm = scenes.level_dbm[:, None, None] + 10 * np.log10(power[..., 0]) + 0.8 * normal(rng, *power.shape[:-1])
+    rssi_dbm += boards.level_db[:, None, None]
+    return signal / np.sqrt(power), rssi_dbm
+
+
+def _power(signal: np.ndarray) -> np.ndarray:
+    """Return the mean power (..., 1) over the last axis."""
+    return (signal.real**2 + signal.imag**2) @ np.full((signal.shape[-1], 1), 1 / signal.shape[-1], np.float32)
+
+
+def _neighbourhood(elements_m: np.ndarray) -> np.ndarray:
+    """Return how strongly elements couple (yz, element, element): about 1 at 4 cm along that axis, less beyond."""
+    apart_m = elements_m.T[:, :, None] - elements_m.T[:, None]
+    distance_m = np.maximum(np.hypot(*apart_m), 0.03)
+    delay = np.exp(-1j * WAVENUMBER_RAD_M[17] * distance_m)
+    return ((apart_m / distance_m) ** 2 * (0.04 / distance_m) ** 2 * delay).astype(np.complex64)
+
+
+def _diffusion(elements_m: np.ndarray) -> np.ndarray:
+    """Return the matrix (element, element) that turns white noise into echoes from all over the front half-space."""
+    distance_m = np.linalg.norm(elements_m[:, None] - elements_m, axis=2)
+    values, vectors = np.linalg.eigh(np.exp(-((0.42 * WAVENUMBER_RAD_M[17] * distance_m) ** 2) / 2))
+    return (vectors * np.sqrt(np.maximum(values, 0))).T.astype(np.complex64)

@@ -1,0 +1,1 @@
+"""Learning from recordings with known positions: scoring, cross-validation, calibration and diagnosis."""

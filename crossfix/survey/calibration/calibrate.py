@@ -1,0 +1,190 @@
+"""Calibration: a row of fits, of which only those that help on held-out fixes are kept."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from crossfix.locating.likelihood.beams import usable_iq
+from crossfix.locating.likelihood.prior import load_occupancy
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
+from crossfix.shared.site.calibration import PriorFile
+from crossfix.survey.calibration.diagnose import Finding, diagnose_anchors
+from crossfix.survey.calibration.edits import with_anchors
+from crossfix.survey.calibration.error_model import fit_error_model
+from crossfix.survey.calibration.geometry import fit_geometry
+from crossfix.survey.calibration.occupancy import MIN_TAGS, fit_occupancy, shows_habits
+from crossfix.survey.calibration.phases import fit_arrays
+from crossfix.survey.calibration.scoring import Fit, HeldOut
+from crossfix.survey.calibration.survey import (
+    MAX_ROWS,
+    Survey,
+    calibrated,
+    held_out_groups,
+    labelled,
+    squares,
+    thinned,
+    true_positions_m,
+)
+from crossfix.survey.evaluation import Score
+
+#: With fewer points nothing can be checked on points left out.
+MIN_POINTS = 3
+#: Without ground truth, it takes this many squares of a metre to hold most of the walk.
+MIN_WALKED_SQUARES = 8
+#: Radii are only narrowed on the word of this many points.
+MIN_POINTS_TO_NARROW = 20
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One fit, and the held-out loss with it: the mean error in metres, or without ground truth the disagreement."""
+
+    name: str
+    loss: float
+    kept: bool
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A calibrated site, and how it came about."""
+
+    fit: Fit
+    findings: list[Finding]
+    trials: list[Trial]
+    #: How many points, tags or stretches were held out in turn.
+    groups: int
+    #: The held-out loss of the site as it was given.
+    loss: float
+    #: None without ground truth.
+    before: Score | None
+    after: Score | None
+
+
+Step = Callable[[Fit, Survey], Fit]
+
+
+def _on_site(fit_site: Callable[[Site, Survey], Site]) -> Step:
+    return lambda fit, survey: replace(fit, site=fit_site(fit.site, survey))
+
+
+def _learn_prior(fit: Fit, survey: Survey) -> Fit:
+    prior = fit.site.prior or PriorFile(file="prior.npz")
+    return Fit(fit.site.changed(prior=prior), fit_occupancy(fit.site, survey, prior.floor))
+
+
+def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) -> Iterator[tuple[str, Step]]:
+    """Yield the fits that the survey supports. A fit of geometry also frees what `trials` has kept so far."""
+    reports = survey.sample.joined.reports
+    has_iq, has_ranges = usable_iq(site, reports).any(), np.isfinite(reports.range_m).any()
+    has_angles = np.isfinite([reports.azimuth_deg, reports.elevation_deg]).any()
+    tried: list[str] = []
+
+    def geometry(name: str) -> tuple[str, Step]:
+        free = [trial.name for trial in trials if trial.kept and trial.name in tried] + [name]
+        tried.append(name)
+        return name, _on_site(partial(fit_geometry, free=free))
+
+    if survey.has_truth and has_ranges:
+        yield geometry("range bias")
+    if has_iq or has_angles:
+        yield geometry("turn")
+    if survey.has_truth and has_angles:
+        yield geometry("angle scales")
+    if survey.has_truth and has_iq:
+        yield "shared phases", _on_site(partial(fit_arrays, shared=True))
+        yield "coupling", _on_site(partial(fit_arrays, shared=True, coupled=True))
+    if has_iq or has_angles:
+        yield geometry("tilt")
+    if not survey.has_truth:
+        return
+    yield geometry("position")
+    if has_iq:
+        yield "own phases", _on_site(partial(fit_arrays, shared=False))
+    if has_ranges or has_angles:
+        yield "error model", _on_site(fit_error_model)
+    if prior is not False and shows_habits(survey, 1 if prior else MIN_TAGS):
+        yield "prior", _learn_prior
+
+
+def _survey(fit: Fit, joined: Joined, *, mended: bool) -> Survey:
+    """Take the fixes that have ground truth, or else those that the site can place."""
+    surveyed = labelled(fit.site, joined)
+    if len(surveyed):
+        position_m = true_positions_m(fit.site, surveyed)
+        group = held_out_groups(surveyed, position_m)
+        if group.max() + 1 >= MIN_POINTS:
+            return Survey(surveyed, position_m, group, has_truth=True)
+    joined = joined[thinned(joined, np.zeros(len(joined), int), 2 * MAX_ROWS)]
+    estimates = fit.engine().locate(calibrated(fit.site, joined))
+    placed = estimates.answered & (estimates.anchors >= 3)
+    square = squares(estimates.position_m[placed], 1.0)
+    filled = np.sort(np.bincount(square))[::-1].cumsum()
+    if (filled < 0.8 * len(square)).sum() + 1 < MIN_WALKED_SQUARES:
+        if not (mended and len(square)):
+            raise InputError(
+                f"the recordings are too small to calibrate from: they need ground truth at {MIN_POINTS} or more "
+                "points, or a tag that walks around the site and is heard by three or more anchors at once"
+            )
+        square[:] = 0  # With one group nothing can be held out, so the mends are all that is done.
+    return Survey(joined[placed], estimates.position_m[placed], square, has_truth=False)
+
+
+def _try_steps(held: HeldOut, prior: bool | None) -> tuple[HeldOut, list[Trial]]:
+    """Try each fit in turn, on top of those that were kept."""
+    trials: list[Trial] = []
+    for name, step in _steps(held.fit.site, held.survey, trials, prior) if held.groups >= MIN_POINTS else ():
+        trial = held.after(step)
+        # The error model has few numbers, and is there for the radii as much as for the positions.
+        kept = trial.beats(held, clearly=name != "error model") and trial.fit.differs(held.fit)
+        trials.append(Trial(name, trial.loss, kept))
+        held = trial if kept else held
+    return held, trials
+
+
+def _with_honest_radii(held: HeldOut, *, may_narrow: bool) -> HeldOut:
+    """Scale the radii so that they hold 95% of the held-out fixes."""
+    factor = held.radius_factor()
+    if not (factor > 1.1 or (may_narrow and factor < 0.95)):
+        return held
+    scale = round(float(np.clip(held.fit.site.error_model.radius_scale * factor, 0.6, 5)), 2)
+
+    def scaled(site: Site, _: Survey) -> Site:
+        return site.changed(error_model=site.error_model.model_copy(update={"radius_scale": scale}))
+
+    return held.after(_on_site(scaled))
+
+
+def calibrate(site: Site, joined: Joined, *, prior: bool | None = None) -> Calibration:
+    """Fit a site to uncalibrated fixes, starting from whatever calibration it has.
+
+    `prior` is whether to learn where tags go. If it is None, only the walks of several tags are learned from.
+    """
+    given = Fit(site, load_occupancy(site.folder / site.prior.file) if site.prior and prior is not False else None)
+    if given.occupancy is None:
+        given = Fit(site.changed(prior=None), None)
+    findings = diagnose_anchors(site, calibrated(site, joined))
+    mended = given.site
+    for finding in findings:
+        mended = with_anchors(mended, {site.anchor_index[finding.anchor_id]: finding.mend})
+    is_mended = any(finding.mend for finding in findings)
+    survey = _survey(replace(given, site=mended), joined, mended=is_mended)
+
+    first = HeldOut.start(given, survey)
+    if not is_mended:
+        held, trials = _try_steps(first, prior)
+    else:
+        start = first.after(_on_site(lambda *_: mended))
+        held, trials = _try_steps(start, prior)
+        trials.insert(0, Trial("gross mistakes", start.loss, kept=True))
+        # Large phase errors can pass for a wrong pose, so the mends must stand against the fits alone.
+        if survey.has_truth and (unmended := _try_steps(first, prior))[0].beats(held, clearly=True):
+            held, trials = unmended
+            findings = [finding for finding in findings if not finding.mend]
+    if not survey.has_truth:
+        return Calibration(held.fit, findings, trials, held.groups, first.loss, None, None)
+    held = _with_honest_radii(held, may_narrow=held is not first and held.groups >= MIN_POINTS_TO_NARROW)
+    return Calibration(held.fit, findings, trials, held.groups, first.loss, first.score(), held.score())

@@ -1,0 +1,59 @@
+"""Telling the user what calibration did."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from crossfix.shared.site import Site
+from crossfix.shared.site.calibration import COUPLING_KEYS, PHASE_KEYS
+from crossfix.survey.calibration.calibrate import Calibration
+from crossfix.survey.evaluation import Score
+
+
+def _changes(given: Site, site: Site, index: int) -> Iterator[str]:
+    old, new = given.anchors[index].calibration, site.anchors[index].calibration
+    change = site.rotations[index] @ given.rotations[index].T
+    x, y, z, w = Rotation.from_matrix(change).as_quat(canonical=True)
+    turn_deg, tilt_deg = np.degrees(2 * np.arctan2([z, np.hypot(x, y)], [w, np.hypot(z, w)]))
+    if abs(turn_deg) >= 0.05:
+        yield f"turned {turn_deg:+.1f} degrees"
+    if tilt_deg >= 0.05:
+        yield f"tilted {tilt_deg:.1f} degrees"
+    if moved_m := np.linalg.norm(site.positions_m[index] - given.positions_m[index]):
+        yield f"moved {moved_m:.2f} m"
+    for key, value in new:
+        if key not in PHASE_KEYS + COUPLING_KEYS and value != getattr(old, key):
+            yield f"{key} {str(value).lower()}"
+    for words, keys in (("element phases", PHASE_KEYS), ("coupling", COUPLING_KEYS)):
+        if any(getattr(old, key) != getattr(new, key) for key in keys):
+            yield words
+
+
+def _figures(name: str, score: Score) -> str:
+    if not score.answered:
+        return f"{name:<7}no fix was answered"
+    return (
+        f"{name:<7}mean {score.mean_m:.3f} m, median {score.median_m:.3f} m, p95 {score.p95_m:.3f} m, "
+        f"{score.answered:.1%} answered, {score.coverage95:.1%} in radius95"
+    )
+
+
+def report(given: Site, calibration: Calibration) -> Iterator[str]:
+    """Yield the lines that `crossfix calibrate` prints."""
+    for finding in calibration.findings:
+        yield f"{'Mended' if finding.mend else 'Warning'}: {finding.message}."
+    if calibration.before is None:
+        yield "With too little ground truth for more, only orientations are fitted, from the anchors' agreement."
+        yield f"Disagreement on held-out places ({calibration.groups} in all):"
+    else:
+        yield f"Mean error in metres on held-out points or walks ({calibration.groups} in all):"
+    yield f"  {'as given':<16}{calibration.loss:.3f}"
+    for trial in calibration.trials:
+        yield f"  {trial.name:<16}{trial.loss:.3f}  {'kept' if trial.kept else 'dropped'}"
+    if calibration.before and calibration.after:
+        yield from ("", _figures("before", calibration.before), _figures("after", calibration.after))
+    site = calibration.fit.site
+    changes = {name: ", ".join(_changes(given, site, index)) for index, name in enumerate(site.anchor_ids)}
+    yield ""
+    yield from [f"{name}: {words}" for name, words in changes.items() if words] or ["No anchor was changed."]

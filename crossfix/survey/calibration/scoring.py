@@ -1,0 +1,143 @@
+"""Scoring fits on the fixes that they did not see."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from crossfix.locating.fixes import Fixes
+from crossfix.locating.likelihood.engine import LikelihoodEngine
+from crossfix.locating.likelihood.prior import Occupancy, Prior
+from crossfix.shared.site import Site
+from crossfix.survey.calibration.sightings import expected, residuals, seen_from, sightings_of, typical_errors
+from crossfix.survey.calibration.survey import Survey, calibrated, deal
+from crossfix.survey.evaluation import Score, horizontal_error_m, score
+
+FOLDS = 5
+#: A fit is kept if it lowers the held-out loss by this share, and by this many standard errors over the groups.
+MIN_GAIN = 0.02
+MIN_STANDARD_ERRORS = 1.5
+#: Without ground truth it takes more, because bending true poses towards the echoes also raises the agreement.
+MIN_BLIND_GAIN = 0.08
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A site, and the contents of its prior's file."""
+
+    site: Site
+    occupancy: Occupancy | None
+
+    def differs(self, other: "Fit") -> bool:
+        """Whether anything would be written differently."""
+        return self.occupancy is not other.occupancy or self.site.model_dump() != other.site.model_dump()
+
+    def engine(self) -> LikelihoodEngine:
+        """Return the engine for this site."""
+        if self.site.prior is None or self.occupancy is None:
+            return LikelihoodEngine(self.site)
+        return LikelihoodEngine(self.site, Prior(self.site, self.occupancy, self.site.prior.floor))
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One row of fits, made once without each fold and once on the whole survey."""
+
+    survey: Survey
+    #: The survey's sample by fold, and the rest of the survey for each.
+    folds: list[tuple[Survey, Survey]]
+    fold_fits: list[Fit]
+    #: Makes the fit to the whole survey, which is only needed if the row is kept.
+    make: Callable[[], Fit]
+    #: The row before any fit, which sets the scale of the losses.
+    first: "HeldOut | None" = None
+
+    @staticmethod
+    def start(fit: Fit, survey: Survey) -> "HeldOut":
+        """Deal a survey into folds."""
+        fold = deal(np.arange(survey.group.max() + 1), FOLDS)
+        folds = [
+            (survey.sample[fold[survey.sample.group] == index], survey[fold[survey.group] != index])
+            for index in np.unique(fold[survey.sample.group])
+        ]
+        return HeldOut(survey, folds, [fit] * len(folds), lambda: fit)
+
+    def after(self, step: Callable[[Fit, Survey], Fit]) -> "HeldOut":
+        """Add one more fit."""
+        fold_fits = [step(fit, rest) for fit, (_, rest) in zip(self.fold_fits, self.folds, strict=True)]
+        return replace(self, fold_fits=fold_fits, make=lambda: step(self.fit, self.survey), first=self.first or self)
+
+    @cached_property
+    def fit(self) -> Fit:
+        """The fit to the whole survey."""
+        return self.make()
+
+    @cached_property
+    def group(self) -> np.ndarray:
+        """(fix,): the groups of the held-out fixes, numbered from 0."""
+        return np.unique(np.concatenate([part.group for part, _ in self.folds]), return_inverse=True)[1]
+
+    @property
+    def groups(self) -> int:
+        """How many points, tags or stretches are held out in turn."""
+        return int(self.group.max()) + 1
+
+    @cached_property
+    def _located(self) -> list[tuple[Fixes, np.ndarray]]:
+        located = []
+        for fit, (part, _) in zip(self.fold_fits, self.folds, strict=True):
+            estimates = fit.engine().locate(calibrated(fit.site, part.joined))
+            fixes = Fixes.of(estimates, part.joined.tag, part.joined.sequence, part.joined.time_s)
+            located.append((fixes, part.position_m))
+        return located
+
+    @cached_property
+    def _error_m(self) -> np.ndarray:
+        return np.concatenate([horizontal_error_m(fixes.position_m, truth_m) for fixes, truth_m in self._located])
+
+    @cached_property
+    def _residuals(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each held-out sighting's fix (link,), and how far (link, 5) it is from that fix's estimate."""
+        fix, residual, done = [], [], 0
+        for fit, (part, _), (fixes, _) in zip(self.fold_fits, self.folds, self._located, strict=True):
+            sightings = sightings_of(fit.site, calibrated(fit.site, part.joined))
+            position_m = np.where(fixes.answered[:, None], fixes.position_m, part.position_m)[sightings.fix]
+            residual.append(residuals(sightings, expected(seen_from(fit.site, sightings.anchor, position_m))))
+            fix.append(done + sightings.fix)
+            done += len(fixes)
+        return np.concatenate(fix), np.concatenate(residual)
+
+    @cached_property
+    def _losses(self) -> np.ndarray:
+        """(fix,). An error counts for at most ten times the first row's median, and so does a missing answer."""
+        first = self.first or self
+        if self.survey.has_truth:
+            answered_m = first._error_m[np.isfinite(first._error_m)]
+            return np.fmin(self._error_m, max(10 * np.median(answered_m) if len(answered_m) else 0, 2))
+        fix, residual = self._residuals
+        misfit = np.nansum(np.square(residual / typical_errors(first._residuals[1], np.zeros_like(fix))), axis=1)
+        return np.bincount(fix, np.log1p(misfit / 4)) / np.bincount(fix)
+
+    @property
+    def loss(self) -> float:
+        """The mean error in metres or, without ground truth, how much the anchors disagree."""
+        return float(self._losses.mean())
+
+    def beats(self, other: "HeldOut", *, clearly: bool) -> bool:
+        """Whether this row does better than another: at all, or by more than luck would."""
+        gain = other._losses - self._losses
+        scatter = np.linalg.norm(np.bincount(self.group, gain - gain.mean())) / len(gain)
+        standard_error = scatter * np.sqrt(self.groups / (self.groups - 1))
+        least = (MIN_GAIN if self.survey.has_truth else MIN_BLIND_GAIN) * other.loss
+        # A tenth of a millimetre is rounding.
+        return bool(gain.mean() > 1e-4 + clearly * max(least, MIN_STANDARD_ERRORS * standard_error))
+
+    def score(self) -> Score:
+        """Sum up the held-out errors."""
+        return score(self._located)
+
+    def radius_factor(self) -> float:
+        """Return the factor on the radii at which they would hold 95% of the held-out fixes."""
+        ratio = self._error_m / np.concatenate([fixes.radius95_m for fixes, _ in self._located])
+        return float(np.nanquantile(ratio, 0.95)) if np.isfinite(ratio).any() else 1.0

@@ -1,0 +1,82 @@
+"""What each anchor made of each fix on its own, and how far that is from a given place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crossfix.locating.likelihood.beams import SiteArrays
+from crossfix.locating.likelihood.links import links_of, medians
+from crossfix.shared.columns import Columns
+from crossfix.shared.geometry import wrap_deg
+from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
+
+#: The columns of `Sightings.values`. The cosines are those of the direction that IQ gives, with the anchor's y and z.
+COSINES, AZIMUTH, ELEVATION, RANGE = slice(0, 2), 2, 3, 4
+DIRECTION = slice(0, 4)
+_FIXES_PER_RUN = 256
+_LEAST_ERRORS = np.array([0.005, 0.005, 0.005, 0.005, 0.02])
+
+
+@dataclass(frozen=True)
+class Sightings(Columns):
+    """One row (link, ...) to each IQ link and to each link of ranges and angles."""
+
+    fix: np.ndarray
+    anchor: np.ndarray
+    values: np.ndarray  # (link, 5): in radians and metres, NaN where not measured
+    span: np.ndarray  # (link, yz, yz): projects onto the cosines that the array measures
+
+
+def sightings_of(site: Site, joined: Joined) -> Sightings:
+    """Return the sightings of calibrated fixes."""
+    links = links_of(joined)
+    values = np.full((len(links), 5), np.nan)
+    values[:, AZIMUTH], values[:, ELEVATION] = np.radians([wrap_deg(links.azimuth_deg), links.elevation_deg])
+    values[:, RANGE] = links.range_m
+    parts = [Sightings(links.fix, links.anchor, values, np.zeros((len(links), 2, 2)))]
+    arrays = SiteArrays(site)
+    for start in range(0, len(joined), _FIXES_PER_RUN):
+        for beams in arrays.beams(joined[start : start + _FIXES_PER_RUN]):
+            values = np.full((len(beams.fix), 5), np.nan)
+            values[:, COSINES] = beams.cosines
+            span = np.tile(beams.board.span, (len(values), 1, 1))
+            parts.append(Sightings(start + beams.fix, beams.anchor, values, span))
+    return Sightings.concat(parts)
+
+
+def seen_from(site: Site, anchor: np.ndarray, position_m: np.ndarray) -> np.ndarray:
+    """Return positions (link, xyz) in the frames of anchors (link,)."""
+    return np.einsum("lxa,lx->la", site.rotations[anchor], position_m - site.positions_m[anchor])
+
+
+def expected(local_m: np.ndarray) -> np.ndarray:
+    """Return the values (..., 5) of perfect sightings of tags at (..., xyz) in the anchors' frames."""
+    x, y, z = np.moveaxis(local_m, -1, 0)
+    flat_m = np.sqrt(x * x + y * y)
+    range_m = np.sqrt(flat_m * flat_m + z * z) + 1e-9
+    return np.stack([y / range_m, z / range_m, np.arctan2(y, x), np.arctan2(z, flat_m), range_m], axis=-1)
+
+
+def residuals(sightings: Sightings, values: np.ndarray) -> np.ndarray:
+    """Return what was measured less the given values (..., link, 5), with NaN for what was not measured."""
+    residual = sightings.values - values
+    residual[..., COSINES] = residual[..., :1] * sightings.span[:, 0] + residual[..., 1:2] * sightings.span[:, 1]
+    residual[..., AZIMUTH] -= 2 * np.pi * np.round(residual[..., AZIMUTH] / (2 * np.pi))
+    return residual
+
+
+def typical_errors(residual: np.ndarray, key: np.ndarray) -> np.ndarray:
+    """Return the scales (link, 5) of residuals (link, 5) among the links of each key (link,). Most may be outliers."""
+    keys, given, size = int(key.max()) + 1, np.isfinite(residual), np.nan_to_num(np.abs(residual))
+    scale = np.array([medians(np.abs(column), key, keys) for column in residual.T]).T
+    for _ in range(6):
+        weight = given * inlier_weights(size / np.fmax(scale, _LEAST_ERRORS)[key])
+        total, squares = (np.array([np.bincount(key, c) for c in part.T]).T for part in (weight, weight * size**2))
+        scale = 1.2 * np.sqrt(squares / np.maximum(total, 1e-30))
+    return np.maximum(scale, _LEAST_ERRORS)[key]
+
+
+def inlier_weights(scaled: np.ndarray) -> np.ndarray:
+    """Weigh (link, 1) links by their residuals (link, 5) in units of the typical error."""
+    return (1 + np.nansum(np.square(scaled), axis=1, keepdims=True) / 10) ** -2

@@ -1,0 +1,54 @@
+"""Writing a calibrated site over the text of the site file that it came from."""
+
+from collections.abc import MutableMapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.items import Comment, Table, Whitespace
+
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import Site
+from crossfix.survey.calibration.scoring import Fit
+
+
+def _update(table: MutableMapping[str, Any], old: dict[str, Any], new: dict[str, Any]) -> None:
+    """Set the keys whose values changed, and leave the text of all others as it is."""
+    # Comments at the end of a table introduce the next one, so new keys go above them.
+    body = table.value.body if isinstance(table, Table) else []
+    tail: list[Any] = []
+    while body and isinstance(body[-1][1], Comment | Whitespace):
+        tail.insert(0, body.pop())
+    for key, value in new.items():
+        if value == old[key]:
+            continue
+        if isinstance(value, dict):
+            if key not in table:
+                table[key] = {}
+            _update(table[key], old[key], value)
+        else:
+            table[key] = value
+    body.extend(tail)
+
+
+def prior_path(out: Path) -> Path:
+    """Return where the prior of a site file goes."""
+    return out.with_name(f"{out.stem}.prior.npz")
+
+
+def write_site(source: Path, given: Site, fit: Fit, out: Path) -> None:
+    """Write `source`, which holds `given`, with the fitted keys changed and every comment kept."""
+    document: Any = tomlkit.parse(source.read_bytes().decode("utf-8-sig"))
+    for table in document["anchors"]:
+        old, new = (site.anchors[given.anchor_index[table["id"]]].model_dump(mode="json") for site in (given, fit.site))
+        _update(table, old, new)
+    _update(document, *(site.model_dump(mode="json", include={"error_model"}) for site in (given, fit.site)))
+    try:
+        if fit.occupancy is None:
+            document.pop("prior", None)
+        else:
+            fit.occupancy.save(prior_path(out))
+            _update(document, {"prior": {"file": None}}, {"prior": {"file": prior_path(out).name}})
+        out.write_bytes(tomlkit.dumps(document).encode())
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from error

@@ -1,0 +1,97 @@
+"""Scoring an engine against ground truth."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from crossfix.locating.fixes import Engine, Estimates, Fixes
+from crossfix.locating.tracking import Tracker
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Joined
+from crossfix.shared.reports.recording import read_joined
+from crossfix.shared.site import Site
+
+#: More would mostly wait for the reader, and for the interpreter's lock.
+THREADS = 2
+
+
+@dataclass(frozen=True)
+class Score:
+    """Horizontal errors of the answered fixes that have ground truth. They are None if none was answered."""
+
+    fixes: int
+    answered: float
+    mean_m: float | None
+    median_m: float | None
+    p95_m: float | None
+    #: The share of answers whose `radius95_m` holds the truth.
+    coverage95: float | None
+
+
+def located(engine: Engine, batches: Iterable[Joined], *, bearings: bool = False) -> Iterator[tuple[Fixes, np.ndarray]]:
+    """Yield every fix of each batch, answered or not, with its truth (fix, xyz).
+
+    An engine that says what it `needs` is taken at its word: a recording in which no fix has that is refused.
+    """
+    answered = False
+    for joined, estimates in _ahead(partial(engine.locate, bearings=bearings), batches):
+        answered |= bool(estimates.answered.any())
+        yield Fixes.of(estimates, joined.tag, joined.sequence, joined.time_s), joined.truth_m
+    if not answered and (needs := getattr(engine, "needs", None)):
+        raise InputError(f"no fix in the recording has what the {engine.name} engine needs: {needs}")
+
+
+def _ahead(locate: Callable[[Joined], Estimates], batches: Iterable[Joined]) -> Iterator[tuple[Joined, Estimates]]:
+    """Locate a few batches at once, while the next is being read. `Executor.map` would read them all first."""
+    pending: deque[tuple[Joined, Future[Estimates]]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for joined in batches:
+            pending.append((joined, pool.submit(locate, joined)))
+            if len(pending) > THREADS:
+                yield pending[0][0], pending.popleft()[1].result()
+        yield from ((joined, future.result()) for joined, future in pending)
+
+
+def located_files(
+    site: Site, engine: Engine, recordings: Iterable[Path], *, track: bool = False, bearings: bool = False
+) -> Iterator[tuple[Fixes, np.ndarray]]:
+    """Stream recordings through `located`, and if asked through a tracker that starts afresh with each file."""
+    for path in recordings:
+        tracker = Tracker(site.area)
+        for fixes, truth_m in located(engine, read_joined(site, path), bearings=bearings):
+            yield tracker.update(fixes) if track else fixes, truth_m
+
+
+def answers(fixes: Fixes) -> pa.Table:
+    """Return the answered fixes as the table that `crossfix locate` writes."""
+    columns = fixes[fixes.answered].table()
+    return pa.table(columns | {"tag": pa.array(columns["tag"], pa.string())})
+
+
+def horizontal_error_m(position_m: np.ndarray, truth_m: np.ndarray) -> np.ndarray:
+    """Return (fix,) for two arrays (fix, xyz)."""
+    return np.linalg.norm(position_m[:, :2] - truth_m[:, :2], axis=1)
+
+
+def score(results: Iterable[tuple[Fixes, np.ndarray]]) -> Score:
+    """Sum up what `located` yields."""
+    labelled, errors_m, covered = 0, [], 0
+    for fixes, truth_m in results:
+        known = np.isfinite(truth_m[:, :2]).all(axis=1)
+        scored = known & fixes.answered
+        errors_m.append(horizontal_error_m(fixes.position_m[scored], truth_m[scored]))
+        covered += int((errors_m[-1] <= fixes.radius95_m[scored]).sum())
+        labelled += int(known.sum())
+    if not labelled:
+        raise InputError("the recording has no ground truth: scoring needs true_x_m and true_y_m")
+    error_m = np.concatenate(errors_m)
+    if not len(error_m):
+        return Score(labelled, 0.0, None, None, None, None)
+    median_m, p95_m = np.percentile(error_m, [50, 95]).tolist()
+    return Score(labelled, len(error_m) / labelled, float(error_m.mean()), median_m, p95_m, covered / len(error_m))

@@ -1,0 +1,29 @@
+"""Plots that several commands make."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from crossfix.shared.files.table_writer import replacing
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write a PNG file."""
+    with replacing(path) as stream:
+        figure.savefig(stream, format="png", dpi=100)
+
+
+def loss_curves(losses: np.ndarray, label: str) -> Figure:
+    """Plot (check, 3): the epoch, the training loss and the validation loss."""
+    figure = Figure((6, 4), layout="constrained")
+    axes = figure.subplots()
+    epoch, training, validation = losses.T
+    best = np.nanargmin(validation)
+    axes.semilogy(epoch, training, label="training, with dropout")
+    axes.semilogy(epoch, validation, label="validation")
+    axes.plot(epoch[best], validation[best], "ko", label=f"checkpoint kept: {validation[best]:.3g}")
+    axes.set(xlabel="Epoch", ylabel=label)
+    axes.grid(True, which="both", alpha=0.3)
+    axes.legend()
+    return figure

@@ -1,0 +1,167 @@
+"""Reports: what anchors measured, and their grouping into fixes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from crossfix.shared.columns import Columns, factorize, run_starts
+from crossfix.shared.site import Site
+
+NO_SEQUENCE = -1
+NO_CHANNEL = -1
+#: The names of the codes in `Reports.polarization`.
+POLARIZATIONS = ("", "V", "H")
+#: `Reports.row_kind` is below this.
+ROW_KINDS = 41 * 3 * 8
+
+
+@dataclass(frozen=True)
+class Reports(Columns):
+    """One row per report and polarisation. Every field is (row,) unless it says otherwise; NaN is "not measured"."""
+
+    tag: np.ndarray  # str objects
+    sequence: np.ndarray  # int64, or NO_SEQUENCE
+    time_s: np.ndarray  # float64
+    anchor: np.ndarray  # int32, an index into the site's anchors
+    channel: np.ndarray  # int8, or NO_CHANNEL
+    polarization: np.ndarray  # int8, an index into POLARIZATIONS
+    rssi_dbm: np.ndarray  # float32
+    iq: np.ndarray  # complex64 (row, element), as wide as the site's largest array; 0 is "not measured"
+    azimuth_deg: np.ndarray  # float32
+    elevation_deg: np.ndarray  # float32
+    range_m: np.ndarray  # float32
+    truth_m: np.ndarray  # float64 (row, xyz)
+
+    @classmethod
+    def build(cls, site: Site, rows: int, **columns: Any) -> Self:
+        """Make `rows` reports from columns or single values. What is left out was not measured."""
+        layout: dict[str, tuple[Any, Any, tuple[int, ...]]] = {
+            "tag": ("", object, ()),
+            "sequence": (NO_SEQUENCE, np.int64, ()),
+            "time_s": (0, np.float64, ()),
+            "anchor": (0, np.int32, ()),
+            "channel": (NO_CHANNEL, np.int8, ()),
+            "polarization": (0, np.int8, ()),
+            "rssi_dbm": (np.nan, np.float32, ()),
+            "iq": (0, np.complex64, (int(site.element_counts.max()),)),
+            "azimuth_deg": (np.nan, np.float32, ()),
+            "elevation_deg": (np.nan, np.float32, ()),
+            "range_m": (np.nan, np.float32, ()),
+            "truth_m": (np.nan, np.float64, (3,)),
+        }
+        for name, (absent, dtype, axes) in layout.items():
+            column = np.empty((rows, *axes), dtype)
+            column[...] = columns.get(name, absent)
+            columns[name] = column
+        return cls(**columns)
+
+    @property
+    def has_iq(self) -> np.ndarray:
+        """(row,): whether any element was measured."""
+        return np.asarray(self.iq.any(axis=1))
+
+    @property
+    def has_range_or_azimuth(self) -> np.ndarray:
+        """(row,)."""
+        return np.isfinite(self.range_m) | np.isfinite(self.azimuth_deg)
+
+    @property
+    def row_kind(self) -> np.ndarray:
+        """(row,): what a row measures. Two rows of one fix and anchor with the same slot are duplicates."""
+        kind = self.has_iq + 2 * np.isfinite(self.azimuth_deg) + 4 * np.isfinite(self.range_m)
+        return ((self.channel.astype(np.int64) + 1) * 3 + self.polarization) * 8 + kind
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Reports grouped into fixes: what an engine takes. Rows are in order of fix, anchor and slot."""
+
+    reports: Reports
+    fix: np.ndarray  # (row,): counts from 0 and skips none
+
+    def __len__(self) -> int:
+        """The number of fixes."""
+        return int(self.fix[-1]) + 1 if len(self.fix) else 0
+
+    def __getitem__(self, fixes: np.ndarray | slice) -> "Joined":
+        """Keep the fixes picked by a mask (fix,), indices or a slice. They stay in their order."""
+        if isinstance(fixes, slice) and fixes.step is None:
+            start, stop = np.searchsorted(self.fix, fixes.indices(len(self))[:2])
+            return self.where(slice(start, stop))
+        keep = np.zeros(len(self), bool)
+        keep[fixes] = True
+        return self.where(keep[self.fix])
+
+    def where(self, rows: np.ndarray | slice) -> "Joined":
+        """Keep the rows picked by a mask (row,) or a slice. A fix that loses all its rows is gone."""
+        return Joined(self.reports[rows], run_starts(self.fix[rows]).cumsum() - 1)
+
+    @staticmethod
+    def concat(parts: "list[Joined]") -> "Joined":
+        """Join one or more batches end to end. Fixes of different batches never merge."""
+        offsets = np.cumsum([0, *map(len, parts[:-1])])
+        fix = np.concatenate([part.fix + offset for part, offset in zip(parts, offsets, strict=True)])
+        return Joined(Reports.concat([part.reports for part in parts]), fix)
+
+    @cached_property
+    def first_row(self) -> np.ndarray:
+        """(fix,): where each fix starts."""
+        return np.flatnonzero(run_starts(self.fix))
+
+    @property
+    def tag(self) -> np.ndarray:
+        """(fix,)."""
+        return self.reports.tag[self.first_row]
+
+    @property
+    def sequence(self) -> np.ndarray:
+        """(fix,)."""
+        return self.reports.sequence[self.first_row]
+
+    @property
+    def time_s(self) -> np.ndarray:
+        """(fix,): the time of the earliest report."""
+        return np.minimum.reduceat(self.reports.time_s, self.first_row)
+
+    @property
+    def truth_m(self) -> np.ndarray:
+        """(fix, xyz): NaN where no row has it."""
+        return np.fmax.reduceat(self.reports.truth_m, self.first_row)
+
+    def heard(self, anchors: int) -> np.ndarray:
+        """(fix, anchor): who has a row in each fix."""
+        heard = np.zeros((len(self), anchors), bool)
+        heard[self.fix, self.reports.anchor] = True
+        return heard
+
+
+def arrange(reports: Reports, fix: np.ndarray) -> Joined:
+    """Sort rows whose fix (row,) is known, and keep the first of any duplicates."""
+    key = (fix * (int(reports.anchor.max(initial=0)) + 1) + reports.anchor) * ROW_KINDS + reports.row_kind
+    if (key[1:] > key[:-1]).all():
+        return Joined(reports, fix)
+    order = np.argsort(key, kind="stable")
+    order = order[run_starts(key[order])]
+    return Joined(reports[order], fix[order])
+
+
+def join(reports: Reports, tag: np.ndarray | None = None) -> Joined:
+    """Group rows by tag and sequence. Fixes come in order of time. Codes for the tags (row,) save time."""
+    tag = factorize(reports.tag)[1] if tag is None else tag
+    runs = np.flatnonzero(run_starts(tag, reports.sequence))  # Sorting runs of rows is quicker than sorting rows.
+    order = np.lexsort((reports.sequence[runs], tag[runs]))
+    starts = run_starts(tag[runs[order]], reports.sequence[runs[order]])
+    time_s = np.minimum.reduceat(np.minimum.reduceat(reports.time_s, runs)[order], np.flatnonzero(starts))
+    fix = np.empty(len(runs), np.int64)
+    fix[order] = np.argsort(np.argsort(time_s, kind="stable"))[starts.cumsum() - 1]
+    return arrange(reports, fix.repeat(np.diff(runs, append=len(reports))))
+
+
+def group(reports: Reports) -> Joined:
+    """Group the rows of a live batch by tag and sequence. Fixes come in order of appearance."""
+    starts = run_starts(reports.sequence, reports.tag)
+    numbers: dict[tuple[str, int], int] = {}
+    keys = zip(reports.tag[starts].tolist(), reports.sequence[starts].tolist(), strict=True)
+    return arrange(reports, np.array([numbers.setdefault(key, len(numbers)) for key in keys])[starts.cumsum() - 1])

@@ -1,0 +1,251 @@
+"""The connection to an MQTT broker. It has no thread of its own: its owner calls `poll` in a loop."""
+
+import logging
+import secrets
+import select
+import socket
+import ssl
+import time
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import paho.mqtt.client as mqtt
+from paho.mqtt.enums import CallbackAPIVersion
+
+from crossfix.shared.errors import InputError
+from crossfix.shared.transport.drops import Drops
+
+log = logging.getLogger(__name__)
+
+MAX_MESSAGE_BYTES = 8 << 20
+#: Past this much waiting in either direction, messages are shed.
+MAX_BACKLOG_BYTES = 16 << 20
+#: One `poll` reads for at most this long.
+MAX_READ_S = 0.25
+#: After a pause this long (a frozen process), what waits at the broker is too old to be worth a fix.
+STALL_S = 2.0
+MAX_UNACKNOWLEDGED = 1000
+RETRY_S = 0.25
+KEEPALIVE_S = 10
+
+
+class Message(NamedTuple):
+    """An MQTT message, in either direction."""
+
+    topic: str
+    payload: bytes
+    retain: bool = False
+    #: 1 has the broker acknowledge the message, and keeps it through a reconnection.
+    qos: int = 0
+
+
+@dataclass(frozen=True)
+class BrokerAddress:
+    """Where a broker is, and how to log in. Printing it never shows the password."""
+
+    host: str
+    port: int
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    tls: ssl.SSLContext | None = None
+
+    def __str__(self) -> str:
+        return f"mqtt{'s' if self.tls else ''}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+
+    @staticmethod
+    def parse(url: str) -> "BrokerAddress":
+        """Read mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT][?password_file=PATH&ca_file=PATH]."""
+        usage = "the broker must be mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT][?password_file=PATH&ca_file=PATH]"
+        try:
+            parts = urlsplit(url if "://" in url else f"mqtt://{url}")
+            port = parts.port
+        except ValueError:
+            raise InputError(usage) from None
+        query = dict(parse_qsl(parts.query))
+        if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or query.keys() - {"password_file", "ca_file"}:
+            raise InputError(usage)
+        if "ca_file" in query and parts.scheme == "mqtt":
+            raise InputError("the broker has a ca_file, so its URL must begin with mqtts://")
+        password = parts.password and unquote(parts.password)
+        try:
+            if "password_file" in query:
+                password = Path(query["password_file"]).read_text(encoding="utf-8-sig").strip()
+            tls = ssl.create_default_context(cafile=query.get("ca_file")) if parts.scheme == "mqtts" else None
+        except (OSError, UnicodeDecodeError) as error:
+            raise InputError(f"cannot read the broker's {' or '.join(query.values())}: {error}") from error
+        username = parts.username and unquote(parts.username)
+        return BrokerAddress(parts.hostname, port or (8883 if tls else 1883), username, password, tls)
+
+
+class BrokerConnection:
+    """Connects, reconnects and resubscribes for as long as it is polled. Use it from one thread."""
+
+    def __init__(
+        self, address: BrokerAddress, topics: Iterable[str], drops: Drops, will: Message | None = None
+    ) -> None:
+        self.address = address
+        #: True while the broker is connected and its subscriptions are in place.
+        self.ready = False
+        #: Why it is not, in plain words.
+        self.problem: str | None = None
+        self._topics = list(topics)
+        self._drops = drops
+        self._will = will
+        self._inbox: deque[Message] = deque()
+        self._inbox_bytes = self._unsent_bytes = 0
+        self._most_bytes = MAX_BACKLOG_BYTES
+        self._retry_s = 0.0
+        self._polled_s = time.monotonic()
+        self._client = client = mqtt.Client(CallbackAPIVersion.VERSION2, f"crossfix{secrets.token_hex(7)}")
+        client.connect_timeout = 2
+        client.max_queued_messages_set(MAX_UNACKNOWLEDGED)
+        client.on_socket_open = _send_without_delay
+        client.on_connect = self._on_connect
+        client.on_subscribe = self._on_subscribe
+        client.on_disconnect = self._on_disconnect
+        client.on_message = self._on_message
+        if address.username:
+            client.username_pw_set(address.username, address.password)
+        if address.tls:
+            client.tls_set_context(address.tls)
+        if will:
+            client.will_set(will.topic, will.payload, retain=will.retain)
+
+    def poll(self, timeout_s: float, most_bytes: int = MAX_BACKLOG_BYTES) -> list[Message]:
+        """Wait for input at most this long, then return what has come. Past `most_bytes` the oldest is shed."""
+        self._most_bytes = most_bytes
+        if self.ready and time.monotonic() > self._polled_s + STALL_S:
+            self._start_afresh()
+        if self._client.socket() is None:
+            self._connect(timeout_s)
+        started_s = time.monotonic()
+        if self._exchange(timeout_s):
+            stop_s = time.monotonic() + MAX_READ_S
+            while self._exchange(0) and time.monotonic() < stop_s:
+                pass
+        self._client.loop_misc()
+        self._polled_s = time.monotonic()
+        if self.ready and self._polled_s > started_s + timeout_s + STALL_S:
+            self._start_afresh()
+        messages, self._inbox, self._inbox_bytes = list(self._inbox), deque(), 0
+        return messages
+
+    def publish(self, message: Message) -> bool:
+        """Send a message. Return False if it had to be dropped."""
+        if message.qos:
+            queued = self._client.publish(*message[:2], message.qos, message.retain).rc != mqtt.MQTT_ERR_QUEUE_SIZE
+            self._drops.count("unsent", not queued)
+            return queued
+        if not self._client.want_write():
+            self._unsent_bytes = 0
+        if not self.ready or self._unsent_bytes > MAX_BACKLOG_BYTES:
+            self._drops.count("unsent")
+            return False
+        self._unsent_bytes += len(message.payload)
+        self._client.publish(message.topic, message.payload, retain=message.retain)
+        return True
+
+    def close(self) -> None:
+        """Send what is waiting and the last will, and disconnect."""
+        if self.ready and self._will:
+            self.publish(self._will)
+        self.ready = False
+        self._client.on_disconnect = None
+        self._client.disconnect()
+        stop_s = time.monotonic() + 1
+        while self._client.socket() is not None and time.monotonic() < stop_s:
+            self._exchange(0.05)
+
+    def _exchange(self, timeout_s: float) -> bool:
+        """Move bytes both ways. Return whether any came in."""
+        sock: Any = self._client.socket()
+        if sock is None:
+            return False
+        decrypted = isinstance(sock, ssl.SSLSocket) and sock.pending() > 0
+        writers = [sock] if self._client.want_write() else []
+        readable, writable, _ = select.select([sock], writers, [], 0 if decrypted else max(timeout_s, 0))
+        if writable:
+            self._client.loop_write()
+        if readable or decrypted:
+            self._client.loop_read()
+        return bool(readable or decrypted)
+
+    def _connect(self, timeout_s: float) -> None:
+        self.ready = False
+        if (wait_s := self._retry_s - time.monotonic()) > 0:
+            time.sleep(max(min(wait_s, timeout_s), 0))
+            return
+        try:
+            self._client.connect(self.address.host, self.address.port, KEEPALIVE_S)
+        except (OSError, UnicodeError) as error:
+            self._fail(f"cannot reach the broker at {self.address}: {error}")
+        self._retry_s = time.monotonic() + RETRY_S
+
+    def _start_afresh(self) -> None:
+        self._drops.count("stall", reason="this process was paused, so it drops what came meanwhile and reconnects")
+        self.ready, self.problem = False, "it is reconnecting after a pause"
+        self._inbox.clear()
+        self._client.disconnect()
+        self._retry_s = 0
+        self._connect(0)
+
+    def _fail(self, problem: str) -> None:
+        if problem != self.problem:
+            log.warning("%s; retrying", problem)
+        self.ready, self.problem = False, problem
+
+    def _succeed(self) -> None:
+        log.info("connected to %s", self.address)
+        self.ready, self.problem = True, None
+
+    def _on_connect(self, client: mqtt.Client, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
+        if reason.is_failure:
+            self._fail(f"the broker at {self.address} refused the connection: {reason}")
+        elif self._topics:
+            client.subscribe([(topic, 0) for topic in self._topics])
+        else:
+            self._succeed()
+
+    def _on_subscribe(self, client: mqtt.Client, _data: Any, _id: int, reasons: list[Any], _properties: Any) -> None:
+        if refused := [topic for topic, reason in zip(self._topics, reasons, strict=False) if reason.is_failure]:
+            self._fail(f"the broker at {self.address} refused a subscription to {refused[0]}")
+            client.disconnect()
+        else:
+            self._succeed()
+
+    def _on_disconnect(self, *_: Any) -> None:
+        if self.ready or self.problem is None:
+            self._fail(f"lost the connection to the broker at {self.address}")
+
+    def _on_message(self, _client: mqtt.Client, _data: Any, message: mqtt.MQTTMessage) -> None:
+        if len(message.payload) > MAX_MESSAGE_BYTES:
+            self._drops.count("oversize", reason=f"refused a message of over {MAX_MESSAGE_BYTES >> 20} MB")
+            return
+        try:
+            self._inbox.append(Message(message.topic, bytes(message.payload), bool(message.retain)))
+        except UnicodeDecodeError:
+            self._drops.count("malformed", reason="refused a message whose topic is not UTF-8")
+            return
+        self._inbox_bytes += len(message.payload)
+        while self._inbox_bytes > self._most_bytes and len(self._inbox) > 1:
+            self._inbox_bytes -= len(self._inbox.popleft().payload)
+            self._drops.count("shed", reason="more is coming in than this process can take, so the oldest is dropped")
+
+
+def wait_for_connections(connections: list[BrokerConnection], timeout_s: float) -> list[BrokerConnection]:
+    """Wait at most this long, and return the connections that have bytes to move."""
+    sockets: dict[Any, BrokerConnection] = {
+        sock: connection for connection in connections if (sock := connection._client.socket()) is not None
+    }
+    writers = [sock for sock, connection in sockets.items() if connection._client.want_write()]
+    readable, writable, _ = select.select(sockets, writers, [], max(timeout_s, 0))
+    return [sockets[sock] for sock in {*readable, *writable}]
+
+
+def _send_without_delay(_client: mqtt.Client, _data: Any, sock: Any) -> None:
+    """Nagle's algorithm would hold a small message back for up to 40 ms."""
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,0 +1,191 @@
+"""Collecting the parts of a fix as they arrive. Anchors, tuple hosts and the server all use this one gather.
+
+Keys are kept in plain Python, which costs far less than array operations on a small batch. Rows stay in arrays.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import count, repeat
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from crossfix.shared.columns import run_starts
+from crossfix.shared.reports import Reports
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.quorum import PendingFix, Quorum
+from crossfix.shared.transport.wire import Vectors
+
+#: A key is remembered this long past its deadline, so that a straggler cannot make a second fix. Then it is free
+#: again, which is all that a counter's wrap or restart needs.
+MEMORY_S = 2.0
+MAX_KEYS = 250_000
+MAX_ROWS = 250_000
+
+Rows = TypeVar("Rows", Reports, Vectors)
+
+
+@dataclass(frozen=True)
+class Closed(Generic[Rows]):
+    """Finished fixes. Rows are in order of fix and member, and no pair of the two comes twice."""
+
+    rows: Rows
+    fix: np.ndarray  # (row,), from 0
+    member: np.ndarray  # (row,)
+    tag: np.ndarray  # (fix,)
+    sequence: np.ndarray  # (fix,)
+    opened_s: np.ndarray  # (fix,): when the first row came
+
+    def spread(self, column: np.ndarray, members: int) -> np.ndarray:
+        """Lay a column (row, ...) out as (fix, member, ...), with zeros for members that did not come."""
+        shape = (len(self.tag), members, *column.shape[1:])
+        if len(column) == len(self.tag) * members:
+            return column.reshape(shape)
+        table = np.zeros(shape, column.dtype)
+        table[self.fix, self.member] = column
+        return table
+
+
+class _Arrival(NamedTuple):
+    """The fixes that one batch opened."""
+
+    time_s: float
+    first_row: int
+    fixes: list[PendingFix]
+
+
+def _with_room(column: np.ndarray, rows: int) -> np.ndarray:
+    return np.concatenate([column, np.empty((rows, *column.shape[1:]), column.dtype)])
+
+
+class _Log(Generic[Rows]):
+    """Rows and their members, numbered as they come. Those before some number are written over."""
+
+    def __init__(self, like: Rows) -> None:
+        self.end = 0
+        self._base = 0
+        self._kind: type[Rows] = type(like)
+        self._columns: list[np.ndarray] = [column[:0] for column in (*vars(like).values(), np.empty(0, np.int64))]
+
+    def append(self, rows: Rows, member: np.ndarray | int, keep_from: int) -> None:
+        if self.end + len(rows) > self._base + len(self._columns[0]):
+            live = slice(keep_from - self._base, self.end - self._base)
+            spare = 256 + self.end - keep_from + 4 * len(rows)
+            self._columns = [_with_room(column[live], spare) for column in self._columns]
+            self._base = keep_from
+        start, self.end = self.end - self._base, self.end + len(rows)
+        for column, values in zip(self._columns, (*vars(rows).values(), member), strict=True):
+            column[start : self.end - self._base] = values
+
+    def members(self, numbers: np.ndarray) -> np.ndarray:
+        return self._columns[-1][numbers - self._base]
+
+    def rows(self, numbers: np.ndarray) -> Rows:
+        index = numbers - self._base
+        return self._kind(*(column.take(index, axis=0) for column in self._columns[:-1]))
+
+
+class Gather(Generic[Rows]):
+    """Holds rows by (tag, sequence) until their fix is complete or has waited `wait_s`. Time is monotonic.
+
+    Each row has a member, and a second row of one fix and member is a duplicate. The quorum knows every `slots`
+    members as one. With no quorum the gather is a time window: a key closes at its deadline, and is then free.
+    """
+
+    def __init__(self, wait_s: float, quorum: Quorum | None, drops: Drops, slots: int = 1) -> None:
+        self._wait_s, self._quorum, self._drops, self._slots = wait_s, quorum, drops, slots
+        self._fixes: dict[tuple[str, int], PendingFix] = {}  # Open or remembered.
+        self._waiting: deque[_Arrival] = deque()  # Before their deadline, oldest first.
+        self._remembered: deque[_Arrival] = deque()  # After it.
+        self._touched: list[PendingFix] = []  # Those that may have become complete.
+        self._log: _Log[Rows] | None = None
+        self._awaited = 0
+
+    @property
+    def deadline_s(self) -> float:
+        """When `pop` is next due."""
+        return self._waiting[0].time_s + self._wait_s if self._waiting else math.inf
+
+    def add(self, rows: Rows, member: np.ndarray | int, now_s: float) -> int:
+        """Take rows, each from some member (row,). Return how many came too late."""
+        self._forget(now_s - self._wait_s - MEMORY_S)
+        log = self._log = self._log or _Log(rows)
+        first_row = log.end
+        log.append(rows, member, self._waiting[0].first_row if self._waiting else first_row)
+        bits: Iterable[int] = (
+            repeat(1 << member)
+            if isinstance(member, int)
+            else [1 << sender for sender in (member // self._slots).tolist()]
+        )
+        keys = zip(rows.tag.tolist(), rows.sequence.tolist(), strict=True)
+        fixes, touch, opened, late = self._fixes, self._touched.append, [], 0
+        for number, key, bit in zip(count(first_row), keys, bits):
+            fix = fixes.get(key)
+            if fix is None:
+                fix = fixes[key] = PendingFix(key, now_s)
+                opened.append(fix)
+            fix.senders |= bit
+            if fix.rows is None:
+                late += 1
+            else:
+                fix.rows.append(number)
+                touch(fix)
+        if opened:
+            self._waiting.append(_Arrival(now_s, first_row, opened))
+        self._drops.count("late", late)
+        while len(fixes) > MAX_KEYS or (self._waiting and log.end - self._waiting[0].first_row > MAX_ROWS):
+            self._forget((self._remembered or self._waiting)[0].time_s)
+        return late
+
+    def pop(self, now_s: float) -> Closed[Rows] | None:
+        """Remove and return the fixes that are overdue or complete."""
+        self._forget(now_s - self._wait_s - MEMORY_S)
+        touched, self._touched = self._touched, []
+        done: list[PendingFix] = []
+        while now_s >= self.deadline_s:
+            self._remembered.append(self._waiting.popleft())
+            done += self._remembered[-1].fixes
+        if self._quorum:
+            if self._quorum.awaited != self._awaited:
+                self._awaited = self._quorum.awaited
+                touched = [fix for arrival in self._waiting for fix in arrival.fixes]
+            done += self._quorum.complete(dict.fromkeys(touched))
+        done = [fix for fix in dict.fromkeys(done) if fix.rows]
+        closed = self._close(done, self._log) if done and self._log else None
+        # Arrivals with nothing left open need no deadline.
+        while self._waiting and not any(fix.rows for fix in self._waiting[0].fixes):
+            self._remembered.append(self._waiting.popleft())
+        if not self._quorum:
+            self._forget(now_s - self._wait_s)
+        return closed
+
+    def _close(self, fixes: list[PendingFix], log: _Log[Rows]) -> Closed[Rows]:
+        numbers: list[int] = []
+        counts = []
+        for entry in fixes:
+            rows, entry.rows = entry.rows or [], None
+            numbers += rows
+            counts.append(len(rows))
+        if self._quorum:
+            self._quorum.closed(fixes)
+        row, fix = np.array(numbers), np.arange(len(fixes)).repeat(counts)
+        member = log.members(row)
+        key = fix << 32 | member
+        order = key.argsort(kind="stable")
+        order = order[run_starts(key[order])]
+        self._drops.count("duplicate", len(row) - len(order))
+        fix, taken = fix[order], log.rows(row[order])
+        first, opened_s = fix.searchsorted(np.arange(len(fixes))), np.array([entry.opened_s for entry in fixes])
+        return Closed(taken, fix, member[order], taken.tag[first], taken.sequence[first], opened_s)
+
+    def _forget(self, until_s: float) -> None:
+        """Free the keys that were opened up to some time, and shed any of their fixes that are still open."""
+        for arrivals in (self._remembered, self._waiting):
+            while arrivals and arrivals[0].time_s <= until_s:
+                for fix in arrivals.popleft().fixes:
+                    del self._fixes[fix.key]
+                    if fix.rows:
+                        fix.rows = None
+                        self._drops.count("shed", reason="dropped fixes that could not be made in time")

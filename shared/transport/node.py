@@ -1,0 +1,136 @@
+"""The loop that connects a node, an anchor or a server, to the broker."""
+
+import gc
+import logging
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from crossfix.shared.transport.broker import (
+    MAX_BACKLOG_BYTES,
+    BrokerAddress,
+    BrokerConnection,
+    Message,
+    wait_for_connections,
+)
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.status import HEARTBEAT_S, Status
+from crossfix.shared.transport.topics import Topics
+
+log = logging.getLogger(__name__)
+
+#: The longest that a loop sleeps, and so the longest that a stop takes to be noticed.
+MAX_WAIT_S = 0.1
+#: A node that has used its share of a core, and this much more, rests for up to so long. Most of a small batch's cost
+#: is fixed, so without a rest the anchors would starve a server on the same machine while getting no more done.
+BURST_S, MAX_REST_S = 0.01, 0.035
+#: A turn counts as at least this long, since what it sends costs the broker and the readers too.
+LEAST_TURN_S = 0.0008
+#: After a step this slow, the next takes only as much of the newest input as fits in that time, or else so many bytes.
+#: The allowance then grows back by an eighth a step.
+SLOW_STEP_S, MIN_STEP_BYTES = 0.2, 256 << 10
+
+
+class Node(Protocol):
+    """Messages in, messages out. A node never touches the network; times are on the monotonic clock."""
+
+    name: str
+    topics: Topics
+    drops: Drops
+    subscriptions: list[str]
+
+    def step(self, messages: list[Message], now_s: float) -> list[Message]:
+        """Take all that has arrived by `now_s`, and return what to publish."""
+
+    def due_s(self, now_s: float) -> float:
+        """When `step` must run even if nothing arrives."""
+
+    def status(self, now_s: float) -> Status:
+        """Describe the node."""
+
+
+class NodeRunner:
+    """A node and its connection. Each turn takes all that came during the last, so batches grow with the load."""
+
+    def __init__(self, node: Node, broker: BrokerAddress, core_share: float, health_file: Path | None = None) -> None:
+        self.node = node
+        self._core_share, self._health_file = core_share, health_file
+        self.connection = BrokerConnection(
+            broker, node.subscriptions, node.drops, Status(online=False).message(node.topics, node.name)
+        )
+        #: When the next turn must come even if nothing arrives, and until when none may come.
+        self.due_s = self.rested_s = 0.0
+        self._heartbeat_s = 0.0
+        #: When the processor time used so far would have been earned, at the node's share of a core.
+        self._earned_s = 0.0
+        self._most_bytes = MAX_BACKLOG_BYTES
+
+    def turn(self) -> None:
+        """Read, step and publish, without waiting."""
+        node, connection = self.node, self.connection
+        started_s, used_s = time.monotonic(), time.thread_time()
+        messages = connection.poll(0, self._most_bytes)
+        now_s = time.monotonic()
+        if not connection.ready:
+            self._heartbeat_s = 0
+        elif now_s >= self._heartbeat_s:
+            connection.publish(node.status(now_s).message(node.topics, node.name))
+            self._heartbeat_s = now_s + HEARTBEAT_S
+            if self._health_file:
+                with suppress(OSError):  # The health check then fails, as it should.
+                    self._health_file.touch()
+        for message in self._step(messages, now_s):
+            connection.publish(message)
+
+        ended_s, self._most_bytes = time.monotonic(), min(self._most_bytes * 9 // 8, MAX_BACKLOG_BYTES)
+        if ended_s - now_s > SLOW_STEP_S:
+            bytes_per_s = sum(len(message.payload) for message in messages) / (ended_s - now_s)
+            self._most_bytes = max(int(bytes_per_s * SLOW_STEP_S), MIN_STEP_BYTES)
+        used_s = max(time.thread_time() - used_s, LEAST_TURN_S)
+        self._earned_s = max(self._earned_s, started_s) + used_s / self._core_share
+        self.rested_s = min(self._earned_s - BURST_S / self._core_share, started_s + MAX_REST_S)
+        self._earned_s = self.rested_s + BURST_S / self._core_share
+        self.due_s = max(min(node.due_s(ended_s), ended_s + MAX_WAIT_S), self.rested_s)
+
+    def _step(self, messages: list[Message], now_s: float) -> list[Message]:
+        try:
+            return self.node.step(messages, now_s)
+        except Exception as error:  # One batch that trips a fault must not take the site down.
+            if not self.node.drops.counts["internal_error"]:
+                log.exception("a step failed; please report this")
+            self.node.drops.count("internal_error", reason=f"a batch was lost to {error!r}")
+            time.sleep(0.01)
+            return []
+
+
+def run_nodes(runners: list[NodeRunner], stop: threading.Event) -> None:
+    """Run one or more nodes in this thread until `stop` is set, then say goodbye."""
+    # What a fix allocates is short-lived and holds no cycles, so the collector's usual pace only adds pauses.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    try:
+        while not stop.is_set():
+            now_s = time.monotonic()
+            awake = [runner.connection for runner in runners if runner.rested_s <= now_s]
+            wake_s = min(runner.due_s if runner.rested_s <= now_s else runner.rested_s for runner in runners)
+            busy = wait_for_connections(awake, wake_s - now_s)
+            for runner in runners:
+                if runner.connection in busy or runner.due_s <= time.monotonic():
+                    runner.turn()
+    finally:
+        for runner in runners:
+            runner.connection.close()
+
+
+def start_service(name: str) -> threading.Event:
+    """Set up a long-running process: send logs to stderr, and return an event that Ctrl-C and SIGTERM set."""
+    level = logging.getLevelNamesMapping().get(os.environ.get("CROSSFIX_LOG_LEVEL", "").upper(), logging.INFO)
+    logging.basicConfig(level=level, format=f"%(asctime)s {name.replace('%', '%%')} %(levelname)s %(message)s")
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop

@@ -1,0 +1,76 @@
+"""What each node says of itself, and who is up."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from crossfix.shared.site.schema import explain
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import BadMessageError
+from crossfix.shared.transport.topics import Topics
+
+HEARTBEAT_S = 0.5
+#: A node that has said nothing for this long is down, whatever its last status was.
+EXPIRY_S = 2.5
+MAX_STATUS_BYTES = 32 << 10
+
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+
+
+class Status(BaseModel):
+    """The retained payload of `status/<node>`. Keys from later releases are ignored."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    online: bool
+    #: The bundle whose latents the node makes or takes; None if it deals in measurements.
+    bundle: Digest | None = None
+    #: `Site.geometry_id` of its site file.
+    geometry: Digest | None = None
+    source: str | None = None
+    #: Rows that an anchor has taken in since it started, and the time since the last.
+    reports: int = Field(default=0, ge=0, lt=2**63)
+    silent_s: float | None = None
+    #: How far a replay has come, in the recording's seconds.
+    replay_s: float | None = None
+    drops: dict[str, Annotated[int, Field(ge=0, lt=2**63)]] = Field(default_factory=dict)
+    drop_reasons: dict[str, str] = Field(default_factory=dict)
+
+    def message(self, topics: Topics, node: str) -> Message:
+        """Address this status."""
+        return Message(topics.of("status", node), self.model_dump_json(exclude_none=True).encode(), retain=True)
+
+    @staticmethod
+    def parse(payload: bytes) -> "Status":
+        """Read a payload. An empty one, which clears a retained status, means offline."""
+        if len(payload) > MAX_STATUS_BYTES:
+            raise BadMessageError(f"a status may hold at most {MAX_STATUS_BYTES} bytes")
+        try:
+            return Status.model_validate_json(payload) if payload else Status(online=False)
+        except ValidationError as error:
+            raise BadMessageError(explain(error)) from error
+
+
+class Roster:
+    """The latest status of a fixed set of nodes, timed on this process's monotonic clock."""
+
+    def __init__(self, nodes: Iterable[str]) -> None:
+        self.statuses: dict[str, Status | None] = dict.fromkeys(nodes)
+        self._seen_s: dict[str, float] = {}
+
+    def update(self, node: str, payload: bytes, now_s: float) -> Status | None:
+        """Take a status message. One from a node outside the set is ignored."""
+        if node not in self.statuses:
+            return None
+        self.statuses[node], self._seen_s[node] = Status.parse(payload), now_s
+        return self.statuses[node]
+
+    def up(self, node: str, now_s: float) -> Status | None:
+        """Return a node's status if it is up."""
+        status = self.statuses[node]
+        return status if status and status.online and now_s < self._seen_s[node] + EXPIRY_S else None
+
+    def runs(self, node: str, bundle: str | None, now_s: float) -> bool:
+        """Say whether a node is worth waiting for: it is up and runs this bundle."""
+        return (status := self.up(node, now_s)) is not None and status.bundle == bundle

@@ -1,0 +1,69 @@
+"""The MQTT topics of a site."""
+
+import re
+import zlib
+from urllib.parse import unquote
+
+import numpy as np
+
+from crossfix.shared.columns import factorize
+
+SERVER_NODE = "server"
+
+_ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "%/+#"})
+
+
+def level(name: str) -> str:
+    """Make a name safe as one level of a topic."""
+    return name.translate(_ESCAPES)
+
+
+def partition_of(tags: np.ndarray, partitions: int) -> np.ndarray:
+    """Return each tag's partition (row,): CRC-32 of its UTF-8, modulo the number of partitions."""
+    names, code = factorize(tags)
+    return np.array([zlib.crc32(name.encode()) % partitions for name in names], np.int64)[code]
+
+
+def login_name(anchor_id: str) -> str:
+    """Return an anchor's user name at the broker, which is also safe in a URL and as a file's name."""
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", anchor_id)
+    return f"anchor-{safe}" if safe == anchor_id else f"anchor-{safe}.{zlib.crc32(anchor_id.encode()):08x}"
+
+
+def worker_name(partitions: list[int]) -> str:
+    """Name a server after the lowest partition that it fuses. One that fuses partition 0 is plain `SERVER_NODE`."""
+    return SERVER_NODE if 0 in partitions else f"{SERVER_NODE}-{min(partitions, default='api')}"
+
+
+class Topics:
+    """A topic that a node publishes ends in the node's name, so a broker's ACL can tie the two together."""
+
+    def __init__(self, site_name: str) -> None:
+        self.prefix = f"crossfix/{level(site_name)}/"
+        self.positions = self.prefix + "positions"
+        self.events = self.prefix + "events"
+        #: Servers that share a site tell each other here of a tag that was deleted.
+        self.forget = self.prefix + "forget"
+        #: Any message here makes every anchor copy its reports to `raw/<anchor>` for a few seconds.
+        self.tap = self.prefix + "tap"
+
+    def of(self, kind: str, node: str | None = None, partition: int | str | None = None) -> str:
+        """Return a node's topic of some kind, or with no node the filter for all of them."""
+        middle = "" if partition is None else f"{partition}/"
+        return f"{self.prefix}{kind}/{middle}{'+' if node is None else level(node)}"
+
+    def partitioned(
+        self, kind: str, node: str, tags: np.ndarray, partitions: int
+    ) -> list[tuple[str, np.ndarray | slice]]:
+        """Share tags (row,) out: return each topic that gets any, and its rows."""
+        if partitions == 1:
+            return [(self.of(kind, node, 0), slice(None))]
+        partition = partition_of(tags, partitions)
+        return [(self.of(kind, node, number), partition == number) for number in np.unique(partition).tolist()]
+
+    def parse(self, topic: str) -> tuple[str, str]:
+        """Return a topic's kind and node. The kind is empty for a topic that is not this site's."""
+        if not topic.startswith(self.prefix):
+            return "", ""
+        levels = topic[len(self.prefix) :].split("/")
+        return levels[0], unquote(levels[-1])

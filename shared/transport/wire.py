@@ -1,0 +1,159 @@
+"""The binary batches that nodes send each other. docs/mqtt.md gives the layout."""
+
+import hashlib
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from crossfix.shared.columns import Columns, run_starts
+from crossfix.shared.reports import NO_CHANNEL, NO_SEQUENCE, POLARIZATIONS, Joined, Reports
+from crossfix.shared.reports.rows import MAX_TAG_LENGTH, SCALAR_COLUMNS
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import BadMessageError
+
+VERSION = 1
+SEQUENCE_MASK = 0xFFFF
+#: A larger batch goes out as several messages.
+FIXES_PER_MESSAGE = 1024
+#: No measurement or feature is this large, and squares of smaller ones stay finite in float32.
+MAX_MAGNITUDE = 1e10
+
+_PLAIN_FIELDS = ("sequence", "channel", "polarization", *SCALAR_COLUMNS)
+_NO_BUNDLE = "0" * 16
+_MAGIC = b"CF"
+_VECTORS, _MEASUREMENTS = 1, 2
+_HEADER = struct.Struct("<2sBB8sHI")  # magic, version, kind, id, part, rows
+
+
+@dataclass(frozen=True)
+class Vectors(Columns):
+    """Embeddings or latents, one to a row."""
+
+    tag: np.ndarray  # str objects (row,)
+    sequence: np.ndarray  # (row,), the 16-bit counter as heard
+    heard: np.ndarray  # uint64 (row,): bit k is set if the tuple's k-th member heard the packet
+    values: np.ndarray  # float32 (row, feature)
+
+
+def encode_vectors(bundle_id: str, part: int, vectors: Vectors, members: int) -> Iterator[bytes]:
+    """Pack the output of one submodel. `part` is the index of its tuple, or 0 for an embedding."""
+    for start in range(0, len(vectors), FIXES_PER_MESSAGE):
+        batch = vectors[start : start + FIXES_PER_MESSAGE]
+        records = np.empty(len(batch), _vector_record(members, batch.values.shape[1]))
+        records["sequence"], records["heard"], records["values"] = batch.sequence, batch.heard, batch.values
+        yield _pack(_VECTORS, bytes.fromhex(bundle_id), part, records, batch.tag)
+
+
+def decode_vectors(payload: bytes, bundle_id: str, members: dict[int, int], features: int) -> tuple[int, Vectors]:
+    """Unpack a message and return its part. `members` gives the size of each part that the sender may send."""
+    sender_id, part, rows = _header(payload, _VECTORS)
+    if sender_id.hex() != bundle_id:
+        reason = f"it was made with bundle {sender_id.hex()}, and this process runs bundle {bundle_id}"
+        raise BadMessageError(reason, "other_bundle")
+    if part not in members:
+        raise BadMessageError(f"its sender does not run submodel {part}")
+    records, tags = _unpack(payload, _vector_record(members[part], features), rows)
+    values, heard = np.ascontiguousarray(records["values"]), records["heard"].astype(np.uint64)
+    if not np.abs(values).max() <= MAX_MAGNITUDE or not 0 < heard.min() <= heard.max() < 1 << members[part]:
+        raise BadMessageError("it holds impossible values")
+    return part, Vectors(tags, records["sequence"].astype(np.int64), heard, values)
+
+
+def encode_measurements(site: Site, anchor: int, packets: Joined) -> Iterator[bytes]:
+    """Pack one anchor's uncalibrated reports, without their times and truth. No packet is split."""
+    elements = int(site.element_counts[anchor])
+    bounds = packets.fix.searchsorted(range(0, len(packets) + FIXES_PER_MESSAGE, FIXES_PER_MESSAGE))
+    for start, stop in pairwise(bounds.tolist()):
+        reports = packets.reports[start:stop]
+        records = np.empty(len(reports), _measurement_record(elements))
+        for name in _PLAIN_FIELDS:
+            records[name] = getattr(reports, name)
+        records["iq"] = reports.iq[:, :elements]
+        yield _pack(_MEASUREMENTS, _array_id(site, anchor), 0, records, reports.tag)
+
+
+def decode_measurements(payload: bytes, site: Site, anchor: int, time_s: float) -> Reports:
+    """Unpack one anchor's reports, and give them their time of arrival."""
+    sender_id, _, rows = _header(payload, _MEASUREMENTS)
+    if sender_id != _array_id(site, anchor):
+        raise BadMessageError("the anchor's site file gives it another array than this process's does", "other_site")
+    elements = int(site.element_counts[anchor])
+    records, tags = _unpack(payload, _measurement_record(elements), rows)
+    iq = np.zeros((rows, site.element_counts.max()), np.complex64)
+    iq[:, :elements] = records["iq"]
+    sane = (
+        (np.abs(iq.view(np.float32)) <= MAX_MAGNITUDE).all()
+        and not any((np.abs(records[name]) > MAX_MAGNITUDE).any() for name in SCALAR_COLUMNS)
+        and NO_SEQUENCE <= records["sequence"].min() <= records["sequence"].max() <= SEQUENCE_MASK
+        and NO_CHANNEL <= records["channel"].min() <= records["channel"].max() <= 39
+        and records["polarization"].max() < len(POLARIZATIONS)
+        and not iq[records["channel"] == NO_CHANNEL].any()
+    )
+    if not sane:
+        raise BadMessageError("it holds impossible values")
+    columns = {name: records[name] for name in _PLAIN_FIELDS}
+    return Reports.build(site, rows, tag=tags, time_s=time_s, anchor=anchor, iq=iq, **columns)
+
+
+def encode_truth(reports: Reports) -> Iterator[bytes]:
+    """Pack the ground truth of each packet that has one, as vectors (x, y) of no bundle."""
+    known = reports[run_starts(reports.sequence, reports.tag) & np.isfinite(reports.truth_m[:, :2]).all(axis=1)]
+    truth = Vectors(known.tag, known.sequence, np.ones(len(known), np.uint64), known.truth_m[:, :2])
+    return encode_vectors(_NO_BUNDLE, 0, truth, 1)
+
+
+def decode_truth(payload: bytes) -> Vectors:
+    """Unpack ground truth."""
+    return decode_vectors(payload, _NO_BUNDLE, {0: 1}, 2)[1]
+
+
+@cache
+def _vector_record(members: int, features: int) -> np.dtype:
+    mask = np.min_scalar_type((1 << members) - 1).newbyteorder("<")
+    return np.dtype([("sequence", "<u2"), ("heard", mask), ("values", "<f4", (features,))])
+
+
+@cache
+def _measurement_record(elements: int) -> np.dtype:
+    scalars = [(name, "<f4") for name in SCALAR_COLUMNS]
+    head = [("sequence", "<i4"), ("channel", "i1"), ("polarization", "u1")]
+    return np.dtype([*head, *scalars, ("iq", "<c8", (elements,))])
+
+
+def _array_id(site: Site, anchor: int) -> bytes:
+    micrometres = np.rint(site.elements_m[anchor] * 1e6).astype("<i4")
+    return hashlib.sha256(micrometres.tobytes()).digest()[:8]
+
+
+def _pack(kind: int, sender_id: bytes, part: int, records: np.ndarray, tags: np.ndarray) -> bytes:
+    header = _HEADER.pack(_MAGIC, VERSION, kind, sender_id, part, len(records))
+    return b"".join([header, records.tobytes(), "\n".join(tags.tolist()).encode()])
+
+
+def _header(payload: bytes, kind: int) -> tuple[bytes, int, int]:
+    if len(payload) < _HEADER.size or not payload.startswith(_MAGIC):
+        raise BadMessageError("it is not a Crossfix batch")
+    _, version, sent_kind, sender_id, part, rows = _HEADER.unpack_from(payload)
+    if version != VERSION:
+        raise BadMessageError(f"its format is version {version}, and this release reads {VERSION}", "other_version")
+    if sent_kind != kind:
+        raise BadMessageError("it is the wrong kind of batch for its topic")
+    return sender_id, part, rows
+
+
+def _unpack(payload: bytes, record: np.dtype, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    end = _HEADER.size + rows * record.itemsize
+    if end >= len(payload) or payload.count(b"\n", end) != rows - 1:
+        raise BadMessageError("its length does not match its header")
+    try:
+        text = payload[end:].decode()
+    except UnicodeDecodeError as error:
+        raise BadMessageError("its tags are not UTF-8") from error
+    tags = text.split("\n")
+    if not all(tags) or max(map(len, tags)) > MAX_TAG_LENGTH or not text.replace("\n", "").isprintable():
+        raise BadMessageError(f"its tags must be 1 to {MAX_TAG_LENGTH} printable characters")
+    return np.frombuffer(payload, record, rows, _HEADER.size), np.array(tags, object)

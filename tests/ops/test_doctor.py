@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from crossfix.cli.app import app
+from crossfix.ops.doctor import live
+from crossfix.ops.doctor.listening import Overheard
+from crossfix.shared.geometry import angles_deg
+from crossfix.shared.reports.recording import write_recording
+from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.status import Status
+from crossfix.shared.transport.topics import Topics
+from tests.helpers import ROOM_TOML, plane_waves
+
+POINTS_M = np.random.default_rng(0).uniform((1, 1, 1.2), (7, 5, 1.2), (40, 3))
+
+
+@pytest.fixture
+def walk(room):
+    reports = plane_waves(room, POINTS_M)
+    return replace(reports, truth_m=reports.truth_m * np.nan)
+
+
+@pytest.fixture
+def problems(room, tmp_path):
+    def found(reports, site_text=ROOM_TOML):
+        (tmp_path / "site.toml").write_text(site_text)
+        write_recording(room, tmp_path / "r.parquet", [reports])
+        arguments = ["doctor", str(tmp_path / "site.toml"), str(tmp_path / "r.parquet")]
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        lines = [line.removeprefix("PROBLEM ") for line in result.output.splitlines() if line.startswith("PROBLEM")]
+        assert result.exit_code == bool(lines)
+        return lines
+
+    return found
+
+
+def test_a_sound_recording(problems, walk):
+    assert problems(walk) == []
+
+
+def test_an_anchor_turned_by_90_degrees_is_named(problems, walk):
+    (problem,) = problems(walk, ROOM_TOML.replace("yaw_deg = 135", "yaw_deg = 45"))
+    assert problem.startswith("bearings: anchor 'a2' is turned by 90")
+
+
+def test_an_anchor_with_clockwise_azimuths_is_named(room, problems, walk):
+    offset_m = POINTS_M[walk.sequence] - room.positions_m[walk.anchor]
+    azimuth_deg, elevation_deg = angles_deg(np.einsum("rij,ri->rj", room.rotations[walk.anchor], offset_m).astype("f4"))
+    azimuth_deg[walk.anchor == 2] *= -1
+    (problem,) = problems(replace(walk, iq=0 * walk.iq, azimuth_deg=azimuth_deg, elevation_deg=elevation_deg))
+    assert problem.startswith("bearings: anchor 'a3'") and "mirror" in problem
+
+
+def test_silence_scrambled_iq_unknown_ids_and_counters_that_differ(problems, walk):
+    assert problems(walk[walk.anchor != 3]) == ["anchor a4: silent: no rows"]
+    noise = np.exp(7j * np.random.default_rng(0).random(walk.iq.shape)).astype(np.complex64)
+    (problem,) = problems(replace(walk, iq=np.where(walk.anchor[:, None] == 0, noise, walk.iq)))
+    assert problem.startswith("anchor a1: its IQ does not fit")
+    assert "the site has no such anchor" in problems(walk, ROOM_TOML.replace('"a4"', '"a5"'))[0]
+    assert problems(replace(walk, sequence=walk.sequence + 100 * walk.anchor))[0].startswith("joining: 0 of 160")
+
+
+def test_statuses_that_tell_of_other_bundles_sites_and_sources(room, monkeypatch):
+    heard, topics = Overheard(), Topics("room")
+    for node, bundle, where in (
+        ("server", "a" * 16, topics),
+        ("a1", "b" * 16, topics),
+        ("a2", "a" * 16, Topics("hall")),
+    ):
+        status = Status(online=True, bundle=bundle, geometry=room.geometry_id, source="report")
+        heard.take(topics, status.message(where, node)._replace(retain=False))
+    heard.take(topics, status.message(topics, "a3"))
+    heard.inputs.update([("silabs", "a1"), ("report", "a\x1b[2J")])
+    monkeypatch.setattr(live, "listen", lambda *_: heard)
+    text = "\n".join(map(str, live.check_live(room, BrokerAddress.parse("127.0.0.1"), 2, None)))
+    for words in (
+        f"a1: runs bundle {'b' * 16}, but server runs bundle {'a' * 16}",
+        "restart it with --source silabs",
+        "a2: runs with another site file, whose name is 'hall'",
+        "a3: is not running",
+        "id a?[2J",
+    ):
+        assert words in text

@@ -1,0 +1,32 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from crossfix.ops.error_report import draw_map
+from crossfix.shared.reports.recording import write_recording
+from tests.helpers import plane_waves, run_crossfix
+
+
+def test_the_report_shows_an_anchor_that_was_turned(room, room_file, tmp_path):
+    turned = room.changed(anchors=[room.anchors[0].model_dump() | {"yaw_deg": 40}, *room.anchors[1:]])
+    reports = plane_waves(turned, np.random.default_rng(0).uniform([1, 1, 1.2], [7, 5, 1.2], (30, 3)))
+    write_recording(room, tmp_path / "walk.parquet", [reports[reports.anchor < 3]])
+    folder = tmp_path / "new" / "report"
+    run = run_crossfix("evaluate", room_file, tmp_path / "walk.parquet", "--engine=pdda", "--json", "--report", folder)
+    assert json.loads(run.stdout)["fixes"] == 30
+    for name in ("error-map", "error-cdf", "anchor-angles"):
+        assert (folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+    rows = list(csv.DictReader((folder / "anchor-angles.csv").read_text().splitlines()))
+    assert [row["bearings"] for row in rows] == ["30", "30", "30", "0"]
+    assert [float(row["azimuth_bias_deg"]) for row in rows[:3]] == pytest.approx([5, 0, 0], abs=0.2)
+    assert float(rows[0]["angle_median_deg"]) == pytest.approx(4.7, abs=0.3)
+
+
+def test_a_map_cell_holds_the_mean_of_its_points(room):
+    points_m = np.array([[0.1, 5.9, 1], [0.11, 5.9, 1], [7.9, 0.1, 1]])
+    cells = draw_map(Figure().subplots(), room, points_m, np.array([1.0, 3, 7])).get_array()
+    assert cells.compressed().tolist() == [7, 2]
+    assert (cells[0, -1], cells[-1, 0]) == (7, 2)

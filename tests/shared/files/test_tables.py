@@ -1,0 +1,138 @@
+import re
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from crossfix.shared.errors import InputError
+from crossfix.shared.files import cells, delimited
+from crossfix.shared.reports import Reports
+from crossfix.shared.reports.recording import read_reports
+
+CLEAN = "tag,sequence,time_s,anchor,azimuth_deg,range_m\nt1,7,1.5,a1,-10.5,\nt1,7,1.52,a2,3,2.125\n"
+HEADER, FIRST, SECOND = CLEAN.splitlines(keepends=True)
+NOON_S = 1_706_702_400  # 2024-01-31 12:00 UTC
+
+
+def read(site, folder, text, name="r.csv"):
+    (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return Reports.concat(list(read_reports(site, folder / name)))
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": "# " + CLEAN.replace(",\n", ",NaN\n").replace(",", "   ") + "\n",
+    "padded": CLEAN.replace(",", ", "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "words": "Tag,SEQUENCE,Time (s),Anchor ,Azimuth [deg],Range m\n" + FIRST + SECOND,
+    "titles": "Survey of the hall; day 2\nExported,2024,,,,\n\n" + CLEAN,
+    "empty rows": HEADER + "\n" + FIRST + ",,,,,\n  \n# moved the tag\n" + SECOND + ",,,,,\n",
+    "extra columns": CLEAN.replace("\n", ",x,\n").replace(",x,", ",note,", 1),
+    "missing words": CLEAN.replace(",\n", ",N/A\n").replace("-10", "\N{MINUS SIGN}10"),
+    "infinite": CLEAN.replace(",\n", ",inf\n"),
+}
+
+
+@pytest.mark.parametrize("text", SAVED_AS.values(), ids=SAVED_AS)
+def test_saved_files_read_like_the_clean_one(room, tmp_path, text):
+    reports = read(room, tmp_path, text)
+    assert (reports.tag.tolist(), reports.sequence.tolist(), reports.anchor.tolist()) == (["t1"] * 2, [7, 7], [0, 1])
+    np.testing.assert_allclose(
+        [reports.time_s, reports.azimuth_deg, reports.range_m], [[1.5, 1.52], [-10.5, 3], [np.nan, 2.125]]
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("A title\n\n" + HEADER + FIRST + "\n,,,,,\n" + SECOND.replace("a2", "a9"), "line 7: anchor is 'a9'"),
+        (CLEAN + "t1,8,1.6,a1,about 3,\n", "line 4: azimuth_deg is 'about 3', which is not a number"),
+        (CLEAN + "t1,8,1.6,a1\n", "line 4: it has 4 cells, and the table has 6"),
+        (CLEAN.replace("2.125", '"2,125"'), "line 3: range_m is '2,125', which may be a fraction or thousands"),
+        (CLEAN.replace("range_m", "Azimuth_deg"), "columns 5 and 6 are both called 'azimuth_deg'"),
+        (CLEAN.replace("range_m", "rnage_m"), "'rnage_m' but none called 'range_m'"),
+        (CLEAN.replace("range_m", "distance_mm"), "'distance_mm' but none called 'range_m'"),
+        (CLEAN.replace("sequence", "seq"), "'seq' but none called 'sequence'"),
+        (CLEAN.replace("azimuth_deg,range_m", "heading,speed"), "no measurement"),
+        (CLEAN.replace("1.52", "1700000000000"), "line 3: time_s is 1700000000000.0"),
+        (CLEAN.replace(",7,", ",7.5,"), "line 2: sequence is 7.5"),
+        (FIRST + SECOND, "no header"),
+        (HEADER, "no rows"),
+        ("", "empty"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_faults_are_named_with_their_line(room, tmp_path, text, words):
+    with pytest.raises(InputError, match=r"r\.csv.*" + re.escape(words)):
+        read(room, tmp_path, text)
+
+
+def test_lines_are_counted_across_blocks(room, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    with pytest.raises(InputError, match="line 402: anchor"):
+        read(room, tmp_path, HEADER + (FIRST + "\n") * 200 + "t1,7,1,zz,1,1\n")
+
+
+def test_json_lines_may_mix_spellings_and_types(room, tmp_path):
+    lines = [
+        '{"tag": 12, "time_s": 1, "anchor": "a1", "range_m": 2, "extra": {"a": []}}',
+        "",
+        '{"Tag": "t", "time_s": "1.5", "anchor": "a2", "range_m": NaN, "azimuth_deg": 4.5}',
+    ]
+    reports = read(room, tmp_path, "\n".join(lines), "r.jsonl")
+    assert (reports.tag.tolist(), reports.time_s.tolist(), reports.range_m[0]) == (["12", "t"], [1, 1.5], 2)
+    with pytest.raises(InputError, match="line 3: azimuth_deg must be a number or text"):
+        read(room, tmp_path, "\n".join(lines).replace("4.5", "[4.5]"), "r.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("texts", "decimal_comma", "values"),
+    [
+        (["1,234.5", "1,234,567", "2"], False, [1234.5, 1234567, 2]),
+        (["1.234,5", "1\N{NO-BREAK SPACE}234,5", "1,234"], True, [1234.5, 1234.5, 1.234]),
+        (["1,234", "0,5"], False, [1.234, 0.5]),
+    ],
+)
+def test_marks_in_numbers(texts, decimal_comma, values):
+    assert cells.numbers("x", pa.array(texts), decimal_comma=decimal_comma).tolist() == values
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            "2024-01-31T12:00:01.25Z",
+            "2024-01-31 12:00:01.25",
+            "2024-01-31T13:30:01.25+01:30",
+            "2024/01/31 12:00:01.25",
+        ),
+        *(
+            "31.01.2024 12:00:01,25",
+            "31/01/2024 12:00:01.25",
+            "1/31/24 12:00:01.25 PM",
+            "31 Jan 2024 07:00:01.25 -0500",
+        ),
+    ],
+)
+def test_dates(text):
+    np.testing.assert_array_equal(cells.seconds("time", pa.array([text, None])), [NOON_S + 1.25, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("01/02/2024 12:00:01", "day or the month first"),
+        ("31/01/2024 12:00", "no seconds"),
+        ("31/31/24 1:00:00", "date"),
+    ],
+)
+def test_doubtful_dates_are_refused(text, words):
+    with pytest.raises(InputError, match=words):
+        cells.seconds("time", pa.array([text]))
+
+
+def test_one_clear_date_settles_the_others():
+    assert np.diff(cells.seconds("time", pa.array(["31/01/2024 12:00:00", "01/02/2024 12:00:00"]))) == 86_400

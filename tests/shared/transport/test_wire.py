@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crossfix.shared.reports import join
+from crossfix.shared.transport.drops import BadMessageError
+from crossfix.shared.transport.status import Status
+from crossfix.shared.transport.topics import Topics, login_name, partition_of
+from crossfix.shared.transport.wire import (
+    Vectors,
+    decode_measurements,
+    decode_vectors,
+    encode_measurements,
+    encode_vectors,
+)
+from tests.helpers import damaged, plane_waves
+
+BUNDLE = "0011223344556677"
+#: Tuple 3, two rows of two features: ("t1", 65535, heard by both) and ("ü", 2, heard by the second).
+LATENTS = bytes.fromhex(
+    "4346 01 01 0011223344556677 0300 02000000  ffff 03 0000803f 000000c0  0200 02 0000003f 00000000  74310ac3bc"
+)
+
+
+def measurements(room):
+    reports = plane_waves(room, [[2, 2, 1.2], [5, 3, 1.2]])
+    return join(reports[reports.anchor == 1])
+
+
+def test_literal_latents():
+    part, vectors = decode_vectors(LATENTS, BUNDLE, {3: 2}, 2)
+    assert (part, vectors.tag.tolist(), vectors.sequence.tolist()) == (3, ["t1", "ü"], [65535, 2])
+    assert (vectors.heard.tolist(), vectors.values.tolist()) == ([3, 2], [[1, -2], [0.5, 0]])
+    assert list(encode_vectors(BUNDLE, 3, vectors, 2)) == [LATENTS]
+
+
+def test_a_latent_of_the_default_model_is_under_128_bytes():
+    vectors = Vectors(
+        np.full(50, "ble-pd-00AA11BB22CC", object), np.arange(50), np.ones(50, np.uint64), np.ones((50, 24))
+    )
+    assert len(next(encode_vectors(BUNDLE, 0, vectors, 2))) / 50 < 128
+
+
+@pytest.mark.parametrize(
+    ("payload", "bundle", "cause", "reason"),
+    [
+        (LATENTS, "f" * 16, "other_bundle", f"bundle {BUNDLE}, and this process runs bundle f"),
+        (b"CF\x02" + LATENTS[3:], BUNDLE, "other_version", "version 2"),
+        (LATENTS[:-6], BUNDLE, "malformed", "length"),
+        (LATENTS.replace(bytes.fromhex("0000803f"), bytes.fromhex("0000c07f")), BUNDLE, "malformed", "impossible"),
+        (LATENTS.replace(b"\xff\xff\x03", b"\xff\xff\x04"), BUNDLE, "malformed", "impossible"),
+        (LATENTS.replace(b"t1", b"t\x1b"), BUNDLE, "malformed", "printable"),
+        (b"[]", BUNDLE, "malformed", "not a Crossfix batch"),
+    ],
+)
+def test_refusals(payload, bundle, cause, reason):
+    with pytest.raises(BadMessageError, match=reason) as caught:
+        decode_vectors(payload, bundle, {3: 2}, 2)
+    assert caught.value.cause == cause
+
+
+def test_measurements_come_back_without_truth(room):
+    sent = measurements(room)
+    (payload,) = encode_measurements(room, 1, sent)
+    received = decode_measurements(payload, room, 1, 7.0)
+    for name, column in vars(replace(sent.reports, time_s=np.full(6, 7.0), truth_m=np.full((6, 3), np.nan))).items():
+        np.testing.assert_array_equal(getattr(received, name), column, err_msg=name)
+
+
+def test_measurements_of_another_array_are_refused(room):
+    other = room.changed(arrays={"ell": {"elements_m": room.elements_m[0][::-1].tolist()}})
+    with pytest.raises(BadMessageError, match="another array"):
+        decode_measurements(next(encode_measurements(room, 1, measurements(room))), other, 1, 0)
+
+
+@given(damaged(LATENTS))
+def test_fuzz_latents(payload):
+    try:
+        _, vectors = decode_vectors(payload, BUNDLE, {3: 2}, 2)
+    except BadMessageError:
+        return
+    assert np.isfinite(vectors.values).all()
+    assert len(vectors.tag) == len(vectors.values) <= len(payload)
+
+
+@given(st.data())
+def test_fuzz_measurements(room, data):
+    payload = data.draw(damaged(next(encode_measurements(room, 1, measurements(room)))))
+    try:
+        reports = decode_measurements(payload, room, 1, 0)
+    except BadMessageError:
+        return
+    assert np.isfinite(reports.iq).all()
+    assert reports.row_kind.min() >= 0
+    assert len(reports) <= len(payload)
+
+
+@given(damaged(b'{"online":true,"bundle":"0011223344556677","reports":12,"silent_s":0.5,"drops":{"late":3}}'))
+def test_fuzz_status(payload):
+    try:
+        status = Status.parse(payload)
+    except BadMessageError:
+        return
+    assert Status.parse(status.message(Topics("s"), "a").payload) == status
+
+
+def test_names_stay_one_level_of_a_topic():
+    topics = Topics("hall/#1")
+    assert topics.of("report", "a+b 50%") == "crossfix/hall%2F%231/report/a%2Bb 50%25"
+    assert topics.parse(topics.of("latent", "a/b", 3)) == ("latent", "a/b")
+    assert login_name("a1") == "anchor-a1"
+    assert login_name("AA:BB") != login_name("AA/BB")
+
+
+def test_partitions_are_crc32():
+    assert partition_of(np.array(["123456789"], object), 1000).tolist() == [0xCBF43926 % 1000]
