@@ -62,7 +62,7 @@ def halves(runs: Runs) -> Study:
     rows = []
     for method in runs.methods:
         errors = runs.errors(Run(method, "low"), "high")
-        left = errors.truth_m[:, 0] < runs.site.area.tag_box_m[:, 0].mean()
+        left = errors.truth_m[:, 0] < runs.site.building.tag_box_m[:, 0].mean()
         rows.append([method, errors.horizontal_m[left].mean(), errors.horizontal_m[~left].mean()])
     yield table(["", "left (furnished)", "right (free)"], rows)
     yield error_maps(runs)

@@ -41,7 +41,7 @@ def maps_figure(site: Site, fix: Joined) -> Figure:
     }
     figure = Figure((7.5, 6.2), layout="constrained")
     for axes, (title, cells) in zip(figure.subplots(len(panels), sharex=True), panels.items(), strict=True):
-        extent_m = tuple(site.area.tag_box_m[:, :2].T.ravel())
+        extent_m = tuple(site.building.tag_box_m[:, :2].T.ravel())
         image = axes.imshow(cells.reshape(GRID_SIDE, GRID_SIDE).T, origin="lower", extent=extent_m)
         axes.plot(*fix.truth_m[0, :2], "r+")
         axes.set_title(title, fontsize=9)

@@ -21,7 +21,9 @@ def locate(
 ) -> pa.Table:
     """Return a row for each answered fix of a recording, with the columns that `crossfix locate` writes."""
     locator = open_engine(site, None if model is None else Path(model), engine)
-    return pa.concat_tables(answers(fixes) for fixes, _ in located_files(site, locator, [Path(recording)], track=track))
+    return pa.concat_tables(
+        answers(site, fixes) for fixes, _ in located_files(site, locator, [Path(recording)], track=track)
+    )
 
 
 def evaluate(

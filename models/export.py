@@ -67,7 +67,7 @@ def _probe(model: StagedModel, iq: bool) -> Joined:
         return join(
             Reports.build(site, len(fix), sequence=fix, anchor=anchor, range_m=range_m, azimuth_deg=azimuth_deg)
         )
-    positions_m = site.area.anywhere_m(rng, count)
+    positions_m = site.building.anywhere_m(rng, count)
     reports = Room(site, 0).hear(
         "probe", np.arange(count), 0, positions_m, rng, channels=model.channels or (37, 38, 39)
     )

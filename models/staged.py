@@ -58,7 +58,7 @@ class StagedModel(nn.Module, ABC):
         super().__init__()
         self.site = site
         self.settings = settings
-        self.origin_m = site.area.tag_box_m.mean(axis=0)
+        self.origin_m = site.building.tag_box_m.mean(axis=0)
         #: The anchors that have an encoder.
         self.used: list[int] = np.flatnonzero(site.element_counts).tolist()
 

@@ -26,7 +26,7 @@ def room_with(*replacements):
 
 
 def scattered(site, count, seed=0):
-    low_m, high_m = site.area.tag_box_m + np.array([[0.7, 0.7, 0], [-0.7, -0.7, 0]])
+    low_m, high_m = site.building.tag_box_m + np.array([[0.7, 0.7, 0], [-0.7, -0.7, 0]])
     return np.random.default_rng(seed).uniform(low_m, high_m, (count, 3))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined
+from crossfix.shared.site.building import Building
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Fixes(Estimates):
         """Label estimates."""
         return cls(**vars(estimates), tag=tag, sequence=sequence, time_s=time_s)
 
-    def table(self) -> dict[str, np.ndarray]:
+    def table(self, building: Building) -> dict[str, np.ndarray]:
         """Return the columns that `crossfix locate` writes."""
         x_m, y_m, z_m = self.position_m.T
         return {
@@ -52,6 +53,8 @@ class Fixes(Estimates):
             "z_m": z_m,
             "radius95_m": self.radius95_m,
             "anchors": self.anchors,
+            "floor": np.array(building.floor_names, object)[building.floor_of(z_m)],
+            "inside": building.inside(self.position_m),
         }
 
 

@@ -29,7 +29,7 @@ class Grid:
     @staticmethod
     def of(site: Site) -> "Grid":
         """Work out the known terms."""
-        low_m, high_m = site.area.tag_box_m
+        low_m, high_m = site.building.tag_box_m
         shares = np.column_stack([*np.divmod(np.arange(GRID_SIDE**2), GRID_SIDE), np.zeros(GRID_SIDE**2)]) + 0.5
         step_m = (high_m - low_m) / [GRID_SIDE, GRID_SIDE, 1]
         centres_m = low_m + shares * step_m

@@ -8,6 +8,7 @@ from crossfix.locating import motion
 from crossfix.locating.fixes import Fixes, radius95_m
 from crossfix.shared.columns import Columns, rank_in_run
 from crossfix.shared.site import Area
+from crossfix.shared.site.building import Building
 
 #: After a gap this long, a tag starts afresh.
 GAP_S = 5.0
@@ -27,9 +28,9 @@ class Tracks(Fixes):
 
     velocity_m_s: np.ndarray  # (fix, xy)
 
-    def table(self) -> dict[str, np.ndarray]:
+    def table(self, building: Building) -> dict[str, np.ndarray]:
         """Return the columns that `crossfix locate --track` writes."""
-        return super().table() | {"vx_m_s": self.velocity_m_s[:, 0], "vy_m_s": self.velocity_m_s[:, 1]}
+        return super().table(building) | {"vx_m_s": self.velocity_m_s[:, 0], "vy_m_s": self.velocity_m_s[:, 1]}
 
 
 @dataclass(frozen=True)

@@ -92,9 +92,9 @@ class Room:
         self._boards = {
             count: draw_boards(rng, roughness, count) for count in np.unique(site.element_counts).tolist() if count
         }
-        low_m, high_m = site.area.tag_box_m
+        low_m, high_m = site.building.tag_box_m
         clusters = int(np.clip(np.prod((high_m - low_m)[:2]) / 50, 1, _MAX_SCATTERERS // SCATTERERS))
-        scatterer_m, strength_m = draw_scatterers(rng, site.area.anywhere_m(rng, clusters), self._scene)
+        scatterer_m, strength_m = draw_scatterers(rng, site.building.anywhere_m(rng, clusters), self._scene)
         self._scatterer_m, self._strength_m = scatterer_m.reshape(-1, 3), strength_m.reshape(-1, 2)
 
     def hear(

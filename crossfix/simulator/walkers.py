@@ -40,7 +40,7 @@ class Walkers:
 
 def _route(site: Site, count: int, rng: np.random.Generator) -> np.ndarray:
     """Draw stops (tag, stop, xy) that see each other. A tag that finds no clear leg stays where it is."""
-    low_m, high_m = site.area.tag_box_m[:, :2]
+    low_m, high_m = site.building.tag_box_m[:, :2]
     margin_m = np.minimum(2 * CLEARANCE_M, (high_m - low_m) / 4)
     low_m, high_m = low_m + margin_m, high_m - margin_m
     tag = np.arange(count)

@@ -68,10 +68,10 @@ def located_files(
             yield tracker.update(fixes) if track else fixes, truth_m
 
 
-def answers(fixes: Fixes) -> pa.Table:
+def answers(site: Site, fixes: Fixes) -> pa.Table:
     """Return the answered fixes as the table that `crossfix locate` writes."""
-    columns = fixes[fixes.answered].table()
-    return pa.table(columns | {"tag": pa.array(columns["tag"], pa.string())})
+    columns = fixes[fixes.answered].table(site.building)
+    return pa.table(columns | {name: pa.array(columns[name], pa.string()) for name in ("tag", "floor")})
 
 
 def horizontal_error_m(position_m: np.ndarray, truth_m: np.ndarray) -> np.ndarray:

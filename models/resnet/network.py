@@ -80,7 +80,7 @@ class Network(nn.Module):
             nn.ReLU(inplace=True),
             nn.Linear(128, 2),
         )
-        low_m, high_m = site.area.tag_box_m
+        low_m, high_m = site.building.tag_box_m
         self.register_buffer("half_extent_m", torch.tensor((high_m - low_m)[:2] / 2).float(), persistent=False)
 
     def forward(self, measured: Tensor) -> Tensor:

@@ -61,7 +61,7 @@ def nearest_anchors(model: Tuples, positions_m: np.ndarray) -> np.ndarray:
 
 def simulated(model: Tuples, rng: np.random.Generator, count: int) -> TrainingFixes:
     """Simulate fixes all over a site, from tags and radios of every habit."""
-    positions_m = model.site.area.anywhere_m(rng, count)
+    positions_m = model.site.building.anywhere_m(rng, count)
     anchor = nearest_anchors(model, positions_m)
     channel = (rng.integers(37, size=(count, 1)) + rng.integers(1, 13, (count, 3)).cumsum(axis=1)) % 37
     advertising = rng.random(count) < 0.6

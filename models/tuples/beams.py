@@ -129,7 +129,7 @@ def _cells(site: Site, anchor: int, spacing: float) -> np.ndarray:
     axis = spacing * np.arange(-np.ceil(1 / spacing), np.ceil(1 / spacing) + 1)
     y, z = np.meshgrid(axis, axis)
     cells = np.stack([np.sqrt(np.maximum(1 - y**2 - z**2, 0.01)), y, z], -1)
-    box_m = site.area.tag_box_m + np.array([[-0.5], [0.5]]) - site.positions_m[anchor]
+    box_m = site.building.tag_box_m + np.array([[-0.5], [0.5]]) - site.positions_m[anchor]
     hits = np.zeros(y.shape, bool)
     # An array cannot tell front from back.
     for side in (1, -1):

@@ -86,7 +86,7 @@ class Tuples(StagedModel):
             self.array[members] = index
         self.tuples = [(anchor, (anchor, int(self.neighbour[anchor]))) for anchor in self.used]
 
-        box_m = site.area.tag_box_m - self.origin_m
+        box_m = site.building.tag_box_m - self.origin_m
         #: (12, anchor): position, then world from anchor.
         self.poses = as_tensor(np.hstack([site.positions_m - self.origin_m, site.rotations.reshape(-1, 9)]).T)
         self.half_m = as_tensor(box_m[1, :, None])

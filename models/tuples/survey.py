@@ -115,7 +115,9 @@ class SurveySampler:
         """Weaken links (link, row, element), and add an echo. Also return the change of level (link, row) in dB."""
         rng, count, image_m = self._rng, len(iq), position_m.copy()
         side, axis = rng.integers(2, size=(2, count))
-        image_m[range(count), axis] = 2 * self._model.site.area.tag_box_m[side, axis] - position_m[range(count), axis]
+        image_m[range(count), axis] = (
+            2 * self._model.site.building.tag_box_m[side, axis] - position_m[range(count), axis]
+        )
         echo = amplitude(uniform(rng, -18, -6, count, 1, 1)) * complex_normal(rng, *channel.shape, 1)
         iq = iq * amplitude(uniform(rng, -BLOCKED_DB, -3, count, 1, 1))
         iq += echo * self._free_space(image_m, anchor, channel)[0] * (iq != 0)
@@ -123,11 +125,11 @@ class SurveySampler:
 
     def draw(self, count: int) -> TrainingFixes:
         """Make fixes, most of them near the surveyed points. Every point has the same say."""
-        rng, area = self._rng, self._model.site.area
+        rng, building = self._rng, self._model.site.building
         position_m = self._points_m[rng.integers(len(self._points_m), size=count)]
-        position_m = np.clip(position_m + SHIFT_M * rng.normal(size=(count, 3)), *area.tag_box_m)
+        position_m = np.clip(position_m + SHIFT_M * rng.normal(size=(count, 3)), *building.tag_box_m)
         anywhere = rng.random(count) < ANYWHERE_SHARE
-        position_m[anywhere] = area.anywhere_m(rng, int(anywhere.sum()))
+        position_m[anywhere] = building.anywhere_m(rng, int(anywhere.sum()))
         anchor = nearest_anchors(self._model, position_m)
         link = self._donors(position_m, anchor)
         direct, channel, polarization = self._direct[link], self._channel[link], self._polarization[link]

@@ -8,10 +8,12 @@ from crossfix.shared.site.schema import Name, Point2, Section
 
 
 class Zone(Section):
-    """A named part of the floor."""
+    """A named part of a floor, or of all floors."""
 
     name: Name
     polygon_m: tuple[Point2, ...] = Field(min_length=3, max_length=10_000)
+    #: Left out, the zone spans all floors.
+    floor: Name | None = None
 
 
 class Joining(Section):

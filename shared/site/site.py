@@ -12,53 +12,16 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.geometry import world_from_anchor
+from crossfix.shared.site.area import Area, Furniture
 from crossfix.shared.site.arrays import BOARDS, Array
+from crossfix.shared.site.building import MAX_FLOORS, MAX_WALL_SEGMENTS, Building, Floor, LossDb, Material, Wall
 from crossfix.shared.site.calibration import PHASE_KEYS, AnchorCalibration, ErrorModel, PriorFile, correction_tables
-from crossfix.shared.site.schema import Metres, Name, Point3, Section
+from crossfix.shared.site.schema import Name, Point3, Section
 from crossfix.shared.site.service import FloorPlan, Joining, Retention, Tracking, Zone
 
 MAX_ANCHORS = 4096
-MAX_EXTENT_M = 5000
-
-
-class Area(Section):
-    """The box that holds the tags, and the heights at which they are carried."""
-
-    min_m: Point3
-    max_m: Point3
-    tag_height_m: tuple[Metres, Metres]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not all(0 < high - low <= MAX_EXTENT_M for low, high in zip(self.min_m, self.max_m, strict=True)):
-            raise ValueError(f"max_m must exceed min_m on every axis, by at most {MAX_EXTENT_M} m")
-        if not self.min_m[2] <= self.tag_height_m[0] <= self.tag_height_m[1] <= self.max_m[2]:
-            raise ValueError("tag_height_m must be [low, high], between the floor (min_m) and the ceiling (max_m)")
-        return self
-
-    @property
-    def tag_box_m(self) -> np.ndarray:
-        """The corners (low and high, xyz) of the space in which tags can be."""
-        return np.array([[*self.min_m[:2], self.tag_height_m[0]], [*self.max_m[:2], self.tag_height_m[1]]])
-
-    def anywhere_m(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Draw places (count, xyz) for tags."""
-        low_m, high_m = self.tag_box_m
-        return rng.uniform(low_m, high_m, (count, 3))
-
-
-class Furniture(Section):
-    """A box that stands in the room. The simulator's signals weaken as they pass through it."""
-
-    min_m: Point3
-    max_m: Point3
-    loss_db: float = Field(10.0, ge=0, le=100)
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not all(low < high for low, high in zip(self.min_m, self.max_m, strict=True)):
-            raise ValueError("max_m must exceed min_m on every axis")
-        return self
+#: An anchor that hangs on a wall may be drawn in it or just behind it. Its paths start this far along its boresight.
+_STAND_OFF_M = 0.1
 
 
 class Anchor(Section):
@@ -80,6 +43,10 @@ class Site(Section):
     area: Area
     arrays: dict[str, Array] = Field(default_factory=dict)
     anchors: tuple[Anchor, ...] = Field(min_length=1, max_length=MAX_ANCHORS)
+    floors: tuple[Floor, ...] = Field((), max_length=MAX_FLOORS)
+    walls: tuple[Wall, ...] = ()
+    #: Losses that differ from the usual ones, by material.
+    materials: dict[Material, LossDb] = Field(default_factory=dict)
     zones: tuple[Zone, ...] = ()
     furniture: tuple[Furniture, ...] = Field((), max_length=1000)
     #: Names by tag id.
@@ -98,9 +65,45 @@ class Site(Section):
     def _sort(cls, anchors: tuple[Anchor, ...]) -> tuple[Anchor, ...]:
         return tuple(sorted(anchors, key=lambda anchor: (len(anchor.id), anchor.id)))
 
+    @field_validator("floors")
+    @classmethod
+    def _lowest_first(cls, floors: tuple[Floor, ...]) -> tuple[Floor, ...]:
+        return tuple(sorted(floors, key=lambda floor: floor.level_m))
+
+    @model_validator(mode="after")
+    def _check_building(self) -> Self:
+        names = {floor.name for floor in self.floors}
+        named = {"walls": [wall.floor for wall in self.walls], "zones": [zone.floor for zone in self.zones]}
+        for kind, floors in named.items():
+            for number, floor in enumerate(floors, 1):
+                if floor is not None and floor not in names:
+                    raise ValueError(f"{kind} #{number}: unknown floor {floor!r}; {suggest(floor, names)}")
+                if floor is None and kind == "walls" and len(names) > 1:
+                    raise ValueError(f"walls #{number}: say which floor it stands on")
+        if sum(len(wall.line_m) - 1 for wall in self.walls) > MAX_WALL_SEGMENTS:
+            raise ValueError(f"the walls may have at most {MAX_WALL_SEGMENTS:,} straight pieces in all")
+        building = self.building
+        if building.levels_m[0] < self.area.min_m[2]:
+            raise ValueError(f"floor {self.floors[0].name!r}: its level_m is below area.min_m")
+        for name, level_m, (low_m, high_m), ceiling_m in zip(
+            building.floor_names, building.levels_m, building.tag_heights_m, building.ceilings_m, strict=True
+        ):
+            if not level_m <= low_m <= high_m <= ceiling_m or level_m == ceiling_m:
+                raise ValueError(
+                    f"floor {name!r}: area.tag_height_m must be [low, high] above its level_m, and fit under the "
+                    f"next floor or area.max_m, which is {ceiling_m - level_m:g} m up"
+                    if name
+                    else "area: tag_height_m must be [low, high], between the floor (min_m) and the ceiling (max_m)"
+                )
+        return self
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for kind, names in (("anchor id", self.anchor_ids), ("zone name", [zone.name for zone in self.zones])):
+        for kind, names in (
+            ("anchor id", self.anchor_ids),
+            ("zone name", [zone.name for zone in self.zones]),
+            ("floor name", [floor.name for floor in self.floors]),
+        ):
             for name, count in Counter(names).items():
                 if count > 1:
                     raise ValueError(f"the {kind} {name!r} is used {count} times")
@@ -157,6 +160,16 @@ class Site(Section):
     def rotations(self) -> np.ndarray:
         """(anchor, 3, 3): world from anchor."""
         return np.array([world_from_anchor(a.yaw_deg, a.pitch_deg, a.roll_deg) for a in self.anchors])
+
+    @cached_property
+    def building(self) -> Building:
+        """The floors and walls."""
+        return Building(self.area, self.floors, self.walls, self.materials)
+
+    @cached_property
+    def path_origins_m(self) -> np.ndarray:
+        """(anchor, xyz): where to start a path from each anchor, to find the walls that it passes through."""
+        return self.positions_m + _STAND_OFF_M * self.rotations[:, :, 0]
 
     @cached_property
     def elements_m(self) -> list[np.ndarray]:

@@ -19,7 +19,7 @@ from tests.models.paper_helpers import invoke, live_topic_kinds
 
 
 def scattered(site, count, seed=0):
-    return site.area.anywhere_m(np.random.default_rng(seed), count)
+    return site.building.anywhere_m(np.random.default_rng(seed), count)
 
 
 def heard(site, points_m, **options):

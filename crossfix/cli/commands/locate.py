@@ -34,7 +34,7 @@ def command(
         nonlocal total
         for fixes, _ in results:
             total += len(fixes)
-            yield answers(fixes)
+            yield answers(site, fixes)
 
     written = write_table(out, tables())
     typer.echo(f"Located {written} of {total} fixes: {out}")

@@ -79,7 +79,7 @@ class NeuralEngine:
         self.site = site
         self.bundle = bundle
         self.layout = bundle.manifest.layout
-        self._tag_box_m = site.area.tag_box_m
+        self._tag_box_m = site.building.tag_box_m
         self._open: dict[str, Submodel] = {}
 
     def submodel(self, file: str) -> Submodel:

@@ -67,7 +67,7 @@ class PddaEngine:
 
     def __init__(self, site: Site) -> None:
         self.site = site
-        self._middle_m = site.area.tag_box_m.mean(axis=0)
+        self._middle_m = site.building.tag_box_m.mean(axis=0)
         self._arrays = [
             Array.model_construct(elements_m=tuple(map(tuple, elements_m.tolist()))) if len(elements_m) else None
             for elements_m in site.elements_m

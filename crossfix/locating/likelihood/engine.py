@@ -110,7 +110,7 @@ class LikelihoodEngine:
 
     def _boxes(self, joined: Joined) -> Boxes:
         """Bound each search by the anchors that heard the tag, so that its cost does not follow the site's area."""
-        low_m, high_m = self.site.area.tag_box_m
+        low_m, high_m = self.site.building.tag_box_m
         heard_m = self.site.positions_m[joined.reports.anchor].clip(low_m, high_m)
         first_m, last_m = (edge.reduceat(heard_m, joined.first_row) for edge in (np.minimum, np.maximum))
         spread_m = np.linalg.norm(last_m - first_m, axis=1) / 2

@@ -31,7 +31,7 @@ def shows_habits(survey: Survey, min_tags: int) -> bool:
 
 def fit_occupancy(site: Site, survey: Survey, floor: float) -> Occupancy:
     """Smooth the surveyed positions by the width at which half of the groups best predict the other half."""
-    low_m, high_m = site.area.tag_box_m[:, :2]
+    low_m, high_m = site.building.tag_box_m[:, :2]
     xy_m = survey.position_m[:, :2].clip(low_m, high_m)
     min_m = np.maximum(xy_m.min(axis=0) - _MARGIN_M, low_m)
     extent_m = np.minimum(xy_m.max(axis=0) + _MARGIN_M, high_m) - min_m

@@ -1,0 +1,164 @@
+"""Floors and walls: their keys in the site file, and what they do to a straight path."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from crossfix.shared.site.area import Area
+from crossfix.shared.site.schema import Metres, Name, Point2, Section
+from crossfix.shared.site.service import FloorPlan
+
+MAX_FLOORS = 200
+MAX_WALL_SEGMENTS = 50_000
+Material = Literal["plasterboard", "brick", "concrete", "glass", "wood", "metal"]
+LossDb = Annotated[float, Field(ge=0, le=100)]
+#: What one wall or slab takes from a 2.4 GHz signal, unless `[materials]` says otherwise.
+USUAL_LOSS_DB: dict[Material, float] = {
+    "plasterboard": 3.0,
+    "brick": 7.0,
+    "concrete": 18.0,
+    "glass": 1.5,
+    "wood": 3.0,
+    "metal": 30.0,
+}
+#: A height this little below a floor's surface is an error of measurement, and still on that floor.
+_BELOW_FLOOR_M = 0.1
+#: Paths are tested against barriers in this many pairs at a time, which keeps the work in the processor's cache.
+_PAIRS_PER_RUN = 1 << 16
+
+
+class Floor(Section):
+    """One storey. `material` or `loss_db` describes the slab under it."""
+
+    name: Name
+    #: The height of its surface.
+    level_m: Metres
+    material: Material = "concrete"
+    loss_db: LossDb | None = None
+    plan: FloorPlan | None = None
+
+
+class Wall(Section):
+    """A polyline that stands from its floor to the next. A gap between two walls is a door."""
+
+    line_m: tuple[Point2, ...] = Field(min_length=2, max_length=10_000)
+    #: It may be left out in a site with at most one floor.
+    floor: Name | None = None
+    material: Material | None = None
+    loss_db: LossDb | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.material is None and self.loss_db is None:
+            raise ValueError(f"give it a loss_db, or a material: {', '.join(USUAL_LOSS_DB)}")
+        return self
+
+
+class Building:
+    """A site's floors and walls as arrays. Floors are numbered from the lowest.
+
+    A site without `[[floors]]` has one, whose name is empty. A barrier is a straight piece of wall or the slab
+    between two floors; the pieces of wall are numbered first.
+    """
+
+    def __init__(
+        self, area: Area, floors: Sequence[Floor], walls: Sequence[Wall], materials: Mapping[Material, float]
+    ) -> None:
+        self.floor_names = [floor.name for floor in floors] or [""]
+        #: (floor,): the heights of each floor's surface, and of the next one's or the roof.
+        self.levels_m = np.array([floor.level_m for floor in floors] or [area.min_m[2]])
+        self.ceilings_m = np.append(self.levels_m[1:], area.max_m[2])
+        #: (floor, low and high): the heights at which tags are usually carried. With no floors they count from z = 0.
+        self.tag_heights_m = (self.levels_m if floors else np.zeros(1))[:, None] + area.tag_height_m
+        #: (low and high, xyz): the corners of the box that holds those heights on all floors.
+        self.tag_box_m = area.tag_box_m
+        self.tag_box_m[:, 2] = self.tag_heights_m[0, 0], self.tag_heights_m[-1, 1]
+
+        number = {name: index for index, name in enumerate(self.floor_names)}
+        pieces = [(wall, ends_m) for wall in walls for ends_m in pairwise(wall.line_m)]
+        #: (segment, start and end, xy), and (segment,).
+        self.segments_m = np.array([ends_m for _, ends_m in pieces], float).reshape(-1, 2, 2)
+        self.segment_floor = np.array([number.get(wall.floor or "", 0) for wall, _ in pieces], int)
+        #: By barrier, the table of the site file that it comes from.
+        self.barriers: list[Wall | Floor] = [*(wall for wall, _ in pieces), *floors[1:]]
+        losses_db = {**USUAL_LOSS_DB, **materials}
+        #: (barrier,)
+        self.barrier_loss_db = np.array(
+            [
+                losses_db[each.material] if each.loss_db is None and each.material else each.loss_db
+                for each in self.barriers
+            ],
+            np.float32,
+        )
+
+    def floor_of(self, height_m: np.ndarray) -> np.ndarray:
+        """Return the floors (...) of heights (...). Whatever is below the lowest floor counts as on it."""
+        return self.levels_m[1:].searchsorted(height_m + _BELOW_FLOOR_M, "right")
+
+    def inside(self, position_m: np.ndarray) -> np.ndarray:
+        """Mark (...) the positions (..., xy or xyz) that lie in the site's area, seen from above."""
+        xy_m, (low_m, high_m) = position_m[..., :2], self.tag_box_m[:, :2]
+        return np.asarray(((xy_m >= low_m) & (xy_m <= high_m)).all(axis=-1))
+
+    def anywhere_m(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Draw places (count, xyz) for tags, evenly over the floors."""
+        low_m, high_m = self.tag_box_m
+        places_m = rng.uniform(low_m, [*high_m[:2], self.tag_heights_m[0, 1]], (count, 3))
+        if len(self.levels_m) > 1:
+            places_m[:, 2] += rng.choice(self.levels_m - self.levels_m[0], count)
+        return places_m
+
+    def loss_db(self, start_m: np.ndarray, end_m: np.ndarray) -> np.ndarray:
+        """Add up the losses (path,) of the barriers on straight paths between points (path, xyz), or one (xyz,)."""
+        path, barrier = self.crossings(start_m, end_m)
+        paths = len(np.broadcast_arrays(np.atleast_2d(start_m), end_m)[0])
+        return np.bincount(path, self.barrier_loss_db[barrier], paths).astype(np.float32)
+
+    def crossings(self, start_m: np.ndarray, end_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the path and the barrier (crossing,) of each crossing of straight paths between points (path, xyz)."""
+        start_m, end_m = np.broadcast_arrays(np.atleast_2d(start_m), end_m)
+        found = [self._through_slabs(start_m, end_m)]
+        near = self._segments_among(start_m, end_m)
+        step = _PAIRS_PER_RUN // max(len(near), 1) + 1
+        for first in range(0, len(start_m) if len(near) else 0, step):
+            path, segment = self._through_walls(start_m[first : first + step], end_m[first : first + step], near)
+            found.append((first + path, segment))
+        paths, barriers = zip(*found, strict=True)
+        return np.concatenate(paths), np.concatenate(barriers)
+
+    def _segments_among(self, start_m: np.ndarray, end_m: np.ndarray) -> np.ndarray:
+        """Return the pieces of wall (segment,) that touch the box around all paths."""
+        ends_m = np.concatenate([start_m, end_m])
+        low_m, high_m = np.fmin.reduce(ends_m, initial=np.inf), np.fmax.reduce(ends_m, initial=-np.inf)
+        beside = (self.segments_m.max(axis=1) >= low_m[:2]) & (self.segments_m.min(axis=1) <= high_m[:2])
+        level = (self.ceilings_m >= low_m[2]) & (self.levels_m <= high_m[2])
+        return np.flatnonzero(beside.all(axis=1) & level[self.segment_floor])
+
+    def _through_walls(self, start_m: np.ndarray, end_m: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Seen from above, a path meets a wall if each has its ends on opposite sides of the other.
+
+        A corner that lies exactly on the path counts as to its right, so two pieces that meet there count once.
+        """
+        span_m, corners_m = end_m - start_m, self.segments_m[near] - start_m[0, :2]
+        left = span_m[:, 1::-1] * [-1, 1]
+        offset = np.vecdot(left, start_m[:, :2] - start_m[0, :2])[:, None]
+        path, piece = np.nonzero((left @ corners_m[:, 0].T > offset) != (left @ corners_m[:, 1].T > offset))
+        segment = near[piece]
+        corner_m, along_m = self.segments_m[segment, 0], self.segments_m[segment, 1] - self.segments_m[segment, 0]
+        across = along_m[:, ::-1] * [-1, 1]
+        with np.errstate(divide="ignore", invalid="ignore"):  # A path along a wall gives NaN, which meets nothing.
+            share = np.vecdot(across, corner_m - start_m[path, :2]) / np.vecdot(across, span_m[path, :2])
+            height_m, floor = start_m[path, 2] + share * span_m[path, 2], self.segment_floor[segment]
+        meets = (share > 0) & (share < 1) & (height_m >= self.levels_m[floor]) & (height_m < self.ceilings_m[floor])
+        return path[meets], segment[meets]
+
+    def _through_slabs(self, start_m: np.ndarray, end_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A slab covers the area at its floor's level."""
+        path, slab = np.nonzero((start_m[:, 2:] < self.levels_m[1:]) != (end_m[:, 2:] < self.levels_m[1:]))
+        span_m = end_m[path] - start_m[path]
+        share = (self.levels_m[1:][slab] - start_m[path, 2]) / span_m[:, 2]
+        meets = self.inside(start_m[path] + share[:, None] * span_m)
+        return path[meets], len(self.segments_m) + slab[meets]
