@@ -3,7 +3,8 @@
 import numpy as np
 
 from crossfix.fusion_server.recent import Recent
-from crossfix.locating.fixes import Engine, Fixes
+from crossfix.locating.engine import Engine
+from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crossfix.locating.engine import Engine
 from crossfix.locating.engines.neural import NeuralEngine
-from crossfix.locating.fixes import Engine, Estimates
+from crossfix.locating.fixes import Estimates
 from crossfix.shared.reports import NO_SEQUENCE, ROW_KINDS, Joined, Reports
 from crossfix.shared.reports.correction import apply_calibration
 from crossfix.shared.site import Site

@@ -20,8 +20,8 @@ from crossfix.fusion_server.joining import LatentJoin, MeasurementJoin, Solved
 from crossfix.fusion_server.latest import LatestPositions
 from crossfix.fusion_server.recent import Recent
 from crossfix.fusion_server.records import Event, Position, last_known
-from crossfix.locating.engines.neural import NeuralEngine
-from crossfix.locating.fixes import Engine, Fixes
+from crossfix.locating.engine import Engine
+from crossfix.locating.fixes import Fixes
 from crossfix.shared.site import Site
 from crossfix.shared.site.schema import explain
 from crossfix.shared.transport.broker import Message
@@ -55,11 +55,8 @@ class FusionNode:
         self._partitions = sorted(range(site.joining.partitions) if partitions is None else partitions)
         self._shared = len(self._partitions) < site.joining.partitions
         self.name = worker_name(self._partitions)
-        self.join = (
-            LatentJoin(engine, drops)
-            if isinstance(engine, NeuralEngine) and engine.layout.distributed
-            else MeasurementJoin(site, engine, drops)
-        )
+        stages = engine.distributed
+        self.join = LatentJoin(stages, drops) if stages else MeasurementJoin(site, engine, drops)
         self.anchors = AnchorWatch(site, self.join.bundle_id)
         self.recent = Recent()
         self.fixes = self.events_made = 0

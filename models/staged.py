@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from crossfix.locating.engines.neural import encoder_inputs, usable_phasors
+from crossfix.locating.engines.neural import encoder_inputs
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 
@@ -76,7 +76,7 @@ class StagedModel(nn.Module, ABC):
 
     def usable(self, anchor: int, joined: Joined) -> np.ndarray:
         """Mark (row,) the rows that an anchor's encoder takes, as `NeuralEngine.usable` does."""
-        return (joined.reports.anchor == anchor) & usable_phasors(joined.reports, self.channels)
+        return (joined.reports.anchor == anchor) & joined.reports.usable_iq(self.channels)
 
     def examples(self, joined: Joined) -> Examples:
         """Lay out calibrated fixes, all of them and in their order."""

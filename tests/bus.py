@@ -8,7 +8,6 @@ from crossfix.anchor_node.node import AnchorNode
 from crossfix.anchor_node.sources.report_topic import ReportTopic
 from crossfix.anchor_node.submodels import Submodels
 from crossfix.fusion_server.node import FusionNode
-from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 from tests.helpers import report_messages
@@ -29,8 +28,7 @@ class Bus:
 
     def start_anchor(self, anchor, engine):
         drops = Drops()
-        distributed = isinstance(engine, NeuralEngine) and engine.layout.distributed
-        submodels = Submodels(engine, anchor, drops) if distributed else None
+        submodels = Submodels(engine, anchor, drops) if engine.distributed else None
         node = AnchorNode(self.site, anchor, ReportTopic(self.site, anchor, drops), submodels, drops)
         self.nodes[node.name] = node
 

@@ -1,12 +1,11 @@
-"""What an engine is, and what it returns."""
+"""What an engine returns."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 
 from crossfix.shared.columns import Columns
-from crossfix.shared.reports import Joined
 from crossfix.shared.site.building import Building
 
 
@@ -56,17 +55,6 @@ class Fixes(Estimates):
             "floor": np.array(building.floor_names, object)[building.floor_of(z_m)],
             "inside": building.inside(self.position_m),
         }
-
-
-class Engine(Protocol):
-    """Turns calibrated reports into positions. A fix's answer does not depend on the rest of its batch."""
-
-    @property
-    def name(self) -> str:
-        """What users call it."""
-
-    def locate(self, joined: Joined, *, bearings: bool = False) -> Estimates:
-        """Estimate every fix of a batch, in bounded working memory."""
 
 
 def radius95_m(covariance_m2: np.ndarray) -> np.ndarray:

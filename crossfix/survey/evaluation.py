@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from crossfix.locating.fixes import Engine, Estimates, Fixes
+from crossfix.locating.engine import Engine
+from crossfix.locating.fixes import Estimates, Fixes
 from crossfix.locating.tracking import Tracker
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
@@ -43,8 +44,8 @@ def located(engine: Engine, batches: Iterable[Joined], *, bearings: bool = False
     for joined, estimates in _ahead(partial(engine.locate, bearings=bearings), batches):
         answered |= bool(estimates.answered.any())
         yield Fixes.of(estimates, joined.tag, joined.sequence, joined.time_s), joined.truth_m
-    if not answered and (needs := getattr(engine, "needs", None)):
-        raise InputError(f"no fix in the recording has what the {engine.name} engine needs: {needs}")
+    if not answered and engine.needs:
+        raise InputError(f"no fix in the recording has what the {engine.name} engine needs: {engine.needs}")
 
 
 def _ahead(locate: Callable[[Joined], Estimates], batches: Iterable[Joined]) -> Iterator[tuple[Joined, Estimates]]:

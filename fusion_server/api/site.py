@@ -10,7 +10,6 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.anchors import AnchorHealth
 from crossfix.fusion_server.api.common import Node, json, problems
 from crossfix.fusion_server.bearings import bearing_residuals_deg
-from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.shared.site import Anchor, Area, Furniture
 from crossfix.shared.site.schema import Point2, Point3
 from crossfix.shared.site.service import Tracking, Zone
@@ -82,7 +81,7 @@ def get_site(node: Node) -> Response:
             "floor_plan": plan
             and {"min_m": plan.min_m or site.area.min_m[:2], "max_m": plan.max_m or site.area.max_m[:2]},
             "engine": node.engine.name,
-            "bundle": node.engine.bundle.manifest.id if isinstance(node.engine, NeuralEngine) else None,
+            "bundle": node.engine.bundle_id,
             "history": node.history is not None,
         }
     )

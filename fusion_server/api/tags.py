@@ -12,7 +12,6 @@ from crossfix.fusion_server.bearings import bearings_of
 from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.records import Position
 from crossfix.locating.fixes import Fixes
-from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.shared.reports import Joined
 
 router = APIRouter(tags=["tags"])
@@ -126,9 +125,9 @@ def get_bearings(node: Node, id: TagId) -> Response:
 def get_likelihood(node: Node, id: TagId, cells: Annotated[int, Query(ge=16, le=40_000)] = 10_000) -> Response:
     """Give the likelihood map of the tag's last packet, in at most `cells` cells."""
     fix, joined = _last_fix(node, id)
-    if joined is None or not isinstance(node.engine, LikelihoodEngine):
+    found = None if joined is None else node.engine.likelihood_map(joined, cells)
+    if found is None:
         raise HTTPException(404, f"the {node.engine.name} engine makes no likelihood maps")
-    found = node.engine.likelihood_map(joined, cells)
     probability = np.ascontiguousarray(found.probability, float).round(9)
     return json(
         {"time_s": float(fix.time_s[0]), "min_m": found.min_m, "cell_m": found.cell_m, "probability": probability}

@@ -62,6 +62,15 @@ class Reports(Columns):
         """(row,): whether any element was measured."""
         return np.asarray(self.iq.any(axis=1))
 
+    def usable_iq(self, channels: tuple[int, ...] = ()) -> np.ndarray:
+        """Mark (row,) the rows whose IQ says something of a direction, and is on one of `channels` if any are given.
+
+        That takes the phases of two or more elements, and the channel, which gives the wavelength.
+        """
+        usable = (np.count_nonzero(self.iq, axis=1) >= 2) & (self.channel != NO_CHANNEL)
+        usable &= np.isfinite(self.iq).all(axis=1)
+        return usable & np.isin(self.channel, channels) if channels else usable
+
     @property
     def has_range_or_azimuth(self) -> np.ndarray:
         """(row,)."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from crossfix.locating.fixes import Engine
+from crossfix.locating.engine import Engine
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.site import Site
 

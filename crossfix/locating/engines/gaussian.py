@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Estimates, radius95_m
 from crossfix.locating.gaussian_maps import Grid, log_likelihood_maps, residual_maps
 from crossfix.shared.geometry import direction
@@ -12,7 +13,7 @@ from crossfix.shared.site import Site
 FIXES_PER_PASS = 8
 
 
-class GaussianEngine:
+class GaussianEngine(Engine):
     """Takes every measurement for a line-of-sight one. The height is the middle of the tags' range."""
 
     name = "gaussian"

@@ -14,6 +14,7 @@ Whatever is missing is zeros, with a zero in its mask.
 import numpy as np
 import onnxruntime
 
+from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Estimates, radius95_m
 from crossfix.shared.bundles.bundle import Bundle
 from crossfix.shared.columns import rank_in_run
@@ -44,12 +45,6 @@ def encoder_inputs(joined: Joined, elements: int) -> dict[str, np.ndarray]:
     return {name: padded(column) for name, column in columns.items()}
 
 
-def usable_phasors(reports: Reports, channels: tuple[int, ...]) -> np.ndarray:
-    """Mark (row,) the rows that have IQ of two or more elements, on one of a model's channels if it names any."""
-    usable = np.count_nonzero(reports.iq, axis=1) >= 2
-    return usable & np.isin(reports.channel, channels) if channels else usable
-
-
 class Submodel:
     """One ONNX file."""
 
@@ -70,7 +65,7 @@ class Submodel:
         return dict(zip(self.outputs, map(np.concatenate, zip(*runs, strict=True)), strict=True))
 
 
-class NeuralEngine:
+class NeuralEngine(Engine):
     """The stages of a bundle. A process opens only the files that it runs."""
 
     name = "neural"
@@ -81,6 +76,16 @@ class NeuralEngine:
         self.layout = bundle.manifest.layout
         self._tag_box_m = site.building.tag_box_m
         self._open: dict[str, Submodel] = {}
+
+    @property
+    def bundle_id(self) -> str:
+        """The digest of the bundle."""
+        return self.bundle.manifest.id
+
+    @property
+    def distributed(self) -> "NeuralEngine | None":
+        """This engine, unless its model runs on the server alone."""
+        return self if self.layout.distributed else None
 
     def submodel(self, file: str) -> Submodel:
         """Return a file's session."""
@@ -118,7 +123,7 @@ class NeuralEngine:
             return np.zeros(len(reports), bool)
         if "iq" not in self.submodel(file).inputs:
             return reports.has_range_or_azimuth
-        return usable_phasors(reports, self.layout.channels)
+        return reports.usable_iq(self.layout.channels)
 
     def embed(self, anchor: int, joined: Joined) -> np.ndarray:
         """Turn one anchor's usable rows into embeddings (fix, feature)."""

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from crossfix.locating.crossing import cross_azimuths
+from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Estimates, radius95_m
 from crossfix.shared.columns import run_starts
 from crossfix.shared.geometry import direction, steering
@@ -59,7 +60,7 @@ def peak_directions(array: Array, iq: np.ndarray, channel: np.ndarray, fix: np.n
     return direction(*peak_deg)
 
 
-class PddaEngine:
+class PddaEngine(Engine):
     """Takes each channel's stronger polarisation. The height is the middle of the tags' range."""
 
     name = "pdda"

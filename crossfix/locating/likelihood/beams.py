@@ -29,12 +29,6 @@ _PRODUCTS_PER_STEP = 1 << 15
 _MAX_WAVENUMBER_RAD_M = 1.02 * float(WAVENUMBER_RAD_M.max())
 
 
-def usable_iq(site: Site, reports: Reports) -> np.ndarray:
-    """Mark (row,) the rows that say something about a direction."""
-    measured = (reports.iq != 0) & (np.arange(reports.iq.shape[1]) < site.element_counts[reports.anchor, None])
-    return (measured.sum(axis=1) >= 2) & np.isfinite(reports.iq).all(axis=1) & (reports.channel >= 0)
-
-
 def unit_rows(iq: np.ndarray) -> np.ndarray:
     """Scale phasors (row, element) to unit length."""
     iq = iq.astype(complex)
@@ -107,7 +101,7 @@ class SiteArrays:
 
     def beams(self, joined: Joined) -> list["Beams"]:
         """Return a batch's IQ links, board by board."""
-        board = np.where(usable_iq(self.site, joined.reports), self.board_of[joined.reports.anchor], -1)
+        board = np.where(joined.reports.usable_iq(), self.board_of[joined.reports.anchor], -1)
         return [Beams(self, joined, np.flatnonzero(board == index)) for index in np.unique(board[board >= 0])]
 
 

@@ -1,13 +1,13 @@
 """The `likelihood` engine: positions from any mix of IQ, angles and ranges, with no training."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
+from crossfix.locating.engine import Engine, LikelihoodMap
 from crossfix.locating.fixes import Estimates
-from crossfix.locating.likelihood.beams import SiteArrays, usable_iq
+from crossfix.locating.likelihood.beams import SiteArrays
 from crossfix.locating.likelihood.links import Evidence, links_of, medians
 from crossfix.locating.likelihood.mixture import Mixture, by_kind
 from crossfix.locating.likelihood.posterior import Boxes, Posterior
@@ -31,16 +31,7 @@ MIN_MAP_CELL_M = 0.02
 MAP_CELLS_PER_RUN = 4096
 
 
-@dataclass(frozen=True)
-class LikelihoodMap:
-    """Where one fix's tag may be, seen from above."""
-
-    min_m: tuple[float, float]  # the corner (x, y) of the first cell
-    cell_m: float
-    probability: np.ndarray  # (y, x), summing to 1
-
-
-class LikelihoodEngine:
+class LikelihoodEngine(Engine):
     """Finds the place that best explains each fix's reports."""
 
     name = "likelihood"
@@ -122,7 +113,7 @@ class LikelihoodEngine:
 
 def _heard(site: Site, joined: Joined) -> tuple[np.ndarray, np.ndarray]:
     """Count (fix,) the anchors that measured something, and mark (fix,) the fixes that have IQ."""
-    reports, has_iq = joined.reports, usable_iq(site, joined.reports)
+    reports, has_iq = joined.reports, joined.reports.usable_iq()
     used = has_iq | np.isfinite([reports.range_m, reports.azimuth_deg, reports.elevation_deg]).any(axis=0)
     fix = joined.fix[used]
     anchors = np.bincount(fix[run_starts(fix, reports.anchor[used])], minlength=len(joined))

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from crossfix.locating.likelihood.beams import usable_iq
 from crossfix.locating.likelihood.prior import load_occupancy
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
@@ -79,7 +78,7 @@ def _learn_prior(fit: Fit, survey: Survey) -> Fit:
 def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) -> Iterator[tuple[str, Step]]:
     """Yield the fits that the survey supports. A fit of geometry also frees what `trials` has kept so far."""
     reports = survey.sample.joined.reports
-    has_iq, has_ranges = usable_iq(site, reports).any(), np.isfinite(reports.range_m).any()
+    has_iq, has_ranges = reports.usable_iq().any(), np.isfinite(reports.range_m).any()
     has_angles = np.isfinite([reports.azimuth_deg, reports.elevation_deg]).any()
     tried: list[str] = []
 

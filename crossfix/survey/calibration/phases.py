@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from crossfix.locating.likelihood.beams import levels_dbm, unit_rows, usable_iq
+from crossfix.locating.likelihood.beams import levels_dbm, unit_rows
 from crossfix.shared.columns import run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M, wrap_deg
 from crossfix.shared.site import Site
@@ -84,7 +84,7 @@ class _Rows:
 def _fit_set(site: Site, survey: Survey, anchors: list[int], *, shared: bool, coupled: bool) -> dict[int, Any]:
     """Return new keys for anchors that are fitted together."""
     reports, fix = survey.joined.reports, survey.joined.fix
-    used = usable_iq(site, reports) & np.isin(reports.anchor, anchors)
+    used = reports.usable_iq() & np.isin(reports.anchor, anchors)
     link, power_mw = run_starts(fix, reports.anchor).cumsum() - 1, 10 ** (levels_dbm(reports) / 10)
     weight = survey.weight[fix] * power_mw / np.bincount(link, power_mw)[link]
     trust = weight[used].sum() / (weight[used].sum() + _HALF_TRUST)
@@ -114,7 +114,7 @@ def fit_arrays(site: Site, survey: Survey, *, shared: bool, coupled: bool = Fals
     survey = survey.sample
     reports = survey.joined.reports
     sets: dict[str | int | None, list[int]] = {}
-    for anchor in np.unique(reports.anchor[usable_iq(site, reports)]).tolist():
+    for anchor in np.unique(reports.anchor[reports.usable_iq()]).tolist():
         sets.setdefault(site.anchors[anchor].array if shared else anchor, []).append(anchor)
     changes: dict[int, dict[str, Any]] = {}
     for anchors in sets.values():
