@@ -26,6 +26,7 @@ class Follower:
 
     def __init__(self, site: Site, drops: Drops, started_utc_s: float) -> None:
         self.latest = LatestPositions(site.tracking.gone_s, started_utc_s)
+        self._building = site.building
         self._admission = Admission(site, drops)
         self._unwrapper = Unwrapper()
         self._tracker = Tracker(site.area)
@@ -54,7 +55,7 @@ class Follower:
         zones, changes = self._zones.update(
             fixes.tag.tolist(), fixes.time_s.tolist(), tracks.position_m, tracks.radius95_m
         )
-        positions = positions_of(fixes, tracks, zones)
+        positions = positions_of(self._building, fixes, tracks, zones)
         for position in positions if self._truths else ():
             if truth_m := self._truths.get((position["tag"], position["sequence"] & SEQUENCE_MASK)):
                 position["true_x_m"], position["true_y_m"] = truth_m

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracks
 from crossfix.locating.zones import Names
+from crossfix.shared.site.building import Building
 
 _FINITE = ConfigDict(allow_inf_nan=False)
 
@@ -21,6 +22,8 @@ class Raw(TypedDict):
     y_m: float
     z_m: float
     radius95_m: float
+    floor: str
+    inside: bool
 
 
 @with_config(_FINITE)
@@ -42,6 +45,8 @@ class Sample(TypedDict):
 class Position(Sample):
     """A tracked position, with the fix that it came from. `raw` is null for one that was read back from history."""
 
+    floor: str
+    inside: bool
     vx_m_s: float
     vy_m_s: float
     raw: Raw | None
@@ -60,12 +65,24 @@ class Event(TypedDict):
     time_s: float
     x_m: float
     y_m: float
+    floor: str
+    inside: bool
 
 
-def positions_of(fixes: Fixes, tracks: Tracks, zones: list[Names]) -> list[Position]:
+def positions_of(building: Building, fixes: Fixes, tracks: Tracks, zones: list[Names]) -> list[Position]:
     """Make the records of a batch. Lengths are rounded to a tenth of a millimetre."""
-    numbers = [tracks.position_m, tracks.radius95_m, tracks.velocity_m_s, fixes.position_m, fixes.radius95_m]
-    columns = [fixes.tag, fixes.sequence, fixes.time_s.round(6), fixes.anchors, *np.column_stack(numbers).round(4).T]
+    places_m = np.concatenate([tracks.position_m, fixes.position_m])  # One pass for both costs a lone fix less.
+    floors = [building.floor_names[floor] for floor in building.floor_of(places_m[:, 2]).tolist()]
+    insides, count = building.inside(places_m).tolist(), len(zones)
+    lengths = np.column_stack(
+        [tracks.position_m, tracks.radius95_m, tracks.velocity_m_s, fixes.position_m, fixes.radius95_m]
+    )
+    x_m, y_m, z_m, radius_m, vx_m_s, vy_m_s, *raw_lengths = lengths.round(4).T.tolist()
+    raws: list[Raw] = [
+        {"x_m": x, "y_m": y, "z_m": z, "radius95_m": radius, "floor": floor, "inside": inside}
+        for x, y, z, radius, floor, inside in zip(*raw_lengths, floors[count:], insides[count:], strict=True)
+    ]
+    packets = [column.tolist() for column in (fixes.tag, fixes.sequence, fixes.time_s.round(6), fixes.anchors)]
     return [
         {
             "tag": tag,
@@ -77,19 +94,21 @@ def positions_of(fixes: Fixes, tracks: Tracks, zones: list[Names]) -> list[Posit
             "radius95_m": radius,
             "anchors": anchors,
             "zones": names,
+            "floor": floor,
+            "inside": inside,
             "vx_m_s": vx,
             "vy_m_s": vy,
-            "raw": {"x_m": raw_x, "y_m": raw_y, "z_m": raw_z, "radius95_m": raw_radius},
+            "raw": raw,
         }
-        for tag, sequence, time_s, anchors, x, y, z, radius, vx, vy, raw_x, raw_y, raw_z, raw_radius, names in zip(
-            *(column.tolist() for column in columns), zones, strict=True
+        for tag, sequence, time_s, anchors, x, y, z, radius, names, floor, inside, vx, vy, raw in zip(
+            *packets, x_m, y_m, z_m, radius_m, zones, floors[:count], insides[:count], vx_m_s, vy_m_s, raws, strict=True
         )
     ]
 
 
 def last_known(sample: Sample) -> Position:
     """Make the record of a position that was read back from history."""
-    return {**sample, "vx_m_s": 0.0, "vy_m_s": 0.0, "raw": None}
+    return {**sample, "floor": "", "inside": True, "vx_m_s": 0.0, "vy_m_s": 0.0, "raw": None}
 
 
 def event_at(position: Position, kind: Literal["enter", "exit", "lost"], zone: str | None, time_s: float) -> Event:
@@ -103,4 +122,6 @@ def event_at(position: Position, kind: Literal["enter", "exit", "lost"], zone: s
         "time_s": time_s,
         "x_m": position["x_m"],
         "y_m": position["y_m"],
+        "floor": position["floor"],
+        "inside": position["inside"],
     }

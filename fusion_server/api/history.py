@@ -140,7 +140,7 @@ def _download(name: str, file_format: str, record: type, page_after: Callable[[A
 
     from crossfix.shared.files.table_writer import stream_table
 
-    types = {int: pa.int64(), float: pa.float64()}
+    types = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
     schema = pa.schema({key: types.get(kind, pa.string()) for key, kind in record.__annotations__.items()})
     first = page_after(None)  # While a failure can still be an error status.
 

@@ -134,7 +134,7 @@ class Store:
     def events(self, wanted: Filter, after: int, limit: int) -> list[Event]:
         """Return a page of events, in order of id."""
         query = sa.select(events).where(events.c.id > after, *wanted.conditions(events))
-        return self._read(query.order_by(events.c.id).limit(limit))
+        return [row | {"floor": "", "inside": True} for row in self._read(query.order_by(events.c.id).limit(limit))]
 
     def erase(self, tag: str) -> int:
         """Delete all that is stored of a tag. Return the number of positions and events."""

@@ -9,7 +9,7 @@ from crossfix.fusion_server.history import store as store_module
 from crossfix.fusion_server.history.schema import meta
 from crossfix.fusion_server.history.store import Changes, Filter, Store
 from crossfix.fusion_server.history.writer import HistoryWriter
-from crossfix.fusion_server.records import event_at
+from crossfix.fusion_server.records import event_at, last_known
 from crossfix.locating.engines import open_engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.transport.drops import Drops
@@ -43,7 +43,7 @@ def test_filters_and_pages(location):
 
 def test_a_write_that_is_repeated_stores_nothing_twice(location):
     store = Store(location)
-    changes = Changes([sample("a", 1)], [event_at(sample("a", 1), "lost", None, 2)], {"a": True})
+    changes = Changes([sample("a", 1)], [event_at(last_known(sample("a", 1)), "lost", None, 2)], {"a": True})
     assert [event["id"] for event in store.write(changes)] == [1]
     store.write(changes)
     assert (len(store.events(Filter(), 0, 10)), store.last_known()) == (1, [sample("a", 1)])
@@ -54,7 +54,9 @@ def test_erasing_and_expiry(location, monkeypatch):
     store = Store(location)
     samples = [sample(tag, t) for tag in ("a", ODD) for t in range(10)]
     store.write(
-        Changes(samples, [event_at(row, "enter", "z", row["time_s"]) for row in samples], {"a": True, ODD: True})
+        Changes(
+            samples, [event_at(last_known(row), "enter", "z", row["time_s"]) for row in samples], {"a": True, ODD: True}
+        )
     )
     assert store.erase(ODD) == 20
     assert [store.expire(7), store.expire(7), store.expire(7)] == [True, True, False]
