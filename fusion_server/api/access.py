@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from starlette.requests import HTTPConnection
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crossfix.shared.errors import InputError
@@ -74,9 +74,11 @@ class Access:
         return False
 
     def may_read(self, connection: HTTPConnection) -> bool:
-        """Check the bearer token or the page's cookie."""
+        """Check the bearer token or the page's cookie. A cookie does not make up for a wrong token."""
         if self.token is None or _bears(connection, self.token) or self.may_delete(connection):
             return True
+        if _bearer_token(connection) is not None:
+            return False
         expiry, _, signature = connection.cookies.get(self.cookie_name, "").partition(".")
         signed = hmac.compare_digest(signature.encode(), self._sign(f"session {expiry}").encode())
         return signed and int(expiry) > time.time() and connection.scope["method"] in ("GET", "HEAD")
@@ -129,9 +131,15 @@ class TokenCheck:
         ):
             detail = "send the token as 'Authorization: Bearer TOKEN'"
             app = JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+            if scope["path"] == "/docs":  # A person is asking, and the map has the form for the token.
+                app = RedirectResponse("./?then=docs", 303)
         await app(scope, receive, send)
 
 
-def _bears(connection: HTTPConnection, token: str) -> bool:
+def _bearer_token(connection: HTTPConnection) -> str | None:
     scheme, _, given = connection.headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), token.encode())
+    return given.strip() if scheme.lower() == "bearer" else None
+
+
+def _bears(connection: HTTPConnection, token: str) -> bool:
+    return hmac.compare_digest((_bearer_token(connection) or "").encode(), token.encode())

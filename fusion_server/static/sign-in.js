@@ -4,7 +4,11 @@ import { request } from "./api.js";
 import { byId, setText } from "./util.js";
 
 const FRAGMENT = "#token=";
+/** The server sends a visitor of /docs here for the token. */
+const FROM_DOCS = "?then=docs";
 const REFUSED = "That token was not accepted.";
+
+const isSignedIn = () => request("site").then(() => true, () => false);
 
 /** Resolve to what went wrong, or to "" once the cookie is set. */
 async function trade(token) {
@@ -14,7 +18,7 @@ async function trade(token) {
   } catch (error) {
     return error.status === 401 ? REFUSED : "The server cannot be reached.";
   }
-  return request("site").then(() => "", () => "The token is right, but this browser did not keep the cookie.");
+  return (await isSignedIn()) ? "" : "The token is right, but this browser did not keep the cookie.";
 }
 
 async function submit(token) {
@@ -34,14 +38,17 @@ async function takeFragment() {
 }
 
 /** Wire the form up, and use a token that came in the address. */
-export function prepareSignIn() {
+export async function prepareSignIn() {
   byId("sign-in").addEventListener("submit", (event) => {
     event.preventDefault();
     submit(byId("token").value.trim());
     byId("token").value = "";
   });
   addEventListener("hashchange", takeFragment);
-  return takeFragment();
+  await takeFragment();
+  if (location.search !== FROM_DOCS) return;
+  while (!(await isSignedIn())) await askForToken();
+  location.replace("docs");
 }
 
 /** Resolve when the form has closed. */

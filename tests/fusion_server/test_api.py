@@ -212,11 +212,12 @@ def test_unsafe_settings_are_refused(arguments):
 def test_the_token_guards_all_but_health_and_the_page(guarded):
     paths = guarded.get(guarded.root + "/openapi.json", headers=bearer(TOKEN)).json()["paths"]
     assert len(paths) > 15
-    for path in [*paths, "/openapi.json", "/docs", "/static/%2e%2e/node.py", "/", "/static/index.html"]:
+    for path in [*paths, "/openapi.json", "/static/%2e%2e/node.py", "/", "/static/index.html"]:
         public = path in ("/healthz", "/readyz", "/", "/static/index.html")
         for headers in ({}, bearer("wrong-token")):
             status = guarded.get(guarded.root + path.replace("{id}", "cart"), headers=headers).status_code
             assert status == 200 if public else status in (401, 404 if "%2e" in path else 401), path
+    assert guarded.get(guarded.root + "/docs").headers["location"] == "./?then=docs"
     for host, status in (("map.example", 200), ("192.168.1.9:8000", 200), ("evil.example", 400)):
         assert guarded.get("/tags", headers=bearer(TOKEN) | {"Host": host}).status_code == status
     allowed = guarded.get("/tags", headers=bearer(TOKEN) | {"Origin": "https://wms.example"})
@@ -227,6 +228,7 @@ def test_the_cookie_reads_and_only_the_admin_token_deletes(guarded):
     cookie = guarded.post("/session", headers=bearer(TOKEN)).headers["set-cookie"]
     assert ("HttpOnly" in cookie, "SameSite=strict" in cookie, TOKEN in cookie) == (True, True, False)
     assert (guarded.get("/tags/bed").status_code, guarded.delete("/tags/bed/history").status_code) == (200, 401)
+    assert guarded.get("/tags/bed", headers=bearer("wrong-token")).status_code == 401
     guarded.cookies.clear()
     assert guarded.get("/tags", headers={"Cookie": cookie.split(";")[0].replace("=", "=9")}).status_code == 401
     assert guarded.delete("/tags/bed/history", headers=bearer(TOKEN)).status_code == 403
