@@ -23,7 +23,7 @@ def main(data: Path, breakroom: Path | None = None, office: Path | None = None) 
         joined = load_joined(site, [data / folder / f"{name}.parquet"])
         for model in dict.fromkeys([None, bundle]):
             fixes, truth_m = next(located(open_engine(site, model), [joined]))
-            tracks = Tracker(site.area).update(fixes)
+            tracks = Tracker(site).update(fixes)
             alone, tracked = score([(fixes, truth_m)]), score([(tracks, truth_m)])
             lag = bias = ""
             if name == "walk":

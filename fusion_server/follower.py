@@ -29,7 +29,7 @@ class Follower:
         self._building = site.building
         self._admission = Admission(site, drops)
         self._unwrapper = Unwrapper()
-        self._tracker = Tracker(site.area)
+        self._tracker = Tracker(site)
         self._zones = Zones(site)
         self._sampler = Sampler(site.history.sample_s)
         self._truths: OrderedDict[tuple[str, int], list[float]] = OrderedDict()
@@ -52,9 +52,7 @@ class Follower:
         """Take admitted fixes, whose sequences are the counters as heard."""
         fixes = replace(fixes, sequence=self._unwrapper.unwrap(fixes.tag, fixes.sequence, fixes.time_s))
         tracks = self._tracker.update(fixes)
-        zones, changes = self._zones.update(
-            fixes.tag.tolist(), fixes.time_s.tolist(), tracks.position_m, tracks.radius95_m
-        )
+        zones, changes = self._zones.update(tracks)
         positions = positions_of(self._building, fixes, tracks, zones)
         for position in positions if self._truths else ():
             if truth_m := self._truths.get((position["tag"], position["sequence"] & SEQUENCE_MASK)):

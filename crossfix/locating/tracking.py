@@ -7,7 +7,7 @@ import numpy as np
 from crossfix.locating import motion
 from crossfix.locating.fixes import Fixes, radius95_m
 from crossfix.shared.columns import Columns, rank_in_run
-from crossfix.shared.site import Area
+from crossfix.shared.site import Site
 from crossfix.shared.site.building import Building
 
 #: After a gap this long, a tag starts afresh.
@@ -67,11 +67,15 @@ class _Measured(Columns):
 class Tracker:
     """Holds a filter for every tag until it is told to forget the tag."""
 
-    def __init__(self, area: Area) -> None:
-        self._box_m = area.tag_box_m[:, :2]
+    def __init__(self, site: Site) -> None:
         self._slots: dict[str, int] = {}
         self._free: list[int] = []
         self._states = _blank(0)
+        self.reconfigure(site)
+
+    def reconfigure(self, site: Site) -> None:
+        """Take a changed site. Every track goes on."""
+        self._box_m = site.building.tag_box_m[:, :2]
 
     def update(self, fixes: Fixes) -> Tracks:
         """Take fixes in order of arrival, and return the track at each. An unanswered fix stays unanswered."""

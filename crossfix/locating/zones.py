@@ -2,107 +2,112 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
 
 import numpy as np
-import shapely
 
-from crossfix.shared.errors import InputError
+from crossfix.locating.fixes import Fixes
+from crossfix.locating.zone_map import Names, ZoneMap
 from crossfix.shared.site import Site
 
 #: A change must last this long. A tag that sends less often than this changes on one fix.
 DWELL_S = 0.3
+#: A zone takes a tag with at least this chance of being in it. On a border the chance is just under a half.
+LIKELY = 0.4
+#: Positions too vague to tell whether a tag has left its zone must lie outside it for this long.
+VAGUE_DWELL_S = 5.0
 #: The margin grows to a track's 95% radius, but no further than this.
 MAX_MARGIN_M = 3.0
 #: A fix at most this much older than a tag's last was overtaken, and is passed over. Beyond, the clock was set back.
 OVERTAKEN_S = 5.0
 
-Names = tuple[str, ...]
+__all__ = ["Names", "Zones"]
+
 Change = tuple[int, Literal["enter", "exit"], str]
 
 
 @dataclass(slots=True)
 class _Membership:
-    zones: int = 0  # One bit to a zone.
-    on_border: int = 0  # The zones whose border the tag has stayed near since its zones changed.
+    zones: Names = ()
+    #: The zones whose border the tag has stayed near since its zones changed. None is "whichever it is near".
+    on_border: Names | None = ()
     steady_s: float = -math.inf  # The last time that nothing called for a change.
+    vague_s: float = math.inf  # Since when vague positions have called for an exit.
     time_s: float = -math.inf
 
 
 class Zones:
     """A tag that comes from afar changes zone as soon as it has crossed a border for `DWELL_S`.
 
-    From then until it gets clear of the border by a margin, crossing back counts for nothing.
+    From then until it gets clear of the border by a margin, crossing back counts for nothing. A tag that leaves the
+    area or a zone's floor exits at once, since the tracker has steadied both.
     """
 
     def __init__(self, site: Site) -> None:
-        self._names = [zone.name for zone in site.zones]
-        self._polygons = np.array([shapely.Polygon(zone.polygon_m) for zone in site.zones], object)
-        for name, polygon in zip(self._names, self._polygons, strict=True):
-            if not polygon.is_valid:
-                raise InputError(f"zone {name!r} is not a simple polygon: {shapely.is_valid_reason(polygon)}")
-        self._borders = shapely.boundary(self._polygons)
-        shapely.prepare([self._polygons, self._borders])
-        self._bounds_m = shapely.bounds(self._polygons)
-        self._margin_m = site.tracking.zone_margin_m
-        # Area over perimeter is half a strip's width: the middle of a narrow zone must still be clear of its border.
-        self._widest_margin_m = 0.8 * shapely.area(self._polygons) / shapely.length(self._polygons)
         self._tags: dict[str, _Membership] = {}
-        self._named = lru_cache(4096)(self._name)
+        self.reconfigure(site)
 
-    def update(
-        self, tags: list[str], time_s: list[float], position_m: np.ndarray, radius95_m: np.ndarray
-    ) -> tuple[list[Names], list[Change]]:
-        """Take tracked positions (fix, xyz). Return each fix's zones, and the changes: (fix, enter or exit, zone)."""
-        if not self._names:
-            return [()] * len(tags), []
+    def reconfigure(self, site: Site) -> None:
+        """Take a changed site. Tags stay in the zones whose names remain, and drop out of the others with no event."""
+        self._map = ZoneMap(site)
+        self._building, self._margin_m = site.building, site.tracking.zone_margin_m
+        for state in self._tags.values():
+            state.zones = self._map.in_order(state.zones)
+            state.on_border = state.on_border and self._map.in_order(state.on_border)
+
+    def update(self, tracks: Fixes) -> tuple[list[Names], list[Change]]:
+        """Take tracked positions. Return each fix's zones, and the changes: (fix, enter or exit, zone)."""
+        if not self._map.names:
+            return [()] * len(tracks), []
+        floor = np.where(self._building.inside(tracks.position_m), self._building.floor_of(tracks.position_m[:, 2]), -1)
+        margin_m = np.maximum(self._margin_m, np.minimum(tracks.radius95_m, MAX_MARGIN_M))
+        around = self._map.around(tracks.position_m[:, :2], floor, margin_m)
         zones: list[Names] = []
         changes: list[Change] = []
-        for fix, (tag, now_s, inside, near) in enumerate(
-            zip(tags, time_s, *self._survey(position_m, radius95_m), strict=True)
+        for fix, (tag, now_s, holding, near) in enumerate(
+            zip(tracks.tag.tolist(), tracks.time_s.tolist(), *around, strict=True)
         ):
             state = self._tags.get(tag) or self._tags.setdefault(tag, _Membership())
+            before = state.zones
             if not 0 < state.time_s - now_s < OVERTAKEN_S:
-                state.time_s, changed = now_s, inside ^ state.zones
-                due = changed & ~(state.on_border & near) if changed else state.on_border & ~near
-                if not due:
-                    state.steady_s = now_s
-                elif abs(now_s - state.steady_s) >= DWELL_S:
-                    changes += [(fix, "exit", name) for name in self._named(changed & state.zones)]
-                    changes += [(fix, "enter", name) for name in self._named(changed & inside)]
-                    state.zones, state.steady_s = inside, now_s
-                    state.on_border = near if changed else near & state.on_border
-            zones.append(self._named(state.zones))
+                state.time_s = now_s
+                if holding == before and state.on_border in ((), near):
+                    state.steady_s, state.vague_s = now_s, math.inf
+                else:
+                    self._review(state, holding, near, tracks, fix)
+            if floor[fix] < 0 or (state.zones != holding and len(self._building.floor_names) > 1):
+                state.zones = self._map.on_floor(state.zones, floor[fix])
+            if state.zones != before:
+                changes += [(fix, "exit", name) for name in before if name not in state.zones]
+                changes += [(fix, "enter", name) for name in state.zones if name not in before]
+            zones.append(state.zones)
         return zones, changes
 
     def restore(self, tag: str, zones: Names) -> None:
         """Take up a tag where an earlier run left it, with no events."""
-        bits = sum(1 << index for index, name in enumerate(self._names) if name in zones)
-        self._tags[tag] = _Membership(bits, on_border=-1)
+        self._tags[tag] = _Membership(self._map.in_order(zones), on_border=None)
 
     def forget(self, tag: str) -> None:
         """Drop a tag that is gone."""
         self._tags.pop(tag, None)
 
-    def _survey(self, position_m: np.ndarray, radius95_m: np.ndarray) -> tuple[list[int], list[int]]:
-        """Return, as bits for each fix, the zones that hold it and those whose border is within the margin."""
-        x_m, y_m = position_m[:, :1], position_m[:, 1:2]
-        margin_m = np.maximum(self._margin_m, np.minimum(radius95_m, MAX_MARGIN_M))[:, None]
-        left, bottom, right, top = self._bounds_m.T
-        gap_m = np.maximum(np.maximum(left - x_m, x_m - right), np.maximum(bottom - y_m, y_m - top))
-        fix, zone = np.nonzero(gap_m <= margin_m)
-        points = shapely.points(position_m[:, :2])[fix]
-        inside = shapely.intersects(self._polygons[zone], points)
-        near = shapely.distance(self._borders[zone], points) < np.minimum(margin_m[fix, 0], self._widest_margin_m[zone])
-        return _bits(len(x_m), fix[inside], zone[inside]), _bits(len(x_m), fix[near], zone[near])
-
-    def _name(self, bits: int) -> Names:
-        return tuple(name for index, name in enumerate(self._names) if bits >> index & 1)
-
-
-def _bits(fixes: int, fix: np.ndarray, zone: np.ndarray) -> list[int]:
-    bits = [0] * fixes
-    for index, bit in zip(fix.tolist(), zone.tolist(), strict=True):
-        bits[index] |= 1 << bit
-    return bits
+    def _review(self, state: _Membership, holding: Names, near: Names, tracks: Fixes, fix: int) -> None:
+        """Judge a position that lies in other zones (`holding`) than its tag's, or has left a border."""
+        on_border = set(near if state.on_border is None else state.on_border)
+        crossed = set(holding).symmetric_difference(state.zones)
+        due = crossed - on_border.intersection(near) if crossed else on_border.difference(near)
+        if not due:
+            state.steady_s, state.vague_s = state.time_s, math.inf
+            state.on_border = self._map.in_order(on_border)
+        elif abs(state.time_s - state.steady_s) >= DWELL_S:
+            xy_m, covariance_m2 = tracks.position_m[fix, :2], tracks.covariance_m2[fix]
+            left = crossed.intersection(state.zones)
+            entered = {name for name in crossed - left if self._map.chance(name, xy_m, covariance_m2) >= LIKELY}
+            vague = {name for name in left if self._map.cannot_rule_out(name, xy_m, tracks.radius95_m[fix])}
+            state.vague_s = min(state.vague_s, state.time_s) if vague else math.inf
+            if not entered and state.time_s - state.vague_s < VAGUE_DWELL_S:
+                left -= vague
+            if entered or left or not crossed:
+                state.zones = self._map.in_order(entered.union(state.zones) - left)
+                state.on_border = near if crossed else self._map.in_order(on_border.intersection(near))
+                state.steady_s = state.time_s

@@ -64,7 +64,7 @@ def located_files(
 ) -> Iterator[tuple[Fixes, np.ndarray]]:
     """Stream recordings through `located`, and if asked through a tracker that starts afresh with each file."""
     for path in recordings:
-        tracker = Tracker(site.area)
+        tracker = Tracker(site)
         for fixes, truth_m in located(engine, read_joined(site, path), bearings=bearings):
             yield tracker.update(fixes) if track else fixes, truth_m
 

@@ -1,0 +1,84 @@
+"""The shapes of a site's zones, indexed so that a look-up costs the same for three zones as for thousands."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import shapely
+
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import Site
+
+#: Names of zones, in the site file's order.
+Names = tuple[str, ...]
+
+_SAMPLES = 64
+_GOLDEN_ANGLE_RAD = np.pi * (3 - np.sqrt(5))
+_RADII = np.sqrt(-2 * np.log((np.arange(_SAMPLES) + 0.5) / _SAMPLES))
+_TURNS_RAD = _GOLDEN_ANGLE_RAD * np.arange(_SAMPLES)
+#: (xy, sample): a spiral of points that each stand for an equal share of a unit Gaussian.
+_UNIT_GAUSSIAN = _RADII * np.array([np.cos(_TURNS_RAD), np.sin(_TURNS_RAD)])
+
+
+class ZoneMap:
+    """Answers where points lie among the zones. It knows nothing of tags."""
+
+    def __init__(self, site: Site) -> None:
+        self.names = [zone.name for zone in site.zones]
+        self._index = {name: index for index, name in enumerate(self.names)}
+        self._polygons = np.array([shapely.Polygon(zone.polygon_m) for zone in site.zones], object)
+        for name, polygon in zip(self.names, self._polygons, strict=True):
+            if not polygon.is_valid:
+                raise InputError(
+                    f"zone {name!r} is not a simple polygon: {shapely.is_valid_reason(polygon)}. "
+                    "List its corners in order around the outline, which must not cross or touch itself"
+                )
+        self._borders = shapely.boundary(self._polygons)
+        shapely.prepare(self._polygons)
+        #: (zone,): half the width of a strip, or a quarter of a square's.
+        self._thickness_m = shapely.area(self._polygons) / shapely.length(self._polygons)
+        floor_names = site.building.floor_names
+        self._on_floor = np.array([[zone.floor in (None, name) for zone in site.zones] for name in floor_names], bool)
+        # A tree passes over missing shapes, so each floor's tree answers with the site's own indices.
+        self._trees = [shapely.STRtree(np.where(present, self._polygons, None)) for present in self._on_floor]
+
+    def in_order(self, names: Iterable[str]) -> Names:
+        """Return those of some names that the site has."""
+        return tuple(sorted((name for name in names if name in self._index), key=self._index.__getitem__))
+
+    def on_floor(self, names: Names, floor: int) -> Names:
+        """Return those of some zones that reach a floor. Floor -1 is outside, where there is none."""
+        return tuple(name for name in names if floor >= 0 and self._on_floor[floor, self._index[name]])
+
+    def around(self, xy_m: np.ndarray, floor: np.ndarray, margin_m: np.ndarray) -> tuple[list[Names], list[Names]]:
+        """Return the zones that hold each point (point, xy) on its floor (point,), and those whose border is near.
+
+        Near is within a margin (point,), but less in a narrow zone, whose middle must be clear of its border.
+        """
+        boxes = shapely.box(*(xy_m - margin_m[:, None]).T, *(xy_m + margin_m[:, None]).T)
+        pairs = [np.empty((2, 0), int)]
+        for number in np.unique(floor[floor >= 0]):
+            pairs.append(self._trees[number].query(np.where(floor == number, boxes, None)))
+        point, zone = np.concatenate(pairs, axis=1)
+        by_zone = np.argsort(zone, kind="stable")
+        point, zone = point[by_zone], zone[by_zone]
+        holds = shapely.intersects_xy(self._polygons[zone], *xy_m[point].T)
+        distance_m = shapely.distance(self._borders[zone], shapely.points(xy_m)[point])
+        near = distance_m < np.minimum(margin_m[point], 0.8 * self._thickness_m[zone])
+        return self._by_point(len(xy_m), point[holds], zone[holds]), self._by_point(len(xy_m), point[near], zone[near])
+
+    def chance(self, name: str, xy_m: np.ndarray, covariance_m2: np.ndarray) -> float:
+        """Return the share of a Gaussian, (xy,) and (xy, xy), that lies in a zone."""
+        x_m, y_m = xy_m[:, None] + np.linalg.cholesky(covariance_m2 + 1e-9 * np.eye(2)) @ _UNIT_GAUSSIAN
+        return np.count_nonzero(shapely.intersects_xy(self._polygons[self._index[name]], x_m, y_m)) / _SAMPLES
+
+    def cannot_rule_out(self, name: str, xy_m: np.ndarray, radius95_m: float) -> bool:
+        """Say whether a position's circle is wider than a zone, and reaches it."""
+        index = self._index[name]
+        wider = radius95_m > 2 * self._thickness_m[index]
+        return bool(wider and shapely.dwithin(self._polygons[index], shapely.Point(xy_m), radius95_m))
+
+    def _by_point(self, points: int, point: np.ndarray, zone: np.ndarray) -> list[Names]:
+        names: list[Names] = [()] * points
+        for row, index in zip(point.tolist(), zone.tolist(), strict=True):
+            names[row] += (self.names[index],)
+        return names
