@@ -75,7 +75,14 @@ def clockwise_angles(site, anchor, point_m):
     return -round(float(azimuth)), round(float(elevation))
 
 
+def per_axis_angles(site, anchor, point_m):
+    """Whole degrees, as later u-blox firmware reports them."""
+    towards_m = (np.array(point_m) - site.positions_m[anchor]) @ site.rotations[anchor]
+    _, left, up = np.degrees(np.arcsin(towards_m / np.linalg.norm(towards_m))).tolist()
+    return -round(left), round(up)
+
+
 def uudf(site, anchor, point_m, clock_ms, counter=None):
-    azimuth, elevation = clockwise_angles(site, anchor, point_m)
+    azimuth, elevation = (clockwise_angles if counter is None else per_axis_angles)(site, anchor, point_m)
     line = f'+UUDF:00AA11BB22CC,-57,{azimuth},{elevation},0,37,"{site.anchor_ids[anchor]}","",{clock_ms}'
     return f"\r\n{line}{'' if counter is None else f',{counter}'}\r\n"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crossfix.shared.reports import NO_SEQUENCE, Reports
+from crossfix.shared.reports.correction import read_angles_as
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError, Drops
 
@@ -15,7 +16,7 @@ MAX_LINE_BYTES = 1024
 
 _FIELDS = re.compile(
     r"""\s*([0-9A-Fa-f]{12}) ,\s*(-?\d{1,3}) ,\s*(-?\d{1,3}) ,\s*(-?\d{1,3})? ,\s*-?\d{0,3} ,\s*(\d{1,2})
-        ,\s*"([^"]{0,64})" ,\s*"[^"]{0,64}" ,\s*(\d{1,19}) (?:,\s*(\d{1,10}))? \s*""",
+        ,\s*"([^"]{0,64})" ,\s*"[^"]{0,64}" ,\s*(\d{1,19}) (?:,\s*(\d{1,10}) \s*(?:,[^+]*)?)? \s*""",
     re.VERBOSE | re.ASCII,
 )
 
@@ -25,7 +26,7 @@ class AngleLine(NamedTuple):
 
     tag: str
     rssi_dbm: float
-    azimuth_deg: float
+    azimuth_deg: float  # as the line gives it: see `reports_from_events`
     elevation_deg: float  # NaN if the field is empty
     channel: int
     anchor_id: str
@@ -39,7 +40,7 @@ def parse_line(line: str) -> AngleLine | None:
     if not mark:
         return None
     if not (match := _FIELDS.fullmatch(fields)):
-        raise BadMessageError(f"{(mark + fields)[:120]!r} does not have the 9 or 10 fields of a +UUDF line")
+        raise BadMessageError(f"{(mark + fields)[:120]!r} does not have the 9 or more fields of a +UUDF line")
     tag, rssi, azimuth, elevation, channel, anchor_id, clock_ms, counter = match.groups()
     if abs(int(azimuth)) > 90 or abs(int(elevation or 0)) > 90 or int(channel) > 39:
         raise BadMessageError(f"{(mark + fields)[:120]!r} has an angle beyond 90 degrees or a channel beyond 39")
@@ -70,12 +71,17 @@ def parse_lines(lines: Sequence[str], drops: Drops) -> list[tuple[str, AngleLine
 def reports_from_events(
     site: Site, anchor: int | np.ndarray, events: Sequence[AngleLine], time_s: float | np.ndarray
 ) -> Reports:
-    """Make a row of each event."""
+    """Make a row of each event.
+
+    Firmware 1.x sends nine fields and a spherical pair of angles. Later firmware adds the counter, and most likely
+    sends per-axis angles. An anchor's `calibration.angles` overrides this when the reports are calibrated.
+    """
     names = ("tag", "rssi_dbm", "azimuth_deg", "elevation_deg", "channel", "sequence")
     columns = dict(zip(AngleLine._fields, zip(*events, strict=True), strict=False))
-    return Reports.build(
+    reports = Reports.build(
         site, len(events), anchor=anchor, time_s=time_s, **{name: columns.get(name, ()) for name in names}
     )
+    return read_angles_as(reports, reports.sequence != NO_SEQUENCE, per_axis=True)
 
 
 class LineSplitter:

@@ -6,6 +6,7 @@ import numpy as np
 
 from crossfix.shared.geometry import wrap_deg
 from crossfix.shared.reports import Reports
+from crossfix.shared.reports.per_axis import azimuth_from_per_axis, per_axis_from_azimuth
 from crossfix.shared.site import Site
 
 #: Each row gathers a matrix, so a large batch is taken in steps.
@@ -15,6 +16,10 @@ _ROWS_PER_STEP = 256
 def apply_calibration(site: Site, reports: Reports) -> Reports:
     """Return corrected reports. This happens once: when a recording is joined, or as an anchor takes them in."""
     tables, anchor = site.corrections, reports.anchor
+    if "per_axis" in tables:
+        reports = read_angles_as(reports, tables["per_axis"][anchor], per_axis=True)
+    if "spherical" in tables:
+        reports = read_angles_as(reports, tables["spherical"][anchor], per_axis=False)
     columns = {}
     if "range_bias_m" in tables:
         columns["range_m"] = reports.range_m - tables["range_bias_m"][anchor]
@@ -34,3 +39,15 @@ def apply_calibration(site: Site, reports: Reports) -> Reports:
             matrices = tables["decoupling"][anchor[rows], reports.polarization[rows]]
             columns["iq"][rows] = np.where(iq[rows] == 0, 0, (matrices @ iq[rows, :, None])[..., 0])
     return replace(reports, **columns) if columns else reports
+
+
+def read_angles_as(reports: Reports, rows: np.ndarray | bool = True, *, per_axis: bool) -> Reports:
+    """Take the anchors' two angles for a per-axis pair, or for a spherical one, in all rows or those of a mask (row,).
+
+    Each row says how it was read, so one that was read that way already stays as it is.
+    """
+    changed = rows & (reports.from_per_axis != per_axis)
+    convert = azimuth_from_per_axis if per_axis else per_axis_from_azimuth
+    azimuth_deg = reports.azimuth_deg.copy()
+    azimuth_deg[changed] = convert(azimuth_deg[changed].astype(float), reports.elevation_deg[changed].astype(float))
+    return replace(reports, azimuth_deg=azimuth_deg, from_per_axis=reports.from_per_axis ^ changed)

@@ -33,6 +33,7 @@ class Reports(Columns):
     elevation_deg: np.ndarray  # float32
     range_m: np.ndarray  # float32
     truth_m: np.ndarray  # float64 (row, xyz)
+    from_per_axis: np.ndarray  # bool: the azimuth was converted from a per-axis angle
 
     @classmethod
     def build(cls, site: Site, rows: int, **columns: Any) -> Self:
@@ -50,6 +51,7 @@ class Reports(Columns):
             "elevation_deg": (np.nan, np.float32, ()),
             "range_m": (np.nan, np.float32, ()),
             "truth_m": (np.nan, np.float64, (3,)),
+            "from_per_axis": (False, bool, ()),
         }
         for name, (absent, dtype, axes) in layout.items():
             column = np.empty((rows, *axes), dtype)

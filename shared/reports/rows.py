@@ -20,7 +20,7 @@ TRUTH_COLUMNS = ("true_x_m", "true_y_m", "true_z_m")
 SCALAR_COLUMNS = ("rssi_dbm", "azimuth_deg", "elevation_deg", "range_m")
 MEASUREMENT_COLUMNS = ("i0", "azimuth_deg", "elevation_deg", "range_m")
 NUMBER_COLUMN = re.compile(
-    "|".join([r"[iq](0|[1-9]\d?)", "sequence", "time_s", "channel", *SCALAR_COLUMNS, *TRUTH_COLUMNS])
+    "|".join([r"[iq](0|[1-9]\d?)", "sequence", "time_s", "channel", "from_per_axis", *SCALAR_COLUMNS, *TRUTH_COLUMNS])
 )
 #: Other words for a column, without a unit. `crossfix import` takes them; a recording that has one is refused.
 OTHER_NAMES = {
@@ -137,6 +137,7 @@ def reports_from_columns(site: Site, columns: NamedColumns) -> Reports:
         truth_m[:, axis] = values = columns.get(name, np.nan)
         _refuse(np.abs(values) > 1e7, values, name, "it must be a position in metres")
     scalars = {name: _scalar(columns.get(name), rows) for name in SCALAR_COLUMNS}
+    scalars["from_per_axis"] = _whole(columns, "from_per_axis", rows, 1, 0).astype(bool)
     return Reports(tags.values(), sequence, time_s, anchor, channel, polarization, iq=iq, truth_m=truth_m, **scalars)
 
 
@@ -217,4 +218,5 @@ def columns_from_reports(site: Site, reports: Reports) -> dict[str, np.ndarray]:
     } | {name: getattr(reports, name) for name in SCALAR_COLUMNS}
     for element, phasor in enumerate(np.where(reports.iq == 0, np.complex64(complex(np.nan, np.nan)), reports.iq).T):
         columns |= {f"i{element}": phasor.real, f"q{element}": phasor.imag}
-    return columns | dict(zip(TRUTH_COLUMNS, reports.truth_m.T, strict=True))
+    columns |= dict(zip(TRUTH_COLUMNS, reports.truth_m.T, strict=True))
+    return columns | {"from_per_axis": np.where(reports.from_per_axis, np.float32(1), np.float32(np.nan))}

@@ -1,7 +1,7 @@
 """The keys of a site file that `crossfix calibrate` fits. docs/calibration.md and docs/likelihood.md explain them."""
 
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -20,6 +20,8 @@ Coupling = Annotated[tuple[tuple[Share, Share], ...], Field(max_length=MAX_OFFSE
 class AnchorCalibration(Section):
     """How one anchor's reports differ from the truth: reported = scale x true + bias."""
 
+    #: What the anchor's two angles are. Left out, they are what its vendor's format most likely means by them.
+    angles: Literal["spherical", "per_axis"] | None = None
     range_bias_m: Metres = 0.0
     range_scale: Scale = 1.0
     azimuth_scale: Scale = 1.0
@@ -96,7 +98,7 @@ def correction_tables(calibrations: list[AnchorCalibration], arrays: list[Array 
     """Return the corrections that some anchor sets.
 
     Each is (anchor,) under its key, but "phasors" is (anchor, polarisation, element) and "decoupling" is
-    (anchor, polarisation, element, element).
+    (anchor, polarisation, element, element). "spherical" and "per_axis" mark the anchors that set `angles` so.
     """
     elements = max((len(array.elements_m) for array in arrays if array), default=0)
     tables = {}
@@ -106,6 +108,8 @@ def correction_tables(calibrations: list[AnchorCalibration], arrays: list[Array 
             values[[calibration.mirrored for calibration in calibrations]] *= -1
         if (values != AnchorCalibration.model_fields[key].default).any():
             tables[key] = values
+    for angles in {calibration.angles for calibration in calibrations} - {None}:
+        tables[str(angles)] = np.array([calibration.angles == angles for calibration in calibrations])
     phases_deg = np.zeros((len(calibrations), len(PHASE_KEYS), elements))
     for row, calibration in zip(phases_deg, calibrations, strict=True):
         for polarization, key in enumerate(PHASE_KEYS):

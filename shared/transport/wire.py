@@ -23,6 +23,8 @@ FIXES_PER_MESSAGE = 1024
 MAX_MAGNITUDE = 1e10
 
 _PLAIN_FIELDS = ("sequence", "channel", "polarization", *SCALAR_COLUMNS)
+#: The bit of a measurement's polarisation byte that holds `Reports.from_per_axis`.
+_FROM_PER_AXIS = np.uint8(0x80)
 _NO_BUNDLE = "0" * 16
 _MAGIC = b"CF"
 _VECTORS, _MEASUREMENTS = 1, 2
@@ -72,6 +74,7 @@ def encode_measurements(site: Site, anchor: int, packets: Joined) -> Iterator[by
         records = np.empty(len(reports), _measurement_record(elements))
         for name in _PLAIN_FIELDS:
             records[name] = getattr(reports, name)
+        records["polarization"] |= reports.from_per_axis * _FROM_PER_AXIS
         records["iq"] = reports.iq[:, :elements]
         yield _pack(_MEASUREMENTS, _array_id(site, anchor), 0, records, reports.tag)
 
@@ -85,17 +88,19 @@ def decode_measurements(payload: bytes, site: Site, anchor: int, time_s: float) 
     records, tags = _unpack(payload, _measurement_record(elements), rows)
     iq = np.zeros((rows, site.element_counts.max()), np.complex64)
     iq[:, :elements] = records["iq"]
+    columns = {name: records[name] for name in _PLAIN_FIELDS}
+    columns["from_per_axis"] = records["polarization"] & _FROM_PER_AXIS
+    columns["polarization"] = records["polarization"] & ~_FROM_PER_AXIS
     sane = (
         (np.abs(iq.view(np.float32)) <= MAX_MAGNITUDE).all()
         and not any((np.abs(records[name]) > MAX_MAGNITUDE).any() for name in SCALAR_COLUMNS)
         and NO_SEQUENCE <= records["sequence"].min() <= records["sequence"].max() <= SEQUENCE_MASK
         and NO_CHANNEL <= records["channel"].min() <= records["channel"].max() <= 39
-        and records["polarization"].max() < len(POLARIZATIONS)
+        and columns["polarization"].max() < len(POLARIZATIONS)
         and not iq[records["channel"] == NO_CHANNEL].any()
     )
     if not sane:
         raise BadMessageError("it holds impossible values")
-    columns = {name: records[name] for name in _PLAIN_FIELDS}
     return Reports.build(site, rows, tag=tags, time_s=time_s, anchor=anchor, iq=iq, **columns)
 
 

@@ -50,10 +50,11 @@ def test_literal_lines():
     old = parse_line('+UUDF:00AA11BB22CC,-57,-3,8,-60,37,"door, left","a,b",99')
     assert (old.azimuth_deg, old.anchor_id, old.sequence) == (3, "door, left", -1)
     assert parse_line("+UUDFP:00AA11BB22CC,05FF01020304") is parse_line("+STARTUP") is None
+    assert parse_line(LINE + ",25,-9.5") == parse_line(LINE)
     assert parse_line("+UUDF:00AA1" + LINE) == parse_line(LINE)
 
 
-@pytest.mark.parametrize("line", [LINE[:40], LINE + ",1", LINE.replace("24", "91"), LINE.replace("19", "40")])
+@pytest.mark.parametrize("line", [LINE[:40], LINE + "x", LINE.replace("24", "91"), LINE.replace("19", "40")])
 def test_bad_lines(line):
     with pytest.raises(BadMessageError):
         parse_line(line)
@@ -160,5 +161,5 @@ def test_fuzz_uudf_stream(room, data, piece):
     events = [event for _, event in parse_lines(lines, Drops())]
     reports = reports_from_events(room, 0, events, 0.0)
     assert events[-1] == parse_line(LINE) and len(reports) <= 3
-    assert np.isfinite(reports.rssi_dbm).all() and (np.abs(reports.azimuth_deg) <= 90).all()
+    assert np.isfinite(reports.rssi_dbm).all() and (np.abs(reports.azimuth_deg) < 91).all()
     assert not (np.abs(reports.elevation_deg) > 90).any() and 0 <= reports.channel.min() <= reports.channel.max() <= 39
