@@ -57,6 +57,15 @@ class Wall(Section):
         return self
 
 
+class Stairs(Section):
+    """A way from one floor to the next above it, which the simulator's walkers take."""
+
+    #: The floor at its foot.
+    floor: Name
+    #: Its course as seen from above, from foot to head. For a lift, give the same point twice.
+    line_m: tuple[Point2, ...] = Field(min_length=2, max_length=100)
+
+
 class Building:
     """A site's floors and walls as arrays. Floors are numbered from the lowest.
 

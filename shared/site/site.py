@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import orjson
@@ -14,7 +14,7 @@ from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.geometry import world_from_anchor
 from crossfix.shared.site.area import Area, Furniture
 from crossfix.shared.site.arrays import BOARDS, Array
-from crossfix.shared.site.building import MAX_FLOORS, MAX_WALL_SEGMENTS, Building, Floor, LossDb, Material, Wall
+from crossfix.shared.site.building import MAX_FLOORS, MAX_WALL_SEGMENTS, Building, Floor, LossDb, Material, Stairs, Wall
 from crossfix.shared.site.calibration import PHASE_KEYS, AnchorCalibration, ErrorModel, PriorFile, correction_tables
 from crossfix.shared.site.schema import Name, Point3, Section
 from crossfix.shared.site.service import FloorPlan, Joining, Retention, Tracking, Zone
@@ -33,7 +33,17 @@ class Anchor(Section):
     pitch_deg: float = 0.0
     roll_deg: float = 0.0
     array: str | None = None
+    #: What the simulator lets an anchor without an array report. A real anchor's reports speak for themselves.
+    measures: tuple[Literal["range", "azimuth", "elevation"], ...] = Field(("range", "azimuth"), min_length=1)
     calibration: AnchorCalibration = AnchorCalibration()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.array is not None and self.measures != Anchor.model_fields["measures"].default:
+            raise ValueError("an anchor with an array reports IQ: leave out either `array` or `measures`")
+        if "elevation" in self.measures and "azimuth" not in self.measures:
+            raise ValueError("measures: an elevation is of use only with an azimuth")
+        return self
 
 
 class Site(Section):
@@ -45,6 +55,7 @@ class Site(Section):
     anchors: tuple[Anchor, ...] = Field(min_length=1, max_length=MAX_ANCHORS)
     floors: tuple[Floor, ...] = Field((), max_length=MAX_FLOORS)
     walls: tuple[Wall, ...] = ()
+    stairs: tuple[Stairs, ...] = Field((), max_length=10_000)
     #: Losses that differ from the usual ones, by material.
     materials: dict[Material, LossDb] = Field(default_factory=dict)
     zones: tuple[Zone, ...] = ()
@@ -74,12 +85,15 @@ class Site(Section):
     def _check_building(self) -> Self:
         names = {floor.name for floor in self.floors}
         named = {"walls": [wall.floor for wall in self.walls], "zones": [zone.floor for zone in self.zones]}
+        named["stairs"] = [stairs.floor for stairs in self.stairs]
         for kind, floors in named.items():
             for number, floor in enumerate(floors, 1):
                 if floor is not None and floor not in names:
                     raise ValueError(f"{kind} #{number}: unknown floor {floor!r}; {suggest(floor, names)}")
                 if floor is None and kind == "walls" and len(names) > 1:
                     raise ValueError(f"walls #{number}: say which floor it stands on")
+                if kind == "stairs" and floor == self.floors[-1].name:
+                    raise ValueError(f"stairs #{number}: no floor is above {floor!r}; name the floor at their foot")
         if sum(len(wall.line_m) - 1 for wall in self.walls) > MAX_WALL_SEGMENTS:
             raise ValueError(f"the walls may have at most {MAX_WALL_SEGMENTS:,} straight pieces in all")
         building = self.building
@@ -195,7 +209,7 @@ class Site(Section):
     def geometry(self) -> dict[str, dict[str, Any]]:
         """By anchor id, all that a trained model depends on, as plain JSON values."""
         return {
-            anchor.id: anchor.model_dump(mode="json", exclude={"id", "array"}, exclude_defaults=True)
+            anchor.id: anchor.model_dump(mode="json", exclude={"id", "array", "measures"}, exclude_defaults=True)
             | {"elements_m": elements_m.round(6).tolist()}
             for anchor, elements_m in zip(self.anchors, self.elements_m, strict=True)
         }
