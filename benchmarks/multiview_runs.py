@@ -17,7 +17,7 @@ from crossfix.models.multiview.networks import DESIGNS
 from crossfix.models.tuples.training import Pretrained, simulate_first, then_survey
 from crossfix.ops.error_report import Errors
 from crossfix.shared.bundles.bundle import MANIFEST
-from crossfix.shared.files.table_writer import replacing
+from crossfix.shared.files.outputs import replacing
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import load_site

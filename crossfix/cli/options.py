@@ -15,6 +15,7 @@ RecordingFiles = Annotated[list[Path], Argument(metavar="RECORDING...", help="Re
 Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A bundle from `crossfix train`.")]
 EngineName = Annotated[str | None, Option(metavar="NAME", help="likelihood (the default), pdda or gaussian.")]
 Broker = Annotated[str, Option(metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts:// for TLS.")]
+Force = Annotated[bool, Option("--force", help="Replace a file even if it was edited, or made in another way.")]
 Track = Annotated[bool, Option(help="Follow each tag from fix to fix, as the server does.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Port = Annotated[int, Option(min=0, max=65535, help="The HTTP port.")]
@@ -35,12 +36,6 @@ DEMO_FOLDER = Path(__file__).parents[1] / "demo_site"
 def scene_site_file(scene: str) -> Path:
     """Return the site file that comes with a scene."""
     return DEMO_FOLDER / ("cabin.toml" if scene == "cabin" else "site.toml")
-
-
-def refuse_overwrite(out: Path, *inputs: Path) -> None:
-    """Stop a command from replacing a file that it reads."""
-    if out.resolve() in [path.resolve() for path in inputs]:
-        raise InputError(f"{out} is also an input, and would be lost: choose another --out")
 
 
 def number_list(usage: str, text: str, *counts: int) -> tuple[float, ...]:

@@ -1,6 +1,6 @@
 """Pictures and tables of where and how an engine errs: what `crossfix evaluate --report` writes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from scipy.stats import binned_statistic_2d
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.columns import Columns
 from crossfix.shared.errors import InputError
+from crossfix.shared.files.outputs import Output, claim
 from crossfix.shared.files.plots import save_figure
+from crossfix.shared.files.stamps import read_stamp
 from crossfix.shared.files.table_writer import write_table
 from crossfix.shared.geometry import angles_deg, wrap_deg
 from crossfix.shared.site import Site
@@ -23,6 +25,7 @@ from crossfix.survey.evaluation import horizontal_error_m
 #: The most cells along the longer side of a map, and the most anchors that are named on it.
 MAP_CELLS = 70
 NAMED_ANCHORS = 40
+FILES = ("error-map.png", "error-cdf.png", "anchor-angles.png", "anchor-angles.csv")
 
 
 @dataclass(frozen=True)
@@ -77,19 +80,21 @@ def draw_cdf(axes: Axes, error_m: np.ndarray, label: str | None = None) -> None:
     axes.grid(True, alpha=0.3)
 
 
-def write_report(folder: Path, site: Site, errors: Errors) -> list[Path]:
-    """Write the error map, the error CDF and each anchor's angle errors, and return the files."""
+def claim_report(folder: Path, *, force: bool = False, inputs: Sequence[Path] = ()) -> list[Output]:
+    """Return the report's outputs, in the order of `FILES`, or refuse a folder in which they would replace others."""
+    # Release 0.1.0 stamped no file, but the four names together are its report.
+    earlier = all((folder / name).is_file() and read_stamp(folder / name) is None for name in FILES)
+    return [claim(folder / name, "evaluate", force=force, inputs=inputs, recognise=lambda _: earlier) for name in FILES]
+
+
+def write_report(outputs: list[Output], site: Site, errors: Errors) -> None:
+    """Write the error map, the error CDF, and each anchor's angle errors as a plot and as a table."""
     if not len(errors):
         raise InputError("there is nothing to report: no fix with ground truth was answered")
-    figures = {
-        "error-map.png": _error_map(site, errors),
-        "error-cdf.png": _error_cdf(errors),
-        "anchor-angles.png": _anchor_plot(site, errors),
-    }
-    for name, figure in figures.items():
-        save_figure(figure, folder / name)
-    write_table(folder / "anchor-angles.csv", [_anchor_table(site, errors)])
-    return [folder / name for name in (*figures, "anchor-angles.csv")]
+    figures = _error_map(site, errors), _error_cdf(errors), _anchor_plot(site, errors)
+    for figure, output in zip(figures, outputs[:-1], strict=True):
+        save_figure(figure, output)
+    write_table(outputs[-1], [_anchor_table(site, errors)])
 
 
 def _error_map(site: Site, errors: Errors) -> Figure:
@@ -144,10 +149,14 @@ def _anchor_table(site: Site, errors: Errors) -> pa.Table:
 def _anchor_plot(site: Site, errors: Errors) -> Figure:
     figure = Figure((6, min(1.5 + 0.25 * len(site.anchors), 60)), layout="constrained")
     axes = figure.subplots()
-    axes.boxplot(_by_anchor(errors.azimuth_deg), whis=(5, 95), showfliers=False, orientation="horizontal")
+    for row, azimuth_deg in enumerate(_by_anchor(errors.azimuth_deg), 1):
+        if len(azimuth_deg):
+            p5, p25, median, p75, p95 = np.percentile(azimuth_deg, [5, 25, 50, 75, 95])
+            axes.hlines([row, row], [p5, p25], [p95, p75], linewidths=[1, 7])
+            axes.plot(median, row, "|", color="darkorange", markersize=11, markeredgewidth=2)
     axes.set_yticks(np.arange(len(site.anchors)) + 1, site.anchor_ids, parse_math=False)
     axes.axvline(0, color="grey", linewidth=0.8)
-    axes.invert_yaxis()
+    axes.set_ylim(len(site.anchors) + 0.5, 0.5)
     known = np.isfinite(errors.azimuth_deg).any()
     title = "Median, quartiles, 5th and 95th percentile" if known else "This engine gave no bearings"
     axes.set(xlabel="Azimuth error on the floor plan (degrees, counter-clockwise)", title=title)

@@ -1,16 +1,14 @@
 """Plots that several commands make."""
 
-from pathlib import Path
-
 import numpy as np
 from matplotlib.figure import Figure
 
-from crossfix.shared.files.table_writer import replacing
+from crossfix.shared.files.outputs import Target, replacing
 
 
-def save_figure(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, out: Target) -> None:
     """Write a PNG file."""
-    with replacing(path) as stream:
+    with replacing(out) as stream:
         figure.savefig(stream, format="png", dpi=100)
 
 

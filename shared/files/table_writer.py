@@ -1,9 +1,7 @@
 """Writing tables as Parquet, CSV or JSON Lines, a chunk at a time."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain
-from pathlib import Path
 from typing import IO
 
 import orjson
@@ -12,31 +10,19 @@ import pyarrow.compute as pc
 import pyarrow.csv as pa_csv
 import pyarrow.parquet as pq
 
-from crossfix.shared.errors import InputError
 from crossfix.shared.files.cells import FORMULA
+from crossfix.shared.files.outputs import Target, path_of, replacing
 from crossfix.shared.files.tables import format_of
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file that takes the place of `path` once it is whole, so a failure leaves what was there."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as stream:
-            yield stream
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
+def write_table(out: Target, chunks: Iterable[pa.Table]) -> int:
+    """Write one or more chunks of one schema, in the format that the name implies. Return the number of rows.
 
-
-def write_table(path: Path, chunks: Iterable[pa.Table]) -> int:
-    """Write one or more chunks of one schema, in the format that the name implies. Return the number of rows."""
+    Tables say where tags, and so people, have been. Only the file's owner can read it.
+    """
+    path = path_of(out)
     file_format = format_of(path)
-    with replacing(path) as stream:
+    with replacing(out, private=True) as stream:
         return sum(stream_table(stream, file_format, chunks, "\t" if path.suffix.lower() == ".tsv" else ","))
 
 

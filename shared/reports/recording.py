@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from crossfix.shared.columns import run_starts
 from crossfix.shared.errors import InputError
+from crossfix.shared.files.outputs import Target
 from crossfix.shared.files.table_writer import write_table
 from crossfix.shared.files.tables import Chunk, read_chunks
 from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, join
@@ -100,9 +101,9 @@ def window_sequences(tag: np.ndarray, time_s: np.ndarray, window_s: float) -> np
     return sequence
 
 
-def write_recording(site: Site, path: Path, batches: Iterable[Reports]) -> int:
+def write_recording(site: Site, out: Target, batches: Iterable[Reports]) -> int:
     """Write uncalibrated reports, and return the number of rows."""
-    return write_table(path, (recording_table(site, reports) for reports in chain(batches, [Reports.build(site, 0)])))
+    return write_table(out, (recording_table(site, reports) for reports in chain(batches, [Reports.build(site, 0)])))
 
 
 def recording_table(site: Site, reports: Reports) -> pa.Table:

@@ -62,7 +62,8 @@ def test_config_keeps_any_orientation_and_each_locators_board(tmp_path):
         board = Rotation.from_euler("xyz", turn, degrees=True)
         assert pytest.approx(board.apply([[0, 0, 1], [1, 0, 0]]), abs=1e-5) == rotation[:, [0, 2]].T
     assert (site.name, site.element_counts.tolist(), site.array_of(1).slot_us) == ("hall", [16, 9, 4], 2)
-    with pytest.raises(InputError, match="may hold your own changes"):
+    (tmp_path / "site.toml").write_text((tmp_path / "site.toml").read_text() + "# Measured again.\n")
+    with pytest.raises(InputError, match="has been changed since"):
         run(write_config(tmp_path), "--out", tmp_path / "site.toml")
 
 

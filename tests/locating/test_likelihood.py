@@ -195,7 +195,7 @@ def test_the_map_peaks_at_the_tag(max_cells):
 
 
 def test_a_prior_sharpens_usual_places_and_still_finds_new_ones(tmp_path):
-    Occupancy(np.array([0, 3.95]), 0.1, np.ones((1, 120))).save(tmp_path / "aisle.npz")
+    (tmp_path / "aisle.npz").write_bytes(Occupancy(np.array([0, 3.95]), 0.1, np.ones((1, 120))).to_npz())
     site = HALL.changed(prior={"file": str(tmp_path / "aisle.npz")})
     usual = measured(HALL, [(x, 4, 1) for x in np.linspace(1, 11, 100)], range_m=0.3)
     assert np.median(errors_m(locate(site, usual), usual)) < 0.7 * np.median(errors_m(locate(HALL, usual), usual))

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crossfix.cli.options import RecordingFiles, SiteFile, refuse_overwrite
-from crossfix.shared.errors import InputError
+from crossfix.cli.options import Force, RecordingFiles, SiteFile
 
 PriorSwitch = Annotated[
     bool | None,
@@ -22,19 +21,18 @@ def command(
     recordings: RecordingFiles,
     out: Annotated[Path, typer.Option(metavar="SITE", help="The new site file. A learned prior goes beside it.")],
     prior: PriorSwitch = None,
+    force: Force = False,
 ) -> None:
     """Fit the anchors' poses and errors to a survey or a walk, and write a new site file."""
     from crossfix.shared.reports.recording import load_joined
     from crossfix.shared.site import load_site
     from crossfix.survey.calibration.calibrate import calibrate
     from crossfix.survey.calibration.report import report
-    from crossfix.survey.calibration.site_file import write_site
+    from crossfix.survey.calibration.site_file import claim_site, write_site
 
-    refuse_overwrite(out, site_file, *recordings)
-    if not out.parent.is_dir():
-        raise InputError(f"{out}: there is no folder {out.parent}")
+    output = claim_site(out, force=force, inputs=[site_file, *recordings], with_prior=prior is not False)
     site = load_site(site_file)
     calibration = calibrate(site, load_joined(site, recordings, calibrated=False), prior=prior)
-    write_site(site_file, site, calibration.fit, out)
+    write_site(site_file, site, calibration.fit, output)
     typer.echo("\n".join(report(site, calibration)))
     typer.echo(f"\nWrote {out}")

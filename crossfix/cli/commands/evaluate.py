@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crossfix.cli.options import EngineName, Model, RecordingFiles, SiteFile, Track
+from crossfix.cli.options import EngineName, Force, Model, RecordingFiles, SiteFile, Track
 from crossfix.shared.errors import InputError
 
 
@@ -23,6 +23,7 @@ def command(
         int | None,
         typer.Option(min=2, metavar="N", help="Cross-validate by point: score each Nth after calibrating on the rest."),
     ] = None,
+    force: Force = False,
 ) -> None:
     """Score positions against a recording's ground truth."""
     import orjson
@@ -34,6 +35,10 @@ def command(
     site = load_site(site_file)
     if folds is not None and (model is not None or track):
         raise InputError("--folds calibrates anew for each fold and scores fixes alone: it takes no --model or --track")
+    if report is not None:
+        from crossfix.ops.error_report import Errors, claim_report, write_report
+
+        outputs = claim_report(report, force=force, inputs=recordings)
     opened = open_engine(site, model, engine)
     if folds is None:
         results = located_files(site, opened, recordings, track=track, bearings=report is not None)
@@ -44,11 +49,10 @@ def command(
     if report is None:
         result = score(results)
     else:
-        from crossfix.ops.error_report import Errors, write_report
-
         kept = list(results)
         result = score(kept)
-        typer.echo("\n".join(f"Wrote {file}" for file in write_report(report, site, Errors.of(site, kept))), err=True)
+        write_report(outputs, site, Errors.of(site, kept))
+        typer.echo("\n".join(f"Wrote {output.path}" for output in outputs), err=True)
     if as_json:
         typer.echo(orjson.dumps(result).decode())
         return

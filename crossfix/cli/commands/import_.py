@@ -1,16 +1,18 @@
 """`crossfix import`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from crossfix.cli.options import number_list, refuse_overwrite
+from crossfix.cli.options import Force, number_list
 from crossfix.shared.errors import InputError
 
 if TYPE_CHECKING:
     from crossfix.importers.logs import ImportJob
+    from crossfix.shared.files.outputs import Output
     from crossfix.shared.reports import Reports
     from crossfix.shared.site import Site
 
@@ -56,6 +58,7 @@ def command(
     truth_columns: Annotated[Text, Option(metavar="LIST", help="As --columns, for the --truth file.")] = None,
     keep_bursts: Annotated[bool, Option("--keep-bursts", help="Keep the stale burst that opens many logs.")] = False,
     same_start: Annotated[bool, Option("--same-start", help="u-blox logs without times all began together.")] = False,
+    force: Force = False,
 ) -> None:
     """Turn a vendor's configuration into a site file, or anyone's logs into a recording.
 
@@ -66,12 +69,14 @@ def command(
     crossfix import ranges.csv --site site.toml --length-unit mm --truth points.csv --out survey.parquet
     """
     import logging
+    from functools import partial
 
     from crossfix.importers.inputs import find_inputs, read_logs
     from crossfix.importers.logs import ImportJob
     from crossfix.importers.multiview import read_multiview
     from crossfix.importers.roles import LENGTH_UNITS, TIME_UNITS
     from crossfix.importers.silabs_config import read_config
+    from crossfix.shared.files.outputs import claim
     from crossfix.shared.files.tables import format_of
     from crossfix.shared.site import load_site
 
@@ -81,7 +86,7 @@ def command(
             raise InputError(f"{option} must be one of {', '.join(units)}")
     truths = [truth] if truth else []
     kind, paths = find_inputs(inputs, format, truths)
-    refuse_overwrite(out, *paths, *truths)
+    claim_file = partial(claim, command="import", force=force, inputs=[*paths, *truths])
 
     if kind == "silabs-config":
         area_m = None if area is None else number_list("--area X0,Y0,X1,Y1", area, 4)
@@ -89,48 +94,47 @@ def command(
         imported, notes = read_config(paths[0], area_m, tag_height_m)
         if len(paths) > 1 or out.suffix.lower() != ".toml":
             raise InputError("one configuration makes one site file: give --out a name that ends in .toml")
-        _write_site(imported, out, notes)
+        _write_site(imported, out, notes, claim_file)
         return
     if out.suffix.lower() == ".toml":
         raise InputError(
             f"{paths[0]}: only Silicon Labs' positioning_config.json, with its locators, makes a site file"
         )
     format_of(out)
+    output = claim_file(out)
     if kind == "multiview":
         imported, reports = read_multiview(paths[0])
-        _write_site(imported, site or out.with_suffix(".toml"), ["The area is a guess from the anchors and tags."])
-        _write_reports(ImportJob(imported), reports, out)
+        notes = ["The area is a guess from the anchors and tags."]
+        _write_site(imported, site or out.with_suffix(".toml"), notes, claim_file)
+        _write_reports(ImportJob(imported), reports, output)
         return
     if site is None:
         raise InputError("give --site: logs are checked against the site file's anchors and arrays")
     job = ImportJob(load_site(site), tag, anchor, columns, time_unit, length_unit, clockwise, keep_bursts, same_start)
-    _write_reports(job, read_logs(job, kind, paths, truth, truth_columns), out)
+    _write_reports(job, read_logs(job, kind, paths, truth, truth_columns), output)
 
 
-def _write_site(site: "Site", path: Path, notes: list[str]) -> None:
+def _write_site(site: "Site", path: Path, notes: list[str], claim_file: Callable[..., "Output"]) -> None:
     from crossfix.importers.site_text import site_text
-    from crossfix.shared.files.table_writer import replacing
+    from crossfix.shared.files.outputs import write_files
 
     text = site_text(site, notes).encode()
-    if path.is_file() and path.read_bytes() != text:
-        raise InputError(f"{path} exists, and may hold your own changes: remove it, or choose another name")
-    with replacing(path) as stream:
-        stream.write(text)
+    write_files({claim_file(path, recognise=lambda old: old.read_bytes() == text): text})
     typer.echo("\n".join([f"Wrote a site with {len(site.anchors)} anchors: {path}", *notes]))
 
 
-def _write_reports(job: "ImportJob", reports: "Reports", path: Path) -> None:
+def _write_reports(job: "ImportJob", reports: "Reports", output: "Output") -> None:
     import numpy as np
 
     from crossfix.shared.files.tables import CHUNK_ROWS
     from crossfix.shared.reports import join
     from crossfix.shared.reports.recording import write_recording
 
-    write_recording(job.site, path, (reports[row : row + CHUNK_ROWS] for row in range(0, len(reports), CHUNK_ROWS)))
+    write_recording(job.site, output, (reports[row : row + CHUNK_ROWS] for row in range(0, len(reports), CHUNK_ROWS)))
     joined = join(reports)
     heard = joined.heard(len(job.site.anchors))
     shared, labelled = int((heard.sum(axis=1) > 1).sum()), int(np.isfinite(joined.truth_m[:, 0]).sum())
-    typer.echo(f"Wrote {len(reports)} rows: {path}")
+    typer.echo(f"Wrote {len(reports)} rows: {output.path}")
     typer.echo(
         f"Tags: {len(set(joined.tag))}. Anchors: {heard.any(axis=0).sum()} of {heard.shape[1]}. Fixes: {len(joined)}, "
         f"{shared} heard by two or more anchors, {labelled} with ground truth."

@@ -6,7 +6,11 @@ from typing import Annotated
 
 import typer
 
-from crossfix.cli.options import EngineName, Model, RecordingFile, SiteFile, Track, refuse_overwrite
+from crossfix.cli.options import EngineName, Force, Model, RecordingFile, SiteFile, Track
+from crossfix.shared.errors import InputError
+
+#: The columns that release 0.1.0 wrote. It stamped no file, but no other table has just these.
+_FIRST_COLUMNS = {"tag", "sequence", "time_s", "x_m", "y_m", "z_m", "radius95_m", "anchors"}
 
 
 def command(
@@ -16,16 +20,18 @@ def command(
     model: Model = None,
     engine: EngineName = None,
     track: Track = False,
+    force: Force = False,
 ) -> None:
     """Write a position for each fix of a recording."""
     import pyarrow as pa
 
     from crossfix.locating.engines import open_engine
+    from crossfix.shared.files.outputs import claim
     from crossfix.shared.files.table_writer import write_table
     from crossfix.shared.site import load_site
     from crossfix.survey.evaluation import answers, located_files
 
-    refuse_overwrite(out, recording)
+    output = claim(out, "locate", force=force, inputs=[site_file, recording], recognise=_from_first_release)
     site = load_site(site_file)
     results = located_files(site, open_engine(site, model, engine), [recording], track=track)
     total = 0
@@ -36,5 +42,14 @@ def command(
             total += len(fixes)
             yield answers(site, fixes)
 
-    written = write_table(out, tables())
+    written = write_table(output, tables())
     typer.echo(f"Located {written} of {total} fixes: {out}")
+
+
+def _from_first_release(path: Path) -> bool:
+    from crossfix.shared.files.tables import read_chunks
+
+    try:
+        return set(next(read_chunks(path, _FIRST_COLUMNS.__contains__)).names) == _FIRST_COLUMNS
+    except (InputError, StopIteration):
+        return False

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from crossfix.cli.options import OptionalSiteFile, RateHz, SceneName, Seed, Tags, scene_site_file
+from crossfix.cli.options import Force, OptionalSiteFile, RateHz, SceneName, Seed, Tags, scene_site_file
 
 PACKETS_PER_BATCH = 2000
 
@@ -21,16 +21,19 @@ def command(
     ] = None,
     rate_hz: RateHz = None,
     seed: Seed = 0,
+    force: Force = False,
 ) -> None:
     """Write a simulated recording, with ground truth."""
+    from crossfix.shared.files.outputs import claim
     from crossfix.shared.reports.recording import write_recording
     from crossfix.shared.site import load_site
     from crossfix.simulator.scene import Scene
 
     site_file = site_file or scene_site_file(scene)
+    output = claim(out, "simulate", force=force, inputs=[site_file])
     site = load_site(site_file)
     world = Scene(site, scene, tags, rate_hz, seed)
     ticks = range(math.ceil((duration_s or world.duration_s or 60) * world.rate_hz))
     step = max(PACKETS_PER_BATCH // tags, 1)
-    rows = write_recording(site, out, (world.reports(ticks[start : start + step]) for start in ticks[::step]))
+    rows = write_recording(site, output, (world.reports(ticks[start : start + step]) for start in ticks[::step]))
     typer.echo(f"Wrote {rows} simulated rows for {site_file}: {out}")

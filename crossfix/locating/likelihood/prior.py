@@ -1,5 +1,6 @@
 """A learned prior: where tags go, seen from above."""
 
+import io
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +22,11 @@ class Occupancy:
     cell_m: float
     weight: np.ndarray  # (y, x), in any unit
 
-    def save(self, path: Path) -> None:
-        """Write a NumPy .npz file."""
-        with path.open("wb") as file:
-            np.savez_compressed(file, min_m=self.min_m, cell_m=self.cell_m, weight=self.weight.astype(np.float32))
+    def to_npz(self) -> bytes:
+        """Return the contents of a NumPy .npz file."""
+        file = io.BytesIO()
+        np.savez_compressed(file, min_m=self.min_m, cell_m=self.cell_m, weight=self.weight.astype(np.float32))
+        return file.getvalue()
 
 
 def load_occupancy(path: Path) -> Occupancy:

@@ -1,6 +1,7 @@
 """Writing a calibrated site over the text of the site file that it came from."""
 
 from collections.abc import MutableMapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ import tomlkit
 from tomlkit.items import Comment, Table, Whitespace
 
 from crossfix.shared.errors import InputError
+from crossfix.shared.files.outputs import Output, Target, claim, path_of, write_files
+from crossfix.shared.files.tables import FORMATS
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.scoring import Fit
 
@@ -36,19 +39,28 @@ def prior_path(out: Path) -> Path:
     return out.with_name(f"{out.stem}.prior.npz")
 
 
-def write_site(source: Path, given: Site, fit: Fit, out: Path) -> None:
+def claim_site(out: Path, *, force: bool, inputs: list[Path], with_prior: bool) -> Output:
+    """Check, before the fit starts, that the site file and any prior can be written and that nothing would be lost."""
+    if out.suffix.lower() in FORMATS:
+        raise InputError(f"--out {out} is a recording's name. Give the new site file's, such as --out calibrated.toml")
+    output = claim(out, "calibrate", force=force, inputs=inputs)
+    if with_prior:
+        claim(prior_path(out), "calibrate", force=force, inputs=inputs)
+    return output
+
+
+def write_site(source: Path, given: Site, fit: Fit, out: Target) -> None:
     """Write `source`, which holds `given`, with the fitted keys changed and every comment kept."""
     document: Any = tomlkit.parse(source.read_bytes().decode("utf-8-sig"))
     for table in document["anchors"]:
         old, new = (site.anchors[given.anchor_index[table["id"]]].model_dump(mode="json") for site in (given, fit.site))
         _update(table, old, new)
     _update(document, *(site.model_dump(mode="json", include={"error_model"}) for site in (given, fit.site)))
-    try:
-        if fit.occupancy is None:
-            document.pop("prior", None)
-        else:
-            fit.occupancy.save(prior_path(out))
-            _update(document, {"prior": {"file": None}}, {"prior": {"file": prior_path(out).name}})
-        out.write_bytes(tomlkit.dumps(document).encode())
-    except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}") from error
+    files: dict[Target, bytes] = {}
+    if fit.occupancy is None:
+        document.pop("prior", None)
+    else:
+        prior = prior_path(path_of(out))
+        files[replace(out, path=prior) if isinstance(out, Output) else prior] = fit.occupancy.to_npz()
+        _update(document, {"prior": {"file": None}}, {"prior": {"file": prior.name}})
+    write_files(files | {out: tomlkit.dumps(document).encode()})
