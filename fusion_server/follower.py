@@ -1,4 +1,4 @@
-"""From fixes to positions and events: admission, tracking, zones and sampling."""
+"""From fixes to positions and events: admission, tracking and zones."""
 
 from collections import OrderedDict
 from dataclasses import replace
@@ -6,10 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from crossfix.fusion_server.admission import Admission
-from crossfix.fusion_server.history.sampler import Sampler
-from crossfix.fusion_server.history.store import Changes
 from crossfix.fusion_server.latest import LatestPositions
-from crossfix.fusion_server.records import Position, event_at, positions_of
+from crossfix.fusion_server.records import Event, Position, event_at, positions_of
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker, Tracks
 from crossfix.locating.zones import Zones
@@ -31,9 +29,8 @@ class Follower:
         self._unwrapper = Unwrapper()
         self._tracker = Tracker(site)
         self._zones = Zones(site)
-        self._sampler = Sampler(site.history.sample_s)
         self._truths: OrderedDict[tuple[str, int], list[float]] = OrderedDict()
-        self._changes = Changes()
+        self._events: list[Event] = []
 
     def restore(self, positions: list[Position]) -> None:
         """Take up the tags that an earlier run followed."""
@@ -58,10 +55,7 @@ class Follower:
             if truth_m := self._truths.get((position["tag"], position["sequence"] & SEQUENCE_MASK)):
                 position["true_x_m"], position["true_y_m"] = truth_m
         self.latest.post(positions)
-        self._sampler.offer(positions, self._changes)
-        self._changes.events += [
-            event_at(positions[i], kind, zone, positions[i]["time_s"]) for i, kind, zone in changes
-        ]
+        self._events += [event_at(positions[i], kind, zone, positions[i]["time_s"]) for i, kind, zone in changes]
         return tracks, positions
 
     def learn_truth(self, truth: Vectors) -> None:
@@ -73,7 +67,6 @@ class Follower:
 
     def sweep(self, utc_s: float) -> None:
         """Deal with the tags that have fallen silent."""
-        self._sampler.sweep(self.latest.by_tag, utc_s, self._changes)
         self._lose(self.latest.sweep(utc_s), utc_s)
 
     def forget(self, tag: str) -> None:
@@ -81,14 +74,13 @@ class Follower:
         self.latest.by_tag.pop(tag, None)
         for holder in (self._admission, self._unwrapper, self._tracker, self._zones):
             holder.forget(tag)
-        self._sampler.forget(tag, self._changes)
 
-    def drain(self) -> Changes:
-        """Return the samples and events since the last call."""
-        changes, self._changes = self._changes, Changes()
-        return changes
+    def take_events(self) -> list[Event]:
+        """Return the events since the last call. They have no ids yet."""
+        events, self._events = self._events, []
+        return events
 
     def _lose(self, positions: list[Position], utc_s: float | None) -> None:
         for position in positions:
             self.forget(position["tag"])
-            self._changes.events.append(event_at(position, "lost", None, utc_s or position["time_s"]))
+            self._events.append(event_at(position, "lost", None, utc_s or position["time_s"]))

@@ -3,11 +3,10 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import numpy as np
-import orjson
 from prometheus_client import Histogram
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy.exc import SQLAlchemyError
@@ -15,20 +14,25 @@ from sqlalchemy.exc import SQLAlchemyError
 from crossfix.fusion_server.anchors import AnchorWatch
 from crossfix.fusion_server.event_log import EventLog
 from crossfix.fusion_server.follower import Follower
+from crossfix.fusion_server.forgotten import Forgotten
+from crossfix.fusion_server.heard import HeardTags
 from crossfix.fusion_server.history.writer import HistoryWriter, describe
 from crossfix.fusion_server.joining import LatentJoin, MeasurementJoin, Solved
 from crossfix.fusion_server.latest import LatestPositions
+from crossfix.fusion_server.outputs import News, Output
+from crossfix.fusion_server.outputs.mqtt import MqttOutput
 from crossfix.fusion_server.recent import Recent
-from crossfix.fusion_server.records import Event, Position, last_known
+from crossfix.fusion_server.records import Position, last_known
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
+from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.shared.site.schema import explain
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics, partition_of, worker_name
-from crossfix.shared.transport.wire import FIXES_PER_MESSAGE, decode_truth
+from crossfix.shared.transport.wire import decode_truth
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +62,7 @@ class FusionNode:
         stages = engine.distributed
         self.join = LatentJoin(stages, drops) if stages else MeasurementJoin(site, engine, drops)
         self.anchors = AnchorWatch(site, self.join.bundle_id)
-        self.recent = Recent()
+        self.recent, self.heard, self.forgotten = Recent(), HeardTags(), Forgotten()
         self.fixes = self.events_made = 0
         self.latency = Histogram(
             "crossfix_fix_latency_seconds",
@@ -66,15 +70,16 @@ class FusionNode:
             buckets=LATENCY_BUCKETS_S,
             registry=None,
         )
-        #: More ways to publish each batch of tracked positions.
-        self.outputs: list[Callable[[Fixes], list[Message]]] = []
+        #: Where news goes after the history, which comes first because it may number the events.
+        self.outputs: list[Output] = [MqttOutput(topics)]
         self._follower = Follower(site, drops, utc_s())
         #: Every tag of the site.
         self.latest = LatestPositions(site.tracking.gone_s, utc_s()) if self._shared else self._follower.latest
         self.events = EventLog(
             history.store if history else None, max(self._restore(), int(utc_s() * 1e6)), shared=self._shared
         )
-        self._forgetting: deque[tuple[str, Future[None]]] = deque()
+        self._forgetting: deque[tuple[str, Future[float]]] = deque()
+        self._untold_deletions: list[str] = []
         self._sweep_due_s = 0.0
         inputs = [topics.of(self.join.kind, partition=p) for p in (self._partitions if self._shared else ["+"])]
         self.subscriptions = [topics.of("status"), topics.of("truth"), *inputs]
@@ -86,25 +91,32 @@ class FusionNode:
         utc_s, started_s = self.utc_s(), time.perf_counter()
         for message in messages:
             try:
-                self._receive(message, now_s)
+                self._receive(message, now_s, utc_s)
             except BadMessageError as error:
                 self.drops.refuse(message.topic, error)
         outgoing: list[Message] = []
+        while self._forgetting:
+            tag, done = self._forgetting.popleft()
+            self._drop(tag, utc_s)
+            if self._shared:
+                outgoing.append(Message(self.topics.forget, tag.encode(), qos=1))
+            done.set_result(utc_s)
+        if self._untold_deletions:
+            outgoing += self._tell(utc_s)
         for solved in self.join.solve(self.anchors.awaited(now_s), now_s):
-            outgoing += self._follow(solved, utc_s - now_s)
+            outgoing += self._follow(solved, now_s, utc_s)
             waited_s = now_s - solved.opened_s[self.fixes % len(solved.opened_s)]
             self.latency.observe(waited_s + time.perf_counter() - started_s)
         if now_s >= self._sweep_due_s:
             self._sweep_due_s = now_s + SWEEP_S
             self._follower.sweep(utc_s)
+            self.heard.sweep(self.site.tracking.gone_s, utc_s)
+            self.forgotten.sweep(utc_s)
             if self._shared:
                 self.latest.sweep(utc_s)
-        outgoing += _json_arrays(self.topics.events, self._settle(), qos=1)
-        while self._forgetting:
-            tag, done = self._forgetting.popleft()
-            self._drop(tag)
-            outgoing += [Message(self.topics.forget, tag.encode(), qos=1)] * self._shared
-            done.set_result(None)
+            outgoing += self._tell(utc_s)
+        elif self._shared:  # The history may have numbered some events.
+            outgoing += self._tell(utc_s)
         return outgoing
 
     def due_s(self, now_s: float) -> float:
@@ -121,15 +133,24 @@ class FusionNode:
             drop_reasons=self.drops.reasons.copy(),
         )
 
-    def forget(self, tag: str) -> "Future[None]":
-        """From any thread, have the next step drop all that is in memory of a tag."""
-        done: Future[None] = Future()
+    def forget(self, tag: str) -> "Future[float]":
+        """From any thread, have the next step drop all that is in memory of a tag. It gives the time, in UTC."""
+        done: Future[float] = Future()
         self._forgetting.append((tag, done))
         return done
 
-    def _drop(self, tag: str) -> None:
+    def close(self) -> None:
+        """Let the outputs finish, after the last step."""
+        for output in filter(None, [self.history, *self.outputs]):
+            output.close()
+
+    def _drop(self, tag: str, utc_s: float) -> None:
+        self.forgotten.add(tag, utc_s)
+        self._untold_deletions.append(tag)
         self._follower.forget(tag)
         self.latest.by_tag.pop(tag, None)
+        self.heard.by_tag.pop(tag, None)
+        self.recent.erase(tag)
         self.events.erase(tag)
 
     def _restore(self) -> int:
@@ -150,17 +171,17 @@ class FusionNode:
             self.latest.post(known)
         return last_id
 
-    def _receive(self, message: Message, now_s: float) -> None:
+    def _receive(self, message: Message, now_s: float, utc_s: float) -> None:
         kind, node = self.topics.parse(message.topic)
         if kind == "status":
             self.anchors.update(node, message.payload, now_s)
         elif message.retain:
             raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
         elif kind == "forget":
-            self._drop(message.payload.decode(errors="replace"))
+            self._drop(message.payload.decode(errors="replace"), utc_s)
         elif kind == "positions":
             try:
-                positions = _POSITIONS.validate_json(message.payload)
+                positions = self.forgotten.remaining(_POSITIONS.validate_json(message.payload))
             except ValidationError as error:
                 raise BadMessageError(explain(error)) from error
             self.latest.post(positions)
@@ -173,39 +194,41 @@ class FusionNode:
             self.anchors.received_bytes[node] += len(message.payload)
             self.join.receive(self.site.anchor_index[node], message.payload, now_s)
 
-    def _follow(self, solved: Solved, utc_offset_s: float) -> list[Message]:
-        fixes, joined = (
-            Fixes.of(solved.estimates, solved.tag, solved.counter, solved.opened_s + utc_offset_s),
-            solved.joined,
-        )
+    def _follow(self, solved: Solved, now_s: float, utc_s: float) -> list[Message]:
+        """Turn solved fixes into positions and events, and return their messages."""
+        time_s = utc_s - (now_s - solved.opened_s)
+        fixes, joined = Fixes.of(solved.estimates, solved.tag, solved.counter, time_s), solved.joined
+        if self.forgotten.deleted_s:
+            deleted = np.array(list(map(self.forgotten.covers, fixes.tag.tolist(), time_s.tolist())))
+            fixes, joined = _pick(fixes, joined, ~deleted)
         kept = fixes.answered
-        self.drops.count("no_fix", int(np.count_nonzero(~kept)))
+        if unanswered := len(kept) - int(np.count_nonzero(kept)):
+            self.drops.count("no_fix", unanswered)
+            self.heard.add(self.site, *_pick(fixes, joined, ~kept))
         kept[kept] = self._follower.admit(fixes.tag[kept])
         if not kept.any():
             return []
-        if not kept.all():
-            fixes, joined = fixes[kept], None if joined is None else joined[kept]
+        fixes, joined = _pick(fixes, joined, kept)
         tracks, positions = self._follower.follow(fixes)
         self.fixes += len(positions)
         self.recent.add([] if self._shared else positions, fixes, joined)
-        return [
-            *_json_arrays(self.topics.positions, positions),
-            *(m for output in self.outputs for m in output(tracks)),
-        ]
+        return self._tell(utc_s, positions, tracks)
 
-    def _settle(self) -> list[Event]:
-        """Hand the step's changes to the history, and return the events that are ready to publish."""
-        changes = self._follower.drain()
-        self.events_made += len(changes.events)
-        if changes.events and not self._shared:
-            self.events.number(changes.events)
-        if self.history and changes:
-            self.history.add(changes)
-        if self._shared and self.history:
-            return [self.history.numbered.popleft() for _ in range(len(self.history.numbered))]
-        return changes.events
+    def _tell(self, utc_s: float, positions: Sequence[Position] = (), tracks: Fixes | None = None) -> list[Message]:
+        """Hand positions to the outputs, with the events and deletions since the last call. Return their messages."""
+        events = self._follower.take_events()
+        self.events_made += len(events)
+        if events and not self._shared:
+            self.events.number(events)
+        news, self._untold_deletions = News(utc_s, positions, tracks, events, self._untold_deletions), []
+        if self.history:
+            self.history.send(news)
+            if self._shared:  # Events of several workers get their ids from the database, and go out with those.
+                stored = self.history.take_numbered()
+                news = news._replace(events=[e for e in stored if not self.forgotten.covers(e["tag"], e["time_s"])])
+        return [message for output in self.outputs for message in output.send(news)]
 
 
-def _json_arrays(topic: str, records: list[Position] | list[Event], qos: int = 0) -> Iterator[Message]:
-    for start in range(0, len(records), FIXES_PER_MESSAGE):
-        yield Message(topic, orjson.dumps(records[start : start + FIXES_PER_MESSAGE]), qos=qos)
+def _pick(fixes: Fixes, joined: Joined | None, kept: np.ndarray) -> tuple[Fixes, Joined | None]:
+    """Keep the marked (fix,) fixes and their reports."""
+    return (fixes, joined) if kept.all() else (fixes[kept], None if joined is None else joined[kept])

@@ -30,6 +30,15 @@ class RecentBatch:
         """Roughly its size."""
         return len(self.positions) + (0 if self.joined is None else len(self.joined.fix) // 4)
 
+    def without(self, tag: str) -> "RecentBatch":
+        """Return the batch with one tag left out."""
+        positions = [position for position in self.positions if position["tag"] != tag]
+        if self.fixes is None or (others := self.fixes.tag != tag).all():
+            return RecentBatch(self.number, positions, self.fixes, self.joined)
+        if not others.any():
+            return RecentBatch(self.number, positions, None, None)
+        return RecentBatch(self.number, positions, self.fixes[others], self.joined and self.joined[others])
+
 
 class Recent:
     """Adding costs the same however many read, and however slowly: a reader that falls behind misses batches."""
@@ -54,6 +63,12 @@ class Recent:
         """Return the batches since some number, oldest first."""
         with self._lock:
             return list(takewhile(lambda batch: batch.number > number, reversed(self._batches)))[::-1]
+
+    def erase(self, tag: str) -> None:
+        """Take a tag out of every batch."""
+        with self._lock:
+            self._batches = deque(batch.without(tag) for batch in self._batches)
+            self._weight = sum(batch.weight for batch in self._batches)
 
     def last_of(self, tag: str) -> tuple[Fixes, Joined | None] | None:
         """Return a tag's last fix and its reports, if they are still here."""

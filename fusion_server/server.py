@@ -68,6 +68,5 @@ def run_server(
         run_nodes([runner], stop)
     finally:
         server.should_exit = True
-        if node.history:
-            node.history.close()
+        node.close()
         http.join(3)

@@ -45,7 +45,7 @@ def stream(
 ) -> Response:
     """Follow the site: `positions` (an array), and `enter`, `exit` and `lost` (each one event, with its id).
 
-    A client that reads too slowly misses positions, but never events.
+    `forget` names a tag that was deleted. A client that reads too slowly misses positions, but never events.
     """
     start = next((number for number in (last_event_id, after) if number is not None), None)
     feed = _Feed(node, Filter(tag, zone), node.events.newest_id() if start is None else start)
@@ -60,6 +60,7 @@ class _Feed:
         self._node, self._wanted = node, wanted
         self._batch, self._event_id = node.recent.number, event_id
         self._query_due_s = 0.0
+        self._told_deletions_s = node.forgotten.deleted_s
 
     async def run(self, interval_s: float | None, stop: threading.Event) -> AsyncIterator[bytes]:
         # Sending the id at once lets a client that has seen no event yet resume without a gap.
@@ -67,9 +68,12 @@ class _Feed:
         positions_due_s, sent_s = 0.0, time.monotonic()
         while not stop.is_set():
             now_s = time.monotonic()
-            parts = [
+            events = await self._events(now_s)
+            parts = self._deletions()
+            parts += [
                 b"id: %d\nevent: %s\ndata: %s\n\n" % (event["id"], event["type"].encode(), orjson.dumps(event))
-                for event in await self._events(now_s)
+                for event in events
+                if not self._node.forgotten.covers(event["tag"], event["time_s"])
             ]
             if interval_s is not None and now_s >= positions_due_s:
                 positions_due_s = now_s + interval_s
@@ -95,6 +99,15 @@ class _Feed:
         caught_up = len(events) < EVENTS_PER_TICK and not log.shared
         self._event_id = max(events[-1]["id"] if events else self._event_id, newest_id if caught_up else 0)
         return events
+
+    def _deletions(self) -> list[bytes]:
+        """Tell of the tags that were deleted since the last call. Their zones are gone, so only `tag` filters them."""
+        told_s, self._told_deletions_s = self._told_deletions_s, self._node.forgotten.deleted_s
+        return [
+            b"event: forget\ndata: %s\n\n" % orjson.dumps({"tag": tag})
+            for tag, time_s in self._told_deletions_s.items()
+            if told_s.get(tag) != time_s and self._wanted.tag in (None, tag)
+        ]
 
     def _positions(self, *, latest_only: bool) -> list[bytes]:
         batches, (tag, zone, *_) = self._node.recent.after(self._batch), self._wanted

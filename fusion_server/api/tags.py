@@ -1,6 +1,7 @@
 """Where the tags are now."""
 
 import heapq
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import numpy as np
@@ -17,6 +18,8 @@ from crossfix.shared.reports import Joined
 router = APIRouter(tags=["tags"])
 
 State = Literal["fresh", "stale"]
+TagLimit = Annotated[int, Query(ge=1, le=100_000)]
+PAGE_TAGS = 20_000
 
 
 class Tag(Position):
@@ -72,6 +75,17 @@ def as_tag(node: FusionNode, position: Position, utc_s: float) -> Tag:
     }
 
 
+def page_of_tags(
+    node: FusionNode, ids: list[str], search: str | None, after: str | None, limit: int, record: Callable[[str], object]
+) -> Response:
+    """Answer with the records of the first ids that match a search and follow `after`."""
+    if search is not None:
+        ids = [tag for tag in ids if search.casefold() in f"{tag}\n{node.site.tags.get(tag, '')}".casefold()]
+    page = heapq.nsmallest(limit + 1, ids if after is None else [tag for tag in ids if tag > after])
+    following = page[limit - 1] if len(page) > limit else None
+    return json({"tags": list(map(record, page[:limit])), "total": len(ids), "next": following})
+
+
 @router.get("/tags", response_model=TagPage)
 def list_tags(
     node: Node,
@@ -79,18 +93,14 @@ def list_tags(
     state: State | None = None,
     search: Text = None,
     after: Text = None,
-    limit: Annotated[int, Query(ge=1, le=100_000)] = 20_000,
+    limit: TagLimit = PAGE_TAGS,
 ) -> Response:
     """List the tags that are not gone. `search` looks in ids and names, ignoring case."""
     latest, utc_s = node.latest.by_tag.copy(), node.utc_s()
     ids = [tag for tag, position in latest.items() if zone is None or zone in position["zones"]]
-    if search is not None:
-        ids = [tag for tag in ids if search.casefold() in f"{tag}\n{node.site.tags.get(tag, '')}".casefold()]
     if state is not None:
         ids = [tag for tag in ids if as_tag(node, latest[tag], utc_s)["state"] == state]
-    page = heapq.nsmallest(limit + 1, ids if after is None else [tag for tag in ids if tag > after])
-    tags = [as_tag(node, latest[tag], utc_s) for tag in page[:limit]]
-    return json({"tags": tags, "total": len(ids), "next": page[limit - 1] if len(page) > limit else None})
+    return page_of_tags(node, ids, search, after, limit, lambda tag: as_tag(node, latest[tag], utc_s))
 
 
 @router.get("/tags/{id}", response_model=Tag, responses=problems(404))
@@ -136,6 +146,8 @@ def get_likelihood(node: Node, id: TagId, cells: Annotated[int, Query(ge=16, le=
 
 def _latest(node: FusionNode, tag: str) -> Position:
     if (position := node.latest.by_tag.get(tag)) is None:
+        if tag in node.heard.by_tag:
+            raise HTTPException(404, "this tag is heard, but too poorly for a position: see /tags/{id}/heard")
         raise HTTPException(404, "this tag has not been heard, or is gone")
     return position
 

@@ -1,36 +1,55 @@
 """Choosing the positions that the history keeps."""
 
 from crossfix.fusion_server.history.store import Changes
+from crossfix.fusion_server.outputs import News
 from crossfix.fusion_server.records import Position
+
+#: Tags that have fallen silent are looked for this often.
+SWEEP_S = 0.25
 
 
 class Sampler:
-    """Keeps a tag's first position, one every `sample_s`, each that changes its zones, and its last."""
+    """Keeps a tag's first position, one every `sample_s`, each with new zones, floor or `inside`, and its last."""
 
-    def __init__(self, sample_s: float) -> None:
-        self._sample_s = sample_s
+    def __init__(self) -> None:
         self._stored: dict[str, Position] = {}
+        #: Each tag's newest position, if that has not been stored.
+        self._passed_over: dict[str, Position] = {}
+        self._swept_s = 0.0
 
-    def offer(self, positions: list[Position], changes: Changes) -> None:
-        """Add the positions that are due to `changes`."""
-        for position in positions:
-            last = self._stored.get(position["tag"])
-            if last is None:
-                changes.presence[position["tag"]] = True
-            elif abs(position["time_s"] - last["time_s"]) < self._sample_s and position["zones"] == last["zones"]:
+    def changes(self, news: News, sample_s: float) -> Changes:
+        """Return what is to be stored of some news."""
+        changes, stored, passed_over = Changes(events=list(news.events)), self._stored, self._passed_over
+        for position in news.positions:
+            tag, time_s = position["tag"], position["time_s"]
+            if (last := stored.get(tag)) is None:
+                changes.presence[tag] = True
+            elif (
+                abs(time_s - last["time_s"]) < sample_s
+                and position["zones"] == last["zones"]
+                and position["floor"] == last["floor"]
+                and position["inside"] == last["inside"]
+            ):
+                if time_s > passed_over.get(tag, last)["time_s"]:
+                    passed_over[tag] = position
                 continue
-            self._stored[position["tag"]] = position
+            stored[tag] = position
+            passed_over.pop(tag, None)
             changes.samples.append(position)
+        lost = [event["tag"] for event in news.events if event["type"] == "lost"]
+        changes.samples += [passed_over[tag] for tag in lost if tag in passed_over]
+        for tag in (*lost, *news.forgotten):
+            stored.pop(tag, None)
+            passed_over.pop(tag, None)
+            changes.presence[tag] = False
+        if abs(news.utc_s - self._swept_s) >= SWEEP_S:
+            self._swept_s = news.utc_s
+            changes.samples += self.last_positions(news.utc_s - sample_s)
+        return changes
 
-    def sweep(self, latest: dict[str, Position], utc_s: float, changes: Changes) -> None:
-        """Add the latest position of each tag that has fallen silent since its last sample."""
-        for tag, position in latest.items():
-            last = self._stored.get(tag)
-            if last is not None and position["time_s"] > last["time_s"] and position["time_s"] + self._sample_s < utc_s:
-                self._stored[tag] = position
-                changes.samples.append(position)
-
-    def forget(self, tag: str, changes: Changes) -> None:
-        """Note that a tag is gone."""
-        self._stored.pop(tag, None)
-        changes.presence[tag] = False
+    def last_positions(self, before_s: float) -> list[Position]:
+        """Return the last position of each tag that has been silent since some time, unless it is stored already."""
+        due = [position for position in self._passed_over.values() if position["time_s"] < before_s]
+        for position in due:
+            self._stored[position["tag"]] = self._passed_over.pop(position["tag"])
+        return due

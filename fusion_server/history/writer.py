@@ -7,9 +7,12 @@ from collections import deque
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from crossfix.fusion_server.history.sampler import Sampler
 from crossfix.fusion_server.history.store import Changes, Store
+from crossfix.fusion_server.outputs import News, Output
 from crossfix.fusion_server.records import Event
 from crossfix.shared.errors import InputError
+from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 
 log = logging.getLogger(__name__)
@@ -23,15 +26,16 @@ STUCK_S = 10.0
 MAX_WAITING = 50_000
 
 
-class HistoryWriter:
+class HistoryWriter(Output):
     """Takes changes from the fusion thread, and stores them a few times a second."""
 
-    def __init__(self, store: Store, retention_days: float, drops: Drops) -> None:
-        self.store = store
+    def __init__(self, store: Store, site: Site, drops: Drops) -> None:
+        self.store, self.site = store, site
+        self._sampler = Sampler()
         #: Events that the database has numbered, for the fusion thread to publish.
-        self.numbered: deque[Event] = deque()
+        self._numbered: deque[Event] = deque()
         self.written = 0
-        self._retention_s = retention_days * 86_400
+        self._retention_s = site.history.retention_days * 86_400
         self._drops = drops
         self._waiting = Changes()
         self._lock = threading.Lock()  # Guards `_waiting`.
@@ -53,7 +57,17 @@ class HistoryWriter:
         """The number of rows that wait."""
         return len(self._waiting.samples) + len(self._waiting.events)
 
-    def add(self, changes: Changes) -> None:
+    def send(self, news: News) -> tuple[()]:
+        """Queue what is to be stored of some news."""
+        if changes := self._sampler.changes(news, self.site.history.sample_s):
+            self._add(changes)
+        return ()
+
+    def take_numbered(self) -> list[Event]:
+        """Return the events to which the database has given ids since the last call."""
+        return [self._numbered.popleft() for _ in range(len(self._numbered))]
+
+    def _add(self, changes: Changes) -> None:
         """Queue changes."""
         with self._lock:
             waiting = self._waiting
@@ -109,7 +123,7 @@ class HistoryWriter:
         if not changes:
             return False
         try:
-            self.numbered += self.store.write(changes)
+            self._numbered += self.store.write(changes)
         except (SQLAlchemyError, InputError):
             with self._lock:
                 changes.extend(self._waiting)

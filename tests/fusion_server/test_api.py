@@ -44,7 +44,7 @@ ZONES = [
 @contextmanager
 def serving(room, folder, access):
     site = room.changed(zones=ZONES, tags={"cart": "Blue Cart"})
-    bus = Bus(site, open_engine(site), HistoryWriter(Store(str(folder / "h.db")), 30, Drops()), time.time())
+    bus = Bus(site, open_engine(site), HistoryWriter(Store(str(folder / "h.db")), site, Drops()), time.time())
     for sequence in range(3):
         for tag, x_m in (("cart", 2), ("bed", 6), (ODD, 3)):
             bus.hear(plane_waves(site, [[x_m, 3, 1.2]], tag=tag, first_sequence=sequence))
@@ -246,3 +246,21 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_spec(guarded, tmp_p
     result = subprocess.run([*command, "--max-examples", "10"], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     assert int(re.search(r"(\d+) generated", result.stdout)[1]) > 200
+
+
+def test_a_deleted_tag_is_taken_off_streams_even_with_a_packet_under_way(api):
+    bus, node = api.bus, api.bus.server
+    with api.stream("GET", "/stream?interval_s=1") as response:
+        time.sleep(0.1)  # The stream's first turn, after which positions wait for a second.
+        bus.hear(plane_waves(bus.site, [[6, 3, 1.2]], tag="bed", first_sequence=3))
+        part = plane_waves(bus.site, [[6, 3, 1.2]], tag="bed", first_sequence=4)
+        bus.hear(part[part.anchor < 3])
+        node.forget("bed")
+        bus.wait(0.5)
+        bus.hear(plane_waves(bus.site, [[2, 3, 1.2]], tag="cart", first_sequence=3))
+        bus.wait(0.1)
+        messages = [(name, data) for _, name, data in read_stream(response, 2)]
+    assert ("forget", {"tag": "bed"}) in messages
+    assert '"bed"' not in json.dumps(messages[messages.index(("forget", {"tag": "bed"})) + 1 :])
+    assert (api.get("/tags/bed").status_code, node.recent.last_of("bed")) == (404, None)
+    assert {position["tag"] for batch in node.recent.after(0) for position in batch.positions} == {"cart", ODD}

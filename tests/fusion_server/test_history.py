@@ -96,7 +96,7 @@ def start(room):
     writers = []
 
     def start(location):
-        writers.append(HistoryWriter(Store(location), 30, Drops()))
+        writers.append(HistoryWriter(Store(location), site, Drops()))
         return Bus(site, open_engine(site), writers[-1], time.time() + 100 * len(writers))
 
     yield start

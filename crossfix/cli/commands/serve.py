@@ -45,8 +45,8 @@ def command(
     from crossfix.fusion_server.history.store import Store
     from crossfix.fusion_server.history.writer import HistoryWriter
     from crossfix.fusion_server.node import FusionNode
+    from crossfix.fusion_server.outputs.silabs import SilabsOutput
     from crossfix.fusion_server.server import listen, run_server
-    from crossfix.fusion_server.silabs_output import position_messages
     from crossfix.locating.engines import open_engine
     from crossfix.shared.site import load_site
     from crossfix.shared.transport.broker import BrokerAddress
@@ -68,10 +68,10 @@ def command(
     if history != "off":
         store = Store(history or "crossfix-" + re.sub(r"[^\w-]", "_", site.name) + ".db")
         logging.getLogger(__name__).info("keeping history in %s", store.name)
-        writer = HistoryWriter(store, site.history.retention_days, drops)
+        writer = HistoryWriter(store, site, drops)
     node = FusionNode(site, locator, drops, writer, own)
     if silabs_id:
-        node.outputs.append(lambda tracks: position_messages(tracks, silabs_id))
+        node.outputs.append(SilabsOutput(silabs_id))
     run_server(node, address, listener, access, stop)
 
 

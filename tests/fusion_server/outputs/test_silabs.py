@@ -2,7 +2,8 @@ import json
 
 import numpy as np
 
-from crossfix.fusion_server.silabs_output import position_messages
+from crossfix.fusion_server.outputs import News
+from crossfix.fusion_server.outputs.silabs import SilabsOutput
 from crossfix.locating.fixes import Fixes
 
 
@@ -17,7 +18,7 @@ def test_every_key_is_there_and_tags_stay_one_level():
         sequence=np.array([65_536 + 4711, 1]),
         time_s=np.zeros(2),
     )
-    (message,) = position_messages(fixes, "positioning-hall")
+    (message,) = SilabsOutput("positioning-hall").send(News(0, tracks=fixes))
     assert message.topic == "silabs/aoa/position/positioning-hall/a%2F%23"
     stdevs = {"x_stdev": 0.1, "y_stdev": 0.2, "z_stdev": 0.2}
     assert json.loads(message.payload) == {"x": 2.0, "y": 3.73, "z": 1.0, "sequence": 4711} | stdevs

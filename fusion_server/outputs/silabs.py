@@ -3,13 +3,25 @@
 import numpy as np
 import orjson
 
+from crossfix.fusion_server.outputs import News, Output
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.topics import level
 from crossfix.shared.transport.wire import SEQUENCE_MASK
 
 
-def position_messages(fixes: Fixes, positioning_id: str) -> list[Message]:
+class SilabsOutput(Output):
+    """Publishes `silabs/aoa/position/<positioning id>/<tag>`."""
+
+    def __init__(self, positioning_id: str) -> None:
+        self._positioning_id = positioning_id
+
+    def send(self, news: News) -> list[Message]:
+        """Return the messages."""
+        return [] if news.tracks is None else _position_messages(news.tracks, self._positioning_id)
+
+
+def _position_messages(fixes: Fixes, positioning_id: str) -> list[Message]:
     """Return one message for each answered fix. The vendor's readers need every key, and a number in each."""
     fixes = fixes[fixes.answered]
     prefix = f"silabs/aoa/position/{level(positioning_id)}/"

@@ -1,0 +1,75 @@
+"""Who hears a tag, whether or not it can be located."""
+
+from math import isnan
+
+from fastapi import APIRouter, HTTPException, Response
+from typing_extensions import TypedDict
+
+from crossfix.fusion_server.api.common import Node, TagId, Text, json, problems
+from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, page_of_tags
+from crossfix.fusion_server.heard import Listeners, last_heard_s, listeners_of
+from crossfix.fusion_server.node import FusionNode
+
+router = APIRouter(tags=["tags"])
+
+
+class Listener(TypedDict):
+    """When an anchor last heard a tag, and how strongly. `rssi_dbm` is null where the server is not told."""
+
+    anchor: str
+    rssi_dbm: float | None
+    time_s: float
+
+
+class HeardTag(TypedDict):
+    """A tag and the anchors that hear it, the strongest first."""
+
+    tag: str
+    name: str | None
+    time_s: float
+    age_s: float
+    heard: list[Listener]
+
+
+class HeardPage(TypedDict):
+    """Tags in order of id. `next` is the `after` of the next page, and `total` counts all pages."""
+
+    tags: list[HeardTag]
+    total: int
+    next: str | None
+
+
+@router.get("/heard", response_model=HeardPage)
+def list_heard(node: Node, search: Text = None, after: Text = None, limit: TagLimit = PAGE_TAGS) -> Response:
+    """List the tags heard but not located: those with no position in the `stale_s` up to their last packet."""
+    heard, latest, utc_s = dict(node.heard.by_tag), node.latest.by_tag.copy(), node.utc_s()
+    ids = [
+        tag
+        for tag, listeners in heard.items()
+        if tag not in latest or last_heard_s(listeners) > latest[tag]["time_s"] + node.site.tracking.stale_s
+    ]
+    return page_of_tags(node, ids, search, after, limit, lambda tag: _heard_tag(node, tag, heard[tag], utc_s))
+
+
+@router.get("/tags/{id}/heard", response_model=HeardTag, responses=problems(404))
+def get_heard(node: Node, id: TagId) -> Response:
+    """Say which anchors hear a tag, and how strongly."""
+    listeners = dict(node.heard.by_tag.get(id, {}))
+    if id in node.latest.by_tag and (located := node.recent.last_of(id)):
+        for anchor, hearing in listeners_of(node.site, *located)[0].items():
+            listeners[anchor] = max(hearing, listeners.get(anchor, hearing))
+    if not listeners:
+        raise HTTPException(404, "this server holds no recent packet of this tag")
+    return json(_heard_tag(node, id, listeners, node.utc_s()))
+
+
+def _heard_tag(node: FusionNode, tag: str, listeners: Listeners, utc_s: float) -> HeardTag:
+    last_s = last_heard_s(listeners)
+    heard: list[Listener] = [
+        {"anchor": anchor, "rssi_dbm": None if isnan(rssi_dbm) else round(rssi_dbm, 1), "time_s": round(time_s, 6)}
+        for anchor, (time_s, rssi_dbm) in listeners.items()
+        if time_s >= last_s - node.site.tracking.stale_s
+    ]
+    heard.sort(key=lambda each: (each["rssi_dbm"] is None, -(each["rssi_dbm"] or 0), each["anchor"]))
+    name, age_s = node.site.tags.get(tag), round(abs(utc_s - last_s), 3)
+    return {"tag": tag, "name": name, "time_s": round(last_s, 6), "age_s": age_s, "heard": heard}

@@ -1,0 +1,66 @@
+"""Who hears a tag, and how strongly, when its packets give no position."""
+
+from collections import OrderedDict
+
+import numpy as np
+
+from crossfix.locating.fixes import Fixes
+from crossfix.shared.columns import run_starts
+from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
+
+#: By anchor's id: when it last heard a tag, in UTC, and the RSSI in dBm, which is NaN if it is not known.
+Listeners = dict[str, tuple[float, float]]
+#: A tag's list starts afresh when it is this long, so that no tag takes more memory in a large site.
+MAX_LISTENERS = 32
+
+
+def listeners_of(site: Site, fixes: Fixes, joined: Joined | None) -> list[Listeners]:
+    """Say who heard each fix. Of an anchor's several rows the strongest counts.
+
+    Without the reports, as with latents, an anchor's bearing shows that it heard the packet, but not how strongly.
+    """
+    if joined is None:
+        fix, anchor = np.nonzero(np.isfinite(fixes.bearings).any(axis=2))
+        rssi_dbm = np.full(len(fix), np.nan)
+    else:
+        starts = np.flatnonzero(run_starts(joined.fix, joined.reports.anchor))
+        fix, anchor = joined.fix[starts], joined.reports.anchor[starts]
+        rssi_dbm = np.fmax.reduceat(joined.reports.rssi_dbm, starts)
+    anchor_ids, times_s = site.anchor_ids, fixes.time_s.tolist()
+    listeners: list[Listeners] = [{} for _ in times_s]
+    for index, number, level_dbm in zip(fix.tolist(), anchor.tolist(), rssi_dbm.tolist(), strict=True):
+        listeners[index][anchor_ids[number]] = times_s[index], level_dbm
+    return listeners
+
+
+class HeardTags:
+    """The listeners of packets that gave no position, under the same `[tracking]` limits as the tags that have one.
+
+    One thread writes; any may read, since a tag's listeners are replaced and never changed.
+    """
+
+    def __init__(self) -> None:
+        #: The tag that has been silent for longest comes first.
+        self.by_tag: OrderedDict[str, Listeners] = OrderedDict()
+
+    def add(self, site: Site, fixes: Fixes, joined: Joined | None) -> None:
+        """Take fixes that have no position, and their reports."""
+        by_tag, settings = self.by_tag, site.tracking
+        for tag, listeners in zip(fixes.tag.tolist(), listeners_of(site, fixes, joined), strict=True):
+            if listeners and (not settings.only_listed or tag in site.tags):
+                merged = by_tag.get(tag, {}) | listeners
+                by_tag[tag] = merged if len(merged) <= MAX_LISTENERS else listeners
+                by_tag.move_to_end(tag)
+        while len(by_tag) > settings.max_tags + len(site.tags):
+            by_tag.popitem(last=False)
+
+    def sweep(self, gone_s: float, utc_s: float) -> None:
+        """Remove the tags that nobody has heard for `gone_s`."""
+        while self.by_tag and abs(utc_s - last_heard_s(next(iter(self.by_tag.values())))) > gone_s:
+            self.by_tag.popitem(last=False)
+
+
+def last_heard_s(listeners: Listeners) -> float:
+    """Return when any of them last heard the tag."""
+    return max(time_s for time_s, _ in listeners.values())
