@@ -19,13 +19,13 @@ Force = Annotated[bool, Option("--force", help="Replace a file even if it was ed
 Track = Annotated[bool, Option(help="Follow each tag from fix to fix, as the server does.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Port = Annotated[int, Option(min=0, max=65535, help="The HTTP port.")]
-SceneName = Annotated[str, Option(metavar="NAME", help="What to simulate: walk, or cabin (boarding an A320).")]
+SceneName = Annotated[str, Option(metavar="NAME", help="What to simulate: walk, hospital, or cabin (A320 boarding).")]
 Width = Annotated[
     int | None, Option(min=1, max=256, help="resnet: filters in the first block. Default 8; the paper has 64.")
 ]
 Tags = Annotated[int, Option(min=1, max=100_000, help="How many simulated tags walk.")]
 RateHz = Annotated[
-    float | None, Option(min=0.01, max=1000, help="Packets a second from a simulated tag: 10, or 2 in the cabin.")
+    float | None, Option(min=0.01, max=1000, help="Packets a second from a tag: 10, or 5 (hospital), 2 (cabin).")
 ]
 Speed = Annotated[float, Option(min=0.001, max=1e6, help="How many times faster than real time a replay runs.")]
 OptionalSiteFile = Annotated[Path | None, Argument(metavar="SITE", help="The site file; by default the scene's own.")]
@@ -35,7 +35,7 @@ DEMO_FOLDER = Path(__file__).parents[1] / "demo_site"
 
 def scene_site_file(scene: str) -> Path:
     """Return the site file that comes with a scene."""
-    return DEMO_FOLDER / ("cabin.toml" if scene == "cabin" else "site.toml")
+    return DEMO_FOLDER / (f"{scene}.toml" if scene in ("cabin", "hospital") else "site.toml")
 
 
 def number_list(usage: str, text: str, *counts: int) -> tuple[float, ...]:

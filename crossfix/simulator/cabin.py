@@ -9,6 +9,7 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import angles_deg, wrap_deg
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import Site
+from crossfix.simulator.miscalibration import undo_calibration
 
 # The cabin, from the area's lowest corner: x runs aft.
 CABIN_SIZE_M = (30.0, 3.5)
@@ -116,7 +117,7 @@ class Boarding:
             rng.lognormal(*BLOCKED_EXCESS, links),
         )
         azimuth_error_deg = np.where(clear, rng.normal(0, AZIMUTH_SIGMA_DEG, links), rng.uniform(-180, 180, links))
-        return Reports.build(
+        reports = Reports.build(
             self.site,
             links,
             tag=tag[packet],
@@ -127,6 +128,7 @@ class Boarding:
             azimuth_deg=wrap_deg(angles_deg(offset_m)[0] + azimuth_error_deg),
             truth_m=truth_m,
         )
+        return undo_calibration(self.site, reports)
 
 
 def _walk(rows: np.ndarray, seats: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:

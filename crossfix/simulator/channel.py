@@ -1,4 +1,7 @@
-"""The radio channel of a site: one fixed room to listen in, or a new room for every fix to train on."""
+"""The radio channel of a site: one fixed building to listen in, or a new one for every fix to train on.
+
+Both go the same way: `Surroundings.trace` finds a link's paths, furniture weakens them, and `receive` makes IQ of them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,46 +9,43 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crossfix.shared.geometry import angles_deg, wrap_deg
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.correction import apply_calibration
 from crossfix.shared.site import Site
-from crossfix.simulator.conditions import SCATTERERS, draw_boards, draw_conditions, draw_scatterers
-from crossfix.simulator.paths import random_obstacles, through_furniture, trace
+from crossfix.simulator import tags
+from crossfix.simulator.angles_and_ranges import AnglesAndRanges
+from crossfix.simulator.conditions import SCATTERERS, draw_boards, draw_conditions, draw_scatterers, ordinary_conditions
+from crossfix.simulator.miscalibration import undo_calibration
+from crossfix.simulator.paths import random_obstacles, through_furniture
 from crossfix.simulator.receiver import SENSITIVITY_DBM, receive
+from crossfix.simulator.surroundings import DETOUR_LOSS_SHARE, Surroundings
 
 #: Links to a run, which keeps the working set in the processor's cache.
 _LINKS_PER_RUN = 512
-_MAX_SCATTERERS = 2000
-#: In a site with more anchors than this, a tag is heard by about `_HEARD_BY` of them.
-_OPEN_SITE_ANCHORS = 16
-_HEARD_BY = 10
-
-
-def _reach_m(site: Site) -> float:
-    """Return the distance at which walls, racks and people have swallowed a signal."""
-    if len(site.anchors) <= _OPEN_SITE_ANCHORS:
-        return np.inf
-    apart_m = np.linalg.norm(site.positions_m[:: len(site.anchors) // 16, None] - site.positions_m, axis=2)
-    return max(float(np.median(np.sort(apart_m)[:, _HEARD_BY])), 10.0)
-
-
-def _clutter_db(distance_m: np.ndarray, reach_m: float) -> np.ndarray:
-    return 120 * np.clip(distance_m / reach_m - 0.75, 0, 0.75)
+#: A fixed building has a cluster of scatterers to this much floor, up to a number that is quick to search.
+_CLUSTER_AREA_M2, _MAX_CLUSTERS = 50, 400
 
 
 def hear_anywhere(
-    site: Site, positions_m: np.ndarray, anchor: np.ndarray, channel: np.ndarray, rng: np.random.Generator
+    site: Site,
+    positions_m: np.ndarray,
+    anchor: np.ndarray,
+    channel: np.ndarray,
+    rng: np.random.Generator,
+    dipole_share: float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Simulate each fix in a room and on hardware of its own, as the reports are after calibration.
+    """Simulate each fix with furniture, surfaces and hardware of its own, as the reports are after calibration.
 
-    `positions_m` is (fix, xyz), `anchor` (fix, slot) holds anchors with arrays, and `channel` is (fix, channel).
+    `positions_m` (fix, xyz) may lie outside. `anchor` (fix, slot) holds anchors with arrays, or -1 for none, and
+    `channel` is (fix, channel). `dipole_share` of the tags are dipoles that point anywhere; the rest send every way.
     Returns IQ (fix, slot, channel, polarization, element), zero where unheard; RSSI without the last axis; and
-    `Scenes.traits` (fix, trait).
+    `Conditions.traits` (fix, trait).
     """
     iq = np.zeros((*anchor.shape, channel.shape[1], 2, site.element_counts.max()), np.complex64)
     rssi_dbm = np.zeros(iq.shape[:-1], np.float32)
-    all_scenes, reach_m = draw_conditions(site, rng, len(anchor)), _reach_m(site)
+    all_scenes, surroundings = draw_conditions(site, rng, len(anchor)), Surroundings(site)
+    if dipole_share:
+        axes = tags.antenna_axes(rng.random((len(anchor), 3)), positions_m)
+        all_scenes = tags.with_dipoles(all_scenes, axes * (rng.random((len(anchor), 1)) < dipole_share))
     scatterer_m, strength_m = draw_scatterers(rng, positions_m, all_scenes)
     for elements_m, members in site_arrays(site):
         links = np.argwhere(np.isin(anchor, members))
@@ -54,8 +54,9 @@ def hear_anywhere(
             scenes, index = all_scenes[fix], anchor[fix, slot]
             boards = draw_boards(rng, scenes.roughness, len(elements_m))
             anchor_m = site.positions_m[index] + boards.shift_m
-            paths = trace(scenes, anchor_m, positions_m[fix], scatterer_m[fix], strength_m[fix])
-            scenes = replace(scenes, level_dbm=scenes.level_dbm - _clutter_db(paths.length_m[:, 0], reach_m))
+            paths, scenes = surroundings.trace(
+                scenes, index, anchor_m, positions_m[fix], scatterer_m[fix], strength_m[fix]
+            )
             weakening = random_obstacles(paths, scenes, rng)
             iq[fix, slot, ..., : len(elements_m)], rssi_dbm[fix, slot] = receive(
                 paths, weakening, scenes, boards, site.rotations[index], elements_m, channel[fix], rng
@@ -73,27 +74,20 @@ def site_arrays(site: Site) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 class Room:
-    """One room with one set of boards, the same for the same site and seed."""
+    """One room or building with one set of boards, the same for the same site and seed."""
 
     def __init__(self, site: Site, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        self.site = site
-        self._reach_m = _reach_m(site)
-        # An ordinary room and decent hardware, not one of the extremes that training must also be ready for.
-        scenes = draw_conditions(site, rng, 256)
-        self._scene = replace(
-            scenes[np.flatnonzero((scenes.roughness < 0.1) & (scenes.permittivity.max(axis=1) < 10))[:1]],
-            level_dbm=np.array([-38], np.float32),
-            noise_dbm=np.array([-98], np.float32),
-            back_lobe=np.array([0.1], np.float32),
-            pattern_exponent=np.array([1.5], np.float32),
-        )
+        self.site, self._seed = site, seed
+        self._surroundings, self._without_array = Surroundings(site), AnglesAndRanges(site, seed)
+        self._scene = ordinary_conditions(site, rng)
         roughness = self._scene.roughness.repeat(len(site.anchors))
         self._boards = {
             count: draw_boards(rng, roughness, count) for count in np.unique(site.element_counts).tolist() if count
         }
         low_m, high_m = site.building.tag_box_m
-        clusters = int(np.clip(np.prod((high_m - low_m)[:2]) / 50, 1, _MAX_SCATTERERS // SCATTERERS))
+        floor_space_m2 = np.prod((high_m - low_m)[:2]) * len(site.building.levels_m)
+        clusters = int(np.clip(floor_space_m2 / _CLUSTER_AREA_M2, 1, _MAX_CLUSTERS))
         scatterer_m, strength_m = draw_scatterers(rng, site.building.anywhere_m(rng, clusters), self._scene)
         self._scatterer_m, self._strength_m = scatterer_m.reshape(-1, 3), strength_m.reshape(-1, 2)
 
@@ -109,68 +103,87 @@ class Room:
     ) -> Reports:
         """Return the uncalibrated reports of packets sent from `positions_m` (packet, xyz), in order of packet.
 
-        `tag`, `sequence` and `time_s` are (packet,) or single values, and `channels` is (channel,) or
-        (packet, channel). Only the listed anchors are computed. `rng` gives the noise.
+        `tag`, `sequence` and `time_s` are (packet,) or single values. `channels`, for the anchors with arrays, is
+        (channel,) or (packet, channel). Only the listed anchors are computed. `rng` gives the noise.
         """
-        site, count = self.site, len(positions_m)
+        site, count, positions_m = self.site, len(positions_m), np.asarray(positions_m, np.float64)
+        tag, sequence, time_s = (
+            np.broadcast_to(np.asarray(column, dtype), count)
+            for column, dtype in ((tag, object), (sequence, np.int64), (time_s, np.float64))
+        )
         channel = np.broadcast_to(channels, (count, np.shape(channels)[-1]))
+        draws = tags.tag_draws(tag, self._seed)
+        nearest = self._nearest_scatterers(positions_m) if self._boards else np.zeros((count, 0), int)
         parts = [Reports.build(site, 0)]
         for anchor in range(len(site.anchors)) if anchors is None else anchors:
-            distance_m = np.linalg.norm(positions_m - site.positions_m[anchor], axis=1)
-            free_dbm = self._scene.level_dbm - _clutter_db(distance_m, self._reach_m) - 20 * np.log10(distance_m + 0.01)
-            near = np.flatnonzero(free_dbm > SENSITIVITY_DBM)
-            measure = self._phasors if site.element_counts[anchor] else self._range_and_azimuth
+            near, level_dbm, barriers_db = self._within_reach(anchor, positions_m, tags.power_db(draws))
             for start in range(0, len(near), _LINKS_PER_RUN):
-                packet = near[start : start + _LINKS_PER_RUN]
-                link, columns = measure(anchor, positions_m[packet], channel[packet], rng)
+                run = slice(start, start + _LINKS_PER_RUN)
+                packet = near[run]
+                tag_m = positions_m[packet]
+                if site.element_counts[anchor]:
+                    link, columns = self._phasors(anchor, tag_m, draws[packet], nearest[packet], channel[packet], rng)
+                else:
+                    link, columns = self._without_array.measure(
+                        anchor, tag_m, time_s[packet], sequence[packet], level_dbm[run], barriers_db[run], rng
+                    )
+                # Until the rows are sorted, `sequence` holds each one's packet.
                 parts.append(Reports.build(site, len(link), anchor=anchor, sequence=packet[link], **columns))
         reports = Reports.concat(parts)
         reports = reports[np.argsort(reports.sequence, kind="stable")]
         packet = reports.sequence
-        # Whatever the site's calibration takes away is put in first.
-        unit = apply_calibration(site, replace(reports, iq=np.ones_like(reports.iq), range_m=np.zeros(len(packet))))
-        return replace(
-            reports,
-            tag=np.broadcast_to(np.asarray(tag, object), count)[packet],
-            sequence=np.broadcast_to(np.asarray(sequence, np.int64), count)[packet],
-            time_s=np.broadcast_to(np.asarray(time_s, np.float64), count)[packet],
-            iq=reports.iq / np.where(unit.iq == 0, 1, unit.iq),
-            range_m=(reports.range_m - unit.range_m).astype(np.float32),
-            truth_m=np.asarray(positions_m, np.float64)[packet],
+        reports = replace(
+            reports, tag=tag[packet], sequence=sequence[packet], time_s=time_s[packet], truth_m=positions_m[packet]
         )
+        return undo_calibration(site, reports)
+
+    def _within_reach(
+        self, anchor: int, tag_m: np.ndarray, power_db: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the packets (link,) that an anchor may hear, their levels with nothing in the way, and what is."""
+        building, origin_m = self.site.building, self.site.path_origins_m[anchor]
+        distance_m = np.linalg.norm(tag_m - self.site.positions_m[anchor], axis=1) + 0.01
+        spreading_db = 20 * np.log10(distance_m) + self._surroundings.clutter_db(distance_m)
+        level_dbm = self._scene.level_dbm + power_db - spreading_db
+        near = np.flatnonzero(level_dbm > SENSITIVITY_DBM)
+        barriers_db = building.loss_db(origin_m, tag_m[near])
+        heard = level_dbm[near] - DETOUR_LOSS_SHARE * barriers_db > SENSITIVITY_DBM
+        return near[heard], level_dbm[near[heard]], barriers_db[heard]
+
+    def _nearest_scatterers(self, tag_m: np.ndarray) -> np.ndarray:
+        """Return the scatterers (packet, scatterer) that are nearest to tags (packet, xyz)."""
+        nearest = np.empty((len(tag_m), SCATTERERS), int)
+        for start in range(0, len(tag_m), _LINKS_PER_RUN):
+            run = slice(start, start + _LINKS_PER_RUN)
+            apart_m2 = sum((tag_m[run, axis, None] - self._scatterer_m[:, axis]) ** 2 for axis in range(3))
+            nearest[run] = np.argpartition(apart_m2, SCATTERERS - 1)[:, :SCATTERERS]
+        return nearest
 
     def _phasors(
-        self, anchor: int, tag_m: np.ndarray, channel: np.ndarray, rng: np.random.Generator
+        self,
+        anchor: int,
+        tag_m: np.ndarray,
+        draws: np.ndarray,
+        scatterer: np.ndarray,
+        channel: np.ndarray,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Return each row's index into `tag_m` (link, xyz), and the rows' columns."""
-        site, same = self.site, np.zeros(len(tag_m), int)
+        site, index = self.site, np.full(len(tag_m), anchor)
         elements_m = site.elements_m[anchor]
-        scenes, boards = self._scene[same], self._boards[len(elements_m)][same + anchor]
+        scenes = tags.with_dipoles(self._scene[np.zeros_like(index)], tags.antenna_axes(draws, tag_m))
+        scenes = replace(scenes, level_dbm=scenes.level_dbm + tags.power_db(draws))
+        boards = self._boards[len(elements_m)][index]
         anchor_m = site.positions_m[anchor] + boards.shift_m
-        apart_m2 = ((tag_m[:, None] - self._scatterer_m) ** 2).sum(axis=2)
-        nearest = np.argpartition(apart_m2, SCATTERERS - 1)[:, :SCATTERERS]
-        paths = trace(scenes, anchor_m, tag_m, self._scatterer_m[nearest], self._strength_m[nearest])
-        scenes = replace(scenes, level_dbm=scenes.level_dbm - _clutter_db(paths.length_m[:, 0], self._reach_m))
-        weakening = through_furniture(paths, site.furniture, anchor_m, tag_m)
-        iq, rssi_dbm = receive(
-            paths, weakening, scenes, boards, site.rotations[same + anchor], elements_m, channel, rng
+        paths, scenes = self._surroundings.trace(
+            scenes, index, anchor_m, tag_m, self._scatterer_m[scatterer], self._strength_m[scatterer]
         )
-        link, packet, port = rows = np.nonzero(rssi_dbm >= SENSITIVITY_DBM)
+        weakening = through_furniture(paths, site.furniture, anchor_m, tag_m)
+        iq, rssi_dbm = receive(paths, weakening, scenes, boards, site.rotations[index], elements_m, channel, rng)
+        link, sent, port = rows = np.nonzero(rssi_dbm >= SENSITIVITY_DBM)
         return link, {
-            "channel": channel[link, packet],
+            "channel": channel[link, sent],
             "polarization": port + 1,
             "rssi_dbm": rssi_dbm[rows].round(),
             "iq": np.pad(iq[rows], ((0, 0), (0, site.element_counts.max() - len(elements_m)))),
-        }
-
-    def _range_and_azimuth(
-        self, anchor: int, tag_m: np.ndarray, channel: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The same for an anchor with no array. Its errors have heavy tails, and an echo only lengthens a range."""
-        count = len(tag_m)
-        offset_m = (tag_m - self.site.positions_m[anchor]) @ self.site.rotations[anchor]
-        echo_m = rng.exponential(1, count) * (rng.random(count) < 0.1)
-        return np.arange(count), {
-            "range_m": np.linalg.norm(offset_m, axis=1) + rng.normal(0, 0.1, count) + echo_m,
-            "azimuth_deg": wrap_deg(angles_deg(offset_m)[0] + 3 * rng.standard_t(4, count)),
         }

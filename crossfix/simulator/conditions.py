@@ -1,6 +1,6 @@
 """All that a site file does not say about a room and its hardware, drawn at random."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,6 +51,8 @@ class Conditions(Columns):
     obstacle_db: np.ndarray  # the most that one takes
     tag_field: np.ndarray  # complex (scene, vertical and horizontal), of unit power
     tag_lobe: np.ndarray  # complex (scene, xyz): the tag's gain in direction u is 1 + tag_lobe . u
+    tag_dipole: np.ndarray  # (scene, xyz): the axis of a dipole that adds to `tag_field`, as long as its gain
+    wall_loss_factor: np.ndarray  # what walls and slabs really take, over what the site file says
     echo: np.ndarray  # the diffuse echoes, as a share of the direct path's amplitude at 7.5 m
     level_dbm: np.ndarray  # at 1 m, on the boresight
     noise_dbm: np.ndarray
@@ -118,6 +120,8 @@ def draw_conditions(site: Site, rng: np.random.Generator, count: int) -> Conditi
         obstacle_db=uniform(rng, 6, 36, count),
         tag_field=np.stack([np.cos(slant_rad), np.sin(slant_rad) * phasor(uniform(rng, 0, 2 * np.pi, count))], 1),
         tag_lobe=(0.1 + 0.5 * roughness[:, None]) * complex_normal(rng, count, 3),
+        tag_dipole=np.zeros((count, 3), np.float32),
+        wall_loss_factor=np.exp(0.25 * normal(rng, count)) if site.building.barriers else np.ones(count, np.float32),
         echo=uniform(rng, 0.03, 0.12, count) + roughness * uniform(rng, 0.1, 0.7, count),
         level_dbm=uniform(rng, -50, -30, count),
         noise_dbm=uniform(rng, -104, -88, count),
@@ -129,6 +133,14 @@ def draw_conditions(site: Site, rng: np.random.Generator, count: int) -> Conditi
         aperture=1 + rough * (0.08 + 0.05 * normal(rng, count, 1, 1) + 0.04 * normal(rng, count, 2, 2)),
         squint=rough * (0.05 * normal(rng, count, 1, 2) + 0.03 * normal(rng, count, 2, 2)),
     )
+
+
+def ordinary_conditions(site: Site, rng: np.random.Generator) -> Conditions:
+    """Draw one scene of an ordinary room and decent hardware, not one of the extremes that training is ready for."""
+    scenes = draw_conditions(site, rng, 256)
+    ordinary = (scenes.roughness < 0.1) & (scenes.permittivity.max(axis=1) < 10)
+    usual = {"level_dbm": -38, "noise_dbm": -98, "back_lobe": 0.1, "pattern_exponent": 1.5, "wall_loss_factor": 1}
+    return replace(scenes[ordinary][:1], **{name: np.array([value], np.float32) for name, value in usual.items()})
 
 
 def draw_boards(rng: np.random.Generator, roughness: np.ndarray, elements: int) -> BoardErrors:

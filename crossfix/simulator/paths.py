@@ -17,6 +17,8 @@ _BOUNCES = np.array(
     + [(a, b) for a, b in product(range(6), repeat=2) if a // 2 < b // 2 or (a // 2 == b // 2 and a != b)]
 )
 IMAGES = len(_BOUNCES)
+#: (side wall, image): 1 where an image's path meets that wall.
+SIDE_WALLS_MET = (np.arange(4)[:, None, None] == _BOUNCES).any(axis=2).astype(np.float32)
 
 
 def _first_alike(surfaces: tuple[int, ...]) -> np.ndarray:
@@ -79,14 +81,23 @@ def trace(
         reflected[0, :, start:] *= np.where(surface >= _FLOOR, along, across)
         reflected[1, :, start:] *= np.where(surface >= _FLOOR, across, along)
         roughened[:, start:] *= scenes.reflectivity[:, surface]
-    lobe = 1 + (scenes.tag_lobe.T[..., None] * (-_SIGN * images / image_m)).sum(axis=0)
-    roughened *= lobe
-    mirrored = reflected / image_m * roughened * scenes.tag_field.T[..., None]
+    mirrored = reflected / image_m * roughened * _radiated(scenes, -_SIGN * images / image_m)
     return Paths(
         np.concatenate([images, scatterers], 2),
         np.concatenate([image_m, first_m + last_m], 1),
         np.concatenate([mirrored, strength_m.transpose(2, 0, 1) / (first_m * last_m)], 2),
     )
+
+
+def _radiated(scenes: Conditions, departure: np.ndarray) -> np.ndarray:
+    """Return the field (vertical and horizontal, link, image) that tags send along unit vectors (xyz, link, image)."""
+    field = scenes.tag_field.T[..., None] * (1 + (scenes.tag_lobe.T[..., None] * departure).sum(axis=0))
+    if scenes.tag_dipole.any():
+        # A dipole's field is the part of its axis that lies across the path.
+        (x, y, z), axis = departure, scenes.tag_dipole.T[..., None]
+        across = np.stack([axis[2] - z * (axis * departure).sum(axis=0), axis[1] * x - axis[0] * y])
+        field += across / np.sqrt(x**2 + y**2 + 1e-9)
+    return field
 
 
 def norm(vectors_m: np.ndarray) -> np.ndarray:

@@ -9,10 +9,11 @@ from crossfix.shared.reports import Reports
 from crossfix.shared.site import Site
 from crossfix.simulator.cabin import Boarding
 from crossfix.simulator.channel import Room
-from crossfix.simulator.walkers import Walkers
+from crossfix.simulator.hospital import hospital_walkers
+from crossfix.simulator.walkers import Walkers, numbered_tags, random_walks
 
 #: The scenes, and how often their tags send unless told otherwise.
-RATES_HZ = {"walk": 10.0, "cabin": 2.0}
+RATES_HZ = {"walk": 10.0, "hospital": 5.0, "cabin": 2.0}
 #: The cabin stays full this long before the boarding starts over.
 SEATED_S = 15.0
 
@@ -32,8 +33,10 @@ class Scene:
         if name == "cabin":
             self._movers = self._radio = boarding = Boarding(site, seed)
             self.duration_s = boarding.duration_s + SEATED_S
+        elif name == "hospital":
+            self._movers, self._radio = hospital_walkers(site, tags, seed), Room(site, seed)
         else:
-            self._movers, self._radio = Walkers(site, tags, seed), Room(site, seed)
+            self._movers, self._radio = Walkers(numbered_tags(tags), random_walks(site, tags, seed)), Room(site, seed)
 
     def reports(self, ticks: range, anchors: Sequence[int] | None = None) -> Reports:
         """Return what some anchors (by index; all by default) hear at one or more ticks."""

@@ -10,7 +10,11 @@ from crossfix.shared.site.arrays import BOARDS
 
 #: Ceiling anchors locate well up to about this far apart.
 SPACING_M = 5.0
-NO_ARRAY = ("ublox", "none")
+#: The boards that send no IQ, and the line that says what they report.
+NO_ARRAY = {
+    "ublox": 'measures = ["azimuth", "elevation"]',
+    "none": 'measures = ["range", "azimuth"]  # For the simulator: any of range, azimuth and elevation.',
+}
 
 HEAD = """\
 # A Crossfix site. Lengths are metres: x and y lie along the floor, and z points up.
@@ -58,5 +62,5 @@ def first_site(name: str, room: str, board: str, anchors: int | None) -> str:
         columns = len(range(row, count, rows))
         x, y = width * (column + 0.5) / columns, depth * (row + 0.5) / rows
         text += f'\n[[anchors]]\nid = "anchor-{number + 1}"\nposition_m = [{x:.2f}, {y:.2f}, {height - 0.05:.2f}]\n'
-        text += "yaw_deg = 0\npitch_deg = -90\n" + ("" if key in NO_ARRAY else f'array = "{known[key]}"\n')
+        text += "yaw_deg = 0\npitch_deg = -90\n" + NO_ARRAY.get(key, f'array = "{known[key]}"') + "\n"
     return text + TAIL

@@ -1,0 +1,158 @@
+"""What a building does to the links between tags and anchors: where the echoes come from, and what walls take."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from crossfix.shared.site import Site
+from crossfix.shared.site.building import Building
+from crossfix.simulator.conditions import SCATTERERS, Conditions, amplitude, phasor
+from crossfix.simulator.paths import IMAGES, SIDE_WALLS_MET, Paths, trace
+
+#: Some energy goes round a barrier, by doors, windows and stairwells. It loses this share of the barrier's decibels,
+#: so behind heavy walls the echoes outweigh the direct path.
+DETOUR_LOSS_SHARE = 0.65
+#: Behind a barrier, this many of a link's scatterers stand about the anchor and not about the tag.
+_SCATTERERS_AT_ANCHOR = 2
+#: Studs, pipes and reinforcement make a wall's loss vary by this share, over about this distance.
+_UNEVENNESS, _UNEVEN_OVER_M = 0.35, 1.7
+#: A wave is slower in a wall than in air, and heavy walls are thick.
+_DELAY_RAD_PER_DB = 0.3
+_SLAB_THICKNESS_M = 0.3
+#: A side that has no wall gets one so far away that its echo is lost.
+_OPEN_SIDE_M = 1000.0
+#: A path is turned this far short of the wall that reflects it, so that it does not count as passing through.
+_SHORT_OF_WALL_M = 0.02
+_PAIRS_PER_RUN = 1 << 16
+
+#: A site with more anchors than this to a floor is cluttered, so that a tag is heard by about `_HEARD_BY` of them.
+_OPEN_SITE_ANCHORS, _HEARD_BY = 16, 10
+#: The shortest reach. Where walls are drawn they do most of the work, and clutter matters only far away.
+_MIN_REACH_M, _MIN_REACH_WITH_WALLS_M = 10.0, 30.0
+#: Clutter takes nothing up to three quarters of the reach, and 30 dB at the reach: all that a weak link can spare.
+_CLUTTER_BEGINS, _CLUTTER_DB_PER_REACH, _MAX_CLUTTER_DB = 0.75, 120.0, 90.0
+
+
+class Surroundings:
+    """A site's rooms and barriers, as its links meet them.
+
+    The image method needs a box. A link's box is the smallest that holds the tag's room and the anchor's, each on
+    its own storey. Paths within it lose what the walls and slabs on their way take.
+    """
+
+    def __init__(self, site: Site) -> None:
+        self._site, self._building = site, site.building
+        self._reach_m = _reach_m(site)
+        self._anchor_rooms_m = rooms_m(site.building, site.path_origins_m)
+
+    def clutter_db(self, distance_m: np.ndarray) -> np.ndarray:
+        """Return what the racks, machines and people of a large site take from links (...) of some length."""
+        return np.clip(_CLUTTER_DB_PER_REACH * (distance_m / self._reach_m - _CLUTTER_BEGINS), 0, _MAX_CLUTTER_DB)
+
+    def trace(
+        self,
+        scenes: Conditions,
+        anchor: np.ndarray,
+        anchor_m: np.ndarray,
+        tag_m: np.ndarray,
+        scatterer_m: np.ndarray,
+        strength_m: np.ndarray,
+    ) -> tuple[Paths, Conditions]:
+        """Return the links' paths, and their scenes with the level and the diffuse echo that are left to each.
+
+        `anchor` (link,) holds indices. The other arguments are those of `paths.trace`, with one row to a link.
+        """
+        scenes = replace(scenes, level_dbm=scenes.level_dbm - self.clutter_db(np.linalg.norm(tag_m - anchor_m, axis=1)))
+        tag_room_m, anchor_room_m = rooms_m(self._building, tag_m), self._anchor_rooms_m[anchor]
+        tag_room_m = np.where(np.isnan(tag_room_m), scenes.walls_m, tag_room_m)
+        anchor_room_m = np.where(np.isnan(anchor_room_m), scenes.walls_m, anchor_room_m)
+        low_m = np.minimum(tag_room_m[:, 0], anchor_room_m[:, 0])
+        high_m = np.maximum(tag_room_m[:, 1], anchor_room_m[:, 1])
+        scenes = replace(scenes, walls_m=np.stack([low_m, high_m], 1))
+        if not self._building.barriers:
+            return trace(scenes, anchor_m, tag_m, scatterer_m, strength_m), scenes
+
+        origin_m = self._site.path_origins_m[anchor]
+        direct_db = self._building.loss_db(origin_m, tag_m)
+        at_anchor = ((direct_db > 0)[:, None] & (np.arange(SCATTERERS) < _SCATTERERS_AT_ANCHOR))[..., None]
+        room_m = np.where(at_anchor[..., None], anchor_room_m[:, None], tag_room_m[:, None])
+        scatterer_m = np.clip(scatterer_m + at_anchor * (origin_m - tag_m)[:, None], room_m[:, :, 0], room_m[:, :, 1])
+        paths = trace(scenes, anchor_m, tag_m, scatterer_m, strength_m)
+
+        # An image off the floor or the ceiling passes the same walls as the direct path. One off two side walls is
+        # given the mean of what the images off each of them lose.
+        sideways_db = self._sideways_loss_db(scenes.walls_m, origin_m, tag_m, direct_db)
+        bounces = SIDE_WALLS_MET.sum(axis=0)
+        loss_db = np.empty(paths.length_m.shape, np.float32)
+        loss_db[:, :IMAGES] = np.where(bounces, sideways_db @ SIDE_WALLS_MET / bounces.clip(1), direct_db[:, None])
+        loss_db[:, IMAGES:] = DETOUR_LOSS_SHARE * direct_db[:, None]
+        # The unevenness is a function of the geometry alone, so a tag that stands still keeps its error.
+        ripple = np.sin(2 * np.pi / _UNEVEN_OVER_M * paths.length_m + np.arange(loss_db.shape[1], dtype=np.float32))
+        loss_db *= scenes.wall_loss_factor[:, None] * (1 + _UNEVENNESS * ripple)
+        paths = replace(paths, field=paths.field * amplitude(-loss_db) * phasor(-_DELAY_RAD_PER_DB * loss_db))
+        detour_db = DETOUR_LOSS_SHARE * scenes.wall_loss_factor * direct_db
+        return paths, replace(scenes, echo=scenes.echo * amplitude(-detour_db))
+
+    def _sideways_loss_db(
+        self, box_m: np.ndarray, origin_m: np.ndarray, tag_m: np.ndarray, direct_db: np.ndarray
+    ) -> np.ndarray:
+        """Return the losses (link, side) on both legs of the reflections off the boxes' four upright sides."""
+        if not len(self._building.segments_m):
+            return direct_db[:, None].repeat(4, axis=1)
+        side_m = (box_m[:, :, :2] + [[_SHORT_OF_WALL_M], [-_SHORT_OF_WALL_M]]).mT.reshape(-1, 4)
+        sides, axes = np.arange(4), np.arange(4) // 2
+        from_anchor_m, from_tag_m = np.abs(side_m - origin_m[:, axes]), np.abs(side_m - tag_m[:, axes])
+        share = from_anchor_m / (from_anchor_m + from_tag_m + 1e-9)
+        bounce_m = origin_m[:, None] + share[..., None] * (tag_m - origin_m)[:, None]
+        bounce_m[:, sides, axes] = side_m
+        bounce_m = bounce_m.reshape(-1, 3)
+        legs_db = [self._building.loss_db(end_m.repeat(4, axis=0), bounce_m) for end_m in (origin_m, tag_m)]
+        return np.add(*legs_db).reshape(-1, 4)
+
+
+def rooms_m(building: Building, points_m: np.ndarray) -> np.ndarray:
+    """Return the room (point, low and high, xyz) around each point (point, xyz).
+
+    Its sides are the first walls met along x and along y, so it reaches through a door that is in line with the
+    point. NaN stands for the site's own bounds. A point beyond the area has open air behind it.
+    """
+    box_m = np.full((len(points_m), 2, 3), np.nan)
+    floor = building.floor_of(points_m[:, 2])
+    if len(building.levels_m) > 1:
+        under_slab_m = np.append(building.ceilings_m[:-1] - _SLAB_THICKNESS_M, np.nan)
+        box_m[:, 0, 2] = building.levels_m[floor]
+        box_m[:, 1, 2] = np.maximum(under_slab_m[floor], points_m[:, 2] + 0.15)
+    for number in np.intersect1d(floor, building.segment_floor).tolist():
+        segments_m, here = building.segments_m[building.segment_floor == number], np.flatnonzero(floor == number)
+        step = _PAIRS_PER_RUN // len(segments_m) + 1
+        for rows in np.split(here, range(step, len(here), step)):
+            for axis in (0, 1):
+                box_m[rows, :, axis] = _nearest_walls_m(segments_m, points_m[rows], axis)
+    xy_m, (low_m, high_m) = points_m[:, :2], building.tag_box_m[:, :2]
+    box_m[:, 0, :2] = np.where(xy_m < low_m, xy_m - _OPEN_SIDE_M, box_m[:, 0, :2])
+    box_m[:, 1, :2] = np.where(xy_m > high_m, xy_m + _OPEN_SIDE_M, box_m[:, 1, :2])
+    return box_m
+
+
+def _nearest_walls_m(segments_m: np.ndarray, points_m: np.ndarray, axis: int) -> np.ndarray:
+    """Return where (point, low and high) a line along an axis through each point first meets a wall, or NaN."""
+    along_m, across_m, point_across_m = segments_m[..., axis], segments_m[..., 1 - axis], points_m[:, 1 - axis]
+    point, wall = np.nonzero((across_m[:, 0] > point_across_m[:, None]) != (across_m[:, 1] > point_across_m[:, None]))
+    share = (point_across_m[point] - across_m[wall, 0]) / (across_m[wall, 1] - across_m[wall, 0])
+    met_m = along_m[wall, 0] + share * (along_m[wall, 1] - along_m[wall, 0])
+    behind = met_m < points_m[point, axis]
+    nearest_m = np.full((2, len(points_m)), np.nan)
+    np.fmax.at(nearest_m[0], point[behind], met_m[behind])
+    np.fmin.at(nearest_m[1], point[~behind], met_m[~behind])
+    return nearest_m.T
+
+
+def _reach_m(site: Site) -> float:
+    """Return the distance at which clutter has swallowed a signal: the usual one to the tenth nearest anchor."""
+    floor = site.building.floor_of(site.positions_m[:, 2])
+    anchors_m = site.positions_m[floor == np.bincount(floor).argmax()]
+    if len(anchors_m) <= _OPEN_SITE_ANCHORS:
+        return np.inf
+    apart_m = np.linalg.norm(anchors_m[:: len(anchors_m) // _OPEN_SITE_ANCHORS, None] - anchors_m, axis=2)
+    shortest_m = _MIN_REACH_WITH_WALLS_M if site.walls else _MIN_REACH_M
+    return max(float(np.median(np.sort(apart_m)[:, _HEARD_BY])), shortest_m)
