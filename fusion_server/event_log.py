@@ -42,15 +42,16 @@ class EventLog:
         """Whether `read` would block on a query."""
         return self._store is not None and (self.shared or after < self._complete_after)
 
-    def read(self, wanted: Filter, after: int, limit: int) -> list[Event]:
-        """Return the first events that follow an id."""
+    def read(self, wanted: Filter, after: int, limit: int, *, newest_first: bool = False) -> list[Event]:
+        """Return the first events that follow an id, or the last ones."""
         with self._lock:
             recent = list(takewhile(lambda event: event["id"] > after, reversed(self._recent)))[::-1]
             stored_too = self.needs_database(after)
         found = {event["id"]: event for event in recent if wanted.admits(event)}
         if stored_too and self._store:
-            found |= {event["id"]: event for event in self._store.events(wanted, after, limit)}
-        return [found[number] for number in sorted(found)[:limit]]
+            stored = self._store.events(wanted, after, limit, newest_first=newest_first)
+            found |= {event["id"]: event for event in stored}
+        return [found[number] for number in sorted(found, reverse=newest_first)[:limit]]
 
     def erase(self, tag: str) -> None:
         """Drop a tag's events from memory."""

@@ -25,7 +25,7 @@ class Alive(TypedDict):
 
 
 class Readiness(TypedDict):
-    """Ready means connected to the broker, with the history (if any) being written."""
+    """Ready means that the broker answers, and that the history (if any) is being written."""
 
     ready: bool
     broker: bool
@@ -42,7 +42,7 @@ async def healthz() -> Response:
 @router.get("/readyz", response_model=Readiness, responses={503: {"model": Readiness}}, openapi_extra={"security": []})
 async def readyz(request: Request, node: Node) -> Response:
     """Say whether the server can do all its work."""
-    broker = request.app.state.connection.ready
+    broker = request.app.state.connection.answering
     history = "off" if node.history is None else "ok" if node.history.healthy else "failing"
     ready = broker and history != "failing"
     anchors_up = sum(anchor["up"] for anchor in node.anchors.health(time.monotonic()))
@@ -64,7 +64,7 @@ class _Metrics(Collector):
         yield counter("crossfix_fixes", "Positions made.", node.fixes)
         yield counter("crossfix_events", "Zone and lost events made.", node.events_made)
         yield gauge("crossfix_tags", "Tags that are not gone.", len(node.latest.by_tag))
-        yield gauge("crossfix_broker_up", "Whether the broker is connected.", self._connection.ready)
+        yield gauge("crossfix_broker_up", "Whether the broker is connected and answers.", self._connection.answering)
         yield from node.latency.collect()
         if node.history:
             yield gauge("crossfix_history_up", "Whether the history is being written.", node.history.healthy)

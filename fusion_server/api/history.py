@@ -105,12 +105,14 @@ def get_events(
     wanted: ZoneAndTime,
     tag: Text = None,
     after: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
+    order: Order = "oldest",
     limit: Limit = 1000,
 ) -> Response:
-    """Give the events that follow an id."""
-    found = node.events.read(wanted._replace(tag=tag), after, limit + 1)
+    """Give the events that follow an id: the first of them, or with `order=newest` the last, newest first."""
+    found = node.events.read(wanted._replace(tag=tag), after, limit + 1, newest_first=order == "newest")
     events = found[:limit]
-    return json({"events": events, "last_id": events[-1]["id"] if events else after, "more": len(found) > limit})
+    last_id = max((event["id"] for event in events), default=after)
+    return json({"events": events, "last_id": last_id, "more": len(found) > limit})
 
 
 @router.get("/events/export", response_class=StreamingResponse, responses=_DOWNLOAD)

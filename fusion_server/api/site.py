@@ -8,11 +8,12 @@ from fastapi.responses import FileResponse
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.anchors import AnchorHealth
-from crossfix.fusion_server.api.common import Node, json, problems
+from crossfix.fusion_server.api.common import Node, Text, json, problems
 from crossfix.fusion_server.bearings import bearing_residuals_deg
 from crossfix.shared.site import Anchor, Area, Furniture
+from crossfix.shared.site.building import Material, Stairs, Wall
 from crossfix.shared.site.schema import Point2, Point3
-from crossfix.shared.site.service import Tracking, Zone
+from crossfix.shared.site.service import FloorPlan, Tracking, Zone
 
 router = APIRouter(tags=["site"])
 
@@ -24,13 +25,32 @@ class FloorPlanCorners(TypedDict):
     max_m: Point2
 
 
+class FloorView(TypedDict):
+    """One storey. Its plan's picture is at /site/floor-plan?floor=NAME."""
+
+    name: str
+    level_m: float
+    material: Material
+    loss_db: float | None
+    plan: FloorPlanCorners | None
+
+
+class PlacedAnchor(Anchor):
+    """An anchor of the site file, with the floor that its height puts it on."""
+
+    floor: str
+
+
 class SiteView(TypedDict):
     """The site file's layout, and how the server runs it."""
 
     name: str
     area: Area
     arrays: dict[str, dict[str, Any]]
-    anchors: list[Anchor]
+    anchors: list[PlacedAnchor]
+    floors: list[FloorView]
+    walls: list[Wall]
+    stairs: list[Stairs]
     zones: list[Zone]
     furniture: list[Furniture]
     tags: dict[str, str]
@@ -39,12 +59,14 @@ class SiteView(TypedDict):
     engine: str
     bundle: str | None
     history: bool
+    history_sample_s: float
 
 
 class AnchorView(AnchorHealth):
     """An anchor's place and health. The residual is the median angle between its recent bearings and the fixes."""
 
     position_m: Point3
+    floor: str
     boresight: Point3
     bearing_residual_deg: float | None
 
@@ -61,6 +83,7 @@ class ZoneOccupancy(TypedDict):
 
     name: str
     polygon_m: list[Point2]
+    floor: str | None
     occupancy: int
     tags: list[str]
 
@@ -74,25 +97,31 @@ class ZoneList(TypedDict):
 @router.get("/site", response_model=SiteView)
 def get_site(node: Node) -> Response:
     """Describe the site."""
-    site, plan = node.site, node.site.floor_plan
+    site = node.site
+    view = site.model_dump(mode="json", include=set(SiteView.__required_keys__))
+    for anchor, floor in zip(view["anchors"], site.anchor_floors, strict=True):
+        anchor["floor"] = floor
+    for storey in view["floors"]:
+        storey["plan"] = _corners(site.plans.get(storey["name"]), site.area)
     return json(
-        site.model_dump(mode="json", include=SiteView.__required_keys__ - {"history", "floor_plan"})  # type: ignore[arg-type]
+        view
         | {
-            "floor_plan": plan
-            and {"min_m": plan.min_m or site.area.min_m[:2], "max_m": plan.max_m or site.area.max_m[:2]},
+            "floor_plan": _corners(site.plans.get(site.building.floor_names[0]), site.area),
             "engine": node.engine.name,
             "bundle": node.engine.bundle_id,
             "history": node.history is not None,
+            "history_sample_s": site.history.sample_s,
         }
     )
 
 
 @router.get("/site/floor-plan", response_class=FileResponse, responses=problems(404))
-def get_floor_plan(node: Node) -> Response:
-    """Give the floor plan's picture."""
-    plan = node.site.floor_plan
-    if plan is None or not (path := node.site.folder / plan.image).is_file():
-        raise HTTPException(404, "the site has no floor plan")
+def get_floor_plan(node: Node, floor: Text = None) -> Response:
+    """Give the picture of a floor's plan; by default the lowest floor's."""
+    site = node.site
+    plan = site.plans.get(floor or site.building.floor_names[0])
+    if plan is None or not (path := site.folder / plan.image).is_file():
+        raise HTTPException(404, "the site has no plan of this floor")
     # An SVG may hold scripts, which must not run with this origin's cookie.
     return FileResponse(
         path,
@@ -109,11 +138,16 @@ def list_anchors(node: Node) -> Response:
         {
             **health,
             "position_m": anchor.position_m,
+            "floor": floor,
             "boresight": boresight,
             "bearing_residual_deg": residuals_deg.get(anchor.id),
         }
-        for anchor, health, boresight in zip(
-            site.anchors, node.anchors.health(time.monotonic()), site.rotations[:, :, 0].round(4).tolist(), strict=True
+        for anchor, floor, health, boresight in zip(
+            site.anchors,
+            site.anchor_floors,
+            node.anchors.health(time.monotonic()),
+            site.rotations[:, :, 0].round(4).tolist(),
+            strict=True,
         )
     ]
     return json({"anchors": anchors, "time_s": node.utc_s()})
@@ -130,3 +164,9 @@ def list_zones(node: Node) -> Response:
         {**zone.model_dump(), "occupancy": len(tags[zone.name]), "tags": tags[zone.name]} for zone in node.site.zones
     ]
     return json({"zones": zones})
+
+
+def _corners(plan: FloorPlan | None, area: Area) -> FloorPlanCorners | None:
+    if plan is None:
+        return None
+    return {"min_m": plan.min_m or area.min_m[:2], "max_m": plan.max_m or area.max_m[:2]}

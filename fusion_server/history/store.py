@@ -131,10 +131,11 @@ class Store:
         query = query.where(*wanted.conditions(positions))
         return self._read(query.order_by(*(column.desc() if newest_first else column for column in key)).limit(limit))
 
-    def events(self, wanted: Filter, after: int, limit: int) -> list[Event]:
+    def events(self, wanted: Filter, after: int, limit: int, *, newest_first: bool = False) -> list[Event]:
         """Return a page of events, in order of id."""
         query = sa.select(events).where(events.c.id > after, *wanted.conditions(events))
-        return [row | {"floor": "", "inside": True} for row in self._read(query.order_by(events.c.id).limit(limit))]
+        query = query.order_by(events.c.id.desc() if newest_first else events.c.id).limit(limit)
+        return [row | {"floor": "", "inside": True} for row in self._read(query)]
 
     def erase(self, tag: str) -> int:
         """Delete all that is stored of a tag. Return the number of positions and events."""

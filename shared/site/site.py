@@ -186,6 +186,18 @@ class Site(Section):
         return self.positions_m + _STAND_OFF_M * self.rotations[:, :, 0]
 
     @cached_property
+    def anchor_floors(self) -> list[str]:
+        """By anchor, its floor's name. An anchor on the underside of a slab belongs to the floor that it faces."""
+        floors = self.building.levels_m[1:].searchsorted(self.path_origins_m[:, 2], "right")
+        return [self.building.floor_names[floor] for floor in floors]
+
+    @cached_property
+    def plans(self) -> dict[str, FloorPlan]:
+        """By floor name, the pictures under the map. `floor_plan` serves the floors that have none of their own."""
+        own = {floor.name: floor.plan for floor in self.floors}
+        return {name: plan for name in self.building.floor_names if (plan := own.get(name) or self.floor_plan)}
+
+    @cached_property
     def elements_m(self) -> list[np.ndarray]:
         """For each anchor, (element, yz), as calibrated. Empty for an anchor with no array."""
         arrays = map(self.array_of, range(len(self.anchors)))

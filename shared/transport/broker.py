@@ -28,6 +28,8 @@ MAX_BACKLOG_BYTES = 16 << 20
 MAX_READ_S = 0.25
 #: After a pause this long (a frozen process), what waits at the broker is too old to be worth a fix.
 STALL_S = 2.0
+#: Four heartbeats. It is less than `status.EXPIRY_S`, so a hung broker is noticed before the anchors seem down.
+SILENT_S = 2.0
 MAX_UNACKNOWLEDGED = 1000
 RETRY_S = 0.25
 KEEPALIVE_S = 10
@@ -99,7 +101,7 @@ class BrokerConnection:
         self._inbox_bytes = self._unsent_bytes = 0
         self._most_bytes = MAX_BACKLOG_BYTES
         self._retry_s = 0.0
-        self._polled_s = time.monotonic()
+        self._polled_s = self._heard_s = time.monotonic()
         self._client = client = mqtt.Client(CallbackAPIVersion.VERSION2, f"crossfix{secrets.token_hex(7)}")
         client.connect_timeout = 2
         client.max_queued_messages_set(MAX_UNACKNOWLEDGED)
@@ -114,6 +116,14 @@ class BrokerConnection:
             client.tls_set_context(address.tls)
         if will:
             client.will_set(will.topic, will.payload, retain=will.retain)
+
+    @property
+    def answering(self) -> bool:
+        """Whether a node that subscribes to its own heartbeat is getting messages. Any thread may ask.
+
+        A broker that hangs keeps its sockets open, so `ready` stays true until MQTT's keep-alive runs out.
+        """
+        return self.ready and time.monotonic() < self._heard_s + SILENT_S
 
     def poll(self, timeout_s: float, most_bytes: int = MAX_BACKLOG_BYTES) -> list[Message]:
         """Wait for input at most this long, then return what has come. Past `most_bytes` the oldest is shed."""
@@ -171,6 +181,7 @@ class BrokerConnection:
         if writable:
             self._client.loop_write()
         if readable or decrypted:
+            self._heard_s = time.monotonic()
             self._client.loop_read()
         return bool(readable or decrypted)
 

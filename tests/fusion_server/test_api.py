@@ -23,7 +23,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from crossfix.fusion_server.api import history as history_routes
 from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
-from crossfix.fusion_server.history.store import Store
+from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.server import listen
 from crossfix.locating.engines import open_engine
@@ -50,7 +50,7 @@ def serving(room, folder, access):
             bus.hear(plane_waves(site, [[x_m, 3, 1.2]], tag=tag, first_sequence=sequence))
         bus.wait(1.1)
     wait_for(lambda: bus.server.history.written == 12)
-    stop, link, listener = threading.Event(), SimpleNamespace(ready=True), listen("127.0.0.1", 0)
+    stop, link, listener = threading.Event(), SimpleNamespace(answering=True), listen("127.0.0.1", 0)
     server = uvicorn.Server(
         uvicorn.Config(create_app(bus.server, link, access, stop), log_level="error", ws="none", lifespan="off")
     )
@@ -189,7 +189,7 @@ def test_metrics_and_readiness(api):
     assert values["crossfix_anchor_bearing_residual_degrees", "a1"] < 2
     assert values["crossfix_fix_latency_seconds_count",] > 0
     assert api.get(api.root + "/readyz").status_code == 200
-    api.link.ready = False
+    api.link.answering = False
     assert (api.get(api.root + "/readyz").status_code, api.get(api.root + "/healthz").status_code) == (503, 200)
 
 
@@ -207,6 +207,14 @@ def test_by_default_no_other_site_can_read_and_nobody_can_delete(api):
 def test_unsafe_settings_are_refused(arguments):
     with pytest.raises(InputError, match="token"):
         Access(*arguments)
+
+
+def test_the_newest_events_come_first_if_asked(api):
+    oldest_first = api.get("/events").json()["events"]
+    newest = api.get("/events", params={"order": "newest", "limit": 2}).json()
+    assert newest == {"events": oldest_first[:-3:-1], "last_id": oldest_first[-1]["id"], "more": True}
+    stored = api.bus.server.history.store.events(Filter(), 0, 2, newest_first=True)
+    assert [event["id"] for event in stored] == [event["id"] for event in newest["events"]]
 
 
 def test_the_token_guards_all_but_health_and_the_page(guarded):

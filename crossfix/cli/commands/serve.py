@@ -57,8 +57,10 @@ def command(
     tokens = _secret(token, token_file), _secret(admin_token, admin_token_file)
     access = Access(host, *tokens, tuple(allow_host or ()), tuple(allow_origin or ()))
     site, address, drops = load_site(site_file), BrokerAddress.parse(broker), Drops()
-    if site.floor_plan and not (site.folder / site.floor_plan.image).is_file():
-        raise InputError(f"{site_file}: floor_plan.image: there is no file {site.folder / site.floor_plan.image}")
+    for floor, plan in site.plans.items():
+        if not (site.folder / plan.image).is_file():
+            key = "floor_plan.image" if plan is site.floor_plan else f"floor {floor!r}: plan.image"
+            raise InputError(f"{site_file}: {key}: there is no file {site.folder / plan.image}")
     locator = open_engine(site, model, engine)
     own = _partitions(partitions, site.joining.partitions)
     if len(own) < site.joining.partitions and history in (None, "off"):
