@@ -33,6 +33,7 @@ SILENT_S = 2.0
 MAX_UNACKNOWLEDGED = 1000
 RETRY_S = 0.25
 KEEPALIVE_S = 10
+_TLS_FILES = ("ca_file", "cert_file", "key_file")
 
 
 class Message(NamedTuple):
@@ -60,23 +61,30 @@ class BrokerAddress:
 
     @staticmethod
     def parse(url: str) -> "BrokerAddress":
-        """Read mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT][?password_file=PATH&ca_file=PATH]."""
-        usage = "the broker must be mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT][?password_file=PATH&ca_file=PATH]"
+        """Read a URL. docs/mqtt.md explains its parameters."""
+        usage = (
+            "the broker must be mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT][?NAME=PATH&...], where NAME is one of "
+            f"password_file, {', '.join(_TLS_FILES)}"
+        )
         try:
             parts = urlsplit(url if "://" in url else f"mqtt://{url}")
             port = parts.port
         except ValueError:
             raise InputError(usage) from None
         query = dict(parse_qsl(parts.query))
-        if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or query.keys() - {"password_file", "ca_file"}:
+        if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or query.keys() - {"password_file", *_TLS_FILES}:
             raise InputError(usage)
-        if "ca_file" in query and parts.scheme == "mqtt":
-            raise InputError("the broker has a ca_file, so its URL must begin with mqtts://")
+        if parts.scheme == "mqtt" and (needs_tls := [name for name in _TLS_FILES if name in query]):
+            raise InputError(f"the broker has a {needs_tls[0]}, so its URL must begin with mqtts://")
+        if "key_file" in query and "cert_file" not in query:
+            raise InputError("the broker has a key_file, so it needs the cert_file that goes with it")
         password = parts.password and unquote(parts.password)
         try:
             if "password_file" in query:
                 password = Path(query["password_file"]).read_text(encoding="utf-8-sig").strip()
             tls = ssl.create_default_context(cafile=query.get("ca_file")) if parts.scheme == "mqtts" else None
+            if tls and "cert_file" in query:
+                tls.load_cert_chain(query["cert_file"], query.get("key_file"), _refuse_passphrase)
         except (OSError, UnicodeDecodeError) as error:
             raise InputError(f"cannot read the broker's {' or '.join(query.values())}: {error}") from error
         username = parts.username and unquote(parts.username)
@@ -230,7 +238,9 @@ class BrokerConnection:
 
     def _on_disconnect(self, *_: Any) -> None:
         if self.ready or self.problem is None:
-            self._fail(f"lost the connection to the broker at {self.address}")
+            turned_away = self.address.tls and not self.ready
+            hint = "; it may want a client certificate (cert_file) that it trusts" if turned_away else ""
+            self._fail(f"lost the connection to the broker at {self.address}{hint}")
 
     def _on_message(self, _client: mqtt.Client, _data: Any, message: mqtt.MQTTMessage) -> None:
         if len(message.payload) > MAX_MESSAGE_BYTES:
@@ -255,6 +265,11 @@ def wait_for_connections(connections: list[BrokerConnection], timeout_s: float) 
     writers = [sock for sock, connection in sockets.items() if connection._client.want_write()]
     readable, writable, _ = select.select(sockets, writers, [], max(timeout_s, 0))
     return [sockets[sock] for sock in {*readable, *writable}]
+
+
+def _refuse_passphrase() -> str:
+    """OpenSSL would ask for it on the terminal, which a service does not have."""
+    raise InputError("the client certificate's key has a passphrase: remove it with `openssl pkey`")
 
 
 def _send_without_delay(_client: mqtt.Client, _data: Any, sock: Any) -> None:
