@@ -86,3 +86,8 @@ def uudf(site, anchor, point_m, clock_ms, counter=None):
     azimuth, elevation = (clockwise_angles if counter is None else per_axis_angles)(site, anchor, point_m)
     line = f'+UUDF:00AA11BB22CC,-57,{azimuth},{elevation},0,37,"{site.anchor_ids[anchor]}","",{clock_ms}'
     return f"\r\n{line}{'' if counter is None else f',{counter}'}\r\n"
+
+
+def with_array(site, **array):
+    """The site with one array of its own on every anchor."""
+    return site.changed(arrays={"own": array}, anchors=[a.model_dump() | {"array": "own"} for a in site.anchors])

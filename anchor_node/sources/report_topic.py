@@ -7,12 +7,16 @@ import numpy as np
 import orjson
 
 from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.vendors.cte_reports import sample_column, with_phasors
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports
+from crossfix.shared.reports.bad_rows import BadRows, Reject
+from crossfix.shared.reports.ids import id_key
 from crossfix.shared.reports.rows import (
     MEASUREMENT_COLUMNS,
     NUMBER_COLUMN,
     TEXT_COLUMNS,
+    Coded,
     refuse_misspelt,
     reports_from_columns,
 )
@@ -22,6 +26,12 @@ from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.topics import Topics
 
 MAX_ROWS = 50_000
+#: A row of the largest array has 128 keys for its IQ, and a dozen others.
+MAX_KEYS = 200
+#: Rows times keys. A message of the largest size that the broker connection takes holds about half as many values.
+MAX_CELLS = 2_000_000
+#: Where a key spoils a message, its rows are tried again by the keys that each has, up to this many kinds of row.
+MAX_ROW_KINDS = 16
 
 Row = dict[str, Any]
 
@@ -39,62 +49,97 @@ class ReportTopic(Source):
         self.subscriptions = (self._topic,)
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
-        """Convert all messages with the same keys at once."""
-        alike: dict[frozenset[str], list[list[Row]]] = defaultdict(list)
+        """Convert all messages with the same keys at once. A bad row is counted, and costs no other."""
+        alike: dict[frozenset[str], list[Row]] = defaultdict(list)
         for message in messages:
             if message.topic == self._topic:
                 try:
-                    if rows := _rows(message):
-                        alike[frozenset().union(*rows)].append(rows)
+                    keys, rows = self._parse(message)
+                    alike[keys] += rows
                 except BadMessageError as error:
                     self._drops.refuse(self._topic, error)
-        return [reports for keys, group in alike.items() for reports in self._sift(keys, group, now_s)]
+        return [reports for keys, rows in alike.items() if rows for reports in self._sift(keys, rows, now_s)]
 
-    def _sift(self, keys: frozenset[str], group: list[list[Row]], now_s: float) -> list[Reports]:
-        """Convert a group of messages, halving it until any bad ones stand alone."""
+    def _parse(self, message: Message) -> tuple[frozenset[str], list[Row]]:
+        if message.retain:
+            raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
         try:
-            return [self._convert(keys, [row for rows in group for row in rows], now_s)]
-        except (BadMessageError, InputError) as error:
-            if len(group) == 1:
-                self._drops.refuse(self._topic, BadMessageError(str(error)))
+            parsed = orjson.loads(message.payload)
+        except orjson.JSONDecodeError as error:
+            raise BadMessageError(f"it is not JSON: {error}") from error
+        items = parsed if isinstance(parsed, list) else [parsed]
+        rows = [item for item in items if type(item) is dict] if len(items) <= MAX_ROWS else []
+        if items and not rows:
+            raise BadMessageError(f"it must be an array of at most {MAX_ROWS} objects")
+        keys = frozenset[str]().union(*rows)
+        if len(keys) > MAX_KEYS or len(keys) * len(rows) > MAX_CELLS:
+            limits = f"it may use at most {MAX_KEYS} different keys, and its rows times its keys may be {MAX_CELLS:,}"
+            raise BadMessageError(limits, "oversize")
+        if len(rows) < len(items):
+            self._drop_rows(len(items) - len(rows), "it is not an object")
+        return keys, rows
+
+    def _sift(self, keys: frozenset[str], rows: list[Row], now_s: float) -> list[Reports]:
+        """Convert rows together; or, if their keys do not go together, each kind of row alone."""
+        try:
+            return [self._convert(keys, rows, now_s)]
+        except InputError as error:
+            kinds: dict[frozenset[str], list[Row]] = defaultdict(list)
+            for row in rows:
+                kinds[frozenset(row)].append(row)
+            if not 1 < len(kinds) <= MAX_ROW_KINDS:
+                self._drop_rows(len(rows), str(error))
                 return []
-        half = len(group) // 2
-        return self._sift(keys, group[:half], now_s) + self._sift(keys, group[half:], now_s)
+        return [reports for own_keys, own in kinds.items() for reports in self._sift(own_keys, own, now_s)]
 
     def _convert(self, keys: frozenset[str], rows: list[Row], now_s: float) -> Reports:
-        columns = {key: _texts(key, rows) for key in keys.intersection(TEXT_COLUMNS)}
-        columns |= {key: _numbers(key, rows) for key in keys - {"time_s"} if NUMBER_COLUMN.fullmatch(key)}
-        if others := set(columns.get("anchor", ())) - {"", self._anchor_id}:
-            raise BadMessageError(f"it has a row of anchor {others.pop()!r}")
         refuse_misspelt(keys | {"time_s", "anchor"})
-        if keys.isdisjoint(MEASUREMENT_COLUMNS):
-            raise BadMessageError("it has no measurement: i0, q0, ..., azimuth_deg or range_m")
-        columns |= {"anchor": np.full(len(rows), self._anchor_id, object), "time_s": np.full(len(rows), now_s)}
-        return reports_from_columns(self._site, columns)
+        if keys.isdisjoint(MEASUREMENT_COLUMNS) and "samples" not in keys:
+            raise InputError("it has no measurement: samples, i0, q0, ..., azimuth_deg or range_m")
+        bad = BadRows(len(rows))
+        columns: dict[str, Any] = {key: _texts(key, rows, bad) for key in keys.intersection(TEXT_COLUMNS)}
+        columns |= {key: _numbers(key, rows, bad) for key in keys - {"time_s"} if NUMBER_COLUMN.fullmatch(key)}
+        if "anchor" in columns:
+            named, own = columns["anchor"], ("", id_key(self._anchor_id))
+            others = Coded.of(named).map(lambda name: id_key(name) not in own, bool)
+            bad(others, lambda row: f"it is a row of anchor {named[row][:80]!r}")
+        columns |= {"anchor": Coded([self._anchor_id], np.zeros(len(rows), int)), "time_s": np.full(len(rows), now_s)}
+        reports = reports_from_columns(self._site, columns, bad)
+        if "samples" in keys:
+            samples = sample_column([row.get("samples") for row in rows], reports.channel, bad)
+            reports, _ = with_phasors(self._site, reports[~bad.mask], samples[~bad.mask], self._drops)
+        elif bad.first:
+            reports = reports[~bad.mask]
+        if bad.first:
+            self._drop_rows(int(bad.mask.sum()), str(bad.first))
+        return reports
+
+    def _drop_rows(self, rows: int, cause: str) -> None:
+        self._drops.count("malformed", rows, f"refused a row on {self._topic}: {cause}")
 
 
-def _rows(message: Message) -> list[Row]:
-    if message.retain:
-        raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
-    try:
-        parsed = orjson.loads(message.payload)
-    except orjson.JSONDecodeError as error:
-        raise BadMessageError(f"it is not JSON: {error}") from error
-    rows = parsed if isinstance(parsed, list) else [parsed]
-    if len(rows) > MAX_ROWS or not {dict}.issuperset(map(type, rows)):
-        raise BadMessageError(f"it must be an array of at most {MAX_ROWS} objects")
-    return rows
-
-
-def _texts(key: str, rows: list[Row]) -> np.ndarray:
+def _texts(key: str, rows: list[Row], reject: Reject) -> np.ndarray:
+    """A whole number may stand for an id."""
     cells = [row.get(key) for row in rows]
     if not {str, int, type(None)}.issuperset(map(type, cells)):
-        raise BadMessageError(f"{key} must be text")
+        cells = [int(cell) if type(cell) is float and cell.is_integer() else cell for cell in cells]
+        reject(np.array([type(cell) not in (str, int, type(None)) for cell in cells]), lambda _: f"{key} must be text")
+        cells = [cell if type(cell) in (str, int) else None for cell in cells]
     return np.array(["" if cell is None else str(cell).strip() for cell in cells], object)
 
 
-def _numbers(key: str, rows: list[Row]) -> np.ndarray:
+def _numbers(key: str, rows: list[Row], reject: Reject) -> np.ndarray:
+    cells = [row.get(key) for row in rows]
     try:
-        return np.fromiter([row.get(key) for row in rows], float, len(rows))
-    except (TypeError, ValueError) as error:
-        raise BadMessageError(f"{key} must be a number") from error
+        return np.fromiter(cells, float, len(rows))
+    except (TypeError, ValueError):
+        values = list(map(_number, cells))
+        reject(np.array([value is None for value in values]), lambda _: f"{key} must be a number")
+        return np.array(values, float)
+
+
+def _number(cell: Any) -> float | None:
+    try:
+        return np.nan if cell is None else float(cell)
+    except (TypeError, ValueError):
+        return None

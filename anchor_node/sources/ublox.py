@@ -1,52 +1,107 @@
-"""A u-blox anchor, on a serial port or behind a UDP relay."""
+"""u-blox anchors, on a serial port or behind a UDP relay."""
 
 import logging
-import socket
-from abc import abstractmethod
-from collections import OrderedDict
-from contextlib import suppress
-from urllib.parse import urlsplit
+from collections import deque
 
 import numpy as np
-import serial
 
 from crossfix.anchor_node.bursts import BurstSieve
 from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.sources.lines import Lines, NoInputError
 from crossfix.anchor_node.sources.silabs import POLL_S
-from crossfix.anchor_node.vendors.ublox import MARK, LineSplitter, OwnLines, parse_lines, reports_from_events
-from crossfix.shared.errors import InputError
+from crossfix.anchor_node.vendors.ublox import MARK, AngleLine, other_output, parse_lines, reports_from_events
 from crossfix.shared.reports import Reports
+from crossfix.shared.reports.ids import find_id
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 
 log = logging.getLogger(__name__)
 
-REOPEN_S = 0.5
-#: One step reads at most this much, so that a flood cannot hold up the anchor's other work.
-MAX_READ_BYTES = 1 << 16
-MAX_DATAGRAMS = 1000
-MAX_SENDERS = 256
+#: This many lines in a row with no angle are more than a boot or a few commands would print.
+OTHER_LINES = 20
 
 
-class _Ublox(Source):
+class UbloxInput:
+    """One input, whose lines are sorted among the anchors that share it by the anchor id in each.
+
+    That id is free text, a MAC by default. So an anchor that has the input to itself also takes the lines of one id
+    that the site does not know.
+    """
+
+    def __init__(self, lines: Lines, anchor_ids: list[str]) -> None:
+        self._lines, self._site_ids = lines, anchor_ids
+        self._waiting: dict[str, list[AngleLine]] = {}
+        self._drops: dict[str, Drops] = {}
+        self._alias: str | None = None
+        self._other_lines: deque[str] = deque(maxlen=OTHER_LINES)
+
+    def add(self, anchor_id: str, drops: Drops) -> None:
+        """Keep an anchor's lines from now on."""
+        self._waiting[anchor_id], self._drops[anchor_id] = [], drops
+
+    def remove(self, anchor_id: str) -> None:
+        """Stop keeping an anchor's lines. The last anchor to leave releases the input."""
+        del self._waiting[anchor_id], self._drops[anchor_id]
+        if not self._waiting:
+            self._lines.close()
+
+    def take(self, anchor_id: str, now_s: float) -> list[AngleLine]:
+        """Return an anchor's new lines. What is wrong with the input as a whole is counted by the first anchor."""
+        drops = next(iter(self._drops.values()))
+        try:
+            lines = self._lines.read(now_s)
+        except NoInputError as error:
+            lines = []
+            drops.count("no_input", reason=str(error))
+        self._watch(lines, drops)
+        for _, event in parse_lines(lines, drops):
+            if (owner := self._owner(event.anchor_id)) in self._waiting:
+                self._waiting[owner].append(event)
+            else:
+                reason = f"the input has lines of the anchor {event.anchor_id!r}; use the lines' ids in the site file"
+                drops.count("other_anchor", reason=f"{reason}, and give --id for each")
+        events, self._waiting[anchor_id] = self._waiting[anchor_id], []
+        return events
+
+    def _owner(self, name: str) -> str:
+        """Return the site's id for the id in a line, or "" if it has none."""
+        if (index := find_id(name, self._site_ids)) is not None:
+            if self._site_ids[index] in self._waiting:
+                self._alias = name
+            return self._site_ids[index]
+        if len(self._waiting) == 1 and self._alias in (None, name):
+            self._alias = name
+            return next(iter(self._waiting))
+        return ""
+
+    def _watch(self, lines: list[str], drops: Drops) -> None:
+        """Notice a reboot, and an anchor that prints something other than angle lines."""
+        if any("+STARTUP" in line for line in lines):
+            log.info("a u-blox anchor has rebooted")
+        if any(MARK in line for line in lines):
+            self._other_lines.clear()
+        else:
+            self._other_lines += lines
+        if len(self._other_lines) == OTHER_LINES:
+            drops.count("other_format", OTHER_LINES, other_output(self._other_lines))
+            self._other_lines.clear()
+
+
+class Ublox(Source):
+    """One anchor's share of an input."""
+
     name = "ublox"
 
-    def __init__(self, site: Site, anchor: int, drops: Drops) -> None:
-        self._site, self._anchor, self._drops = site, anchor, drops
-        self._own = OwnLines(site, anchor, drops)
+    def __init__(self, site: Site, anchor: int, drops: Drops, shared_input: UbloxInput) -> None:
+        self._site, self._anchor, self._input = site, anchor, shared_input
+        self._anchor_id = site.anchor_ids[anchor]
         self._sieve = BurstSieve(drops)
-
-    @abstractmethod
-    def _lines(self, now_s: float) -> list[str]:
-        """Return the lines that are new, without blocking."""
+        shared_input.add(self._anchor_id, drops)
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Take new lines, and return the reports that have proved fresh."""
-        lines = self._lines(now_s)
-        if any("+STARTUP" in line for line in lines):
-            log.info("the u-blox anchor has rebooted")
-        if events := [event for _, event in parse_lines(lines, self._drops) if self._own.keep(event)]:
+        if events := self._input.take(self._anchor_id, now_s):
             clock_s = np.array([event.clock_s for event in events])
             self._sieve.add(reports_from_events(self._site, self._anchor, events, now_s), clock_s)
         return self._sieve.pop(now_s)
@@ -55,69 +110,6 @@ class _Ublox(Source):
         """The input has to be polled."""
         return now_s + POLL_S
 
-
-class UbloxSerial(_Ublox):
-    """Waits for a device that is not there yet, and for one that was unplugged."""
-
-    def __init__(self, site: Site, anchor: int, drops: Drops, device: str, baud: int) -> None:
-        super().__init__(site, anchor, drops)
-        self._port = serial.Serial(baudrate=baud, rtscts=True, timeout=0, exclusive=True)
-        self._port.port = device
-        self._splitter = LineSplitter()
-        self._reopen_s = -np.inf
-
-    def _lines(self, now_s: float) -> list[str]:
-        if now_s < self._reopen_s:
-            return []
-        try:
-            if not self._port.is_open:
-                self._port.open()
-                self._splitter = LineSplitter()
-                log.info("reading %s", self._port.port)
-            return self._splitter.feed(self._port.read(MAX_READ_BYTES))
-        except (OSError, ValueError) as error:
-            self._drops.count("no_input", reason=f"cannot read {self._port.port}, and will try again: {error}")
-            self._reopen_s = now_s + REOPEN_S
-            self.close()
-            return []
-
     def close(self) -> None:
-        """Release the port."""
-        with suppress(OSError):
-            self._port.close()
-
-
-class UbloxUdp(_Ublox):
-    """Listens on an address. A line may be split over one sender's datagrams."""
-
-    def __init__(self, site: Site, anchor: int, drops: Drops, url: str) -> None:
-        super().__init__(site, anchor, drops)
-        try:
-            address = urlsplit(url)
-            if not address.hostname or not address.port:
-                raise ValueError("it must be udp://HOST:PORT, where HOST is 0.0.0.0 to listen on every interface")
-            self._socket = socket.socket(
-                socket.AF_INET6 if ":" in address.hostname else socket.AF_INET, socket.SOCK_DGRAM
-            )
-            self._socket.bind((address.hostname, address.port))
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot listen on {url}: {error}") from error
-        self._socket.setblocking(False)
-        self._splitters: OrderedDict[str, LineSplitter] = OrderedDict()
-
-    def _lines(self, now_s: float) -> list[str]:
-        lines = []
-        with suppress(BlockingIOError):
-            for _ in range(MAX_DATAGRAMS):
-                data, (host, *_) = self._socket.recvfrom(MAX_READ_BYTES)
-                data = b"\n" * data.startswith(MARK.encode()) + data  # Some relays strip the line ends.
-                # By host alone: a relay may open a new socket for each datagram.
-                lines += self._splitters.setdefault(host, LineSplitter()).feed(data)
-                self._splitters.move_to_end(host)
-                if len(self._splitters) > MAX_SENDERS:
-                    self._splitters.popitem(last=False)
-        return lines
-
-    def close(self) -> None:
-        """Release the address."""
-        self._socket.close()
+        """Leave the input."""
+        self._input.remove(self._anchor_id)

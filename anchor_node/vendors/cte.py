@@ -10,8 +10,8 @@ REFERENCE_SAMPLES = 8
 MIN_SAMPLES, MAX_SAMPLES = 9, 82
 #: How many samples the longest CTE has with slots of 2 us. With slots of 1 us the count is always even.
 MAX_SAMPLES_2US = 45
-#: The radio's mark for a sample that it could not take.
-INVALID = -128
+#: A radio's mark for a sample that it could not take, if its samples have 8 bits and if they have 16.
+INVALID_8_BIT, INVALID_16_BIT = -128, -32768
 #: Of measured packets, 999 in 1,000 exceed 0.95 in the reference, and 995 exceed 0.9 in their repeats.
 MIN_REFERENCE_COHERENCE = 0.8
 MIN_REPEAT_COHERENCE = 0.8
@@ -49,14 +49,31 @@ def length_problem(array: Array, samples: int) -> str | None:
     return None
 
 
-def element_phasors(samples: np.ndarray, array: Array) -> Phasors:
-    """Remove the tone and average the snapshots.
+def complex_samples(samples: np.ndarray) -> np.ndarray:
+    """Turn samples (packet, sample, iq) into I + jQ (packet, sample), with 0 for one that the radio could not take."""
+    values = np.ascontiguousarray(samples, np.float32)
+    invalid = np.where(np.abs(values).max(axis=(1, 2)) <= -INVALID_8_BIT, INVALID_8_BIT, INVALID_16_BIT)[:, None]
+    taken = (values[..., 0] != invalid) & (values[..., 1] != invalid)
+    return np.where(taken, values.view(np.complex64)[..., 0], np.complex64(0))
 
-    `samples` is (packet, sample, iq), int8 values with the sign of Q that makes the tone turn forwards. Their number
-    must pass `length_problem`.
+
+def turned_forwards(tone: np.ndarray) -> np.ndarray:
+    """Mend the samples (packet, sample) of a radio that negates Q, or swaps I and Q.
+
+    On LE 1M a CTE lies 250 kHz above the carrier, so it turns a quarter forwards in each microsecond of the reference
+    period. Either habit makes it turn backwards, and mirrors every direction. On LE 2M it turns a half, which does not
+    tell, and is left as it is.
     """
-    tone = np.ascontiguousarray(samples, np.float32).view(np.complex64)[..., 0]
-    tone = np.where((samples[..., 0] == INVALID) | (samples[..., 1] == INVALID), np.complex64(0), tone)
+    advance, _ = _repeat(tone[:, : REFERENCE_SAMPLES - 1], 1)
+    return np.where((-advance.imag > np.abs(advance.real))[:, None], tone.conj(), tone)
+
+
+def element_phasors(tone: np.ndarray, array: Array) -> Phasors:
+    """Remove the tone and average the snapshots, a snapshot being one round of the switching pattern.
+
+    `tone` is (packet, sample), from `complex_samples`, and turns forwards. Its length must pass `length_problem`.
+    The reference period gives a rough rate for the tone, and the phase between one snapshot and the next refines it.
+    """
     period, spacing_us = period_of(array), 2 * array.slot_us
 
     # The last reference sample is taken as the switch starts to move, so it is left out.
@@ -94,7 +111,7 @@ def _repeat(samples: np.ndarray, lag: int) -> tuple[np.ndarray, np.ndarray]:
     power = samples.real**2 + samples.imag**2
     most = np.sqrt(np.vecdot(power[:, :-lag], late != 0) * np.vecdot(power[:, lag:], early != 0))
     total = np.vecdot(early, late)
-    return total, abs(total) / np.maximum(most, 1)
+    return total, abs(total) / np.maximum(most, np.finfo(np.float32).tiny)
 
 
 def _missed_rad(advance: np.ndarray, expected_rad: np.ndarray) -> np.ndarray:

@@ -9,14 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crossfix.anchor_node.vendors.cte import (
-    INVALID,
-    MAX_SAMPLES,
-    MIN_SAMPLES,
-    element_phasors,
-    length_problem,
-    period_of,
-)
+from crossfix.anchor_node.vendors.cte import MAX_SAMPLES, MIN_SAMPLES, complex_samples, turned_forwards
+from crossfix.anchor_node.vendors.cte_reports import packet_reports
 from crossfix.shared.geometry import angles_deg, direction
 from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.reports.rows import is_valid_tag
@@ -85,47 +79,25 @@ def _samples(values: Any) -> bytes:
         raise BadMessageError("samples must be whole numbers from -128 to 127") from error
 
 
-def _iq_reports(site: Site, anchor: int, packets: list[tuple[Any, ...]], drops: Drops) -> Reports | None:
-    """Convert packets of one length. A dual-polarised board gives two rows for each."""
-    tag, time_s, sequence, channel, rssi_dbm, raw = zip(*packets, strict=True)
-    samples = np.frombuffer(bytearray().join(raw), np.int8).reshape(len(packets), -1, 2)
+def _iq_reports(site: Site, anchor: int, packets: list[tuple[Any, ...]], drops: Drops) -> Reports:
+    """Convert packets of one length. The vendor negates Q; an array that is none of its boards may be on any radio."""
+    *columns, raw = zip(*packets, strict=True)
+    names = ("tag", "time_s", "sequence", "channel", "rssi_dbm")
+    reports = Reports.build(site, len(packets), anchor=anchor, **dict(zip(names, columns, strict=True)))
+    tone = complex_samples(np.frombuffer(b"".join(raw), np.int8).reshape(len(packets), -1, 2)).conj()
     array = site.array_of(anchor)
-    problem = length_problem(array, samples.shape[1]) if array else 'the anchor has no array: add array = "BRD4191A"'
-    if array is None or problem:
-        drops.count("pattern_mismatch", len(packets), f"the IQ does not fit the site file: {problem}")
-        return None
-    np.negative(samples[..., 1], out=samples[..., 1], where=samples[..., 1] != INVALID)
-    iq, other_period, usable = element_phasors(samples, array)
-    drops.count(
-        "pattern_mismatch",
-        mismatched := int(np.count_nonzero(other_period)),
-        f"the IQ does not fit the site file: it repeats every {other_period.max()} samples, and the array's pattern "
-        f"every {period_of(array)}. BRD4191A has 33; BRD4185A has 16, or 9 in 3x3 mode and 4 in 1x4 mode",
-    )
-    reason = "a packet's samples are not a steady tone that repeats with the array's pattern"
-    drops.count("damaged", int((~usable).sum()) - mismatched, reason)
-
-    power = (iq.real**2 + iq.imag**2).sum(axis=2)
-    packet, polarization = np.nonzero(usable[:, None] & (power > 0))
-    share_db = 10 * np.log10(power[packet, polarization] / power.mean(axis=1)[packet])
-    reports = Reports.build(
-        site,
-        len(packet),
-        tag=np.array(tag, object)[packet],
-        sequence=np.array(sequence)[packet],
-        time_s=np.array(time_s)[packet],
-        anchor=anchor,
-        channel=np.array(channel)[packet],
-        polarization=polarization + array.dual_polarized,
-        rssi_dbm=np.array(rssi_dbm)[packet] + share_db,
-    )
-    reports.iq[:, : iq.shape[2]] = iq[packet, polarization]
-    return reports
+    return packet_reports(site, reports, tone if array and array.board else turned_forwards(tone), drops)[0]
 
 
 def _angle_reports(site: Site, anchor: int, angles: list[tuple[Any, ...]]) -> Reports:
     """The vendor's `distance` is left out: it is a guess from RSSI alone."""
-    tag, time_s, sequence, azimuth_deg, elevation_deg = zip(*angles, strict=True)
-    reports = Reports.build(site, len(tag), tag=tag, sequence=sequence, time_s=time_s, anchor=anchor)
-    turned_deg = np.array(angles_deg(direction(azimuth_deg, elevation_deg) @ LOCATOR_FROM_ANCHOR), np.float32)
-    return replace(reports, azimuth_deg=turned_deg[0], elevation_deg=turned_deg[1])
+    names = ("tag", "time_s", "sequence", "azimuth_deg", "elevation_deg")
+    columns = dict(zip(names, zip(*angles, strict=True), strict=True))
+    return from_locator_frame(Reports.build(site, len(angles), anchor=anchor, **columns))
+
+
+def from_locator_frame(reports: Reports) -> Reports:
+    """Turn the vendor's angles, whose elevation is 90 degrees straight out of the board, into the anchor's frame."""
+    towards = direction(reports.azimuth_deg, reports.elevation_deg) @ LOCATOR_FROM_ANCHOR
+    azimuth_deg, elevation_deg = np.array(angles_deg(towards), np.float32)
+    return replace(reports, azimuth_deg=azimuth_deg, elevation_deg=elevation_deg)

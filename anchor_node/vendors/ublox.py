@@ -1,7 +1,7 @@
 """The `+UUDF` lines of u-blox anchors."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +68,23 @@ def parse_lines(lines: Sequence[str], drops: Drops) -> list[tuple[str, AngleLine
     return events
 
 
+def other_output(lines: Iterable[str]) -> str:
+    """Say what an anchor prints in place of `+UUDF` lines, and how to get those."""
+    text = "".join(lines)
+    if '"iq_b64"' in text:
+        return (
+            "the anchor prints its raw IQ debug output (JSON with iq_b64), whose antenna order is not published: "
+            "turn that off to get +UUDF lines"
+        )
+    if sum(not character.isprintable() or character == "\ufffd" for character in text) > len(text) / 10:
+        kind = "binary data: either the baud rate is wrong, or it is in its binary output mode (AT+UDFCFG=7,2)"
+    elif "+UUDFP:" in text:
+        return "the anchor prints tags' payloads (+UUDFP) but no +UUDF line: do the tags send a constant tone?"
+    else:
+        kind = "no +UUDF line: it may be in its CoreHW output mode (AT+UDFCFG=7,1)"
+    return f"the anchor prints {kind}. Only the default mode (AT+UDFCFG=7,0) is read"
+
+
 def reports_from_events(
     site: Site, anchor: int | np.ndarray, events: Sequence[AngleLine], time_s: float | np.ndarray
 ) -> Reports:
@@ -95,26 +112,3 @@ class LineSplitter:
         *lines, rest = (self._unfinished + data).replace(b"\r", b"\n").split(b"\n")
         self._unfinished = rest[-MAX_LINE_BYTES:]
         return [line[-MAX_LINE_BYTES:].decode(errors="replace") for line in lines if line]
-
-
-class OwnLines:
-    """Tells one anchor's lines from others', since a port or a log may carry several.
-
-    A line's id is free text, a MAC by default, so a lone id that the site does not know is taken for the anchor's own.
-    """
-
-    def __init__(self, site: Site, anchor: int, drops: Drops) -> None:
-        self._own = site.anchor_ids[anchor].casefold()
-        self._known = {name.casefold() for name in site.anchor_ids}
-        self._drops = drops
-        self._alias: str | None = None
-
-    def keep(self, event: AngleLine) -> bool:
-        """Whether an event is this anchor's. One that is not is counted."""
-        name = event.anchor_id.casefold()
-        if name == self._own or (self._alias is None and name not in self._known):
-            self._alias = name
-        if name != self._alias:
-            reason = f"the input has lines of the anchor {event.anchor_id!r}; use the lines' ids in the site file"
-            self._drops.count("other_anchor", reason=reason)
-        return name == self._alias

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from crossfix.anchor_node.bursts import SILENCE_S
-from crossfix.anchor_node.vendors.ublox import AngleLine, LineSplitter, parse_lines
+from crossfix.anchor_node.vendors.ublox import AngleLine, LineSplitter, other_output, parse_lines
 from crossfix.shared.errors import InputError
 from crossfix.shared.transport.drops import Drops
 
@@ -15,11 +15,13 @@ MAX_BACKLOG_LINES = 1000
 
 def read_log(path: Path, drops: Drops) -> list[tuple[str, AngleLine]]:
     """Return each good line with its event. A last line with no end may be cut short, and is taken only if whole."""
-    splitter, events = LineSplitter(), []
+    splitter, events, first_lines = LineSplitter(), [], list[str]()
     try:
         with path.open("rb") as stream:
             while block := stream.read(1 << 20):
-                events += parse_lines(splitter.feed(block), drops)
+                lines = splitter.feed(block)
+                events += parse_lines(lines, drops)
+                first_lines = first_lines or lines[:100]
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     for line, event in parse_lines(splitter.feed(b"\n"), drops):
@@ -27,7 +29,7 @@ def read_log(path: Path, drops: Drops) -> list[tuple[str, AngleLine]]:
         if event.clock_s >= previous.clock_s and len(str(event.sequence)) >= len(str(previous.sequence)):
             events.append((line, event))
     if not events:
-        raise InputError(f"{path}: {drops.reasons.get('malformed', 'there is no +UUDF line in it')}")
+        raise InputError(f"{path}: {drops.reasons.get('malformed', other_output(first_lines))}")
     return events
 
 

@@ -11,9 +11,9 @@ from crossfix.shared.columns import factorize
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.cells import seconds
 from crossfix.shared.reports import NO_SEQUENCE, Reports
+from crossfix.shared.reports.bad_rows import RowError
 from crossfix.shared.reports.numbering import Numbering
 from crossfix.shared.reports.recording import window_sequences
-from crossfix.shared.reports.rows import RowError
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.wire import SEQUENCE_MASK

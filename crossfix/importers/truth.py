@@ -10,7 +10,8 @@ from crossfix.importers.roles import ForeignTable, by_column
 from crossfix.shared.columns import factorize
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.rows import TRUTH_COLUMNS, Coded, RowError
+from crossfix.shared.reports.bad_rows import RowError
+from crossfix.shared.reports.rows import TRUTH_COLUMNS, Coded
 
 TruthColumns = dict[str, np.ndarray]
 

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crossfix.shared.files.times import CLOCK, stamp_seconds, unix_seconds
-from crossfix.shared.reports.rows import Coded, RowError
+from crossfix.shared.reports.bad_rows import RowError
+from crossfix.shared.reports.rows import Coded
 
 #: Text that a spreadsheet would run as a formula. In CSV it gets a leading apostrophe, which the reader takes off.
 FORMULA = r"'*[=+\-@]"

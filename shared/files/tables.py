@@ -19,7 +19,8 @@ import pyarrow.parquet as pq
 from crossfix.shared.errors import InputError
 from crossfix.shared.files import cells
 from crossfix.shared.files.delimited import find_layout
-from crossfix.shared.reports.rows import TEXT_COLUMNS, Coded, RowError
+from crossfix.shared.reports.bad_rows import RowError
+from crossfix.shared.reports.rows import TEXT_COLUMNS, Coded
 
 CHUNK_ROWS = 65_536
 MAX_LINE_CHARACTERS = 1 << 20

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crossfix.shared.reports.rows import RowError
+from crossfix.shared.reports.bad_rows import RowError
 
 CLOCK = r"\d:\d\d"
 _STAMP = (

@@ -12,6 +12,8 @@ import numpy as np
 from crossfix.shared.columns import factorize
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.reports import NO_CHANNEL, NO_SEQUENCE, POLARIZATIONS, Reports
+from crossfix.shared.reports.bad_rows import Reject, raise_first
+from crossfix.shared.reports.ids import find_id
 from crossfix.shared.site import Site
 
 MAX_TAG_LENGTH = 64
@@ -38,14 +40,6 @@ OTHER_NAMES = {
     "true_y_m": ("true_y", "gt_y", "y_true", "ref_y"),
     "true_z_m": ("true_z", "gt_z", "z_true", "ref_z"),
 }
-
-
-class RowError(InputError):
-    """A fault in one row, which is counted from 0 within its batch."""
-
-    def __init__(self, row: int, cause: str) -> None:
-        super().__init__(cause)
-        self.row = row
 
 
 @dataclass(frozen=True)
@@ -99,46 +93,57 @@ def _meant_column(name: str) -> str | None:
     return next(iter(meant + close), None)
 
 
-def key_columns(columns: NamedColumns) -> tuple[Coded, np.ndarray, np.ndarray]:
+def key_columns(columns: NamedColumns, reject: Reject = raise_first) -> tuple[Coded, np.ndarray, np.ndarray]:
     """Check and return the tags, sequences (row,) and times (row,)."""
     _require(columns, "tag", "time_s")
     tags = Coded.of(columns["tag"])
-    _refuse(~tags.map(is_valid_tag, bool), tags, "tag", f"it must be 1 to {MAX_TAG_LENGTH} printable characters")
+    _check(reject, ~tags.map(is_valid_tag, bool), tags, "tag", f"it must be 1 to {MAX_TAG_LENGTH} printable characters")
     time_s = columns["time_s"]
-    _refuse(~(np.abs(time_s) < 1e11), time_s, "time_s", "every row needs a time, in seconds")
-    return tags, _whole(columns, "sequence", len(time_s), 2**53 - 1, NO_SEQUENCE), time_s.astype(float, copy=False)
+    _check(reject, ~(np.abs(time_s) < 1e11), time_s, "time_s", "every row needs a time, in seconds")
+    return (
+        tags,
+        _whole(columns, "sequence", len(time_s), 2**53 - 1, NO_SEQUENCE, reject),
+        time_s.astype(float, copy=False),
+    )
 
 
-def reports_from_columns(site: Site, columns: NamedColumns) -> Reports:
+def reports_from_columns(site: Site, columns: NamedColumns, reject: Reject = raise_first) -> Reports:
     """Check columns (row,) and make uncalibrated reports of them.
 
     Text columns are coded or hold str objects, with "" for an empty cell; the others hold numbers, with NaN for one.
+    A fault in a row goes to `reject`; one in the columns as a whole is raised.
     """
-    tags, sequence, time_s = key_columns(columns)
+    tags, sequence, time_s = key_columns(columns, reject)
     _require(columns, "anchor")
     rows, ids = len(time_s), Coded.of(columns["anchor"])
-    anchor = ids.map(lambda name: site.anchor_index.get(name, -1), np.int32)
+    anchor = ids.map(lambda name: _anchor_index(site, name), np.int32)
     if (unknown := anchor < 0).any():
         nearest = suggest(ids.names[ids.index[unknown.argmax()]][:80], site.anchor_ids)
-        _refuse(unknown, ids, "anchor", f"the site has no such anchor, and {nearest}")
+        _check(reject, unknown, ids, "anchor", f"the site has no such anchor, and {nearest}")
 
     polarization = np.zeros(rows, np.int8)
     if "polarization" in columns:
         names, known = Coded.of(columns["polarization"]), {name: code for code, name in enumerate(POLARIZATIONS)}
         polarization = names.map(lambda name: known.get(name.upper(), -1), np.int8)
-        _refuse(polarization < 0, names, "polarization", "it must be V, H or empty")
+        _check(reject, polarization < 0, names, "polarization", "it must be V, H or empty")
 
-    channel = _whole(columns, "channel", rows, 39, NO_CHANNEL).astype(np.int8)
-    iq = _phasors(site, columns, anchor)
+    channel = _whole(columns, "channel", rows, 39, NO_CHANNEL, reject).astype(np.int8)
+    iq = _phasors(site, columns, anchor, reject)
     if (unset := channel == NO_CHANNEL).any() and "i0" in columns:
-        _refuse(unset & iq.any(axis=1), np.full(rows, np.nan), "channel", "a row with IQ needs one")
+        _check(reject, unset & iq.any(axis=1), np.full(rows, np.nan), "channel", "a row with IQ needs one")
     truth_m = np.empty((rows, 3))
     for axis, name in enumerate(TRUTH_COLUMNS):
-        truth_m[:, axis] = values = columns.get(name, np.nan)
-        _refuse(np.abs(values) > 1e7, values, name, "it must be a position in metres")
+        truth_m[:, axis] = columns.get(name, np.nan)
+        if name in columns:
+            _check(reject, np.abs(columns[name]) > 1e7, columns[name], name, "it must be a position in metres")
     scalars = {name: _scalar(columns.get(name), rows) for name in SCALAR_COLUMNS}
-    scalars["from_per_axis"] = _whole(columns, "from_per_axis", rows, 1, 0).astype(bool)
+    scalars["from_per_axis"] = _whole(columns, "from_per_axis", rows, 1, 0, reject).astype(bool)
     return Reports(tags.values(), sequence, time_s, anchor, channel, polarization, iq=iq, truth_m=truth_m, **scalars)
+
+
+def _anchor_index(site: Site, name: str) -> int:
+    index = site.anchor_index[name] if name in site.anchor_index else find_id(name, site.anchor_ids)
+    return -1 if index is None else index
 
 
 def _require(columns: NamedColumns, *names: str) -> None:
@@ -147,22 +152,23 @@ def _require(columns: NamedColumns, *names: str) -> None:
             raise InputError(f"there is no column {name!r}")
 
 
-def _refuse(wrong: np.ndarray, column: np.ndarray | Coded, name: str, cause: str) -> None:
-    if wrong.any():
-        row = int(wrong.argmax())
+def _check(reject: Reject, wrong: np.ndarray, column: np.ndarray | Coded, name: str, cause: str) -> None:
+    def describe(row: int) -> str:
         value = column.names[column.index[row]] if isinstance(column, Coded) else column[row].item()
-        raise RowError(row, f"{name} is {'empty' if value == '' or value != value else repr(value)[:80]}; {cause}")
+        return f"{name} is {'empty' if value == '' or value != value else repr(value)[:80]}; {cause}"
+
+    reject(wrong, describe)
 
 
-def _whole(columns: NamedColumns, name: str, rows: int, limit: int, absent: int) -> np.ndarray:
+def _whole(columns: NamedColumns, name: str, rows: int, limit: int, absent: int, reject: Reject) -> np.ndarray:
     if name not in columns:
         return np.full(rows, absent, np.int64)
     values = columns[name]
     wrong = (values < 0) | (values > np.int64(limit))
     if fractional := values.dtype.kind == "f":
         wrong |= values > np.floor(values)
-    _refuse(wrong, values, name, f"it must be a whole number from 0 to {limit}")
-    return (np.where(np.isnan(values), absent, values) if fractional else values).astype(np.int64, copy=False)
+    _check(reject, wrong, values, name, f"it must be a whole number from 0 to {limit}")
+    return (np.where(np.isnan(values) | wrong, absent, values) if fractional else values).astype(np.int64, copy=False)
 
 
 def _scalar(values: np.ndarray | None, rows: int) -> np.ndarray:
@@ -174,7 +180,7 @@ def _scalar(values: np.ndarray | None, rows: int) -> np.ndarray:
     return clipped
 
 
-def _phasors(site: Site, columns: NamedColumns, anchor: np.ndarray) -> np.ndarray:
+def _phasors(site: Site, columns: NamedColumns, anchor: np.ndarray, reject: Reject) -> np.ndarray:
     """Return (row, element), with 0 for an empty pair."""
     given = 1 + max((int(name[1:]) for name in columns if name[0] in "iq" and name[1:].isdigit()), default=-1)
     names = [f"{part}{element}" for element in range(given) for part in "iq"]
@@ -198,11 +204,15 @@ def _phasors(site: Site, columns: NamedColumns, anchor: np.ndarray) -> np.ndarra
     iq.view(np.float32)[:, : 2 * given] = parts.T
     other = np.flatnonzero((site.element_counts != given)[anchor])
     elements, measured = site.element_counts[anchor[other]], iq[other] != 0
-    wrong = (measured.any(1) & (elements > given)) | (measured & (np.arange(iq.shape[1]) >= elements[:, None])).any(1)
-    if wrong.any():
-        row, has = int(other[wrong.argmax()]), elements[wrong.argmax()]
-        name = site.anchor_ids[anchor[row]]
-        raise RowError(row, f"there is IQ for {given} elements, but anchor {name!r} has {has} in the site file")
+    wrong = np.zeros(len(anchor), bool)
+    wrong[other] = (measured & ((elements > given)[:, None] | (np.arange(iq.shape[1]) >= elements[:, None]))).any(1)
+    reject(
+        wrong,
+        lambda row: (
+            f"there is IQ for {given} elements, but anchor {site.anchor_ids[anchor[row]]!r} has "
+            f"{site.element_counts[anchor[row]]} in the site file. Raw CTE samples go in one column, `samples`"
+        ),
+    )
     return np.ascontiguousarray(iq[:, :width])
 
 

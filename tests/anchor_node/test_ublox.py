@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crossfix.anchor_node.bursts import stale_rows
-from crossfix.anchor_node.sources.hardware import open_hardware
+from crossfix.anchor_node.sources.hardware import Hardware
 from crossfix.anchor_node.vendors.ublox import (
     MAX_LINE_BYTES,
     AngleLine,
@@ -35,7 +35,7 @@ HERE, THERE = (2, 4, 1.2), (6, 1, 1.2)
 
 def source_for(site, input_name, name="ublox"):
     drops = Drops()
-    return open_hardware(name, site, 0, drops, broker=None, input_name=input_name, baud=115_200, speed=1), drops
+    return Hardware(name, broker=None, input_name=input_name, baud=115_200, speed=1).open(site, 0, drops), drops
 
 
 def taken(source, now_s):
@@ -71,6 +71,37 @@ def test_udp_survives_split_lines_reboots_and_other_anchors(room):
     with pytest.raises(InputError, match="cannot listen"):
         source_for(room, f"udp://127.0.0.1:{port}")
     source.close()
+
+
+def test_anchors_that_share_a_port_get_their_own_lines(room):
+    port = free_port()
+    hardware = Hardware("ublox", broker=None, input_name=f"udp://127.0.0.1:{port}", baud=115_200, speed=1)
+    counted = Drops()
+    first, second = hardware.open(room, 0, counted), hardware.open(room, 1, Drops())
+    lines = [uudf(room, anchor, HERE, 100, 10 + anchor) for anchor in (1, 0, 2)] + [LINE + "\n"]
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as relay:
+        relay.sendto("".join(lines).encode(), ("127.0.0.1", port))
+        assert (taken(first, 0), taken(second, 0), counted.counts) == ([10], [11], {"other_anchor": 2})
+        first.close()
+        relay.sendto(uudf(room, 1, HERE, 200, 20).encode(), ("127.0.0.1", port))
+        assert taken(second, 1) == [20]
+    second.close()
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [(b'{"id":"00AA","iq_b64":"AAAA"}', "raw IQ debug"), (b"\xfe\x01\x90\x00", "binary"), (b"$7,24,-11", "CoreHW")],
+)
+def test_other_output_modes_are_named(room, tmp_path, line, words):
+    port = free_port()
+    source, drops = source_for(room, f"udp://127.0.0.1:{port}")
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as relay:
+        relay.sendto((line + b"\r\n") * 30, ("127.0.0.1", port))
+    assert taken(source, 0) == [] and words in drops.reasons["other_format"]
+    source.close()
+    (tmp_path / "a1.log").write_bytes((line + b"\r\n") * 3)
+    with pytest.raises(InputError, match=words):
+        source_for(room, str(tmp_path / "a1.log"))
 
 
 def test_serial_port_is_awaited_and_survives_unplugging(room, tmp_path):

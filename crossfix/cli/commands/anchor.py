@@ -35,7 +35,10 @@ def command(
         str | None, typer.Option(metavar="URL", help="The broker of the silabs host app, if it is not --broker.")
     ] = None,
     input: Annotated[
-        str | None, typer.Option(metavar="WHERE", help="For ublox: a serial device, udp://HOST:PORT or a log file.")
+        str | None,
+        typer.Option(
+            metavar="WHERE", help="For ublox: a serial device, udp://HOST:PORT or a log file. All --id share it."
+        ),
     ] = None,
     baud: Annotated[int, typer.Option(min=1200, max=4_000_000, help="The speed of the serial device.")] = 115_200,
     replay: Annotated[Path | None, typer.Option(metavar="RECORDING", help="What the replay source plays.")] = None,
@@ -50,6 +53,7 @@ def command(
 ) -> None:
     """Run an anchor, or several as a gateway does."""
     from crossfix.anchor_node.node import AnchorNode
+    from crossfix.anchor_node.sources.hardware import Hardware
     from crossfix.anchor_node.submodels import Submodels, open_distributed
     from crossfix.shared.site import load_site
     from crossfix.shared.transport.broker import BrokerAddress
@@ -67,8 +71,9 @@ def command(
         raise InputError("--replay RECORDING goes with --source replay or load, and those need it")
     if SERVER_NODE in id:
         raise InputError(f"the id {SERVER_NODE!r} is the fusion server's on MQTT: rename that anchor")
-    if len(id) > (1 if input else MAX_ANCHORS):
-        raise InputError(f"one process hosts at most {MAX_ANCHORS} anchors, and only one with --input")
+    if len(id) > MAX_ANCHORS:
+        raise InputError(f"one process hosts at most {MAX_ANCHORS} anchors")
+    hardware = Hardware(name, broker=source_broker, input_name=input, baud=baud, speed=speed)
 
     def open_source(anchor: int, drops: Drops) -> "Source":
         if name == "replay" and replay:
@@ -82,9 +87,7 @@ def command(
 
             world = Load(site, replay, tags, rate_hz, [anchor]) if replay else Scene(site, scene, tags, rate_hz, seed)
             return Simulated(world, anchor, scene_start_s, drops)
-        from crossfix.anchor_node.sources.hardware import open_hardware
-
-        return open_hardware(name, site, anchor, drops, broker=source_broker, input_name=input, baud=baud, speed=speed)
+        return hardware.open(site, anchor, drops)
 
     with ExitStack() as sources:
         runners = []
