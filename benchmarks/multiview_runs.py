@@ -17,6 +17,7 @@ from crossfix.models.multiview.networks import DESIGNS
 from crossfix.models.tuples.training import Pretrained, simulate_first, then_survey
 from crossfix.ops.error_report import Errors
 from crossfix.shared.bundles.bundle import MANIFEST
+from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.files.outputs import replacing
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.recording import load_joined
@@ -101,7 +102,7 @@ class Runs:
             with repeatable(job.seed):
                 model = (then_survey(self._simulated, job) if run.method == "tuples" else train(run.method, job)).model
             figures = {"parameters": sum(parameter.numel() for parameter in model.parameters())}
-            write_bundle(Checkpoint(run.method, model, figures), folder)
+            write_bundle(Checkpoint(run.method, model, figures), BundleFolder(folder, "train"))
         return folder
 
     def parameters(self, run: Run) -> int:

@@ -44,11 +44,11 @@ def train(
 ) -> dict[str, Any]:
     """Train a model and write its bundle to `out`. Return its held-out figures. This needs the `train` extra.
 
-    `options` are those of `crossfix train`, such as `arch`, `seed` and `steps`.
+    `options` are those of `crossfix train`, such as `arch`, `seed`, `steps` and `force`.
     """
     from crossfix.ops.training import train_bundle
 
-    common = {name: options.pop(name) for name in ("arch", "seed", "steps") if name in options}
+    common = {name: options.pop(name) for name in ("arch", "seed", "steps", "force") if name in options}
     return train_bundle(site, Path(out), _paths(data), _paths(validate), **common, options=options).validation
 
 

@@ -62,12 +62,17 @@ def train(name: str, job: TrainingJob) -> Trained:
 
 @contextmanager
 def repeatable(seed: int) -> Iterator[None]:
-    """Set torch up for training."""
-    # The matrices are too small to gain from threads, and one thread adds up in the same order on any machine.
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    torch.manual_seed(seed)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
+    """Set torch up for training, and afterwards give the caller back its threads, random state and arithmetic."""
+    threads = torch.get_num_threads()
+    # Torch cannot be asked whether it flushes denormal numbers to zero, so one is tried.
+    flushed = not torch.tensor(1e-40, dtype=torch.float32).mul(1).item()
+    with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
+        # The matrices are too small to gain from threads, and one thread adds up in the same order on any machine.
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)
+        torch.manual_seed(seed)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+            torch.set_flush_denormal(flushed)

@@ -1,5 +1,6 @@
 """Checkpoints: a trained model as tensors and plain values, which load without running any code."""
 
+import io
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,8 +27,8 @@ class Checkpoint:
     #: The figures for the manifest, as plain JSON values.
     validation: dict[str, Any]
 
-    def save(self, path: Path) -> None:
-        """Write one file."""
+    def to_bytes(self) -> bytes:
+        """Return the contents of a checkpoint's file."""
         contents = {
             "format_version": _FORMAT_VERSION,
             "architecture": self.architecture,
@@ -38,7 +39,9 @@ class Checkpoint:
             "state": self.model.state_dict(),
             "validation": self.validation,
         }
-        torch.save(contents, path)
+        file = io.BytesIO()
+        torch.save(contents, file)
+        return file.getvalue()
 
 
 def load_checkpoint(path: Path) -> Checkpoint:

@@ -3,8 +3,8 @@
 import io
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.models.architectures import architecture
 from crossfix.models.checkpoint import CHECKPOINT, Checkpoint
 from crossfix.models.staged import Answer, StagedModel
-from crossfix.shared.bundles.bundle import Bundle, BundleLayout, TupleSpec, replacing_bundle
+from crossfix.shared.bundles.bundle import Bundle, BundleLayout, TupleSpec
+from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined, Reports, join
 from crossfix.shared.reports.correction import apply_calibration
@@ -123,10 +124,10 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
     return bundle
 
 
-def write_bundle(checkpoint: Checkpoint, out: Path) -> Bundle:
-    """Export a model into a folder, with its checkpoint. A bundle that is there stays whole until the new one is."""
+def write_bundle(checkpoint: Checkpoint, out: BundleFolder, extras: dict[str, bytes] | None = None) -> Bundle:
+    """Export a model into a folder, with its checkpoint and any further files."""
     bundle = export_bundle(checkpoint)
-    with replacing_bundle(out) as folder:
-        bundle.save(folder)
-        checkpoint.save(folder / CHECKPOINT)
+    if (earlier := out.earlier()) and earlier.id == bundle.manifest.id:
+        out = replace(out, force=True)  # It is the same model, so this can only mend the bundle.
+    out.write(bundle.files | {CHECKPOINT: checkpoint.to_bytes()} | (extras or {}))
     return bundle

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from crossfix.ops.tap import Tap
 from crossfix.shared.errors import InputError
+from crossfix.shared.files.outputs import Output
 from crossfix.shared.files.table_writer import stream_table
 from crossfix.shared.files.tables import format_of
 from crossfix.shared.reports import Reports
@@ -60,32 +62,42 @@ def heard_batches(
         going = keep_going()
 
 
-def journal_of(out: Path) -> Path:
-    """Return the file that grows during a recording. Parquet is unreadable until it is closed, so CSV stands in."""
-    journal = out.with_suffix(".unfinished.csv") if format_of(out) == "parquet" else out
-    for path in (out, journal):
-        if path.exists():
-            raise InputError(f"{path} exists, and a recording never replaces a file: choose another --out")
+def journal_of(out: Output) -> Path:
+    """Return the file that grows during a recording.
+
+    It is a CSV file beside the output if that is Parquet, which is unreadable until it is closed, or if a file that
+    is to be replaced must stay until the new one is whole.
+    """
+    path = out.path
+    journal = path.with_suffix(".unfinished.csv") if format_of(path) == "parquet" or path.exists() else path
+    if path.exists() and not out.force:
+        raise InputError(
+            f"{path} exists, and a recording never replaces a file unasked: choose another --out, or add --force"
+        )
+    if journal.exists():
+        raise InputError(
+            f"{journal} is left from a recording, and `record` never replaces a file that was cut off: rename it"
+        )
     return journal
 
 
-def save(site: Site, out: Path, batches: Iterator[Reports]) -> int:
+def save(site: Site, output: Output, batches: Iterator[Reports]) -> int:
     """Write batches as they come, and return the number of rows. With none, no file is left."""
-    journal, rows = journal_of(out), 0
+    out, journal, rows = output.path, journal_of(output), 0
     tables = (recording_table(site, reports) for reports in chain([Reports.build(site, 0)], filter(len, batches)))
     try:
         journal.parent.mkdir(parents=True, exist_ok=True)
-        with journal.open("xb", BUFFER_BYTES) as stream:
-            for written in stream_table(stream, format_of(journal), tables, "\t" if out.suffix == ".tsv" else ","):
+        with open(journal, "xb", BUFFER_BYTES, opener=partial(os.open, mode=0o600)) as stream:
+            for written in stream_table(stream, format_of(journal), tables, "\t" if journal.suffix == ".tsv" else ","):
                 stream.flush()
                 rows += written
             os.fsync(stream.fileno())
     except OSError as error:
         raise InputError(f"cannot write {journal}: {error.strerror or error}; {rows} rows were saved") from error
     if rows and journal != out:
-        if out.exists():
+        if out.exists() and not output.force:
             raise InputError(f"{out} has appeared meanwhile, so the recording stays in {journal}")
-        write_recording(site, out, read_reports(site, journal))
+        write_recording(site, output, read_reports(site, journal))
     if journal != out or not rows:
         journal.unlink()
     return rows

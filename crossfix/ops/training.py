@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,12 @@ from crossfix.models.architectures import architecture, train
 from crossfix.models.checkpoint import CHECKPOINT, Checkpoint
 from crossfix.models.export import write_bundle
 from crossfix.models.job import Trained, TrainingJob, apart_from, labelled, point_of, point_weights, some_of
-from crossfix.shared.bundles.bundle import Manifest, replaceable_files
+from crossfix.ops.retraining import Incumbent
+from crossfix.shared.bundles.bundle import Manifest
+from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.plots import loss_curves, save_figure
+from crossfix.shared.files.outputs import write_files
+from crossfix.shared.files.plots import loss_curves, png
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site
@@ -39,23 +43,34 @@ def train_bundle(
     seed: int = 0,
     steps: int | None = None,
     options: dict[str, Any] | None = None,
+    force: bool = False,
 ) -> Manifest:
-    """Train a model, and write its bundle and checkpoint. Bad input is refused before any training."""
+    """Train a model, and write its bundle and checkpoint. Bad input is refused before any training.
+
+    Without `force`, a bundle in `out` that does better on the held-out points stays.
+    """
     if not (isinstance(seed, int) and seed >= 0 and (steps is None or (isinstance(steps, int) and steps >= 10))):
         raise InputError("seed must be a whole number from 0, and steps one from 10")
-    replaceable_files(out)
+    folder = BundleFolder(out, "train", force)
+    folder.check()
+    incumbent = None if force else Incumbent.find(site, out)
+    if incumbent and not data and not validate:
+        incumbent.refuse_without_survey()
     survey, validation = read_surveys(site, data, validate, arch)
     with progress_bar() as progress:
         trained = train(arch, TrainingJob(site, survey, validation, seed, steps, options or {}, progress))
+    picked = some_of(len(trained.held_out), _COMPARED_FIXES)
+    trained = replace(trained, held_out=trained.held_out[picked], error_m=trained.error_m[picked])
     checkpoint = Checkpoint(arch, trained.model, _compare(site, trained))
+    plots = {} if trained.losses is None else {"loss.png": png(loss_curves(trained.losses, trained.loss_label))}
     try:
-        manifest = write_bundle(checkpoint, out).manifest
+        if incumbent:
+            incumbent.refuse_worse(trained.held_out, trained.error_m, cross_validated=validation is None)
+        return write_bundle(checkpoint, folder, plots).manifest
     except InputError as error:
-        checkpoint.save(rescued := Path(tempfile.mkdtemp(prefix="crossfix-"), CHECKPOINT))
+        rescued = Path(tempfile.mkdtemp(prefix="crossfix-"), CHECKPOINT)
+        write_files({rescued: checkpoint.to_bytes()})
         raise InputError(f"{error}. The trained model is kept for `crossfix export` as {rescued}") from error
-    if trained.losses is not None:
-        save_figure(loss_curves(trained.losses, trained.loss_label), out / "loss.png")
-    return manifest
 
 
 def read_surveys(
@@ -106,8 +121,7 @@ def _read(site: Site, paths: Sequence[Path], iq: bool) -> Joined | None:
 
 def _compare(site: Site, trained: Trained) -> dict[str, Any]:
     """Score both engines on the held-out fixes that both answer, with every point counting alike."""
-    picked = some_of(len(trained.held_out), _COMPARED_FIXES)
-    held_out, model_m = trained.held_out[picked], trained.error_m[picked]
+    held_out, model_m = trained.held_out, trained.error_m
     estimates = open_engine(site).locate(held_out)
     likelihood_m = horizontal_error_m(estimates.position_m, held_out.truth_m)
     both = np.isfinite(model_m + likelihood_m)

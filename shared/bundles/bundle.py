@@ -1,9 +1,6 @@
 """A bundle: a folder of ONNX files and the manifest that ties them to a site."""
 
 import hashlib
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -92,12 +89,10 @@ class Bundle:
         )
         return Bundle(manifest, models)
 
-    def save(self, folder: Path) -> None:
-        """Write the files, the manifest last."""
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, model in self.models.items():
-            (folder / name).write_bytes(model)
-        (folder / MANIFEST).write_text(self.manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    @property
+    def files(self) -> dict[str, bytes]:
+        """The contents of the bundle's folder, by name. The manifest comes last."""
+        return self.models | {MANIFEST: (self.manifest.model_dump_json(indent=1) + "\n").encode()}
 
 
 def load_bundle(folder: str | Path, site: Site) -> Bundle:
@@ -121,39 +116,6 @@ def load_bundle(folder: str | Path, site: Site) -> Bundle:
     if misfit := _misfit(manifest, site):
         raise InputError(f"bundle {folder} does not fit site {site.name!r}: {misfit}. Train one for this site file.")
     return Bundle(manifest, models)
-
-
-def replaceable_files(folder: Path) -> list[str]:
-    """Return the files of the bundle in a folder. Refuse a folder that is in other use, or cannot be written."""
-    try:
-        nearest = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
-        if not folder.exists() or not any(folder.iterdir()):
-            return []
-        if (folder / MANIFEST).is_file():
-            return Manifest.model_validate_json((folder / MANIFEST).read_bytes()).layout.files
-    except OSError as error:
-        raise InputError(f"cannot write a bundle to {folder}: {error.strerror}") from error
-    except ValidationError:
-        pass
-    raise InputError(f"{folder} holds files that are not a bundle; choose a new or empty folder for --out")
-
-
-@contextmanager
-def replacing_bundle(folder: Path) -> Iterator[Path]:
-    """Give a scratch folder whose files, once all are written, replace the bundle in `folder`. Other files stay."""
-    old = replaceable_files(folder)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            yield Path(scratch)
-            new = sorted(Path(scratch).iterdir(), key=lambda path: path.name == MANIFEST)
-            for path in new:
-                path.replace(folder / path.name)
-        for name in set(old).difference(path.name for path in new):
-            (folder / name).unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write a bundle to {folder}: {error.strerror}") from error
 
 
 def _digest(layout: BundleLayout, models: dict[str, bytes]) -> str:

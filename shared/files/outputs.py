@@ -65,7 +65,7 @@ def staged(target: Target, *, private: bool = False) -> Iterator[Path]:
         yield partial
         _sync(partial)
         _refuse_loss(target)  # Again, since something else may have been saved there during the work.
-        _put_in_place(partial, target)
+        _sync_folder(_put_in_place(partial, target))
 
 
 @contextmanager
@@ -85,9 +85,12 @@ def write_files(files: Mapping[Target, bytes], *, private: bool = False) -> None
                 partials[target] = partial = stack.enter_context(_partial_file(target, private))
                 partial.write_bytes(contents)
                 _sync(partial)
+        folders = set()
         for target, partial in partials.items():
             with _naming_faults(path_of(target)):
-                _put_in_place(partial, target)
+                folders.add(_put_in_place(partial, target))
+        for folder in folders:
+            _sync_folder(folder)
 
 
 def _refuse_loss(target: Target, new_contents: bytes | None = None) -> None:
@@ -138,13 +141,18 @@ def _partial_file(target: Target, private: bool) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def _put_in_place(partial: Path, target: Target) -> None:
+def _put_in_place(partial: Path, target: Target) -> Path:
+    """Stamp and rename a finished file, and return its folder."""
     path = _real(path_of(target))
     if isinstance(target, Output):
         write_stamp(target.command, partial, path)
     partial.replace(path)
-    with suppress(OSError):  # This makes the rename last, but not every system can flush a folder.
-        _sync(path.parent)
+    return path.parent
+
+
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # This makes a rename last, but not every system can flush a folder.
+        _sync(folder)
 
 
 def _sync(path: Path) -> None:

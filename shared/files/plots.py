@@ -1,15 +1,23 @@
 """Plots that several commands make."""
 
+import io
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from crossfix.shared.files.outputs import Target, replacing
+from crossfix.shared.files.outputs import Target, write_files
+
+
+def png(figure: Figure) -> bytes:
+    """Return the contents of a PNG file."""
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=100)
+    return file.getvalue()
 
 
 def save_figure(figure: Figure, out: Target) -> None:
     """Write a PNG file."""
-    with replacing(out) as stream:
-        figure.savefig(stream, format="png", dpi=100)
+    write_files({out: png(figure)})
 
 
 def loss_curves(losses: np.ndarray, label: str) -> Figure:

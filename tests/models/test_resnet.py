@@ -14,6 +14,7 @@ from crossfix.models.regression import Schedule, fit_best
 from crossfix.models.resnet.model import ResNet
 from crossfix.models.resnet.network import MapStack, Network
 from crossfix.models.resnet.tuning import SPACE, tune
+from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import angles_deg
 from crossfix.shared.reports import Reports, join
@@ -54,7 +55,7 @@ def test_it_learns_and_runs_live_and_its_checkpoint_exports_the_same_bundle(room
     model = train(
         "resnet", TrainingJob(room, join(survey(room, 400, 0)), options={"width": 4, "epochs": 6, "batch_size": 16})
     )
-    bundle = write_bundle(Checkpoint("resnet", model.model, {}), tmp_path)
+    bundle = write_bundle(Checkpoint("resnet", model.model, {}), BundleFolder(tmp_path, "train"))
     joined = join(survey(room, 100, 1))
     estimates = NeuralEngine(room, bundle).locate(joined)
     error_m = np.linalg.norm(estimates.position_m - joined.truth_m, axis=1)

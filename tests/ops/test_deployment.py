@@ -235,7 +235,7 @@ def test_init_writes_a_site_and_overwrites_nothing(lab, deployment):
         [6.75, 1.5, 2.75],
         [6.75, 4.5, 2.75],
     ]
-    assert "File exists" in run_crossfix("init", "--room", "3x3", cwd=lab.folder).stderr
+    assert "has been changed since" in run_crossfix("init", "--room", "3x3", cwd=lab.folder).stderr
     assert "holds other files" in run_crossfix("init", "--deploy", ".", cwd=lab.folder).stderr
     secrets = {
         path: path.read_bytes() for path in deployment.rglob("*") if re.search(r"password$|token|\.key", path.name)

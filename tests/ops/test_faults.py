@@ -16,6 +16,7 @@ import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
 from crossfix.shared.bundles.bundle import Bundle, load_bundle
+from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.site import load_site
 from tests.helpers import plane_waves, report_messages
 from tests.live import Lab, free_port, get_json, needs_mosquitto, wait_for
@@ -204,7 +205,8 @@ def test_clocks_are_an_hour_apart(site):
 def test_a_new_bundle_is_rolled_out(site):
     old = load_bundle(BUNDLE, SITE)
     new = site.lab.folder / "new"
-    Bundle.assemble(SITE, old.manifest.layout.model_copy(update={"architecture": "new"}), old.models, {}).save(new)
+    layout = old.manifest.layout.model_copy(update={"architecture": "new"})
+    BundleFolder(new, "train").write(Bundle.assemble(SITE, layout, old.models, {}).files)
     new_id = json.loads((new / "manifest.json").read_text())["id"]
     for name, anchors in (("a1", 3), ("a2", 2), ("server", 2), ("a3", 3), ("a4", 4)):
         site.restart(name, model=new)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crossfix.cli.options import Model
+from crossfix.cli.options import Force, Model
 from crossfix.shared.errors import InputError
 
 
@@ -29,6 +29,7 @@ def command(
     source: Annotated[
         str | None, typer.Option(metavar="NAME", help="The anchors' source: silabs, ublox or report.")
     ] = None,
+    force: Force = False,
 ) -> None:
     """Write a site file for a room, or a deployment for a site."""
     import socket
@@ -37,6 +38,7 @@ def command(
     from pydantic import ValidationError
 
     from crossfix.ops.deployment.first_site import first_site
+    from crossfix.shared.files.outputs import claim, write_files
     from crossfix.shared.site import Site
     from crossfix.shared.site.schema import explain
 
@@ -46,13 +48,9 @@ def command(
         text = first_site(name, room, board, anchors)
         try:
             Site.model_validate(tomllib.loads(text))
-            site.parent.mkdir(parents=True, exist_ok=True)
-            with site.open("x", encoding="utf-8") as file:
-                file.write(text)
         except ValidationError as error:
             raise InputError(explain(error)) from error
-        except OSError as error:
-            raise InputError(f"cannot write {site}: {error.strerror}. Choose another --site") from error
+        write_files({claim(site, "init", force=force): text.encode()})
         typer.echo(f"Wrote {site}. Put in your anchors' ids and positions, then run:")
         typer.echo(f"  crossfix demo --site {site}                  to try it with simulated tags")
         typer.echo(f"  crossfix init --site {site} --deploy deploy  to put it into service")
@@ -60,7 +58,7 @@ def command(
         from crossfix.ops.deployment.folder import write_deployment
 
         host = broker_host or f"{socket.gethostname().partition('.')[0]}.local"
-        write_deployment(site, deploy, host, model, source)
+        write_deployment(site, deploy, host, model, source, force=force)
         typer.echo(
             f"Wrote {deploy}. Its anchors will connect to {host} on port 8883 (see --broker-host).\n"
             "  In the Crossfix folder:  docker build --target server --tag crossfix-server .\n"

@@ -24,6 +24,7 @@ def command(
         float | None,
         Option(min=0.1, help=f"Stop after this long. By default {SURVEY_S:g} with --at, or else at Ctrl-C."),
     ] = None,
+    force: Annotated[bool, Option("--force", help="Replace a file, once the new recording is whole.")] = False,
 ) -> None:
     """Save a live site's reports as a recording.
 
@@ -42,6 +43,7 @@ def command(
 
     from crossfix.ops.recorder import Tally, heard_batches, journal_of, save
     from crossfix.ops.tap import Tap
+    from crossfix.shared.files.outputs import Output, claim
     from crossfix.shared.site import load_site
     from crossfix.shared.transport.broker import BrokerAddress
     from crossfix.shared.transport.node import start_service
@@ -53,7 +55,8 @@ def command(
         typer.echo(f"warning: {at} is outside the site's area; --at is in metres", err=True)
     if out.is_dir() or not out.suffix:
         out /= time.strftime("recording-%Y%m%d-%H%M%S.parquet")
-    journal_of(out)
+    journal_of(Output(out, "record", force))
+    output = claim(out, "record", force=force, inputs=[site_file])
     limit_s = seconds or (math.inf if at_m is None else SURVEY_S)
 
     stop = start_service("record")
@@ -73,7 +76,7 @@ def command(
             batches = heard_batches(
                 site, tap, tally, lambda: tally.elapsed_s < limit_s and not stop.is_set(), tag, at_m
             )
-            rows = save(site, out, batches)
+            rows = save(site, output, batches)
     finally:
         tap.connection.close()
     if not rows and tally.other_tags:

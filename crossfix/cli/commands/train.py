@@ -45,6 +45,7 @@ def command(
     learning_rate: Annotated[float | None, typer.Option(min=1e-6, max=1, help="resnet: default 0.003.")] = None,
     batch_size: Annotated[int | None, typer.Option(min=2, max=1024, help="resnet: default 32.")] = None,
     dropout: Annotated[float | None, typer.Option(min=0, max=0.9, help="resnet: default 0.2.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the bundle in --out even if it is better.")] = False,
 ) -> None:
     """Train a model for a site, from its site file alone or with a survey."""
     from crossfix.ops.training import train_bundle, verdict
@@ -63,5 +64,7 @@ def command(
     }
     given = {name: value for name, value in options.items() if value is not None}
     site = load_site(site_file)
-    manifest = train_bundle(site, out, data or [], validate or [], arch=arch, seed=seed, steps=steps, options=given)
+    manifest = train_bundle(
+        site, out, data or [], validate or [], arch=arch, seed=seed, steps=steps, options=given, force=force
+    )
     typer.echo(f"Wrote bundle {manifest.id}: {out}\n{verdict(manifest, out)}")

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from crossfix.ops.deployment.credentials import write_private
+from crossfix.shared.files.outputs import write_files
 
 #: A Raspberry Pi has no clock of its own, and must connect whatever it takes the date to be.
 VALID = datetime(1970, 1, 2, tzinfo=UTC), datetime(2099, 1, 1, tzinfo=UTC)
@@ -34,7 +35,7 @@ def write_certificate(host: str, certificate_file: Path, key_file: Path) -> None
     write_private(
         key_file, key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()).decode()
     )
-    certificate_file.write_bytes(certificate.public_bytes(pem))
+    write_files({certificate_file: certificate.public_bytes(pem)})
 
 
 def _name(host: str) -> x509.GeneralName:

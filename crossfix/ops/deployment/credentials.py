@@ -6,6 +6,7 @@ import secrets
 from pathlib import Path
 
 from crossfix.shared.errors import InputError
+from crossfix.shared.files.outputs import claim, write_files
 from crossfix.shared.site import Site
 from crossfix.shared.transport.topics import SERVER_NODE, Topics, level, login_name
 
@@ -13,8 +14,14 @@ from crossfix.shared.transport.topics import SERVER_NODE, Topics, level, login_n
 _HASH_ROUNDS = 101
 
 
-def write_credentials(site: Site, folder: Path) -> None:
+def write_credentials(site: Site, folder: Path, *, force: bool = False) -> None:
     """Make the secrets that are missing from a folder, and bring the broker's two files up to date with the site."""
+    # Release 0.1.0 stamped no file, but a folder with its token is a folder of ours.
+    ours = (folder / "server" / "token").is_file()
+    password_file, acl_file = (
+        claim(folder / "broker" / name, "credentials", force=force, recognise=lambda _: ours)
+        for name in ("passwords", "acl")
+    )
     try:
         passwords = {name: _secret(folder / "anchors" / name) for name in map(login_name, site.anchor_ids)}
         passwords |= {name: _secret(folder / "server" / f"{name}-password") for name in ("server", "operator")}
@@ -24,8 +31,7 @@ def write_credentials(site: Site, folder: Path) -> None:
         database = _secret(folder / "database" / "password")
         write_private(folder / "server" / "pgpass", f"*:*:*:crossfix:{database}\n")
         lines = [f"{name}:{mosquitto_hash(password)}\n" for name, password in passwords.items()]
-        write_private(folder / "broker" / "passwords", "".join(lines))
-        write_private(folder / "broker" / "acl", access_list(site))
+        write_files({password_file: "".join(lines).encode(), acl_file: access_list(site).encode()}, private=True)
     except OSError as error:
         raise InputError(f"cannot write credentials: {error.filename}: {error.strerror}") from error
 
@@ -69,9 +75,7 @@ def mosquitto_hash(password: str) -> str:
 
 def write_private(path: Path, text: str) -> None:
     """Write a file that only its owner can read."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(mode=0o600)
-    path.write_text(text, encoding="utf-8")
+    write_files({path: text.encode()}, private=True)
 
 
 def _secret(path: Path) -> str:

@@ -2,14 +2,14 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from crossfix.ops.deployment.certificate import write_certificate
 from crossfix.ops.deployment.credentials import write_credentials
-from crossfix.shared.bundles.bundle import Bundle, load_bundle
+from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError, suggest
+from crossfix.shared.files.outputs import Output, write_files
 from crossfix.shared.site import Site, load_site
 from crossfix.shared.transport.topics import login_name
 
@@ -29,7 +29,9 @@ keyfile /credentials/broker/broker.key
 """
 
 
-def write_deployment(site_file: Path, folder: Path, broker_host: str, model: Path | None, source: str | None) -> None:
+def write_deployment(
+    site_file: Path, folder: Path, broker_host: str, model: Path | None, source: str | None, *, force: bool = False
+) -> None:
     """Write a deployment, or bring one up to date. Its passwords and its history stay."""
     site = load_site(site_file)
     bundle = None if model is None else load_bundle(model, site)
@@ -38,52 +40,58 @@ def write_deployment(site_file: Path, folder: Path, broker_host: str, model: Pat
     if source is not None and source not in SOURCE_OPTIONS:
         raise InputError(f"unknown source {source!r}; {suggest(source, SOURCE_OPTIONS)}")
     try:
-        if folder.exists() and any(folder.iterdir()) and not (folder / "credentials" / "broker").is_dir():
-            raise InputError(f"{folder} holds other files; choose a new or empty folder for --deploy")
-        files = {"site.toml": site_file.read_bytes()} | dict(_companions(site))
         credentials = folder / "credentials"
-        write_credentials(site, credentials)
-        write_certificate(broker_host, credentials / "broker" / "broker.crt", credentials / "broker" / "broker.key")
-        _write_site(folder / "site", files, bundle)
-        (folder / "history").mkdir(mode=0o700, exist_ok=True)
-        (folder / "mosquitto.conf").write_text((TEMPLATES / "mosquitto.conf").read_text() + TLS_LISTENER)
+        if not force and any(folder.glob("*")) and not (credentials / "broker").is_dir():
+            raise InputError(f"{folder} holds other files; choose a new or empty folder for --deploy")
+        site_files = {"site.toml": site_file.read_bytes()} | dict(_companions(site))
+        site_files |= {f"bundle/{name}": contents for name, contents in (bundle.files if bundle else {}).items()}
+        (credentials / "broker").mkdir(parents=True, exist_ok=True)
         compose = (TEMPLATES / "compose.yml.in").read_text().replace("@USER@", _container_user(folder))
-        (folder / "docker-compose.yml").write_text(compose.replace("@MODEL@", "/site/bundle" if bundle else ""))
-        for anchor, name in enumerate(map(login_name, site.anchor_ids)):
-            own = folder / "anchors" / name
-            _write_site(own / "site", files, bundle)
-            shutil.copy(credentials / "anchors" / name, own / "password")
-            shutil.copy(credentials / "broker" / "broker.crt", own)
+        files = {
+            folder / "mosquitto.conf": ((TEMPLATES / "mosquitto.conf").read_text() + TLS_LISTENER).encode(),
+            folder / "docker-compose.yml": compose.replace("@MODEL@", "/site/bundle" if bundle else "").encode(),
+        }
+        anchor_folders = [folder / "anchors" / login_name(anchor_id) for anchor_id in site.anchor_ids]
+        for anchor, own in enumerate(anchor_folders):
             unit = _unit(site, anchor, broker_host, source, with_model=bundle is not None)
-            (own / "crossfix-anchor.service").write_text(unit, encoding="utf-8")
+            files[own / "crossfix-anchor.service"] = unit.encode()
+        for own in (folder, *anchor_folders):
+            files |= {own / "site" / name: contents for name, contents in site_files.items()}
+        # Files without a stamp are from release 0.1.0, or came with a copy of the deployment.
+        write_files({Output(path, "init", force, lambda _: True): contents for path, contents in files.items()})
+
+        write_credentials(site, credentials, force=force)
+        certificate = credentials / "broker" / "broker.crt"
+        write_certificate(broker_host, certificate, certificate.with_suffix(".key"))
+        for own in anchor_folders:
+            write_files({own / "password": (credentials / "anchors" / own.name).read_bytes()}, private=True)
+            write_files({own / certificate.name: certificate.read_bytes()})
+        (folder / "history").mkdir(mode=0o700, exist_ok=True)
+        _hand_over(folder)
     except OSError as error:
         raise InputError(f"cannot write the deployment: {error.filename}: {error.strerror}") from error
 
 
 def _companions(site: Site) -> Iterator[tuple[str, bytes]]:
     """Yield the files that a site file names."""
-    names = [site.floor_plan.image if site.floor_plan else None, site.prior.file if site.prior else None]
-    for name in filter(None, names):
+    plans = [site.floor_plan, *(floor.plan for floor in site.floors)]
+    for name in filter(None, [*(plan and plan.image for plan in plans), site.prior and site.prior.file]):
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise InputError(f"to be deployed, {name} must be in the site file's folder or below it")
         yield name, (site.folder / name).read_bytes()
 
 
-def _write_site(folder: Path, files: dict[str, bytes], bundle: Bundle | None) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-    if bundle:
-        bundle.save(folder / "bundle")
-
-
 def _container_user(folder: Path) -> str:
-    """Have the containers run as the owner of the files; but never as root, whose files are handed over."""
-    if (owner := folder.stat()).st_uid:
-        return f"{owner.st_uid}:{owner.st_gid}"
-    for path in [folder / "history", *(folder / "credentials").rglob("*")] if hasattr(os, "chown") else []:
-        os.chown(path, CONTAINER_UID, CONTAINER_UID)
-    return f"{CONTAINER_UID}:{CONTAINER_UID}"
+    """Have the containers run as the owner of the files, but never as root."""
+    owner = folder.stat()
+    return f"{owner.st_uid}:{owner.st_gid}" if owner.st_uid else f"{CONTAINER_UID}:{CONTAINER_UID}"
+
+
+def _hand_over(folder: Path) -> None:
+    """Give the private files of a deployment that root owns to the containers' user."""
+    if not folder.stat().st_uid and hasattr(os, "chown"):
+        for path in [folder / "history", *(folder / "credentials").rglob("*")]:
+            os.chown(path, CONTAINER_UID, CONTAINER_UID)
 
 
 def _unit(site: Site, anchor: int, broker_host: str, source: str | None, *, with_model: bool) -> str:
