@@ -17,7 +17,7 @@ from crossfix.shared.reports import Joined
 from crossfix.shared.reports.recording import load_joined, write_recording
 from crossfix.shared.site import Site
 from crossfix.simulator.scene import Scene
-from crossfix.survey.evaluation import horizontal_error_m
+from crossfix.survey.score import horizontal_error_m
 
 #: Each anchor has this much ceiling, so ten by ten of them cover 100 x 60 m.
 CELL_M = (10, 6)

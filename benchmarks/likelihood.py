@@ -11,11 +11,12 @@ from scipy.optimize import least_squares
 from crossfix.locating.crossing import cross_azimuths
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.shared.reports import Joined
+from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site, load_site
 from crossfix.survey.calibration.calibrate import calibrate
-from crossfix.survey.calibration.survey import calibrated
-from crossfix.survey.evaluation import horizontal_error_m, located, score
+from crossfix.survey.evaluation import located
+from crossfix.survey.score import horizontal_error_m, score
 
 ALONE = 100
 
@@ -29,7 +30,7 @@ def load(data: Path, name: str, part: str) -> tuple[Site, Joined]:
 def show(name: str, engine: LikelihoodEngine, joined: Joined) -> None:
     """Print one row of the table."""
     start_s = time.process_time()
-    found = score(located(engine, [joined]))
+    found = score(engine.site, located(engine, [joined]))
     middle_s = time.process_time()
     for fix in range(ALONE):
         engine.locate(joined[fix : fix + 1])

@@ -20,7 +20,8 @@ from crossfix.shared.files.plots import save_figure
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site, load_site
-from crossfix.survey.evaluation import located, score
+from crossfix.survey.evaluation import located
+from crossfix.survey.score import score
 
 
 def maps_figure(site: Site, fix: Joined) -> Figure:
@@ -73,7 +74,7 @@ def main(
         start_s = time.process_time()
         results = list(located(engine, [test], bearings=True))
         rate = len(test) / (time.process_time() - start_s)
-        found = score(results)
+        found = score(site, results)
         print(
             f"| {name} | {found.answered:.1%} | {found.mean_m:.3f} | {found.median_m:.3f} | {found.p95_m:.3f} "
             f"| {found.coverage95:.1%} | {rate:,.0f} |"

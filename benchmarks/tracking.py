@@ -12,7 +12,8 @@ from crossfix.locating.engines import open_engine
 from crossfix.locating.tracking import Tracker
 from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import load_site
-from crossfix.survey.evaluation import located, score
+from crossfix.survey.evaluation import located
+from crossfix.survey.score import score
 
 
 def main(data: Path, breakroom: Path | None = None, office: Path | None = None) -> None:
@@ -24,7 +25,7 @@ def main(data: Path, breakroom: Path | None = None, office: Path | None = None) 
         for model in dict.fromkeys([None, bundle]):
             fixes, truth_m = next(located(open_engine(site, model), [joined]))
             tracks = Tracker(site).update(fixes)
-            alone, tracked = score([(fixes, truth_m)]), score([(tracks, truth_m)])
+            alone, tracked = score(site, [(fixes, truth_m)]), score(site, [(tracks, truth_m)])
             lag = bias = ""
             if name == "walk":
                 # How far back along the true velocity the track sits from the fixes, as a time.

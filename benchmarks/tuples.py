@@ -14,7 +14,8 @@ from benchmarks.offline import run
 from crossfix.locating.engines import open_engine
 from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import load_site
-from crossfix.survey.evaluation import located, score
+from crossfix.survey.evaluation import located
+from crossfix.survey.score import score
 
 #: The folder whose train file is the survey (None for the site file alone), and the folder whose test file is scored.
 CASES = (
@@ -52,7 +53,10 @@ def main(data: Path, out: Path = Path("tuples-bundles"), only: str = "") -> None
         for dead in [(), *((anchor,) for anchor in range(len(site.anchors)) if survey == "office/high")]:
             engine.locate = partial(whole, dead=dead)
             ((fixes, truth_m),) = located(engine, [test])
-            found, name = score([(fixes, truth_m)]), tested + "".join(f", {site.anchor_ids[a]} dead" for a in dead)
+            found, name = (
+                score(site, [(fixes, truth_m)]),
+                tested + "".join(f", {site.anchor_ids[a]} dead" for a in dead),
+            )
             print(
                 f"| {name} | {survey or 'none'} | {found.answered:.1%} | {found.mean_m:.3f} | {found.p95_m:.2f} "
                 f"| {found.coverage95:.1%} | {fixes.radius95_m[fixes.answered].mean():.2f} | {'' if dead else cost} |",

@@ -9,7 +9,8 @@ import pyarrow as pa
 from crossfix.locating.engines import open_engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site, load_site
-from crossfix.survey.evaluation import Score, answers, located_files, score
+from crossfix.survey.evaluation import answers, located_files
+from crossfix.survey.score import Score, score
 
 __all__ = ["InputError", "Score", "Site", "evaluate", "load_site", "locate", "train"]
 
@@ -36,7 +37,7 @@ def evaluate(
 ) -> Score:
     """Score positions against the ground truth of one or more recordings."""
     locator = open_engine(site, None if model is None else Path(model), engine)
-    return score(located_files(site, locator, _paths(recordings), track=track))
+    return score(site, located_files(site, locator, _paths(recordings), track=track))
 
 
 def train(

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from crossfix.models.job import TrainingJob, point_of
+from crossfix.models.job import TrainingJob
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
+from crossfix.survey.folds import deal, held_out_groups
 
 MIN_POINTS = 5
 #: The share of the steps over which the rate rises, before it falls in a line to zero.
@@ -34,16 +35,16 @@ class Schedule:
     measure: Callable[[Tensor, Tensor], Tensor] = nn.functional.mse_loss
 
 
-def survey_and_validation(job: TrainingJob, share: float) -> tuple[Joined, Joined]:
-    """Return a job's two recordings. Without a validation, a share of the survey's points stands in for one."""
+def survey_and_validation(job: TrainingJob, folds: int) -> tuple[Joined, Joined]:
+    """Return a job's two recordings. Without a validation, one of so many folds of the survey stands in for one."""
     if job.survey is None:
         raise InputError("this architecture learns from a survey alone: give one with --data")
     if job.validation is not None:
         return job.survey, job.validation
-    point = point_of(job.survey.truth_m)
-    if (points := int(point.max()) + 1) < MIN_POINTS:
+    group = held_out_groups(job.site, job.survey)
+    if (points := int(group.max()) + 1) < MIN_POINTS:
         raise InputError(f"--data has {points} surveyed points; give at least {MIN_POINTS}, or add --validate")
-    held_out = np.random.default_rng(job.seed).permutation(points)[point] < max(share * points, 1)
+    held_out = deal(group, folds, job.seed) == 0
     return job.survey[~held_out], job.survey[held_out]
 
 
@@ -99,15 +100,3 @@ def predict(network: nn.Module, inputs: Tensor, batch: int) -> Tensor:
     """Run a network without dropout, a batch at a time."""
     network.eval()
     return torch.cat([network(part) for part in inputs.split(batch)])
-
-
-def radius_factor(error_m: np.ndarray, radius_m: np.ndarray) -> float:
-    """Return what radii (fix,) must be multiplied by to hold 95% of errors (fix,) like these. NaN errors are skipped.
-
-    The 95th percentile of a few dozen points is often too low, so their mean also has a say: a round Gaussian's
-    percentile is 1.95 times its mean, and real tails are longer.
-    """
-    ratio = (error_m / radius_m)[np.isfinite(error_m)]
-    if not len(ratio):
-        raise InputError("no held-out fix has the anchors and measurements that the survey's fixes have")
-    return float(max(np.quantile(ratio, 0.95), 2.2 * ratio.mean()))

@@ -20,6 +20,24 @@ def world_from_anchor(yaw_deg: float, pitch_deg: float, roll_deg: float) -> np.n
     return yaw @ pitch @ roll
 
 
+def yaw_pitch_roll_deg(rotation: np.ndarray, near_deg: ArrayLike | None = None) -> np.ndarray:
+    """Invert `world_from_anchor`: return the angles (3,) of a rotation (3, 3).
+
+    Many sets of angles give one rotation. This returns the set nearest to `near_deg` or, without it, the one whose
+    pitch is within 90 degrees.
+    """
+    level = np.hypot(rotation[0, 0], rotation[1, 0])
+    yaw, pitch, roll = np.degrees(np.arctan2(rotation[[1, 2, 2], [0, 0, 1]], [rotation[0, 0], level, rotation[2, 2]]))
+    near = np.zeros(3) if near_deg is None else np.asarray(near_deg, float)
+    if level < 1e-6:  # Gimbal lock: facing straight down or up, yaw and roll are one turn.
+        roll = near[2]
+        yaw = np.degrees(np.arctan2(-rotation[0, 1], rotation[1, 1])) - np.sign(pitch) * roll
+    if near_deg is None:
+        return np.array([yaw, pitch, roll])
+    changes = wrap_deg(np.array([[yaw, pitch, roll], [yaw + 180, 180 - pitch, roll + 180]]) - near)
+    return near + changes[np.abs(changes[:, ::2]).sum(axis=1).argmin()]
+
+
 def direction(azimuth_deg: ArrayLike, elevation_deg: ArrayLike) -> np.ndarray:
     """Return unit vectors (..., xyz) for angles (...)."""
     azimuth, elevation = np.broadcast_arrays(np.radians(azimuth_deg), np.radians(elevation_deg))

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from crossfix.anchor_node.vendors.silabs import LOCATOR_FROM_ANCHOR, canonical_id
 from crossfix.shared.errors import InputError
-from crossfix.shared.geometry import world_from_anchor
+from crossfix.shared.geometry import world_from_anchor, yaw_pitch_roll_deg
 from crossfix.shared.site import MAX_ANCHORS, MAX_FILE_BYTES, Site
 from crossfix.shared.site.schema import Metres, explain
 
@@ -125,10 +125,5 @@ def _array(locator: _Locator) -> dict[str, Any]:
 def _pose(orientation: _Vector) -> dict[str, float]:
     """Turn the vendor's Rz(z) Ry(y) Rx(x) into yaw, pitch and roll."""
     rotation = world_from_anchor(orientation.z, -orientation.y, orientation.x) @ LOCATOR_FROM_ANCHOR
-    level = np.hypot(rotation[0, 0], rotation[1, 0])
-    if level < 1e-9:  # Facing the floor or the ceiling, where yaw and roll are one turn.
-        yaw_rad, roll_rad = np.arctan2(-rotation[0, 1], rotation[1, 1]), 0.0
-    else:
-        yaw_rad, roll_rad = np.arctan2(rotation[1, 0], rotation[0, 0]), np.arctan2(rotation[2, 1], rotation[2, 2])
-    angles_deg = np.degrees([yaw_rad, np.arctan2(rotation[2, 0], level), roll_rad]).round(4) + 0
+    angles_deg = yaw_pitch_roll_deg(rotation).round(4) + 0  # Adding zero turns -0.0 into 0.0.
     return dict(zip(("yaw_deg", "pitch_deg", "roll_deg"), angles_deg.tolist(), strict=True))

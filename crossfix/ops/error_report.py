@@ -20,7 +20,7 @@ from crossfix.shared.files.stamps import read_stamp
 from crossfix.shared.files.table_writer import write_table
 from crossfix.shared.geometry import angles_deg, wrap_deg
 from crossfix.shared.site import Site
-from crossfix.survey.evaluation import horizontal_error_m
+from crossfix.survey.score import horizontal_error_m
 
 #: The most cells along the longer side of a map, and the most anchors that are named on it.
 MAP_CELLS = 70

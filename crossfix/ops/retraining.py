@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from crossfix.locating.engines.neural import NeuralEngine
-from crossfix.models.job import point_weights
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
-from crossfix.survey.evaluation import horizontal_error_m
+from crossfix.survey.points import point_of, point_weights
+from crossfix.survey.score import horizontal_error_m
 
 #: One model's positions in torch and in ONNX may differ by this much, so a smaller difference is a tie.
 _TIE_M = 1e-3
@@ -39,7 +39,7 @@ class Incumbent:
                 "Give --data, choose another --out, or add --force to replace it"
             )
 
-    def refuse_worse(self, held_out: Joined, error_m: np.ndarray, *, cross_validated: bool) -> None:
+    def refuse_worse(self, site: Site, held_out: Joined, error_m: np.ndarray, *, cross_validated: bool) -> None:
         """Refuse a model whose errors (fix,) are larger than this bundle's on the same fixes, each point alike.
 
         Cross-validation holds out the survey's own points in turn, and this bundle may have learned those very
@@ -51,7 +51,7 @@ class Incumbent:
             return
         if not both.any():
             raise InputError(f"the new model answers none of the fixes that the bundle in {self._folder} does")
-        weights = point_weights(held_out[both])
+        weights = point_weights(point_of(site, held_out.truth_m[both]))
         old_m, new_m = weights @ old_error_m[both], weights @ error_m[both]
         if cross_validated and self._figures.get("simulated") is False:
             old_m = max(old_m, self._figures.get("mean_m") or 0)

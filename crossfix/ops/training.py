@@ -15,7 +15,7 @@ from crossfix.locating.engines import open_engine
 from crossfix.models.architectures import architecture, train
 from crossfix.models.checkpoint import CHECKPOINT, Checkpoint
 from crossfix.models.export import write_bundle
-from crossfix.models.job import Trained, TrainingJob, apart_from, labelled, point_of, point_weights, some_of
+from crossfix.models.job import Trained, TrainingJob, teaching_fixes
 from crossfix.ops.retraining import Incumbent
 from crossfix.shared.bundles.bundle import Manifest
 from crossfix.shared.bundles.folder import BundleFolder
@@ -25,7 +25,9 @@ from crossfix.shared.files.plots import loss_curves, png
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site
-from crossfix.survey.evaluation import horizontal_error_m
+from crossfix.survey.folds import some_of
+from crossfix.survey.points import apart_from, point_of, point_weights
+from crossfix.survey.score import horizontal_error_m
 
 #: The engines are compared on at most this many fixes.
 _COMPARED_FIXES = 2000
@@ -65,7 +67,7 @@ def train_bundle(
     plots = {} if trained.losses is None else {"loss.png": png(loss_curves(trained.losses, trained.loss_label))}
     try:
         if incumbent:
-            incumbent.refuse_worse(trained.held_out, trained.error_m, cross_validated=validation is None)
+            incumbent.refuse_worse(site, trained.held_out, trained.error_m, cross_validated=validation is None)
         return write_bundle(checkpoint, folder, plots).manifest
     except InputError as error:
         rescued = Path(tempfile.mkdtemp(prefix="crossfix-"), CHECKPOINT)
@@ -81,7 +83,7 @@ def read_surveys(
     survey, validation = _read(site, data, iq), _read(site, validate, iq)
     # Walks through a cabin all share its aisle and seats, so keeping their points apart would leave no survey.
     if iq and survey is not None and validation is not None:
-        survey = apart_from(survey, validation)
+        survey = apart_from(site, survey, validation)
     return survey, validation
 
 
@@ -115,7 +117,7 @@ def verdict(manifest: Manifest, out: Path) -> str:
 
 
 def _read(site: Site, paths: Sequence[Path], iq: bool) -> Joined | None:
-    parts = [labelled(site, load_joined(site, [path]), str(path), iq=iq) for path in paths]
+    parts = [teaching_fixes(site, load_joined(site, [path]), str(path), iq=iq) for path in paths]
     return Joined.concat(parts) if parts else None
 
 
@@ -127,11 +129,12 @@ def _compare(site: Site, trained: Trained) -> dict[str, Any]:
     both = np.isfinite(model_m + likelihood_m)
     if not both.any():
         return {"simulated": trained.simulated, "fixes": 0, "points": 0, "mean_m": None, "likelihood_mean_m": None}
-    weights = point_weights(held_out[both])
+    point = point_of(site, held_out.truth_m[both])
+    weights = point_weights(point)
     return {
         "simulated": trained.simulated,
         "fixes": int(both.sum()),
-        "points": int(point_of(held_out.truth_m[both]).max()) + 1,
+        "points": int(point.max()) + 1,
         "mean_m": round(float(weights @ model_m[both]), 4),
         "likelihood_mean_m": round(float(weights @ likelihood_m[both]), 4),
         "likelihood_coverage95": round(float(weights @ (likelihood_m <= estimates.radius95_m)[both]), 4),

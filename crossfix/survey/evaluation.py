@@ -1,9 +1,8 @@
-"""Scoring an engine against ground truth."""
+"""Running an engine over recordings, with their ground truth alongside."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -20,19 +19,6 @@ from crossfix.shared.site import Site
 
 #: More would mostly wait for the reader, and for the interpreter's lock.
 THREADS = 2
-
-
-@dataclass(frozen=True)
-class Score:
-    """Horizontal errors of the answered fixes that have ground truth. They are None if none was answered."""
-
-    fixes: int
-    answered: float
-    mean_m: float | None
-    median_m: float | None
-    p95_m: float | None
-    #: The share of answers whose `radius95_m` holds the truth.
-    coverage95: float | None
 
 
 def located(engine: Engine, batches: Iterable[Joined], *, bearings: bool = False) -> Iterator[tuple[Fixes, np.ndarray]]:
@@ -73,26 +59,3 @@ def answers(site: Site, fixes: Fixes) -> pa.Table:
     """Return the answered fixes as the table that `crossfix locate` writes."""
     columns = fixes[fixes.answered].table(site.building)
     return pa.table(columns | {name: pa.array(columns[name], pa.string()) for name in ("tag", "floor")})
-
-
-def horizontal_error_m(position_m: np.ndarray, truth_m: np.ndarray) -> np.ndarray:
-    """Return (fix,) for two arrays (fix, xyz)."""
-    return np.linalg.norm(position_m[:, :2] - truth_m[:, :2], axis=1)
-
-
-def score(results: Iterable[tuple[Fixes, np.ndarray]]) -> Score:
-    """Sum up what `located` yields."""
-    labelled, errors_m, covered = 0, [], 0
-    for fixes, truth_m in results:
-        known = np.isfinite(truth_m[:, :2]).all(axis=1)
-        scored = known & fixes.answered
-        errors_m.append(horizontal_error_m(fixes.position_m[scored], truth_m[scored]))
-        covered += int((errors_m[-1] <= fixes.radius95_m[scored]).sum())
-        labelled += int(known.sum())
-    if not labelled:
-        raise InputError("the recording has no ground truth: scoring needs true_x_m and true_y_m")
-    error_m = np.concatenate(errors_m)
-    if not len(error_m):
-        return Score(labelled, 0.0, None, None, None, None)
-    median_m, p95_m = np.percentile(error_m, [50, 95]).tolist()
-    return Score(labelled, len(error_m) / labelled, float(error_m.mean()), median_m, p95_m, covered / len(error_m))

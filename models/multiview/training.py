@@ -7,18 +7,21 @@ from torch import Tensor
 from crossfix.models.job import Trained, TrainingJob, errors_m
 from crossfix.models.multiview.features import COPIES, augmented
 from crossfix.models.multiview.model import MultiView
-from crossfix.models.regression import Schedule, fit_best, radius_factor, survey_and_validation
+from crossfix.models.regression import Schedule, fit_best, survey_and_validation
 from crossfix.models.staged import as_tensor
 from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import CHANNEL_HZ, angles_deg
 from crossfix.shared.reports import Joined
+from crossfix.survey.folds import held_out_groups
+from crossfix.survey.radius import radius_factor
 
 RATE = 0.002
 BATCH = 128
 STEPS = 12_000
 STEPS_PER_CHECK = 50
 PATIENCE = 120
-HELD_OUT_SHARE = 0.2
+#: Without --validate, one of this many folds of the survey is held out.
+FOLDS = 5
 #: A channel is one of the fixed ones if an anchor that hears a fix has it this often.
 FIXED_SHARE = 0.75
 #: The model answers fixes as whole as this share of the survey's are, and those with one more packet lost.
@@ -29,7 +32,7 @@ MAX_AUGMENTED_FIXES = 5000
 
 def train_multiview(name: str, job: TrainingJob) -> Trained:
     """Train one of the five architectures."""
-    survey, validation = survey_and_validation(job, HELD_OUT_SHARE)
+    survey, validation = survey_and_validation(job, FOLDS)
     channels, packets = _fixed_channels(name, survey, len(job.site.anchors))
     min_anchors = max(int(np.quantile((packets > 0).sum(axis=1), 1 - WHOLE_SHARE)), 2)
     most_lost = int(np.quantile(((packets > 0) * (len(channels) - packets)).sum(axis=1), WHOLE_SHARE)) + 1
@@ -57,7 +60,9 @@ def train_multiview(name: str, job: TrainingJob) -> Trained:
         job.progress,
     )
     error_m, radius_m = errors_m(model, validation)
-    model.radius_scale *= radius_factor(error_m, radius_m)
+    if np.isnan(error_m).all():
+        raise InputError("no held-out fix has the anchors and measurements that the survey's fixes have")
+    model.radius_scale *= radius_factor(error_m, radius_m, held_out_groups(job.site, validation))
     losses[:, 1:] *= np.degrees(model.unit_rad.item())
     return Trained(model, validation, error_m, losses=losses, loss_label="Mean absolute error (degrees)")
 

@@ -8,10 +8,12 @@ from torch import Tensor
 
 from crossfix.locating.fixes import radius95_m
 from crossfix.models.job import Trained, TrainingJob
-from crossfix.models.regression import Schedule, fit_best, predict, radius_factor, survey_and_validation
+from crossfix.models.regression import Schedule, fit_best, predict, survey_and_validation
 from crossfix.models.resnet.model import ResNet
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.reports import Joined
+from crossfix.survey.folds import held_out_groups
+from crossfix.survey.radius import radius_factor
 
 OPTIMIZERS = {
     "adam": torch.optim.Adam,
@@ -19,7 +21,8 @@ OPTIMIZERS = {
     "adagrad": torch.optim.Adagrad,
     "rmsprop": torch.optim.RMSprop,
 }
-HELD_OUT_SHARE = 0.1
+#: Without --validate, one of this many folds of the survey is held out.
+FOLDS = 10
 #: Unless told otherwise, training takes the paper's epochs or this many fixes, whichever ends first.
 EPOCHS = 50
 FIXES_SEEN = 300_000
@@ -42,7 +45,7 @@ def train_resnet(job: TrainingJob) -> Trained:
     settings = Settings(**job.options)
     if (optimizer := OPTIMIZERS.get(settings.optimizer.lower())) is None:
         raise InputError(f"unknown optimizer {settings.optimizer!r}; {suggest(settings.optimizer, OPTIMIZERS)}")
-    survey, validation = survey_and_validation(job, HELD_OUT_SHARE)
+    survey, validation = survey_and_validation(job, FOLDS)
     # Two ranges cross in two places.
     least = 2 if np.isfinite(survey.reports.azimuth_deg).any() else 3
     min_anchors = max(int(survey.heard(len(job.site.anchors)).sum(axis=1).min()), least)
@@ -61,7 +64,7 @@ def train_resnet(job: TrainingJob) -> Trained:
 
     measured, truth_m = (part.cpu() for part in checked)
     offset_m = (position_m - truth_m).numpy()
-    _fit_covariance(model, offset_m, model.support(measured, position_m).numpy())
+    _fit_covariance(model, offset_m, model.support(measured, position_m).numpy(), held_out_groups(job.site, validation))
     answered = validation.heard(len(job.site.anchors)).sum(axis=1) >= min_anchors
     error_m = np.where(answered, np.linalg.norm(offset_m, axis=1), np.nan)
     return Trained(model, validation, error_m, losses=losses, loss_label="Mean squared error (square metres)")
@@ -73,12 +76,12 @@ def _tensors(model: ResNet, joined: Joined, device: str) -> tuple[Tensor, Tensor
     return model.measured(model.combination_inputs(examples)[0]).to(device), examples.truth_m[:, :2].to(device)
 
 
-def _fit_covariance(model: ResNet, offset_m: np.ndarray, support: np.ndarray) -> None:
-    """Fit a deviation for each axis, which shrinks as the support (fix,) grows, to errors (fix, xy)."""
+def _fit_covariance(model: ResNet, offset_m: np.ndarray, support: np.ndarray, group: np.ndarray) -> None:
+    """Fit a deviation for each axis, which shrinks as the support (fix,) grows, to grouped errors (fix, xy)."""
     error_m, centred = np.linalg.norm(offset_m, axis=1), support - support.mean()
     slope = min(float(centred @ np.log(error_m + 0.01) / (centred @ centred + 1e-6)), 0)
     growth = np.exp(slope * support)
     deviation_m = np.abs(offset_m / growth[:, None]).mean(axis=0) + 0.001
-    deviation_m *= radius_factor(error_m, growth * radius95_m(np.diag(deviation_m**2)[None]))
+    deviation_m *= radius_factor(error_m, growth * radius95_m(np.diag(deviation_m**2)[None]), group)
     model.deviation_m[:] = torch.from_numpy(deviation_m)
     model.log_deviation_per_support.fill_(slope)

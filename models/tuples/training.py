@@ -8,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from crossfix.models.job import Trained, TrainingJob, errors_m, point_of, point_weights, some_of
+from crossfix.models.job import Trained, TrainingJob, errors_m
 from crossfix.models.tuples.batches import Batch, batches, simulated, with_faults
 from crossfix.models.tuples.fitting import fit
 from crossfix.models.tuples.network import Tuples
-from crossfix.models.tuples.survey import SurveySampler
+from crossfix.models.tuples.sampler import SurveySampler
 from crossfix.shared.reports import Joined
+from crossfix.survey.folds import deal, some_of
+from crossfix.survey.points import point_of
+from crossfix.survey.radius import radius_factor
 
 STEPS = 4500
 RATE, SURVEY_RATE = 8e-3, 5e-3
@@ -26,7 +29,6 @@ MAX_POOL_BATCHES = 2500
 MANY_POINTS, SURVEY_SHARE = 140, 0.14
 #: A survey of up to this many points is left out one point at a time. A larger one falls into `FOLDS` parts.
 FEW_POINTS, FOLDS = 6, 4
-POINTS_TO_NARROW = 20
 _BATCHES_PER_DRAW = 8
 _SCORED_FIXES = 4000
 
@@ -69,8 +71,8 @@ def simulate_first(job: TrainingJob) -> Pretrained:
 def then_survey(start: Pretrained, job: TrainingJob) -> Trained:
     """Learn from the job's survey, if it has one, and scale the radius on points that were left out.
 
-    One copy is tuned for each fold of the survey, and their weights are averaged. So every point both teaches and
-    vouches for the model, and no packet vouches for its twin.
+    One copy is tuned for each fold of the survey, and their weights are averaged. So every point is both learned
+    from and scored, and never by the same copy.
     """
     torch.manual_seed(job.seed)
     rng = np.random.default_rng([job.seed, 1])
@@ -79,7 +81,8 @@ def then_survey(start: Pretrained, job: TrainingJob) -> Trained:
     if not scores + validated:
         fixes, error_m, _ = _score(model, simulated(model, rng, _SCORED_FIXES).joined(job.site), _SCORED_FIXES)
         return Trained(model, fixes, error_m, simulated=True)
-    model.radius_scale *= _radius_scale(_pooled(scores + validated))
+    fixes, error_m, radius_m = _pooled(scores + validated)
+    model.radius_scale *= radius_factor(error_m, radius_m, point_of(job.site, fixes.truth_m))
     fixes, error_m, _ = _pooled(validated or scores)
     return Trained(model, fixes, error_m)
 
@@ -88,10 +91,10 @@ def _tuned(
     start: Pretrained, job: TrainingJob, joined: Joined, rng: np.random.Generator
 ) -> tuple[Tuples, list[_Score]]:
     """Return the mean of the folds' models, and how each did on the points that it had not seen."""
-    point = point_of(joined.truth_m)
+    point = point_of(job.site, joined.truth_m)
     points = int(point.max()) + 1
     folds = points if points <= FEW_POINTS else FOLDS
-    fold = rng.permutation(points)[point] % folds
+    fold = deal(point, folds, job.seed)
     boldness = min(0.07 + 0.93 * points / MANY_POINTS, 1)
     steps = max(round(boldness * SURVEY_SHARE * (job.steps or STEPS)), 5)
     done, states, scores = count(1), [], []
@@ -136,14 +139,3 @@ def _score(model: Tuples, joined: Joined, most: int) -> _Score:
 def _pooled(scores: list[_Score]) -> _Score:
     fixes, error_m, radius_m = zip(*scores, strict=True)
     return _Score(Joined.concat(list(fixes)), np.concatenate(error_m), np.concatenate(radius_m))
-
-
-def _radius_scale(score: _Score) -> float:
-    """Return the factor that makes the radius hold 95% of the errors, with every point counting alike."""
-    answered = np.isfinite(score.error_m)
-    if not answered.any():
-        return 1.0
-    fixes, ratio = score.fixes[answered], (score.error_m / score.radius_m)[answered]
-    scale = float(np.quantile(ratio, 0.95, weights=point_weights(fixes), method="inverted_cdf"))
-    # A few points are unlikely to include a bad one, so on their word the radius only grows.
-    return scale if point_of(fixes.truth_m).max() + 1 >= POINTS_TO_NARROW else max(1.1 * scale, 1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from crossfix.shared.geometry import wrap_deg
-from crossfix.shared.reports import Reports
+from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.per_axis import azimuth_from_per_axis, per_axis_from_azimuth
 from crossfix.shared.site import Site
 
@@ -39,6 +39,11 @@ def apply_calibration(site: Site, reports: Reports) -> Reports:
             matrices = tables["decoupling"][anchor[rows], reports.polarization[rows]]
             columns["iq"][rows] = np.where(iq[rows] == 0, 0, (matrices @ iq[rows, :, None])[..., 0])
     return replace(reports, **columns) if columns else reports
+
+
+def calibrated(site: Site, joined: Joined) -> Joined:
+    """Apply a site's calibration to fixes that were read without it."""
+    return Joined(apply_calibration(site, joined.reports), joined.fix)
 
 
 def read_angles_as(reports: Reports, rows: np.ndarray | bool = True, *, per_axis: bool) -> Reports:

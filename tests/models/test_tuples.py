@@ -7,7 +7,7 @@ import crossfix
 from crossfix.cli.options import DEMO_FOLDER
 from crossfix.locating.engines import open_engine
 from crossfix.models.architectures import repeatable
-from crossfix.models.job import TrainingJob, errors_m, point_of
+from crossfix.models.job import TrainingJob, errors_m
 from crossfix.models.tuples.training import simulate_first, then_survey
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
@@ -101,11 +101,6 @@ def test_a_survey_without_iq_points_to_calibrate(room, tmp_path):
     write_recording(room, tmp_path / "angles.csv", [reports])
     with pytest.raises(InputError, match=r"has no IQ.*crossfix calibrate"):
         crossfix.train(room, tmp_path / "bundle", data=[tmp_path / "angles.csv"])
-
-
-def test_a_walk_counts_by_the_metre_and_a_grid_by_the_point():
-    assert point_of(np.linspace([0, 0, 1], [10, 0, 1], 500)).max() + 1 == 10
-    assert point_of(np.linspace([0, 0, 1], [10, 0, 1], 21).repeat(5, axis=0)).max() + 1 == 21
 
 
 def test_a_survey_that_disagrees_with_the_site_is_not_recommended(room_file, room, tmp_path):

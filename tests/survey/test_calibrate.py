@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import world_from_anchor
+from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.reports.recording import write_recording
 from crossfix.shared.site import Anchor, load_site
 from crossfix.survey.calibration.calibrate import calibrate
-from crossfix.survey.calibration.edits import pose_keys, with_anchors
-from crossfix.survey.calibration.scoring import Fit
+from crossfix.survey.calibration.held_out import Fit
 from crossfix.survey.calibration.site_file import write_site
-from crossfix.survey.calibration.survey import calibrated, held_out_groups
+from crossfix.survey.edits import pose_keys, with_anchors
 from tests.helpers import ROOM_TOML, run_crossfix
 from tests.sightings import altered, errors_m, measured, scattered, site_of, waves
 
@@ -123,14 +123,6 @@ def test_a_prior_is_learned_from_many_tags(tmp_path, tags, prior, learned):
     aisle_m = np.column_stack([random.uniform(1, 11, 1000), random.normal(4, 0.03, 1000), np.ones(1000)])
     joined = measured(HALL, aisle_m, range_m=0.3, tag=[f"t{n % tags}" for n in range(1000)])
     assert ("prior" in kept(calibrate(HALL, joined, prior=prior))) == learned
-
-
-def test_what_is_held_out_together():
-    jitter_m = np.random.default_rng(0).normal(0, 0.02, (200, 3))
-    stops = measured(HALL, np.tile(scattered(HALL, 4), (50, 1)) + jitter_m)
-    assert len({*zip(held_out_groups(stops, stops.truth_m), np.arange(200) % 4, strict=True)}) == 4
-    walk = measured(HALL, np.linspace((1, 1, 1), (11, 9, 1), 200))
-    assert held_out_groups(walk, walk.truth_m).tolist() == (np.arange(200) // 10).tolist()
 
 
 @pytest.mark.parametrize("truth", [True, False])

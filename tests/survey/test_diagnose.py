@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from crossfix.survey.calibration.diagnose import diagnose_anchors
-from crossfix.survey.calibration.edits import with_anchors
+from crossfix.survey.diagnosis.anchors import diagnose_anchors
+from crossfix.survey.edits import with_anchors
 from tests.sightings import altered, measured, scattered, waves
 
 

@@ -27,12 +27,12 @@ def command(
     from crossfix.shared.reports.recording import load_joined
     from crossfix.shared.site import load_site
     from crossfix.survey.calibration.calibrate import calibrate
-    from crossfix.survey.calibration.report import report
     from crossfix.survey.calibration.site_file import claim_site, write_site
+    from crossfix.survey.calibration.summary import summary
 
     output = claim_site(out, force=force, inputs=[site_file, *recordings], with_prior=prior is not False)
     site = load_site(site_file)
     calibration = calibrate(site, load_joined(site, recordings, calibrated=False), prior=prior)
     write_site(site_file, site, calibration.fit, output)
-    typer.echo("\n".join(report(site, calibration)))
+    typer.echo("\n".join(summary(site, calibration)))
     typer.echo(f"\nWrote {out}")

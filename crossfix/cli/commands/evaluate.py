@@ -8,6 +8,15 @@ import typer
 from crossfix.cli.options import EngineName, Force, Model, RecordingFiles, SiteFile, Track
 from crossfix.shared.errors import InputError
 
+#: How the further shares of a `Score` are printed.
+SHARES = {
+    "confidently_wrong": "confidently wrong: off by over 1 m and twice the radius",
+    "right_floor": "on the right floor",
+    "right_room": "in the right room",
+    "inside_called_outside": "of the tags inside the area called outside",
+    "outside_called_outside": "of the tags outside the area called outside",
+}
+
 
 def command(
     site_file: SiteFile,
@@ -30,7 +39,8 @@ def command(
 
     from crossfix.locating.engines import open_engine
     from crossfix.shared.site import load_site
-    from crossfix.survey.evaluation import located_files, score
+    from crossfix.survey.evaluation import located_files
+    from crossfix.survey.score import score
 
     site = load_site(site_file)
     if folds is not None and (model is not None or track):
@@ -43,14 +53,14 @@ def command(
     if folds is None:
         results = located_files(site, opened, recordings, track=track, bearings=report is not None)
     else:
-        from crossfix.survey.calibration.folds import cross_validated
+        from crossfix.survey.calibration.cross_validation import cross_validated
 
         results = cross_validated(site, recordings, folds, opened.name, bearings=report is not None)
     if report is None:
-        result = score(results)
+        result = score(site, results)
     else:
         kept = list(results)
-        result = score(kept)
+        result = score(site, kept)
         write_report(outputs, site, Errors.of(site, kept))
         typer.echo("\n".join(f"Wrote {output.path}" for output in outputs), err=True)
     if as_json:
@@ -60,3 +70,6 @@ def command(
     if result.answered:
         typer.echo(f"mean        {result.mean_m:.3f} m\nmedian      {result.median_m:.3f} m")
         typer.echo(f"p95         {result.p95_m:.3f} m\nin radius95 {result.coverage95:.1%}")
+    for name, words in SHARES.items():
+        if (share := getattr(result, name)) is not None:
+            typer.echo(f"{share:<11.1%} {words}")

@@ -11,7 +11,7 @@ from crossfix.shared.geometry import CHANNEL_HZ, SPEED_OF_LIGHT_M_S, steering
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.recording import read_joined
 from crossfix.shared.site import Site
-from crossfix.survey.calibration.diagnose import diagnose_anchors
+from crossfix.survey.diagnosis.anchors import diagnose_anchors
 
 #: The checks look at an even sample of up to this many rows.
 MAX_ROWS = 400_000

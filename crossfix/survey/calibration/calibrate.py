@@ -9,33 +9,25 @@ import numpy as np
 from crossfix.locating.likelihood.prior import load_occupancy
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
+from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import PriorFile
-from crossfix.survey.calibration.diagnose import Finding, diagnose_anchors
-from crossfix.survey.calibration.edits import with_anchors
 from crossfix.survey.calibration.error_model import fit_error_model
-from crossfix.survey.calibration.geometry import fit_geometry
-from crossfix.survey.calibration.occupancy import MIN_TAGS, fit_occupancy, shows_habits
+from crossfix.survey.calibration.held_out import Fit, HeldOut
+from crossfix.survey.calibration.occupancy import fit_occupancy, shows_habits
 from crossfix.survey.calibration.phases import fit_arrays
-from crossfix.survey.calibration.scoring import Fit, HeldOut
-from crossfix.survey.calibration.survey import (
-    MAX_ROWS,
-    Survey,
-    calibrated,
-    held_out_groups,
-    labelled,
-    squares,
-    thinned,
-    true_positions_m,
-)
-from crossfix.survey.evaluation import Score
+from crossfix.survey.calibration.poses import fit_geometry
+from crossfix.survey.calibration.survey import MAX_ROWS, PLACE_M, Survey
+from crossfix.survey.diagnosis.anchors import Finding, diagnose_anchors
+from crossfix.survey.edits import with_anchors
+from crossfix.survey.folds import MANY_TAGS, held_out_groups, thinned
+from crossfix.survey.points import labelled, squares
+from crossfix.survey.score import Score
 
 #: With fewer points nothing can be checked on points left out.
 MIN_POINTS = 3
 #: Without ground truth, it takes this many squares of a metre to hold most of the walk.
 MIN_WALKED_SQUARES = 8
-#: Radii are only narrowed on the word of this many points.
-MIN_POINTS_TO_NARROW = 20
 
 
 @dataclass(frozen=True)
@@ -105,7 +97,7 @@ def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) 
         yield "own phases", _on_site(partial(fit_arrays, shared=False))
     if has_ranges or has_angles:
         yield "error model", _on_site(fit_error_model)
-    if prior is not False and shows_habits(survey, 1 if prior else MIN_TAGS):
+    if prior is not False and shows_habits(survey, 1 if prior else MANY_TAGS):
         yield "prior", _learn_prior
 
 
@@ -113,14 +105,14 @@ def _survey(fit: Fit, joined: Joined, *, mended: bool) -> Survey:
     """Take the fixes that have ground truth, or else those that the site can place."""
     surveyed = labelled(fit.site, joined)
     if len(surveyed):
-        position_m = true_positions_m(fit.site, surveyed)
-        group = held_out_groups(surveyed, position_m)
+        position_m, group = surveyed.truth_m, held_out_groups(fit.site, surveyed)
         if group.max() + 1 >= MIN_POINTS:
-            return Survey(surveyed, position_m, group, has_truth=True)
+            return Survey(surveyed, position_m, group, squares(fit.site, position_m, PLACE_M), has_truth=True)
     joined = joined[thinned(joined, np.zeros(len(joined), int), 2 * MAX_ROWS)]
     estimates = fit.engine().locate(calibrated(fit.site, joined))
     placed = estimates.answered & (estimates.anchors >= 3)
-    square = squares(estimates.position_m[placed], 1.0)
+    position_m = estimates.position_m[placed]
+    square = squares(fit.site, position_m, 1.0)
     filled = np.sort(np.bincount(square))[::-1].cumsum()
     if (filled < 0.8 * len(square)).sum() + 1 < MIN_WALKED_SQUARES:
         if not (mended and len(square)):
@@ -129,7 +121,7 @@ def _survey(fit: Fit, joined: Joined, *, mended: bool) -> Survey:
                 "points, or a tag that walks around the site and is heard by three or more anchors at once"
             )
         square[:] = 0  # With one group nothing can be held out, so the mends are all that is done.
-    return Survey(joined[placed], estimates.position_m[placed], square, has_truth=False)
+    return Survey(joined[placed], position_m, square, squares(fit.site, position_m, PLACE_M), has_truth=False)
 
 
 def _try_steps(held: HeldOut, prior: bool | None) -> tuple[HeldOut, list[Trial]]:
@@ -185,5 +177,5 @@ def calibrate(site: Site, joined: Joined, *, prior: bool | None = None) -> Calib
             findings = [finding for finding in findings if not finding.mend]
     if not survey.has_truth:
         return Calibration(held.fit, findings, trials, held.groups, first.loss, None, None)
-    held = _with_honest_radii(held, may_narrow=held is not first and held.groups >= MIN_POINTS_TO_NARROW)
+    held = _with_honest_radii(held, may_narrow=held is not first)
     return Calibration(held.fit, findings, trials, held.groups, first.loss, first.score(), held.score())

@@ -5,9 +5,10 @@ from scipy.optimize import minimize
 
 from crossfix.locating.likelihood.links import links_of
 from crossfix.locating.likelihood.mixture import NO_BLUR, Mixture, by_kind
+from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import ErrorModel
-from crossfix.survey.calibration.survey import Survey, calibrated
+from crossfix.survey.calibration.survey import Survey
 
 #: The keys that are fitted, with their bounds. No survey is long enough to show that outliers never happen.
 _BOUNDS = {

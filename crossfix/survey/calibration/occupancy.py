@@ -6,12 +6,11 @@ from scipy.ndimage import gaussian_filter
 from crossfix.locating.likelihood.prior import MAX_CELLS, Occupancy
 from crossfix.shared.columns import factorize
 from crossfix.shared.site import Site
-from crossfix.survey.calibration.survey import PLACE_M, Survey, deal, squares
+from crossfix.survey.calibration.survey import Survey
+from crossfix.survey.folds import deal
 
 #: Fewer visits of a tag to a place than this show where the survey went, not where tags go.
 MIN_VISITS = 500
-#: So do the walks of fewer tags than this.
-MIN_TAGS = 5
 #: A tag that stays somewhere counts for at most this many fixes.
 _FIXES_PER_VISIT = 20
 _FINEST_CELL_M = 0.02
@@ -21,7 +20,7 @@ _MARGIN_M = 1.0
 def _visits(survey: Survey) -> np.ndarray:
     """Number (fix,) the pairs of a tag and a place."""
     tags, tag = factorize(survey.joined.tag)
-    return np.unique(squares(survey.position_m, PLACE_M) * len(tags) + tag, return_inverse=True)[1]
+    return np.unique(survey.place * len(tags) + tag, return_inverse=True)[1]
 
 
 def shows_habits(survey: Survey, min_tags: int) -> bool:

@@ -11,9 +11,9 @@ from crossfix.shared.columns import run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M, wrap_deg
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import COUPLING_KEYS, PHASE_KEYS, coupling_matrix, offset_masks
-from crossfix.survey.calibration.edits import with_anchors
-from crossfix.survey.calibration.sightings import COSINES, expected, seen_from
 from crossfix.survey.calibration.survey import Survey
+from crossfix.survey.edits import with_anchors
+from crossfix.survey.sightings import COSINES, expected, seen_from
 
 #: Phases and scale go half of the way from their present values when they rest on this weight of links.
 _HALF_TRUST = 8.0

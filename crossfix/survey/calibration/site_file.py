@@ -12,7 +12,7 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import Output, Target, claim, path_of, write_files
 from crossfix.shared.files.tables import FORMATS
 from crossfix.shared.site import Site
-from crossfix.survey.calibration.scoring import Fit
+from crossfix.survey.calibration.held_out import Fit
 
 
 def _update(table: MutableMapping[str, Any], old: dict[str, Any], new: dict[str, Any]) -> None:

@@ -8,11 +8,13 @@ import numpy as np
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.errors import InputError
+from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.calibrate import MIN_POINTS, calibrate
-from crossfix.survey.calibration.survey import calibrated, deal, held_out_groups, labelled
 from crossfix.survey.evaluation import located
+from crossfix.survey.folds import deal, held_out_groups
+from crossfix.survey.points import labelled
 
 
 def cross_validated(
@@ -22,7 +24,7 @@ def cross_validated(
     joined = labelled(site, load_joined(site, recordings, calibrated=False))
     if not len(joined):
         raise InputError("the recording has no ground truth: --folds needs true_x_m and true_y_m")
-    group = held_out_groups(joined, joined.truth_m)
+    group = held_out_groups(site, joined)
     points = int(group.max()) + 1
     if points - np.ceil(points / folds) < MIN_POINTS:
         raise InputError(

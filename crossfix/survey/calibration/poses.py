@@ -8,9 +8,11 @@ from scipy.sparse import coo_array, diags_array
 from scipy.sparse.linalg import spsolve
 from scipy.spatial.transform import Rotation
 
+from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
-from crossfix.survey.calibration.edits import pose_keys, with_anchors
-from crossfix.survey.calibration.sightings import (
+from crossfix.survey.calibration.survey import Survey
+from crossfix.survey.edits import pose_keys, with_anchors
+from crossfix.survey.sightings import (
     AZIMUTH,
     DIRECTION,
     Sightings,
@@ -20,7 +22,6 @@ from crossfix.survey.calibration.sightings import (
     sightings_of,
     typical_errors,
 )
-from crossfix.survey.calibration.survey import Survey, calibrated
 
 #: The columns of a table (anchor, 10) of changes. A turn is about the vertical; a tilt is about world x and y.
 COLUMNS = {"tilt": (0, 1), "turn": (2,), "position": (3, 4, 5), "angle scales": (6, 7), "range bias": (8, 9)}

@@ -9,10 +9,13 @@ import numpy as np
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.locating.likelihood.prior import Occupancy, Prior
+from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
-from crossfix.survey.calibration.sightings import expected, residuals, seen_from, sightings_of, typical_errors
-from crossfix.survey.calibration.survey import Survey, calibrated, deal
-from crossfix.survey.evaluation import Score, horizontal_error_m, score
+from crossfix.survey.calibration.survey import Survey
+from crossfix.survey.folds import deal
+from crossfix.survey.radius import radius_factor
+from crossfix.survey.score import Score, horizontal_error_m, score
+from crossfix.survey.sightings import expected, residuals, seen_from, sightings_of, typical_errors
 
 FOLDS = 5
 #: A fit is kept if it lowers the held-out loss by this share, and by this many standard errors over the groups.
@@ -135,9 +138,9 @@ class HeldOut:
 
     def score(self) -> Score:
         """Sum up the held-out errors."""
-        return score(self._located)
+        return score(self.fold_fits[0].site, self._located)
 
     def radius_factor(self) -> float:
         """Return the factor on the radii at which they would hold 95% of the held-out fixes."""
-        ratio = self._error_m / np.concatenate([fixes.radius95_m for fixes, _ in self._located])
-        return float(np.nanquantile(ratio, 0.95)) if np.isfinite(ratio).any() else 1.0
+        radius95_m = np.concatenate([fixes.radius95_m for fixes, _ in self._located])
+        return radius_factor(self._error_m, radius95_m, self.group)

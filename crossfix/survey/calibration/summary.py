@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import COUPLING_KEYS, PHASE_KEYS
 from crossfix.survey.calibration.calibrate import Calibration
-from crossfix.survey.evaluation import Score
+from crossfix.survey.score import Score
 
 
 def _changes(given: Site, site: Site, index: int) -> Iterator[str]:
@@ -39,7 +39,7 @@ def _figures(name: str, score: Score) -> str:
     )
 
 
-def report(given: Site, calibration: Calibration) -> Iterator[str]:
+def summary(given: Site, calibration: Calibration) -> Iterator[str]:
     """Yield the lines that `crossfix calibrate` prints."""
     for finding in calibration.findings:
         yield f"{'Mended' if finding.mend else 'Warning'}: {finding.message}."

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from crossfix.shared.geometry import wrap_deg
+from crossfix.shared.geometry import yaw_pitch_roll_deg
 from crossfix.shared.site import Anchor, Site
 from crossfix.shared.site.calibration import AnchorCalibration
 
@@ -31,12 +31,5 @@ def with_anchors(site: Site, changes: Mapping[int, Mapping[str, Any]]) -> Site:
 
 def pose_keys(rotation: np.ndarray, near: Anchor) -> dict[str, float]:
     """Return the yaw, pitch and roll of a rotation (3, 3), written as like an anchor's present ones as can be."""
-    present = np.array([near.yaw_deg, near.pitch_deg, near.roll_deg])
-    level = np.hypot(rotation[0, 0], rotation[1, 0])
-    yaw, pitch, roll = np.degrees(np.arctan2(rotation[[1, 2, 2], [0, 0, 1]], [rotation[0, 0], level, rotation[2, 2]]))
-    if level < 1e-6:  # Looking straight down or up, yaw and roll are one turn.
-        roll = near.roll_deg
-        yaw = np.degrees(np.arctan2(-rotation[0, 1], rotation[1, 1])) - np.sign(pitch) * roll
-    changes = wrap_deg(np.array([[yaw, pitch, roll], [yaw + 180, 180 - pitch, roll + 180]]) - present)
-    angles = present + changes[np.abs(changes[:, ::2]).sum(axis=1).argmin()]
-    return dict(zip(("yaw_deg", "pitch_deg", "roll_deg"), angles.tolist(), strict=True))
+    angles_deg = yaw_pitch_roll_deg(rotation, [near.yaw_deg, near.pitch_deg, near.roll_deg])
+    return dict(zip(("yaw_deg", "pitch_deg", "roll_deg"), angles_deg.tolist(), strict=True))

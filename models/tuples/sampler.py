@@ -8,13 +8,13 @@ same place twice, and has no points to memorise.
 import numpy as np
 from scipy.spatial import KDTree
 
-from crossfix.models.job import point_of
 from crossfix.models.tuples.batches import ROWS, TrainingFixes, nearest_anchors
 from crossfix.models.tuples.network import Tuples
 from crossfix.shared.columns import rank_in_run, run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 from crossfix.shared.reports import POLARIZATIONS, Joined, Reports
 from crossfix.simulator.conditions import TRAITS, amplitude, complex_normal, normal, phasor, uniform
+from crossfix.survey.points import point_of
 
 #: A new fix lies about this far from a surveyed point, or with some chance anywhere.
 SHIFT_M, ANYWHERE_SHARE = 0.4, 0.4
@@ -42,7 +42,7 @@ class SurveySampler:
         for anchor in model.used:
             self._elements_m[anchor, : site.element_counts[anchor]] = site.elements_m[anchor]
 
-        truth_m, point = joined.truth_m, point_of(joined.truth_m)
+        truth_m, point = joined.truth_m, point_of(site, joined.truth_m)
         self._fixes = np.argsort(point, kind="stable")
         self._first, self._count = np.flatnonzero(run_starts(point[self._fixes])), np.bincount(point)
         self._points_m = truth_m[self._fixes[self._first]]

@@ -10,10 +10,10 @@ import orjson
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
-from crossfix.survey.calibration.agreement import Mistake, View
-from crossfix.survey.calibration.edits import with_anchors
-from crossfix.survey.calibration.sightings import sightings_of
-from crossfix.survey.calibration.survey import labelled, true_positions_m
+from crossfix.survey.diagnosis.agreement import Mistake, View
+from crossfix.survey.edits import with_anchors
+from crossfix.survey.points import labelled
+from crossfix.survey.sightings import sightings_of
 
 #: An anchor is judged on at most this many of its fixes, and not at all on fewer than the least.
 MOST_FIXES = 160
@@ -69,10 +69,7 @@ class _Traffic:
                 continue
             joined = self.joined[_spread(fixes)]
             own = joined.reports.anchor == anchor
-            if self.has_truth:
-                position_m = true_positions_m(self.site, joined)
-            else:
-                position_m = engine.locate(joined.where(~own)).position_m
+            position_m = joined.truth_m if self.has_truth else engine.locate(joined.where(~own)).position_m
             sightings = sightings_of(self.site, joined.where(own))
             sightings = sightings[np.isfinite(position_m[sightings.fix, 0])]
             if len(sightings) >= LEAST_FIXES:

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from crossfix.shared.geometry import world_from_anchor, wrap_deg
 from crossfix.shared.site import Anchor, Site
-from crossfix.survey.calibration.sightings import COSINES, DIRECTION, RANGE, Sightings, expected, residuals
+from crossfix.survey.sightings import COSINES, DIRECTION, RANGE, Sightings, expected, residuals
 
 #: A sighting agrees with a position when it is within about this much of it.
 AGREES_RAD = np.radians(10)

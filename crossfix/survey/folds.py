@@ -1,0 +1,44 @@
+"""Splitting a survey for cross-validation, and sampling it."""
+
+import numpy as np
+
+from crossfix.shared.columns import factorize, rank_in_run
+from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
+from crossfix.survey.points import points_or_stretches
+
+#: The walks of this many tags or more are a sample of the site's traffic.
+MANY_TAGS = 5
+
+
+def held_out_groups(site: Site, joined: Joined) -> np.ndarray:
+    """Number (fix,) from 0 the sets of labelled fixes that must be held out together.
+
+    Fixes at one point share their echoes, so a group is a point. In the traffic of many tags it is one tag's walk,
+    because what a fit must then predict is the next tag on the same paths.
+    """
+    point, is_walk = points_or_stretches(site, joined.truth_m)
+    tags, tag = factorize(joined.tag)
+    return tag if is_walk and len(tags) >= MANY_TAGS else point
+
+
+def deal(group: np.ndarray, folds: int, seed: int = 0) -> np.ndarray:
+    """Give each fix (fix,) a fold. Whole groups (fix,) are shuffled, and dealt out like cards."""
+    return np.random.default_rng(seed).permutation(int(group.max()) + 1)[group] % folds
+
+
+def some_of(count: int, most: int) -> np.ndarray:
+    """Pick at most so many of `count` indices, in order. They are random: a stride could miss tags that take turns."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+
+
+def thinned(joined: Joined, group: np.ndarray, max_rows: int) -> np.ndarray:
+    """Mark (fix,) fixes that hold about `max_rows` rows, taking a random one from each group (fix,) in turn."""
+    shuffled = np.random.default_rng(0).permutation(len(joined))
+    order = shuffled[np.argsort(group[shuffled], kind="stable")]
+    turn = np.empty(len(joined), int)
+    turn[order] = rank_in_run(group[order])
+    order = shuffled[np.argsort(turn[shuffled], kind="stable")]
+    keep = np.zeros(len(joined), bool)
+    keep[order[: 1 + np.searchsorted(np.bincount(joined.fix)[order].cumsum(), max_rows)]] = True
+    return keep
