@@ -10,5 +10,5 @@ class InputError(ValueError):
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return a phrase that names the known word nearest to a mistyped one."""
-    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=0)
+    nearest = difflib.get_close_matches(word[:100], list(known), n=1, cutoff=0)
     return f"the nearest known one is {nearest[0]!r}" if nearest else "none is known"

@@ -17,7 +17,7 @@ EngineName = Annotated[str | None, Option(metavar="NAME", help="likelihood (the 
 Broker = Annotated[str, Option(metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts:// for TLS.")]
 Force = Annotated[bool, Option("--force", help="Replace a file even if it was edited, or made in another way.")]
 Track = Annotated[bool, Option(help="Follow each tag from fix to fix, as the server does.")]
-Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="The same seed gives the same result.")]
 Port = Annotated[int, Option(min=0, max=65535, help="The HTTP port.")]
 SceneName = Annotated[str, Option(metavar="NAME", help="What to simulate: walk, hospital, or cabin (A320 boarding).")]
 Width = Annotated[

@@ -23,7 +23,7 @@ class Section(BaseModel):
     def _refuse_unknown_keys(cls, table: Any) -> Any:
         for key in table if isinstance(table, dict) else ():
             if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}; {suggest(key, cls.model_fields)}")
+                raise ValueError(f"unknown key {key[:100]!r}; {suggest(key, cls.model_fields)}")
         return table
 
 
@@ -31,7 +31,7 @@ def explain(error: ValidationError) -> str:
     """Say where the first few faults are and what they are, counting list entries from 1."""
     faults = []
     for fault in error.errors()[:5]:
-        place = "".join(f" #{part + 1}" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+        place = "".join(f" #{part + 1}" if isinstance(part, int) else f".{part[:100]}" for part in fault["loc"])
         cause = fault["msg"].removeprefix("Value error, ")
         cause = "it must hold only printable characters" if _PRINTABLE in cause else cause
         faults.append(f"{place[1:]}: {cause}" if place else cause)
