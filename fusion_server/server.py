@@ -5,10 +5,9 @@ import socket
 import sys
 import threading
 
-import uvicorn
-
 from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
+from crossfix.fusion_server.api.connections import HttpServer
 from crossfix.fusion_server.node import FusionNode
 from crossfix.shared.errors import InputError
 from crossfix.shared.transport.broker import BrokerAddress
@@ -16,8 +15,6 @@ from crossfix.shared.transport.node import NodeRunner, run_nodes
 
 log = logging.getLogger(__name__)
 
-#: Open HTTP connections, streams included. More are answered with 503.
-MAX_CONNECTIONS = 500
 #: How long one thread may keep the interpreter from another. The default of 5 ms would show in the fixes' latency.
 SWITCH_INTERVAL_S = 0.001
 #: Above this share of a core, fusion gathers larger batches.
@@ -39,18 +36,7 @@ def run_server(
 ) -> None:
     """Serve until `stop` is set."""
     runner = NodeRunner(node, broker, CORE_SHARE)
-    config = uvicorn.Config(
-        create_app(node, runner.connection, access, stop),
-        access_log=False,  # Paths name tags.
-        log_config=None,
-        log_level="warning",
-        server_header=False,
-        ws="none",
-        lifespan="off",
-        limit_concurrency=MAX_CONNECTIONS,
-        timeout_graceful_shutdown=1,
-    )
-    server = uvicorn.Server(config)
+    server = HttpServer(create_app(node, runner.connection, access, stop))
 
     def serve_http() -> None:
         try:

@@ -50,7 +50,8 @@ def create_app(node: FusionNode, connection: BrokerConnection, access: Access, s
     async def open_session(request: Request, response: Response) -> None:
         """Trade the token for a cookie that reads."""
         if access.token:
-            secure = request.url.scheme == "https"
+            # Behind a proxy that does not send X-Forwarded-Proto, the page's origin still shows that it came by TLS.
+            secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")
             response.set_cookie(
                 access.cookie_name, access.new_session(), SESSION_S, secure=secure, httponly=True, samesite="strict"
             )
