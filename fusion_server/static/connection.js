@@ -7,24 +7,28 @@ import { monotonic_s, sleep } from "./util.js";
 const INTERVAL_S = 0.2;
 const POLL_S = 2;
 const RETRY_S = 1;
+const MAX_UNLOCATED = 1000;
 
-/** Run for ever. `moved` is called when positions have come, and `changed` when the link's state has. */
-export async function stayConnected(model, moved, changed) {
+/**
+ * Run for ever. `on.moved` is called when positions have come, `on.changed` when anything else has, and
+ * `on.forget` with the id of a tag whose history was deleted.
+ */
+export async function stayConnected(model, on) {
   for (;;) {
     // A browser allows a server six connections in all, so a tab that is out of sight gives its stream up.
     while (document.hidden) await next(document, "visibilitychange");
-    const error = await follow(model, moved, changed).catch((reason) => reason);
+    const error = await follow(model, on).catch((reason) => reason);
     const refused = error?.status === 401;
     model.link = error && !refused ? "lost" : "connecting";
-    changed();
+    on.changed();
     if (refused) await askForToken();
     else if (error) await sleep(RETRY_S);
   }
 }
 
 /** Follow the site until the tab is hidden, or throw when the server is lost. */
-async function follow(model, moved, changed) {
-  await pollHealth(model);
+async function follow(model, on) {
+  let revision = await pollHealth(model);
   const site = await download("site");
   const stream = new EventSource(`${API}/stream?interval_s=${INTERVAL_S}`);
   const broken = next(stream, "error").then(() => Promise.reject(new Error("the stream ended")));
@@ -35,33 +39,46 @@ async function follow(model, moved, changed) {
       const apply = () => handle(JSON.parse(data));
       if (early) early.push(apply);
       else apply();
-      moved();
+      on.moved();
     });
   listen("positions", (positions) => model.update(positions));
   for (const type of ["enter", "exit", "lost"]) listen(type, (event) => model.record(event));
+  listen("forget", ({ tag }) => on.forget(tag));
   try {
     await Promise.race([next(stream, "open"), broken]);
+    await pollUnlocated(model);
     model.reset(site, await snapshot());
     model.link = "live";
     for (const apply of early) apply();
     early = null;
+    model.events.catchUp().then(on.changed, () => {}); // The map goes on while the history is away.
     while (!document.hidden) {
-      changed();
+      on.changed();
       await Promise.race([sleep(POLL_S), broken]);
       // A dead network leaves the stream open and silent; it is this request's timeout that notices.
-      await pollHealth(model);
+      const latest = await pollHealth(model);
+      await pollUnlocated(model);
+      if (latest !== revision) model.adopt(await download("site"));
+      revision = latest;
     }
   } finally {
     stream.close();
   }
 }
 
+/** Update the anchors' and the server's health, and return the revision of the site that it runs. */
 async function pollHealth(model) {
   const asked_s = monotonic_s();
-  const { anchors, time_s } = await get("anchors");
+  const { anchors, time_s, revision } = await get("anchors");
   model.setClock(time_s, asked_s, monotonic_s());
-  model.anchors = anchors;
-  model.ready = await readiness();
+  // The two change together, or a notice would blame the anchors for a broker that is lost.
+  Object.assign(model, { anchors, ready: await readiness() });
+  return revision;
+}
+
+async function pollUnlocated(model) {
+  const { tags } = await get(`heard?limit=${MAX_UNLOCATED}`);
+  model.unlocated = new Map(tags.map((record) => [record.tag, record]));
 }
 
 async function snapshot() {

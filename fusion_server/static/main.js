@@ -1,9 +1,13 @@
 // Wiring the page together.
 
+import { readAddress, writeAddress } from "./address.js";
 import { stayConnected } from "./connection.js";
 import { SiteMap } from "./map/map.js";
+import { Plans } from "./map/plans.js";
 import { Model } from "./model.js";
 import { showDetail } from "./panel/detail.js";
+import { FloorSwitch } from "./panel/floor-switch.js";
+import { showLegend } from "./panel/legend.js";
 import { Lists } from "./panel/lists.js";
 import { showStatus } from "./panel/status.js";
 import { Replay } from "./replay.js";
@@ -16,25 +20,61 @@ const REFRESH_MS = 500;
 const model = new Model();
 const selection = new Selection(model, () => map.redraw());
 const replay = new Replay(model, refresh);
-const state = { model, selection, replay };
-const map = new SiteMap(state, select);
-const lists = new Lists(state, { select, frame: (points) => map.frame(points), searched: refresh });
+const state = { model, selection, replay, plans: new Plans(refresh) };
+const map = new SiteMap(state, { select, changedFloor: refresh });
+const lists = new Lists(state, { select, goTo, changed: refresh });
+const floorSwitch = new FloorSwitch(state, { chooseFloor, frameOutside: () => map.frameOutside() });
+/** What the address asks for, until the site is there to show it. */
+let asked = null;
 
 function refresh() {
   model.sweep();
   showStatus(state);
   if (!model.site) return;
+  if (asked) obeyAddress();
   lists.show();
+  floorSwitch.show();
   showDetail(state);
+  showLegend(state);
   map.redraw();
+  writeAddress({ tag: selection.id, zone: selection.zone, floor: selection.floor !== model.floors[0] && selection.floor.name });
 }
 
-function select(id) {
+function obeyAddress() {
+  const { tag, zone, floor } = asked;
+  asked = null;
+  Object.assign(selection, { zone, floorName: floor });
+  if (zone) lists.open("zones");
+  select(tag);
+}
+
+async function select(id) {
   if (id !== selection.id) {
     selection.choose(id);
     replay.close();
   }
-  if (selection.tag) map.reveal(selection.tag.position);
+  if (id !== null && !selection.tag) await model.lastSeen.lookUp(id);
+  if (id !== selection.id) return;
+  if (id !== null && !model.knows(id)) selection.choose(null);
+  if (selection.whereabouts && replay.id === null) map.reveal(selection.whereabouts);
+  refresh();
+}
+
+function chooseFloor(name) {
+  Object.assign(selection, { floorName: name, following: false });
+  refresh();
+}
+
+/** Zoom to some points [x_m, y_m] of a floor, or with a null floor to those of the one on the map. */
+function goTo(points, floorName) {
+  map.frame(points);
+  chooseFloor(floorName ?? selection.floorName);
+}
+
+function forget(id) {
+  model.forget(id);
+  if (id === selection.id) select(null);
+  refresh();
 }
 
 byId("deselect").addEventListener("click", () => {
@@ -61,4 +101,6 @@ addEventListener("keydown", (event) => {
 
 setInterval(refresh, REFRESH_MS);
 await prepareSignIn();
-stayConnected(model, () => map.redraw(), refresh);
+asked = readAddress();
+addEventListener("hashchange", () => (asked = readAddress()));
+stayConnected(model, { moved: () => map.redraw(), changed: refresh, forget });

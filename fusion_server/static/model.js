@@ -1,24 +1,33 @@
 // What the page knows of the site. All times are on the server's clock, since the browser's may be wrong.
 
+import { Events } from "./events.js";
+import { floorAt, floorsOf } from "./floors.js";
+import { LastSeen } from "./last-seen.js";
+import { Search } from "./search.js";
 import { clamp, monotonic_s } from "./util.js";
 
 export const TRAIL_S = 6;
 const ERROR_WINDOW_S = 30;
-const MAX_EVENTS = 100;
 const collator = new Intl.Collator(undefined, { numeric: true });
 
 export class Model {
   site = null;
+  floors = [];
   /** "connecting", "live" or "lost". */
   link = "connecting";
   ready = null;
   anchors = [];
   /** By id: {id, label, position, trail, shown, matches}. `shown` is where the map draws it. */
   tags = new Map();
-  events = [];
-  query = "";
+  /** By id, the tags whose packets give no position: {time_s, heard}, with the strongest anchor first. */
+  unlocated = new Map();
+  lastSeen = new LastSeen();
+  events = new Events();
+  search = new Search();
   names = new Map();
   #offset_s = Infinity;
+  /** When the server last answered. */
+  #contact_s = 0;
   #sorted = null;
   #errors = [];
 
@@ -29,14 +38,23 @@ export class Model {
   /** The server read `time_s` between two readings of our clock. In doubt, positions are taken to be older. */
   setClock(time_s, asked_s, answered_s) {
     this.#offset_s = clamp(this.#offset_s, time_s - answered_s, time_s - asked_s);
+    this.#contact_s = time_s;
   }
 
-  /** Start again from a snapshot. */
-  reset(site, positions) {
-    if (JSON.stringify(site) !== JSON.stringify(this.site)) this.site = site;
+  adopt(site) {
+    this.site = site;
+    this.floors = floorsOf(site);
     this.names = new Map(Object.entries(site.tags));
-    this.tags.clear();
+    for (const tag of this.tags.values()) tag.label = this.labelOf(tag.id);
     this.#sorted = null;
+    this.searchFor(this.search.text);
+  }
+
+  /** Start again from a snapshot. Tags may have come, gone or been deleted meanwhile. */
+  reset(site, positions) {
+    this.tags.clear();
+    this.lastSeen = new LastSeen();
+    this.adopt(site);
     this.update(positions);
   }
 
@@ -47,10 +65,10 @@ export class Model {
       const tag = this.tags.get(position.tag) ?? this.#add(position);
       const step_s = position.time_s - tag.position.time_s;
       if (step_s < 0 && this.isFresh(tag, now_s)) continue; // It was overtaken.
-      if (Math.abs(step_s) > this.site.tracking.stale_s) tag.trail = [];
+      if (Math.abs(step_s) > this.site.tracking.stale_s || position.floor !== tag.position.floor) tag.trail = [];
       tag.position = position;
       tag.received_s = now_s;
-      tag.matches = this.matches(tag.id, position.zones);
+      tag.matches = this.search.matches(tag.id, tag.label, position);
       tag.trail.push(position);
       while (tag.trail[0].time_s < position.time_s - TRAIL_S) tag.trail.shift();
       if ("true_x_m" in position) {
@@ -62,41 +80,65 @@ export class Model {
   }
 
   record(event) {
-    this.events.unshift(event);
-    this.events.splice(MAX_EVENTS);
+    this.events.add(event);
     if (event.type === "lost" && this.tags.get(event.tag)?.position.time_s <= event.time_s) this.#remove(event.tag);
   }
 
-  /** Drop what has aged out. Not every tag leaves with a `lost` event: one may be deleted. */
+  /** Drop all that is known of a tag, whose history has been deleted. */
+  forget(id) {
+    this.#remove(id);
+    this.unlocated.delete(id);
+    this.lastSeen.forget(id);
+    this.events.forget(id);
+  }
+
+  /** Drop what has aged out, in case its `lost` event is late. Time without the server does not count. */
   sweep() {
     const now_s = this.now_s;
     this.#errors = this.#errors.filter(({ time_s }) => now_s - time_s < ERROR_WINDOW_S);
-    if (this.link !== "live") return;
     for (const tag of this.tags.values()) {
-      if (now_s - tag.received_s > this.site.tracking.gone_s + 1) this.#remove(tag.id);
+      if (this.#contact_s - tag.received_s > this.site.tracking.gone_s + 1) this.#remove(tag.id);
     }
   }
 
-  ageOf(tag, now_s = this.now_s) {
-    return Math.abs(now_s - tag.position.time_s);
+  /** The age of a position, or of anything else that has a time. */
+  ageOf({ time_s }, now_s = this.now_s) {
+    return Math.abs(now_s - time_s);
   }
 
-  /** The server's rule, and one more: with no connection nothing is fresh. */
-  isFresh(tag, now_s = this.now_s) {
-    return this.link === "live" && tag.position.raw !== null && this.ageOf(tag, now_s) <= this.site.tracking.stale_s;
+  /** With no connection nothing is recent. */
+  isRecent(record, now_s = this.now_s) {
+    return this.link === "live" && this.ageOf(record, now_s) <= this.site.tracking.stale_s;
+  }
+
+  /** A position that the server read back from history is stale, however young it is. */
+  isFresh({ position }, now_s = this.now_s) {
+    return position.raw !== null && this.isRecent(position, now_s);
+  }
+
+  /** The entry in `unlocated` of a tag, unless a position has come since. */
+  hearingOf(id) {
+    const hearing = this.unlocated.get(id);
+    return hearing?.time_s > (this.tags.get(id)?.position.time_s ?? 0) ? hearing : null;
+  }
+
+  /** Whether there is, or ever was, such a tag. */
+  knows(id) {
+    return this.tags.has(id) || this.unlocated.has(id) || this.names.has(id) || Boolean(this.lastSeen.of(id));
   }
 
   labelOf(id) {
     return this.names.get(id) ?? id;
   }
 
-  search(query) {
-    this.query = query.trim();
-    for (const tag of this.tags.values()) tag.matches = this.matches(tag.id, tag.position.zones);
+  /** The floor that a position is on. One from the history may name a floor that the site no longer has. */
+  floorOf({ floor, z_m }) {
+    return this.floors.find(({ name }) => name === floor) ?? floorAt(this.floors, z_m);
   }
 
-  matches(id, zones = []) {
-    return !this.query || [id, this.labelOf(id), ...zones].join("\n").toLowerCase().includes(this.query.toLowerCase());
+  searchFor(text) {
+    this.search = new Search(text, this.site?.zones.map(({ name }) => name));
+    for (const tag of this.tags.values()) tag.matches = this.search.matches(tag.id, tag.label, tag.position);
   }
 
   get sortedTags() {
@@ -117,6 +159,7 @@ export class Model {
   }
 
   #remove(id) {
+    if (this.tags.has(id)) this.lastSeen.keep(this.tags.get(id).position);
     this.tags.delete(id);
     this.#sorted = null;
   }

@@ -1,6 +1,7 @@
 // Playing one tag's stored positions back.
 
 import { download } from "./api.js";
+import { fetchLastPosition } from "./last-seen.js";
 import { byId, setText, timeText } from "./util.js";
 
 const PAGE_ROWS = 25000;
@@ -38,7 +39,7 @@ export class Replay {
     this.#show(id, [], "Loading…");
     const samples = await fetchHistory(id, Number(byId("replay-span").value)).catch(() => null);
     if (load !== this.#loads) return;
-    if (samples) markGaps(samples, this.#model.site.tracking.stale_s);
+    if (samples) markGaps(samples, this.#model.site);
     this.#show(id, samples ?? [], samples ? "No history of this tag" : "The history cannot be read");
   }
 
@@ -93,7 +94,7 @@ export class Replay {
 /** Fetch the span that ends with the tag's last stored position, however long ago that was. */
 async function fetchHistory(tag, span_s) {
   const ask = (options) => download(`history?${new URLSearchParams({ tag, order: "newest", ...options })}`);
-  const [last] = (await ask({ limit: 1 })).positions;
+  const last = await fetchLastPosition(tag);
   if (!last) return [];
   const wanted = { start: new Date((last.time_s - span_s) * 1000).toISOString(), limit: PAGE_ROWS };
   let page = await ask(wanted);
@@ -105,9 +106,8 @@ async function fetchHistory(tag, span_s) {
   return samples.reverse();
 }
 
-/** A gap is a step that is long both for the site and for the rate at which this tag was stored. */
-function markGaps(samples, stale_s) {
-  const steps_s = Float64Array.from(samples.slice(1), (sample, index) => sample.time_s - samples[index].time_s);
-  const longest_s = stale_s + (steps_s.toSorted()[(steps_s.length - 1) >> 1] ?? 0);
-  samples.forEach((sample, index) => (sample.joined = steps_s[index - 1] <= longest_s));
+/** A tag that is heard is stored every `history_sample_s`, so a longer step holds a time in which it went stale. */
+function markGaps(samples, { tracking, history_sample_s }) {
+  const longest_s = history_sample_s + tracking.stale_s;
+  samples.forEach((sample, index) => (sample.joined = sample.time_s - samples[index - 1]?.time_s <= longest_s));
 }

@@ -1,6 +1,7 @@
-// The selected tag, and what the anchors made of its last packet.
+// What the user has chosen: a floor, a zone, and a tag with what the anchors made of its last packet.
 
 import { get } from "./api.js";
+import { isOutside } from "./floors.js";
 import { sleep } from "./util.js";
 
 const POLL_S = 0.3;
@@ -9,6 +10,9 @@ const LIKELIHOOD_CELLS = 10000;
 export class Selection {
   id = null;
   following = false;
+  /** The name of the zone whose tags are listed, or null. */
+  zone = null;
+  floorName = null;
   #evidence = null;
   #model;
 
@@ -19,6 +23,34 @@ export class Selection {
 
   get tag() {
     return this.#model.tags.get(this.id);
+  }
+
+  /** Where the tag is or, if it is gone, where it was last seen. */
+  get position() {
+    return this.tag?.position ?? this.#model.lastSeen.of(this.id);
+  }
+
+  /** Where to look for the tag: at its position or, if it has none now, at the anchor that hears it best. */
+  get whereabouts() {
+    const strongest = this.#model.hearingOf(this.id)?.heard[0].anchor;
+    const anchor = this.#model.anchors.find(({ id }) => id === strongest);
+    return anchor ? { x_m: anchor.position_m[0], y_m: anchor.position_m[1], floor: anchor.floor } : this.position;
+  }
+
+  /** The floor on the map. */
+  get floor() {
+    const { floors } = this.#model;
+    return floors.find(({ name }) => name === this.floorName) ?? floors[0];
+  }
+
+  /** Whether a position belongs on the map. What is outside is seen from every floor. */
+  shows(position) {
+    return isOutside(position) || this.#model.floorOf(position) === this.floor;
+  }
+
+  /** Go to the floor that a position is on. */
+  visit(position) {
+    if (!this.shows(position)) this.floorName = this.#model.floorOf(position).name;
   }
 
   /** {bearings, likelihood}, while the tag is fresh and they are too. The likelihood may be null. */

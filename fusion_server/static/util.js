@@ -18,7 +18,15 @@ export function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;
 }
 
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\u200f\u202a-\u202e\u2066-\u2069\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]/u;
+
+/** Fence in a name that runs from right to left, so that it keeps its own order and leaves its neighbours theirs. */
+export const isolated = (name) => (RIGHT_TO_LEFT.test(name) ? `\u2068${name}\u2069` : name);
+/** Join the parts that are there with dots. */
+export const dotted = (...parts) => parts.filter(Boolean).map(isolated).join(" · ");
+export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 export const count = (number) => number.toLocaleString("en");
+export const level = (rssi_dbm) => (rssi_dbm === null ? "" : `${Math.round(rssi_dbm)} dBm`.replace("-", "−"));
 export const metres = (length_m) => `${length_m.toFixed(2)} m`;
 
 /** The time in the browser's zone, with the date unless that is today's. */

@@ -249,7 +249,7 @@ def test_a_silent_tag_goes_stale_then_is_lost_and_can_be_replayed(depot, visit):
     expect(row(page, "Spare trolley")).to_have_count(0)
     page.click("#tabs >> text=Events")
     expect(row(page, "Lost")).to_contain_text("Spare trolley")
-    expect(row(page, f"Entered {ZONE}")).to_contain_text("Spare trolley")
+    expect(row(page, f"Entered {ZONE}").first).to_contain_text("Spare trolley")
 
     page.fill("#search", "trolley")
     page.keyboard.press("Enter")
@@ -359,6 +359,6 @@ def test_the_token_is_traded_for_a_cookie_and_an_empty_site_says_why(lab, visit)
     assert [cookie["httpOnly"] for cookie in page.context.cookies()] == [True]
     assert "s3cret" not in lab.log("server")
     lab.anchor(lab.folder / "site.toml", "a0")
-    expect(page.locator("#notice")).to_contain_text("No tags yet")
+    expect(page.locator("#notice")).to_contain_text("No anchor hears anything")
     page.context.clear_cookies()
     expect(page.locator("#sign-in")).to_be_visible()

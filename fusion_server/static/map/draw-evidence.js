@@ -1,17 +1,66 @@
 // Why the selected tag is where it is: its likelihood map, and each anchor's bearing or range.
 
+import { isOutside } from "../floors.js";
+import { clamp, dotted, level } from "../util.js";
 import { faded } from "./palette.js";
 
 /** The likelihood map fades out over this many powers of ten below its peak. */
 const DECADES = 4;
 /** A bearing fades out over this length past the tag. */
 const OVERSHOOT_M = 1.5;
+/** A likelihood map is enlarged while all its cells above this share of the peak lie this near to the peak. */
+const [CORE_SHARE, SMALL_CORE_PX] = [0.01, 16];
+const LOUPE_PX = 44;
+const RING_LEVELS_DBM = [-80, -65];
 
-const pictures = new WeakMap();
+const shadings = new WeakMap();
 
-export function drawEvidence(pen, { bearings, likelihood }, position, model) {
-  if (likelihood) drawLikelihood(pen, likelihood);
-  const places = new Map(model.anchors.map(({ id, position_m }) => [id, position_m]));
+/** Only the `anchors` that are on the map get their bearing or range. */
+export function drawEvidence(pen, { bearings, likelihood }, position, anchors) {
+  const { view } = pen;
+  pen.within(isOutside(position) ? [0, 0, view.width, view.height] : view.siteRectangle, () => {
+    if (likelihood) pen.context.drawImage(shadingOf(pen, likelihood).picture, ...view.rectangle(shadingOf(pen, likelihood)));
+    drawMeasurements(pen, bearings, position, anchors);
+  });
+}
+
+/** A likelihood map that the tag's own dot would hide is drawn again beside it, enlarged. */
+export function drawLoupe(pen, likelihood, mark) {
+  const { context, view, palette } = pen;
+  const shading = shadingOf(pen, likelihood);
+  if (shading.core_m * view.scale > SMALL_CORE_PX) return;
+  const side = mark.y + 3 * LOUPE_PX + 40 < view.height ? 1 : -1;
+  const [x, y] = [clamp(mark.x, LOUPE_PX + 2, view.width - LOUPE_PX - 2), mark.y + side * (LOUPE_PX + 44)];
+  const times = Math.round((0.7 * LOUPE_PX) / (shading.core_m * view.scale));
+  pen.line(mark.x, mark.y + side * 9, x, y, faded(palette.chosen, 0.5));
+  context.save();
+  pen.circle(x, y, LOUPE_PX, palette.floor);
+  context.clip();
+  context.translate(x, y);
+  context.scale(times, times);
+  context.translate(-view.x(shading.peak_m[0]), -view.y(shading.peak_m[1]));
+  context.drawImage(shading.picture, ...view.rectangle(shading));
+  context.restore();
+  pen.circle(x, y, LOUPE_PX, null, faded(palette.chosen, 0.7), 1.25);
+  pen.label(`${times}×`, [[x, y + LOUPE_PX, 0]], palette.floor, { plate: palette.chosen, size: 11 });
+  pen.reserve(x, y, LOUPE_PX);
+}
+
+/** Ring the anchors that hear a tag with no position, with more rings for a stronger signal. */
+export function drawHearing(pen, { heard }, anchors) {
+  const { view, palette } = pen;
+  for (const { anchor, rssi_dbm } of heard) {
+    const position_m = anchors.find(({ id }) => id === anchor)?.position_m;
+    if (!position_m) continue;
+    const [x, y] = [view.x(position_m[0]), view.y(position_m[1])];
+    const rings = 1 + RING_LEVELS_DBM.filter((least_dbm) => rssi_dbm !== null && rssi_dbm >= least_dbm).length;
+    for (let ring = 1; ring <= rings; ring++) pen.circle(x, y, 10 + 8 * ring, faded(palette.chosen, 0.07), faded(palette.chosen, 0.9 / ring), 1.5);
+    pen.label(dotted(anchor, level(rssi_dbm)), [[x, y - 26 - 8 * rings, 0, -1]], palette.floor, { plate: palette.chosen, weight: 620 });
+  }
+}
+
+function drawMeasurements(pen, bearings, position, anchors) {
+  const places = new Map(anchors.map(({ id, position_m }) => [id, position_m]));
   for (const { anchor, direction, range_m } of bearings) {
     const from_m = places.get(anchor);
     if (!from_m) continue;
@@ -43,19 +92,26 @@ function drawRange(pen, [x_m, y_m], offset_m, radius_m) {
   pen.paint(null, faded(pen.palette.chosen, 0.6), 1.25, [4, 4]);
 }
 
-function drawLikelihood(pen, likelihood) {
-  if (!pictures.has(likelihood)) pictures.set(likelihood, pictureOf(likelihood.probability, pen.palette.chosen));
-  const picture = pictures.get(likelihood);
-  const { min_m, cell_m } = likelihood;
-  const max_m = [min_m[0] + picture.width * cell_m, min_m[1] + picture.height * cell_m];
-  pen.context.drawImage(picture, ...pen.view.rectangle({ min_m, max_m }));
+/** Return a likelihood map's {picture, min_m, max_m}, its peak's place, and how far from there its core reaches. */
+function shadingOf(pen, likelihood) {
+  if (shadings.has(likelihood)) return shadings.get(likelihood);
+  const { min_m, cell_m, probability } = likelihood;
+  const [columns, cells] = [probability[0].length, probability.flat()];
+  const centreOf = (cell) => [cell % columns, Math.floor(cell / columns)].map((index, axis) => min_m[axis] + (index + 0.5) * cell_m);
+  const peak = cells.reduce((most, chance) => Math.max(most, chance));
+  const peak_m = centreOf(cells.indexOf(peak));
+  const fromPeak_m = (cell) => Math.hypot(...centreOf(cell).map((value_m, axis) => value_m - peak_m[axis]));
+  const core_m = cell_m + cells.reduce((most_m, chance, cell) => (chance > CORE_SHARE * peak ? Math.max(most_m, fromPeak_m(cell)) : most_m), 0);
+  const max_m = [min_m[0] + columns * cell_m, min_m[1] + probability.length * cell_m];
+  const shading = { picture: pictureOf(probability, peak, pen.palette.chosen), min_m, max_m, peak_m, core_m };
+  shadings.set(likelihood, shading);
+  return shading;
 }
 
 /** One pixel to a cell. The rows of `probability` run from the bottom. */
-function pictureOf(probability, colour) {
+function pictureOf(probability, peak, colour) {
   const image = new ImageData(probability[0].length, probability.length);
   const cells = probability.toReversed().flat();
-  const peak = cells.reduce((most, chance) => Math.max(most, chance));
   const rgb = [1, 3, 5].map((start) => parseInt(colour.slice(start, start + 2), 16));
   cells.forEach((chance, cell) => {
     image.data.set(rgb, 4 * cell);

@@ -1,6 +1,7 @@
-// What stands still: the floor, its plan, zones, furniture and anchors.
+// What stands still: the floor, its plan, zones, walls, furniture and anchors.
 
 import { clamp } from "../util.js";
+import { drawStairs, drawWalls } from "./draw-walls.js";
 import { darkScheme, faded, zoneColour } from "./palette.js";
 import { boundsOf } from "./view.js";
 
@@ -9,26 +10,35 @@ const GRID_PX = 60;
 const LEAST_TILT = 0.2;
 /** Healthy anchors are named from this scale up. */
 const NAMED_PX_PER_M = 22;
+const MAX_FAN_PX = 72;
 const STATE_COLOURS = { up: "ink", silent: "warn", offline: "bad", refused: "bad", unknown: "stale" };
 
-export function drawSite(pen, site, plan, anchors) {
+/** Draw one of `floorsOf`, with the picture of its plan or null, and its anchors. */
+export function drawSite(pen, area, { plan, zones, walls, stairs, furniture }, picture, anchors) {
   const { context, view, palette } = pen;
-  const floor = view.rectangle(site.area);
+  const floor = view.rectangle(area);
   pen.box([floor[0] - 5, floor[1] - 5, floor[2] + 10, floor[3] + 10], 7, faded(palette.wall, 0.13));
   pen.box(floor, 2, palette.floor);
-  if (plan) {
+  if (picture) {
     // Plans are dark lines on white. Inverted, they suit a dark page and the marks stay visible.
     Object.assign(context, { globalAlpha: 0.55, filter: darkScheme.matches ? "invert(0.9) hue-rotate(180deg)" : "none" });
-    context.drawImage(plan, ...view.rectangle(site.floor_plan));
+    context.drawImage(picture, ...view.rectangle(plan));
     Object.assign(context, { globalAlpha: 1, filter: "none" });
   }
-  const ticks = [0, 1].map((axis) => ticksOf(view, site.area, axis));
-  if (!plan) drawGrid(pen, ticks, floor);
-  site.zones.forEach((zone, index) => drawZone(pen, zone, palette[zoneColour(index)]));
-  for (const box of site.furniture) pen.box(view.rectangle(box), Math.min(3, view.scale / 15), palette.furniture, faded(palette.wall, 0.4));
-  pen.box(floor, 2, null, palette.wall, 1.25);
-  drawAnchors(pen, anchors, floor);
-  site.zones.forEach((zone, index) => nameZone(pen, zone, palette[zoneColour(index)]));
+  const ticks = [0, 1].map((axis) => ticksOf(view, area, axis));
+  if (!picture && !walls.length) drawGrid(pen, ticks, floor);
+  for (const zone of zones) drawZone(pen, zone, palette[zoneColour(zone.index)], walls.length > 0);
+  for (const box of furniture) pen.box(view.rectangle(box), Math.min(3, view.scale / 15), palette.furniture, faded(palette.wall, 0.4));
+  for (const flight of stairs) drawStairs(pen, flight);
+  // Among walls, lines are faint unless they are walls, or they would seem to close the doors.
+  pen.box(floor, 2, null, faded(palette.wall, walls.length ? 0.3 : 1), 1.25);
+  drawWalls(pen, walls);
+  const placed = anchors
+    .map((anchor) => ({ ...anchor, x: view.x(anchor.position_m[0]), y: view.y(anchor.position_m[1]) }))
+    .filter(({ x, y }) => view.contains(x, y, MAX_FAN_PX));
+  drawAnchors(pen, placed);
+  for (const zone of zones) nameZone(pen, zone, palette[zoneColour(zone.index)]);
+  nameAnchors(pen, placed, floor);
   numberGrid(pen, ticks, floor);
 }
 
@@ -55,12 +65,12 @@ function numberGrid(pen, [xs_m, ys_m], [left, top, , height]) {
   for (const y_m of ys_m) write(y_m, [left - 11, view.y(y_m), -1]);
 }
 
-function drawZone(pen, { polygon_m }, colour) {
+function drawZone(pen, { polygon_m }, colour, amongWalls) {
   const { context, view } = pen;
   context.beginPath();
   for (const [x_m, y_m] of polygon_m) context.lineTo(view.x(x_m), view.y(y_m));
   context.closePath();
-  pen.paint(faded(colour, 0.065), faded(colour, 0.4));
+  pen.paint(faded(colour, 0.065), faded(colour, amongWalls ? 0.14 : 0.4));
 }
 
 /** The name goes just under the zone's top, in the widest stretch that is inside it. */
@@ -77,17 +87,15 @@ function nameZone(pen, { name, polygon_m }, colour) {
     crossings.sort((a, b) => a - b);
     const stretches = crossings.flatMap((x, index) => (index % 2 ? [[crossings[index - 1], x]] : []));
     const [left, right] = stretches.sort((a, b) => b[1] - b[0] - (a[1] - a[0]))[0] ?? [0, 0];
-    if (pen.label(name, [[(left + right) / 2, y, 0]], colour, { weight: 580, maxWidth: right - left - 4 })) return;
+    if (pen.label(name, [[(left + right) / 2, y, 0, y === rows[1] ? 0 : 1]], colour, { weight: 580, halo: faded(pen.palette.floor, 0.5), maxWidth: right - left - 4 })) return;
   }
 }
 
-function drawAnchors(pen, anchors, floor) {
+const anchorSize = (view) => clamp(view.scale * 0.2, 3.5, 5.5);
+
+function drawAnchors(pen, placed) {
   const { context, view, palette } = pen;
-  const reach = clamp(view.scale * 1.1, 15, 72);
-  const size = clamp(view.scale * 0.2, 3.5, 5.5);
-  const placed = anchors
-    .map((anchor) => ({ ...anchor, x: view.x(anchor.position_m[0]), y: view.y(anchor.position_m[1]) }))
-    .filter(({ x, y }) => view.contains(x, y, reach));
+  const [reach, size] = [clamp(view.scale * 1.1, 15, MAX_FAN_PX), anchorSize(view)];
   for (const { x, y, state, boresight } of placed) {
     const colour = palette[STATE_COLOURS[state]];
     if (Math.hypot(boresight[0], boresight[1]) < LEAST_TILT) {
@@ -111,6 +119,11 @@ function drawAnchors(pen, anchors, floor) {
     context.restore();
     pen.reserve(x, y, size);
   }
+}
+
+function nameAnchors(pen, placed, floor) {
+  const { view, palette } = pen;
+  const size = anchorSize(view);
   for (const { id, x, y, state, boresight } of placed) {
     const ailing = state !== "up" && state !== "unknown";
     if (!ailing && view.scale < NAMED_PX_PER_M) continue;
@@ -118,20 +131,21 @@ function drawAnchors(pen, anchors, floor) {
     // The name leans away from the fan, and keeps off a wall that the anchor hangs on.
     const row = clamp(y + 5 * boresight[1], Math.min(floor[1], y) + 10, Math.max(floor[1] + floor[3], y) - 10);
     const places = [inwards, -inwards].map((side) => [x + side * (size + 8), row, side]);
-    const text = ailing && placed.length <= 24 ? `${id} · ${state}` : id;
-    pen.label(text, places, palette[ailing ? STATE_COLOURS[state] : "muted"], { size: 11, weight: 560 });
+    const suffix = ailing && placed.length <= 24 ? ` · ${state}` : "";
+    pen.label(id, places, palette[ailing ? STATE_COLOURS[state] : "muted"], { size: 11, weight: 560, suffix });
   }
 }
 
-/** The whole of a replay's route. It is drawn with the site because it may hold a day of samples. */
-export function drawRoute(pen, samples) {
+/** The part of a replay's route that `isShown`. It is drawn with the site because it may hold a day of samples. */
+export function drawRoute(pen, samples, isShown) {
   const { view } = pen;
   const colour = faded(pen.palette.chosen, 0.3);
-  let [x0, y0] = [NaN, NaN];
-  for (const { x_m, y_m, joined } of samples) {
-    const [x, y] = [view.x(x_m), view.y(y_m)];
-    if (joined && Math.hypot(x - x0, y - y0) < 3) continue;
-    if (joined) pen.line(x0, y0, x, y, colour, 1.25);
-    [x0, y0] = [x, y];
+  let last = null;
+  for (const sample of samples) {
+    const point = isShown(sample) ? [view.x(sample.x_m), view.y(sample.y_m)] : null;
+    if (point && last && Math.hypot(point[0] - last[0], point[1] - last[1]) < 3) continue;
+    if (point && last && sample.joined) pen.line(...last, ...point, colour, 1.25);
+    else if (point) pen.circle(...point, 2.5, colour);
+    last = point;
   }
 }

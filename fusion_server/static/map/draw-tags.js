@@ -13,16 +13,18 @@ const ROOM_TO_NAME = 5000;
 const TRAIL_BANDS = 4;
 
 /**
- * Draw marks {label, x, y, radius, fresh, age_s, trail, truth, matches}, which are in pixels but for their trails.
+ * Draw marks {label, x, y, radius, fresh, outside, beyond, age_s, trail, truth, matches}, in pixels but for their trails.
  * `chosen` and `hovered` are among them, or undefined. `crowd` is about how many match, and sets the detail.
+ * `beforeNames` draws what goes over the tags and under their names.
  */
-export function drawTags(pen, marks, { chosen, hovered, now_s, crowd, floor_px2 }) {
+export function drawTags(pen, marks, { chosen, hovered, now_s, crowd, floor_px2, beforeNames }) {
   const { palette } = pen;
   const others = marks.filter((mark) => mark !== chosen && mark.matches);
   const crowded = crowd > MAX_TRAILED;
   const roomy = floor_px2 / crowd > ROOM_TO_NAME;
   const size = crowded ? 2.5 : roomy ? 5 : 3.5;
-  const [fresh, stale] = [true, false].map((wanted) => others.filter((mark) => mark.fresh === wanted));
+  const [fresh, stale] = [true, false].map((wanted) => others.filter((mark) => mark.fresh === wanted && !mark.outside));
+  const outside = others.filter((mark) => mark.outside);
   const dot = (fill, stroke) => ({ size, fill, stroke });
   const wash = faded(palette.tag, 0.1);
 
@@ -39,14 +41,39 @@ export function drawTags(pen, marks, { chosen, hovered, now_s, crowd, floor_px2 
     for (const { x, y } of fresh) pen.circle(x, y, size + 0.5, palette.tag, palette.floor, 1.25);
     for (const mark of fresh) drawTruth(pen, mark, roomy ? 4 : 2.5);
   }
+  for (const mark of outside) drawOutside(pen, mark, outside.length <= MAX_NAMED, now_s);
 
+  beforeNames();
   if (chosen) drawChosen(pen, chosen, now_s);
   if (hovered && hovered !== chosen) name(pen, hovered, palette.floor, { plate: palette.ink });
-  if (crowd > MAX_NAMED || !roomy) return;
-  for (const { x, y } of others) pen.reserve(x, y, size);
-  for (const mark of others) {
-    if (mark !== hovered) name(pen, mark, mark.fresh ? palette.ink : palette.muted, { halo: faded(palette.floor, 0.7), size: 11.5 });
+  // Tags that are outside are few and matter most, so they keep their names in a crowd.
+  const named = [...(outside.length > MAX_NAMED ? [] : outside), ...(crowd > MAX_NAMED || !roomy ? [] : [...fresh, ...stale])];
+  for (const { x, y } of named) pen.reserve(x, y, size);
+  for (const mark of named) {
+    const colour = !mark.fresh ? palette.muted : mark.outside ? palette.outside : palette.ink;
+    if (mark !== hovered) name(pen, mark, colour, { halo: faded(mark.outside ? palette.ground : palette.floor, 0.7), size: 11.5 });
   }
+}
+
+function drawOutside(pen, mark, inFull, now_s) {
+  const { palette } = pen;
+  const { x, y, radius, fresh } = mark;
+  const colour = fresh ? palette.outside : palette.stale;
+  if (inFull) pen.circle(x, y, radius, fresh ? faded(colour, 0.06) : null, faded(colour, 0.45), 1, [5, 4]);
+  if (inFull && fresh) drawTrail(pen, mark, colour, 2, now_s);
+  pen.circle(x, y, 5.5, fresh ? colour : palette.ground, fresh ? palette.ground : colour, 1.5);
+  if (inFull && fresh) drawTruth(pen, mark, 4);
+  drawPointer(pen, mark, colour);
+}
+
+/** An arrowhead beside a mark at the screen's edge, towards where its tag is. */
+function drawPointer(pen, { x, y, beyond }, colour) {
+  if (beyond === null) return;
+  pen.context.beginPath();
+  for (const [length, turn] of [[11, -0.55], [18, 0], [11, 0.55]]) {
+    pen.context.lineTo(x + length * Math.cos(beyond + turn), y + length * Math.sin(beyond + turn));
+  }
+  pen.paint(colour);
 }
 
 function drawChosen(pen, mark, now_s) {
@@ -61,14 +88,15 @@ function drawChosen(pen, mark, now_s) {
     pen.circle(x, y, radius, null, palette.stale, 1.25, [2, 4]);
     pen.circle(x, y, 6, palette.floor, palette.stale, 2);
   }
+  drawPointer(pen, mark, fresh ? palette.chosen : palette.stale);
   pen.reserve(x, y, 8);
-  const above = [x, Math.max(y - clamp(radius, 8, 70) - 16, 12), 0];
+  const above = [x, Math.max(y - clamp(radius, 8, 70) - 16, 12), 0, -1];
   name(pen, mark, palette.floor, { plate: fresh ? palette.chosen : palette.muted, weight: 620 }, [above]);
 }
 
-function name(pen, { label, x, y, fresh, age_s }, colour, style, preferred = []) {
-  const places = [...preferred, [x + 11, y, 1], [x - 11, y, -1], [x, y - 16, 0], [x, y + 16, 0]];
-  pen.label(label, places, colour, { ...style, suffix: fresh ? "" : ` · ${ago(age_s)}` });
+function name(pen, { label, x, y, fresh, outside, age_s }, colour, style, preferred = []) {
+  const places = [...preferred, [x + 11, y, 1], [x - 11, y, -1], [x, y - 16, 0, -1], [x, y + 16, 0, 1]];
+  pen.label(label, places, colour, { ...style, suffix: (outside ? " · outside" : "") + (fresh ? "" : ` · ${ago(age_s)}`) });
 }
 
 /** A smoothed line that thins and fades with age, in a few bands. It ends at the dot, which trails the last fix. */

@@ -4,10 +4,12 @@ const TAP_PX = 6;
 const KEY_STEP_PX = 60;
 export const ZOOM_STEP = 1.5;
 
-/** `on` has pan(right, down), zoom(factor, x, y), fit(), tap(x, y, isTouch) and hover(x, y). */
+/** `on` has pan(right, down, isPinch), zoom(factor, x, y), fit(), tap(x, y, isTouch) and hover(x, y). */
 export function watchGestures(canvas, on) {
   const pointers = new Map();
   let travelled = 0;
+  /** A gesture that has had two fingers is a pinch until the last is lifted. */
+  let isPinch = false;
 
   /** The pointers' midpoint, and how far the first two are apart. */
   function grip() {
@@ -21,7 +23,8 @@ export function watchGestures(canvas, on) {
     if (event.button) return;
     canvas.setPointerCapture(event.pointerId);
     hold(event);
-    travelled = pointers.size > 1 ? Infinity : 0;
+    isPinch = pointers.size > 1;
+    travelled = isPinch ? Infinity : 0;
   });
   canvas.addEventListener("pointermove", (event) => {
     if (!pointers.has(event.pointerId)) return on.hover(event.offsetX, event.offsetY);
@@ -30,7 +33,7 @@ export function watchGestures(canvas, on) {
     const { x, y, span } = grip();
     travelled += Math.hypot(x - before.x, y - before.y);
     if (travelled <= TAP_PX) return;
-    on.pan(x - before.x, y - before.y);
+    on.pan(x - before.x, y - before.y, isPinch);
     if (span && before.span) on.zoom(span / before.span, x, y);
   });
   canvas.addEventListener("pointerup", (event) => {

@@ -1,7 +1,9 @@
 // The style sheet's colours, for the canvas.
 
+import { MATERIALS } from "./draw-walls.js";
+
 const ZONE_COLOURS = 5;
-const NAMES = ["ground", "floor", "grid", "wall", "furniture", "ink", "muted", "tag", "chosen", "stale", "warn", "bad"];
+const NAMES = ["ground", "floor", "grid", "wall", "furniture", "ink", "muted", "tag", "chosen", "outside", "stale", "warn", "bad"];
 
 export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 export const zoneColour = (index) => `zone-${index % ZONE_COLOURS}`;
@@ -9,7 +11,7 @@ export const zoneColour = (index) => `zone-${index % ZONE_COLOURS}`;
 /** Colours by name, each as #rrggbb. */
 export function readPalette() {
   const style = getComputedStyle(document.documentElement);
-  const names = [...NAMES, ...Array.from({ length: ZONE_COLOURS }, (_, index) => zoneColour(index))];
+  const names = [...NAMES, ...MATERIALS, ...Array.from({ length: ZONE_COLOURS }, (_, index) => zoneColour(index))];
   return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
 }
 

@@ -1,7 +1,11 @@
 // Drawing on one canvas, in CSS pixels.
 
+import { clamp, isolated } from "../util.js";
+import { wrap } from "./wrap.js";
+
 const MAX_PIXEL_RATIO = 2;
-const MAX_LABEL_LENGTH = 28;
+/** A label that is wider than this takes more lines. */
+const LABEL_WIDTH_PX = 190;
 
 export class Pen {
   /** The boxes [left, top, right, bottom] that labels must keep clear of. */
@@ -67,25 +71,35 @@ export class Pen {
   }
 
   /**
-   * Write at the first of some places [x, y, side] that is free; side is 1 to start there, -1 to end, 0 to centre.
-   * A label with no free place is left out, unless it is on a `plate`, the colour of a box behind it.
+   * Write at the first of some places [x, y, side, lean] that is free. `side` is 1 to start there, -1 to end and 0 to
+   * centre; with `lean` 1 further lines go downwards, and with -1 upwards. A label that has no free place, or a word
+   * wider than `maxWidth`, is left out, unless it is on a `plate`, the colour of a box behind it.
    * Return whether it was written.
    */
   label(text, places, colour, { size = 12, weight = 520, halo = null, plate = null, suffix = "", maxWidth = Infinity } = {}) {
     const { context, view } = this;
-    const shown = (text.length > MAX_LABEL_LENGTH ? `${text.slice(0, MAX_LABEL_LENGTH - 1)}…` : text) + suffix;
     context.font = `${weight} ${size}px Inter, system-ui, sans-serif`;
+    const lines = wrap(context, text, Math.min(maxWidth, LABEL_WIDTH_PX), maxWidth > LABEL_WIDTH_PX).map(isolated);
+    lines[lines.length - 1] += suffix;
+    const widths = lines.map((line) => context.measureText(line).width);
     const [padding, half] = plate ? [8, 11] : [1, size / 2 + 1];
-    const width = context.measureText(shown).width + 2 * padding;
-    const boxes = places.map(([x, y, side]) => [x + ((side - 1) * width) / 2, y - half, x + ((side + 1) * width) / 2, y + half]);
-    const visible = boxes.filter(([left, , right]) => left >= 0 && right <= view.width);
-    const box = plate ? (visible[0] ?? boxes[0]) : visible.find((mine) => !this.taken.some((other) => overlap(mine, other)));
-    if (!box || width > maxWidth) return false;
+    const [width, lineHeight] = [Math.max(...widths) + 2 * padding, size + 3];
+    const further = (lines.length - 1) * lineHeight;
+    const boxAt = ([x, y, side, lean = 0]) => {
+      const [left, top] = [x + ((side - 1) * width) / 2, y - half + ((lean - 1) * further) / 2];
+      return [left, top, left + width, top + 2 * half + further];
+    };
+    const visible = places.map(boxAt).filter(([left, , right]) => left >= 0 && right <= view.width);
+    const forced = () => boxAt([clamp(places[0][0], width / 2, view.width - width / 2), places[0][1], 0, places[0][3]]);
+    const box = plate ? (visible[0] ?? forced()) : visible.find((mine) => !this.taken.some((other) => overlap(mine, other)));
+    if (!box || width - 2 * padding > maxWidth) return false;
     this.taken.push(box);
-    const at = [shown, box[0] + padding, box[1] + half + 0.5];
-    if (plate) this.box([box[0], box[1], width, 2 * half], 7, plate);
-    if (halo) Object.assign(context, { strokeStyle: halo, lineWidth: 3 }).strokeText(...at);
-    Object.assign(context, { fillStyle: colour }).fillText(...at);
+    if (plate) this.box([box[0], box[1], width, box[3] - box[1]], 7, plate);
+    lines.forEach((line, row) => {
+      const at = [line, box[0] + (width - widths[row]) / 2, box[1] + half + row * lineHeight + 0.5];
+      if (halo) Object.assign(context, { strokeStyle: halo, lineWidth: 3 }).strokeText(...at);
+      Object.assign(context, { fillStyle: colour }).fillText(...at);
+    });
     return true;
   }
 

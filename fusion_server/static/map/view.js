@@ -14,6 +14,8 @@ export class View {
   /** True until the user moves the map; till then it keeps the whole site in view. */
   fitted = true;
   #home = [[0, 0], [1, 1]];
+  /** The box that the centre keeps within: the site, and wherever tags have been around it. */
+  #range = this.#home;
   #covered = 0;
 
   x = (x_m) => this.width / 2 + (x_m - this.x_m) * this.scale;
@@ -46,8 +48,19 @@ export class View {
   }
 
   setHome(points) {
-    this.#home = boundsOf(points);
-    this.fit();
+    this.#range = this.#home = boundsOf(points);
+    if (this.fitted) this.fit();
+  }
+
+  /** Let the view go as far as some points. */
+  reach(points) {
+    this.#range = boundsOf([...this.#range, ...points]);
+  }
+
+  /** Show the whole site, and some points around it. */
+  fitWith(points) {
+    this.reach(points);
+    this.frame([...this.#home, ...points]);
   }
 
   fit() {
@@ -61,9 +74,9 @@ export class View {
     this.centre((low[0] + high[0]) / 2, (low[1] + high[1]) / 2);
   }
 
-  /** The centre stays over the site, so that the map cannot be lost off the screen. */
+  /** The centre stays in its range, so that the map cannot be lost off the screen. */
   centre(x_m, y_m) {
-    const [low, high] = this.#home;
+    const [low, high] = this.#range;
     this.x_m = clamp(x_m, low[0], high[0]);
     this.y_m = clamp(y_m, low[1], high[1]);
     this.fitted = false;
@@ -76,7 +89,7 @@ export class View {
   /** Zoom about a point of the screen. */
   zoom(factor, x = this.width / 2, y = this.#middle) {
     const [x_m, y_m] = this.toWorld(x, y);
-    this.scale = clamp(this.scale * factor, this.#scaleFor(...this.#home, 0) / 2, MAX_PX_PER_M);
+    this.scale = clamp(this.scale * factor, this.#scaleFor(...this.#range, 0) / 2, MAX_PX_PER_M);
     this.pan(x - this.x(x_m), y - this.y(y_m));
   }
 

@@ -1,23 +1,26 @@
 // The selected tag's card.
 
+import { isOutside, placeOf } from "../floors.js";
 import { errorOf } from "../model.js";
-import { ago, byId, element, metres, setText, timeText } from "../util.js";
+import { ago, byId, dotted, element, level, metres, setText, timeText } from "../util.js";
+
+/** Of the anchors that hear a tag with no position, the card names this many. */
+const MAX_ANCHORS = 6;
 
 export function showDetail({ model, selection, replay }) {
   const { id, tag } = selection;
   byId("detail").hidden = id === null;
   if (id === null) return;
   const replaying = replay.id !== null;
-  const { heard, position } = replaying
-    ? (replay.moment ?? {})
-    : { heard: tag && model.isFresh(tag), position: tag?.position };
+  if (!tag) model.lastSeen.lookUp(id);
+  const { heard, position } = replaying ? (replay.moment ?? {}) : { heard: tag && model.isFresh(tag), position: selection.position };
+  const hearing = !replaying && model.hearingOf(id);
 
-  let state = heard ? "Live" : tag ? `Stale, last heard ${ago(model.ageOf(tag))}` : "Not being heard";
-  if (replaying) state = position && !heard ? `Replay, not heard since ${timeText(position.time_s, model.now_s)}` : "Replay";
-  byId("detail-mark").className = `mark ${heard ? "chosen" : "stale"}`;
+  const state = replaying ? replayState(model, heard, position) : liveState(model, selection, heard, hearing);
+  byId("detail-mark").className = `mark ${hearing ? "heard" : !heard ? "stale" : isOutside(position) ? "outside" : "chosen"}`;
   setText(byId("detail-name"), model.labelOf(id));
-  setText(byId("detail-state"), [state, position?.zones.join(", "), model.names.has(id) && id].filter(Boolean).join(" · "));
-  showFacts(position ? factsOf(position, heard, model.anchors.length) : []);
+  setText(byId("detail-state"), dotted(state, ...(position && !hearing ? placeOf(position) : []), model.names.has(id) && id));
+  showFacts(hearing ? hearingFacts(model, hearing, position) : position ? factsOf(model, position, heard) : []);
 
   byId("follow").ariaPressed = selection.following;
   byId("follow").disabled = !position;
@@ -26,16 +29,36 @@ export function showDetail({ model, selection, replay }) {
   setText(byId("open-replay"), !model.site.history ? "No history is kept" : replaying ? "Stop replay" : "Replay history");
 }
 
-function factsOf(position, heard, anchors) {
-  const speed_m_s = heard && position.raw ? Math.hypot(position.vx_m_s, position.vy_m_s) : null;
-  return [
+function liveState(model, { tag, position }, heard, hearing) {
+  if (heard) return "Live";
+  if (hearing) return `Heard${model.isRecent(hearing) ? "" : ` ${ago(model.ageOf(hearing))}`}, but too poorly for a position`;
+  if (tag) return `Stale, last heard ${ago(model.ageOf(position))}`;
+  return position ? `Not being heard, last seen ${ago(model.ageOf(position))}` : "Not being heard";
+}
+
+function replayState(model, heard, position) {
+  return position && !heard ? `Replay, not heard since ${timeText(position.time_s, model.now_s)}` : "Replay";
+}
+
+function factsOf(model, position, heard) {
+  const place = [
     ["x", metres(position.x_m)],
     ["y", metres(position.y_m)],
     ["95% within", metres(position.radius95_m)],
-    ["Speed", speed_m_s === null ? "–" : `${speed_m_s.toFixed(1)} m/s`],
-    ["Heard by", `${position.anchors} of ${anchors}`],
-    "true_x_m" in position ? ["True error", metres(errorOf(position))] : ["Height", metres(position.z_m)],
   ];
+  if (!heard) return [...place, ["Last seen", timeText(position.time_s, model.now_s)]];
+  const height_m = position.z_m - (model.site.floors.length ? model.floorOf(position).level_m : 0);
+  return [
+    ...place,
+    ["Speed", position.raw ? `${Math.hypot(position.vx_m_s, position.vy_m_s).toFixed(1)} m/s` : "–"],
+    ["Heard by", `${position.anchors} of ${model.anchors.length}`],
+    "true_x_m" in position ? ["True error", metres(errorOf(position))] : ["Height", metres(height_m)],
+  ];
+}
+
+function hearingFacts(model, { heard }, position) {
+  const levels = heard.slice(0, MAX_ANCHORS).map(({ anchor, rssi_dbm }) => [anchor, level(rssi_dbm) || "Hears it"]);
+  return position ? [...levels, ["Last seen", dotted(timeText(position.time_s, model.now_s), ...placeOf(position))]] : levels;
 }
 
 function showFacts(facts) {

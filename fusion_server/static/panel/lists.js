@@ -15,16 +15,24 @@ export class Lists {
     this.#actions = actions;
     const search = byId("search");
     search.addEventListener("input", () => {
-      state.model.search(search.value);
-      this.#open("tags");
-      actions.searched();
+      state.model.searchFor(search.value);
+      this.open("tags");
+      actions.changed();
+      this.#lookUpSearch();
     });
-    for (const tab of byId("tabs").children) tab.addEventListener("click", () => this.#open(tab.value));
+    for (const tab of byId("tabs").children) tab.addEventListener("click", () => this.open(tab.value));
+    // New events would push the rows away from under the pointer.
+    for (const [type, still] of [["pointerenter", true], ["pointerleave", false]]) {
+      byId("list").addEventListener(type, () => {
+        state.model.events.hold(still);
+        this.show();
+      });
+    }
     byId("browse").addEventListener("keydown", (event) => {
       const stops = [search, ...byId("list").children];
       const index = stops.indexOf(event.target);
       const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-      if (event.key === "Enter" && index === 0) stops[1]?.click();
+      if (event.key === "Enter" && index === 0) this.#lookUpSearch().then(() => byId("list").firstChild?.click());
       if (step && index >= 0) {
         event.preventDefault();
         stops[index + step]?.focus();
@@ -39,26 +47,40 @@ export class Lists {
   show() {
     if (!this.#state.model.site) return;
     const list = byId("list");
-    const { rows, note } = contents[this.#tab](this.#state);
+    const { rows, note, waiting } = contents[this.#tab](this.#state);
     const buttons = new Map(rows.map(({ key }) => [key, this.#buttons.get(key) ?? this.#newButton()]));
+    const focused = document.activeElement;
+    const focusedAt = [...list.children].indexOf(focused);
     for (const [key, button] of this.#buttons) if (!buttons.has(key)) button.remove();
     this.#buttons = buttons;
-    // The list is one stop for the Tab key; the arrow keys move within it.
-    const stop = rows.find(({ key }) => buttons.get(key) === document.activeElement) ?? rows.find((row) => row.current) ?? rows[0];
     let place = list.firstChild;
-    for (const row of rows) {
-      const button = buttons.get(row.key);
+    for (const button of buttons.values()) {
       if (button === place) place = place.nextSibling;
       else list.insertBefore(button, place);
-      fill(button, row, row === stop);
     }
+    // A button loses the focus when it is moved. When it is removed, the one that takes its place gets it.
+    if (focusedAt >= 0) {
+      const heir = focused.isConnected ? focused : (list.children[focusedAt] ?? list.lastChild ?? byId("search"));
+      heir.focus({ preventScroll: true });
+    }
+    // The list is one stop for the Tab key; the arrow keys move within it.
+    const stop = rows.find(({ key }) => buttons.get(key) === document.activeElement) ?? rows.find((row) => row.current) ?? rows[0];
+    for (const row of rows) fill(buttons.get(row.key), row, row === stop);
     setText(byId("list-note"), note);
+    byId("list-waiting").hidden = !waiting;
   }
 
-  #open(name) {
+  open(name) {
     this.#tab = name;
     for (const tab of byId("tabs").children) tab.ariaPressed = tab.value === name;
     byId("list").parentElement.scrollTop = 0;
+    this.show();
+  }
+
+  /** What was typed may be the id of a tag that is gone, which only the server knows. */
+  async #lookUpSearch() {
+    const { search, tags, lastSeen } = this.#state.model;
+    if (search.text && !tags.has(search.text)) await lastSeen.lookUp(search.text);
     this.show();
   }
 
@@ -66,8 +88,10 @@ export class Lists {
     const titles = element("span", "titles", element("span"), element("span"));
     const button = element("button", "row", element("i"), titles, element("span"));
     button.addEventListener("click", () => {
-      const { tag, points } = button.row;
-      if (points) this.#actions.frame(points);
+      const { tag, zone, points, floor } = button.row;
+      const { selection } = this.#state;
+      if (zone) selection.zone = zone === selection.zone ? null : zone;
+      if (points) this.#actions.goTo(points, floor);
       else this.#actions.select(tag);
     });
     return button;
@@ -79,6 +103,8 @@ function fill(button, row, isStop) {
   button.row = row;
   button.tabIndex = isStop ? 0 : -1;
   button.ariaCurrent = Boolean(row.current);
+  button.ariaExpanded = row.expanded ?? null;
+  button.classList.toggle("nested", Boolean(row.nested));
   mark.className = `mark ${row.mark}`;
   setText(titles.firstChild, row.title);
   setText(titles.lastChild, row.detail ?? "");

@@ -1,60 +1,80 @@
-// What each list holds: {rows, note}. A row is {key, mark, title, detail, aside}, with a `tag` to select or
-// `points` to bring into view.
+// What each list holds: {rows, note}. A row is {key, mark, title, detail, aside}, with a `tag` to select, or
+// `points` and a `floor` to bring into view.
 
+import { isOutside, placeOf } from "../floors.js";
 import { zoneColour } from "../map/palette.js";
-import { ago, count, metres, timeText } from "../util.js";
+import { ago, capitalised, count, dotted, isolated, level, metres, timeText } from "../util.js";
 
 const MAX_TAG_ROWS = 100;
 
-export function tags({ model, selection }) {
-  const { query } = model;
-  const present = model.sortedTags.filter((tag) => tag.matches).map((tag) => tag.id);
-  // A search also finds named tags that are away, since they have a history.
-  const away = query ? [...model.names.keys()].filter((id) => !model.tags.has(id) && model.matches(id)) : [];
-  const ids = [...present, ...away];
-  const rows = ids.slice(0, MAX_TAG_ROWS).map((id) => {
-    const tag = model.tags.get(id);
-    const row = { key: id, tag: id, title: model.labelOf(id), current: id === selection.id, mark: "stale" };
-    if (!tag) return { ...row, detail: "Not being heard" };
-    const { zones, x_m, y_m, radius95_m } = tag.position;
-    const detail = zones.join(", ") || `${x_m.toFixed(1)}, ${y_m.toFixed(1)} m`;
-    if (!model.isFresh(tag)) return { ...row, detail, aside: ago(model.ageOf(tag)) };
-    return { ...row, detail, mark: row.current ? "chosen" : "fresh", aside: `± ${metres(radius95_m)}` };
-  });
+export function tags(state) {
+  const { model } = state;
+  const ids = searchResults(model);
+  const rows = ids.slice(0, MAX_TAG_ROWS).map((id) => tagRow(state, id));
   if (ids.length > rows.length) return { rows, note: `And ${count(ids.length - rows.length)} more. Search to narrow the list.` };
-  if (rows.length || !query) return { rows, note: rows.length ? "" : "No tags." };
-  if (model.site.history) rows.push({ key: query, tag: query, mark: "stale", title: query, detail: "Look for this id in the history" });
-  return { rows, note: "No tag on the map matches." };
+  return { rows, note: rows.length ? "" : model.search.text ? "No tag matches." : "No tags." };
 }
 
-export function zones({ model }) {
-  const occupancy = new Map();
-  for (const { position } of model.tags.values()) {
-    for (const name of position.zones) occupancy.set(name, (occupancy.get(name) ?? 0) + 1);
+/** The ids of the tags on the map, then of those that are only heard and, in a search, of those that are away. */
+function searchResults(model) {
+  const { search, tags, unlocated, names, lastSeen } = model;
+  const located = model.sortedTags.filter((tag) => tag.matches).map((tag) => tag.id);
+  const others = new Set([...unlocated.keys(), ...(search.text ? [...names.keys(), ...lastSeen.ids] : [])]);
+  const ids = [...located, ...[...others].filter((id) => !tags.has(id) && search.matches(id, model.labelOf(id)))];
+  if (!search.text) return ids;
+  const isExact = (id) => search.isExactly(id) || search.isExactly(model.labelOf(id));
+  return [...ids.filter(isExact), ...ids.filter((id) => !isExact(id))];
+}
+
+function tagRow({ model, selection }, id) {
+  const tag = model.tags.get(id);
+  const row = { key: `tag ${id}`, tag: id, title: model.labelOf(id), current: id === selection.id, mark: "stale" };
+  const hearing = model.hearingOf(id);
+  if (hearing) {
+    const [{ anchor, rssi_dbm }, ...others] = hearing.heard;
+    const detail = `No position · heard by ${isolated(anchor)}${others.length ? ` and ${others.length} more` : ""}`;
+    return { ...row, mark: "heard", detail, aside: model.isRecent(hearing) ? level(rssi_dbm) : ago(model.ageOf(hearing)) };
   }
-  const rows = model.site.zones.map(({ name, polygon_m }, index) => {
-    const inside = occupancy.get(name) ?? 0;
-    const aside = inside ? `${count(inside)} ${inside === 1 ? "tag" : "tags"}` : "Empty";
-    return { key: name, mark: `zone ${zoneColour(index)}`, title: name, aside, points: polygon_m };
+  const position = tag?.position ?? model.lastSeen.of(id);
+  if (!position) return { ...row, detail: "Not being heard" };
+  const { zones, x_m, y_m, radius95_m } = position;
+  const coordinates = !zones.length && !isOutside(position) && `${x_m.toFixed(1)}, ${y_m.toFixed(1)} m`;
+  const detail = dotted(!tag && "Last seen", coordinates, ...placeOf(position));
+  if (!tag || !model.isFresh(tag)) return { ...row, detail, aside: ago(model.ageOf(position)) };
+  return { ...row, detail, mark: row.current ? "chosen" : isOutside(position) ? "outside" : "fresh", aside: `± ${metres(radius95_m)}` };
+}
+
+/** Every zone, and under the chosen one the tags that are in it. */
+export function zones(state) {
+  const { model, selection } = state;
+  const occupants = new Map(model.site.zones.map(({ name }) => [name, []]));
+  for (const { id, position } of model.sortedTags) for (const name of position.zones) occupants.get(name)?.push(id);
+  const rows = model.site.zones.flatMap(({ name, floor, polygon_m }, index) => {
+    const [ids, expanded] = [occupants.get(name), name === selection.zone];
+    const aside = ids.length ? `${count(ids.length)} ${ids.length === 1 ? "tag" : "tags"}` : "Empty";
+    const detail = dotted(floor, expanded && ids.length > MAX_TAG_ROWS && `The first ${MAX_TAG_ROWS} are listed`);
+    const row = { key: `zone ${name}`, zone: name, mark: `zone ${zoneColour(index)}`, title: name, detail, aside, expanded };
+    const listed = expanded ? ids.slice(0, MAX_TAG_ROWS) : [];
+    return [{ ...row, points: polygon_m, floor }, ...listed.map((id) => ({ ...tagRow(state, id), nested: true }))];
   });
   return { rows, note: rows.length ? "" : "This site has no zones. Add them to the site file as [[zones]]." };
 }
 
 export function anchors({ model }) {
-  const rows = model.anchors.map(({ id, state, problem, reports_hz, bearing_residual_deg, position_m }) => {
-    const row = { key: id, title: id, points: [position_m] };
+  const rows = model.anchors.map(({ id, state, problem, reports_hz, bearing_residual_deg, position_m, floor }) => {
+    const row = { key: `anchor ${id}`, title: id, points: [position_m], floor };
     if (model.link !== "live") return { ...row, mark: "anchor", aside: "unknown" };
     const residual = bearing_residual_deg === null ? "" : ` · bearings off by ${bearing_residual_deg.toFixed(1)}°`;
-    const detail = problem ? problem[0].toUpperCase() + problem.slice(1) : `${count(Math.round(reports_hz))} reports/s${residual}`;
-    return { ...row, mark: `anchor ${state}`, detail, aside: state };
+    const detail = problem ? capitalised(problem) : `${count(Math.round(reports_hz))} reports/s${residual}`;
+    return { ...row, mark: `anchor ${state}`, detail: dotted(floor, detail), aside: state };
   });
   return { rows, note: "" };
 }
 
 export function events({ model }) {
-  const rows = model.events.map(({ id, type, tag, zone, time_s }) => {
-    const detail = { enter: `Entered ${zone}`, exit: `Left ${zone}`, lost: "Lost" }[type];
+  const rows = model.events.listed.map(({ id, type, tag, zone, time_s }) => {
+    const detail = type === "lost" ? "Lost" : `${type === "enter" ? "Entered" : "Left"} ${isolated(zone)}`;
     return { key: id, tag, mark: type, title: model.labelOf(tag), detail, aside: timeText(time_s, model.now_s) };
   });
-  return { rows, note: rows.length ? "" : "No tag has entered a zone, left one or been lost since this page was opened." };
+  return { rows, waiting: model.events.waiting, note: rows.length ? "" : "No tag has entered a zone, left one or been lost." };
 }

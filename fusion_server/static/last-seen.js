@@ -1,0 +1,50 @@
+// Where and when the tags that are gone were last seen.
+
+import { get } from "./api.js";
+
+const MAX_KEPT = 2000;
+
+/** Ask the server for a tag's last position. It is null for a tag that the server knows nothing of. */
+export async function fetchLastPosition(id) {
+  const { positions } = await get(`history?${new URLSearchParams({ tag: id, order: "newest", limit: 1 })}`);
+  return positions[0] ?? null;
+}
+
+export class LastSeen {
+  /** By id, oldest first: {position, answered}. The position is undefined while the server is being asked. */
+  #entries = new Map();
+
+  get ids() {
+    return [...this.#entries.keys()].filter((id) => this.of(id));
+  }
+
+  /** A position; null if there is none; undefined if that is not known yet. */
+  of(id) {
+    return this.#entries.get(id)?.position;
+  }
+
+  /** Resolve once `of` can answer for a tag. */
+  lookUp(id) {
+    if (!this.#entries.has(id)) {
+      const entry = {};
+      entry.answered = fetchLastPosition(id).catch(() => null).then((position) => (entry.position = position));
+      this.#put(id, entry);
+    }
+    return this.#entries.get(id).answered;
+  }
+
+  /** Note the position at which the page saw a tag go. */
+  keep(position) {
+    this.#put(position.tag, { position });
+  }
+
+  forget(id) {
+    this.#entries.delete(id);
+  }
+
+  #put(id, entry) {
+    this.forget(id);
+    this.#entries.set(id, entry);
+    if (this.#entries.size > MAX_KEPT) this.forget(this.#entries.keys().next().value);
+  }
+}

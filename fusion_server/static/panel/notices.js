@@ -1,0 +1,44 @@
+// The notices that say why the map is not as it should be. Each is [tone, title, advice].
+
+import { byId, count, element, isolated, setText } from "../util.js";
+
+export function showNotices({ model, selection, replay, plans }, fresh) {
+  const notices = [liveNotice(model, fresh, replay.id !== null)];
+  if (model.link === "live") notices.push(historyNotice(model), planNotice(plans, selection.floor));
+  const shown = notices.filter(Boolean);
+  const box = byId("notice");
+  box.hidden = !shown.length;
+  if (box.children.length !== shown.length) box.replaceChildren(...shown.map(() => element("p", "", element("strong"), element("span"))));
+  shown.forEach(([tone, ...texts], row) => {
+    box.children[row].className = tone;
+    texts.forEach((text, index) => setText(box.children[row].children[index], text));
+  });
+}
+
+/** The first break on the way from the tags to the page, counted from the page: all else follows from it. */
+function liveNotice({ link, site, ready, anchors, tags, unlocated }, fresh, replaying) {
+  if (link === "connecting") return null;
+  const lastKnown = tags.size && !replaying ? "These are the last known positions. " : "";
+  if (link === "lost") return ["bad", site ? "Connection lost" : "The server cannot be reached", `${lastKnown}Trying again…`];
+  if (!ready.broker) return ["bad", "The server has lost its MQTT broker", "No positions can arrive until it answers again."];
+  const offline = anchors.filter(({ state }) => state === "offline").length;
+  if (offline === anchors.length) return ["bad", "No anchor is connected", `${lastKnown}Start them with “crossfix anchor”.`];
+  if (fresh) return null;
+
+  const refused = anchors.find(({ state }) => state === "refused");
+  if (refused) return ["bad", "Anchors were refused", `${isolated(refused.id)}: ${refused.problem}.`];
+  const missing = offline ? `${count(offline)} of ${count(anchors.length)} anchors ${offline === 1 ? "is" : "are"} offline. ` : "";
+  if (!anchors.some(({ up }) => up)) {
+    return ["warn", "No anchor hears anything", `${lastKnown}${missing}Check the receivers, and that a tag is in range.`];
+  }
+  if (unlocated.size) return ["warn", "Tags are heard, but not located", `${missing}Select one to see which anchors hear it.`];
+  return ["warn", "No tag is being located", `${lastKnown}${missing}“crossfix doctor” can say why.`];
+}
+
+function historyNotice({ ready }) {
+  return ready.history === "failing" && ["warn", "History is not being saved", "Live positions go on. See the server’s log."];
+}
+
+function planNotice(plans, floor) {
+  return plans.hasFailed(floor) && ["warn", "The floor plan cannot be shown", "Its file is missing, or is not a picture that this browser can read."];
+}
