@@ -31,15 +31,15 @@ def main(site_file: Path, database: str, tags: int = 1000, seconds: int = 10_000
     store, start_s = Store(database), int(time.time()) - seconds
     store.last_event_id()
     for first in range(0, seconds, 500):
-        with store.engine.begin() as connection:
+        with store.database.engine.begin() as connection:
             last = min(first + 500, seconds)
             connection.execute(
                 FILL, {"tags": tags, "first": first, "last": last, "start_s": start_s, "zones": "\nstores\n"}
             )
-    with store.engine.begin() as connection:
-        if store.engine.dialect.name == "postgresql":
+    with store.database.engine.begin() as connection:
+        if store.database.engine.dialect.name == "postgresql":
             connection.execute(sa.text("ANALYZE crossfix_positions"))  # As autovacuum would have.
-    store.engine.dispose()
+    store.database.close()
     with Processes() as processes:
         port = free_port()
         processes.start(

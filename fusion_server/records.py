@@ -39,14 +39,14 @@ class Sample(TypedDict):
     radius95_m: float
     anchors: int
     zones: Names
+    floor: str
+    inside: bool
 
 
 @with_config(_FINITE)
 class Position(Sample):
     """A tracked position, with the fix that it came from. `raw` is null for one that was read back from history."""
 
-    floor: str
-    inside: bool
     vx_m_s: float
     vy_m_s: float
     raw: Raw | None
@@ -108,7 +108,7 @@ def positions_of(building: Building, fixes: Fixes, tracks: Tracks, zones: list[N
 
 def last_known(sample: Sample) -> Position:
     """Make the record of a position that was read back from history."""
-    return {**sample, "floor": "", "inside": True, "vx_m_s": 0.0, "vy_m_s": 0.0, "raw": None}
+    return {**sample, "vx_m_s": 0.0, "vy_m_s": 0.0, "raw": None}
 
 
 def event_at(position: Position, kind: Literal["enter", "exit", "lost"], zone: str | None, time_s: float) -> Event:

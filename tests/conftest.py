@@ -34,3 +34,9 @@ def lab(tmp_path):
 def postgres():
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def location(request, tmp_path):
+    """Where a new history can be kept."""
+    return str(tmp_path / "h.db") if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()

@@ -57,8 +57,8 @@ Text = Annotated[str | None, Query(max_length=MAX_TAG_LENGTH, pattern=_PRINTABLE
 _Time = Annotated[AwareDatetime | None, Query(description="Unix seconds, or ISO 8601 with a time zone.")]
 
 
-async def _zone_and_time(zone: Text = None, start: _Time = None, end: _Time = None) -> Filter:
-    return Filter(None, zone, None if start is None else start.timestamp(), None if end is None else end.timestamp())
+async def _place_and_time(zone: Text = None, floor: Text = None, start: _Time = None, end: _Time = None) -> Filter:
+    return Filter(None, zone, start.timestamp() if start else None, end.timestamp() if end else None, floor)
 
 
-ZoneAndTime = Annotated[Filter, Depends(_zone_and_time)]
+PlaceAndTime = Annotated[Filter, Depends(_place_and_time)]

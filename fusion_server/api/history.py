@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.common import MAX_ID, Node, TagId, Text, ZoneAndTime, json, problems
+from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, TagId, Text, json, problems
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.node import FusionNode
@@ -55,13 +55,13 @@ class Deleted(TypedDict):
 @router.get("/history", response_model=HistoryPage, responses=problems(400))
 def get_history(
     node: Node,
-    wanted: ZoneAndTime,
+    wanted: PlaceAndTime,
     tag: Text = None,
     order: Order = "oldest",
     cursor: Cursor = None,
     limit: Limit = 5000,
 ) -> Response:
-    """Page through stored positions, by tag, zone and time. `start` is included and `end` is not."""
+    """Page through stored positions, by tag, zone, floor and time. `start` is included and `end` is not."""
     try:
         after = None if cursor is None else _KEY.validate_json(base64.urlsafe_b64decode(cursor))
     except ValueError as error:
@@ -73,7 +73,7 @@ def get_history(
 
 @router.get("/tags/{id}/history", response_model=HistoryPage, responses=problems(400))
 def get_tag_history(
-    node: Node, id: TagId, wanted: ZoneAndTime, order: Order = "oldest", cursor: Cursor = None, limit: Limit = 5000
+    node: Node, id: TagId, wanted: PlaceAndTime, order: Order = "oldest", cursor: Cursor = None, limit: Limit = 5000
 ) -> Response:
     """Page through one tag's stored positions."""
     return get_history(node, wanted, id, order, cursor, limit)
@@ -84,13 +84,23 @@ def delete_tag_history(request: Request, node: Node, id: TagId) -> Response:
     """Delete a tag's positions, events and last known place. It needs the admin token."""
     if not request.app.state.access.may_delete(request):
         raise HTTPException(403, "deleting needs the token that the server was given as --admin-token")
-    node.forget(id).result(timeout=10)
-    return json({"deleted": node.history.erase(id) if node.history else 0})
+    deleted_s = node.forget(id).result(timeout=10)
+    if node.history is None:
+        return json({"deleted": 0})
+    rows, file = node.history.erase(id, deleted_s), node.history.store.database.file
+    if file and file.log_holds_deleted:
+        raise HTTPException(
+            503,
+            f"{rows} rows are deleted, but their bytes stay in the file while another program is reading it. "
+            "They are overwritten as soon as it has finished; ask again to make sure",
+            {"Retry-After": "5"},
+        )
+    return json({"deleted": rows})
 
 
 @router.get("/history/export", response_class=StreamingResponse, responses=_DOWNLOAD)
 def export_history(
-    node: Node, wanted: ZoneAndTime, tag: Text = None, format: Literal["csv", "parquet"] = "csv"
+    node: Node, wanted: PlaceAndTime, tag: Text = None, format: Literal["csv", "parquet"] = "csv"
 ) -> Response:
     """Download all matching positions as one file."""
     store, wanted = _history(node).store, wanted._replace(tag=tag)
@@ -102,7 +112,7 @@ def export_history(
 @router.get("/events", response_model=EventPage)
 def get_events(
     node: Node,
-    wanted: ZoneAndTime,
+    wanted: PlaceAndTime,
     tag: Text = None,
     after: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
     order: Order = "oldest",
@@ -117,7 +127,7 @@ def get_events(
 
 @router.get("/events/export", response_class=StreamingResponse, responses=_DOWNLOAD)
 def export_events(
-    node: Node, wanted: ZoneAndTime, tag: Text = None, format: Literal["csv", "parquet"] = "csv"
+    node: Node, wanted: PlaceAndTime, tag: Text = None, format: Literal["csv", "parquet"] = "csv"
 ) -> Response:
     """Download all matching events as one file."""
     matching: Filter = wanted._replace(tag=tag)

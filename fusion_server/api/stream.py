@@ -36,6 +36,7 @@ def stream(
     node: Node,
     tag: Text = None,
     zone: Text = None,
+    floor: Text = None,
     positions: Annotated[bool, Query(description="False sends events alone.")] = True,
     interval_s: Annotated[float, Query(ge=0, le=60, description="Send only each tag's latest, this often.")] = 0,
     after: Annotated[
@@ -48,7 +49,7 @@ def stream(
     `forget` names a tag that was deleted. A client that reads too slowly misses positions, but never events.
     """
     start = next((number for number in (last_event_id, after) if number is not None), None)
-    feed = _Feed(node, Filter(tag, zone), node.events.newest_id() if start is None else start)
+    feed = _Feed(node, Filter(tag, zone, floor=floor), node.events.newest_id() if start is None else start)
     content = feed.run(interval_s if positions else None, request.app.state.stop)
     return StreamingResponse(content, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
@@ -101,7 +102,7 @@ class _Feed:
         return events
 
     def _deletions(self) -> list[bytes]:
-        """Tell of the tags that were deleted since the last call. Their zones are gone, so only `tag` filters them."""
+        """Tell of the tags that were deleted since the last call. Their places are gone, so only `tag` filters them."""
         told_s, self._told_deletions_s = self._told_deletions_s, self._node.forgotten.deleted_s
         return [
             b"event: forget\ndata: %s\n\n" % orjson.dumps({"tag": tag})
@@ -110,14 +111,11 @@ class _Feed:
         ]
 
     def _positions(self, *, latest_only: bool) -> list[bytes]:
-        batches, (tag, zone, *_) = self._node.recent.after(self._batch), self._wanted
+        batches = self._node.recent.after(self._batch)
         self._batch = batches[-1].number if batches else self._batch
-        found = [
-            position
-            for batch in batches
-            for position in batch.positions
-            if (tag is None or position["tag"] == tag) and (zone is None or zone in position["zones"])
-        ]
+        found = [position for batch in batches for position in batch.positions]
+        if any(self._wanted):
+            found = list(filter(self._wanted.admits_position, found))
         if latest_only:
             found = list({position["tag"]: position for position in sorted(found, key=lambda p: p["time_s"])}.values())
         return [b"event: positions\ndata: %s\n\n" % orjson.dumps(found)] if found else []

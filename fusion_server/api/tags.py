@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.common import Node, TagId, Text, json, problems
 from crossfix.fusion_server.bearings import bearings_of
+from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.records import Position
 from crossfix.locating.fixes import Fixes
@@ -90,6 +91,7 @@ def page_of_tags(
 def list_tags(
     node: Node,
     zone: Text = None,
+    floor: Text = None,
     state: State | None = None,
     search: Text = None,
     after: Text = None,
@@ -97,7 +99,8 @@ def list_tags(
 ) -> Response:
     """List the tags that are not gone. `search` looks in ids and names, ignoring case."""
     latest, utc_s = node.latest.by_tag.copy(), node.utc_s()
-    ids = [tag for tag, position in latest.items() if zone is None or zone in position["zones"]]
+    wanted = Filter(zone=zone, floor=floor)
+    ids = [tag for tag, position in latest.items() if wanted.admits_position(position)]
     if state is not None:
         ids = [tag for tag in ids if as_tag(node, latest[tag], utc_s)["state"] == state]
     return page_of_tags(node, ids, search, after, limit, lambda tag: as_tag(node, latest[tag], utc_s))

@@ -1,8 +1,8 @@
 """Choosing the positions that the history keeps."""
 
-from crossfix.fusion_server.history.store import Changes
+from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.outputs import News
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.records import Position, Sample
 
 #: Tags that have fallen silent are looked for this often.
 SWEEP_S = 0.25
@@ -47,9 +47,9 @@ class Sampler:
             changes.samples += self.last_positions(news.utc_s - sample_s)
         return changes
 
-    def last_positions(self, before_s: float) -> list[Position]:
+    def last_positions(self, before_s: float) -> list[Sample]:
         """Return the last position of each tag that has been silent since some time, unless it is stored already."""
         due = [position for position in self._passed_over.values() if position["time_s"] < before_s]
         for position in due:
             self._stored[position["tag"]] = self._passed_over.pop(position["tag"])
-        return due
+        return list(due)

@@ -1,14 +1,22 @@
 """The thread that writes the history, so that a slow or absent database never holds up a fix."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from crossfix.fusion_server.history.changes import Changes
+from crossfix.fusion_server.history.claim import BEAT_S, Claim
+from crossfix.fusion_server.history.database import RefusedError, default_path, describe
+from crossfix.fusion_server.history.expiry import Expiry
 from crossfix.fusion_server.history.sampler import Sampler
-from crossfix.fusion_server.history.store import Changes, Store
+from crossfix.fusion_server.history.spool import Spool
+from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.outputs import News, Output
 from crossfix.fusion_server.records import Event
 from crossfix.shared.errors import InputError
@@ -19,31 +27,56 @@ log = logging.getLogger(__name__)
 
 FLUSH_S = 0.2
 RETRY_S = 1.0
-EXPIRY_INTERVAL_S = 60.0
 #: A write that takes this long counts as failing.
 STUCK_S = 10.0
-#: While the database is away, this many positions and as many events wait. Past that, the oldest are dropped.
-MAX_WAITING = 50_000
+#: How long a stopping server waits for the database. Docker kills it after 10 s.
+CLOSE_S = 5.0
+#: While the database is away, rows go to a file of the spool when this many wait.
+SPOOL_ROWS = 25_000
+#: If the spool cannot take them, this many positions and as many events wait in memory, and older ones are dropped.
+MAX_WAITING = 100_000
 
 
 class HistoryWriter(Output):
-    """Takes changes from the fusion thread, and stores them a few times a second."""
+    """Takes news from the fusion thread, and stores its samples and events a few times a second."""
 
-    def __init__(self, store: Store, site: Site, drops: Drops) -> None:
-        self.store, self.site = store, site
-        self._sampler = Sampler()
-        #: Events that the database has numbered, for the fusion thread to publish.
-        self._numbered: deque[Event] = deque()
+    def __init__(
+        self,
+        store: Store,
+        site: Site,
+        drops: Drops,
+        partitions: Sequence[int] | None = None,
+        *,
+        adopt: bool = False,
+        on_refusal: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Claim some partitions (by default all) and start, or raise RefusedError.
+
+        If the database is away, the refusal can only come later. `on_refusal` is then called, and `failure` is set.
+        """
+        self.store = store
+        #: Replace it to change `sample_s` or `retention_days`.
+        self.site = site
         self.written = 0
-        self._retention_s = site.history.retention_days * 86_400
-        self._drops = drops
-        self._waiting = Changes()
-        self._lock = threading.Lock()  # Guards `_waiting`.
+        #: Why the writer had to stop, or lost rows as it closed.
+        self.failure: InputError | None = None
+        own, database = range(site.joining.partitions) if partitions is None else partitions, store.database
+        self._drops, self._on_refusal = drops, on_refusal
+        self._sampler, self._expiry = Sampler(), Expiry(store)
+        self._claim = Claim(database, site, own, adopt=adopt)
+        self._spool = Spool(database.file.path if database.file else default_path(site.name), site, own)
+        self._claimed = self._ever_claimed = False
+        self._numbered: deque[Event] = deque()
+        self._waiting, self._sending = Changes(), Changes()
+        self._lock = threading.Lock()  # Guards `_waiting` and `_sending`.
         self._writing = threading.Lock()
         self._stop = threading.Event()
         self._problem: str | None = None
-        self._done_s = time.monotonic()
-        self._expiry_due_s = 0.0
+        self._beat_due_s, self._done_s = 0.0, time.monotonic()
+        self._attempt()  # At once, so that what the last run left in the spool is there when its tags are taken up.
+        if self.failure:
+            database.close()
+            raise self.failure
         self._thread = threading.Thread(target=self._run, name="history", daemon=True)
         self._thread.start()
 
@@ -54,21 +87,48 @@ class HistoryWriter(Output):
 
     @property
     def backlog(self) -> int:
-        """The number of rows that wait."""
-        return len(self._waiting.samples) + len(self._waiting.events)
+        """The number of rows that wait in memory."""
+        return self._waiting.rows + self._sending.rows
 
     def send(self, news: News) -> tuple[()]:
         """Queue what is to be stored of some news."""
         if changes := self._sampler.changes(news, self.site.history.sample_s):
-            self._add(changes)
+            self._queue(changes)
         return ()
 
     def take_numbered(self) -> list[Event]:
         """Return the events to which the database has given ids since the last call."""
         return [self._numbered.popleft() for _ in range(len(self._numbered))]
 
-    def _add(self, changes: Changes) -> None:
-        """Queue changes."""
+    def erase(self, tag: str, utc_s: float) -> int:
+        """Delete all of a tag up to some time, also from the spool. Return the number of stored rows."""
+        rows = self.store.erase(tag, utc_s)
+        with self._writing:
+            self._spool.drain(self._write)
+        return rows
+
+    def close(self) -> None:
+        """Store what waits, in the database or else in the spool, and stop."""
+        if self._stop.is_set():
+            return
+        self._queue(Changes(self._sampler.last_positions(math.inf)))
+        self._stop.set()
+        self._thread.join(CLOSE_S)
+        self._expiry.report()
+        unwritten = Changes()
+        with self._lock:  # A write that is stuck may yet go through, but storing its rows twice does no harm.
+            unwritten.extend(self._sending)
+            unwritten.extend(self._waiting)
+        if unwritten and (self._ever_claimed or not self.failure):  # Or else they are another server's to store.
+            try:
+                path = self._spool.save(unwritten)
+                log.warning("%d rows could not be written, and wait in %s for the next start", unwritten.rows, path)
+            except InputError as error:
+                self.failure = InputError(f"{unwritten.rows} rows are lost: the history is away, and {error}")
+        if not self._thread.is_alive():
+            self.store.database.close()
+
+    def _queue(self, changes: Changes) -> None:
         with self._lock:
             waiting = self._waiting
             waiting.extend(changes)
@@ -80,59 +140,63 @@ class HistoryWriter(Output):
             if len(waiting.presence) > 2 * MAX_WAITING:
                 waiting.presence = dict(list(waiting.presence.items())[-MAX_WAITING:])
 
-    def erase(self, tag: str) -> int:
-        """Store what waits, then delete all of a tag. Return the number of rows."""
-        with self._writing:
-            self._flush()
-            return self.store.erase(tag)
-
-    def close(self) -> None:
-        """Store what waits, and stop."""
-        self._stop.set()
-        self._thread.join(STUCK_S / 2)
-        self.store.engine.dispose()
-
     def _run(self) -> None:
         stopping = False
-        while not stopping:
+        while not stopping and not self.failure:
             stopping = self._stop.wait(RETRY_S if self._problem else FLUSH_S)
+            self._attempt()
+        if self._problem is None:
+            with suppress(SQLAlchemyError):  # The claim then runs out by itself.
+                self._claim.release()
+
+    def _attempt(self) -> None:
+        """Do the work that is due, and deal with any failure."""
+        with self._writing:
             try:
-                with self._writing:
-                    self._work()
-            except (SQLAlchemyError, InputError) as error:
-                problem = describe(error)
+                self._work()
+            except RefusedError as error:
+                self.failure, self._problem = error, str(error)
+                self._on_refusal()
+            except (SQLAlchemyError, InputError, OSError) as error:
                 if self._problem is None:
-                    log.error("cannot write the history; positions go on, and rows wait in memory: %s", problem)
-                self._problem = problem
+                    log.error("cannot write the history; positions go on, and rows wait: %s", describe(error))
+                self._problem, self._claimed = describe(error), False
+                if self.backlog >= SPOOL_ROWS:
+                    with suppress(InputError):  # They wait in memory for as long as there is room.
+                        self._flush(self._spool.save)
             else:
                 if self._problem:
                     log.info("the history is being written again")
                 self._problem = None
-            self._done_s = time.monotonic()
+        self._done_s = time.monotonic()
 
     def _work(self) -> None:
-        # Expiry comes first, since on a full disk it is what makes room.
-        if time.monotonic() >= self._expiry_due_s and not self.store.expire(time.time() - self._retention_s):
-            self._expiry_due_s = time.monotonic() + EXPIRY_INTERVAL_S
-        if not self._flush():
-            self.store.last_event_id()  # Shows that an idle database is still there.
+        database = self.store.database
+        if not self._claimed or (database.file and database.file.moved):
+            database.recover()
+            self._claim.take()
+            self._claimed = self._ever_claimed = True
+        if self._claim.partitions:  # Expiry comes first, since on a full disk it is what makes room.
+            self._expiry.step(self.site.history.retention_days)
+        self._spool.drain(self._write)
+        if self._waiting or time.monotonic() >= self._beat_due_s:
+            self._flush(self._write)  # An empty write renews the claim, and shows that the database is still there.
+            self._beat_due_s = time.monotonic() + BEAT_S
+        if database.file and database.file.log_holds_deleted:
+            database.file.empty_log(wait_s=0)
 
-    def _flush(self) -> bool:
+    def _flush(self, write: Callable[[Changes], object]) -> None:
+        """Hand over what waits. If that fails, it waits again."""
         with self._lock:
-            changes, self._waiting = self._waiting, Changes()
-        if not changes:
-            return False
+            self._sending, self._waiting = self._waiting, Changes()
         try:
-            self._numbered += self.store.write(changes)
-        except (SQLAlchemyError, InputError):
+            write(self._sending)
+            self._sending = Changes()
+        finally:
             with self._lock:
-                changes.extend(self._waiting)
-                self._waiting = changes
-            raise
-        self.written += len(changes.samples) + len(changes.events)
-        return True
+                self._sending.extend(self._waiting)
+                self._sending, self._waiting = Changes(), self._sending
 
-
-def describe(error: Exception) -> str:
-    """Return the driver's own words for a failure, without the statement."""
-    return str(getattr(error, "orig", None) or error).partition("\n")[0]
+    def _write(self, changes: Changes) -> None:
+        self._numbered += self.store.write(changes, self._claim)
+        self.written += changes.rows

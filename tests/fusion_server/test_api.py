@@ -5,11 +5,12 @@ import io
 import json
 import re
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -272,3 +273,37 @@ def test_a_deleted_tag_is_taken_off_streams_even_with_a_packet_under_way(api):
     assert '"bed"' not in json.dumps(messages[messages.index(("forget", {"tag": "bed"})) + 1 :])
     assert (api.get("/tags/bed").status_code, node.recent.last_of("bed")) == (404, None)
     assert {position["tag"] for batch in node.recent.after(0) for position in batch.positions} == {"cart", ODD}
+
+
+def test_deleting_is_not_called_done_while_a_reader_keeps_the_old_pages(room, tmp_path, monkeypatch):
+    def traces():
+        return subprocess.run(["grep", "-rq", "cart", tmp_path]).returncode == 0
+
+    def delete():
+        threading.Timer(0.5, api.bus.wait, [0.05]).start()
+        return api.delete("/tags/cart/history", headers=bearer(ADMIN))
+
+    monkeypatch.setattr("crossfix.fusion_server.history.sqlite_file.TIMEOUT_S", 1)
+    with serving(room, tmp_path, Access(admin_token=ADMIN)) as api:
+        with closing(sqlite3.connect(tmp_path / "h.db")) as reader:
+            reader.execute("BEGIN").execute("SELECT count(*) FROM crossfix_positions")
+            answer = delete()
+            assert (answer.status_code, "another program is reading" in answer.json()["detail"]) == (503, True)
+            assert api.get("/tags/cart/history").json()["positions"] == []
+        wait_for(lambda: not traces())
+        assert delete().json() == {"deleted": 0}
+
+
+def test_a_floor_filters_tags_history_events_exports_and_the_stream(room, tmp_path):
+    with serving(room.changed(floors=[{"name": "ground", "level_m": 0}]), tmp_path, Access()) as api:
+        for path in ("/tags", "/history", "/tags/cart/history", "/events", "/history/export", "/events/export"):
+            assert ["cart" in api.get(path, params={"floor": name}).text for name in ("ground", "first")] == [
+                True,
+                False,
+            ]
+        row = next(csv.DictReader(io.StringIO(api.get("/history/export").text)))
+        assert (row["floor"], row["inside"]) == ("ground", "true")
+        with api.stream("GET", "/stream?floor=first") as response:
+            cart = api.bus.server.latest.by_tag["cart"]
+            api.bus.server.recent.add([cart, cart | {"floor": "first"}])
+            assert [position["floor"] for position in read_stream(response, 1)[0][2]] == ["first"]

@@ -23,6 +23,9 @@ def command(
         str | None,
         Option(metavar="PATH|URL", help="An SQLite file (./crossfix-<site>.db by default), postgresql://..., or off."),
     ] = None,
+    adopt_history: Annotated[
+        bool, Option("--adopt-history", help="Take over a history that this site wrote under an earlier name.")
+    ] = False,
     token: Annotated[
         str | None, Option(help="The token that readers must send. Prefer the variable or the file.")
     ] = None,
@@ -42,6 +45,7 @@ def command(
     import logging
 
     from crossfix.fusion_server.api.access import Access
+    from crossfix.fusion_server.history.database import default_path
     from crossfix.fusion_server.history.store import Store
     from crossfix.fusion_server.history.writer import HistoryWriter
     from crossfix.fusion_server.node import FusionNode
@@ -68,13 +72,15 @@ def command(
     listener = listen(host, port)
     writer = None
     if history != "off":
-        store = Store(history or "crossfix-" + re.sub(r"[^\w-]", "_", site.name) + ".db")
-        logging.getLogger(__name__).info("keeping history in %s", store.name)
-        writer = HistoryWriter(store, site, drops)
+        store = Store(history or str(default_path(site.name)))
+        logging.getLogger(__name__).info("keeping history in %s", store.database.name)
+        writer = HistoryWriter(store, site, drops, own, adopt=adopt_history, on_refusal=stop.set)
     node = FusionNode(site, locator, drops, writer, own)
     if silabs_id:
         node.outputs.append(SilabsOutput(silabs_id))
     run_server(node, address, listener, access, stop)
+    if writer and writer.failure:
+        raise writer.failure
 
 
 def _secret(value: str | None, file: Path | None) -> str | None:

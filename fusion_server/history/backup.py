@@ -1,0 +1,117 @@
+"""Copying a whole history. A backup is an SQLite history of the same version, whichever database it came from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.exc import SQLAlchemyError
+
+from crossfix.fusion_server.history.database import (
+    describe,
+    name_of,
+    parse_location,
+    postgresql_engine,
+    readable_version,
+    write_transaction,
+)
+from crossfix.fusion_server.history.migrations import migrate, version_of
+from crossfix.fusion_server.history.schema import events, positions, tables, writers
+from crossfix.fusion_server.history.sqlite_file import copy_into, log_files
+from crossfix.shared.errors import InputError
+from crossfix.shared.files.outputs import Target, claim, path_of, staged
+
+ROWS_PER_BATCH = 10_000
+
+
+class Copied(NamedTuple):
+    """How many rows a copy holds."""
+
+    positions: int
+    events: int
+
+
+def back_up(location: str, out: Path, *, force: bool = False) -> Copied:
+    """Write a history as it is at one moment, without changing it or holding up its server."""
+    source = parse_location(location)
+    output = claim(out, "backup", force=force, inputs=[source, *log_files(source)] if isinstance(source, Path) else [])
+    if log_files(out)[0].exists():
+        raise InputError(f"{out} is a database that is in use: choose another name")
+    with _snapshot(source) as connection:
+        return _copy_to_file(connection, output)
+
+
+def restore(backup: Path, location: str) -> Copied:
+    """Put a backup where there is no history yet."""
+    target = parse_location(location)
+    with _snapshot(backup) as source:
+        if isinstance(target, Path):
+            if in_the_way := [path for path in (target, *log_files(target)) if path.exists() and path.stat().st_size]:
+                raise InputError(f"stop the server, and move {' and '.join(map(str, in_the_way))} away first")
+            return _copy_to_file(source, target)
+        with _opened(target) as engine, write_transaction(engine) as connection:
+            if version_of(connection):
+                raise InputError(f"{name_of(target)} holds a history already: restore into a new database")
+            _copy_rows(source, connection)
+            return _count(connection)
+
+
+@contextmanager
+def _opened(place: Path | sa.URL) -> Iterator[sa.Engine]:
+    """Give an engine for a database that exists, and name that database in any failure."""
+    if isinstance(place, Path) and not place.is_file():
+        raise InputError(f"there is no file {place}")
+    url = sa.URL.create("sqlite", database=str(place)) if isinstance(place, Path) else place
+    engine = sa.create_engine(url, hide_parameters=True) if isinstance(place, Path) else postgresql_engine(url)
+    try:
+        yield engine
+    except SQLAlchemyError as error:
+        raise InputError(f"{name_of(place)}: {describe(error)}") from error
+    finally:
+        engine.dispose()
+
+
+@contextmanager
+def _snapshot(place: Path | sa.URL) -> Iterator[sa.Connection]:
+    """Give a connection to a history. In PostgreSQL all its queries see the same moment."""
+    with _opened(place) as engine, engine.connect() as connection:
+        if engine.dialect.name == "postgresql":
+            connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+        if not readable_version(connection, name_of(place)):
+            raise InputError(f"{name_of(place)} holds no Crossfix history")
+        yield connection
+
+
+def _copy_to_file(source: sa.Connection, target: Target) -> Copied:
+    with staged(target, private=True) as partial:
+        engine = sa.create_engine(sa.URL.create("sqlite", database=str(partial)), poolclass=sa.NullPool)
+        try:
+            if source.dialect.name == "sqlite":
+                copy_into(source, partial)
+            with write_transaction(engine) as connection:
+                if source.dialect.name != "sqlite":
+                    _copy_rows(source, connection)
+                if sa.inspect(connection).has_table(writers.name):  # Nobody is writing the copy.
+                    connection.execute(writers.delete())
+                return _count(connection)
+        except SQLAlchemyError as error:
+            raise InputError(f"cannot copy the history to {path_of(target)}: {describe(error)}") from error
+
+
+def _copy_rows(source: sa.Connection, target: sa.Connection) -> None:
+    """Fill an empty database from one of the other kind, with the tables and columns that the source's version has."""
+    migrate(target, version_of(source))
+    found = sa.inspect(source)
+    for table in tables.sorted_tables:
+        if table is not writers and found.has_table(table.name):
+            columns = [table.c[column["name"]] for column in found.get_columns(table.name)]
+            target.execute(table.delete())  # The migrations put a row into the table of metadata.
+            rows = source.execute(sa.select(*columns).execution_options(yield_per=ROWS_PER_BATCH))
+            for batch in rows.mappings().partitions():
+                target.execute(table.insert(), [dict(row) for row in batch])
+
+
+def _count(connection: sa.Connection) -> Copied:
+    counts = (sa.select(sa.func.count()).select_from(table) for table in (positions, events))
+    return Copied(*(connection.execute(count).scalar_one() for count in counts))
