@@ -79,7 +79,7 @@ services:
     image: eclipse-mosquitto:2.0
     command: [mosquitto, -c, /config/mosquitto.conf]
     volumes:
-      - ./crossfix/deployment/mosquitto.conf:/config/mosquitto.conf:ro
+      - ./crossfix/ops/deployment/mosquitto.conf:/config/mosquitto.conf:ro
       - broker-credentials:/credentials/broker:ro
     healthcheck:
       test: mosquitto_sub -h 127.0.0.1 -p 1883 -u reader -P "$$(cat /credentials/broker/reader-password)" -t health -E -W 3

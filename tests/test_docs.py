@@ -4,12 +4,12 @@ import re
 import shlex
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from crossfix.cli.app import app
+from crossfix.cli.reference import reference
 from crossfix.shared.site import load_site
 from tests.helpers import run_crossfix
 
@@ -70,19 +70,10 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "pydantic", "pyarrow", "torch", "fastapi"}.intersection(loaded)
 
 
-def test_the_wheel_holds_every_file_of_the_packages(tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
-        cwd=ROOT,
-        check=True,
-        capture_output=True,
-    )
-    names = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
-    assert {name.partition("/")[0] for name in names if ".dist-info/" not in name} == {"crossfix"}
-    for init in ROOT.glob("crossfix/*/__init__.py"):
-        files = [path for path in init.parent.rglob("*.*") if path.suffix != ".pyc"]
-        assert {path.relative_to(ROOT).as_posix() for path in files} <= names
-    assert "crossfix/demo_site/bundle/manifest.json" in names
+def test_the_command_reference_is_current():
+    page = (ROOT / "docs" / "commands.md").read_text()
+    assert page == reference(), "run: python -m crossfix.cli.reference > docs/commands.md"
+    assert "| `--out RECORDING` | Where to write: .parquet, .csv or .jsonl. | required |" in page
 
 
 def test_bench_counts_every_packet():

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from urllib.error import HTTPError
 
+import httpx
 import pytest
 import yaml
 
@@ -138,6 +139,24 @@ def test_an_anchor_publishes_only_its_own_topics_and_reads_no_positions(lab, dem
         assert "Not authorized" in problem_of(url)
 
 
+@needs_mosquitto
+def test_a_deletion_reaches_every_server_and_only_a_server_may_send_one(lab, demo_stack, postgres):
+    stack, topic = demo_stack, "crossfix/demo/forget"
+    operator = lab.client(topic, login=login(lab, "operator", "server/operator-password"))
+    worker = lab.client(topic, login=login(lab, "server", "server/server-password"))
+    for user, file in (("anchor-a1", "anchors/anchor-a1"), ("reader", "broker/reader-password")):
+        lab.client(login=login(lab, user, file)).publish(topic, b"forged", qos=1).wait_for_publish(30)
+    operator.publish(topic, b"forged", qos=1).wait_for_publish(30)
+    stack.moves[r"postgresql://crossfix@database:5432/postgres"] = postgres.new_database()
+    stack.start("api")
+    wait_for(lambda: stack.healthy("api"))
+    admin = (lab.folder / "credentials/server/admin-token").read_text().strip()
+    url = f"http://127.0.0.1:{stack.ports['api']}/api/v1/tags/bed-7/history"
+    assert httpx.delete(url, headers={"Authorization": f"Bearer {admin}"}, timeout=30).status_code == 200
+    wait_for(lambda: worker.received)
+    assert all(b"bed-7" in payload for _, payload in worker.received)
+
+
 def problem_of(url):
     connection = BrokerConnection(BrokerAddress.parse(url), ["x"], Drops())
     wait_for(lambda: connection.poll(0.1) or connection.problem or connection.ready)
@@ -224,6 +243,15 @@ def deployment(lab):
     )
     assert result.returncode == 0, result.stderr
     return lab.folder / "deploy"
+
+
+def test_the_manuals_copy_step_updates_an_anchor(deployment, tmp_path):
+    line = re.search(r"sudo (cp .*)", (ROOT / "docs/deployment.md").read_text())[1]
+    line = line.replace("anchor-<id>", "anchor-anchor-2").replace("/etc/crossfix", str(tmp_path / "etc"))
+    for text in ("first", "second"):
+        (deployment / "anchors/anchor-anchor-2/site/site.toml").write_text(text)
+        subprocess.run(shlex.split(line), cwd=deployment / "anchors", check=True)
+        assert (tmp_path / "etc/site/site.toml").read_text() == text
 
 
 def test_init_writes_a_site_and_overwrites_nothing(lab, deployment):

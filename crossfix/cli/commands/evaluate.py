@@ -30,7 +30,12 @@ def command(
     ] = None,
     folds: Annotated[
         int | None,
-        typer.Option(min=2, metavar="N", help="Cross-validate by point: score each Nth after calibrating on the rest."),
+        typer.Option(
+            min=2,
+            max=1_000_000,
+            metavar="N",
+            help="Cross-validate by point: score each Nth after calibrating on the rest.",
+        ),
     ] = None,
     force: Force = False,
 ) -> None:

@@ -47,7 +47,7 @@ TAIL = """
 
 def first_site(name: str, room: str, board: str, anchors: int | None) -> str:
     """Return a commented site file for a room given as WIDTHxDEPTHxHEIGHT."""
-    match = re.fullmatch(r"(\d+\.?\d*)[x,](\d+\.?\d*)(?:[x,](\d+\.?\d*))?", room.lower().replace(" ", ""))
+    match = re.fullmatch(r"(\d++\.?\d*+)[x,](\d++\.?\d*+)(?:[x,](\d++\.?\d*+))?", room.lower().replace(" ", ""))
     width, depth, height = map(float, match.groups("3")) if match else (0, 0, 0)
     if not (1 <= width <= 300 and 1 <= depth <= 300 and 2 <= height <= 30):
         raise InputError(f"--room {room}: give metres as WIDTHxDEPTHxHEIGHT, such as 8x6x2.8, up to 300x300x30")
