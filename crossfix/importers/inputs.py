@@ -5,26 +5,29 @@ from pathlib import Path
 
 import numpy as np
 
-from crossfix.importers.logs import ImportJob, numbered
+from crossfix.importers.logs import ImportJob, head_of, numbered
 from crossfix.importers.multiview import is_multiview_folder
 from crossfix.importers.silabs_capture import read_captures
 from crossfix.importers.table_logs import read_tables
-from crossfix.importers.truth import attach_truth, with_heights
+from crossfix.importers.truth import attach_truth
 from crossfix.importers.ublox_logs import read_ublox
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.files.tables import FORMATS
 from crossfix.shared.reports import Reports
+from crossfix.shared.reports.ids import id_key
 
 KINDS = ("silabs-config", "silabs", "ublox", "table", "multiview")
 #: The files that are looked at in a folder.
 SUFFIXES = (*FORMATS, ".txt", ".log", ".dat", ".json")
-HEAD_BYTES = 1 << 16
 
-_SIGNS = {
-    "ublox": re.compile(rb"\+UUDF:"),
-    "silabs": re.compile(rb'silabs/aoa/(iq_report|angle)/|"samples"\s*:\s*\[|"azimuth_stdev"\s*:'),
-    "silabs-config": re.compile(rb'"(locators|antennaMode|aoxMode)"\s*:', re.IGNORECASE),
-}
+#: The first that fits decides. What fits none is a table, or holds one: see `crossfix.importers.converted`.
+_SIGNS = (
+    ("ublox", re.compile(r'\+UUDF:|"iq_b64"')),
+    ("silabs", re.compile(r"silabs/aoa/(iq_report|angle)/")),
+    ("silabs-config", re.compile(r'"(locators|antennaMode|aoxMode)"\s*:', re.IGNORECASE)),
+    ("table", re.compile(r'"(tag|anchor|rssi_dbm)"\s*:')),  # Keys that Silicon Labs' reports do not have.
+    ("silabs", re.compile(r'"samples"\s*:\s*\[\s*-?\d|"azimuth_stdev"\s*:')),
+)
 
 
 def find_inputs(inputs: list[Path], kind: str | None, others: list[Path]) -> tuple[str, list[Path]]:
@@ -62,23 +65,19 @@ def read_logs(job: ImportJob, kind: str, paths: list[Path], truth: Path | None, 
     reports = Reports.concat(batches)
     if job.tag is not None:
         tags = sorted(set(reports.tag.tolist()))
-        if not (same := [name for name in tags if name.casefold() == job.tag.casefold()]):
+        if not (same := [name for name in tags if id_key(name) == id_key(job.tag)]):
             raise InputError(f"the logs have no tag {job.tag!r}; {suggest(job.tag, tags)}")
         rows = np.isin(reports.tag, same)
         reports, point = reports[rows], None if point is None else point[rows]
     reports = numbered(job.site, reports)
     if truth is not None:
         reports = attach_truth(job, truth, truth_columns, reports, point)
-    return with_heights(job, reports)[np.argsort(reports.time_s, kind="stable")]
+    return reports[np.argsort(reports.time_s, kind="stable")]
 
 
 def _kind(path: Path) -> str:
-    try:
-        with path.open("rb") as stream:
-            head = b"" if path.suffix.lower() == ".parquet" else stream.read(HEAD_BYTES)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    return next((kind for kind, sign in _SIGNS.items() if sign.search(head)), "table")
+    head = head_of(path)
+    return next((kind for kind, sign in _SIGNS if sign.search(head)), "table")
 
 
 def _search(folder: Path, kind: str | None, others: set[Path]) -> dict[Path, str]:

@@ -1,6 +1,7 @@
 """What the readers of logs have in common."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,8 +11,10 @@ import pyarrow as pa
 from crossfix.shared.columns import factorize
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.cells import seconds
+from crossfix.shared.files.chunk import Chunk
 from crossfix.shared.reports import NO_SEQUENCE, Reports
-from crossfix.shared.reports.bad_rows import RowError
+from crossfix.shared.reports.bad_rows import BadRows
+from crossfix.shared.reports.ids import find_id
 from crossfix.shared.reports.numbering import Numbering
 from crossfix.shared.reports.recording import window_sequences
 from crossfix.shared.site import Site
@@ -19,6 +22,8 @@ from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.wire import SEQUENCE_MASK
 
 DEFAULT_TAG = "tag1"
+#: A file's kind is told from this much of it.
+HEAD_BYTES = 1 << 16
 #: Unix times from 2001 to 2096.
 _UNIX_S = (1e9, 4e9)
 #: A small whole number is not taken for a time: it may be in any unit, or number the line.
@@ -40,7 +45,7 @@ class ImportJob:
     clockwise: bool = False
     keep_bursts: bool = False
     same_start: bool = False
-    drops: Drops = field(default_factory=Drops)
+    drops: Drops = field(default_factory=lambda: Drops(logged=False))
     notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:
@@ -49,10 +54,8 @@ class ImportJob:
             self.notes.append(text)
 
     def anchor_called(self, name: str) -> int | None:
-        """Find an anchor by its id, in any letter case."""
-        if name in self.site.anchor_index:
-            return self.site.anchor_index[name]
-        return next((n for n, known in enumerate(self.site.anchor_ids) if known.casefold() == name.casefold()), None)
+        """Find an anchor by any spelling of its id."""
+        return find_id(name, self.site.anchor_ids)
 
     def anchors_in(self, text: str) -> list[tuple[int, str]]:
         """Find the ids that stand whole in some text. Return each one's anchor, and the text without it."""
@@ -72,6 +75,47 @@ class ImportJob:
         return found[0][0] if len(found) == 1 else None
 
 
+class BadRowCount:
+    """Counts the rows of one file that were left out. If they are half of it, the fault is the file's as a whole."""
+
+    def __init__(self, job: ImportJob, *, strict: bool = False) -> None:
+        self._job, self._strict = job, strict
+        self._good = self._bad = 0
+        self._first = ""
+
+    @property
+    def skip_lines(self) -> Callable[[int, str], None] | None:
+        """What `read_chunks` takes for its `skip`."""
+        return None if self._strict else self.skip
+
+    def skip(self, rows: int, fault: str) -> None:
+        """Count rows that could not be read at all."""
+        self._bad, self._first = self._bad + rows, self._first or fault
+
+    def add(self, chunk: Chunk, bad: BadRows) -> None:
+        """Count a chunk's rows."""
+        self._good += int((~bad.mask).sum())
+        if bad.first:
+            self.skip(int(bad.mask.sum()), self._first or chunk.explain(bad.first))
+
+    def report(self) -> None:
+        """At the end of the file, tell the user, or refuse it."""
+        if self._bad and (self._strict or self._bad >= self._good):
+            raise InputError(
+                self._first + f" ({self._bad} of its {self._bad + self._good} rows are bad)" * (self._bad > 1)
+            )
+        self._job.drops.count("malformed", self._bad, self._first)
+
+
+def head_of(path: Path) -> str:
+    """Return the start of a file as text, or "" for Parquet."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as stream:
+            return "" if path.suffix.lower() == ".parquet" else stream.read(HEAD_BYTES)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
 def no_anchor_error(path: Path) -> InputError:
     """Say how to name the anchor of a file."""
     return InputError(
@@ -87,12 +131,18 @@ def unix_scale(values: np.ndarray) -> float | None:
 
 
 def stamps_to_seconds(path: Path, stamps: list[str]) -> np.ndarray:
-    """Read the times with which a logger began lines: dates, Unix times or seconds. NaN where a line has none."""
+    """Read the times with which a logger began lines: dates, Unix times or seconds.
+
+    `stamps` are those of a whole file. A line with no time, or a garbled one, gets NaN.
+    """
     found = [match and match[1] for match in map(_STAMP.match, stamps)]
+    bad = BadRows(len(found))
     try:
-        values = seconds("a line's time", pa.array(found, pa.string()))
-    except RowError as error:
+        values = seconds("a line's time", pa.array(found, pa.string()), reject=bad)
+    except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    if 2 * bad.mask.sum() > len(found):
+        raise InputError(f"{path}: {bad.first}")
     return values * (unix_scale(values) or 1)
 
 

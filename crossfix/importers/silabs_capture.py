@@ -37,15 +37,18 @@ def read_captures(job: ImportJob, paths: list[Path]) -> list[Reports]:
     return [reports[~untimed]]
 
 
-def _read(job: ImportJob, path: Path) -> Iterator[Reports]:
+def _read(job: ImportJob, path: Path) -> list[Reports]:
     """Where no topic names the tag, the folder does, so that a folder to a survey point gives a tag to each."""
     own_anchor, messages = job.anchor_of_file(path), _messages(job, path)
     folder = path.resolve().parent.name[:64]
     own_tag = job.tag or (folder if folder and not job.anchors_in(folder) else DEFAULT_TAG)
+    # Until the whole file's times can be read in one way, a report's time is the number of its message.
+    stamps: list[str] = []
+    batches: list[Reports] = []
     while batch := list(islice(messages, BATCH)):
         by_anchor: dict[int, list[Payload]] = defaultdict(list)
-        times_s = stamps_to_seconds(path, [stamp for _, stamp, _ in batch]).tolist()
-        for (topic, _, body), time_s in zip(batch, times_s, strict=True):
+        for topic, stamp, body in batch:
+            stamps.append(stamp)
             if match := TOPIC.search(topic):
                 anchor, tag = job.anchor_called(match["locator"]), canonical_id(match["tag"])
             elif topic:
@@ -57,9 +60,11 @@ def _read(job: ImportJob, path: Path) -> Iterator[Reports]:
             if anchor is None:
                 job.drops.count("unknown_anchor", reason=f"{path}: the site has no anchor for {topic}")
             else:
-                by_anchor[anchor].append(Payload(tag, time_s, body))
+                by_anchor[anchor].append(Payload(tag, len(stamps) - 1, body))
         for anchor, payloads in by_anchor.items():
-            yield from reports_from_payloads(job.site, anchor, payloads, job.drops)
+            batches += reports_from_payloads(job.site, anchor, payloads, job.drops)
+    time_s = stamps_to_seconds(path, stamps)
+    return [replace(reports, time_s=time_s[reports.time_s.astype(int)]) for reports in batches]
 
 
 def _messages(job: ImportJob, path: Path) -> Iterator[tuple[str, str, Any]]:
@@ -81,7 +86,7 @@ def _objects(path: Path) -> Iterator[tuple[int, str, str]]:
     """Yield each JSON object's line, the text before it, and its own text, which may run over several lines."""
     start, prefix, text = 0, "", ""
     try:
-        with path.open(encoding="utf-8-sig") as stream:
+        with path.open(encoding="utf-8-sig", errors="replace") as stream:
             for number, line in enumerate(iter(lambda: stream.readline(MAX_PAYLOAD_BYTES), ""), 1):
                 before, brace, rest = line.partition("{")
                 if text and (brace or len(text) > MAX_PAYLOAD_BYTES):
@@ -96,8 +101,6 @@ def _objects(path: Path) -> Iterator[tuple[int, str, str]]:
                     text = ""
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: it is not text in UTF-8") from error
     if text:
         yield start, prefix, text
 

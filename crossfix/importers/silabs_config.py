@@ -11,6 +11,7 @@ from crossfix.anchor_node.vendors.silabs import LOCATOR_FROM_ANCHOR, canonical_i
 from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import world_from_anchor, yaw_pitch_roll_deg
 from crossfix.shared.site import MAX_ANCHORS, MAX_FILE_BYTES, Site
+from crossfix.shared.site.arrays import BOARD_MODES
 from crossfix.shared.site.schema import Metres, explain
 
 BOARD_OF_MODE = {"4x4_dp_ura": "BRD4191A", "4x4_ura": "BRD4185A", "3x3_ura": "BRD4185A-3x3", "1x4_ula": "BRD4185A-1x4"}
@@ -37,9 +38,10 @@ class _Vector(_Object):
 
 
 class _LocatorConfig(_Object):
-    antennamode: str = "SL_RTL_AOX_ARRAY_TYPE_4x4_DP_URA"
+    antennamode: str | None = None
     antennaarray: list[int] | None = None
     slotduration: Literal[1, 2] = 1
+    reportmode: str = "ANGLE"
     ctemode: str = "SILABS"
     azimuthmask: list[Any] = Field(default_factory=list)
     elevationmask: list[Any] = Field(default_factory=list)
@@ -49,10 +51,12 @@ class _Locator(_Object):
     id: str
     coordinate: _Vector
     orientation: _Vector
-    config: _LocatorConfig = _LocatorConfig()
+    config: _LocatorConfig | None = None
 
 
-class _Config(_Object):
+class _Config(_LocatorConfig):
+    """A locator with no `config` takes the same keys from the file's root."""
+
     id: str = "site"
     locators: list[_Locator] = Field(min_length=1, max_length=MAX_ANCHORS)
 
@@ -80,9 +84,9 @@ def _site(
     config: _Config, area_m: tuple[float, ...] | None, tag_height_m: tuple[float, ...] | None
 ) -> tuple[Site, list[str]]:
     arrays: dict[str, dict[str, Any]] = {}
-    anchors, notes = [], []
+    anchors, notes = [], list[str]()
     for locator in config.locators:
-        array = _array(locator)
+        array = _array(locator.id, locator.config or config, notes)
         name = next((name for name, other in arrays.items() if other == array), f"board{len(arrays) + 1}")
         arrays[name] = array
         position_m = tuple(locator.coordinate.model_dump().values())
@@ -97,12 +101,21 @@ def _site(
     if tag_height_m is None:
         tag_height_m = TAG_HEIGHT_M
         notes.append("Tags are taken to be {} to {} m high: give --tag-height, or edit [area].".format(*TAG_HEIGHT_M))
-    if any(locator.config.azimuthmask or locator.config.elevationmask for locator in config.locators):
-        notes.append("Angle masks are left out: the area does their job.")
-    if any(locator.config.ctemode.upper() == "CONN" for locator in config.locators):
+    settings = [locator.config or config for locator in config.locators]
+    if any(each.antennamode is None for each in settings):
         notes.append(
-            "In CONN mode the locators share no counter, so their reports cannot be joined: use SILABS or CONNLESS."
+            "The board is a guess, BRD4191A, since the file gives no antennaMode: newer hosts detect the board, and "
+            "older ones had BRD4185A. Check `board` under [arrays]; IQ reports need the right one."
         )
+    if any(not each.reportmode.upper().startswith("IQ") for each in settings):
+        notes.append(
+            "Locators send angles by default. For IQ reports, start each host app with -c FILE, where FILE has "
+            '"reportMode": "IQREPORT".'
+        )
+    if any(each.azimuthmask or each.elevationmask for each in settings):
+        notes.append("Angle masks are left out: the area does their job.")
+    if any(each.ctemode.upper() == "CONN" for each in settings):
+        notes.append("In CONN mode the locators share no counter, so are joined only by time: use SILABS or CONNLESS.")
     heights_m = [*positions_m[:, 2], *tag_height_m]
     area = {
         "min_m": (*area_m[:2], min(0, *heights_m)),
@@ -113,13 +126,18 @@ def _site(
     return Site.model_validate({"name": name, "area": area, "arrays": arrays, "anchors": anchors}), notes
 
 
-def _array(locator: _Locator) -> dict[str, Any]:
-    config = locator.config
-    mode = config.antennamode.lower().removeprefix("sl_rtl_aox_array_type_").removeprefix("array_type_")
+def _array(locator_id: str, config: _LocatorConfig, notes: list[str]) -> dict[str, Any]:
+    mode = (config.antennamode or "4x4_dp_ura").lower().removeprefix("sl_rtl_aox_").removeprefix("array_type_")
     if mode not in BOARD_OF_MODE:
         known = ", ".join(BOARD_OF_MODE).upper()
-        raise InputError(f"locator {locator.id}: antennaMode {config.antennamode!r} is none of {known}")
-    return {"board": BOARD_OF_MODE[mode], "pattern": config.antennaarray or None, "slot_us": config.slotduration}
+        raise InputError(f"locator {locator_id}: antennaMode {config.antennamode!r} is none of {known}")
+    board, pattern = BOARD_OF_MODE[mode], config.antennaarray or None
+    patches = BOARD_MODES[board].pattern
+    if pattern and (len(pattern) != len(patches) or not set(pattern) <= set(patches)):
+        note = f"An antennaArray does not list the {len(patches)} patches of {board}, so its locator ignores it."
+        notes += [note] * (note not in notes)
+        pattern = None
+    return {"board": board, "pattern": pattern, "slot_us": config.slotduration}
 
 
 def _pose(orientation: _Vector) -> dict[str, float]:

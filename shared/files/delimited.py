@@ -4,7 +4,7 @@ import codecs
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -28,6 +28,9 @@ _POINT_NUMBER = re.compile(r"[-+]?[\d,]*\.(\d{1,2}|\d{4,})")
 #: Lines that hold no row: blank ones, comments and code fences.
 _FILLER = re.compile(r"[\s,;|]*(#.*|```\w*\s*)?", re.DOTALL)
 
+#: Takes a number of lines that hold no proper row, and what is wrong with the first of them.
+SkipLines = Callable[[int, str], None]
+
 
 @dataclass(frozen=True)
 class TextLayout:
@@ -42,11 +45,21 @@ class TextLayout:
     skipped_lines: int
     skipped_bytes: int
     decimal_comma: bool
+    #: Counts the lines with too few or too many cells. Without it they are refused.
+    skip: SkipLines | None = None
 
     def batches(self, columns: list[int]) -> Iterator[list[pa.Array]]:
         """Yield some columns as text, a block at a time, with null for an empty cell."""
         spaced = self.separator == " "
         names = [str(column) for column in range(1 if spaced else self.width)]
+        misshapen = 0
+
+        def on_misshapen(row: pa_csv.InvalidRow) -> str:
+            nonlocal misshapen
+            if not _FILLER.fullmatch(row.text):
+                misshapen += 1 + row.text.strip().count("\n")  # A stray quote swallows the lines after it.
+            return "error" if misshapen and not self.skip else "skip"
+
         with self.path.open("rb") as stream:
             stream.seek(self.skipped_bytes)
             if not stream.peek(1):
@@ -58,7 +71,7 @@ class TextLayout:
                     pa_csv.ParseOptions(
                         delimiter="\x1f" if spaced else self.separator,
                         quote_char=False if spaced else '"',
-                        invalid_row_handler=lambda row: "skip" if _FILLER.fullmatch(row.text) else "error",
+                        invalid_row_handler=on_misshapen,
                     ),
                     pa_csv.ConvertOptions(
                         include_columns=names if spaced else [names[column] for column in columns],
@@ -67,34 +80,45 @@ class TextLayout:
                         null_values=[""],
                     ),
                 ):
-                    yield self._words(batch.column(0), columns) if spaced else batch.columns
+                    cells, unfit = self._words(batch.column(0), columns) if spaced else (batch.columns, 0)
+                    if unfit and not self.skip:
+                        raise InputError(self._first_misshapen())
+                    misshapen += unfit
+                    yield cells
             except pa.ArrowInvalid as error:
+                if misshapen and not self.skip:
+                    raise InputError(self._first_misshapen()) from error
                 if "Empty CSV file" not in str(error):
-                    self.line_of(None)
                     raise
+        if misshapen and self.skip:
+            self.skip(misshapen, self._first_misshapen())
 
-    def line_of(self, row: int | None) -> int:
-        """Return the line on which a row stands, and refuse any misshapen line before it. This rereads the file."""
-        with self.path.open(encoding="utf-8-sig", newline="") as stream:
-            lines, seen = islice(stream, self.skipped_lines, None), 0
+    def line_of(self, row: int) -> int:
+        """Return the line on which a row stands. This rereads the file."""
+        lines = (line for line, cells in self._cell_counts() if cells == self.width)
+        return next(islice(lines, row, None), self.skipped_lines + row + 1)
+
+    def _first_misshapen(self) -> str:
+        for line, cells in self._cell_counts():
+            if cells != self.width:
+                return f"{self.path}, line {line}: it has {cells} cells, and the table has {self.width} columns"
+        return f"{self.path}: a quotation mark is never closed"
+
+    def _cell_counts(self) -> Iterator[tuple[int, int]]:
+        """Yield the number of each line that `batches` does not pass over as filler, and how many cells it has."""
+        with self.path.open(encoding="utf-8-sig", errors="replace", newline="") as stream:
+            lines = islice(stream, self.skipped_lines, None)
             for line, cells in enumerate(_split(lines, self.separator), self.skipped_lines + 1):
-                filler = _FILLER.fullmatch(self.separator.join(cells))
-                if len(cells) == self.width and not (filler and self.separator == " "):
-                    if seen == row:
-                        return line
-                    seen += 1
-                elif not filler:
-                    raise InputError(
-                        f"{self.path}, line {line}: it has {len(cells)} cells, and the table has {self.width} columns"
-                    )
-        return self.skipped_lines + seen
+                fits = len(cells) == self.width and self.separator != " "
+                if fits or not _FILLER.fullmatch(self.separator.join(cells)):
+                    yield line, len(cells)
 
-    def _words(self, lines: pa.Array, columns: list[int]) -> list[pa.Array]:
+    def _words(self, lines: pa.Array, columns: list[int]) -> tuple[list[pa.Array], int]:
+        """Split lines at white space. Return the columns of those that fit the table, and how many do not."""
         lines = lines.filter(pc.invert(pc.match_substring_regex(lines, f"^{_FILLER.pattern}$")))
         words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))
-        if pc.any(pc.not_equal(pc.list_value_length(words), self.width)).as_py():
-            raise pa.ArrowInvalid("its rows differ in length")
-        return [pc.list_element(words, column) for column in columns]
+        words = words.filter(pc.equal(pc.list_value_length(words), self.width))
+        return [pc.list_element(words, column) for column in columns], len(lines) - len(words)
 
 
 def find_layout(path: Path) -> TextLayout:

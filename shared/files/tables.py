@@ -4,11 +4,10 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import orjson
@@ -17,60 +16,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from crossfix.shared.errors import InputError
-from crossfix.shared.files import cells
-from crossfix.shared.files.delimited import find_layout
-from crossfix.shared.reports.bad_rows import RowError
-from crossfix.shared.reports.rows import TEXT_COLUMNS, Coded
+from crossfix.shared.files.cells import Spelling
+from crossfix.shared.files.chunk import Chunk
+from crossfix.shared.files.delimited import MAX_COLUMNS, SkipLines, find_layout
+from crossfix.shared.reports.rows import TEXT_COLUMNS
 
 CHUNK_ROWS = 65_536
 MAX_LINE_CHARACTERS = 1 << 20
 FORMATS = {".parquet": "parquet", ".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 Wanted = Callable[[str], object]
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Some rows of a file's wanted columns."""
-
-    path: Path
-    columns: dict[str, pa.Array]
-    #: Every column that the file has, wanted or not.
-    names: list[str]
-    #: Says where a row of the chunk stands in the file.
-    place: Callable[[int], str]
-    delimited: bool = False
-    decimal_comma: bool = False
-
-    @property
-    def headless(self) -> bool:
-        """Whether the columns have numbers in place of names."""
-        return self.names == [str(number) for number in range(1, len(self.names) + 1)]
-
-    def __len__(self) -> int:
-        return len(next(iter(self.columns.values()), ()))
-
-    def texts(self, name: str) -> Coded:
-        """Return a column as text."""
-        return cells.coded(self.columns[name], guarded=self.delimited)
-
-    def numbers(self, name: str) -> np.ndarray:
-        """Return a column as numbers (row,), with NaN for an empty cell."""
-        return cells.numbers(name, self.columns[name], decimal_comma=self.decimal_comma)
-
-    def seconds(self, name: str) -> np.ndarray:
-        """Return a column of numbers or of dates as numbers (row,)."""
-        return cells.seconds(name, self.columns[name], decimal_comma=self.decimal_comma)
-
-    @contextmanager
-    def naming_faults(self) -> Iterator[None]:
-        """Put the file, and the place if it is known, in front of any fault that is found in the chunk."""
-        try:
-            yield
-        except RowError as error:
-            raise InputError(f"{self.path}, {self.place(error.row)}: {error}") from error
-        except (InputError, pa.ArrowException) as error:
-            raise InputError(f"{self.path}: {error}") from error
 
 
 def format_of(path: Path) -> str:
@@ -85,14 +40,25 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 
-def read_chunks(path: Path, wanted: Wanted, file_format: str | None = None) -> Iterator[Chunk]:
-    """Yield the wanted columns, by their plain names. Without a header, they are called 1, 2, 3 and so on."""
+def read_chunks(
+    path: Path, wanted: Wanted, file_format: str | None = None, skip: SkipLines | None = None
+) -> Iterator[Chunk]:
+    """Yield the wanted columns, by their plain names. Without a header, they are called 1, 2, 3 and so on.
+
+    A line that is no row of the table is refused, unless there is a `skip` to count it.
+    """
+
+    def reread(names: tuple[str, ...]) -> Iterator[Chunk]:
+        return read_chunks(path, names.__contains__, file_format, skip and (lambda *_: None))
+
     reader = {"parquet": _parquet, "csv": _csv, "jsonl": _jsonl}[file_format or format_of(path)]
+    spellings: dict[tuple[str, ...], Spelling] = {}
     try:
-        yield from reader(path, wanted)
-    except UnicodeDecodeError as error:
-        raise InputError(f'{path}: it is not text in UTF-8; a spreadsheet saves that as "CSV UTF-8"') from error
-    except (OSError, pa.ArrowException, csv.Error) as error:
+        for chunk in reader(path, wanted, skip):
+            yield replace(chunk, reread=reread, spellings=spellings)
+    except (OSError, UnicodeDecodeError, pa.ArrowException, csv.Error) as error:
+        if isinstance(error, UnicodeDecodeError) or "invalid UTF8" in str(error):
+            raise InputError(f'{path}: it is not text in UTF-8; a spreadsheet saves that as "CSV UTF-8"') from error
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
@@ -105,7 +71,7 @@ def _pick(path: Path, names: Iterable[str], wanted: Wanted) -> dict[str, int]:
     return picked
 
 
-def _parquet(path: Path, wanted: Wanted) -> Iterator[Chunk]:
+def _parquet(path: Path, wanted: Wanted, _: SkipLines | None) -> Iterator[Chunk]:
     with path.open("rb") as stream:
         metadata = pq.read_metadata(stream)
         names = metadata.schema.to_arrow_schema().names
@@ -125,8 +91,8 @@ def _places(unit: str, numbers: Any, convert: Callable[[int], int] = int) -> Cal
     return lambda row: f"{unit} {convert(numbers[row])}"
 
 
-def _csv(path: Path, wanted: Wanted) -> Iterator[Chunk]:
-    layout = find_layout(path)
+def _csv(path: Path, wanted: Wanted, skip: SkipLines | None) -> Iterator[Chunk]:
+    layout = replace(find_layout(path), skip=skip)
     names = [plain_name(name) or str(number) for number, name in enumerate(layout.names or [""] * layout.width, 1)]
     picked, done = _pick(path, names, wanted), 0
     for columns in layout.batches(list(picked.values()) or [0]):
@@ -147,18 +113,33 @@ def _filled(columns: list[pa.Array]) -> np.ndarray | None:
     return filled
 
 
-def _jsonl(path: Path, wanted: Wanted) -> Iterator[Chunk]:
+def _jsonl(path: Path, wanted: Wanted, skip: SkipLines | None) -> Iterator[Chunk]:
+    def records(stream: TextIO) -> Iterator[tuple[int, dict[str, object]]]:
+        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""), 1):
+            try:
+                if line.strip():
+                    yield number, _record(path, number, line)
+            except InputError as error:
+                if skip is None:
+                    raise
+                skip(1, str(error))
+
     with path.open(encoding="utf-8-sig") as stream:
-        bounded = iter(lambda: stream.readline(MAX_LINE_CHARACTERS), "")
-        lines = ((number, line) for number, line in enumerate(bounded, 1) if line.strip())
-        while records := {number: _record(path, number, line) for number, line in islice(lines, CHUNK_ROWS // 4)}:
-            spellings: dict[str, list[str]] = {}
-            for key in set().union(*records.values()):
-                spellings.setdefault(plain_name(key), []).append(key)
-            columns = {
-                name: _json_column(path, records, keys) for name, keys in spellings.items() if name and wanted(name)
-            }
-            yield Chunk(path, dict(sorted(columns.items())), sorted(spellings), _places("line", list(records)))
+        numbered = records(stream)
+        while some := dict(islice(numbered, CHUNK_ROWS // 4)):
+            yield records_chunk(path, some, wanted, "line")
+
+
+def records_chunk(path: Path, records: dict[int, dict[str, object]], wanted: Wanted, unit: str) -> Chunk:
+    """Make a chunk of JSON objects. They come under their numbers in the file, which count a `unit` such as "line"."""
+    keys: set[str] = set().union(*records.values())
+    if len(keys) > MAX_COLUMNS:
+        raise InputError(f"{path}: a table may have at most {MAX_COLUMNS} columns")
+    spellings: dict[str, list[str]] = {}
+    for key in keys:
+        spellings.setdefault(plain_name(key), []).append(key)
+    columns = {name: _json_column(path, records, keys) for name, keys in spellings.items() if name and wanted(name)}
+    return Chunk(path, dict(sorted(columns.items())), sorted(spellings), _places(unit, list(records)))
 
 
 def _record(path: Path, number: int, line: str) -> dict[str, object]:
@@ -183,10 +164,6 @@ def _json_column(path: Path, records: dict[int, dict[str, object]], keys: list[s
             if key in record and values[row] is not None:
                 raise InputError(f"{path}, line {number}: it gives {plain_name(key)} twice")
             values[row] = record.get(key, values[row])
-    kinds = set(map(type, values)) - {type(None)}
-    if not kinds <= {int, float, str}:
-        number = next(n for n, value in zip(records, values, strict=True) if isinstance(value, bool | list | dict))
-        raise InputError(f"{path}, line {number}: {keys[0]} must be a number or text")
-    if str in kinds or plain_name(keys[0]) in TEXT_COLUMNS:
+    if not set(map(type, values)) <= {int, float, type(None)} or plain_name(keys[0]) in TEXT_COLUMNS:
         return pa.array([None if value is None else str(value) for value in values], pa.string())
     return pa.array(np.array(values, float), from_pandas=True)

@@ -20,7 +20,8 @@ class BadMessageError(ValueError):
 class Drops:
     """Counts by cause. Causes are fixed words, never text from outside."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, logged: bool = True) -> None:
+        self._logged = logged
         self.counts: Counter[str] = Counter()
         #: The latest reason given for each cause.
         self.reasons: dict[str, str] = {}
@@ -34,7 +35,7 @@ class Drops:
         if reason is None:
             return
         self.reasons[cause] = reason = "".join(c if c.isprintable() else "?" for c in reason[:400])
-        if (now_s := time.monotonic()) >= self._logged_s.get(cause, -LOG_INTERVAL_S) + LOG_INTERVAL_S:
+        if self._logged and (now_s := time.monotonic()) >= self._logged_s.get(cause, -LOG_INTERVAL_S) + LOG_INTERVAL_S:
             self._logged_s[cause] = now_s
             log.warning("%s (%s: %d dropped so far)", reason, cause, self.counts[cause])
 

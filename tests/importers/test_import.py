@@ -55,7 +55,7 @@ def test_config_keeps_any_orientation_and_each_locators_board(tmp_path):
     for locator, turn in zip(config["locators"], turns, strict=True):
         locator["orientation"] = dict(zip("xyz", turn, strict=True))
     config["locators"][1]["Config"] = {"antennamode": "SL_RTL_AOX_ARRAY_TYPE_3x3_URA", "slotDuration": 2}
-    config["locators"][2]["config"] = {"antennaArray": [5, 6, 9, 10]}
+    config["locators"][2]["config"] = {"antennaArray": [3, 1, 2, 0], "antennaMode": "SL_RTL_AOX_ARRAY_TYPE_1x4_ULA"}
     assert "The area is a guess" in run(write_config(tmp_path, config), "--out", tmp_path / "site.toml")
     site = load_site(tmp_path / "site.toml")
     for rotation, turn in zip(site.rotations, turns, strict=True):
@@ -214,7 +214,7 @@ def test_tables_are_never_guessed_at(room_file, logs, tmp_path, text, words):
         ("start,end,x,y\n10.5,11.5,1,1\n", "covers none"),
         ("start,end,x,y\n0.1,2.5,1,1\n1.5,3.5,2,2\n", "overlaps"),
         ("start,x,y\n0.1,1,1\n", "it needs the columns"),
-        ("time,x,y\n0.1,1,1\n0.9,,1\n", "line 3: true_x_m must be a number"),
+        ("time,x,y\n0.1,1,1\n0.9,,1\n", "line 3: x and y must be numbers"),
     ],
 )
 def test_bad_truth_is_refused(room_file, logs, truth, words):

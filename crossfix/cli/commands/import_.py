@@ -68,7 +68,6 @@ def command(
     crossfix import a1.csv a2.csv --site site.toml --columns time_ms,tag,azimuth --clockwise --out walk.parquet
     crossfix import ranges.csv --site site.toml --length-unit mm --truth points.csv --out survey.parquet
     """
-    import logging
     from functools import partial
 
     from crossfix.importers.inputs import find_inputs, read_logs
@@ -80,7 +79,6 @@ def command(
     from crossfix.shared.files.tables import format_of
     from crossfix.shared.site import load_site
 
-    logging.getLogger("crossfix.shared.transport.drops").disabled = True  # The summary lists the drops.
     for option, unit, units in (("--time-unit", time_unit, TIME_UNITS), ("--length-unit", length_unit, LENGTH_UNITS)):
         if unit not in (None, *units):
             raise InputError(f"{option} must be one of {', '.join(units)}")

@@ -84,7 +84,7 @@ def test_json_lines_may_mix_spellings_and_types(room, tmp_path):
     ]
     reports = read(room, tmp_path, "\n".join(lines), "r.jsonl")
     assert (reports.tag.tolist(), reports.time_s.tolist(), reports.range_m[0]) == (["12", "t"], [1, 1.5], 2)
-    with pytest.raises(InputError, match="line 3: azimuth_deg must be a number or text"):
+    with pytest.raises(InputError, match=r"line 3: azimuth_deg is .*4.5.*, which is not a number"):
         read(room, tmp_path, "\n".join(lines).replace("4.5", "[4.5]"), "r.jsonl")
 
 
@@ -97,7 +97,37 @@ def test_json_lines_may_mix_spellings_and_types(room, tmp_path):
     ],
 )
 def test_marks_in_numbers(texts, decimal_comma, values):
-    assert cells.numbers("x", pa.array(texts), decimal_comma=decimal_comma).tolist() == values
+    spelling = cells.Spelling(lambda: [pa.array(texts)], decimal_comma=decimal_comma)
+    assert cells.numbers("x", pa.array(texts), spelling).tolist() == values
+
+
+def long_file(times, ranges):
+    """Each time and range fills several blocks of 256 bytes."""
+    rows = [f"t\t{time}\ta1\t{range_m}\n" * 150 for time, range_m in zip(times, ranges, strict=True)]
+    return "tag\ttime_s\tanchor\trange_m\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_reading_of_dates_and_marks_holds_for_all_blocks(room, tmp_path, monkeypatch, order):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    text = long_file(["31/01/2024 12:00:00", "01/02/2024 12:00:00"][::order], ["0,5", "2,125"][::order])
+    reports = read(room, tmp_path, text)
+    assert (reports.time_s[[0, -1]][::order] - NOON_S).tolist() == [0, 86_400]
+    assert reports.range_m[[0, -1]][::order].tolist() == [0.5, 2.125]
+
+
+@pytest.mark.parametrize(
+    ("times", "ranges", "words"),
+    [
+        (["31/01/2024 12:00:00", "01/30/2024 12:00:00"], [1, 1], "day or the month first"),
+        (["31/01/2024 12:00:00", "12:00:01"], [1, 1], "line 152: .* date is missing"),
+        ([1, 2], ["2.125", "0,5"], "'2.125', which may be a fraction or thousands"),
+    ],
+)
+def test_blocks_that_contradict_each_other_are_refused(room, tmp_path, monkeypatch, times, ranges, words):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    with pytest.raises(InputError, match=words):
+        read(room, tmp_path, long_file(times, ranges))
 
 
 @pytest.mark.parametrize(
