@@ -17,6 +17,8 @@ from crossfix.shared.transport.node import start_service
 from crossfix.shared.transport.topics import Topics
 
 DEFAULT_PORT = 8000
+#: How far into a scene the demo joins it. After seven minutes the cabin is two thirds full and its aisle is busy.
+HEAD_START_S: dict[object, float] = {"cabin": 420.0}
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ def run_demo(demo: Demo) -> None:
         processes.start("server", ["serve", demo.site_file, *serve], broker=broker)
         if demo.broker is None:
             processes.await_port(broker_port)
-        anchor = as_options({"model": demo.model, "scene-start-s": time.time(), **demo.source})
+        start_s = time.time() - HEAD_START_S.get(demo.source.get("scene"), 0)
+        anchor = as_options({"model": demo.model, "scene-start-s": start_s, **demo.source})
         for name, ids in anchor_groups(site.anchor_ids).items():
             processes.start(name, ["anchor", demo.site_file, *ids, *anchor, "--truth"], broker=broker)
         processes.await_port(port)

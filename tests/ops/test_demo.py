@@ -47,6 +47,7 @@ def test_the_demo_locates_survives_an_anchor_and_leaves_nothing_behind(lab):
 def test_the_cabin_boards_and_a_killed_demo_takes_its_processes_along(lab):
     demo, url = start_demo(lab, "--scene", "cabin")
     assert wait_for(lambda: get_json(url())["tags"])[0]["tag"].startswith("seat-")
+    wait_for(lambda: get_json(url())["total"] > 90)  # From an empty cabin that would take six minutes.
     children = psutil.Process(demo.pid).children()
     demo.kill()
     wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
