@@ -1,5 +1,6 @@
 """Recordings: files of reports."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -14,8 +15,9 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import Target
 from crossfix.shared.files.table_writer import write_table
 from crossfix.shared.files.tables import Chunk, read_chunks
-from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, join
+from crossfix.shared.reports import Joined, Reports, join
 from crossfix.shared.reports.correction import apply_calibration
+from crossfix.shared.reports.joining import Keys, Spans, number_fixes
 from crossfix.shared.reports.rows import (
     MEASUREMENT_COLUMNS,
     NUMBER_COLUMN,
@@ -28,7 +30,7 @@ from crossfix.shared.reports.rows import (
 )
 from crossfix.shared.site import Site
 
-_KEY_COLUMNS = ("tag", "sequence", "time_s")
+_KEY_COLUMNS = ("tag", "sequence", "time_s", "anchor")
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -36,10 +38,12 @@ class _Plan(NamedTuple):
     """What a first pass over the keys learns. Tags are numbered in order of appearance."""
 
     tags: dict[str, int]
-    #: Every row's sequence, if some rows lack one.
-    windows: np.ndarray | None
+    #: Every row's sequence, if those in the file do not tell its fixes apart.
+    sequences: np.ndarray | None
     #: By chunk, last first: its tags (tag,), and the lowest sequence (tag,) that each has in later chunks.
     to_come: list[tuple[np.ndarray, np.ndarray]]
+    #: See `Numbered.strays`.
+    strays: Counter[str]
 
 
 def read_reports(site: Site, path: Path) -> Iterator[Reports]:
@@ -61,8 +65,8 @@ def read_joined(site: Site, path: Path, *, calibrated: bool = True) -> Iterator[
     for reports, names in _read(site, path):
         if not plan.to_come:
             raise InputError(f"{path}: it grew while it was being read")
-        if plan.windows is not None:
-            reports = replace(reports, sequence=plan.windows[done : done + len(reports)])
+        if plan.sequences is not None:
+            reports = replace(reports, sequence=plan.sequences[done : done + len(reports)])
         present, lowest = plan.to_come.pop()
         horizon[present] = lowest
         held.append(apply_calibration(site, reports) if calibrated else reports)
@@ -84,21 +88,9 @@ def load_joined(site: Site, paths: Iterable[Path], *, calibrated: bool = True) -
     return Joined.concat([part for path in paths for part in read_joined(site, path, calibrated=calibrated)])
 
 
-def window_sequences(tag: np.ndarray, time_s: np.ndarray, window_s: float) -> np.ndarray:
-    """Number the fixes of reports that have no counter: a tag's first report opens a window, as it does live.
-
-    `tag` holds integer codes. All arrays are (row,).
-    """
-    order = np.lexsort((time_s, tag))
-    sequence = np.empty(len(order), np.int64)
-    for rows in np.split(order, np.flatnonzero(np.diff(tag[order])) + 1):
-        following = np.searchsorted(time_s[rows], time_s[rows] + window_s * (1 - 1e-4), side="right").tolist()
-        opens, row = np.zeros(len(rows), bool), 0
-        while row < len(rows):
-            opens[row] = True
-            row = following[row]
-        sequence[rows] = opens.cumsum() - 1
-    return sequence
+def stray_counters(site: Site, path: Path) -> Counter[str]:
+    """Count, by anchor id, a file's reports whose counter is not the one that the other anchors gave."""
+    return _plan(site, path).strays
 
 
 def write_recording(site: Site, out: Target, batches: Iterable[Reports]) -> int:
@@ -158,29 +150,50 @@ def _numbered(tags: Coded, numbers: dict[str, int]) -> np.ndarray:
     return tags.map(lambda name: numbers.setdefault(name, len(numbers)), np.int64)
 
 
-def _keys(path: Path, tags: dict[str, int]) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield each chunk's tag numbers, sequences and times (row,)."""
-    for chunk in _chunks(path, keys_only=True):
-        with chunk.naming_faults():
-            names, sequence, time_s = key_columns(_columns(chunk))
-        yield _numbered(names, tags), sequence, time_s
-
-
 def _plan(site: Site, path: Path) -> _Plan:
     tags: dict[str, int] = {}
-    lowest, windows = [_lowest_sequences(tag, sequence) for tag, sequence, _ in _keys(path, tags)], None
-    if any(NO_SEQUENCE in sequence for _, sequence in lowest):
-        chunks = list(_keys(path, tags))
-        tag, sequence, time_s = map(np.concatenate, zip(*chunks, strict=True))
-        uncounted = np.isin(tag, tag[sequence == NO_SEQUENCE])
-        windows = np.where(uncounted, window_sequences(tag, time_s, site.joining.window_s), sequence)
-        cuts = np.cumsum([len(chunk[0]) for chunk in chunks[:-1]], dtype=int)
-        lowest = list(map(_lowest_sequences, np.split(tag, cuts), np.split(windows, cuts)))
+    lowest, sequences, strays = _lowest_if_ordinary(site, path, tags), None, Counter[str]()
+    if lowest is None:
+        chunks = [Keys.of(reports, _numbered(names, tags)) for reports, names in _read(site, path)]
+        cuts = np.cumsum([len(chunk) for chunk in chunks[:-1]], dtype=int)
+        keys = Keys.concat(chunks)
+        sequences, _, strays = number_fixes(site, keys)
+        lowest = list(map(_lowest_sequences, np.split(keys.tag, cuts), np.split(sequences, cuts)))
     later, to_come = np.full(len(tags), _NEVER), []
     for present, sequence in reversed(lowest):
         to_come.append((present, later[present]))
         later[present] = np.minimum(later[present], sequence)
-    return _Plan(tags, windows, to_come)
+    return _Plan(tags, sequences, to_come, strays)
+
+
+def _lowest_if_ordinary(site: Site, path: Path, tags: dict[str, int]) -> list[tuple[np.ndarray, np.ndarray]] | None:
+    """Return each chunk's `_lowest_sequences`, or None on finding that the file's sequences need a closer look.
+
+    Only each tag's newest span is carried from chunk to chunk, so memory does not grow with the file.
+    """
+    lowest: list[tuple[np.ndarray, np.ndarray]] = []
+    newest = Spans.of(*np.empty((4, 0), np.int64))
+    for chunk in _chunks(path, keys_only=True):
+        with chunk.naming_faults():
+            columns = _columns(chunk)
+            names, sequence, time_s = key_columns(columns)
+        if "anchor" not in columns:
+            return None  # Reading it in full names the fault.
+        spans = Spans.of(_numbered(names, tags), sequence, time_s, _anchors(site, columns["anchor"]))
+        lowest.append(_lowest_sequences(spans.tag, spans.sequence))
+        reached_s = np.full(len(tags), -np.inf)
+        reached_s[newest.tag] = newest.first_s
+        goes_back = (spans.first_s < reached_s[spans.tag] - site.joining.prompt_s).any()
+        spans = Spans.concat([newest, spans]).merged()
+        if goes_back or len(spans.doubtful_tags(site)):
+            return None
+        newest = spans[np.roll(run_starts(spans.tag), -1)]
+    return lowest
+
+
+def _anchors(site: Site, ids: np.ndarray | Coded) -> np.ndarray:
+    """Return (row,) each anchor's index. An unknown id is refused later, when the rows are read in full."""
+    return Coded.of(ids).map(lambda name: site.anchor_index.get(name, 0), np.int64)
 
 
 def _lowest_sequences(tag: np.ndarray, sequence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

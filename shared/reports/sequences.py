@@ -8,6 +8,13 @@ from crossfix.shared.transport.wire import SEQUENCE_MASK
 #: restart.
 REORDER_COUNTS = 256
 REORDER_S = 2.0
+#: The number of values that a counter has.
+COUNTS = SEQUENCE_MASK + 1
+
+
+def counts_between(earlier: int, later: int) -> int:
+    """Return how far a counter has gone, the shorter way round. It is negative if the counter went back."""
+    return (later - earlier + COUNTS // 2) % COUNTS - COUNTS // 2
 
 
 class Unwrapper:

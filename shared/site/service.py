@@ -25,10 +25,18 @@ class Joining(Section):
     spread_s: float = Field(default=0.1, gt=0, le=5)
     #: The allowance for one hop through the broker.
     transit_s: float = Field(default=0.05, gt=0, le=5)
-    #: Reports with no counter make one fix when they come within this time of the first.
-    window_s: float = Field(default=0.1, gt=0, le=60)
+    #: Reports that are joined by time make one fix within this time of the first. Left out, each tag's rhythm sets it.
+    window_s: float | None = Field(default=None, gt=0, le=60)
     #: Latents and measurements are spread over this many topics, by tag.
     partitions: int = Field(default=1, ge=1, le=1024)
+
+    @property
+    def prompt_s(self) -> float:
+        """Reports of one counter that come this close together are surely of one packet.
+
+        It is under `spread_s`, whose default is also the interval of the common 10 Hz tag.
+        """
+        return 0.75 * self.spread_s
 
     @property
     def tuple_deadline_s(self) -> float:

@@ -5,10 +5,10 @@ Keys are kept in plain Python, which costs far less than array operations on a s
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from itertools import count, repeat
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Closed(Generic[Rows]):
     tag: np.ndarray  # (fix,)
     sequence: np.ndarray  # (fix,)
     opened_s: np.ndarray  # (fix,): when the first row came
+    keys: list[tuple[str, Any]]  # (fix,): the tag and the key under which each was held
 
     def spread(self, column: np.ndarray, members: int) -> np.ndarray:
         """Lay a column (row, ...) out as (fix, member, ...), with zeros for members that did not come."""
@@ -96,7 +97,7 @@ class Gather(Generic[Rows]):
 
     def __init__(self, wait_s: float, quorum: Quorum | None, drops: Drops, slots: int = 1) -> None:
         self._wait_s, self._quorum, self._drops, self._slots = wait_s, quorum, drops, slots
-        self._fixes: dict[tuple[str, int], PendingFix] = {}  # Open or remembered.
+        self._fixes: dict[tuple[str, Hashable], PendingFix] = {}  # Open or remembered.
         self._waiting: deque[_Arrival] = deque()  # Before their deadline, oldest first.
         self._remembered: deque[_Arrival] = deque()  # After it.
         self._touched: list[PendingFix] = []  # Those that may have become complete.
@@ -108,8 +109,11 @@ class Gather(Generic[Rows]):
         """When `pop` is next due."""
         return self._waiting[0].time_s + self._wait_s if self._waiting else math.inf
 
-    def add(self, rows: Rows, member: np.ndarray | int, now_s: float) -> int:
-        """Take rows, each from some member (row,). Return how many came too late."""
+    def add(self, rows: Rows, member: np.ndarray | int, now_s: float, keys: list[Hashable] | None = None) -> int:
+        """Take rows, each from some member (row,), and return how many came too late.
+
+        `keys` (row,) tell a tag's fixes apart, if the rows' sequences do not.
+        """
         self._forget(now_s - self._wait_s - MEMORY_S)
         log = self._log = self._log or _Log(rows)
         first_row = log.end
@@ -119,9 +123,9 @@ class Gather(Generic[Rows]):
             if isinstance(member, int)
             else [1 << sender for sender in (member // self._slots).tolist()]
         )
-        keys = zip(rows.tag.tolist(), rows.sequence.tolist(), strict=True)
+        tagged = zip(rows.tag.tolist(), keys or rows.sequence.tolist(), strict=True)
         fixes, touch, opened, late = self._fixes, self._touched.append, [], 0
-        for number, key, bit in zip(count(first_row), keys, bits):
+        for number, key, bit in zip(count(first_row), tagged, bits):
             fix = fixes.get(key)
             if fix is None:
                 fix = fixes[key] = PendingFix(key, now_s)
@@ -178,7 +182,8 @@ class Gather(Generic[Rows]):
         self._drops.count("duplicate", len(row) - len(order))
         fix, taken = fix[order], log.rows(row[order])
         first, opened_s = fix.searchsorted(np.arange(len(fixes))), np.array([entry.opened_s for entry in fixes])
-        return Closed(taken, fix, member[order], taken.tag[first], taken.sequence[first], opened_s)
+        keys = [entry.key for entry in fixes]
+        return Closed(taken, fix, member[order], taken.tag[first], taken.sequence[first], opened_s, keys)
 
     def _forget(self, until_s: float) -> None:
         """Free the keys that were opened up to some time, and shed any of their fixes that are still open."""

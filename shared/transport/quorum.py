@@ -1,6 +1,6 @@
 """Deciding whom a fix still waits for. A set of senders is an integer with one bit for each."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 #: In a site of up to this many anchors, any of them may hear any packet.
 SMALL_SITE_ANCHORS = 12
@@ -14,7 +14,7 @@ class PendingFix:
 
     __slots__ = ("key", "opened_s", "rows", "senders")
 
-    def __init__(self, key: tuple[str, int], opened_s: float) -> None:
+    def __init__(self, key: tuple[str, Hashable], opened_s: float) -> None:
         self.key, self.opened_s = key, opened_s
         #: Who has sent anything, even too late.
         self.senders = 0

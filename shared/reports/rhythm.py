@@ -1,0 +1,146 @@
+"""Reading a tag's rhythm from its reports: how often it sends, and whether the anchors' counters can be trusted."""
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+from statistics import median
+from typing import NamedTuple
+
+from crossfix.shared.reports import NO_SEQUENCE
+from crossfix.shared.reports.sequences import counts_between
+from crossfix.shared.site.service import Joining
+
+#: The longest window that a rhythm may give. A walking tag moves over a metre in this time.
+MAX_WINDOW_S = 1.0
+#: One late report is the network's doing. This many in a row, each in its own turn, are the counter's.
+STRAY_RUN = 3
+#: Reports of one packet that come by different ways differ in time by about this much.
+JITTER_S = 0.025
+#: Fewer steps of the counters than this may all skip a packet by chance.
+LEAST_STEPS = 4
+#: The rounds that are measured to find a window. More add time and no accuracy.
+MAX_ROUNDS = 24
+
+
+class Hearing(NamedTuple):
+    """One anchor's report of one packet, however many rows it has."""
+
+    time_s: float
+    anchor: str
+    counter: int  # Or NO_SEQUENCE.
+
+
+class Rhythm(NamedTuple):
+    """How to join a tag's reports."""
+
+    #: Whether to ignore the counters.
+    by_time: bool
+    #: The reports of one fix come within this time of its first.
+    window_s: float
+    #: A silence this long lies between two fixes.
+    pause_s: float = math.inf
+    #: The anchors whose counter is not the others', and the number of reports that show it for each.
+    strays: dict[str, int] = {}  # noqa: RUF012
+
+
+def read_rhythm(hearings: Sequence[Hearing], joining: Joining) -> Rhythm:
+    """Judge a stretch of one tag's hearings, which are in order of time.
+
+    Counters are used unless some report has none, they repeat, an anchor counts on its own, or the anchors keep
+    different packets.
+    """
+    by_anchor: dict[str, list[Hearing]] = defaultdict(list)
+    for hearing in hearings:
+        by_anchor[hearing.anchor].append(hearing)
+    successive = [pair for own in by_anchor.values() for pair in pairwise(own)]
+    if any(hearing.counter == NO_SEQUENCE for hearing in hearings):
+        return _by_time(hearings, successive, joining)
+
+    steps = [(counts_between(one.counter, two.counter), two.time_s - one.time_s) for one, two in successive]
+    repeats = sum(counts == 0 and gap_s > joining.anchor_window_s for counts, gap_s in steps)
+    if repeats >= max(STRAY_RUN, len(steps) / 20):
+        return _by_time(hearings, successive, joining)
+    intervals_s = [gap_s / counts for counts, gap_s in steps if counts > 0]
+    if 4 * len(intervals_s) <= 3 * len(steps) or (interval_s := median(intervals_s)) <= 0:
+        return Rhythm(False, joining.tuple_deadline_s)  # Counters that do not rise with time cannot be compared to it.
+
+    strays, spread_s = _compare_counters(list(by_anchor.values()), interval_s, joining)
+    # Throttled anchors seldom report two packets in a row, and together they report more packets than any one does.
+    throttled = len(steps) >= LEAST_STEPS and 10 * sum(counts == 1 for counts, _ in steps) < len(steps)
+    packets = len({hearing.counter for hearing in hearings})
+    if strays or (throttled and packets > 1.25 * max(map(len, by_anchor.values()))):
+        return _by_time(hearings, successive, joining)._replace(strays=strays)
+    return Rhythm(False, max(joining.tuple_deadline_s, min(spread_s + joining.transit_s, MAX_WINDOW_S)))
+
+
+def _by_time(hearings: Sequence[Hearing], successive: list[tuple[Hearing, Hearing]], joining: Joining) -> Rhythm:
+    """Find the window. A round runs from an anchor's report to its next, and its longest silence ends a fix.
+
+    The window is the rest of the round and half of that silence. That is half a period if all anchors report at once,
+    and nearly a whole one if they take turns.
+    """
+    if joining.window_s is not None:
+        return Rhythm(True, joining.window_s)
+    rounds = [(one.time_s, two.time_s) for one, two in successive if two.time_s > one.time_s]
+    if not rounds:
+        return Rhythm(True, joining.prompt_s)
+    # A missed packet makes a round twice as long or more, so the period is found among the short ones.
+    short_s = _quantile([end_s - start_s for start_s, end_s in rounds], 0.25)
+    rounds = [(start_s, end_s) for start_s, end_s in rounds if short_s / 2 < end_s - start_s < 1.5 * short_s]
+    times_s = [hearing.time_s for hearing in hearings]
+    busy_s, longest_s, second_s = [], [], []
+    for start_s, end_s in rounds[:: math.ceil(len(rounds) / MAX_ROUNDS)]:
+        within_s = times_s[bisect_left(times_s, start_s) : bisect_left(times_s, end_s) + 1]
+        silences_s = sorted([0.0, *(later_s - earlier_s for earlier_s, later_s in pairwise(within_s))])
+        busy_s.append(end_s - start_s - silences_s[-1])
+        longest_s.append(silences_s[-1])
+        second_s.append(silences_s[-2])
+    # Missed reports shorten a round's busy part and lengthen its silences, hence the outer quantiles.
+    silence_s = _quantile(longest_s, 0.1)
+    window_s = min(_quantile(busy_s, 0.9) + min(silence_s / 2, joining.spread_s), MAX_WINDOW_S)
+    # Anchors that take turns evenly leave no silence that stands out, and then a round may start anywhere.
+    return Rhythm(True, window_s, 0.75 * silence_s if silence_s > 2 * median(second_s) else math.inf)
+
+
+def _compare_counters(
+    by_anchor: list[list[Hearing]], interval_s: float, joining: Joining
+) -> tuple[dict[str, int], float]:
+    """Return the stray anchors, and how far apart in time the anchors usually report one counter.
+
+    An anchor strays if it reports each counter a whole interval or more before or after a reference anchor does. The
+    reference may itself be the stray, so up to three are tried, and the one that most anchors agree with is kept.
+    """
+    limit_s = max(interval_s - min(interval_s / 4, JITTER_S), joining.prompt_s)
+    verdicts = []
+    for reference in sorted(by_anchor, key=len, reverse=True)[:3]:
+        strays, usual_s = {}, [0.0]
+        for own in by_anchor:
+            if own is not reference and (lags_s := _lags_s(own, reference, interval_s)):
+                usual_s.append(median(lags_s))
+                runs = [len(list(run)) for off, run in groupby(abs(lag_s) > limit_s for lag_s in lags_s) if off]
+                least = min(STRAY_RUN, max(len(lags_s), 2))
+                if reports := sum(run for run in runs if run >= least):
+                    strays[own[0].anchor] = reports
+        verdicts.append((strays, max(usual_s) - min(usual_s)))
+        if not strays:
+            break
+    return min(verdicts, key=lambda verdict: len(verdict[0]))
+
+
+def _lags_s(own: list[Hearing], reference: list[Hearing], interval_s: float) -> list[float]:
+    """Say how long after the reference an anchor reported each counter, going by the reference's nearest report."""
+    halfway_s = [(one.time_s + two.time_s) / 2 for one, two in pairwise(reference)]
+    lags_s, previous_s = [], -math.inf
+    for time_s, _, counter in own:
+        nearest_s, _, nearest_counter = reference[bisect_left(halfway_s, time_s)]
+        # A backlog that comes all at once is late, and says nothing about the counter.
+        if abs(time_s - nearest_s) <= MAX_WINDOW_S and time_s - previous_s > interval_s / 4:
+            lags_s.append(time_s - nearest_s - counts_between(nearest_counter, counter) * interval_s)
+        previous_s = time_s
+    return lags_s
+
+
+def _quantile(values: list[float], share: float) -> float:
+    return sorted(values)[int(share * len(values))]

@@ -1,0 +1,132 @@
+"""Deciding which of a tag's reports make one fix. Files and the live server both go through `TagRounds`.
+
+A round is the reports of one fix: those of one packet, or one from each anchor where anchors take turns.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from crossfix.shared.reports import NO_SEQUENCE
+from crossfix.shared.reports.rhythm import MAX_WINDOW_S, Hearing, Rhythm, read_rhythm
+from crossfix.shared.reports.sequences import REORDER_S
+from crossfix.shared.site.service import Joining
+
+#: A rhythm is read from this many hearings, which is several rounds even where dozens of anchors hear a tag.
+RHYTHM_HEARINGS = 192
+#: Live, it is read again after this many hearings. One that does not fit the rhythm counts as `SURPRISE` of them.
+REREAD_HEARINGS, SURPRISE = 1024, 128
+#: No tag sends faster than this, so the same row again within this time is a copy.
+COPY_S = 0.002
+
+
+@dataclass(eq=False, slots=True)
+class Round:
+    """The identity of one fix."""
+
+    opened_s: float
+    #: The rhythm under which it opened.
+    rhythm: Rhythm
+    #: The counter that its anchors share, or NO_SEQUENCE.
+    counter: int = NO_SEQUENCE
+    anchors: set[str] = field(default_factory=set)
+
+
+class TagRounds:
+    """Sorts one tag's rows into rounds. Rows come in order of time, each with its `Reports.row_kind`."""
+
+    def __init__(self, joining: Joining) -> None:
+        self.joining = joining
+        self._rhythm = Rhythm(False, joining.tuple_deadline_s)
+        #: Each anchor's latest hearing, and the kinds of row in it.
+        self._latest: dict[str, tuple[Hearing, set[int]]] = {}
+        #: Each anchor's latest round, and the counter that it gave.
+        self._placed: dict[str, tuple[Round, int]] = {}
+        self._by_counter: dict[int, Round] = {}  # Oldest first.
+        self._newest = Round(-math.inf, self._rhythm)
+        self._heard_s = -math.inf
+        self._history: deque[Hearing] = deque(maxlen=RHYTHM_HEARINGS)
+        self._until_reread = 0
+
+    def take(self, row: Hearing, kind: int) -> Round:
+        """Return a live row's round, by the rhythm of the tag's past."""
+        if not self._begins_hearing(row, kind):
+            return self._placed[row.anchor][0]
+        self._history.append(row)
+        self._until_reread -= 1
+        if self._until_reread <= 0 or (row.counter == NO_SEQUENCE and not self._rhythm.by_time):
+            self._rhythm = read_rhythm(self._history, self.joining)
+            known = len(self._history)
+            self._until_reread = REREAD_HEARINGS if known == RHYTHM_HEARINGS else known // 2
+        return self._place(row)
+
+    def take_all(self, rows: Sequence[Hearing], kinds: Iterable[int]) -> tuple[list[Round], list[Rhythm]]:
+        """Return the round of each recorded row, and the rhythm of each stretch, which is read from the stretch."""
+        begins = list(map(self._begins_hearing, rows, kinds))
+        hearings = [row for row, first in zip(rows, begins, strict=True) if first]
+        rhythms, placed = [], []
+        for start in range(0, len(hearings), RHYTHM_HEARINGS):
+            # Stretches overlap, so that a change near the end of one is seen and the last is not too short.
+            around = hearings[max(start - RHYTHM_HEARINGS // 8, 0) : start + RHYTHM_HEARINGS * 9 // 8]
+            self._rhythm = read_rhythm(around, self.joining)
+            rhythms.append(self._rhythm)
+            placed += map(self._place, hearings[start : start + RHYTHM_HEARINGS])
+        following, latest, rounds = iter(placed), {}, []
+        for row, first in zip(rows, begins, strict=True):
+            if first:
+                latest[row.anchor] = next(following)
+            rounds.append(latest[row.anchor])
+        return rounds, rhythms
+
+    def _begins_hearing(self, row: Hearing, kind: int) -> bool:
+        """Say whether a row is more than another channel or polarisation of the anchor's latest hearing."""
+        if latest := self._latest.get(row.anchor):
+            first, kinds = latest
+            after_s = row.time_s - first.time_s
+            longest_s = self.joining.anchor_window_s if row.counter == NO_SEQUENCE else MAX_WINDOW_S
+            if row.counter == first.counter and after_s < (COPY_S if kind in kinds else longest_s):
+                kinds.add(kind)
+                return False
+        self._latest[row.anchor] = (row, {kind})
+        return True
+
+    def _place(self, hearing: Hearing) -> Round:
+        time_s, anchor, counter = hearing
+        found = self._find_by_time(hearing) if self._rhythm.by_time else self._find_by_counter(hearing)
+        if found is None:
+            if len(self._newest.anchors) == 1:  # Lone reports may mean that the rhythm has changed.
+                self._until_reread -= SURPRISE
+            found = self._newest = Round(time_s, self._rhythm)
+            if not self._rhythm.by_time:
+                self._by_counter[counter] = found
+        if found.counter == NO_SEQUENCE and anchor not in self._rhythm.strays:
+            found.counter = counter
+        found.anchors.add(anchor)
+        self._placed[anchor], self._heard_s = (found, counter), time_s
+        return found
+
+    def _find_by_time(self, hearing: Hearing) -> Round | None:
+        newest, rhythm = self._newest, self._rhythm
+        # The margin keeps rounding from joining two packets that are exactly a window apart.
+        window_s = min(rhythm.window_s, newest.rhythm.window_s) * (1 - 1e-4)
+        if hearing.time_s - newest.opened_s > window_s or hearing.time_s - self._heard_s > rhythm.pause_s:
+            return None
+        if hearing.anchor in newest.anchors and self.joining.window_s is None:
+            self._until_reread -= SURPRISE
+            return None
+        return newest
+
+    def _find_by_counter(self, hearing: Hearing) -> Round | None:
+        time_s, anchor, counter = hearing
+        rounds = self._by_counter
+        while rounds and (oldest := next(iter(rounds.values()))).opened_s + oldest.rhythm.window_s + REORDER_S < time_s:
+            del rounds[next(iter(rounds))]
+        found = rounds.get(counter)
+        if found and time_s - found.opened_s > self.joining.prompt_s:
+            self._until_reread -= SURPRISE // 4
+            overdue = time_s - found.opened_s > found.rhythm.window_s
+            if overdue and anchor in found.anchors and self._placed[anchor][1] != counter:
+                rounds.clear()  # The anchor has been past this count before, so the counter has started again.
+                return None
+        return found
