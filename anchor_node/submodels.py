@@ -11,6 +11,7 @@ from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import apply_calibration
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.counter_check import CounterCheck
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.gather import Gather
 from crossfix.shared.transport.quorum import as_bits, quorum_for
@@ -33,6 +34,10 @@ class Submodels:
         self._quorums = {index: quorum_for(len(site.anchors)) for index in self._hosted}
         self._gathers: dict[int, Gather[Vectors]] = {
             index: Gather(site.joining.tuple_deadline_s, quorum, drops) for index, quorum in self._quorums.items()
+        }
+        self._counters = {
+            index: CounterCheck(site.joining, drops, members.index(anchor) if anchor in members else None)
+            for index, members in self._hosted.items()
         }
         self._needed_elsewhere = any(anchor in spec.members and spec.host != anchor for spec in tuples)
         #: The other anchors whose embeddings this one needs.
@@ -58,7 +63,7 @@ class Submodels:
         if not len(packets):
             return []
         values = self._engine.embed(self._anchor, packets)
-        embeddings = Vectors(packets.tag, packets.sequence, np.ones(len(packets), np.uint64), values)
+        embeddings = Vectors.fresh(packets.tag, packets.sequence, values)
         self._deliver(self._anchor, embeddings, now_s)
         payloads = encode_vectors(self.bundle_id, 0, embeddings, 1) if self._needed_elsewhere else ()
         return [Message(self._topics.of("embedding", self._name), payload) for payload in payloads]
@@ -75,12 +80,12 @@ class Submodels:
             names = [self._site.anchor_ids[member] for member in members]
             awaited = [name == self._name or self.roster.runs(name, self.bundle_id, now_s) for name in names]
             self._quorums[index].awaited = as_bits(awaited)
-            if (closed := self._gathers[index].pop(now_s)) is None:
+            if (closed := self._counters[index].sift(self._gathers[index].pop(now_s))) is None:
                 continue
             heard = closed.spread(closed.rows.heard, len(members))
             values = self._engine.fuse(index, closed.spread(closed.rows.values, len(members)), heard)
             bits = (heard << np.arange(len(members), dtype=np.uint64)).sum(axis=1)
-            latents = Vectors(closed.tag, closed.sequence, bits, values)
+            latents = Vectors(closed.tag, closed.sequence, bits, values, (now_s - closed.opened_s).astype(np.float16))
             for topic, rows in self._topics.partitioned(
                 "latent", self._name, latents.tag, self._site.joining.partitions
             ):
@@ -90,7 +95,8 @@ class Submodels:
     def _deliver(self, anchor: int, embeddings: Vectors, now_s: float) -> None:
         for index, members in self._hosted.items():
             if anchor in members:
-                self._gathers[index].add(embeddings, members.index(anchor), now_s)
+                member = members.index(anchor)
+                self._gathers[index].add(self._counters[index].admit(embeddings, member, now_s), member, now_s)
 
 
 def open_distributed(site: Site, model: Path | None) -> NeuralEngine | None:

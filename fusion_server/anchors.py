@@ -4,9 +4,10 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from crossfix.fusion_server.joins import bundle_misfit
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError
-from crossfix.shared.transport.status import Roster, Status
+from crossfix.shared.transport.status import EXPIRY_S, Roster, Status
 
 #: An anchor that has taken in no report for this long is silent, and counts as down.
 SILENT_S = 5.0
@@ -14,7 +15,7 @@ RATE_INTERVAL_S = 2.0
 
 
 class AnchorHealth(TypedDict):
-    """`up` is true only for an anchor that is connected, runs the server's bundle and hears tags."""
+    """`up` is true only for an anchor that is connected, hears tags, and sends what the server can use."""
 
     id: str
     up: bool
@@ -32,11 +33,26 @@ class AnchorWatch:
     """Follows the anchors' statuses. The fusion thread writes and any thread reads. Times are monotonic."""
 
     def __init__(self, site: Site, bundle_id: str | None) -> None:
-        self._bundle_id = bundle_id
-        self._roster = Roster(site.anchor_ids)
+        self._roster = Roster(())
         #: Bytes of latents or measurements, by anchor.
-        self.received_bytes = dict.fromkeys(site.anchor_ids, 0)
+        self.received_bytes: dict[str, int] = {}
         self._rates: dict[str, tuple[float, int, float]] = {}  # A time, the count of reports then, and the rate.
+        self._refusals: dict[str, tuple[float, str]] = {}  # When and why an anchor's latest message was refused.
+        self.reconfigure(site, bundle_id)
+
+    def reconfigure(self, site: Site, bundle_id: str | None) -> None:
+        """Take another site or bundle, and keep what is known of the anchors that stay."""
+        self._bundle_id = bundle_id
+        self._roster.follow(site.anchor_ids)
+        self.received_bytes = {name: self.received_bytes.get(name, 0) for name in site.anchor_ids}
+
+    def received(self, name: str, size: int, refusal: BadMessageError | None, now_s: float) -> None:
+        """Note an anchor's latents or measurements, and why they were refused, if they were."""
+        self.received_bytes[name] += size
+        if refusal is None:
+            self._refusals.pop(name, None)
+        else:
+            self._refusals[name] = (now_s, f"the server refuses its messages: {refusal}")
 
     def update(self, node: str, payload: bytes, now_s: float) -> None:
         """Take a status message."""
@@ -49,9 +65,10 @@ class AnchorWatch:
         if misfit := self._misfit(status):
             raise BadMessageError(misfit, "other_bundle")
 
-    def awaited(self, now_s: float) -> list[bool]:
-        """Say which anchors (anchor,) are worth waiting for."""
-        return [self._roster.runs(name, self._bundle_id, now_s) for name in self.received_bytes]
+    def awaited(self, bundle_id: str | None, now_s: float) -> list[str]:
+        """Return the ids of the anchors that are worth waiting for, among those that run a bundle."""
+        running = [name for name in self.received_bytes if self._roster.runs(name, bundle_id, now_s)]
+        return [name for name in running if not self._refusal(name, now_s)] if self._refusals else running
 
     def health(self, now_s: float) -> list[AnchorHealth]:
         """Describe every anchor."""
@@ -63,7 +80,7 @@ class AnchorWatch:
         problem: str | None
         if status is None:
             status, state, problem = Status(online=False), "offline", "it is not connected to the broker"
-        elif problem := self._misfit(status):
+        elif problem := self._misfit(status) or self._refusal(name, now_s):
             state = "refused"
         elif status.silent_s is None or status.silent_s > SILENT_S:
             state, problem = "silent", "it is connected, but hears no tags"
@@ -76,14 +93,15 @@ class AnchorWatch:
             "bundle": status.bundle,
             "reports": status.reports,
             "reports_hz": round(self._rates.get(name, (0, 0, 0.0))[2], 1) if status.online else 0.0,
-            "received_bytes": self.received_bytes[name],
+            "received_bytes": self.received_bytes.get(name, 0),
             "drops": status.drops,
         }
 
     def _misfit(self, status: Status) -> str | None:
         """Say why the server cannot use what an anchor with this status sends."""
-        if status.bundle == self._bundle_id:
-            return None
-        theirs = f"runs bundle {status.bundle}" if status.bundle else "runs no bundle"
-        ours = f"runs bundle {self._bundle_id}" if self._bundle_id else "needs measurements, not latents"
-        return f"the anchor {theirs} and the server {ours}; give both the same --model"
+        return None if status.bundle == self._bundle_id else bundle_misfit(status.bundle, self._bundle_id)
+
+    def _refusal(self, name: str, now_s: float) -> str | None:
+        """Say why an anchor's latest message was refused. By the time that this lapses, the anchor reads as silent."""
+        refused_s, reason = self._refusals.get(name, (now_s, None))
+        return reason if now_s < refused_s + SILENT_S + EXPIRY_S else None

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
 
 import numpy as np
 from prometheus_client import Histogram
@@ -17,12 +18,13 @@ from crossfix.fusion_server.follower import Follower
 from crossfix.fusion_server.forgotten import Forgotten
 from crossfix.fusion_server.heard import HeardTags
 from crossfix.fusion_server.history.writer import HistoryWriter, describe
-from crossfix.fusion_server.joining import LatentJoin, MeasurementJoin, Solved
+from crossfix.fusion_server.joins import Joins
 from crossfix.fusion_server.latest import LatestPositions
 from crossfix.fusion_server.outputs import News, Output
 from crossfix.fusion_server.outputs.mqtt import MqttOutput
 from crossfix.fusion_server.recent import Recent
 from crossfix.fusion_server.records import Position, last_known
+from crossfix.fusion_server.solved import Solved
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
@@ -59,9 +61,8 @@ class FusionNode:
         self._partitions = sorted(range(site.joining.partitions) if partitions is None else partitions)
         self._shared = len(self._partitions) < site.joining.partitions
         self.name = worker_name(self._partitions)
-        stages = engine.distributed
-        self.join = LatentJoin(stages, drops) if stages else MeasurementJoin(site, engine, drops)
-        self.anchors = AnchorWatch(site, self.join.bundle_id)
+        self.joins = Joins(engine, drops)
+        self.anchors = AnchorWatch(site, self.joins.bundle_id)
         self.recent, self.heard, self.forgotten = Recent(), HeardTags(), Forgotten()
         self.fixes = self.events_made = 0
         self.latency = Histogram(
@@ -81,7 +82,8 @@ class FusionNode:
         self._forgetting: deque[tuple[str, Future[float]]] = deque()
         self._untold_deletions: list[str] = []
         self._sweep_due_s = 0.0
-        inputs = [topics.of(self.join.kind, partition=p) for p in (self._partitions if self._shared else ["+"])]
+        own: Sequence[int | str] = self._partitions if self._shared else ["+"]
+        inputs = [topics.of(kind, partition=partition) for kind in ("latent", "measurement") for partition in own]
         self.subscriptions = [topics.of("status"), topics.of("truth"), *inputs]
         if self._shared:
             self.subscriptions += [topics.positions, topics.forget]
@@ -103,7 +105,7 @@ class FusionNode:
             done.set_result(utc_s)
         if self._untold_deletions:
             outgoing += self._tell(utc_s)
-        for solved in self.join.solve(self.anchors.awaited(now_s), now_s):
+        for solved in self.joins.solve(partial(self.anchors.awaited, now_s=now_s), now_s):
             outgoing += self._follow(solved, now_s, utc_s)
             waited_s = now_s - solved.opened_s[self.fixes % len(solved.opened_s)]
             self.latency.observe(waited_s + time.perf_counter() - started_s)
@@ -121,13 +123,13 @@ class FusionNode:
 
     def due_s(self, now_s: float) -> float:
         """When `step` must run even if nothing arrives."""
-        return self.join.deadline_s
+        return self.joins.deadline_s
 
     def status(self, now_s: float) -> Status:
         """Describe the server."""
         return Status(
             online=True,
-            bundle=self.join.bundle_id,
+            bundle=self.joins.bundle_id,
             geometry=self.site.geometry_id,
             drops=self.drops.counts.copy(),
             drop_reasons=self.drops.reasons.copy(),
@@ -148,6 +150,7 @@ class FusionNode:
         self.forgotten.add(tag, utc_s)
         self._untold_deletions.append(tag)
         self._follower.forget(tag)
+        self.joins.forget(tag)
         self.latest.by_tag.pop(tag, None)
         self.heard.by_tag.pop(tag, None)
         self.recent.erase(tag)
@@ -191,8 +194,12 @@ class FusionNode:
         elif kind == "truth":
             self._follower.learn_truth(decode_truth(message.payload))
         else:
-            self.anchors.received_bytes[node] += len(message.payload)
-            self.join.receive(self.site.anchor_index[node], message.payload, now_s)
+            try:
+                self.joins.receive(kind, node, message.payload, now_s)
+            except BadMessageError as error:
+                self.anchors.received(node, len(message.payload), error, now_s)
+                raise
+            self.anchors.received(node, len(message.payload), None, now_s)
 
     def _follow(self, solved: Solved, now_s: float, utc_s: float) -> list[Message]:
         """Turn solved fixes into positions and events, and return their messages."""

@@ -41,6 +41,8 @@ class Rhythm(NamedTuple):
     window_s: float
     #: A silence this long lies between two fixes.
     pause_s: float = math.inf
+    #: Whether every report has a counter, trusted or not.
+    counted: bool = True
     #: The anchors whose counter is not the others', and the number of reports that show it for each.
     strays: dict[str, int] = {}  # noqa: RUF012
 
@@ -56,7 +58,7 @@ def read_rhythm(hearings: Sequence[Hearing], joining: Joining) -> Rhythm:
         by_anchor[hearing.anchor].append(hearing)
     successive = [pair for own in by_anchor.values() for pair in pairwise(own)]
     if any(hearing.counter == NO_SEQUENCE for hearing in hearings):
-        return _by_time(hearings, successive, joining)
+        return _by_time(hearings, successive, joining)._replace(counted=False)
 
     steps = [(counts_between(one.counter, two.counter), two.time_s - one.time_s) for one, two in successive]
     repeats = sum(counts == 0 and gap_s > joining.anchor_window_s for counts, gap_s in steps)
@@ -85,7 +87,7 @@ def _by_time(hearings: Sequence[Hearing], successive: list[tuple[Hearing, Hearin
         return Rhythm(True, joining.window_s)
     rounds = [(one.time_s, two.time_s) for one, two in successive if two.time_s > one.time_s]
     if not rounds:
-        return Rhythm(True, joining.prompt_s)
+        return Rhythm(True, joining.spread_s)
     # A missed packet makes a round twice as long or more, so the period is found among the short ones.
     short_s = _quantile([end_s - start_s for start_s, end_s in rounds], 0.25)
     rounds = [(start_s, end_s) for start_s, end_s in rounds if short_s / 2 < end_s - start_s < 1.5 * short_s]

@@ -37,10 +37,10 @@ class TagRounds:
     """Sorts one tag's rows into rounds. Rows come in order of time, each with its `Reports.row_kind`."""
 
     def __init__(self, joining: Joining) -> None:
-        self.joining = joining
+        self._joining = joining
         self._rhythm = Rhythm(False, joining.tuple_deadline_s)
-        #: Each anchor's latest hearing, and the kinds of row in it.
-        self._latest: dict[str, tuple[Hearing, set[int]]] = {}
+        #: Each anchor's latest hearing, and when each kind of row in it came.
+        self._latest: dict[str, tuple[Hearing, dict[int, float]]] = {}
         #: Each anchor's latest round, and the counter that it gave.
         self._placed: dict[str, tuple[Round, int]] = {}
         self._by_counter: dict[int, Round] = {}  # Oldest first.
@@ -49,14 +49,18 @@ class TagRounds:
         self._history: deque[Hearing] = deque(maxlen=RHYTHM_HEARINGS)
         self._until_reread = 0
 
+    def reconfigure(self, joining: Joining) -> None:
+        """Take other settings, from the next hearing on."""
+        self._joining, self._until_reread = joining, 0
+
     def take(self, row: Hearing, kind: int) -> Round:
         """Return a live row's round, by the rhythm of the tag's past."""
         if not self._begins_hearing(row, kind):
             return self._placed[row.anchor][0]
         self._history.append(row)
         self._until_reread -= 1
-        if self._until_reread <= 0 or (row.counter == NO_SEQUENCE and not self._rhythm.by_time):
-            self._rhythm = read_rhythm(self._history, self.joining)
+        if self._until_reread <= 0 or (row.counter == NO_SEQUENCE and self._rhythm.counted):
+            self._rhythm = read_rhythm(self._history, self._joining)
             known = len(self._history)
             self._until_reread = REREAD_HEARINGS if known == RHYTHM_HEARINGS else known // 2
         return self._place(row)
@@ -69,7 +73,7 @@ class TagRounds:
         for start in range(0, len(hearings), RHYTHM_HEARINGS):
             # Stretches overlap, so that a change near the end of one is seen and the last is not too short.
             around = hearings[max(start - RHYTHM_HEARINGS // 8, 0) : start + RHYTHM_HEARINGS * 9 // 8]
-            self._rhythm = read_rhythm(around, self.joining)
+            self._rhythm = read_rhythm(around, self._joining)
             rhythms.append(self._rhythm)
             placed += map(self._place, hearings[start : start + RHYTHM_HEARINGS])
         following, latest, rounds = iter(placed), {}, []
@@ -83,12 +87,12 @@ class TagRounds:
         """Say whether a row is more than another channel or polarisation of the anchor's latest hearing."""
         if latest := self._latest.get(row.anchor):
             first, kinds = latest
-            after_s = row.time_s - first.time_s
-            longest_s = self.joining.anchor_window_s if row.counter == NO_SEQUENCE else MAX_WINDOW_S
-            if row.counter == first.counter and after_s < (COPY_S if kind in kinds else longest_s):
-                kinds.add(kind)
+            longest_s = self._joining.anchor_window_s if row.counter == NO_SEQUENCE else MAX_WINDOW_S
+            until_s = kinds[kind] + COPY_S if kind in kinds else first.time_s + longest_s
+            if row.counter == first.counter and row.time_s < until_s:
+                kinds.setdefault(kind, row.time_s)
                 return False
-        self._latest[row.anchor] = (row, {kind})
+        self._latest[row.anchor] = (row, {kind: row.time_s})
         return True
 
     def _place(self, hearing: Hearing) -> Round:
@@ -112,7 +116,7 @@ class TagRounds:
         window_s = min(rhythm.window_s, newest.rhythm.window_s) * (1 - 1e-4)
         if hearing.time_s - newest.opened_s > window_s or hearing.time_s - self._heard_s > rhythm.pause_s:
             return None
-        if hearing.anchor in newest.anchors and self.joining.window_s is None:
+        if hearing.anchor in newest.anchors and self._joining.window_s is None:
             self._until_reread -= SURPRISE
             return None
         return newest
@@ -123,7 +127,7 @@ class TagRounds:
         while rounds and (oldest := next(iter(rounds.values()))).opened_s + oldest.rhythm.window_s + REORDER_S < time_s:
             del rounds[next(iter(rounds))]
         found = rounds.get(counter)
-        if found and time_s - found.opened_s > self.joining.prompt_s:
+        if found and time_s - found.opened_s > self._joining.prompt_s:
             self._until_reread -= SURPRISE // 4
             overdue = time_s - found.opened_s > found.rhythm.window_s
             if overdue and anchor in found.anchors and self._placed[anchor][1] != counter:

@@ -207,6 +207,13 @@ class Site(Section):
         ]
 
     @cached_property
+    def array_ids(self) -> list[bytes]:
+        """For each anchor, a digest of its elements as drawn. Calibration does not change it."""
+        arrays = map(self.array_of, range(len(self.anchors)))
+        micrometres = (np.rint(np.array(array.elements_m if array else ()) * 1e6).astype("<i4") for array in arrays)
+        return [hashlib.sha256(elements.tobytes()).digest()[:8] for elements in micrometres]
+
+    @cached_property
     def corrections(self) -> dict[str, np.ndarray]:
         """What `crossfix.shared.reports.correction.apply_calibration` applies."""
         arrays = [self.array_of(anchor) for anchor in range(len(self.anchors))]

@@ -5,7 +5,7 @@ Keys are kept in plain Python, which costs far less than array operations on a s
 
 import math
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from itertools import count, repeat
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -34,6 +34,7 @@ class Closed(Generic[Rows]):
     rows: Rows
     fix: np.ndarray  # (row,), from 0
     member: np.ndarray  # (row,)
+    arrived_s: np.ndarray  # (row,)
     tag: np.ndarray  # (fix,)
     sequence: np.ndarray  # (fix,)
     opened_s: np.ndarray  # (fix,): when the first row came
@@ -62,30 +63,38 @@ def _with_room(column: np.ndarray, rows: int) -> np.ndarray:
 
 
 class _Log(Generic[Rows]):
-    """Rows and their members, numbered as they come. Those before some number are written over."""
+    """Rows, their times and their members, numbered as they come. Those before some number are written over."""
 
     def __init__(self, like: Rows) -> None:
         self.end = 0
         self._base = 0
         self._kind: type[Rows] = type(like)
-        self._columns: list[np.ndarray] = [column[:0] for column in (*vars(like).values(), np.empty(0, np.int64))]
+        self._columns: list[np.ndarray] = [
+            column[:0] for column in (*vars(like).values(), np.empty(0), np.empty(0, int))
+        ]
 
-    def append(self, rows: Rows, member: np.ndarray | int, keep_from: int) -> None:
+    def append(self, rows: Rows, member: np.ndarray | int, now_s: float, keep_from: int) -> None:
         if self.end + len(rows) > self._base + len(self._columns[0]):
             live = slice(keep_from - self._base, self.end - self._base)
             spare = 256 + self.end - keep_from + 4 * len(rows)
             self._columns = [_with_room(column[live], spare) for column in self._columns]
             self._base = keep_from
         start, self.end = self.end - self._base, self.end + len(rows)
-        for column, values in zip(self._columns, (*vars(rows).values(), member), strict=True):
+        for column, values in zip(self._columns, (*vars(rows).values(), now_s, member), strict=True):
             column[start : self.end - self._base] = values
+
+    def convert(self, conversion: Callable[[Rows], Rows]) -> None:
+        self._columns[:-2] = vars(conversion(self._kind(*self._columns[:-2]))).values()
+
+    def times_s(self, numbers: np.ndarray) -> np.ndarray:
+        return self._columns[-2][numbers - self._base]
 
     def members(self, numbers: np.ndarray) -> np.ndarray:
         return self._columns[-1][numbers - self._base]
 
     def rows(self, numbers: np.ndarray) -> Rows:
         index = numbers - self._base
-        return self._kind(*(column.take(index, axis=0) for column in self._columns[:-1]))
+        return self._kind(*(column.take(index, axis=0) for column in self._columns[:-2]))
 
 
 class Gather(Generic[Rows]):
@@ -96,7 +105,7 @@ class Gather(Generic[Rows]):
     """
 
     def __init__(self, wait_s: float, quorum: Quorum | None, drops: Drops, slots: int = 1) -> None:
-        self._wait_s, self._quorum, self._drops, self._slots = wait_s, quorum, drops, slots
+        self.wait_s, self.quorum, self._drops, self._slots = wait_s, quorum, drops, slots
         self._fixes: dict[tuple[str, Hashable], PendingFix] = {}  # Open or remembered.
         self._waiting: deque[_Arrival] = deque()  # Before their deadline, oldest first.
         self._remembered: deque[_Arrival] = deque()  # After it.
@@ -107,17 +116,17 @@ class Gather(Generic[Rows]):
     @property
     def deadline_s(self) -> float:
         """When `pop` is next due."""
-        return self._waiting[0].time_s + self._wait_s if self._waiting else math.inf
+        return self._waiting[0].time_s + self.wait_s if self._waiting else math.inf
 
     def add(self, rows: Rows, member: np.ndarray | int, now_s: float, keys: list[Hashable] | None = None) -> int:
         """Take rows, each from some member (row,), and return how many came too late.
 
         `keys` (row,) tell a tag's fixes apart, if the rows' sequences do not.
         """
-        self._forget(now_s - self._wait_s - MEMORY_S)
+        self._forget(now_s - self.wait_s - MEMORY_S)
         log = self._log = self._log or _Log(rows)
         first_row = log.end
-        log.append(rows, member, self._waiting[0].first_row if self._waiting else first_row)
+        log.append(rows, member, now_s, self._waiting[0].first_row if self._waiting else first_row)
         bits: Iterable[int] = (
             repeat(1 << member)
             if isinstance(member, int)
@@ -145,25 +154,31 @@ class Gather(Generic[Rows]):
 
     def pop(self, now_s: float) -> Closed[Rows] | None:
         """Remove and return the fixes that are overdue or complete."""
-        self._forget(now_s - self._wait_s - MEMORY_S)
+        self._forget(now_s - self.wait_s - MEMORY_S)
         touched, self._touched = self._touched, []
         done: list[PendingFix] = []
         while now_s >= self.deadline_s:
             self._remembered.append(self._waiting.popleft())
             done += self._remembered[-1].fixes
-        if self._quorum:
-            if self._quorum.awaited != self._awaited:
-                self._awaited = self._quorum.awaited
+        if self.quorum:
+            if self.quorum.awaited != self._awaited:
+                self._awaited = self.quorum.awaited
                 touched = [fix for arrival in self._waiting for fix in arrival.fixes]
-            done += self._quorum.complete(dict.fromkeys(touched))
+            done += self.quorum.complete(dict.fromkeys(touched))
         done = [fix for fix in dict.fromkeys(done) if fix.rows]
         closed = self._close(done, self._log) if done and self._log else None
         # Arrivals with nothing left open need no deadline.
         while self._waiting and not any(fix.rows for fix in self._waiting[0].fixes):
             self._remembered.append(self._waiting.popleft())
-        if not self._quorum:
-            self._forget(now_s - self._wait_s)
+        if not self.quorum:
+            self._forget(now_s - self.wait_s)
         return closed
+
+    def revise(self, quorum: Quorum | None, conversion: Callable[[Rows], Rows]) -> None:
+        """Take another quorum, and convert the rows that are held to the shape of those to come."""
+        self.quorum = quorum
+        if self._log:
+            self._log.convert(conversion)
 
     def _close(self, fixes: list[PendingFix], log: _Log[Rows]) -> Closed[Rows]:
         numbers: list[int] = []
@@ -172,8 +187,8 @@ class Gather(Generic[Rows]):
             rows, entry.rows = entry.rows or [], None
             numbers += rows
             counts.append(len(rows))
-        if self._quorum:
-            self._quorum.closed(fixes)
+        if self.quorum:
+            self.quorum.closed(fixes)
         row, fix = np.array(numbers), np.arange(len(fixes)).repeat(counts)
         member = log.members(row)
         key = fix << 32 | member
@@ -183,7 +198,8 @@ class Gather(Generic[Rows]):
         fix, taken = fix[order], log.rows(row[order])
         first, opened_s = fix.searchsorted(np.arange(len(fixes))), np.array([entry.opened_s for entry in fixes])
         keys = [entry.key for entry in fixes]
-        return Closed(taken, fix, member[order], taken.tag[first], taken.sequence[first], opened_s, keys)
+        arrived_s = log.times_s(row[order])
+        return Closed(taken, fix, member[order], arrived_s, taken.tag[first], taken.sequence[first], opened_s, keys)
 
     def _forget(self, until_s: float) -> None:
         """Free the keys that were opened up to some time, and shed any of their fixes that are still open."""

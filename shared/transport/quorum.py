@@ -65,9 +65,10 @@ class LocalQuorum(Quorum):
                 self._last[fix.key[0]] = fix
 
 
-def quorum_for(anchors: int) -> Quorum:
-    """Return the quorum that suits a site of some anchors."""
-    return Quorum() if anchors <= SMALL_SITE_ANCHORS else LocalQuorum()
+def quorum_for(anchors: int, present: Quorum | None = None) -> Quorum:
+    """Return the quorum that suits a site of some anchors. The present one is kept if it does."""
+    kind = Quorum if anchors <= SMALL_SITE_ANCHORS else LocalQuorum
+    return present if present and type(present) is kind else kind()
 
 
 def as_bits(flags: Iterable[bool]) -> int:

@@ -53,11 +53,15 @@ class Status(BaseModel):
 
 
 class Roster:
-    """The latest status of a fixed set of nodes, timed on this process's monotonic clock."""
+    """The latest status of each of some nodes, timed on this process's monotonic clock."""
 
     def __init__(self, nodes: Iterable[str]) -> None:
         self.statuses: dict[str, Status | None] = dict.fromkeys(nodes)
         self._seen_s: dict[str, float] = {}
+
+    def follow(self, nodes: Iterable[str]) -> None:
+        """Change the set of nodes, and keep what is known of those that stay."""
+        self.statuses = {node: self.statuses.get(node) for node in nodes}
 
     def update(self, node: str, payload: bytes, now_s: float) -> Status | None:
         """Take a status message. One from a node outside the set is ignored."""
@@ -68,7 +72,7 @@ class Roster:
 
     def up(self, node: str, now_s: float) -> Status | None:
         """Return a node's status if it is up."""
-        status = self.statuses[node]
+        status = self.statuses.get(node)
         return status if status and status.online and now_s < self._seen_s[node] + EXPIRY_S else None
 
     def runs(self, node: str, bundle: str | None, now_s: float) -> bool:

@@ -1,6 +1,5 @@
 """The binary batches that nodes send each other. docs/mqtt.md gives the layout."""
 
-import hashlib
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from crossfix.shared.reports.rows import MAX_TAG_LENGTH, SCALAR_COLUMNS
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError
 
-VERSION = 1
+VERSION = 2
 SEQUENCE_MASK = 0xFFFF
 #: A larger batch goes out as several messages.
 FIXES_PER_MESSAGE = 1024
@@ -39,6 +38,12 @@ class Vectors(Columns):
     sequence: np.ndarray  # (row,), the 16-bit counter as heard
     heard: np.ndarray  # uint64 (row,): bit k is set if the tuple's k-th member heard the packet
     values: np.ndarray  # float32 (row, feature)
+    waited_s: np.ndarray  # float16 (row,): how long its sender held it, waiting for other members
+
+    @staticmethod
+    def fresh(tag: np.ndarray, sequence: np.ndarray, values: np.ndarray) -> "Vectors":
+        """Make the vectors of one anchor alone, which have waited for nobody."""
+        return Vectors(tag, sequence, np.ones(len(tag), np.uint64), values, np.zeros(len(tag), np.float16))
 
 
 def encode_vectors(bundle_id: str, part: int, vectors: Vectors, members: int) -> Iterator[bytes]:
@@ -47,6 +52,7 @@ def encode_vectors(bundle_id: str, part: int, vectors: Vectors, members: int) ->
         batch = vectors[start : start + FIXES_PER_MESSAGE]
         records = np.empty(len(batch), _vector_record(members, batch.values.shape[1]))
         records["sequence"], records["heard"], records["values"] = batch.sequence, batch.heard, batch.values
+        records["waited_s"] = batch.waited_s
         yield _pack(_VECTORS, bytes.fromhex(bundle_id), part, records, batch.tag)
 
 
@@ -62,7 +68,12 @@ def decode_vectors(payload: bytes, bundle_id: str, members: dict[int, int], feat
     values, heard = np.ascontiguousarray(records["values"]), records["heard"].astype(np.uint64)
     if not np.abs(values).max() <= MAX_MAGNITUDE or not 0 < heard.min() <= heard.max() < 1 << members[part]:
         raise BadMessageError("it holds impossible values")
-    return part, Vectors(tags, records["sequence"].astype(np.int64), heard, values)
+    return part, Vectors(tags, records["sequence"].astype(np.int64), heard, values, records["waited_s"])
+
+
+def bundle_of(payload: bytes) -> str:
+    """Return the id of the bundle that made a message of vectors."""
+    return _header(payload, _VECTORS)[0].hex()
 
 
 def encode_measurements(site: Site, anchor: int, packets: Joined) -> Iterator[bytes]:
@@ -76,13 +87,13 @@ def encode_measurements(site: Site, anchor: int, packets: Joined) -> Iterator[by
             records[name] = getattr(reports, name)
         records["polarization"] |= reports.from_per_axis * _FROM_PER_AXIS
         records["iq"] = reports.iq[:, :elements]
-        yield _pack(_MEASUREMENTS, _array_id(site, anchor), 0, records, reports.tag)
+        yield _pack(_MEASUREMENTS, site.array_ids[anchor], 0, records, reports.tag)
 
 
 def decode_measurements(payload: bytes, site: Site, anchor: int, time_s: float) -> Reports:
     """Unpack one anchor's reports, and give them their time of arrival."""
     sender_id, _, rows = _header(payload, _MEASUREMENTS)
-    if sender_id != _array_id(site, anchor):
+    if sender_id != site.array_ids[anchor]:
         raise BadMessageError("the anchor's site file gives it another array than this process's does", "other_site")
     elements = int(site.element_counts[anchor])
     records, tags = _unpack(payload, _measurement_record(elements), rows)
@@ -107,7 +118,7 @@ def decode_measurements(payload: bytes, site: Site, anchor: int, time_s: float) 
 def encode_truth(reports: Reports) -> Iterator[bytes]:
     """Pack the ground truth of each packet that has one, as vectors (x, y) of no bundle."""
     known = reports[run_starts(reports.sequence, reports.tag) & np.isfinite(reports.truth_m[:, :2]).all(axis=1)]
-    truth = Vectors(known.tag, known.sequence, np.ones(len(known), np.uint64), known.truth_m[:, :2])
+    truth = Vectors.fresh(known.tag, known.sequence, known.truth_m[:, :2])
     return encode_vectors(_NO_BUNDLE, 0, truth, 1)
 
 
@@ -119,7 +130,7 @@ def decode_truth(payload: bytes) -> Vectors:
 @cache
 def _vector_record(members: int, features: int) -> np.dtype:
     mask = np.min_scalar_type((1 << members) - 1).newbyteorder("<")
-    return np.dtype([("sequence", "<u2"), ("heard", mask), ("values", "<f4", (features,))])
+    return np.dtype([("sequence", "<u2"), ("heard", mask), ("waited_s", "<f2"), ("values", "<f4", (features,))])
 
 
 @cache
@@ -127,11 +138,6 @@ def _measurement_record(elements: int) -> np.dtype:
     scalars = [(name, "<f4") for name in SCALAR_COLUMNS]
     head = [("sequence", "<i4"), ("channel", "i1"), ("polarization", "u1")]
     return np.dtype([*head, *scalars, ("iq", "<c8", (elements,))])
-
-
-def _array_id(site: Site, anchor: int) -> bytes:
-    micrometres = np.rint(site.elements_m[anchor] * 1e6).astype("<i4")
-    return hashlib.sha256(micrometres.tobytes()).digest()[:8]
 
 
 def _pack(kind: int, sender_id: bytes, part: int, records: np.ndarray, tags: np.ndarray) -> bytes:

@@ -12,9 +12,7 @@ from crossfix.shared.transport.wire import Vectors
 
 def rows(*keys, value=0.0):
     tags, sequences = zip(*keys, strict=True)
-    return Vectors(
-        np.array(tags, object), np.array(sequences), np.ones(len(keys), np.uint64), np.full((len(keys), 1), value)
-    )
+    return Vectors.fresh(np.array(tags, object), np.array(sequences), np.full((len(keys), 1), value))
 
 
 def awaiting(senders, kind=Quorum):

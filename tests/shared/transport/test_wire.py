@@ -19,9 +19,10 @@ from crossfix.shared.transport.wire import (
 from tests.helpers import damaged, plane_waves
 
 BUNDLE = "0011223344556677"
-#: Tuple 3, two rows of two features: ("t1", 65535, heard by both) and ("ü", 2, heard by the second).
+#: Tuple 3, two rows of two features: ("t1", 65535, heard by both) and ("ü", 2, heard by the second, held 1/8 s).
 LATENTS = bytes.fromhex(
-    "4346 01 01 0011223344556677 0300 02000000  ffff 03 0000803f 000000c0  0200 02 0000003f 00000000  74310ac3bc"
+    "4346 02 01 0011223344556677 0300 02000000  ffff 03 0000 0000803f 000000c0  0200 02 0030 0000003f 00000000"
+    "74310ac3bc"
 )
 
 
@@ -34,13 +35,12 @@ def test_literal_latents():
     part, vectors = decode_vectors(LATENTS, BUNDLE, {3: 2}, 2)
     assert (part, vectors.tag.tolist(), vectors.sequence.tolist()) == (3, ["t1", "ü"], [65535, 2])
     assert (vectors.heard.tolist(), vectors.values.tolist()) == ([3, 2], [[1, -2], [0.5, 0]])
+    assert vectors.waited_s.tolist() == [0, 0.125]
     assert list(encode_vectors(BUNDLE, 3, vectors, 2)) == [LATENTS]
 
 
 def test_a_latent_of_the_default_model_is_under_128_bytes():
-    vectors = Vectors(
-        np.full(50, "ble-pd-00AA11BB22CC", object), np.arange(50), np.ones(50, np.uint64), np.ones((50, 24))
-    )
+    vectors = Vectors.fresh(np.full(50, "ble-pd-00AA11BB22CC", object), np.arange(50), np.ones((50, 24)))
     assert len(next(encode_vectors(BUNDLE, 0, vectors, 2))) / 50 < 128
 
 
@@ -48,7 +48,7 @@ def test_a_latent_of_the_default_model_is_under_128_bytes():
     ("payload", "bundle", "cause", "reason"),
     [
         (LATENTS, "f" * 16, "other_bundle", f"bundle {BUNDLE}, and this process runs bundle f"),
-        (b"CF\x02" + LATENTS[3:], BUNDLE, "other_version", "version 2"),
+        (b"CF\x01" + LATENTS[3:], BUNDLE, "other_version", "version 1"),
         (LATENTS[:-6], BUNDLE, "malformed", "length"),
         (LATENTS.replace(bytes.fromhex("0000803f"), bytes.fromhex("0000c07f")), BUNDLE, "malformed", "impossible"),
         (LATENTS.replace(b"\xff\xff\x03", b"\xff\xff\x04"), BUNDLE, "malformed", "impossible"),

@@ -1,0 +1,139 @@
+"""Joining the anchors' measurements at the server, for an engine that runs there whole."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from crossfix.fusion_server.solved import Solved
+from crossfix.locating.engine import Engine
+from crossfix.shared.columns import run_starts
+from crossfix.shared.reports import NO_SEQUENCE, ROW_KINDS, Joined, Reports, arrange
+from crossfix.shared.reports.correction import apply_calibration
+from crossfix.shared.reports.rhythm import Hearing, Rhythm
+from crossfix.shared.reports.rounds import Round, TagRounds
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.gather import Closed, Gather
+from crossfix.shared.transport.quorum import Quorum, quorum_for
+from crossfix.shared.transport.wire import decode_measurements
+
+#: A tag's rhythm is forgotten one to two such periods after its last report, or when twice this many tags are known.
+IDLE_S, MAX_TAGS = 120.0, 25_000
+#: A gather has one wait for all its fixes. Waits are rounded up to a power of this, so that a few gathers serve all.
+WAIT_STEP = 1.2
+
+
+class MeasurementJoin:
+    """Sorts rows into rounds, holds each round until it is complete or its window ends, and runs the engine.
+
+    Held rows name their anchor by a sender number, which stays with the anchor's id when the site changes.
+    """
+
+    def __init__(self, engine: Engine, drops: Drops) -> None:
+        self._drops = drops
+        self._quorum = quorum_for(len(engine.site.anchors))
+        #: By their wait, and by whether their fixes may close early.
+        self._gathers: dict[tuple[float, bool], Gather[Reports]] = {}
+        self._tags: dict[str, TagRounds] = {}
+        self._idle_tags: dict[str, TagRounds] = {}
+        self._turned_s = 0.0
+        self._senders: dict[tuple[str, bytes], int] = {}
+        self._site = engine.site
+        self.reconfigure(engine)
+
+    def reconfigure(self, engine: Engine) -> None:
+        """Take another site or engine. Held rows go on to it, unless their anchor is gone or has another array."""
+        site = engine.site
+        if site.joining != self._site.joining:
+            for rounds in (*self._tags.values(), *self._idle_tags.values()):
+                rounds.reconfigure(site.joining)
+        self._engine, self._site = engine, site
+        keys = list(zip(site.anchor_ids, site.array_ids, strict=True))
+        self._sender_of = [self._senders.setdefault(key, len(self._senders)) for key in keys]
+        self._anchor_of = np.full(len(self._senders), -1, np.int32)
+        self._anchor_of[self._sender_of] = np.arange(len(keys))
+        self._quorum = quorum_for(len(site.anchors), self._quorum)
+        for gather in self._gathers.values():
+            gather.revise(self._quorum if gather.quorum else None, partial(_fitted, site))
+
+    @property
+    def deadline_s(self) -> float:
+        """When `solve` is next due."""
+        return min((gather.deadline_s for gather in self._gathers.values()), default=math.inf)
+
+    def receive(self, name: str, payload: bytes, now_s: float) -> None:
+        """Take one anchor's message."""
+        anchor = self._site.anchor_index[name]
+        reports, sender = decode_measurements(payload, self._site, anchor, now_s), self._sender_of[anchor]
+        reports.anchor[:] = sender
+        kind, starts = reports.row_kind, run_starts(reports.sequence, reports.tag)
+        heads = zip(reports.tag[starts].tolist(), reports.sequence[starts].tolist(), kind[starts].tolist(), strict=True)
+        if len(self._tags) > MAX_TAGS or now_s > self._turned_s + IDLE_S:
+            self._idle_tags, self._tags, self._turned_s = self._tags, {}, now_s
+        rounds = [self._rounds_of(tag).take(Hearing(now_s, name, counter), first) for tag, counter, first in heads]
+
+        runs_by_wait: dict[tuple[float, bool], list[int]] = defaultdict(list)
+        for run, found in enumerate(rounds):
+            runs_by_wait[self._wait(found.rhythm)].append(run)
+        run_of_row, member = starts.cumsum() - 1, sender * ROW_KINDS + kind
+        for wait, runs in runs_by_wait.items():
+            rows = np.isin(run_of_row, runs) if len(runs_by_wait) > 1 else slice(None)
+            keys: list[Hashable] = [rounds[run] for run in run_of_row[rows].tolist()]
+            self._gather(*wait).add(reports[rows], member[rows], now_s, keys)
+
+    def solve(self, awaited: list[str], now_s: float) -> Iterator[Solved]:
+        """Solve the fixes that every awaited anchor has reported, or that have had their time."""
+        index = self._site.anchor_index
+        self._quorum.awaited = sum(1 << self._sender_of[index[name]] for name in awaited if name in index)
+        for gather in self._gathers.values():
+            if (closed := gather.pop(now_s)) is not None:
+                yield from self._solved(closed)
+
+    def forget(self, tag: str) -> None:
+        """Drop what has been learnt of a tag."""
+        self._tags.pop(tag, None)
+        self._idle_tags.pop(tag, None)
+
+    def _rounds_of(self, tag: str) -> TagRounds:
+        if tag not in self._tags:
+            self._tags[tag] = self._idle_tags.pop(tag, None) or TagRounds(self._site.joining)
+        return self._tags[tag]
+
+    def _wait(self, rhythm: Rhythm) -> tuple[float, bool]:
+        """Return how long to hold a round, and whether it may close once every anchor has come.
+
+        Rows with no counter come one by one, so an anchor that has come may yet send more.
+        """
+        joining = self._site.joining
+        if not rhythm.by_time and rhythm.window_s == joining.tuple_deadline_s:
+            return rhythm.window_s, True
+        return WAIT_STEP ** math.ceil(math.log(rhythm.window_s + joining.anchor_window_s, WAIT_STEP)), rhythm.counted
+
+    def _gather(self, wait_s: float, closes_early: bool) -> Gather[Reports]:
+        if (wait_s, closes_early) not in self._gathers:
+            quorum: Quorum | None = self._quorum if closes_early else None
+            self._gathers[wait_s, closes_early] = Gather(wait_s, quorum, self._drops, ROW_KINDS)
+        return self._gathers[wait_s, closes_early]
+
+    def _solved(self, closed: Closed[Reports]) -> Iterator[Solved]:
+        rounds: list[Round] = [found for _, found in closed.keys]
+        counter = np.array([NO_SEQUENCE if found.rhythm.by_time else found.counter for found in rounds])
+        joined = Joined(replace(closed.rows, anchor=self._anchor_of[closed.rows.anchor]), closed.fix)
+        fixes: np.ndarray | slice = slice(None)
+        if self._sender_of != list(range(len(self._senders))):  # The anchors have changed since the start.
+            known = joined.reports.anchor >= 0
+            fixes, joined = np.unique(joined.fix[known]), joined.where(known)
+            joined = arrange(joined.reports, joined.fix)
+        if len(joined):
+            joined = Joined(apply_calibration(self._site, joined.reports), joined.fix)
+            yield Solved(self._engine.locate(joined), closed.tag[fixes], counter[fixes], closed.opened_s[fixes], joined)
+
+
+def _fitted(site: Site, reports: Reports) -> Reports:
+    """Make the rows' IQ as wide as a site's largest array."""
+    width = int(site.element_counts.max())
+    return replace(reports, iq=np.pad(reports.iq, ((0, 0), (0, width)))[:, :width])

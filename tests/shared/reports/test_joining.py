@@ -1,0 +1,85 @@
+"""Which recorded rows make one fix."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from crossfix.shared.files import tables
+from crossfix.shared.reports import Reports
+from crossfix.shared.reports.joining import join_reports
+from crossfix.shared.reports.recording import load_joined, stray_counters, write_recording
+from tests.helpers import plane_waves
+from tests.joining import LOGS, in_time, offset, packets_of, ranges, true_packets, uncounted
+
+
+def saved(site, folder, reports):
+    write_recording(site, folder / "log.parquet", [reports])
+    return folder / "log.parquet"
+
+
+@pytest.mark.parametrize("order", ["time", "anchor"])
+@pytest.mark.parametrize("name", LOGS)
+def test_each_fix_is_one_whole_round(room, tmp_path, monkeypatch, name, order):
+    monkeypatch.setattr(tables, "CHUNK_ROWS", 40)
+    reports = LOGS[name](room)
+    reports = reports[np.argsort(reports.anchor, kind="stable")] if order == "anchor" else reports
+    joined = load_joined(room, [saved(room, tmp_path, reports)])
+    assert set(packets_of(joined)) == true_packets(reports)
+    assert len(set(zip(joined.tag, joined.sequence, strict=True))) == len(joined)
+
+
+@pytest.mark.parametrize(
+    ("name", "strays"),
+    [
+        ("offset 12", {"a3"}),
+        ("offset 1", {"a3"}),
+        ("offset -1 of the first anchor", {"a1"}),
+        ("one anchor's counter restarts", {"a3"}),
+        ("shared counter, jitter beyond the period", set()),
+        ("restart after 1 s", set()),
+        ("in turn, with a counter of rounds", set()),
+        ("throttled to 1 Hz", set()),
+    ],
+)
+def test_only_an_anchor_with_its_own_counter_is_a_stray(room, tmp_path, name, strays):
+    assert set(stray_counters(room, saved(room, tmp_path, LOGS[name](room)))) == strays
+
+
+def test_fixes_keep_the_counter_that_most_anchors_share(room):
+    assert join_reports(room, offset(ranges(room, 0.25), 12, [0])).sequence.tolist() == list(range(100, 140))
+
+
+def test_a_counter_that_starts_again_ten_minutes_later_makes_new_fixes(room):
+    first = ranges(room, 0.25, 20)
+    joined = join_reports(room, in_time(first, replace(first, time_s=first.time_s + 600)))
+    assert joined.sequence.tolist() == [*range(100, 120), *range(65636, 65656)]
+
+
+def test_the_window_follows_a_tag_that_changes_its_rate(room):
+    slow, fast = uncounted(ranges(room, 1.0, 100, turn_s=0.03)), uncounted(ranges(room, 0.05, 100, loss=0.2))
+    reports = in_time(slow, replace(fast, time_s=fast.time_s + 100, rssi_dbm=fast.rssi_dbm + 100))
+    spoilt = {min(fix)[1] for fix in true_packets(reports) - set(packets_of(join_reports(room, reports)))}
+    assert spoilt <= set(range(95, 105))
+
+
+def test_a_window_in_the_site_file_is_used_as_it_is(room):
+    joined = join_reports(room.changed(joining={"window_s": 0.2}), LOGS["in turn"](room))
+    assert set(np.bincount(joined.fix)) == {2}
+
+
+def test_reports_seconds_apart_are_never_one_fix(room):
+    assert set(np.bincount(join_reports(room, uncounted(ranges(room, 20, turn_s=5))).fix)) == {1}
+
+
+def test_channels_and_copies_with_no_counter_stay_in_their_packet(room):
+    reports = uncounted(plane_waves(room, [[2, 2, 1.2]] * 20))
+    reports.time_s[:] += (reports.channel - 37) * 0.004
+    joined = join_reports(room, Reports.concat([reports, replace(reports, time_s=reports.time_s + 0.001)]))
+    assert np.bincount(joined.fix).tolist() == [12] * 20
+
+
+def test_times_in_whole_seconds_leave_the_counter_in_charge(room):
+    reports = ranges(room, 0.1, 100, turn_s=0.04)
+    reports.time_s[:] = np.floor(reports.time_s)
+    assert set(packets_of(join_reports(room, reports))) == true_packets(reports)
