@@ -15,8 +15,10 @@ from crossfix.shared.site.service import Joining
 
 #: A rhythm is read from this many hearings, which is several rounds even where dozens of anchors hear a tag.
 RHYTHM_HEARINGS = 192
-#: Live, it is read again after this many hearings. One that does not fit the rhythm counts as `SURPRISE` of them.
-REREAD_HEARINGS, SURPRISE = 1024, 128
+#: Live, it is read again after this many hearings.
+REREAD_HEARINGS = 1024
+#: A hearing that does not fit the rhythm counts as up to this many. It counts for less while rereading changes nothing.
+MOST_SURPRISE, LEAST_SURPRISE = 256, 8
 #: No tag sends faster than this, so the same row again within this time is a copy.
 COPY_S = 0.002
 
@@ -47,7 +49,8 @@ class TagRounds:
         self._newest = Round(-math.inf, self._rhythm)
         self._heard_s = -math.inf
         self._history: deque[Hearing] = deque(maxlen=RHYTHM_HEARINGS)
-        self._until_reread = 0
+        self._until_reread = self._surprises = 0
+        self._surprise = MOST_SURPRISE
 
     def reconfigure(self, joining: Joining) -> None:
         """Take other settings, from the next hearing on."""
@@ -59,10 +62,9 @@ class TagRounds:
             return self._placed[row.anchor][0]
         self._history.append(row)
         self._until_reread -= 1
-        if self._until_reread <= 0 or (row.counter == NO_SEQUENCE and self._rhythm.counted):
-            self._rhythm = read_rhythm(self._history, self._joining)
-            known = len(self._history)
-            self._until_reread = REREAD_HEARINGS if known == RHYTHM_HEARINGS else known // 2
+        due = self._until_reread <= self._surprises * self._surprise
+        if due or (row.counter == NO_SEQUENCE and self._rhythm.counted):
+            self._reread()
         return self._place(row)
 
     def take_all(self, rows: Sequence[Hearing], kinds: Iterable[int]) -> tuple[list[Round], list[Rhythm]]:
@@ -83,6 +85,25 @@ class TagRounds:
             rounds.append(latest[row.anchor])
         return rounds, rhythms
 
+    def _reread(self) -> None:
+        before, self._rhythm = self._rhythm, read_rhythm(self._history, self._joining)
+        same = before.by_time == self._rhythm.by_time and math.isclose(
+            before.window_s, self._rhythm.window_s, rel_tol=0.25
+        )
+        full = len(self._history) == RHYTHM_HEARINGS
+        self._surprise = (
+            max(self._surprise // 2, LEAST_SURPRISE) if same and full and self._surprises else MOST_SURPRISE
+        )
+        self._until_reread, self._surprises = REREAD_HEARINGS if full else len(self._history) // 2, 0
+        if self._rhythm.by_time and not before.by_time:
+            # Where anchors take turns, rounds then begin where they would have if the rhythm had been known all along.
+            past = TagRounds(self._joining)
+            past._rhythm = self._rhythm
+            for hearing in list(self._history)[:-1]:
+                past._place(hearing)
+            if past._newest.opened_s != self._newest.opened_s:
+                self._newest = past._newest
+
     def _begins_hearing(self, row: Hearing, kind: int) -> bool:
         """Say whether a row is more than another channel or polarisation of the anchor's latest hearing."""
         if latest := self._latest.get(row.anchor):
@@ -100,7 +121,7 @@ class TagRounds:
         found = self._find_by_time(hearing) if self._rhythm.by_time else self._find_by_counter(hearing)
         if found is None:
             if len(self._newest.anchors) == 1:  # Lone reports may mean that the rhythm has changed.
-                self._until_reread -= SURPRISE
+                self._surprises += 1
             found = self._newest = Round(time_s, self._rhythm)
             if not self._rhythm.by_time:
                 self._by_counter[counter] = found
@@ -117,7 +138,7 @@ class TagRounds:
         if hearing.time_s - newest.opened_s > window_s or hearing.time_s - self._heard_s > rhythm.pause_s:
             return None
         if hearing.anchor in newest.anchors and self._joining.window_s is None:
-            self._until_reread -= SURPRISE
+            self._surprises += 1
             return None
         return newest
 
@@ -128,7 +149,7 @@ class TagRounds:
             del rounds[next(iter(rounds))]
         found = rounds.get(counter)
         if found and time_s - found.opened_s > self._joining.prompt_s:
-            self._until_reread -= SURPRISE // 4
+            self._surprises += 1
             overdue = time_s - found.opened_s > found.rhythm.window_s
             if overdue and anchor in found.anchors and self._placed[anchor][1] != counter:
                 rounds.clear()  # The anchor has been past this count before, so the counter has started again.

@@ -4,6 +4,7 @@ Two senders agree on a tag once they report one counter at the same moment. They
 counters at the same moment and have not agreed. Of senders that clash, only one side is used.
 """
 
+import math
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
@@ -28,11 +29,15 @@ _REASON = "anchors give a tag different counters, so the model uses only those t
 
 @dataclass(slots=True)
 class _Examination:
+    #: In a new tag's first moments, the rows that would show a clash may still be on their way. So until this time,
+    #: two senders are in doubt, and treated as clashing, if they report one counter at different moments.
+    wary_until_s: float
     rows: int = 0
     #: The time, sender and counter of the latest rows.
     recent: deque[tuple[float, int, int]] = field(default_factory=lambda: deque(maxlen=2 * EXAMINED_ROWS))
     agreed: set[frozenset[int]] = field(default_factory=set)
     clashes: Counter[frozenset[int]] = field(default_factory=Counter)
+    doubts: set[frozenset[int]] = field(default_factory=set)
 
 
 class CounterCheck:
@@ -42,6 +47,7 @@ class CounterCheck:
         self.joining, self._drops, self._favoured = joining, drops, favoured
         self._trusted: dict[str, None] = {}  # Oldest first.
         self._examined: dict[str, _Examination] = {}
+        self._known: set[str] = set()  # Trusted at some time.
         self._clashing: set[str] = set()
         self._reexamine_s = 0.0
 
@@ -50,12 +56,12 @@ class CounterCheck:
         if self._trusted and now_s >= self._reexamine_s:
             self._reexamine_s = now_s + REEXAMINE_S
             del self._trusted[next(iter(self._trusted))]
-        if max(len(self._trusted), len(self._examined)) > MAX_TAGS:
-            self._trusted, self._examined, self._clashing = {}, {}, set()
+        if max(len(self._known), len(self._examined)) > MAX_TAGS:
+            self._trusted, self._examined, self._known, self._clashing = {}, {}, set(), set()
         trusted, refused = self._trusted, []
         for row, tag in [(row, tag) for row, tag in enumerate(rows.tag.tolist()) if tag not in trusted]:
             self._observe(tag, now_s - float(rows.waited_s[row]), sender, int(rows.sequence[row]))
-            if tag in self._clashing and self._is_stray(tag, sender, SURE_CLASHES):
+            if tag in self._clashing and self._is_stray(tag, sender, surely=True):
                 refused.append(row)
         self._drops.count("other_counter", len(refused), _REASON)
         return rows[np.delete(np.arange(len(rows)), refused)] if refused else rows
@@ -65,7 +71,9 @@ class CounterCheck:
         if closed is None or not self._clashing or self._clashing.isdisjoint(closed.tag.tolist()):
             return closed
         pairs = zip(closed.rows.tag.tolist(), closed.member.tolist(), strict=True)
-        kept = np.array([tag not in self._clashing or not self._is_stray(tag, sender, 1) for tag, sender in pairs])
+        kept = np.array(
+            [tag not in self._clashing or not self._is_stray(tag, sender, surely=False) for tag, sender in pairs]
+        )
         self._drops.count("other_counter", int((~kept).sum()), _REASON)
         if not kept.any():
             return None
@@ -86,30 +94,38 @@ class CounterCheck:
         """Drop what has been learnt of a tag."""
         self._trusted.pop(tag, None)
         self._examined.pop(tag, None)
+        self._known.discard(tag)
         self._clashing.discard(tag)
 
     def _observe(self, tag: str, heard_s: float, sender: int, counter: int) -> None:
-        examination = self._examined.get(tag) or self._examined.setdefault(tag, _Examination())
-        prompt_s = self.joining.prompt_s
+        if tag not in self._examined:
+            wary_until_s = -math.inf if tag in self._known else heard_s + self.joining.tuple_deadline_s
+            self._examined[tag] = _Examination(wary_until_s)
+        examination, prompt_s = self._examined[tag], self.joining.prompt_s
         for other_s, other, other_counter in examination.recent:
-            if other != sender and (apart_s := abs(heard_s - other_s)) <= prompt_s:
-                pair = frozenset((sender, other))
-                if counter == other_counter:
-                    examination.agreed.add(pair)
-                    examination.clashes.pop(pair, None)
-                elif apart_s <= prompt_s / 2 and pair not in examination.agreed:
-                    examination.clashes[pair] += 1
+            apart_s = abs(heard_s - other_s)
+            near = counter == other_counter or apart_s <= prompt_s / 2
+            if other == sender or not near or (pair := frozenset((sender, other))) in examination.agreed:
+                continue
+            if counter != other_counter:
+                examination.clashes[pair] += 1
+            elif apart_s <= prompt_s:
+                examination.agreed.add(pair)
+                examination.clashes.pop(pair, None)
+                examination.doubts.discard(pair)
+            elif min(heard_s, other_s) < examination.wary_until_s:
+                examination.doubts.add(pair)
         examination.recent.append((heard_s, sender, counter))
         examination.rows += 1
-        if examination.clashes:
-            self._clashing.add(tag)
-            return
         self._clashing.discard(tag)
-        if examination.rows >= EXAMINED_ROWS:
+        if examination.rows >= EXAMINED_ROWS and not examination.clashes:
             del self._examined[tag]
             self._trusted[tag] = None
+            self._known.add(tag)
+        elif examination.clashes or examination.doubts:
+            self._clashing.add(tag)
 
-    def _is_stray(self, tag: str, sender: int, least_clashes: int) -> bool:
+    def _is_stray(self, tag: str, sender: int, *, surely: bool) -> bool:
         """Say whether a sender has clashed with a stronger side."""
         examination = self._examined[tag]
 
@@ -117,9 +133,6 @@ class CounterCheck:
             side = {member}.union(*(pair for pair in examination.agreed if member in pair))
             return self._favoured in side, len(side), -min(side)
 
-        return any(
-            strength(other) > strength(sender)
-            for pair, clashes in examination.clashes.items()
-            if sender in pair and clashes >= least_clashes
-            for other in pair - {sender}
-        )
+        pairs = [pair for pair, clashes in examination.clashes.items() if clashes >= (SURE_CLASHES if surely else 1)]
+        pairs += () if surely else examination.doubts
+        return any(strength(other) > strength(sender) for pair in pairs if sender in pair for other in pair - {sender})

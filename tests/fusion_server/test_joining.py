@@ -62,7 +62,7 @@ def test_a_model_never_mixes_the_packets_of_anchors_that_count_differently(ancho
     found_m = [[row["raw"][axis] for axis in ("x_m", "y_m", "z_m")] for row in bus.rows("positions")]
     for position_m in found_m:
         assert np.nanmin(np.linalg.norm(allowed_m - position_m, axis=1)) < 0.005
-    assert len(found_m) >= 9
+    assert len(found_m) >= 8
 
 
 def test_a_server_restarted_after_calibration_takes_the_old_anchors_measurements(room):
