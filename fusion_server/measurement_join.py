@@ -100,7 +100,7 @@ class MeasurementJoin:
 
     def _rounds_of(self, tag: str) -> TagRounds:
         if tag not in self._tags:
-            self._tags[tag] = self._idle_tags.pop(tag, None) or TagRounds(self._site.joining)
+            self._tags[tag] = self._idle_tags.pop(tag) if tag in self._idle_tags else TagRounds(self._site.joining)
         return self._tags[tag]
 
     def _wait(self, rhythm: Rhythm) -> tuple[float, bool]:

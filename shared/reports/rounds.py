@@ -71,7 +71,8 @@ class TagRounds:
         """Return the round of each recorded row, and the rhythm of each stretch, which is read from the stretch."""
         begins = list(map(self._begins_hearing, rows, kinds))
         hearings = [row for row, first in zip(rows, begins, strict=True) if first]
-        rhythms, placed = [], []
+        rhythms: list[Rhythm] = []
+        placed: list[Round] = []
         for start in range(0, len(hearings), RHYTHM_HEARINGS):
             # Stretches overlap, so that a change near the end of one is seen and the last is not too short.
             around = hearings[max(start - RHYTHM_HEARINGS // 8, 0) : start + RHYTHM_HEARINGS * 9 // 8]

@@ -1,15 +1,17 @@
 """Checks on the reports themselves, live or recorded."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
+from crossfix.ops.doctor.joining import check_counters
 from crossfix.ops.doctor.verdicts import Verdict
 from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import CHANNEL_HZ, SPEED_OF_LIGHT_M_S, steering
 from crossfix.shared.reports import Joined, Reports
-from crossfix.shared.reports.recording import read_joined
+from crossfix.shared.reports.recording import read_joined, stray_counters
 from crossfix.shared.site import Site
 from crossfix.survey.diagnosis.anchors import diagnose_anchors
 
@@ -44,6 +46,7 @@ def check_recordings(site: Site, paths: list[Path]) -> Iterator[Verdict]:
             if count
             else Verdict(f"anchor {name}", "silent: no rows", advice)
         )
+    yield from check_counters(sum((stray_counters(site, path) for path in paths), Counter()))
     yield from check_reports(site, Joined.concat(sample))
 
 
@@ -54,8 +57,8 @@ def check_reports(site: Site, joined: Joined) -> Iterator[Verdict]:
     summary = f"{shared.sum()} of {len(joined)} fixes have two or more anchors"
     if len(site.anchors) > 1 and shared.mean() < 0.1:
         advice = (
-            "put a tag in range of several anchors. They must give it one id and one counter (not so in Silicon Labs' "
-            "CONN mode); with no counter, their times must agree to within [joining] window_s."
+            "put a tag in range of several anchors. They must give it one id, and their times must agree to within a "
+            "second, or to within [joining] window_s if that is set."
         )
         yield Verdict("joining", summary, advice)
     else:

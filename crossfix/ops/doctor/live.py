@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from crossfix.anchor_node.vendors.silabs import canonical_id
-from crossfix.importers.logs import numbered
 from crossfix.ops.doctor.data import check_reports
+from crossfix.ops.doctor.joining import check_counters
 from crossfix.ops.doctor.listening import Overheard, listen
 from crossfix.ops.doctor.verdicts import Verdict
 from crossfix.shared.errors import InputError, suggest
-from crossfix.shared.reports import Reports, join
+from crossfix.shared.reports import Reports
 from crossfix.shared.reports.correction import apply_calibration
+from crossfix.shared.reports.joining import Keys, join_reports, number_fixes
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.status import Status
@@ -30,6 +31,7 @@ DROP_ADVICE = {
     "no_input": "check the cable, the device's name and its permissions, or the address in --source-broker.",
     "other_anchor": "check which device or port this process reads, and its --id.",
     "no_sequence": "run the anchors and the server without --model.",
+    "other_counter": "make the anchors share the tag's counter, or run the anchors and the server without --model.",
     "other_site": "copy this site file to every node, and restart them.",
     "other_version": "install the same release on every node.",
     "shed": "give the node a faster machine, or fewer tags.",
@@ -70,7 +72,9 @@ def check_live(site: Site, broker: BrokerAddress, seconds: float, bundle: str | 
 
     taken = sum(_gain(heard, node)[0] for node in nodes)
     if heard.reports:
-        yield from check_reports(site, join(apply_calibration(site, numbered(site, Reports.concat(heard.reports)))))
+        reports = apply_calibration(site, Reports.concat(heard.reports))
+        yield from check_counters(number_fixes(site, Keys.of(reports)).strays)
+        yield from check_reports(site, join_reports(site, reports))
     elif taken:
         yield Verdict(
             "reports",

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from crossfix.importers.logs import numbered
+from crossfix.ops.doctor.data import check_recordings
 from crossfix.shared.files import tables
 from crossfix.shared.reports import Reports
 from crossfix.shared.reports.joining import join_reports
@@ -83,3 +85,21 @@ def test_times_in_whole_seconds_leave_the_counter_in_charge(room):
     reports = ranges(room, 0.1, 100, turn_s=0.04)
     reports.time_s[:] = np.floor(reports.time_s)
     assert set(packets_of(join_reports(room, reports))) == true_packets(reports)
+
+
+def test_the_doctor_names_an_anchor_with_its_own_counter(room, tmp_path):
+    def blamed(name):
+        verdicts = check_recordings(room, [saved(room, tmp_path, LOGS[name](room))])
+        return [verdict.subject for verdict in verdicts if "counter" in verdict.finding and verdict.advice]
+
+    assert (blamed("offset 12"), blamed("wrap")) == (["anchor a3"], [])
+
+
+@pytest.mark.parametrize("name", ["in turn", "offset 30000 of two anchors", "throttled to 1 Hz"])
+def test_import_writes_no_guess_into_the_sequence(room, name):
+    reports = LOGS[name](room)
+    assert numbered(room, reports).sequence.tolist() == reports.sequence.tolist()
+
+
+def test_import_unwraps_a_shared_counter(room):
+    assert numbered(room, LOGS["wrap"](room)).sequence[::4].tolist() == list(range(65520, 65560))
