@@ -8,18 +8,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from crossfix.shared.columns import factorize
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.cells import seconds
 from crossfix.shared.files.chunk import Chunk
-from crossfix.shared.reports import NO_SEQUENCE, Reports
+from crossfix.shared.reports import Reports
 from crossfix.shared.reports.bad_rows import BadRows
 from crossfix.shared.reports.ids import find_id
-from crossfix.shared.reports.numbering import Numbering
-from crossfix.shared.reports.recording import window_sequences
+from crossfix.shared.reports.joining import Keys, number_fixes
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.wire import SEQUENCE_MASK
 
 DEFAULT_TAG = "tag1"
 #: A file's kind is told from this much of it.
@@ -147,13 +144,6 @@ def stamps_to_seconds(path: Path, stamps: list[str]) -> np.ndarray:
 
 
 def numbered(site: Site, reports: Reports) -> Reports:
-    """Give each fix a sequence that never comes again: counters are unwrapped, and rows with none joined by time."""
-    _, tag = factorize(reports.tag)
-    uncounted = np.isin(tag, tag[reports.sequence == NO_SEQUENCE])
-    sequence = reports.sequence.copy()
-    sequence[uncounted] = window_sequences(tag[uncounted], reports.time_s[uncounted], site.joining.window_s)
-
-    rows = np.flatnonzero(~uncounted & ~np.isin(tag, tag[reports.sequence > SEQUENCE_MASK]))
-    rows = rows[np.argsort(reports.time_s[rows], kind="stable")]
-    sequence[rows] = Numbering().apply(reports[rows]).sequence
-    return replace(reports, sequence=sequence)
+    """Unwrap the counters that anchors share. All else stays as it was logged, to be joined when it is read."""
+    fixes = number_fixes(site, Keys.of(reports))
+    return replace(reports, sequence=np.where(fixes.by_time, reports.sequence, fixes.sequence))

@@ -125,11 +125,11 @@ def _write_reports(job: "ImportJob", reports: "Reports", output: "Output") -> No
     import numpy as np
 
     from crossfix.shared.files.tables import CHUNK_ROWS
-    from crossfix.shared.reports import join
+    from crossfix.shared.reports.joining import join_reports
     from crossfix.shared.reports.recording import write_recording
 
     write_recording(job.site, output, (reports[row : row + CHUNK_ROWS] for row in range(0, len(reports), CHUNK_ROWS)))
-    joined = join(reports)
+    joined = join_reports(job.site, reports)
     heard = joined.heard(len(job.site.anchors))
     shared, labelled = int((heard.sum(axis=1) > 1).sum()), int(np.isfinite(joined.truth_m[:, 0]).sum())
     typer.echo(f"Wrote {len(reports)} rows: {output.path}")
@@ -138,7 +138,10 @@ def _write_reports(job: "ImportJob", reports: "Reports", output: "Output") -> No
         f"{shared} heard by two or more anchors, {labelled} with ground truth."
     )
     if 4 * shared < len(joined) and heard.any(axis=0).sum() > 1:
-        job.note("Few fixes have two anchors. Do the logs share one clock, and is [joining] window_s long enough?")
+        job.note(
+            "Few fixes have two anchors. Do the logs share one clock? If the anchors report over a second apart, "
+            "set [joining] window_s in the site file; the recording need not be imported again."
+        )
     for cause, count in job.drops.counts.items():
         job.note(f"Left out {count} as {cause}: {job.drops.reasons[cause]}")
     for note in job.notes:
