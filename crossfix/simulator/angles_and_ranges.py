@@ -8,7 +8,7 @@ import numpy as np
 from crossfix.shared.geometry import angles_deg, wrap_deg
 from crossfix.shared.site import Site
 from crossfix.simulator.receiver import SENSITIVITY_DBM
-from crossfix.simulator.surroundings import DETOUR_LOSS_SHARE
+from crossfix.simulator.surroundings import least_loss_db
 from crossfix.simulator.tags import scatter
 
 #: An anchor that ranges has the bandwidth to pick out the first path, so its errors are small and new in each packet.
@@ -30,8 +30,8 @@ _DATA_CHANNELS = 37
 
 #: Behind this much loss, the strongest path is a detour in half of all places.
 _HALF_BLOCKED_DB = 12.0
-#: A detour's error of angle, and the median length that it adds.
-_DETOUR_ERROR_DEG, _DETOUR_EXCESS_M = 30.0, 1.5
+#: A detour's error of angle. The length that it adds is log-normal: this is its median, and its logarithm's spread.
+_DETOUR_ERROR_DEG, _DETOUR_EXCESS_M, _DETOUR_SPREAD = 30.0, 1.5, 0.7
 
 #: A lasting error changes as the tag moves this far, or as people move about for this long.
 _LASTS_M, _LASTS_S = 1.5, 20.0
@@ -66,12 +66,12 @@ class AnglesAndRanges:
         bend, fading, blockage, detour = lasting[:2], *lasting[2:]
         # The logistic curve is close to the normal distribution function, so it spreads `blockage` evenly over (0, 1).
         blocked = 1 / (1 + np.exp(-1.7 * blockage)) > 0.5 ** (barriers_db / _HALF_BLOCKED_DB)
-        level_dbm = level_dbm - barriers_db * np.where(blocked, DETOUR_LOSS_SHARE, 1)
+        level_dbm = level_dbm - least_loss_db(barriers_db)
         true_deg = np.array(angles_deg(offset_m)) + blocked * _DETOUR_ERROR_DEG * bend
 
         if "range" in measures:
             excess_m = rng.exponential(_ECHO_EXCESS_M, count) * (rng.random(count) < _ECHO_SHARE)
-            excess_m += _DELAY_M_PER_DB * barriers_db + blocked * _DETOUR_EXCESS_M * np.exp(0.7 * detour)
+            excess_m += _DELAY_M_PER_DB * barriers_db + blocked * _DETOUR_EXCESS_M * np.exp(_DETOUR_SPREAD * detour)
             columns = {"range_m": np.maximum(distance_m + excess_m + rng.normal(0, _RANGE_ERROR_M, count), 0.01)}
             azimuth_deg, elevation_deg = true_deg + _RANGED_ANGLE_ERROR_DEG * rng.standard_t(_TAIL_DEGREES, (2, count))
             heard, azimuth_deg = level_dbm >= SENSITIVITY_DBM, wrap_deg(azimuth_deg)

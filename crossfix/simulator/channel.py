@@ -17,7 +17,7 @@ from crossfix.simulator.conditions import SCATTERERS, draw_boards, draw_conditio
 from crossfix.simulator.miscalibration import undo_calibration
 from crossfix.simulator.paths import random_obstacles, through_furniture
 from crossfix.simulator.receiver import SENSITIVITY_DBM, receive
-from crossfix.simulator.surroundings import DETOUR_LOSS_SHARE, Surroundings
+from crossfix.simulator.surroundings import Surroundings, least_loss_db
 
 #: Links to a run, which keeps the working set in the processor's cache.
 _LINKS_PER_RUN = 512
@@ -44,8 +44,7 @@ def hear_anywhere(
     rssi_dbm = np.zeros(iq.shape[:-1], np.float32)
     all_scenes, surroundings = draw_conditions(site, rng, len(anchor)), Surroundings(site)
     if dipole_share:
-        axes = tags.antenna_axes(rng.random((len(anchor), 3)), positions_m)
-        all_scenes = tags.with_dipoles(all_scenes, axes * (rng.random((len(anchor), 1)) < dipole_share))
+        all_scenes = tags.with_antennas(all_scenes, rng.random((len(anchor), 4)), positions_m, dipole_share)
     scatterer_m, strength_m = draw_scatterers(rng, positions_m, all_scenes)
     for elements_m, members in site_arrays(site):
         links = np.argwhere(np.isin(anchor, members))
@@ -147,7 +146,7 @@ class Room:
         level_dbm = self._scene.level_dbm + power_db - spreading_db
         near = np.flatnonzero(level_dbm > SENSITIVITY_DBM)
         barriers_db = building.loss_db(origin_m, tag_m[near])
-        heard = level_dbm[near] - DETOUR_LOSS_SHARE * barriers_db > SENSITIVITY_DBM
+        heard = level_dbm[near] - least_loss_db(barriers_db) > SENSITIVITY_DBM
         return near[heard], level_dbm[near[heard]], barriers_db[heard]
 
     def _nearest_scatterers(self, tag_m: np.ndarray) -> np.ndarray:
@@ -171,7 +170,7 @@ class Room:
         """Return each row's index into `tag_m` (link, xyz), and the rows' columns."""
         site, index = self.site, np.full(len(tag_m), anchor)
         elements_m = site.elements_m[anchor]
-        scenes = tags.with_dipoles(self._scene[np.zeros_like(index)], tags.antenna_axes(draws, tag_m))
+        scenes = tags.with_antennas(self._scene[np.zeros_like(index)], draws, tag_m, tags.DIPOLE_SHARE)
         scenes = replace(scenes, level_dbm=scenes.level_dbm + tags.power_db(draws))
         boards = self._boards[len(elements_m)][index]
         anchor_m = site.positions_m[anchor] + boards.shift_m

@@ -1,4 +1,7 @@
-"""All that a site file does not say about a room and its hardware, drawn at random."""
+"""All that a site file does not say about a room and its hardware, drawn at random.
+
+The ranges are wide on purpose, and fitted to no site: a model trained on them must not come to depend on any of it.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -7,9 +10,14 @@ import numpy as np
 from crossfix.shared.columns import Columns
 from crossfix.shared.site import Site
 
+#: Each link has this many point echoes, off the furniture and people near its tag.
 SCATTERERS = 5
 #: The length of `Conditions.traits`.
 TRAITS = 19
+#: How far (xyz) scatterers stand from the tag, as standard deviations.
+_SCATTERER_SPREAD_M = np.array([2.5, 2.5, 0.8])
+#: ln(10) / 20.
+_NEPERS_PER_DB = 0.11512925
 
 
 def normal(rng: np.random.Generator, *shape: int) -> np.ndarray:
@@ -29,7 +37,7 @@ def uniform(rng: np.random.Generator, low: float, high: float, *shape: int) -> n
 
 def amplitude(level_db: np.ndarray) -> np.ndarray:
     """Turn decibels into a ratio of amplitudes."""
-    return np.exp(level_db * 0.11512925)
+    return np.exp(level_db * _NEPERS_PER_DB)
 
 
 def phasor(phase_rad: np.ndarray) -> np.ndarray:
@@ -43,21 +51,21 @@ def phasor(phase_rad: np.ndarray) -> np.ndarray:
 class Conditions(Columns):
     """A room, a make of tag and a make of board to each row. Every field is (scene,) unless it says otherwise."""
 
-    walls_m: np.ndarray  # (scene, low and high, xyz)
+    walls_m: np.ndarray  # (scene, low and high, xyz): the box whose six surfaces reflect
     margin_m: np.ndarray  # (scene, low and high, xyz): how far the walls lie outside the site's area
     permittivity: np.ndarray  # (scene, surface): x low, x high, y low, y high, floor, ceiling
     reflectivity: np.ndarray  # complex (scene, surface): what roughness and thickness do to the Fresnel coefficient
-    obstacles_per_m: np.ndarray
-    obstacle_db: np.ndarray  # the most that one takes
+    obstacles_per_m: np.ndarray  # how many unlisted obstacles a path meets in a metre
+    obstacle_db: np.ndarray  # the most that one of them takes
     tag_field: np.ndarray  # complex (scene, vertical and horizontal), of unit power
     tag_lobe: np.ndarray  # complex (scene, xyz): the tag's gain in direction u is 1 + tag_lobe . u
     tag_dipole: np.ndarray  # (scene, xyz): the axis of a dipole that adds to `tag_field`, as long as its gain
     wall_loss_factor: np.ndarray  # what walls and slabs really take, over what the site file says
     echo: np.ndarray  # the diffuse echoes, as a share of the direct path's amplitude at 7.5 m
     level_dbm: np.ndarray  # at 1 m, on the boresight
-    noise_dbm: np.ndarray
-    pattern_exponent: np.ndarray
-    back_lobe: np.ndarray  # as a ratio of amplitudes
+    noise_dbm: np.ndarray  # the receiver's noise floor
+    pattern_exponent: np.ndarray  # an element's amplitude is ((1 + cos off boresight) / 2) ^ (1 + this)
+    back_lobe: np.ndarray  # the least that this amplitude falls to, behind the board
     #: From 0, an array as in a textbook, to 1, a small board whose elements disturb each other.
     roughness: np.ndarray
     port_gain: np.ndarray  # (scene, polarization)
@@ -67,7 +75,10 @@ class Conditions(Columns):
 
     @property
     def traits(self) -> np.ndarray:
-        """(scene, trait): what lasts from fix to fix in a real site, each of about unit spread. The first is 1."""
+        """(scene, trait): what lasts from fix to fix in a real site, to condition a network on. The first is 1.
+
+        The numbers below only shift and scale each trait to a mean near 0 and a spread near 1.
+        """
         surfaces = np.log(np.minimum(self.permittivity, 50)) - 1.7
         traits = [
             np.ones(len(self)),
@@ -103,26 +114,31 @@ def draw_conditions(site: Site, rng: np.random.Generator, count: int) -> Conditi
     box_m = np.array(
         [np.minimum(site.area.min_m, site.positions_m.min(0)), np.maximum(site.area.max_m, site.positions_m.max(0))]
     )
+    # Nearly half of the boards are smooth (0), and a few are as rough as can be (1).
     roughness = np.clip(uniform(rng, -0.9, 1.15, count), 0, 1)
     rough = roughness[:, None, None]
-    # The area is often only a part of the room.
+    # The area is often only a part of the room, whose walls are then about 2 m beyond it. Others are a few cm off.
     larger = rng.random((count, 1, 1)) < 0.2 + 0.3 * rough
-    margin_m = larger * rng.exponential(1, (count, 2, 3)) * [[2, 2, 0], [2, 2, 0.3]] + rng.normal(
-        0, 0.04, (count, 2, 3)
-    )
+    margin_m = larger * rng.exponential(1, (count, 2, 3)) * [[2, 2, 0], [2, 2, 0.3]]
+    margin_m += rng.normal(0, 0.04, (count, 2, 3))
+    # How far the tag's polarisation leans from the vertical.
     slant_rad = uniform(rng, 0.1, 1.3, count)
     return Conditions(
         walls_m=box_m + margin_m * [[-1], [1]],
         margin_m=margin_m,
+        # From 2.2 (wood, plaster) to 11 (damp concrete). One surface in twenty reflects like metal.
         permittivity=np.exp(uniform(rng, 0.8, 2.4, count, 6) + 3 * (rng.random((count, 6)) < 0.05)).astype(np.float32),
         reflectivity=uniform(rng, 0.75, 1.15, count, 6) * phasor(0.3 * normal(rng, count, 6)),
+        # From one obstacle in 200 m to one in 8 m.
         obstacles_per_m=np.exp(uniform(rng, -5.3, -2.1, count)),
         obstacle_db=uniform(rng, 6, 36, count),
         tag_field=np.stack([np.cos(slant_rad), np.sin(slant_rad) * phasor(uniform(rng, 0, 2 * np.pi, count))], 1),
         tag_lobe=(0.1 + 0.5 * roughness[:, None]) * complex_normal(rng, count, 3),
         tag_dipole=np.zeros((count, 3), np.float32),
+        # A wall of one material loses a quarter more or less from one building to the next.
         wall_loss_factor=np.exp(0.25 * normal(rng, count)) if site.building.barriers else np.ones(count, np.float32),
         echo=uniform(rng, 0.03, 0.12, count) + roughness * uniform(rng, 0.1, 0.7, count),
+        # A tag of 0 dBm gives -40 dBm at 1 m; tags and antennas differ by 10 dB either way.
         level_dbm=uniform(rng, -50, -30, count),
         noise_dbm=uniform(rng, -104, -88, count),
         pattern_exponent=uniform(rng, -0.5, 2, count) + roughness,
@@ -144,7 +160,11 @@ def ordinary_conditions(site: Site, rng: np.random.Generator) -> Conditions:
 
 
 def draw_boards(rng: np.random.Generator, roughness: np.ndarray, elements: int) -> BoardErrors:
-    """Draw a board for each roughness (board,)."""
+    """Draw a board for each roughness (board,).
+
+    A smooth one is 2 cm and half a degree off its pose, with elements that differ by 2 to 7 degrees of phase. The
+    roughest is 3 degrees off, with 7 degrees more between its elements, whose phase centres stray by 4 mm.
+    """
     count, rough = len(roughness), roughness[:, None, None]
     error = uniform(rng, 0.03, 0.12, count, 1, 1) + 0.12 * rough
     shape = (count, 2, elements)
@@ -165,8 +185,8 @@ def draw_scatterers(rng: np.random.Generator, near_m: np.ndarray, scenes: Condit
     Returns their positions (point, scatterer, xyz) and complex strengths in metres (point, scatterer, polarization).
     """
     count, walls_m = len(near_m), scenes.walls_m
-    position_m = near_m[:, None] + normal(rng, count, SCATTERERS, 3) * np.array([2.5, 2.5, 0.8])
-    strength_m = amplitude(uniform(rng, -24, -6, count, 1, 1) + 10 * scenes.roughness[:, None, None]) * complex_normal(
-        rng, count, SCATTERERS, 2
-    )
+    position_m = near_m[:, None] + normal(rng, count, SCATTERERS, 3) * _SCATTERER_SPREAD_M
+    # A strength is the square root of a radar cross-section over 4 pi: from 0.05 m2 (a chair) to 3 m2 (a cabinet).
+    strength_db = uniform(rng, -24, -6, count, 1, 1) + 10 * scenes.roughness[:, None, None]
+    strength_m = amplitude(strength_db) * complex_normal(rng, count, SCATTERERS, 2)
     return np.clip(position_m, walls_m[:, :1], walls_m[:, 1:]), strength_m

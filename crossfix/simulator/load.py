@@ -22,9 +22,8 @@ class Load:
     """
 
     def __init__(self, site: Site, recording: Path, tags: int, rate_hz: float | None, anchors: Sequence[int]) -> None:
-        from crossfix.shared.reports.recording import (
-            read_joined,  # It brings pyarrow, which a live anchor does without.
-        )
+        # It brings pyarrow, which a live anchor does without.
+        from crossfix.shared.reports.recording import read_joined
 
         parts: list[Joined] = []
         for part in read_joined(site, recording, calibrated=False):

@@ -1,4 +1,9 @@
-"""The ways from a tag to an anchor: direct, off one or two surfaces of a box, and off scatterers."""
+"""The ways from a tag to an anchor: direct, off one or two surfaces of a box, and off scatterers.
+
+Reflections use the image method: a path off a surface is as long as the straight one from the tag's mirror image in
+it, and arrives from there. Surfaces are numbered x low, x high, y low, y high, floor, ceiling.
+Vectors are in the world's axes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,25 +16,34 @@ from crossfix.simulator.conditions import SCATTERERS, Conditions, amplitude, pha
 
 _NO_SURFACE = 6
 _FLOOR = 4
-#: (image, bounce): the surfaces that each image's path meets. Mirrors on different axes commute, so one order stands.
+#: (image, bounce): the surfaces that each image's path meets. Two mirrors at right angles give one image in either
+#: order, so only one order is listed. The direct path comes first, then the six single bounces, then the double ones.
 _BOUNCES = np.array(
     [(_NO_SURFACE, _NO_SURFACE), *((surface, _NO_SURFACE) for surface in range(6))]
     + [(a, b) for a, b in product(range(6), repeat=2) if a // 2 < b // 2 or (a // 2 == b // 2 and a != b)]
 )
 IMAGES = len(_BOUNCES)
+_FIRST_DOUBLE = 7
+#: A scatterer is no point: adding this to each leg keeps its echo finite beside a tag or an anchor.
+_SCATTERER_SIZE_M = 0.3
+#: However many obstacles a path meets, some energy bends round them.
+_MAX_OBSTACLES_DB = 35
 #: (side wall, image): 1 where an image's path meets that wall.
 SIDE_WALLS_MET = (np.arange(4)[:, None, None] == _BOUNCES).any(axis=2).astype(np.float32)
 
 
 def _first_alike(surfaces: tuple[int, ...]) -> np.ndarray:
-    """Return for each path (path,) the first one that meets the same of some surfaces. Scatterers stand alone."""
+    """Group the paths that bounce alike off some surfaces, and return each one's (path,) group as its first member.
+
+    A path off a scatterer is a group of its own.
+    """
     met = [[surface for surface in bounces if surface in surfaces] for bounces in _BOUNCES.tolist()]
     return np.array([*map(met.index, met), *range(IMAGES, IMAGES + SCATTERERS)])
 
 
-#: Paths that look the same from above, and from the side.
+#: Paths that look the same from above meet the same tall obstacles; those alike from the side, the same low ones.
 _ROUTE, _TIER = _first_alike((0, 1, 2, 3)), _first_alike((4, 5))
-#: (path,): how readily low obstacles catch a path.
+#: (path,): how readily low obstacles catch a path. One that dips to the floor meets far more of them.
 _LOWNESS = np.array([*(0.4 + 3 * (_BOUNCES == _FLOOR).any(axis=1)), *[0.4] * SCATTERERS], np.float32)
 
 
@@ -67,13 +81,14 @@ def trace(
     images = _SIGN * tag + walls @ _MULTIPLES
     scatterers = (scatterer_m - anchor_m[:, None]).transpose(2, 0, 1).astype(np.float32)
     image_m = norm(images)
-    first_m, last_m = norm(scatterers - tag) + 0.3, norm(scatterers) + 0.3
+    first_m, last_m = norm(scatterers - tag) + _SCATTERER_SIZE_M, norm(scatterers) + _SCATTERER_SIZE_M
 
     reflected = np.ones((2, *image_m.shape), np.float32)
     roughened = np.ones(image_m.shape, np.complex64)
-    for surface, start in ((_BOUNCES[1:, 0], 1), (_BOUNCES[7:, 1], 7)):
+    for surface, start in ((_BOUNCES[1:, 0], 1), (_BOUNCES[_FIRST_DOUBLE:, 1], _FIRST_DOUBLE)):
         cosine = np.abs(images[surface // 2, :, np.arange(start, IMAGES)].T) / image_m[:, start:]
         permittivity = scenes.permittivity[:, surface]
+        # Fresnel's coefficients, for a field across the plane of incidence and one along it.
         root = np.sqrt(permittivity - 1 + cosine**2)
         across = (cosine - root) / (cosine + root)
         along = (permittivity * cosine - root) / (permittivity * cosine + root)
@@ -106,7 +121,10 @@ def norm(vectors_m: np.ndarray) -> np.ndarray:
 
 
 def random_obstacles(paths: Paths, scenes: Conditions, rng: np.random.Generator) -> np.ndarray:
-    """Return what unknown furniture does to each path, as a factor (link, path). Longer paths meet more of it."""
+    """Return what unknown furniture does to each path, as a factor (link, path). Longer paths meet more of it.
+
+    Obstacles fall on a path as a Poisson process: tall ones, at 0.6 of the scene's rate, and low ones.
+    """
     links, count = paths.length_m.shape
     flat_m = paths.arrival_m[:2]
     # A reflection off a wall just behind the anchor or the tag runs beside the direct path, and shares its fate.
@@ -120,14 +138,18 @@ def random_obstacles(paths: Paths, scenes: Conditions, rng: np.random.Generator)
         # One draw says both whether a path is blocked and, scaled to the chance of that, how badly.
         draw = uniform(rng, 0, 1, links * count)[first + shared]
         loss += np.maximum(1 - draw / (1 - np.exp(-rate * expected - 1e-4)), 0)
-    loss_db = np.minimum(loss * scenes.obstacle_db[:, None], 35)
+    loss_db = np.minimum(loss * scenes.obstacle_db[:, None], _MAX_OBSTACLES_DB)
+    # What passes through an obstacle or bends round it is also shifted in phase, the more the greater the loss.
     return amplitude(-loss_db) * phasor((0.1 + 0.2 * loss_db) * uniform(rng, -1, 1, links, count))
 
 
 def through_furniture(
     paths: Paths, furniture: Sequence[Furniture], anchor_m: np.ndarray, tag_m: np.ndarray
 ) -> np.ndarray:
-    """Return the factor (link, path) by which boxes on a path's first or last leg weaken it."""
+    """Return the factor (link, path) by which boxes on a path's first or last leg weaken it.
+
+    By the slab method, a leg meets a box if the stretches of it that are level with the box on each axis overlap.
+    """
     to_scatterer_m = paths.arrival_m[..., IMAGES:] - paths.arrival_m[..., :1]
     departure_m = np.concatenate([-_SIGN * paths.arrival_m[..., :IMAGES], to_scatterer_m], 2)
     legs_m = np.stack([paths.arrival_m, departure_m], 1)

@@ -8,8 +8,16 @@ from crossfix.simulator.paths import Paths, norm
 
 #: A weaker packet is not reported.
 SENSITIVITY_DBM = -92.0
-#: Phase noise and quantisation, as a share of the signal's amplitude.
-_DISTORTION = 0.04
+#: Phase noise and quantisation, as a share of the signal's amplitude, and what the roughest board adds to that.
+_DISTORTION, _ROUGH_DISTORTION = 0.04, 0.08
+_RSSI_NOISE_DB = 0.8
+#: Diffuse echoes fill a room, so they fade more slowly than the direct path: as 1 / (3 m + 0.6 x distance).
+_DIFFUSE_NEAR_M, _DIFFUSE_SLOPE = 3, 0.6
+#: The standard deviation of their direction cosines.
+_DIFFUSE_SPREAD = 0.42
+#: Coupling is given for elements this far apart. Closer ones than the second figure couple no more strongly.
+_COUPLING_AT_M, _CLOSEST_COUPLING_M = 0.04, 0.03
+_MID_BAND_RAD_M = WAVENUMBER_RAD_M[17]
 
 
 def receive(
@@ -27,6 +35,7 @@ def receive(
     `weakening` is (link, path), `rotation` (link, 3, 3) is world from anchor, and `channel` is (link, channel).
     All links have the one array, `elements_m` (element, yz).
     """
+    # The anchor's true axes (link, axis, xyz), and the unit vectors towards each path in the world's and in those.
     axes = (rotation.mT + np.cross(boards.turn_rad[:, None], rotation.mT)).astype(np.float32)
     world = paths.arrival_m / norm(paths.arrival_m)
     local = axes @ world.transpose(1, 0, 2)  # (link, xyz, path)
@@ -40,6 +49,8 @@ def receive(
     vertical, horizontal = paths.field * gain
     ports = np.stack([cosine * vertical + sine * horizontal, cosine * horizontal - sine * vertical], 1)
 
+    # Each element sums the paths as plane waves, delayed by their lengths and by where its phase centre lies. The
+    # complex product is written out, since real matrix products are several times faster.
     wavenumber = WAVENUMBER_RAD_M.astype(np.float32)[channel][..., None]
     waves = ports[:, None] * phasor(-wavenumber * paths.length_m[:, None])[:, :, None]
     centred_m = (elements_m - elements_m.mean(axis=0)).T.astype(np.float32)
@@ -50,20 +61,23 @@ def receive(
     even, odd = parts @ np.cos(phase_rad), parts @ np.sin(phase_rad)
     signal = (even[..., 0, :] - odd[..., 1, :]) + 1j * (even[..., 1, :] + odd[..., 0, :])
 
-    echo = (scenes.echo / (3 + 0.6 * paths.length_m[:, 0]))[:, None, None, None]
+    echo = (scenes.echo / (_DIFFUSE_NEAR_M + _DIFFUSE_SLOPE * paths.length_m[:, 0]))[:, None, None, None]
     diffuse = complex_normal(rng, signal.size // len(elements_m), len(elements_m)) @ _diffusion(elements_m)
     signal = signal + echo * diffuse.reshape(signal.shape)
 
+    # The board's faults: coupling between elements, unequal ports, leakage between them, and unequal elements.
     neighbours = (signal.reshape(-1, len(elements_m)) @ _neighbourhood(elements_m)).reshape(2, *signal.shape)
     signal = signal + (neighbours * scenes.coupling.transpose(2, 0, 1)[:, :, None, :, None]).sum(axis=0)
     signal = signal * scenes.port_gain[:, None, :, None]
     signal = (signal + boards.leakage[:, None] * signal[:, :, ::-1]) * boards.element_gain[:, None]
 
-    floor = amplitude(2 * (scenes.noise_dbm - scenes.level_dbm))[:, None, None, None]
-    noise = np.sqrt(floor + (_DISTORTION + 0.08 * scenes.roughness[:, None, None, None]) ** 2 * _power(signal))
+    thermal_power = amplitude(2 * (scenes.noise_dbm - scenes.level_dbm))[:, None, None, None]
+    distortion = _DISTORTION + _ROUGH_DISTORTION * scenes.roughness[:, None, None, None]
+    noise = np.sqrt(thermal_power + distortion**2 * _power(signal))
     signal = signal + noise * complex_normal(rng, *signal.shape)
     power = _power(signal)
-    rssi_dbm = scenes.level_dbm[:, None, None] + 10 * np.log10(power[..., 0]) + 0.8 * normal(rng, *power.shape[:-1])
+    rssi_dbm = scenes.level_dbm[:, None, None] + 10 * np.log10(power[..., 0])
+    rssi_dbm += _RSSI_NOISE_DB * normal(rng, *power.shape[:-1])
     rssi_dbm += boards.level_db[:, None, None]
     return signal / np.sqrt(power), rssi_dbm
 
@@ -76,13 +90,14 @@ def _power(signal: np.ndarray) -> np.ndarray:
 def _neighbourhood(elements_m: np.ndarray) -> np.ndarray:
     """Return how strongly elements couple (yz, element, element): about 1 at 4 cm along that axis, less beyond."""
     apart_m = elements_m.T[:, :, None] - elements_m.T[:, None]
-    distance_m = np.maximum(np.hypot(*apart_m), 0.03)
-    delay = np.exp(-1j * WAVENUMBER_RAD_M[17] * distance_m)
-    return ((apart_m / distance_m) ** 2 * (0.04 / distance_m) ** 2 * delay).astype(np.complex64)
+    distance_m = np.maximum(np.hypot(*apart_m), _CLOSEST_COUPLING_M)
+    delay = np.exp(-1j * _MID_BAND_RAD_M * distance_m)
+    return ((apart_m / distance_m) ** 2 * (_COUPLING_AT_M / distance_m) ** 2 * delay).astype(np.complex64)
 
 
 def _diffusion(elements_m: np.ndarray) -> np.ndarray:
     """Return the matrix (element, element) that turns white noise into echoes from all over the front half-space."""
     distance_m = np.linalg.norm(elements_m[:, None] - elements_m, axis=2)
-    values, vectors = np.linalg.eigh(np.exp(-((0.42 * WAVENUMBER_RAD_M[17] * distance_m) ** 2) / 2))
+    # A Gaussian spread of directions gives a Gaussian correlation between elements. This is its square root.
+    values, vectors = np.linalg.eigh(np.exp(-((_DIFFUSE_SPREAD * _MID_BAND_RAD_M * distance_m) ** 2) / 2))
     return (vectors * np.sqrt(np.maximum(values, 0))).T.astype(np.complex64)

@@ -9,20 +9,23 @@ from crossfix.shared.site.building import Building
 from crossfix.simulator.conditions import SCATTERERS, Conditions, amplitude, phasor
 from crossfix.simulator.paths import IMAGES, SIDE_WALLS_MET, Paths, trace
 
-#: Some energy goes round a barrier, by doors, windows and stairwells. It loses this share of the barrier's decibels,
-#: so behind heavy walls the echoes outweigh the direct path.
-DETOUR_LOSS_SHARE = 0.65
-#: Behind a barrier, this many of a link's scatterers stand about the anchor and not about the tag.
-_SCATTERERS_AT_ANCHOR = 2
-#: Studs, pipes and reinforcement make a wall's loss vary by this share, over about this distance.
-_UNEVENNESS, _UNEVEN_OVER_M = 0.35, 1.7
+#: Some energy goes round a barrier, by doors, windows and stairwells. Turning corners costs it this much, and it loses
+#: only this share of the barrier's decibels. So it outweighs the direct path behind more than 20 dB.
+_DETOUR_DB, _DETOUR_LOSS_SHARE = 9.0, 0.55
+#: That energy arrives from this many of a link's scatterers, which are moved into the anchor's room, about a point
+#: this share of the way to the tag.
+_DETOURS, _DETOURS_ALONG = 3, 0.25
+#: Studs, pipes and reinforcement make a wall's loss vary by this share, up to this much, over this distance.
+_UNEVENNESS, _MAX_UNEVEN_DB, _UNEVEN_OVER_M = 0.35, 4.0, 1.7
 #: A wave is slower in a wall than in air, and heavy walls are thick.
 _DELAY_RAD_PER_DB = 0.3
-_SLAB_THICKNESS_M = 0.3
+#: A ceiling is a slab's thickness under the next floor, but always a little above what hangs from it.
+_SLAB_THICKNESS_M, _HEADROOM_M = 0.3, 0.15
 #: A side that has no wall gets one so far away that its echo is lost.
 _OPEN_SIDE_M = 1000.0
 #: A path is turned this far short of the wall that reflects it, so that it does not count as passing through.
 _SHORT_OF_WALL_M = 0.02
+#: Points are tested against walls in this many pairs at a time.
 _PAIRS_PER_RUN = 1 << 16
 
 #: A site with more anchors than this to a floor is cluttered, so that a tag is heard by about `_HEARD_BY` of them.
@@ -74,31 +77,36 @@ class Surroundings:
 
         origin_m = self._site.path_origins_m[anchor]
         direct_db = self._building.loss_db(origin_m, tag_m)
-        at_anchor = ((direct_db > 0)[:, None] & (np.arange(SCATTERERS) < _SCATTERERS_AT_ANCHOR))[..., None]
+        at_anchor = ((direct_db > 0)[:, None] & (np.arange(SCATTERERS) < _DETOURS))[..., None]
         room_m = np.where(at_anchor[..., None], anchor_room_m[:, None], tag_room_m[:, None])
-        scatterer_m = np.clip(scatterer_m + at_anchor * (origin_m - tag_m)[:, None], room_m[:, :, 0], room_m[:, :, 1])
+        shift_m = origin_m + _DETOURS_ALONG * (tag_m - origin_m) - scatterer_m.mean(axis=1)
+        scatterer_m = np.clip(scatterer_m + at_anchor * shift_m[:, None], room_m[:, :, 0], room_m[:, :, 1])
         paths = trace(scenes, anchor_m, tag_m, scatterer_m, strength_m)
+        # Before their loss, the detours together are as strong as free space over their length.
+        scattered = paths.field[..., IMAGES:]
+        free = 1 / (_DETOURS**0.5 * paths.length_m[:, IMAGES:] * np.linalg.norm(scattered, axis=0))
+        scattered *= np.where(at_anchor[..., 0], free, 1)
 
         # An image off the floor or the ceiling passes the same walls as the direct path. One off two side walls is
-        # given the mean of what the images off each of them lose.
-        sideways_db = self._sideways_loss_db(scenes.walls_m, origin_m, tag_m, direct_db)
+        # given the mean of what the images off each of them lose. Those are worth tracing only between two rooms of
+        # one floor, where a door may let them by.
+        sideways_db = direct_db[:, None].repeat(4, axis=1)
+        one_floor = self._building.floor_of(origin_m[:, 2]) == self._building.floor_of(tag_m[:, 2])
+        traced = one_floor & (tag_room_m != anchor_room_m)[..., :2].any(axis=(1, 2))
+        sideways_db[traced] = self._sideways_loss_db(scenes.walls_m[traced], origin_m[traced], tag_m[traced])
         bounces = SIDE_WALLS_MET.sum(axis=0)
-        loss_db = np.empty(paths.length_m.shape, np.float32)
+        loss_db = np.empty((len(tag_m), IMAGES + SCATTERERS), np.float32)
         loss_db[:, :IMAGES] = np.where(bounces, sideways_db @ SIDE_WALLS_MET / bounces.clip(1), direct_db[:, None])
-        loss_db[:, IMAGES:] = DETOUR_LOSS_SHARE * direct_db[:, None]
+        loss_db[:, IMAGES:] = np.where(at_anchor[..., 0], _detour_db(direct_db)[:, None], direct_db[:, None])
         # The unevenness is a function of the geometry alone, so a tag that stands still keeps its error.
         ripple = np.sin(2 * np.pi / _UNEVEN_OVER_M * paths.length_m + np.arange(loss_db.shape[1], dtype=np.float32))
-        loss_db *= scenes.wall_loss_factor[:, None] * (1 + _UNEVENNESS * ripple)
+        loss_db *= scenes.wall_loss_factor[:, None]
+        loss_db += np.minimum(_UNEVENNESS * loss_db, _MAX_UNEVEN_DB) * ripple
         paths = replace(paths, field=paths.field * amplitude(-loss_db) * phasor(-_DELAY_RAD_PER_DB * loss_db))
-        detour_db = DETOUR_LOSS_SHARE * scenes.wall_loss_factor * direct_db
-        return paths, replace(scenes, echo=scenes.echo * amplitude(-detour_db))
+        return paths, replace(scenes, echo=scenes.echo * amplitude(-scenes.wall_loss_factor * least_loss_db(direct_db)))
 
-    def _sideways_loss_db(
-        self, box_m: np.ndarray, origin_m: np.ndarray, tag_m: np.ndarray, direct_db: np.ndarray
-    ) -> np.ndarray:
+    def _sideways_loss_db(self, box_m: np.ndarray, origin_m: np.ndarray, tag_m: np.ndarray) -> np.ndarray:
         """Return the losses (link, side) on both legs of the reflections off the boxes' four upright sides."""
-        if not len(self._building.segments_m):
-            return direct_db[:, None].repeat(4, axis=1)
         side_m = (box_m[:, :, :2] + [[_SHORT_OF_WALL_M], [-_SHORT_OF_WALL_M]]).mT.reshape(-1, 4)
         sides, axes = np.arange(4), np.arange(4) // 2
         from_anchor_m, from_tag_m = np.abs(side_m - origin_m[:, axes]), np.abs(side_m - tag_m[:, axes])
@@ -108,6 +116,15 @@ class Surroundings:
         bounce_m = bounce_m.reshape(-1, 3)
         legs_db = [self._building.loss_db(end_m.repeat(4, axis=0), bounce_m) for end_m in (origin_m, tag_m)]
         return np.add(*legs_db).reshape(-1, 4)
+
+
+def least_loss_db(barriers_db: np.ndarray) -> np.ndarray:
+    """Return what links (...) lose on the better of two ways: through their barriers, or round them."""
+    return np.minimum(barriers_db, _detour_db(barriers_db))
+
+
+def _detour_db(barriers_db: np.ndarray) -> np.ndarray:
+    return _DETOUR_DB + _DETOUR_LOSS_SHARE * barriers_db
 
 
 def rooms_m(building: Building, points_m: np.ndarray) -> np.ndarray:
@@ -121,7 +138,7 @@ def rooms_m(building: Building, points_m: np.ndarray) -> np.ndarray:
     if len(building.levels_m) > 1:
         under_slab_m = np.append(building.ceilings_m[:-1] - _SLAB_THICKNESS_M, np.nan)
         box_m[:, 0, 2] = building.levels_m[floor]
-        box_m[:, 1, 2] = np.maximum(under_slab_m[floor], points_m[:, 2] + 0.15)
+        box_m[:, 1, 2] = np.maximum(under_slab_m[floor], points_m[:, 2] + _HEADROOM_M)
     for number in np.intersect1d(floor, building.segment_floor).tolist():
         segments_m, here = building.segments_m[building.segment_floor == number], np.flatnonzero(floor == number)
         step = _PAIRS_PER_RUN // len(segments_m) + 1

@@ -9,6 +9,8 @@ from crossfix.simulator.conditions import Conditions
 
 #: Tags are this much stronger or weaker than the usual one, evenly spread.
 POWER_SPREAD_DB = 4.0
+#: This share of the tags are dipoles that point anywhere. The rest send about equally every way.
+DIPOLE_SHARE = 0.5
 #: A carried tag swings round once in about this distance.
 _TURN_M = 25.0
 #: A real tag is no perfect dipole: this much of its amplitude goes every way, which fills the nulls to -12 dB.
@@ -18,9 +20,12 @@ _DIPOLE_GAIN = 1.5**0.5
 
 
 def tag_draws(tag: np.ndarray, seed: int) -> np.ndarray:
-    """Return three numbers (packet, 3) in [0, 1) that depend only on the seed and each tag's id (packet,)."""
+    """Return numbers in [0, 1) that depend only on the seed and each tag's id (packet,).
+
+    They are (packet, 4), and decide its power, tilt, heading and kind of antenna.
+    """
     hashes = np.array([zlib.crc32(name.encode(), seed % 2**32) for name in tag.tolist()], np.uint64)
-    return scatter(hashes[:, None] * np.uint64(3) + np.arange(3, dtype=np.uint64))
+    return scatter(hashes[:, None] * np.uint64(4) + np.arange(4, dtype=np.uint64))
 
 
 def scatter(keys: np.ndarray) -> np.ndarray:
@@ -37,15 +42,14 @@ def power_db(draws: np.ndarray) -> np.ndarray:
     return (POWER_SPREAD_DB * (2 * draws[:, 0] - 1)).astype(np.float32)
 
 
-def antenna_axes(draws: np.ndarray, positions_m: np.ndarray) -> np.ndarray:
-    """Return unit vectors (packet, xyz) along the tags' antennas. A tag keeps its tilt, and turns as it moves."""
-    up = draws[:, 1]
-    heading_rad = 2 * np.pi * (draws[:, 2] + positions_m[:, :2].sum(axis=1) / _TURN_M)
-    level = np.sqrt(1 - up**2)
-    return np.column_stack([level * np.cos(heading_rad), level * np.sin(heading_rad), up])
-
-
-def with_dipoles(scenes: Conditions, axes: np.ndarray) -> Conditions:
-    """Make each scene's tag a dipole along a unit vector (scene, xyz). A vector of zeros leaves it as it is."""
-    stray = np.where(axes.any(axis=1, keepdims=True), np.float32(_STRAY_FIELD), np.float32(1))
-    return replace(scenes, tag_dipole=(_DIPOLE_GAIN * axes).astype(np.float32), tag_field=stray * scenes.tag_field)
+def with_antennas(scenes: Conditions, draws: np.ndarray, tag_m: np.ndarray, dipole_share: float) -> Conditions:
+    """Make dipoles of some scenes' tags, by their `tag_draws`. Each turns as its place (scene, xyz) changes."""
+    _, up, heading, kind = draws.T
+    heading_rad, level = 2 * np.pi * (heading + tag_m[:, :2].sum(axis=1) / _TURN_M), np.sqrt(1 - up**2)
+    axes = np.column_stack([level * np.cos(heading_rad), level * np.sin(heading_rad), up])
+    dipole = kind[:, None] < dipole_share
+    return replace(
+        scenes,
+        tag_dipole=(dipole * _DIPOLE_GAIN * axes).astype(np.float32),
+        tag_field=np.where(dipole, _STRAY_FIELD * scenes.tag_field, scenes.tag_field),
+    )

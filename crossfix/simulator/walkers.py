@@ -1,6 +1,6 @@
 """Tags that walk about a site, and now and then stand still."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -18,7 +18,10 @@ LEG_M = 10.0
 STROLL_M = (2.0, 22.0)
 #: Among walls a route takes some finding, so more tags than this share routes, each at a point of its own.
 _MAX_ROUTES = 64
+#: On an open floor, this many ends are tried for each leg.
 _CANDIDATES = 16
+#: Longer than any recording.
+_FOREVER_S = 1e8
 
 
 class Walkers:
@@ -45,6 +48,12 @@ class Walkers:
         return self._tags, np.column_stack([np.interp(at_s, self._times_s, axis_m) for axis_m in self._waypoints_m])
 
 
+def walk_once(walks: Mapping[str, np.ndarray]) -> Walkers:
+    """Return tags that wait at their first waypoints (waypoint, time x y z) until due, and stay at their last."""
+    held = [np.vstack([[0, *walk[0, 1:]], walk, [_FOREVER_S, *walk[-1, 1:]]]) for walk in walks.values()]
+    return Walkers(list(walks), held)
+
+
 def numbered_tags(count: int) -> list[str]:
     """Return the ids of simulated tags that have no other."""
     return [f"tag{number + 1}" for number in range(count)]
@@ -58,7 +67,7 @@ def random_walks(site: Site, count: int, seed: int) -> list[np.ndarray]:
         return [_walk_among_walls(site, roadmap, number, rng) for number in range(min(count, _MAX_ROUTES))]
     stops_m = _stops_in_the_open(site, count, rng)
     speeds_m_s, pauses_s = rng.uniform(*SPEED_M_S, count), _pauses_s(rng, count, STOPS + 1)
-    stops_m[..., 2] = rng.uniform(*site.building.tag_heights_m[0], (count, 1))
+    stops_m[..., 2] = rng.uniform(*site.building.tag_heights_m[0], size=(count, 1))
     return list(there_and_back(stops_m, pauses_s, speeds_m_s[:, None]))
 
 

@@ -1,6 +1,7 @@
 """`crossfix anchor`."""
 
 from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ from crossfix.shared.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from crossfix.anchor_node.sources.base import Source
+    from crossfix.simulator.scene import Scene
 
 SOURCES = ("report", "silabs", "ublox", "simulate", "replay", "load")
 MAX_ANCHORS = 400
@@ -75,6 +77,13 @@ def command(
         raise InputError(f"one process hosts at most {MAX_ANCHORS} anchors")
     hardware = Hardware(name, broker=source_broker, input_name=input, baud=baud, speed=speed)
 
+    @cache
+    def shared_scene() -> "Scene":
+        """One for all of a gateway's anchors, since finding the ways through a large building takes seconds."""
+        from crossfix.simulator.scene import Scene
+
+        return Scene(site, scene, tags, rate_hz, seed)
+
     def open_source(anchor: int, drops: Drops) -> "Source":
         if name == "replay" and replay:
             from crossfix.anchor_node.sources.replay import Replay
@@ -83,9 +92,8 @@ def command(
         if name in ("simulate", "load"):
             from crossfix.anchor_node.sources.simulated import Simulated
             from crossfix.simulator.load import Load
-            from crossfix.simulator.scene import Scene
 
-            world = Load(site, replay, tags, rate_hz, [anchor]) if replay else Scene(site, scene, tags, rate_hz, seed)
+            world = Load(site, replay, tags, rate_hz, [anchor]) if replay else shared_scene()
             return Simulated(world, anchor, scene_start_s, drops)
         return hardware.open(site, anchor, drops)
 
