@@ -29,6 +29,13 @@ def command(
     source: Annotated[
         str | None, typer.Option(metavar="NAME", help="The anchors' source: silabs, ublox or report.")
     ] = None,
+    input: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[ID=]WHERE", help="The serial device or udp://HOST:PORT of all u-blox anchors, or of one."
+        ),
+    ] = None,
+    baud: Annotated[int | None, typer.Option(min=1200, max=4_000_000, help="Their speed, if not 115200.")] = None,
     force: Force = False,
 ) -> None:
     """Write a site file for a room, or a deployment for a site."""
@@ -56,9 +63,10 @@ def command(
         typer.echo(f"  crossfix init --site {site} --deploy deploy  to put it into service")
     if deploy is not None:
         from crossfix.ops.deployment.folder import write_deployment
+        from crossfix.ops.deployment.sources import Sources
 
         host = broker_host or f"{socket.gethostname().partition('.')[0]}.local"
-        write_deployment(site, deploy, host, model, source, force=force)
+        write_deployment(site, deploy, host, model, Sources(source, input or (), baud), force=force)
         typer.echo(
             f"Wrote {deploy}. Its anchors will connect to {host} on port 8883 (see --broker-host).\n"
             "  In the Crossfix folder:  docker build --target server --tag crossfix-server .\n"

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from crossfix.ops.deployment.certificate import write_certificate
 from crossfix.ops.deployment.credentials import write_credentials
+from crossfix.ops.deployment.sources import Sources
 from crossfix.shared.bundles.bundle import load_bundle
-from crossfix.shared.errors import InputError, suggest
+from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import Output, write_files
 from crossfix.shared.site import Site, load_site
 from crossfix.shared.transport.topics import login_name
@@ -16,11 +17,6 @@ from crossfix.shared.transport.topics import login_name
 TEMPLATES = Path(__file__).parent
 #: The user of both images.
 CONTAINER_UID = 1883
-SOURCE_OPTIONS = {
-    "silabs": "--source silabs --source-broker mqtt://127.0.0.1:1883",
-    "ublox": "--source ublox --input /dev/ttyUSB0",
-    "report": "--source report",
-}
 TLS_LISTENER = """
 # For the anchors, and for clients on the LAN.
 listener 8883
@@ -30,15 +26,14 @@ keyfile /credentials/broker/broker.key
 
 
 def write_deployment(
-    site_file: Path, folder: Path, broker_host: str, model: Path | None, source: str | None, *, force: bool = False
+    site_file: Path, folder: Path, broker_host: str, model: Path | None, sources: Sources, *, force: bool = False
 ) -> None:
     """Write a deployment, or bring one up to date. Its passwords and its history stay."""
     site = load_site(site_file)
     bundle = None if model is None else load_bundle(model, site)
     if not re.fullmatch(r"[A-Za-z0-9.-]{1,253}", broker_host):
         raise InputError(f"--broker-host {broker_host!r} must be a host name or an IPv4 address, with no port")
-    if source is not None and source not in SOURCE_OPTIONS:
-        raise InputError(f"unknown source {source!r}; {suggest(source, SOURCE_OPTIONS)}")
+    source_options = sources.options(site)
     try:
         credentials = folder / "credentials"
         if not force and any(folder.glob("*")) and not (credentials / "broker").is_dir():
@@ -53,7 +48,7 @@ def write_deployment(
         }
         anchor_folders = [folder / "anchors" / login_name(anchor_id) for anchor_id in site.anchor_ids]
         for anchor, own in enumerate(anchor_folders):
-            unit = _unit(site, anchor, broker_host, source, with_model=bundle is not None)
+            unit = _unit(site.anchor_ids[anchor], broker_host, source_options[anchor], with_model=bundle is not None)
             files[own / "crossfix-anchor.service"] = unit.encode()
         for own in (folder, *anchor_folders):
             files |= {own / "site" / name: contents for name, contents in site_files.items()}
@@ -94,14 +89,13 @@ def _hand_over(folder: Path) -> None:
             os.chown(path, CONTAINER_UID, CONTAINER_UID)
 
 
-def _unit(site: Site, anchor: int, broker_host: str, source: str | None, *, with_model: bool) -> str:
-    array, anchor_id = site.array_of(anchor), site.anchor_ids[anchor]
+def _unit(anchor_id: str, broker_host: str, source_options: str, *, with_model: bool) -> str:
     # In a unit, % and $ are doubled to stand for themselves.
     quoted = re.sub(r"[%$]", r"\g<0>\g<0>", re.sub(r'["\\]', r"\\\g<0>", anchor_id))
     files = "password_file=${CREDENTIALS_DIRECTORY}/password&ca_file=/etc/crossfix/broker.crt"
     options = [
         f'--id "{quoted}"',
-        SOURCE_OPTIONS[source or ("silabs" if array and array.board else "report")],
+        source_options,
         f'--broker "mqtts://{login_name(anchor_id)}@{broker_host}:8883?{files}"',
         *["--model /etc/crossfix/site/bundle"] * with_model,
     ]
