@@ -49,7 +49,8 @@ def with_phasors(site: Site, reports: Reports, samples: np.ndarray, drops: Drops
     for (_, count), rows in rows_by_kind.items():
         part, packet = reports[np.array(rows)], np.arange(len(rows))
         if count:
-            part, packet = packet_reports(site, part, turned_forwards(complex_samples(np.stack(samples[rows]))), drops)
+            tone = turned_forwards(complex_samples(np.stack(list(samples[rows]))))
+            part, packet = packet_reports(site, part, tone, drops)
         parts.append(part)
         sources.append(np.array(rows)[packet])
     return Reports.concat(parts), np.concatenate(sources)

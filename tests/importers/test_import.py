@@ -4,49 +4,15 @@ import json
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from typer.testing import CliRunner
 
-from crossfix.cli.app import app
-from crossfix.locating.engines import open_engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import load_site
+from tests.importers.importing import HERE, THERE, run, worst_m
 from tests.importers.test_multiview import ANCHORS, record
 from tests.vendors import CONFIG, LOCATORS, TAG, angle_report, clockwise_angles, iq_report, uudf, write_config
 
-HERE, THERE = (2.0, 4.0, 1.2), (6.0, 1.5, 1.2)
 EPOCH_MS = 1_700_000_000_000
-
-
-def run(*arguments):
-    result = CliRunner().invoke(app, ["import", *map(str, arguments)], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.output
-
-
-@pytest.fixture
-def logs(tmp_path):
-    """Write files into a folder, import it, and return the fixes."""
-
-    def imported(site_file, files, *options):
-        for name, text in files.items():
-            (tmp_path / "logs" / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / "logs" / name).write_text(text)
-        options = [tmp_path / "logs" / option if option in files else option for option in options]
-        imported.output = run(tmp_path / "logs", "--site", site_file, "--out", tmp_path / "out.parquet", *options)
-        return load_joined(load_site(site_file), [tmp_path / "out.parquet"])
-
-    return imported
-
-
-@pytest.fixture
-def hall_file(tmp_path):
-    run(write_config(tmp_path), "--area", "0,0,8,6", "--tag-height", "1.2", "--out", tmp_path / "hall.toml")
-    return tmp_path / "hall.toml"
-
-
-def worst_m(site_file, joined, truth_m):
-    return np.linalg.norm(open_engine(load_site(site_file)).locate(joined).position_m - truth_m, axis=1).max()
 
 
 def test_config_keeps_any_orientation_and_each_locators_board(tmp_path):
