@@ -24,15 +24,9 @@ def tower() -> Site:
         for room in range(ROOMS_IN_A_ROW)
         for back_m, front_m in ((0, 6), (14, 8))
     ]
-    walls = [
-        {"floor": floor["name"], "material": "plasterboard", "line_m": line} for floor in floors for line in lines_m
-    ]
-    places_m = [
-        (4 * n + 2, 3 + 8 * (n % 2), 3.3 * floor + 2.9) for floor in range(FLOORS) for n in range(ROOMS_IN_A_ROW)
-    ]
-    anchors = [
-        {"id": f"a{n}", "position_m": at, "pitch_deg": -90, "array": "BRD4191A"} for n, at in enumerate(places_m)
-    ]
+    walls = [{"floor": floor["name"], "material": "plasterboard", "line_m": xy} for floor in floors for xy in lines_m]
+    places_m = [(4 * n + 2, 3 + 8 * (n % 2), 3.3 * up + 2.9) for up in range(FLOORS) for n in range(ROOMS_IN_A_ROW)]
+    anchors = [{"id": str(n), "position_m": at, "pitch_deg": -90, "array": "BRD4191A"} for n, at in enumerate(places_m)]
     area = {"min_m": [0, 0, 0], "max_m": [96, 14, 3.3 * FLOORS], "tag_height_m": [1, 1.2]}
     return Site.model_validate({"name": "tower", "area": area, "floors": floors, "walls": walls, "anchors": anchors})
 

@@ -7,7 +7,8 @@ import numpy as np
 from crossfix.importers.roles import role_of
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.files.tables import Chunk, read_chunks
-from crossfix.shared.reports.rows import TRUTH_COLUMNS, RowError
+from crossfix.shared.reports.bad_rows import RowError
+from crossfix.shared.reports.rows import TRUTH_COLUMNS
 from crossfix.shared.site import Site
 from crossfix.shared.site.area import MAX_EXTENT_M
 
@@ -22,7 +23,8 @@ def read_walks(site: Site, path: Path) -> dict[str, np.ndarray]:
 
     The columns are x and y, and if wanted time, floor, z and tag. docs/simulator.md says how gaps are filled.
     """
-    parts, tags = [], []
+    parts = []
+    tags: list[str] = []
     for chunk in read_chunks(path, lambda name: name in ("tag", "floor") or _number_role(name)):
         with chunk.naming_faults():
             parts.append(_waypoints(site, chunk))
@@ -45,7 +47,8 @@ def _number_role(name: str) -> bool:
 
 def _waypoints(site: Site, chunk: Chunk) -> np.ndarray:
     """Return (waypoint, time x y z floor), with NaN for an empty cell. Floors are numbered from the lowest."""
-    table, found = np.full((len(chunk), 5), np.nan), {}
+    table = np.full((len(chunk), 5), np.nan)
+    found: dict[str, str] = {}
     for name in chunk.columns:
         if (role := role_of(name)) and role.column in _NUMBERS:
             if found.setdefault(role.column, name) != name:

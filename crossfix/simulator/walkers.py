@@ -67,7 +67,8 @@ def random_walks(site: Site, count: int, seed: int) -> list[np.ndarray]:
         return [_walk_among_walls(site, roadmap, number, rng) for number in range(min(count, _MAX_ROUTES))]
     stops_m = _stops_in_the_open(site, count, rng)
     speeds_m_s, pauses_s = rng.uniform(*SPEED_M_S, count), _pauses_s(rng, count, STOPS + 1)
-    stops_m[..., 2] = rng.uniform(*site.building.tag_heights_m[0], size=(count, 1))
+    low_m, high_m = site.building.tag_heights_m[0]
+    stops_m[..., 2] = rng.uniform(low_m, high_m, (count, 1))
     return list(there_and_back(stops_m, pauses_s, speeds_m_s[:, None]))
 
 
