@@ -20,6 +20,10 @@ class Columns:
         index = np.flatnonzero(rows) if rows.dtype == bool else rows
         return type(self)(*(column.take(index, axis=0) for column in vars(self).values()))
 
+    def __setitem__(self, rows: np.ndarray, values: Self) -> None:
+        for column, value in zip(vars(self).values(), vars(values).values(), strict=True):
+            column[rows] = value
+
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
         """Join one or more batches end to end."""

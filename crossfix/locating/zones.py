@@ -16,6 +16,9 @@ DWELL_S = 0.3
 LIKELY = 0.4
 #: Positions too vague to tell whether a tag has left its zone must lie outside it for this long.
 VAGUE_DWELL_S = 5.0
+#: A tag that has stayed just across a border for this long changes zone if it is this sure to be there.
+SETTLE_S = 5.0
+SURE = 0.95
 #: The margin grows to a track's 95% radius, but no further than this.
 MAX_MARGIN_M = 3.0
 #: A fix at most this much older than a tag's last was overtaken, and is passed over. Beyond, the clock was set back.
@@ -32,15 +35,15 @@ class _Membership:
     #: The zones whose border the tag has stayed near since its zones changed. None is "whichever it is near".
     on_border: Names | None = ()
     steady_s: float = -math.inf  # The last time that nothing called for a change.
-    vague_s: float = math.inf  # Since when vague positions have called for an exit.
+    across_s: float = math.inf  # Since when the positions have lain in other zones.
     time_s: float = -math.inf
 
 
 class Zones:
     """A tag that comes from afar changes zone as soon as it has crossed a border for `DWELL_S`.
 
-    From then until it gets clear of the border by a margin, crossing back counts for nothing. A tag that leaves the
-    area or a zone's floor exits at once, since the tracker has steadied both.
+    From then until it gets clear of the border by a margin, crossing back counts only once it is sure. A tag that
+    leaves the area or a zone's floor exits at once, since the tracker has steadied both.
     """
 
     def __init__(self, site: Site) -> None:
@@ -72,7 +75,7 @@ class Zones:
             if not 0 < state.time_s - now_s < OVERTAKEN_S:
                 state.time_s = now_s
                 if holding == before and state.on_border in ((), near):
-                    state.steady_s, state.vague_s = now_s, math.inf
+                    state.steady_s, state.across_s = now_s, math.inf
                 else:
                     self._review(state, holding, near, tracks, fix)
             if floor[fix] < 0 or (state.zones != holding and len(self._building.floor_names) > 1):
@@ -95,19 +98,30 @@ class Zones:
         """Judge a position that lies in other zones (`holding`) than its tag's, or has left a border."""
         on_border = set(near if state.on_border is None else state.on_border)
         crossed = set(holding).symmetric_difference(state.zones)
+        state.across_s = min(state.across_s, state.time_s) if crossed else math.inf
         due = crossed - on_border.intersection(near) if crossed else on_border.difference(near)
-        if not due:
-            state.steady_s, state.vague_s = state.time_s, math.inf
-            state.on_border = self._map.in_order(on_border)
+        if not due and state.time_s - state.across_s >= SETTLE_S:
+            state.across_s = state.time_s
+            if all(abs(self._chance(name, tracks, fix) - (name in state.zones)) >= SURE for name in crossed):
+                self._move(state, crossed, near, tracks, fix)
+        elif not due:
+            state.steady_s, state.on_border = state.time_s, self._map.in_order(on_border)
         elif abs(state.time_s - state.steady_s) >= DWELL_S:
-            xy_m, covariance_m2 = tracks.position_m[fix, :2], tracks.covariance_m2[fix]
-            left = crossed.intersection(state.zones)
-            entered = {name for name in crossed - left if self._map.chance(name, xy_m, covariance_m2) >= LIKELY}
-            vague = {name for name in left if self._map.cannot_rule_out(name, xy_m, tracks.radius95_m[fix])}
-            state.vague_s = min(state.vague_s, state.time_s) if vague else math.inf
-            if not entered and state.time_s - state.vague_s < VAGUE_DWELL_S:
-                left -= vague
-            if entered or left or not crossed:
-                state.zones = self._map.in_order(entered.union(state.zones) - left)
-                state.on_border = near if crossed else self._map.in_order(on_border.intersection(near))
-                state.steady_s = state.time_s
+            if crossed:
+                self._move(state, crossed, near, tracks, fix)
+            else:
+                state.steady_s, state.on_border = state.time_s, self._map.in_order(on_border - due)
+
+    def _move(self, state: _Membership, crossed: set[str], near: Names, tracks: Fixes, fix: int) -> None:
+        """Take a tag over those of some zones' borders that its position is sharp enough for."""
+        left = crossed.intersection(state.zones)
+        entered = {name for name in crossed - left if self._chance(name, tracks, fix) >= LIKELY}
+        if not entered and state.time_s - state.across_s < VAGUE_DWELL_S:
+            xy_m, radius_m = tracks.position_m[fix, :2], tracks.radius95_m[fix]
+            left = {name for name in left if not self._map.cannot_rule_out(name, xy_m, radius_m)}
+        if entered or left:
+            state.zones = self._map.in_order(entered.union(state.zones) - left)
+            state.on_border, state.steady_s, state.across_s = near, state.time_s, math.inf
+
+    def _chance(self, name: str, tracks: Fixes, fix: int) -> float:
+        return self._map.chance(name, tracks.position_m[fix, :2], tracks.covariance_m2[fix])

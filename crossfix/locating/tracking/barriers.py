@@ -1,0 +1,115 @@
+"""Keeping a track on its side of a wall, and of the area's edge, until the evidence says that it is beyond.
+
+The filter itself knows no walls. Its position is shown unless the way there from the last one shown leads through a
+barrier; then the position shown slides along the barrier, and pressure builds up. Pressure is the log-likelihood
+ratio of "beyond" to "at the barrier", for errors that last a second: a sequential test, so a track that started in
+the wrong room, or met a door that the site file lacks, gets through.
+"""
+
+import numpy as np
+import shapely
+
+from crossfix.locating.tracking.matrices import length
+from crossfix.shared.site.building import Building
+
+#: The pressure that takes a track through a wall, and over the area's edge.
+WALL_PRESSURE = 3.0
+EDGE_PRESSURE = 0.5
+#: A track's standard deviation counts as within these bounds, so that neither a sharp nor a vague one is stuck.
+DEVIATION_M = (0.1, 0.5)
+#: One fix counts for no more than this long.
+LONGEST_STEP_S = 1.0
+#: A way that meets a wall this near to a door, plus the track's deviation and a walk since the last fix, took the door.
+JAMB_M = 0.2
+WALK_M_S = 1.0
+#: A track is held this far from a barrier. It is more than the rounding of positions, so that `inside` agrees.
+CLEARANCE_M = 0.02
+#: An end of a wall that is this near to another wall is a corner, and no door.
+_JOINT_M = 0.15
+#: A round Gaussian holds 95% within this many standard deviations.
+_DEVIATIONS_IN_RADIUS = 2.45
+#: All floors share one tree, side by side: each is shifted in x by this much. A site is at most 5 km wide.
+_FLOOR_SHIFT_M = 1e5
+
+
+class Barriers:
+    """A building's walls, doors and edge."""
+
+    def __init__(self, building: Building) -> None:
+        self._building = building
+        self._segments_m = building.segments_m + _shift_m(building.segment_floor)[:, None]
+        self._walls = shapely.STRtree(shapely.linestrings(self._segments_m))
+        ends = shapely.points(self._segments_m.reshape(-1, 2))
+        end, wall = self._walls.query(ends, "dwithin", _JOINT_M)
+        # The pieces of a finely drawn wall are near its own end, so only a piece that goes on past the end closes it.
+        outward_m = (self._segments_m - self._segments_m[:, ::-1]).reshape(-1, 2)[end]
+        ahead_m2 = np.vecdot(self._segments_m[wall] - self._segments_m.reshape(-1, 1, 2)[end], outward_m[:, None])
+        closes = (wall != end // 2) & (ahead_m2.max(axis=1, initial=-np.inf) >= -1e-6)
+        self._jambs = shapely.STRtree(np.delete(ends, end[closes]))
+
+    def hold(
+        self,
+        shown_m: np.ndarray,
+        wanted_m: np.ndarray,
+        floor: np.ndarray,
+        radius95_m: np.ndarray,
+        step_s: np.ndarray,
+        pressure: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Move tracks from where they were shown (tag, xy) towards the filter's positions (tag, xy).
+
+        The rest is (tag,). Return the positions to show, and the new pressures.
+        """
+        if not len(self._segments_m) and self._building.inside(np.concatenate([shown_m, wanted_m])).all():
+            return wanted_m, np.zeros(len(floor))
+        deviation_m = (radius95_m / _DEVIATIONS_IN_RADIUS).clip(*DEVIATION_M)
+        held_m, limit = self._at_edge(shown_m, wanted_m), np.full(len(floor), EDGE_PRESSURE)
+        if len(self._segments_m):
+            shift_m = _shift_m(floor)
+            detour_m = JAMB_M + deviation_m + WALK_M_S * step_s
+            tag, stopped_m = self._at_walls(shown_m + shift_m, wanted_m + shift_m, detour_m)
+            held_m[tag], limit[tag] = stopped_m - shift_m[tag], WALL_PRESSURE
+        depth = length(wanted_m - held_m) / deviation_m
+        pressure = (depth > 0) * (pressure + depth**2 / 2 * np.minimum(step_s, LONGEST_STEP_S))
+        holds = pressure < limit
+        return np.where(holds[:, None], held_m, wanted_m), pressure * holds
+
+    def _at_edge(self, shown_m: np.ndarray, wanted_m: np.ndarray) -> np.ndarray:
+        """Return the points (tag, xy) nearest to those wanted that are on the same side of the edge as those shown."""
+        was_inside, is_inside = self._building.inside(shown_m), self._building.inside(wanted_m)
+        held_m, (low_m, high_m) = wanted_m.copy(), self._building.tag_box_m[:, :2]
+        if (was_inside != is_inside).any():
+            leaving, entering = was_inside & ~is_inside, np.flatnonzero(is_inside & ~was_inside)
+            held_m[leaving] = wanted_m[leaving].clip(low_m + CLEARANCE_M, high_m - CLEARANCE_M)
+            sides_m = np.concatenate([low_m - CLEARANCE_M, high_m + CLEARANCE_M])
+            side = np.abs(np.tile(wanted_m[entering], 2) - sides_m).argmin(axis=1)
+            held_m[entering, side % 2] = sides_m[side]
+        return held_m
+
+    def _at_walls(self, start_m: np.ndarray, end_m: np.ndarray, detour_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ways (tag, xy) that a wall stops, with no door within a detour (tag,), and where each gets to."""
+        tag, wall = self._crossings(start_m, end_m)
+        if not len(tag):
+            return tag, end_m[tag]
+        corner_m, along_m = self._segments_m[wall, 0], self._segments_m[wall, 1] - self._segments_m[wall, 0]
+        normal = along_m[:, ::-1] * [-1, 1] / np.maximum(length(along_m), 1e-9)[:, None]
+        before_m, after_m = np.vecdot(start_m[tag] - corner_m, normal), np.vecdot(end_m[tag] - corner_m, normal)
+        share = np.abs(before_m) / (np.abs(before_m - after_m) + 1e-12)
+        met_m = start_m[tag] + share[:, None] * (end_m - start_m)[tag]
+        by_door = self._jambs.query(shapely.points(met_m), "dwithin", detour_m[tag])[0]
+        closed = np.setdiff1d(np.arange(len(tag)), by_door)
+        closed = closed[np.argsort(share[closed], kind="stable")]
+        tag, first = np.unique(tag[closed], return_index=True)
+        first = closed[first]
+        slid_m = end_m[tag] + (np.sign(before_m) * CLEARANCE_M - after_m)[first, None] * normal[first]
+        cornered = self._crossings(start_m[tag], slid_m)[0]
+        slid_m[cornered] = start_m[tag[cornered]]
+        return tag, slid_m
+
+    def _crossings(self, start_m: np.ndarray, end_m: np.ndarray) -> np.ndarray:
+        """Return (way and wall, crossing) for straight ways between points (way, xy)."""
+        return self._walls.query(shapely.linestrings(np.stack([start_m, end_m], axis=1)), "crosses")
+
+
+def _shift_m(floor: np.ndarray) -> np.ndarray:
+    return floor[:, None] * np.array([_FLOOR_SHIFT_M, 0])

@@ -1,0 +1,26 @@
+"""Arithmetic on batches of small matrices, in closed form: `numpy.linalg` is ten times slower at this size."""
+
+import numpy as np
+
+EYE = np.eye(2)
+_COFACTOR_SIGNS = np.array([[1, -1], [-1, 1]])
+
+
+def outer(vectors: np.ndarray) -> np.ndarray:
+    """Return (..., n, n) for vectors (..., n)."""
+    return vectors[..., :, None] * vectors[..., None, :]
+
+
+def determinant(symmetric: np.ndarray) -> np.ndarray:
+    """Return (...) for matrices (..., 2, 2)."""
+    return symmetric[..., 0, 0] * symmetric[..., 1, 1] - symmetric[..., 0, 1] * symmetric[..., 1, 0]
+
+
+def inverse(symmetric: np.ndarray) -> np.ndarray:
+    """Invert matrices (..., 2, 2)."""
+    return symmetric[..., ::-1, ::-1] * _COFACTOR_SIGNS / determinant(symmetric)[..., None, None]
+
+
+def length(vectors: np.ndarray) -> np.ndarray:
+    """Return the horizontal lengths (...) of vectors (..., xy or xyz)."""
+    return np.hypot(vectors[..., 0], vectors[..., 1])

@@ -1,0 +1,189 @@
+"""One packet for each of many tracks: predict, observe, update or start afresh, and show."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from crossfix.locating.fixes import radius95_m
+from crossfix.locating.tracking import floors, motion
+from crossfix.locating.tracking.barriers import Barriers
+from crossfix.locating.tracking.matrices import EYE, inverse, length, outer
+from crossfix.locating.tracking.measurements import UNKNOWN_PER_M2, Measurements, observe
+from crossfix.locating.tracking.motion import ERROR, POSITION, STANDING, VELOCITY, Belief
+from crossfix.locating.tracking.noise import Noise
+from crossfix.locating.tracking.packets import SHARP_M, Packets
+from crossfix.locating.tracking.rivals import Rivals
+from crossfix.shared.columns import Columns
+from crossfix.shared.site import Site
+
+#: A track that has taken in nothing for this long starts afresh with its next fix.
+GAP_S = 5.0
+#: A fix contradicts its track beyond this many of their joint 95% radii, plus a sudden change of speed since the last.
+GATE_RADII = 1.5
+SWERVE_M_S = 3.0
+#: Measurements with a lower mean weight contradict their track.
+LEAST_WEIGHT = 0.1
+#: After a gap, a fix with this many times the last one's radius says little.
+POOR_FACTOR = 3.0
+#: A packet with no fix gives no position vaguer than this.
+VAGUEST_M = 20.0
+#: The covariance of an observation that is to change nothing.
+_IGNORED_M2 = 1e8 * EYE
+
+
+@dataclass(frozen=True)
+class Course(Columns):
+    """What a track remembers beside its filter. Every field is (tag,) unless it says otherwise."""
+
+    time_s: np.ndarray  # The filter's time.
+    used_s: np.ndarray  # The time of the last packet that it took in.
+    unambiguous: np.ndarray  # Whether a fix has ruled out a second peak. Until then measurements could lock onto it.
+    height_m: np.ndarray
+    dissent: np.ndarray  # See `floors`.
+    shown_m: np.ndarray  # (tag, xy): the last position that it gave
+    pressure: np.ndarray  # See `barriers`.
+
+
+class State(NamedTuple):
+    """All that is held of some tracks."""
+
+    belief: Belief
+    noise: Noise
+    course: Course
+    rivals: Rivals
+
+    @classmethod
+    def first(cls, time_s: np.ndarray, position_m: np.ndarray, covariance_m2: np.ndarray) -> Self:
+        """Start tracks at fixes: (tag,), (tag, xyz) and (tag, xy, xy)."""
+        noise, xy_m, zeros = Noise.first(covariance_m2), position_m[:, :2], np.zeros(len(time_s))
+        fresh_m2 = noise.fresh_share[:, None, None] * covariance_m2
+        belief = motion.first_belief(xy_m, fresh_m2, noise.lasting_m2[:, STANDING])
+        return cls(
+            belief,
+            noise,
+            Course(time_s, time_s, zeros > 0, position_m[:, 2], zeros, xy_m, zeros),
+            Rivals.none(len(time_s)),
+        )
+
+
+class Shown(NamedTuple):
+    """What tracks say after a packet."""
+
+    position_m: np.ndarray  # (tag, xyz): NaN for none
+    covariance_m2: np.ndarray  # (tag, xy, xy)
+    velocity_m_s: np.ndarray  # (tag, xy)
+
+
+class _Observed(NamedTuple):
+    xy_m: np.ndarray  # (tag, xy)
+    covariance_m2: np.ndarray  # (tag, xy, xy)
+    fits: np.ndarray  # (tag,): whether there is an observation, and the track can explain it
+    unmeasured: np.ndarray  # (tag,): 1 if it says nothing along one axis, as a single range does, and else 0
+
+
+def advance(
+    site: Site, barriers: Barriers, state: State, packets: Packets, measurements: Measurements
+) -> tuple[State, Shown]:
+    """Take one packet into each track. One that was overtaken by a later packet still counts, at its own time."""
+    belief, noise, course, rivals = state
+    gap_s = packets.time_s - course.time_s
+    alive = np.abs(packets.time_s - course.used_s) <= GAP_S
+    step_s, lag_s = np.minimum(np.maximum([gap_s, -gap_s], 0), GAP_S)
+    lag_s *= alive
+
+    belief = motion.predict(belief, step_s * alive, noise.lasting_m2)
+    mean, spread_m2 = belief.summary()
+    expected_m = mean[:, POSITION] - lag_s[:, None] * mean[:, VELOCITY] + mean[:, ERROR]
+    gate_m = GATE_RADII * np.hypot(packets.radius95_m, radius95_m(spread_m2 + noise.fixed_m2))
+    near = length(packets.position_m[:, :2] - expected_m) < gate_m + SWERVE_M_S * (step_s + lag_s) * alive
+    seen = _observe(site, course, packets, measurements, expected_m, spread_m2, alive & (near | ~packets.answered))
+    rivals, jumps = rivals.weigh(packets, expected_m, alive & packets.answered & ~seen.fits)
+
+    voting = seen.fits & packets.answered
+    height_m, dissent, strays = floors.climb(
+        site.building, course.height_m, course.dissent, packets.position_m[:, 2], step_s, voting
+    )
+    used = seen.fits & ~strays
+    covariance_m2 = np.where(used[:, None, None], seen.covariance_m2, _IGNORED_M2)
+    xy_m = np.where(used[:, None], seen.xy_m, expected_m)
+    belief, slope = motion.update(belief, xy_m, noise.fresh_share[:, None, None] * covariance_m2, lag_s)
+    # An axis that was not measured has no innovation, which must not pass for a low noise.
+    slope = used * (slope + seen.unmeasured / 2)
+    noise = noise.learn(inverse(covariance_m2), slope, belief.modes[:, STANDING], step_s * used)
+    used_s = np.where(used, packets.time_s, course.used_s)
+    unambiguous = course.unambiguous | (used & packets.unambiguous)
+    course = Course(packets.time_s + lag_s, used_s, unambiguous, height_m, dissent, course.shown_m, course.pressure)
+
+    state = State(belief, noise, course, rivals)
+    afresh = packets.answered & (jumps | ~alive)
+    if afresh.any():
+        _start_afresh(site, state, packets, afresh, near & ~alive)
+    return _show(site, barriers, state, packets, step_s, used)
+
+
+def _observe(
+    site: Site,
+    course: Course,
+    packets: Packets,
+    measurements: Measurements,
+    expected_m: np.ndarray,
+    spread_m2: np.ndarray,
+    plausible: np.ndarray,
+) -> _Observed:
+    """Observe each track by its packet's measurements if they can be used, and else by its fix."""
+    xy_m, covariance_m2 = packets.position_m[:, :2].copy(), packets.covariance_m2.copy()
+    seen = _Observed(xy_m, covariance_m2, plausible & packets.answered, np.zeros(len(packets)))
+    rows = np.flatnonzero(plausible & course.unambiguous & (packets.links > 0))
+    if len(rows):
+        tag_m = np.column_stack([expected_m, course.height_m])[rows]
+        xy_m[rows], information, weight = observe(site, packets[rows].links_in(measurements), tag_m, spread_m2[rows])
+        covariance_m2[rows], seen.fits[rows] = inverse(information), weight > LEAST_WEIGHT
+        seen.unmeasured[rows] = np.einsum("tab,ab->t", covariance_m2[rows], UNKNOWN_PER_M2).round()
+    return seen
+
+
+def _start_afresh(site: Site, state: State, packets: Packets, afresh: np.ndarray, unmoved: np.ndarray) -> None:
+    """Restart some tracks (tag,) at their packets' fixes, in place.
+
+    A tag that sends seldom starts afresh with every fix. If it may not have moved (`unmoved`), one fix that is poor
+    or on another floor is passed over, so that it throws the tag out of no zone.
+    """
+    belief, noise, course, _ = state
+    floor_of, new = site.building.floor_of, np.isinf(course.used_s)
+    poor = packets.radius95_m > np.maximum(POOR_FACTOR * radius95_m(noise.usual_m2), SHARP_M)
+    elsewhere = floor_of(packets.position_m[:, 2]) != floor_of(course.height_m)
+    doubted = afresh & unmoved & ~new & (poor | elsewhere) & (course.dissent < floors.LARGEST_VOTE)
+    course.dissent[doubted] = floors.LARGEST_VOTE
+    rows = afresh & ~doubted
+    first = State.first(packets.time_s[rows], packets.position_m[rows], packets.covariance_m2[rows])
+    shown_m = np.where(new[rows, None], first.course.shown_m, course.shown_m[rows])
+    belief[rows], noise[rows] = first.belief, first.noise
+    course[rows] = replace(
+        first.course, unambiguous=packets.unambiguous[rows], shown_m=shown_m, pressure=course.pressure[rows]
+    )
+
+
+def _show(
+    site: Site, barriers: Barriers, state: State, packets: Packets, step_s: np.ndarray, used: np.ndarray
+) -> tuple[State, Shown]:
+    """Give each track's position at its packet's time."""
+    belief, noise, course, _ = state
+    mean, covariance_m2 = belief.summary()
+    wanted_m = mean[:, POSITION] - (course.time_s - packets.time_s)[:, None] * mean[:, VELOCITY]
+    covariance_m2 = covariance_m2 + noise.fixed_m2
+    radius_m = radius95_m(covariance_m2)
+    floor = site.building.floor_of(course.height_m)
+    shown_m, pressure = barriers.hold(course.shown_m, wanted_m, floor, radius_m, step_s, course.pressure)
+    # A fix that the track has not followed may yet be right, so the circle grows to hold it: along its major axis a
+    # 95% radius is twice the standard deviation. So too for the filter's position behind a barrier.
+    to_fix_m = packets.position_m[:, :2] - shown_m
+    ignored = course.used_s != packets.time_s
+    doubt = packets.answered & (ignored | (length(to_fix_m) > np.hypot(packets.radius95_m, radius_m)))
+    covariance_m2 += outer(wanted_m - shown_m) / 3
+    if doubt.any():
+        covariance_m2[doubt] += outer(to_fix_m[doubt]) / 3 + packets.covariance_m2[doubt]
+    position_m = np.column_stack([shown_m, course.height_m])
+    position_m[~(packets.answered | (used & (radius_m < VAGUEST_M)))] = np.nan
+    course = replace(course, shown_m=shown_m, pressure=pressure)
+    return state._replace(course=course), Shown(position_m, covariance_m2, mean[:, VELOCITY])
