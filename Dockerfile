@@ -20,5 +20,7 @@ COPY --from=build-anchor /opt/crossfix /opt/crossfix
 CMD ["crossfix", "--help"]
 
 FROM base AS server
+# Deleting a tag makes a temporary copy of the history, which may not fit in a /tmp that is held in memory.
+ENV SQLITE_TMPDIR=/history
 COPY --from=build-server /opt/crossfix /opt/crossfix
 CMD ["crossfix", "--help"]

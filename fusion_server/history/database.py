@@ -1,5 +1,6 @@
 """Opening the database that holds a history, and its transactions."""
 
+import logging
 import re
 import sqlite3
 import threading
@@ -14,6 +15,8 @@ from crossfix.fusion_server.history.migrations import migrate, version_of
 from crossfix.fusion_server.history.schema import SCHEMA_VERSION
 from crossfix.fusion_server.history.sqlite_file import TIMEOUT_S, SqliteFile
 from crossfix.shared.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 class RefusedError(InputError):
@@ -137,4 +140,6 @@ class Database:
             if version < SCHEMA_VERSION:
                 with write_transaction(self.engine) as connection:
                     migrate(connection)
+                if version:
+                    log.info("migrated %s from version %d to %d", self.name, version, SCHEMA_VERSION)
             self._prepared = True

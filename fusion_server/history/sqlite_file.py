@@ -1,6 +1,7 @@
 """What only an SQLite history needs: a private file, a watch on it, and leaving no trace of deleted rows."""
 
 import logging
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -44,6 +45,7 @@ class SqliteFile:
         sa.event.listen(self.engine, "connect", _tune)
         #: Whether the log may hold deleted rows. At first it may, since the last run may have stopped too soon.
         self.log_holds_deleted = True
+        self._scrubbing = threading.Lock()  # Of two checkpoints at once, one would fail.
         self._kept: sa.Connection | None = None
         self._identities: dict[Path, tuple[int, int] | None] = {}
 
@@ -84,19 +86,19 @@ class SqliteFile:
 
         `secure_delete` is not enough: when SQLite moves rows between pages, it leaves copies in their unused space.
         """
-        with self.engine.connect() as connection:
-            connection.exec_driver_sql("VACUUM")
-        self.log_holds_deleted = True
-        self.empty_log(TIMEOUT_S)
+        with self._scrubbing:
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("VACUUM")
+            self.log_holds_deleted = True
+            self._empty_log(TIMEOUT_S)
 
-    def empty_log(self, wait_s: float) -> None:
-        """Move the log into the file and cut it to nothing, unless a reader still needs the old pages."""
-        with self.engine.connect() as connection:
-            connection.exec_driver_sql(f"PRAGMA busy_timeout = {wait_s * 1000:.0f}")
+    def finish_scrub(self) -> None:
+        """Try again, without waiting, to empty a log that may hold deleted rows."""
+        if self.log_holds_deleted and self._scrubbing.acquire(blocking=False):
             try:
-                self.log_holds_deleted = bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
+                self._empty_log(0)
             finally:
-                connection.exec_driver_sql(f"PRAGMA busy_timeout = {TIMEOUT_S * 1000}")
+                self._scrubbing.release()
 
     def close(self) -> None:
         """Close the file. `hold` opens whatever is at the path then."""
@@ -104,6 +106,15 @@ class SqliteFile:
             self._kept.close()
         self.engine.dispose()
         self._kept, self._identities = None, {}
+
+    def _empty_log(self, wait_s: float) -> None:
+        """Move the log into the file and cut it to nothing, unless a reader still needs the old pages."""
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {wait_s * 1000:.0f}")
+            try:
+                self.log_holds_deleted = bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {TIMEOUT_S * 1000}")
 
     def _create(self) -> None:
         try:

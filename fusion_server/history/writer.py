@@ -182,8 +182,8 @@ class HistoryWriter(Output):
         if self._waiting or time.monotonic() >= self._beat_due_s:
             self._flush(self._write)  # An empty write renews the claim, and shows that the database is still there.
             self._beat_due_s = time.monotonic() + BEAT_S
-        if database.file and database.file.log_holds_deleted:
-            database.file.empty_log(wait_s=0)
+        if database.file:
+            database.file.finish_scrub()
 
     def _flush(self, write: Callable[[Changes], object]) -> None:
         """Hand over what waits. If that fails, it waits again."""

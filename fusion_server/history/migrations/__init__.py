@@ -4,11 +4,14 @@ Each is an Alembic revision in `versions/`, numbered from 1. A released one neve
 `crossfix_meta`, not in Alembic's own table, because that is where every release looks before it writes.
 """
 
+import logging
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from crossfix.fusion_server.history.schema import SCHEMA_VERSION, meta
+
+logging.getLogger("alembic").setLevel(logging.WARNING)  # It tells of its own workings at the level of INFO.
 
 #: Any number that no other program locks in the same database.
 _ADVISORY_LOCK = 0xC205F1
