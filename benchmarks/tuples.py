@@ -51,7 +51,7 @@ def main(data: Path, out: Path = Path("tuples-bundles"), only: str = "") -> None
         engine, test = open_engine(site, bundle), load_joined(site, [data / tested / "test.parquet"])
         whole = engine.locate
         for dead in [(), *((anchor,) for anchor in range(len(site.anchors)) if survey == "office/high")]:
-            engine.locate = partial(whole, dead=dead)
+            engine.locate = partial(whole, up=~np.isin(range(len(site.anchors)), dead))
             ((fixes, truth_m),) = located(engine, [test])
             found, name = (
                 score(site, [(fixes, truth_m)]),

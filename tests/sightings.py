@@ -14,7 +14,7 @@ from tests.helpers import ROOM_TOML, plane_waves
 def site_of(anchors_m, max_m=(12, 10, 3), min_m=(0, 0, 0), heights_m=(1, 1), **keys):
     anchors = [{"id": f"a{n}", "position_m": tuple(map(float, p))} for n, p in enumerate(anchors_m, 1)]
     area = {"min_m": min_m, "max_m": max_m, "tag_height_m": heights_m}
-    return Site.model_validate({"name": "test", "area": area, "anchors": anchors, **keys})
+    return Site.model_validate({"name": "test", "area": area, "anchors": anchors} | keys)
 
 
 def room_with(*replacements):

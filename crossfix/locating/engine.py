@@ -31,8 +31,12 @@ class Engine(ABC):
     site: Site
 
     @abstractmethod
-    def locate(self, joined: Joined, *, bearings: bool = False) -> Estimates:
-        """Estimate every fix of a batch, in bounded working memory."""
+    def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
+        """Estimate every fix of a batch, in bounded working memory.
+
+        `up` (anchor,) marks the anchors that were running; None means all. One that is up and did not hear a packet
+        is evidence too.
+        """
 
     @property
     def needs(self) -> str | None:

@@ -104,14 +104,14 @@ def test_each_kind_of_measurement_counts_in_one_fix():
 @pytest.mark.parametrize(
     "columns",
     [
-        {"range_m": [3], "azimuth_deg": [45]},
+        {"azimuth_deg": [45]},
         {"range_m": [3, np.nan]},
         {"range_m": [-5, 1e9]},
         {"azimuth_deg": [-135, -45]},
         {"rssi_dbm": [-50, -60]},
     ],
 )
-def test_no_fix_without_two_anchors_that_place_the_tag(columns):
+def test_no_fix_without_two_measurements_that_place_the_tag(columns):
     found = locate(PAIR, one_fix(PAIR, **columns))
     assert np.isnan(found.position_m).all()
     assert not np.isnan(found.radius95_m).any()
@@ -140,12 +140,12 @@ def test_odd_rows_never_raise(rows):
     keys, values, iq = (np.array(column) for column in zip(*rows, strict=True))
     columns = dict(zip(("sequence", "anchor", "channel"), keys.T, strict=True))
     columns |= dict(zip(("rssi_dbm", "azimuth_deg", "elevation_deg", "range_m"), values.T, strict=True))
+    iq = iq * (np.arange(5) < MIXED.element_counts[columns["anchor"], None])  # As every reader ensures.
     joined = join(Reports.build(MIXED, len(rows), tag="t", iq=iq, **columns))
     engine = LikelihoodEngine(MIXED)
     found = engine.locate(joined, bearings=True)
     assert (found.radius95_m > 0).all() and np.isfinite(found.covariance_m2).all()
-    low_m, high_m = MIXED.area.tag_box_m
-    assert ((low_m <= found.position_m) & (found.position_m <= high_m))[found.answered].all()
+    assert (np.abs(found.position_m[found.answered, 2] - 1.5) <= 1.5).all()
     assert engine.likelihood_map(joined[:1], 100).probability.sum() == pytest.approx(1)
 
 

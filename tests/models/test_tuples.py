@@ -125,7 +125,10 @@ class TestTheDemosBundle:
 
     def test_the_radius_grows_when_an_anchor_is_missing_or_disagrees(self):
         reports = heard(self.site, self.points_m)
-        whole, short = self.engine.locate(join(reports)), self.engine.locate(join(reports), dead=(1,))
+        whole, short = (
+            self.engine.locate(join(reports)),
+            self.engine.locate(join(reports), up=np.arange(4) != 1),
+        )
         wrong = replace(reports, iq=np.where(reports.anchor[:, None] == 1, reports.iq.conj(), reports.iq))
         assert short.answered.all()
         assert error_m(whole, self.points_m).mean() < error_m(short, self.points_m).mean() < 0.4

@@ -23,7 +23,7 @@ class GaussianEngine(Engine):
         self.site = site
         self.grid = Grid.of(site)
 
-    def locate(self, joined: Joined, *, bearings: bool = False) -> Estimates:
+    def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """Estimate every fix of a batch."""
         fixes, reports = len(joined), joined.reports
         ranged, angled = np.isfinite(reports.range_m), np.isfinite(reports.azimuth_deg)

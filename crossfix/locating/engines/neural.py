@@ -155,12 +155,13 @@ class NeuralEngine(Engine):
         bearings = np.where(heard[..., None], outputs.get("bearings", np.full(3, np.nan, np.float32)), np.nan)
         return Estimates(position_m, covariance_m2, radius95_m(covariance_m2), anchors, bearings)
 
-    def locate(self, joined: Joined, *, bearings: bool = False, dead: tuple[int, ...] = ()) -> Estimates:
-        """Run every stage in one process. The anchors in `dead` give neither reports nor latents."""
+    def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
+        """Run every stage in one process. Anchors that are not `up` give neither reports nor latents."""
         fixes, anchors = len(joined), len(self.site.anchors)
         heard = np.zeros((fixes, anchors), bool)
         embeddings = np.zeros((fixes, anchors, self.embedding_size(0)), np.float32)
-        for anchor in set(range(anchors)).difference(dead):
+        up = np.ones(anchors, bool) if up is None else up
+        for anchor in np.flatnonzero(up).tolist():
             rows = np.flatnonzero(joined.reports.anchor == anchor)
             rows = rows[self.usable(anchor, joined.reports[rows])]
             if len(rows):
@@ -170,7 +171,7 @@ class NeuralEngine(Engine):
         latents = np.zeros((*present.shape, self.latent_size), np.float32)
         for index, spec in enumerate(self.layout.tuples):
             fix = np.flatnonzero(heard[:, spec.members].any(axis=1))
-            if len(fix) and spec.host not in dead:
+            if len(fix) and up[spec.host]:
                 members = np.ix_(fix, np.array(spec.members))
                 present[fix, index] = True
                 latents[fix, index] = self.fuse(index, embeddings[members], heard[members])

@@ -83,7 +83,7 @@ class PddaEngine(Engine):
             return abs(self.site.rotations[anchor, 2, 2]) > 0.7
         return np.linalg.matrix_rank(np.diff(array.elements_m, axis=0), tol=1e-4) == 2
 
-    def locate(self, joined: Joined, *, bearings: bool = False) -> Estimates:
+    def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """Estimate every fix of a batch."""
         starts = range(0, max(len(joined), 1), FIXES_PER_PASS)
         return Estimates.concat([self._locate(joined[start : start + FIXES_PER_PASS], bearings) for start in starts])

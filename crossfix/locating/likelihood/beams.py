@@ -1,32 +1,30 @@
-"""The likelihood of IQ: how much of what an array received is left unexplained by a wave from each direction."""
+"""The evidence of IQ: how much of what an array received is left unexplained by a plane wave from each direction.
+
+That share is the misfit, from near 0 to near 1. If the wave's amplitude and the noise's power are both unknown, the
+likelihood of a direction is a power of its misfit.
+"""
 
 from functools import cached_property
 
 import numpy as np
 
-from crossfix.locating.likelihood.links import TINY_M2, Sums
+from crossfix.locating.likelihood.beam_grid import MAX_WAVENUMBER_RAD_M, BeamGrid
+from crossfix.locating.likelihood.cells import Cells, Sightlines
+from crossfix.locating.likelihood.evidence import MOST_SQUARE, Evidence, EvidenceReader
+from crossfix.locating.likelihood.levels import levels_dbm
+from crossfix.locating.likelihood.links import Links, Sums
+from crossfix.locating.likelihood.walls import clear_chance
 from crossfix.shared.columns import run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
 
-#: A link's log-likelihood is -SHARPNESS log(misfit).
+#: A link's log-likelihood is -SHARPNESS log(misfit). Echoes reach all elements alike, so it is below their number.
 SHARPNESS = 8.0
-#: The share of the power that even the true direction leaves unexplained.
-NOISE_SHARE = 0.08
-#: Floor and ceiling echoes share the direct path's azimuth, and smear it vertically by about this angle.
-VERTICAL_SPREAD_RAD = 0.08
 #: A link's weight is its received power, against that of the fix's other links, to this exponent.
 POWER_EXPONENT = 0.1
-#: The scale of the errors of received levels, against free-space loss from a tag of unknown power.
-LEVEL_ERROR_DB = 4.5
-#: Rows without a level count as this.
-USUAL_LEVEL_DBM = -70.0
-#: The step of a misfit map, in root-mean-square phase across the array.
-MAP_STEP_RAD = 0.12
-MAX_MAP_SIDE = 257
-_PRODUCTS_PER_STEP = 1 << 15
-_MAX_WAVENUMBER_RAD_M = 1.02 * float(WAVENUMBER_RAD_M.max())
+#: The share by which the misfit at the true direction usually exceeds the least, for each direction cosine.
+USUAL_EXCESS = 0.085
 
 
 def unit_rows(iq: np.ndarray) -> np.ndarray:
@@ -35,53 +33,11 @@ def unit_rows(iq: np.ndarray) -> np.ndarray:
     return iq / np.linalg.norm(iq, axis=1, keepdims=True)
 
 
-def levels_dbm(reports: Reports) -> np.ndarray:
-    """Return (row,) the levels by which rows are weighed."""
-    return np.where(np.isfinite(reports.rssi_dbm), reports.rssi_dbm, USUAL_LEVEL_DBM).clip(-150, 30).astype(float)
-
-
-class BeamGrid:
-    """One shape of array. Its maps span wave vectors (ky, kz), so that one table serves every channel."""
-
-    def __init__(self, elements_m: np.ndarray) -> None:
-        self.elements_m = elements_m
-        variances_m2, axes = np.linalg.eigh(np.cov(elements_m.T, bias=True))
-        self.spread_m = float(np.sqrt(max(variances_m2[-1], 1e-6)))
-        measured = axes[:, variances_m2 > 1e-3 * self.spread_m**2]
-        #: How many direction cosines it measures: one for a line of elements. `span` (yz, yz) projects onto them.
-        self.rank, self.span = measured.shape[1], measured @ measured.T
-        half = int(np.ceil(_MAX_WAVENUMBER_RAD_M * self.spread_m / MAP_STEP_RAD))
-        self.side = int(np.clip(2 * half + 1, 17, MAX_MAP_SIDE))
-        self.step_rad_m = 2 * _MAX_WAVENUMBER_RAD_M / (self.side - 1)
-        self.grid_rad_m = np.linspace(-_MAX_WAVENUMBER_RAD_M, _MAX_WAVENUMBER_RAD_M, self.side)
-        self._first, self._second = np.triu_indices(len(elements_m), 1)
-        baselines_m = elements_m[self._first] - elements_m[self._second]
-        turns_y, turns_z = np.exp(-1j * self.grid_rad_m[:, None] * baselines_m.T[:, None]).astype(np.complex64)
-        self._turns_y, self._turns_z = turns_y, np.ascontiguousarray(turns_z.conj().view(np.float32).T)
-
-    def whitener(self, up: np.ndarray) -> np.ndarray:
-        """Return the inverse covariance (element, element) of a smeared wave in noise. `up` (yz) is the vertical."""
-        height_m = self.elements_m @ up
-        phase_rad = WAVENUMBER_RAD_M.mean() * VERTICAL_SPREAD_RAD * (height_m[:, None] - height_m)
-        return np.linalg.inv(np.eye(len(height_m)) + np.exp(-(phase_rad**2) / 2) / (NOISE_SHARE * len(height_m)))
-
-    def maps(self, forms: np.ndarray) -> np.ndarray:
-        """Evaluate Hermitian forms (link, element, element) on every steering vector: (link, ky, kz)."""
-        pairs = (2 * forms[:, self._first, self._second]).astype(np.complex64)
-        maps = np.empty((len(forms), self.side, self.side), np.float32)
-        step = 1 + _PRODUCTS_PER_STEP // self._turns_y.size
-        for start in range(0, len(forms), step):
-            along_y = np.multiply(pairs[start : start + step, None], self._turns_y, order="C")
-            np.matmul(along_y.view(np.float32), self._turns_z, out=maps[start : start + step])
-        maps += np.trace(forms, axis1=1, axis2=2).real.astype(np.float32)[:, None, None]
-        return maps
-
-
-class SiteArrays:
-    """A site's boards, and what depends on how each anchor is mounted."""
+class SiteArrays(EvidenceReader):
+    """A site's shapes of array, and what depends on how each anchor is mounted."""
 
     def __init__(self, site: Site) -> None:
-        self.site = site
+        super().__init__(site)
         self.boards: list[BeamGrid] = []
         #: (anchor,): an index into `boards`, or -1.
         self.board_of = np.full(len(site.anchors), -1)
@@ -99,20 +55,28 @@ class SiteArrays:
             self._whiteners[anchor] = self.boards[self.board_of[anchor]].whitener(self.site.rotations[anchor, 2, 1:])
         return np.array([self._whiteners[anchor] for anchor in anchors.tolist()])
 
+    def locating_rows(self, reports: Reports) -> np.ndarray:
+        """Mark (row,) the rows with usable IQ."""
+        return reports.usable_iq() & (self.board_of[reports.anchor] >= 0)
+
+    def read(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
+        """See `EvidenceReader`."""
+        return [*self.beams(joined)]
+
     def beams(self, joined: Joined) -> list["Beams"]:
-        """Return a batch's IQ links, board by board."""
-        board = np.where(joined.reports.usable_iq(), self.board_of[joined.reports.anchor], -1)
+        """Return a batch's IQ links, one shape of array at a time."""
+        board = np.where(self.locating_rows(joined.reports), self.board_of[joined.reports.anchor], -1)
         return [Beams(self, joined, np.flatnonzero(board == index)) for index in np.unique(board[board >= 0])]
 
 
-class Beams:
-    """The IQ links of one board. `Evidence` gives the axes."""
+class Beams(Evidence):
+    """The IQ links of one shape of array. Each has a map of its misfit, to which its rows add by their power."""
 
     def __init__(self, arrays: SiteArrays, joined: Joined, rows: np.ndarray) -> None:
         reports, fix = joined.reports[rows], joined.fix[rows]
         starts = run_starts(fix, reports.anchor)
         self.fix, self.anchor = fix[starts], reports.anchor[starts]
-        self.axes = arrays.site.rotations[self.anchor].mT
+        self.links = Links(arrays.site, self.fix, self.anchor, len(joined))
         self.board = board = arrays.boards[arrays.board_of[self.anchor[0]]]
 
         link = starts.cumsum() - 1
@@ -126,22 +90,21 @@ class Beams:
         self._wavenumber_rad_m = np.bincount(link, share * WAVENUMBER_RAD_M[reports.channel])
         self._to_steps = (self._wavenumber_rad_m / board.step_rad_m).astype(np.float32)[:, None]
         self._first_cell = np.arange(len(self.fix))[:, None] * board.side**2
-        self._phase_rad2 = float(WAVENUMBER_RAD_M.mean() * board.spread_m) ** 2
+        #: Near its least, the misfit grows by this much for each squared radian.
+        self._curvature = float(WAVENUMBER_RAD_M.mean() * board.spread_m) ** 2
 
-        # Levels only count against those of the fix's other links, because the tag's power is unknown.
-        self._by_fix = Sums(self.fix, len(joined))
-        self._has_level = (np.bincount(link, np.isfinite(reports.rssi_dbm)) > 0).astype(np.float32)[:, None]
-        self._with_level = np.maximum(np.bincount(self.fix, self._has_level[:, 0]), 1).astype(np.float32)[self.fix]
-        level_db = (10 * np.log10(total_mw / np.bincount(link)))[:, None]
-        self._level_db = (level_db * self._has_level).astype(np.float32)
-        mean_db = (np.bincount(self.fix, self._level_db[:, 0])[self.fix] / self._with_level)[:, None]
-        weight = 10 ** (POWER_EXPONENT * self._has_level * (level_db - mean_db).clip(-20, 20) / 10)
-        self._sharpness = (SHARPNESS * weight).astype(np.float32)
+        has_level = np.bincount(link, np.isfinite(reports.rssi_dbm)) > 0
+        level_db = 10 * np.log10(total_mw / np.bincount(link)) * has_level
+        mean_db = (np.bincount(self.fix, level_db) / np.maximum(np.bincount(self.fix, has_level), 1))[self.fix]
+        weight = 10 ** (POWER_EXPONENT * has_level * (level_db - mean_db).clip(-20, 20) / 10)
+        self._sharpness = (SHARPNESS * weight).astype(np.float32)[:, None]
+        #: The share of all directions that the peak fills, which makes the likelihood's mean over them 1.
+        self._peak_share = np.minimum(self._least / (self._curvature * self._sharpness), 1) ** (board.rank / 2)
 
-    def _misfit(self, local_m: np.ndarray, distance_m: np.ndarray) -> np.ndarray:
-        """Interpolate the maps: (link, cell)."""
+    def _misfit(self, lines: Sightlines) -> np.ndarray:
+        """Interpolate the maps bilinearly, in the directions of the cells' centres: (link, cell)."""
         side = self.board.side
-        place = local_m[1:] * (self._to_steps / distance_m) + (side - 1) / 2
+        place = lines.local_m[1:] * (self._to_steps / lines.distance_m) + (side - 1) / 2
         corner = np.floor(place)
         (y, z), cell = place - corner, (corner[0] * side + corner[1]).astype(np.intp) + self._first_cell
         maps = self._maps.ravel()
@@ -150,36 +113,43 @@ class Beams:
         high += z * (high_next - high)
         return low + y * (high - low)
 
-    def log_likelihood(self, local_m: np.ndarray, blur_m2: np.ndarray) -> np.ndarray:
-        """Return (link, cell)."""
-        distance_m2 = local_m[0] * local_m[0] + local_m[1] * local_m[1] + local_m[2] * local_m[2] + TINY_M2
-        distance_m = np.sqrt(distance_m2)
-        misfit = self._misfit(local_m, distance_m)
+    def log_likelihood(self, cells: Cells) -> np.ndarray:
+        """See `Evidence`."""
+        lines = cells.seen_by(self.links)
+        misfit = self._misfit(lines)
         # A flat array cannot tell front from back, but its antennas hear little from behind.
-        behind = np.clip(-4 * (local_m[0] + np.sqrt(3 * blur_m2[0] + 3 * blur_m2[1])) / distance_m, 0, 1)
-        misfit += (1 - misfit) * behind / 2
+        misfit += (1 - misfit) * lines.behind / 2
         # A large cell may hold the peak although its centre is off it, but the peak then fills only a part of it.
-        blur = self._phase_rad2 * (blur_m2[0] + blur_m2[1] / 2) / distance_m2
+        blur = (self._curvature * (cells.wide_m2 + cells.tall_m2 / 2))[self.fix] / lines.distance_m2
         blur *= blur / (blur + self._least)  # A cell that is small against the peak needs none.
         excess = np.abs(misfit - self._least)
-        misfit = self._least + excess * excess / (excess + 2 * blur + 1e-9)
+        excess *= excess / (excess + 2 * blur + 1e-9)
         dilution = 1 + blur * (SHARPNESS / self._least)
-        sent_db = self._level_db + self._has_level * (10 / np.log(10).item()) * np.log(distance_m2 + 2 * blur_m2[0] + 1)
-        error_db = self._has_level * (sent_db - self._by_fix(sent_db)[self.fix] / self._with_level[:, None])
-        level_misfit = 1 + error_db * error_db / (4 * LEVEL_ERROR_DB**2)
-        return -self._sharpness * np.log(misfit) - np.log(dilution * level_misfit * level_misfit)
+        if lines.loss_db is None:
+            return self.links.per_fix(-self._sharpness * np.log(self._least + excess) - np.log(dilution))
+        # Where the direct wave is lost in a wall, the IQ comes from echoes and says nothing of the tag's direction.
+        clear = clear_chance(lines.loss_db)
+        direct = np.exp(-self._sharpness * np.log(1 + excess / self._least)) / (dilution * self._peak_share)
+        return self.links.per_fix(np.log(clear * direct + (1 - clear) + 1e-20))
 
-    def support(self, local_m: np.ndarray) -> np.ndarray:
-        """Count (link, cell) the direction cosines of the links that fit better than in their average direction."""
-        misfit = self._misfit(local_m, np.sqrt(np.square(local_m).sum(axis=0) + TINY_M2))
-        return self.board.rank * (misfit < self._maps.mean(axis=(1, 2))[:, None])
+    def support(self, points: Cells) -> np.ndarray:
+        """Count the direction cosines of the links that fit better there than in their average direction."""
+        fits = self._misfit(points.seen_by(self.links)) < self._maps.mean(axis=(1, 2))[:, None]
+        return self.links.per_fix(self.board.rank * fits)
+
+    def disagreement(self, points: Cells) -> tuple[np.ndarray, np.ndarray]:
+        """See `Evidence`. A link counts as far as it is likely to be clear."""
+        lines, rank = points.seen_by(self.links), self.board.rank
+        found = (np.maximum(self._misfit(lines) / self._least - 1, 0) / USUAL_EXCESS).clip(max=MOST_SQUARE * rank)
+        weight = np.ones_like(found) if lines.loss_db is None else clear_chance(lines.loss_db)
+        return self.links.per_fix(weight * found), self.links.per_fix(weight * rank)
 
     @cached_property
     def cosines(self) -> np.ndarray:
         """(link, yz): each link's best direction in the anchor's frame. What a line array cannot measure is 0."""
         board, link = self.board, np.arange(len(self.fix))
         # The slight slope picks the middle of a line array's ridge.
-        radius = np.hypot(board.grid_rad_m[:, None], board.grid_rad_m) / _MAX_WAVENUMBER_RAD_M
+        radius = np.hypot(board.grid_rad_m[:, None], board.grid_rad_m) / MAX_WAVENUMBER_RAD_M
         penalty = np.where(radius > 1, 1, (0.02 if board.rank < 2 else 0) * radius**2).astype(np.float32)
         best = (self._maps + penalty)[:, 1:-1, 1:-1].reshape(len(link), -1).argmin(axis=1)
         y, z = np.array(np.divmod(best, board.side - 2)) + 1
@@ -198,4 +168,4 @@ class Beams:
     def bearings(self) -> np.ndarray:
         """Return each link's best direction (link, xyz) in the world."""
         forward = np.sqrt(np.maximum(1 - np.square(self.cosines).sum(axis=1), 0))
-        return np.einsum("la,lax->lx", np.column_stack([forward, self.cosines]), self.axes)
+        return np.einsum("la,lax->lx", np.column_stack([forward, self.cosines]), self.links.anchor_from_world)

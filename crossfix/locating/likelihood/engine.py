@@ -8,27 +8,31 @@ import numpy as np
 from crossfix.locating.engine import Engine, LikelihoodMap
 from crossfix.locating.fixes import Estimates
 from crossfix.locating.likelihood.beams import SiteArrays
-from crossfix.locating.likelihood.links import Evidence, links_of, medians
-from crossfix.locating.likelihood.mixture import Mixture, by_kind
-from crossfix.locating.likelihood.posterior import Boxes, Posterior
+from crossfix.locating.likelihood.evidence import Evidence, EvidenceReader
+from crossfix.locating.likelihood.levels import LevelReader
+from crossfix.locating.likelihood.maps import map_of
+from crossfix.locating.likelihood.mixture import RangeAndAngleReader
+from crossfix.locating.likelihood.posterior import Posterior
 from crossfix.locating.likelihood.prior import Prior, load_occupancy
-from crossfix.locating.likelihood.search import BROAD, SHARP, search, summarize
+from crossfix.locating.likelihood.search import BROAD, HALVINGS, SHARP, search
+from crossfix.locating.likelihood.spaces import Grid, Neighbourhoods, Rings, Space
+from crossfix.locating.likelihood.summary import summarize
+from crossfix.locating.likelihood.walls import wall_losses
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 
-#: The search reaches at least this far beyond the anchors that heard a tag, but a tag is usually nearer to them.
-REACH_M = 25.0
-NEAR_M = 10.0
+#: Every kind of measurement that the engine knows.
+READERS: tuple[type[EvidenceReader], ...] = (SiteArrays, RangeAndAngleReader, LevelReader)
 #: A fix from no more anchors than this has a broad posterior.
 FEW_ANCHORS = 4
+#: The search goes on until the tiles at the peak can be about this wide.
+FINEST_M = 0.08
+MIN_ROUNDS = 3
 #: Links searched together, which keeps the working set in the processor's cache.
-LINKS_PER_RUN = 384
+LINKS_PER_RUN = 768
 #: This many entries of IQ covariance take the room of one more link.
 IQ_PRODUCTS_PER_LINK = 1024
-#: A map's cells are no smaller than this, and are scored this many at a time.
-MIN_MAP_CELL_M = 0.02
-MAP_CELLS_PER_RUN = 4096
 
 
 class LikelihoodEngine(Engine):
@@ -39,85 +43,68 @@ class LikelihoodEngine(Engine):
     def __init__(self, site: Site, prior: Prior | None = None) -> None:
         """`prior` stands in for the one that the site file names."""
         self.site = site
-        self._arrays = SiteArrays(site)
+        self._readers = [reader(site) for reader in READERS]
+        self.walls = wall_losses(site)
         if prior is None and site.prior is not None:
             prior = Prior(site, load_occupancy(site.folder / site.prior.file), site.prior.floor)
         self._prior = prior
         # Until it has freed a large block, glibc hands each temporary array back to the kernel, which halves the speed.
         np.empty(16 << 20, np.uint8)
 
-    def locate(self, joined: Joined, *, bearings: bool = False) -> Estimates:
+    def evidence(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
+        """Return all that a batch's reports say."""
+        return [evidence for reader in self._readers for evidence in reader.read(joined, up)]
+
+    def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """Estimate every fix of a batch."""
-        fixes = len(joined)
+        fixes, reports = len(joined), joined.reports
         position_m, covariance_m2 = np.full((fixes, 3), np.nan), np.zeros((fixes, 2, 2))
         radius95_m = np.full(fixes, np.inf)
         directions = np.full((fixes, len(self.site.anchors) * bearings, 3), np.nan, np.float32)
-        anchors, has_iq = _heard(self.site, joined)
-        boxes = self._boxes(joined)
-        broad = has_iq | (anchors <= FEW_ANCHORS)
-        kept = np.where(broad, BROAD.kept, SHARP.kept)
-        finest_m = np.where(broad[:, None], BROAD.finest_m, SHARP.finest_m)
-        halvings = np.log2(np.maximum(boxes.extent_m / finest_m, 1)).round().astype(int)
-        entries = np.bincount(joined.fix) * joined.reports.iq.shape[1] ** 2
-        work = (np.maximum(anchors, 2) + entries // IQ_PRODUCTS_PER_LINK) * kept // SHARP.kept
-        for fix, part in _runs(joined, work, [*halvings.T, broad]):
-            posterior = self._posterior(part, boxes[fix])
+        anchors, around = self._anchors(joined), Neighbourhoods.of(self.site, joined)
+
+        broad = (np.bincount(joined.fix, reports.has_iq) > 0) | (anchors <= FEW_ANCHORS)
+        angled = np.bincount(joined.fix, reports.has_iq | np.isfinite(reports.azimuth_deg)) > 0
+        arcs = around.far | ((anchors <= FEW_ANCHORS) & np.isfinite(around.range_m) & ~angled)
+        columns, rounds = self._depth(around, np.where(broad, BROAD.height_share, SHARP.height_share))
+        entries = np.bincount(joined.fix) * reports.iq.shape[1] ** 2
+        work = np.maximum(anchors, 2) + entries // IQ_PRODUCTS_PER_LINK
+        for fix, part in _runs(joined, work, [columns, rounds, broad, arcs]):
+            space: Space = (
+                Grid(self.site, around[fix], columns[fix[0]]) if columns[fix[0]] else Rings(self.site, around[fix])
+            )
+            posterior = Posterior(space, self.evidence(part, up), self._prior, self.walls)
             effort = BROAD if broad[fix[0]] else SHARP
-            summary = summarize(search(posterior, halvings[fix[0]], effort.kept), effort.widths)
-            found = (anchors[fix] >= 2) & (posterior.support(summary.peak_m) >= 2)
-            position_m[fix] = np.where(found[:, None], boxes.origin_m[fix] + summary.position_m, np.nan)
+            summary = summarize(posterior, *search(posterior, rounds[fix[0]], effort), effort.widths, arcs=arcs[fix[0]])
+            position_m[fix] = np.where(summary.support[:, None] >= 2, summary.position_m, np.nan)
             covariance_m2[fix], radius95_m[fix] = summary.covariance_m2, summary.radius95_m
-            for links in posterior.evidence if bearings else ():
-                own = links.bearings()
+            for evidence in posterior.evidence if bearings else ():
+                own, links = evidence.bearings(), evidence.links
                 given = np.isfinite(own[:, 0])
                 directions[fix[links.fix[given]], links.anchor[given]] = own[given]
         scale = self.site.error_model.radius_scale
         return Estimates(position_m, covariance_m2 * scale**2, radius95_m * scale, anchors, directions)
 
     def likelihood_map(self, joined: Joined, max_cells: int = 10_000) -> LikelihoodMap:
-        """Return the posterior of a batch of one fix over the part of the site that is searched for it."""
-        box = self._boxes(joined)
-        width_m, depth_m, height_m = box.extent_m[0].tolist()
-        # The smallest cell for which (width / cell + 1) (depth / cell + 1) cells are within the limit.
-        spare, half_sum_m = max(max_cells - 1, 1e-3), (width_m + depth_m) / 2
-        cell_m = (half_sum_m + np.sqrt(half_sum_m**2 + spare * width_m * depth_m)) / spare
-        cell_m = float(np.clip(cell_m, MIN_MAP_CELL_M, max(width_m, depth_m, MIN_MAP_CELL_M)))
-        layers = int(np.clip(np.ceil(height_m / max(cell_m, 0.3)), 1, 8))
-        size_m = np.array([cell_m, cell_m, height_m / layers])
-        shape = (layers, int(np.ceil(depth_m / cell_m)), int(np.ceil(width_m / cell_m)))
-        centre_m = ((np.indices(shape)[::-1].reshape(3, -1) + 0.5) * size_m[:, None]).astype(np.float32)
-        posterior = self._posterior(joined, box)
-        parts = np.array_split(centre_m, 1 + centre_m.shape[1] // MAP_CELLS_PER_RUN, axis=1)
-        log_density = np.hstack([posterior.log_density(part[None], size_m[None]) for part in parts]).astype(float)
-        probability = np.exp(log_density - log_density.max()).reshape(shape).sum(axis=0)
-        return LikelihoodMap(tuple(box.origin_m[0, :2].tolist()), cell_m, probability / probability.sum())
+        """Return the posterior of a batch of one fix, over the part of the site that lies near its anchors."""
+        space = Grid(self.site, Neighbourhoods.of(self.site, joined), 8)
+        posterior = Posterior(space, self.evidence(joined), self._prior, self.walls)
+        return map_of(posterior, self.locate(joined).position_m[0], max_cells)
 
-    def _posterior(self, joined: Joined, boxes: Boxes) -> Posterior:
-        evidence: list[Evidence] = [
-            *self._arrays.beams(joined),
-            *(Mixture(self.site, links) for links in by_kind(links_of(joined))),
-        ]
-        return Posterior(self.site, evidence, self._prior, boxes)
+    def _anchors(self, joined: Joined) -> np.ndarray:
+        """Count (fix,) the anchors that measured a direction or a distance."""
+        used = np.any([reader.locating_rows(joined.reports) for reader in self._readers], axis=0)
+        fix = joined.fix[used]
+        return np.bincount(fix[run_starts(fix, joined.reports.anchor[used])], minlength=len(joined))
 
-    def _boxes(self, joined: Joined) -> Boxes:
-        """Bound each search by the anchors that heard the tag, so that its cost does not follow the site's area."""
-        low_m, high_m = self.site.building.tag_box_m
-        heard_m = self.site.positions_m[joined.reports.anchor].clip(low_m, high_m)
-        first_m, last_m = (edge.reduceat(heard_m, joined.first_row) for edge in (np.minimum, np.maximum))
-        spread_m = np.linalg.norm(last_m - first_m, axis=1) / 2
-        range_m = medians(joined.reports.range_m, joined.fix, len(joined)).astype(float)
-        reach_m = np.fmax(np.maximum(REACH_M, spread_m), 1.5 * range_m)[:, None]
-        low_m, high_m = np.maximum(first_m - reach_m, low_m), np.minimum(last_m + reach_m, high_m)
-        return Boxes(low_m, high_m - low_m, (first_m + last_m)[:, :2] / 2, spread_m + np.fmax(NEAR_M, range_m))
-
-
-def _heard(site: Site, joined: Joined) -> tuple[np.ndarray, np.ndarray]:
-    """Count (fix,) the anchors that measured something, and mark (fix,) the fixes that have IQ."""
-    reports, has_iq = joined.reports, joined.reports.usable_iq()
-    used = has_iq | np.isfinite([reports.range_m, reports.azimuth_deg, reports.elevation_deg]).any(axis=0)
-    fix = joined.fix[used]
-    anchors = np.bincount(fix[run_starts(fix, reports.anchor[used])], minlength=len(joined))
-    return anchors, np.bincount(joined.fix, has_iq) > 0
+    def _depth(self, around: Neighbourhoods, height_share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return (fix,) the columns that make a `Grid`'s tiles nearly square (0 for `Rings`), and the rounds."""
+        low_m, high_m = around.core_m(self.site)
+        width, depth = np.log2((high_m - low_m) / FINEST_M).T
+        height = np.log2(np.maximum(np.ptp(self.site.area.tag_height_m) * height_share / FINEST_M, 1))
+        columns = 2 ** np.round(3 + (width - depth) / 2).clip(1, 5).astype(int)
+        rounds = np.maximum(np.ceil((width + depth + height - 6) / HALVINGS - 0.3), MIN_ROUNDS).astype(int)
+        return np.where(around.far, 0, columns), np.where(around.far, MIN_ROUNDS, rounds)
 
 
 def _runs(joined: Joined, work: np.ndarray, keys: list[np.ndarray]) -> Iterator[tuple[np.ndarray, Joined]]:

@@ -1,27 +1,13 @@
 """Links: all that one anchor measured of one fix."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from crossfix.shared.columns import Columns, rank_in_run, run_starts
 from crossfix.shared.geometry import wrap_deg
 from crossfix.shared.reports import Joined
-
-#: Keeps divisions finite at an anchor's own position.
-TINY_M2 = np.float32(1e-6)
-
-
-@dataclass(frozen=True)
-class Links(Columns):
-    """Reported ranges and angles, one row (link,) to a fix and anchor. NaN is "not measured"."""
-
-    fix: np.ndarray
-    anchor: np.ndarray
-    range_m: np.ndarray
-    azimuth_deg: np.ndarray
-    elevation_deg: np.ndarray
+from crossfix.shared.site import Site
 
 
 class Sums:
@@ -39,25 +25,27 @@ class Sums:
         return padded.reshape(*self._shape, *values.shape[1:]).sum(axis=0)
 
 
-class Evidence(Protocol):
-    """Links of one kind, in order of fix.
+class Links:
+    """Pairs (link,) of a fix and an anchor, in order of fix."""
 
-    A cell is given by its centre `local_m` (xyz, link, cell) in each link's `axes`, from the anchor, and by the
-    variances `blur_m2` (horizontal and vertical, link, 1) of a point spread evenly in it.
-    """
+    def __init__(self, site: Site, fix: np.ndarray, anchor: np.ndarray, fixes: int) -> None:
+        self.fix, self.anchor = fix, anchor.astype(np.int32)
+        self.key = fix.tobytes() + self.anchor.tobytes()
+        self.anchor_m = site.positions_m[anchor]
+        self.anchor_from_world = site.rotations[anchor].mT.astype(np.float32, order="C")
+        #: Adds (link, ...) up into (fix, ...).
+        self.per_fix = Sums(fix, fixes)
 
-    fix: np.ndarray  # (link,)
-    anchor: np.ndarray  # (link,)
-    axes: np.ndarray  # (link, axis, xyz): in the world
 
-    def log_likelihood(self, local_m: np.ndarray, blur_m2: np.ndarray) -> np.ndarray:
-        """Return (link, cell), up to a constant for each link."""
+@dataclass(frozen=True)
+class Readings(Columns):
+    """Reported ranges and angles, one row to a link. NaN is "not measured"."""
 
-    def support(self, local_m: np.ndarray) -> np.ndarray:
-        """Count (link, cell) the numbers that a link measured and that agree with a tag at the cell's centre."""
-
-    def bearings(self) -> np.ndarray:
-        """Return each link's own best direction (link, xyz) in the world, or NaN."""
+    fix: np.ndarray
+    anchor: np.ndarray
+    range_m: np.ndarray
+    azimuth_deg: np.ndarray
+    elevation_deg: np.ndarray
 
 
 def medians(values: np.ndarray, key: np.ndarray, keys: int) -> np.ndarray:
@@ -69,7 +57,7 @@ def medians(values: np.ndarray, key: np.ndarray, keys: int) -> np.ndarray:
     return ordered[np.where(counts > 0, counts.cumsum() - counts // 2 - 1, -1)]
 
 
-def links_of(joined: Joined) -> Links:
+def links_of(joined: Joined) -> Readings:
     """Return the links that hold a range or an angle.
 
     An anchor's several reports of one fix came by the same path and share their errors, so they count once, by
@@ -88,4 +76,4 @@ def links_of(joined: Joined) -> Links:
         centre_deg = np.angle(Sums(link, count)(phasors), deg=True)
         azimuth_deg = centre_deg + medians(wrap_deg(azimuth_deg - centre_deg[link]), link, count)
         range_m, elevation_deg = medians(range_m, link, count), medians(elevation_deg, link, count)
-    return Links(fix[starts], anchor[starts], range_m, azimuth_deg, elevation_deg)
+    return Readings(fix[starts], anchor[starts], range_m, azimuth_deg, elevation_deg)

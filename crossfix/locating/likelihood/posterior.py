@@ -1,67 +1,55 @@
-"""The posterior of a batch of fixes: the prior times every link's likelihood."""
-
-from dataclasses import dataclass
+"""The posterior of a batch of fixes: the prior times the likelihood of all evidence."""
 
 import numpy as np
 
-from crossfix.locating.likelihood.links import Evidence, Sums
+from crossfix.locating.likelihood.cells import Cells
+from crossfix.locating.likelihood.evidence import Evidence
 from crossfix.locating.likelihood.prior import Prior
-from crossfix.shared.columns import Columns
-from crossfix.shared.site import Site
+from crossfix.locating.likelihood.spaces import FLOOR, LOG_CHANCE, Space
+from crossfix.locating.likelihood.walls import WallLosses
 
-
-@dataclass(frozen=True)
-class Boxes(Columns):
-    """Where each fix's tag is looked for."""
-
-    origin_m: np.ndarray  # (fix, xyz): the low corner
-    extent_m: np.ndarray  # (fix, xyz)
-    #: A tag is seldom further from the middle (fix, xy) of the anchors that heard it than `near_m` (fix,).
-    middle_m: np.ndarray
-    near_m: np.ndarray
+#: Before any measurement, a place just outside the area is this likely against one inside. It halves over
+#: `OUTSIDE_M`, and it is less again beside an upper floor, where there is seldom anything to stand on.
+OUTSIDE_DENSITY = 0.06
+OUTSIDE_M = 3.0
+UPSTAIRS_OUTSIDE = 0.1
 
 
 class Posterior:
-    """Scores cells. Their centres (fix, xyz, cell) count from each fix's `origin_m`, which keeps float32 precise."""
+    """Scores the tiles of a space."""
 
-    def __init__(self, site: Site, evidence: list[Evidence], prior: Prior | None, boxes: Boxes) -> None:
-        self.evidence, self.boxes, self._prior = evidence, boxes, prior
-        origin_m = boxes.origin_m
-        self._middle_m = (boxes.middle_m - origin_m[:, :2]).astype(np.float32)[..., None]
-        self._near_m2 = np.square(boxes.near_m, dtype=np.float32)[:, None]
-        self._sums = [Sums(links.fix, len(origin_m)) for links in evidence]
-        self._frames = []
-        for links in evidence:
-            shift_m = links.axes @ (origin_m[links.fix] - site.positions_m[links.anchor])[..., None]
-            self._frames.append(np.concatenate([links.axes, shift_m], axis=2).astype(np.float32))
+    def __init__(self, space: Space, evidence: list[Evidence], prior: Prior | None, walls: WallLosses | None) -> None:
+        self.space, self.evidence, self._prior, self._walls = space, evidence, prior, walls
+        self._near_m2 = np.square(space.around.near_m, dtype=np.float32)[:, None]
+        corners_m = space.site.building.tag_box_m[:, None, :2] - space.origin_m[:, :2]
+        self._low_m, self._high_m = corners_m.astype(np.float32)[..., None]
 
-    def _local_m(self, centre_m: np.ndarray) -> list[np.ndarray]:
-        """Return the centres as each kind of link sees them: (xyz, link, cell)."""
-        points = np.ones((len(centre_m), 4, centre_m.shape[2]), np.float32)
-        points[:, :3] = centre_m
-        seen = []
-        for links, frames in zip(self.evidence, self._frames, strict=True):
-            seen.append(np.empty((3, len(frames), centre_m.shape[2]), np.float32))
-            np.matmul(frames, points[links.fix], out=seen[-1].swapaxes(0, 1))
-        return seen
+    def beyond_m(self, centre_m: np.ndarray) -> np.ndarray:
+        """Return how far (fix, tile) places (fix, xyz, tile) lie outside the area, along the worse axis."""
+        beyond_m = np.maximum(self._low_m - centre_m[:, :2], centre_m[:, :2] - self._high_m)
+        return np.maximum(beyond_m[:, 0], beyond_m[:, 1])
 
-    def log_density(self, centre_m: np.ndarray, size_m: np.ndarray) -> np.ndarray:
-        """Return (fix, cell) for cells of size (fix, xyz).
+    def log_mass(self, tiles: np.ndarray) -> np.ndarray:
+        """Return (fix, tile): the logarithm of the chance that the tag is in each, up to a constant for each fix."""
+        space = self.space
+        centre_m, sides_m, blur_m = space.centres_m(tiles), space.sides_m(tiles), space.blur_m(tiles)
+        floor = tiles[:, FLOOR].astype(np.int32)
+        # A point spread evenly along a side has a twelfth of its squared length as its variance.
+        wide_m2, deep_m2 = (np.square(np.maximum(each[:, 0], each[:, 1])) / 12 for each in (sides_m, blur_m))
+        cells = Cells(space.origin_m, centre_m, wide_m2, deep_m2, np.square(sides_m[:, 2]) / 12, floor, self._walls)
 
-        Each link's errors are widened by the cell's size, so that a sharp peak shows in the large cell that holds it.
-        """
-        blur_m2 = np.square([size_m[:, :2].max(axis=1), size_m[:, 2]], dtype=np.float32)[..., None] / 12
-        away_m2 = np.square(centre_m[:, :2] - self._middle_m)
-        total = -np.log(1 + np.square((away_m2[:, 0] + away_m2[:, 1]) / self._near_m2))
+        density = np.float32(1)
         if self._prior is not None:
-            total += self._prior.log_density(self.boxes.origin_m[:, :2], centre_m[:, :2], size_m[:, :2])
-        for links, add_up, local_m in zip(self.evidence, self._sums, self._local_m(centre_m), strict=True):
-            total += add_up(links.log_likelihood(local_m, blur_m2[:, links.fix]))
+            density = self._prior.density(space.origin_m[:, :2], centre_m[:, :2], sides_m[:, :2])
+        beyond_m = self.beyond_m(centre_m)
+        outside = np.where(floor > 0, np.float32(UPSTAIRS_OUTSIDE), 1) * OUTSIDE_DENSITY
+        density = np.where(beyond_m > 0, outside / (1 + np.square(beyond_m / OUTSIDE_M)), density)
+        density /= 1 + np.square((np.square(centre_m[:, 0]) + np.square(centre_m[:, 1])) / self._near_m2)
+        total = tiles[:, LOG_CHANCE] + np.log(density * sides_m[:, 0] * sides_m[:, 1] + 1e-30)
+        for evidence in self.evidence:
+            total += evidence.log_likelihood(cells)
         return total
 
-    def support(self, point_m: np.ndarray) -> np.ndarray:
-        """Count (fix,) the measured numbers that agree with one point (fix, xyz) for each fix."""
-        total = np.zeros(len(point_m))
-        for links, local_m in zip(self.evidence, self._local_m(point_m[..., None]), strict=True):
-            total += np.bincount(links.fix, links.support(local_m)[:, 0], len(point_m))
-        return total
+    def points(self, position_m: np.ndarray) -> Cells:
+        """Make points of positions (fix, point, xyz) in the world, for the evidence to judge."""
+        return Cells.at(position_m, self.space.site.building.floor_of(position_m[..., 2]), self._walls)

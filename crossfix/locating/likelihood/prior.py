@@ -58,9 +58,9 @@ class Prior:
         self._table = np.pad(density.cumsum(axis=0, dtype=float).cumsum(axis=1), ((1, 0), (1, 0)))
         self._last = np.array(density.shape[::-1], np.float32)[:, None]
 
-    def log_density(self, origin_m: np.ndarray, centre_m: np.ndarray, size_m: np.ndarray) -> np.ndarray:
-        """Return (fix, cell), against an even prior, for centres (fix, xy, cell) from origins and sizes (fix, xy)."""
-        width = np.maximum(size_m / self._cell_m, 1).astype(np.float32)[..., None]
+    def density(self, origin_m: np.ndarray, centre_m: np.ndarray, size_m: np.ndarray) -> np.ndarray:
+        """Return (fix, cell), against an even prior, for centres and sizes (fix, xy, cell) from origins (fix, xy)."""
+        width = np.maximum(size_m / self._cell_m, 1).astype(np.float32)
         start = ((origin_m - self._min_m) / self._cell_m).astype(np.float32)[..., None] - width / 2 + 0.5
         start = start + centre_m / self._cell_m
         low, high = np.floor(start), np.floor(start + width)
@@ -68,4 +68,4 @@ class Prior:
         (x0, y0), (x1, y1) = (np.clip(edge, 0, self._last).astype(np.intp).swapaxes(0, 1) for edge in (low, high))
         y0, y1 = y0 * self._table.shape[1], y1 * self._table.shape[1]
         total = self._table.take(y1 + x1) - self._table.take(y1 + x0) - self._table.take(y0 + x1)
-        return np.log((total + self._table.take(y0 + x0)).astype(np.float32) / cells + self._floor)
+        return (total + self._table.take(y0 + x0)).astype(np.float32) / cells + self._floor

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from crossfix.locating.likelihood.links import links_of
-from crossfix.locating.likelihood.mixture import NO_BLUR, Mixture, by_kind
+from crossfix.locating.likelihood.cells import Cells
+from crossfix.locating.likelihood.mixture import RangeAndAngleReader
+from crossfix.locating.likelihood.walls import wall_losses
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import ErrorModel
@@ -26,11 +27,9 @@ _BOUNDS = {
 def fit_error_model(site: Site, survey: Survey) -> Site:
     """Find the likeliest model for the errors at the surveyed positions, under a broad prior about the defaults."""
     survey = survey.sample
-    mixtures = [Mixture(site, links) for links in by_kind(links_of(calibrated(site, survey.joined)))]
-    locals_m = [
-        np.einsum("lax,lx->al", links.axes, survey.position_m[links.fix] - site.positions_m[links.anchor])[..., None]
-        for links in mixtures
-    ]
+    mixtures = RangeAndAngleReader(site).mixtures(calibrated(site, survey.joined))
+    position_m = survey.position_m[:, None]
+    truth = Cells.at(position_m, site.building.floor_of(position_m[..., 2]), wall_losses(site))
     defaults = np.log([getattr(ErrorModel(), key) for key in _BOUNDS])
 
     def model(values: list[float]) -> ErrorModel:
@@ -38,9 +37,9 @@ def fit_error_model(site: Site, survey: Survey) -> Site:
 
     def cost(logs: np.ndarray) -> float:
         total = np.square(logs - defaults).sum() / 2
-        for mixture, local_m in zip(mixtures, locals_m, strict=True):
-            clear, other = mixture.densities(local_m, NO_BLUR.astype(float), model(np.exp(logs).tolist()))
-            total -= survey.weight[mixture.fix] @ np.log(clear + other)[:, 0]
+        for mixture in mixtures:
+            clear, other = mixture.densities(truth, model(np.exp(logs).tolist()))
+            total -= survey.weight[mixture.links.fix] @ np.log(clear + other)[:, 0]
         return total / survey.weight.sum()
 
     best = minimize(cost, defaults, method="L-BFGS-B", bounds=np.log(list(_BOUNDS.values())), tol=1e-6).x

@@ -1,0 +1,54 @@
+"""What every kind of measurement gives the engine: the likelihood of each place."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from crossfix.locating.likelihood.cells import Cells
+from crossfix.locating.likelihood.links import Links
+from crossfix.shared.reports import Joined, Reports
+from crossfix.shared.site import Site
+
+#: In `Evidence.disagreement`, an error counts as at most this square: beyond that it is just an outlier.
+MOST_SQUARE = 5.0
+
+
+class Evidence(ABC):
+    """One kind of measurement in a batch of fixes."""
+
+    links: Links
+
+    @abstractmethod
+    def log_likelihood(self, cells: Cells) -> np.ndarray:
+        """Return (fix, cell): how well a tag somewhere in each cell explains it, up to a constant for each fix."""
+
+    def fit(self, points: Cells) -> np.ndarray:
+        """Return (fix, cell) the log-likelihood without any part that rewards a place for missing a measurement."""
+        return self.log_likelihood(points)
+
+    def support(self, points: Cells) -> np.ndarray | float:
+        """Count (fix, cell) the measured coordinates that agree with a tag at each point. A position needs two."""
+        return 0.0
+
+    def disagreement(self, points: Cells) -> tuple[np.ndarray | float, np.ndarray | float]:
+        """Return (fix, cell) the sum of squared errors in units of their usual size, and the sum to expect."""
+        return 0.0, 0.0
+
+    def bearings(self) -> np.ndarray:
+        """Return each link's own best direction (link, xyz) in the world, or NaN."""
+        return np.full((len(self.links.fix), 3), np.nan)
+
+
+class EvidenceReader(ABC):
+    """Finds one kind of measurement among reports. It holds whatever depends on the site alone."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    def locating_rows(self, reports: Reports) -> np.ndarray:
+        """Mark (row,) the rows in which it finds a direction or a distance."""
+        return np.zeros(len(reports), bool)
+
+    @abstractmethod
+    def read(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
+        """Return a batch's evidence. `up` (anchor,) marks the anchors that were listening; None means all."""

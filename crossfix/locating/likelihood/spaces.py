@@ -1,0 +1,213 @@
+"""Where each fix's tag is looked for, cut into the first tiles of the search.
+
+Tiles are float32 (fix, field, tile). Their fields are a centre and a size along three axes, of which the last is the
+height; the logarithm of the prior chance of their range of heights; and their floor.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from crossfix.locating.likelihood.links import medians
+from crossfix.shared.columns import Columns
+from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
+
+CENTRE, SIZE, LOG_CHANCE, FLOOR, USUAL = slice(0, 3), slice(3, 6), 6, 7, 8
+FIELDS = 9
+#: The search reaches at least this far beyond the anchors that heard a tag, but a tag is usually nearer to them.
+REACH_M = 25.0
+NEAR_M = 10.0
+#: The width of the inner of the two belts of tiles around the area.
+BELT_M = 5.0
+#: The chances that a tag lies below `tag_height_m`, as when it was dropped, and above it, up to this far.
+BELOW_SHARE, ABOVE_SHARE, ABOVE_M = 0.05, 0.02, 1.0
+#: The floor of most of the anchors that heard a tag is searched, and those on either side.
+FLOORS = 3
+#: A tag this many times further from a cluster of ranging anchors than they are from their middle is far from it.
+FAR = 2.0
+
+
+@dataclass(frozen=True)
+class Neighbourhoods(Columns):
+    """The anchors that heard each fix (fix, ...), in brief."""
+
+    low_m: np.ndarray  # (fix, xy): the corners of the box around them
+    high_m: np.ndarray
+    first_floor: np.ndarray  # the lowest that is searched
+    range_m: np.ndarray  # the median, or NaN
+
+    @staticmethod
+    def of(site: Site, joined: Joined) -> "Neighbourhoods":
+        """Sum up a batch."""
+        heard_m, building = site.positions_m[joined.reports.anchor], site.building
+        low_m, high_m = (edge.reduceat(heard_m[:, :2], joined.first_row) for edge in (np.minimum, np.maximum))
+        first_floor = np.zeros(len(joined), int)
+        if (spare := len(building.levels_m) - FLOORS) > 0:
+            floor = medians(building.floor_of(heard_m[:, 2]).astype(float), joined.fix, len(joined)).astype(int)
+            first_floor = (floor - FLOORS // 2).clip(0, spare)
+        range_m = medians(joined.reports.range_m, joined.fix, len(joined)).astype(float).clip(0, 1e4)
+        return Neighbourhoods(low_m, high_m, first_floor, range_m)
+
+    @property
+    def middle_m(self) -> np.ndarray:
+        """(fix, xy)."""
+        return (self.low_m + self.high_m) / 2
+
+    @property
+    def spread_m(self) -> np.ndarray:
+        """How far the furthest may be from their middle."""
+        return np.linalg.norm(self.high_m - self.low_m, axis=1) / 2
+
+    @property
+    def near_m(self) -> np.ndarray:
+        """The tag is seldom further from their middle than this."""
+        return self.spread_m + np.fmax(NEAR_M, self.range_m)
+
+    @property
+    def far(self) -> np.ndarray:
+        """Mark the fixes whose ranges put the tag on a thin ring around the anchors."""
+        return self.range_m > FAR * self.spread_m + 1
+
+    def core_m(self, site: Site) -> tuple[np.ndarray, np.ndarray]:
+        """Return the corners (fix, xy) of the part of the area that lies near the anchors."""
+        low_m, high_m = site.building.tag_box_m[:, :2]
+        near_m = np.fmax(NEAR_M, 1.5 * self.range_m)[:, None]
+        return (
+            np.maximum(np.minimum(self.low_m, high_m) - near_m, low_m),
+            np.minimum(np.maximum(self.high_m, low_m) + near_m, high_m),
+        )
+
+
+class Space(ABC):
+    """Coordinates for the search of a batch of fixes, counted from the middle of the anchors that heard each."""
+
+    def __init__(self, site: Site, around: Neighbourhoods) -> None:
+        self.site, self.around = site, around
+        self.origin_m = np.column_stack([around.middle_m, site.building.levels_m[around.first_floor]])
+
+    @abstractmethod
+    def first_tiles(self) -> np.ndarray:
+        """Cover the space."""
+
+    @abstractmethod
+    def centres_m(self, tiles: np.ndarray) -> np.ndarray:
+        """Return (fix, xyz, tile), from `origin_m`."""
+
+    @abstractmethod
+    def sides_m(self, tiles: np.ndarray) -> np.ndarray:
+        """Return the lengths (fix, axis, tile) of the tiles' sides."""
+
+    def blur_m(self, tiles: np.ndarray) -> np.ndarray:
+        """Return (fix, axis, tile) how much a range may change along each side."""
+        return self.sides_m(tiles)
+
+    def _stack(self, usual: np.ndarray, unusual: np.ndarray, rough: np.ndarray | None = None) -> np.ndarray:
+        """Raise plans (fix, centre or size, axis, tile) into tiles on every floor that is searched.
+
+        `usual` is for the tags' usual heights, `unusual` for those below and above, and `rough` for both at once.
+        """
+        building, layers = self.site.building, []
+        for floor in self.around.first_floor + np.arange(min(FLOORS, len(building.levels_m)))[:, None]:
+            level_m, (low_m, high_m) = building.levels_m[floor], building.tag_heights_m[floor].T
+            top_m = np.minimum(high_m + ABOVE_M, np.maximum(building.ceilings_m[floor] - 0.5, high_m))
+            for plan, bottom_m, upper_m, share in (
+                (usual, low_m, high_m, 1 - BELOW_SHARE - ABOVE_SHARE),
+                (unusual, level_m, low_m, BELOW_SHARE),
+                (unusual, high_m, top_m, ABOVE_SHARE),
+                *([] if rough is None else [(rough, low_m, high_m, 1)]),
+            ):
+                tiles = np.empty((len(plan), FIELDS, plan.shape[-1]), np.float32)
+                tiles[:, :2], tiles[:, 3:5], tiles[:, LOG_CHANCE] = plan[:, 0], plan[:, 1], np.log(share)
+                tiles[:, 2] = ((bottom_m + upper_m) / 2 - self.origin_m[:, 2])[:, None]
+                tiles[:, 5], tiles[:, FLOOR] = (upper_m - bottom_m)[:, None], floor[:, None]
+                tiles[:, USUAL] = plan is not unusual
+                layers.append(tiles)
+        return np.concatenate(layers, axis=2)
+
+
+class Grid(Space):
+    """The world's own axes. Small tiles cover the area near the anchors, and two belts of large ones lie around it."""
+
+    def __init__(self, site: Site, around: Neighbourhoods, columns: int) -> None:
+        """`columns` of the 64 small tiles lie along x."""
+        super().__init__(site, around)
+        self._columns = columns
+
+    def first_tiles(self) -> np.ndarray:
+        """See `Space`."""
+        low_m, high_m = (corner_m - self.around.middle_m for corner_m in self.around.core_m(self.site))
+        reach_m = np.fmax(REACH_M, self.around.range_m)[:, None]
+
+        def core(columns: int, rows: int) -> np.ndarray:
+            edges_m = [
+                np.linspace(low_m[:, axis], high_m[:, axis], n + 1, axis=1) for axis, n in enumerate((columns, rows))
+            ]
+            return _plan(*edges_m)
+
+        def belt(inner_m: float, outer_m: np.ndarray | float, parts: int) -> np.ndarray:
+            between_m = np.linspace(low_m - inner_m, high_m + inner_m, parts + 1, axis=2)
+            edges_m = np.dstack([low_m - outer_m, between_m, high_m + outer_m])
+            return _plan(edges_m[:, 0], edges_m[:, 1])[..., _rim(parts + 2)]
+
+        rows = 64 // self._columns
+        belts = np.concatenate([belt(0, BELT_M, 4), belt(BELT_M, reach_m, 2)], axis=-1)
+        return self._stack(core(self._columns, rows), core(self._columns // 2, rows // 2), belts)
+
+    def centres_m(self, tiles: np.ndarray) -> np.ndarray:
+        """See `Space`."""
+        return tiles[:, CENTRE]
+
+    def sides_m(self, tiles: np.ndarray) -> np.ndarray:
+        """See `Space`."""
+        return tiles[:, SIZE]
+
+
+class Rings(Space):
+    """Distance and bearing, for a tag far from a cluster of ranging anchors.
+
+    Its likelihood is a long, thin arc, which square tiles would have to be tiny to follow.
+    """
+
+    def first_tiles(self) -> np.ndarray:
+        """The narrowest rings lie about the median range. Wide ones inside and outside allow for wrong ranges."""
+        range_m, band_m = self.around.range_m[:, None], self.around.spread_m[:, None] + 1
+        edges_m = np.hstack([0 * range_m, range_m + band_m * [-1, -1 / 3, 1 / 3, 1], range_m + band_m + NEAR_M])
+
+        def sectors(count: int) -> np.ndarray:
+            return _plan(edges_m, np.tile(np.linspace(-np.pi, np.pi, count + 1), (len(edges_m), 1)))
+
+        return self._stack(sectors(20), sectors(4))
+
+    def centres_m(self, tiles: np.ndarray) -> np.ndarray:
+        """See `Space`."""
+        return np.stack([tiles[:, 0] * np.cos(tiles[:, 1]), tiles[:, 0] * np.sin(tiles[:, 1]), tiles[:, 2]], axis=1)
+
+    def sides_m(self, tiles: np.ndarray) -> np.ndarray:
+        """See `Space`."""
+        sides_m = tiles[:, SIZE].copy()
+        sides_m[:, 1] *= np.abs(tiles[:, 0])
+        return sides_m
+
+    def blur_m(self, tiles: np.ndarray) -> np.ndarray:
+        """Along a ring, an anchor's range changes only as much as the anchor lies off the ring's centre."""
+        blur_m = tiles[:, SIZE].copy()
+        blur_m[:, 1] *= np.maximum(self.around.spread_m, 1).astype(np.float32)[:, None]
+        return blur_m
+
+
+def _plan(first_edges: np.ndarray, second_edges: np.ndarray) -> np.ndarray:
+    """Return (fix, centre or size, axis, tile) for the rectangles between edges (fix, edge) along two axes."""
+    plan = np.empty((len(first_edges), 2, 2, first_edges.shape[1] - 1, second_edges.shape[1] - 1), np.float32)
+    for axis, edges in enumerate((first_edges[:, :, None], second_edges[:, None])):
+        size = np.diff(edges, axis=1 + axis)
+        plan[:, 0, axis], plan[:, 1, axis] = np.delete(edges, -1, axis=1 + axis) + size / 2, size
+    return plan.reshape(len(plan), 2, 2, -1)
+
+
+@cache
+def _rim(side: int) -> np.ndarray:
+    """Mark (tile,) the outermost tiles of a square plan."""
+    return np.pad(np.zeros((side - 2, side - 2), bool), 1, constant_values=True).ravel()

@@ -1,0 +1,104 @@
+"""From the tiles of a search to a position and its radius."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crossfix.locating.likelihood.arcs import onto_peak_m
+from crossfix.locating.likelihood.posterior import Posterior
+from crossfix.locating.likelihood.spaces import FLOOR, FLOORS, USUAL
+
+#: A tag is called outside when that is more likely than not. If the best place inside lies over `APART_M` from the
+#: best outside, a wrong call would be a large error, and it takes a higher chance.
+OUTSIDE_CHANCE, APART_M, APART_CHANCE = 0.5, 3.0, 0.9
+#: Echoes bend bearings as a wrong height would. So unusual heights count for less in the position than in the radius.
+UNUSUAL_WEIGHT = 0.05
+#: A mean that is this much less likely than the densest tile, in log-likelihood, has fallen between peaks.
+MOST_DROP = 3.0
+#: The radius grows when the anchors disagree more than their error models expect. A few errors say little of that,
+#: so they are pooled with this many usual ones.
+USUAL_SQUARES = 2.0
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a posterior says of each fix."""
+
+    position_m: np.ndarray  # (fix, xyz), in the world
+    covariance_m2: np.ndarray  # (fix, xy, xy), about the position
+    radius95_m: np.ndarray  # (fix,)
+    support: np.ndarray  # (fix,): see `Evidence.support`
+
+
+def summarize(posterior: Posterior, tiles: np.ndarray, log_mass: np.ndarray, widths: float, *, arcs: bool) -> Summary:
+    """Find the middle of each posterior's main peak, and the circle about it that holds 95% of the whole posterior.
+
+    `arcs` says that the fixes rest on a few ranges.
+    """
+    space, fix = posterior.space, np.arange(len(tiles))
+    centre_m, sides_m = space.centres_m(tiles), space.sides_m(tiles)
+    mass = _shares(np.exp(np.maximum(log_mass - log_mass.max(axis=1, keepdims=True), -40)))
+    own_m2 = (np.square(sides_m[:, 0]) + np.square(sides_m[:, 1])) / 12 + 1e-9
+
+    def squared_distance_m2(point_m: np.ndarray) -> np.ndarray:
+        offset_m2 = np.square(centre_m[:, :2] - point_m[:, :2])
+        return offset_m2[:, 0] + offset_m2[:, 1] + own_m2
+
+    outside = posterior.beyond_m(centre_m) > 0
+    per_m2 = 1 / (sides_m[:, 0] * sides_m[:, 1] + 1e-9)
+    is_outside = _is_outside(mass, mass * per_m2, centre_m, outside)
+    chosen = mass * (outside == is_outside[:, None]) * (UNUSUAL_WEIGHT + (1 - UNUSUAL_WEIGHT) * tiles[:, USUAL])
+    chosen = _shares(_on_likeliest_floor(chosen, tiles[:, FLOOR]) + 1e-30)
+    densest = (chosen * per_m2).argmax(axis=1)
+    peak_m = centre_m[fix, :, densest][..., None]
+
+    # A plain mean would fall between two peaks, and follow far outliers. In this one (iteratively reweighted), tiles
+    # weigh less as they lie further than the posterior's typical width from the estimate.
+    mean_m = peak_m
+    for _ in range(3):
+        distance_m2 = squared_distance_m2(mean_m)
+        width_m2 = widths**2 / (chosen / distance_m2).sum(axis=1, keepdims=True)
+        mean_m = centre_m @ _shares(chosen / np.square(1 + distance_m2 / width_m2))[..., None]
+
+    points = posterior.points(space.origin_m[:, None] + np.concatenate([mean_m, peak_m], axis=2).mT)
+    fit, support, found, expected = np.zeros((4, len(fix), 2))
+    for evidence in posterior.evidence:
+        fit += evidence.log_likelihood(points)
+        support += evidence.support(points)
+        squares = evidence.disagreement(points)
+        found, expected = found + squares[0], expected + squares[1]
+    astray = (fit[:, 0] < fit[:, 1] - MOST_DROP) | ((posterior.beyond_m(mean_m)[:, 0] > 0) != is_outside)
+    position_m = np.where(astray[:, None, None], peak_m, mean_m)
+    if arcs:
+        position_m = (onto_peak_m(posterior, space.origin_m + position_m[..., 0]) - space.origin_m)[..., None]
+    # Fitting x and y takes two errors away.
+    growth = np.maximum((found + USUAL_SQUARES) / (np.maximum(expected - 2, 0) + USUAL_SQUARES), 1).min(axis=1)
+
+    distance_m2 = squared_distance_m2(position_m)
+    order = np.argsort(distance_m2, axis=1) + fix[:, None] * mass.shape[1]
+    edge = order[fix, (mass.take(order).cumsum(axis=1) < 0.95).sum(axis=1)]
+    offset_m = centre_m[:, :2] - position_m[:, :2]
+    covariance_m2 = (offset_m * mass[:, None]) @ offset_m.mT + np.eye(2) * np.vecdot(mass, own_m2)[:, None, None] / 2
+    radius95_m = np.sqrt(distance_m2.take(edge) * growth)
+    position_m = space.origin_m + position_m[..., 0]
+    return Summary(position_m, covariance_m2 * growth[:, None, None], radius95_m, support.max(axis=1))
+
+
+def _is_outside(mass: np.ndarray, density: np.ndarray, centre_m: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """Decide (fix,) from tiles (fix, tile), of which some lie outside."""
+    best_m = [centre_m[np.arange(len(mass)), :2, (density * side).argmax(axis=1)] for side in (outside, ~outside)]
+    apart = np.linalg.norm(best_m[0] - best_m[1], axis=1) > APART_M
+    return np.vecdot(mass, outside) > np.where(apart, APART_CHANCE, OUTSIDE_CHANCE)
+
+
+def _shares(weight: np.ndarray) -> np.ndarray:
+    return weight / weight.sum(axis=1, keepdims=True)
+
+
+def _on_likeliest_floor(mass: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Clear the masses (fix, tile) on all floors but one."""
+    above = floor - floor[:, :1]
+    if not above.any():
+        return mass
+    by_floor = np.array([np.vecdot(mass, above == count) for count in range(FLOORS)])
+    return mass * (above == by_floor.argmax(axis=0)[:, None])

@@ -1,0 +1,80 @@
+"""The loss through walls and slabs from each anchor to any place, tabulated once for a site."""
+
+import hashlib
+from collections import OrderedDict
+
+import numpy as np
+
+from crossfix.shared.site import Site
+
+#: Behind many barriers a signal finds a way round them, so its loss levels off at about this.
+MOST_LOSS_DB = 30.0
+#: Of the packets that are heard at all, the share whose direct wave stands out falls by a factor e with this loss.
+CLEAR_LOSS_DB = 30.0
+#: An anchor's table has this many squares along x and along y. They are 0.25 m wide under the anchor and grow with
+#: distance, fourfold at `_HALF_WAY_M`, so that a table of one size covers a site of any extent.
+_SQUARES = 80
+_HALF_WAY_M = 10.0
+#: A table has a layer for the anchor's own floor, for each one beside it, and for all floors further above and below.
+_LAYERS = 5
+#: Calibration makes many engines whose anchors and walls are the same, so this many anchors' tables are kept.
+_KEPT_TABLES = 512
+_kept: OrderedDict[bytes, np.ndarray] = OrderedDict()
+
+
+def effective_loss_db(loss_db: np.ndarray) -> np.ndarray:
+    """Turn the sum of the barriers' losses on a straight path into the loss that a receiver sees."""
+    return MOST_LOSS_DB * np.tanh(loss_db / MOST_LOSS_DB)
+
+
+def clear_chance(loss_db: np.ndarray) -> np.ndarray:
+    """Return the chance that a packet heard through so much effective loss still came by the direct path."""
+    return np.exp(loss_db * (-1 / CLEAR_LOSS_DB))
+
+
+class WallLosses:
+    """Looks up the effective loss to a tag at its usual height."""
+
+    def __init__(self, site: Site) -> None:
+        building = site.building
+        self._floor = building.floor_of(site.path_origins_m[:, 2])
+        parts = (building.segments_m, building.segment_floor, building.barrier_loss_db, building.ceilings_m)
+        fingerprint = hashlib.sha256(
+            b"".join(p.tobytes() for p in (*parts, building.tag_heights_m, building.tag_box_m))
+        )
+        tables = []
+        for anchor, origin_m in enumerate(site.path_origins_m):
+            key = fingerprint.digest() + np.round([origin_m, site.positions_m[anchor]], 2).tobytes()
+            table = _kept.pop(key, None)
+            tables.append(_tabulate(site, anchor) if table is None else table)
+            _kept[key] = tables[-1]
+            if len(_kept) > _KEPT_TABLES:
+                _kept.popitem(last=False)
+        self._tables_db = np.concatenate(tables, axis=None)
+
+    def loss_db(self, anchor: np.ndarray, offset_m: np.ndarray, floor: np.ndarray) -> np.ndarray:
+        """Return (link, cell) for anchors (link,) and places (xyz, link, cell) from them, on floors (link, cell)."""
+        warped = offset_m[:2] / (np.abs(offset_m[:2]) + _HALF_WAY_M)
+        x, y = (warped * (_SQUARES / 2 - 1e-3) + _SQUARES / 2).astype(np.int32)
+        layer = (floor - (self._floor[anchor, None] - _LAYERS // 2).astype(np.int32)).clip(0, _LAYERS - 1)
+        return self._tables_db.take((((_LAYERS * anchor[:, None]) + layer) * _SQUARES + x) * _SQUARES + y)
+
+
+def wall_losses(site: Site) -> WallLosses | None:
+    """Return a site's tables, or None if it has nothing that could stand in a signal's way."""
+    return WallLosses(site) if site.building.barriers else None
+
+
+def _tabulate(site: Site, anchor: int) -> np.ndarray:
+    """Return one anchor's table (layer, x, y)."""
+    building, origin_m = site.building, site.path_origins_m[anchor]
+    warped = (np.arange(_SQUARES) + 0.5) * (2 / _SQUARES) - 1
+    side_m = _HALF_WAY_M * warped / (1 - np.abs(warped))
+    xy_m = np.stack(np.meshgrid(side_m, side_m, indexing="ij"), -1).reshape(-1, 2) + site.positions_m[anchor, :2]
+    table_db = np.full((_LAYERS, len(xy_m)), MOST_LOSS_DB, np.float32)
+    for layer in range(1, _LAYERS - 1):
+        floor = building.floor_of(origin_m[2]) + layer - _LAYERS // 2
+        if 0 <= floor < len(building.levels_m):
+            places_m = np.column_stack([xy_m, np.full(len(xy_m), building.tag_heights_m[floor].mean())])
+            table_db[layer] = effective_loss_db(building.loss_db(origin_m, places_m))
+    return table_db

@@ -1,0 +1,139 @@
+"""The likelihood engine among walls and floors, outside, with one anchor, and far from a cluster."""
+
+import numpy as np
+import pytest
+
+from crossfix.cli.options import scene_site_file
+from crossfix.locating.likelihood.engine import LikelihoodEngine
+from crossfix.locating.likelihood.walls import WallLosses
+from crossfix.shared.reports import join
+from crossfix.shared.site import load_site
+from crossfix.simulator.channel import Room
+from tests.sightings import altered, errors_m, measured, room_with, scattered, site_of, waves
+
+CLUSTER = site_of([(2, 0, 2), (-0.5, -0.5, 2), (0.7, -1, 0.6), (0, 1, 0.5)], (60, 60, 3), (-60, -60, 0), (0.8, 1.4))
+
+
+@pytest.fixture(scope="module")
+def hospital():
+    return load_site(scene_site_file("hospital"))
+
+
+def heard(site, points_m, seed=0):
+    count = np.arange(len(points_m))
+    return join(Room(site, seed).hear("t", count, count, points_m, np.random.default_rng(seed), channels=[17]))
+
+
+def ceiling(**keys):
+    anchors = [
+        {"id": f"a{x}{y}", "position_m": (x, y, 2.8), "pitch_deg": -90, "array": "BRD4185A"}
+        for x in (2, 8)
+        for y in (2, 8)
+    ]
+    return site_of([], (10, 10, 3), heights_m=(1.1, 1.1), anchors=anchors, **keys)
+
+
+def test_tags_are_placed_on_their_floor(hospital):
+    joined = heard(hospital, hospital.building.anywhere_m(np.random.default_rng(0), 300))
+    found, building = LikelihoodEngine(hospital).locate(joined), hospital.building
+    assert found.answered.mean() > 0.98
+    assert np.mean(building.floor_of(found.position_m[:, 2]) == building.floor_of(joined.truth_m[:, 2])) > 0.97
+    assert building.inside(found.position_m).mean() > 0.97
+    assert np.nanmedian(errors_m(found, joined)) < 0.4
+    assert np.mean(errors_m(found, joined) < found.radius95_m) > 0.9
+
+
+def test_tags_outside_a_building_are_called_outside(hospital):
+    building = hospital.building
+    points_m = np.random.default_rng(0).uniform(*building.tag_box_m + np.array([[-8], [8]]), (400, 3))
+    points_m[:, 2] = building.tag_heights_m[0].mean()
+    beyond_m = np.abs(points_m - points_m.clip(*building.tag_box_m)).max(axis=1)
+    joined = heard(hospital, points_m[beyond_m > 1])
+    found = LikelihoodEngine(hospital).locate(joined)
+    assert np.mean(~building.inside(found.position_m[found.answered])) > 0.8
+    assert np.mean(errors_m(found, joined) > np.maximum(1, 2 * found.radius95_m)) <= 0.01
+
+
+@pytest.mark.parametrize("noises", [None, {"range_m": 0.1}, {"azimuth_deg": 2, "elevation_deg": 2}])
+def test_a_site_with_no_walls_has_an_outside_too(noises):
+    site, points_m = ceiling(), [(12.5, 5, 1.1), (5, -2.5, 1.1), (9.5, 5, 1.1)]
+    joined = measured(site, points_m, **noises) if noises else waves(site, points_m)
+    found = LikelihoodEngine(site).locate(joined)
+    assert site.building.inside(found.position_m).tolist() == [False, False, True]
+    assert (errors_m(found, joined) < np.minimum(found.radius95_m, 1)).all()
+
+
+@pytest.mark.parametrize("noises", [None, {"azimuth_deg": 0, "elevation_deg": 0}, {"azimuth_deg": 0, "range_m": 0}])
+def test_one_anchor_that_measures_two_things_gives_a_fix(noises):
+    site = room_with() if noises and "range_m" in noises else ceiling()
+    joined = measured(site, [(2.5, 1.5, 1.1)], **noises) if noises else waves(site, [(2.5, 1.5, 1.1)])
+    engine = LikelihoodEngine(site)
+    found = engine.locate(joined.where(joined.reports.anchor == 0))
+    assert found.anchors.tolist() == [1]
+    assert errors_m(found, joined) < 0.2
+    assert found.radius95_m > engine.locate(joined).radius95_m
+
+
+def test_a_dropped_tag_is_within_its_radius():
+    site = ceiling()
+    joined = waves(site, scattered(site, 200) * [1, 1, 0.05], noise=0.3)
+    for anchors in (2, 4):
+        found = LikelihoodEngine(site).locate(joined.where(joined.reports.anchor < anchors))
+        assert np.mean(errors_m(found, joined) < found.radius95_m) > 0.85
+
+
+def test_silence_counts_only_from_anchors_that_are_up():
+    site = ceiling()
+    joined = waves(site, [(4.5, 4.5, 1.1)], noise=0.5)
+    joined, engine = joined.where(joined.reports.anchor == 0), LikelihoodEngine(site)
+    silent, down = engine.locate(joined), engine.locate(joined, up=np.arange(4) == 0)
+    from_anchor_m = [np.linalg.norm(found.position_m[0, :2] - [2, 2]) for found in (silent, down)]
+    assert from_anchor_m[0] < from_anchor_m[1]
+
+
+def test_levels_tell_the_side_of_a_wall():
+    """Ranges from anchors in a row fit two places. One is behind concrete from them all, and the levels are high."""
+    walls = [{"line_m": [(0, 6), (12, 6)], "loss_db": 30}]
+    site = site_of([(1, 5, 1), (6, 5, 1), (11, 5, 1)], walls=walls)
+    joined = measured(site, [(4, 2, 1)], range_m=0)
+    found = LikelihoodEngine(site).locate(altered(joined, rssi_dbm=-40 - 20 * np.log10(joined.reports.range_m)))
+    assert errors_m(found, joined) < 0.1
+    assert found.radius95_m < 3
+
+
+def test_the_table_of_losses_worked_by_hand():
+    floors = [{"name": "low", "level_m": 0}, {"name": "high", "level_m": 3, "loss_db": 12}]
+    walls = [{"floor": "low", "line_m": [(x, 0), (x, 10)], "material": "brick"} for x in (4, 8)]
+    site = site_of([(1, 5, 2.5)], (12, 10, 6), floors=floors, walls=walls, materials={"brick": 6})
+    offset_m = np.array([[[1, 5, 9, 1]], [[0] * 4], [[0] * 4]], np.float32)
+    loss_db = WallLosses(site).loss_db(np.array([0]), offset_m, np.array([[0, 0, 0, 1]]))
+    assert loss_db[0] == pytest.approx([0, 5.92, 11.40, 11.40], abs=0.01)  # 30 tanh(loss / 30)
+
+
+@pytest.mark.parametrize("distance_m", [4, 10, 25, 55, 120])
+def test_exact_ranges_far_from_a_cluster_give_the_exact_place(distance_m):
+    angle_rad = np.linspace(0, 6, 25)
+    points_m = np.column_stack([distance_m * np.cos(angle_rad), distance_m * np.sin(angle_rad), np.full(25, 1.1)])
+    joined = measured(CLUSTER, points_m, range_m=0)
+    assert errors_m(LikelihoodEngine(CLUSTER).locate(joined), joined).max() < 0.15 + distance_m / 200
+
+
+@pytest.mark.parametrize("site", [CLUSTER, site_of([(0, 0, 1), (8, 0, 1), (20, 0, 1)], (30, 30, 3), (-30, -30, 0))])
+def test_two_ranges_give_a_place_that_fits_both(site):
+    joined = measured(site, np.random.default_rng(0).uniform([-15, -15, 1], [15, 15, 1], (60, 3)), range_m=0)
+    joined = joined.where(joined.reports.anchor < 2)
+    found = LikelihoodEngine(site).locate(joined)
+    distance_m = np.linalg.norm(found.position_m[joined.fix] - site.positions_m[joined.reports.anchor], axis=1)
+    assert found.answered.mean() > 0.9
+    assert np.nanmax(np.abs(distance_m - joined.reports.range_m)) < 0.6
+    assert not (errors_m(found, joined) > found.radius95_m).any()
+
+
+def test_the_radius_grows_when_anchors_disagree():
+    site = ceiling()
+    points_m = scattered(site, 60)
+    agreed = waves(site, points_m)
+    echoes = [waves(site, points_m + np.random.default_rng(n).normal(0, [1, 1, 0], (60, 3))) for n in range(4)]
+    bent = altered(agreed, iq=np.choose(agreed.reports.anchor[:, None], [each.reports.iq for each in echoes]))
+    engine = LikelihoodEngine(site)
+    assert np.median(engine.locate(bent).radius95_m) > 1.5 * np.median(engine.locate(agreed).radius95_m)
