@@ -8,6 +8,7 @@ Bundles are kept in the folder, and one that is already there is not trained aga
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import typer
 
 from benchmarks.offline import run

@@ -1,6 +1,6 @@
 """Candidate places for a batch of fixes, and how each anchor sees them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,7 +41,7 @@ class Cells:
         """Return the lines from links' anchors to these cells. Kinds of evidence with the same links share them."""
         if links.key not in self._seen:
             # A copy with no memory of its own, so that no cycle of references holds the arrays.
-            self._seen[links.key] = Sightlines(Cells(**vars(self) | {"_seen": {}}), links)
+            self._seen[links.key] = Sightlines(replace(self, _seen={}), links)
         return self._seen[links.key]
 
 
@@ -74,4 +74,4 @@ class Sightlines:
     def loss_db(self) -> np.ndarray | None:
         """What walls and slabs take from the signal. None where the site has none."""
         walls, links = self._cells.walls, self._links
-        return walls and walls.loss_db(links.anchor, self.offset_m, self._cells.floor[links.fix])
+        return None if walls is None else walls.loss_db(links.anchor, self.offset_m, self._cells.floor[links.fix])

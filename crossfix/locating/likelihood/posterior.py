@@ -38,7 +38,7 @@ class Posterior:
         wide_m2, deep_m2 = (np.square(np.maximum(each[:, 0], each[:, 1])) / 12 for each in (sides_m, blur_m))
         cells = Cells(space.origin_m, centre_m, wide_m2, deep_m2, np.square(sides_m[:, 2]) / 12, floor, self._walls)
 
-        density = np.float32(1)
+        density = np.ones(floor.shape, np.float32)
         if self._prior is not None:
             density = self._prior.density(space.origin_m[:, :2], centre_m[:, :2], sides_m[:, :2])
         beyond_m = self.beyond_m(centre_m)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossfix.locating.likelihood.arcs import onto_peak_m
+from crossfix.locating.likelihood.cells import Cells
 from crossfix.locating.likelihood.posterior import Posterior
 from crossfix.locating.likelihood.spaces import FLOOR, FLOORS, USUAL
 
@@ -38,50 +39,62 @@ def summarize(posterior: Posterior, tiles: np.ndarray, log_mass: np.ndarray, wid
     space, fix = posterior.space, np.arange(len(tiles))
     centre_m, sides_m = space.centres_m(tiles), space.sides_m(tiles)
     mass = _shares(np.exp(np.maximum(log_mass - log_mass.max(axis=1, keepdims=True), -40)))
+    per_m2 = 1 / (sides_m[:, 0] * sides_m[:, 1] + 1e-9)
+    # The mean squared distance of a tile's points from its centre.
     own_m2 = (np.square(sides_m[:, 0]) + np.square(sides_m[:, 1])) / 12 + 1e-9
 
-    def squared_distance_m2(point_m: np.ndarray) -> np.ndarray:
-        offset_m2 = np.square(centre_m[:, :2] - point_m[:, :2])
-        return offset_m2[:, 0] + offset_m2[:, 1] + own_m2
-
+    # First decide between inside and outside, and between floors, so that the position lies in one of them.
     outside = posterior.beyond_m(centre_m) > 0
-    per_m2 = 1 / (sides_m[:, 0] * sides_m[:, 1] + 1e-9)
     is_outside = _is_outside(mass, mass * per_m2, centre_m, outside)
     chosen = mass * (outside == is_outside[:, None]) * (UNUSUAL_WEIGHT + (1 - UNUSUAL_WEIGHT) * tiles[:, USUAL])
     chosen = _shares(_on_likeliest_floor(chosen, tiles[:, FLOOR]) + 1e-30)
-    densest = (chosen * per_m2).argmax(axis=1)
-    peak_m = centre_m[fix, :, densest][..., None]
+    peak_m = centre_m[fix, :, (chosen * per_m2).argmax(axis=1)]
+    mean_m = _robust_mean_m(centre_m, own_m2, chosen, peak_m, widths)
 
-    # A plain mean would fall between two peaks, and follow far outliers. In this one (iteratively reweighted), tiles
-    # weigh less as they lie further than the posterior's typical width from the estimate.
-    mean_m = peak_m
+    points = posterior.points(space.origin_m[:, None] + np.stack([mean_m, peak_m], axis=1))
+    fit = sum((evidence.log_likelihood(points) for evidence in posterior.evidence), np.zeros((len(fix), 2)))
+    astray = (fit[:, 0] < fit[:, 1] - MOST_DROP) | ((posterior.beyond_m(mean_m[..., None])[:, 0] > 0) != is_outside)
+    position_m = np.where(astray[:, None], peak_m, mean_m)
+    if arcs:
+        position_m = onto_peak_m(posterior, space.origin_m + position_m) - space.origin_m
+        points = posterior.points(space.origin_m[:, None] + np.stack([position_m, peak_m], axis=1))
+    support, growth = _agreement(posterior, points)
+
+    offset_m = centre_m[:, :2] - position_m[:, :2, None].astype(np.float32)
+    distance_m2 = np.square(offset_m).sum(axis=1) + own_m2
+    order = np.argsort(distance_m2, axis=1) + fix[:, None] * mass.shape[1]
+    edge = order[fix, (mass.take(order).cumsum(axis=1) < 0.95).sum(axis=1)]
+    covariance_m2 = (offset_m * mass[:, None]) @ offset_m.mT + np.eye(2) * np.vecdot(mass, own_m2)[:, None, None] / 2
+    radius95_m = np.sqrt(distance_m2.take(edge) * growth)
+    return Summary(space.origin_m + position_m, covariance_m2 * growth[:, None, None], radius95_m, support)
+
+
+def _robust_mean_m(
+    centre_m: np.ndarray, own_m2: np.ndarray, mass: np.ndarray, start_m: np.ndarray, widths: float
+) -> np.ndarray:
+    """Return the middle (fix, xyz) of the peak around a start, by an iteratively reweighted mean.
+
+    A plain mean would fall between two peaks, and follow far outliers. Here tiles weigh less as they lie further from
+    the estimate than the posterior's typical width, which is the harmonic mean of their distances.
+    """
+    mean_m = start_m[..., None]
     for _ in range(3):
-        distance_m2 = squared_distance_m2(mean_m)
-        width_m2 = widths**2 / (chosen / distance_m2).sum(axis=1, keepdims=True)
-        mean_m = centre_m @ _shares(chosen / np.square(1 + distance_m2 / width_m2))[..., None]
+        distance_m2 = np.square(centre_m[:, :2] - mean_m[:, :2]).sum(axis=1) + own_m2
+        width_m2 = widths**2 / (mass / distance_m2).sum(axis=1, keepdims=True)
+        mean_m = centre_m @ _shares(mass / np.square(1 + distance_m2 / width_m2))[..., None]
+    return mean_m[..., 0]
 
-    points = posterior.points(space.origin_m[:, None] + np.concatenate([mean_m, peak_m], axis=2).mT)
-    fit, support, found, expected = np.zeros((4, len(fix), 2))
+
+def _agreement(posterior: Posterior, points: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """Return (fix,) the support for the best of each fix's points, and the factor by which its variance grows."""
+    support, found, expected = np.zeros((3, *points.floor.shape))
     for evidence in posterior.evidence:
-        fit += evidence.log_likelihood(points)
         support += evidence.support(points)
         squares = evidence.disagreement(points)
         found, expected = found + squares[0], expected + squares[1]
-    astray = (fit[:, 0] < fit[:, 1] - MOST_DROP) | ((posterior.beyond_m(mean_m)[:, 0] > 0) != is_outside)
-    position_m = np.where(astray[:, None, None], peak_m, mean_m)
-    if arcs:
-        position_m = (onto_peak_m(posterior, space.origin_m + position_m[..., 0]) - space.origin_m)[..., None]
     # Fitting x and y takes two errors away.
-    growth = np.maximum((found + USUAL_SQUARES) / (np.maximum(expected - 2, 0) + USUAL_SQUARES), 1).min(axis=1)
-
-    distance_m2 = squared_distance_m2(position_m)
-    order = np.argsort(distance_m2, axis=1) + fix[:, None] * mass.shape[1]
-    edge = order[fix, (mass.take(order).cumsum(axis=1) < 0.95).sum(axis=1)]
-    offset_m = centre_m[:, :2] - position_m[:, :2]
-    covariance_m2 = (offset_m * mass[:, None]) @ offset_m.mT + np.eye(2) * np.vecdot(mass, own_m2)[:, None, None] / 2
-    radius95_m = np.sqrt(distance_m2.take(edge) * growth)
-    position_m = space.origin_m + position_m[..., 0]
-    return Summary(position_m, covariance_m2 * growth[:, None, None], radius95_m, support.max(axis=1))
+    growth = (found + USUAL_SQUARES) / (np.maximum(expected - 2, 0) + USUAL_SQUARES)
+    return support.max(axis=1), np.maximum(growth.min(axis=1), 1)
 
 
 def _is_outside(mass: np.ndarray, density: np.ndarray, centre_m: np.ndarray, outside: np.ndarray) -> np.ndarray:
