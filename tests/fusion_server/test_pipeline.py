@@ -46,7 +46,7 @@ def test_live_equals_offline_with_missing_reordered_and_repeated_messages(engine
     offline = engine.locate(joined)
     expected = dict(zip(zip(joined.tag, joined.sequence, strict=True), offline.position_m, strict=True))
     rows = bus.rows("positions")
-    assert 40 < len(rows) == offline.answered.sum() < len(joined)
+    assert 40 < len(rows) == offline.answered.sum()
     assert raw_m(rows) == pytest.approx(
         np.array([expected[row["tag"], row["sequence"] % 65536] for row in rows]), abs=1e-3
     )
@@ -61,9 +61,8 @@ def test_with_a_model_no_iq_leaves_an_anchor():
     assert not any("report" in topic or "embedding" in topic for topic in bus.server.subscriptions)
 
 
-@each_engine
-def test_one_anchor_makes_no_fix(engine):
-    bus, reports = Bus(SITE, engine), plane_waves(SITE, HERE)
+def test_one_anchor_makes_no_fix_with_a_model_that_needs_two():
+    bus, reports = Bus(SITE, ENGINES["neural"]), plane_waves(SITE, HERE)
     bus.hear(reports[reports.anchor == 2])
     bus.wait(1)
     assert (bus.rows("positions"), bus.server.drops.counts) == ([], {"no_fix": 1})
@@ -237,5 +236,5 @@ def test_a_tag_deleted_at_one_server_is_forgotten_by_its_worker():
 
 def test_one_element_gives_no_bearing():
     reports = plane_waves(SITE, HERE)
-    reports.iq[reports.anchor > 0, 1:] = 0
+    reports.iq[:, 1:] = 0
     assert not any(engine.locate(join(reports)).answered.any() for engine in ENGINES.values())

@@ -11,7 +11,7 @@ from crossfix.shared.site import load_site
 from crossfix.simulator.channel import Room
 from tests.sightings import altered, errors_m, measured, room_with, scattered, site_of, waves
 
-CLUSTER = site_of([(2, 0, 2), (-0.5, -0.5, 2), (0.7, -1, 0.6), (0, 1, 0.5)], (60, 60, 3), (-60, -60, 0), (0.8, 1.4))
+CLUSTER = site_of([(2, 0, 2), (-0.5, -0.5, 2), (0.7, -1, 0.6), (0, 1, 0.5)], (125, 125, 3), (-125, -125, 0), (0.8, 1.4))
 
 
 @pytest.fixture(scope="module")
