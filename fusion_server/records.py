@@ -45,11 +45,15 @@ class Sample(TypedDict):
 
 @with_config(_FINITE)
 class Position(Sample):
-    """A tracked position, with the fix that it came from. `raw` is null for one that was read back from history."""
+    """A tracked position, with the fix that it came from. `raw` is null if its packet alone gave none."""
 
     vx_m_s: float
     vy_m_s: float
+    #: Whether two tags in different places seem to use this id.
+    shared_id: bool
     raw: Raw | None
+    #: Only in a position that was read back from history, which has no `raw`.
+    restored: NotRequired[bool]
     true_x_m: NotRequired[float]
     true_y_m: NotRequired[float]
 
@@ -78,11 +82,16 @@ def positions_of(building: Building, fixes: Fixes, tracks: Tracks, zones: list[N
         [tracks.position_m, tracks.radius95_m, tracks.velocity_m_s, fixes.position_m, fixes.radius95_m]
     )
     x_m, y_m, z_m, radius_m, vx_m_s, vy_m_s, *raw_lengths = lengths.round(4).T.tolist()
-    raws: list[Raw] = [
+    raws: list[Raw | None] = [
         {"x_m": x, "y_m": y, "z_m": z, "radius95_m": radius, "floor": floor, "inside": inside}
         for x, y, z, radius, floor, inside in zip(*raw_lengths, floors[count:], insides[count:], strict=True)
     ]
-    packets = [column.tolist() for column in (fixes.tag, fixes.sequence, fixes.time_s.round(6), fixes.anchors)]
+    for fix in np.flatnonzero(~fixes.answered).tolist():
+        raws[fix] = None
+    packets = [
+        column.tolist()
+        for column in (fixes.tag, fixes.sequence, fixes.time_s.round(6), fixes.anchors, tracks.shared_id)
+    ]
     return [
         {
             "tag": tag,
@@ -98,9 +107,10 @@ def positions_of(building: Building, fixes: Fixes, tracks: Tracks, zones: list[N
             "inside": inside,
             "vx_m_s": vx,
             "vy_m_s": vy,
+            "shared_id": shared,
             "raw": raw,
         }
-        for tag, sequence, time_s, anchors, x, y, z, radius, names, floor, inside, vx, vy, raw in zip(
+        for tag, sequence, time_s, anchors, shared, x, y, z, radius, names, floor, inside, vx, vy, raw in zip(
             *packets, x_m, y_m, z_m, radius_m, zones, floors[:count], insides[:count], vx_m_s, vy_m_s, raws, strict=True
         )
     ]
@@ -108,7 +118,7 @@ def positions_of(building: Building, fixes: Fixes, tracks: Tracks, zones: list[N
 
 def last_known(sample: Sample) -> Position:
     """Make the record of a position that was read back from history."""
-    return {**sample, "vx_m_s": 0.0, "vy_m_s": 0.0, "raw": None}
+    return {**sample, "vx_m_s": 0.0, "vy_m_s": 0.0, "shared_id": False, "raw": None, "restored": True}
 
 
 def event_at(position: Position, kind: Literal["enter", "exit", "lost"], zone: str | None, time_s: float) -> Event:

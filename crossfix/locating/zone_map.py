@@ -38,8 +38,8 @@ class ZoneMap:
         self._thickness_m = shapely.area(self._polygons) / shapely.length(self._polygons)
         floor_names = site.building.floor_names
         self._on_floor = np.array([[zone.floor in (None, name) for zone in site.zones] for name in floor_names], bool)
-        # A tree passes over missing shapes, so each floor's tree answers with the site's own indices.
-        self._trees = [shapely.STRtree(np.where(present, self._polygons, None)) for present in self._on_floor]
+        #: By floor: the indices of its zones, and their tree.
+        self._trees = [(np.flatnonzero(here), shapely.STRtree(self._polygons[here])) for here in self._on_floor]
 
     def in_order(self, names: Iterable[str]) -> Names:
         """Return those of some names that the site has."""
@@ -57,7 +57,9 @@ class ZoneMap:
         boxes = shapely.box(*(xy_m - margin_m[:, None]).T, *(xy_m + margin_m[:, None]).T)
         pairs = [np.empty((2, 0), int)]
         for number in np.unique(floor[floor >= 0]):
-            pairs.append(self._trees[number].query(np.where(floor == number, boxes, None)))
+            (zones, tree), points = self._trees[number], np.flatnonzero(floor == number)
+            point, zone = tree.query(boxes[points])
+            pairs.append(np.array([points[point], zones[zone]]))
         point, zone = np.concatenate(pairs, axis=1)
         by_zone = np.argsort(zone, kind="stable")
         point, zone = point[by_zone], zone[by_zone]

@@ -21,15 +21,19 @@ from crossfix.shared.site import Site
 THREADS = 2
 
 
-def located(engine: Engine, batches: Iterable[Joined], *, bearings: bool = False) -> Iterator[tuple[Fixes, np.ndarray]]:
-    """Yield every fix of each batch, answered or not, with its truth (fix, xyz).
+def located(
+    engine: Engine, batches: Iterable[Joined], *, track: bool = False, bearings: bool = False
+) -> Iterator[tuple[Fixes, np.ndarray]]:
+    """Yield every fix of each batch, answered or not and if asked tracked, with its truth (fix, xyz).
 
     An engine that says what it `needs` is taken at its word: a recording in which no fix has that is refused.
     """
-    answered = False
+    answered, tracker = False, Tracker(engine.site) if track else None
     for joined, estimates in _ahead(partial(engine.locate, bearings=bearings), batches):
         answered |= bool(estimates.answered.any())
-        yield Fixes.of(estimates, joined.tag, joined.sequence, joined.time_s), joined.truth_m
+        fixes = Fixes.of(estimates, joined.tag, joined.sequence, joined.time_s)
+        # The server has no reports where the anchors run a model, and tracks must be the same as there.
+        yield tracker.update(fixes, None if engine.distributed else joined) if tracker else fixes, joined.truth_m
     if not answered and engine.needs:
         raise InputError(f"no fix in the recording has what the {engine.name} engine needs: {engine.needs}")
 
@@ -48,11 +52,9 @@ def _ahead(locate: Callable[[Joined], Estimates], batches: Iterable[Joined]) -> 
 def located_files(
     site: Site, engine: Engine, recordings: Iterable[Path], *, track: bool = False, bearings: bool = False
 ) -> Iterator[tuple[Fixes, np.ndarray]]:
-    """Stream recordings through `located`, and if asked through a tracker that starts afresh with each file."""
+    """Stream recordings through `located`. Tracks start afresh with each file."""
     for path in recordings:
-        tracker = Tracker(site)
-        for fixes, truth_m in located(engine, read_joined(site, path), bearings=bearings):
-            yield tracker.update(fixes) if track else fixes, truth_m
+        yield from located(engine, read_joined(site, path), track=track, bearings=bearings)
 
 
 def answers(site: Site, fixes: Fixes) -> pa.Table:

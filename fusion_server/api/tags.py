@@ -67,7 +67,7 @@ def as_tag(node: FusionNode, position: Position, utc_s: float) -> Tag:
     """Add what depends on the moment of asking."""
     age_s = round(abs(utc_s - position["time_s"]), 3)
     # A position read back from history is stale however young it is: nothing says that the tag is still heard.
-    stale = age_s > node.site.tracking.stale_s or position["raw"] is None
+    stale = age_s > node.site.tracking.stale_s or "restored" in position
     return {
         **position,
         "name": node.site.tags.get(position["tag"]),

@@ -113,7 +113,7 @@ export class Model {
 
   /** A position that the server read back from history is stale, however young it is. */
   isFresh({ position }, now_s = this.now_s) {
-    return position.raw !== null && this.isRecent(position, now_s);
+    return !position.restored && this.isRecent(position, now_s);
   }
 
   /** The entry in `unlocated` of a tag, unless a position has come since. */

@@ -26,8 +26,9 @@ LASTING_SHARE = 0.5
 #: larger. `REST_S` is how long that takes.
 RESTING_FACTOR = 8.0
 REST_S = 10.0
-#: The time over which the observations' information is averaged.
-USUAL_S = 1.0
+#: The time over which the observations' information is averaged. Along an axis that nothing measures it fades so
+#: fast that the radius keeps ahead of a walking tag.
+USUAL_S = 0.6
 #: The share of the usual covariance that stays in a track's, less the fresh share: it belongs to the place.
 FIXED_SHARE = (0.35, 0.9)
 

@@ -39,6 +39,7 @@ class Packets(Columns):
     unambiguous: np.ndarray  # Whether the fix rules out a second peak.
     first_link: np.ndarray  # Where its rows of the batch's `Measurements` start,
     links: np.ndarray  # and how many they are.
+    lone_anchor: np.ndarray  # The anchor of a packet that has one link and no fix, and else -1.
 
     @classmethod
     def of(cls, fixes: Fixes, measurements: Measurements) -> Self:
@@ -50,9 +51,9 @@ class Packets(Columns):
         unambiguous = (radius_m <= SHARP_M) | (answered & (fixes.anchors >= UNAMBIGUOUS_ANCHORS))
         links = np.bincount(measurements.packet, minlength=len(fixes))
         position_m = np.where(answered[:, None], fixes.position_m, 0.0)
-        return cls(
-            fixes.time_s, answered, position_m, covariance_m2, radius_m, unambiguous, links.cumsum() - links, links
-        )
+        first = links.cumsum() - links
+        lone_anchor = np.where((links == 1) & ~answered, np.append(measurements.anchor, -1)[first], -1)
+        return cls(fixes.time_s, answered, position_m, covariance_m2, radius_m, unambiguous, first, links, lone_anchor)
 
     def links_in(self, measurements: Measurements) -> Measurements:
         """Pick these packets' rows from their batch's measurements, and number the packets anew."""

@@ -17,7 +17,7 @@ from crossfix.locating.tracking.rivals import Rivals
 from crossfix.shared.columns import Columns
 from crossfix.shared.site import Site
 
-#: A track that has taken in nothing for this long starts afresh with its next fix.
+#: A track that has taken in nothing for this long, or only one anchor's ring or ray, starts afresh with its next fix.
 GAP_S = 5.0
 #: A fix contradicts its track beyond this many of their joint 95% radii, plus a sudden change of speed since the last.
 GATE_RADII = 1.5
@@ -37,7 +37,8 @@ class Course(Columns):
     """What a track remembers beside its filter. Every field is (tag,) unless it says otherwise."""
 
     time_s: np.ndarray  # The filter's time.
-    used_s: np.ndarray  # The time of the last packet that it took in.
+    used_s: np.ndarray  # The time of the last packet that kept it alive.
+    lone_anchor: np.ndarray  # See `Packets`: that of the last packet that it took in.
     unambiguous: np.ndarray  # Whether a fix has ruled out a second peak. Until then measurements could lock onto it.
     height_m: np.ndarray
     dissent: np.ndarray  # See `floors`.
@@ -62,7 +63,7 @@ class State(NamedTuple):
         return cls(
             belief,
             noise,
-            Course(time_s, time_s, zeros > 0, position_m[:, 2], zeros, xy_m, zeros),
+            Course(time_s, time_s, np.full(len(time_s), -1), zeros > 0, position_m[:, 2], zeros, xy_m, zeros),
             Rivals.none(len(time_s)),
         )
 
@@ -111,9 +112,12 @@ def advance(
     # An axis that was not measured has no innovation, which must not pass for a low noise.
     slope = used * (slope + seen.unmeasured / 2)
     noise = noise.learn(inverse(covariance_m2), slope, belief.modes[:, STANDING], step_s * used)
-    used_s = np.where(used, packets.time_s, course.used_s)
+    repeats = (seen.unmeasured > 0) & (packets.lone_anchor >= 0) & (packets.lone_anchor == course.lone_anchor)
+    used_s = np.where(used & ~repeats, packets.time_s, course.used_s)
+    lone_anchor = np.where(used, packets.lone_anchor, course.lone_anchor)
     unambiguous = course.unambiguous | (used & packets.unambiguous)
-    course = Course(packets.time_s + lag_s, used_s, unambiguous, height_m, dissent, course.shown_m, course.pressure)
+    time_s = packets.time_s + lag_s
+    course = Course(time_s, used_s, lone_anchor, unambiguous, height_m, dissent, course.shown_m, course.pressure)
 
     state = State(belief, noise, course, rivals)
     afresh = packets.answered & (jumps | ~alive)
@@ -175,11 +179,11 @@ def _show(
     radius_m = radius95_m(covariance_m2)
     floor = site.building.floor_of(course.height_m)
     shown_m, pressure = barriers.hold(course.shown_m, wanted_m, floor, radius_m, step_s, course.pressure)
-    # A fix that the track has not followed may yet be right, so the circle grows to hold it: along its major axis a
-    # 95% radius is twice the standard deviation. So too for the filter's position behind a barrier.
+    # A fix that the track has not followed may yet be right, and a second peak does not average away. So the circle
+    # grows to hold the fix, and likewise the filter's position behind a barrier: a radius is twice the deviation.
     to_fix_m = packets.position_m[:, :2] - shown_m
-    ignored = course.used_s != packets.time_s
-    doubt = packets.answered & (ignored | (length(to_fix_m) > np.hypot(packets.radius95_m, radius_m)))
+    unsure = (course.used_s != packets.time_s) | ~course.unambiguous
+    doubt = packets.answered & (unsure | (length(to_fix_m) > np.hypot(packets.radius95_m, radius_m)))
     covariance_m2 += outer(wanted_m - shown_m) / 3
     if doubt.any():
         covariance_m2[doubt] += outer(to_fix_m[doubt]) / 3 + packets.covariance_m2[doubt]
