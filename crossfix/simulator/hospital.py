@@ -1,5 +1,7 @@
 """A day in the demo's hospital: who goes where. The building is `demo_site/hospital.toml`."""
 
+from itertools import cycle
+
 import numpy as np
 
 from crossfix.shared.errors import InputError
@@ -8,6 +10,8 @@ from crossfix.simulator.roadmap import Roadmap
 from crossfix.simulator.walkers import Walkers, carried_m, numbered_tags, random_walks, there_and_back
 
 SPEED_M_S = 1.1
+#: The tags take turns at standing this far along x from a zone's middle, so that they do not hide each other.
+ASIDE_M = (-1.8, 0.0, 1.8)
 #: By tag, the zones that it visits and the seconds that it stays in each. It returns the way that it came.
 ROUNDS = {
     "pump-1": [("Pharmacy", 3), ("Ward A", 15), ("Ward B", 15)],
@@ -25,8 +29,8 @@ def hospital_walkers(site: Site, count: int, seed: int) -> Walkers:
     """Return the hospital's own tags, and as many others that walk at random as make `count`."""
     roadmap = Roadmap(site, np.random.default_rng(0))
     walks = []
-    for tag, visits in ROUNDS.items():
-        points_m, pauses_s = _round(site, roadmap, visits)
+    for (tag, visits), aside_m in zip(ROUNDS.items(), cycle(ASIDE_M)):
+        points_m, pauses_s = _round(site, roadmap, visits, aside_m)
         if tag == LEAVER:
             points_m += [np.array([*xy_m, points_m[-1][2]]) for xy_m in WAY_OUT_M]
             pauses_s += [0.0] * (len(WAY_OUT_M) - 1) + [OUTSIDE_S]
@@ -36,8 +40,10 @@ def hospital_walkers(site: Site, count: int, seed: int) -> Walkers:
     return Walkers([*ROUNDS, *numbered_tags(others)], walks)
 
 
-def _round(site: Site, roadmap: Roadmap, visits: list[tuple[str, int]]) -> tuple[list[np.ndarray], list[float]]:
-    """Return the points (xyz,) of the shortest way through the middles of some zones, and the pause at each point."""
+def _round(
+    site: Site, roadmap: Roadmap, visits: list[tuple[str, int]], aside_m: float
+) -> tuple[list[np.ndarray], list[float]]:
+    """Return the points (xyz,) of the shortest way through some zones, and the pause at each point."""
     zones = {zone.name: zone for zone in site.zones}
     levels_m = dict(zip(site.building.floor_names, site.building.levels_m, strict=True))
     nodes: list[int] = []
@@ -45,7 +51,8 @@ def _round(site: Site, roadmap: Roadmap, visits: list[tuple[str, int]]) -> tuple
     for name, stay_s in visits:
         if name not in zones or (floor := zones[name].floor) is None:
             raise InputError(f"the hospital scene needs a zone {name!r} on a floor: use its own site, or --scene walk")
-        goal = roadmap.nearest_stop(np.append(np.mean(zones[name].polygon_m, axis=0), levels_m[floor]))
+        x_m, y_m = np.mean(zones[name].polygon_m, axis=0)
+        goal = roadmap.nearest_stop(np.array([x_m + aside_m, y_m, levels_m[floor]]))
         if not (way := roadmap.route(nodes[-1], goal) if nodes else [goal]):
             raise InputError(f"the hospital scene finds no way to the zone {name!r} by doors and stairs")
         nodes += way

@@ -142,7 +142,7 @@ def is_clear(site: Site, start_m: np.ndarray, end_m: np.ndarray) -> np.ndarray:
     clear = np.ones(len(span_m), bool)
     # Three lines stand for the walker's width. They run just above the floor, where the walls are.
     sideways_m = WALL_CLEARANCE_M * span_m[:, ::-1] * [-1, 1] / np.linalg.norm(span_m, axis=1, keepdims=True)
-    for side in (-1, 0, 1):
+    for side in (-1, 0, 1) if site.walls else ():
         shift_m = np.column_stack([side * sideways_m, np.full(len(span_m), 1e-3)])
         clear[building.crossings(start_m + shift_m, end_m + shift_m)[0]] = False
     floor = building.floor_of(start_m[:, 2])
