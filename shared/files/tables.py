@@ -147,13 +147,18 @@ def _record(path: Path, number: int, line: str) -> dict[str, object]:
         raise InputError(f"{path}, line {number}: a line may hold at most {MAX_LINE_CHARACTERS} characters")
     try:
         # Python's own writer puts NaN for a missing number, and only its own reader takes that.
-        record = json.loads(line) if "NaN" in line else orjson.loads(line)
+        record = json.loads(line, parse_int=_integer) if "NaN" in line else orjson.loads(line)
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", error)
         raise InputError(f"{path}, line {number}: each line must be one JSON object: {cause}") from error
     if not isinstance(record, dict):
         raise InputError(f"{path}, line {number}: each line must be one JSON object")
     return record
+
+
+def _integer(digits: str) -> int | float:
+    """Read an integer. One too long for a float to hold becomes infinite, which the checks on its column then meet."""
+    return int(digits) if len(digits) < 300 else float(digits)
 
 
 def _json_column(path: Path, records: dict[int, dict[str, object]], keys: list[str]) -> pa.Array:

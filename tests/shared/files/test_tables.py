@@ -6,6 +6,7 @@ import pytest
 
 from crossfix.shared.errors import InputError
 from crossfix.shared.files import cells, delimited
+from crossfix.shared.files.tables import read_chunks
 from crossfix.shared.reports import Reports
 from crossfix.shared.reports.recording import read_reports
 
@@ -166,3 +167,10 @@ def test_doubtful_dates_are_refused(text, words):
 
 def test_one_clear_date_settles_the_others():
     assert np.diff(cells.seconds("time", pa.array(["31/01/2024 12:00:00", "01/02/2024 12:00:00"]))) == 86_400
+
+
+@pytest.mark.parametrize("digits", [400, 5000])
+def test_a_huge_integer_in_json_lines_reads_as_infinite(tmp_path, digits):
+    (tmp_path / "t.jsonl").write_text(f'{{"rssi_dbm": NaN, "range_m": {"9" * digits}}}\n')
+    (chunk,) = read_chunks(tmp_path / "t.jsonl", bool)
+    assert chunk.numbers("range_m").tolist() == [float("inf")]
