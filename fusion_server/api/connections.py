@@ -1,6 +1,7 @@
 """Limits on HTTP clients, so that idle and slow ones cannot shut others out or fail the health checks."""
 
 import asyncio
+import heapq
 import socket
 import time
 
@@ -11,7 +12,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 #: Requests that are being answered at once, and how many of them may be streams. More get 503, but never health checks.
 MAX_REQUESTS, MAX_STREAMS = 600, 500
-#: Above this many sockets the longest idle one is closed. With those just accepted, it stays under the usual limit of
+#: Above this many sockets the longest idle are closed. With those just accepted, it stays under the usual limit of
 #: 1,024 open files, so the broker and the history can always reconnect.
 MAX_SOCKETS = 700
 _ACCEPTED_AT_ONCE, _KERNEL_QUEUE = 64, 2048
@@ -66,7 +67,9 @@ class _Connection(HttpToolsProtocol):
         self._head_bytes = self._unsent_bytes = 0
         if len(self.connections) > MAX_SOCKETS:
             idle = (other for other in self.connections if isinstance(other, _Connection) and other._idle)
-            min(idle, key=lambda other: other._idle_since_s)._drop()
+            # Several go at once, so that a flood does not cost a search for each new socket.
+            for oldest in heapq.nsmallest(MAX_SOCKETS // 20, idle, key=lambda other: other._idle_since_s):
+                oldest._drop()
 
     def data_received(self, data: bytes) -> None:
         cycle = self.cycle
