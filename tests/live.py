@@ -150,6 +150,10 @@ class Postgres:
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "crossfix", name)
         return f"postgresql://crossfix@127.0.0.1:{self.port}/{name}"
 
+    def drop_database(self, url):
+        """Its hundreds of files are far quicker to remove now than after they have reached the disk."""
+        self._run("dropdb", "--force", "-h", "127.0.0.1", "-p", str(self.port), "-U", "crossfix", url.split("/")[-1])
+
     def _run(self, program, *arguments):
         subprocess.run(
             [self._bin / program, *arguments], user=self._user, cwd=self._folder, check=True, capture_output=True
