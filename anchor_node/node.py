@@ -1,7 +1,8 @@
 """One anchor: reports in, latents or measurements out."""
 
+import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,37 +10,73 @@ import numpy as np
 from crossfix.anchor_node.packets import PacketGather
 from crossfix.anchor_node.sources.base import Source
 from crossfix.anchor_node.submodels import Submodels
+from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.shared.errors import InputError
 from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, group
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
-from crossfix.shared.transport.status import Status
-from crossfix.shared.transport.topics import Topics
-from crossfix.shared.transport.wire import SEQUENCE_MASK, encode_measurements, encode_truth
+from crossfix.shared.transport.status import Roster, Status
+from crossfix.shared.transport.topics import SERVER_NODE, Topics
+from crossfix.shared.transport.wire import SEQUENCE_MASK, bundle_of, encode_measurements, encode_truth
+
+log = logging.getLogger(__name__)
 
 #: How long one message on the `tap` topic keeps the copies coming.
 TAP_LEASE_S = 5.0
 
 
 class AnchorNode:
-    """A `Node`. With submodels it publishes latents; without, measurements for the server's engine."""
+    """A `Node`. With submodels it publishes latents; without, measurements for the server's engine.
+
+    `open_source` gives the anchor's source for a site, and is called again when a revision changes what it needs.
+    """
 
     def __init__(
-        self, site: Site, anchor: int, source: Source, submodels: Submodels | None, drops: Drops, *, truth: bool = False
+        self,
+        site: Site,
+        model: NeuralEngine | None,
+        name: str,
+        open_source: Callable[[Site, int, Drops], Source],
+        *,
+        truth: bool = False,
     ) -> None:
-        self.name = site.anchor_ids[anchor]
-        self.topics = Topics(site.name)
-        self.drops = drops
-        self._site, self._anchor, self._source, self._submodels = site, anchor, source, submodels
-        self._packets = PacketGather(site.joining.anchor_window_s, drops)
+        self.name, self.topics, self.drops = name, Topics(site.name), Drops()
+        self.refusal: str | None = None
+        self._site, self._anchor = site, site.index_of(name)
+        self._revision, self._listed = site.revision, True
+        self._open_source, self._source = open_source, open_source(site, self._anchor, self.drops)
+        self._submodels = Submodels(model, self._anchor, self.drops) if model else None
+        #: The submodels of the bundle before, which finish the fixes that they had begun.
+        self._retired: Submodels | None = None
+        #: A revision with another bundle, which waits for the server.
+        self._next: tuple[Site, Submodels | None] | None = None
+        self._server = Roster([SERVER_NODE])
+        self._packets = PacketGather(site.joining.anchor_window_s, self.drops)
         self._sends_truth = truth
         self._reports = 0
         self._heard_s: float | None = None
         self._tap_until_s = -math.inf
-        peers = submodels.peers if submodels else []
-        self.subscriptions = [self.topics.tap, *source.subscriptions, *(self.topics.of("embedding", p) for p in peers)]
-        if self.topics.of("status") not in self.subscriptions:
-            self.subscriptions += [self.topics.of("status", peer) for peer in peers]
+        self._subscribe()
+
+    def reconfigure(self, site: Site, model: NeuralEngine | None) -> None:
+        """Take another revision. One with another bundle waits until the server has left the present bundle.
+
+        So all anchors change on the same status message, and none sends what the server cannot yet read. An anchor
+        that the site no longer lists sends nothing until it is listed again.
+        """
+        self._next, self._listed = None, self.name in site.anchor_index
+        if not self._listed:
+            log.warning("anchor %s is no longer in the site file, and waits to be put back", self.name)
+            self._revision = site.revision
+        elif (model and model.bundle_id) == self._bundle_id:
+            if model and self._submodels:
+                self._submodels.reconfigure(model)
+            self._take_site(site)
+        else:
+            log.info("anchor %s changes its model as soon as the server does", self.name)
+            self._next = site, Submodels(model, site.anchor_index[self.name], self.drops) if model else None
+        self._subscribe()
 
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
         """Take all that has arrived, and return what to publish."""
@@ -48,26 +85,37 @@ class AnchorNode:
                 self._receive(message, now_s)
             except BadMessageError as error:
                 self.drops.refuse(message.topic, error)
+        if self._next and not self._server.runs(SERVER_NODE, self._bundle_id, now_s):
+            self._retired, (site, self._submodels), self._next = self._submodels, self._next, None
+            self._take_site(site)
+            self._subscribe()
         outgoing: list[Message] = []
-        if batches := [reports for reports in self._source.read(messages, now_s) if len(reports)]:
+        batches = [self._own(reports) for reports in self._source.read(messages, now_s) if len(reports)]
+        if batches and self._listed:
             outgoing += self._take(Reports.concat(batches), now_s)
         if (packets := self._packets.pop(now_s)) is not None:
             outgoing += self._pass_on(packets, now_s)
-        if self._submodels:
-            outgoing += self._submodels.fuse(now_s)
+        for submodels in filter(None, [self._submodels, self._retired]):
+            outgoing += submodels.fuse(now_s)
+        if self._retired and self._retired.deadline_s == math.inf:
+            self._retired = None
+            self._subscribe()
         return outgoing
 
     def due_s(self, now_s: float) -> float:
         """When `step` must run even if nothing arrives."""
-        fusing_s = self._submodels.deadline_s if self._submodels else math.inf
-        return min(self._source.due_s(now_s), self._packets.gather.deadline_s, fusing_s)
+        fusing_s = [submodels.deadline_s for submodels in (self._submodels, self._retired) if submodels]
+        return min(self._source.due_s(now_s), self._packets.gather.deadline_s, *fusing_s)
 
     def status(self, now_s: float) -> Status:
         """Describe the anchor."""
         return Status(
             online=True,
-            bundle=self._submodels.bundle_id if self._submodels else None,
+            bundle=self._bundle_id,
             geometry=self._site.geometry_id,
+            revision=self._revision,
+            setup=self._site.setup_id(self._anchor) if self._listed else None,
+            refusal=self.refusal,
             source=self._source.name,
             reports=self._reports,
             silent_s=None if self._heard_s is None else round(now_s - self._heard_s, 3),
@@ -76,14 +124,56 @@ class AnchorNode:
             drop_reasons=self.drops.reasons,
         )
 
+    def close(self) -> None:
+        """Release the source."""
+        self._source.close()
+
+    @property
+    def _bundle_id(self) -> str | None:
+        return self._submodels.bundle_id if self._submodels else None
+
+    @property
+    def _listening(self) -> list[Submodels]:
+        """The submodels that are running, finishing or about to start."""
+        return [each for each in (self._submodels, self._retired, self._next and self._next[1]) if each]
+
+    def _take_site(self, site: Site) -> None:
+        anchor = site.anchor_index[self.name]
+        if self._source.depends_on(site, anchor) != self._source.depends_on(self._site, self._anchor):
+            try:
+                old, self._source = self._source, self._open_source(site, anchor, self.drops)
+            except InputError as error:
+                self.drops.count("no_input", reason=f"the source goes on as for the site before: {error}")
+            else:
+                old.close()
+        self._site, self._anchor, self._revision = site, anchor, site.revision
+        self._packets.gather.wait_s = site.joining.anchor_window_s
+        self._packets.gather.revise(self._packets.gather.quorum, self._own)
+
+    def _own(self, reports: Reports) -> Reports:
+        """Fit reports to the present site. Their source may have been opened for an earlier revision."""
+        return replace(reports.fitted(self._site), anchor=np.full(len(reports), self._anchor, np.int32))
+
+    def _subscribe(self) -> None:
+        peers = sorted({peer for submodels in self._listening for peer in submodels.peers})
+        topics = [self.topics.tap, *self._source.subscriptions, *(self.topics.of("embedding", peer) for peer in peers)]
+        if self.topics.of("status") not in topics:
+            topics += [self.topics.of("status", node) for node in (SERVER_NODE, *peers)]
+        self.subscriptions = topics
+
     def _receive(self, message: Message, now_s: float) -> None:
         kind, node = self.topics.parse(message.topic)
         if kind == "tap" and not message.retain:
             self._tap_until_s = now_s + TAP_LEASE_S
-        elif kind == "status" and self._submodels:
-            self._submodels.roster.update(node, message.payload, now_s)
-        elif kind == "embedding" and self._submodels and node in self._submodels.peers and not message.retain:
-            self._submodels.receive(node, message.payload, now_s)
+        elif kind == "status":
+            for roster in (self._server, *(submodels.roster for submodels in self._listening)):
+                roster.update(node, message.payload, now_s)
+        elif kind == "embedding" and not message.retain:
+            takers = [submodels for submodels in self._listening if node in submodels.peers]
+            if len(takers) > 1:
+                takers = [each for each in takers if each.bundle_id == bundle_of(message.payload)] or takers
+            for submodels in takers[:1]:
+                submodels.receive(node, message.payload, now_s)
 
     def _take(self, reports: Reports, now_s: float) -> Iterator[Message]:
         self._reports, self._heard_s = self._reports + len(reports), now_s

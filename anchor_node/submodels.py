@@ -28,7 +28,7 @@ class Submodels:
         self._site = site = engine.site
         self._name = site.anchor_ids[anchor]
         self._topics = Topics(site.name)
-        self.bundle_id = engine.bundle.manifest.id
+        self.bundle_id = engine.bundle_id
         tuples = engine.layout.tuples
         self._hosted = {index: spec.members for index, spec in enumerate(tuples) if spec.host == anchor}
         self._quorums = {index: quorum_for(len(site.anchors)) for index in self._hosted}
@@ -43,9 +43,13 @@ class Submodels:
         #: The other anchors whose embeddings this one needs.
         self.peers = sorted({site.anchor_ids[m] for members in self._hosted.values() for m in members} - {self._name})
         self.roster = Roster(self.peers)
-        # Opening the files now keeps that delay away from the first packet.
-        for file in filter(None, [engine.layout.encoders[anchor], *(tuples[index].file for index in self._hosted)]):
-            engine.submodel(file)
+        open_submodels(engine, anchor)
+
+    def reconfigure(self, engine: NeuralEngine) -> None:
+        """Take the same bundle for another revision of the site."""
+        self._engine, self._site = engine, engine.site
+        for index, gather in self._gathers.items():
+            gather.wait_s, self._counters[index].joining = engine.site.joining.tuple_deadline_s, engine.site.joining
 
     @property
     def deadline_s(self) -> float:
@@ -97,6 +101,13 @@ class Submodels:
             if anchor in members:
                 member = members.index(anchor)
                 self._gathers[index].add(self._counters[index].admit(embeddings, member, now_s), member, now_s)
+
+
+def open_submodels(engine: NeuralEngine, anchor: int) -> None:
+    """Open the files that an anchor runs, which keeps that delay away from its first packet."""
+    hosted = [spec.file for spec in engine.layout.tuples if spec.host == anchor]
+    for file in filter(None, [engine.layout.encoders[anchor], *hosted]):
+        engine.submodel(file)
 
 
 def open_distributed(site: Site, model: Path | None) -> NeuralEngine | None:

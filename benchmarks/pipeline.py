@@ -14,7 +14,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from crossfix.anchor_node.node import AnchorNode
 from crossfix.anchor_node.sources.base import Source
-from crossfix.anchor_node.submodels import Submodels, open_distributed
+from crossfix.anchor_node.submodels import open_distributed
 from crossfix.fusion_server.node import FusionNode
 from crossfix.locating.engines import neural
 from crossfix.shared.reports import Reports
@@ -58,8 +58,8 @@ def main(site_file: Path, recording: Path, bundle: Path, tags: int = 2000, batch
     for size in batch:
         sources = [Fed() for _ in loads]
         nodes: list[Node] = [
-            AnchorNode(site, anchor, source, Submodels(engine, anchor, Drops()), Drops())
-            for anchor, source in enumerate(sources)
+            AnchorNode(site, engine, name, lambda _site, anchor, _drops, sources=sources: sources[anchor])
+            for name in site.anchor_ids
         ]
         nodes.append(server := FusionNode(site, engine, Drops()))
         readers: dict[str, list[Node]] = {}

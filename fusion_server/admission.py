@@ -20,6 +20,13 @@ class Admission:
         self._established: set[str] = set()
         self._newcomers: OrderedDict[str, int] = OrderedDict()  # Their fixes so far.
 
+    def reconfigure(self, site: Site) -> None:
+        """Take a changed site. If it now allows only listed tags, the others get no more fixes."""
+        self._listed, self._settings = site.tags, site.tracking
+        if self._settings.only_listed:
+            self._established.clear()
+            self._newcomers.clear()
+
     def admit(self, tags: list[str]) -> tuple[list[bool] | None, list[str]]:
         """Take the tag of each fix. Return which fixes to keep (None for all), and the tags that lost their place."""
         strangers = [tag for tag in tags if tag not in self._established and tag not in self._listed]

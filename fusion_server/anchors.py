@@ -23,6 +23,9 @@ class AnchorHealth(TypedDict):
     problem: str | None
     source: str | None
     bundle: str | None
+    #: The revision of the site that it runs, and why it has refused a newer one.
+    revision: str | None
+    refusal: str | None
     reports: int
     reports_hz: float
     received_bytes: int
@@ -70,9 +73,9 @@ class AnchorWatch:
         running = [name for name in self.received_bytes if self._roster.runs(name, bundle_id, now_s)]
         return [name for name in running if not self._refusal(name, now_s)] if self._refusals else running
 
-    def health(self, now_s: float) -> list[AnchorHealth]:
-        """Describe every anchor."""
-        return [self._health(name, now_s) for name in self.received_bytes]
+    def health(self, now_s: float, anchor_ids: list[str] | None = None) -> list[AnchorHealth]:
+        """Describe some anchors, or every one."""
+        return [self._health(name, now_s) for name in anchor_ids or self.received_bytes]
 
     def _health(self, name: str, now_s: float) -> AnchorHealth:
         status = self._roster.up(name, now_s)
@@ -91,6 +94,8 @@ class AnchorWatch:
             "problem": problem,
             "source": status.source,
             "bundle": status.bundle,
+            "revision": status.revision,
+            "refusal": status.refusal,
             "reports": status.reports,
             "reports_hz": round(self._rates.get(name, (0, 0, 0.0))[2], 1) if status.online else 0.0,
             "received_bytes": self.received_bytes.get(name, 0),

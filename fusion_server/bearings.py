@@ -28,6 +28,8 @@ def bearing_residuals_deg(site: Site, engine: Engine, recent: Recent, utc_s: flo
             wanted -= len(batch.fixes)
     if not samples:
         return {}
+    # Just after a change of model, some batches may have their reports and others not.
+    samples = [(fixes, joined) for fixes, joined in samples if (joined is None) == (samples[0][1] is None)]
     fixes = Fixes.concat([fixes for fixes, _ in samples])
     parts = [joined for _, joined in samples if joined is not None]
     bearings = bearings_of(engine, fixes, Joined.concat(parts) if parts else None)

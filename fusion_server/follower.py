@@ -32,6 +32,16 @@ class Follower:
         self._truths: OrderedDict[tuple[str, int], list[float]] = OrderedDict()
         self._events: list[Event] = []
 
+    def reconfigure(self, site: Site, zone_names: dict[str, str | None]) -> None:
+        """Take a changed site, given what became of the zone names that it lacks (see `lost_zone_names`)."""
+        self._building, self.latest.gone_s = site.building, site.tracking.gone_s
+        for holder in (self._admission, self._tracker, self._zones):
+            holder.reconfigure(site)
+        renamed = set(zone_names.values())
+        for position in self.latest.rename_zones(zone_names):
+            if renamed.intersection(position["zones"]):
+                self._zones.restore(position["tag"], position["zones"])
+
     def restore(self, positions: list[Position]) -> None:
         """Take up the tags that an earlier run followed."""
         for position in positions:
@@ -84,3 +94,10 @@ class Follower:
         for position in positions:
             self.forget(position["tag"])
             self._events.append(event_at(position, "lost", None, utc_s or position["time_s"]))
+
+
+def lost_zone_names(old: Site, new: Site) -> dict[str, str | None]:
+    """Say what became of each zone name that a new site lacks: a new name of the same outline, or None."""
+    before, after = ({zone.name: zone for zone in site.zones} for site in (old, new))
+    added = {(zone.polygon_m, zone.floor): name for name, zone in after.items() if name not in before}
+    return {name: added.pop((zone.polygon_m, zone.floor), None) for name, zone in before.items() if name not in after}

@@ -1,8 +1,7 @@
 """The server's joins: the one for its engine, and for a moment the one for the engine before."""
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,19 +16,14 @@ from crossfix.shared.transport.wire import bundle_of
 GRACE_S = 30.0
 
 
-@dataclass
-class _Entry:
-    join: LatentJoin | MeasurementJoin
-    anchor_ids: list[str]
-    until_s: float = math.inf
-
-
 class Joins:
     """Hands each message to the join of the bundle that made it. Measurements are of no bundle."""
 
     def __init__(self, engine: Engine, drops: Drops) -> None:
         self._drops = drops
-        self._entries: dict[str | None, _Entry] = {}
+        self._joins: dict[str | None, LatentJoin | MeasurementJoin] = {}
+        #: When the join of each earlier bundle ends.
+        self._until_s: dict[str | None, float] = {}
         self._now_s = 0.0
         self.reconfigure(engine)
 
@@ -38,48 +32,50 @@ class Joins:
         stages = engine.distributed
         #: The bundle whose latents the server takes; None if it takes measurements.
         self.bundle_id = stages.bundle_id if stages else None
-        self._anchor_ids = engine.site.anchor_ids
-        join = entry.join if (entry := self._entries.pop(self.bundle_id, None)) else None
+        self._anchors = len(engine.site.anchors)
+        join = self._joins.get(self.bundle_id)
         if isinstance(join, MeasurementJoin):
             join.reconfigure(engine)
         elif join and stages:
             join.reconfigure(stages)
         else:
             join = LatentJoin(stages, self._drops) if stages else MeasurementJoin(engine, self._drops)
-        for entry in self._entries.values():
-            entry.until_s = min(entry.until_s, self._now_s + GRACE_S)
-        self._entries[self.bundle_id] = _Entry(join, self._anchor_ids)
+        self._joins[self.bundle_id] = join
+        earlier = self._joins.keys() - {self.bundle_id}
+        self._until_s = {bundle_id: self._until_s.get(bundle_id, self._now_s + GRACE_S) for bundle_id in earlier}
 
     @property
     def deadline_s(self) -> float:
         """When `solve` is next due."""
-        return min(entry.join.deadline_s for entry in self._entries.values())
+        return min(join.deadline_s for join in self._joins.values())
 
     def receive(self, kind: str, anchor_id: str, payload: bytes, now_s: float) -> None:
         """Take one anchor's message from the `latent` or the `measurement` topic."""
         bundle_id = bundle_of(payload) if kind == "latent" else None
-        entry = self._entries.get(bundle_id)
-        if entry is None or (entry.until_s < math.inf and anchor_id not in entry.anchor_ids):
+        if bundle_id not in self._joins:
             raise BadMessageError(bundle_misfit(bundle_id, self.bundle_id), "other_bundle")
-        entry.join.receive(anchor_id, payload, now_s)
+        self._joins[bundle_id].receive(anchor_id, payload, now_s)
 
     def solve(self, awaited: Callable[[str | None], list[str]], now_s: float) -> Iterator[Solved]:
         """Solve what is complete or overdue. `awaited` gives the ids of the working anchors that run a bundle."""
         self._now_s = now_s
-        for bundle_id, entry in list(self._entries.items()):
-            for solved in entry.join.solve(awaited(bundle_id), now_s):
-                yield solved if entry.anchor_ids == self._anchor_ids else self._without_anchors(solved)
-            if now_s > entry.until_s:
-                del self._entries[bundle_id]
+        up_to_date = awaited(self.bundle_id)
+        yield from self._joins[self.bundle_id].solve(up_to_date, now_s)
+        for bundle_id, until_s in list(self._until_s.items()):
+            # An anchor that has just changed may still send the last of its old latents.
+            solved = self._joins[bundle_id].solve(awaited(bundle_id) + up_to_date, now_s)
+            yield from map(self._without_anchors, solved)
+            if now_s > until_s:
+                del self._joins[bundle_id], self._until_s[bundle_id]
 
     def forget(self, tag: str) -> None:
         """Drop what has been learnt of a tag."""
-        for entry in self._entries.values():
-            entry.join.forget(tag)
+        for join in self._joins.values():
+            join.forget(tag)
 
     def _without_anchors(self, solved: Solved) -> Solved:
-        """Leave out all that is given by the index of an anchor in an earlier revision of the site."""
-        bearings = np.full((len(solved.tag), len(self._anchor_ids), 3), np.nan, np.float32)
+        """Leave out all that names an anchor by its index in an earlier revision of the site."""
+        bearings = np.full((len(solved.tag), self._anchors, 3), np.nan, np.float32)
         return solved._replace(estimates=replace(solved.estimates, bearings=bearings), joined=None)
 
 

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -15,8 +14,7 @@ from crossfix.shared.reports import NO_SEQUENCE, ROW_KINDS, Joined, Reports, arr
 from crossfix.shared.reports.correction import apply_calibration
 from crossfix.shared.reports.rhythm import Hearing, Rhythm
 from crossfix.shared.reports.rounds import Round, TagRounds
-from crossfix.shared.site import Site
-from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.gather import Closed, Gather
 from crossfix.shared.transport.quorum import Quorum, quorum_for
 from crossfix.shared.transport.wire import decode_measurements
@@ -58,7 +56,7 @@ class MeasurementJoin:
         self._anchor_of[self._sender_of] = np.arange(len(keys))
         self._quorum = quorum_for(len(site.anchors), self._quorum)
         for gather in self._gathers.values():
-            gather.revise(self._quorum if gather.quorum else None, partial(_fitted, site))
+            gather.revise(self._quorum if gather.quorum else None, lambda reports: reports.fitted(site))
 
     @property
     def deadline_s(self) -> float:
@@ -67,7 +65,8 @@ class MeasurementJoin:
 
     def receive(self, name: str, payload: bytes, now_s: float) -> None:
         """Take one anchor's message."""
-        anchor = self._site.anchor_index[name]
+        if (anchor := self._site.anchor_index.get(name)) is None:
+            raise BadMessageError("it sends measurements, and the server now takes latents", "other_bundle")
         reports, sender = decode_measurements(payload, self._site, anchor, now_s), self._sender_of[anchor]
         reports.anchor[:] = sender
         kind, starts = reports.row_kind, run_starts(reports.sequence, reports.tag)
@@ -131,9 +130,3 @@ class MeasurementJoin:
         if len(joined):
             joined = Joined(apply_calibration(self._site, joined.reports), joined.fix)
             yield Solved(self._engine.locate(joined), closed.tag[fixes], counter[fixes], closed.opened_s[fixes], joined)
-
-
-def _fitted(site: Site, reports: Reports) -> Reports:
-    """Make the rows' IQ as wide as a site's largest array."""
-    width = int(site.element_counts.max())
-    return replace(reports, iq=np.pad(reports.iq, ((0, 0), (0, width)))[:, :width])

@@ -14,7 +14,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.anchors import AnchorWatch
 from crossfix.fusion_server.event_log import EventLog
-from crossfix.fusion_server.follower import Follower
+from crossfix.fusion_server.follower import Follower, lost_zone_names
 from crossfix.fusion_server.forgotten import Forgotten
 from crossfix.fusion_server.heard import HeardTags
 from crossfix.fusion_server.history.writer import HistoryWriter, describe
@@ -61,6 +61,7 @@ class FusionNode:
         self._partitions = sorted(range(site.joining.partitions) if partitions is None else partitions)
         self._shared = len(self._partitions) < site.joining.partitions
         self.name = worker_name(self._partitions)
+        self.refusal: str | None = None
         self.joins = Joins(engine, drops)
         self.anchors = AnchorWatch(site, self.joins.bundle_id)
         self.recent, self.heard, self.forgotten = Recent(), HeardTags(), Forgotten()
@@ -87,6 +88,21 @@ class FusionNode:
         self.subscriptions = [topics.of("status"), topics.of("truth"), *inputs]
         if self._shared:
             self.subscriptions += [topics.positions, topics.forget]
+
+    def reconfigure(self, site: Site, model: Engine) -> None:
+        """Take another revision of the site, and its engine. Fixes under way, tracks and zones go on."""
+        if (site.geometry_id, model.bundle_id) != (self.site.geometry_id, self.engine.bundle_id):
+            self.recent.keep_positions_only()
+        zone_names = lost_zone_names(self.site, site)
+        self._follower.reconfigure(site, zone_names)
+        if self._shared:
+            self.latest.gone_s = site.tracking.gone_s
+            self.latest.rename_zones(zone_names)
+        self.joins.reconfigure(model)
+        self.anchors.reconfigure(site, self.joins.bundle_id)
+        if self.history:
+            self.history.site = site
+        self.site, self.engine = site, model
 
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
         """Take all that has arrived, and return what to publish."""
@@ -131,6 +147,8 @@ class FusionNode:
             online=True,
             bundle=self.joins.bundle_id,
             geometry=self.site.geometry_id,
+            revision=self.site.revision,
+            refusal=self.refusal,
             drops=self.drops.counts.copy(),
             drop_reasons=self.drops.reasons.copy(),
         )

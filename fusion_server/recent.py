@@ -70,6 +70,12 @@ class Recent:
             self._batches = deque(batch.without(tag) for batch in self._batches)
             self._weight = sum(batch.weight for batch in self._batches)
 
+    def keep_positions_only(self) -> None:
+        """Drop the fixes and reports, which name anchors by their index in a site that has been replaced."""
+        with self._lock:
+            self._batches = deque(RecentBatch(batch.number, batch.positions, None, None) for batch in self._batches)
+            self._weight = sum(batch.weight for batch in self._batches)
+
     def last_of(self, tag: str) -> tuple[Fixes, Joined | None] | None:
         """Return a tag's last fix and its reports, if they are still here."""
         for batch in reversed(self.after(0)):

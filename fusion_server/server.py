@@ -9,7 +9,9 @@ from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
 from crossfix.fusion_server.api.connections import HttpServer
 from crossfix.fusion_server.node import FusionNode
+from crossfix.locating.engine import Engine
 from crossfix.shared.errors import InputError
+from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.node import NodeRunner, run_nodes
 
@@ -32,7 +34,12 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def run_server(
-    node: FusionNode, broker: BrokerAddress, listener: socket.socket, access: Access, stop: threading.Event
+    node: FusionNode,
+    watch: SiteWatch[Engine],
+    broker: BrokerAddress,
+    listener: socket.socket,
+    access: Access,
+    stop: threading.Event,
 ) -> None:
     """Serve until `stop` is set."""
     runner = NodeRunner(node, broker, CORE_SHARE)
@@ -51,7 +58,8 @@ def run_server(
     )
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     try:
-        run_nodes([runner], stop)
+        with watch:
+            run_nodes([runner], watch, stop)
     finally:
         server.should_exit = True
         node.close()

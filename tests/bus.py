@@ -6,7 +6,6 @@ from paho.mqtt.client import topic_matches_sub
 
 from crossfix.anchor_node.node import AnchorNode
 from crossfix.anchor_node.sources.report_topic import ReportTopic
-from crossfix.anchor_node.submodels import Submodels
 from crossfix.fusion_server.node import FusionNode
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
@@ -27,9 +26,7 @@ class Bus:
             self.start_anchor(anchor, engine)
 
     def start_anchor(self, anchor, engine):
-        drops = Drops()
-        submodels = Submodels(engine, anchor, drops) if engine.distributed else None
-        node = AnchorNode(self.site, anchor, ReportTopic(self.site, anchor, drops), submodels, drops)
+        node = AnchorNode(self.site, engine.distributed, self.site.anchor_ids[anchor], ReportTopic)
         self.nodes[node.name] = node
 
     def publish(self, messages=()):

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 
 from crossfix.shared.reports import Reports
+from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 
 
@@ -28,6 +29,10 @@ class Source(ABC):
     def position_s(self, now_s: float) -> float | None:
         """How far a replay has come, in the recording's seconds."""
         return None
+
+    def depends_on(self, site: Site, anchor: int) -> str | None:
+        """Name all that the source takes from a site. It is opened anew when that changes."""
+        return site.setup_id(anchor)
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the source holds."""

@@ -66,6 +66,10 @@ class Playback(Source):
         """How far the replay has come, in the recording's seconds."""
         return None if self._start_s is None else (now_s - self._start_s) * self._speed
 
+    def depends_on(self, site: Site, anchor: int) -> str | None:
+        """A recording is played to its end, whatever becomes of the site."""
+        return None
+
     def _agree_on_start(self, messages: list[Message], now_s: float) -> float | None:
         for message in messages:
             kind, node = self._topics.parse(message.topic)

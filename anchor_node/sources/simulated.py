@@ -5,6 +5,7 @@ import time
 
 from crossfix.anchor_node.sources.base import Source
 from crossfix.shared.reports import Reports
+from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 from crossfix.simulator.load import Load
@@ -36,6 +37,10 @@ class Simulated(Source):
     def due_s(self, now_s: float) -> float:
         """When the next tick comes."""
         return now_s + (max((self._last_tick or 0) + 1, 0) - self._ticks()) / self._scene.rate_hz
+
+    def depends_on(self, site: Site, anchor: int) -> str | None:
+        """The scene is made from the whole site."""
+        return site.revision
 
     def _ticks(self) -> float:
         return (time.time() - self._start_utc_s) * self._scene.rate_hz

@@ -110,6 +110,10 @@ class Ublox(Source):
         """The input has to be polled."""
         return now_s + POLL_S
 
+    def depends_on(self, site: Site, anchor: int) -> str | None:
+        """Angles need nothing from the site."""
+        return None
+
     def close(self) -> None:
         """Leave the input."""
         self._input.remove(self._anchor_id)

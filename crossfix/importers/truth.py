@@ -13,7 +13,9 @@ from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.reports.bad_rows import Reject
 from crossfix.shared.reports.ids import find_id, id_key
+from crossfix.shared.reports.joining import Keys, number_fixes
 from crossfix.shared.reports.rows import TRUTH_COLUMNS, Coded
+from crossfix.shared.site import Site
 
 #: Rows with one counter that are further apart than this are different packets: the counter came round again.
 _PACKET_S = 1.0
@@ -121,16 +123,17 @@ def _by_time(job: ImportJob, path: Path, truth: _Truth, reports: Reports) -> np.
         truth = replace(truth, tag=np.full(len(truth), tags[0], object))
     _note_unmatched(job, path, "tags", truth.tag, tags)
     owner, keys = Coded.of(truth.tag).map(id_key, object), np.array(list(map(id_key, tags)), object)
-    time_s, truth_m = _packet_times_s(tag, reports), np.full((len(reports), 3), np.nan)
+    time_s, truth_m = _packet_times_s(job.site, tag, reports), np.full((len(reports), 3), np.nan)
     for key in set(owner) & set(keys):
         rows = (keys == key)[tag]
         truth_m[rows] = _positions_m(path, truth[owner == key], time_s[rows])
     return truth_m
 
 
-def _packet_times_s(tag: np.ndarray, reports: Reports) -> np.ndarray:
+def _packet_times_s(site: Site, tag: np.ndarray, reports: Reports) -> np.ndarray:
     """Give (row,) all rows of one numbered packet the time of its first, so that they get one position."""
-    _, packet = np.unique(np.column_stack([tag, reports.sequence]), axis=0, return_inverse=True)
+    sequence = number_fixes(site, Keys.of(reports, tag)).sequence
+    _, packet = np.unique(np.column_stack([tag, sequence]), axis=0, return_inverse=True)
     first_s = np.full(len(reports), np.inf)
     np.minimum.at(first_s, packet, reports.time_s)
     same_moment = (reports.sequence != NO_SEQUENCE) & (reports.time_s - first_s[packet] < _PACKET_S)

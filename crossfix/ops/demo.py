@@ -11,9 +11,10 @@ import typer
 from crossfix.ops.processes import Processes, anchor_groups, as_options, free_port
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
-from crossfix.shared.site import load_site
+from crossfix.shared.site import Site
+from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport.broker import BrokerAddress
-from crossfix.shared.transport.node import start_service
+from crossfix.shared.transport.node import reload_on_hangup, start_service
 from crossfix.shared.transport.topics import Topics
 
 DEFAULT_PORT = 8000
@@ -37,13 +38,17 @@ class Demo:
 def run_demo(demo: Demo) -> None:
     """Run until Ctrl-C or SIGTERM. The history lives in a temporary folder."""
     stop = start_service("demo")
-    site = load_site(demo.site_file)
-    if demo.model:
-        load_bundle(demo.model, site)  # One message now, and not one from each process.
+
+    def check(site: Site) -> None:
+        if demo.model:
+            load_bundle(demo.model, site)  # One message now, and not one from each process.
+
+    watch = SiteWatch(demo.site_file, demo.model, check)
+    site, _ = watch.first
     port, broker_port = _http_port(demo.port), free_port(demo.broker_port, "--broker-port")
     broker = demo.broker or f"mqtt://127.0.0.1:{broker_port}"
     address = BrokerAddress.parse(broker)
-    with tempfile.TemporaryDirectory(prefix="crossfix-") as folder, Processes() as processes:
+    with tempfile.TemporaryDirectory(prefix="crossfix-") as folder, Processes() as processes, watch:
         if demo.broker is None:
             processes.start("broker", [broker_port], "crossfix.ops.embedded_broker")
         serve = as_options(
@@ -54,8 +59,16 @@ def run_demo(demo: Demo) -> None:
             processes.await_port(broker_port)
         start_s = time.time() - HEAD_START_S.get(demo.source.get("scene"), 0)
         anchor = as_options({"model": demo.model, "scene-start-s": start_s, **demo.source})
-        for name, ids in anchor_groups(site.anchor_ids).items():
-            processes.start(name, ["anchor", demo.site_file, *ids, *anchor, "--truth"], broker=broker)
+        started: set[str] = set()
+
+        def start_anchors(site: Site) -> None:
+            for name, ids in anchor_groups([name for name in site.anchor_ids if name not in started]).items():
+                unique = f"{name} of revision {site.revision}" if name in processes.running else name
+                processes.start(unique, ["anchor", demo.site_file, *ids, *anchor, "--truth"], broker=broker)
+            started.update(site.anchor_ids)
+
+        start_anchors(site)
+        reload_on_hangup(processes.hang_up, stop)
         processes.await_port(port)
         url = f"http://127.0.0.1:{port}"
         typer.echo(
@@ -67,6 +80,8 @@ def run_demo(demo: Demo) -> None:
         )
         while not stop.wait(0.2):
             _check(processes)
+            if prepared := watch.take():  # The processes follow the file themselves, but new anchors need one.
+                start_anchors(prepared[0])
 
 
 def _http_port(wanted: int | None) -> int:

@@ -1,6 +1,7 @@
 """Starting a site's processes on one machine, and making sure that they end."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -44,7 +45,6 @@ def anchor_groups(ids: list[str]) -> dict[str, list[str]]:
 def stop_with_launcher() -> None:
     """In a child of `Processes`, end as on SIGTERM when the launcher is gone."""
     if os.environ.pop(LIFELINE, None):
-        import signal
         import threading
 
         def watch() -> None:
@@ -73,7 +73,12 @@ class Processes:
     def start_program(self, name: str, command: Sequence[object], environment: dict[str, str] | None = None) -> None:
         """Run any program, in a session of its own: Ctrl-C reaches only the launcher, which stops it in order."""
         words = list(map(str, command))
-        self.running[name] = subprocess.Popen(words, stdin=subprocess.PIPE, env=environment, start_new_session=True)
+        # The child ignores SIGHUP until it has a handler, as it would otherwise die of one that is passed on.
+        handler = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        try:
+            self.running[name] = subprocess.Popen(words, stdin=subprocess.PIPE, env=environment, start_new_session=True)
+        finally:
+            signal.signal(signal.SIGHUP, handler)
 
     def await_port(self, port: int) -> None:
         """Wait until a child listens on a loopback port."""
@@ -82,6 +87,11 @@ class Processes:
                 return
             time.sleep(0.02)
         raise InputError(f"the {next(iter(ended))} did not start; any message of its own is above")
+
+    def hang_up(self) -> None:
+        """Pass SIGHUP on to every child."""
+        for process in list(self.running.values()):
+            process.send_signal(signal.SIGHUP)
 
     def ended(self) -> dict[str, int]:
         """Return the exit status of each child that has ended since the last call."""

@@ -56,6 +56,10 @@ class SiteView(TypedDict):
     tags: dict[str, str]
     tracking: Tracking
     floor_plan: FloorPlanCorners | None
+    #: Changes with any value of the site file.
+    revision: str
+    #: Why the server does not run the site file and model as they now are.
+    refusal: str | None
     engine: str
     bundle: str | None
     history: bool
@@ -72,9 +76,10 @@ class AnchorView(AnchorHealth):
 
 
 class AnchorList(TypedDict):
-    """Every anchor of the site file, and the server's clock."""
+    """Every anchor of the site file, the site's revision, and the server's clock."""
 
     anchors: list[AnchorView]
+    revision: str
     time_s: float
 
 
@@ -107,6 +112,8 @@ def get_site(node: Node) -> Response:
         view
         | {
             "floor_plan": _corners(site.plans.get(site.building.floor_names[0]), site.area),
+            "revision": site.revision,
+            "refusal": node.refusal,
             "engine": node.engine.name,
             "bundle": node.engine.bundle_id,
             "history": node.history is not None,
@@ -145,24 +152,23 @@ def list_anchors(node: Node) -> Response:
         for anchor, floor, health, boresight in zip(
             site.anchors,
             site.anchor_floors,
-            node.anchors.health(time.monotonic()),
+            node.anchors.health(time.monotonic(), site.anchor_ids),
             site.rotations[:, :, 0].round(4).tolist(),
             strict=True,
         )
     ]
-    return json({"anchors": anchors, "time_s": node.utc_s()})
+    return json({"anchors": anchors, "revision": site.revision, "time_s": node.utc_s()})
 
 
 @router.get("/zones", response_model=ZoneList)
 def list_zones(node: Node) -> Response:
     """Give each zone's occupancy."""
-    tags: dict[str, list[str]] = {zone.name: [] for zone in node.site.zones}
+    site = node.site
+    tags: dict[str, list[str]] = {zone.name: [] for zone in site.zones}
     for tag, position in sorted(node.latest.by_tag.copy().items()):
         for name in position["zones"]:
             tags.get(name, []).append(tag)
-    zones = [
-        {**zone.model_dump(), "occupancy": len(tags[zone.name]), "tags": tags[zone.name]} for zone in node.site.zones
-    ]
+    zones = [{**zone.model_dump(), "occupancy": len(tags[zone.name]), "tags": tags[zone.name]} for zone in site.zones]
     return json({"zones": zones})
 
 

@@ -1,6 +1,6 @@
 """Reports: what anchors measured, and their grouping into fixes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -58,6 +58,11 @@ class Reports(Columns):
             column[...] = columns.get(name, absent)
             columns[name] = column
         return cls(**columns)
+
+    def fitted(self, site: Site) -> Self:
+        """Make the IQ as wide as the largest array of another revision of the site."""
+        width = int(site.element_counts.max())
+        return self if self.iq.shape[1] == width else replace(self, iq=np.pad(self.iq, ((0, 0), (0, width)))[:, :width])
 
     @property
     def has_iq(self) -> np.ndarray:

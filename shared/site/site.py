@@ -236,4 +236,24 @@ class Site(Section):
     @cached_property
     def geometry_id(self) -> str:
         """Sixteen hex digits that change when `geometry` does."""
-        return hashlib.sha256(orjson.dumps(self.geometry, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+        return _digest(self.geometry)
+
+    @cached_property
+    def revision(self) -> str:
+        """Sixteen hex digits that change when any value does. Comments, layout and the anchors' order do not count."""
+        return _digest(self.model_dump(mode="json", exclude_defaults=True))
+
+    def setup_id(self, anchor: int) -> str:
+        """Return sixteen hex digits for all that an anchor with no model needs of the site, such as its array."""
+        array = self.array_of(anchor)
+        return _digest([array and array.model_dump(mode="json", exclude_defaults=True), self.joining.partitions])
+
+    @property
+    def file_names(self) -> list[str]:
+        """The files that the site file names, relative to its folder."""
+        plans = [self.floor_plan, *(floor.plan for floor in self.floors)]
+        return [plan.image for plan in plans if plan] + ([self.prior.file] if self.prior else [])
+
+
+def _digest(values: Any) -> str:
+    return hashlib.sha256(orjson.dumps(values, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]

@@ -167,6 +167,16 @@ class BrokerConnection:
         self._client.publish(message.topic, message.payload, retain=message.retain)
         return True
 
+    def subscribe(self, topics: list[str]) -> None:
+        """Change the subscriptions to these."""
+        if topics == self._topics:
+            return
+        dropped, self._topics = set(self._topics).difference(topics), list(topics)
+        if self._client.is_connected():
+            self._client.subscribe([(topic, 0) for topic in topics])
+            if dropped:
+                self._client.unsubscribe(sorted(dropped))
+
     def close(self) -> None:
         """Send what is waiting and the last will, and disconnect."""
         if self.ready and self._will:

@@ -6,10 +6,13 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
+from crossfix.shared.site import Site
+from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport.broker import (
     MAX_BACKLOG_BYTES,
     BrokerAddress,
@@ -33,6 +36,7 @@ LEAST_TURN_S = 0.0008
 #: After a step this slow, the next takes only as much of the newest input as fits in that time, or else so many bytes.
 #: The allowance then grows back by an eighth a step.
 SLOW_STEP_S, MIN_STEP_BYTES = 0.2, 256 << 10
+_STDERR = 2
 
 
 class Node(Protocol):
@@ -42,6 +46,11 @@ class Node(Protocol):
     topics: Topics
     drops: Drops
     subscriptions: list[str]
+    #: Why its site file and model, as they now are, were refused. It goes into the node's status.
+    refusal: str | None
+
+    def reconfigure(self, site: Site, model: Any) -> None:
+        """Take another revision of the site, and the model that was prepared for it. This is quick."""
 
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
         """Take all that has arrived by `now_s`, and return what to publish."""
@@ -73,6 +82,7 @@ class NodeRunner:
         """Read, step and publish, without waiting."""
         node, connection = self.node, self.connection
         started_s, used_s = time.monotonic(), time.thread_time()
+        connection.subscribe(node.subscriptions)
         messages = connection.poll(0, self._most_bytes)
         now_s = time.monotonic()
         if not connection.ready:
@@ -107,13 +117,14 @@ class NodeRunner:
             return []
 
 
-def run_nodes(runners: list[NodeRunner], stop: threading.Event) -> None:
-    """Run one or more nodes in this thread until `stop` is set, then say goodbye."""
+def run_nodes(runners: list[NodeRunner], watch: SiteWatch[Any], stop: threading.Event) -> None:
+    """Run one or more nodes in this thread, on each revision that the watch prepares, until `stop` is set."""
     # What a fix allocates is short-lived and holds no cycles, so the collector's usual pace only adds pauses.
     gc.freeze()
     gc.set_threshold(100_000)
     try:
         while not stop.is_set():
+            _follow(watch, [runner.node for runner in runners])
             now_s = time.monotonic()
             awake = [runner.connection for runner in runners if runner.rested_s <= now_s]
             wake_s = min(runner.due_s if runner.rested_s <= now_s else runner.rested_s for runner in runners)
@@ -124,6 +135,23 @@ def run_nodes(runners: list[NodeRunner], stop: threading.Event) -> None:
     finally:
         for runner in runners:
             runner.connection.close()
+
+
+def _follow(watch: SiteWatch[Any], nodes: list[Node]) -> None:
+    if prepared := watch.take():
+        log.info("taking revision %s of the site", prepared[0].revision)
+        for node in nodes:
+            node.reconfigure(*prepared)
+    if watch.refusal != nodes[0].refusal:
+        for node in nodes:
+            node.refusal = watch.refusal
+
+
+def reload_on_hangup(request: Callable[[], None], stop: threading.Event) -> None:
+    """Have SIGHUP ask for the site to be read again, or stop the process if it comes from a closing terminal."""
+    on_terminal = os.isatty(_STDERR)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: stop.set() if on_terminal and not os.isatty(_STDERR) else request())
 
 
 def start_service(name: str) -> threading.Event:

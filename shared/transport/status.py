@@ -28,6 +28,11 @@ class Status(BaseModel):
     bundle: Digest | None = None
     #: `Site.geometry_id` of its site file.
     geometry: Digest | None = None
+    #: `Site.revision` of the site that it runs, and for an anchor its `Site.setup_id`.
+    revision: Digest | None = None
+    setup: Digest | None = None
+    #: Why it does not run its site file and model as they now are.
+    refusal: str | None = None
     source: str | None = None
     #: Rows that an anchor has taken in since it started, and the time since the last.
     reports: int = Field(default=0, ge=0, lt=2**63)

@@ -1,7 +1,6 @@
 """`crossfix anchor`."""
 
 from contextlib import ExitStack, closing
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +11,9 @@ from crossfix.shared.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from crossfix.anchor_node.sources.base import Source
+    from crossfix.locating.engines.neural import NeuralEngine
+    from crossfix.shared.site import Site
+    from crossfix.shared.transport.drops import Drops
     from crossfix.simulator.scene import Scene
 
 SOURCES = ("report", "silabs", "ublox", "simulate", "replay", "load")
@@ -56,16 +58,13 @@ def command(
     """Run an anchor, or several as a gateway does."""
     from crossfix.anchor_node.node import AnchorNode
     from crossfix.anchor_node.sources.hardware import Hardware
-    from crossfix.anchor_node.submodels import Submodels, open_distributed
-    from crossfix.shared.site import load_site
+    from crossfix.anchor_node.submodels import open_distributed, open_submodels
+    from crossfix.shared.site.watch import SiteWatch
     from crossfix.shared.transport.broker import BrokerAddress
-    from crossfix.shared.transport.drops import Drops
-    from crossfix.shared.transport.node import NodeRunner, run_nodes, start_service
+    from crossfix.shared.transport.node import NodeRunner, reload_on_hangup, run_nodes, start_service
     from crossfix.shared.transport.topics import SERVER_NODE, login_name
 
     stop = start_service(id[0] if len(id) == 1 else "gateway")
-    site = load_site(site_file)
-    engine = open_distributed(site, model)
     name = source or ("replay" if replay else "report")
     if name not in SOURCES:
         raise InputError(f"unknown source {name!r}; {suggest(name, SOURCES)}")
@@ -77,14 +76,28 @@ def command(
         raise InputError(f"one process hosts at most {MAX_ANCHORS} anchors")
     hardware = Hardware(name, broker=source_broker, input_name=input, baud=baud, speed=speed)
 
-    @cache
-    def shared_scene() -> "Scene":
+    scenes: dict[str, Scene] = {}
+
+    def shared_scene(site: "Site") -> "Scene":
         """One for all of a gateway's anchors, since finding the ways through a large building takes seconds."""
         from crossfix.simulator.scene import Scene
 
-        return Scene(site, scene, tags, rate_hz, seed)
+        if (found := scenes.get(site.revision)) is None:
+            found = Scene(site, scene, tags, rate_hz, seed)
+            scenes.clear()
+            scenes[site.revision] = found
+        return found
 
-    def open_source(anchor: int, drops: Drops) -> "Source":
+    def prepare(site: "Site") -> "NeuralEngine | None":
+        engine = open_distributed(site, model)
+        for anchor_id in id:
+            if engine and anchor_id in site.anchor_index:
+                open_submodels(engine, site.anchor_index[anchor_id])
+        if name == "simulate":
+            shared_scene(site)
+        return engine
+
+    def open_source(site: "Site", anchor: int, drops: "Drops") -> "Source":
         if name == "replay" and replay:
             from crossfix.anchor_node.sources.replay import Replay
 
@@ -93,17 +106,16 @@ def command(
             from crossfix.anchor_node.sources.simulated import Simulated
             from crossfix.simulator.load import Load
 
-            world = Load(site, replay, tags, rate_hz, [anchor]) if replay else shared_scene()
+            world = Load(site, replay, tags, rate_hz, [anchor]) if replay else shared_scene(site)
             return Simulated(world, anchor, scene_start_s, drops)
         return hardware.open(site, anchor, drops)
 
-    with ExitStack() as sources:
+    watch = SiteWatch(site_file, model, prepare)
+    reload_on_hangup(watch.request, stop)
+    with watch, ExitStack() as nodes:
         runners = []
-        for anchor in sorted({site.index_of(anchor_id) for anchor_id in id}):
-            drops = Drops()
-            reports = sources.enter_context(closing(open_source(anchor, drops)))
-            submodels = None if engine is None else Submodels(engine, anchor, drops)
-            address = BrokerAddress.parse(broker.replace("{anchor}", login_name(site.anchor_ids[anchor])))
-            node = AnchorNode(site, anchor, reports, submodels, drops, truth=truth)
+        for anchor_id in dict.fromkeys(id):
+            address = BrokerAddress.parse(broker.replace("{anchor}", login_name(anchor_id)))
+            node = nodes.enter_context(closing(AnchorNode(*watch.first, anchor_id, open_source, truth=truth)))
             runners.append(NodeRunner(node, address, CORE_SHARE, health_file))
-        run_nodes(runners, stop)
+        run_nodes(runners, watch, stop)

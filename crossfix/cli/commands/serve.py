@@ -51,21 +51,32 @@ def command(
     from crossfix.fusion_server.node import FusionNode
     from crossfix.fusion_server.outputs.silabs import SilabsOutput
     from crossfix.fusion_server.server import listen, run_server
+    from crossfix.locating.engine import Engine
     from crossfix.locating.engines import open_engine
-    from crossfix.shared.site import load_site
+    from crossfix.shared.site import Site
+    from crossfix.shared.site.watch import SiteWatch
     from crossfix.shared.transport.broker import BrokerAddress
     from crossfix.shared.transport.drops import Drops
-    from crossfix.shared.transport.node import start_service
+    from crossfix.shared.transport.node import reload_on_hangup, start_service
 
     stop = start_service("server")
     tokens = _secret(token, token_file), _secret(admin_token, admin_token_file)
     access = Access(host, *tokens, tuple(allow_host or ()), tuple(allow_origin or ()))
-    site, address, drops = load_site(site_file), BrokerAddress.parse(broker), Drops()
-    for floor, plan in site.plans.items():
-        if not (site.folder / plan.image).is_file():
-            key = "floor_plan.image" if plan is site.floor_plan else f"floor {floor!r}: plan.image"
-            raise InputError(f"{site_file}: {key}: there is no file {site.folder / plan.image}")
-    locator = open_engine(site, model, engine)
+    address, drops = BrokerAddress.parse(broker), Drops()
+
+    def prepare(site: Site) -> Engine:
+        for floor, plan in site.plans.items():
+            if not (site.folder / plan.image).is_file():
+                key = "floor_plan.image" if plan is site.floor_plan else f"floor {floor!r}: plan.image"
+                raise InputError(f"{site_file}: {key}: there is no file {site.folder / plan.image}")
+        locator = open_engine(site, model, engine)
+        if stages := locator.distributed:
+            stages.submodel(stages.layout.combination)  # Opened here, it does not hold up the fusion thread.
+        return locator
+
+    watch = SiteWatch(site_file, model, prepare)
+    reload_on_hangup(watch.request, stop)
+    site, locator = watch.first
     own = _partitions(partitions, site.joining.partitions)
     if len(own) < site.joining.partitions and history in (None, "off"):
         raise InputError("servers that share a site need one database: give each the same --history")
@@ -78,7 +89,7 @@ def command(
     node = FusionNode(site, locator, drops, writer, own)
     if silabs_id:
         node.outputs.append(SilabsOutput(silabs_id))
-    run_server(node, address, listener, access, stop)
+    run_server(node, watch, address, listener, access, stop)
     if writer and writer.failure:
         raise writer.failure
 

@@ -69,8 +69,7 @@ def write_deployment(
 
 def _companions(site: Site) -> Iterator[tuple[str, bytes]]:
     """Yield the files that a site file names."""
-    plans = [site.floor_plan, *(floor.plan for floor in site.floors)]
-    for name in filter(None, [*(plan and plan.image for plan in plans), site.prior and site.prior.file]):
+    for name in site.file_names:
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise InputError(f"to be deployed, {name} must be in the site file's folder or below it")
         yield name, (site.folder / name).read_bytes()

@@ -32,7 +32,7 @@ DROP_ADVICE = {
     "other_anchor": "check which device or port this process reads, and its --id.",
     "no_sequence": "run the anchors and the server without --model.",
     "other_counter": "make the anchors share the tag's counter, or run the anchors and the server without --model.",
-    "other_site": "copy this site file to every node, and restart them.",
+    "other_site": "copy this site file to every node. Each takes it at once; only another name needs a restart.",
     "other_version": "install the same release on every node.",
     "shed": "give the node a faster machine, or fewer tags.",
     "unsent": "check the network between the node and the broker.",
@@ -163,9 +163,23 @@ def _versions(site: Site, nodes: dict[str, Status], bundle: str | None) -> Itera
     expected = bundle or expected
     for node, status in nodes.items():
         subject = f"anchor {node}" if node in site.anchor_index else node
-        if status.geometry != site.geometry_id:
-            finding = "runs another site file: its anchors' poses, arrays or calibration differ from this one's"
-            yield Verdict(subject, finding, DROP_ADVICE["other_site"])
+        if status.refusal:
+            finding = f"refused its new site file or model, and runs the old one: {status.refusal}"
+            yield Verdict(subject, finding, "mend the file; the node takes it as soon as it is saved.")
+        elif difference := _difference(site, node, status):
+            yield Verdict(subject, f"runs another site file: {difference}", DROP_ADVICE["other_site"])
         if status.bundle != expected:
             theirs, ours = (f"bundle {name}" if name else "no bundle" for name in (status.bundle, expected))
             yield Verdict(subject, f"runs {theirs}, but {whose} {ours}", "give every node the same --model.")
+
+
+def _difference(site: Site, node: str, status: Status) -> str | None:
+    """Say how a node's site differs from this one, if it does in anything that the node uses."""
+    is_anchor = node in site.anchor_index
+    if is_anchor and status.setup != site.setup_id(site.anchor_index[node]):
+        return "its array or [joining] partitions differ from this one's"
+    if (status.bundle or not is_anchor) and status.geometry != site.geometry_id:
+        return "its anchors' poses, arrays or calibration differ from this one's"
+    if not is_anchor and status.revision != site.revision:
+        return f"its revision is {status.revision}, and this one's is {site.revision}"
+    return None
