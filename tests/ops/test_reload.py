@@ -10,8 +10,8 @@ from tests.helpers import plane_waves, report_messages
 from tests.live import get_json, needs_mosquitto, wait_for
 
 # Long waits keep a busy test machine from missing a deadline.
-TEXT = (DEMO_FOLDER / "site.toml").read_text().partition("[joining]")[0]
-TEXT += "[joining]\nspread_s = 2\n[tracking]\ngone_s = 600\n"
+TEXT = (DEMO_FOLDER / "site.toml").read_text().replace("[joining]", "[joining]\nspread_s = 2")
+TEXT += "\n[tracking]\ngone_s = 600\n"
 
 
 @needs_mosquitto
