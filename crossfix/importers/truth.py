@@ -40,6 +40,8 @@ def attach_truth(job: ImportJob, path: Path, spec: str | None, reports: Reports,
         cause = (
             f"it begins at {truth.start_s.min():.0f} s and the log at {reports.time_s.min():.0f} s (dates count as UTC)"
         )
+        if truth.tag.any() and set(map(id_key, set(truth.tag))).isdisjoint(map(id_key, set(reports.tag))):
+            cause = f"it names tags such as {truth.tag[0]!r}, and the log has {reports.tag[0]!r}"
     else:
         names = truth.point if truth.point.any() else truth.tag
         if len(row_of := {id_key(name): row for row, name in enumerate(names)}) < len(names):
@@ -51,7 +53,7 @@ def attach_truth(job: ImportJob, path: Path, spec: str | None, reports: Reports,
         cause = f"it names points such as {names[0]!r}, and the log has {labels.names[0]!r}"
     covered = np.isfinite(truth_m[:, :1])
     if not covered.any():
-        raise InputError(f"{path}: it covers none of the reports: {cause}; do the tags match too?")
+        raise InputError(f"{path}: it covers none of the reports: {cause}")
     return replace(reports, truth_m=np.where(covered, truth_m, reports.truth_m))
 
 

@@ -11,6 +11,9 @@ from crossfix.shared.reports.rows import TRUTH_COLUMNS
 _MAX_STEP_S, _MAX_VOUCHED_STEP_S = 3600, 86_400
 #: Fewer steps than this prove nothing.
 _MIN_STEPS = 5
+#: Spreadsheets count days from 1900; these are the years 2000 to 2100. As seconds, they would come impossibly fast.
+_SHEET_DAYS = (36_526, 73_051)
+_MAX_ROWS_PER_S = 10_000
 
 
 def unit_scale(job: ImportJob, name: str, role: Role, values: np.ndarray) -> float:
@@ -58,6 +61,8 @@ def _time_scale(name: str, values: np.ndarray, named: float | None, chosen: floa
         raise InputError(f"{name} looks like Unix time in seconds, despite its name: give --time-unit")
     if scale := (chosen or unix) if unix else (named or chosen):
         return scale
+    if _SHEET_DAYS[0] < np.median(values) < _SHEET_DAYS[1] and 0 < np.ptp(values) < len(values) / _MAX_ROWS_PER_S:
+        raise InputError(f"{name} looks like a spreadsheet's count of days: format it as a date and time, with seconds")
     if (values == values.round()).all() and np.ptp(values) > 0:
         raise InputError(
             f"{name} may be in seconds or in milliseconds: give --time-unit s or --time-unit ms. If it counts a "

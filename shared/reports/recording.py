@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from crossfix.shared.columns import run_starts
 from crossfix.shared.errors import InputError
+from crossfix.shared.files.chunk import Chunk
 from crossfix.shared.files.outputs import Target
 from crossfix.shared.files.table_writer import write_table
-from crossfix.shared.files.tables import Chunk, read_chunks
+from crossfix.shared.files.tables import read_chunks
 from crossfix.shared.reports import Joined, Reports, join
 from crossfix.shared.reports.correction import apply_calibration
 from crossfix.shared.reports.joining import Keys, Spans, number_fixes

@@ -159,6 +159,7 @@ def test_ranges_per_survey_point_with_no_epoch(room, room_file, logs, layout):
     [
         ("time,anchor,range\n100,a1,2\n200,a1,2\n", "--time-unit"),
         ("time_ms,anchor,range\n1700000000,a1,2\n", "despite its name"),
+        ("time,anchor,range\n45322.5,a1,2\n45322.500002,a1,2\n", "count of days"),
         ("time,anchor,range\n0.5,a1,2500\n", "--length-unit"),
         ("time,anchor,range,azimut\n0.5,a1,2,10\n", "is the column 'azimut' azimuth_deg"),
         ("time,anchor,range,distance\n0.5,a1,2,2\n", "both 'range' and 'distance'"),
@@ -179,6 +180,7 @@ def test_tables_are_never_guessed_at(room_file, logs, tmp_path, text, words):
     [
         ("start,end,x,y\n10.5,11.5,1,1\n", "covers none"),
         ("start,end,x,y\n0.1,2.5,1,1\n1.5,3.5,2,2\n", "overlaps"),
+        ("tag,start,end,x,y\nother,0.1,2.5,1,1\n", "tags such as 'other', and the log has 'tag1'"),
         ("start,x,y\n0.1,1,1\n", "it needs the columns"),
         ("time,x,y\n0.1,1,1\n0.9,,1\n", "line 3: x and y must be numbers"),
     ],

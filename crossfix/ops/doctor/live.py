@@ -29,6 +29,7 @@ DROP_ADVICE = {
     "stale": "publish reports without the retain flag.",
     "stale_burst": "send each report as it is measured, or give the reports a counter.",
     "no_input": "check the cable, the device's name and its permissions, or the address in --source-broker.",
+    "other_format": "check --baud, and have the anchor print +UUDF lines.",
     "other_anchor": "check which device or port this process reads, and its --id.",
     "no_sequence": "run the anchors and the server without --model.",
     "other_counter": "make the anchors share the tag's counter, or run the anchors and the server without --model.",
