@@ -17,7 +17,8 @@ from crossfix.fusion_server.event_log import EventLog
 from crossfix.fusion_server.follower import Follower, lost_zone_names
 from crossfix.fusion_server.forgotten import Forgotten
 from crossfix.fusion_server.heard import HeardTags
-from crossfix.fusion_server.history.writer import HistoryWriter, describe
+from crossfix.fusion_server.history.database import describe
+from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.joins import Joins
 from crossfix.fusion_server.latest import LatestPositions
 from crossfix.fusion_server.outputs import News, Output
