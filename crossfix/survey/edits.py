@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 
 from crossfix.shared.geometry import yaw_pitch_roll_deg
+from crossfix.shared.reports import Reports
 from crossfix.shared.site import Anchor, Site
 from crossfix.shared.site.calibration import AnchorCalibration
 
+#: A per-axis angle is at most 90 degrees, and the azimuth made from one is at most this.
+MAX_PER_AXIS_DEG = 91
+
 
 def _rounded(key: str, value: Any) -> Any:
-    if isinstance(value, bool):
+    if isinstance(value, bool | str):
         return value
     if key.endswith("_scale"):
         value = np.clip(value, 0.5, 2)
@@ -27,6 +31,21 @@ def with_anchors(site: Site, changes: Mapping[int, Mapping[str, Any]]) -> Site:
             (table["calibration"] if key in AnchorCalibration.model_fields else table)[key] = _rounded(key, value)
         anchors[index] = Anchor.model_validate(table)
     return site.changed(anchors=anchors)
+
+
+def other_angle_reading(site: Site, reports: Reports) -> dict[int, dict[str, str]]:
+    """Return, by anchor index, the key that reads its two angles the other way: as per-axis, or as spherical.
+
+    The reports are uncalibrated. Only a flat board can mean either, so an anchor that looks behind itself is left out.
+    """
+    changes, paired = {}, np.isfinite(reports.azimuth_deg) & np.isfinite(reports.elevation_deg)
+    for anchor in np.unique(reports.anchor[paired]).tolist():
+        rows = paired & (reports.anchor == anchor)
+        if np.abs(reports.azimuth_deg[rows]).max() <= MAX_PER_AXIS_DEG:
+            reading = site.anchors[anchor].calibration.angles
+            per_axis = reports.from_per_axis[rows].any() if reading is None else reading == "per_axis"
+            changes[anchor] = {"angles": "spherical" if per_axis else "per_axis"}
+    return changes
 
 
 def pose_keys(rotation: np.ndarray, near: Anchor) -> dict[str, float]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
 
 from crossfix.locating.fixes import Fixes
+from crossfix.locating.zone_map import Names, ZoneMap
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
 
@@ -46,13 +46,13 @@ def horizontal_error_m(position_m: np.ndarray, truth_m: np.ndarray) -> np.ndarra
 
 def score(site: Site, results: Iterable[tuple[Fixes, np.ndarray]]) -> Score:
     """Sum up batches of fixes, each with its ground truth (fix, xyz)."""
-    labelled, errors_m, marks = 0, [], []
+    zone_map, labelled, errors_m, marks = ZoneMap(site), 0, [], []
     for fixes, truth_m in results:
         known = np.isfinite(truth_m[:, :2]).all(axis=1)
         labelled += int(known.sum())
         scored = known & fixes.answered
         errors_m.append(horizontal_error_m(fixes.position_m[scored], truth_m[scored]))
-        marks.append(_marks(site, fixes.position_m[scored], fixes.radius95_m[scored], truth_m[scored]))
+        marks.append(_marks(site, zone_map, fixes.position_m[scored], fixes.radius95_m[scored], truth_m[scored]))
     if not labelled:
         raise InputError("the recording has no ground truth: scoring needs true_x_m and true_y_m")
     error_m = np.concatenate(errors_m)
@@ -64,31 +64,30 @@ def score(site: Site, results: Iterable[tuple[Fixes, np.ndarray]]) -> Score:
     return Score(labelled, len(error_m) / labelled, float(error_m.mean()), median_m, p95_m, **shares)
 
 
-def _marks(site: Site, position_m: np.ndarray, radius95_m: np.ndarray, truth_m: np.ndarray) -> dict[str, np.ndarray]:
+def _marks(
+    site: Site, zone_map: ZoneMap, position_m: np.ndarray, radius95_m: np.ndarray, truth_m: np.ndarray
+) -> dict[str, np.ndarray]:
     """For each share of `Score`, mark those of the answers (fix, ...) to which it applies."""
     building, error_m = site.building, horizontal_error_m(position_m, truth_m)
     inside, called_outside = building.inside(truth_m), ~building.inside(position_m)
     several_floors, has_height = len(building.floor_names) > 1, np.isfinite(truth_m[:, 2])
     same_floor = building.floor_of(position_m[:, 2]) == building.floor_of(truth_m[:, 2])
-    found, true = (_zone_pairs(site, places_m) for places_m in (position_m, truth_m))
-    zones, fix = max(len(site.zones), 1), np.arange(len(truth_m))
-    in_a_zone, in_other_zones = (np.isin(fix, pairs // zones) for pairs in (true, np.setxor1d(found, true)))
+    found, true = (_zones(site, zone_map, places_m) for places_m in (position_m, truth_m))
+    in_a_zone = np.array([bool(zones) for zones in true], bool)
+    same_zones = np.array([one == other for one, other in zip(found, true, strict=True)], bool)
     return {
         "coverage95": error_m <= radius95_m,
         "confidently_wrong": error_m > np.maximum(WRONG_M, WRONG_RADII * radius95_m),
         "right_floor": same_floor[inside & has_height & several_floors],
-        "right_room": ~in_other_zones[in_a_zone & (has_height | (not several_floors))],
+        "right_room": same_zones[in_a_zone & (has_height | (not several_floors))],
         "inside_called_outside": called_outside[inside],
         "outside_called_outside": called_outside[~inside],
     }
 
 
-def _zone_pairs(site: Site, position_m: np.ndarray) -> np.ndarray:
-    """Return a number, fix x zones + zone, for each zone that holds one of the positions (fix, xyz)."""
+def _zones(site: Site, zone_map: ZoneMap, position_m: np.ndarray) -> list[Names]:
+    """Return the zones that hold each position (fix, xyz)."""
     if not site.zones:
-        return np.empty(0, int)
-    building, tree = site.building, shapely.STRtree([shapely.Polygon(zone.polygon_m) for zone in site.zones])
-    fix, zone = tree.query(shapely.points(position_m[:, :2]), "intersects")
-    floor = np.array([-1 if each.floor is None else building.floor_names.index(each.floor) for each in site.zones])
-    on_floor = (floor[zone] < 0) | (floor[zone] == building.floor_of(position_m[fix, 2]))
-    return (fix * len(site.zones) + zone)[on_floor & building.inside(position_m[fix])]
+        return [()] * len(position_m)
+    floor = np.where(site.building.inside(position_m), site.building.floor_of(position_m[:, 2]), -1)
+    return zone_map.around(position_m[:, :2], floor, np.zeros(len(floor)))[0]

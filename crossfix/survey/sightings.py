@@ -14,6 +14,8 @@ from crossfix.shared.site import Site
 #: The columns of `Sightings.values`. The cosines are those of the direction that IQ gives, with the anchor's y and z.
 COSINES, AZIMUTH, ELEVATION, RANGE = slice(0, 2), 2, 3, 4
 DIRECTION = slice(0, 4)
+#: One light partition leaves a path clear. Behind more, echoes through doors often outweigh the direct wave.
+_CLEAR_DB = 5.0
 _FIXES_PER_RUN = 256
 _LEAST_ERRORS = np.array([0.005, 0.005, 0.005, 0.005, 0.02])
 
@@ -48,6 +50,11 @@ def sightings_of(site: Site, joined: Joined) -> Sightings:
 def seen_from(site: Site, anchor: np.ndarray, position_m: np.ndarray) -> np.ndarray:
     """Return positions (link, xyz) in the frames of anchors (link,)."""
     return np.einsum("lxa,lx->la", site.rotations[anchor], position_m - site.positions_m[anchor])
+
+
+def likely_clear(site: Site, anchor: np.ndarray, position_m: np.ndarray) -> np.ndarray:
+    """Mark (link,) the paths from anchors (link,) to tags (link, xyz) whose direct wave is likely to stand out."""
+    return site.building.loss_db(site.path_origins_m[anchor], position_m) <= _CLEAR_DB
 
 
 def expected(local_m: np.ndarray) -> np.ndarray:

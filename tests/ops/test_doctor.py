@@ -37,6 +37,12 @@ def problems(room, tmp_path):
     return found
 
 
+def locate(folder):
+    """What `locate` prints for the files that `problems` last wrote."""
+    files = [str(folder / name) for name in ("site.toml", "r.parquet", "positions.csv")]
+    return CliRunner().invoke(app, ["locate", *files[:2], "--out", files[2]], catch_exceptions=False).output
+
+
 def test_a_sound_recording(problems, walk):
     assert problems(walk) == []
 
@@ -58,9 +64,42 @@ def test_silence_scrambled_iq_unknown_ids_and_counters_that_differ(problems, wal
     assert problems(walk[walk.anchor != 3]) == ["anchor a4: silent: no rows"]
     noise = np.exp(7j * np.random.default_rng(0).random(walk.iq.shape)).astype(np.complex64)
     (problem,) = problems(replace(walk, iq=np.where(walk.anchor[:, None] == 0, noise, walk.iq)))
-    assert problem.startswith("anchor a1: its IQ does not fit")
+    assert problem.startswith("arrays: the IQ of anchor 'a1' does not fit")
     assert "the site has no such anchor" in problems(walk, ROOM_TOML.replace('"a4"', '"a5"'))[0]
-    assert problems(replace(walk, sequence=walk.sequence + 100 * walk.anchor))[0].startswith("joining: 0 of 160")
+    assert "packet counter" in problems(replace(walk, sequence=walk.sequence + 100 * walk.anchor))[0]
+
+
+def test_boards_that_face_the_ceiling_are_named_by_the_doctor_and_by_locate(problems, walk, tmp_path):
+    found = problems(walk[walk.sequence < 3], ROOM_TOML.replace("pitch_deg = -30", "pitch_deg = 90"))
+    assert [line.split("'")[1] for line in found if "facing the ceiling" in line] == ["a1", "a2", "a3", "a4"]
+    assert locate(tmp_path).count("faces away") == 4
+
+
+def test_locate_says_why_it_answers_few_fixes(room, problems, walk, tmp_path):
+    ranges = replace(walk, iq=0 * walk.iq, range_m=np.full(len(walk), 4, np.float32))
+    (problem,) = problems(replace(ranges, range_m=np.where(walk.anchor < 1, ranges.range_m, np.nan)))
+    assert problem.startswith("answers: only 0%") and "100% come from one anchor" in problem
+    assert "100% come from one anchor" in locate(tmp_path)
+    problems(walk)
+    assert locate(tmp_path).count("\n") == 1
+
+
+@pytest.mark.parametrize("column", ["time_s", "tag"])
+def test_an_anchor_that_joins_no_fix(problems, walk, column):
+    own = walk.anchor == 1
+    values = walk.time_s + 3600 * own if column == "time_s" else np.where(own, "T1", walk.tag)
+    (problem,) = problems(replace(walk, sequence=0 * walk.sequence - 1, **{column: values}))
+    assert problem.startswith("anchor a2: it joins no fix")
+
+
+def test_lengths_in_centimetres(problems, walk):
+    assert "'a2' is far outside the area: it looks like centimetres" in "".join(
+        problems(walk, ROOM_TOML.replace("[7.8, 0.2, 2.6]", "[780, 20, 260]"))
+    )
+    (problem,) = problems(replace(walk, truth_m=100 * POINTS_M[walk.sequence]))
+    assert "ground truth" in problem and "looks like centimetres" in problem
+    (problem,) = problems(replace(walk, range_m=np.full(len(walk), 430, np.float32)))
+    assert "range_m is typically 430" in problem
 
 
 def test_statuses_that_tell_of_other_bundles_sites_and_sources(room, monkeypatch):

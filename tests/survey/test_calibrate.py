@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import world_from_anchor
 from crossfix.shared.reports.correction import calibrated
+from crossfix.shared.reports.per_axis import per_axis_from_azimuth
 from crossfix.shared.reports.recording import write_recording
 from crossfix.shared.site import Anchor, load_site
 from crossfix.survey.calibration.calibrate import calibrate
@@ -17,6 +18,7 @@ from crossfix.survey.calibration.site_file import write_site
 from crossfix.survey.edits import pose_keys, with_anchors
 from tests.helpers import ROOM_TOML, run_crossfix
 from tests.sightings import altered, errors_m, measured, scattered, site_of, waves
+from tests.survey.faults import with_ids_swapped
 
 HALL = site_of([(0, 0, 2), (12, 0, 2), (12, 10, 2), (0, 10, 2), (6, 0, 2)])
 
@@ -42,7 +44,7 @@ def test_small_and_gross_turns(room, truth):
     real = turned(room, [-5, 4, 93, -6])
     joined = waves(real, scattered(room, 100))
     calibration = calibrate(room, joined if truth else altered(joined, truth_m=np.nan))
-    assert [finding.anchor_id for finding in calibration.findings] == ["a3"]
+    assert [list(finding.mend) for finding in calibration.findings] == [["a3"]]
     assert each(calibration.fit.site, "yaw_deg") == pytest.approx(each(real, "yaw_deg"), abs=0.7)
 
 
@@ -130,6 +132,40 @@ def test_one_resting_tag_is_too_little(room, truth):
     joined = waves(room, [(3, 2, 1.2)] * 50)
     with pytest.raises(InputError, match="3 or more points"):
         calibrate(room, joined if truth else altered(joined, truth_m=np.nan))
+
+
+@pytest.mark.parametrize("typed_m", [(2, 6.5, 1), (8, 8, 1)], ids=["somewhere new", "onto the next point"])
+def test_a_mistyped_point_is_left_out_and_widens_no_radius(typed_m):
+    points_m = np.array([(2, 2, 1), (6, 3, 1), (10, 2, 1), (2, 4.5, 1), (6, 8, 1), (8, 8, 1), (10, 5, 1)])
+    joined = measured(HALL, points_m.repeat(20, axis=0), range_m=0.1)
+    points_m[3 if typed_m[0] == 2 else 4] = typed_m
+    calibration = calibrate(HALL, altered(joined, truth_m=points_m[joined.fix // 20]))
+    [finding] = calibration.left_out
+    assert f"point ({typed_m[0]}, {typed_m[1]}) seems mistyped" in finding.message and "2.0 m away" in finding.message
+    assert calibration.groups == 6 and calibration.after.mean_m < 0.12
+    assert calibration.fit.site.error_model.radius_scale < 1.5
+
+
+def test_swapped_ids_are_swapped_back(room):
+    joined = measured(room, scattered(room, 40), azimuth_deg=3)
+    site = calibrate(room, with_ids_swapped(joined, 0, 1)).fit.site
+    assert site.positions_m.tolist() == room.positions_m[[1, 0, 2, 3]].tolist()
+    assert each(site, "yaw_deg").tolist() == [135, 45, -135, -45]
+
+
+def test_a_slight_misreading_of_per_axis_angles_is_found(room):
+    joined = measured(room, scattered(room, 60), azimuth_deg=0.3, elevation_deg=0.3)
+    reports = joined.reports
+    calibration = calibrate(
+        room, altered(joined, azimuth_deg=per_axis_from_azimuth(reports.azimuth_deg, reports.elevation_deg))
+    )
+    assert each(calibration.fit.site, "angles").tolist() == ["per_axis"] * 4
+
+
+def test_anchors_in_centimetres_are_refused(room):
+    wrong = with_anchors(room, {n: {"position_m": 100 * room.positions_m[n]} for n in range(4)})
+    with pytest.raises(InputError, match="looks like centimetres"):
+        calibrate(wrong, waves(room, scattered(room, 10)))
 
 
 def test_truth_in_centimetres_is_refused(room):

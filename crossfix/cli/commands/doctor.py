@@ -28,10 +28,12 @@ def command(
     from crossfix.shared.bundles.bundle import load_bundle
     from crossfix.shared.site import load_site
     from crossfix.shared.transport.broker import BrokerAddress
+    from crossfix.survey.diagnosis.layout import diagnose_layout
 
     logging.getLogger("crossfix.shared").setLevel(logging.ERROR)  # The verdicts say it all.
     site, bundle = load_site(site_file), None
     verdicts = [Verdict("site", f"{site.name}, with {len(site.anchors)} anchors")]
+    verdicts += map(Verdict.of, diagnose_layout(site))
     if model is not None:
         try:
             manifest = load_bundle(model, site).manifest

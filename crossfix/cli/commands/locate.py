@@ -26,6 +26,7 @@ def command(
     import pyarrow as pa
 
     from crossfix.locating.engines import open_engine
+    from crossfix.ops.doctor.answers import explain
     from crossfix.shared.files.outputs import claim
     from crossfix.shared.files.table_writer import write_table
     from crossfix.shared.site import load_site
@@ -33,7 +34,8 @@ def command(
 
     output = claim(out, "locate", force=force, inputs=[site_file, recording], recognise=_from_first_release)
     site = load_site(site_file)
-    results = located_files(site, open_engine(site, model, engine), [recording], track=track)
+    opened = open_engine(site, model, engine)
+    results = located_files(site, opened, [recording], track=track)
     total = 0
 
     def tables() -> Iterator[pa.Table]:
@@ -44,6 +46,8 @@ def command(
 
     written = write_table(output, tables())
     typer.echo(f"Located {written} of {total} fixes: {out}")
+    for line in explain(opened, recording, written / max(total, 1)):
+        typer.echo(line, err=True)
 
 
 def _from_first_release(path: Path) -> bool:

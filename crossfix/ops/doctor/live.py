@@ -11,7 +11,6 @@ from crossfix.ops.doctor.listening import Overheard, listen
 from crossfix.ops.doctor.verdicts import Verdict
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.correction import apply_calibration
 from crossfix.shared.reports.joining import Keys, join_reports, number_fixes
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import BrokerAddress
@@ -73,7 +72,7 @@ def check_live(site: Site, broker: BrokerAddress, seconds: float, bundle: str | 
 
     taken = sum(_gain(heard, node)[0] for node in nodes)
     if heard.reports:
-        reports = apply_calibration(site, Reports.concat(heard.reports))
+        reports = Reports.concat(heard.reports)
         yield from check_counters(number_fixes(site, Keys.of(reports)).strays)
         yield from check_reports(site, join_reports(site, reports))
     elif taken:

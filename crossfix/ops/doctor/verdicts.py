@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from crossfix.survey.diagnosis.findings import Finding
+
 
 class Verdict(NamedTuple):
     """The result of one check. It is a problem if there is something to try."""
@@ -9,6 +11,11 @@ class Verdict(NamedTuple):
     subject: str
     finding: str
     advice: str = ""
+
+    @staticmethod
+    def of(finding: Finding) -> "Verdict":
+        """Make a problem of what a diagnosis found."""
+        return Verdict(finding.subject, finding.message, finding.advice)
 
     def __str__(self) -> str:
         lines = [f"{'PROBLEM' if self.advice else 'ok':8}{self.subject}: {self.finding}"]

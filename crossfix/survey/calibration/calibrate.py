@@ -18,16 +18,23 @@ from crossfix.survey.calibration.occupancy import fit_occupancy, shows_habits
 from crossfix.survey.calibration.phases import fit_arrays
 from crossfix.survey.calibration.poses import fit_geometry
 from crossfix.survey.calibration.survey import MAX_ROWS, PLACE_M, Survey
-from crossfix.survey.diagnosis.anchors import Finding, diagnose_anchors
-from crossfix.survey.edits import with_anchors
+from crossfix.survey.diagnosis.diagnose import diagnose
+from crossfix.survey.diagnosis.findings import Finding
+from crossfix.survey.diagnosis.layout import wrong_units
+from crossfix.survey.diagnosis.reach import boards_facing_away
+from crossfix.survey.diagnosis.traffic import Traffic
+from crossfix.survey.diagnosis.truth import mistyped_points, without_points
+from crossfix.survey.edits import other_angle_reading, with_anchors
 from crossfix.survey.folds import MANY_TAGS, held_out_groups, thinned
-from crossfix.survey.points import labelled, squares
+from crossfix.survey.points import squares
 from crossfix.survey.score import Score
 
 #: With fewer points nothing can be checked on points left out.
 MIN_POINTS = 3
 #: Without ground truth, it takes this many squares of a metre to hold most of the walk.
 MIN_WALKED_SQUARES = 8
+#: The name of the trial that mends what the diagnosis found.
+MENDS = "gross mistakes"
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class Calibration:
 
     fit: Fit
     findings: list[Finding]
+    #: The mistyped points and odd tags that were not fitted to.
+    left_out: list[Finding]
     trials: list[Trial]
     #: How many points, tags or stretches were held out in turn.
     groups: int
@@ -62,6 +71,14 @@ def _on_site(fit_site: Callable[[Site, Survey], Site]) -> Step:
     return lambda fit, survey: replace(fit, site=fit_site(fit.site, survey))
 
 
+def _on_clear_links(fit_site: Callable[[Site, Survey], Site]) -> Step:
+    def step(site: Site, survey: Survey) -> Site:
+        clear = survey.sample.clear_links(site)
+        return fit_site(site, clear) if len(clear.joined) else site
+
+    return _on_site(step)
+
+
 def _learn_prior(fit: Fit, survey: Survey) -> Fit:
     prior = fit.site.prior or PriorFile(file="prior.npz")
     return Fit(fit.site.changed(prior=prior), fit_occupancy(fit.site, survey, prior.floor))
@@ -77,8 +94,10 @@ def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) 
     def geometry(name: str) -> tuple[str, Step]:
         free = [trial.name for trial in trials if trial.kept and trial.name in tried] + [name]
         tried.append(name)
-        return name, _on_site(partial(fit_geometry, free=free))
+        return name, _on_clear_links(partial(fit_geometry, free=free))
 
+    if reread := other_angle_reading(site, reports):
+        yield "angle reading", _on_site(lambda site, _: with_anchors(site, reread))
     if survey.has_truth and has_ranges:
         yield geometry("range bias")
     if has_iq or has_angles:
@@ -86,28 +105,32 @@ def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) 
     if survey.has_truth and has_angles:
         yield geometry("angle scales")
     if survey.has_truth and has_iq:
-        yield "shared phases", _on_site(partial(fit_arrays, shared=True))
-        yield "coupling", _on_site(partial(fit_arrays, shared=True, coupled=True))
+        yield "shared phases", _on_clear_links(partial(fit_arrays, shared=True))
+        yield "coupling", _on_clear_links(partial(fit_arrays, shared=True, coupled=True))
     if has_iq or has_angles:
         yield geometry("tilt")
     if not survey.has_truth:
         return
     yield geometry("position")
     if has_iq:
-        yield "own phases", _on_site(partial(fit_arrays, shared=False))
+        yield "own phases", _on_clear_links(partial(fit_arrays, shared=False))
     if has_ranges or has_angles:
         yield "error model", _on_site(fit_error_model)
     if prior is not False and shows_habits(survey, 1 if prior else MANY_TAGS):
         yield "prior", _learn_prior
 
 
-def _survey(fit: Fit, joined: Joined, *, mended: bool) -> Survey:
-    """Take the fixes that have ground truth, or else those that the site can place."""
-    surveyed = labelled(fit.site, joined)
-    if len(surveyed):
-        position_m, group = surveyed.truth_m, held_out_groups(fit.site, surveyed)
-        if group.max() + 1 >= MIN_POINTS:
-            return Survey(surveyed, position_m, group, squares(fit.site, position_m, PLACE_M), has_truth=True)
+def _surveyed(traffic: Traffic) -> Survey | None:
+    """Take fixes with ground truth, if they come from enough points."""
+    if not (traffic.has_truth and len(traffic.joined)):
+        return None
+    site, joined = traffic.site, traffic.joined
+    group, place = held_out_groups(site, joined), squares(site, joined.truth_m, PLACE_M)
+    return Survey(joined, joined.truth_m, group, place, has_truth=True) if group.max() + 1 >= MIN_POINTS else None
+
+
+def _walked(fit: Fit, joined: Joined, *, mended: bool) -> Survey:
+    """Take the fixes that the site can place, if the tags went around enough."""
     joined = joined[thinned(joined, np.zeros(len(joined), int), 2 * MAX_ROWS)]
     estimates = fit.engine().locate(calibrated(fit.site, joined))
     placed = estimates.answered & (estimates.anchors >= 3)
@@ -149,33 +172,45 @@ def _with_honest_radii(held: HeldOut, *, may_narrow: bool) -> HeldOut:
     return held.after(_on_site(scaled))
 
 
+def _fit(given: Fit, mended: Site, survey: Survey, prior: bool | None) -> tuple[HeldOut, HeldOut, list[Trial]]:
+    """Return the held-out fits of the site as given and as calibrated, and the trials that led there."""
+    first = HeldOut.start(given, survey)
+    if mended.anchors == given.site.anchors:
+        return first, *_try_steps(first, prior)
+    start = first.after(_on_site(lambda *_: mended))
+    held, trials = _try_steps(start, prior)
+    # Large phase errors can pass for a wrong pose, so the mends must stand against the fits alone.
+    if survey.has_truth and (unmended := _try_steps(first, prior))[0].beats(held, clearly=True):
+        return first, *unmended
+    return first, held, [Trial(MENDS, start.loss, kept=True), *trials]
+
+
 def calibrate(site: Site, joined: Joined, *, prior: bool | None = None) -> Calibration:
     """Fit a site to uncalibrated fixes, starting from whatever calibration it has.
 
     `prior` is whether to learn where tags go. If it is None, only the walks of several tags are learned from.
     """
-    given = Fit(site, load_occupancy(site.folder / site.prior.file) if site.prior and prior is not False else None)
-    if given.occupancy is None:
-        given = Fit(site.changed(prior=None), None)
-    findings = diagnose_anchors(site, calibrated(site, joined))
-    mended = given.site
-    for finding in findings:
-        mended = with_anchors(mended, {site.anchor_index[finding.anchor_id]: finding.mend})
+    for finding in wrong_units(site):
+        raise InputError(finding.message)
+    occupancy = load_occupancy(site.folder / site.prior.file) if site.prior and prior is not False else None
+    given = Fit(site.changed(prior=None) if occupancy is None else site, occupancy)
+    diagnosis = diagnose(given.site, joined)
+    findings, left_out, traffic = diagnosis.findings, diagnosis.left_out, diagnosis.traffic
     is_mended = any(finding.mend for finding in findings)
-    survey = _survey(replace(given, site=mended), joined, mended=is_mended)
-
-    first = HeldOut.start(given, survey)
-    if not is_mended:
-        held, trials = _try_steps(first, prior)
-    else:
-        start = first.after(_on_site(lambda *_: mended))
-        held, trials = _try_steps(start, prior)
-        trials.insert(0, Trial("gross mistakes", start.loss, kept=True))
-        # Large phase errors can pass for a wrong pose, so the mends must stand against the fits alone.
-        if survey.has_truth and (unmended := _try_steps(first, prior))[0].beats(held, clearly=True):
-            held, trials = unmended
-            findings = [finding for finding in findings if not finding.mend]
+    survey = _surveyed(traffic) or _walked(
+        replace(given, site=traffic.site), joined if traffic.has_truth else traffic.joined, mended=is_mended
+    )
+    first, held, trials = _fit(given, traffic.site, survey, prior)
+    if survey.has_truth and held is not first:
+        # A mistyped point can hide among the errors of an uncalibrated site.
+        points = mistyped_points(replace(traffic, site=held.fit.site))
+        if points and (rest := _surveyed(without_points(traffic, points))):
+            left_out = [*left_out, *(point.finding for point in points)]
+            first, held, trials = _fit(given, traffic.site, rest, prior)
+    if not any(trial.name == MENDS for trial in trials):
+        findings = [finding for finding in findings if not finding.mend]
+    findings = [*findings, *boards_facing_away(held.fit.site, joined.reports)]
     if not survey.has_truth:
-        return Calibration(held.fit, findings, trials, held.groups, first.loss, None, None)
+        return Calibration(held.fit, findings, left_out, trials, held.groups, first.loss, None, None)
     held = _with_honest_radii(held, may_narrow=held is not first)
-    return Calibration(held.fit, findings, trials, held.groups, first.loss, first.score(), held.score())
+    return Calibration(held.fit, findings, left_out, trials, held.groups, first.loss, first.score(), held.score())

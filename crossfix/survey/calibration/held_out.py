@@ -138,7 +138,7 @@ class HeldOut:
 
     def score(self) -> Score:
         """Sum up the held-out errors."""
-        return score(self.fold_fits[0].site, self._located)
+        return score(self.fold_fits[0].site.changed(zones=()), self._located)
 
     def radius_factor(self) -> float:
         """Return the factor on the radii at which they would hold 95% of the held-out fixes."""

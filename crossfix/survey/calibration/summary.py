@@ -10,6 +10,8 @@ from crossfix.shared.site.calibration import COUPLING_KEYS, PHASE_KEYS
 from crossfix.survey.calibration.calibrate import Calibration
 from crossfix.survey.score import Score
 
+_SUSPICIOUS_WIDENING = 2
+
 
 def _changes(given: Site, site: Site, index: int) -> Iterator[str]:
     old, new = given.anchors[index].calibration, site.anchors[index].calibration
@@ -43,6 +45,7 @@ def summary(given: Site, calibration: Calibration) -> Iterator[str]:
     """Yield the lines that `crossfix calibrate` prints."""
     for finding in calibration.findings:
         yield f"{'Mended' if finding.mend else 'Warning'}: {finding.message}."
+    yield from (f"Left out: {finding.message}." for finding in calibration.left_out)
     if calibration.before is None:
         yield "With too little ground truth for more, only orientations are fitted, from the anchors' agreement."
         yield f"Disagreement on held-out places ({calibration.groups} in all):"
@@ -57,3 +60,8 @@ def summary(given: Site, calibration: Calibration) -> Iterator[str]:
     changes = {name: ", ".join(_changes(given, site, index)) for index, name in enumerate(site.anchor_ids)}
     yield ""
     yield from [f"{name}: {words}" for name, words in changes.items() if words] or ["No anchor was changed."]
+    factor = site.error_model.radius_scale / given.error_model.radius_scale
+    if factor != 1:
+        yield f"Radii are {factor:.2g} times as wide, so that they hold 95% of the held-out fixes."
+    if factor > _SUSPICIOUS_WIDENING:
+        yield "Warning: that is a lot. Check the ground truth, and see `crossfix evaluate --report` for where it errs."

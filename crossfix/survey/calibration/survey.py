@@ -1,13 +1,15 @@
 """What calibration fits to: recorded fixes with their positions, thinned and weighed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
 from crossfix.survey.folds import thinned
+from crossfix.survey.sightings import likely_clear
 
 #: Fixes within one such square share their multipath, and together count as at most `FIXES_PER_PLACE`.
 PLACE_M = 0.3
@@ -34,6 +36,12 @@ class Survey:
         """Keep the fixes picked by a mask (fix,)."""
         picked = self.joined[fixes], self.position_m[fixes], self.group[fixes], self.place[fixes]
         return type(self)(*picked, self.has_truth)
+
+    def clear_links(self, site: Site) -> Self:
+        """Keep the reports whose paths are likely clear. One that came through walls says little about its anchor."""
+        fix = self.joined.fix
+        clear = likely_clear(site, self.joined.reports.anchor, self.position_m[fix])
+        return replace(self[np.bincount(fix, clear, len(self.joined)) > 0], joined=self.joined.where(clear))
 
     @cached_property
     def sample(self) -> Self:

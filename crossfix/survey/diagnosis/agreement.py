@@ -1,120 +1,111 @@
-"""How well an anchor's sightings agree with where the tags were, under its own pose and under common mistakes."""
+"""How well one anchor's sightings agree with where the tags were, under any pose that it might have."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from crossfix.shared.geometry import world_from_anchor, wrap_deg
-from crossfix.shared.site import Anchor, Site
-from crossfix.survey.sightings import COSINES, DIRECTION, RANGE, Sightings, expected, residuals
+from crossfix.shared.site import Site
+from crossfix.survey.sightings import COSINES, DIRECTION, RANGE, Sightings, expected, likely_clear, residuals
 
 #: A sighting agrees with a position when it is within about this much of it.
 AGREES_RAD = np.radians(10)
 AGREES_M = 1.0
-#: The scatter of one place's agreement. It sets how much better a rare mistake must fit than a common one.
-_SCATTER = 0.2
-_TURNS_DEG = np.arange(-178, 181, 2)
-_SHIFTS_M = np.mgrid[-8:8.1:0.5, -8:8.1:0.5, 0:1].reshape(3, -1).T
-_SHIFT_CHANCE = 1e-4
-_SWAP_CHANCE = 0.02
-_NEIGHBOURS = 32
-
-
-@dataclass(frozen=True)
-class Mistake:
-    """How a board really hangs, against the site file."""
-
-    turn_deg: float = 0.0  # About the vertical.
-    roll_deg: float = 0.0
-    pitch_deg: float = 0.0
-    mirrored: bool = False
-    shift_m: tuple[float, ...] = (0.0, 0.0, 0.0)
-
-    def frame(self, anchor: Anchor) -> np.ndarray:
-        """Return (3, 3) the true directions of the axes in which the anchor reports."""
-        angles_deg = anchor.yaw_deg + self.turn_deg, anchor.pitch_deg + self.pitch_deg, anchor.roll_deg + self.roll_deg
-        return world_from_anchor(*angles_deg) * [1, -1 if self.mirrored else 1, 1]
-
-    def mend(self, anchor: Anchor) -> dict[str, Any]:
-        """Return the keys of the site file that put it right."""
-        angles = {
-            "yaw_deg": (anchor.yaw_deg, self.turn_deg),
-            "pitch_deg": (anchor.pitch_deg, self.pitch_deg),
-            "roll_deg": (anchor.roll_deg, self.roll_deg),
-        }
-        keys: dict[str, Any] = {key: 0.0 - wrap_deg(-np.add(*pair)).item() for key, pair in angles.items() if pair[1]}
-        if any(self.shift_m):
-            keys["position_m"] = np.add(anchor.position_m, self.shift_m).round(4).tolist()
-        return keys | ({"mirrored": not anchor.calibration.mirrored} if self.mirrored else {})
-
-    def words(self) -> str:
-        """Say what is wrong, to follow "anchor a1 is"."""
-        sense = "counter-clockwise" if self.turn_deg > 0 else "clockwise"
-        parts = [
-            (self.mirrored, "mirrored (left and right are swapped)"),
-            (self.turn_deg, f"turned by {abs(self.turn_deg):g} degrees {sense}, seen from above"),
-            (self.roll_deg, f"turned by {abs(self.roll_deg):g} degrees about its boresight"),
-            (self.pitch_deg, f"tilted {'up' if self.pitch_deg > 0 else 'down'} by {abs(self.pitch_deg):g} degrees"),
-            (any(self.shift_m), f"about {np.linalg.norm(self.shift_m):.1f} m from where the site file puts it"),
-        ]
-        return " and ".join(words for applies, words in parts if applies)
+#: Tags nearer to each other than this share their echoes, and count as one place.
+_PLACE_M = 0.8
+#: Errors that are alike everywhere, such as an antenna's, do not average out. So more places than this add no weight.
+_MOST_PLACES = 20
+#: The scales (scale, 5) that an anchor's errors may have, for each column of `Sightings.values`: from 4 to 16 degrees,
+#: and from 0.5 to 2 m. Finer errors are for calibration, and count for little here.
+_SCALES = np.outer([1, 2, 4], [0.07, 0.07, 0.07, 0.07, 0.5])
+#: A sighting that says nothing about the tag falls evenly in a span of this width.
+_SPANS = np.array([2, 2, 2, 2, 20])
+#: Even on a clear path, only this share of the sightings are of the direct wave.
+_DIRECT_SHARE = 0.85
+#: A tag is behind a board when the cosine of its angle with the boresight is below this.
+_BEHIND = -0.2
+#: IQ looks the same from behind an array as from in front, but is heard less. There it counts for this much.
+_BEHIND_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
 class View:
-    """Sightings, and where the tags were."""
+    """One anchor's sightings, and where the tags were.
+
+    Its methods try the anchor with its axes as the columns of `frames` (..., 3, 3), and moved by `shifts_m`
+    (..., 1, xyz). Both are in the world's frame.
+    """
 
     sightings: Sightings
-    offset_m: np.ndarray  # (link, xyz): from the anchor, in the world
+    #: (link, xyz): the tag from the anchor, in the world's frame. NaN where the tag could not be placed.
+    offset_m: np.ndarray
+    #: (link,): whether the path is likely clear. Only such paths can judge a pose.
+    clear: np.ndarray
+
+    @staticmethod
+    def of(site: Site, anchor: int, sightings: Sightings, position_m: np.ndarray) -> "View":
+        """Set sightings against tags at (link, xyz), as seen from where the site has an anchor."""
+        clear = likely_clear(site, np.full(len(sightings), anchor), position_m)
+        return View(sightings, position_m - site.positions_m[anchor], clear)
 
     @property
     def has_directions(self) -> bool:
-        """If not, the sightings are judged by their ranges."""
+        """If not, the sightings are ranges alone."""
         return bool(np.isfinite(self.sightings.values[:, DIRECTION]).any())
 
-    @property
+    @cached_property
     def places(self) -> float:
-        """In how many places the tags were, a place being about a metre across."""
-        distance_m = np.linalg.norm(self.offset_m[:, None, :2] - self.offset_m[:, :2], axis=2)
-        return float(1 / np.mean(distance_m < 0.8))
+        """In how many places the tags were in clear view: the inverse of the chance that two links share a place."""
+        offset_m = self.offset_m[self.clear & np.isfinite(self.offset_m[:, 0]), :2]
+        if not len(offset_m):
+            return 0.0
+        return float(1 / np.mean(np.linalg.norm(offset_m[:, None] - offset_m, axis=2) < _PLACE_M))
 
-    def agreement(self, frames: np.ndarray, shifts_m: np.ndarray | float = 0.0, slack: float = 1) -> np.ndarray:
-        """Return the share (...) of sightings that agree, within `slack` times the usual tolerance.
+    @property
+    def weight(self) -> float:
+        """How many independent sightings the view is worth. It turns `log_likelihood` into that of the whole view."""
+        return min(self.places, _MOST_PLACES) / max(float(self.clear.mean()), 1e-9)
 
-        The anchor's axes are the columns of `frames` (..., 3, 3), and it is moved by `shifts_m` (..., 1, xyz).
+    def agreement(self, frames: np.ndarray, slack: float = 1) -> float:
+        """Return the share of the clear sightings that agree, within `slack` times the usual tolerance."""
+        agrees = agreeing(self.sightings, self.offset_m @ frames, slack)
+        return float(agrees @ self.clear / max(self.clear.sum(), 1e-9))
+
+    def log_likelihood(self, frames: np.ndarray, shifts_m: np.ndarray | float = 0.0) -> np.ndarray:
+        """Return the mean log-likelihood (...) of a sighting, against that of one made at random.
+
+        Each measured quantity either came by a clear path, with a Student's t error of 4 degrees of freedom, or says
+        nothing. It takes the scale that suits it best, so the result holds for noisy and for precise anchors alike.
         """
-        local_m = (self.offset_m - shifts_m) @ frames
-        values = expected(local_m)
-        residual = residuals(self.sightings, values)
-        judged, unit = (DIRECTION, AGREES_RAD) if self.has_directions else (slice(RANGE, None), AGREES_M)
-        # IQ looks the same from behind an array as from in front, where the tags are taken to be.
-        behind = np.isfinite(self.sightings.values[:, COSINES]).any(1) & (local_m[..., 0] < -0.2 * values[..., RANGE])
-        agrees = np.exp(-np.nansum(np.square(residual[..., judged] / (slack * unit)), axis=-1) / 2) * ~behind
-        return agrees[..., np.isfinite(self.sightings.values[:, judged]).any(axis=1)].mean(axis=-1)
+        residual, weight = _residuals(self.sightings, (self.offset_m - shifts_m) @ frames)
+        total = np.zeros(weight.shape[:-1])
+        for column in np.flatnonzero(np.isfinite(self.sightings.values).any(axis=0)):
+            clear = _DIRECT_SHARE * self.clear * np.isfinite(self.sightings.values[:, column])
+            squares, best = np.nan_to_num(np.square(residual[..., column])), np.zeros_like(total)
+            for scale in _SCALES[:, column]:
+                density = 0.375 / scale * (1 + squares / (4 * scale**2)) ** -2.5
+                best = np.maximum(best, np.log(1 - clear + clear * weight * density * _SPANS[column]).mean(axis=-1))
+            total += best
+        return total
 
-    def likeliest_mistake(self, site: Site, index: int) -> tuple[Mistake, float]:
-        """Return the mistake that best explains the sightings, and their agreement under it, less a margin for luck."""
-        anchor = site.anchors[index]
-        chances = {Mistake(): 1.0, Mistake(mirrored=True): 0.3}
-        for roll_deg in (90, 180, -90):
-            chances |= {Mistake(roll_deg=roll_deg): 0.1, Mistake(roll_deg=roll_deg, mirrored=True): 0.02}
-        for pitch_deg in range(-90, 91, 15):
-            chances.setdefault(Mistake(pitch_deg=pitch_deg - anchor.pitch_deg), 0.01)
-        turn_chances = np.select([_TURNS_DEG == 0, _TURNS_DEG % 90 == 0], [0.5, 0.1], 0.001)
-        turns = Rotation.from_euler("z", _TURNS_DEG[:, None], degrees=True).as_matrix()
-        luck = _SCATTER * np.sqrt(2 / self.places)
-        best: dict[Mistake, float] = {}
-        for mistake, chance in chances.items():
-            scores = self.agreement(turns @ mistake.frame(anchor)) - luck * np.sqrt(-np.log(chance * turn_chances))
-            best[replace(mistake, turn_deg=float(_TURNS_DEG[scores.argmax()]))] = scores.max()
-        scores = self.agreement(Mistake().frame(anchor), _SHIFTS_M[:, None]) - luck * np.sqrt(-np.log(_SHIFT_CHANCE))
-        best[Mistake(shift_m=tuple(_SHIFTS_M[scores.argmax()].tolist()))] = scores.max()
-        # Swapped ids or positions put an anchor where the site file has a neighbour.
-        shifts_m = site.positions_m - site.positions_m[index]
-        for other in np.argsort(np.linalg.norm(shifts_m, axis=1))[1:_NEIGHBOURS]:
-            for turn_deg in (0.0, wrap_deg(np.subtract(site.anchors[other].yaw_deg, anchor.yaw_deg)).item()):
-                swap = Mistake(turn_deg, shift_m=tuple(shifts_m[other].tolist()))
-                best[swap] = self.agreement(swap.frame(anchor), shifts_m[other]) - luck * np.sqrt(-np.log(_SWAP_CHANCE))
-        return max(best.items(), key=lambda item: item[1])
+
+def agreeing(sightings: Sightings, local_m: np.ndarray, slack: float = 1) -> np.ndarray:
+    """Rate (link,) from 0 to 1 how well sightings agree with tags at (link, xyz) in their anchors' frames.
+
+    A sighting is judged by its direction or, if it has none, by its range.
+    """
+    residual, weight = _residuals(sightings, local_m)
+    directed = np.isfinite(sightings.values[:, DIRECTION]).any(axis=1)
+    misfit = np.where(
+        directed,
+        np.nansum(np.square(residual[:, DIRECTION] / AGREES_RAD), axis=1),
+        (residual[:, RANGE] / AGREES_M) ** 2,
+    )
+    return np.where(weight == 1, np.exp(-misfit / (2 * slack**2)), 0)
+
+
+def _residuals(sightings: Sightings, local_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the residuals (..., link, 5), and a weight (..., link) that is 0 for a tag with no position."""
+    values = expected(local_m)
+    behind = np.isfinite(sightings.values[:, COSINES]).any(axis=1) & (local_m[..., 0] < _BEHIND * values[..., RANGE])
+    return residuals(sightings, values), np.isfinite(local_m[..., 0]) * np.where(behind, _BEHIND_WEIGHT, 1)

@@ -1,181 +1,156 @@
-"""Finding the anchors that the site file describes wrongly, with or without ground truth."""
+"""Finding the anchors that the site file describes wrongly, with or without ground truth.
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+Guesses at what is wrong compete by their posterior odds. The best is taken, the site is mended, and the search runs
+again: without ground truth, each fault distorts the positions that judge the other anchors.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
-import orjson
 
-from crossfix.locating.likelihood.engine import LikelihoodEngine
-from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
-from crossfix.survey.diagnosis.agreement import Mistake, View
-from crossfix.survey.edits import with_anchors
-from crossfix.survey.points import labelled
-from crossfix.survey.sightings import sightings_of
+from crossfix.survey.diagnosis.agreement import View
+from crossfix.survey.diagnosis.findings import Finding, mended
+from crossfix.survey.diagnosis.guesses import Guess, angle_readings, conventions, swaps
+from crossfix.survey.diagnosis.mistakes import Mistake, likeliest_mistake
+from crossfix.survey.diagnosis.traffic import LEAST_FIXES, Traffic
 
-#: An anchor is judged on at most this many of its fixes, and not at all on fewer than the least.
-MOST_FIXES = 160
-LEAST_FIXES = 8
 #: With the tags in fewer places, a wrong pose cannot be told from an echo.
 LEAST_PLACES = 2.5
-#: Without ground truth, faults are found one at a time, as each distorts the positions that judge the others.
-MOST_ROUNDS = 6
-#: Mistakes that a wrong convention makes at every anchor at once.
-_CONVENTIONS = [
-    Mistake(turn_deg, roll_deg, mirrored=mirrored)
-    for mirrored in (False, True)
-    for turn_deg, roll_deg in ((0, 0), (90, 0), (180, 0), (-90, 0), (0, 90), (0, 180), (0, -90))
-][1:]
+#: A guess is taken when its posterior log odds reach this: 20 to 1.
+LEAST_LOG_ODDS = 3.0
+#: An anchor of whose sightings this share agrees is not suspected.
+_SOUND_AGREEMENT = 0.75
+#: Two swaps explain the sightings alike when the lesser has this share of the other's log odds.
+_TIE = 0.8
+#: Without ground truth, this many of a round's single mistakes are tried on the whole site.
+_MOST_TRIED = 4
+_MOST_ROUNDS = 8
 
 
-@dataclass(frozen=True)
-class Finding:
-    """What is wrong with one anchor."""
-
-    anchor_id: str
-    kind: Literal["turned", "mirrored", "disagrees"]
-    message: str
-    #: The keys of the site file that put it right, if any do.
-    mend: dict[str, Any] = field(default_factory=dict)
-
-
-def _needed(agreement: float) -> float:
-    """Return the agreement that another pose must reach to show that the present one is a mistake."""
-    return 1.4 * agreement + 0.05
-
-
-def _spread(fixes: np.ndarray) -> np.ndarray:
-    return fixes[np.linspace(0, len(fixes) - 1, min(len(fixes), MOST_FIXES)).astype(int)]
-
-
-@dataclass(frozen=True)
-class _Traffic:
-    """A site and its calibrated fixes."""
-
-    site: Site
-    joined: Joined
-    has_truth: bool
-
-    def views(self, anchors: Iterable[int]) -> dict[int, View]:
-        """Set anchors' sightings against ground truth, or else against the positions that the other anchors give."""
-        engine, views = LikelihoodEngine(self.site), {}
-        for anchor in anchors:
-            own = self.joined.reports.anchor == anchor
-            heard = np.bincount(self.joined.fix[own], minlength=len(self.joined))
-            fixes = np.flatnonzero(heard.astype(bool) & (self.has_truth | (heard < np.bincount(self.joined.fix))))
-            if len(fixes) < LEAST_FIXES:
-                continue
-            joined = self.joined[_spread(fixes)]
-            own = joined.reports.anchor == anchor
-            position_m = joined.truth_m if self.has_truth else engine.locate(joined.where(~own)).position_m
-            sightings = sightings_of(self.site, joined.where(own))
-            sightings = sightings[np.isfinite(position_m[sightings.fix, 0])]
-            if len(sightings) >= LEAST_FIXES:
-                views[anchor] = View(sightings, position_m[sightings.fix] - self.site.positions_m[anchor])
-        return views
-
-    def agreements(self, views: dict[int, View]) -> dict[int, float]:
-        """Return each view's agreement under the site's own pose."""
-        return {anchor: float(view.agreement(self.site.rotations[anchor])) for anchor, view in views.items()}
-
-    def mended(self, mistakes: dict[int, Mistake]) -> "_Traffic":
-        """Undo mistakes. The reports are calibrated already, so mirrored azimuths are turned round here."""
-        mends = {anchor: mistake.mend(self.site.anchors[anchor]) for anchor, mistake in mistakes.items()}
-        reports = self.joined.reports
-        flipped = np.isin(reports.anchor, [anchor for anchor, mistake in mistakes.items() if mistake.mirrored])
-        reports = replace(reports, azimuth_deg=np.where(flipped, -reports.azimuth_deg, reports.azimuth_deg))
-        return _Traffic(with_anchors(self.site, mends), Joined(reports, self.joined.fix), self.has_truth)
-
-
-def _wrong_convention(scene: _Traffic) -> dict[int, Mistake]:
-    """Look for one mistake at all anchors, which leaves none to judge the others by."""
-    scene = replace(scene, joined=scene.joined[_spread(np.arange(len(scene.joined)))[::2]])
-    views = scene.views(np.unique(scene.joined.reports.anchor).tolist())
-    anchors = [anchor for anchor, view in views.items() if view.has_directions and view.places >= LEAST_PLACES]
-    if len(anchors) < 3:
-        return {}
-    reports = scene.joined.reports
-    directional = np.unique(reports.anchor[reports.has_iq | np.isfinite(reports.azimuth_deg)]).tolist()
-
-    def agreement(trial: _Traffic) -> float:
-        return float(np.mean([*trial.agreements(trial.views(anchors[:4])).values()] or 0))
-
-    best, found = _needed(agreement(scene)) + 0.05, None
-    for mistake in _CONVENTIONS if best < 0.8 else ():
-        if (reached := agreement(scene.mended(dict.fromkeys(directional, mistake)))) > best:
-            best, found = reached + 0.02, mistake
-    if found is None:
-        return {}
-    # Some anchors may have been right all along.
-    mended, mistakes = scene.mended(dict.fromkeys(directional, found)), {}
-    for anchor, view in mended.views(directional).items():
-        as_given = Mistake(mirrored=found.mirrored).frame(scene.site.anchors[anchor])
-        if view.agreement(mended.site.rotations[anchor]) > view.agreement(as_given):
-            mistakes[anchor] = found
-    return mistakes
-
-
-def _mistaken(site: Site, anchor: int, mistake: Mistake) -> Finding:
-    anchor_id, mend = site.anchor_ids[anchor], mistake.mend(site.anchors[anchor])
-    keys = [f"{'calibration.' * (key == 'mirrored')}{key} = {orjson.dumps(mend[key]).decode()}" for key in mend]
-    message = f"anchor {anchor_id!r} is {mistake.words()}: its bearings fit {' and '.join(keys)}"
-    if any(mistake.shift_m):
-        return Finding(anchor_id, "disagrees", f"{message}; check that its id is not swapped with another's", mend)
-    return Finding(anchor_id, "mirrored" if mistake.mirrored else "turned", message, mend)
-
-
-def _fault(
-    anchor: int, scene: _Traffic, view: View, agreements: dict[int, float]
-) -> tuple[float, Mistake | None] | None:
-    """Return how clear an anchor's fault is, and the mistake behind it if one is known. None means that it is sound."""
-    present, usual = agreements[anchor], np.median(list(agreements.values()))
-    if not view.has_directions:
-        return (-present, None) if present < usual / 2 else None
-    if view.places < LEAST_PLACES:
-        # In one place an echo may bend every bearing alike, so only a large error counts.
-        return (-present, None) if view.agreement(scene.site.rotations[anchor], slack=2) < usual / 4 else None
-    if _needed(present) < 1:
-        mistake, reached = view.likeliest_mistake(scene.site, anchor)
-        if reached > _needed(present):
-            return reached - present, mistake
-    return (-present, None) if present < max(usual / 4, 0.03) else None
-
-
-def _disagreeing(scene: _Traffic, anchor: int, view: View, agreement: float) -> Finding:
-    anchor_id = scene.site.anchor_ids[anchor]
-    what = "bearings" if view.has_directions else "ranges"
-    judge = "the ground truth" if scene.has_truth else "the other anchors"
-    advice = "check its id and position_m, and that nothing blocks it"
-    if view.has_directions and view.places < LEAST_PLACES:
-        advice += "; with a tag in three or more places, its orientation can be checked too"
-    message = f"the {what} of anchor {anchor_id!r} disagree with {judge} (about {agreement:.0%} agree): {advice}"
-    return Finding(anchor_id, "disagrees", message)
-
-
-def diagnose_anchors(site: Site, joined: Joined) -> list[Finding]:
-    """Name the anchors that are turned or mirrored, or that disagree. `joined` holds calibrated fixes."""
-    surveyed = labelled(site, joined)
-    has_truth = len(surveyed) >= LEAST_FIXES
-    scene = _Traffic(site.changed(prior=None), surveyed if has_truth else joined, has_truth)
-    conventions = _wrong_convention(scene)
-    findings = [_mistaken(site, anchor, mistake) for anchor, mistake in conventions.items()]
-    scene = scene.mended(conventions)
-    suspects = np.unique(scene.joined.reports.anchor).tolist()
-    agreements: dict[int, float] = {}
-    for _ in range(1 if has_truth else MOST_ROUNDS):
-        views = scene.views(suspects)
-        agreements |= scene.agreements(views)
-        faults = {anchor: fault for anchor, view in views.items() if (fault := _fault(anchor, scene, view, agreements))}
-        if not faults:
+def diagnose_anchors(traffic: Traffic) -> list[Finding]:
+    """Name the anchors that are turned, mirrored, swapped or misread, or that disagree."""
+    site, has_truth = traffic.site, traffic.has_truth
+    findings: list[Finding] = []
+    open_anchors = traffic.anchors
+    for _ in range(_MOST_ROUNDS):
+        views = traffic.held_out_views(traffic.anchors)
+        agreements = {anchor: view.agreement(traffic.site.rotations[anchor]) for anchor, view in views.items()}
+        if found := _best_guess(traffic, views, agreements, open_anchors):
+            findings += found
+            if not any(finding.mend for finding in found):
+                break
+            traffic = replace(traffic, site=mended(traffic.site, found))
+            # A wrong reading of its angles leaves an anchor's pose to be judged.
+            posed = {name for finding in found for name, keys in finding.mend.items() if "angles" not in keys}
+            open_anchors = [anchor for anchor in open_anchors if site.anchor_ids[anchor] not in posed]
+            continue
+        disagreeing = sorted(_disagreeing(traffic.site, views, agreements), key=agreements.__getitem__)
+        for anchor in disagreeing if has_truth else disagreeing[:1]:
+            findings.append(_disagreement(traffic, anchor, views[anchor], agreements[anchor]))
+            traffic = traffic.without([anchor])
+        if has_truth or not disagreeing:
             break
-        for anchor in faults if has_truth else [max(faults, key=lambda anchor: faults[anchor][0])]:
-            if (mistake := faults[anchor][1]) is None:
-                findings.append(_disagreeing(scene, anchor, views[anchor], agreements[anchor]))
-                scene = replace(scene, joined=scene.joined.where(scene.joined.reports.anchor != anchor))
-            else:
-                findings.append(_mistaken(scene.site, anchor, mistake))
-                scene = scene.mended({anchor: mistake})
-        suspects = [other for other in views if other != anchor and _needed(agreements[other]) < 1]
     return findings
+
+
+def _best_guess(
+    traffic: Traffic, views: Mapping[int, View], agreements: Mapping[int, float], open_anchors: list[int]
+) -> list[Finding]:
+    """Return the findings of the likeliest guess at the anchors that are still open, or none if no guess is likely."""
+    site, settled = traffic.site, set(traffic.anchors) - set(open_anchors)
+    suspects = [anchor for anchor in open_anchors if agreements.get(anchor, 1) < _SOUND_AGREEMENT]
+    suspects.sort(key=agreements.__getitem__)
+    singles = dict(_single_mistakes(site, views, suspects))
+    guesses = [*angle_readings(traffic), *swaps(site, views, suspects, settled)]
+    joint = traffic.joint_views(open_anchors)
+    directed = [anchor for anchor in open_anchors if anchor in joint and joint[anchor].has_directions]
+    poor = [anchor for anchor in directed if agreements.get(anchor, 0) < _SOUND_AGREEMENT]
+    if len(poor) >= max(len(directed) / 2, 2):
+        guesses += conventions(site, directed)
+    if not traffic.has_truth:
+        # The positions that judged an anchor may be another's fault, so its mistake must help the whole site too.
+        likeliest = sorted(singles, key=lambda anchor: -singles[anchor][1])[:_MOST_TRIED]
+        guesses += [Guess([singles[anchor][0].finding(site.anchors[anchor])], 0.01) for anchor in likeliest]
+        singles = {}
+
+    rated = []
+    for guess in guesses:
+        changes = guess.changes(site)
+        # With ground truth, anchors are judged one by one. A guess at several must beat their own best explanations.
+        alone = sum(singles[anchor][1] for anchor in changes if anchor in singles)
+        log_odds = traffic.gain(changes) + np.log(guess.odds)
+        if log_odds >= max(LEAST_LOG_ODDS, alone) and _places(traffic, guess) >= LEAST_PLACES:
+            rated.append((log_odds - alone, guess))
+    if not rated:
+        return [mistake.finding(site.anchors[anchor]) for anchor, (mistake, _) in sorted(singles.items())]
+    rated.sort(key=lambda pair: -pair[0])
+    log_odds, best = rated[0]
+    if len(best.findings) > 1:
+        return _without_bystanders(traffic, best)
+    rivals = [guess for odds, guess in rated[1:] if odds > _TIE * log_odds and not traffic.has_truth]
+    return [_unless_ambiguous(best.findings[0], rivals)]
+
+
+def _single_mistakes(
+    site: Site, views: Mapping[int, View], suspects: list[int]
+) -> Iterator[tuple[int, tuple[Mistake, float]]]:
+    """Yield each suspect that one gross mistake explains, with that mistake and its log odds."""
+    for anchor in suspects:
+        if views[anchor].has_directions and views[anchor].places >= LEAST_PLACES:
+            mistake, log_odds = likeliest_mistake(views[anchor], site.anchors[anchor])
+            if mistake.is_gross and log_odds >= LEAST_LOG_ODDS:
+                yield anchor, (mistake, log_odds)
+
+
+def _places(traffic: Traffic, guess: Guess) -> float:
+    """In how many places the tags were, if the guess is right. A wrong site scatters even a tag at rest."""
+    changes = guess.changes(traffic.site)
+    return max((view.places for view in traffic.changed(changes).joint_views(changes).values()), default=0)
+
+
+def _without_bystanders(traffic: Traffic, convention: Guess) -> list[Finding]:
+    """Drop from a wrong convention the anchors that were right all along."""
+    site, changes = traffic.site, convention.changes(traffic.site)
+    trial, wrong = traffic.changed(changes), []
+    for finding, (anchor, keys) in zip(convention.findings, changes.items(), strict=True):
+        table = site.anchors[anchor].model_dump() | site.anchors[anchor].calibration.model_dump()
+        if trial.gain({anchor: {key: table[key] for key in keys}}) <= 0:
+            wrong.append(finding)
+    return wrong
+
+
+def _unless_ambiguous(best: Finding, rivals: list[Guess]) -> Finding:
+    """In a symmetric layout, swapping one pair fits as well as swapping the other and turning the world round."""
+    for rival in (guess.findings[0] for guess in rivals if len(guess.findings) == 1):
+        if len(best.mend) == len(rival.mend) == 2 and not best.mend.keys() & rival.mend.keys():
+            advice = "look at the boards, or record a survey with ground truth, which tells the two apart."
+            return Finding(best.subject, f"either {best.message}, or {rival.message}", advice)
+    return best
+
+
+def _disagreeing(site: Site, views: Mapping[int, View], agreements: Mapping[int, float]) -> Iterator[int]:
+    """Yield the anchors that agree far less than the others, for no reason that could be found."""
+    judged = [anchor for anchor, view in views.items() if np.count_nonzero(view.clear) >= LEAST_FIXES]
+    usual = float(np.median([agreements[anchor] for anchor in judged] or 0))
+    for anchor in judged:
+        if not views[anchor].has_directions:
+            disagrees = agreements[anchor] < max(usual / 2, 0.03)
+        elif views[anchor].places < LEAST_PLACES:
+            # In one place an echo may bend every bearing alike, so only a large error counts.
+            disagrees = views[anchor].agreement(site.rotations[anchor], slack=2) < usual / 4
+        else:
+            disagrees = agreements[anchor] < max(usual / 4, 0.03)
+        if disagrees:
+            yield anchor
+
+
+def _disagreement(traffic: Traffic, anchor: int, view: View, agreement: float) -> Finding:
+    what = "bearings" if view.has_directions else "ranges"
+    judge = "the ground truth" if traffic.has_truth else "the other anchors"
+    advice = "check its id, its position_m, its mounting, and what stands in front of it."
+    if view.has_directions and view.places < LEAST_PLACES:
+        advice += " With a tag in three or more places, its orientation can be checked too."
+    name = traffic.site.anchor_ids[anchor]
+    return Finding(what, f"the {what} of anchor {name!r} disagree with {judge} (about {agreement:.0%} agree)", advice)
