@@ -72,7 +72,7 @@ async function pollHealth(model) {
   const { anchors, time_s, revision } = await get("anchors");
   model.setClock(time_s, asked_s, monotonic_s());
   // The two change together, or a notice would blame the anchors for a broker that is lost.
-  Object.assign(model, { anchors, ready: await readiness() });
+  Object.assign(model, { anchors, ready: await readiness(), contact_s: time_s });
   return revision;
 }
 

@@ -15,6 +15,8 @@ export class Model {
   floors = [];
   /** "connecting", "live" or "lost". */
   link = "connecting";
+  /** When the server last gave `ready` and `anchors`. */
+  contact_s = 0;
   ready = null;
   anchors = [];
   /** By id: {id, label, position, trail, shown, matches}. `shown` is where the map draws it. */
@@ -26,8 +28,6 @@ export class Model {
   search = new Search();
   names = new Map();
   #offset_s = Infinity;
-  /** When the server last answered. */
-  #contact_s = 0;
   #sorted = null;
   #errors = [];
 
@@ -38,7 +38,6 @@ export class Model {
   /** The server read `time_s` between two readings of our clock. In doubt, positions are taken to be older. */
   setClock(time_s, asked_s, answered_s) {
     this.#offset_s = clamp(this.#offset_s, time_s - answered_s, time_s - asked_s);
-    this.#contact_s = time_s;
   }
 
   adopt(site) {
@@ -97,7 +96,7 @@ export class Model {
     const now_s = this.now_s;
     this.#errors = this.#errors.filter(({ time_s }) => now_s - time_s < ERROR_WINDOW_S);
     for (const tag of this.tags.values()) {
-      if (this.#contact_s - tag.received_s > this.site.tracking.gone_s + 1) this.#remove(tag.id);
+      if (this.contact_s - tag.received_s > this.site.tracking.gone_s + 1) this.#remove(tag.id);
     }
   }
 

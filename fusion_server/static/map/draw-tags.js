@@ -43,8 +43,8 @@ export function drawTags(pen, marks, { chosen, hovered, now_s, crowd, floor_px2,
   }
   for (const mark of outside) drawOutside(pen, mark, outside.length <= MAX_NAMED, now_s);
 
-  beforeNames();
   if (chosen) drawChosen(pen, chosen, now_s);
+  beforeNames();
   if (hovered && hovered !== chosen) name(pen, hovered, palette.floor, { plate: palette.ink });
   // Tags that are outside are few and matter most, so they keep their names in a crowd.
   const named = [...(outside.length > MAX_NAMED ? [] : outside), ...(crowd > MAX_NAMED || !roomy ? [] : [...fresh, ...stale])];

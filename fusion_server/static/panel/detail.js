@@ -10,7 +10,7 @@ const MAX_ANCHORS = 6;
 export function showDetail({ model, selection, replay }) {
   const { id, tag } = selection;
   byId("detail").hidden = id === null;
-  if (id === null) return;
+  if (id === null) return ["name", "state", "facts"].forEach((part) => byId(`detail-${part}`).replaceChildren());
   const replaying = replay.id !== null;
   if (!tag) model.lastSeen.lookUp(id);
   const { heard, position } = replaying ? (replay.moment ?? {}) : { heard: tag && model.isFresh(tag), position: selection.position };

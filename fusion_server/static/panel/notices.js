@@ -2,8 +2,11 @@
 
 import { byId, count, element, isolated, setText } from "../util.js";
 
-export function showNotices({ model, selection, replay, plans }, fresh) {
-  const notices = [liveNotice(model, fresh, replay.id !== null)];
+/** The server notices a hung broker within this time. Until then, nothing else is blamed for a lack of positions. */
+const BROKER_NOTICED_S = 3;
+
+export function showNotices({ model, selection, replay, plans }) {
+  const notices = [liveNotice(model, replay.id !== null)];
   if (model.link === "live") notices.push(historyNotice(model), planNotice(plans, selection.floor));
   const shown = notices.filter(Boolean);
   const box = byId("notice");
@@ -16,14 +19,16 @@ export function showNotices({ model, selection, replay, plans }, fresh) {
 }
 
 /** The first break on the way from the tags to the page, counted from the page: all else follows from it. */
-function liveNotice({ link, site, ready, anchors, tags, unlocated }, fresh, replaying) {
+function liveNotice({ link, site, contact_s, ready, anchors, tags, unlocated }, replaying) {
   if (link === "connecting") return null;
   const lastKnown = tags.size && !replaying ? "These are the last known positions. " : "";
   if (link === "lost") return ["bad", site ? "Connection lost" : "The server cannot be reached", `${lastKnown}Trying again…`];
   if (!ready.broker) return ["bad", "The server has lost its MQTT broker", "No positions can arrive until it answers again."];
   const offline = anchors.filter(({ state }) => state === "offline").length;
   if (offline === anchors.length) return ["bad", "No anchor is connected", `${lastKnown}Start them with “crossfix anchor”.`];
-  if (fresh) return null;
+  // Tags are judged as of the last word on health, or a lost server or broker would first be taken for silent tags.
+  const since_s = contact_s - Math.max(site.tracking.stale_s, BROKER_NOTICED_S);
+  if ([...tags.values()].some(({ position }) => position.raw !== null && position.time_s > since_s)) return null;
 
   const refused = anchors.find(({ state }) => state === "refused");
   if (refused) return ["bad", "Anchors were refused", `${isolated(refused.id)}: ${refused.problem}.`];

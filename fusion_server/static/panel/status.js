@@ -11,9 +11,7 @@ export function showStatus(state) {
   byId("status").className = `pill ${link}`;
   setText(byId("status"), LINKS[link]);
 
-  const now_s = model.now_s;
-  const heard = [...model.tags.values()].filter((tag) => model.isFresh(tag, now_s)).length;
-  showNotices(state, heard);
+  showNotices(state);
   if (!model.site) return;
 
   const { name, area, engine } = model.site;
@@ -23,6 +21,8 @@ export function showStatus(state) {
   setText(byId("site-facts"), `${width_m} × ${depth_m} m · ${engine} engine`);
 
   const live = model.link === "live";
+  const now_s = model.now_s;
+  const heard = [...model.tags.values()].filter((tag) => model.isFresh(tag, now_s)).length;
   const up = model.anchors.filter((anchor) => anchor.up).length;
   const error_m = model.meanError_m;
   setText(byId("tag-count"), live ? count(heard) : "–");
