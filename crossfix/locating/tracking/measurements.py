@@ -5,7 +5,7 @@ two places that fit the same measurements it sees only the one near the track.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -70,15 +70,22 @@ class Measurements(Columns):
 NO_MEASUREMENTS = Measurements(*np.empty((2, 0), int), *np.empty((2, 0, 3)))
 
 
-def observe(
-    site: Site, links: Measurements, expected_m: np.ndarray, spread_m2: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sum up each packet's links, given its track's prediction: (packet, xyz) and (packet, xy, xy).
+class Fit(NamedTuple):
+    """What each packet's links say together."""
 
-    Return the nearest place (packet, xy) that fits them, the information (packet, xy, xy) that they hold about it, in
-    1 / m^2, and the mean of their weights (packet,), which is near 0 if they contradict the track.
+    xy_m: np.ndarray  # (packet, xy): the place that fits them; if they leave a choice, the one nearest to the track
+    information: np.ndarray  # (packet, xy, xy): the inverse of its covariance, in 1 / m^2
+    weight: np.ndarray  # (packet,): the mean of the links' weights, which is near 0 if they contradict the track
+    residuals: np.ndarray  # (link, quantity): the errors that are left at that place, weighted
+
+
+def fit(site: Site, links: Measurements, biases: np.ndarray, expected_m: np.ndarray, spread_m2: np.ndarray) -> Fit:
+    """Take one step of weighted least squares from each track's prediction: (packet, xyz) and (packet, xy, xy).
+
+    `biases` (link, quantity) are in standard deviations. Every packet has a link.
     """
     errors, slopes = _linearise(site, links, expected_m[links.packet])
+    errors -= biases * (links.precision > 0)
     low_m, high_m = site.area.tag_height_m
     height_m2 = (high_m - low_m) ** 2 / 12 + HEIGHT_ERROR_M**2
     level = slopes[..., :2]
@@ -93,8 +100,10 @@ def observe(
     coupling, vertical = information[:, :2, 2], information[:, 2, 2:] + 1 / height_m2
     information = information[:, :2, :2] - outer(coupling) / vertical[..., None] + UNKNOWN_PER_M2
     pull = pull[:, :2] - coupling * pull[:, 2:] / vertical
-    xy_m = expected_m[:, :2] + np.vecdot(inverse(information), pull[:, None])
-    return xy_m, information, np.add.reduceat(weight, first) / np.bincount(links.packet)
+    move_m = np.vecdot(inverse(information), pull[:, None])
+    residuals = weight[:, None] * (errors - np.vecdot(level, move_m[links.packet, None]))
+    mean_weight = np.add.reduceat(weight, first) / np.bincount(links.packet)
+    return Fit(expected_m[:, :2] + move_m, information, mean_weight, residuals)
 
 
 def _linearise(site: Site, links: Measurements, tag_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

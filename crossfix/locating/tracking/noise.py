@@ -20,12 +20,12 @@ FRESH_SHARE = (0.005, 2.0)
 #: The step of the gradient ascent, and the most that one packet's slope counts.
 LEARNING_RATE = 0.05
 STEEPEST_SLOPE = 4.0
-#: The error that lasts for seconds is as large as the fresh one, up to this share of the whole.
-LASTING_SHARE = 0.5
+#: The error that lasts for seconds is as large as the fresh one, if the whole leaves room for that.
+LEAST_LASTING_SHARE = 0.05
 #: A tag that has stood for long is seldom moved, so a wandering of its fixes is put down to an error this many times
 #: larger. `REST_S` is how long that takes.
 RESTING_FACTOR = 8.0
-REST_S = 10.0
+REST_S = 20.0
 #: The time over which the observations' information is averaged. Along an axis that nothing measures it fades so
 #: fast that the radius keeps ahead of a walking tag.
 USUAL_S = 0.6
@@ -52,9 +52,10 @@ class Noise(Columns):
     @property
     def lasting_m2(self) -> np.ndarray:
         """(tag, mode, xy, xy): the covariance of the error that lasts for seconds."""
-        moving = np.minimum(self.fresh_share, LASTING_SHARE)
-        standing = np.minimum(moving * (1 + RESTING_FACTOR * self.rest**2), 1)
-        return (np.array([standing, moving, moving]) * self.usual_m2.T[:, :, None]).T
+        moving, standing = self.fresh_share, self.fresh_share * (1 + RESTING_FACTOR * self.rest**2)
+        room = np.maximum(1 - FIXED_SHARE[0] - self.fresh_share, LEAST_LASTING_SHARE)
+        shares = np.minimum([standing, moving, moving], room)
+        return (shares * self.usual_m2.T[:, :, None]).T
 
     @property
     def fixed_m2(self) -> np.ndarray:

@@ -8,8 +8,9 @@ import numpy as np
 from crossfix.locating.fixes import radius95_m
 from crossfix.locating.tracking import floors, motion
 from crossfix.locating.tracking.barriers import Barriers
+from crossfix.locating.tracking.biases import Biases
 from crossfix.locating.tracking.matrices import EYE, inverse, length, outer
-from crossfix.locating.tracking.measurements import UNKNOWN_PER_M2, Measurements, observe
+from crossfix.locating.tracking.measurements import UNKNOWN_PER_M2, Fit, Measurements, fit
 from crossfix.locating.tracking.motion import ERROR, POSITION, STANDING, VELOCITY, Belief
 from crossfix.locating.tracking.noise import Noise
 from crossfix.locating.tracking.packets import SHARP_M, Packets
@@ -51,6 +52,7 @@ class State(NamedTuple):
 
     belief: Belief
     noise: Noise
+    biases: Biases
     course: Course
     rivals: Rivals
 
@@ -63,6 +65,7 @@ class State(NamedTuple):
         return cls(
             belief,
             noise,
+            Biases.none(len(time_s)),
             Course(time_s, time_s, np.full(len(time_s), -1), zeros > 0, position_m[:, 2], zeros, xy_m, zeros),
             Rivals.none(len(time_s)),
         )
@@ -76,31 +79,56 @@ class Shown(NamedTuple):
     velocity_m_s: np.ndarray  # (tag, xy)
 
 
-class _Observed(NamedTuple):
+@dataclass(frozen=True)
+class _Observed(Columns):
     xy_m: np.ndarray  # (tag, xy)
     covariance_m2: np.ndarray  # (tag, xy, xy)
     fits: np.ndarray  # (tag,): whether there is an observation, and the track can explain it
     unmeasured: np.ndarray  # (tag,): 1 if it says nothing along one axis, as a single range does, and else 0
 
+    @classmethod
+    def by_fixes(cls, packets: Packets, plausible: np.ndarray) -> Self:
+        xy_m, covariance_m2 = packets.position_m[:, :2].copy(), packets.covariance_m2.copy()
+        return cls(xy_m, covariance_m2, plausible & packets.answered, np.zeros(len(packets)))
+
+    @classmethod
+    def by_measurements(cls, found: Fit) -> Self:
+        covariance_m2 = inverse(found.information)
+        unmeasured = np.einsum("tab,ab->t", covariance_m2, UNKNOWN_PER_M2).round()
+        return cls(found.xy_m, covariance_m2, found.weight > LEAST_WEIGHT, unmeasured)
+
 
 def advance(
     site: Site, barriers: Barriers, state: State, packets: Packets, measurements: Measurements
 ) -> tuple[State, Shown]:
-    """Take one packet into each track. One that was overtaken by a later packet still counts, at its own time."""
-    belief, noise, course, rivals = state
+    """Take one packet into each track. One that was overtaken by a later packet still counts, at its own time.
+
+    `state` is used up: its arrays may be changed.
+    """
+    belief, noise, biases, course, rivals = state
     gap_s = packets.time_s - course.time_s
     alive = np.abs(packets.time_s - course.used_s) <= GAP_S
     step_s, lag_s = np.minimum(np.maximum([gap_s, -gap_s], 0), GAP_S)
     lag_s *= alive
 
+    # Predict, and see whether each fix is near the prediction.
     belief = motion.predict(belief, step_s * alive, noise.lasting_m2)
     mean, spread_m2 = belief.summary()
     expected_m = mean[:, POSITION] - lag_s[:, None] * mean[:, VELOCITY] + mean[:, ERROR]
     gate_m = GATE_RADII * np.hypot(packets.radius95_m, radius95_m(spread_m2 + noise.fixed_m2))
     near = length(packets.position_m[:, :2] - expected_m) < gate_m + SWERVE_M_S * (step_s + lag_s) * alive
-    seen = _observe(site, course, packets, measurements, expected_m, spread_m2, alive & (near | ~packets.answered))
+    # Observe each track by its packet's measurements if they can be used, and else by its fix.
+    plausible = alive & (near | ~packets.answered)
+    seen = _Observed.by_fixes(packets, plausible)
+    if len(rows := np.flatnonzero(plausible & course.unambiguous & (packets.links > 0))):
+        links, own = packets[rows].links_in(measurements), biases[rows]
+        tag_m = np.column_stack([expected_m, course.height_m])[rows]
+        found = fit(site, links, own.of(links.packet, links.anchor), tag_m, spread_m2[rows])
+        seen[rows] = _Observed.by_measurements(found)
+        biases[rows] = own.learn(links.packet, links.anchor, found.residuals, step_s[rows])
     rivals, jumps = rivals.weigh(packets, expected_m, alive & packets.answered & ~seen.fits)
 
+    # Update. A packet that is not used goes through the same arithmetic, with no weight.
     voting = seen.fits & packets.answered
     height_m, dissent, strays = floors.climb(
         site.building, course.height_m, course.dissent, packets.position_m[:, 2], step_s, voting
@@ -119,32 +147,11 @@ def advance(
     time_s = packets.time_s + lag_s
     course = Course(time_s, used_s, lone_anchor, unambiguous, height_m, dissent, course.shown_m, course.pressure)
 
-    state = State(belief, noise, course, rivals)
+    state = State(belief, noise, biases, course, rivals)
     afresh = packets.answered & (jumps | ~alive)
     if afresh.any():
         _start_afresh(site, state, packets, afresh, near & ~alive)
     return _show(site, barriers, state, packets, step_s, used)
-
-
-def _observe(
-    site: Site,
-    course: Course,
-    packets: Packets,
-    measurements: Measurements,
-    expected_m: np.ndarray,
-    spread_m2: np.ndarray,
-    plausible: np.ndarray,
-) -> _Observed:
-    """Observe each track by its packet's measurements if they can be used, and else by its fix."""
-    xy_m, covariance_m2 = packets.position_m[:, :2].copy(), packets.covariance_m2.copy()
-    seen = _Observed(xy_m, covariance_m2, plausible & packets.answered, np.zeros(len(packets)))
-    rows = np.flatnonzero(plausible & course.unambiguous & (packets.links > 0))
-    if len(rows):
-        tag_m = np.column_stack([expected_m, course.height_m])[rows]
-        xy_m[rows], information, weight = observe(site, packets[rows].links_in(measurements), tag_m, spread_m2[rows])
-        covariance_m2[rows], seen.fits[rows] = inverse(information), weight > LEAST_WEIGHT
-        seen.unmeasured[rows] = np.einsum("tab,ab->t", covariance_m2[rows], UNKNOWN_PER_M2).round()
-    return seen
 
 
 def _start_afresh(site: Site, state: State, packets: Packets, afresh: np.ndarray, unmoved: np.ndarray) -> None:
@@ -153,7 +160,7 @@ def _start_afresh(site: Site, state: State, packets: Packets, afresh: np.ndarray
     A tag that sends seldom starts afresh with every fix. If it may not have moved (`unmoved`), one fix that is poor
     or on another floor is passed over, so that it throws the tag out of no zone.
     """
-    belief, noise, course, _ = state
+    belief, noise, biases, course, _ = state
     floor_of, new = site.building.floor_of, np.isinf(course.used_s)
     poor = packets.radius95_m > np.maximum(POOR_FACTOR * radius95_m(noise.usual_m2), SHARP_M)
     elsewhere = floor_of(packets.position_m[:, 2]) != floor_of(course.height_m)
@@ -162,7 +169,7 @@ def _start_afresh(site: Site, state: State, packets: Packets, afresh: np.ndarray
     rows = afresh & ~doubted
     first = State.first(packets.time_s[rows], packets.position_m[rows], packets.covariance_m2[rows])
     shown_m = np.where(new[rows, None], first.course.shown_m, course.shown_m[rows])
-    belief[rows], noise[rows] = first.belief, first.noise
+    belief[rows], noise[rows], biases[rows] = first.belief, first.noise, first.biases
     course[rows] = replace(
         first.course, unambiguous=packets.unambiguous[rows], shown_m=shown_m, pressure=course.pressure[rows]
     )
@@ -172,7 +179,7 @@ def _show(
     site: Site, barriers: Barriers, state: State, packets: Packets, step_s: np.ndarray, used: np.ndarray
 ) -> tuple[State, Shown]:
     """Give each track's position at its packet's time."""
-    belief, noise, course, _ = state
+    belief, noise, _, course, _ = state
     mean, covariance_m2 = belief.summary()
     wanted_m = mean[:, POSITION] - (course.time_s - packets.time_s)[:, None] * mean[:, VELOCITY]
     covariance_m2 = covariance_m2 + noise.fixed_m2

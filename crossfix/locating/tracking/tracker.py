@@ -8,6 +8,7 @@ import numpy as np
 
 from crossfix.locating.fixes import Fixes, radius95_m
 from crossfix.locating.tracking.barriers import Barriers
+from crossfix.locating.tracking.biases import Biases
 from crossfix.locating.tracking.measurements import NO_MEASUREMENTS, Measurements
 from crossfix.locating.tracking.packets import Packets, vague
 from crossfix.locating.tracking.step import State, advance
@@ -45,6 +46,8 @@ class Tracker:
     def reconfigure(self, site: Site) -> None:
         """Take a changed site. Every track goes on."""
         self._site, self._barriers = site, Barriers(site.building)
+        # These are held by the anchors' indices, which may have changed, and are soon learnt again.
+        self._states = self._states._replace(biases=Biases.none(len(self._states.biases)))
 
     def update(self, fixes: Fixes, joined: Joined | None = None) -> Tracks:
         """Take packets in order of arrival, and return the track at each.

@@ -8,7 +8,7 @@ import pytest
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker, Tracks
-from crossfix.locating.tracking.measurements import Measurements, observe
+from crossfix.locating.tracking.measurements import Measurements, fit
 from crossfix.shared.reports import Joined
 from crossfix.survey.evaluation import located
 from tests.locating.walks import error_m, noisy, standing, through
@@ -35,7 +35,7 @@ def test_a_range_and_an_azimuth_pull_as_worked_by_hand():
     site = HALL.changed(anchors=[{"id": "a", "position_m": (0, 0, 1), "yaw_deg": 90}])
     site = site.changed(error_model={"range_m": 1, "azimuth_deg": np.degrees(0.1), "ranged_angle_factor": 1})
     links = Measurements.of(site, *np.array([[0], [0]]), *np.array([[5.01], [np.degrees(0.002)], [np.nan]]))
-    xy_m, information, weight = observe(site, links, np.array([[0.0, 5, 1]]), np.zeros((1, 2, 2)))
+    xy_m, information, weight, _ = fit(site, links, np.zeros((1, 3)), np.array([[0.0, 5, 1]]), np.zeros((1, 2, 2)))
     assert xy_m[0] == pytest.approx([-0.01, 5.01], abs=1e-5)
     assert information[0] == pytest.approx(np.diag([4, 1]), abs=1e-3)
     assert weight == pytest.approx([1], abs=1e-3)
@@ -65,6 +65,15 @@ def test_a_track_that_has_only_ever_had_two_peaks_stays_unsure():
     tracks = tracked(HALL, joined.where(joined.reports.anchor < 2))
     assert not (error_m(tracks, PATH_M) > tracks.radius95_m).any()
     assert not (tracks.radius95_m[5:] < 3).any()
+
+
+def test_a_track_does_not_jump_when_an_anchor_with_a_lasting_error_drops_out():
+    site = site_of([(0, 0, 1), (0, 2, 1), (1, 0, 1), (1, 2, 1)], max_m=(40, 10, 3), min_m=(-10, -10, 0))
+    joined = measured(site, at_height(standing(130, 20, 1)), range_m=0.005)
+    joined.reports.range_m[joined.reports.anchor == 0] += 0.2
+    y_m = tracked(site, joined.where((joined.fix < 100) | (joined.reports.anchor > 0))).position_m[:, 1]
+    assert y_m[99] == pytest.approx(2, abs=0.2)  # The three others alone would give 1.
+    assert y_m[-1] == pytest.approx(y_m[99], abs=0.3)
 
 
 def test_one_range_alone_gives_no_lasting_confidence():
