@@ -149,9 +149,10 @@ def test_doctor_follows_a_broken_site(lab):
 def test_ublox_lines_without_a_counter_become_positions(lab, room, room_file):
     lab.mosquitto()
     lab.serve(room_file, "--history", "off")
-    ports = [free_port() for _ in range(3)]
-    for name, port in zip(room.anchor_ids, ports, strict=False):
-        lab.anchor(room_file, name, "--source", "ublox", "--input", f"udp://127.0.0.1:{port}")
+    own_port, shared_port = free_port(), free_port()
+    ports = [own_port, shared_port, shared_port]
+    lab.anchor(room_file, "a1", "--source", "ublox", "--input", f"udp://127.0.0.1:{own_port}")
+    lab.anchor(room_file, "a2", "--id", "a3", "--source", "ublox", "--input", f"udp://127.0.0.1:{shared_port}")
     client = lab.client("crossfix/room/positions")
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as relay:
 
