@@ -51,10 +51,12 @@ def length_problem(array: Array, samples: int) -> str | None:
 
 def complex_samples(samples: np.ndarray) -> np.ndarray:
     """Turn samples (packet, sample, iq) into I + jQ (packet, sample), with 0 for one that the radio could not take."""
-    values = np.ascontiguousarray(samples, np.float32)
-    invalid = np.where(np.abs(values).max(axis=(1, 2)) <= -INVALID_8_BIT, INVALID_8_BIT, INVALID_16_BIT)[:, None]
-    taken = (values[..., 0] != invalid) & (values[..., 1] != invalid)
-    return np.where(taken, values.view(np.complex64)[..., 0], np.complex64(0))
+    invalid: int | np.ndarray = INVALID_8_BIT
+    if samples.dtype != np.int8:
+        invalid = np.where(np.abs(samples).max(axis=(1, 2)) <= -INVALID_8_BIT, INVALID_8_BIT, INVALID_16_BIT)[:, None]
+    tone = samples.astype(np.float32, order="C").view(np.complex64)[..., 0]
+    tone[(samples[..., 0] == invalid) | (samples[..., 1] == invalid)] = 0
+    return tone
 
 
 def turned_forwards(tone: np.ndarray) -> np.ndarray:

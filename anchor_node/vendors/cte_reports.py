@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -82,8 +81,8 @@ def packet_reports(site: Site, packets: Reports, tone: np.ndarray, drops: Drops)
     reports = packets[packet]
     reports.iq[:, : iq.shape[2]] = iq[packet, polarization]
     if array.dual_polarized:
-        share_db = 10 * np.log10(power[packet, polarization] / power.mean(axis=1)[packet])
-        reports = replace(reports, polarization=polarization.astype(np.int8) + 1, rssi_dbm=reports.rssi_dbm + share_db)
+        reports.polarization[:] = polarization + 1
+        reports.rssi_dbm[:] += 10 * np.log10(power[packet, polarization] / power.mean(axis=1)[packet])
     return reports, packet
 
 
