@@ -1,5 +1,6 @@
 """How each anchor is doing, as the server sees it."""
 
+import math
 from typing import Literal
 
 from typing_extensions import TypedDict
@@ -12,6 +13,8 @@ from crossfix.shared.transport.status import EXPIRY_S, Roster, Status
 #: An anchor that has taken in no report for this long is silent, and counts as down.
 SILENT_S = 5.0
 RATE_INTERVAL_S = 2.0
+#: Who is awaited is worked out this often, and whenever an anchor comes or goes.
+AWAITED_S = 0.1
 
 
 class AnchorHealth(TypedDict):
@@ -46,12 +49,16 @@ class AnchorWatch:
     def reconfigure(self, site: Site, bundle_id: str | None) -> None:
         """Take another site or bundle, and keep what is known of the anchors that stay."""
         self._bundle_id = bundle_id
+        self._awaited: dict[str | None, list[str]] = {}
+        self._awaited_until_s = -math.inf
         self._roster.follow(site.anchor_ids)
         self.received_bytes = {name: self.received_bytes.get(name, 0) for name in site.anchor_ids}
 
     def received(self, name: str, size: int, refusal: BadMessageError | None, now_s: float) -> None:
         """Note an anchor's latents or measurements, and why they were refused, if they were."""
         self.received_bytes[name] += size
+        if (refusal is None) == (name in self._refusals):
+            self._awaited.clear()
         if refusal is None:
             self._refusals.pop(name, None)
         else:
@@ -59,7 +66,9 @@ class AnchorWatch:
 
     def update(self, node: str, payload: bytes, now_s: float) -> None:
         """Take a status message."""
-        status = self._roster.update(node, payload, now_s)
+        before, status = self._roster.up(node, now_s), self._roster.update(node, payload, now_s)
+        if status and not (before and status.online and status.bundle == before.bundle):
+            self._awaited.clear()
         if status is None or not status.online:
             return
         then_s, reports, _ = self._rates.setdefault(node, (now_s, status.reports, 0.0))
@@ -69,9 +78,16 @@ class AnchorWatch:
             raise BadMessageError(misfit, "other_bundle")
 
     def awaited(self, bundle_id: str | None, now_s: float) -> list[str]:
-        """Return the ids of the anchors that are worth waiting for, among those that run a bundle."""
-        running = [name for name in self.received_bytes if self._roster.runs(name, bundle_id, now_s)]
-        return [name for name in running if not self._refusal(name, now_s)] if self._refusals else running
+        """Return the ids of the anchors that run a bundle and are worth waiting for.
+
+        The same list is returned for as long as it is kept, so that a step's cost does not grow with the site.
+        """
+        if now_s >= self._awaited_until_s:
+            self._awaited, self._awaited_until_s = {}, now_s + AWAITED_S
+        if bundle_id not in self._awaited:
+            running = (name for name in self.received_bytes if self._roster.runs(name, bundle_id, now_s))
+            self._awaited[bundle_id] = [name for name in running if not self._refusal(name, now_s)]
+        return self._awaited[bundle_id]
 
     def health(self, now_s: float, anchor_ids: list[str] | None = None) -> list[AnchorHealth]:
         """Describe some anchors, or every one."""

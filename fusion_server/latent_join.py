@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from crossfix.fusion_server.solved import Solved
-from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.engines.neural import Latents, NeuralEngine
 from crossfix.shared.transport.counter_check import CounterCheck
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.gather import Gather
@@ -24,10 +24,8 @@ class LatentJoin:
         self._counters = CounterCheck(site.joining, drops)
         #: By anchor id, the tuples that it hosts and the number of members of each.
         self._hosted: dict[str, dict[int, int]] = {name: {} for name in site.anchor_ids}
-        self._members = np.zeros((len(tuples), max(len(spec.members) for spec in tuples)), np.int64)
         for index, spec in enumerate(tuples):
             self._hosted[site.anchor_ids[spec.host]][index] = len(spec.members)
-            self._members[index, : len(spec.members)] = spec.members
         self._awaited: list[str] = []
 
     def reconfigure(self, engine: NeuralEngine) -> None:
@@ -47,18 +45,15 @@ class LatentJoin:
 
     def solve(self, awaited: list[str], now_s: float) -> Iterator[Solved]:
         """Solve the fixes that have a latent from every awaited anchor, or have had their time."""
-        if awaited != self._awaited:
+        if awaited is not self._awaited:
             self._awaited = awaited
             self._quorum.awaited = sum(1 << index for name in awaited for index in self._hosted.get(name, ()))
         closed = self._counters.sift(self._gather.pop(now_s))
         if closed is None:
             return
-        row, bit = np.nonzero(closed.rows.heard[:, None] >> np.arange(self._members.shape[1], dtype=np.uint64) & 1)
-        heard = np.zeros((len(closed.opened_s), len(self._hosted)), bool)
-        heard[closed.fix[row], self._members[closed.member[row], bit]] = True
-        latents = closed.spread(closed.rows.values, len(self._members))
-        present = closed.spread(np.ones(len(closed.fix), bool), len(self._members))
-        yield Solved(self._engine.combine(latents, present, heard), closed.tag, closed.sequence, closed.opened_s, None)
+        bits = np.arange(self._engine.members.shape[1], dtype=np.uint64)
+        latents = Latents(closed.fix, closed.member, closed.rows.heard[:, None] >> bits & 1 > 0, closed.rows.values)
+        yield Solved(self._engine.combine(latents, len(closed.tag)), closed.tag, closed.sequence, closed.opened_s, None)
 
     def forget(self, tag: str) -> None:
         """Drop what has been learnt of a tag."""

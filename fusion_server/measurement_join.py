@@ -50,10 +50,12 @@ class MeasurementJoin:
             for rounds in (*self._tags.values(), *self._idle_tags.values()):
                 rounds.reconfigure(site.joining)
         self._engine, self._site = engine, site
+        self._awaited: list[str] | None = None
         keys = list(zip(site.anchor_ids, site.array_ids, strict=True))
         self._sender_of = [self._senders.setdefault(key, len(self._senders)) for key in keys]
         self._anchor_of = np.full(len(self._senders), -1, np.int32)
         self._anchor_of[self._sender_of] = np.arange(len(keys))
+        self._renumbered = self._sender_of != list(range(len(self._senders)))
         self._quorum = quorum_for(len(site.anchors), self._quorum)
         for gather in self._gathers.values():
             gather.revise(self._quorum if gather.quorum else None, lambda reports: reports.fitted(site))
@@ -86,8 +88,9 @@ class MeasurementJoin:
 
     def solve(self, awaited: list[str], now_s: float) -> Iterator[Solved]:
         """Solve the fixes that every awaited anchor has reported, or that have had their time."""
-        index = self._site.anchor_index
-        self._quorum.awaited = sum(1 << self._sender_of[index[name]] for name in awaited if name in index)
+        if awaited is not self._awaited:
+            self._awaited, index = awaited, self._site.anchor_index
+            self._quorum.awaited = sum(1 << self._sender_of[index[name]] for name in awaited if name in index)
         for gather in self._gathers.values():
             if (closed := gather.pop(now_s)) is not None:
                 yield from self._solved(closed)
@@ -123,7 +126,7 @@ class MeasurementJoin:
         counter = np.array([NO_SEQUENCE if found.rhythm.by_time else found.counter for found in rounds])
         joined = Joined(replace(closed.rows, anchor=self._anchor_of[closed.rows.anchor]), closed.fix)
         fixes: np.ndarray | slice = slice(None)
-        if self._sender_of != list(range(len(self._senders))):  # The anchors have changed since the start.
+        if self._renumbered:
             known = joined.reports.anchor >= 0
             fixes, joined = np.unique(joined.fix[known]), joined.where(known)
             joined = arrange(joined.reports, joined.fix)

@@ -12,7 +12,7 @@ from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
 
 MAX_BATCHES = 2000
-#: Counted in fixes, with a report's row as a quarter of one.
+#: Counted in fixes, with a report's row as a quarter of one, and the bearings of 100 anchors as one.
 MAX_WEIGHT = 25_000
 
 
@@ -28,7 +28,9 @@ class RecentBatch:
     @property
     def weight(self) -> int:
         """Roughly its size."""
-        return len(self.positions) + (0 if self.joined is None else len(self.joined.fix) // 4)
+        rows = 0 if self.joined is None else len(self.joined.fix)
+        bearings = 0 if self.fixes is None else self.fixes.bearings.size // 3
+        return len(self.positions) + rows // 4 + bearings // 100
 
     def without(self, tag: str) -> "RecentBatch":
         """Return the batch with one tag left out."""

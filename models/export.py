@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.models.architectures import architecture
 from crossfix.models.checkpoint import CHECKPOINT, Checkpoint
-from crossfix.models.staged import Answer, StagedModel
+from crossfix.models.staged import Answer, SlotAnswer, StagedModel
 from crossfix.shared.bundles.bundle import Bundle, BundleLayout, TupleSpec
 from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.errors import InputError
@@ -40,7 +40,7 @@ class _Stage(nn.Module):
 
 def _trace(model: StagedModel, run: Callable[..., Any], inputs: dict[str, Tensor], outputs: list[str]) -> bytes:
     """Return a stage as ONNX, for any number of fixes and of rows."""
-    axes = {name: {0: "fix", 1: "row"} if "iq" in inputs else {0: "fix"} for name in inputs}
+    axes = {name: {0: "fix", 1: "row"} if inputs.keys() & {"iq", "tuples"} else {0: "fix"} for name in inputs}
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter takes a tenth of a second a file, and a large site has hundreds.
@@ -57,6 +57,18 @@ def _trace(model: StagedModel, run: Callable[..., Any], inputs: dict[str, Tensor
     graph = onnx.load_from_string(file.getvalue())
     onnx.checker.check_model(graph)
     return graph.SerializeToString()
+
+
+def trace_combination(
+    model: StagedModel, latents: Tensor, present: Tensor, heard: Tensor, *, present_only: bool
+) -> bytes:
+    """Return the combination as ONNX, given an example of the arguments of `StagedModel.combine`."""
+    if not present_only:
+        inputs = {"latents": latents, "present": present, "heard": heard}
+        return _trace(model, model.combine, inputs, list(Answer._fields))
+    tuples = torch.arange(len(model.tuples)).repeat(len(latents), 1)
+    inputs = {"latents": latents, "tuples": tuples, "heard": heard[:, torch.tensor([each for _, each in model.tuples])]}
+    return _trace(model, model.combine_present, inputs, list(SlotAnswer._fields))
 
 
 def _probe(model: StagedModel, iq: bool) -> Joined:
@@ -94,8 +106,9 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
         specs.append(TupleSpec(host=host, members=members, file=f"tuple-{index}.onnx"))
         inputs = {"embeddings": embeddings, "heard": heard}
         models[specs[-1].file] = _trace(model, partial(model.fuse, index), inputs, ["latent"])
-    inputs = dict(zip(("latents", "present", "heard"), model.combination_inputs(few), strict=True))
-    models["combination.onnx"] = _trace(model, model.combine, inputs, list(Answer._fields))
+    models["combination.onnx"] = trace_combination(
+        model, *model.combination_inputs(few), present_only=model.present_only
+    )
     layout = BundleLayout(
         architecture=checkpoint.architecture,
         distributed=model.distributed,
@@ -106,14 +119,14 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
         channels=model.channels,
         min_anchors=model.min_anchors,
         keep_inside=model.keep_inside,
+        present_only=model.present_only,
         fixes_per_run=model.fixes_per_run,
     )
     bundle = Bundle.assemble(site, layout, models, checkpoint.validation)
 
     engine = NeuralEngine(site, bundle)
-    expected = engine.estimates(
-        {name: part.numpy() for name, part in model(examples)._asdict().items()}, examples.heard.numpy() > 0
-    )
+    outputs = {name: part.numpy() for name, part in model(examples)._asdict().items()}
+    expected = engine.estimates(outputs, np.count_nonzero(examples.heard.numpy(), axis=1), outputs["bearings"])
     found = engine.locate(probe)
     # Near-parallel rays magnify rounding, and their radius says by how much.
     allowed_m = _TOLERANCE_M * np.maximum(expected.radius95_m, 1)

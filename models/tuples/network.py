@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from crossfix.locating.solver import cross_rays
-from crossfix.models.staged import Answer, StagedModel, as_tensor
+from crossfix.models.staged import Answer, SlotAnswer, StagedModel, as_tensor
 from crossfix.models.tuples.beams import LINK_FEATURES, ROW_FEATURES, Beamformer, Features
 from crossfix.shared.bundles.bundle import AREA_SLACK_M
 from crossfix.shared.site import Site
@@ -77,6 +77,7 @@ class Tuples(StagedModel):
         super().__init__(site)
         anchors = len(site.anchors)
         self.slots = min(len(self.used), MAX_SLOTS)
+        self.present_only = len(self.used) > MAX_SLOTS
         self.beamformers = {anchor: Beamformer(site, anchor) for anchor in self.used}
         self.neighbour, self.array = np.zeros((2, anchors), int)
         for anchor in self.used:
@@ -215,20 +216,34 @@ class Tuples(StagedModel):
         """See `StagedModel`. A tuple's latent counts if its host heard the packet."""
         fixes, anchors = latents.shape[0], len(self.site.anchors)
         mask = present * heard[:, self.used]
-        table = torch.cat([self._codes(self.used), self.poses[:, self.used]])
-        if len(self.used) > self.slots:
-            chosen = (latents[:, :, 3] + 1000 * mask).topk(self.slots).indices
-            flat = (chosen + len(self.used) * torch.arange(fixes)[:, None]).flatten()
-            latents, mask, table = latents.flatten(0, 1)[flat], mask.gather(1, chosen), table[:, chosen.T]
+        if self.present_only:
+            answer = self.combine_present(latents, torch.arange(len(self.used)).expand(fixes, -1), mask[..., None])
         else:
-            chosen, table = torch.arange(self.slots).expand(fixes, self.slots), table[..., None]
-        latents = latents.reshape(-1, self.slots * LATENT).T.reshape(self.slots, LATENT, -1).transpose(0, 1)
-        code, pose = table.split([CODE, 12])
-        solution = self.solve(latents, code.expand(CODE, self.slots, fixes), pose, mask.T)
-
-        rays = torch.where(mask.T > 0, solution.rays.direction, torch.nan).permute(2, 1, 0)
+            answer = self._combine_slots(latents, mask, torch.arange(self.slots)[None])
+        bearings = answer.bearings
         if self.slots < anchors:
-            anchor = torch.tensor(self.used)[chosen][..., None].expand(fixes, self.slots, 3)
-            rays = torch.full((fixes, anchors, 3), torch.nan).scatter(1, anchor, rays)
+            index = answer.anchors[..., None].expand(fixes, self.slots, 3)
+            # Empty slots write to one anchor past the last, which is then cut off.
+            index = torch.where(bearings.isnan(), anchors, index)
+            bearings = torch.full((fixes, anchors + 1, 3), torch.nan).scatter(1, index, bearings)[:, :anchors]
+        return Answer(answer.position_m, answer.covariance_m2, bearings)
+
+    def combine_present(self, latents: Tensor, tuples: Tensor, heard: Tensor) -> SlotAnswer:
+        """See `StagedModel`. The surest latents fill the slots: their fourth feature is the log of their weight."""
+        # Empty rows are added, so that there are always enough to choose from.
+        latents = nn.functional.pad(latents, (0, 0, 0, self.slots))
+        tuples, mask = nn.functional.pad(tuples, (0, self.slots)), nn.functional.pad(heard[:, :, 0], (0, self.slots))
+        chosen = (latents[:, :, 3] + 1000 * mask).topk(self.slots).indices
+        flat = (chosen + latents.shape[1] * torch.arange(latents.shape[0])[:, None]).flatten()
+        latents = latents.flatten(0, 1)[flat].view(-1, self.slots, LATENT)
+        return self._combine_slots(latents, mask.gather(1, chosen), tuples.gather(1, chosen))
+
+    def _combine_slots(self, latents: Tensor, mask: Tensor, tuples: Tensor) -> SlotAnswer:
+        """Solve from latents (fix, slot, feature), their mask (fix, slot) and their tuples (fix or 1, slot)."""
+        code, pose = torch.cat([self._codes(self.used), self.poses[:, self.used]])[:, tuples.T].split([CODE, 12])
+        code = code.expand(CODE, self.slots, latents.shape[0])
+        latents = latents.reshape(-1, self.slots * LATENT).T.reshape(self.slots, LATENT, -1).transpose(0, 1)
+        solution = self.solve(latents, code, pose, mask.T)
+        rays = torch.where(mask.T > 0, solution.rays.direction, torch.nan).permute(2, 1, 0)
         covariance_m2 = (solution.covariance_m2 * self.radius_scale**2)[[0, 1, 1, 2]].T.reshape(-1, 2, 2)
-        return Answer(solution.positions_m[-1].T, covariance_m2, rays)
+        return SlotAnswer(solution.positions_m[-1].T, covariance_m2, rays, torch.tensor(self.used)[tuples])

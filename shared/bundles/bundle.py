@@ -48,6 +48,8 @@ class BundleLayout(Section):
     min_anchors: int = Field(2, ge=2)
     #: Whether a position outside the site's area is moved to its edge.
     keep_inside: bool = False
+    #: Whether the combination takes only the tuples that a fix has, so that its cost does not grow with the site.
+    present_only: bool = False
     #: The most fixes to run at once, for a model whose working set is large.
     fixes_per_run: int | None = Field(None, ge=1)
 

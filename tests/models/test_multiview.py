@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.engines.neural import Latents, NeuralEngine
 from crossfix.models.architectures import train
 from crossfix.models.checkpoint import Checkpoint
 from crossfix.models.export import export_bundle
@@ -69,8 +69,9 @@ def test_each_architecture_runs_live_where_it_should(engine, room):
 def test_a_lost_latent_leaves_a_combination_without_an_answer(engine):
     present = np.ones((2, len(engine.layout.tuples)), bool)
     present[1, 0] = False
-    latents = np.full((*present.shape, engine.latent_size), 0.01, np.float32)
-    answered = engine.combine(latents, present, np.ones((2, 4), bool)).answered
+    fix, index = np.nonzero(present)
+    values = np.full((len(fix), engine.latent_size), 0.01, np.float32)
+    answered = engine.combine(Latents(fix, index, np.ones_like(engine.members[index], bool), values), 2).answered
     assert answered.tolist() == [True, engine.layout.architecture == "independent"]
 
 

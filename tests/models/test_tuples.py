@@ -92,6 +92,9 @@ def test_a_large_site_combines_only_the_anchors_near_a_tag(room, tmp_path):
     engine, points_m = open_engine(site, tmp_path), scattered(site, 40)
     estimates = engine.locate(join(reports := heard(site, points_m)))
     assert estimates.anchors.max() < 18
+    assert engine.submodel(engine.layout.combination).inputs["latents"][1] == "row"  # And not the 18 tuples.
+    towards_m = points_m[:, None] - site.positions_m
+    assert np.nanmedian((estimates.bearings * towards_m).sum(axis=2) / np.linalg.norm(towards_m, axis=2)) > 0.98
     assert np.median(error_m(estimates, points_m)) < 0.6
     assert "latent" in live_topic_kinds(site, engine, reports[reports.sequence < 2])
 

@@ -80,7 +80,7 @@ def test_a_replay_gives_the_positions_of_locate(lab):
     live = {(row["tag"], row["sequence"]): row["raw"] for row in listener.rows}
     for row in offline:
         assert live[row["tag"], row["sequence"]] == pytest.approx(
-            {key: row[key] for key in ("x_m", "y_m", "z_m", "radius95_m")}, abs=1e-3
+            {key: row[key] for key in ("x_m", "y_m", "z_m", "radius95_m", "floor", "inside")}, abs=1e-3
         )
 
 

@@ -57,7 +57,8 @@ def test_a_running_site_follows_its_files(lab):
     site_file.write_text(TEXT.replace('"stores"', '"depot"'))
     old = load_bundle(folder, site)
     new = Bundle.assemble(site, old.manifest.layout.model_copy(update={"architecture": "other"}), old.models, {})
-    new.save(folder)
+    for name, contents in new.files.items():
+        (folder / name).write_bytes(contents)
     send_until(lambda: all_say("bundle", lambda theirs: theirs == new.manifest.id))
     assert all_say("refusal", lambda reason: reason is None)
 

@@ -1,15 +1,22 @@
 """Running a bundle. The anchors, the server and the offline commands all go through these three stages.
 
-Each ONNX file takes any of its stage's inputs, by name. All are float32 but `channel` and `polarization` (int64).
+Each ONNX file takes any of its stage's inputs, by name. All are float32 but `channel`, `polarization`,
+`tuples` and `anchors` (int64).
 
 encoder      iq (fix, row, element, 2), channel, polarization, rssi_dbm, azimuth_deg, elevation_deg, range_m and
              valid (fix, row), padded with zeros, NaN where not measured  ->  embedding (fix, feature)
 tuple        embeddings (fix, member, feature), heard (fix, member)  ->  latent (fix, feature)
 combination  latents (fix, tuple, feature), present (fix, tuple), heard (fix, anchor)  ->  position_m (fix, xyz),
              covariance_m2 (fix, xy, xy) and, if the model has them, bearings (fix, anchor, xyz) in the world
+  or, if the layout says `present_only`, just the tuples that a fix has:
+             latents (fix, row, feature), tuples (fix, row), heard (fix, row, member)  ->  position_m, covariance_m2,
+             and bearings (fix, slot, xyz) of the anchors (fix, slot)
 
 Whatever is missing is zeros, with a zero in its mask.
 """
+
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import onnxruntime
@@ -17,13 +24,23 @@ import onnxruntime
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Estimates, radius95_m
 from crossfix.shared.bundles.bundle import Bundle
-from crossfix.shared.columns import rank_in_run
+from crossfix.shared.columns import Columns, rank_in_run
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
 
 #: Fixes to a run, which keeps the working set in the processor's cache.
 FIXES_PER_RUN = 256
 _MEASUREMENTS = ("channel", "polarization", "rssi_dbm", "azimuth_deg", "elevation_deg", "range_m")
+
+
+@dataclass(frozen=True)
+class Latents(Columns):
+    """The latents that some fixes have, in order of fix. A tuple that gave none has no row."""
+
+    fix: np.ndarray  # (row,)
+    index: np.ndarray  # (row,): the tuple's
+    heard: np.ndarray  # bool (row, member), as wide as the largest tuple
+    values: np.ndarray  # float32 (row, feature)
 
 
 def encoder_inputs(joined: Joined, elements: int) -> dict[str, np.ndarray]:
@@ -75,6 +92,10 @@ class NeuralEngine(Engine):
         self.bundle = bundle
         self.layout = bundle.manifest.layout
         self._tag_box_m = site.building.tag_box_m
+        #: (tuple, member): anchor indices, padded with zeros.
+        self.members = np.zeros((len(self.layout.tuples), max(len(spec.members) for spec in self.layout.tuples)), int)
+        for index, spec in enumerate(self.layout.tuples):
+            self.members[index, : len(spec.members)] = spec.members
         self._open: dict[str, Submodel] = {}
 
     @property
@@ -136,14 +157,42 @@ class NeuralEngine(Engine):
         inputs = {"embeddings": embeddings, "heard": heard.astype(np.float32)}
         return self.submodel(self.layout.tuples[index].file)(inputs)["latent"]
 
-    def combine(self, latents: np.ndarray, present: np.ndarray, heard: np.ndarray) -> Estimates:
-        """Turn latents (fix, tuple, feature) and the masks (fix, tuple) and (fix, anchor) into positions."""
-        inputs = {"latents": latents, "present": present.astype(np.float32), "heard": heard.astype(np.float32)}
-        return self.estimates(self.submodel(self.layout.combination)(inputs), heard)
+    def combine(self, latents: Latents, fixes: int) -> Estimates:
+        """Turn the latents of some fixes into positions."""
+        bounds = [*range(0, fixes, FIXES_PER_RUN), fixes]
+        rows = latents.fix.searchsorted(bounds).tolist()
+        runs = zip(pairwise(bounds), pairwise(rows), strict=True)
+        return Estimates.concat([self._combine(latents[slice(*own)], *fix_range) for fix_range, own in runs])
 
-    def estimates(self, outputs: dict[str, np.ndarray], heard: np.ndarray) -> Estimates:
-        """Turn the combination's outputs into positions in the site, given who heard (fix, anchor)."""
-        anchors = heard.sum(axis=1)
+    def _combine(self, latents: Latents, start: int, stop: int) -> Estimates:
+        """Run the combination on the fixes from `start` to `stop`, which are few enough to lay out in full."""
+        fix, anchors, combination = latents.fix - start, len(self.site.anchors), self.submodel(self.layout.combination)
+        row, member = np.nonzero(latents.heard)
+        heard_fix, heard_anchor = fix[row], self.members[latents.index[row], member]
+        column = rank_in_run(fix) if self.layout.present_only else latents.index
+        shape = stop - start, int(column.max(initial=0)) + 1 if self.layout.present_only else len(self.members)
+
+        def laid_out(values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+            table = np.zeros((*shape, *values.shape[1:]), dtype)
+            table[fix, column] = values
+            return table
+
+        inputs = {"latents": laid_out(latents.values)}
+        if not self.layout.present_only:
+            heard = np.zeros((stop - start, anchors), np.float32)
+            heard[heard_fix, heard_anchor] = 1
+            outputs = combination(inputs | {"present": laid_out(np.ones(len(fix))), "heard": heard})
+            bearings = np.where(heard[..., None] > 0, outputs.get("bearings", np.full(3, np.nan, np.float32)), np.nan)
+            return self.estimates(outputs, np.count_nonzero(heard, axis=1), bearings)
+        outputs = combination(inputs | {"tuples": laid_out(latents.index, np.int64), "heard": laid_out(latents.heard)})
+        bearings = np.full((stop - start, anchors, 3), np.nan, np.float32)
+        used = np.nonzero(np.isfinite(outputs["bearings"][..., 0]))
+        bearings[used[0], outputs["anchors"][used]] = outputs["bearings"][used]
+        hearers = np.bincount(np.unique(heard_fix * anchors + heard_anchor) // anchors, minlength=stop - start)
+        return self.estimates(outputs, hearers, bearings)
+
+    def estimates(self, outputs: dict[str, np.ndarray], anchors: np.ndarray, bearings: np.ndarray) -> Estimates:
+        """Turn the combination's outputs into positions in the site, given how many anchors (fix,) heard each."""
         position_m = outputs["position_m"] + np.array(self.layout.origin_m)
         covariance_m2 = outputs["covariance_m2"].astype(np.float64)
         if self.layout.keep_inside:
@@ -152,7 +201,6 @@ class NeuralEngine(Engine):
             moved_m = (position_m - inside_m)[:, :2]
             position_m, covariance_m2 = inside_m, covariance_m2 + moved_m[:, :, None] * moved_m[:, None] / 2
         position_m[anchors < self.layout.min_anchors] = np.nan
-        bearings = np.where(heard[..., None], outputs.get("bearings", np.full(3, np.nan, np.float32)), np.nan)
         return Estimates(position_m, covariance_m2, radius95_m(covariance_m2), anchors, bearings)
 
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
@@ -167,12 +215,14 @@ class NeuralEngine(Engine):
             if len(rows):
                 heard[joined.fix[rows], anchor] = True
                 embeddings[heard[:, anchor], anchor] = self.embed(anchor, joined.where(rows))
-        present = np.zeros((fixes, len(self.layout.tuples)), bool)
-        latents = np.zeros((*present.shape, self.latent_size), np.float32)
+        parts = []
         for index, spec in enumerate(self.layout.tuples):
-            fix = np.flatnonzero(heard[:, spec.members].any(axis=1))
-            if len(fix) and up[spec.host]:
-                members = np.ix_(fix, np.array(spec.members))
-                present[fix, index] = True
-                latents[fix, index] = self.fuse(index, embeddings[members], heard[members])
-        return self.combine(latents, present, heard)
+            fix = np.flatnonzero(heard[:, spec.members].any(axis=1) & up[spec.host])
+            members = np.ix_(fix, np.array(spec.members))
+            values = np.empty((0, self.latent_size), np.float32)
+            if len(fix):
+                values = self.fuse(index, embeddings[members], heard[members])
+            padded = np.pad(heard[members], ((0, 0), (0, self.members.shape[1] - len(spec.members))))
+            parts.append(Latents(fix, np.full(len(fix), index), padded, values))
+        latents = Latents.concat(parts)
+        return self.combine(latents[np.argsort(latents.fix, kind="stable")], fixes)
