@@ -11,6 +11,7 @@ from crossfix.fusion_server.records import Event, Position, event_at, positions_
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker, Tracks
 from crossfix.locating.zones import Zones
+from crossfix.shared.reports import Joined
 from crossfix.shared.reports.sequences import Unwrapper
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
@@ -55,10 +56,14 @@ class Follower:
         self._lose([self.latest.by_tag[tag] for tag in displaced if tag in self.latest.by_tag], None)
         return np.ones(len(tags), bool) if kept is None else np.array(kept)
 
-    def follow(self, fixes: Fixes) -> tuple[Tracks, list[Position]]:
-        """Take admitted fixes, whose sequences are the counters as heard."""
-        fixes = replace(fixes, sequence=self._unwrapper.unwrap(fixes.tag, fixes.sequence, fixes.time_s))
-        tracks = self._tracker.update(fixes)
+    def track(self, fixes: Fixes, joined: Joined | None) -> Tracks:
+        """Take admitted fixes, and packets that gave none: those may still move a track that exists."""
+        return self._tracker.update(fixes, joined)
+
+    def follow(self, fixes: Fixes, tracks: Tracks) -> tuple[Tracks, list[Position]]:
+        """Take the packets that `track` has placed, whose sequences are the counters as heard."""
+        sequence = self._unwrapper.unwrap(fixes.tag, fixes.sequence, fixes.time_s)
+        fixes, tracks = replace(fixes, sequence=sequence), replace(tracks, sequence=sequence)
         zones, changes = self._zones.update(tracks)
         positions = positions_of(self._building, fixes, tracks, zones)
         for position in positions if self._truths else ():

@@ -227,17 +227,19 @@ class FusionNode:
         if self.forgotten.deleted_s:
             deleted = np.array(list(map(self.forgotten.covers, fixes.tag.tolist(), time_s.tolist())))
             fixes, joined = _pick(fixes, joined, ~deleted)
-        kept = fixes.answered
-        if unanswered := len(kept) - int(np.count_nonzero(kept)):
-            self.drops.count("no_fix", unanswered)
-            self.heard.add(self.site, *_pick(fixes, joined, ~kept))
-        kept[kept] = self._follower.admit(fixes.tag[kept])
-        if not kept.any():
+        admitted, answered = np.ones(len(fixes), bool), fixes.answered
+        admitted[answered] = self._follower.admit(fixes.tag[answered])
+        fixes, joined = _pick(fixes, joined, admitted)
+        tracks = self._follower.track(fixes, joined)
+        if not (placed := tracks.answered).all():
+            self.drops.count("no_fix", int(np.count_nonzero(~placed)))
+            self.heard.add(self.site, *_pick(fixes, joined, ~placed))
+            (fixes, joined), tracks = _pick(fixes, joined, placed), tracks[placed]
+        if not placed.any():
             return []
-        fixes, joined = _pick(fixes, joined, kept)
-        tracks, positions = self._follower.follow(fixes)
+        tracks, positions = self._follower.follow(fixes, tracks)
         self.fixes += len(positions)
-        self.recent.add([] if self._shared else positions, fixes, joined)
+        self.recent.add([] if self._shared else positions, *_pick(fixes, joined, fixes.answered))
         return self._tell(utc_s, positions, tracks)
 
     def _tell(self, utc_s: float, positions: Sequence[Position] = (), tracks: Fixes | None = None) -> list[Message]:

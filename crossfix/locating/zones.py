@@ -12,6 +12,8 @@ from crossfix.shared.site import Site
 
 #: A change must last this long. A tag that sends less often than this changes on one fix.
 DWELL_S = 0.3
+#: A tag that is on a border must be clear of it for this long, on either side, to count as having left it.
+CLEAR_S = 1.0
 #: A zone takes a tag with at least this chance of being in it. On a border the chance is just under a half.
 LIKELY = 0.4
 #: Positions too vague to tell whether a tag has left its zone must lie outside it for this long.
@@ -106,7 +108,7 @@ class Zones:
                 self._move(state, crossed, near, tracks, fix)
         elif not due:
             state.steady_s, state.on_border = state.time_s, self._map.in_order(on_border)
-        elif abs(state.time_s - state.steady_s) >= DWELL_S:
+        elif abs(state.time_s - state.steady_s) >= (CLEAR_S if due <= on_border else DWELL_S):
             if crossed:
                 self._move(state, crossed, near, tracks, fix)
             else:

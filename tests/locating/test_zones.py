@@ -1,10 +1,12 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from crossfix.locating.tracking import Tracker
 from crossfix.locating.zones import Zones
 from crossfix.shared.errors import InputError
-from tests.locating.walks import HOUSE, SITE, box, line, noisy, standing
+from tests.locating.walks import HOUSE, SITE, box, crowd, line, noisy, standing
 
 
 def zone_events(zones, fixes):
@@ -13,12 +15,15 @@ def zone_events(zones, fixes):
     return [(kind, zone, fixes.time_s[fix]) for fix, kind, zone in changes]
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_minute_on_a_border_makes_at_most_two_events(seed):
+def events_by_tag(zones, fixes):
+    _, changes = Zones(SITE.changed(zones=zones)).update(Tracker(SITE).update(fixes))
+    return list(Counter(fixes.tag[fix] for fix, _, _ in changes).values())
+
+
+def test_a_minute_on_a_border_makes_at_most_two_events():
     zones, standing_m = [box("west", -9, 0), box("east", 0, 9)], line(600, 0)
-    assert len(zone_events(zones, noisy(standing_m, sigma_m=0.3, seed=seed))) == 1
-    walked = zone_events(zones, noisy(np.concatenate([line(30, 1, -3), standing_m]), seed=seed))
-    assert len([event for event in walked if event[2] > 0]) <= 2
+    assert events_by_tag(zones, crowd(6, standing_m, sigma_m=0.3)) == [1] * 6
+    assert max(events_by_tag(zones, crowd(6, np.concatenate([line(30, 1, -3), standing_m])))) <= 1 + 2
 
 
 @pytest.mark.parametrize("speed_m_s", [0.5, 1.5])
@@ -56,10 +61,9 @@ def test_a_changed_site_keeps_tags_in_their_zones_by_name():
     assert zones.update(fixes[10:]) == ([("hall", "east")] * 10, [])
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_still_tag_whose_errors_drift_over_a_border_stays_in_one_zone(seed):
-    fixes = noisy(line(700, 0), sigma_m=0.6, lasting_s=2, seed=seed)
-    assert len(zone_events([box("west", -9, 0), box("east", 0, 9)], fixes)) == 1
+def test_a_still_tag_whose_errors_drift_over_a_border_stays_in_one_zone():
+    fixes = crowd(20, line(700, 0), sigma_m=0.6, lasting_s=2)
+    assert events_by_tag([box("west", -9, 0), box("east", 0, 9)], fixes) == [1] * 20
 
 
 def test_a_vague_position_enters_no_room():

@@ -27,6 +27,11 @@ def noisy(path_m, *, time_s=None, sigma_m=SIGMA_M, tag="t", seed=0, lasting_s=0,
     )
 
 
+def crowd(tags, path_m, **keys):
+    """Fixes of several tags that take the same path, tag after tag."""
+    return Fixes.concat([noisy(path_m, tag=f"t{seed}", seed=seed, **keys) for seed in range(tags)])
+
+
 def error_m(fixes, path_m):
     return np.linalg.norm(fixes.position_m[:, :2] - path_m, axis=1)
 

@@ -13,10 +13,14 @@ from crossfix.locating.tracking.matrices import length
 from crossfix.shared.site.building import Building
 
 #: The pressure that takes a track through a wall, and over the area's edge.
-WALL_PRESSURE = 3.0
+WALL_PRESSURE = 4.0
 EDGE_PRESSURE = 0.5
+#: Within this many standard deviations beyond the edge no pressure builds, or a tag that stands there would flap.
+EDGE_SLACK = 1.5
+#: The most pressure that a second adds. Errors have heavy tails, so even a position far beyond must last a while.
+FASTEST_PER_S = 3.0
 #: A track's standard deviation counts as within these bounds, so that neither a sharp nor a vague one is stuck.
-DEVIATION_M = (0.1, 0.5)
+DEVIATION_M = (0.15, 0.5)
 #: One fix counts for no more than this long.
 LONGEST_STEP_S = 1.0
 #: A way that meets a wall this near to a door, plus the track's deviation and a walk since the last fix, took the door.
@@ -63,15 +67,17 @@ class Barriers:
         if not len(self._segments_m) and self._building.inside(np.concatenate([shown_m, wanted_m])).all():
             return wanted_m, np.zeros(len(floor))
         deviation_m = (radius95_m / _DEVIATIONS_IN_RADIUS).clip(*DEVIATION_M)
-        held_m, limit = self._at_edge(shown_m, wanted_m), np.full(len(floor), EDGE_PRESSURE)
+        held_m, walled = self._at_edge(shown_m, wanted_m), np.zeros(len(floor), bool)
         if len(self._segments_m):
             shift_m = _shift_m(floor)
             detour_m = JAMB_M + deviation_m + WALK_M_S * step_s
             tag, stopped_m = self._at_walls(shown_m + shift_m, wanted_m + shift_m, detour_m)
-            held_m[tag], limit[tag] = stopped_m - shift_m[tag], WALL_PRESSURE
-        depth = length(wanted_m - held_m) / deviation_m
-        pressure = (depth > 0) * (pressure + depth**2 / 2 * np.minimum(step_s, LONGEST_STEP_S))
-        holds = pressure < limit
+            held_m[tag], walled[tag] = stopped_m - shift_m[tag], True
+        depth = length(wanted_m - held_m) / deviation_m - EDGE_SLACK * ~walled
+        pressure = (depth > 0) * (
+            pressure + np.minimum(depth**2 / 2, FASTEST_PER_S) * np.minimum(step_s, LONGEST_STEP_S)
+        )
+        holds = pressure < np.where(walled, WALL_PRESSURE, EDGE_PRESSURE)
         return np.where(holds[:, None], held_m, wanted_m), pressure * holds
 
     def _at_edge(self, shown_m: np.ndarray, wanted_m: np.ndarray) -> np.ndarray:

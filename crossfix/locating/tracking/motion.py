@@ -25,7 +25,9 @@ ACCELERATION_M2_S3 = np.array([0.0, 0.002, 0.8])
 DRIFT_M2_S = np.array([3e-4, 0.0, 0.0])
 MOVES = np.array([0.0, 1.0, 1.0])
 #: How often a tag leaves each mode (row) for each other (column).
-SWITCH_HZ = np.array([[0.0, 0.0, 0.03], [0.03, 0.0, 0.1], [0.4, 0.4, 0.0]])
+SWITCH_HZ = np.array([[0.0, 0.0, 0.06], [0.03, 0.0, 0.1], [0.25, 0.4, 0.0]])
+#: A tag that has stood for long sets off less often, by this factor.
+RESTING_SWITCH_FACTOR = 0.05
 #: What is believed of a new track: its modes, and the standard deviation of its speed along each axis.
 FIRST_MODES = np.array([0.4, 0.2, 0.4])
 FIRST_SPEED_M_S = 1.0
@@ -67,12 +69,13 @@ def first_belief(xy_m: np.ndarray, fresh_m2: np.ndarray, lasting_m2: np.ndarray)
     return Belief(np.tile(FIRST_MODES, (len(mean), 1)), mean, covariance)
 
 
-def predict(belief: Belief, step_s: np.ndarray, lasting_m2: np.ndarray) -> Belief:
+def predict(belief: Belief, step_s: np.ndarray, lasting_m2: np.ndarray, rest: np.ndarray) -> Belief:
     """Move each tag on by some time (tag,), which may be 0.
 
-    `lasting_m2` (tag, mode, xy, xy) is the covariance to which the lasting error settles.
+    `lasting_m2` (tag, mode, xy, xy) is the covariance to which the lasting error settles, and `rest` (tag,) is the
+    recent share of time for which the tag has stood.
     """
-    modes, mean, covariance = _mix(belief, step_s)
+    modes, mean, covariance = _mix(belief, step_s, rest)
     kept = np.exp(-step_s / LASTING_S)
     for rows in (mean, covariance, covariance.swapaxes(0, 1)):  # With the transition F, this gives F x and F P F'.
         rows[VELOCITY] *= MOVES[:, None]
@@ -88,11 +91,12 @@ def predict(belief: Belief, step_s: np.ndarray, lasting_m2: np.ndarray) -> Belie
     return Belief(modes.T, mean.T, covariance.T)
 
 
-def _mix(belief: Belief, step_s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _mix(belief: Belief, step_s: np.ndarray, rest: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Let each mode take in those that may have turned into it during a step (tag,). Return the transposed belief."""
     modes, mean, covariance = (np.ascontiguousarray(column.T) for column in vars(belief).values())
     leave_hz = SWITCH_HZ.sum(axis=1, keepdims=True)
     leaving = -np.expm1(-leave_hz * step_s)[:, None]
+    leaving[STANDING] *= 1 - (1 - RESTING_SWITCH_FACTOR) * rest
     shares = modes[:, None] * (_STAYING + leaving * ((SWITCH_HZ / leave_hz)[..., None] - _STAYING))  # (from, to, tag)
     modes = shares.sum(axis=0)
     shares /= modes

@@ -25,6 +25,8 @@ GATE_RADII = 1.5
 SWERVE_M_S = 3.0
 #: Measurements with a lower mean weight contradict their track.
 LEAST_WEIGHT = 0.1
+#: Anchors that measure in turn add up to a fix, however slowly they do. So each counts as coming this soon at most.
+TURN_S = 0.15
 #: After a gap, a fix with this many times the last one's radius says little.
 POOR_FACTOR = 3.0
 #: A packet with no fix gives no position vaguer than this.
@@ -112,7 +114,7 @@ def advance(
     lag_s *= alive
 
     # Predict, and see whether each fix is near the prediction.
-    belief = motion.predict(belief, step_s * alive, noise.lasting_m2)
+    belief = motion.predict(belief, step_s * alive, noise.lasting_m2, noise.rest)
     mean, spread_m2 = belief.summary()
     expected_m = mean[:, POSITION] - lag_s[:, None] * mean[:, VELOCITY] + mean[:, ERROR]
     gate_m = GATE_RADII * np.hypot(packets.radius95_m, radius95_m(spread_m2 + noise.fixed_m2))
@@ -139,8 +141,10 @@ def advance(
     belief, slope = motion.update(belief, xy_m, noise.fresh_share[:, None, None] * covariance_m2, lag_s)
     # An axis that was not measured has no innovation, which must not pass for a low noise.
     slope = used * (slope + seen.unmeasured / 2)
-    noise = noise.learn(inverse(covariance_m2), slope, belief.modes[:, STANDING], step_s * used)
-    repeats = (seen.unmeasured > 0) & (packets.lone_anchor >= 0) & (packets.lone_anchor == course.lone_anchor)
+    in_turn = (packets.lone_anchor >= 0) & (packets.lone_anchor != course.lone_anchor)
+    learning_s = np.where(in_turn, np.minimum(step_s, TURN_S), step_s) * used
+    noise = noise.learn(inverse(covariance_m2), slope, belief.modes[:, STANDING], learning_s)
+    repeats = (packets.lone_anchor >= 0) & ~in_turn & (seen.unmeasured > 0)
     used_s = np.where(used & ~repeats, packets.time_s, course.used_s)
     lone_anchor = np.where(used, packets.lone_anchor, course.lone_anchor)
     unambiguous = course.unambiguous | (used & packets.unambiguous)
@@ -150,7 +154,7 @@ def advance(
     state = State(belief, noise, biases, course, rivals)
     afresh = packets.answered & (jumps | ~alive)
     if afresh.any():
-        _start_afresh(site, state, packets, afresh, near & ~alive)
+        _start_afresh(site, state, packets, afresh, near & ~alive & np.isfinite(gap_s))
     return _show(site, barriers, state, packets, step_s, used)
 
 
@@ -161,14 +165,15 @@ def _start_afresh(site: Site, state: State, packets: Packets, afresh: np.ndarray
     or on another floor is passed over, so that it throws the tag out of no zone.
     """
     belief, noise, biases, course, _ = state
-    floor_of, new = site.building.floor_of, np.isinf(course.used_s)
+    floor_of = site.building.floor_of
     poor = packets.radius95_m > np.maximum(POOR_FACTOR * radius95_m(noise.usual_m2), SHARP_M)
     elsewhere = floor_of(packets.position_m[:, 2]) != floor_of(course.height_m)
-    doubted = afresh & unmoved & ~new & (poor | elsewhere) & (course.dissent < floors.LARGEST_VOTE)
+    doubted = afresh & unmoved & (poor | elsewhere) & (course.dissent < floors.LARGEST_VOTE)
     course.dissent[doubted] = floors.LARGEST_VOTE
     rows = afresh & ~doubted
     first = State.first(packets.time_s[rows], packets.position_m[rows], packets.covariance_m2[rows])
-    shown_m = np.where(new[rows, None], first.course.shown_m, course.shown_m[rows])
+    # No wall holds back a tag that has clearly moved, since nobody saw which way it went.
+    shown_m = np.where(unmoved[rows, None], course.shown_m[rows], first.course.shown_m)
     belief[rows], noise[rows], biases[rows] = first.belief, first.noise, first.biases
     course[rows] = replace(
         first.course, unambiguous=packets.unambiguous[rows], shown_m=shown_m, pressure=course.pressure[rows]

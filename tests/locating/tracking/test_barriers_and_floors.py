@@ -5,7 +5,7 @@ import pytest
 
 from crossfix.locating.tracking import Tracker
 from crossfix.locating.zones import Zones
-from tests.locating.walks import HOUSE, error_m, noisy, standing, through
+from tests.locating.walks import HOUSE, crowd, error_m, noisy, standing, through
 
 
 def entered(tracks):
@@ -48,11 +48,13 @@ def test_a_track_follows_its_tag_out_and_back():
     assert [kind for _, kind, _ in Zones(HOUSE).update(tracks)[1]] == ["enter", "exit", "enter"]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_tag_at_the_edge_does_not_flap_in_and_out(seed):
-    fixes = noisy(np.concatenate([through((3, 6.5), (0, 6.5)), standing(400, 0, 6.5)]), lasting_s=2, seed=seed)
-    assert changes(HOUSE.building.inside(fixes.position_m)) > 30
-    assert changes(HOUSE.building.inside(Tracker(HOUSE).update(fixes).position_m)) <= 1
+def test_a_tag_at_the_edge_does_not_flap_in_and_out():
+    fixes = crowd(20, np.concatenate([through((3, 6.5), (0, 6.5)), standing(400, 0, 6.5)]), lasting_s=2)
+    alone, tracked = (
+        HOUSE.building.inside(each.position_m.reshape(20, -1, 3)) for each in (fixes, Tracker(HOUSE).update(fixes))
+    )
+    assert changes(alone) > 20 * 30
+    assert np.diff(tracked).sum(axis=1).max() <= 1
 
 
 def test_one_climb_is_one_change_of_floor():

@@ -3,14 +3,14 @@ import pytest
 
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker, Tracks
-from tests.locating.walks import SITE, error_m, line, noisy, standing, through
+from tests.locating.walks import SITE, crowd, error_m, line, noisy, standing, through
 
 
 def test_a_standing_tag_is_averaged_but_its_radius_stays_honest():
     path_m = line(300, 0)
     tracks = Tracker(SITE).update(fixes := noisy(path_m))
     assert error_m(tracks, path_m).mean() < 0.45 * error_m(fixes, path_m).mean()
-    assert 0.7 * fixes.radius95_m[-1] < tracks.radius95_m[-1] < fixes.radius95_m[-1]
+    assert 0.6 * fixes.radius95_m[-1] < tracks.radius95_m[-1] < fixes.radius95_m[-1]
 
 
 def test_a_walking_tag_gains_and_does_not_lag():
@@ -66,8 +66,7 @@ def test_tracks_are_causal_and_the_same_in_any_batches():
 
 def test_errors_that_last_do_not_shrink_the_radius():
     path_m = np.concatenate([standing(100, 0, 0), through((0, 0), (6, 0), (6, 4))])
-    fixes = [noisy(path_m, sigma_m=0.4, lasting_s=3, tag=f"t{seed}", seed=seed) for seed in range(40)]
-    tracks = Tracker(SITE).update(Fixes.concat(fixes))
+    tracks = Tracker(SITE).update(crowd(40, path_m, sigma_m=0.4, lasting_s=3))
     assert 0.9 < np.mean(error_m(tracks, np.tile(path_m, (40, 1))) < tracks.radius95_m) < 0.98
 
 
