@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from matplotlib.axes import Axes
-from matplotlib.collections import QuadMesh
+from matplotlib.collections import LineCollection, QuadMesh
 from matplotlib.figure import Figure
-from scipy.stats import binned_statistic_2d
 
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.columns import Columns
@@ -21,10 +20,13 @@ from crossfix.shared.files.table_writer import write_table
 from crossfix.shared.geometry import angles_deg, wrap_deg
 from crossfix.shared.site import Site
 from crossfix.survey.score import horizontal_error_m
+from crossfix.survey.sightings import likely_clear
 
 #: The most cells along the longer side of a map, and the most anchors that are named on it.
 MAP_CELLS = 70
 NAMED_ANCHORS = 40
+#: The most height of a figure, in inches. Matplotlib refuses much more.
+MAX_HEIGHT_IN = 200
 FILES = ("error-map.png", "error-cdf.png", "anchor-angles.png", "anchor-angles.csv")
 
 
@@ -34,7 +36,7 @@ class Errors(Columns):
 
     truth_m: np.ndarray  # (fix, xyz)
     horizontal_m: np.ndarray  # (fix,)
-    #: (fix, anchor), NaN without a bearing: the bearing less the true one, counter-clockwise on the floor plan.
+    #: (fix, anchor), NaN without a bearing by a clear path: the bearing less the true one, counter-clockwise.
     azimuth_deg: np.ndarray
     #: Likewise: the angle in space between the bearing and the true direction.
     angle_deg: np.ndarray
@@ -46,17 +48,26 @@ class Errors(Columns):
         for fixes, truth_m in results:
             scored = fixes.answered & np.isfinite(truth_m[:, :2]).all(axis=1)
             fixes, truth_m = fixes[scored], truth_m[scored]
-            truth_m[np.isnan(truth_m)] = np.mean(site.area.tag_height_m)
+            usual_m = site.building.tag_heights_m.mean(axis=1)[site.building.floor_of(fixes.position_m[:, 2])]
+            truth_m[:, 2] = np.where(np.isnan(truth_m[:, 2]), usual_m, truth_m[:, 2])
             towards_m = (truth_m[:, None] - site.positions_m).astype(np.float32)
             azimuth_deg = wrap_deg(angles_deg(fixes.bearings)[0] - angles_deg(towards_m)[0])
             across, along = np.cross(fixes.bearings, towards_m), (fixes.bearings * towards_m).sum(axis=2)
             angle_deg = np.degrees(np.arctan2(np.linalg.norm(across, axis=2), along))
+            fix, anchor = np.nonzero(np.isfinite(angle_deg))
+            blocked = ~likely_clear(site, anchor, truth_m[fix])
+            azimuth_deg[fix[blocked], anchor[blocked]] = angle_deg[fix[blocked], anchor[blocked]] = np.nan
             parts.append(Errors(truth_m, horizontal_error_m(fixes.position_m, truth_m), azimuth_deg, angle_deg))
         return Errors.concat(parts)
 
 
-def draw_map(axes: Axes, site: Site, points_m: np.ndarray, values: np.ndarray, **style: object) -> QuadMesh:
-    """Colour the floor by the mean of values (point,) at points (point, xyz). Cells with no point stay blank."""
+def draw_map(
+    axes: Axes, site: Site, points_m: np.ndarray, values: np.ndarray, floor: int = 0, **style: object
+) -> QuadMesh:
+    """Draw one floor, coloured by the mean of values (point,) at those points (point, xyz) that lie on it.
+
+    Cells with no point stay blank. All floors get the same cells, which reach the points outside the area too.
+    """
     low_m = np.minimum(site.area.min_m, points_m.min(axis=0))[:2]
     high_m = np.maximum(site.area.max_m, points_m.max(axis=0))[:2]
     extent_m = high_m - low_m
@@ -65,9 +76,14 @@ def draw_map(axes: Axes, site: Site, points_m: np.ndarray, values: np.ndarray, *
     places = len(np.unique(np.floor((points_m[:, :2] - low_m) / cell_m), axis=0))
     cell_m *= np.clip(np.round(np.sqrt(extent_m.prod() / places) / cell_m), 1, 3)
     edges_m = [low + cell_m * np.arange(extent // cell_m + 2) for low, extent in zip(low_m, extent_m, strict=True)]
-    means = binned_statistic_2d(points_m[:, 0], points_m[:, 1], values, bins=edges_m).statistic
+    building = site.building
+    own = building.floor_of(points_m[:, 2]) == floor
+    counts, sums = (np.histogramdd(points_m[own, :2], edges_m, weights=each)[0] for each in (None, values[own]))
+    means = np.ma.divide(sums, counts)
     mesh = axes.pcolormesh(*edges_m, means.T, **style)  # type: ignore[arg-type]
-    axes.plot(*site.positions_m[:, :2].T, "^", color="crimson", markeredgecolor="white", clip_on=False)
+    axes.add_collection(LineCollection(list(building.segments_m[building.segment_floor == floor]), color="black", lw=1))
+    anchors_m = site.positions_m[np.array(site.anchor_floors) == building.floor_names[floor]]
+    axes.plot(*anchors_m[:, :2].T, "^", color="crimson", markeredgecolor="white", clip_on=False)
     axes.set(aspect="equal", xlim=(low_m[0], high_m[0]), ylim=(low_m[1], high_m[1]))
     return mesh
 
@@ -98,18 +114,27 @@ def write_report(outputs: list[Output], site: Site, errors: Errors) -> None:
 
 
 def _error_map(site: Site, errors: Errors) -> Figure:
-    length_m, width_m, _ = np.subtract(site.area.max_m, site.area.min_m)
-    figure = Figure((9, 1.7 + min(8 * width_m / length_m, 8)), layout="constrained")
-    axes = figure.subplots()
+    """One map for each floor that has fixes, the highest first, on one scale of colours."""
+    building = site.building
+    floors = np.unique(building.floor_of(errors.truth_m[:, 2]))[::-1].tolist()
+    length_m, width_m, _ = np.ptp(np.vstack([site.area.min_m, site.area.max_m, errors.truth_m]), axis=0)
+    height_in = 1.1 + len(floors) * (0.6 + min(8 * width_m / length_m, 8))
+    figure = Figure((9, min(height_in, MAX_HEIGHT_IN)), layout="constrained")
     top_m = max(np.percentile(errors.horizontal_m, 95), 0.01)
-    mesh = draw_map(axes, site, errors.truth_m, errors.horizontal_m, vmin=0, vmax=top_m)
-    for anchor in site.anchors if len(site.anchors) <= NAMED_ANCHORS else ():
-        label = {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.8}
-        axes.annotate(
-            anchor.id, anchor.position_m[:2], (5, 5), textcoords="offset points", parse_math=False, bbox=label
-        )
-    axes.set(xlabel="x (m)", ylabel="y (m)")
-    figure.colorbar(mesh, location="bottom", aspect=50, extend="max", label="Mean horizontal error (m)")
+    for floor, axes in zip(floors, figure.subplots(len(floors), squeeze=False).flat, strict=True):
+        mesh = draw_map(axes, site, errors.truth_m, errors.horizontal_m, floor, vmin=0, vmax=top_m)
+        name = building.floor_names[floor]
+        anchors = [anchor for anchor, own in zip(site.anchors, site.anchor_floors, strict=True) if own == name]
+        for anchor in anchors if len(anchors) <= NAMED_ANCHORS else ():
+            label = {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.8}
+            axes.annotate(
+                anchor.id, anchor.position_m[:2], (5, 5), textcoords="offset points", parse_math=False, bbox=label
+            )
+        axes.set(xlabel="x (m)", ylabel="y (m)")
+        axes.set_title(name, parse_math=False)
+    figure.colorbar(
+        mesh, ax=figure.axes, location="bottom", aspect=50, pad=0.02, extend="max", label="Mean horizontal error (m)"
+    )
     return figure
 
 

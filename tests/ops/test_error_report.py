@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from crossfix.ops.error_report import draw_map
 from crossfix.shared.reports.recording import write_recording
 from tests.helpers import plane_waves, run_crossfix
+from tests.survey.faults import house
 
 
 def test_the_report_shows_an_anchor_that_was_turned(room, room_file, tmp_path):
@@ -30,3 +31,12 @@ def test_a_map_cell_holds_the_mean_of_its_points(room):
     cells = draw_map(Figure().subplots(), room, points_m, np.array([1.0, 3, 7])).get_array()
     assert cells.compressed().tolist() == [7, 2]
     assert (cells[0, -1], cells[-1, 0]) == (7, 2)
+
+
+def test_each_floor_has_its_own_fixes_walls_and_anchors():
+    site = house(walls=house().walls[1:])
+    points_m = np.array([[1, 1, 1], [1, 1, 4], [-5, 1, 1]])
+    for floor, means, walls in ((0, [7, 1], 0), (1, [3], 1)):
+        axes = Figure().subplots()
+        assert draw_map(axes, site, points_m, np.array([1.0, 3, 7]), floor).get_array().compressed().tolist() == means
+        assert len(axes.collections[1].get_segments()) == walls and len(axes.lines[0].get_xdata()) == 6

@@ -92,12 +92,13 @@ def test_element_phases_by_polarization_and_the_arrays_scale(room):
 
 
 def test_coupling_between_elements(room):
-    joined = waves(room, scattered(room, 60), 0.05)
+    # Noise sets a floor that no fit can pass. At 0.05 that floor alone is over a third of the coupling's error.
+    joined = waves(room, scattered(room, 60), 0.01)
     offset_m = room.elements_m[0][:, None] - room.elements_m[0]
     neighbours = np.isclose(np.linalg.norm(offset_m, axis=2), 0.05)
     calibration = calibrate(room, altered(joined, iq=joined.reports.iq @ (np.eye(5) + 0.25j * neighbours)))
     assert "coupling" in kept(calibration)
-    assert calibration.after.mean_m < calibration.before.mean_m / 2
+    assert calibration.after.mean_m < calibration.before.mean_m / 3
 
 
 def test_one_boards_own_phases(room):

@@ -43,6 +43,7 @@ def command(
     import orjson
 
     from crossfix.locating.engines import open_engine
+    from crossfix.ops.doctor.answers import explain
     from crossfix.shared.site import load_site
     from crossfix.survey.evaluation import located_files
     from crossfix.survey.score import score
@@ -68,6 +69,8 @@ def command(
         result = score(site, kept)
         write_report(outputs, site, Errors.of(site, kept))
         typer.echo("\n".join(f"Wrote {output.path}" for output in outputs), err=True)
+    for line in explain(opened, recordings[0], result.answered):
+        typer.echo(line, err=True)
     if as_json:
         typer.echo(orjson.dumps(result).decode())
         return

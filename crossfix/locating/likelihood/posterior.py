@@ -40,7 +40,7 @@ class Posterior:
 
         density = np.ones(floor.shape, np.float32)
         if self._prior is not None:
-            density = self._prior.density(space.origin_m[:, :2], centre_m[:, :2], sides_m[:, :2])
+            density = self._prior.density(space.origin_m[:, :2], centre_m[:, :2], sides_m[:, :2], floor)
         beyond_m = self.beyond_m(centre_m)
         outside = np.where(floor > 0, np.float32(UPSTAIRS_OUTSIDE), 1) * OUTSIDE_DENSITY
         density = np.where(beyond_m > 0, outside / (1 + np.square(beyond_m / OUTSIDE_M)), density)

@@ -14,6 +14,7 @@ from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import PriorFile
 from crossfix.survey.calibration.error_model import fit_error_model
 from crossfix.survey.calibration.held_out import Fit, HeldOut
+from crossfix.survey.calibration.losses import fit_losses
 from crossfix.survey.calibration.occupancy import fit_occupancy, shows_habits
 from crossfix.survey.calibration.phases import fit_arrays
 from crossfix.survey.calibration.poses import fit_geometry
@@ -33,8 +34,8 @@ from crossfix.survey.score import Score
 MIN_POINTS = 3
 #: Without ground truth, it takes this many squares of a metre to hold most of the walk.
 MIN_WALKED_SQUARES = 8
-#: The name of the trial that mends what the diagnosis found.
-MENDS = "gross mistakes"
+#: The names of the trials that have rules of their own.
+MENDS, LOSSES, ERROR_MODEL = "gross mistakes", "wall losses", "error model"
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,11 @@ def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) 
     yield geometry("position")
     if has_iq:
         yield "own phases", _on_clear_links(partial(fit_arrays, shared=False))
+    if site.building.barriers and np.isfinite(reports.rssi_dbm).any():
+        yield LOSSES, _on_site(fit_losses)
     if has_ranges or has_angles:
-        yield "error model", _on_site(fit_error_model)
-    if prior is not False and shows_habits(survey, 1 if prior else MANY_TAGS):
+        yield ERROR_MODEL, _on_site(fit_error_model)
+    if prior is not False and shows_habits(survey[site.building.inside(survey.position_m)], 1 if prior else MANY_TAGS):
         yield "prior", _learn_prior
 
 
@@ -147,13 +150,20 @@ def _walked(fit: Fit, joined: Joined, *, mended: bool) -> Survey:
     return Survey(joined[placed], position_m, square, squares(fit.site, position_m, PLACE_M), has_truth=False)
 
 
+def _is_worth_keeping(name: str, trial: HeldOut, held: HeldOut) -> bool:
+    if name == LOSSES:
+        # Losses decide the rare fixes, on a wrong floor or outside, of which a survey has too few to show a gain.
+        return not held.beats(trial, clearly=True)
+    # The error model has few numbers, and is there for the radii as much as for the positions.
+    return trial.beats(held, clearly=name != ERROR_MODEL)
+
+
 def _try_steps(held: HeldOut, prior: bool | None) -> tuple[HeldOut, list[Trial]]:
     """Try each fit in turn, on top of those that were kept."""
     trials: list[Trial] = []
     for name, step in _steps(held.fit.site, held.survey, trials, prior) if held.groups >= MIN_POINTS else ():
         trial = held.after(step)
-        # The error model has few numbers, and is there for the radii as much as for the positions.
-        kept = trial.beats(held, clearly=name != "error model") and trial.fit.differs(held.fit)
+        kept = _is_worth_keeping(name, trial, held) and trial.fit.differs(held.fit)
         trials.append(Trial(name, trial.loss, kept))
         held = trial if kept else held
     return held, trials

@@ -113,11 +113,16 @@ class HeldOut:
 
     @cached_property
     def _losses(self) -> np.ndarray:
-        """(fix,). An error counts for at most ten times the first row's median, and so does a missing answer."""
+        """(fix,). An error counts for at most ten times the first median, as does a wrong floor or no answer."""
         first = self.first or self
         if self.survey.has_truth:
             answered_m = first._error_m[np.isfinite(first._error_m)]
-            return np.fmin(self._error_m, max(10 * np.median(answered_m) if len(answered_m) else 0, 2))
+            most_m = max(10 * np.median(answered_m) if len(answered_m) else 0, 2)
+            floor_of = self.fold_fits[0].site.building.floor_of
+            wrong_floor = [
+                floor_of(fixes.position_m[:, 2]) != floor_of(truth_m[:, 2]) for fixes, truth_m in self._located
+            ]
+            return np.where(np.concatenate(wrong_floor), most_m, np.fmin(self._error_m, most_m))
         fix, residual = self._residuals
         misfit = np.nansum(np.square(residual / typical_errors(first._residuals[1], np.zeros_like(fix))), axis=1)
         return np.bincount(fix, np.log1p(misfit / 4)) / np.bincount(fix)

@@ -15,6 +15,8 @@ MIN_VISITS = 500
 _FIXES_PER_VISIT = 20
 _FINEST_CELL_M = 0.02
 _MARGIN_M = 1.0
+#: The kernel's standard deviations that are tried.
+_WIDTHS_CELLS = (1, 1.5, 2, 3, 5, 8, 12, 20, 32)
 
 
 def _visits(survey: Survey) -> np.ndarray:
@@ -28,24 +30,34 @@ def shows_habits(survey: Survey, min_tags: int) -> bool:
     return len(set(survey.joined.tag)) >= min_tags and _visits(survey).max() + 1 >= MIN_VISITS
 
 
-def fit_occupancy(site: Site, survey: Survey, floor: float) -> Occupancy:
-    """Smooth the surveyed positions by the width at which half of the groups best predict the other half."""
-    low_m, high_m = site.building.tag_box_m[:, :2]
-    xy_m = survey.position_m[:, :2].clip(low_m, high_m)
+def fit_occupancy(site: Site, survey: Survey, even_share: float) -> Occupancy:
+    """Estimate the density of the surveyed positions on each floor, with a Gaussian kernel.
+
+    The kernel has the width at which half of the groups best predict the other half.
+    """
+    building = site.building
+    low_m, high_m = building.tag_box_m[:, :2]
+    xy_m, floors = survey.position_m[:, :2].clip(low_m, high_m), len(building.floor_names)
     min_m = np.maximum(xy_m.min(axis=0) - _MARGIN_M, low_m)
     extent_m = np.minimum(xy_m.max(axis=0) + _MARGIN_M, high_m) - min_m
-    cell_m = max(_FINEST_CELL_M, float(np.sqrt(4 * extent_m.prod() / MAX_CELLS)))
+    cell_m = max(_FINEST_CELL_M, float(np.sqrt(4 * floors * extent_m.prod() / MAX_CELLS)))
     x, y = ((xy_m - min_m) / cell_m).astype(int).T
     visit = _visits(survey)
-    counts = np.zeros((2, *(extent_m[::-1] / cell_m + 1).astype(int)), np.float32)
-    np.add.at(counts, (deal(survey.group, 2), y, x), np.minimum(_FIXES_PER_VISIT / np.bincount(visit)[visit], 1))
-    even = floor * cell_m**2 / (high_m - low_m).prod()
+    weight = building.inside(survey.position_m) * np.minimum(_FIXES_PER_VISIT / np.bincount(visit)[visit], 1)
+    counts = np.zeros((2, floors, *(extent_m[::-1] / cell_m + 1).astype(int)), np.float32)  # (half, floor, y, x)
+    np.add.at(counts, (deal(survey.group, 2), building.floor_of(survey.position_m[:, 2]), y, x), weight)
+    even = even_share * cell_m**2 / (high_m - low_m).prod()
 
     def smoothed(count: np.ndarray, cells: float) -> np.ndarray:
-        return (1 - floor) * gaussian_filter(count, cells) / max(count.sum(), 1)
+        total = np.maximum(count.sum(axis=(1, 2), keepdims=True), 1)
+        return (1 - even_share) * gaussian_filter(count, (0, cells, cells)) / total
 
-    cells = max(
-        (1, 1.5, 2, 3, 5, 8, 12, 20, 32),
-        key=lambda cells: (counts[1] * np.log(smoothed(counts[0], cells) + even)).sum(),
-    )
-    return Occupancy(min_m, cell_m, smoothed(counts.sum(axis=0), cells))
+    cells = max(_WIDTHS_CELLS, key=lambda cells: (counts[1] * np.log(smoothed(counts[0], cells) + even)).sum())
+    density = smoothed(counts.sum(axis=0), cells)
+    if floors == 1:
+        return Occupancy(min_m, cell_m, density[0])
+    # A floor that few tags visited keeps an even prior.
+    floor_of_visit = building.floor_of(survey.position_m[np.unique(visit, return_index=True)[1], 2])
+    visits = np.bincount(floor_of_visit, minlength=floors)
+    known = visits >= min(MIN_VISITS / 2, visits.max())
+    return Occupancy(min_m, cell_m, density[known], tuple(np.array(building.floor_names)[known].tolist()))

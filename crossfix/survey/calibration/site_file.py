@@ -23,7 +23,7 @@ def _update(table: MutableMapping[str, Any], old: dict[str, Any], new: dict[str,
     while body and isinstance(body[-1][1], Comment | Whitespace):
         tail.insert(0, body.pop())
     for key, value in new.items():
-        if value == old[key]:
+        if value == old.get(key):
             continue
         if isinstance(value, dict):
             if key not in table:
@@ -55,7 +55,14 @@ def write_site(source: Path, given: Site, fit: Fit, out: Target) -> None:
     for table in document["anchors"]:
         old, new = (site.anchors[given.anchor_index[table["id"]]].model_dump(mode="json") for site in (given, fit.site))
         _update(table, old, new)
-    _update(document, *(site.model_dump(mode="json", include={"error_model"}) for site in (given, fit.site)))
+    for table, old_wall, new_wall in zip(document.get("walls", ()), given.walls, fit.site.walls, strict=True):
+        _update(table, old_wall.model_dump(), new_wall.model_dump())
+    for table in document.get("floors", ()):
+        index = given.building.floor_names.index(table["name"])
+        _update(table, given.floors[index].model_dump(), fit.site.floors[index].model_dump())
+    _update(
+        document, *(site.model_dump(mode="json", include={"error_model", "materials"}) for site in (given, fit.site))
+    )
     files: dict[Target, bytes] = {}
     if fit.occupancy is None:
         document.pop("prior", None)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from crossfix.shared.site import Site
+from crossfix.shared.site.building import Floor
 from crossfix.shared.site.calibration import COUPLING_KEYS, PHASE_KEYS
 from crossfix.survey.calibration.calibrate import Calibration
 from crossfix.survey.score import Score
@@ -30,6 +31,17 @@ def _changes(given: Site, site: Site, index: int) -> Iterator[str]:
     for words, keys in (("element phases", PHASE_KEYS), ("coupling", COUPLING_KEYS)):
         if any(getattr(old, key) != getattr(new, key) for key in keys):
             yield words
+
+
+def _losses(given: Site, site: Site) -> Iterator[str]:
+    """Yield a line for each barrier whose loss changed. Barriers of one kind give the same line."""
+    old, new = given.building, site.building
+    for barrier, old_db, new_db in zip(old.barriers, old.barrier_loss_db, new.barrier_loss_db, strict=True):
+        if old_db != new_db:
+            name = (
+                f"slab under {barrier.name}" if isinstance(barrier, Floor) else f"{barrier.material or 'other'} walls"
+            )
+            yield f"{name}: {new_db:.1f} dB, in place of {old_db:.1f}"
 
 
 def _figures(name: str, score: Score) -> str:
@@ -60,6 +72,7 @@ def summary(given: Site, calibration: Calibration) -> Iterator[str]:
     changes = {name: ", ".join(_changes(given, site, index)) for index, name in enumerate(site.anchor_ids)}
     yield ""
     yield from [f"{name}: {words}" for name, words in changes.items() if words] or ["No anchor was changed."]
+    yield from dict.fromkeys(_losses(given, site))
     factor = site.error_model.radius_scale / given.error_model.radius_scale
     if factor != 1:
         yield f"Radii are {factor:.2g} times as wide, so that they hold 95% of the held-out fixes."

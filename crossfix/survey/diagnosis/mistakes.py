@@ -74,7 +74,8 @@ class Mistake:
 def likeliest_mistake(view: View, anchor: Anchor) -> tuple[Mistake, float]:
     """Return the mistake that best explains a view, and its posterior log odds against the pose as given."""
     odds = {Mistake(): 1.0, Mistake(mirrored=True): _ODDS["mirror"]}
-    for roll_deg in (90, 180, -90):
+    # For a board that faces straight down or up, a roll is a turn.
+    for roll_deg in (90, 180, -90) if abs(anchor.pitch_deg) != 90 else ():
         odds[Mistake(roll_deg=roll_deg)] = _ODDS["roll"]
         odds[Mistake(roll_deg=roll_deg, mirrored=True)] = _ODDS["roll"] * _ODDS["mirror"]
     for pitch_deg in range(-90, 91, 15):
