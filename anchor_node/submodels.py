@@ -36,7 +36,7 @@ class Submodels:
             index: Gather(site.joining.tuple_deadline_s, quorum, drops) for index, quorum in self._quorums.items()
         }
         self._counters = {
-            index: CounterCheck(site.joining, drops, members.index(anchor) if anchor in members else None)
+            index: CounterCheck(site.joining, drops, len(members), members.index(anchor) if anchor in members else None)
             for index, members in self._hosted.items()
         }
         self._needed_elsewhere = any(anchor in spec.members and spec.host != anchor for spec in tuples)

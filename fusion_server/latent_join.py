@@ -21,7 +21,7 @@ class LatentJoin:
         self._features = engine.latent_size
         self._quorum = quorum_for(len(site.anchors))
         self._gather: Gather[Vectors] = Gather(site.joining.server_deadline_s, self._quorum, drops)
-        self._counters = CounterCheck(site.joining, drops)
+        self._counters = CounterCheck(site.joining, drops, len(tuples))
         #: By anchor id, the tuples that it hosts and the number of members of each.
         self._hosted: dict[str, dict[int, int]] = {name: {} for name in site.anchor_ids}
         for index, spec in enumerate(tuples):

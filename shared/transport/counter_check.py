@@ -6,7 +6,6 @@ counters at the same moment and have not agreed. Of senders that clash, only one
 
 import math
 from collections import Counter, deque
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.gather import Closed
 from crossfix.shared.transport.wire import Vectors
 
-#: A tag is trusted, and costs nothing more, after this many rows leave no clash open.
-EXAMINED_ROWS = 16
+#: A tag is trusted, and costs nothing more, once so many packets, or else so many rows, leave no clash open.
+EXAMINED_PACKETS, EXAMINED_ROWS = 3, 24
 #: One trusted tag is examined afresh this often, so the cost does not grow with the number of tags.
 REEXAMINE_S = 0.02
 #: A fast tag that loses packets clashes now and then. After this many clashes a sender's rows are not even held.
@@ -25,58 +24,101 @@ SURE_CLASHES = 3
 MAX_TAGS = 100_000
 
 _REASON = "anchors give a tag different counters, so the model uses only those that agree; `crossfix doctor` names them"
+#: When it was heard, its sender and its counter.
+_Row = tuple[float, int, int]
 
 
-@dataclass(slots=True)
-class _Examination:
-    #: In a new tag's first moments, the rows that would show a clash may still be on their way. So until this time,
-    #: two senders are in doubt, and treated as clashing, if they report one counter at different moments.
-    wary_until_s: float
-    rows: int = 0
-    #: The time, sender and counter of the latest rows.
-    recent: deque[tuple[float, int, int]] = field(default_factory=lambda: deque(maxlen=2 * EXAMINED_ROWS))
-    agreed: set[frozenset[int]] = field(default_factory=set)
-    clashes: Counter[frozenset[int]] = field(default_factory=Counter)
-    doubts: set[frozenset[int]] = field(default_factory=set)
+class _Pairs:
+    """What each two senders have shown of one tag, from `start_s` on.
+
+    For a new tag, the rows that would show a clash may still be on their way, so at first two senders are in doubt if
+    they report one counter at different moments. A tag that was trusted before is instead given time to agree again.
+    """
+
+    def __init__(self, joining: Joining, start_s: float, *, new: bool) -> None:
+        self._prompt_s = joining.prompt_s
+        self._wary_until_s = start_s + joining.tuple_deadline_s if new else -math.inf
+        self._lenient_until_s = -math.inf if new else start_s + joining.tuple_deadline_s
+        self._recent: deque[_Row] = deque(maxlen=EXAMINED_ROWS)
+        self._agreed: set[frozenset[int]] = set()
+        self._doubts: set[frozenset[int]] = set()
+        self.clashes: Counter[frozenset[int]] = Counter()
+
+    def observe(self, row: _Row) -> None:
+        heard_s, sender, counter = row
+        for other_s, other, other_counter in self._recent:
+            apart_s = abs(heard_s - other_s)
+            related = counter == other_counter or apart_s <= self._prompt_s / 2
+            if other == sender or not related or (pair := frozenset((sender, other))) in self._agreed:
+                continue
+            if counter != other_counter:
+                self.clashes[pair] += 1
+            elif apart_s <= self._prompt_s:
+                self._agreed.add(pair)
+                self.clashes.pop(pair, None)
+                self._doubts.discard(pair)
+            elif min(heard_s, other_s) < self._wary_until_s:
+                self._doubts.add(pair)
+        self._recent.append(row)
+
+    def is_stray(self, sender: int, favoured: int | None, *, surely: bool) -> bool:
+        """Say whether a sender has clashed with a stronger side. Unless it must be sure, a doubt is enough."""
+        if self._recent[-1][0] < self._lenient_until_s:
+            return False
+
+        def strength(member: int) -> tuple[bool, int, int]:
+            side = {member}.union(*(pair for pair in self._agreed if member in pair))
+            return favoured in side, len(side), -min(side)
+
+        pairs = [pair for pair, clashes in self.clashes.items() if clashes >= (SURE_CLASHES if surely else 1)]
+        pairs += () if surely else self._doubts
+        return any(strength(other) > strength(sender) for pair in pairs if sender in pair for other in pair - {sender})
 
 
 class CounterCheck:
-    """Watches the senders of one gather. Of two sides, the one with `favoured` is used, or else the larger."""
+    """Watches the senders of one gather. Of two sides, the one with `favoured` is used, or else the larger.
 
-    def __init__(self, joining: Joining, drops: Drops, favoured: int | None = None) -> None:
+    While a tag's packets come one after another, each at one moment, its rows are only noted. Senders are compared in
+    pairs from the first row that breaks that order.
+    """
+
+    def __init__(self, joining: Joining, drops: Drops, senders: int, favoured: int | None = None) -> None:
         self.joining, self._drops, self._favoured = joining, drops, favoured
+        self._enough_rows = min(EXAMINED_PACKETS * senders, EXAMINED_ROWS)
         self._trusted: dict[str, None] = {}  # Oldest first.
-        self._examined: dict[str, _Examination] = {}
         self._known: set[str] = set()  # Trusted at some time.
-        self._clashing: set[str] = set()
+        self._noted: dict[str, list[_Row]] = {}
+        self._compared: dict[str, _Pairs] = {}
         self._reexamine_s = 0.0
 
     def admit(self, rows: Vectors, sender: int, now_s: float) -> Vectors:
         """Look at a sender's new rows, and return those that are worth gathering."""
-        if self._trusted and now_s >= self._reexamine_s:
+        trusted, tags = self._trusted, rows.tag.tolist()
+        if trusted and now_s >= self._reexamine_s:
             self._reexamine_s = now_s + REEXAMINE_S
-            del self._trusted[next(iter(self._trusted))]
-        if max(len(self._known), len(self._examined)) > MAX_TAGS:
-            self._trusted, self._examined, self._known, self._clashing = {}, {}, set(), set()
-        trusted, refused = self._trusted, []
-        for row, tag in [(row, tag) for row, tag in enumerate(rows.tag.tolist()) if tag not in trusted]:
-            self._observe(tag, now_s - float(rows.waited_s[row]), sender, int(rows.sequence[row]))
-            if tag in self._clashing and self._is_stray(tag, sender, surely=True):
+            del trusted[next(iter(trusted))]
+        if all(map(trusted.__contains__, tags)):
+            return rows
+        if len(self._known) + len(self._noted) > MAX_TAGS:
+            self._trusted, self._known, self._noted, self._compared = {}, set(), {}, {}
+        refused = []
+        for row in [row for row, tag in enumerate(tags) if tag not in trusted]:
+            pairs = self._observe(tags[row], (now_s - rows.waited_s.item(row), sender, rows.sequence.item(row)))
+            if pairs and pairs.is_stray(sender, self._favoured, surely=True):
                 refused.append(row)
         self._drops.count("other_counter", len(refused), _REASON)
         return rows[np.delete(np.arange(len(rows)), refused)] if refused else rows
 
     def sift(self, closed: Closed[Vectors] | None) -> Closed[Vectors] | None:
         """Take out of finished fixes the rows of any sender that has clashed, however lately."""
-        if closed is None or not self._clashing or self._clashing.isdisjoint(closed.tag.tolist()):
+        if closed is None or not self._compared or self._compared.keys().isdisjoint(closed.tag.tolist()):
             return closed
-        pairs = zip(closed.rows.tag.tolist(), closed.member.tolist(), strict=True)
-        kept = np.array(
-            [tag not in self._clashing or not self._is_stray(tag, sender, surely=False) for tag, sender in pairs]
-        )
-        self._drops.count("other_counter", int((~kept).sum()), _REASON)
-        if not kept.any():
+        compared = zip(map(self._compared.get, closed.rows.tag.tolist()), closed.member.tolist(), strict=True)
+        stray = [bool(pairs and pairs.is_stray(sender, self._favoured, surely=False)) for pairs, sender in compared]
+        self._drops.count("other_counter", sum(stray), _REASON)
+        if all(stray):
             return None
+        kept = ~np.array(stray)
         rows, arrived_s, starts = closed.rows[kept], closed.arrived_s[kept], run_starts(closed.fix[kept])
         first = np.flatnonzero(starts)
         return Closed(
@@ -92,47 +134,28 @@ class CounterCheck:
 
     def forget(self, tag: str) -> None:
         """Drop what has been learnt of a tag."""
-        self._trusted.pop(tag, None)
-        self._examined.pop(tag, None)
+        for by_tag in (self._trusted, self._noted, self._compared):
+            by_tag.pop(tag, None)
         self._known.discard(tag)
-        self._clashing.discard(tag)
 
-    def _observe(self, tag: str, heard_s: float, sender: int, counter: int) -> None:
-        if tag not in self._examined:
-            wary_until_s = -math.inf if tag in self._known else heard_s + self.joining.tuple_deadline_s
-            self._examined[tag] = _Examination(wary_until_s)
-        examination, prompt_s = self._examined[tag], self.joining.prompt_s
-        for other_s, other, other_counter in examination.recent:
-            apart_s = abs(heard_s - other_s)
-            near = counter == other_counter or apart_s <= prompt_s / 2
-            if other == sender or not near or (pair := frozenset((sender, other))) in examination.agreed:
-                continue
-            if counter != other_counter:
-                examination.clashes[pair] += 1
-            elif apart_s <= prompt_s:
-                examination.agreed.add(pair)
-                examination.clashes.pop(pair, None)
-                examination.doubts.discard(pair)
-            elif min(heard_s, other_s) < examination.wary_until_s:
-                examination.doubts.add(pair)
-        examination.recent.append((heard_s, sender, counter))
-        examination.rows += 1
-        self._clashing.discard(tag)
-        if examination.rows >= EXAMINED_ROWS and not examination.clashes:
-            del self._examined[tag]
+    def _observe(self, tag: str, row: _Row) -> _Pairs | None:
+        """Take a row, and return the comparison of its tag's senders if there is one."""
+        noted, pairs = self._noted.setdefault(tag, []), self._compared.get(tag)
+        if pairs is None and noted and not self._in_order(noted[-1], row):
+            pairs = self._compared[tag] = _Pairs(self.joining, noted[0][0], new=tag not in self._known)
+            for earlier in noted:
+                pairs.observe(earlier)
+        if pairs:
+            pairs.observe(row)
+        if len(noted) < self._enough_rows - 1:
+            noted.append(row)
+        elif not (pairs and pairs.clashes):
+            self.forget(tag)
             self._trusted[tag] = None
             self._known.add(tag)
-        elif examination.clashes or examination.doubts:
-            self._clashing.add(tag)
+        return self._compared.get(tag)
 
-    def _is_stray(self, tag: str, sender: int, *, surely: bool) -> bool:
-        """Say whether a sender has clashed with a stronger side."""
-        examination = self._examined[tag]
-
-        def strength(member: int) -> tuple[bool, int, int]:
-            side = {member}.union(*(pair for pair in examination.agreed if member in pair))
-            return self._favoured in side, len(side), -min(side)
-
-        pairs = [pair for pair, clashes in examination.clashes.items() if clashes >= (SURE_CLASHES if surely else 1)]
-        pairs += () if surely else examination.doubts
-        return any(strength(other) > strength(sender) for pair in pairs if sender in pair for other in pair - {sender})
+    def _in_order(self, before: _Row, row: _Row) -> bool:
+        """Say whether a row is of the same packet at the same moment, or of a later packet at a later one."""
+        after_s, moment_s = row[0] - before[0], self.joining.prompt_s / 2
+        return abs(after_s) <= moment_s if row[2] == before[2] else row[2] > before[2] and after_s > moment_s

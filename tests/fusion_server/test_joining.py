@@ -16,7 +16,7 @@ from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.wire import encode_measurements
 from tests.bus import Bus
 from tests.helpers import plane_waves
-from tests.joining import LOGS, offset, packets_of, true_packets
+from tests.joining import LOGS, in_time, offset, packets_of, true_packets
 
 DEMO_SITE = load_site(DEMO_FOLDER / "site.toml")
 MODEL = open_engine(DEMO_SITE, DEMO_FOLDER / "bundle")
@@ -88,3 +88,12 @@ def test_an_anchor_whose_messages_are_refused_is_not_up_and_not_awaited(room):
     assert [anchor["state"] for anchor in health] == ["up", "refused", "up", "up"]
     assert "another array" in health[1]["problem"]
     assert [row["anchors"] for row in bus.rows("positions")] == [3, 3]
+
+
+@pytest.mark.parametrize(("period_s", "delay_s"), [(0.02, 0.05), (1.0, 0.12)])
+def test_a_model_still_uses_an_anchor_that_is_only_slow(period_s, delay_s):
+    reports = plane_waves(DEMO_SITE, [[5, 3, 1.1]] * 10)
+    reports.time_s[:] = reports.sequence * period_s + delay_s * (reports.anchor == 2)
+    bus = Bus(DEMO_SITE, MODEL)
+    play(bus, in_time(reports))
+    assert [row["anchors"] for row in bus.rows("positions")][-6:] == [4] * 6
