@@ -2,6 +2,7 @@
 
 export const API = "api/v1";
 const TIMEOUT_S = 5;
+export const DOWNLOAD_S = 60;
 
 export class Refusal extends Error {
   constructor(status) {
@@ -17,7 +18,7 @@ export async function request(path, options = {}, timeout_s = TIMEOUT_S) {
 }
 
 /** Fetch a route that may carry megabytes. */
-export const download = async (path) => (await request(path, {}, 60)).json();
+export const download = async (path) => (await request(path, {}, DOWNLOAD_S)).json();
 export const get = async (path) => (await request(path)).json();
 
 /** The server's readiness. Its body is the same for 200 and 503. */

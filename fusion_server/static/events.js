@@ -28,8 +28,9 @@ export class Events {
 
   /** Take the server's list, which holds what happened while the page was away. */
   async catchUp() {
+    const known = this.#latest[0]?.id ?? 0;
     const { events } = await get(`events?order=newest&limit=${MAX_EVENTS}`);
-    const newer = this.#latest.filter(({ id }) => id > events[0]?.id);
+    const newer = this.#latest.filter(({ id }) => id > Math.max(known, events[0]?.id ?? 0));
     this.#latest = [...newer, ...events].slice(0, MAX_EVENTS);
   }
 

@@ -27,7 +27,9 @@ export class LastSeen {
   lookUp(id) {
     if (!this.#entries.has(id)) {
       const entry = {};
-      entry.answered = fetchLastPosition(id).catch(() => null).then((position) => (entry.position = position));
+      // A refusal (no history is kept, or this is no id) is an answer. After any other failure, the next call asks again.
+      const failed = ({ status }) => (status < 500 ? (entry.position = null) : this.forget(id));
+      entry.answered = fetchLastPosition(id).then((position) => (entry.position = position), failed);
       this.#put(id, entry);
     }
     return this.#entries.get(id).answered;

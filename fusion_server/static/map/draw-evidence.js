@@ -8,12 +8,16 @@ import { faded } from "./palette.js";
 const DECADES = 4;
 /** A bearing fades out over this length past the tag. */
 const OVERSHOOT_M = 1.5;
-/** A likelihood map is enlarged while all its cells above this share of the peak lie this near to the peak. */
-const [CORE_SHARE, SMALL_CORE_PX] = [0.01, 16];
-const LOUPE_PX = 44;
+/** A likelihood map's core is its cells above this share of the peak. */
+const CORE_SHARE = 0.01;
+/** The loupe opens when the core or the 95% circle is smaller than the first radius, and closes above the second. */
+const [LOUPE_OPENS_PX, LOUPE_CLOSES_PX] = [12, 17];
+const LOUPE_PX = 60;
 const RING_LEVELS_DBM = [-80, -65];
 
 const shadings = new WeakMap();
+/** The id of the tag whose loupe is open. */
+let enlarged = null;
 
 /** Only the `anchors` that are on the map get their bearing or range. */
 export function drawEvidence(pen, { bearings, likelihood }, position, anchors) {
@@ -24,26 +28,27 @@ export function drawEvidence(pen, { bearings, likelihood }, position, anchors) {
   });
 }
 
-/** A likelihood map that the tag's own dot would hide is drawn again beside it, enlarged. */
+/** A likelihood map that the tag's own dot would hide is drawn again in a corner, enlarged. */
 export function drawLoupe(pen, likelihood, mark) {
   const { context, view, palette } = pen;
   const shading = shadingOf(pen, likelihood);
-  if (shading.core_m * view.scale > SMALL_CORE_PX) return;
-  const side = mark.y + 3 * LOUPE_PX + 40 < view.height ? 1 : -1;
-  const [x, y] = [clamp(mark.x, LOUPE_PX + 2, view.width - LOUPE_PX - 2), mark.y + side * (LOUPE_PX + 44)];
-  const times = Math.round((0.7 * LOUPE_PX) / (shading.core_m * view.scale));
-  pen.line(mark.x, mark.y + side * 9, x, y, faded(palette.chosen, 0.5));
+  const size = Math.min(shading.core_m * view.scale, mark.radius);
+  enlarged = size < (enlarged === mark.id ? LOUPE_CLOSES_PX : LOUPE_OPENS_PX) && mark.beyond === null ? mark.id : null;
+  if (enlarged === null) return;
+  const radius = Math.min(LOUPE_PX, view.width / 9);
+  const [x, y] = [view.width - radius - 16, radius + 68]; // Under the zoom buttons.
+  const times = Math.max(Math.round((0.5 * radius) / size), 2);
   context.save();
-  pen.circle(x, y, LOUPE_PX, palette.floor);
+  pen.circle(x, y, radius, palette.floor);
   context.clip();
   context.translate(x, y);
   context.scale(times, times);
   context.translate(-view.x(shading.peak_m[0]), -view.y(shading.peak_m[1]));
   context.drawImage(shading.picture, ...view.rectangle(shading));
   context.restore();
-  pen.circle(x, y, LOUPE_PX, null, faded(palette.chosen, 0.7), 1.25);
-  pen.label(`${times}×`, [[x, y + LOUPE_PX, 0]], palette.floor, { plate: palette.chosen, size: 11 });
-  pen.reserve(x, y, LOUPE_PX);
+  pen.circle(x, y, radius, null, faded(palette.chosen, 0.7), 1.25);
+  pen.label(`Likelihood, ${times}×`, [[x, y + radius, 0]], palette.floor, { plate: palette.chosen, size: 11 });
+  pen.reserve(x, y, radius);
 }
 
 /** Ring the anchors that hear a tag with no position, with more rings for a stronger signal. */

@@ -7,6 +7,7 @@ import { stamp } from "./stamps.js";
 
 /** With more tags than these in view, the detail would hide the tags themselves. */
 const MAX_NAMED = 40;
+const MAX_NAMED_OUTSIDE = 10;
 const MAX_TRAILED = 250;
 /** Names also need this many square pixels of floor to a tag. */
 const ROOM_TO_NAME = 5000;
@@ -46,12 +47,14 @@ export function drawTags(pen, marks, { chosen, hovered, now_s, crowd, floor_px2,
   if (chosen) drawChosen(pen, chosen, now_s);
   beforeNames();
   if (hovered && hovered !== chosen) name(pen, hovered, palette.floor, { plate: palette.ink });
-  // Tags that are outside are few and matter most, so they keep their names in a crowd.
-  const named = [...(outside.length > MAX_NAMED ? [] : outside), ...(crowd > MAX_NAMED || !roomy ? [] : [...fresh, ...stale])];
-  for (const { x, y } of named) pen.reserve(x, y, size);
-  for (const mark of named) {
-    const colour = !mark.fresh ? palette.muted : mark.outside ? palette.outside : palette.ink;
-    if (mark !== hovered) name(pen, mark, colour, { halo: faded(mark.outside ? palette.ground : palette.floor, 0.7), size: 11.5 });
+  // A tag that is outside matters most, so it has its name even in a crowd.
+  for (const mark of outside.length > MAX_NAMED_OUTSIDE ? [] : outside) {
+    if (mark !== hovered) name(pen, mark, palette.floor, { plate: mark.fresh ? palette.outside : palette.muted, size: 11.5 });
+  }
+  if (crowd > MAX_NAMED || !roomy) return;
+  for (const { x, y } of others) pen.reserve(x, y, size);
+  for (const mark of [...fresh, ...stale]) {
+    if (mark !== hovered) name(pen, mark, mark.fresh ? palette.ink : palette.muted, { halo: faded(palette.floor, 0.7), size: 11.5 });
   }
 }
 

@@ -40,7 +40,7 @@ function markOf(view, { id, label, position, shown, trail, matches }, fresh, age
   const truth = Number.isFinite(true_x_m) ? [view.x(true_x_m), view.y(true_y_m)] : null;
   const [x, y, outside] = [view.x(x_m), view.y(y_m), isOutside(position)];
   const mark = { id, label, trail, matches, fresh, outside, age_s, truth, x, y, radius: radius95_m * view.scale, beyond: null };
-  return outside && !view.contains(x, y) ? atEdge(view, mark) : mark;
+  return outside && !view.contains(x, y, -EDGE_PX) ? atEdge(view, mark) : mark;
 }
 
 /** Move a mark to the screen's edge. `beyond` is the angle at which the tag lies from there. */

@@ -1,6 +1,6 @@
 // The floors' plans. Each is fetched when it is first wanted.
 
-import { API } from "../api.js";
+import { DOWNLOAD_S, request } from "../api.js";
 
 export class Plans {
   /** By floor: {picture, failed}. A new revision of the site has new floors, and so fetches its plans afresh. */
@@ -24,9 +24,14 @@ export class Plans {
   #load(floor) {
     const load = {};
     this.#loads.set(floor, load);
-    const picture = new Image();
-    // A browser would reuse the picture that it holds for an address, so each load has an address of its own.
-    picture.src = `${API}/site/floor-plan?${new URLSearchParams(floor.name && { floor: floor.name })}#${performance.now()}`;
-    picture.decode().then(() => (load.picture = picture), () => (load.failed = true)).then(this.#changed);
+    fetchPlan(floor.name).then((picture) => (load.picture = picture), () => (load.failed = true)).then(this.#changed);
   }
+}
+
+/** The file is fetched first, since an image that is given the address would show the browser's copy of an old plan. */
+async function fetchPlan(floor) {
+  const response = await request(`site/floor-plan?${new URLSearchParams(floor && { floor })}`, {}, DOWNLOAD_S);
+  const picture = Object.assign(new Image(), { src: URL.createObjectURL(await response.blob()) });
+  await picture.decode().finally(() => URL.revokeObjectURL(picture.src));
+  return picture;
 }

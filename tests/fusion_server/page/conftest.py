@@ -39,7 +39,10 @@ def visit(browser):
         origin = re.match(r"http://[^/]+", url)[0]
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.removeprefix("blob:").startswith(origin) or faults.append(request.url),
+        )
         if script:
             page.add_init_script(script)
         page.goto(url)

@@ -20,7 +20,8 @@ from tests.fusion_server.page.screen import (
     row,
     two_dots,
 )
-from tests.live import wait_for
+from tests.fusion_server.page.sites import CLINIC, PLAN, start_broker
+from tests.live import get_json, wait_for
 
 
 def floor(page):
@@ -122,3 +123,18 @@ def test_a_tag_outside_is_marked_on_every_floor_and_stays_in_view(clinic, visit)
         page.click("#outside")
         wait_for(lambda: pixels_per_m(page) < 0.8 * scale)
         wait_for(lambda: MIDDLE_X < pixels(page, OUTSIDE)[:, 0].max(initial=0) < 985)
+
+
+def test_a_new_revision_of_the_site_shows_without_a_reload(lab, visit):
+    site_file = CLINIC.write(lab.folder)
+    start_broker(lab)
+    url = lab.serve(site_file).url
+    wait_for(lambda: get_json(f"{url}/healthz"))
+    page = visit(f"{url}/#floor=First")
+    wait_for(lambda: len(pixels(page, PLAN_RED, "site-layer")))
+    (lab.folder / "plan.svg").write_text(PLAN.replace("red", "blue"))
+    site_file.write_text(CLINIC.toml.replace("Ground", "Street").replace("Theatre", "Recovery"))
+    expect(page.locator("#floors bdi")).to_have_text(["First", "Street"])
+    wait_for(lambda: len(pixels(page, PLAN_RED[::-1], "site-layer")))
+    page.click("#tabs >> text=Zones")
+    expect(row(page, "Recovery")).to_be_visible()

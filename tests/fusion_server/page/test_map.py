@@ -173,7 +173,7 @@ def test_a_phone_taps_has_a_legend_and_pinches_without_ending_follow(depot, visi
     expect(page.locator("#follow")).to_have_attribute("aria-pressed", "true")
 
 
-def test_a_likelihood_map_that_the_dot_would_hide_is_enlarged_beside_it(depot, visit):
+def test_a_likelihood_map_that_the_dot_would_hide_is_enlarged_in_a_corner(depot, visit):
     page = visit(depot.url)
     tag, _ = two_dots(page)
     cells = np.pad(np.ones((3, 3)), 5)  # 6 cm across, which is 4 pixels.
@@ -181,7 +181,7 @@ def test_a_likelihood_map_that_the_dot_would_hide_is_enlarged_beside_it(depot, v
     page.route("**/likelihood*", lambda route: route.fulfill(json=likelihood))
     page.mouse.click(*tag)
     shade = (238, 164, 143)  # The peak's colour on white.
-    wait_for(lambda: np.count_nonzero(np.hypot(*(pixels(page, shade) - tag - [0, 88]).T) < 30) > 150)
+    wait_for(lambda: np.count_nonzero(np.hypot(*(pixels(page, shade) - [924, 128]).T) < 30) > 150)
 
 
 def test_a_replay_leaves_a_gap_where_a_tag_was_not_heard(depot, visit):
