@@ -1,0 +1,102 @@
+// Requests that change something, which need the admin token.
+//
+// The token is asked for at the first change and kept only in this module's memory: never in a cookie, which a browser
+// sends by itself, nor in storage, where it would outlast the visit on a shared screen. A reload forgets it.
+
+import { API } from "./api.js";
+import { capitalised, element, setText } from "./util.js";
+
+const TIMEOUT_S = 60;
+/** The token is forgotten when it has not been used for this long. */
+const IDLE_S = 30 * 60;
+
+let token = null;
+let forgetting;
+/** The open form's answer, which changes that are asked for meanwhile share. */
+let asking = null;
+
+/** The person closed the form without giving the token. */
+export class Cancelled extends Error {}
+
+/**
+ * Send a request under api/v1 with the admin token, and resolve to its response. `options` are those of `fetch`, and
+ * `options.json` is sent as a JSON body. Any failure rejects with an error whose message can be shown.
+ */
+export async function change(path, options = {}) {
+  for (;;) {
+    if (token === null) await (asking ??= ask().finally(() => (asking = null)));
+    try {
+      return await send(path, token, options);
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      token = null; // The server has been given another one.
+    }
+  }
+}
+
+const isRefusal = (error) => error.status === 401 || error.status === 403;
+
+async function send(path, bearer, { json, headers, ...options }) {
+  const content = json === undefined ? {} : { "Content-Type": "application/json" };
+  const response = await fetch(`${API}/${path}`, {
+    method: "POST",
+    body: JSON.stringify(json),
+    ...options,
+    headers: { ...content, ...headers, Authorization: `Bearer ${bearer}` },
+    signal: AbortSignal.timeout(TIMEOUT_S * 1000),
+  }).catch(() => Promise.reject(new Error("The server cannot be reached.")));
+  clearTimeout(forgetting);
+  forgetting = setTimeout(() => (token = null), IDLE_S * 1000);
+  if (response.ok) return response;
+  const { detail } = await response.json().catch(() => ({}));
+  const message = Array.isArray(detail) ? detail.map(({ msg }) => msg).join("; ") : detail;
+  throw Object.assign(new Error(message ?? `The server answered ${response.status}.`), { status: response.status });
+}
+
+/** Show the form until it has had the right token. */
+function ask() {
+  const field = element("input");
+  Object.assign(field, { type: "password", placeholder: "Admin token", ariaLabel: "Admin token", required: true });
+  const problem = Object.assign(element("p", "problem"), { role: "alert" });
+  const cancel = Object.assign(element("button", "button", "Cancel"), { type: "button" });
+  const form = element(
+    "form",
+    "",
+    element("h2", "", "Changes need the admin token"),
+    element("p", "", "It is the server’s --admin-token. This page keeps it only until it is closed or reloaded."),
+    field,
+    problem,
+    element("button", "button primary", "Continue"),
+    cancel,
+  );
+  const dialog = Object.assign(element("dialog", "card", form), { id: "admin", ariaLabel: "Admin token" });
+  cancel.addEventListener("click", () => dialog.close());
+  dialog.addEventListener("keydown", (event) => event.stopPropagation()); // The page's shortcuts rest meanwhile.
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    setText(problem, await check(field.value.trim()));
+    if (token !== null) dialog.close();
+  });
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve, reject) =>
+    dialog.addEventListener("close", () => {
+      dialog.remove();
+      if (token === null) reject(new Cancelled("Nothing was changed."));
+      else resolve();
+    }),
+  );
+}
+
+/** Keep a token if the server takes it. Resolve to what went wrong, or to "". */
+async function check(given) {
+  const refused = "That token was not accepted.";
+  if (!/^[!-~]+$/.test(given)) return refused;
+  try {
+    await send("admin", given, {});
+  } catch (error) {
+    return error.status === 401 ? refused : capitalised(error.message);
+  }
+  token = given;
+  return "";
+}
