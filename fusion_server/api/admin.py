@@ -15,7 +15,7 @@ async def _require_admin(request: Request) -> None:
         raise HTTPException(403, "this needs the token that the server was given as --admin-token")
 
 
-#: Give it to a route as `dependencies=ADMIN_ONLY`. Only the bearer token counts, so another site cannot forge a request.
+#: Give it to a route as `dependencies=ADMIN_ONLY`. Only the bearer token counts, so no other site can forge it.
 ADMIN_ONLY = [Depends(_require_admin)]
 
 

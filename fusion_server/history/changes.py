@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from crossfix.fusion_server.alerts.record import Alert
 from crossfix.fusion_server.records import Event, Sample
 
 
@@ -14,25 +15,28 @@ class Changes:
     events: list[Event] = field(default_factory=list)
     #: Tags that have come (True) or gone.
     presence: dict[str, bool] = field(default_factory=dict)
+    alerts: list[Alert] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.samples or self.events or self.presence)
+        return bool(self.samples or self.events or self.presence or self.alerts)
 
     @property
     def rows(self) -> int:
-        """The number of positions and events."""
-        return len(self.samples) + len(self.events)
+        """The number of positions, events and alerts."""
+        return len(self.samples) + len(self.events) + len(self.alerts)
 
     @property
     def tags(self) -> set[str]:
         """Every tag that is named."""
-        return {row["tag"] for rows in (self.samples, self.events) for row in rows}.union(self.presence)
+        placed = {row["tag"] for rows in (self.samples, self.events) for row in rows}
+        return placed.union(self.presence, (alert["tag"] for alert in self.alerts if alert["tag"]))
 
     def extend(self, later: "Changes") -> None:
         """Add later changes."""
         self.samples += later.samples
         self.events += later.events
         self.presence |= later.presence
+        self.alerts += later.alerts
 
     def since(self, erased_s: Mapping[str, float], returned: set[str]) -> "Changes":
         """Leave out what is from before each tag's deletion.
@@ -46,4 +50,5 @@ class Changes:
             samples,
             [row for row in self.events if row["tag"] not in absent and row["time_s"] > erased_s.get(row["tag"], -1)],
             {tag: here for tag, here in self.presence.items() if tag not in absent},
+            [row for row in self.alerts if row["time_s"] > erased_s.get(row["tag"] or "", -1)],
         )

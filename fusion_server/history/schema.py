@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 
 #: Names hold no control characters, so this can stand between them.
 SEPARATOR = "\n"
@@ -61,6 +61,21 @@ events = sa.Table(
     # A commit whose answer was lost is sent again, perhaps under new ids. This keeps its events from doubling.
     sa.Index("crossfix_events_once", "tag", "time_s", "type", sa.text("coalesce(zone, '')"), unique=True),
     sa.Index("crossfix_events_by_time", "time_s"),
+    sqlite_with_rowid=False,
+)
+#: A `waiting` row is a condition that has not lasted long enough for an alert. It keeps its time over a restart.
+alerts = sa.Table(
+    "crossfix_alerts",
+    tables,
+    sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("waiting", sa.Boolean, nullable=False),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("type", "rule", "message")),
+    *(sa.Column(name, sa.Text) for name in ("tag", "name", "zone", "anchor", "cause", "floor")),
+    *(sa.Column(name, sa.Double, nullable=False) for name in ("since_s", "time_s")),
+    *(sa.Column(name, sa.Double) for name in ("x_m", "y_m", "acknowledged_s", "cleared_s", "ended_s")),
+    sa.Index("crossfix_alerts_by_time", "time_s"),
+    sa.Index("crossfix_alerts_by_tag", "tag", "id"),
+    sa.Index("crossfix_alerts_by_end", "ended_s", "id"),
     sqlite_with_rowid=False,
 )
 #: The tags that have not been lost, which a restarted server takes up again.

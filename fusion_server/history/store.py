@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from crossfix.fusion_server.history.alerts import write_alerts
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.claim import Claim
 from crossfix.fusion_server.history.database import Database
-from crossfix.fusion_server.history.schema import SEPARATOR, erased, events, meta, positions, present
+from crossfix.fusion_server.history.schema import SEPARATOR, alerts, erased, events, meta, positions, present
 from crossfix.fusion_server.records import Event, Sample
 
 #: Old rows go this many at a time, so that no transaction is long.
@@ -104,6 +105,7 @@ class Store:
                 connection.execute(self._insert(events).on_conflict_do_nothing(), stored)
             if changes.samples:
                 connection.execute(self._insert(positions).on_conflict_do_nothing(), changes.samples)
+            write_alerts(connection, self._insert, changes.alerts)
             if come := [{"tag": tag} for tag, here in changes.presence.items() if here]:
                 connection.execute(self._insert(present).on_conflict_do_nothing(), come)
             if gone := [{"name": tag} for tag, here in changes.presence.items() if not here]:
@@ -152,6 +154,7 @@ class Store:
             connection.execute(erased.insert().values(tag_digest=_digest(tag), time_s=utc_s))
         with self.database.writing() as connection:
             connection.execute(present.delete().where(present.c.tag == tag))
+            connection.execute(alerts.delete().where(alerts.c.tag == tag))
             rows = sum(connection.execute(t.delete().where(t.c.tag == tag)).rowcount for t in (positions, events))
         if self.database.file:
             self.database.file.scrub()
@@ -161,7 +164,7 @@ class Store:
         """Delete some of the rows that are older than a time."""
         removed, more = [], False
         with self.database.writing() as connection:
-            for table in (positions, events):
+            for table in (positions, events, alerts):
                 old = sa.select(table.c.time_s).where(table.c.time_s < before_s).order_by(table.c.time_s)
                 last_s = connection.scalar(old.offset(EXPIRY_ROWS).limit(1))
                 more |= last_s is not None

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from crossfix.fusion_server.alerts.record import Alert
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.claim import BEAT_S, Claim
 from crossfix.fusion_server.history.database import RefusedError, default_path, describe
@@ -96,6 +97,10 @@ class HistoryWriter(Output):
             self._queue(changes)
         return ()
 
+    def keep_alerts(self, alerts: list[Alert]) -> None:
+        """Queue new and changed alerts."""
+        self._queue(Changes(alerts=alerts))
+
     def take_numbered(self) -> list[Event]:
         """Return the events to which the database has given ids since the last call."""
         return [self._numbered.popleft() for _ in range(len(self._numbered))]
@@ -132,7 +137,7 @@ class HistoryWriter(Output):
         with self._lock:
             waiting = self._waiting
             waiting.extend(changes)
-            for rows in (waiting.samples, waiting.events):
+            for rows in (waiting.samples, waiting.events, waiting.alerts):
                 if len(rows) > MAX_WAITING:
                     excess = len(rows) - MAX_WAITING * 9 // 10
                     self._drops.count("history_full", excess, "the history is too far behind; its oldest rows are lost")

@@ -1,9 +1,9 @@
 """The one way in which what the server learns leaves the fusion thread."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from crossfix.fusion_server.alerts.record import Alert
 from crossfix.fusion_server.records import Event, Position
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.transport.broker import Message
@@ -19,18 +19,24 @@ class News(NamedTuple):
     events: Sequence[Event] = ()
     #: Tags that were deleted. An output drops what it holds of them.
     forgotten: Sequence[str] = ()
+    #: Alerts that this process has just raised, acknowledged or cleared.
+    alerts: Sequence[Alert] = ()
 
 
-class Output(ABC):
+class Output:
     """Somewhere that news goes to. It gets each batch of fixes, and news that may be empty a few times a second."""
 
-    @abstractmethod
     def send(self, news: News) -> Iterable[Message]:
         """Take news, and return any MQTT messages to publish.
 
         This runs on the fusion thread, so it must not wait. Work for a disk or another server goes to a thread of the
-        output's own, through a queue with a limit.
+        output's own, through a queue with a limit. An output that reads the node at its own pace needs no news.
         """
+        return ()
 
-    def close(self) -> None:  # noqa: B027
+    def problems(self) -> dict[str, str | None]:
+        """By the name of each other server that it sends to, say what is wrong, if anything."""
+        return {}
+
+    def close(self) -> None:
         """Finish any work that waits. No news follows."""

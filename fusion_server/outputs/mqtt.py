@@ -1,4 +1,4 @@
-"""Positions and events on the site's own MQTT topics."""
+"""Positions, events and alerts on the site's own MQTT topics."""
 
 from collections.abc import Sequence
 
@@ -11,16 +11,18 @@ from crossfix.shared.transport.wire import FIXES_PER_MESSAGE
 
 
 class MqttOutput(Output):
-    """Publishes JSON arrays. A lost position is soon outdated and a lost event is not, so only events use QoS 1."""
+    """Publishes JSON arrays. A lost position is soon outdated and the rest is not, so only positions use QoS 0."""
 
     def __init__(self, topics: Topics) -> None:
         self._topics = topics
 
     def send(self, news: News) -> list[Message]:
         """Return the messages."""
-        return _json_arrays(self._topics.positions, news.positions, 0) + _json_arrays(
-            self._topics.events, news.events, 1
-        )
+        return [
+            *_json_arrays(self._topics.positions, news.positions, 0),
+            *_json_arrays(self._topics.events, news.events, 1),
+            *_json_arrays(self._topics.alerts, news.alerts, 1),
+        ]
 
 
 def _json_arrays(topic: str, records: Sequence[object], qos: int) -> list[Message]:

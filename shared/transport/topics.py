@@ -9,6 +9,8 @@ import numpy as np
 from crossfix.shared.columns import factorize
 
 SERVER_NODE = "server"
+#: Where Home Assistant looks for devices, unless it is set up otherwise.
+DISCOVERY_PREFIX = "homeassistant"
 
 _ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "%/+#"})
 
@@ -22,6 +24,12 @@ def partition_of(tags: np.ndarray, partitions: int) -> np.ndarray:
     """Return each tag's partition (row,): CRC-32 of its UTF-8, modulo the number of partitions."""
     names, code = factorize(tags)
     return np.array([zlib.crc32(name.encode()) % partitions for name in names], np.int64)[code]
+
+
+def plain_name(name: str) -> str:
+    """Reduce a name to ASCII letters, digits, `_` and `-`. If that changes it, a checksum keeps it distinct."""
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return safe if safe == name else f"{safe}-{zlib.crc32(name.encode()):08x}"
 
 
 def login_name(anchor_id: str) -> str:
@@ -42,6 +50,9 @@ class Topics:
         self.prefix = f"crossfix/{level(site_name)}/"
         self.positions = self.prefix + "positions"
         self.events = self.prefix + "events"
+        self.alerts = self.prefix + "alerts"
+        #: The tags' states for Home Assistant lie under this, and its discovery topics have this node id.
+        self.home_assistant, self.discovery_node = self.prefix + "home-assistant", f"crossfix_{plain_name(site_name)}"
         #: Servers that share a site tell each other here of a tag that was deleted.
         self.forget = self.prefix + "forget"
         #: Any message here makes every anchor copy its reports to `raw/<anchor>` for a few seconds.

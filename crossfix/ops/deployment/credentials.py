@@ -8,7 +8,7 @@ from pathlib import Path
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import claim, write_files
 from crossfix.shared.site import Site
-from crossfix.shared.transport.topics import SERVER_NODE, Topics, level, login_name
+from crossfix.shared.transport.topics import DISCOVERY_PREFIX, SERVER_NODE, Topics, level, login_name
 
 #: Mosquitto's own number. The passwords are long and random, so there is nothing for more rounds to slow down.
 _HASH_ROUNDS = 101
@@ -40,9 +40,14 @@ def access_list(site: Site) -> str:
     """Return Mosquitto's ACL. An anchor publishes only its own topics, and cannot read positions."""
     topics = Topics(site.name)
     workers = [SERVER_NODE, f"{SERVER_NODE}-api", *(f"{SERVER_NODE}-{n}" for n in range(1, site.joining.partitions))]
-    outputs = [topics.positions, topics.events, "silabs/aoa/position/#"]
+    outputs = [topics.positions, topics.events, topics.alerts, "silabs/aoa/position/#"]
+    discovery, birth = f"{DISCOVERY_PREFIX}/+/{topics.discovery_node}/#", f"{DISCOVERY_PREFIX}/status"
+    outputs += [discovery, topics.home_assistant + "/#"]
     rights: dict[str, tuple[list[str], list[str]]] = {
-        "server": ([topics.prefix + "#"], [*outputs, topics.forget, *(topics.of("status", name) for name in workers)]),
+        "server": (
+            [topics.prefix + "#", discovery, birth],
+            [*outputs, topics.forget, *(topics.of("status", name) for name in workers)],
+        ),
         "reader": ([*outputs, topics.of("status")], []),
         "operator": (["crossfix/#", "silabs/aoa/#"], [topics.tap, topics.of("report")]),
     }

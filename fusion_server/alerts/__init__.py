@@ -1,0 +1,1 @@
+"""Alerts: judging the site file's rules, and keeping what they raise."""

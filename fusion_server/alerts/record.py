@@ -1,0 +1,104 @@
+"""An alert, as MQTT, REST, webhooks and the history carry it."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import ConfigDict, with_config
+from typing_extensions import TypedDict
+
+from crossfix.shared.site.alerts import When
+
+#: `waiting` is a condition that has not yet lasted for its rule's `for_s`. It is stored, but never handed out.
+State = Literal["waiting", "active", "acknowledged", "cleared"]
+#: All that ever changes in an alert: each of these is set once, so copies can be merged in any order.
+STAMPS = ("acknowledged_s", "cleared_s", "ended_s")
+
+
+@with_config(ConfigDict(allow_inf_nan=False))
+class Alert(TypedDict):
+    """One occasion on which a rule's condition held. The place is the tag's or the anchor's when that began."""
+
+    id: int
+    state: State
+    type: When
+    rule: str
+    message: str
+    tag: str | None
+    name: str | None
+    zone: str | None
+    anchor: str | None
+    #: The anchor's state, as in /anchors.
+    cause: str | None
+    x_m: float | None
+    y_m: float | None
+    floor: str | None
+    #: When the condition began, and when the alert was raised.
+    since_s: float
+    time_s: float
+    acknowledged_s: float | None
+    #: When a person cleared it or the condition ended, whichever came first.
+    cleared_s: float | None
+    ended_s: float | None
+
+
+class Condition(NamedTuple):
+    """A rule as it applies to one tag or anchor, or to neither. It has at most one alert that has not ended."""
+
+    rule: str
+    tag: str | None = None
+    anchor: str | None = None
+
+    @staticmethod
+    def of(alert: Alert) -> "Condition":
+        """Return the condition that an alert tells of."""
+        return Condition(alert["rule"], alert["tag"], alert["anchor"])
+
+
+def stamped(alert: Alert, **times_s: float | None) -> Alert:
+    """Return a copy with those of some `STAMPS` that it still lacks, and the state that follows from them."""
+    changed = alert.copy()
+    for key in ("acknowledged_s", "cleared_s", "ended_s"):
+        changed[key] = alert[key] or times_s.get(key)
+    if alert["state"] != "waiting":
+        unresolved: State = "acknowledged" if changed["acknowledged_s"] else "active"
+        changed["state"] = "cleared" if changed["cleared_s"] else unresolved
+    return changed
+
+
+def merged(alert: Alert, other: Alert) -> Alert:
+    """Join two copies of one alert."""
+    return stamped(
+        alert, acknowledged_s=other["acknowledged_s"], cleared_s=other["cleared_s"], ended_s=other["ended_s"]
+    )
+
+
+class AlertFilter(NamedTuple):
+    """Which alerts are wanted. None is "any"."""
+
+    states: tuple[State, ...] = ("active", "acknowledged", "cleared")
+    id: int | None = None
+    type: str | None = None
+    rule: str | None = None
+    tag: str | None = None
+    zone: str | None = None
+    anchor: str | None = None
+    floor: str | None = None
+    start_s: float | None = None
+    end_s: float | None = None
+    #: Only those with a lower id.
+    before: int | None = None
+
+    @property
+    def equalities(self) -> dict[str, object]:
+        """The fields that must have a certain value."""
+        keys = ("id", "type", "rule", "tag", "zone", "anchor", "floor")
+        return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
+
+    def admits(self, alert: Alert) -> bool:
+        """Apply the filter to an alert in memory."""
+        return (
+            alert["state"] in self.states
+            and self.equalities.items() <= alert.items()
+            and (self.start_s is None or alert["time_s"] >= self.start_s)
+            and (self.end_s is None or alert["time_s"] < self.end_s)
+            and (self.before is None or alert["id"] < self.before)
+        )

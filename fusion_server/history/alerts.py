@@ -1,0 +1,60 @@
+"""Storing and finding alerts."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from crossfix.fusion_server.alerts.record import STAMPS, Alert, AlertFilter, merged, stamped
+from crossfix.fusion_server.history.database import Database
+from crossfix.fusion_server.history.schema import alerts
+
+_UNCLEARED = alerts.c.cleared_s.is_(None)
+_IN_STATE = {
+    "active": _UNCLEARED & alerts.c.acknowledged_s.is_(None),
+    "acknowledged": _UNCLEARED & alerts.c.acknowledged_s.is_not(None),
+    "cleared": ~_UNCLEARED,
+}
+
+
+def write_alerts(connection: sa.Connection, insert: Any, changed: list[Alert]) -> None:
+    """Store copies of alerts with a dialect's `insert`. No copy undoes a stamp, so their order does not matter."""
+    by_id: dict[int, Alert] = {}
+    for alert in changed:
+        by_id[alert["id"]] = merged(by_id.get(alert["id"], alert), alert)
+    rows = [{**alert, "waiting": alert["state"] == "waiting"} for _, alert in sorted(by_id.items())]
+    if kept := [row for row in rows if not (row["waiting"] and row["ended_s"])]:
+        statement = insert(alerts)
+        stamps = {key: sa.func.coalesce(alerts.c[key], statement.excluded[key]) for key in STAMPS}
+        connection.execute(statement.on_conflict_do_update(index_elements=["id"], set_=stamps), kept)
+    if over := [{"number": row["id"]} for row in rows if row["waiting"] and row["ended_s"]]:
+        connection.execute(alerts.delete().where(alerts.c.id == sa.bindparam("number")), over)
+
+
+def read_alerts(database: Database, wanted: AlertFilter, limit: int) -> list[Alert]:
+    """Return the newest alerts that a filter admits."""
+    in_state = sa.or_(*(_IN_STATE[state] for state in wanted.states))
+    query = sa.select(alerts).filter_by(**wanted.equalities).where(~alerts.c.waiting, in_state)
+    if "cleared" not in wanted.states:
+        query = query.where(alerts.c.ended_s.is_(None))  # It says nothing new, but has an index.
+    if wanted.start_s is not None:
+        query = query.where(alerts.c.time_s >= wanted.start_s)
+    if wanted.end_s is not None:
+        query = query.where(alerts.c.time_s < wanted.end_s)
+    if wanted.before is not None:
+        query = query.where(alerts.c.id < wanted.before)
+    return _read(database, query.order_by(alerts.c.id.desc()).limit(limit))
+
+
+def unended_alerts(database: Database) -> list[Alert]:
+    """Return the alerts whose conditions still held, waiting ones too, oldest first."""
+    return _read(database, sa.select(alerts).where(alerts.c.ended_s.is_(None)).order_by(alerts.c.id))
+
+
+def _read(database: Database, query: sa.Select[Any]) -> list[Alert]:
+    with database.reading() as connection:
+        rows: list[Any] = [
+            {str(key): cell for key, cell in row.items()} for row in connection.execute(query).mappings()
+        ]
+    for row in rows:
+        row["state"] = "waiting" if row.pop("waiting") else "active"
+    return list(map(stamped, rows))
