@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 
+from crossfix.fusion_server.assets.registry import Registry
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 
@@ -12,29 +13,30 @@ ESTABLISHED_FIXES = 3
 class Admission:
     """When the table is full, a new tag takes the place of the oldest one that has barely been heard, or is refused.
 
-    Tags that the site file lists are always let in.
+    Tags that are listed, in the site file or as assets, are always let in.
     """
 
-    def __init__(self, site: Site, drops: Drops) -> None:
-        self._listed, self._settings, self._drops = site.tags, site.tracking, drops
+    def __init__(self, site: Site, assets: Registry, drops: Drops) -> None:
+        self._assets, self._settings, self._drops = assets, site.tracking, drops
         self._established: set[str] = set()
         self._newcomers: OrderedDict[str, int] = OrderedDict()  # Their fixes so far.
 
     def reconfigure(self, site: Site) -> None:
         """Take a changed site. If it now allows only listed tags, the others get no more fixes."""
-        self._listed, self._settings = site.tags, site.tracking
+        self._settings = site.tracking
         if self._settings.only_listed:
             self._established.clear()
             self._newcomers.clear()
 
     def admit(self, tags: list[str]) -> tuple[list[bool] | None, list[str]]:
         """Take the tag of each fix. Return which fixes to keep (None for all), and the tags that lost their place."""
-        strangers = [tag for tag in tags if tag not in self._established and tag not in self._listed]
+        listed = self._assets.by_tag
+        strangers = [tag for tag in tags if tag not in self._established and tag not in listed]
         if not strangers:
             return None, []
         if self._settings.only_listed:
             self._drops.count("unlisted_tag", len(strangers))
-            return [tag in self._listed for tag in tags], []
+            return [tag in listed for tag in tags], []
         displaced = [tag for stranger in strangers if (tag := self._count(stranger)) is not None]
         displaced = [tag for tag in displaced if not self._holds(tag)]
         reason = f"more than {self._settings.max_tags} tags are being heard; see max_tags under [tracking]"
@@ -43,7 +45,7 @@ class Admission:
 
     def restore(self, tag: str) -> bool:
         """Take up a tag that an earlier run followed, if the site file still allows it."""
-        if tag not in self._listed and not self._settings.only_listed:
+        if tag not in self._assets.by_tag and not self._settings.only_listed:
             self._established.add(tag)
         return self._holds(tag)
 
@@ -53,7 +55,7 @@ class Admission:
         self._newcomers.pop(tag, None)
 
     def _holds(self, tag: str) -> bool:
-        return tag in self._established or tag in self._newcomers or tag in self._listed
+        return tag in self._established or tag in self._newcomers or tag in self._assets.by_tag
 
     def _count(self, tag: str) -> str | None:
         """Count one fix, and return the tag that it displaces, which may be its own."""

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from itertools import takewhile
 
+from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.records import Event
 
@@ -17,10 +18,10 @@ class EventLog:
     When the work is shared, the database numbers them, and is the only place where they can be read in order.
     """
 
-    def __init__(self, store: Store | None, last_id: int, *, shared: bool) -> None:
+    def __init__(self, store: Store | None, assets: Registry, last_id: int, *, shared: bool) -> None:
         self.last_id = last_id
         self.shared = shared
-        self._store = store
+        self._store, self._assets = store, assets
         self._recent: deque[Event] = deque()
         self._complete_after = last_id  # Every later event is in `_recent`.
         self._lock = threading.Lock()
@@ -43,7 +44,7 @@ class EventLog:
         return self._store is not None and (self.shared or after < self._complete_after)
 
     def read(self, wanted: Filter, after: int, limit: int, *, newest_first: bool = False) -> list[Event]:
-        """Return the first events that follow an id, or the last ones."""
+        """Return the first events that follow an id, or the last ones, with the names that their tags have now."""
         with self._lock:
             recent = list(takewhile(lambda event: event["id"] > after, reversed(self._recent)))[::-1]
             stored_too = self.needs_database(after)
@@ -51,7 +52,8 @@ class EventLog:
         if stored_too and self._store:
             stored = self._store.events(wanted, after, limit, newest_first=newest_first)
             found |= {event["id"]: event for event in stored}
-        return [found[number] for number in sorted(found, reverse=newest_first)[:limit]]
+        events = [found[number] for number in sorted(found, reverse=newest_first)[:limit]]
+        return [{**event, "name": self._assets.names.get(event["tag"])} for event in events]
 
     def erase(self, tag: str) -> None:
         """Drop a tag's events from memory."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from crossfix.fusion_server.admission import Admission
+from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.latest import LatestPositions
 from crossfix.fusion_server.records import Event, Position, event_at, positions_of
 from crossfix.locating.fixes import Fixes
@@ -23,10 +24,10 @@ MAX_TRUTHS = 50_000
 class Follower:
     """Holds all that is known of each tag that this process follows. Use it from one thread. Times are UTC."""
 
-    def __init__(self, site: Site, drops: Drops, started_utc_s: float) -> None:
+    def __init__(self, site: Site, assets: Registry, drops: Drops, started_utc_s: float) -> None:
         self.latest = LatestPositions(site.tracking.gone_s, started_utc_s)
-        self._building = site.building
-        self._admission = Admission(site, drops)
+        self._building, self._assets = site.building, assets
+        self._admission = Admission(site, assets, drops)
         self._unwrapper = Unwrapper()
         self._tracker = Tracker(site)
         self._zones = Zones(site)
@@ -44,11 +45,13 @@ class Follower:
                 self._zones.restore(position["tag"], position["zones"])
 
     def restore(self, positions: list[Position]) -> None:
-        """Take up the tags that an earlier run followed."""
+        """Take up the tags that an earlier run followed. Those that the site no longer allows are lost."""
         for position in positions:
             if self._admission.restore(position["tag"]):
                 self.latest.post([position])
                 self._zones.restore(position["tag"], position["zones"])
+            else:
+                self._lose([position], None)
 
     def admit(self, tags: np.ndarray) -> np.ndarray:
         """Mark (fix,) the fixes whose tags (fix,) are to be followed."""
@@ -65,7 +68,7 @@ class Follower:
         sequence = self._unwrapper.unwrap(fixes.tag, fixes.sequence, fixes.time_s)
         fixes, tracks = replace(fixes, sequence=sequence), replace(tracks, sequence=sequence)
         zones, changes = self._zones.update(tracks)
-        positions = positions_of(self._building, fixes, tracks, zones)
+        positions = positions_of(self._building, fixes, tracks, zones, self._assets.names)
         for position in positions if self._truths else ():
             if truth_m := self._truths.get((position["tag"], position["sequence"] & SEQUENCE_MASK)):
                 position["true_x_m"], position["true_y_m"] = truth_m
@@ -98,7 +101,8 @@ class Follower:
     def _lose(self, positions: list[Position], utc_s: float | None) -> None:
         for position in positions:
             self.forget(position["tag"])
-            self._events.append(event_at(position, "lost", None, utc_s or position["time_s"]))
+            named: Position = {**position, "name": self._assets.of(position["tag"]).name}
+            self._events.append(event_at(named, "lost", None, utc_s or position["time_s"]))
 
 
 def lost_zone_names(old: Site, new: Site) -> dict[str, str | None]:

@@ -4,6 +4,7 @@ from collections import OrderedDict
 
 import numpy as np
 
+from crossfix.fusion_server.assets.registry import Registry
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
@@ -40,19 +41,20 @@ class HeardTags:
     One thread writes; any may read, since a tag's listeners are replaced and never changed.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, assets: Registry) -> None:
+        self._assets = assets
         #: The tag that has been silent for longest comes first.
         self.by_tag: OrderedDict[str, Listeners] = OrderedDict()
 
     def add(self, site: Site, fixes: Fixes, joined: Joined | None) -> None:
         """Take fixes that have no position, and their reports."""
-        by_tag, settings = self.by_tag, site.tracking
+        by_tag, settings, listed = self.by_tag, site.tracking, self._assets.by_tag
         for tag, listeners in zip(fixes.tag.tolist(), listeners_of(site, fixes, joined), strict=True):
-            if listeners and (not settings.only_listed or tag in site.tags):
+            if listeners and (not settings.only_listed or tag in listed):
                 merged = by_tag.get(tag, {}) | listeners
                 by_tag[tag] = merged if len(merged) <= MAX_LISTENERS else listeners
                 by_tag.move_to_end(tag)
-        while len(by_tag) > settings.max_tags + len(site.tags):
+        while len(by_tag) > settings.max_tags + len(listed):
             by_tag.popitem(last=False)
 
     def sweep(self, gone_s: float, utc_s: float) -> None:

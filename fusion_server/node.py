@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.anchors import AnchorWatch
+from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.event_log import EventLog
 from crossfix.fusion_server.follower import Follower, lost_zone_names
 from crossfix.fusion_server.forgotten import Forgotten
@@ -65,7 +66,8 @@ class FusionNode:
         self.refusal: str | None = None
         self.joins = Joins(engine, drops)
         self.anchors = AnchorWatch(site, self.joins.bundle_id)
-        self.recent, self.heard, self.forgotten = Recent(), HeardTags(), Forgotten()
+        self.assets = Registry(site.tags)
+        self.recent, self.heard, self.forgotten = Recent(), HeardTags(self.assets), Forgotten()
         self.fixes = self.events_made = 0
         self.latency = Histogram(
             "crossfix_fix_latency_seconds",
@@ -75,12 +77,11 @@ class FusionNode:
         )
         #: Where news goes after the history, which comes first because it may number the events.
         self.outputs: list[Output] = [MqttOutput(topics)]
-        self._follower = Follower(site, drops, utc_s())
+        self._follower = Follower(site, self.assets, drops, utc_s())
         #: Every tag of the site.
         self.latest = LatestPositions(site.tracking.gone_s, utc_s()) if self._shared else self._follower.latest
-        self.events = EventLog(
-            history.store if history else None, max(self._restore(), int(utc_s() * 1e6)), shared=self._shared
-        )
+        last_id = max(self._restore(), int(utc_s() * 1e6))
+        self.events = EventLog(history.store if history else None, self.assets, last_id, shared=self._shared)
         self._forgetting: deque[tuple[str, Future[float]]] = deque()
         self._untold_deletions: list[str] = []
         self._sweep_due_s = 0.0
@@ -94,6 +95,7 @@ class FusionNode:
         """Take another revision of the site, and its engine. Fixes under way, tracks and zones go on."""
         if (site.geometry_id, model.bundle_id) != (self.site.geometry_id, self.engine.bundle_id):
             self.recent.keep_positions_only()
+        self.assets.reconfigure(site.tags)
         zone_names = lost_zone_names(self.site, site)
         self._follower.reconfigure(site, zone_names)
         if self._shared:

@@ -1,5 +1,6 @@
 """The positions and events that the server hands out, on MQTT and REST alike."""
 
+from collections.abc import Mapping
 from typing import Literal, NotRequired
 
 import numpy as np
@@ -41,6 +42,8 @@ class Sample(TypedDict):
     zones: Names
     floor: str
     inside: bool
+    #: The asset's name. The history does not keep it: it is added on reading.
+    name: NotRequired[str | None]
 
 
 @with_config(_FINITE)
@@ -71,10 +74,14 @@ class Event(TypedDict):
     y_m: float
     floor: str
     inside: bool
+    #: As in a position.
+    name: NotRequired[str | None]
 
 
-def positions_of(building: Building, fixes: Fixes, tracks: Tracks, zones: list[Names]) -> list[Position]:
-    """Make the records of a batch. Lengths are rounded to a tenth of a millimetre."""
+def positions_of(
+    building: Building, fixes: Fixes, tracks: Tracks, zones: list[Names], names: Mapping[str, str]
+) -> list[Position]:
+    """Make the records of a batch, given `names` by tag id. Lengths are rounded to a tenth of a millimetre."""
     places_m = np.concatenate([tracks.position_m, fixes.position_m])  # One pass for both costs a lone fix less.
     floors = [building.floor_names[floor] for floor in building.floor_of(places_m[:, 2]).tolist()]
     insides, count = building.inside(places_m).tolist(), len(zones)
@@ -102,15 +109,16 @@ def positions_of(building: Building, fixes: Fixes, tracks: Tracks, zones: list[N
             "z_m": z,
             "radius95_m": radius,
             "anchors": anchors,
-            "zones": names,
+            "zones": within,
             "floor": floor,
             "inside": inside,
+            "name": names.get(tag),
             "vx_m_s": vx,
             "vy_m_s": vy,
             "shared_id": shared,
             "raw": raw,
         }
-        for tag, sequence, time_s, anchors, shared, x, y, z, radius, names, floor, inside, vx, vy, raw in zip(
+        for tag, sequence, time_s, anchors, shared, x, y, z, radius, within, floor, inside, vx, vy, raw in zip(
             *packets, x_m, y_m, z_m, radius_m, zones, floors[:count], insides[:count], vx_m_s, vy_m_s, raws, strict=True
         )
     ]
@@ -134,4 +142,5 @@ def event_at(position: Position, kind: Literal["enter", "exit", "lost"], zone: s
         "y_m": position["y_m"],
         "floor": position["floor"],
         "inside": position["inside"],
+        "name": position.get("name"),
     }

@@ -71,5 +71,5 @@ def _heard_tag(node: FusionNode, tag: str, listeners: Listeners, utc_s: float) -
         if time_s >= last_s - node.site.tracking.stale_s
     ]
     heard.sort(key=lambda each: (each["rssi_dbm"] is None, -(each["rssi_dbm"] or 0), each["anchor"]))
-    name, age_s = node.site.tags.get(tag), round(abs(utc_s - last_s), 3)
+    name, age_s = node.assets.names.get(tag), round(abs(utc_s - last_s), 3)
     return {"tag": tag, "name": name, "time_s": round(last_s, 6), "age_s": age_s, "heard": heard}

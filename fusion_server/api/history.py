@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_type_hints
 
 import orjson
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -66,7 +66,7 @@ def get_history(
         after = None if cursor is None else _KEY.validate_json(base64.urlsafe_b64decode(cursor))
     except ValueError as error:
         raise HTTPException(400, "the cursor is not the `next` of an earlier page") from error
-    rows = _history(node).store.positions(wanted._replace(tag=tag), after, limit + 1, newest_first=order == "newest")
+    rows = _positions(node, wanted._replace(tag=tag), after, limit + 1, order)
     following = base64.urlsafe_b64encode(orjson.dumps(_key(rows[limit - 1]))).decode() if len(rows) > limit else None
     return json({"positions": rows[:limit], "next": following})
 
@@ -103,9 +103,9 @@ def export_history(
     node: Node, wanted: PlaceAndTime, tag: Text = None, format: Literal["csv", "parquet"] = "csv"
 ) -> Response:
     """Download all matching positions as one file."""
-    store, wanted = _history(node).store, wanted._replace(tag=tag)
+    matching: Filter = wanted._replace(tag=tag)
     return _download(
-        "positions", format, Sample, lambda last: store.positions(wanted, last and _key(last), EXPORT_ROWS)
+        "positions", format, Sample, lambda last: _positions(node, matching, last and _key(last), EXPORT_ROWS)
     )
 
 
@@ -142,6 +142,15 @@ def _history(node: FusionNode) -> HistoryWriter:
     return node.history
 
 
+def _positions(
+    node: FusionNode, wanted: Filter, after: tuple[float, str, int] | None, limit: int, order: Order = "oldest"
+) -> list[Sample]:
+    rows = _history(node).store.positions(wanted, after, limit, newest_first=order == "newest")
+    for row in rows:
+        row["name"] = node.assets.names.get(row["tag"])
+    return rows
+
+
 def _key(sample: Sample) -> tuple[float, str, int]:
     return sample["time_s"], sample["tag"], sample["sequence"]
 
@@ -153,7 +162,7 @@ def _download(name: str, file_format: str, record: type, page_after: Callable[[A
     from crossfix.shared.files.table_writer import stream_table
 
     types = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-    schema = pa.schema({key: types.get(kind, pa.string()) for key, kind in record.__annotations__.items()})
+    schema = pa.schema({key: types.get(kind, pa.string()) for key, kind in get_type_hints(record).items()})
     first = page_after(None)  # While a failure can still be an error status.
 
     def tables() -> Iterator[pa.Table]:

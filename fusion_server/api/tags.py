@@ -26,7 +26,6 @@ PAGE_TAGS = 20_000
 class Tag(Position):
     """A tag's latest position."""
 
-    name: str | None
     age_s: float
     state: State
 
@@ -70,7 +69,7 @@ def as_tag(node: FusionNode, position: Position, utc_s: float) -> Tag:
     stale = age_s > node.site.tracking.stale_s or "restored" in position
     return {
         **position,
-        "name": node.site.tags.get(position["tag"]),
+        "name": node.assets.names.get(position["tag"]),
         "age_s": age_s,
         "state": "stale" if stale else "fresh",
     }
@@ -81,7 +80,7 @@ def page_of_tags(
 ) -> Response:
     """Answer with the records of the first ids that match a search and follow `after`."""
     if search is not None:
-        ids = [tag for tag in ids if search.casefold() in f"{tag}\n{node.site.tags.get(tag, '')}".casefold()]
+        ids = [tag for tag in ids if search.casefold() in f"{tag}\n{node.assets.names.get(tag, '')}".casefold()]
     page = heapq.nsmallest(limit + 1, ids if after is None else [tag for tag in ids if tag > after])
     following = page[limit - 1] if len(page) > limit else None
     return json({"tags": list(map(record, page[:limit])), "total": len(ids), "next": following})

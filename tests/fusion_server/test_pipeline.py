@@ -176,7 +176,7 @@ def test_fuzz_any_message_of_the_pipeline(engine, data):
     bus.wait(1, 0.25)
     rows = bus.rows("positions")
     assert rows or bus.server.drops.counts["no_fix"]
-    assert "null" not in json.dumps([row | {"tag": ""} for row in rows])
+    assert "null" not in json.dumps([row | {"tag": "", "name": ""} for row in rows])
 
 
 def test_a_silent_tag_is_lost_once_and_enters_again_when_it_returns():

@@ -23,7 +23,7 @@ def test_the_track_and_the_raw_fix_each_have_their_own_floor_and_inside(room):
         velocity_m_s=np.zeros((2, 2)),
         shared_id=ones < 0,
     )
-    first, second = positions_of(site.building, fixes, tracks, [(), ()])
+    first, second = positions_of(site.building, fixes, tracks, [(), ()], {})
     records = [first, first["raw"], second, second["raw"], event_at(second, "exit", "dock", 1)]
     assert [(record["floor"], record["inside"]) for record in records] == [
         ("ground", True),
