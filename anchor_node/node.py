@@ -147,12 +147,14 @@ class AnchorNode:
             else:
                 old.close()
         self._site, self._anchor, self._revision = site, anchor, site.revision
-        self._packets.gather.wait_s = site.joining.anchor_window_s
-        self._packets.gather.revise(self._packets.gather.quorum, self._own)
+        self._packets.reconfigure(site, anchor)
 
     def _own(self, reports: Reports) -> Reports:
         """Fit reports to the present site. Their source may have been opened for an earlier revision."""
-        return replace(reports.fitted(self._site), anchor=np.full(len(reports), self._anchor, np.int32))
+        reports = reports.fitted(self._site)
+        if len(reports) and reports.anchor[0] == self._anchor:
+            return reports
+        return replace(reports, anchor=np.full(len(reports), self._anchor, np.int32))
 
     def _subscribe(self) -> None:
         peers = sorted({peer for submodels in self._listening for peer in submodels.peers})

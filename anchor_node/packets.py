@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from crossfix.shared.reports import Joined, Reports
+from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.gather import Gather
 from crossfix.shared.transport.quorum import PendingFix, Quorum
@@ -35,6 +37,13 @@ class PacketGather:
         self.gather: Gather[Reports] = Gather(window_s, self._quorum, drops)
         self._usual_rows = 0
         self._usual_seen_s = self._learning_until_s = -math.inf
+
+    def reconfigure(self, site: Site, anchor: int) -> None:
+        """Take another revision of the site, in which the anchor may have another index. Held rows go on."""
+        self.gather.wait_s = site.joining.anchor_window_s
+        self.gather.revise(
+            self._quorum, lambda held: replace(held.fitted(site), anchor=np.full_like(held.anchor, anchor))
+        )
 
     def add(self, reports: Reports, now_s: float) -> None:
         """Take rows that have a counter."""

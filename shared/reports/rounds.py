@@ -15,6 +15,8 @@ from crossfix.shared.site.service import Joining
 
 #: A rhythm is read from this many hearings, which is several rounds even where dozens of anchors hear a tag.
 RHYTHM_HEARINGS = 192
+#: Live, fewer are kept for a tag that few anchors hear: this many from each, as if there were at least four.
+LIVE_ROUNDS = 12
 #: Live, it is read again after this many hearings.
 REREAD_HEARINGS = 1024
 #: A hearing that does not fit the rhythm counts as up to this many. It counts for less while rereading changes nothing.
@@ -48,7 +50,7 @@ class TagRounds:
         self._by_counter: dict[int, Round] = {}  # Oldest first.
         self._newest = Round(-math.inf, self._rhythm)
         self._heard_s = -math.inf
-        self._history: deque[Hearing] = deque(maxlen=RHYTHM_HEARINGS)
+        self._history: deque[Hearing] = deque(maxlen=4 * LIVE_ROUNDS)
         self._until_reread = self._surprises = 0
         self._surprise = MOST_SURPRISE
 
@@ -91,10 +93,11 @@ class TagRounds:
         same = before.by_time == self._rhythm.by_time and math.isclose(
             before.window_s, self._rhythm.window_s, rel_tol=0.25
         )
-        full = len(self._history) == RHYTHM_HEARINGS
-        self._surprise = (
-            max(self._surprise // 2, LEAST_SURPRISE) if same and full and self._surprises else MOST_SURPRISE
-        )
+        anchors = len({hearing.anchor for hearing in self._history})
+        self._history = deque(self._history, min(max(anchors, 4) * LIVE_ROUNDS, RHYTHM_HEARINGS))
+        full = len(self._history) == self._history.maxlen
+        false_alarm = same and full and self._surprises
+        self._surprise = max(self._surprise // 2, LEAST_SURPRISE) if false_alarm else MOST_SURPRISE
         self._until_reread, self._surprises = REREAD_HEARINGS if full else len(self._history) // 2, 0
         if self._rhythm.by_time and not before.by_time:
             # Where anchors take turns, rounds then begin where they would have if the rhythm had been known all along.
