@@ -8,13 +8,11 @@ import numpy as np
 from crossfix.locating.fixes import radius95_m
 from crossfix.locating.tracking import floors, motion
 from crossfix.locating.tracking.barriers import Barriers
-from crossfix.locating.tracking.biases import Biases
 from crossfix.locating.tracking.matrices import EYE, inverse, length, outer
 from crossfix.locating.tracking.measurements import UNKNOWN_PER_M2, Fit, Measurements, fit
-from crossfix.locating.tracking.motion import ERROR, POSITION, STANDING, VELOCITY, Belief
-from crossfix.locating.tracking.noise import Noise
+from crossfix.locating.tracking.motion import ERROR, POSITION, STANDING, VELOCITY
 from crossfix.locating.tracking.packets import SHARP_M, Packets
-from crossfix.locating.tracking.rivals import Rivals
+from crossfix.locating.tracking.state import State
 from crossfix.shared.columns import Columns
 from crossfix.shared.site import Site
 
@@ -23,6 +21,8 @@ GAP_S = 5.0
 #: A fix contradicts its track beyond this many of their joint 95% radii, plus a sudden change of speed since the last.
 GATE_RADII = 1.5
 SWERVE_M_S = 3.0
+#: A track's support is counted up to this. Fixes that contradict it use the support up, even if they scatter.
+MOST_SUPPORT = 6
 #: Measurements with a lower mean weight contradict their track.
 LEAST_WEIGHT = 0.1
 #: Anchors that measure in turn add up to a fix, however slowly they do. So each counts as coming this soon at most.
@@ -33,44 +33,6 @@ POOR_FACTOR = 3.0
 VAGUEST_M = 20.0
 #: The covariance of an observation that is to change nothing.
 _IGNORED_M2 = 1e8 * EYE
-
-
-@dataclass(frozen=True)
-class Course(Columns):
-    """What a track remembers beside its filter. Every field is (tag,) unless it says otherwise."""
-
-    time_s: np.ndarray  # The filter's time.
-    used_s: np.ndarray  # The time of the last packet that kept it alive.
-    lone_anchor: np.ndarray  # See `Packets`: that of the last packet that it took in.
-    unambiguous: np.ndarray  # Whether a fix has ruled out a second peak. Until then measurements could lock onto it.
-    height_m: np.ndarray
-    dissent: np.ndarray  # See `floors`.
-    shown_m: np.ndarray  # (tag, xy): the last position that it gave
-    pressure: np.ndarray  # See `barriers`.
-
-
-class State(NamedTuple):
-    """All that is held of some tracks."""
-
-    belief: Belief
-    noise: Noise
-    biases: Biases
-    course: Course
-    rivals: Rivals
-
-    @classmethod
-    def first(cls, time_s: np.ndarray, position_m: np.ndarray, covariance_m2: np.ndarray) -> Self:
-        """Start tracks at fixes: (tag,), (tag, xyz) and (tag, xy, xy)."""
-        noise, xy_m, zeros = Noise.first(covariance_m2), position_m[:, :2], np.zeros(len(time_s))
-        fresh_m2 = noise.fresh_share[:, None, None] * covariance_m2
-        belief = motion.first_belief(xy_m, fresh_m2, noise.lasting_m2[:, STANDING])
-        return cls(
-            belief,
-            noise,
-            Biases.none(len(time_s)),
-            Course(time_s, time_s, np.full(len(time_s), -1), zeros > 0, position_m[:, 2], zeros, xy_m, zeros),
-            Rivals.none(len(time_s)),
-        )
 
 
 class Shown(NamedTuple):
@@ -107,55 +69,69 @@ def advance(
 
     `state` is used up: its arrays may be changed.
     """
-    belief, noise, biases, course, rivals = state
+    course, noise = state.course, state.noise
     gap_s = packets.time_s - course.time_s
     alive = np.abs(packets.time_s - course.used_s) <= GAP_S
     step_s, lag_s = np.minimum(np.maximum([gap_s, -gap_s], 0), GAP_S)
     lag_s *= alive
 
-    # Predict, and see whether each fix is near the prediction.
-    belief = motion.predict(belief, step_s * alive, noise.lasting_m2, noise.rest)
+    belief = motion.predict(state.belief, step_s * alive, noise.lasting_m2, noise.rest)
     mean, spread_m2 = belief.summary()
     expected_m = mean[:, POSITION] - lag_s[:, None] * mean[:, VELOCITY] + mean[:, ERROR]
     gate_m = GATE_RADII * np.hypot(packets.radius95_m, radius95_m(spread_m2 + noise.fixed_m2))
-    near = length(packets.position_m[:, :2] - expected_m) < gate_m + SWERVE_M_S * (step_s + lag_s) * alive
+    miss_m = length(packets.position_m[:, :2] - expected_m)
+    near = miss_m < gate_m + SWERVE_M_S * (step_s + lag_s) * alive
+
     # Observe each track by its packet's measurements if they can be used, and else by its fix.
     plausible = alive & (near | ~packets.answered)
     seen = _Observed.by_fixes(packets, plausible)
     if len(rows := np.flatnonzero(plausible & course.unambiguous & (packets.links > 0))):
-        links, own = packets[rows].links_in(measurements), biases[rows]
+        links, biases = packets[rows].links_in(measurements), state.biases[rows]
         tag_m = np.column_stack([expected_m, course.height_m])[rows]
-        found = fit(site, links, own.of(links.packet, links.anchor), tag_m, spread_m2[rows])
+        found = fit(site, links, biases.of(links.packet, links.anchor), tag_m, spread_m2[rows])
         seen[rows] = _Observed.by_measurements(found)
-        biases[rows] = own.learn(links.packet, links.anchor, found.residuals, step_s[rows])
-    rivals, jumps = rivals.weigh(packets, expected_m, alive & packets.answered & ~seen.fits)
+        state.biases[rows] = biases.learn(links.packet, links.anchor, found.residuals, step_s[rows])
 
-    # Update. A packet that is not used goes through the same arithmetic, with no weight.
-    voting = seen.fits & packets.answered
-    height_m, dissent, strays = floors.climb(
-        site.building, course.height_m, course.dissent, packets.position_m[:, 2], step_s, voting
-    )
-    used = seen.fits & ~strays
-    covariance_m2 = np.where(used[:, None, None], seen.covariance_m2, _IGNORED_M2)
-    xy_m = np.where(used[:, None], seen.xy_m, expected_m)
-    belief, slope = motion.update(belief, xy_m, noise.fresh_share[:, None, None] * covariance_m2, lag_s)
-    # An axis that was not measured has no innovation, which must not pass for a low noise.
-    slope = used * (slope + seen.unmeasured / 2)
-    in_turn = (packets.lone_anchor >= 0) & (packets.lone_anchor != course.lone_anchor)
-    learning_s = np.where(in_turn, np.minimum(step_s, TURN_S), step_s) * used
-    noise = noise.learn(inverse(covariance_m2), slope, belief.modes[:, STANDING], learning_s)
-    repeats = (packets.lone_anchor >= 0) & ~in_turn & (seen.unmeasured > 0)
-    used_s = np.where(used & ~repeats, packets.time_s, course.used_s)
-    lone_anchor = np.where(used, packets.lone_anchor, course.lone_anchor)
-    unambiguous = course.unambiguous | (used & packets.unambiguous)
-    time_s = packets.time_s + lag_s
-    course = Course(time_s, used_s, lone_anchor, unambiguous, height_m, dissent, course.shown_m, course.pressure)
-
-    state = State(belief, noise, biases, course, rivals)
+    contradicts = alive & packets.answered & ~seen.fits
+    foreseen = seen.fits & (miss_m < GATE_RADII * packets.radius95_m)
+    course.support[:] = np.minimum(course.support + foreseen - contradicts, MOST_SUPPORT).clip(0)
+    rivals, jumps = state.rivals.weigh(packets, expected_m, contradicts, course.support <= 0)
+    state, used = _update(site, state._replace(belief=belief, rivals=rivals), packets, seen, step_s, lag_s)
     afresh = packets.answered & (jumps | ~alive)
     if afresh.any():
         _start_afresh(site, state, packets, afresh, near & ~alive & np.isfinite(gap_s))
     return _show(site, barriers, state, packets, step_s, used)
+
+
+def _update(
+    site: Site, state: State, packets: Packets, seen: _Observed, step_s: np.ndarray, lag_s: np.ndarray
+) -> tuple[State, np.ndarray]:
+    """Take observations into predicted tracks. Also mark (tag,) those that were used."""
+    belief, noise, biases, course, rivals = state
+    height_m, dissent, strays = floors.climb(
+        site.building, course.height_m, course.dissent, packets.position_m[:, 2], step_s, seen.fits & packets.answered
+    )
+    used = seen.fits & ~strays
+    # An observation that is not used goes through the same arithmetic, with no weight.
+    xy_m = np.where(used[:, None], seen.xy_m, belief.mean[:, STANDING, POSITION])
+    covariance_m2 = np.where(used[:, None, None], seen.covariance_m2, _IGNORED_M2)
+    belief, slope = motion.update(belief, xy_m, noise.fresh_share[:, None, None] * covariance_m2, lag_s)
+    # An axis that was not measured has no innovation, which must not pass for a low noise.
+    slope = used * (slope + seen.unmeasured / 2)
+    in_turn = (packets.lone_anchor >= 0) & (packets.lone_anchor != course.lone_anchor)
+    learning_s = used * np.where(in_turn, np.minimum(step_s, TURN_S), step_s)
+    noise = noise.learn(inverse(covariance_m2), slope, belief.modes[:, STANDING], learning_s)
+    repeats = (packets.lone_anchor >= 0) & ~in_turn & (seen.unmeasured > 0)
+    course = replace(
+        course,
+        time_s=packets.time_s + lag_s,
+        used_s=np.where(used & ~repeats, packets.time_s, course.used_s),
+        lone_anchor=np.where(used, packets.lone_anchor, course.lone_anchor),
+        unambiguous=course.unambiguous | (used & packets.unambiguous),
+        height_m=height_m,
+        dissent=dissent,
+    )
+    return State(belief, noise, biases, course, rivals), used
 
 
 def _start_afresh(site: Site, state: State, packets: Packets, afresh: np.ndarray, unmoved: np.ndarray) -> None:

@@ -11,7 +11,8 @@ from crossfix.locating.tracking.barriers import Barriers
 from crossfix.locating.tracking.biases import Biases
 from crossfix.locating.tracking.measurements import NO_MEASUREMENTS, Measurements
 from crossfix.locating.tracking.packets import Packets, vague
-from crossfix.locating.tracking.step import State, advance
+from crossfix.locating.tracking.state import State
+from crossfix.locating.tracking.step import advance
 from crossfix.shared.columns import rank_in_run
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site

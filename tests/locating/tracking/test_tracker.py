@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker, Tracks
-from tests.locating.walks import SITE, crowd, error_m, line, noisy, standing, through
+from tests.locating.walks import HOUSE, SITE, crowd, error_m, line, noisy, standing, through
 
 
 def test_a_standing_tag_is_averaged_but_its_radius_stays_honest():
@@ -116,3 +118,30 @@ def test_a_changed_site_does_not_disturb_a_track():
     tracker.update(fixes[:20])
     tracker.reconfigure(SITE.changed(anchors=[{"id": "b", "position_m": (1, 1, 3)}, *SITE.anchors]))
     np.testing.assert_allclose(tracker.update(fixes[20:]).position_m, Tracker(SITE).update(fixes).position_m[20:])
+
+
+@pytest.mark.parametrize("origin_m", [0, 5e6])
+@pytest.mark.filterwarnings("error")
+def test_any_fixes_at_any_times_give_finite_tracks(origin_m):
+    rng, count = np.random.default_rng(0), 6000
+    path_m = origin_m + rng.choice([0, 0, 0, 1, 5, 3000], (count, 1)) * rng.normal(size=(count, 2))
+    time_s = rng.choice([0, 0.1, 0.1, 0.1, -0.3, 4, 1e5, -1e5], (60, 100), p=[0.16] * 6 + [0.02] * 2).cumsum(axis=1)
+    sigma_m = rng.choice([0, 1e-3, 0.3, 0.3, 1e3], (count, 2))
+    fixes = noisy(path_m, sigma_m=sigma_m, time_s=time_s.ravel(), height_m=rng.uniform(-1, 7, count))
+    fixes.position_m[rng.random(count) < 0.2] = np.nan
+    bearings = rng.choice([np.nan, -1, 0, 1], (count, 1, 1)) * rng.normal(size=(count, 1, 3))
+    fixes = replace(fixes, tag=np.arange(60).astype(str).astype(object).repeat(100), bearings=bearings)
+    tracks = Tracker(HOUSE).update(fixes)
+    assert tracks.answered[fixes.answered].all()
+    assert np.isfinite(tracks.velocity_m_s[tracks.answered]).all()
+    assert (np.linalg.eigvalsh(tracks.covariance_m2[tracks.answered]) > 0).all()
+    far = error_m(tracks, fixes.position_m[:, :2]) > np.hypot(tracks.radius95_m, fixes.radius95_m) + 0.1
+    assert not far.any()
+
+
+@pytest.mark.parametrize("period_s", [0.1, 1])
+def test_scattered_survey_points_under_one_id_keep_their_own_fixes(period_s):
+    path_m = np.random.default_rng(0).uniform(-15, 15, (150, 2))
+    tracks = Tracker(SITE).update(fixes := noisy(path_m, time_s=period_s * np.arange(150)))
+    assert np.median(error_m(tracks, path_m)) < 1.2 * np.median(error_m(fixes, path_m))
+    assert not tracks.shared_id.any()
