@@ -1,6 +1,6 @@
 """Least-squares training that keeps the best checkpoint, as both papers' networks are trained."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -48,6 +48,26 @@ def survey_and_validation(job: TrainingJob, folds: int) -> tuple[Joined, Joined]
     return job.survey[~held_out], job.survey[held_out]
 
 
+def _descend(
+    network: nn.Module, optimizer: torch.optim.Optimizer, training: tuple[Tensor, Tensor], schedule: Schedule
+) -> Iterator[Tensor]:
+    """Take a schedule's steps down the mean squared error on (inputs, targets), and yield each batch's `measure`."""
+    (inputs, targets), steps = training, schedule.steps
+    rate = optimizer.defaults["lr"]
+    order = torch.empty(0, dtype=torch.int64)
+    network.train()
+    for step in range(1, steps + 1):
+        if len(order) < schedule.batch:
+            order = torch.cat([order, torch.randperm(len(inputs))])
+        batch, order = order[: schedule.batch], order[schedule.batch :]
+        optimizer.param_groups[0]["lr"] = rate * min(step / (WARM_UP * steps), 1 - (step - 1) / steps)
+        outputs, wanted = network(inputs[batch]), targets[batch]
+        optimizer.zero_grad()
+        nn.functional.mse_loss(outputs, wanted).backward()
+        optimizer.step()
+        yield schedule.measure(outputs.detach(), wanted)
+
+
 def fit_best(
     network: nn.Module,
     optimizer: torch.optim.Optimizer,
@@ -60,27 +80,16 @@ def fit_best(
 
     Returns (check, 3): the epoch, the mean training loss since the check before, and the validation loss.
     """
-    (inputs, targets), steps = training, schedule.steps
-    rate = optimizer.param_groups[0]["lr"]
-    order = torch.empty(0, dtype=torch.int64)
+    steps, epochs_per_step = schedule.steps, min(schedule.batch / len(training[0]), 1)
     curves, recent = [], []
     best_loss, best_check, best_state = np.inf, 0, None
-    network.train()
-    for step in range(1, steps + 1):
-        if len(order) < schedule.batch:
-            order = torch.cat([order, torch.randperm(len(inputs))])
-        batch, order = order[: schedule.batch], order[schedule.batch :]
-        optimizer.param_groups[0]["lr"] = rate * min(step / (WARM_UP * steps), 1 - (step - 1) / steps)
-        outputs, wanted = network(inputs[batch]), targets[batch]
-        optimizer.zero_grad()
-        nn.functional.mse_loss(outputs, wanted).backward()
-        optimizer.step()
-        recent.append(schedule.measure(outputs.detach(), wanted))
+    for step, loss in enumerate(_descend(network, optimizer, training, schedule), 1):
+        recent.append(loss)
         progress("Training", step, steps)
         if step % schedule.steps_per_check and step < steps:
             continue
         checked = schedule.measure(predict(network, validation[0], schedule.batch), validation[1]).item()
-        curves.append((step * len(batch) / len(inputs), torch.stack(recent).mean().item(), checked))
+        curves.append((step * epochs_per_step, torch.stack(recent).mean().item(), checked))
         recent.clear()
         network.train()
         if checked < best_loss:
@@ -93,6 +102,25 @@ def fit_best(
     network.load_state_dict(best_state)
     network.eval()
     return np.array(curves)
+
+
+def fit_whole_survey(
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    training: tuple[Tensor, Tensor],
+    schedule: Schedule,
+    progress: Callable[[str, int, int], None],
+) -> None:
+    """Train on all of a survey, once the fold that stood in for a validation has given the error and the radius.
+
+    Nothing is left to choose a checkpoint by. None is needed, as the rate falls to zero and the weights settle.
+    """
+    optimizer.state.clear()
+    for step, loss in enumerate(_descend(network, optimizer, training, schedule), 1):
+        if not loss.isfinite():
+            raise DivergedError("training diverged on the whole survey")
+        progress("Training on the whole survey", step, schedule.steps)
+    network.eval()
 
 
 @torch.no_grad()

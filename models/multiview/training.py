@@ -1,5 +1,7 @@
 """The paper's recipe: mean squared error on the angles, with early stopping."""
 
+from copy import deepcopy
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,7 +9,7 @@ from torch import Tensor
 from crossfix.models.job import Trained, TrainingJob, errors_m
 from crossfix.models.multiview.features import COPIES, augmented
 from crossfix.models.multiview.model import MultiView
-from crossfix.models.regression import Schedule, fit_best, survey_and_validation
+from crossfix.models.regression import Schedule, fit_best, fit_whole_survey, survey_and_validation
 from crossfix.models.staged import as_tensor
 from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import CHANNEL_HZ, angles_deg
@@ -20,7 +22,7 @@ BATCH = 128
 STEPS = 12_000
 STEPS_PER_CHECK = 50
 PATIENCE = 120
-#: Without --validate, one of this many folds of the survey is held out.
+#: Without --validate, one of this many folds of the survey is held out from a first training, which it scores.
 FOLDS = 5
 #: A channel is one of the fixed ones if an anchor that hears a fix has it this often.
 FIXED_SHARE = 0.75
@@ -39,30 +41,27 @@ def train_multiview(name: str, job: TrainingJob) -> Trained:
     model = MultiView(job.site, name, channels, job.options.get("size"), min_anchors, most_lost)
 
     vectors, heard, angles_rad = _tensors(model, survey)
-    checked_vectors, checked_heard, checked_rad = _tensors(model, validation)
-    if not checked_heard.any((0, 1)).all():
+    if not _tensors(model, validation)[1].any((0, 1)).all():
         raise InputError(f"--validate lacks the channels that --data has: it needs IQ and rssi_dbm on {channels}")
     model.scaling.fit(vectors, heard)
     model.mean_rad[:] = angles_rad.mean(0)
     model.unit_rad.fill_((angles_rad - model.mean_rad).std().clamp(min=0.01))
-    training = model.scaling(vectors, heard), (angles_rad - model.mean_rad) / model.unit_rad
-    if job.options.get("augment", True):
-        some = torch.randperm(len(vectors))[:MAX_AUGMENTED_FIXES]
-        faded = model.scaling(augmented(vectors[some]), heard[some].repeat(COPIES, 1, 1))
-        training = torch.cat([training[0], faded]), torch.cat([training[1], training[1][some].repeat(COPIES, 1, 1)])
-    losses = fit_best(
-        model.network,
-        torch.optim.Adam(model.network.parameters(), RATE, fused=True),
-        training,
-        (model.scaling(checked_vectors, checked_heard), (checked_rad - model.mean_rad) / model.unit_rad),
-        # A point or two beside an anchor would decide a squared validation error, and stop training too soon.
-        Schedule(job.steps or STEPS, BATCH, STEPS_PER_CHECK, PATIENCE, torch.nn.functional.l1_loss),
-        job.progress,
-    )
+    optimizer = torch.optim.Adam(model.network.parameters(), RATE, fused=True)
+    # A point or two beside an anchor would decide a squared validation error, and stop training too soon.
+    schedule = Schedule(job.steps or STEPS, BATCH, STEPS_PER_CHECK, PATIENCE, torch.nn.functional.l1_loss)
+    augment = job.options.get("augment", True)
+    training, checked = _scaled(model, survey, augment=augment), _scaled(model, validation, augment=False)
+    untrained = deepcopy(model.network.state_dict())
+    losses = fit_best(model.network, optimizer, training, checked, schedule, job.progress)
     error_m, radius_m = errors_m(model, validation)
     if np.isnan(error_m).all():
         raise InputError("no held-out fix has the anchors and measurements that the survey's fixes have")
     model.radius_scale *= radius_factor(error_m, radius_m, held_out_groups(job.site, validation))
+    if job.validation is None:
+        # Starting afresh does better than going on from weights that have learned the other folds by heart.
+        model.network.load_state_dict(untrained)
+        whole = _scaled(model, Joined.concat([survey, validation]), augment=augment)
+        fit_whole_survey(model.network, optimizer, whole, schedule, job.progress)
     losses[:, 1:] *= np.degrees(model.unit_rad.item())
     return Trained(model, validation, error_m, losses=losses, loss_label="Mean absolute error (degrees)")
 
@@ -91,3 +90,14 @@ def _tensors(model: MultiView, joined: Joined) -> tuple[Tensor, Tensor, Tensor]:
     site = model.site
     offset_m = np.einsum("aij,fai->faj", site.rotations, joined.truth_m[:, None] - site.positions_m)[:, model.used]
     return *model.all_packets(model.examples(joined)), as_tensor(np.radians(np.stack(angles_deg(offset_m), -1)))
+
+
+def _scaled(model: MultiView, joined: Joined, *, augment: bool) -> tuple[Tensor, Tensor]:
+    """Return the network's inputs and targets for some fixes and, if asked, for faded copies of them."""
+    vectors, heard, angles_rad = _tensors(model, joined)
+    inputs, targets = model.scaling(vectors, heard), (angles_rad - model.mean_rad) / model.unit_rad
+    if not augment:
+        return inputs, targets
+    some = torch.randperm(len(vectors))[:MAX_AUGMENTED_FIXES]
+    faded = model.scaling(augmented(vectors[some]), heard[some].repeat(COPIES, 1, 1))
+    return torch.cat([inputs, faded]), torch.cat([targets, targets[some].repeat(COPIES, 1, 1)])

@@ -1,6 +1,6 @@
 """Training the residual network on a survey of ranges and azimuths."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from crossfix.locating.fixes import radius95_m
 from crossfix.models.job import Trained, TrainingJob
-from crossfix.models.regression import Schedule, fit_best, predict, survey_and_validation
+from crossfix.models.regression import Schedule, fit_best, fit_whole_survey, predict, survey_and_validation
 from crossfix.models.resnet.model import ResNet
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.reports import Joined
@@ -23,6 +23,8 @@ OPTIMIZERS = {
 }
 #: Without --validate, one of this many folds of the survey is held out.
 FOLDS = 10
+#: Training then goes on with the whole survey, for a quarter as many steps.
+FURTHER_STEPS_DIVISOR = 4
 #: Unless told otherwise, training takes the paper's epochs or this many fixes, whichever ends first.
 EPOCHS = 50
 FIXES_SEEN = 300_000
@@ -60,6 +62,10 @@ def train_resnet(job: TrainingJob) -> Trained:
     stepper = optimizer(network.parameters(), settings.learning_rate, foreach=True)
     losses = fit_best(network, stepper, training, checked, schedule, job.progress)
     position_m = predict(network, checked[0], batch).cpu()
+    if job.validation is None:
+        whole = _tensors(model, Joined.concat([survey, validation]), device)
+        further = replace(schedule, steps=-(-schedule.steps // FURTHER_STEPS_DIVISOR))
+        fit_whole_survey(network, stepper, whole, further, job.progress)
     network.to("cpu", memory_format=torch.contiguous_format)
 
     measured, truth_m = (part.cpu() for part in checked)

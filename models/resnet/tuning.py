@@ -17,8 +17,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.models.architectures import train
 from crossfix.models.job import TrainingJob
-from crossfix.models.regression import DivergedError
-from crossfix.models.resnet.training import OPTIMIZERS
+from crossfix.models.regression import DivergedError, survey_and_validation
+from crossfix.models.resnet.training import FOLDS, OPTIMIZERS
 from crossfix.shared.errors import InputError
 
 #: The paper's Table 2.
@@ -44,6 +44,9 @@ class TuningTrial:
 def tune(job: TrainingJob, path: Path, trials: int) -> Iterator[TuningTrial]:
     """Yield the trials that a study file holds, then run and yield more, each new, until there are `trials`."""
     study = _open(path, job)
+    # With a validation named, a trial does not go on to the whole survey, which would not change its loss.
+    survey, validation = survey_and_validation(job, FOLDS)
+    job = replace(job, survey=survey, validation=validation)
     tried = []
     for past in study.get_trials(states=[TrialState.COMPLETE]):
         tried.append(past.params)

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from crossfix.locating.engines.neural import Latents, NeuralEngine
+from crossfix.models import regression
 from crossfix.models.architectures import train
 from crossfix.models.checkpoint import Checkpoint
 from crossfix.models.export import export_bundle
@@ -164,3 +165,14 @@ def test_the_benchmark_writes_every_study_and_resumes(room, room_file, tmp_path)
     assert "Training" not in subprocess.run([*command, "--method=pdda"], capture_output=True, text=True).stderr
     assert "| pdda | 0.01 | 0.01 | 0.01 |" in (out / "studies.md").read_text()
     assert len(list(out.glob("*.png"))) == 7
+
+
+@pytest.mark.parametrize("validated", [False, True])
+def test_without_a_validation_the_last_training_sees_the_whole_survey(room, monkeypatch, validated):
+    seen, descend = [], regression._descend
+    monkeypatch.setattr(regression, "_descend", lambda *given: seen.append(len(given[2][0])) or descend(*given))
+    validation = join(survey(room, 5, 1)) if validated else None
+    trained = train(
+        "joint", TrainingJob(room, join(survey(room, 20, 0)), validation, steps=10, options={"augment": False})
+    )
+    assert (seen, len(trained.held_out)) == (([20], 5) if validated else ([16, 20], 4))
