@@ -35,6 +35,7 @@ class Checkpoint:
             "site": self.model.site.model_dump_json(
                 include={"name", "area", "arrays", "anchors"}, exclude_defaults=True
             ),
+            "profiles": True,
             "settings": self.model.settings,
             "state": self.model.state_dict(),
             "validation": self.validation,
@@ -52,6 +53,8 @@ def load_checkpoint(path: Path) -> Checkpoint:
         if not isinstance(contents, dict) or contents["format_version"] != _FORMAT_VERSION:
             raise ValueError
         site = Site.model_validate_json(contents["site"])
+        if not contents.get("profiles"):  # Release 0.1.0 trained on the boards as drawn.
+            site = site.without_profiles()
         model = architecture(contents["architecture"]).model(site, **contents["settings"])
         model.load_state_dict(contents["state"])
         return Checkpoint(contents["architecture"], model.eval(), contents["validation"])

@@ -5,6 +5,9 @@ import json
 import numpy as np
 
 from crossfix.shared.geometry import CHANNEL_HZ, angles_deg
+from crossfix.shared.site.arrays import BOARDS
+from crossfix.shared.site.calibration import coupling_matrix
+from crossfix.shared.site.profiles import profile_of
 
 LOCATORS = {
     "ble-pd-0A0000000001": (2, 2, 0),
@@ -43,12 +46,20 @@ def towards(locator, point_m):
 
 
 def iq_report(locator, point_m, sequence, channel=17):
-    """A BRD4191A's report of a tag at some point."""
+    """A BRD4191A's report of a tag at some point, with the board's usual distortion."""
     patch = np.arange(16)
     u = towards(locator, point_m)
     path_m = 0.037 * ((patch % 4 - 1.5) * u[0] + (1.5 - patch // 4) * u[1])
-    wave = np.exp(2j * np.pi * CHANNEL_HZ[channel] * path_m / 299_792_458)
-    entries = [1, *np.stack([wave, 0.5j * wave], axis=1).ravel()]
+    board = BOARDS["BRD4191A"]
+    profile = profile_of(board)
+    wave = np.exp(2j * np.pi * CHANNEL_HZ[channel] * profile["array_scale"] * path_m / 299_792_458)
+    v, h = (
+        coupling_matrix(board, profile[f"coupling_{port}"])
+        @ wave
+        * np.exp(1j * np.radians(profile[f"phases_{port}_deg"]))
+        for port in "vh"
+    )
+    entries = [1, *np.stack([v, 0.5j * h], axis=1).ravel()]
     return {
         "channel": channel,
         "rssi": -58,

@@ -28,6 +28,7 @@ class Engine(ABC):
 
     #: What users call it.
     name: str
+    #: The site whose calibration is applied to the engine's reports.
     site: Site
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""The faults that a site's calibration corrects, put into reports that are free of them."""
+"""The faults that a site's calibration and its boards' profiles correct, put into reports that are free of them."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from crossfix.shared.geometry import wrap_deg
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.correction import read_angles_as
+from crossfix.shared.reports.correction import mixed, read_angles_as
 from crossfix.shared.site import Site
 
 
@@ -17,13 +17,8 @@ def undo_calibration(site: Site, reports: Reports) -> Reports:
     """
     tables, anchor = site.corrections, reports.anchor
     if "decoupling" in tables:
-        iq = reports.iq.copy()
-        for index in np.unique(anchor).tolist():
-            rows = np.flatnonzero(anchor == index)
-            for polarization, coupling in enumerate(np.linalg.pinv(tables["decoupling"][index])):
-                alike = rows[reports.polarization[rows] == polarization]
-                iq[alike] = iq[alike] @ coupling.T
-        reports = replace(reports, iq=iq)
+        kind = tables["coupling_kind"][anchor, reports.polarization]
+        reports = replace(reports, iq=mixed(reports.iq, np.linalg.pinv(tables["decoupling"]), kind))
     if "phasors" in tables:
         reports = replace(reports, iq=reports.iq / tables["phasors"][anchor, reports.polarization])
     if "elevation_scale" in tables:

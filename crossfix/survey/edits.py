@@ -9,6 +9,7 @@ from crossfix.shared.geometry import yaw_pitch_roll_deg
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import Anchor, Site
 from crossfix.shared.site.calibration import AnchorCalibration
+from crossfix.shared.site.profiles import PROFILE_KEYS
 
 #: A per-axis angle is at most 90 degrees, and the azimuth made from one is at most this.
 MAX_PER_AXIS_DEG = 91
@@ -23,10 +24,15 @@ def _rounded(key: str, value: Any) -> Any:
 
 
 def with_anchors(site: Site, changes: Mapping[int, Mapping[str, Any]]) -> Site:
-    """Set keys of the anchors at some indices. A key may be an anchor's own or one of its calibration."""
+    """Set keys of the anchors at some indices. A key may be an anchor's own or one of its calibration.
+
+    An anchor with phases, coupling or a scale of its own takes no profile, so setting one copies the others in.
+    """
     anchors = list(site.anchors)
     for index, keys in changes.items():
         table = anchors[index].model_dump()
+        if not keys.keys().isdisjoint(PROFILE_KEYS):
+            table["calibration"] = site.calibrations[index].model_dump()
         for key, value in keys.items():
             (table["calibration"] if key in AnchorCalibration.model_fields else table)[key] = _rounded(key, value)
         anchors[index] = Anchor.model_validate(table)

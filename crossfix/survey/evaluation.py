@@ -54,7 +54,7 @@ def located_files(
 ) -> Iterator[tuple[Fixes, np.ndarray]]:
     """Stream recordings through `located`. Tracks start afresh with each file."""
     for path in recordings:
-        yield from located(engine, read_joined(site, path), track=track, bearings=bearings)
+        yield from located(engine, read_joined(engine.site, path), track=track, bearings=bearings)
 
 
 def answers(site: Site, fixes: Fixes) -> pa.Table:

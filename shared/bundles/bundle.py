@@ -70,6 +70,14 @@ class Manifest(Section):
     area: Area
     validation: dict[str, Any]
 
+    def reading_of(self, site: Site) -> Site:
+        """Return the site as the model must read it: without the boards' profiles, if it learned from the raw boards.
+
+        Bundles of release 0.1.0 did, and make up for the distortion by themselves.
+        """
+        plain = site.without_profiles()
+        return plain if plain is not site and plain.geometry == self.geometry else site
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -115,7 +123,7 @@ def load_bundle(folder: str | Path, site: Site) -> Bundle:
         raise InputError(f"{path}: {explain(error)}") from error
     if _digest(manifest.layout, models) != manifest.id:
         raise InputError(f"{folder}: the ONNX files are not those of the manifest; copy or export the bundle again")
-    if misfit := _misfit(manifest, site):
+    if misfit := _misfit(manifest, manifest.reading_of(site)):
         raise InputError(f"bundle {folder} does not fit site {site.name!r}: {misfit}. Train one for this site file.")
     return Bundle(manifest, models)
 

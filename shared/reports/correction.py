@@ -9,9 +9,6 @@ from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.per_axis import azimuth_from_per_axis, per_axis_from_azimuth
 from crossfix.shared.site import Site
 
-#: Each row gathers a matrix, so a large batch is taken in steps.
-_ROWS_PER_STEP = 256
-
 
 def apply_calibration(site: Site, reports: Reports) -> Reports:
     """Return corrected reports. This happens once: when a recording is joined, or as an anchor takes them in."""
@@ -33,12 +30,19 @@ def apply_calibration(site: Site, reports: Reports) -> Reports:
         columns["iq"] = reports.iq * tables["phasors"][anchor, reports.polarization]
     if "decoupling" in tables:
         iq = columns.get("iq", reports.iq)
-        columns["iq"] = np.empty_like(iq)
-        for start in range(0, len(iq), _ROWS_PER_STEP):
-            rows = slice(start, start + _ROWS_PER_STEP)
-            matrices = tables["decoupling"][anchor[rows], reports.polarization[rows]]
-            columns["iq"][rows] = np.where(iq[rows] == 0, 0, (matrices @ iq[rows, :, None])[..., 0])
+        decoupled = mixed(iq, tables["decoupling"], tables["coupling_kind"][anchor, reports.polarization])
+        decoupled[iq == 0] = 0  # An element that was not sampled stays so.
+        columns["iq"] = decoupled
     return replace(reports, **columns) if columns else reports
+
+
+def mixed(iq: np.ndarray, matrices: np.ndarray, kind: np.ndarray) -> np.ndarray:
+    """Multiply each row of IQ (row, element) by the matrix (kind, element, element) of its kind (row,)."""
+    result = np.empty_like(iq)
+    for present in np.flatnonzero(np.bincount(kind)).tolist():
+        rows = np.flatnonzero(kind == present)
+        result[rows] = iq[rows] @ matrices[present].T
+    return result
 
 
 def calibrated(site: Site, joined: Joined) -> Joined:

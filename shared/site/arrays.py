@@ -42,6 +42,8 @@ class Array(Section):
     #: The order of switching, from 0: patch numbers on a board, or else indices into `elements_m`.
     pattern: Pattern | None = None
     slot_us: Literal[1, 2] = 1
+    #: Whether the board's measured distortion is corrected, if Crossfix has a profile of it.
+    profile: bool = True
 
     @model_validator(mode="before")
     @classmethod
@@ -77,12 +79,18 @@ class Array(Section):
         return self.board is not None and BOARD_MODES[self.board].dual_polarized
 
     @property
+    def patches(self) -> list[int]:
+        """The number of each element's patch on the board. With no board, its index."""
+        if self.board is None:
+            return list(range(len(self.elements_m)))
+        return sorted(set(self.pattern or BOARD_MODES[self.board].pattern))
+
+    @property
     def switched_elements(self) -> list[int]:
         """The index into `elements_m` of each step of the pattern."""
         if self.board is None:
             return list(self.pattern or range(len(self.elements_m)))
-        patches = self.pattern or BOARD_MODES[self.board].pattern
-        return [sorted(set(patches)).index(patch) for patch in patches]
+        return [self.patches.index(patch) for patch in self.pattern or BOARD_MODES[self.board].pattern]
 
 
 #: Built-in boards, which a site file may name without an `[arrays]` table.

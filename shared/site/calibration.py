@@ -97,8 +97,9 @@ def coupling_matrix(array: Array, coupling: Coupling) -> np.ndarray:
 def correction_tables(calibrations: list[AnchorCalibration], arrays: list[Array | None]) -> dict[str, np.ndarray]:
     """Return the corrections that some anchor sets.
 
-    Each is (anchor,) under its key, but "phasors" is (anchor, polarisation, element) and "decoupling" is
-    (anchor, polarisation, element, element). "spherical" and "per_axis" mark the anchors that set `angles` so.
+    Each is (anchor,) under its key, but "phasors" is (anchor, polarisation, element), and "decoupling" is
+    (kind, element, element), into which "coupling_kind" (anchor, polarisation) points. "spherical" and "per_axis" mark
+    the anchors that set `angles` so.
     """
     elements = max((len(array.elements_m) for array in arrays if array), default=0)
     tables = {}
@@ -118,9 +119,21 @@ def correction_tables(calibrations: list[AnchorCalibration], arrays: list[Array 
     if phases_deg.any():
         tables["phasors"] = np.exp(-1j * np.radians(phases_deg)).astype(np.complex64)
     if any(getattr(calibration, key) for calibration in calibrations for key in COUPLING_KEYS):
-        tables["decoupling"] = np.zeros((*phases_deg.shape, elements), np.complex64)
-        for matrices, calibration, array in zip(tables["decoupling"], calibrations, arrays, strict=True):
-            if array is not None:
-                inverses = np.linalg.pinv([coupling_matrix(array, getattr(calibration, key)) for key in COUPLING_KEYS])
-                matrices[:, : len(array.elements_m), : len(array.elements_m)] = inverses
+        tables |= _decoupling_tables(calibrations, arrays, elements)
     return tables
+
+
+def _decoupling_tables(
+    calibrations: list[AnchorCalibration], arrays: list[Array | None], elements: int
+) -> dict[str, np.ndarray]:
+    """Invert each distinct coupling once. Boards of one make share theirs, so even a large site has few."""
+    kinds: dict[tuple[Array | None, Coupling], int] = {}
+    kind_of = [
+        [kinds.setdefault((array, getattr(calibration, key)), len(kinds)) for key in COUPLING_KEYS]
+        for calibration, array in zip(calibrations, arrays, strict=True)
+    ]
+    matrices = np.zeros((len(kinds), elements, elements), np.complex64)
+    for matrix, (array, coupling) in zip(matrices, kinds, strict=True):
+        if array is not None:
+            matrix[: len(array.elements_m), : len(array.elements_m)] = np.linalg.pinv(coupling_matrix(array, coupling))
+    return {"decoupling": matrices, "coupling_kind": np.array(kind_of)}

@@ -16,6 +16,7 @@ from crossfix.shared.site.area import Area, Furniture
 from crossfix.shared.site.arrays import BOARDS, Array
 from crossfix.shared.site.building import MAX_FLOORS, MAX_WALL_SEGMENTS, Building, Floor, LossDb, Material, Stairs, Wall
 from crossfix.shared.site.calibration import PHASE_KEYS, AnchorCalibration, ErrorModel, PriorFile, correction_tables
+from crossfix.shared.site.profiles import profile_of, with_profile
 from crossfix.shared.site.schema import Name, Point3, Section
 from crossfix.shared.site.service import FloorPlan, Joining, Retention, Tracking, Zone
 
@@ -144,6 +145,16 @@ class Site(Section):
         site._folder = self._folder
         return site
 
+    def without_profiles(self) -> "Site":
+        """Return the site with its boards taken as drawn. It is this very site if no anchor's board has a profile."""
+        known, used = BOARDS | self.arrays, {anchor.array for anchor in self.anchors}
+        plain = {
+            name: array.model_copy(update={"profile": False})
+            for name, array in known.items()
+            if name in used and profile_of(array)
+        }
+        return self.changed(arrays=self.arrays | plain) if plain else self
+
     def array_of(self, anchor: int) -> Array | None:
         """Return the array of the anchor at an index."""
         name = self.anchors[anchor].array
@@ -198,12 +209,17 @@ class Site(Section):
         return {name: plan for name in self.building.floor_names if (plan := own.get(name) or self.floor_plan)}
 
     @cached_property
+    def calibrations(self) -> list[AnchorCalibration]:
+        """By anchor, the calibration that is in force: its own keys, and its board's profile where that applies."""
+        return [with_profile(anchor.calibration, self.array_of(index)) for index, anchor in enumerate(self.anchors)]
+
+    @cached_property
     def elements_m(self) -> list[np.ndarray]:
         """For each anchor, (element, yz), as calibrated. Empty for an anchor with no array."""
         arrays = map(self.array_of, range(len(self.anchors)))
         return [
-            np.array(array.elements_m if array else (), float).reshape(-1, 2) * anchor.calibration.array_factors
-            for anchor, array in zip(self.anchors, arrays, strict=True)
+            np.array(array.elements_m if array else (), float).reshape(-1, 2) * calibration.array_factors
+            for calibration, array in zip(self.calibrations, arrays, strict=True)
         ]
 
     @cached_property
@@ -217,7 +233,7 @@ class Site(Section):
     def corrections(self) -> dict[str, np.ndarray]:
         """What `crossfix.shared.reports.correction.apply_calibration` applies."""
         arrays = [self.array_of(anchor) for anchor in range(len(self.anchors))]
-        return correction_tables([anchor.calibration for anchor in self.anchors], arrays)
+        return correction_tables(self.calibrations, arrays)
 
     @cached_property
     def element_counts(self) -> np.ndarray:
@@ -228,9 +244,11 @@ class Site(Section):
     def geometry(self) -> dict[str, dict[str, Any]]:
         """By anchor id, all that a trained model depends on, as plain JSON values."""
         return {
-            anchor.id: anchor.model_dump(mode="json", exclude={"id", "array", "measures"}, exclude_defaults=True)
+            anchor.id: anchor.model_copy(update={"calibration": calibration}).model_dump(
+                mode="json", exclude={"id", "array", "measures"}, exclude_defaults=True
+            )
             | {"elements_m": elements_m.round(6).tolist()}
-            for anchor, elements_m in zip(self.anchors, self.elements_m, strict=True)
+            for anchor, calibration, elements_m in zip(self.anchors, self.calibrations, self.elements_m, strict=True)
         }
 
     @cached_property
@@ -246,7 +264,8 @@ class Site(Section):
     def setup_id(self, anchor: int) -> str:
         """Return sixteen hex digits for all that an anchor with no model needs of the site, such as its array."""
         array = self.array_of(anchor)
-        return _digest([array and array.model_dump(mode="json", exclude_defaults=True), self.joining.partitions])
+        switching = array and array.model_dump(mode="json", exclude={"profile"}, exclude_defaults=True)
+        return _digest([switching, self.joining.partitions])
 
     @property
     def file_names(self) -> list[str]:

@@ -88,7 +88,7 @@ class NeuralEngine(Engine):
     name = "neural"
 
     def __init__(self, site: Site, bundle: Bundle) -> None:
-        self.site = site
+        self.site = bundle.manifest.reading_of(site)
         self.bundle = bundle
         self.layout = bundle.manifest.layout
         self._tag_box_m = site.building.tag_box_m

@@ -12,13 +12,15 @@ from crossfix.shared.columns import run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M, wrap_deg
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import COUPLING_KEYS, PHASE_KEYS, coupling_matrix, offset_masks
+from crossfix.shared.site.profiles import profile_of
 from crossfix.survey.calibration.survey import Survey
 from crossfix.survey.edits import with_anchors
 from crossfix.survey.sightings import COSINES, expected, seen_from
 
 #: Phases and scale go half of the way from their present values when they rest on this weight of links.
 _HALF_TRUST = 8.0
-#: The ridge that holds the coupling near zero: a floor, and a part that fades with the weight of the links.
+#: The ridge that holds the coupling near the board's profile, or near zero without one: a floor, and a part that
+#: fades with the weight of the links.
 _RIDGE = 0.005
 _RIDGE_PER_LINK = 0.3
 _SCALE_BOUNDS = (0.7, 1.25)
@@ -43,8 +45,9 @@ class _Rows:
         array, code = site.array_of(anchors[0]), reports.polarization[0]
         assert array is not None
         self._masks = offset_masks(array).astype(float)
-        calibrations = [site.anchors[anchor].calibration for anchor in anchors]
+        calibrations = [site.calibrations[anchor] for anchor in anchors]
         self._couplings = [coupling_matrix(array, getattr(each, COUPLING_KEYS[code])) for each in calibrations]
+        self._usual_coupling = coupling_matrix(array, profile_of(array).get(COUPLING_KEYS[code], ()))
         elements = len(array.elements_m)
         phases_deg = np.array([getattr(each, PHASE_KEYS[code]) or np.zeros(elements) for each in calibrations])
         self._iq = unit_rows(reports.iq[:, :elements]) * np.exp(-1j * np.radians(phases_deg))[self._member]
@@ -78,7 +81,7 @@ class _Rows:
         masks = np.concatenate([identity[None], self._masks])
         flat = masks.reshape(len(masks), -1)
         normal = flat @ (masks @ (ideal.T @ weighted + ridge)).reshape(flat.shape).T
-        shares = np.linalg.solve(normal, flat @ (heard.T @ weighted + ridge).ravel())
+        shares = np.linalg.solve(normal, flat @ (heard.T @ weighted + ridge @ self._usual_coupling).ravel())
         return shares[1:] / shares[0]
 
 
@@ -98,12 +101,12 @@ def _fit_set(site: Site, survey: Survey, anchors: list[int], *, shared: bool, co
     scale = 1 + trust * (minimize_scalar(misfit, bounds=_SCALE_BOUNDS, options={"xatol": 0.01}).x - 1) if shared else 1
     if coupled:
         # Coupling can explain the same squeeze of bearings without blunting low angles, so it is left half of it.
-        scale /= np.sqrt(scale * site.anchors[anchors[0]].calibration.array_scale)
-    changes: dict[int, Any] = {n: {"array_scale": site.anchors[n].calibration.array_scale * scale} for n in anchors}
+        scale /= np.sqrt(scale * site.calibrations[anchors[0]].array_scale)
+    changes: dict[int, Any] = {n: {"array_scale": site.calibrations[n].array_scale * scale} for n in anchors}
     for code, rows in parts.items():
         response = rows.fit(scale, coupled=coupled)
         for anchor, keys in changes.items():
-            present_deg = np.array(getattr(site.anchors[anchor].calibration, PHASE_KEYS[code]) or 0)
+            present_deg = np.array(getattr(site.calibrations[anchor], PHASE_KEYS[code]) or 0)
             keys[PHASE_KEYS[code]] = wrap_deg(present_deg + trust * response.phases_deg).round(1)
             if response.coupling is not None:
                 keys[COUPLING_KEYS[code]] = response.coupling.view(float).reshape(-1, 2).clip(-2, 2).round(3)
