@@ -55,6 +55,13 @@ class EventLog:
         events = [found[number] for number in sorted(found, reverse=newest_first)[:limit]]
         return [{**event, "name": self._assets.names.get(event["tag"])} for event in events]
 
+    def follow(self, wanted: Filter, after: int, limit: int) -> tuple[list[Event], int]:
+        """Return the first events that follow an id, and the id after which to ask next."""
+        newest_id = self.last_id
+        events = self.read(wanted, after, limit)
+        caught_up = len(events) < limit and not self.shared
+        return events, max(events[-1]["id"] if events else after, newest_id if caught_up else 0)
+
     def erase(self, tag: str) -> None:
         """Drop a tag's events from memory."""
         with self._lock:

@@ -12,6 +12,9 @@ from prometheus_client import Histogram
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
+from crossfix.fusion_server.alerts.book import AlertBook
+from crossfix.fusion_server.alerts.desk import AlertDesk
+from crossfix.fusion_server.alerts.judge import Judge
 from crossfix.fusion_server.anchors import AnchorWatch
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.event_log import EventLog
@@ -82,6 +85,9 @@ class FusionNode:
         self.latest = LatestPositions(site.tracking.gone_s, utc_s()) if self._shared else self._follower.latest
         last_id = max(self._restore(), int(utc_s() * 1e6))
         self.events = EventLog(history.store if history else None, self.assets, last_id, shared=self._shared)
+        book = AlertBook(drops)
+        judge = Judge(book, site, self.anchors, self.latest, self.assets, utc_s()) if 0 in self._partitions else None
+        self.alerts = AlertDesk(book, judge, history, self.forgotten, utc_s())
         self._forgetting: deque[tuple[str, Future[float]]] = deque()
         self._untold_deletions: list[str] = []
         self._sweep_due_s = 0.0
@@ -89,7 +95,7 @@ class FusionNode:
         inputs = [topics.of(kind, partition=partition) for kind in ("latent", "measurement") for partition in own]
         self.subscriptions = [topics.of("status"), topics.of("truth"), *inputs]
         if self._shared:
-            self.subscriptions += [topics.positions, topics.forget]
+            self.subscriptions += [topics.positions, topics.alerts, topics.forget]
 
     def reconfigure(self, site: Site, model: Engine) -> None:
         """Take another revision of the site, and its engine. Fixes under way, tracks and zones go on."""
@@ -105,6 +111,7 @@ class FusionNode:
         self.anchors.reconfigure(site, self.joins.bundle_id)
         if self.history:
             self.history.site = site
+        self.alerts.reconfigure(site, self.utc_s())
         self.site, self.engine = site, model
 
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
@@ -115,6 +122,8 @@ class FusionNode:
                 self._receive(message, now_s, utc_s)
             except BadMessageError as error:
                 self.drops.refuse(message.topic, error)
+        if messages:
+            self.alerts.note_broker(now_s)
         outgoing: list[Message] = []
         while self._forgetting:
             tag, done = self._forgetting.popleft()
@@ -135,6 +144,7 @@ class FusionNode:
             self.forgotten.sweep(utc_s)
             if self._shared:
                 self.latest.sweep(utc_s)
+            self.alerts.sweep(self.site.history.retention_days, now_s, utc_s)
             outgoing += self._tell(utc_s)
         elif self._shared:  # The history may have numbered some events.
             outgoing += self._tell(utc_s)
@@ -176,6 +186,7 @@ class FusionNode:
         self.heard.by_tag.pop(tag, None)
         self.recent.erase(tag)
         self.events.erase(tag)
+        self.alerts.forget(tag)
 
     def _restore(self) -> int:
         """Take up the tags of the last run, and return its last event's id."""
@@ -203,6 +214,8 @@ class FusionNode:
             raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
         elif kind == "forget":
             self._drop(message.payload.decode(errors="replace"), utc_s)
+        elif kind == "alerts":
+            self.alerts.receive(message.payload, utc_s)
         elif kind == "positions":
             try:
                 positions = self.forgotten.remaining(_POSITIONS.validate_json(message.payload))
@@ -210,6 +223,7 @@ class FusionNode:
                 raise BadMessageError(explain(error)) from error
             self.latest.post(positions)
             self.recent.add(positions)
+            self.alerts.follow(positions, utc_s)
         elif node not in self.site.anchor_index:
             raise BadMessageError("the site has no such anchor", "unknown_anchor")
         elif kind == "truth":
@@ -242,6 +256,8 @@ class FusionNode:
         tracks, positions = self._follower.follow(fixes, tracks)
         self.fixes += len(positions)
         self.recent.add([] if self._shared else positions, *_pick(fixes, joined, fixes.answered))
+        if not self._shared:
+            self.alerts.follow(positions, utc_s)
         return self._tell(utc_s, positions, tracks)
 
     def _tell(self, utc_s: float, positions: Sequence[Position] = (), tracks: Fixes | None = None) -> list[Message]:
@@ -250,7 +266,8 @@ class FusionNode:
         self.events_made += len(events)
         if events and not self._shared:
             self.events.number(events)
-        news, self._untold_deletions = News(utc_s, positions, tracks, events, self._untold_deletions), []
+        news = News(utc_s, positions, tracks, events, self._untold_deletions, self.alerts.take())
+        self._untold_deletions = []
         if self.history:
             self.history.send(news)
             if self._shared:  # Events of several workers get their ids from the database, and go out with those.

@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from sqlalchemy.exc import SQLAlchemyError
 
-from crossfix.fusion_server.api import admin, health, heard, history, site, stream, tags
+from crossfix.fusion_server.api import admin, alerts, health, heard, history, site, stream, tags
 from crossfix.fusion_server.api.access import SESSION_PATH, SESSION_S, Access, HostCheck, TokenCheck
 from crossfix.fusion_server.api.common import KeepEscapedSlashes, json, problems
 from crossfix.fusion_server.node import FusionNode
@@ -37,7 +37,7 @@ def create_app(node: FusionNode, connection: BrokerConnection, access: Access, s
         responses=problems(401),
     )
     app.state.node, app.state.connection, app.state.access, app.state.stop = node, connection, access, stop
-    for module in (tags, heard, stream, site, history, admin):
+    for module in (tags, heard, stream, site, history, alerts, admin):
         app.include_router(module.router, prefix="/api/v1")
     app.include_router(health.router)
     app.mount("/static", StaticFiles(directory=STATIC))

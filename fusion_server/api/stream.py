@@ -1,9 +1,11 @@
-"""Positions and events as server-sent events."""
+"""Positions, events and alerts as server-sent events."""
 
 import asyncio
 import threading
 import time
 from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import orjson
@@ -12,6 +14,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from sqlalchemy.exc import SQLAlchemyError
 
+from crossfix.fusion_server.alerts.record import AlertFilter
 from crossfix.fusion_server.api.common import MAX_ID, Node, Text, problems
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.node import FusionNode
@@ -46,7 +49,8 @@ def stream(
 ) -> Response:
     """Follow the site: `positions` (an array), and `enter`, `exit` and `lost` (each one event, with its id).
 
-    `forget` names a tag that was deleted. A client that reads too slowly misses positions, but never events.
+    `alert` is an alert that was raised, acknowledged or cleared, and `forget` names a tag that was deleted.
+    A client that reads too slowly misses positions, but never events.
     """
     start = next((number for number in (last_event_id, after) if number is not None), None)
     feed = _Feed(node, Filter(tag, zone, floor=floor), node.events.newest_id() if start is None else start)
@@ -61,6 +65,7 @@ class _Feed:
         self._node, self._wanted = node, wanted
         self._batch, self._event_id = node.recent.number, event_id
         self._query_due_s = 0.0
+        self._alert_change = node.alerts.book.last_change
         self._told_deletions_s = node.forgotten.deleted_s
 
     async def run(self, interval_s: float | None, stop: threading.Event) -> AsyncIterator[bytes]:
@@ -76,6 +81,7 @@ class _Feed:
                 for event in events
                 if not self._node.forgotten.covers(event["tag"], event["time_s"])
             ]
+            parts += self._alerts()
             if interval_s is not None and now_s >= positions_due_s:
                 positions_due_s = now_s + interval_s
                 parts += self._positions(latest_only=interval_s > 0)
@@ -85,21 +91,21 @@ class _Feed:
             await asyncio.sleep(TICK_S)
 
     async def _events(self, now_s: float) -> list[Event]:
-        log = self._node.events
-        newest_id = log.last_id
-        if not log.needs_database(self._event_id):
-            events = log.read(self._wanted, self._event_id, EVENTS_PER_TICK)
-        elif now_s < self._query_due_s:
-            return []
-        else:
+        follow = partial(self._node.events.follow, self._wanted, self._event_id, EVENTS_PER_TICK)
+        events: list[Event] = []
+        if not self._node.events.needs_database(self._event_id):
+            events, self._event_id = follow()
+        elif now_s >= self._query_due_s:
             self._query_due_s = now_s + QUERY_S
-            try:
-                events = await run_in_threadpool(log.read, self._wanted, self._event_id, EVENTS_PER_TICK)
-            except SQLAlchemyError:
-                return []  # They come when the database is back.
-        caught_up = len(events) < EVENTS_PER_TICK and not log.shared
-        self._event_id = max(events[-1]["id"] if events else self._event_id, newest_id if caught_up else 0)
+            with suppress(SQLAlchemyError):  # They come when the database is back.
+                events, self._event_id = await run_in_threadpool(follow)
         return events
+
+    def _alerts(self) -> list[bytes]:
+        changes = self._node.alerts.book.changes_after(self._alert_change)
+        self._alert_change = changes[-1].number if changes else self._alert_change
+        wanted = AlertFilter(tag=self._wanted.tag, zone=self._wanted.zone, floor=self._wanted.floor)
+        return [b"event: alert\ndata: %s\n\n" % orjson.dumps(c.alert) for c in changes if wanted.admits(c.alert)]
 
     def _deletions(self) -> list[bytes]:
         """Tell of the tags that were deleted since the last call. Their places are gone, so only `tag` filters them."""

@@ -45,6 +45,11 @@ def read_alerts(database: Database, wanted: AlertFilter, limit: int) -> list[Ale
     return _read(database, query.order_by(alerts.c.id.desc()).limit(limit))
 
 
+def alerts_by_id(database: Database, ids: list[int]) -> list[Alert]:
+    """Return those of some alerts that are stored."""
+    return _read(database, sa.select(alerts).where(alerts.c.id.in_(ids))) if ids else []
+
+
 def unended_alerts(database: Database) -> list[Alert]:
     """Return the alerts whose conditions still held, waiting ones too, oldest first."""
     return _read(database, sa.select(alerts).where(alerts.c.ended_s.is_(None)).order_by(alerts.c.id))

@@ -12,6 +12,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.geometry import world_from_anchor
+from crossfix.shared.site.alerts import MAX_RULES, AlertRule
 from crossfix.shared.site.area import Area, Furniture
 from crossfix.shared.site.arrays import BOARDS, Array
 from crossfix.shared.site.building import MAX_FLOORS, MAX_WALL_SEGMENTS, Building, Floor, LossDb, Material, Stairs, Wall
@@ -63,6 +64,7 @@ class Site(Section):
     furniture: tuple[Furniture, ...] = Field((), max_length=1000)
     #: Names by tag id.
     tags: dict[Name, Name] = Field(default_factory=dict)
+    alerts: tuple[AlertRule, ...] = Field((), max_length=MAX_RULES)
     joining: Joining = Joining()
     tracking: Tracking = Tracking()
     history: Retention = Retention()
@@ -118,10 +120,15 @@ class Site(Section):
             ("anchor id", self.anchor_ids),
             ("zone name", [zone.name for zone in self.zones]),
             ("floor name", [floor.name for floor in self.floors]),
+            ("alert name", [rule.name for rule in self.alerts]),
         ):
             for name, count in Counter(names).items():
                 if count > 1:
                     raise ValueError(f"the {kind} {name!r} is used {count} times")
+        zones = {zone.name for zone in self.zones}
+        for rule in self.alerts:
+            if rule.zone is not None and rule.zone not in zones:
+                raise ValueError(f"alert {rule.name!r}: unknown zone {rule.zone!r}; {suggest(rule.zone, zones)}")
         known = BOARDS | self.arrays
         for anchor in self.anchors:
             if anchor.array is not None and anchor.array not in known:

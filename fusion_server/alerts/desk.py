@@ -1,0 +1,144 @@
+"""The one door to a server's alerts."""
+
+import logging
+import math
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Literal
+
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy.exc import SQLAlchemyError
+
+from crossfix.fusion_server.alerts.book import AlertBook
+from crossfix.fusion_server.alerts.judge import Judge
+from crossfix.fusion_server.alerts.record import Alert, AlertFilter, merged, stamped
+from crossfix.fusion_server.forgotten import Forgotten
+from crossfix.fusion_server.history.alerts import alerts_by_id, read_alerts, unended_alerts
+from crossfix.fusion_server.history.database import Database, describe
+from crossfix.fusion_server.history.writer import HistoryWriter
+from crossfix.fusion_server.records import Position
+from crossfix.shared.site import Site
+from crossfix.shared.site.schema import explain
+from crossfix.shared.transport.drops import BadMessageError
+
+log = logging.getLogger(__name__)
+
+EXPIRY_INTERVAL_S = 60.0
+
+Action = Literal["acknowledged_s", "cleared_s"]
+_ALERTS = TypeAdapter(list[Alert])
+
+
+class AlertDesk:
+    """Keeps the book in step with the history, with people's requests, and with the other workers.
+
+    Of the workers that share a site only one has a `judge`. All of them list, acknowledge and clear alerts.
+    """
+
+    def __init__(
+        self, book: AlertBook, judge: Judge | None, history: HistoryWriter | None, forgotten: Forgotten, utc_s: float
+    ) -> None:
+        self.book, self.judge = book, judge
+        self._history, self._forgotten = history, forgotten
+        self._requests: deque[tuple[Alert, Action, Future[Alert]]] = deque()
+        self._expired_s = -math.inf
+        self._restored = False
+        self._restore(utc_s)
+
+    def read(self, wanted: AlertFilter, limit: int) -> list[Alert]:
+        """From any thread, return the newest alerts that a filter admits. With the history away, memory serves."""
+        found = {alert["id"]: alert for alert in self.book.alerts()}
+        if self._history and self._history.healthy:
+            found |= _with_stored(self._history.store.database, wanted, limit, found)
+        return [found[id] for id in sorted(found, reverse=True) if wanted.admits(found[id])][:limit]
+
+    def request(self, alert: Alert, action: Action) -> "Future[Alert]":
+        """From any thread, have the next step acknowledge or clear an alert. It gives the alert as it then is."""
+        done: Future[Alert] = Future()
+        self._requests.append((alert, action, done))
+        return done
+
+    def reconfigure(self, site: Site, utc_s: float) -> None:
+        """Take a changed site."""
+        if self.judge:
+            self.judge.reconfigure(site, utc_s)
+
+    def follow(self, positions: Sequence[Position], utc_s: float) -> None:
+        """Take new positions of any of the site's tags."""
+        if self.judge:
+            self.judge.tags.follow(positions, utc_s)
+
+    def note_broker(self, now_s: float) -> None:
+        """Note that a message has come, so the broker is there."""
+        if self.judge:
+            self.judge.message_s = now_s
+
+    def receive(self, payload: bytes, utc_s: float) -> None:
+        """Take a message of the alerts topic."""
+        try:
+            alerts = _ALERTS.validate_json(payload)
+        except ValidationError as error:
+            raise BadMessageError(explain(error)) from error
+        for alert in alerts:
+            if alert["state"] != "waiting" and not self._deleted(alert):
+                self.book.merge(alert, utc_s, own=False)
+
+    def sweep(self, retention_days: float, now_s: float, utc_s: float) -> None:
+        """Do what is due. Call it a few times a second."""
+        while self._requests:
+            alert, action, done = self._requests.popleft()
+            if not self._deleted(alert):
+                alert = self.book.merge(stamped(alert, **{action: round(utc_s, 6)}), utc_s, own=True)
+            done.set_result(alert)
+        if self._history and self._history.healthy:
+            self._restore(utc_s)
+        if self.judge:
+            self.judge.sweep(now_s, utc_s)
+        if now_s >= self._expired_s + EXPIRY_INTERVAL_S:
+            self._expired_s = now_s
+            self.book.expire(utc_s - retention_days * 86_400, utc_s, own=self.judge is not None)
+
+    def take(self) -> list[Alert]:
+        """Hand this process's changes to the history, and return the alerts that have come into a new state."""
+        unstored, untold = self.book.take()
+        if unstored and self._history:
+            self._history.keep_alerts(unstored)
+        return untold
+
+    def forget(self, tag: str) -> None:
+        """Drop all that is in memory of a tag."""
+        self.book.erase(tag)
+        if self.judge:
+            self.judge.tags.forget(tag)
+
+    def _deleted(self, alert: Alert) -> bool:
+        return self._forgotten.covers(alert["tag"] or "", alert["time_s"])
+
+    def _restore(self, utc_s: float) -> None:
+        """Take up the last run's alerts, once. If the history is away at the start, this waits until it is back."""
+        if self._restored or self._history is None or self.judge is None:
+            return
+        try:
+            self.book.restore(unended_alerts(self._history.store.database), utc_s)
+        except SQLAlchemyError as error:
+            log.error("the open alerts cannot be read from the history yet: %s", describe(error))
+            return
+        self._restored = True
+        self.judge.reassess(utc_s)
+
+
+def _with_stored(database: Database, wanted: AlertFilter, limit: int, in_memory: dict[int, Alert]) -> dict[int, Alert]:
+    """Return by id the stored alerts that may be among the newest wanted, each merged with its copy in memory.
+
+    Either copy may be behind: the stored one while its change waits to be written, and the other if a message was lost.
+    """
+
+    def merge(rows: list[Alert]) -> dict[int, Alert]:
+        return {row["id"]: merged(row, in_memory.get(row["id"], row)) for row in rows}
+
+    stored = merge(rows := read_alerts(database, wanted, limit))
+    while len(rows) == limit and sum(map(wanted.admits, stored.values())) < limit:
+        stored |= merge(rows := read_alerts(database, wanted._replace(before=rows[-1]["id"]), limit))
+    unconfirmed = sorted(id for id, alert in in_memory.items() if id not in stored and wanted.admits(alert))
+    return stored | merge(alerts_by_id(database, unconfirmed[-limit:]))

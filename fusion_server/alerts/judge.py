@@ -1,0 +1,89 @@
+"""Applying the site's rules as time passes."""
+
+import math
+
+from crossfix.fusion_server.alerts.anchor_rules import judge_anchors
+from crossfix.fusion_server.alerts.book import AlertBook
+from crossfix.fusion_server.alerts.record import Condition
+from crossfix.fusion_server.alerts.tag_rules import TagRules
+from crossfix.fusion_server.alerts.wording import about_broker
+from crossfix.fusion_server.anchors import AnchorWatch
+from crossfix.fusion_server.assets.registry import Registry
+from crossfix.fusion_server.latest import LatestPositions
+from crossfix.shared.site import Site
+from crossfix.shared.site.alerts import rules_in_force
+from crossfix.shared.transport.broker import SILENT_S
+from crossfix.shared.transport.status import EXPIRY_S
+
+INTERVAL_S = 1.0
+#: After an outage, a condition that began before it must still hold for its `for_s`, or for this long if that is less.
+#: In this time even a slow tag has been heard again.
+RECOVERY_S = 300.0
+
+
+class Judge:
+    """Raises and clears alerts. While the server can hear no anchor, nothing is concluded about tags.
+
+    `now_s` is monotonic.
+    """
+
+    def __init__(
+        self, book: AlertBook, site: Site, anchors: AnchorWatch, latest: LatestPositions, assets: Registry, utc_s: float
+    ) -> None:
+        self.tags = TagRules(book, assets)
+        #: When the last message came. A server hears its own heartbeat for as long as it has a broker.
+        self.message_s = -math.inf
+        self._book, self._anchors, self._latest, self._assets = book, anchors, latest, assets
+        self._due_s = -math.inf
+        #: When the server last had no broker, and when it last had no anchor either way, in UTC.
+        self._no_broker_s = self._no_anchor_s = utc_s
+        self.reconfigure(site, utc_s)
+
+    def reconfigure(self, site: Site, utc_s: float) -> None:
+        """Take a changed site. A rule that keeps its name and `when` keeps the alerts that still hold."""
+        self._site, self._rules = site, rules_in_force(site.alerts)
+        self.reassess(utc_s)
+
+    def reassess(self, utc_s: float) -> None:
+        """Bring the book into line with the rules, the anchors and the assets as they now are."""
+        self._judged_assets = self._assets.by_tag
+        for condition, alert in list(self._book.holding.items()):
+            rule = self._rules.get(condition.rule)
+            removed = condition.anchor is not None and condition.anchor not in self._site.anchor_index
+            if rule is None or rule.when != alert["type"] or removed:
+                self._book.end(condition, utc_s)
+        self.tags.reassess(self._rules, self._latest.by_tag, utc_s)
+
+    def sweep(self, now_s: float, utc_s: float) -> None:
+        """Judge what depends on time, if that is due."""
+        if now_s < self._due_s:
+            return
+        self._due_s = now_s + INTERVAL_S
+        if self._assets.by_tag is not self._judged_assets:
+            self.reassess(utc_s)
+        anchors, has_broker = self._anchors.health(now_s), now_s < self.message_s + SILENT_S
+        if not has_broker:
+            self._no_broker_s = utc_s
+        listening = has_broker and any(anchor["state"] not in ("offline", "refused") for anchor in anchors)
+        if listening:
+            settled = abs(utc_s - self._no_anchor_s) >= self._site.tracking.gone_s
+            self.tags.sweep(self._latest.by_tag, utc_s, settled=settled)
+        else:
+            self._no_anchor_s = utc_s
+        for rule in (rule for rule in self._rules.values() if rule.when == "anchor"):
+            if not has_broker:
+                self._book.begin(about_broker(rule, utc_s))
+                continue
+            self._book.end(Condition(rule.name), utc_s)
+            if abs(utc_s - self._no_broker_s) >= EXPIRY_S:  # By now every anchor that is up has said so.
+                judge_anchors(self._book, rule, self._site, anchors, self._latest.by_tag, utc_s)
+        self._raise_due(utc_s, has_broker=has_broker, listening=listening)
+
+    def _raise_due(self, utc_s: float, *, has_broker: bool, listening: bool) -> None:
+        for condition, alert in [item for item in self._book.holding.items() if item[1]["state"] == "waiting"]:
+            delay_s, due_s = self._rules[condition.rule].delay_s, -math.inf
+            if alert["cause"] != "broker":
+                able, unable_s = (has_broker, self._no_broker_s) if condition.anchor else (listening, self._no_anchor_s)
+                due_s = min(unable_s, utc_s) + min(delay_s, RECOVERY_S) if able else math.inf
+            if utc_s >= max(due_s, alert["since_s"] + delay_s):
+                self._book.raise_(condition, utc_s)

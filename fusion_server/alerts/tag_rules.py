@@ -1,0 +1,160 @@
+"""Judging the rules about tags: where they go, how many there are, and whether they are heard."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from crossfix.fusion_server.alerts.book import AlertBook
+from crossfix.fusion_server.alerts.record import Condition
+from crossfix.fusion_server.alerts.wording import about_count, about_tag
+from crossfix.fusion_server.assets.registry import Registry
+from crossfix.fusion_server.records import Position
+from crossfix.locating.zones import OVERTAKEN_S
+from crossfix.shared.site.alerts import AlertRule
+
+#: The last places of this many lost tags are kept, so that one that turns up elsewhere is seen to have left.
+MAX_LOST = 100_000
+
+#: A zone's name, or None for the building.
+Place = str | None
+
+
+class TagRules:
+    """Begins and ends the conditions of the rules about tags. Work is done only when a tag changes its place."""
+
+    def __init__(self, book: AlertBook, assets: Registry) -> None:
+        self._book, self._assets = book, assets
+        self._by_place: dict[Place, list[AlertRule]] = {}
+        self._silences: list[AlertRule] = []
+        self._counts: list[AlertRule] = []
+        #: By the name of a rule that counts, the tags that it counts now.
+        self._members: dict[str, set[str]] = {}
+        self._present: dict[str, Position] = {}
+        self._lost: OrderedDict[str, Position] = OrderedDict()
+
+    def reassess(self, rules: dict[str, AlertRule], latest: dict[str, Position], utc_s: float) -> None:
+        """Start from where the tags are, as after a change of rules or assets. No tag counts as having moved."""
+        own = [rule for rule in rules.values() if rule.when != "anchor"]
+        self._by_place, self._silences = {}, [rule for rule in own if rule.when == "silent"]
+        self._counts = [rule for rule in own if rule.limit is not None]
+        self._members = {rule.name: set() for rule in self._counts}
+        for rule in own:
+            if rule.when != "silent":
+                self._by_place.setdefault(rule.zone, []).append(rule)
+        self._present = self._present | latest if own else {}
+        if not own:
+            self._lost.clear()
+        for condition, alert in list(self._book.holding.items()):
+            if condition.tag is not None and not self._may_hold(rules[condition.rule], condition.tag, alert["zone"]):
+                self._book.end(condition, utc_s)
+        for position in self._present.values():
+            for rule in self._rules_of(_places(position), position["tag"]):
+                if rule.when != "enters":
+                    self._arrive(rule, position, utc_s, utc_s)
+
+    def follow(self, positions: Iterable[Position], utc_s: float) -> None:
+        """Take new positions."""
+        if not self._by_place and not self._silences:
+            return
+        present = self._present
+        for position in positions:
+            before = present.get(tag := position["tag"])
+            if before is not None and 0 < before["time_s"] - position["time_s"] < OVERTAKEN_S:
+                continue
+            present[tag] = position
+            if before is None or before["zones"] != position["zones"] or before["inside"] != position["inside"]:
+                self._move(before, position, utc_s)
+
+    def sweep(self, latest: dict[str, Position], utc_s: float, *, settled: bool) -> None:
+        """Judge silences and counts. Until the server has listened long enough (`settled`), no tag is missed."""
+        for tag in self._present.keys() - latest.keys() if settled else ():
+            self._lose(self._present.pop(tag), utc_s)
+        for rule in self._silences:
+            self._judge_silence(rule, utc_s)
+        for rule in self._counts:
+            excess = len(self._members[rule.name]) - (rule.limit or 0)
+            if not (excess > 0 if rule.when == "too_many" else excess < 0):
+                self._book.end(Condition(rule.name), utc_s)
+            elif settled or rule.when == "too_many":
+                self._book.begin(about_count(rule, utc_s))
+
+    def forget(self, tag: str) -> None:
+        """Drop a tag that was deleted."""
+        self._present.pop(tag, None)
+        self._lost.pop(tag, None)
+        for members in self._members.values():
+            members.discard(tag)
+
+    def _move(self, before: Position | None, position: Position, utc_s: float) -> None:
+        tag, places = position["tag"], _places(position)
+        last = before or self._lost.pop(tag, None)
+        for rule in self._rules_of(_places(last) - places, tag):
+            self._depart(rule, tag, utc_s)
+            if rule.when == "leaves":
+                self._begin(rule, position, position["time_s"], utc_s)
+        for rule in self._rules_of(places - _places(before), tag):
+            self._arrive(rule, position, position["time_s"], utc_s)
+
+    def _arrive(self, rule: AlertRule, position: Position, since_s: float, utc_s: float) -> None:
+        if rule.name in self._members:
+            self._members[rule.name].add(position["tag"])
+        elif rule.when == "leaves":
+            self._book.end(Condition(rule.name, position["tag"]), utc_s)
+        else:
+            self._begin(rule, position, since_s, utc_s)
+
+    def _depart(self, rule: AlertRule, tag: str, utc_s: float) -> None:
+        if rule.name in self._members:
+            self._members[rule.name].discard(tag)
+        elif rule.when != "leaves":
+            self._book.end(Condition(rule.name, tag), utc_s)
+
+    def _lose(self, position: Position, utc_s: float) -> None:
+        """A lost tag is in no place, but it is not known to have left one."""
+        tag = position["tag"]
+        for rule in self._rules_of(_places(position), tag):
+            self._depart(rule, tag, utc_s)
+        for rule in self._silences:
+            self._fall_silent(rule, position, utc_s)
+        self._lost[tag] = position
+        if len(self._lost) > MAX_LOST:
+            self._lost.popitem(last=False)
+
+    def _judge_silence(self, rule: AlertRule, utc_s: float) -> None:
+        """End the silence of the tags that are heard again, and catch a `for_s` that runs out before a tag is lost."""
+        for condition, alert in list(self._book.holding.items()):
+            position = self._present.get(condition.tag or "") if condition.rule == rule.name else None
+            if position and position["time_s"] != alert["since_s"] and "restored" not in position:
+                self._book.end(condition, utc_s)
+        if rule.for_s:
+            heard_by_s = utc_s - rule.for_s
+            for position in [position for position in self._present.values() if position["time_s"] <= heard_by_s]:
+                self._fall_silent(rule, position, utc_s)
+
+    def _fall_silent(self, rule: AlertRule, position: Position, utc_s: float) -> None:
+        if self._is_about(rule, position["tag"]) and (rule.zone is None or rule.zone in position["zones"]):
+            self._begin(rule, position, position["time_s"], utc_s)
+
+    def _begin(self, rule: AlertRule, position: Position, since_s: float, utc_s: float) -> None:
+        condition = Condition(rule.name, position["tag"])
+        if condition not in self._book.holding:
+            self._book.begin(about_tag(rule, position, self._assets.of(position["tag"]).name, since_s, utc_s))
+            if not rule.delay_s and rule.when != "silent":  # Not left to the sweep, which could miss a short visit.
+                self._book.raise_(condition, utc_s)
+
+    def _may_hold(self, rule: AlertRule, tag: str, zone: str | None) -> bool:
+        """Whether the condition of an alert about a tag and a zone can still hold under a rule as it now is."""
+        if rule.when in ("enters", "stays"):
+            return self._is_about(rule, tag) and rule.zone in _places(self._present.get(tag))
+        return self._is_about(rule, tag) and (rule.zone is None) == (zone is None)
+
+    def _rules_of(self, places: set[Place], tag: str) -> list[AlertRule]:
+        return [rule for place in places for rule in self._by_place.get(place, ()) if self._is_about(rule, tag)]
+
+    def _is_about(self, rule: AlertRule, tag: str) -> bool:
+        return self._assets.of(tag).matches(rule.kind, rule.labels)
+
+
+def _places(position: Position | None) -> set[Place]:
+    if position is None:
+        return set()
+    return {*position["zones"], None} if position["inside"] else set(position["zones"])

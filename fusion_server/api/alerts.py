@@ -1,0 +1,80 @@
+"""Listing, acknowledging and clearing alerts."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Path, Query, Response
+from typing_extensions import TypedDict
+
+from crossfix.fusion_server.alerts.desk import Action
+from crossfix.fusion_server.alerts.record import Alert, AlertFilter, State
+from crossfix.fusion_server.api.admin import ADMIN_ONLY
+from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, Text, json, problems
+from crossfix.fusion_server.node import FusionNode
+from crossfix.shared.site.alerts import When
+
+router = APIRouter(tags=["alerts"], responses=problems(503))
+
+AlertId = Annotated[int, Path(ge=0, le=MAX_ID)]
+STATES: dict[str, tuple[State, ...]] = {
+    "all": AlertFilter().states,
+    "open": ("active", "acknowledged"),
+    "active": ("active",),
+    "acknowledged": ("acknowledged",),
+    "cleared": ("cleared",),
+}
+
+
+class AlertPage(TypedDict):
+    """Alerts, newest first. `next` is the `before` of the next page, or null on the last."""
+
+    alerts: list[Alert]
+    next: int | None
+
+
+@router.get("/alerts", response_model=AlertPage)
+def list_alerts(
+    node: Node,
+    where: PlaceAndTime,
+    state: Literal["all", "open", "active", "acknowledged", "cleared"] = "all",
+    type: When | None = None,
+    rule: Text = None,
+    tag: Text = None,
+    anchor: Text = None,
+    before: Annotated[int | None, Query(ge=0, le=MAX_ID)] = None,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+) -> Response:
+    """List alerts. `open` ones are active or acknowledged. `start` and `end` bound the time of raising."""
+    wanted = AlertFilter(
+        STATES[state], None, type, rule, tag, where.zone, anchor, where.floor, where.start_s, where.end_s, before
+    )
+    found = node.alerts.read(wanted, limit + 1)
+    return json({"alerts": found[:limit], "next": found[limit - 1]["id"] if len(found) > limit else None})
+
+
+@router.get("/alerts/{id}", response_model=Alert, responses=problems(404))
+def get_alert(node: Node, id: AlertId) -> Response:
+    """Give one alert."""
+    return json(_find(node, id))
+
+
+@router.post("/alerts/{id}/acknowledge", response_model=Alert, responses=problems(403, 404), dependencies=ADMIN_ONLY)
+def acknowledge_alert(node: Node, id: AlertId) -> Response:
+    """Say that someone has seen an alert. It stays open. It needs the admin token."""
+    return _stamp(node, id, "acknowledged_s")
+
+
+@router.post("/alerts/{id}/clear", response_model=Alert, responses=problems(403, 404), dependencies=ADMIN_ONLY)
+def clear_alert(node: Node, id: AlertId) -> Response:
+    """Clear an alert. It is raised again only if its condition ends and comes back. It needs the admin token."""
+    return _stamp(node, id, "cleared_s")
+
+
+def _find(node: FusionNode, id: int) -> Alert:
+    if found := node.alerts.read(AlertFilter(id=id), 1):
+        return found[0]
+    raise HTTPException(404, "there is no such alert")
+
+
+def _stamp(node: FusionNode, id: int, action: Action) -> Response:
+    alert = _find(node, id)
+    return json(alert if alert[action] else node.alerts.request(alert, action).result(timeout=10))

@@ -1,0 +1,161 @@
+"""Alerts through restarts, outages of the history, deletion, expiry and several workers."""
+
+import json
+import time
+
+import pytest
+from sqlalchemy.exc import OperationalError
+
+from crossfix.fusion_server.alerts import desk
+from crossfix.fusion_server.alerts.record import AlertFilter
+from crossfix.fusion_server.history.alerts import read_alerts, unended_alerts
+from crossfix.fusion_server.history.store import Store
+from crossfix.fusion_server.history.writer import HistoryWriter
+from crossfix.locating.engines import open_engine
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
+from tests.bus import Bus
+from tests.fusion_server.alerts.stage import ZONES, Stage
+from tests.helpers import plane_waves
+from tests.live import wait_for
+
+ENTERS = {"name": "in", "when": "enters", "zone": "west"}
+RULES = [ENTERS, {"name": "long", "when": "stays", "zone": "west", "for_s": 400}]
+
+
+@pytest.fixture
+def start(room, tmp_path, monkeypatch):
+    """Stop the server if there is one, and start one whose clock reads some seconds after the first's start."""
+    monkeypatch.chdir(tmp_path)
+    site, epoch_s, buses = room.changed(zones=ZONES, alerts=RULES, tracking={"gone_s": 500}), time.time(), []
+
+    def start(location, after_s=0):
+        if buses:
+            buses[-1].server.close()
+        history = HistoryWriter(Store(location), site, Drops())
+        buses.append(Bus(site, open_engine(site), history, epoch_s + after_s))
+        return buses[-1]
+
+    yield start
+    buses[-1].server.close()
+
+
+def hear(bus, x_m=2, tag="t1"):
+    for _ in range(8):
+        bus.hear(plane_waves(bus.site, [[x_m, 3, 1.2]], tag=tag, first_sequence=round(bus.now_s * 10) + 1))
+        bus.wait(0.5, 0.25)
+
+
+def told(bus):
+    return [(alert["rule"], alert["state"]) for alert in bus.rows("alerts")]
+
+
+def stamp(node, alert, action, step):
+    done = node.alerts.request(alert, action)
+    step()
+    return done.result(0)
+
+
+def test_a_restart_doubles_no_alert_and_resets_no_timer(start, location):
+    bus = start(location)
+    hear(bus)
+    stamp(bus.server, bus.rows("alerts")[0], "acknowledged_s", lambda: bus.wait(0.5))
+    assert told(bus) == [("in", "active"), ("in", "acknowledged")]
+    first = bus.rows("alerts")[-1]
+
+    bus = start(location, 90)
+    hear(bus)
+    assert (told(bus), bus.server.alerts.read(AlertFilter(), 10)) == ([], [first])
+    bus.wait(300, 1)
+    assert told(bus) == []
+    bus.wait(10, 1)
+    assert told(bus) == [("long", "active")]
+    hear(bus, 6)
+    assert sorted(told(bus)[1:]) == [("in", "cleared"), ("long", "cleared")]
+
+    bus = start(location, 500)
+    assert [alert["state"] for alert in bus.server.alerts.read(AlertFilter(), 10)] == ["cleared"] * 2
+    assert unended_alerts(bus.server.history.store.database) == []
+
+
+def test_an_alert_cleared_by_hand_comes_back_only_with_a_new_occasion(start, tmp_path):
+    bus = start(str(tmp_path / "h.db"))
+    hear(bus)
+    cleared = stamp(bus.server, bus.rows("alerts")[0], "cleared_s", lambda: bus.wait(0.5))
+    assert (cleared["state"], cleared["ended_s"]) == ("cleared", None)
+    bus = start(str(tmp_path / "h.db"), 10)
+    hear(bus)
+    hear(bus, 6)
+    assert told(bus) == []
+    hear(bus)
+    assert told(bus) == [("in", "active")]
+
+
+def test_open_alerts_are_taken_up_once_the_history_can_be_read(start, tmp_path, monkeypatch):
+    hear(start(str(tmp_path / "h.db")))
+
+    def away(_database):
+        raise OperationalError("", None, Exception("away"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(desk, "unended_alerts", away)
+        bus = start(str(tmp_path / "h.db"), 10)
+        hear(bus)
+    bus.wait(1)
+    hear(bus, 6)
+    assert told(bus) == [("in", "cleared")]
+
+
+def test_deleting_a_tag_deletes_its_alerts(start, location):
+    bus = start(location)
+    hear(bus, tag="private")
+    hear(bus, tag="other")
+    history, copy = bus.server.history, bus.rows("alerts")[0]
+    done = bus.server.forget("private")
+    bus.wait(0.5)
+    history.erase("private", done.result(0))
+    history.keep_alerts([copy])  # As from a worker that has not heard of the deletion.
+    bus = start(location, 20)
+    assert [alert["tag"] for alert in bus.server.alerts.read(AlertFilter(), 10)] == ["other"]
+    assert {alert["tag"] for alert in unended_alerts(bus.server.history.store.database)} == {"other"}
+
+
+def test_old_alerts_expire_from_the_history_and_from_memory(start, room, tmp_path):
+    bus = start(str(tmp_path / "h.db"))
+    hear(bus)
+    store = bus.server.history.store
+    (alert,) = wait_for(lambda: read_alerts(store.database, AlertFilter(), 10))
+    store.expire(alert["time_s"] + 1)
+    assert read_alerts(store.database, AlertFilter(), 10) == []
+
+    stage = Stage(room, ENTERS)
+    stage.change(history={"retention_days": 100 / 86_400})
+    assert [state for state, _ in stage.wait(130, p1="west")] == ["active", "cleared"]
+    assert stage.listed() == []
+
+
+def test_any_worker_lists_and_acknowledges_and_only_one_raises(room, location, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    site, epoch_s = Stage(room, ENTERS).site, time.time()
+    first, second = (
+        Stage(room, ENTERS, history=HistoryWriter(Store(location), site, Drops(), own), partitions=own, epoch_s=epoch_s)
+        for own in ([0], [1])
+    )
+    try:
+        assert (len(first.wait(1, p1="west")), second.wait(1, p1="west")) == (1, [])
+        (alert,) = wait_for(second.listed)  # It has missed the message.
+        assert alert == first.sent[0]
+        stamp(second.node, alert, "acknowledged_s", lambda: second.wait(0.5))
+        assert [alert["state"] for alert in second.listed()] == ["acknowledged"]
+        first.step([Message(first.node.topics.alerts, json.dumps([*second.sent, alert]).encode())])
+        first.wait(1, p1="east")
+        changes = first.node.alerts.book.changes_after(0)
+        assert [change.alert["state"] for change in changes] == ["active", "acknowledged", "cleared"]
+        assert [alert["state"] for alert in first.sent] == ["active", "cleared"]
+        wait_for(lambda: second.listed(states=("cleared",)) == first.sent[-1:])
+        assert second.listed(states=("active", "acknowledged")) == []
+        first.step([Message(first.node.topics.alerts, b'[{"id": 1}]')])
+        assert first.node.drops.counts["malformed"] == 1
+    finally:
+        first.node.close()
+        second.node.close()
