@@ -84,6 +84,7 @@ LOGS = {
     "anchors count their own reports": lambda site: own_counts(ranges(site, 0.25, loss=0.1)),
     "restart after 5 s": lambda site: recounted(ranges(site, 0.25), lambda packet: packet % 20),
     "restart after 1 s": lambda site: recounted(ranges(site, 0.1), lambda packet: packet % 10),
+    "restart after 1.5 s, lossy": lambda site: recounted(ranges(site, 0.05, 300, loss=0.3), lambda packet: packet % 30),
     "8-bit counter": lambda site: recounted(ranges(site, 0.02, 600), lambda packet: packet % 256),
     "stuck counter": lambda site: recounted(ranges(site, 0.1), lambda packet: 0),
     "no counter, 10 Hz": lambda site: uncounted(ranges(site, 0.1, jitter_s=0.004)),

@@ -49,7 +49,7 @@ class TagRounds:
         self._placed: dict[str, tuple[Round, int]] = {}
         self._by_counter: dict[int, Round] = {}  # Oldest first.
         self._newest = Round(-math.inf, self._rhythm)
-        self._heard_s = -math.inf
+        self._heard_s = self._went_back_s = -math.inf
         self._history: deque[Hearing] = deque(maxlen=4 * LIVE_ROUNDS)
         self._until_reread = self._surprises = 0
         self._surprise = MOST_SURPRISE
@@ -151,11 +151,13 @@ class TagRounds:
         rounds = self._by_counter
         while rounds and (oldest := next(iter(rounds.values()))).opened_s + oldest.rhythm.window_s + REORDER_S < time_s:
             del rounds[next(iter(rounds))]
+        if anchor in self._placed and counter < self._placed[anchor][1]:
+            self._went_back_s = time_s
         found = rounds.get(counter)
         if found and time_s - found.opened_s > self._joining.prompt_s:
             self._surprises += 1
-            overdue = time_s - found.opened_s > found.rhythm.window_s
-            if overdue and anchor in found.anchors and self._placed[anchor][1] != counter:
-                rounds.clear()  # The anchor has been past this count before, so the counter has started again.
+            # After its window, a count that comes again is late, unless the counter has started again meanwhile.
+            if time_s - found.opened_s > found.rhythm.window_s and found.opened_s < self._went_back_s:
+                del rounds[counter]
                 return None
         return found
