@@ -43,6 +43,7 @@ async function follow(model, on) {
     });
   listen("positions", (positions) => model.update(positions));
   for (const type of ["enter", "exit", "lost"]) listen(type, (event) => model.record(event));
+  listen("alert", (alert) => model.alerts.add(alert));
   listen("forget", ({ tag }) => on.forget(tag));
   try {
     await Promise.race([next(stream, "open"), broken]);
@@ -51,7 +52,8 @@ async function follow(model, on) {
     model.link = "live";
     for (const apply of early) apply();
     early = null;
-    model.events.catchUp().then(on.changed, () => {}); // The map goes on while the history is away.
+    // The map goes on while the history is away.
+    for (const list of [model.events, model.alerts]) list.catchUp().then(on.changed, () => {});
     while (!document.hidden) {
       on.changed();
       await Promise.race([sleep(POLL_S), broken]);

@@ -5,6 +5,7 @@ import { stayConnected } from "./connection.js";
 import { SiteMap } from "./map/map.js";
 import { Plans } from "./map/plans.js";
 import { Model } from "./model.js";
+import { showAlertCount } from "./panel/alert-rows.js";
 import { showDetail } from "./panel/detail.js";
 import { FloorSwitch } from "./panel/floor-switch.js";
 import { showLegend } from "./panel/legend.js";
@@ -33,6 +34,7 @@ function refresh() {
   if (!model.site) return;
   if (asked) obeyAddress();
   lists.show();
+  showAlertCount(state);
   floorSwitch.show();
   showDetail(state);
   showLegend(state);

@@ -1,5 +1,6 @@
 // What the page knows of the site. All times are on the server's clock, since the browser's may be wrong.
 
+import { Alerts } from "./alerts.js";
 import { Events } from "./events.js";
 import { floorAt, floorsOf } from "./floors.js";
 import { LastSeen } from "./last-seen.js";
@@ -25,6 +26,7 @@ export class Model {
   unlocated = new Map();
   lastSeen = new LastSeen();
   events = new Events();
+  alerts = new Alerts();
   search = new Search();
   names = new Map();
   #offset_s = Infinity;
@@ -89,6 +91,7 @@ export class Model {
     this.unlocated.delete(id);
     this.lastSeen.forget(id);
     this.events.forget(id);
+    this.alerts.forget(id);
   }
 
   /** Drop what has aged out, in case its `lost` event is late. Time without the server does not count. */

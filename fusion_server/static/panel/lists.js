@@ -21,10 +21,11 @@ export class Lists {
       this.#lookUpSearch();
     });
     for (const tab of byId("tabs").children) tab.addEventListener("click", () => this.open(tab.value));
-    // New events would push the rows away from under the pointer.
+    // New events and alerts would push the rows away from under the pointer.
     for (const [type, still] of [["pointerenter", true], ["pointerleave", false]]) {
       byId("list").addEventListener(type, () => {
         state.model.events.hold(still);
+        state.model.alerts.hold(still);
         this.show();
       });
     }
@@ -87,11 +88,14 @@ export class Lists {
   #newButton() {
     const titles = element("span", "titles", element("span"), element("span"));
     const button = element("button", "row", element("i"), titles, element("span"));
-    button.addEventListener("click", () => {
-      const { tag, zone, points, floor } = button.row;
+    button.addEventListener("click", async () => {
+      const { tag, zone, points, floor, act } = button.row;
       const { selection } = this.#state;
       if (zone) selection.zone = zone === selection.zone ? null : zone;
-      if (points) this.#actions.goTo(points, floor);
+      if (act) {
+        await act();
+        this.#actions.changed();
+      } else if (points) this.#actions.goTo(points, floor);
       else this.#actions.select(tag);
     });
     return button;

@@ -1,9 +1,11 @@
 // What each list holds: {rows, note}. A row is {key, mark, title, detail, aside}, with a `tag` to select, or
-// `points` and a `floor` to bring into view.
+// `points` and a `floor` to bring into view, or an `act` to call.
 
 import { isOutside, placeOf } from "../floors.js";
 import { zoneColour } from "../map/palette.js";
 import { ago, capitalised, count, dotted, isolated, level, metres, timeText } from "../util.js";
+
+export { alerts } from "./alert-rows.js";
 
 const MAX_TAG_ROWS = 100;
 
