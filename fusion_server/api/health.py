@@ -70,6 +70,14 @@ class _Metrics(Collector):
             yield gauge("crossfix_history_up", "Whether the history is being written.", node.history.healthy)
             yield gauge("crossfix_history_backlog_rows", "Rows that wait to be written.", node.history.backlog)
             yield counter("crossfix_history_rows", "Rows written.", node.history.written)
+        if node.alerts.judge:
+            open_alerts = sum(alert["state"] in ("active", "acknowledged") for alert in node.alerts.book.alerts())
+            yield gauge("crossfix_alerts_open", "Alerts that are active or acknowledged.", open_alerts)
+        outputs = gauge("crossfix_output_up", "Whether another server takes what it is sent.", labels=["output"])
+        for output in node.outputs:
+            for name, problem in output.problems().items():
+                outputs.add_metric([name], problem is None)
+        yield outputs
 
         anchors = node.anchors.health(time.monotonic())
         drops = counter("crossfix_drops", "Messages, rows or fixes dropped.", labels=["node", "cause"])

@@ -30,7 +30,7 @@ def command(
         str | None, Option(help="The token that readers must send. Prefer the variable or the file.")
     ] = None,
     token_file: SecretFile = None,
-    admin_token: Annotated[str | None, Option(help="The token that may delete history.")] = None,
+    admin_token: Annotated[str | None, Option(help="The token that may change and delete.")] = None,
     admin_token_file: SecretFile = None,
     allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A DNS name that clients use.")] = None,
     allow_origin: Annotated[list[str] | None, Option(metavar="ORIGIN", help="A web origin that may read.")] = None,
@@ -40,8 +40,11 @@ def command(
     silabs_id: Annotated[
         str | None, Option(metavar="ID", help="Also publish silabs/aoa/position/ID/<tag>, as the vendor's host does.")
     ] = None,
+    outputs: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file that sets up webhooks, Home Assistant or an omlox hub.")
+    ] = None,
 ) -> None:
-    """Run the fusion server: positions, zones, history, REST and the map."""
+    """Run the fusion server: positions, zones, alerts, history, REST and the map."""
     import logging
 
     from crossfix.fusion_server.api.access import Access
@@ -49,6 +52,8 @@ def command(
     from crossfix.fusion_server.history.store import Store
     from crossfix.fusion_server.history.writer import HistoryWriter
     from crossfix.fusion_server.node import FusionNode
+    from crossfix.fusion_server.outputs.integrations import start_outputs
+    from crossfix.fusion_server.outputs.settings import load_outputs
     from crossfix.fusion_server.outputs.silabs import SilabsOutput
     from crossfix.fusion_server.server import listen, run_server
     from crossfix.locating.engine import Engine
@@ -63,6 +68,7 @@ def command(
     tokens = _secret(token, token_file), _secret(admin_token, admin_token_file)
     access = Access(host, *tokens, tuple(allow_host or ()), tuple(allow_origin or ()))
     address, drops = BrokerAddress.parse(broker), Drops()
+    output_settings = load_outputs(outputs) if outputs else None
 
     def prepare(site: Site) -> Engine:
         for floor, plan in site.plans.items():
@@ -89,6 +95,8 @@ def command(
     node = FusionNode(site, locator, drops, writer, own)
     if silabs_id:
         node.outputs.append(SilabsOutput(silabs_id))
+    if output_settings:
+        node.outputs += start_outputs(output_settings, node, address)
     run_server(node, watch, address, listener, access, stop)
     if writer and writer.failure:
         raise writer.failure

@@ -1,0 +1,88 @@
+"""Sending JSON to another server, and backing off while it fails."""
+
+import logging
+import random
+import time
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from importlib.metadata import version
+
+import httpx
+
+log = logging.getLogger(__name__)
+for _name in ("httpx", "httpcore"):  # They log whole URLs, which may hold keys.
+    logging.getLogger(_name).setLevel(logging.WARNING)
+
+TIMEOUT_S = 15.0
+#: The wait after a failure doubles from the first of these to the second, so a mended receiver is soon caught up.
+FIRST_WAIT_S, LONGEST_WAIT_S = 1.0, 300.0
+LONGEST_RETRY_AFTER_S = 3600.0
+#: An answer's body is read only to keep the connection. A longer one costs the connection instead.
+MAX_ANSWER_BYTES = 64 << 10
+
+
+class Endpoint:
+    """One URL, used from one thread. Only 2xx is success, and no redirect is followed."""
+
+    def __init__(self, label: str, url: httpx.URL) -> None:
+        #: For the log and the metrics. It leaves out the parts of the URL that may be secret.
+        self.name = f"{label} at {url.netloc.decode()}"
+        #: Why the last request failed.
+        self.problem: str | None = None
+        #: How long to wait before the next request.
+        self.wait_s = 0.0
+        #: Whether the receiver has asked, by 410 Gone, to be sent no more.
+        self.gone = False
+        self._url, self._backoff_s = url, FIRST_WAIT_S
+        headers = {"content-type": "application/json", "user-agent": f"crossfix/{version('crossfix')}"}
+        self._client = httpx.Client(headers=headers, timeout=TIMEOUT_S)
+
+    def send(self, method: str, body: bytes, headers: dict[str, str]) -> bool:
+        """Make one request, and return whether it was accepted."""
+        try:
+            response = self._request(method, body, headers)
+        except httpx.HTTPError as error:
+            self._fail(str(error) or type(error).__name__, 0.0)
+            return False
+        if not response.is_success:
+            self.gone = response.status_code == HTTPStatus.GONE
+            self._fail(f"it answers {response.status_code}", _retry_after_s(response.headers.get("retry-after", "")))
+            return False
+        if self.problem:
+            log.info("%s works again", self.name)
+        self.problem, self.wait_s, self._backoff_s = None, 0.0, FIRST_WAIT_S
+        return True
+
+    def close(self) -> None:
+        """Close the connection."""
+        self._client.close()
+
+    def _request(self, method: str, body: bytes, headers: dict[str, str]) -> httpx.Response:
+        with self._client.stream(method, self._url, content=body, headers=headers) as response:
+            deadline_s = time.monotonic() + TIMEOUT_S
+            for _ in response.iter_raw():
+                if response.num_bytes_downloaded > MAX_ANSWER_BYTES or time.monotonic() > deadline_s:
+                    break
+            return response
+
+    def _fail(self, problem: str, asked_wait_s: float) -> None:
+        if problem != self.problem:
+            then = "it gets no more until the server is restarted" if self.gone else "retrying"
+            log.warning("cannot send to %s: %s; %s", self.name, problem, then)
+        self.problem = problem
+        self.wait_s = max(self._backoff_s * random.uniform(0.8, 1), min(asked_wait_s, LONGEST_RETRY_AFTER_S))
+        self._backoff_s = min(2 * self._backoff_s, LONGEST_WAIT_S)
+
+
+def iso_time(utc_s: float) -> str:
+    """Write a time as ISO 8601 in UTC, to the millisecond."""
+    return datetime.fromtimestamp(utc_s, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _retry_after_s(header: str) -> float:
+    """Read a Retry-After header, which holds seconds or a date. Anything else asks for no wait."""
+    try:
+        return float(header) if header.isdecimal() else parsedate_to_datetime(header).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0.0

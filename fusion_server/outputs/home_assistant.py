@@ -1,0 +1,126 @@
+"""Keeping Home Assistant up to date with the named tags."""
+
+import threading
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from crossfix.fusion_server.assets.registry import Asset
+from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.outputs import Output
+from crossfix.fusion_server.outputs.discovery import Discovery
+from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.topics import plain_name
+
+INTERVAL_S = 1.0
+#: Home Assistant records every state, so coordinates are sent this seldom unless the zone or the floor changes.
+REFRESH_S = 60.0
+#: More messages than this in one interval wait for the next. A broker drops what a slow subscriber cannot take.
+MAX_MESSAGES = 500
+
+
+class _Told(NamedTuple):
+    """The state that Home Assistant has of a tag. `place` is None for one that is gone."""
+
+    place: tuple[object, ...] | None
+    seen_s: float | None
+
+
+class HomeAssistantOutput(Output):
+    """It has a connection of its own, since Home Assistant may have another broker, and needs a last will."""
+
+    def __init__(self, broker: BrokerAddress, prefix: str, node: FusionNode) -> None:
+        self._node, self._discovery = node, Discovery(node.topics, prefix)
+        topics = [self._discovery.birth_topic, self._discovery.trackers_filter]
+        self._connection = BrokerConnection(broker, topics, node.drops, self._discovery.availability(online=False))
+        #: By tag, what has been sent since the connection or Home Assistant started.
+        self._announced: dict[str, tuple[Asset, bool]] = {}
+        self._told: dict[str, _Told] = {}
+        self._seen_s: dict[str, float] = {}
+        #: The `plain_name` of each tag that the broker holds a device for.
+        self._devices: set[str] = set()
+        self._named: tuple[object, set[str]] = (None, set())
+        self._started_s, self._stop = time.monotonic(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name="home assistant", daemon=True)
+        self._thread.start()
+
+    def problems(self) -> dict[str, str | None]:
+        """Say how the connection is doing."""
+        return {f"Home Assistant at {self._connection.address}": self._connection.problem}
+
+    def close(self) -> None:
+        """Mark every entity as unavailable, and stop."""
+        self._stop.set()
+        self._thread.join(2)
+
+    def _run(self) -> None:
+        connection, due_s, afresh = self._connection, 0.0, True
+        while not self._stop.is_set():
+            for message in connection.poll(0.1):
+                if message.topic == self._discovery.birth_topic:
+                    afresh |= message.payload == b"online" and not message.retain
+                elif message.payload:
+                    self._devices.add(message.topic.split("/")[-2])
+            if not connection.ready:
+                afresh = True
+            elif time.monotonic() >= due_s:
+                if afresh:
+                    self._announced, self._told, afresh = {}, {}, False
+                    connection.publish(self._discovery.availability(online=True))
+                self._publish_some()
+                due_s = time.monotonic() + INTERVAL_S
+        connection.close()
+
+    def _publish_some(self) -> None:
+        sent = 0
+        for messages in self._updates():
+            sent += sum(map(self._connection.publish, messages))
+            if sent >= MAX_MESSAGES:
+                return
+
+    def _updates(self) -> Iterator[list[Message]]:
+        """Give what Home Assistant lacks, a tag at a time and the most urgent first. Each counts as sent once given."""
+        node = self._node
+        assets, floors = node.assets.by_tag, bool(node.site.floors)
+        named = [tag for tag, asset in assets.items() if asset.name]
+        # Just after a start, a tag may not have been heard yet, or the names not have been read from the history.
+        settled = time.monotonic() >= self._started_s + node.site.tracking.gone_s
+        for tag in named:
+            if tag in self._announced:
+                yield self._states(tag, settled=settled, refresh=False)
+        for tag in named:
+            if self._announced.get(tag) != (assets[tag], floors):
+                self._announced[tag] = (assets[tag], floors)
+                yield self._discovery.configs(tag, assets[tag], floors=floors) + self._states(tag, settled=settled)
+        for tag in self._announced.keys() - named:
+            del self._announced[tag]
+            self._told.pop(tag, None)
+            yield self._remove(plain_name(tag))
+        if self._named[0] is not assets:
+            self._named = (assets, set(map(plain_name, named)))
+        if settled and (node.history is None or node.history.healthy):
+            yield from map(self._remove, self._devices - self._named[1])
+        for tag in named:
+            yield self._states(tag, settled=settled)
+
+    def _states(self, tag: str, *, settled: bool, refresh: bool = True) -> list[Message]:
+        """Return a tag's state if its place has changed, or with `refresh` also if only its coordinates are old."""
+        position, told = self._node.latest.by_tag.get(tag), self._told.get(tag)
+        if position is None:
+            if tag in self._node.forgotten.deleted_s:
+                self._seen_s.pop(tag, None)
+            now = _Told(None, self._seen_s.get(tag))
+            if now == told or not (told or settled):
+                return []
+        else:
+            self._seen_s[tag] = position["time_s"]
+            now = _Told((position["zones"], position["floor"], position["inside"]), position["time_s"])
+            old = refresh and told and abs(position["time_s"] - (told.seen_s or 0)) >= REFRESH_S
+            if told and told.place == now.place and not old:
+                return []
+        self._told[tag] = now
+        return self._discovery.states(tag, position, now.seen_s)
+
+    def _remove(self, key: str) -> list[Message]:
+        self._devices.discard(key)
+        return self._discovery.removals(key)

@@ -1,0 +1,47 @@
+"""Starting the outputs that a file of outputs asks for."""
+
+import logging
+from pathlib import Path
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from crossfix.fusion_server.history.database import default_path, describe
+from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.outputs import Output
+from crossfix.fusion_server.outputs.home_assistant import HomeAssistantOutput
+from crossfix.fusion_server.outputs.omlox import OmloxOutput
+from crossfix.fusion_server.outputs.settings import OutputSettings
+from crossfix.fusion_server.outputs.webhooks import Webhooks
+from crossfix.shared.errors import InputError
+from crossfix.shared.transport.broker import BrokerAddress
+
+log = logging.getLogger(__name__)
+
+
+def start_outputs(settings: OutputSettings, node: FusionNode, broker: BrokerAddress) -> list[Output]:
+    """Of the workers that share a site, only the one that judges its alerts sends anything, and does so for all."""
+    if node.alerts.judge is None:
+        log.info("the worker with partition 0 serves the outputs, so this one leaves them to it")
+        return []
+    outputs: list[Output] = []
+    if home := settings.home_assistant:
+        address = BrokerAddress.parse(home.broker.get_secret_value()) if home.broker else broker
+        outputs.append(HomeAssistantOutput(address, home.prefix, node))
+    if settings.omlox:
+        outputs.append(OmloxOutput(settings.omlox, node))
+    if settings.webhooks:
+        path = _outbox_path(node)
+        try:
+            outputs.append(Webhooks(settings.webhooks, node, path))
+        except SQLAlchemyError as error:
+            raise InputError(f"cannot keep the webhooks' outbox in {path}: {describe(error)}") from error
+    return outputs
+
+
+def _outbox_path(node: FusionNode) -> Path | None:
+    """A server that keeps no history writes nothing about tags to the disk."""
+    if node.history is None:
+        return None
+    file = node.history.store.database.file
+    beside = file.path if file else default_path(node.site.name)
+    return beside.with_name(beside.name + ".webhooks")

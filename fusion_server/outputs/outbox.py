@@ -1,0 +1,128 @@
+"""The webhooks that wait to be delivered, and how far each receiver has got."""
+
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+
+from crossfix.fusion_server.history.sqlite_file import SqliteFile
+
+#: At most this many messages wait: about 400 MB in a file, or 40 MB in memory.
+MAX_IN_FILE, MAX_IN_MEMORY = 1_000_000, 100_000
+
+_tables = sa.MetaData()
+_letters = sa.Table(
+    "letters",
+    _tables,
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("type", sa.Text, nullable=False),
+    sa.Column("tag", sa.Text),
+    sa.Column("time_s", sa.Double, nullable=False, index=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sqlite_autoincrement=True,  # No number is used twice.
+)
+#: By receiver, the number of the last letter that it has taken. By source, the last id that was put into a letter.
+_marks = sa.Table(
+    "marks", _tables, sa.Column("name", sa.Text, primary_key=True), sa.Column("number", sa.BigInteger, nullable=False)
+)
+
+
+class Letter(NamedTuple):
+    """One webhook's message. Every receiver gets the same bytes, on every try."""
+
+    id: str
+    type: str
+    tag: str | None
+    time_s: float
+    body: bytes
+
+
+class Outbox:
+    """A queue in an SQLite file of its own, which works while the history is away. Any thread may use it."""
+
+    def __init__(self, path: Path | None, receivers: Sequence[str]) -> None:
+        """With no path it is in memory. A receiver that is new gets only the letters that are added from now on."""
+        self._file = SqliteFile(path) if path else None
+        self._engine = (
+            self._file.engine
+            if self._file
+            else sa.create_engine("sqlite://", poolclass=sa.StaticPool, connect_args={"check_same_thread": False})
+        )
+        self._receivers, self._lock = receivers, threading.Lock()
+        with self._transaction() as connection:
+            _tables.create_all(connection)
+            self._marks = {row.name: row.number for row in connection.execute(sa.select(_marks))}
+            #: The number of the newest letter that there has been.
+            self.newest: int = connection.scalar(sa.text("SELECT max(seq) FROM sqlite_sequence")) or 0
+            self._mark(connection, {name: self._marks.get(name, self.newest) for name in receivers})
+
+    def mark(self, name: str) -> int | None:
+        """Return how far a receiver or a source has got."""
+        return self._marks.get(name)
+
+    def add(self, letters: list[Letter], marks: Mapping[str, int]) -> None:
+        """Add letters and move their sources' marks, both or neither."""
+        with self._transaction() as connection:
+            if letters:
+                connection.execute(_letters.insert(), [letter._asdict() for letter in letters])
+            self._mark(connection, marks)
+            self.newest = connection.scalar(sa.select(sa.func.max(_letters.c.number))) or self.newest
+
+    def next_for(self, receiver: str, types: Collection[str]) -> tuple[int, Letter] | None:
+        """Return the first letter of some types that a receiver has not taken, and its number."""
+        if self._marks[receiver] >= self.newest:
+            return None
+        with self._transaction() as connection:
+            query = sa.select(_letters).where(_letters.c.number > self._marks[receiver], _letters.c.type.in_(types))
+            if row := connection.execute(query.order_by(_letters.c.number).limit(1)).first():
+                return row.number, Letter(*row[1:])
+            self._mark(connection, {receiver: self.newest})
+        return None
+
+    def delivered(self, receiver: str, number: int) -> None:
+        """Note that a receiver has taken a letter."""
+        with self._transaction() as connection:
+            self._mark(connection, {receiver: number})
+
+    def prune(self, before_s: float) -> int:
+        """Remove the letters that all have taken, and those that are too old or too many. Return how many of those."""
+        with self._transaction() as connection:
+            taken = min(self._marks[name] for name in self._receivers)
+            connection.execute(_letters.delete().where(_letters.c.number <= taken))
+            overflow = self.newest - (MAX_IN_FILE if self._file else MAX_IN_MEMORY)
+            return sum(
+                connection.execute(_letters.delete().where(unwanted)).rowcount
+                for unwanted in (_letters.c.time_s < before_s, _letters.c.number <= overflow)
+            )
+
+    def erase(self, tags: Collection[str]) -> None:
+        """Delete the letters about some tags, and any trace in the file of those that were delivered."""
+        with self._transaction() as connection:
+            connection.execute(_letters.delete().where(_letters.c.tag.in_(tags)))
+        with self._lock:
+            if self._file:
+                self._file.scrub()
+
+    def close(self) -> None:
+        """Close the file."""
+        with self._lock:
+            self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        with self._lock:
+            self._moved: dict[str, int] = {}
+            with self._engine.begin() as connection:
+                yield connection
+            self._marks |= self._moved  # Only once they are committed.
+
+    def _mark(self, connection: sa.Connection, marks: Mapping[str, int]) -> None:
+        for name, number in marks.items():
+            statement = sqlite.insert(_marks).values(name=name, number=number)
+            connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"number": number}))
+        self._moved |= marks

@@ -1,0 +1,127 @@
+"""The file of outputs: where else news goes, and the secrets that this takes.
+
+It is apart from the site file, which is shipped to every anchor and served over REST.
+"""
+
+import base64
+import binascii
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal, Self, get_args
+from uuid import UUID
+
+import httpx
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator, model_validator
+
+from crossfix.shared.errors import InputError
+from crossfix.shared.site.schema import Section, explain
+from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.topics import DISCOVERY_PREFIX
+
+MAX_WEBHOOKS = 32
+SECRET_PREFIX = "whsec_"
+
+MessageType = Literal["zone.entered", "zone.exited", "tag.lost", "alert.raised", "alert.acknowledged", "alert.cleared"]
+
+
+def _check_url(url: SecretStr) -> SecretStr:
+    try:
+        parsed = httpx.URL(url.get_secret_value())
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host or not 0 <= (parsed.port or 0) < 65_536:
+        raise ValueError("it must be http[s]://HOST[:PORT][/PATH]")
+    return url
+
+
+#: A URL may hold a password, or a key in its path.
+Url = Annotated[SecretStr, AfterValidator(_check_url)]
+
+
+class Webhook(Section):
+    """A receiver of Standard Webhooks."""
+
+    url: Url
+    secret: SecretStr
+    types: tuple[MessageType, ...] = Field(get_args(MessageType), min_length=1)
+
+    @field_validator("secret")
+    @classmethod
+    def _check_secret(cls, secret: SecretStr) -> SecretStr:
+        if not secret.get_secret_value().startswith(SECRET_PREFIX) or not 24 <= len(_key_of(secret)) <= 64:
+            raise ValueError("it must be whsec_ and 24 to 64 bytes in base64, as from `openssl rand -base64 32`")
+        return secret
+
+    @property
+    def key(self) -> bytes:
+        """The key that signs."""
+        return _key_of(self.secret)
+
+
+class HomeAssistant(Section):
+    """Where Home Assistant listens."""
+
+    #: Left out, it is the site's own broker.
+    broker: SecretStr | None = None
+    prefix: str = Field(DISCOVERY_PREFIX, pattern=r"^[\w-]+(/[\w-]+)*$", max_length=100)
+
+    @field_validator("broker")
+    @classmethod
+    def _check_broker(cls, broker: SecretStr) -> SecretStr:
+        try:
+            BrokerAddress.parse(broker.get_secret_value())
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        return broker
+
+
+class Omlox(Section):
+    """An omlox hub."""
+
+    #: The root of its API, which ends in /v2.
+    url: Url
+    #: The hub's id for the site's coordinate frame, which omlox calls a zone.
+    zone_id: UUID
+    token: SecretStr | None = None
+    method: Literal["PUT", "POST"] = "PUT"
+    interval_s: float = Field(1.0, ge=0.1, le=3600)
+
+    @field_validator("token")
+    @classmethod
+    def _check_token(cls, token: SecretStr) -> SecretStr:
+        if not all("!" <= character <= "~" for character in token.get_secret_value()):
+            raise ValueError("it must be ASCII, with no spaces")
+        return token
+
+
+class OutputSettings(Section):
+    """A file of outputs."""
+
+    webhooks: tuple[Webhook, ...] = Field((), max_length=MAX_WEBHOOKS)
+    home_assistant: HomeAssistant | None = None
+    omlox: Omlox | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len({webhook.url for webhook in self.webhooks}) < len(self.webhooks):
+            raise ValueError("two webhooks have the same url: give one of them all the `types`")
+        return self
+
+
+def load_outputs(path: Path) -> OutputSettings:
+    """Read and check a file of outputs. No message quotes a value from it."""
+    try:
+        return OutputSettings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: not a TOML file in UTF-8: {error}") from None
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}") from None
+
+
+def _key_of(secret: SecretStr) -> bytes:
+    try:
+        return base64.b64decode(secret.get_secret_value().removeprefix(SECRET_PREFIX).encode(), validate=True)
+    except binascii.Error:
+        return b""

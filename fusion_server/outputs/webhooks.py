@@ -1,0 +1,192 @@
+"""Events and alerts as Standard Webhooks (standardwebhooks.com): signed, in order, and at least once."""
+
+import base64
+import hashlib
+import hmac
+import logging
+import threading
+import time
+import zlib
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import orjson
+from sqlalchemy.exc import SQLAlchemyError
+
+from crossfix.fusion_server.alerts.record import Alert, AlertFilter
+from crossfix.fusion_server.history.database import describe
+from crossfix.fusion_server.history.store import Filter
+from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.outputs import News, Output
+from crossfix.fusion_server.outputs.endpoint import Endpoint, iso_time
+from crossfix.fusion_server.outputs.outbox import Letter, Outbox
+from crossfix.fusion_server.outputs.settings import Webhook
+from crossfix.fusion_server.records import Event
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.1
+PRUNE_S = 10.0
+EVENTS_PER_POLL = 5000
+#: A message that could not be delivered for this long is given up, as the standard suggests.
+GIVE_UP_DAYS = 3.0
+#: How long a stopping server waits for requests that are under way. One that is cut short is sent again.
+CLOSE_S = 1.0
+
+EVENT_TYPES = {"enter": "zone.entered", "exit": "zone.exited", "lost": "tag.lost"}
+ALERT_TYPES = {"active": "alert.raised", "acknowledged": "alert.acknowledged", "cleared": "alert.cleared"}
+
+
+def signature(key: bytes, message_id: str, timestamp_s: int, body: bytes) -> str:
+    """Return the header `webhook-signature`."""
+    signed = f"{message_id}.{timestamp_s}.".encode() + body
+    return "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
+
+
+class Webhooks(Output):
+    """One thread copies the site's events and alerts into the outbox, and one for each receiver delivers them.
+
+    Events are read by id from the log, so those of every worker come in one order, and a crash loses none.
+    """
+
+    def __init__(self, receivers: Sequence[Webhook], node: FusionNode, outbox_file: Path | None) -> None:
+        self._node, self._stop = node, threading.Event()
+        self._types = {kind for receiver in receivers for kind in receiver.types}
+        self._outbox = Outbox(outbox_file, [_mark_name(receiver) for receiver in receivers])
+        self._endpoints = [
+            Endpoint(f"webhook {number}", httpx.URL(receiver.url.get_secret_value()))
+            for number, receiver in enumerate(receivers, 1)
+        ]
+        self._forgotten: deque[str] = deque()
+        self._event_id: int | None = None
+        self._alert_change = 0
+        self._pruned_s = 0.0
+        self._problem: str | None = None
+        self._missed = self._missed_alerts()
+        self._collect()
+        self._collector = threading.Thread(target=self._run, name="webhooks", daemon=True)
+        self._senders = [
+            threading.Thread(target=self._deliver, args=pair, name="webhook", daemon=True)
+            for pair in zip(receivers, self._endpoints, strict=True)
+        ]
+        for thread in (self._collector, *self._senders):
+            thread.start()
+
+    def send(self, news: News) -> tuple[()]:
+        """Note the deleted tags."""
+        self._forgotten += news.forgotten
+        return ()
+
+    def problems(self) -> dict[str, str | None]:
+        """Say how each receiver is doing."""
+        return {endpoint.name: self._problem or endpoint.problem for endpoint in self._endpoints}
+
+    def close(self) -> None:
+        """Put the last news into the outbox, and stop."""
+        self._stop.set()
+        deadline_s = time.monotonic() + CLOSE_S
+        for thread in (self._collector, *self._senders):
+            thread.join(max(deadline_s - time.monotonic(), 0))
+        self._outbox.close()
+
+    def _run(self) -> None:
+        stopping = False
+        while not stopping:
+            stopping = self._stop.wait(POLL_S)
+            self._collect()
+
+    def _collect(self) -> None:
+        try:
+            self._fill_outbox()
+            self._tidy_outbox()
+        except SQLAlchemyError as error:
+            if self._problem is None:
+                log.error("cannot write the webhooks' outbox; they wait: %s", describe(error))
+            self._problem = describe(error)
+        else:
+            self._problem = None
+
+    def _fill_outbox(self) -> None:
+        changes = self._node.alerts.book.changes_after(self._alert_change)  # First, so each follows its event.
+        alerts = [*self._missed, *(change.alert for change in changes)]
+        events, event_id = self._new_events()
+        letters = [*map(self._event_letter, events), *map(self._alert_letter, alerts)]
+        marks = {"alerts": max([self._outbox.mark("alerts") or 0, *(alert["id"] for alert in alerts)])}
+        marks |= {} if event_id is None else {"events": event_id}
+        if letters or any(self._outbox.mark(name) != number for name, number in marks.items()):
+            deleted = self._node.forgotten.covers
+            wanted = [each for each in letters if each.type in self._types and not deleted(each.tag or "", each.time_s)]
+            self._outbox.add(wanted, marks)
+        self._missed, self._event_id = [], event_id
+        self._alert_change = changes[-1].number if changes else self._alert_change
+
+    def _tidy_outbox(self) -> None:
+        if deleted := list(self._forgotten):
+            self._outbox.erase(deleted)
+            for _ in deleted:
+                self._forgotten.popleft()
+        if time.monotonic() >= self._pruned_s + PRUNE_S:
+            self._pruned_s = time.monotonic()
+            days = min(GIVE_UP_DAYS, self._node.site.history.retention_days)
+            lost = self._outbox.prune(self._node.utc_s() - days * 86_400)
+            self._node.drops.count("webhook_given_up", lost, "a webhook's receiver is too far behind")
+
+    def _new_events(self) -> tuple[list[Event], int | None]:
+        """Return the next events and the id to go on from. While the history is away they wait, but alerts do not."""
+        events, after = self._node.events, self._event_id
+        with suppress(SQLAlchemyError):
+            if after is None:  # A mark beyond the newest event is from a history that has since been replaced.
+                newest_id, marked_id = events.newest_id(), self._outbox.mark("events")
+                after = newest_id if marked_id is None else min(marked_id, newest_id)
+            return events.follow(Filter(), after, EVENTS_PER_POLL)
+        return [], after
+
+    def _missed_alerts(self) -> list[Alert]:
+        """Return the alerts that a run which crashed had stored, but not yet put into the outbox."""
+        last_id = self._outbox.mark("alerts")
+        with suppress(SQLAlchemyError):
+            newest = self._node.alerts.read(AlertFilter(), 1000)
+            if last_id is None:
+                self._outbox.add([], {"alerts": newest[0]["id"] if newest else 0})
+            return [alert for alert in reversed(newest) if last_id is not None and alert["id"] > last_id]
+        return []
+
+    def _event_letter(self, event: Event) -> Letter:
+        return self._letter(f"event_{event['id']}", EVENT_TYPES[event["type"]], event["tag"], event["time_s"], event)
+
+    def _alert_letter(self, alert: Alert) -> Letter:
+        time_s = alert["cleared_s"] or alert["acknowledged_s"] or alert["time_s"]
+        name = f"alert_{alert['id']}_{alert['state']}"
+        return self._letter(name, ALERT_TYPES[alert["state"]], alert["tag"], time_s, alert)
+
+    def _letter(self, name: str, kind: str, tag: str | None, time_s: float, data: Mapping[str, object]) -> Letter:
+        site = self._node.site.name
+        body = orjson.dumps({"type": kind, "timestamp": iso_time(time_s), "data": {"site": site, **data}})
+        return Letter(f"msg_{zlib.crc32(site.encode()):08x}_{name}", kind, tag, time_s, body)
+
+    def _deliver(self, receiver: Webhook, endpoint: Endpoint) -> None:
+        """Send one receiver its letters, each only after the one before it was accepted."""
+        name, key, wait_s = _mark_name(receiver), receiver.key, 0.0
+        while not endpoint.gone and not self._stop.wait(wait_s):
+            wait_s = POLL_S
+            with suppress(SQLAlchemyError):  # The collector reports a failing outbox.
+                if found := self._outbox.next_for(name, receiver.types):
+                    number, letter = found
+                    now_s = int(time.time())
+                    headers = {
+                        "webhook-id": letter.id,
+                        "webhook-timestamp": str(now_s),
+                        "webhook-signature": signature(key, letter.id, now_s, letter.body),
+                    }
+                    if endpoint.send("POST", letter.body, headers):
+                        self._outbox.delivered(name, number)
+                    wait_s = endpoint.wait_s
+        endpoint.close()
+
+
+def _mark_name(receiver: Webhook) -> str:
+    """A receiver is known by a digest of its URL, so a new secret or place in the file does not lose its letters."""
+    return hashlib.sha256(receiver.url.get_secret_value().encode()).hexdigest()
