@@ -33,15 +33,20 @@ def diagnose_anchors(traffic: Traffic) -> list[Finding]:
     """Name the anchors that are turned, mirrored, swapped or misread, or that disagree."""
     site, has_truth = traffic.site, traffic.has_truth
     findings: list[Finding] = []
-    open_anchors = traffic.anchors
+    open_anchors, doubted = traffic.anchors, set(traffic.anchors)
+    views: dict[int, View] = {}
     for _ in range(_MOST_ROUNDS):
-        views = traffic.held_out_views(traffic.anchors)
+        # An anchor that agreed despite the others' faults need not be looked at again.
+        views = {anchor: view for anchor, view in views.items() if anchor not in doubted}
+        views |= traffic.held_out_views(sorted(doubted))
         agreements = {anchor: view.agreement(traffic.site.rotations[anchor]) for anchor, view in views.items()}
+        doubted = {anchor for anchor in traffic.anchors if agreements.get(anchor, 0) < _SOUND_AGREEMENT}
         if found := _best_guess(traffic, views, agreements, open_anchors):
             findings += found
             if not any(finding.mend for finding in found):
                 break
             traffic = replace(traffic, site=mended(traffic.site, found))
+            doubted.update(site.anchor_index[name] for finding in found for name in finding.mend)
             # A wrong reading of its angles leaves an anchor's pose to be judged.
             posed = {name for finding in found for name, keys in finding.mend.items() if "angles" not in keys}
             open_anchors = [anchor for anchor in open_anchors if site.anchor_ids[anchor] not in posed]

@@ -21,8 +21,8 @@ from crossfix.survey.sightings import likely_clear, seen_from, sightings_of
 
 #: The points are judged on a sample of about this many rows.
 _MOST_ROWS = 20_000
-#: A mistyped point is off by this much or more. Measured in its own radii, it is off by this many times what the
-#: median point is, and by this many times what the worst point that is not named is.
+#: A mistyped point is off by this much or more: by this many times the median point's error, and by this many times
+#: that of the worst point that is not named.
 _LEAST_M, _OVER_MEDIAN, _OVER_NEXT = 0.8, 4.0, 1.7
 #: At most this share of the points can be named. If more are off, the fault lies elsewhere.
 _MOST_NAMED = 1 / 3
@@ -62,16 +62,20 @@ def mistyped_points(traffic: Traffic) -> list[MistypedPoint]:
     distance_m = np.linalg.norm(shift_m, axis=1)
     radii = np.nan_to_num(distance_m / medians(estimates.radius95_m, own, stops))
     typed, found = (_agreement(site, joined, own, stops, joined.truth_m + moved_m) for moved_m in (0, shift_m[own]))
-    needed = np.where(
-        np.bincount(own, minlength=stops) >= _MANY_FIXES, _AGREEING_MANY * np.median(found), _AGREEING_FEW
-    )
-    suspect = (distance_m > _LEAST_M) & (radii > _OVER_MEDIAN * np.median(radii))
-    suspect &= (found >= needed) & (typed < _AGREEING_TYPED * found)
-
-    worst = np.argsort(-radii)[: int(_MOST_NAMED * stops) + 1]
-    apart = np.logical_and.accumulate(suspect[worst[:-1]]) & (radii[worst[:-1]] > _OVER_NEXT * radii[worst[1:]])
-    named = worst[: np.flatnonzero(apart).max(initial=-1) + 1]
+    many = np.bincount(own, minlength=stops) >= _MANY_FIXES
+    suspect = (distance_m > _LEAST_M) & (typed < _AGREEING_TYPED * found)
+    suspect &= found >= np.where(many, _AGREEING_MANY * np.median(found), _AGREEING_FEW)
+    # One fix's radius says how far off it may be. The median of many is better than their radii, and counts in metres.
+    named = np.union1d(_standing_apart(radii, suspect), _standing_apart(np.nan_to_num(distance_m), suspect & many))
     return [MistypedPoint(_finding(joined.truth_m[own == each][0], shift_m[each]), stop == each) for each in named]
+
+
+def _standing_apart(error: np.ndarray, suspect: np.ndarray) -> np.ndarray:
+    """Return the stops with the largest errors (stop,), as far as all are suspects (stop,) and a gap follows them."""
+    suspect = suspect & (error > _OVER_MEDIAN * np.median(error))
+    worst = np.argsort(-error)[: int(_MOST_NAMED * len(error)) + 1]
+    apart = np.logical_and.accumulate(suspect[worst[:-1]]) & (error[worst[:-1]] > _OVER_NEXT * error[worst[1:]])
+    return worst[: np.flatnonzero(apart).max(initial=-1) + 1]
 
 
 def without_points(traffic: Traffic, points: list[MistypedPoint]) -> Traffic:
