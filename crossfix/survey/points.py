@@ -17,9 +17,10 @@ POINT_M = 0.15
 #: Points that lie edge to edge, as along a walk, share their echoes. They count as one over this distance.
 STRETCH_M = 1.0
 #: A survey may leave the building. Ground truth that is further from the area than this is taken for a slip.
-OUTSIDE_M = 15.0
+OUTSIDE_M = 20.0
 #: The units in which lengths get typed in place of metres, with their lengths in metres.
 WRONG_UNITS_M = {"centimetres": 0.01, "millimetres": 0.001}
+_LEAST_TYPED_M = 0.8
 #: Floors are set this far apart for grouping, so that no distance above reaches from one to the next.
 _FLOOR_GAP_M = 1000.0
 
@@ -32,7 +33,9 @@ def beyond_area_m(site: Site, position_m: np.ndarray) -> np.ndarray:
 def unit_hint(site: Site, position_m: np.ndarray) -> str:
     """Say in which unit positions (place, xyz) that lie far outside the area were probably typed."""
     for unit, length_m in WRONG_UNITS_M.items():
-        if np.median(beyond_area_m(site, position_m * [length_m, length_m, np.nan])) < 1:
+        fits = np.median(beyond_area_m(site, position_m * [length_m, length_m, np.nan])) < 1
+        # Any place shrinks into an area that holds the origin, so it must not shrink to next to nothing.
+        if fits and np.nanmax(np.abs(position_m)) * length_m > _LEAST_TYPED_M:
             return f"it looks like {unit}, and must be in metres"
     return "it must be in metres, and in the frame of the site file"
 

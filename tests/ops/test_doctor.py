@@ -52,6 +52,13 @@ def test_an_anchor_turned_by_90_degrees_is_named(problems, walk):
     assert problem.startswith("bearings: anchor 'a2' is turned by 90")
 
 
+def test_slight_turns_show_against_ground_truth(room, problems):
+    turned = room.changed(anchors=[anchor.model_dump() | {"yaw_deg": anchor.yaw_deg - 4} for anchor in room.anchors])
+    assert problems(plane_waves(room, POINTS_M)) == []
+    (problem,) = problems(plane_waves(turned, POINTS_M))
+    assert problem.startswith("bearings: anchors are turned by a few degrees")
+
+
 def test_an_anchor_with_clockwise_azimuths_is_named(room, problems, walk):
     offset_m = POINTS_M[walk.sequence] - room.positions_m[walk.anchor]
     azimuth_deg, elevation_deg = angles_deg(np.einsum("rij,ri->rj", room.rotations[walk.anchor], offset_m).astype("f4"))

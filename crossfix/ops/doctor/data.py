@@ -14,8 +14,10 @@ from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.reports.recording import read_joined, stray_counters
 from crossfix.shared.site import Site
+from crossfix.survey.calibration.calibrate import gain_from_turns
 from crossfix.survey.diagnosis.diagnose import diagnose
 from crossfix.survey.diagnosis.layout import wrong_units
+from crossfix.survey.diagnosis.mistakes import CALIBRATE
 from crossfix.survey.diagnosis.reach import (
     FEW_ANSWERED,
     boards_facing_away,
@@ -31,6 +33,8 @@ MAX_ROWS = 400_000
 _HEARD_NEARBY_ROWS = 30
 #: It is a problem if less than this share of the fixes have two anchors.
 _LEAST_SHARED = 0.1
+#: Slight turns are a problem if fitting them leaves less than this share of the error.
+_TURNED_ERROR = 0.8
 #: The share of fixes that get a position is judged on this many.
 _LOCATED_FIXES = 300
 
@@ -101,6 +105,14 @@ def _check_agreement(site: Site, joined: Joined) -> list[Verdict]:
         diagnosis = diagnose(site, joined)
     except InputError as error:
         return [Verdict("units", str(error), "correct the recording; `crossfix import` converts logs.")]
-    return [*map(Verdict.of, diagnosis.findings + diagnosis.left_out)] or [
+    if findings := diagnosis.findings + diagnosis.left_out:
+        return [*map(Verdict.of, findings)]
+    directed = joined.reports.has_iq.any() or np.isfinite(joined.reports.azimuth_deg).any()
+    if directed and (errors_m := gain_from_turns(diagnosis.traffic)) and errors_m[1] < _TURNED_ERROR * errors_m[0]:
+        finding = (
+            "anchors are turned by a few degrees: the mean error is {:.2f} m, and {:.2f} m with their turns fitted"
+        )
+        return [Verdict("bearings", finding.format(*errors_m), CALIBRATE)]
+    return [
         Verdict("bearings", "no anchor disagrees with the rest (this shows only if tags were in three or more places)")
     ]

@@ -32,6 +32,8 @@ from crossfix.survey.score import Score
 
 #: With fewer points nothing can be checked on points left out.
 MIN_POINTS = 3
+#: With fewer points, echoes could pass for slight turns.
+MIN_POINTS_FOR_TURNS = 10
 #: Without ground truth, it takes this many squares of a metre to hold most of the walk.
 MIN_WALKED_SQUARES = 8
 #: The names of the trials that have rules of their own.
@@ -180,6 +182,20 @@ def _with_honest_radii(held: HeldOut, *, may_narrow: bool) -> HeldOut:
         return site.changed(error_model=site.error_model.model_copy(update={"radius_scale": scale}))
 
     return held.after(_on_site(scaled))
+
+
+def gain_from_turns(traffic: Traffic) -> tuple[float, float] | None:
+    """Return the held-out mean errors without and with a fit of the anchors' turns alone, if that clearly helps.
+
+    It shows turns that are too slight to be named one by one. It needs ground truth at `MIN_POINTS_FOR_TURNS` points.
+    """
+    survey = _surveyed(traffic)
+    if survey is None or survey.group.max() + 1 < MIN_POINTS_FOR_TURNS:
+        return None
+    survey = survey[thinned(survey.joined, survey.group, MAX_ROWS // 4)]
+    first = HeldOut.start(Fit(traffic.site.changed(prior=None), None), survey)
+    turned = first.after(_on_clear_links(partial(fit_geometry, free=["turn"])))
+    return (first.loss, turned.loss) if turned.beats(first, clearly=True) else None
 
 
 def _fit(given: Fit, mended: Site, survey: Survey, prior: bool | None) -> tuple[HeldOut, HeldOut, list[Trial]]:
