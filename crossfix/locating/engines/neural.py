@@ -35,7 +35,7 @@ _MEASUREMENTS = ("channel", "polarization", "rssi_dbm", "azimuth_deg", "elevatio
 
 @dataclass(frozen=True)
 class Latents(Columns):
-    """The latents that some fixes have, in order of fix. A tuple that gave none has no row."""
+    """The latents that some fixes have, in order of fix and tuple. A tuple that gave none has no row."""
 
     fix: np.ndarray  # (row,)
     index: np.ndarray  # (row,): the tuple's
@@ -173,7 +173,9 @@ class NeuralEngine(Engine):
         shape = stop - start, int(column.max(initial=0)) + 1 if self.layout.present_only else len(self.members)
 
         def laid_out(values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
-            table = np.zeros((*shape, *values.shape[1:]), dtype)
+            if len(values) == shape[0] * shape[1]:
+                return values.astype(dtype, copy=False).reshape(*shape, *values.shape[1:])
+            table: np.ndarray = np.zeros((*shape, *values.shape[1:]), dtype)
             table[fix, column] = values
             return table
 
