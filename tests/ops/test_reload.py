@@ -54,6 +54,9 @@ def test_a_running_site_follows_its_files(lab):
     send_until(lambda: all_say("refusal", lambda reason: "not a TOML file" in (reason or "")))
     assert f"revision {revision} runs on" in lab.log("server")
 
+    site_file.write_text(TEXT.replace("[4.5, 0], [4.5, 8]", "[4.5, 8], [4.5, 0]").replace('"stores"', '"depot"'))
+    send_until(lambda: "not a simple polygon" in (get_json(f"{server.url}/api/v1/site")["refusal"] or ""))
+
     site_file.write_text(TEXT.replace('"stores"', '"depot"'))
     old = load_bundle(folder, site)
     new = Bundle.assemble(site, old.manifest.layout.model_copy(update={"architecture": "other"}), old.models, {})

@@ -58,6 +58,7 @@ def command(
     from crossfix.fusion_server.server import listen, run_server
     from crossfix.locating.engine import Engine
     from crossfix.locating.engines import open_engine
+    from crossfix.locating.zone_map import ZoneMap
     from crossfix.shared.site import Site
     from crossfix.shared.site.watch import SiteWatch
     from crossfix.shared.transport.broker import BrokerAddress
@@ -75,6 +76,7 @@ def command(
             if not (site.folder / plan.image).is_file():
                 key = "floor_plan.image" if plan is site.floor_plan else f"floor {floor!r}: plan.image"
                 raise InputError(f"{site_file}: {key}: there is no file {site.folder / plan.image}")
+        ZoneMap(site)  # A twisted outline is refused here, and not in the fusion thread.
         locator = open_engine(site, model, engine)
         if stages := locator.distributed:
             stages.submodel(stages.layout.combination)  # Opened here, it does not hold up the fusion thread.
