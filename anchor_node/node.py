@@ -30,6 +30,7 @@ class AnchorNode:
     """A `Node`. With submodels it publishes latents; without, measurements for the server's engine.
 
     `open_source` gives the anchor's source for a site, and is called again when a revision changes what it needs.
+    An anchor that `defers` sets its model aside for as long as the server runs none, as with `serve --engine`.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class AnchorNode:
         open_source: Callable[[Site, int, Drops], Source],
         *,
         truth: bool = False,
+        defers: bool = False,
     ) -> None:
         self.name, self.topics, self.drops = name, Topics(site.name), Drops()
         self.refusal: str | None = None
@@ -53,7 +55,7 @@ class AnchorNode:
         self._next: tuple[Site, Submodels | None] | None = None
         self._server = Roster([SERVER_NODE])
         self._packets = PacketGather(site.joining.anchor_window_s, self.drops)
-        self._sends_truth = truth
+        self._sends_truth, self._defers = truth, defers
         self._reports = 0
         self._heard_s: float | None = None
         self._tap_until_s = -math.inf
@@ -76,6 +78,8 @@ class AnchorNode:
         else:
             log.info("anchor %s changes its model as soon as the server does", self.name)
             self._next = site, Submodels(model, site.anchor_index[self.name], self.drops) if model else None
+            if self._defers and not self._submodels:  # The server may never take the model up.
+                self._take_site(site)
         self._subscribe()
 
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
@@ -85,6 +89,9 @@ class AnchorNode:
                 self._receive(message, now_s)
             except BadMessageError as error:
                 self.drops.refuse(message.topic, error)
+        if self._defers and self._submodels and not self._next and self._server.runs(SERVER_NODE, None, now_s):
+            log.info("anchor %s sends measurements for as long as the server runs no model", self.name)
+            self._retired, self._next, self._submodels = self._submodels, (self._site, self._submodels), None
         if self._next and not self._server.runs(SERVER_NODE, self._bundle_id, now_s):
             self._retired, (site, self._submodels), self._next = self._submodels, self._next, None
             self._take_site(site)
@@ -188,7 +195,7 @@ class AnchorNode:
             yield from (Message(self.topics.of("truth", self.name), payload) for payload in encode_truth(reports))
         if not counted.all():
             if self._submodels:
-                reason = "reports with no sequence can be joined only by the likelihood engine: leave out --model"
+                reason = "reports with no sequence can be joined only by the likelihood engine: run no model"
                 self.drops.count("no_sequence", int((~counted).sum()), reason)
             else:
                 yield from self._measurements(_singly(reports[~counted]))

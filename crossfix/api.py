@@ -22,9 +22,7 @@ def locate(
 ) -> pa.Table:
     """Return a row for each answered fix of a recording, with the columns that `crossfix locate` writes."""
     locator = open_engine(site, None if model is None else Path(model), engine)
-    return pa.concat_tables(
-        answers(site, fixes) for fixes, _ in located_files(site, locator, [Path(recording)], track=track)
-    )
+    return pa.concat_tables(answers(site, fixes) for fixes, _ in located_files(locator, [Path(recording)], track=track))
 
 
 def evaluate(
@@ -37,7 +35,7 @@ def evaluate(
 ) -> Score:
     """Score positions against the ground truth of one or more recordings."""
     locator = open_engine(site, None if model is None else Path(model), engine)
-    return score(site, located_files(site, locator, _paths(recordings), track=track))
+    return score(site, located_files(locator, _paths(recordings), track=track))
 
 
 def train(

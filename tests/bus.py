@@ -25,8 +25,8 @@ class Bus:
         for anchor in range(len(site.anchors)):
             self.start_anchor(anchor, engine)
 
-    def start_anchor(self, anchor, engine):
-        node = AnchorNode(self.site, engine.distributed, self.site.anchor_ids[anchor], ReportTopic)
+    def start_anchor(self, anchor, engine, **options):
+        node = AnchorNode(self.site, engine.distributed, self.site.anchor_ids[anchor], ReportTopic, **options)
         self.nodes[node.name] = node
 
     def publish(self, messages=()):

@@ -12,8 +12,13 @@ DEFAULT_BROKER = "mqtt://127.0.0.1:1883"
 SiteFile = Annotated[Path, Argument(metavar="SITE", help="The site file (TOML).")]
 RecordingFile = Annotated[Path, Argument(metavar="RECORDING", help="A recording: Parquet, CSV or JSON Lines.")]
 RecordingFiles = Annotated[list[Path], Argument(metavar="RECORDING...", help="Recordings: Parquet, CSV or JSON Lines.")]
-Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A bundle from `crossfix train`.")]
-EngineName = Annotated[str | None, Option(metavar="NAME", help="likelihood (the default), pdda or gaussian.")]
+Model = Annotated[
+    Path | None,
+    Option(metavar="BUNDLE", help="builtin, or a bundle from `crossfix train`. By default the site file's model."),
+]
+EngineName = Annotated[
+    str | None, Option(metavar="NAME", help="likelihood, pdda or gaussian, in place of the site file's model.")
+]
 Broker = Annotated[str, Option(metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts:// for TLS.")]
 Force = Annotated[bool, Option("--force", help="Replace a file even if it was edited, or made in another way.")]
 Track = Annotated[bool, Option(help="Follow each tag from fix to fix, as the server does.")]

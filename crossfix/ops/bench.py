@@ -76,11 +76,12 @@ def run_bench(bench: Bench) -> Result:
         if bench.recording is None:
             write_recording(site, recording, [Scene(site, "walk", 4, 10, 0).reports(range(500))])
         broker, kind = (bench.broker, "given") if bench.broker else _start_broker(processes, folder)
-        serve = {"model": bench.model, "engine": bench.engine, "port": port, "history": folder / "history.db"}
+        choice: dict[str, object] = {"model": bench.model, "engine": bench.engine}
+        serve = choice | {"port": port, "history": folder / "history.db"}
         processes.start("server", ["serve", bench.site_file, *as_options(serve)], broker=broker)
         run = _Run(bench, site, recording, Result(kind, bench.tags * bench.rate_hz), BrokerAddress.parse(broker))
         load = {"source": "load", "replay": recording, "tags": bench.tags, "rate-hz": bench.rate_hz}
-        options = as_options({"model": bench.model} | ({} if bench.as_json else load | {"scene-start-s": run.start_s}))
+        options = as_options(choice | ({} if bench.as_json else load | {"scene-start-s": run.start_s}))
         for group, ids in anchor_groups(site.anchor_ids).items():
             processes.start(group, ["anchor", bench.site_file, *ids, *options], broker=broker)
         try:

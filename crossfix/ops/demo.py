@@ -8,6 +8,7 @@ from pathlib import Path
 
 import typer
 
+from crossfix.locating.engines import choose_engine
 from crossfix.ops.processes import Processes, anchor_groups, as_options, free_port
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
@@ -40,8 +41,8 @@ def run_demo(demo: Demo) -> None:
     stop = start_service("demo")
 
     def check(site: Site) -> None:
-        if demo.model:
-            load_bundle(demo.model, site)  # One message now, and not one from each process.
+        if model := choose_engine(site, demo.model, demo.engine)[1]:
+            load_bundle(model, site)  # One message now, and not one from each process.
 
     watch = SiteWatch(demo.site_file, demo.model, check)
     site, _ = watch.first
@@ -58,7 +59,7 @@ def run_demo(demo: Demo) -> None:
         if demo.broker is None:
             processes.await_port(broker_port)
         start_s = time.time() - HEAD_START_S.get(demo.source.get("scene"), 0)
-        anchor = as_options({"model": demo.model, "scene-start-s": start_s, **demo.source})
+        anchor = as_options({"model": demo.model, "engine": demo.engine, "scene-start-s": start_s, **demo.source})
         started: set[str] = set()
 
         def start_anchors(site: Site) -> None:

@@ -92,7 +92,9 @@ def verdict(manifest: Manifest, out: Path) -> str:
     figures = manifest.validation
     model_m, likelihood_m = figures["mean_m"], figures["likelihood_mean_m"]
     if model_m is None:
-        return "The model answered no held-out fix.\nDeploy the likelihood engine: leave out --model."
+        return (
+            "The model answered no held-out fix.\nDeploy the likelihood engine: leave out --model and the site's model."
+        )
     held_out = (
         f"{figures['fixes']} simulated fixes, in rooms and on hardware"
         if figures["simulated"]
@@ -104,7 +106,7 @@ def verdict(manifest: Manifest, out: Path) -> str:
         f"  {'likelihood':<12}{likelihood_m:.3f} m",
         f"Deploy the model: --model {out}"
         if model_m < likelihood_m
-        else "Deploy the likelihood engine: leave out --model.",
+        else "Deploy the likelihood engine: leave out --model and the site's model.",
     ]
     if figures["simulated"]:
         lines.append("Simulation favours the model. To compare on your hardware, give --data with two or more points.")
@@ -124,7 +126,7 @@ def _read(site: Site, paths: Sequence[Path], iq: bool) -> Joined | None:
 def _compare(site: Site, trained: Trained) -> dict[str, Any]:
     """Score both engines on the held-out fixes that both answer, with every point counting alike."""
     held_out, model_m = trained.held_out, trained.error_m
-    estimates = open_engine(site).locate(held_out)
+    estimates = open_engine(site, name="likelihood").locate(held_out)
     likelihood_m = horizontal_error_m(estimates.position_m, held_out.truth_m)
     both = np.isfinite(model_m + likelihood_m)
     if not both.any():

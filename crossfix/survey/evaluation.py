@@ -50,7 +50,7 @@ def _ahead(locate: Callable[[Joined], Estimates], batches: Iterable[Joined]) -> 
 
 
 def located_files(
-    site: Site, engine: Engine, recordings: Iterable[Path], *, track: bool = False, bearings: bool = False
+    engine: Engine, recordings: Iterable[Path], *, track: bool = False, bearings: bool = False
 ) -> Iterator[tuple[Fixes, np.ndarray]]:
     """Stream recordings through `located`. Tracks start afresh with each file."""
     for path in recordings:

@@ -2,6 +2,6 @@
 
 from crossfix.shared.site.area import Area, Furniture
 from crossfix.shared.site.file import MAX_FILE_BYTES, load_site
-from crossfix.shared.site.site import MAX_ANCHORS, Anchor, Site
+from crossfix.shared.site.site import BUILTIN, MAX_ANCHORS, Anchor, Site
 
-__all__ = ["MAX_ANCHORS", "MAX_FILE_BYTES", "Anchor", "Area", "Furniture", "Site", "load_site"]
+__all__ = ["BUILTIN", "MAX_ANCHORS", "MAX_FILE_BYTES", "Anchor", "Area", "Furniture", "Site", "load_site"]

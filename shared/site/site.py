@@ -22,6 +22,8 @@ from crossfix.shared.site.schema import Name, Point3, Section
 from crossfix.shared.site.service import FloorPlan, Joining, Retention, Tracking, Zone
 
 MAX_ANCHORS = 4096
+#: Stands for the model that ships with Crossfix, wherever a bundle's folder may be given.
+BUILTIN = Path("builtin")
 #: An anchor that hangs on a wall may be drawn in it or just behind it. Its paths start this far along its boresight.
 _STAND_OFF_M = 0.1
 
@@ -52,6 +54,8 @@ class Site(Section):
     """A site file. Anchors are held in order of id, so an anchor's index does not depend on the file's order."""
 
     name: Name
+    #: "builtin", or a bundle's folder, relative to the site file's. Without it the likelihood engine runs.
+    model: str | None = Field(None, min_length=1, max_length=1024, pattern=r"^[^\x00-\x1f]+$")
     area: Area
     arrays: dict[str, Array] = Field(default_factory=dict)
     anchors: tuple[Anchor, ...] = Field(min_length=1, max_length=MAX_ANCHORS)
@@ -145,6 +149,13 @@ class Site(Section):
     def folder(self) -> Path:
         """The folder against which file names in the site file are resolved."""
         return self._folder
+
+    @property
+    def model_path(self) -> Path | None:
+        """The folder that `model` names, or `BUILTIN`. The former is absolute, so it is never taken for the latter."""
+        if self.model is None:
+            return None
+        return BUILTIN if self.model == BUILTIN.name else (self.folder / self.model).absolute()
 
     def changed(self, **keys: Any) -> "Site":
         """Return a checked copy with some top-level keys replaced. (`model_copy` would keep stale geometry.)"""

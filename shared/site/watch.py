@@ -30,7 +30,7 @@ class SiteWatch(Generic[Model]):
     """Loads a site and its model. As a context, it loads them again in a thread of its own whenever they change.
 
     `prepare` does the slow work, such as opening an engine, and raises `InputError` to refuse a site. The site file,
-    the files that it names, and those in the `bundle` folder are watched.
+    the files that it names, and those of its bundle are watched. `bundle` is a folder given in place of the site's.
     """
 
     def __init__(self, site_file: Path, bundle: Path | None, prepare: Callable[[Site], Model]) -> None:
@@ -39,6 +39,7 @@ class SiteWatch(Generic[Model]):
         self.refusal: str | None = None
         self._ready: deque[tuple[Site, Model]] = deque(maxlen=1)
         self._named: list[Path] = []
+        self._named_bundle: Path | None = None
         self._requested = self._closed = False
         self._tried = self._seen = self._stamps()
         self._seen_s = 0.0
@@ -99,8 +100,9 @@ class SiteWatch(Generic[Model]):
         """Read the site file, and from now on watch the files that it names, even if it is then refused."""
         site = load_site(self._site_file)
         self._named = [site.folder / name for name in site.file_names]
-        named = {path: self._tried.get(path) or _stamp(path) for path in self._named}
-        self._tried = {path: self._tried.get(path) for path in self._paths()} | named
+        self._named_bundle = site.model_path
+        named = {path: self._tried.get(path) or _stamp(path) for path in self._paths()}
+        self._tried = named | {self._site_file: self._tried[self._site_file]}
         return site
 
     def _read(self) -> bytes:
@@ -109,7 +111,9 @@ class SiteWatch(Generic[Model]):
         return b""
 
     def _paths(self) -> list[Path]:
-        bundled = [*self._bundle.glob("*.json"), *self._bundle.glob("*.onnx")] if self._bundle else []
+        bundle, bundled = self._bundle or self._named_bundle, []
+        with suppress(OSError):
+            bundled = [*bundle.glob("*.json"), *bundle.glob("*.onnx")] if bundle else []
         return [self._site_file, *self._named, *bundled]
 
     def _stamps(self) -> _Stamps:

@@ -122,6 +122,22 @@ def test_the_model_changes_without_a_gap_whoever_gets_it_first(before, after, fi
     assert {node.status(0).bundle for node in bus.nodes.values()} == {engines[after].bundle_id}
 
 
+def test_anchors_set_the_sites_model_aside_while_the_server_runs_none():
+    plain = open_engine(SITE, name="likelihood")
+    bus, moved = Bus(SITE, plain), SITE.changed(tags={"t1": "Cart"})
+    for anchor in range(4):
+        bus.start_anchor(anchor, MODEL, defers=True)
+    for sequence, engine in enumerate([plain, MODEL, plain]):
+        reconfigure(bus, SITE, engine, ["server"])
+        bus.wait(0.1)
+        bus.hear(plane_waves(SITE, [HERE], first_sequence=sequence))
+        bus.wait(0.5)
+        assert {node.status(0).bundle for node in bus.nodes.values()} == {engine.bundle_id}
+    assert [row["anchors"] for row in bus.rows("positions")] == [4, 4, 4]
+    reconfigure(bus, moved, MODEL, ["a1"])
+    assert (bus.nodes["a1"].status(0).revision, bus.nodes["a1"].status(0).bundle) == (moved.revision, None)
+
+
 def test_a_removed_anchor_is_quiet_until_it_is_put_back():
     bus, without = Bus(SITE, open_engine(SITE)), SITE.changed(anchors=ANCHORS[:3])
     for sequence, site in enumerate([without, SITE]):

@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from crossfix.cli.options import DEFAULT_BROKER, Broker, Model, RateHz, SceneName, Seed, SiteFile, Speed, Tags
+from crossfix.cli.options import (
+    DEFAULT_BROKER,
+    Broker,
+    EngineName,
+    Model,
+    RateHz,
+    SceneName,
+    Seed,
+    SiteFile,
+    Speed,
+    Tags,
+)
 from crossfix.shared.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -26,6 +37,7 @@ def command(
     site_file: SiteFile,
     id: Annotated[list[str], typer.Option(help="The anchor's id in the site file. Repeat it to host several.")],
     model: Model = None,
+    engine: EngineName = None,
     broker: Broker = DEFAULT_BROKER,
     source: Annotated[
         str | None,
@@ -59,6 +71,7 @@ def command(
     from crossfix.anchor_node.node import AnchorNode
     from crossfix.anchor_node.sources.hardware import Hardware
     from crossfix.anchor_node.submodels import open_distributed, open_submodels
+    from crossfix.locating.engines import choose_engine
     from crossfix.shared.site.watch import SiteWatch
     from crossfix.shared.transport.broker import BrokerAddress
     from crossfix.shared.transport.node import NodeRunner, reload_on_hangup, run_nodes, start_service
@@ -89,13 +102,13 @@ def command(
         return found
 
     def prepare(site: "Site") -> "NeuralEngine | None":
-        engine = open_distributed(site, model)
+        stages = open_distributed(site, choose_engine(site, model, engine)[1])
         for anchor_id in id:
-            if engine and anchor_id in site.anchor_index:
-                open_submodels(engine, site.anchor_index[anchor_id])
+            if stages and anchor_id in site.anchor_index:
+                open_submodels(stages, site.anchor_index[anchor_id])
         if name == "simulate":
             shared_scene(site)
-        return engine
+        return stages
 
     def open_source(site: "Site", anchor: int, drops: "Drops") -> "Source":
         if name == "replay" and replay:
@@ -116,6 +129,6 @@ def command(
         runners = []
         for anchor_id in dict.fromkeys(id):
             address = BrokerAddress.parse(broker.replace("{anchor}", login_name(anchor_id)))
-            node = nodes.enter_context(closing(AnchorNode(*watch.first, anchor_id, open_source, truth=truth)))
-            runners.append(NodeRunner(node, address, CORE_SHARE, health_file))
+            node = AnchorNode(*watch.first, anchor_id, open_source, truth=truth, defers=model is None)
+            runners.append(NodeRunner(nodes.enter_context(closing(node)), address, CORE_SHARE, health_file))
         run_nodes(runners, watch, stop)

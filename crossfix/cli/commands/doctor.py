@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crossfix.cli.options import DEFAULT_BROKER, Broker, Model, SiteFile
+from crossfix.cli.options import DEFAULT_BROKER, Broker, EngineName, Model, SiteFile
 from crossfix.shared.errors import InputError
 
 
@@ -16,12 +16,14 @@ def command(
     ] = None,
     broker: Broker = DEFAULT_BROKER,
     model: Model = None,
+    engine: EngineName = None,
     seconds: Annotated[float, typer.Option(min=1.5, max=3600, help="How long to listen to a live site.")] = 10.0,
 ) -> None:
     """Say where a site's data stops, and what to try. The exit status is 1 if there is a problem."""
     import logging
     from itertools import chain
 
+    from crossfix.locating.engines import choose_engine
     from crossfix.ops.doctor.data import check_recordings
     from crossfix.ops.doctor.live import check_live
     from crossfix.ops.doctor.verdicts import Verdict
@@ -34,13 +36,13 @@ def command(
     site, bundle = load_site(site_file), None
     verdicts = [Verdict("site", f"{site.name}, with {len(site.anchors)} anchors")]
     verdicts += map(Verdict.of, diagnose_layout(site))
-    if model is not None:
-        try:
+    try:
+        if (model := choose_engine(site, model, engine)[1]) is not None:
             manifest = load_bundle(model, site).manifest
             bundle = manifest.id if manifest.layout.distributed else None
             verdicts.append(Verdict("bundle", f"{manifest.id} fits the site"))
-        except InputError as error:
-            verdicts.append(Verdict("bundle", str(error), "train again with this site file, or leave out --model."))
+    except InputError as error:
+        verdicts.append(Verdict("bundle", str(error), "train again with this site file, or run another model or none."))
     if recordings:
         checks = check_recordings(site, recordings)
     else:

@@ -42,26 +42,30 @@ def command(
     """Score positions against a recording's ground truth."""
     import orjson
 
-    from crossfix.locating.engines import open_engine
+    from crossfix.locating.engines import choose_engine, open_engine
     from crossfix.ops.doctor.answers import explain
-    from crossfix.shared.site import load_site
+    from crossfix.shared.site import BUILTIN, load_site
     from crossfix.survey.evaluation import located_files
     from crossfix.survey.score import score
 
     site = load_site(site_file)
-    if folds is not None and (model is not None or track):
-        raise InputError("--folds calibrates anew for each fold and scores fixes alone: it takes no --model or --track")
+    engine, model = choose_engine(site, model, engine)
+    if folds is not None and (model not in (None, BUILTIN) or track):
+        raise InputError(
+            "--folds calibrates anew for each fold and scores fixes alone: it takes no --track, and no trained bundle, "
+            "which may have seen the points. Give --model builtin or --engine likelihood"
+        )
     if report is not None:
         from crossfix.ops.error_report import Errors, claim_report, write_report
 
         outputs = claim_report(report, force=force, inputs=recordings)
     opened = open_engine(site, model, engine)
     if folds is None:
-        results = located_files(site, opened, recordings, track=track, bearings=report is not None)
+        results = located_files(opened, recordings, track=track, bearings=report is not None)
     else:
         from crossfix.survey.calibration.cross_validation import cross_validated
 
-        results = cross_validated(site, recordings, folds, opened.name, bearings=report is not None)
+        results = cross_validated(site, recordings, folds, engine, model, bearings=report is not None)
     if report is None:
         result = score(site, results)
     else:

@@ -35,7 +35,7 @@ def command(
     output = claim(out, "locate", force=force, inputs=[site_file, recording], recognise=_from_first_release)
     site = load_site(site_file)
     opened = open_engine(site, model, engine)
-    results = located_files(site, opened, [recording], track=track)
+    results = located_files(opened, [recording], track=track)
     total = 0
 
     def tables() -> Iterator[pa.Table]:

@@ -5,16 +5,19 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from crossfix.locating.engines import choose_engine
 from crossfix.ops.deployment.certificate import write_certificate
 from crossfix.ops.deployment.credentials import write_credentials
 from crossfix.ops.deployment.sources import Sources
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import Output, write_files
-from crossfix.shared.site import Site, load_site
+from crossfix.shared.site import BUILTIN, Site, load_site
 from crossfix.shared.transport.topics import login_name
 
 TEMPLATES = Path(__file__).parent
+#: Where the bundle of `--model` goes, beside the site file.
+GIVEN_BUNDLE = "bundle"
 #: The user of both images.
 CONTAINER_UID = 1883
 TLS_LISTENER = """
@@ -30,7 +33,7 @@ def write_deployment(
 ) -> None:
     """Write a deployment, or bring one up to date. Its passwords and its history stay."""
     site = load_site(site_file)
-    bundle = None if model is None else load_bundle(model, site)
+    model_files = _model_files(site, model)
     if not re.fullmatch(r"[A-Za-z0-9.-]{1,253}", broker_host):
         raise InputError(f"--broker-host {broker_host!r} must be a host name or an IPv4 address, with no port")
     source_options = sources.options(site)
@@ -38,17 +41,18 @@ def write_deployment(
         credentials = folder / "credentials"
         if not force and any(folder.glob("*")) and not (credentials / "broker").is_dir():
             raise InputError(f"{folder} holds other files; choose a new or empty folder for --deploy")
-        site_files = {"site.toml": site_file.read_bytes()} | dict(_companions(site))
-        site_files |= {f"bundle/{name}": contents for name, contents in (bundle.files if bundle else {}).items()}
+        site_files = {"site.toml": site_file.read_bytes()} | dict(_companions(site)) | model_files
         (credentials / "broker").mkdir(parents=True, exist_ok=True)
         compose = (TEMPLATES / "compose.yml.in").read_text().replace("@USER@", _container_user(folder))
         files = {
             folder / "mosquitto.conf": ((TEMPLATES / "mosquitto.conf").read_text() + TLS_LISTENER).encode(),
-            folder / "docker-compose.yml": compose.replace("@MODEL@", "/site/bundle" if bundle else "").encode(),
+            folder / "docker-compose.yml": compose.replace("@MODEL@", _model_option(model, "/site")).encode(),
         }
         anchor_folders = [folder / "anchors" / login_name(anchor_id) for anchor_id in site.anchor_ids]
         for anchor, own in enumerate(anchor_folders):
-            unit = _unit(site.anchor_ids[anchor], broker_host, source_options[anchor], with_model=bundle is not None)
+            unit = _unit(
+                site.anchor_ids[anchor], broker_host, source_options[anchor], _model_option(model, "/etc/crossfix/site")
+            )
             files[own / "crossfix-anchor.service"] = unit.encode()
         for own in (folder, *anchor_folders):
             files |= {own / "site" / name: contents for name, contents in site_files.items()}
@@ -70,9 +74,32 @@ def write_deployment(
 def _companions(site: Site) -> Iterator[tuple[str, bytes]]:
     """Yield the files that a site file names."""
     for name in site.file_names:
-        if Path(name).is_absolute() or ".." in Path(name).parts:
-            raise InputError(f"to be deployed, {name} must be in the site file's folder or below it")
-        yield name, (site.folder / name).read_bytes()
+        yield _beside_site(name), (site.folder / name).read_bytes()
+
+
+def _beside_site(name: str) -> str:
+    """Refuse a name in the site file that would not hold in a copy of its folder."""
+    if Path(name).is_absolute() or ".." in Path(name).parts:
+        raise InputError(f"to be deployed, {name} must be in the site file's folder or below it")
+    return name
+
+
+def _model_files(site: Site, model: Path | None) -> dict[str, bytes]:
+    """Check the model of `--model`, or else the site's, and return its files by their names beside the site file."""
+    if (chosen := choose_engine(site, model)[1]) is None:
+        return {}
+    bundle = load_bundle(chosen, site)
+    if chosen == BUILTIN:
+        return {}
+    folder = _beside_site(site.model) if site.model and model is None else GIVEN_BUNDLE
+    return {f"{folder}/{name}": contents for name, contents in bundle.files.items()}
+
+
+def _model_option(model: Path | None, site_folder: str) -> str:
+    """Return the `--model` of a deployed process. It is empty for one that follows the site file."""
+    if model is None:
+        return ""
+    return str(BUILTIN) if model == BUILTIN else f"{site_folder}/{GIVEN_BUNDLE}"
 
 
 def _container_user(folder: Path) -> str:
@@ -88,7 +115,7 @@ def _hand_over(folder: Path) -> None:
             os.chown(path, CONTAINER_UID, CONTAINER_UID)
 
 
-def _unit(anchor_id: str, broker_host: str, source_options: str, *, with_model: bool) -> str:
+def _unit(anchor_id: str, broker_host: str, source_options: str, model: str) -> str:
     # In a unit, % and $ are doubled to stand for themselves.
     quoted = re.sub(r"[%$]", r"\g<0>\g<0>", re.sub(r'["\\]', r"\\\g<0>", anchor_id))
     files = "password_file=${CREDENTIALS_DIRECTORY}/password&ca_file=/etc/crossfix/broker.crt"
@@ -96,6 +123,6 @@ def _unit(anchor_id: str, broker_host: str, source_options: str, *, with_model: 
         f'--id "{quoted}"',
         source_options,
         f'--broker "mqtts://{login_name(anchor_id)}@{broker_host}:8883?{files}"',
-        *["--model /etc/crossfix/site/bundle"] * with_model,
+        *([f"--model {model}"] if model else []),
     ]
     return (TEMPLATES / "anchor.service.in").read_text().replace("@OPTIONS@", " \\\n    ".join(options))

@@ -30,8 +30,8 @@ DROP_ADVICE = {
     "no_input": "check the cable, the device's name and its permissions, or the address in --source-broker.",
     "other_format": "check --baud, and have the anchor print +UUDF lines.",
     "other_anchor": "check which device or port this process reads, and its --id.",
-    "no_sequence": "run the anchors and the server without --model.",
-    "other_counter": "make the anchors share the tag's counter, or run the anchors and the server without --model.",
+    "no_sequence": "run the likelihood engine: no model in the site file, and no --model.",
+    "other_counter": "make the anchors share the tag's counter, or run the likelihood engine in place of a model.",
     "other_site": "copy this site file to every node. Each takes it at once; only another name needs a restart.",
     "other_version": "install the same release on every node.",
     "shed": "give the node a faster machine, or fewer tags.",
@@ -159,7 +159,7 @@ def _dropping(subject: str, heard: Overheard, node: str, taken: int) -> Iterator
 def _versions(site: Site, nodes: dict[str, Status], bundle: str | None) -> Iterator[Verdict]:
     """The first node is the server, if one runs."""
     leader, expected = next(((node, status.bundle) for node, status in nodes.items()), ("", None))
-    whose = "--model is" if bundle else f"{leader} runs"
+    whose = "the model to run is" if bundle else f"{leader} runs"
     expected = bundle or expected
     for node, status in nodes.items():
         subject = f"anchor {node}" if node in site.anchor_index else node
@@ -170,7 +170,9 @@ def _versions(site: Site, nodes: dict[str, Status], bundle: str | None) -> Itera
             yield Verdict(subject, f"runs another site file: {difference}", DROP_ADVICE["other_site"])
         if status.bundle != expected:
             theirs, ours = (f"bundle {name}" if name else "no bundle" for name in (status.bundle, expected))
-            yield Verdict(subject, f"runs {theirs}, but {whose} {ours}", "give every node the same --model.")
+            yield Verdict(
+                subject, f"runs {theirs}, but {whose} {ours}", "give every node the same site file and --model."
+            )
 
 
 def _difference(site: Site, node: str, status: Status) -> str | None:

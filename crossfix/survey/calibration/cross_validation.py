@@ -18,7 +18,7 @@ from crossfix.survey.points import labelled
 
 
 def cross_validated(
-    site: Site, recordings: list[Path], folds: int, name: str, *, bearings: bool
+    site: Site, recordings: list[Path], folds: int, name: str, model: Path | None, *, bearings: bool
 ) -> Iterator[tuple[Fixes, np.ndarray]]:
     """Yield what `located` does, each fold with the site as calibrated on the other folds alone."""
     joined = labelled(site, load_joined(site, recordings, calibrated=False))
@@ -33,5 +33,5 @@ def cross_validated(
     fold = deal(group, folds)
     for index in np.unique(fold):
         fit = calibrate(site, joined[fold != index]).fit
-        engine = fit.engine() if name == "likelihood" else open_engine(fit.site.changed(prior=None), None, name)
+        engine = fit.engine() if name == "likelihood" else open_engine(fit.site.changed(prior=None), model, name)
         yield from located(engine, [calibrated(fit.site, joined[fold == index])], bearings=bearings)

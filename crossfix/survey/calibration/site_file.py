@@ -1,5 +1,6 @@
 """Writing a calibrated site over the text of the site file that it came from."""
 
+import os
 from collections.abc import MutableMapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from tomlkit.items import Comment, Table, Whitespace
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import Output, Target, claim, path_of, write_files
 from crossfix.shared.files.tables import FORMATS
-from crossfix.shared.site import Site
+from crossfix.shared.site import BUILTIN, Site
 from crossfix.survey.calibration.held_out import Fit
 
 
@@ -49,6 +50,12 @@ def claim_site(out: Path, *, force: bool, inputs: list[Path], with_prior: bool) 
     return output
 
 
+def _keep_model_in_reach(document: MutableMapping[str, Any], site: Site, folder: Path) -> None:
+    """Point a relative `model` at the same bundle from another folder."""
+    if site.model and site.model_path != BUILTIN and folder.resolve() != site.folder.resolve():
+        document["model"] = Path(os.path.relpath(site.folder.resolve(), folder.resolve()), site.model).as_posix()
+
+
 def write_site(source: Path, given: Site, fit: Fit, out: Target) -> None:
     """Write `source`, which holds `given`, with the fitted keys changed and every comment kept."""
     document: Any = tomlkit.parse(source.read_bytes().decode("utf-8-sig"))
@@ -63,6 +70,7 @@ def write_site(source: Path, given: Site, fit: Fit, out: Target) -> None:
     _update(
         document, *(site.model_dump(mode="json", include={"error_model", "materials"}) for site in (given, fit.site))
     )
+    _keep_model_in_reach(document, given, path_of(out).parent)
     files: dict[Target, bytes] = {}
     if fit.occupancy is None:
         document.pop("prior", None)
