@@ -30,11 +30,12 @@ def start_outputs(settings: OutputSettings, node: FusionNode, broker: BrokerAddr
     if settings.omlox:
         outputs.append(OmloxOutput(settings.omlox, node))
     if settings.webhooks:
-        path = _outbox_path(node)
+        path = settings.outbox or _outbox_path(node)
         try:
             outputs.append(Webhooks(settings.webhooks, node, path))
-        except SQLAlchemyError as error:
-            raise InputError(f"cannot keep the webhooks' outbox in {path}: {describe(error)}") from error
+        except (SQLAlchemyError, InputError) as error:
+            cause = getattr(error.__cause__, "strerror", None) or describe(error)
+            raise InputError(f"webhooks cannot wait in {path}: {cause}. Name another file as `outbox`") from error
     return outputs
 
 

@@ -56,6 +56,8 @@ class Outbox:
         self._receivers, self._lock = receivers, threading.Lock()
         with self._transaction() as connection:
             _tables.create_all(connection)
+            if not connection.scalar(sa.select(sa.func.count()).where(_marks.c.name.in_(receivers))):
+                connection.execute(_marks.delete())  # Nobody is owed what the sources have made since the last run.
             self._marks = {row.name: row.number for row in connection.execute(sa.select(_marks))}
             #: The number of the newest letter that there has been.
             self.newest: int = connection.scalar(sa.text("SELECT max(seq) FROM sqlite_sequence")) or 0

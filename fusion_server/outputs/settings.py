@@ -98,6 +98,8 @@ class OutputSettings(Section):
     """A file of outputs."""
 
     webhooks: tuple[Webhook, ...] = Field((), max_length=MAX_WEBHOOKS)
+    #: The file in which webhooks wait. Left out, it is beside the history.
+    outbox: Path | None = None
     home_assistant: HomeAssistant | None = None
     omlox: Omlox | None = None
 
@@ -111,13 +113,14 @@ class OutputSettings(Section):
 def load_outputs(path: Path) -> OutputSettings:
     """Read and check a file of outputs. No message quotes a value from it."""
     try:
-        return OutputSettings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        settings = OutputSettings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: not a TOML file in UTF-8: {error}") from None
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from None
+    return settings.model_copy(update={"outbox": settings.outbox and path.parent / settings.outbox})
 
 
 def _key_of(secret: SecretStr) -> bytes:

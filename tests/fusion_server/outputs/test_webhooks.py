@@ -117,6 +117,15 @@ def test_what_a_crash_left_only_in_the_history_is_sent(start, receiver):
     wait_for(lambda: [message["type"] for message in sound.accepted] == EAST)
 
 
+def test_a_new_receiver_is_not_sent_the_past(start, receiver):
+    old, new = receiver(), receiver()
+    start({"url": old.url})
+    appear(start(), "a")
+    appear(start({"url": new.url}), "b")
+    wait_for(lambda: len(new.accepted) >= 2)
+    assert tags(new) == ["b", "b"]
+
+
 def test_a_deleted_tag_is_not_sent_and_leaves_no_trace(start, receiver, tmp_path):
     failing = receiver()
     failing.status = 503
@@ -130,6 +139,14 @@ def test_a_deleted_tag_is_not_sent_and_leaves_no_trace(start, receiver, tmp_path
     wait_for(lambda: tags(failing) == ["other", "other"])
     wait_for(lambda: not any(b"private-tag" in path.read_bytes() for path in tmp_path.glob("*.webhooks*")))
     assert (tmp_path / "h.db.webhooks").stat().st_mode & 0o777 == 0o600
+
+
+def test_an_outbox_that_cannot_be_made_is_named(start, tmp_path):
+    (path := tmp_path / "outputs.toml").write_text(
+        f'outbox = "outputs.toml/box"\n[[webhooks]]\nurl = "http://127.0.0.1"\nsecret = "{SECRET}"'
+    )
+    with pytest.raises(InputError, match=f"webhooks cannot wait in {path}/box: File exists"):
+        start_outputs(load_outputs(path), start().server, None)
 
 
 def test_gone_stops_a_receiver(start, receiver):
