@@ -53,7 +53,9 @@ class Recent:
         self._lock = threading.Lock()
 
     def add(self, positions: list[Position], fixes: Fixes | None = None, joined: Joined | None = None) -> None:
-        """Take a batch, and let the oldest go."""
+        """Take a batch, and let the oldest go. Positions that came from a track alone have no fix."""
+        if fixes is not None and not len(fixes):
+            fixes = joined = None
         with self._lock:
             self.number += 1
             self._batches.append(RecentBatch(self.number, positions, fixes, joined))

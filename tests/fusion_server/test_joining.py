@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
+from crossfix.fusion_server.bearings import bearing_residuals_deg
 from crossfix.fusion_server.measurement_join import MeasurementJoin
 from crossfix.locating.engines import open_engine
 from crossfix.shared.columns import run_starts
@@ -97,3 +98,11 @@ def test_a_model_still_uses_an_anchor_that_is_only_slow(period_s, delay_s):
     bus = Bus(DEMO_SITE, MODEL)
     play(bus, in_time(reports))
     assert [row["anchors"] for row in bus.rows("positions")][-6:] == [4] * 6
+
+
+def test_a_batch_with_no_fix_of_its_own_does_not_break_the_residuals():
+    bus = Bus(DEMO_SITE, MODEL)
+    play(bus, plane_waves(DEMO_SITE, [[5, 3, 1.1]]))
+    recent = bus.server.recent
+    recent.add([], recent.after(0)[0].fixes[:0])
+    assert len(bearing_residuals_deg(DEMO_SITE, MODEL, recent, bus.server.utc_s())) == 4
