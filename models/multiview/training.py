@@ -56,7 +56,7 @@ def train_multiview(name: str, job: TrainingJob) -> Trained:
     error_m, radius_m = errors_m(model, validation)
     if np.isnan(error_m).all():
         raise InputError("no held-out fix has the anchors and measurements that the survey's fixes have")
-    model.radius_scale *= radius_factor(error_m, radius_m, held_out_groups(job.site, validation))
+    model.radius_scale *= radius_factor(error_m, radius_m, held_out_groups(job.site, validation), scaled=False)
     if job.validation is None:
         # Starting afresh does better than going on from weights that have learned the other folds by heart.
         model.network.load_state_dict(untrained)

@@ -88,6 +88,6 @@ def _fit_covariance(model: ResNet, offset_m: np.ndarray, support: np.ndarray, gr
     slope = min(float(centred @ np.log(error_m + 0.01) / (centred @ centred + 1e-6)), 0)
     growth = np.exp(slope * support)
     deviation_m = np.abs(offset_m / growth[:, None]).mean(axis=0) + 0.001
-    deviation_m *= radius_factor(error_m, growth * radius95_m(np.diag(deviation_m**2)[None]), group)
+    deviation_m *= radius_factor(error_m, growth * radius95_m(np.diag(deviation_m**2)[None]), group, scaled=False)
     model.deviation_m[:] = torch.from_numpy(deviation_m)
     model.log_deviation_per_support.fill_(slope)
