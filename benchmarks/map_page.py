@@ -55,7 +55,18 @@ def walk(client: Client, tags: int, stop: threading.Event) -> None:
 def position(tag: str, sequence: int, time_s: float, x_m: float, y_m: float, radius95_m: float) -> Position:
     """Make one record."""
     fix = {"x_m": x_m, "y_m": y_m, "z_m": 1, "radius95_m": radius95_m, "floor": "", "inside": True}
-    return Position(tag=tag, sequence=sequence, time_s=time_s, anchors=4, zones=(), vx_m_s=1, vy_m_s=0, raw=fix, **fix)
+    return Position(
+        tag=tag,
+        sequence=sequence,
+        time_s=time_s,
+        anchors=4,
+        zones=(),
+        vx_m_s=1,
+        vy_m_s=0,
+        shared_id=False,
+        raw=fix,
+        **fix,
+    )
 
 
 def measure(page: Page, name: str, seconds: float) -> None:

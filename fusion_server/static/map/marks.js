@@ -14,9 +14,8 @@ const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 export function liveMarks({ model, selection }, view, now_s) {
   const marks = [];
   const add = (tag, fresh) => {
-    if (!selection.shows(tag.position)) return;
     const mark = markOf(view, tag, fresh, model.ageOf(tag.position, now_s));
-    if (view.contains(mark.x, mark.y, mark.radius + 20)) marks.push(mark);
+    if (view.contains(mark.x, mark.y, mark.radius + 20) && selection.shows(tag.position)) marks.push(mark);
   };
   for (const tag of model.tags.values()) add(tag, model.isFresh(tag, now_s));
   const { id, tag, position } = selection;

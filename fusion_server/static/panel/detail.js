@@ -50,7 +50,7 @@ function factsOf(model, position, heard) {
   const height_m = position.z_m - (model.site.floors.length ? model.floorOf(position).level_m : 0);
   return [
     ...place,
-    ["Speed", position.raw ? `${Math.hypot(position.vx_m_s, position.vy_m_s).toFixed(1)} m/s` : "–"],
+    ["Speed", "vx_m_s" in position ? `${Math.hypot(position.vx_m_s, position.vy_m_s).toFixed(1)} m/s` : "–"],
     ["Heard by", `${position.anchors} of ${model.anchors.length}`],
     "true_x_m" in position ? ["True error", metres(errorOf(position))] : ["Height", metres(height_m)],
   ];

@@ -28,7 +28,7 @@ function liveNotice({ link, site, contact_s, ready, anchors, tags, unlocated }, 
   if (offline === anchors.length) return ["bad", "No anchor is connected", `${lastKnown}Start them with “crossfix anchor”.`];
   // Tags are judged as of the last word on health, or a lost server or broker would first be taken for silent tags.
   const since_s = contact_s - Math.max(site.tracking.stale_s, BROKER_NOTICED_S);
-  if ([...tags.values()].some(({ position }) => position.raw !== null && position.time_s > since_s)) return null;
+  if ([...tags.values()].some(({ position }) => !position.restored && position.time_s > since_s)) return null;
 
   const refused = anchors.find(({ state }) => state === "refused");
   if (refused) return ["bad", "Anchors were refused", `${isolated(refused.id)}: ${refused.problem}.`];
