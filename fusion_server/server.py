@@ -8,6 +8,7 @@ import threading
 from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
 from crossfix.fusion_server.api.connections import HttpServer
+from crossfix.fusion_server.editing.store import SiteStore
 from crossfix.fusion_server.node import FusionNode
 from crossfix.locating.engine import Engine
 from crossfix.shared.errors import InputError
@@ -43,7 +44,9 @@ def run_server(
 ) -> None:
     """Serve until `stop` is set."""
     runner = NodeRunner(node, broker, CORE_SHARE)
-    server = HttpServer(create_app(node, runner.connection, access, stop))
+    app = create_app(node, runner.connection, access, stop)
+    app.state.site_store = SiteStore(watch.site_file, watch.check)
+    server = HttpServer(app)
 
     def serve_http() -> None:
         try:

@@ -16,6 +16,7 @@ EXTRAS = {
     **dict.fromkeys(("onnx", "optuna", "torch"), "train"),
     **dict.fromkeys(("amqtt", "cryptography", "fastapi", "matplotlib", "prometheus_client", "scipy"), "server"),
     **dict.fromkeys(("alembic", "psutil", "shapely", "sqlalchemy", "starlette", "tomlkit", "uvicorn"), "server"),
+    **dict.fromkeys(("ezdxf", "filelock", "PIL", "pypdfium2"), "server"),
 }
 
 app = typer.Typer(

@@ -5,6 +5,7 @@ import re
 import tomllib
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -39,18 +40,34 @@ _TABLE = re.compile(rf"(?m)^[ \t]*+\[++[^,\n]*+$|{{|(?={_NEXT_PART}(?:{_NEXT_PAR
 def load_site(path: str | Path) -> Site:
     """Read and check a site file."""
     path = Path(path)
+    return site_of(parse_values(read_contents(path), path), path)
+
+
+def read_contents(path: Path) -> bytes:
+    """Read a site file, but no further than shows that it is too large."""
     try:
         with path.open("rb") as stream:
-            contents = stream.read(MAX_FILE_BYTES + 1)
-        if len(contents) > MAX_FILE_BYTES:
-            raise InputError(f"{path}: a site file may hold at most {MAX_FILE_BYTES >> 20} MB")
-        text = io.TextIOWrapper(io.BytesIO(contents), "utf-8-sig").read()  # With any kind of line ending.
-        _refuse_oversized(path, text)
-        site = Site.model_validate(tomllib.loads(text))
+            return stream.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
+
+
+def parse_values(contents: bytes, path: Path) -> dict[str, Any]:
+    """Return the keys and values that a site file spells out, unchecked. `path` is for messages."""
+    if len(contents) > MAX_FILE_BYTES:
+        raise InputError(f"{path}: a site file may hold at most {MAX_FILE_BYTES >> 20} MB")
+    try:
+        text = io.TextIOWrapper(io.BytesIO(contents), "utf-8-sig").read()  # With any kind of line ending.
+        _refuse_oversized(path, text)
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not a TOML file in UTF-8: {error}") from error
+
+
+def site_of(values: dict[str, Any], path: Path) -> Site:
+    """Check the values of the site file at `path`."""
+    try:
+        site = Site.model_validate(values)
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from error
     site._folder = path.parent

@@ -34,7 +34,7 @@ class SiteWatch(Generic[Model]):
     """
 
     def __init__(self, site_file: Path, bundle: Path | None, prepare: Callable[[Site], Model]) -> None:
-        self._site_file, self._bundle, self._prepare = site_file, bundle, prepare
+        self.site_file, self._bundle, self._prepare = site_file, bundle, prepare
         #: Why the files as they now are were refused. None if they were taken.
         self.refusal: str | None = None
         self._ready: deque[tuple[Site, Model]] = deque(maxlen=1)
@@ -51,6 +51,12 @@ class SiteWatch(Generic[Model]):
     def take(self) -> tuple[Site, Model] | None:
         """Return the newest site and model, if they are newer than the first and have not been taken yet."""
         return self._ready.popleft() if self._ready else None
+
+    def check(self, site: Site) -> Model:
+        """Prepare a site's model, or raise `InputError` if the running process could not change to that site."""
+        if reason := needs_restart(self._site, site):
+            raise InputError(f"{self.site_file}: {reason}")
+        return self._prepare(site)
 
     def request(self) -> None:
         """Have the files read at the next look, changed or not. A signal handler may call this."""
@@ -72,10 +78,8 @@ class SiteWatch(Generic[Model]):
         try:
             site = self._load()
             if shortened and not contents.endswith(b"\n") and self._contents[len(contents)] not in b"\r\n":
-                raise InputError(f"{self._site_file}: it is cut off within a line; if it is whole, end its last line")
-            if reason := needs_restart(self._site, site):
-                raise InputError(f"{self._site_file}: {reason}")
-            model = self._prepare(site)
+                raise InputError(f"{self.site_file}: it is cut off within a line; if it is whole, end its last line")
+            model = self.check(site)
         except Exception as error:  # Whatever is wrong with the new files, the service goes on.
             self.refusal = (str(error) if isinstance(error, InputError) else repr(error))[:MAX_REFUSAL_CHARACTERS]
             log.error("revision %s runs on, as the new files are refused: %s", self._site.revision, self.refusal)
@@ -98,15 +102,15 @@ class SiteWatch(Generic[Model]):
 
     def _load(self) -> Site:
         """Read the site file, and from now on watch the files that it names, even if it is then refused."""
-        site = load_site(self._site_file)
+        site = load_site(self.site_file)
         self._named = [site.folder / name for name in site.file_names]
         self._named_bundle = site.model_path
         named = {path: self._tried.get(path) or _stamp(path) for path in self._paths()}
-        self._tried = named | {self._site_file: self._tried[self._site_file]}
+        self._tried = named | {self.site_file: self._tried[self.site_file]}
         return site
 
     def _read(self) -> bytes:
-        with suppress(OSError), self._site_file.open("rb") as stream:
+        with suppress(OSError), self.site_file.open("rb") as stream:
             return stream.read(MAX_FILE_BYTES)
         return b""
 
@@ -114,7 +118,7 @@ class SiteWatch(Generic[Model]):
         bundle, bundled = self._bundle or self._named_bundle, []
         with suppress(OSError):
             bundled = [*bundle.glob("*.json"), *bundle.glob("*.onnx")] if bundle else []
-        return [self._site_file, *self._named, *bundled]
+        return [self.site_file, *self._named, *bundled]
 
     def _stamps(self) -> _Stamps:
         return {path: _stamp(path) for path in self._paths()}

@@ -48,6 +48,7 @@ def command(
     import logging
 
     from crossfix.fusion_server.api.access import Access
+    from crossfix.fusion_server.editing.store import check_site
     from crossfix.fusion_server.history.database import default_path
     from crossfix.fusion_server.history.store import Store
     from crossfix.fusion_server.history.writer import HistoryWriter
@@ -58,7 +59,6 @@ def command(
     from crossfix.fusion_server.server import listen, run_server
     from crossfix.locating.engine import Engine
     from crossfix.locating.engines import open_engine
-    from crossfix.locating.zone_map import ZoneMap
     from crossfix.shared.site import Site
     from crossfix.shared.site.watch import SiteWatch
     from crossfix.shared.transport.broker import BrokerAddress
@@ -72,11 +72,7 @@ def command(
     output_settings = load_outputs(outputs) if outputs else None
 
     def prepare(site: Site) -> Engine:
-        for floor, plan in site.plans.items():
-            if not (site.folder / plan.image).is_file():
-                key = "floor_plan.image" if plan is site.floor_plan else f"floor {floor!r}: plan.image"
-                raise InputError(f"{site_file}: {key}: there is no file {site.folder / plan.image}")
-        ZoneMap(site)  # A twisted outline is refused here, and not in the fusion thread.
+        check_site(site, site_file)  # Refused here, a fault does not reach the fusion thread.
         locator = open_engine(site, model, engine)
         if stages := locator.distributed:
             stages.submodel(stages.layout.combination)  # Opened here, it does not hold up the fusion thread.

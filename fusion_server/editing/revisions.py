@@ -1,0 +1,98 @@
+"""The earlier states of a site file, and of the plans and the prior that it named.
+
+They lie beside the site file, in `<its name>.revisions/`. Each has a small JSON record. Contents are stored in
+`contents/` under their SHA-256, so a plan that a hundred revisions share is stored once.
+"""
+
+import hashlib
+import logging
+import time
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from crossfix.shared.errors import InputError
+from crossfix.shared.files.outputs import write_files
+
+log = logging.getLogger(__name__)
+
+MAX_REVISIONS = 500
+
+
+class Revision(BaseModel):
+    """One state of a site file."""
+
+    #: Counts up from 1.
+    number: int
+    time_s: float
+    note: str
+    #: What running processes call it (`Site.revision`). None if the file was not valid.
+    revision: str | None
+    #: The SHA-256 of the site file, and by name those of the files that it names.
+    contents: str
+    files: dict[str, str]
+
+
+class Revisions:
+    """The folder of one site file's revisions. The caller keeps other writers out."""
+
+    def __init__(self, site_file: Path) -> None:
+        self.folder = site_file.with_name(f"{site_file.name}.revisions")
+
+    def all(self) -> list[Revision]:
+        """Return the revisions, newest first."""
+        revisions = []
+        for path in self.folder.glob("*.json"):
+            try:
+                revisions.append(Revision.model_validate_json(path.read_bytes()))
+            except (OSError, ValidationError):
+                log.warning("%s is not the record of a revision, and is passed over", path)
+        return sorted(revisions, key=lambda revision: -revision.number)
+
+    def get(self, number: int) -> tuple[bytes, dict[str, bytes]]:
+        """Return the site file of a revision, and its other files by name."""
+        revision = next((each for each in self.all() if each.number == number), None)
+        if revision is None:
+            raise InputError(f"there is no revision {number} in {self.folder}")
+        return self._load(revision.contents), {name: self._load(digest) for name, digest in revision.files.items()}
+
+    def add(self, contents: bytes, files: dict[str, bytes], revision: str | None, note: str) -> None:
+        """Keep a state, unless it is the newest one already. The oldest beyond `MAX_REVISIONS` go."""
+        earlier = self.all()
+        record = Revision(
+            number=earlier[0].number + 1 if earlier else 1,
+            time_s=time.time(),
+            note=note,
+            revision=revision,
+            contents=_digest(contents),
+            files={name: _digest(each) for name, each in files.items()},
+        )
+        if earlier and (earlier[0].contents, earlier[0].files) == (record.contents, record.files):
+            return
+        stored = {self._stored(_digest(each)): each for each in (contents, *files.values())}
+        missing = {path: each for path, each in stored.items() if not path.exists()}
+        write_files({**missing, self._record(record): record.model_dump_json(indent=1).encode()})
+        self._drop(earlier[MAX_REVISIONS - 1 :], [record, *earlier[: MAX_REVISIONS - 1]])
+
+    def _drop(self, dropped: list[Revision], kept: list[Revision]) -> None:
+        needed = {digest for each in kept for digest in (each.contents, *each.files.values())}
+        for revision in dropped:
+            self._record(revision).unlink()
+            for digest in {revision.contents, *revision.files.values()} - needed:
+                self._stored(digest).unlink(missing_ok=True)
+
+    def _load(self, digest: str) -> bytes:
+        path = self._stored(digest)
+        if not path.is_file() or _digest(contents := path.read_bytes()) != digest:
+            raise InputError(f"this revision cannot be restored, as {path} is missing or damaged")
+        return contents
+
+    def _record(self, revision: Revision) -> Path:
+        return self.folder / f"{revision.number:06d}.json"
+
+    def _stored(self, digest: str) -> Path:
+        return self.folder / "contents" / Path(digest).name
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()

@@ -1,0 +1,170 @@
+"""The one way in which a running program changes a site file.
+
+The file stays the truth: nothing is held in memory, so a hand edit counts at once. Running processes follow a save as
+they follow any other change of the file.
+"""
+
+import codecs
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from crossfix.fusion_server.editing.revisions import Revisions
+from crossfix.fusion_server.editing.rewrite import Values, fingerprint, rewrite
+from crossfix.locating.zone_map import ZoneMap
+from crossfix.shared.errors import InputError
+from crossfix.shared.files.outputs import staged, write_files
+from crossfix.shared.site import Site
+from crossfix.shared.site.file import parse_values, read_contents, site_of
+
+#: How long a save waits for another one, whose check may have to open a model.
+LOCK_WAIT_S = 60.0
+_NEW_FILE = "# A Crossfix site. `crossfix setup` edits it, and keeps any comments that you add.\n\n"
+
+
+class ConflictError(InputError):
+    """The site file is no longer what the change was based on."""
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What a site file holds."""
+
+    #: Its keys as written, with no defaults filled in. Empty if there is no file yet.
+    values: Values
+
+    @property
+    def version(self) -> str:
+        """What a save must name as its base. Comments do not count, since a save keeps whichever it finds."""
+        return hashlib.sha256(fingerprint(self.values)).hexdigest()[:16]
+
+
+def check_site(site: Site, site_file: Path) -> None:
+    """Refuse what the keys alone do not show to be wrong: a missing plan, or a zone whose outline crosses itself."""
+    for floor, plan in site.plans.items():
+        if not (site.folder / plan.image).is_file():
+            key = "floor_plan.image" if plan is site.floor_plan else f"floor {floor!r}: plan.image"
+            raise InputError(f"{site_file}: {key}: there is no file {site.folder / plan.image}")
+    ZoneMap(site)
+
+
+class SiteStore:
+    """Saves a site file: checked, whole or not at all, with its comments, and with a revision to go back to.
+
+    `check` raises `InputError` for a site that the running server would refuse. Any thread or process may save.
+    """
+
+    def __init__(self, site_file: Path, check: Callable[[Site], object] = lambda site: None) -> None:
+        self.site_file, self._check = site_file, check
+        self.revisions = Revisions(site_file)
+
+    def read(self) -> Saved:
+        """Return the file as it now is. It need not be a valid site."""
+        return Saved(parse_values(self._contents(), self.site_file))
+
+    def checked(self, values: Values) -> Site:
+        """Return the site that some values describe, or say what is wrong with them. Nothing is written."""
+        site = site_of(values, self.site_file)
+        check_site(site, self.site_file)
+        return site
+
+    def save(self, values: Values, base: str, note: str) -> Saved:
+        """Give the file new values, unless it has changed since it had the version `base`."""
+        with self._locked() as found:
+            self._refuse_stale(found, base)
+            return self._write_values(found, values, note)
+
+    def update(self, change: Callable[[Values], object], note: str) -> Saved:
+        """Let `change` alter the file's present values in place, and save them."""
+        with self._locked() as found:
+            values = parse_values(found, self.site_file)
+            change(values)
+            return self._write_values(found, values, note)
+
+    def restore(self, number: int, base: str | None = None) -> Saved:
+        """Bring back a revision, comments and plans included, as a new revision."""
+        with self._locked() as found:
+            if base is not None:
+                self._refuse_stale(found, base)
+            contents, files = self.revisions.get(number)
+            site = site_of(parse_values(contents, self.site_file), self.site_file)
+            self._keep_found(found)
+            present = self._files(site)
+            self._put({name: each for name, each in files.items() if name in site.file_names}, present)
+            try:
+                return self._write(found, contents, f"Restored revision {number}")
+            except InputError:
+                self._put(present, files)
+                raise
+
+    def _write_values(self, found: bytes, values: Values, note: str) -> Saved:
+        site, before = site_of(values, self.site_file), self._site(found)
+        for name in set(site.file_names) - set(before.file_names if before else ()):
+            if not self._is_own(name):
+                raise InputError(f"{self.site_file}: {name} lies outside the site file's folder")
+        text = rewrite(found.decode("utf-8-sig").replace("\r\n", "\n") or _NEW_FILE, values)
+        contents = (text.replace("\n", "\r\n") if b"\r\n" in found else text).encode()
+        if parse_values(contents, self.site_file) != values:
+            raise InputError(f"{self.site_file}: this change does not fit the way the file is written; make it by hand")
+        self._keep_found(found)
+        return self._write(found, codecs.BOM_UTF8 * found.startswith(codecs.BOM_UTF8) + contents, note)
+
+    def _write(self, found: bytes, contents: bytes, note: str) -> Saved:
+        values = parse_values(contents, self.site_file)
+        site = self.checked(values)
+        self._check(site)
+        with staged(self.site_file) as partial:
+            partial.write_bytes(contents)
+            if self._contents() != found:  # A text editor takes no lock, and the check may have taken seconds.
+                raise ConflictError(f"{self.site_file} was changed by someone else during the save; try again")
+        self.revisions.add(contents, self._files(site), site.revision, note)
+        return Saved(values)
+
+    def _keep_found(self, found: bytes) -> None:
+        """Make a revision of the file as it is, so that what was written by hand can be restored too."""
+        if found:
+            site = self._site(found)
+            files, revision = (self._files(site), site.revision) if site else ({}, None)
+            self.revisions.add(found, files, revision, "As found on disk")
+
+    def _refuse_stale(self, found: bytes, base: str) -> None:
+        if Saved(parse_values(found, self.site_file)).version != base:
+            raise ConflictError(f"{self.site_file} has been changed by someone else since you opened it")
+
+    def _site(self, contents: bytes) -> Site | None:
+        with suppress(InputError):
+            return site_of(parse_values(contents, self.site_file), self.site_file)
+        return None
+
+    def _contents(self) -> bytes:
+        return read_contents(self.site_file) if self.site_file.exists() else b""
+
+    def _files(self, site: Site) -> dict[str, bytes]:
+        """Read the files that a site names. Those outside its folder may be shared with others, and are left alone."""
+        paths = {name: site.folder / name for name in site.file_names if self._is_own(name)}
+        return {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
+
+    def _put(self, files: Mapping[str, bytes], present: Mapping[str, bytes]) -> None:
+        changed = [name for name in files if files[name] != present.get(name) and self._is_own(name)]
+        write_files({self.site_file.parent / name: files[name] for name in changed})
+
+    def _is_own(self, name: str) -> bool:
+        folder = self.site_file.parent
+        return "\0" not in name and Path(os.path.realpath(folder / name)).is_relative_to(os.path.realpath(folder))
+
+    @contextmanager
+    def _locked(self) -> Iterator[bytes]:
+        """Keep other saves out, and give the file's contents."""
+        try:
+            self.revisions.folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.revisions.folder / "lock", LOCK_WAIT_S):
+                yield self._contents()
+        except Timeout as error:
+            raise ConflictError(f"another save of {self.site_file} is still under way; try again") from error
+        except OSError as error:
+            raise InputError(f"cannot save {self.site_file}: {error.filename}: {error.strerror}") from error

@@ -1,0 +1,114 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from crossfix.fusion_server.editing import revisions
+from crossfix.fusion_server.editing.store import ConflictError, SiteStore
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import load_site
+
+TEXT = """\
+name = "lab"  # ours
+
+[area]
+min_m = [0, 0, 0]
+max_m = [8, 6, 3]
+tag_height_m = [1, 1]
+
+[floor_plan]
+image = "plan.png"
+
+[[anchors]]
+id = "a"
+position_m = [1, 1, 2.5]
+"""
+
+
+@pytest.fixture
+def store(tmp_path):
+    (tmp_path / "plan.png").write_bytes(b"first plan")
+    (tmp_path / "site.toml").write_text(TEXT)
+    return SiteStore(tmp_path / "site.toml")
+
+
+def turn(yaw_deg):
+    return lambda values: values["anchors"][0].update(yaw_deg=yaw_deg)
+
+
+def test_a_save_keeps_comments_line_endings_and_the_file_as_it_was_found(store):
+    store.site_file.write_bytes(TEXT.replace("\n", "\r\n").encode("utf-8-sig"))
+    store.update(turn(90), "Turned a")
+    assert store.site_file.read_bytes() == (TEXT + "yaw_deg = 90\n").replace("\n", "\r\n").encode("utf-8-sig")
+    newest, oldest = store.revisions.all()
+    assert (newest.note, oldest.note) == ("Turned a", "As found on disk")
+    assert newest.revision == load_site(store.site_file).revision
+
+
+def test_a_stale_save_overwrites_neither_another_editor_nor_a_hand_edit(store):
+    opened = store.read()
+    store.update(turn(90), "")
+    with pytest.raises(ConflictError):
+        store.save(opened.values, opened.version, "")
+    opened = store.read()
+    store.site_file.write_text(TEXT + "yaw_deg = 45\n")
+    with pytest.raises(ConflictError):
+        store.save(opened.values, opened.version, "")
+    assert load_site(store.site_file).anchors[0].yaw_deg == 45
+
+
+def test_a_comment_added_by_hand_is_no_conflict_and_is_kept(store):
+    opened = store.read()
+    store.site_file.write_text("# New.\n" + TEXT)
+    store.save(opened.values | {"tags": {"t": "Pump"}}, opened.version, "")
+    assert store.site_file.read_text() == "# New.\n" + TEXT + '\n[tags]\nt = "Pump"\n'
+
+
+def test_a_hand_edit_during_the_check_wins(store):
+    racing = SiteStore(store.site_file, lambda site: store.site_file.write_text(TEXT + "yaw_deg = 45\n"))
+    with pytest.raises(ConflictError):
+        racing.update(turn(90), "")
+    assert load_site(store.site_file).anchors[0].yaw_deg == 45
+
+
+def test_saves_at_the_same_moment_all_count(store):
+    def add(number):
+        SiteStore(store.site_file).update(lambda values: values.setdefault("tags", {}).update({f"t{number}": "x"}), "")
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(add, range(6)))
+    assert len(load_site(store.site_file).tags) == 6
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"anchors": []}, "anchors"),
+        ({"zones": [{"name": "bow", "polygon_m": [[0, 0], [2, 2], [2, 0], [0, 2]]}]}, "bow"),
+        ({"floor_plan": {"image": "missing.png"}}, "there is no file"),
+        ({"floor_plan": {"image": "../other.png"}}, "outside"),
+    ],
+)
+def test_a_faulty_site_is_refused_and_the_file_stays(store, keys, cause):
+    with pytest.raises(InputError, match=cause):
+        store.update(lambda values: values.update(keys), "")
+    assert store.site_file.read_text() == TEXT
+
+
+def test_a_restore_brings_back_the_text_and_the_plan_and_can_itself_be_undone(store):
+    plan = store.site_file.with_name("plan.png")
+    store.update(turn(90), "")
+    plan.write_bytes(b"second plan")
+    store.restore(1)
+    assert (store.site_file.read_text(), plan.read_bytes()) == (TEXT, b"first plan")
+    store.restore(3)
+    assert (load_site(store.site_file).anchors[0].yaw_deg, plan.read_bytes()) == (90, b"second plan")
+
+
+def test_the_oldest_revisions_go(store, monkeypatch):
+    monkeypatch.setattr(revisions, "MAX_REVISIONS", 3)
+    for yaw_deg in range(1, 6):
+        store.update(turn(yaw_deg), "")
+    assert [each.number for each in store.revisions.all()] == [6, 5, 4]
+    assert len(list((store.revisions.folder / "contents").iterdir())) == 4
+    store.restore(4)
+    assert load_site(store.site_file).anchors[0].yaw_deg == 3
