@@ -1,5 +1,6 @@
 """A whole site on one machine."""
 
+import secrets
 import tempfile
 import time
 from contextlib import suppress
@@ -52,9 +53,10 @@ def run_demo(demo: Demo) -> None:
     with tempfile.TemporaryDirectory(prefix="crossfix-") as folder, Processes() as processes, watch:
         if demo.broker is None:
             processes.start("broker", [broker_port], "crossfix.ops.embedded_broker")
-        serve = as_options(
-            {"model": demo.model, "engine": demo.engine, "port": port, "history": Path(folder, "history.db")}
-        )
+        admin_token = secrets.token_hex(8)
+        files = {"history": Path(folder, "history.db"), "admin-token-file": Path(folder, "admin-token")}
+        files["admin-token-file"].write_text(admin_token)
+        serve = as_options({"model": demo.model, "engine": demo.engine, "port": port, **files})
         processes.start("server", ["serve", demo.site_file, *serve], broker=broker)
         if demo.broker is None:
             processes.await_port(broker_port)
@@ -78,6 +80,7 @@ def run_demo(demo: Demo) -> None:
             f"  Positions:  curl {url}/api/v1/tags\n"
             f"  API:        {url}/docs\n"
             f"  MQTT:       {address}  topic {Topics(site.name).positions}\n"
+            f"  Admin:      {admin_token}  (the token that the map asks for before a change)\n"
         )
         while not stop.wait(0.2):
             _check(processes)

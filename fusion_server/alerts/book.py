@@ -75,7 +75,7 @@ class AlertBook:
         return alert
 
     def restore(self, alerts: Iterable[Alert], utc_s: float) -> None:
-        """Take up stored alerts that have not ended, oldest first. Of two for one condition, the earlier is ended."""
+        """Take up stored alerts that have not ended, oldest first. Each ends any other alert of its condition."""
         for alert in alerts:
             self.last_id = max(self.last_id, alert["id"])
             if self._known(alert) is None:

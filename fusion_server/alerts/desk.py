@@ -25,6 +25,8 @@ from crossfix.shared.transport.drops import BadMessageError
 log = logging.getLogger(__name__)
 
 EXPIRY_INTERVAL_S = 60.0
+#: A history that was away at the start must be back for this long, so that the tags' kinds are read before the alerts.
+RESTORE_AFTER_S = 3.0
 
 Action = Literal["acknowledged_s", "cleared_s"]
 _ALERTS = TypeAdapter(list[Alert])
@@ -42,7 +44,7 @@ class AlertDesk:
         self.book, self.judge = book, judge
         self._history, self._forgotten = history, forgotten
         self._requests: deque[tuple[Alert, Action, Future[Alert]]] = deque()
-        self._expired_s = -math.inf
+        self._expired_s = self._failing_s = -math.inf
         self._restored = False
         self._restore(utc_s)
 
@@ -91,7 +93,9 @@ class AlertDesk:
             if not self._deleted(alert):
                 alert = self.book.merge(stamped(alert, **{action: round(utc_s, 6)}), utc_s, own=True)
             done.set_result(alert)
-        if self._history and self._history.healthy:
+        if self._history and not self._history.healthy:
+            self._failing_s = now_s
+        elif now_s >= self._failing_s + RESTORE_AFTER_S:
             self._restore(utc_s)
         if self.judge:
             self.judge.sweep(now_s, utc_s)

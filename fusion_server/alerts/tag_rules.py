@@ -1,5 +1,6 @@
 """Judging the rules about tags: where they go, how many there are, and whether they are heard."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Iterable
 
@@ -23,8 +24,10 @@ class TagRules:
 
     def __init__(self, book: AlertBook, assets: Registry) -> None:
         self._book, self._assets = book, assets
+        #: The rules by their zones: those about silence, and the others.
+        self._silences: dict[str | None, list[AlertRule]] = {}
         self._by_place: dict[Place, list[AlertRule]] = {}
-        self._silences: list[AlertRule] = []
+        self._shortest_silence_s = math.inf
         self._counts: list[AlertRule] = []
         #: By the name of a rule that counts, the tags that it counts now.
         self._members: dict[str, set[str]] = {}
@@ -34,12 +37,12 @@ class TagRules:
     def reassess(self, rules: dict[str, AlertRule], latest: dict[str, Position], utc_s: float) -> None:
         """Start from where the tags are, as after a change of rules or assets. No tag counts as having moved."""
         own = [rule for rule in rules.values() if rule.when != "anchor"]
-        self._by_place, self._silences = {}, [rule for rule in own if rule.when == "silent"]
+        self._by_place, self._silences = {}, {}
+        self._shortest_silence_s = min((r.for_s for r in own if r.when == "silent" and r.for_s), default=math.inf)
         self._counts = [rule for rule in own if rule.limit is not None]
         self._members = {rule.name: set() for rule in self._counts}
         for rule in own:
-            if rule.when != "silent":
-                self._by_place.setdefault(rule.zone, []).append(rule)
+            (self._silences if rule.when == "silent" else self._by_place).setdefault(rule.zone, []).append(rule)
         self._present = self._present | latest if own else {}
         if not own:
             self._lost.clear()
@@ -68,13 +71,13 @@ class TagRules:
         """Judge silences and counts. Until the server has listened long enough (`settled`), no tag is missed."""
         for tag in self._present.keys() - latest.keys() if settled else ():
             self._lose(self._present.pop(tag), utc_s)
-        for rule in self._silences:
-            self._judge_silence(rule, utc_s)
+        if self._silences:
+            self._judge_silences(utc_s)
         for rule in self._counts:
             excess = len(self._members[rule.name]) - (rule.limit or 0)
             if not (excess > 0 if rule.when == "too_many" else excess < 0):
                 self._book.end(Condition(rule.name), utc_s)
-            elif settled or rule.when == "too_many":
+            elif Condition(rule.name) not in self._book.holding and (settled or rule.when == "too_many"):
                 self._book.begin(about_count(rule, utc_s))
 
     def forget(self, tag: str) -> None:
@@ -113,26 +116,27 @@ class TagRules:
         tag = position["tag"]
         for rule in self._rules_of(_places(position), tag):
             self._depart(rule, tag, utc_s)
-        for rule in self._silences:
-            self._fall_silent(rule, position, utc_s)
+        for rule in self._silences_of(position):
+            self._begin(rule, position, position["time_s"], utc_s)
         self._lost[tag] = position
         if len(self._lost) > MAX_LOST:
             self._lost.popitem(last=False)
 
-    def _judge_silence(self, rule: AlertRule, utc_s: float) -> None:
+    def _judge_silences(self, utc_s: float) -> None:
         """End the silence of the tags that are heard again, and catch a `for_s` that runs out before a tag is lost."""
-        for condition, alert in list(self._book.holding.items()):
-            position = self._present.get(condition.tag or "") if condition.rule == rule.name else None
+        for condition, alert in [item for item in self._book.holding.items() if item[1]["type"] == "silent"]:
+            position = self._present.get(condition.tag or "")
             if position and position["time_s"] != alert["since_s"] and "restored" not in position:
                 self._book.end(condition, utc_s)
-        if rule.for_s:
-            heard_by_s = utc_s - rule.for_s
-            for position in [position for position in self._present.values() if position["time_s"] <= heard_by_s]:
-                self._fall_silent(rule, position, utc_s)
+        heard_by_s = utc_s - self._shortest_silence_s
+        for position in [position for position in self._present.values() if position["time_s"] <= heard_by_s]:
+            for rule in self._silences_of(position):
+                if rule.for_s and position["time_s"] <= utc_s - rule.for_s:
+                    self._begin(rule, position, position["time_s"], utc_s)
 
-    def _fall_silent(self, rule: AlertRule, position: Position, utc_s: float) -> None:
-        if self._is_about(rule, position["tag"]) and (rule.zone is None or rule.zone in position["zones"]):
-            self._begin(rule, position, position["time_s"], utc_s)
+    def _silences_of(self, position: Position) -> list[AlertRule]:
+        rules = (rule for zone in (None, *position["zones"]) for rule in self._silences.get(zone, ()))
+        return [rule for rule in rules if self._is_about(rule, position["tag"])]
 
     def _begin(self, rule: AlertRule, position: Position, since_s: float, utc_s: float) -> None:
         condition = Condition(rule.name, position["tag"])

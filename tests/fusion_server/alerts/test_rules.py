@@ -1,5 +1,7 @@
 """What each kind of rule raises and clears, and when."""
 
+import random
+
 import pytest
 from pydantic import ValidationError
 
@@ -195,3 +197,25 @@ def test_a_rule_that_cannot_work_is_refused(room, rules, fault):
     with pytest.raises(ValidationError) as raised:
         room.changed(zones=ZONES, alerts=rules)
     assert fault in explain(raised.value)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_open_alerts_are_always_those_that_the_present_state_calls_for(room, seed):
+    """Tags move, vanish and change kind, and the rules' zone changes, all at random."""
+    rng, stage, zone = random.Random(seed), Stage(room), None
+    for _ in range(40):
+        if zone is None or rng.random() < 0.2:
+            zone = rng.choice(["west", "east"])
+            scopes = {"stays": {"for_s": 2}, "too_many": {"limit": 2}, "too_few": {"limit": 2}}
+            stage.change(alerts=[rule(when, zone=zone, kind="pump", **keys) for when, keys in scopes.items()])
+        for tag in rng.sample("abcdefgh", 3):
+            stage.places[tag] = rng.choice(["west", "west", "east", "east", OUTSIDE])
+            if rng.random() < 0.2:
+                del stage.places[tag]
+        if rng.random() < 0.7:
+            stage.node.assets.update({rng.choice("abcdefgh"): Asset(kind=rng.choice(["pump", "pump", "pump", "bed"]))})
+        stage.wait(13)
+        pumps = {tag for tag, at in stage.places.items() if at == zone and stage.node.assets.of(tag).kind == "pump"}
+        expected = [("stays", tag) for tag in sorted(pumps)]
+        expected += [] if len(pumps) == 2 else [("too_many" if len(pumps) > 2 else "too_few", None)]
+        assert sorted((alert["type"], alert["tag"]) for alert in stage.listed(states=("active",))) == expected

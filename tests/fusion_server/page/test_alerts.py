@@ -41,6 +41,11 @@ def test_an_alert_is_shown_acknowledged_and_cleared(tmp_path, visit):
 
         row(page, "Show on the map").click()
         expect(page.locator("#detail-name")).to_have_text("Forklift <i>7</i>")
+        page.set_viewport_size({"width": 740, "height": 360})  # A phone on its side has the narrowest panel.
         page.reload()
+        page.wait_for_selector("#detail:not([hidden])")
+        page.keyboard.press("Escape")
         page.click("#tabs >> text=Alerts")
+        expect(count).to_have_text("1")
+        assert page.evaluate("tabs.scrollWidth <= tabs.clientWidth")
         expect(forklift).to_contain_text("Cleared")

@@ -1,0 +1,122 @@
+"""What alert rules add to the fusion thread, and how fast webhooks go out.
+
+python -m benchmarks.alerts [--tags 20000]
+
+The positions are made up: each tag has one a second, and one in a hundred is in another zone than the last.
+"""
+
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import typer
+
+from crossfix.fusion_server.assets.registry import Asset
+from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.outputs.settings import Webhook
+from crossfix.fusion_server.outputs.webhooks import Webhooks
+from crossfix.fusion_server.records import event_at
+from crossfix.locating.engines import open_engine
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.status import Status
+
+ZONES, KINDS, SECONDS, EVENTS = 100, 10, 20, 2000
+PATTERNS = [
+    {"when": "enters"},
+    {"when": "leaves"},
+    {"when": "stays", "for_s": 3600},
+    {"when": "too_many", "limit": 25},
+    {"when": "silent", "for_s": 600},
+]
+
+
+def server(rules: int, tags: int) -> FusionNode:
+    """Make a server with rules of every type, each for one kind of tag and one zone."""
+    site = Site.model_validate(
+        {
+            "name": "bench",
+            "area": {"min_m": [0, 0, 0], "max_m": [ZONES, 1, 3], "tag_height_m": [1, 1]},
+            "anchors": [{"id": "a", "position_m": [0, 0, 2]}],
+            "zones": [{"name": f"z{x}", "polygon_m": [[x, 0], [x + 1, 0], [x, 1]]} for x in range(ZONES)],
+            "alerts": [
+                {"name": f"r{n}", "zone": f"z{n % ZONES}", "kind": f"k{n % KINDS}", **PATTERNS[n % len(PATTERNS)]}
+                for n in range(rules)
+            ],
+        }
+    )
+    node = FusionNode(site, open_engine(site), Drops())
+    node.assets.update({f"t{tag}": Asset(kind=f"k{tag % KINDS}") for tag in range(tags)})
+    return node
+
+
+def position(tag: int, zone: int, utc_s: float) -> Any:
+    """Make as much of a position as alerts and events need."""
+    place = {"x_m": zone + 0.1, "y_m": 0.1, "floor": "", "inside": True, "zones": (f"z{zone}",)}
+    return {"tag": f"t{tag}", "time_s": utc_s, **place}
+
+
+def time_rules(rules: int, tags: int) -> tuple[float, float]:
+    """Return the median processor time in microseconds for each fix, and in milliseconds for a second's sweep."""
+    node, rng, start_s = server(rules, tags), np.random.default_rng(0), time.time() + 100
+    zones, times_s = rng.integers(ZONES, size=tags), []
+    for second in range(SECONDS):
+        zones = np.where(rng.random(tags) < 0.01, rng.integers(ZONES, size=tags), zones)
+        positions = [position(tag, zone, start_s + second) for tag, zone in enumerate(zones.tolist())]
+        node.latest.by_tag.update((each["tag"], each) for each in positions)
+        node.anchors.update("a", Status(online=True, silent_s=0).model_dump_json().encode(), second)
+        node.alerts.note_broker(second)
+        started_s = time.process_time()
+        node.alerts.follow(positions, start_s + second)
+        followed_s = time.process_time()
+        node.alerts.sweep(30, second, start_s + second)
+        node.alerts.take()
+        times_s.append((followed_s - started_s, time.process_time() - followed_s))
+    follow_s, sweep_s = np.median(times_s, axis=0)
+    return follow_s / tags * 1e6, sweep_s * 1e3
+
+
+def webhooks_per_s() -> float:
+    """Send events through an outbox on disk to a receiver in this process. Count the processor time of both."""
+    taken = threading.Semaphore(0)
+
+    class Receiver(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_POST(self) -> None:
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_response_only(204)
+            self.end_headers()
+            taken.release()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as receiver, TemporaryDirectory() as folder:
+        threading.Thread(target=receiver.serve_forever, daemon=True).start()
+        hook = Webhook.model_validate(
+            {"url": f"http://127.0.0.1:{receiver.server_port}", "secret": "whsec_" + "A" * 32}
+        )
+        node = server(0, 0)
+        output, started_s = Webhooks([hook], node, Path(folder, "outbox")), time.process_time()
+        node.events.number([event_at(position(tag, 0, 0), "enter", "z0", time.time()) for tag in range(EVENTS)])
+        for _ in range(EVENTS):
+            taken.acquire()
+        used_s = time.process_time() - started_s
+        output.close()
+        receiver.shutdown()
+    return EVENTS / used_s
+
+
+def main(tags: int = 20_000) -> None:
+    """Print a table."""
+    print("| Rules | For each fix | Once a second |\n|---|---|---|")
+    for rules in (0, 10, 100, 1000):
+        fix_us, sweep_ms = time_rules(rules, tags)
+        print(f"| {rules} | {fix_us:.2f} µs | {sweep_ms:.1f} ms |")
+    print(f"\nWebhooks: {webhooks_per_s():.0f} for each second of processor time")
+
+
+if __name__ == "__main__":
+    typer.run(main)
