@@ -16,6 +16,8 @@ from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.desk import AlertDesk
 from crossfix.fusion_server.alerts.judge import Judge
 from crossfix.fusion_server.anchors import AnchorWatch
+from crossfix.fusion_server.assets.keeper import AssetKeeper
+from crossfix.fusion_server.assets.last_seen import RememberedLastSeen, StoredLastSeen
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.event_log import EventLog
 from crossfix.fusion_server.follower import Follower, lost_zone_names
@@ -69,7 +71,9 @@ class FusionNode:
         self.refusal: str | None = None
         self.joins = Joins(engine, drops)
         self.anchors = AnchorWatch(site, self.joins.bundle_id)
-        self.assets = Registry(site.tags)
+        self.assets, database = Registry(site.tags), history.store.database if history else None
+        self.asset_keeper = AssetKeeper(self.assets, database)
+        self.last_seen = StoredLastSeen(database) if database else RememberedLastSeen(self.assets)
         self.recent, self.heard, self.forgotten = Recent(), HeardTags(self.assets), Forgotten()
         self.fixes = self.events_made = 0
         self.latency = Histogram(
@@ -80,6 +84,8 @@ class FusionNode:
         )
         #: Where news goes after the history, which comes first because it may number the events.
         self.outputs: list[Output] = [MqttOutput(topics)]
+        if isinstance(self.last_seen, Output):
+            self.outputs.append(self.last_seen)
         self._follower = Follower(site, self.assets, drops, utc_s())
         #: Every tag of the site.
         self.latest = LatestPositions(site.tracking.gone_s, utc_s()) if self._shared else self._follower.latest
@@ -174,6 +180,7 @@ class FusionNode:
 
     def close(self) -> None:
         """Let the outputs finish, after the last step."""
+        self.asset_keeper.close()
         for output in filter(None, [self.history, *self.outputs]):
             output.close()
 

@@ -12,10 +12,13 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from sqlalchemy.exc import SQLAlchemyError
 
-from crossfix.fusion_server.api import admin, alerts, health, heard, history, site, stream, tags
+from crossfix.fusion_server.api import admin, alerts, assets, health, heard, history, site, stream, tags, visits
 from crossfix.fusion_server.api.access import SESSION_PATH, SESSION_S, Access, HostCheck, TokenCheck
 from crossfix.fusion_server.api.common import KeepEscapedSlashes, json, problems
+from crossfix.fusion_server.api.parameters import check_query
+from crossfix.fusion_server.history.database import RefusedError
 from crossfix.fusion_server.node import FusionNode
+from crossfix.shared.errors import InputError
 from crossfix.shared.transport.broker import BrokerConnection
 
 STATIC = Path(__file__).parent.parent / "static"
@@ -26,18 +29,19 @@ PAGE_POLICY = (
 
 def create_app(node: FusionNode, connection: BrokerConnection, access: Access, stop: threading.Event) -> FastAPI:
     """Make the application. Streams end when `stop` is set."""
+    # `TokenCheck` does the checking; this tells OpenAPI about it.
+    bearer = [Depends(HTTPBearer(auto_error=False))] if access.token or access.admin_token else []
     app = FastAPIOffline(
         title="Crossfix",
         summary="Where the tags are. Lengths are metres, and times are Unix seconds in UTC.",
         version=version("crossfix"),
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
-        # `TokenCheck` does the checking; this tells OpenAPI about it.
-        dependencies=[Depends(HTTPBearer(auto_error=False))] if access.token or access.admin_token else [],
-        responses=problems(401),
+        dependencies=[Depends(check_query), *bearer],
+        responses=problems(400, 401),
     )
     app.state.node, app.state.connection, app.state.access, app.state.stop = node, connection, access, stop
-    for module in (tags, heard, stream, site, history, alerts, admin):
+    for module in (tags, assets, visits, heard, stream, site, history, alerts, admin):
         app.include_router(module.router, prefix="/api/v1")
     app.include_router(health.router)
     app.mount("/static", StaticFiles(directory=STATIC))
@@ -56,6 +60,11 @@ def create_app(node: FusionNode, connection: BrokerConnection, access: Access, s
                 access.cookie_name, access.new_session(), SESSION_S, secure=secure, httponly=True, samesite="strict"
             )
 
+    @app.exception_handler(InputError)
+    async def refused(_request: Request, error: InputError) -> Response:
+        return json({"detail": str(error)}, 400)
+
+    @app.exception_handler(RefusedError)
     @app.exception_handler(SQLAlchemyError)
     @app.exception_handler(TimeoutError)
     async def unavailable(_request: Request, _error: Exception) -> Response:

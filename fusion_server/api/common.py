@@ -4,11 +4,12 @@ from typing import Annotated, Any
 from urllib.parse import unquote
 
 import orjson
-from fastapi import Depends, Path, Query, Request, Response
+from fastapi import Depends, HTTPException, Path, Query, Request, Response
 from pydantic import AfterValidator, AwareDatetime
 from starlette.types import ASGIApp, Receive, Scope, Send
 from typing_extensions import TypedDict
 
+from crossfix.fusion_server.assets.edits import MAX_LABELS, MAX_TEXT_LENGTH, label_key
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.node import FusionNode
 from crossfix.shared.reports.rows import MAX_TAG_LENGTH
@@ -54,11 +55,36 @@ async def _node(request: Request) -> FusionNode:
 Node = Annotated[FusionNode, Depends(_node)]
 TagId = Annotated[str, Path(max_length=3 * MAX_TAG_LENGTH, pattern=_PRINTABLE), AfterValidator(lambda id: unquote(id))]
 Text = Annotated[str | None, Query(max_length=MAX_TAG_LENGTH, pattern=_PRINTABLE)]
-_Time = Annotated[AwareDatetime | None, Query(description="Unix seconds, or ISO 8601 with a time zone.")]
+Time = Annotated[AwareDatetime | None, Query(description="Unix seconds, or ISO 8601 with a time zone.")]
 
 
-async def _place_and_time(zone: Text = None, floor: Text = None, start: _Time = None, end: _Time = None) -> Filter:
+async def _place_and_time(zone: Text = None, floor: Text = None, start: Time = None, end: Time = None) -> Filter:
     return Filter(None, zone, start.timestamp() if start else None, end.timestamp() if end else None, floor)
 
 
 PlaceAndTime = Annotated[Filter, Depends(_place_and_time)]
+#: A query parameter that is held against an asset's name, kind or labels.
+AssetText = Annotated[str | None, Query(max_length=MAX_TEXT_LENGTH, pattern=_PRINTABLE)]
+
+
+def _kind_and_labels(
+    node: Node,
+    kind: AssetText = None,
+    label: Annotated[list[str], Query(max_length=MAX_LABELS, description="KEY=VALUE. All must hold.")] = [],  # noqa: B006
+) -> set[str] | None:
+    labels: dict[str, str] = {}
+    for text in label:
+        key, _, value = text.partition("=")
+        try:
+            if not value.strip() or label_key(key) in labels:
+                raise ValueError("it must be KEY=VALUE, such as state=free, with each key once")
+        except ValueError as error:
+            raise HTTPException(400, f"label is {text[:100]!r}: {error}") from error
+        labels[label_key(key)] = value.strip()
+    if kind is None and not labels:
+        return None
+    return {tag for tag, asset in node.assets.by_tag.items() if asset.matches(kind, labels)}
+
+
+#: The ids of the tags that the parameters `kind` and `label` choose, or None if there are neither.
+KindAndLabels = Annotated[set[str] | None, Depends(_kind_and_labels)]

@@ -5,7 +5,7 @@ from math import isnan
 from fastapi import APIRouter, HTTPException, Response
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.common import Node, TagId, Text, json, problems
+from crossfix.fusion_server.api.common import AssetText, Node, TagId, Text, json, problems
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, page_of_tags
 from crossfix.fusion_server.heard import Listeners, last_heard_s, listeners_of
 from crossfix.fusion_server.node import FusionNode
@@ -40,7 +40,7 @@ class HeardPage(TypedDict):
 
 
 @router.get("/heard", response_model=HeardPage)
-def list_heard(node: Node, search: Text = None, after: Text = None, limit: TagLimit = PAGE_TAGS) -> Response:
+def list_heard(node: Node, search: AssetText = None, after: Text = None, limit: TagLimit = PAGE_TAGS) -> Response:
     """List the tags heard but not located: those with no position in the `stale_s` up to their last packet."""
     heard, latest, utc_s = dict(node.heard.by_tag), node.latest.by_tag.copy(), node.utc_s()
     ids = [
@@ -48,7 +48,8 @@ def list_heard(node: Node, search: Text = None, after: Text = None, limit: TagLi
         for tag, listeners in heard.items()
         if tag not in latest or last_heard_s(listeners) > latest[tag]["time_s"] + node.site.tracking.stale_s
     ]
-    return page_of_tags(node, ids, search, after, limit, lambda tag: _heard_tag(node, tag, heard[tag], utc_s))
+    page, total, following = page_of_tags(node, ids, search, after, limit)
+    return json({"tags": [_heard_tag(node, tag, heard[tag], utc_s) for tag in page], "total": total, "next": following})
 
 
 @router.get("/tags/{id}/heard", response_model=HeardTag, responses=problems(404))

@@ -1,10 +1,7 @@
 """Where the tags have been, and what happened."""
 
 import base64
-import io
-from collections.abc import Callable, Iterator
-from itertools import chain
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Literal, TypeVar
 
 import orjson
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -13,6 +10,7 @@ from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, TagId, Text, json, problems
+from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.node import FusionNode
@@ -21,14 +19,11 @@ from crossfix.shared.site.schema import Name
 
 router = APIRouter(tags=["history"], responses=problems(404, 503))
 
-EXPORT_ROWS = 20_000
-MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "parquet": "application/vnd.apache.parquet"}
-
 Limit = Annotated[int, Query(ge=1, le=50_000)]
 Cursor = Annotated[str | None, Query(max_length=600, description="The `next` of the page before.")]
 Order = Literal["oldest", "newest"]
 _KEY = TypeAdapter(tuple[float, Name, Annotated[int, Field(ge=0, le=MAX_ID)]])
-_DOWNLOAD: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}, MEDIA_TYPES["parquet"]: {}}}}
+Key = TypeVar("Key")
 
 
 class HistoryPage(TypedDict):
@@ -52,7 +47,7 @@ class Deleted(TypedDict):
     deleted: int
 
 
-@router.get("/history", response_model=HistoryPage, responses=problems(400))
+@router.get("/history", response_model=HistoryPage)
 def get_history(
     node: Node,
     wanted: PlaceAndTime,
@@ -62,16 +57,12 @@ def get_history(
     limit: Limit = 5000,
 ) -> Response:
     """Page through stored positions, by tag, zone, floor and time. `start` is included and `end` is not."""
-    try:
-        after = None if cursor is None else _KEY.validate_json(base64.urlsafe_b64decode(cursor))
-    except ValueError as error:
-        raise HTTPException(400, "the cursor is not the `next` of an earlier page") from error
-    rows = _positions(node, wanted._replace(tag=tag), after, limit + 1, order)
-    following = base64.urlsafe_b64encode(orjson.dumps(_key(rows[limit - 1]))).decode() if len(rows) > limit else None
+    rows = _positions(node, wanted._replace(tag=tag), key_of_cursor(cursor, _KEY), limit + 1, order)
+    following = cursor_of(_key(rows[limit - 1])) if len(rows) > limit else None
     return json({"positions": rows[:limit], "next": following})
 
 
-@router.get("/tags/{id}/history", response_model=HistoryPage, responses=problems(400))
+@router.get("/tags/{id}/history", response_model=HistoryPage)
 def get_tag_history(
     node: Node, id: TagId, wanted: PlaceAndTime, order: Order = "oldest", cursor: Cursor = None, limit: Limit = 5000
 ) -> Response:
@@ -81,7 +72,7 @@ def get_tag_history(
 
 @router.delete("/tags/{id}/history", response_model=Deleted, responses=problems(403))
 def delete_tag_history(request: Request, node: Node, id: TagId) -> Response:
-    """Delete a tag's positions, events and last known place. It needs the admin token."""
+    """Delete a tag's positions, events, visits and last known place. It needs the admin token."""
     if not request.app.state.access.may_delete(request):
         raise HTTPException(403, "deleting needs the token that the server was given as --admin-token")
     deleted_s = node.forget(id).result(timeout=10)
@@ -98,14 +89,12 @@ def delete_tag_history(request: Request, node: Node, id: TagId) -> Response:
     return json({"deleted": rows})
 
 
-@router.get("/history/export", response_class=StreamingResponse, responses=_DOWNLOAD)
-def export_history(
-    node: Node, wanted: PlaceAndTime, tag: Text = None, format: Literal["csv", "parquet"] = "csv"
-) -> Response:
+@router.get("/history/export", response_class=StreamingResponse, responses=DOWNLOAD)
+def export_history(node: Node, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
     """Download all matching positions as one file."""
     matching: Filter = wanted._replace(tag=tag)
-    return _download(
-        "positions", format, Sample, lambda last: _positions(node, matching, last and _key(last), EXPORT_ROWS)
+    return download_records(
+        "positions", format, Sample, lambda last, rows: _positions(node, matching, last and _key(last), rows)
     )
 
 
@@ -125,18 +114,30 @@ def get_events(
     return json({"events": events, "last_id": last_id, "more": len(found) > limit})
 
 
-@router.get("/events/export", response_class=StreamingResponse, responses=_DOWNLOAD)
-def export_events(
-    node: Node, wanted: PlaceAndTime, tag: Text = None, format: Literal["csv", "parquet"] = "csv"
-) -> Response:
+@router.get("/events/export", response_class=StreamingResponse, responses=DOWNLOAD)
+def export_events(node: Node, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
     """Download all matching events as one file."""
     matching: Filter = wanted._replace(tag=tag)
-    return _download(
-        "events", format, Event, lambda last: node.events.read(matching, last["id"] if last else 0, EXPORT_ROWS)
+    return download_records(
+        "events", format, Event, lambda last, rows: node.events.read(matching, last["id"] if last else 0, rows)
     )
 
 
-def _history(node: FusionNode) -> HistoryWriter:
+def cursor_of(key: tuple[object, ...]) -> str:
+    """Make a page's `next` from the key of its last row."""
+    return base64.urlsafe_b64encode(orjson.dumps(key)).decode()
+
+
+def key_of_cursor(cursor: str | None, form: TypeAdapter[Key]) -> Key | None:
+    """Undo `cursor_of`."""
+    try:
+        return None if cursor is None else form.validate_json(base64.urlsafe_b64decode(cursor))
+    except ValueError as error:
+        raise HTTPException(400, "the cursor is not the `next` of an earlier page") from error
+
+
+def history_of(node: FusionNode) -> HistoryWriter:
+    """Return the server's history, or refuse the request if it keeps none."""
     if node.history is None:
         raise HTTPException(404, "this server keeps no history")
     return node.history
@@ -145,7 +146,7 @@ def _history(node: FusionNode) -> HistoryWriter:
 def _positions(
     node: FusionNode, wanted: Filter, after: tuple[float, str, int] | None, limit: int, order: Order = "oldest"
 ) -> list[Sample]:
-    rows = _history(node).store.positions(wanted, after, limit, newest_first=order == "newest")
+    rows = history_of(node).store.positions(wanted, after, limit, newest_first=order == "newest")
     for row in rows:
         row["name"] = node.assets.names.get(row["tag"])
     return rows
@@ -153,32 +154,3 @@ def _positions(
 
 def _key(sample: Sample) -> tuple[float, str, int]:
     return sample["time_s"], sample["tag"], sample["sequence"]
-
-
-def _download(name: str, file_format: str, record: type, page_after: Callable[[Any], list[Any]]) -> Response:
-    """Stream pages of records, each asked for with the last record of the one before."""
-    import pyarrow as pa  # It is large, and most servers never export.
-
-    from crossfix.shared.files.table_writer import stream_table
-
-    types = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-    schema = pa.schema({key: types.get(kind, pa.string()) for key, kind in get_type_hints(record).items()})
-    first = page_after(None)  # While a failure can still be an error status.
-
-    def tables() -> Iterator[pa.Table]:
-        page = first
-        while True:
-            yield pa.Table.from_pylist([{**row, "zones": orjson.dumps(row["zones"]).decode()} for row in page], schema)
-            if len(page) < EXPORT_ROWS:
-                return
-            page = page_after(page[-1])
-
-    def content() -> Iterator[bytes]:
-        buffer = io.BytesIO()
-        for _ in chain(stream_table(buffer, file_format, tables()), [0]):  # The last turn takes the footer.
-            yield buffer.getvalue()
-            buffer.seek(0)
-            buffer.truncate()
-
-    headers = {"Content-Disposition": f'attachment; filename="{name}.{file_format}"'}
-    return StreamingResponse(content(), headers=headers, media_type=MEDIA_TYPES[file_format])

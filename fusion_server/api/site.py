@@ -76,10 +76,11 @@ class AnchorView(AnchorHealth):
 
 
 class AnchorList(TypedDict):
-    """Every anchor of the site file, the site's revision, and the server's clock."""
+    """Every anchor of the site file, the revisions of the site and of the assets, and the server's clock."""
 
     anchors: list[AnchorView]
     revision: str
+    assets_revision: str
     time_s: float
 
 
@@ -157,7 +158,8 @@ def list_anchors(node: Node) -> Response:
             strict=True,
         )
     ]
-    return json({"anchors": anchors, "revision": site.revision, "time_s": node.utc_s()})
+    revisions = {"revision": site.revision, "assets_revision": node.assets.revision}
+    return json({"anchors": anchors, **revisions, "time_s": node.utc_s()})
 
 
 @router.get("/zones", response_model=ZoneList)

@@ -1,14 +1,15 @@
 """Where the tags are now."""
 
 import heapq
-from collections.abc import Callable
-from typing import Annotated, Literal
+from collections.abc import Collection
+from typing import Annotated, Literal, NotRequired
 
 import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Response
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.common import Node, TagId, Text, json, problems
+from crossfix.fusion_server.api.common import AssetText, KindAndLabels, Node, TagId, Text, json, problems
+from crossfix.fusion_server.api.near import Near, nearest_first
 from crossfix.fusion_server.bearings import bearings_of
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.node import FusionNode
@@ -26,12 +27,16 @@ PAGE_TAGS = 20_000
 class Tag(Position):
     """A tag's latest position."""
 
+    kind: str | None
+    labels: dict[str, str]
     age_s: float
     state: State
+    #: Only with `near` or `near_tag`.
+    distance_m: NotRequired[float]
 
 
 class TagPage(TypedDict):
-    """Tags in order of id. `next` is the `after` of the next page, and `total` counts all pages."""
+    """Tags in order of id, or of distance. `next` is the `after` of the next page, and `total` counts all pages."""
 
     tags: list[Tag]
     total: int
@@ -67,42 +72,53 @@ def as_tag(node: FusionNode, position: Position, utc_s: float) -> Tag:
     age_s = round(abs(utc_s - position["time_s"]), 3)
     # A position read back from history is stale however young it is: nothing says that the tag is still heard.
     stale = age_s > node.site.tracking.stale_s or "restored" in position
+    asset = node.assets.of(position["tag"])
     return {
         **position,
-        "name": node.assets.names.get(position["tag"]),
+        "name": asset.name,
+        "kind": asset.kind,
+        "labels": dict(asset.labels),
         "age_s": age_s,
         "state": "stale" if stale else "fresh",
     }
 
 
 def page_of_tags(
-    node: FusionNode, ids: list[str], search: str | None, after: str | None, limit: int, record: Callable[[str], object]
-) -> Response:
-    """Answer with the records of the first ids that match a search and follow `after`."""
-    if search is not None:
-        ids = [tag for tag in ids if search.casefold() in f"{tag}\n{node.assets.names.get(tag, '')}".casefold()]
+    node: FusionNode, ids: Collection[str], search: str | None, after: str | None, limit: int
+) -> tuple[list[str], int, str | None]:
+    """Return the first ids that match a search and follow `after`, how many match, and the `after` of the next page."""
+    ids = _matching(node, ids, search)
     page = heapq.nsmallest(limit + 1, ids if after is None else [tag for tag in ids if tag > after])
-    following = page[limit - 1] if len(page) > limit else None
-    return json({"tags": list(map(record, page[:limit])), "total": len(ids), "next": following})
+    return page[:limit], len(ids), page[limit - 1] if len(page) > limit else None
 
 
-@router.get("/tags", response_model=TagPage)
+@router.get("/tags", response_model=TagPage, responses=problems(404))
 def list_tags(
     node: Node,
+    described: KindAndLabels,
+    origin: Near,
     zone: Text = None,
     floor: Text = None,
     state: State | None = None,
-    search: Text = None,
+    search: AssetText = None,
     after: Text = None,
     limit: TagLimit = PAGE_TAGS,
 ) -> Response:
-    """List the tags that are not gone. `search` looks in ids and names, ignoring case."""
+    """List the tags that are not gone, by id or nearest first. `search` looks in ids and names, ignoring case."""
     latest, utc_s = node.latest.by_tag.copy(), node.utc_s()
     wanted = Filter(zone=zone, floor=floor)
-    ids = [tag for tag, position in latest.items() if wanted.admits_position(position)]
+    ids = [tag for tag in latest if (described is None or tag in described) and wanted.admits_position(latest[tag])]
     if state is not None:
         ids = [tag for tag in ids if as_tag(node, latest[tag], utc_s)["state"] == state]
-    return page_of_tags(node, ids, search, after, limit, lambda tag: as_tag(node, latest[tag], utc_s))
+    if origin is None:
+        page, total, following = page_of_tags(node, ids, search, after, limit)
+        return json({"tags": [as_tag(node, latest[tag], utc_s) for tag in page], "total": total, "next": following})
+    if after is not None:
+        raise HTTPException(400, "the nearest tags come on one page: raise `limit` in place of `after`")
+    others = [latest[tag] for tag in _matching(node, ids, search) if tag != origin.tag]
+    nearest = nearest_first(node.site.building, origin, others)[:limit]
+    tags = [{**as_tag(node, position, utc_s), "distance_m": distance_m} for position, distance_m in nearest]
+    return json({"tags": tags, "total": len(others), "next": None})
 
 
 @router.get("/tags/{id}", response_model=Tag, responses=problems(404))
@@ -146,11 +162,17 @@ def get_likelihood(node: Node, id: TagId, cells: Annotated[int, Query(ge=16, le=
     )
 
 
+def _matching(node: FusionNode, ids: Collection[str], search: str | None) -> Collection[str]:
+    if search is None:
+        return ids
+    return [tag for tag in ids if search.casefold() in f"{tag}\n{node.assets.names.get(tag, '')}".casefold()]
+
+
 def _latest(node: FusionNode, tag: str) -> Position:
     if (position := node.latest.by_tag.get(tag)) is None:
         if tag in node.heard.by_tag:
             raise HTTPException(404, "this tag is heard, but too poorly for a position: see /tags/{id}/heard")
-        raise HTTPException(404, "this tag has not been heard, or is gone")
+        raise HTTPException(404, "this tag has not been heard, or is gone: /assets/{id} says where it was last seen")
     return position
 
 

@@ -1,8 +1,12 @@
 """Every tag's name, kind and labels, in memory."""
 
+import threading
+import zlib
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
+
+import orjson
 
 _NO_LABELS: Mapping[str, str] = MappingProxyType({})
 
@@ -27,7 +31,7 @@ UNKNOWN = Asset()
 class Registry:
     """The assets that users have entered, laid over the names in the site file's `[tags]`.
 
-    One thread at a time writes; any may read, since the dictionaries are replaced and never changed.
+    Safe to use from any thread. Reading takes no lock, since the dictionaries are replaced and never changed.
     """
 
     def __init__(self, site_names: Mapping[str, str]) -> None:
@@ -37,6 +41,9 @@ class Registry:
         self.by_tag: dict[str, Asset] = {}
         #: The names alone.
         self.names: dict[str, str] = {}
+        #: A checksum of `by_tag`, the same on every server that has the same assets.
+        self.revision = ""
+        self._writing = threading.Lock()
         self.reconfigure(site_names)
 
     def of(self, tag: str) -> Asset:
@@ -45,16 +52,19 @@ class Registry:
 
     def reconfigure(self, site_names: Mapping[str, str]) -> None:
         """Take the names of a changed site file."""
-        self._site_names = site_names
+        self.site_names = site_names
         self.update({})
 
     def update(self, changes: Mapping[str, Asset]) -> None:
         """Replace what was entered for some tags. An empty asset removes it."""
-        self.entered = {tag: asset for tag, asset in {**self.entered, **changes}.items() if any(asset)}
-        by_tag = {tag: Asset(name) for tag, name in self._site_names.items()}
-        for tag, asset in self.entered.items():
-            by_tag[tag] = asset if asset.name else asset._replace(name=self._site_names.get(tag))
-        self.by_tag, self.names = by_tag, {tag: asset.name for tag, asset in by_tag.items() if asset.name}
+        with self._writing:
+            self.entered = {tag: asset for tag, asset in {**self.entered, **changes}.items() if any(asset)}
+            by_tag = {tag: Asset(name) for tag, name in self.site_names.items()}
+            for tag, asset in self.entered.items():
+                by_tag[tag] = asset if asset.name else asset._replace(name=self.site_names.get(tag))
+            self.by_tag, self.names = by_tag, {tag: asset.name for tag, asset in by_tag.items() if asset.name}
+            plain = {tag: (name, kind, dict(labels)) for tag, (name, kind, labels) in by_tag.items()}
+            self.revision = f"{zlib.crc32(orjson.dumps(plain, option=orjson.OPT_SORT_KEYS)):08x}"
 
 
 def _same(text: str | None, wanted: str) -> bool:

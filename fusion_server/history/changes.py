@@ -16,9 +16,11 @@ class Changes:
     #: Tags that have come (True) or gone.
     presence: dict[str, bool] = field(default_factory=dict)
     alerts: list[Alert] = field(default_factory=list)
+    #: Those of the samples at which a tag appeared or its zones changed. Visits begin and end at them.
+    moved: list[Sample] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.samples or self.events or self.presence or self.alerts)
+        return bool(self.samples or self.events or self.presence or self.alerts or self.moved)
 
     @property
     def rows(self) -> int:
@@ -28,7 +30,7 @@ class Changes:
     @property
     def tags(self) -> set[str]:
         """Every tag that is named."""
-        placed = {row["tag"] for rows in (self.samples, self.events) for row in rows}
+        placed = {row["tag"] for rows in (self.samples, self.events, self.moved) for row in rows}
         return placed.union(self.presence, (alert["tag"] for alert in self.alerts if alert["tag"]))
 
     def extend(self, later: "Changes") -> None:
@@ -37,6 +39,7 @@ class Changes:
         self.events += later.events
         self.presence |= later.presence
         self.alerts += later.alerts
+        self.moved += later.moved
 
     def since(self, erased_s: Mapping[str, float], returned: set[str]) -> "Changes":
         """Leave out what is from before each tag's deletion.
@@ -51,4 +54,5 @@ class Changes:
             [row for row in self.events if row["tag"] not in absent and row["time_s"] > erased_s.get(row["tag"], -1)],
             {tag: here for tag, here in self.presence.items() if tag not in absent},
             [row for row in self.alerts if row["time_s"] > erased_s.get(row["tag"] or "", -1)],
+            [row for row in self.moved if row["time_s"] > erased_s.get(row["tag"], -1)],
         )

@@ -33,6 +33,8 @@ class Sampler:
                 if time_s > passed_over.get(tag, last)["time_s"]:
                     passed_over[tag] = position
                 continue
+            if last is None or position["zones"] != last["zones"]:
+                changes.moved.append(position)
             stored[tag] = position
             passed_over.pop(tag, None)
             changes.samples.append(position)

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = 3
+SCHEMA_VERSION = 4
 
 #: Names hold no control characters, so this can stand between them.
 SEPARATOR = "\n"
@@ -31,6 +31,7 @@ meta = sa.Table(
     sa.Column("last_event_id", sa.BigInteger, nullable=False),
     sa.Column("site", sa.Text),  # The name of the site, once a server has claimed the history.
     sa.Column("erasures", sa.BigInteger, nullable=False),  # It rises when `erased` changes.
+    sa.Column("assets_stamp", sa.BigInteger, nullable=False),  # It changes when `assets` does.
 )
 positions = sa.Table(
     "crossfix_positions",
@@ -77,6 +78,37 @@ alerts = sa.Table(
     sa.Index("crossfix_alerts_by_tag", "tag", "id"),
     sa.Index("crossfix_alerts_by_end", "ended_s", "id"),
     sqlite_with_rowid=False,
+)
+#: A visit that goes on has infinity as its end.
+visits = sa.Table(
+    "crossfix_visits",
+    tables,
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("tag", "zone")),
+    *(sa.Column(name, sa.Double, nullable=False) for name in ("start_s", "end_s")),
+    sa.Column("floor", sa.Text, nullable=False),
+    sa.PrimaryKeyConstraint("tag", "zone", "start_s"),
+    sa.Index("crossfix_visits_by_start", "start_s", "end_s"),
+    sa.Index("crossfix_visits_by_end", "tag", "end_s"),
+    sqlite_with_rowid=False,
+)
+#: The slots of time in which each zone and floor has positions: see `places.py`.
+places = sa.Table(
+    "crossfix_places",
+    tables,
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("kind", "name")),
+    sa.Column("slot", sa.BigInteger, nullable=False),
+    sa.PrimaryKeyConstraint("kind", "name", "slot"),
+    sa.Index("crossfix_places_by_slot", "slot"),
+    sqlite_with_rowid=False,
+)
+#: What users have entered about tags. It never expires.
+assets = sa.Table(
+    "crossfix_assets",
+    tables,
+    sa.Column("tag", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text),
+    sa.Column("kind", sa.Text),
+    sa.Column("labels", sa.JSON, nullable=False),
 )
 #: The tags that have not been lost, which a restarted server takes up again.
 present = sa.Table("crossfix_present", tables, sa.Column("tag", sa.Text, primary_key=True))

@@ -1,6 +1,7 @@
 """Storing, finding and deleting the history's positions and events."""
 
 import hashlib
+import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -11,7 +12,11 @@ from crossfix.fusion_server.history.alerts import write_alerts
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.claim import Claim
 from crossfix.fusion_server.history.database import Database
-from crossfix.fusion_server.history.schema import SEPARATOR, alerts, erased, events, meta, positions, present
+from crossfix.fusion_server.history.last_seen import last_positions
+from crossfix.fusion_server.history.places import busy_periods, expire_places, note_places
+from crossfix.fusion_server.history.schema import SEPARATOR, alerts, erased, events, meta, positions, present, visits
+from crossfix.fusion_server.history.sql import insert_new, records
+from crossfix.fusion_server.history.visits import expire_visits, write_visits
 from crossfix.fusion_server.records import Event, Sample
 
 #: Old rows go this many at a time, so that no transaction is long.
@@ -34,6 +39,11 @@ class Filter(NamedTuple):
     start_s: float | None = None
     end_s: float | None = None
     floor: str | None = None
+
+    @property
+    def period_s(self) -> tuple[float, float]:
+        """The start and the end, which may be infinite."""
+        return -math.inf if self.start_s is None else self.start_s, math.inf if self.end_s is None else self.end_s
 
     def admits(self, event: Event) -> bool:
         """Apply the filter to an event in memory."""
@@ -102,12 +112,12 @@ class Store:
                     numbered = [{**event, "id": number} for number, event in enumerate(changes.events, last_id + 1)]
                 stored = numbered or changes.events
                 connection.execute(meta.update().values(last_event_id=max(last_id, stored[-1]["id"])))
-                connection.execute(self._insert(events).on_conflict_do_nothing(), stored)
-            if changes.samples:
-                connection.execute(self._insert(positions).on_conflict_do_nothing(), changes.samples)
+                insert_new(connection, events, stored)
+            insert_new(connection, positions, changes.samples)
+            note_places(connection, changes.samples)
+            write_visits(connection, changes.moved, changes.events)
             write_alerts(connection, self._insert, changes.alerts)
-            if come := [{"tag": tag} for tag, here in changes.presence.items() if here]:
-                connection.execute(self._insert(present).on_conflict_do_nothing(), come)
+            insert_new(connection, present, [{"tag": tag} for tag, here in changes.presence.items() if here])
             if gone := [{"name": tag} for tag, here in changes.presence.items() if not here]:
                 connection.execute(present.delete().where(present.c.tag == sa.bindparam("name")), gone)
         return numbered
@@ -119,32 +129,44 @@ class Store:
 
     def last_known(self) -> list[Sample]:
         """Return the last position of every tag that has not been lost."""
-        other = positions.alias()
-        latest_s = sa.select(sa.func.max(other.c.time_s)).where(other.c.tag == present.c.tag).scalar_subquery()
-        # The outer join keeps SQLite from scanning the positions.
-        joined = present.outerjoin(positions, (positions.c.tag == present.c.tag) & (positions.c.time_s == latest_s))
-        return [sample for sample in self._read(sa.select(positions).select_from(joined)) if sample["tag"] is not None]
+        with self.database.reading() as connection:
+            return list(last_positions(connection, connection.scalars(sa.select(present.c.tag)).all()).values())
 
     def positions(
         self, wanted: Filter, after: tuple[float, str, int] | None, limit: int, *, newest_first: bool = False
     ) -> list[Sample]:
         """Return a page of positions, in order of (time_s, tag, sequence), that follow a key of that form."""
         key = (positions.c.time_s, positions.c.tag, positions.c.sequence)
-        query = sa.select(positions)
-        # Of two bounds on one side SQLite may scan from the looser, so each page would read all those before it.
+        in_period = (key[0] >= sa.bindparam("start_s")) & (key[0] < sa.bindparam("end_s"))
+        query = sa.select(positions).where(in_period, *wanted._replace(start_s=None, end_s=None).conditions(positions))
+        query = query.order_by(*(column.desc() if newest_first else column for column in key))
+        # The key goes into the period. Given two bounds on one side, SQLite may scan from the looser;
+        # the `+ 0` keeps it from taking the key for one.
+        start_s, end_s = wanted.period_s
         if after is not None and newest_first:
-            query = query.where(key[0] <= after[0], sa.tuple_(*key) < after)
-            wanted = wanted._replace(end_s=None) if (wanted.end_s or 0) > after[0] else wanted
+            query, end_s = (
+                query.where(sa.tuple_(key[0] + 0, *key[1:]) < after),
+                min(end_s, math.nextafter(after[0], math.inf)),
+            )
         elif after is not None:
-            query = query.where(sa.tuple_(*key) > after)
-            wanted = wanted._replace(start_s=max(after[0], wanted.start_s or after[0]))
-        query = query.where(*wanted.conditions(positions))
-        return self._read(query.order_by(*(column.desc() if newest_first else column for column in key)).limit(limit))
+            query, start_s = query.where(sa.tuple_(key[0] + 0, *key[1:]) > after), max(start_s, after[0])
+        query = query.limit(sa.bindparam("rows"))
+        found: list[Sample] = []
+        with self.database.reading() as connection:
+            periods = [(start_s, end_s)]
+            if place := wanted.zone or wanted.floor:
+                periods = busy_periods(connection, "zone" if wanted.zone else "floor", place, start_s, end_s)
+            for start_s, end_s in reversed(periods) if newest_first else periods:
+                found += records(connection, query, {"start_s": start_s, "end_s": end_s, "rows": limit - len(found)})
+                if len(found) == limit:
+                    break
+        return found
 
     def events(self, wanted: Filter, after: int, limit: int, *, newest_first: bool = False) -> list[Event]:
         """Return a page of events, in order of id."""
         query = sa.select(events).where(events.c.id > after, *wanted.conditions(events))
-        return self._read(query.order_by(events.c.id.desc() if newest_first else events.c.id).limit(limit))
+        with self.database.reading() as connection:
+            return records(connection, query.order_by(events.c.id.desc() if newest_first else events.c.id).limit(limit))
 
     def erase(self, tag: str, utc_s: float) -> int:
         """Delete all that is stored of a tag, and keep out its rows up to some time. Return the number deleted."""
@@ -154,7 +176,8 @@ class Store:
             connection.execute(erased.insert().values(tag_digest=_digest(tag), time_s=utc_s))
         with self.database.writing() as connection:
             connection.execute(present.delete().where(present.c.tag == tag))
-            connection.execute(alerts.delete().where(alerts.c.tag == tag))
+            for table in (alerts, visits):
+                connection.execute(table.delete().where(table.c.tag == tag))
             rows = sum(connection.execute(t.delete().where(t.c.tag == tag)).rowcount for t in (positions, events))
         if self.database.file:
             self.database.file.scrub()
@@ -170,6 +193,8 @@ class Store:
                 more |= last_s is not None
                 due = table.c.time_s < before_s if last_s is None else table.c.time_s <= last_s
                 removed.append(connection.execute(table.delete().where(due)).rowcount)
+            more |= expire_visits(connection, before_s, EXPIRY_ROWS)
+            expire_places(connection, before_s)
             connection.execute(erased.delete().where(erased.c.time_s < before_s))
         return Expired(removed[0], removed[1], more)
 
@@ -184,12 +209,6 @@ class Store:
             return changes
         returned = connection.scalars(sa.select(present.c.tag).where(present.c.tag.in_(erased_s)))
         return changes.since(erased_s, set(returned))
-
-    def _read(self, query: sa.Select[Any]) -> list[Any]:
-        with self.database.reading() as connection:
-            result = connection.execute(query)
-            names = [str(name) for name in result.keys()]  # noqa: SIM118
-            return [dict(zip(names, row, strict=True)) for row in result.all()]
 
 
 @lru_cache(1 << 16)

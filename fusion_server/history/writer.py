@@ -137,7 +137,7 @@ class HistoryWriter(Output):
         with self._lock:
             waiting = self._waiting
             waiting.extend(changes)
-            for rows in (waiting.samples, waiting.events, waiting.alerts):
+            for rows in (waiting.samples, waiting.events, waiting.alerts, waiting.moved):
                 if len(rows) > MAX_WAITING:
                     excess = len(rows) - MAX_WAITING * 9 // 10
                     self._drops.count("history_full", excess, "the history is too far behind; its oldest rows are lost")

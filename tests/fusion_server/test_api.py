@@ -12,34 +12,26 @@ import threading
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 from urllib.parse import quote
 
-import httpx
 import pyarrow.parquet as pq
 import pytest
-import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
 
-from crossfix.fusion_server.api import history as history_routes
+from crossfix.fusion_server.api import download
 from crossfix.fusion_server.api.access import Access
-from crossfix.fusion_server.api.app import create_app
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import HistoryWriter
-from crossfix.fusion_server.server import listen
 from crossfix.locating.engines import open_engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.transport.drops import Drops
 from tests.bus import Bus
+from tests.fusion_server.rest import ZONES, client_of
 from tests.helpers import plane_waves
 from tests.live import wait_for
 
 TOKEN, ADMIN = "reading-token", "deleting-token"
 ODD = "=1+1/history %2F<b>"
-ZONES = [
-    {"name": "west", "polygon_m": [[0, 0], [4, 0], [4, 6], [0, 6]]},
-    {"name": "east", "polygon_m": [[4, 0], [8, 0], [8, 6], [4, 6]]},
-]
 
 
 @contextmanager
@@ -51,20 +43,10 @@ def serving(room, folder, access):
             bus.hear(plane_waves(site, [[x_m, 3, 1.2]], tag=tag, first_sequence=sequence))
         bus.wait(1.1)
     wait_for(lambda: bus.server.history.written == 12)
-    stop, link, listener = threading.Event(), SimpleNamespace(answering=True), listen("127.0.0.1", 0)
-    server = uvicorn.Server(
-        uvicorn.Config(create_app(bus.server, link, access, stop), log_level="error", ws="none", lifespan="off")
-    )
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    thread.start()
-    port = listener.getsockname()[1]
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1", timeout=30, trust_env=False) as client:
-        client.bus, client.link, client.root, client.port = bus, link, f"http://127.0.0.1:{port}", port
+    with client_of(bus.server, access) as client:
+        client.bus = bus
         yield client
-    stop.set()
-    server.should_exit = server.force_exit = True
-    thread.join()
-    bus.server.history.close()
+    bus.server.close()
 
 
 @pytest.fixture
@@ -127,7 +109,7 @@ def test_a_close_look_at_one_tag(api):
 
 
 def test_history_pages_and_exports(api, monkeypatch):
-    monkeypatch.setattr(history_routes, "EXPORT_ROWS", 4)
+    monkeypatch.setattr(download, "EXPORT_ROWS", 4)
     first = api.get("/history?limit=5").json()
     rest = api.get("/history", params={"cursor": first["next"]}).json()
     rows = first["positions"] + rest["positions"]
@@ -295,7 +277,9 @@ def test_deleting_is_not_called_done_while_a_reader_keeps_the_old_pages(room, tm
 
 
 def test_a_floor_filters_tags_history_events_exports_and_the_stream(room, tmp_path):
-    with serving(room.changed(floors=[{"name": "ground", "level_m": 0}]), tmp_path, Access()) as api:
+    floors = [{"name": "ground", "level_m": 0}, {"name": "first", "level_m": 4}]
+    site = room.changed(floors=floors, area={**room.area.model_dump(), "max_m": [8, 6, 8]})
+    with serving(site, tmp_path, Access()) as api:
         for path in ("/tags", "/history", "/tags/cart/history", "/events", "/history/export", "/events/export"):
             assert ["cart" in api.get(path, params={"floor": name}).text for name in ("ground", "first")] == [
                 True,

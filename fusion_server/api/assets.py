@@ -1,0 +1,167 @@
+"""What the tags are fixed to, and where each was last seen."""
+
+import codecs
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from pydantic import ValidationError
+from typing_extensions import TypedDict
+
+from crossfix.fusion_server.api.admin import ADMIN_ONLY
+from crossfix.fusion_server.api.common import AssetText, KindAndLabels, Node, TagId, Text, json, problems
+from crossfix.fusion_server.api.download import DOWNLOAD, download
+from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, as_tag, page_of_tags
+from crossfix.fusion_server.assets.edits import Edit
+from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.records import Sample
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports.rows import MAX_TAG_LENGTH, is_valid_tag
+from crossfix.shared.site.schema import explain
+
+router = APIRouter(tags=["assets"], responses=problems(503))
+
+MAX_BODY_BYTES = 20 << 20
+_CHANGES: dict[str, Any] = {"dependencies": ADMIN_ONLY, "responses": problems(403, 413)}
+
+
+class AssetView(TypedDict):
+    """A tag's name, kind and labels, and its last position: null if it is `unseen`."""
+
+    tag: str
+    name: str | None
+    kind: str | None
+    labels: dict[str, str]
+    state: Literal["fresh", "stale", "gone", "unseen"]
+    last_seen: Sample | None
+
+
+class AssetPage(TypedDict):
+    """Assets in order of tag id. `next` is the `after` of the next page, and `total` counts all pages."""
+
+    assets: list[AssetView]
+    total: int
+    next: str | None
+
+
+class Imported(TypedDict):
+    """How many tags a file lists, how many of those it changes, and the labels that its columns became."""
+
+    tags: int
+    changed: int
+    labels: list[str]
+
+
+async def _body(request: Request) -> bytes:
+    """Read a body after the token has been checked, and only up to a limit. FastAPI itself would do neither."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise HTTPException(400, "send the content itself as the body, as `curl --data-binary @FILE` does")
+    content = bytearray()
+    async for part in request.stream():
+        content += part
+        if len(content) > MAX_BODY_BYTES:
+            raise HTTPException(413, f"a file may have at most {MAX_BODY_BYTES >> 20} MB")
+    return bytes(content)
+
+
+Body = Annotated[bytes, Depends(_body)]
+
+
+def _takes(media_type: str, schema: dict[str, Any]) -> dict[str, Any]:
+    """Declare a `Body` to OpenAPI."""
+    return {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
+
+
+@router.get("/assets", response_model=AssetPage)
+def list_assets(
+    node: Node,
+    wanted: KindAndLabels,
+    search: AssetText = None,
+    heard: Annotated[bool | None, Query(description="True keeps the tags that are in /tags, false the rest.")] = None,
+    after: Text = None,
+    limit: TagLimit = PAGE_TAGS,
+) -> Response:
+    """List every tag that has been described or seen, gone ones too."""
+    live = node.latest.by_tag.copy().keys()
+    ids = _known_tags(node) if wanted is None else wanted
+    if heard is not None:
+        ids = ids & live if heard else ids - live
+    page, total, following = page_of_tags(node, ids, search, after, limit)
+    return json({"assets": _views(node, page), "total": total, "next": following})
+
+
+@router.get("/assets.csv", response_class=Response, responses=DOWNLOAD)
+def export_assets(node: Node) -> Response:
+    """Download the assets for a spreadsheet. Tags that are being heard have a row too, ready to be named."""
+    from crossfix.fusion_server.assets.sheet import table_of  # It loads pyarrow, which most servers never need.
+
+    assets = {tag: node.assets.of(tag) for tag in (*node.assets.by_tag, *node.latest.by_tag.copy())}
+    return download("assets", "csv", [table_of(assets)], codecs.BOM_UTF8)  # Without the mark, Excel garbles accents.
+
+
+@router.post("/assets.csv", response_model=Imported, openapi_extra=_takes("text/csv", {"type": "string"}), **_CHANGES)
+def import_assets(node: Node, body: Body) -> Response:
+    """Take a CSV file's rows, all or none. Tags that it does not list stay as they are. It needs the admin token."""
+    from crossfix.fusion_server.assets.sheet import read_sheet
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "assets.csv")
+        path.write_bytes(body)
+        try:
+            edits = read_sheet(path)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), "the file")) from error
+    labels = list(next(iter(edits.values())).labels)  # Every row has every column.
+    return json({"tags": len(edits), "changed": node.asset_keeper.edit(edits), "labels": labels})
+
+
+@router.get("/assets/{id}", response_model=AssetView, responses=problems(404))
+def get_asset(node: Node, id: TagId) -> Response:
+    """Give one tag's name, kind and labels, and where it was last seen."""
+    (view,) = _views(node, [id])
+    if view["state"] == "unseen" and id not in node.assets.by_tag:
+        raise HTTPException(404, "this tag has been neither described nor seen")
+    return json(view)
+
+
+@router.patch(
+    "/assets/{id}",
+    response_model=AssetView,
+    openapi_extra=_takes("application/json", Edit.model_json_schema()),
+    **_CHANGES,
+)
+def edit_asset(node: Node, id: TagId, body: Body) -> Response:
+    """Describe a tag, seen or not, or change its description. It needs the admin token."""
+    if not is_valid_tag(id):
+        raise InputError(f"a tag's id is 1 to {MAX_TAG_LENGTH} printable characters")
+    try:
+        node.asset_keeper.edit({id: Edit.model_validate_json(body)})
+    except ValidationError as error:
+        raise InputError(explain(error)) from error
+    return json(_views(node, [id])[0])
+
+
+@router.delete("/assets/{id}", status_code=204, **_CHANGES)
+def delete_asset(node: Node, id: TagId) -> None:
+    """Remove what was entered for a tag. Its history and a name in the site file stay. It needs the admin token."""
+    node.asset_keeper.edit({id: None})
+
+
+def _known_tags(node: FusionNode) -> set[str]:
+    return {*node.assets.by_tag, *node.latest.by_tag.copy(), *node.last_seen.tags()}
+
+
+def _views(node: FusionNode, tags: list[str]) -> list[dict[str, object]]:
+    utc_s = node.utc_s()
+    live = {tag: as_tag(node, position, utc_s) for tag in tags if (position := node.latest.by_tag.get(tag))}
+    gone = node.last_seen.of(silent) if (silent := [tag for tag in tags if tag not in live]) else {}
+    views: list[dict[str, object]] = []
+    for tag in tags:
+        (name, kind, labels), last = node.assets.of(tag), live.get(tag) or gone.get(tag)
+        state = live[tag]["state"] if tag in live else "gone" if last else "unseen"
+        sample = last and {key: last.get(key) for key in Sample.__annotations__} | {"name": name}
+        views.append(
+            {"tag": tag, "name": name, "kind": kind, "labels": dict(labels), "state": state, "last_seen": sample}
+        )
+    return views

@@ -1,0 +1,183 @@
+"""Who was in which zone and for how long, and where time is spent."""
+
+import math
+from collections import Counter
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from crossfix.fusion_server.api.common import KindAndLabels, Node, PlaceAndTime, Text, Time, json, problems
+from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
+from crossfix.fusion_server.api.history import Cursor, Limit, cursor_of, history_of, key_of_cursor
+from crossfix.fusion_server.history.heat import sample_moments
+from crossfix.fusion_server.history.last_seen import stored_tags
+from crossfix.fusion_server.history.visits import OPEN, VisitFilter, VisitKey, read_visits, visit_totals
+from crossfix.fusion_server.node import FusionNode
+from crossfix.shared.site.schema import Name
+
+router = APIRouter(tags=["visits"], responses=problems(404, 503))
+
+_KEY = TypeAdapter(tuple[float, Name, Name])
+
+
+class Visit(TypedDict):
+    """A tag's stay in a zone, clipped to the period. `end_s` is null while it goes on; `floor` is where it began."""
+
+    tag: str
+    name: str | None
+    zone: str
+    floor: str
+    start_s: float
+    end_s: float | None
+    duration_s: float
+
+
+class TagTotal(TypedDict):
+    """All of one tag's visits. Time in zones that overlap counts for each."""
+
+    tag: str
+    name: str | None
+    visits: int
+    duration_s: float
+
+
+class ZoneTotal(TypedDict):
+    """All visits to one zone."""
+
+    zone: str
+    visits: int
+    duration_s: float
+
+
+class Totals(TypedDict):
+    """Sums over all pages, the longest time first."""
+
+    by_tag: list[TagTotal]
+    by_zone: list[ZoneTotal]
+
+
+class VisitPage(TypedDict):
+    """Visits in order of start. `next` is the `cursor` of the next page. Only the first page has `totals`."""
+
+    visits: list[Visit]
+    totals: Totals | None
+    next: str | None
+
+
+class HeatCell(TypedDict):
+    """The time that tags spent in the square around a point."""
+
+    floor: str
+    x_m: float
+    y_m: float
+    duration_s: float
+
+
+class HeatMap(TypedDict):
+    """The cells in which any time was spent. Times are estimated, in multiples of `step_s`."""
+
+    cells: list[HeatCell]
+    cell_m: float
+    step_s: float
+
+
+def _tags(described: KindAndLabels, tag: Text = None) -> set[str] | None:
+    if tag is None:
+        return described
+    return {tag} if described is None else described & {tag}
+
+
+Tags = Annotated[set[str] | None, Depends(_tags)]
+
+
+def _wanted(
+    node: Node,
+    place: PlaceAndTime,
+    tags: Tags,
+    is_open: Annotated[bool | None, Query(alias="open", description="True keeps the visits that go on.")] = None,
+) -> VisitFilter:
+    return VisitFilter(*place.period_s, node.utc_s(), tags, place.zone, place.floor, is_open)
+
+
+Wanted = Annotated[VisitFilter, Depends(_wanted)]
+
+
+@router.get("/visits", response_model=VisitPage)
+def get_visits(node: Node, wanted: Wanted, cursor: Cursor = None, limit: Limit = 5000) -> Response:
+    """Page through the visits that overlap a period, and give their totals by tag and by zone."""
+    rows = _read(node, wanted, key_of_cursor(cursor, _KEY), limit + 1)
+    following = cursor_of(rows[limit - 1]["key"]) if len(rows) > limit else None
+    for row in rows:
+        del row["key"]
+    return json({"visits": rows[:limit], "totals": None if cursor else _totals(node, wanted), "next": following})
+
+
+@router.get("/visits/export", response_class=StreamingResponse, responses=DOWNLOAD)
+def export_visits(node: Node, wanted: Wanted, format: Format = "csv") -> Response:
+    """Download all matching visits as one file."""
+    return download_records("visits", format, Visit, lambda last, rows: _read(node, wanted, last and last["key"], rows))
+
+
+@router.get("/heatmap", response_model=HeatMap)
+def get_heat_map(
+    node: Node,
+    tags: Tags,
+    floor: Text = None,
+    start: Time = None,
+    end: Time = None,
+    cell_m: Annotated[float, Query(ge=0.1, le=1000, description="The side of a cell.")] = 1.0,
+) -> Response:
+    """Estimate how much time tags spent in each cell of a grid on each floor."""
+    max_gap_s = node.site.tracking.gone_s + node.site.history.sample_s
+    period_s = start.timestamp() if start else -math.inf, end.timestamp() if end else math.inf
+    with history_of(node).store.database.reading() as connection:
+        moments = sample_moments(connection, stored_tags(connection) if tags is None else tags, *period_s, max_gap_s)
+    centres_m = ((np.floor(moments.xy_m / cell_m) + 0.5) * cell_m).round(4)
+    counts = Counter(zip(moments.floor.tolist(), *centres_m.T.tolist(), strict=True))
+    cells = [
+        {"floor": name, "x_m": x_m, "y_m": y_m, "duration_s": round(count * moments.step_s, 6)}
+        for (name, x_m, y_m), count in sorted(counts.items())
+        if floor in (None, name)
+    ]
+    return json({"cells": cells, "cell_m": cell_m, "step_s": moments.step_s})
+
+
+def _read(node: FusionNode, wanted: VisitFilter, after: VisitKey | None, limit: int) -> list[dict[str, Any]]:
+    """Return visits clipped to the period, each with the `key` that the next would follow."""
+    with history_of(node).store.database.reading() as connection:
+        rows = read_visits(connection, wanted, after, limit)
+    return [
+        {
+            "tag": row["tag"],
+            "name": node.assets.names.get(row["tag"]),
+            "zone": row["zone"],
+            "floor": row["floor"],
+            "start_s": max(row["start_s"], wanted.start_s),
+            "end_s": None if row["end_s"] == OPEN and wanted.end_s > wanted.now_s else min(row["end_s"], wanted.end_s),
+            "duration_s": round(row["duration_s"], 3),
+            "key": (row["start_s"], row["tag"], row["zone"]),
+        }
+        for row in rows
+    ]
+
+
+def _totals(node: FusionNode, wanted: VisitFilter) -> dict[str, list[dict[str, Any]]]:
+    with history_of(node).store.database.reading() as connection:
+        pairs = visit_totals(connection, wanted)
+    by_tag = _summed("tag", [(tag, visits, duration_s) for tag, _, visits, duration_s in pairs])
+    by_zone = _summed("zone", [(zone, visits, duration_s) for _, zone, visits, duration_s in pairs])
+    return {"by_tag": [total | {"name": node.assets.names.get(total["tag"])} for total in by_tag], "by_zone": by_zone}
+
+
+def _summed(column: str, parts: list[tuple[str, int, float]]) -> list[dict[str, Any]]:
+    """Add up the (key, visits, seconds) of each key, and put the longest time first."""
+    sums: dict[str, tuple[int, float]] = {}
+    for key, visits, duration_s in parts:
+        visits_before, before_s = sums.get(key, (0, 0.0))
+        sums[key] = visits_before + visits, before_s + duration_s
+    ordered = sorted(sums.items(), key=lambda item: (-item[1][1], item[0]))
+    return [{column: key, "visits": visits, "duration_s": round(sum_s, 3)} for key, (visits, sum_s) in ordered]

@@ -1,0 +1,58 @@
+"""Changes to an asset, as users may ask for them."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+from crossfix.fusion_server.assets.registry import Asset
+from crossfix.shared.errors import InputError
+
+MAX_TEXT_LENGTH = 200
+MAX_KEY_LENGTH = 64
+MAX_LABELS = 50
+#: The columns of a spreadsheet of assets that are not labels.
+OWN_COLUMNS = ("tag", "name", "kind")
+
+#: The invisible joiners that emoji and Persian need are allowed; line breaks and other control characters are not.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+def _one_line(text: str) -> str:
+    if _CONTROL.search(text):
+        raise ValueError("it must be one line, with no tab or other control character")
+    return text
+
+
+def label_key(text: str) -> str:
+    """Spell a label's key as a spreadsheet's header is read, to survive an export: "Next service" is next_service."""
+    from crossfix.shared.files.tables import plain_name  # It loads pyarrow, which most servers never need.
+
+    key = plain_name(text)
+    if not 0 < len(key) <= MAX_KEY_LENGTH or key in OWN_COLUMNS or key.isdecimal():
+        raise ValueError(
+            f"{text[:MAX_KEY_LENGTH]!r} cannot be a label's key: it needs a letter, may have {MAX_KEY_LENGTH} "
+            f"characters, and must be none of {', '.join(OWN_COLUMNS)}"
+        )
+    return key
+
+
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_TEXT_LENGTH), AfterValidator(_one_line)]
+
+
+class Edit(BaseModel):
+    """What is left out stays as it is, and null or "" removes. That holds for each label too."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    name: _Text | None = None
+    kind: _Text | None = None
+    labels: dict[Annotated[str, AfterValidator(label_key)], _Text | None] = Field({}, max_length=2 * MAX_LABELS)
+
+    def applied_to(self, tag: str, asset: Asset) -> Asset:
+        """Return a tag's asset with these changes."""
+        labels = {key: value for key, value in {**asset.labels, **self.labels}.items() if value}
+        if len(labels) > MAX_LABELS:
+            raise InputError(f"tag {tag!r} would have {len(labels)} labels, and may have {MAX_LABELS}")
+        texts = {key: getattr(self, key) or None for key in self.model_fields_set - {"labels"}}
+        return asset._replace(**texts, labels=labels)
