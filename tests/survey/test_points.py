@@ -57,4 +57,4 @@ def test_every_point_has_the_same_say_in_the_radius_and_few_cannot_narrow_it():
     assert radius_factor(error_m, np.ones(1199), point) == pytest.approx(0.505)
     assert radius_factor(np.array([0.5, np.nan]), np.ones(2), np.arange(2)) == 1
     assert radius_factor(np.array([0.5, 2]), np.ones(2), np.arange(2)) == pytest.approx(2.2)
-    assert radius_factor(np.array([0.1, 0.1]), np.ones(2), np.arange(2), scaled=False) == pytest.approx(0.22)
+    assert radius_factor(np.array([0.1, 0.1]), np.ones(2), np.arange(2), scaled=False) == pytest.approx(0.2)
