@@ -33,6 +33,8 @@ class Anchor(Section):
 
     id: Name
     position_m: Point3
+    #: False if its x and y are good to only about 2 m and its yaw is unknown. Positions then do without it.
+    surveyed: bool = True
     yaw_deg: float = 0.0
     pitch_deg: float = 0.0
     roll_deg: float = 0.0
@@ -198,6 +200,11 @@ class Site(Section):
     def positions_m(self) -> np.ndarray:
         """(anchor, xyz)."""
         return np.array([anchor.position_m for anchor in self.anchors])
+
+    @cached_property
+    def surveyed(self) -> np.ndarray:
+        """(anchor,): whether each anchor's pose is known well enough to locate tags with."""
+        return np.array([anchor.surveyed for anchor in self.anchors])
 
     @cached_property
     def rotations(self) -> np.ndarray:
