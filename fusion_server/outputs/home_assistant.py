@@ -3,7 +3,10 @@
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.assets.registry import Asset
 from crossfix.fusion_server.node import FusionNode
@@ -36,7 +39,6 @@ class HomeAssistantOutput(Output):
         #: By tag, what has been sent since the connection or Home Assistant started.
         self._announced: dict[str, tuple[Asset, bool]] = {}
         self._told: dict[str, _Told] = {}
-        self._seen_s: dict[str, float] = {}
         #: The `plain_name` of each tag that the broker holds a device for.
         self._devices: set[str] = set()
         self._named: tuple[object, set[str]] = (None, set())
@@ -107,19 +109,25 @@ class HomeAssistantOutput(Output):
         """Return a tag's state if its place has changed, or with `refresh` also if only its coordinates are old."""
         position, told = self._node.latest.by_tag.get(tag), self._told.get(tag)
         if position is None:
-            if tag in self._node.forgotten.deleted_s:
-                self._seen_s.pop(tag, None)
-            now = _Told(None, self._seen_s.get(tag))
-            if now == told or not (told or settled):
+            deleted = tag in self._node.forgotten.deleted_s
+            known = told is not None and told.place is None and not (deleted and told.seen_s)
+            if known or not (told or settled):
                 return []
+            now = _Told(None, None if deleted else self._last_seen_s(tag))
         else:
-            self._seen_s[tag] = position["time_s"]
             now = _Told((position["zones"], position["floor"], position["inside"]), position["time_s"])
             old = refresh and told and abs(position["time_s"] - (told.seen_s or 0)) >= REFRESH_S
             if told and told.place == now.place and not old:
                 return []
         self._told[tag] = now
         return self._discovery.states(tag, position, now.seen_s)
+
+    def _last_seen_s(self, tag: str) -> float | None:
+        if self._node.history is None or self._node.history.healthy:
+            with suppress(SQLAlchemyError):
+                last = self._node.last_seen.of([tag]).get(tag)
+                return last["time_s"] if last else None
+        return None
 
     def _remove(self, key: str) -> list[Message]:
         self._devices.discard(key)

@@ -8,6 +8,7 @@ from sqlalchemy.exc import OperationalError
 
 from crossfix.fusion_server.alerts import desk
 from crossfix.fusion_server.alerts.record import AlertFilter
+from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.history.alerts import read_alerts, unended_alerts
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
@@ -20,7 +21,7 @@ from tests.helpers import plane_waves
 from tests.live import wait_for
 
 ENTERS = {"name": "in", "when": "enters", "zone": "west"}
-RULES = [ENTERS, {"name": "long", "when": "stays", "zone": "west", "for_s": 400}]
+RULES = [ENTERS, {"name": "long", "when": "stays", "zone": "west", "for_s": 400, "kind": "pump"}]
 
 
 @pytest.fixture
@@ -58,6 +59,7 @@ def stamp(node, alert, action, step):
 
 def test_a_restart_doubles_no_alert_and_resets_no_timer(start, location):
     bus = start(location)
+    bus.server.asset_keeper.edit({"t1": Edit(kind="pump")})
     hear(bus)
     stamp(bus.server, bus.rows("alerts")[0], "acknowledged_s", lambda: bus.wait(0.5))
     assert told(bus) == [("in", "active"), ("in", "acknowledged")]

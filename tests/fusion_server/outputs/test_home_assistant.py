@@ -12,9 +12,12 @@ from crossfix.fusion_server.outputs import home_assistant
 from crossfix.fusion_server.outputs.discovery import Discovery
 from crossfix.fusion_server.outputs.integrations import start_outputs
 from crossfix.fusion_server.outputs.settings import OutputSettings
+from crossfix.locating.engines import open_engine
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.topics import Topics
+from tests.bus import Bus
 from tests.fusion_server.alerts.stage import OUTSIDE, Stage
+from tests.helpers import plane_waves
 from tests.live import needs_mosquitto, wait_for
 
 DISCOVERY = Discovery(Topics("ward"), "homeassistant")
@@ -71,6 +74,25 @@ def test_home_assistants_own_schemas_and_templates_take_every_key():
     assert checked.returncode == 0, checked.stderr
     shown = list(json.loads(checked.stdout).values())
     assert shown == ["home", "Bay 1, East", "First", "2026-03-01T10:00:00.120Z", "not_home", "None", "None", "None"]
+
+
+@needs_mosquitto
+def test_a_lost_tag_keeps_its_time_until_it_is_deleted(room, lab, monkeypatch):
+    monkeypatch.setattr(home_assistant, "INTERVAL_S", 0.05)
+    lab.mosquitto()
+    site = room.changed(tags={"t1": "Cart"}, tracking={"stale_s": 1, "gone_s": 1})
+    bus, client = Bus(site, open_engine(site)), lab.client("crossfix/room/home-assistant/t1/attributes")
+    bus.hear(plane_waves(site, [[2, 3, 1.2]]))
+    bus.wait(1)
+    bus.server.latest.by_tag.clear()
+    (output,) = start_outputs(OutputSettings(home_assistant={}), bus.server, BrokerAddress.parse(lab.broker_url))
+    try:
+        assert json.loads(wait_for(lambda: client.received)[0][1])["last_seen"].startswith("2027-01-15T08:00:00")
+        bus.server.forget("t1")
+        bus.wait(0.1)
+        assert json.loads(wait_for(lambda: client.received[1:])[0][1])["last_seen"] is None
+    finally:
+        output.close()
 
 
 @needs_mosquitto
