@@ -9,6 +9,8 @@ from crossfix.survey.points import points_or_stretches
 
 #: The walks of this many tags or more are a sample of the site's traffic.
 MANY_TAGS = 5
+#: Calibration holds out this many parts of a survey in turn.
+FOLDS = 5
 
 
 def held_out_groups(site: Site, joined: Joined) -> np.ndarray:

@@ -70,7 +70,7 @@ def _loudest_floor(site: Site, joined: Joined) -> np.ndarray:
     return np.bincount(joined.fix * floors + floor, power_mw, len(joined) * floors).reshape(-1, floors).argmax(axis=1)
 
 
-def _on_plan_m(site: Site, position_m: np.ndarray) -> np.ndarray:
+def on_plan_m(site: Site, position_m: np.ndarray) -> np.ndarray:
     """Return positions (fix, xyz) with only their floors left of their heights."""
     return np.column_stack([position_m[:, :2], _FLOOR_GAP_M * site.building.floor_of(position_m[:, 2])])
 
@@ -91,7 +91,7 @@ def _gathered(places_m: np.ndarray, radius_m: float) -> tuple[np.ndarray, np.nda
 
 def points_or_stretches(site: Site, truth_m: np.ndarray) -> tuple[np.ndarray, bool]:
     """Return what `point_of` does, and whether the survey is a walk: one whose points mostly touch a neighbour."""
-    places_m, place = np.unique(_on_plan_m(site, truth_m).round(2), axis=0, return_inverse=True)
+    places_m, place = np.unique(on_plan_m(site, truth_m).round(2), axis=0, return_inverse=True)
     points_m, point = _gathered(places_m, POINT_M)
     # Along an unbroken walk, leaders follow each other within two radii.
     is_walk = bool(np.median(KDTree(points_m).query(points_m, 2)[0][:, 1]) <= 2.2 * POINT_M)
@@ -111,13 +111,13 @@ def point_weights(point: np.ndarray) -> np.ndarray:
 
 def squares(site: Site, position_m: np.ndarray, side_m: float) -> np.ndarray:
     """Number (fix,) from 0 the squares of a grid on each floor in which positions (fix, xyz) lie."""
-    return np.unique(np.round(_on_plan_m(site, position_m) / side_m), axis=0, return_inverse=True)[1]
+    return np.unique(np.round(on_plan_m(site, position_m) / side_m), axis=0, return_inverse=True)[1]
 
 
 def apart_from(site: Site, survey: Joined, validation: Joined) -> Joined:
     """Drop the survey's fixes at the validation's points. They share their echoes, and would leak into its score."""
-    validated = KDTree(np.unique(_on_plan_m(site, validation.truth_m), axis=0))
-    apart = validated.query(_on_plan_m(site, survey.truth_m))[0] > POINT_M
+    validated = KDTree(np.unique(on_plan_m(site, validation.truth_m), axis=0))
+    apart = validated.query(on_plan_m(site, survey.truth_m))[0] > POINT_M
     if not apart.any():
         raise InputError("every point of --data is also in --validate; validate on other points, or leave it out")
     return survey[apart]

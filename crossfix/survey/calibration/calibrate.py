@@ -13,12 +13,14 @@ from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import PriorFile
 from crossfix.survey.calibration.error_model import fit_error_model
-from crossfix.survey.calibration.held_out import Fit, HeldOut
+from crossfix.survey.calibration.held_out import MIN_POINTS, Fit, HeldOut, Step
 from crossfix.survey.calibration.losses import fit_losses
 from crossfix.survey.calibration.occupancy import fit_occupancy, shows_habits
 from crossfix.survey.calibration.phases import fit_arrays
 from crossfix.survey.calibration.poses import fit_geometry
+from crossfix.survey.calibration.radii import with_honest_radii
 from crossfix.survey.calibration.survey import MAX_ROWS, PLACE_M, Survey
+from crossfix.survey.coverage import covered_share
 from crossfix.survey.diagnosis.diagnose import diagnose
 from crossfix.survey.diagnosis.findings import Finding
 from crossfix.survey.diagnosis.layout import wrong_units
@@ -30,8 +32,6 @@ from crossfix.survey.folds import MANY_TAGS, held_out_groups, thinned
 from crossfix.survey.points import squares
 from crossfix.survey.score import Score
 
-#: With fewer points nothing can be checked on points left out.
-MIN_POINTS = 3
 #: With fewer points, echoes could pass for slight turns.
 MIN_POINTS_FOR_TURNS = 10
 #: Without ground truth, it takes this many squares of a metre to hold most of the walk.
@@ -65,9 +65,8 @@ class Calibration:
     #: None without ground truth.
     before: Score | None
     after: Score | None
-
-
-Step = Callable[[Fit, Survey], Fit]
+    #: The share of the area that the survey speaks for.
+    covered: float | None = None
 
 
 def _on_site(fit_site: Callable[[Site, Survey], Site]) -> Step:
@@ -171,19 +170,6 @@ def _try_steps(held: HeldOut, prior: bool | None) -> tuple[HeldOut, list[Trial]]
     return held, trials
 
 
-def _with_honest_radii(held: HeldOut, *, may_narrow: bool) -> HeldOut:
-    """Scale the radii so that they hold 95% of the held-out fixes."""
-    factor = held.radius_factor()
-    if not (factor > 1.1 or (may_narrow and factor < 0.95)):
-        return held
-    scale = round(float(np.clip(held.fit.site.error_model.radius_scale * factor, 0.6, 5)), 2)
-
-    def scaled(site: Site, _: Survey) -> Site:
-        return site.changed(error_model=site.error_model.model_copy(update={"radius_scale": scale}))
-
-    return held.after(_on_site(scaled))
-
-
 def gain_from_turns(traffic: Traffic) -> tuple[float, float] | None:
     """Return the held-out mean errors without and with a fit of the anchors' turns alone, if that clearly helps.
 
@@ -238,5 +224,8 @@ def calibrate(site: Site, joined: Joined, *, prior: bool | None = None) -> Calib
     findings = [*findings, *boards_facing_away(held.fit.site, joined.reports)]
     if not survey.has_truth:
         return Calibration(held.fit, findings, left_out, trials, held.groups, first.loss, None, None)
-    held = _with_honest_radii(held, may_narrow=held is not first)
-    return Calibration(held.fit, findings, left_out, trials, held.groups, first.loss, first.score(), held.score())
+    covered = covered_share(site, held.survey.position_m, held.survey.group)
+    held = with_honest_radii(held, covered)
+    return Calibration(
+        held.fit, findings, left_out, trials, held.groups, first.loss, first.score(), held.score(), covered
+    )

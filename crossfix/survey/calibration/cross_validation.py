@@ -11,7 +11,8 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site
-from crossfix.survey.calibration.calibrate import MIN_POINTS, calibrate
+from crossfix.survey.calibration.calibrate import calibrate
+from crossfix.survey.calibration.held_out import MIN_POINTS
 from crossfix.survey.evaluation import located
 from crossfix.survey.folds import deal, held_out_groups
 from crossfix.survey.points import labelled

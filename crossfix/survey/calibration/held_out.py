@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from crossfix.locating.likelihood.prior import Occupancy, Prior
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.survey import Survey
-from crossfix.survey.folds import deal
+from crossfix.survey.folds import FOLDS, deal
 from crossfix.survey.radius import radius_factor
 from crossfix.survey.score import Score, horizontal_error_m, score
 from crossfix.survey.sightings import expected, residuals, seen_from, sightings_of, typical_errors
 
-FOLDS = 5
+#: With fewer points nothing can be checked on points left out.
+MIN_POINTS = 3
 #: A fit is kept if it lowers the held-out loss by this share, and by this many standard errors over the groups.
 MIN_GAIN = 0.02
 MIN_STANDARD_ERRORS = 1.5
@@ -43,6 +44,9 @@ class Fit:
         return LikelihoodEngine(self.site, Prior(self.site, self.occupancy, self.site.prior.floor))
 
 
+Step = Callable[[Fit, Survey], Fit]
+
+
 @dataclass(frozen=True)
 class HeldOut:
     """One row of fits, made once without each fold and once on the whole survey."""
@@ -55,6 +59,8 @@ class HeldOut:
     make: Callable[[], Fit]
     #: The row before any fit, which sets the scale of the losses.
     first: "HeldOut | None" = None
+    #: The fits since then.
+    steps: tuple[Step, ...] = ()
 
     @staticmethod
     def start(fit: Fit, survey: Survey) -> "HeldOut":
@@ -66,10 +72,27 @@ class HeldOut:
         ]
         return HeldOut(survey, folds, [fit] * len(folds), lambda: fit)
 
-    def after(self, step: Callable[[Fit, Survey], Fit]) -> "HeldOut":
+    def after(self, step: Step) -> "HeldOut":
         """Add one more fit."""
         fold_fits = [step(fit, rest) for fit, (_, rest) in zip(self.fold_fits, self.folds, strict=True)]
-        return replace(self, fold_fits=fold_fits, make=lambda: step(self.fit, self.survey), first=self.first or self)
+        make, steps = lambda: step(self.fit, self.survey), (*self.steps, step)
+        return replace(self, fold_fits=fold_fits, make=make, first=self.first or self, steps=steps)
+
+    def across_halves(self) -> "HeldOut | None":
+        """Make the same fits on each half of the surveyed ground (west, east, south, north), and hold out the other.
+
+        None if no half has enough groups to fit to.
+        """
+        survey, sample, given = self.survey, self.survey.sample, (self.first or self).fit
+        folds = []
+        for axis, middle_m in enumerate(np.median(sample.position_m[:, :2], axis=0)):
+            for side in (np.less, np.greater_equal):
+                half, other = side(survey.position_m[:, axis], middle_m), ~side(sample.position_m[:, axis], middle_m)
+                if other.any() and len(np.unique(survey.group[half])) >= MIN_POINTS:
+                    folds.append((sample[other], survey[half]))
+        if not folds:
+            return None
+        return reduce(HeldOut.after, self.steps, HeldOut(survey, folds, [given] * len(folds), lambda: given))
 
     @cached_property
     def fit(self) -> Fit:
@@ -145,7 +168,11 @@ class HeldOut:
         """Sum up the held-out errors."""
         return score(self.fold_fits[0].site.changed(zones=()), self._located)
 
+    @property
+    def radius95_m(self) -> np.ndarray:
+        """(fix,): the radii of the held-out fixes."""
+        return np.concatenate([fixes.radius95_m for fixes, _ in self._located])
+
     def radius_factor(self) -> float:
         """Return the factor on the radii at which they would hold 95% of the held-out fixes."""
-        radius95_m = np.concatenate([fixes.radius95_m for fixes, _ in self._located])
-        return radius_factor(self._error_m, radius95_m, self.group)
+        return radius_factor(self._error_m, self.radius95_m, self.group)

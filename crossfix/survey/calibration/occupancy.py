@@ -1,12 +1,13 @@
 """Learning where tags go."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from crossfix.locating.likelihood.prior import MAX_CELLS, Occupancy
 from crossfix.shared.columns import factorize
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.survey import Survey
+from crossfix.survey.coverage import reach_m
 from crossfix.survey.folds import deal
 
 #: Fewer visits of a tag to a place than this show where the survey went, not where tags go.
@@ -14,7 +15,6 @@ MIN_VISITS = 500
 #: A tag that stays somewhere counts for at most this many fixes.
 _FIXES_PER_VISIT = 20
 _FINEST_CELL_M = 0.02
-_MARGIN_M = 1.0
 #: The kernel's standard deviations that are tried.
 _WIDTHS_CELLS = (1, 1.5, 2, 3, 5, 8, 12, 20, 32)
 
@@ -33,13 +33,13 @@ def shows_habits(survey: Survey, min_tags: int) -> bool:
 def fit_occupancy(site: Site, survey: Survey, even_share: float) -> Occupancy:
     """Estimate the density of the surveyed positions on each floor, with a Gaussian kernel.
 
-    The kernel has the width at which half of the groups best predict the other half.
+    The kernel has the width at which half of the groups best predict the other half. Of places beyond its reach the
+    survey says nothing, so they are as likely as the others are on average.
     """
     building = site.building
     low_m, high_m = building.tag_box_m[:, :2]
     xy_m, floors = survey.position_m[:, :2].clip(low_m, high_m), len(building.floor_names)
-    min_m = np.maximum(xy_m.min(axis=0) - _MARGIN_M, low_m)
-    extent_m = np.minimum(xy_m.max(axis=0) + _MARGIN_M, high_m) - min_m
+    min_m, extent_m = low_m, high_m - low_m
     cell_m = max(_FINEST_CELL_M, float(np.sqrt(4 * floors * extent_m.prod() / MAX_CELLS)))
     x, y = ((xy_m - min_m) / cell_m).astype(int).T
     visit = _visits(survey)
@@ -54,6 +54,11 @@ def fit_occupancy(site: Site, survey: Survey, even_share: float) -> Occupancy:
 
     cells = max(_WIDTHS_CELLS, key=lambda cells: (counts[1] * np.log(smoothed(counts[0], cells) + even)).sum())
     density = smoothed(counts.sum(axis=0), cells)
+    reach_cells = reach_m(site, survey.position_m, survey.group) / cell_m
+    for layer, visited in zip(density, counts.any(axis=0), strict=True):
+        if visited.any():
+            reached = distance_transform_edt(~visited) <= reach_cells
+            layer[~reached] = np.maximum(layer[~reached], layer[reached].mean())
     if floors == 1:
         return Occupancy(min_m, cell_m, density[0])
     # A floor that few tags visited keeps an even prior.

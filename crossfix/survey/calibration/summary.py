@@ -12,6 +12,8 @@ from crossfix.survey.calibration.calibrate import Calibration
 from crossfix.survey.score import Score
 
 _SUSPICIOUS_WIDENING = 2
+#: A survey that covers less of the area than this is told so.
+_WELL_COVERED = 0.8
 
 
 def _changes(given: Site, site: Site, index: int) -> Iterator[str]:
@@ -75,6 +77,11 @@ def summary(given: Site, calibration: Calibration) -> Iterator[str]:
     yield from dict.fromkeys(_losses(given, site))
     factor = site.error_model.radius_scale / given.error_model.radius_scale
     if factor != 1:
-        yield f"Radii are {factor:.2g} times as wide, so that they hold 95% of the held-out fixes."
+        yield f"Radii are {factor:.2g} times as wide, so that they hold 95% of the fixes."
+    if calibration.covered is not None and calibration.covered < _WELL_COVERED:
+        yield (
+            f"The survey covers about {calibration.covered:.0%} of the area, so the radii allow for larger errors in "
+            "the rest. Survey that too, to have them as narrow as can be."
+        )
     if factor > _SUSPICIOUS_WIDENING:
         yield "Warning: that is a lot. Check the ground truth, and see `crossfix evaluate --report` for where it errs."
