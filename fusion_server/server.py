@@ -8,6 +8,8 @@ import threading
 from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
 from crossfix.fusion_server.api.connections import HttpServer
+from crossfix.fusion_server.api.editor import add_editor
+from crossfix.fusion_server.editing.drawings import ReadWalls
 from crossfix.fusion_server.editing.store import SiteStore
 from crossfix.fusion_server.node import FusionNode
 from crossfix.locating.engine import Engine
@@ -40,12 +42,13 @@ def run_server(
     broker: BrokerAddress,
     listener: socket.socket,
     access: Access,
+    read_walls: ReadWalls,
     stop: threading.Event,
 ) -> None:
     """Serve until `stop` is set."""
     runner = NodeRunner(node, broker, CORE_SHARE)
     app = create_app(node, runner.connection, access, stop)
-    app.state.site_store = SiteStore(watch.site_file, watch.check)
+    add_editor(app, SiteStore(watch.site_file, watch.check), read_walls)
     server = HttpServer(app)
 
     def serve_http() -> None:

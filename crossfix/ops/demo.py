@@ -1,16 +1,15 @@
 """A whole site on one machine."""
 
-import secrets
 import tempfile
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import typer
 
+from crossfix.fusion_server.api.access import editor_link, new_token
 from crossfix.locating.engines import choose_engine
-from crossfix.ops.processes import Processes, anchor_groups, as_options, free_port
+from crossfix.ops.processes import Processes, anchor_groups, as_options, free_port, http_port
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
@@ -19,7 +18,6 @@ from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.node import reload_on_hangup, start_service
 from crossfix.shared.transport.topics import Topics
 
-DEFAULT_PORT = 8000
 #: How far into a scene the demo joins it. After seven minutes the cabin is two thirds full and its aisle is busy.
 HEAD_START_S: dict[object, float] = {"cabin": 420.0}
 
@@ -47,13 +45,13 @@ def run_demo(demo: Demo) -> None:
 
     watch = SiteWatch(demo.site_file, demo.model, check)
     site, _ = watch.first
-    port, broker_port = _http_port(demo.port), free_port(demo.broker_port, "--broker-port")
+    port, broker_port = http_port(demo.port), free_port(demo.broker_port, "--broker-port")
     broker = demo.broker or f"mqtt://127.0.0.1:{broker_port}"
     address = BrokerAddress.parse(broker)
     with tempfile.TemporaryDirectory(prefix="crossfix-") as folder, Processes() as processes, watch:
         if demo.broker is None:
             processes.start("broker", [broker_port], "crossfix.ops.embedded_broker")
-        admin_token = secrets.token_hex(8)
+        admin_token = new_token()
         files = {"history": Path(folder, "history.db"), "admin-token-file": Path(folder, "admin-token")}
         files["admin-token-file"].write_text(admin_token)
         serve = as_options({"model": demo.model, "engine": demo.engine, "port": port, **files})
@@ -77,6 +75,7 @@ def run_demo(demo: Demo) -> None:
         typer.echo(
             f"Crossfix is running site {site.name!r} with {len(site.anchors)} anchors. Ctrl-C stops it.\n\n"
             f"  Map:        {url}\n"
+            f"  Editor:     {editor_link(port, admin_token)}\n"
             f"  Positions:  curl {url}/api/v1/tags\n"
             f"  API:        {url}/docs\n"
             f"  MQTT:       {address}  topic {Topics(site.name).positions}\n"
@@ -86,13 +85,6 @@ def run_demo(demo: Demo) -> None:
             _check(processes)
             if prepared := watch.take():  # The processes follow the file themselves, but new anchors need one.
                 start_anchors(prepared[0])
-
-
-def _http_port(wanted: int | None) -> int:
-    if wanted is None:
-        with suppress(InputError):
-            return free_port(DEFAULT_PORT)
-    return free_port(wanted or 0)
 
 
 def _check(processes: Processes) -> None:

@@ -13,6 +13,7 @@ from typing import Self
 
 from crossfix.shared.errors import InputError
 
+DEFAULT_HTTP_PORT = 8000
 STOP_S = 8.0
 #: Up to this many anchors get a process each. More share a few gateways.
 MAX_ANCHOR_PROCESSES = 12
@@ -27,6 +28,14 @@ def free_port(wanted: int = 0, option: str = "--port") -> int:
             return int(listener.getsockname()[1])
     except OSError as error:
         raise InputError(f"cannot use port {wanted}: {error.strerror}. Choose another {option}") from error
+
+
+def http_port(wanted: int | None) -> int:
+    """Return the wanted port. With none wanted, it is `DEFAULT_HTTP_PORT`, or any if that is taken."""
+    if wanted is None:
+        with suppress(InputError):
+            return free_port(DEFAULT_HTTP_PORT)
+    return free_port(wanted or 0)
 
 
 def as_options(values: Mapping[str, object]) -> list[str]:

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import ipaddress
 import re
+import secrets
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from crossfix.shared.errors import InputError
 MIN_TOKEN_LENGTH = 8
 SESSION_S = 30 * 86_400
 SESSION_PATH = "/api/v1/session"
-_PUBLIC = re.compile(r"/|/healthz|/readyz|/static/[\w./-]+")
+_PUBLIC = re.compile(r"/|/editor|/healthz|/readyz|/static/[\w./-]+")
 _HOST = re.compile(r"(?:\[([^]]+)]|([^:]+))(?::\d+)?")
 _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
@@ -33,13 +34,23 @@ def is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
+def new_token() -> str:
+    """Return a token for one run of a command."""
+    return secrets.token_urlsafe(18)
+
+
+def editor_link(port: int, admin_token: str) -> str:
+    """Return the editor's address on this machine. The token is in the fragment, which a browser does not send."""
+    return f"http://127.0.0.1:{port}/editor#admin={admin_token}"
+
+
 @dataclass(frozen=True)
 class Access:
     """The server's address and secrets. It refuses to exist in an unsafe form."""
 
     host: str = "127.0.0.1"
     token: str | None = field(default=None, repr=False)
-    #: Needed to delete. It also reads.
+    #: Needed to change or delete anything. It also reads.
     admin_token: str | None = field(default=None, repr=False)
     #: Names under which the server is reached, beside its own addresses.
     hosts: tuple[str, ...] = ()

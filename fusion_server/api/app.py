@@ -2,11 +2,9 @@
 
 import threading
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import FileResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
@@ -15,16 +13,12 @@ from sqlalchemy.exc import SQLAlchemyError
 from crossfix.fusion_server.api import admin, alerts, assets, health, heard, history, site, stream, tags, visits
 from crossfix.fusion_server.api.access import SESSION_PATH, SESSION_S, Access, HostCheck, TokenCheck
 from crossfix.fusion_server.api.common import KeepEscapedSlashes, json, problems
+from crossfix.fusion_server.api.pages import STATIC, page_response
 from crossfix.fusion_server.api.parameters import check_query
 from crossfix.fusion_server.history.database import RefusedError
 from crossfix.fusion_server.node import FusionNode
 from crossfix.shared.errors import InputError
 from crossfix.shared.transport.broker import BrokerConnection
-
-STATIC = Path(__file__).parent.parent / "static"
-PAGE_POLICY = (
-    "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
-)
 
 
 def create_app(node: FusionNode, connection: BrokerConnection, access: Access, stop: threading.Event) -> FastAPI:
@@ -48,7 +42,7 @@ def create_app(node: FusionNode, connection: BrokerConnection, access: Access, s
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
-        return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": PAGE_POLICY})
+        return page_response("index.html")
 
     @app.post(SESSION_PATH, status_code=204, tags=["site"])
     async def open_session(request: Request, response: Response) -> None:

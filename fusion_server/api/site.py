@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.anchors import AnchorHealth
 from crossfix.fusion_server.api.common import Node, Text, json, problems
+from crossfix.fusion_server.api.pages import plan_response
 from crossfix.fusion_server.bearings import bearing_residuals_deg
 from crossfix.shared.site import Anchor, Area, Furniture
 from crossfix.shared.site.building import Material, Stairs, Wall
@@ -130,11 +131,7 @@ def get_floor_plan(node: Node, floor: Text = None) -> Response:
     plan = site.plans.get(floor or site.building.floor_names[0])
     if plan is None or not (path := site.folder / plan.image).is_file():
         raise HTTPException(404, "the site has no plan of this floor")
-    # An SVG may hold scripts, which must not run with this origin's cookie.
-    return FileResponse(
-        path,
-        headers={"Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"},
-    )
+    return plan_response(path)
 
 
 @router.get("/anchors", response_model=AnchorList)

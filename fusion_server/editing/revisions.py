@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.outputs import write_files
+from crossfix.shared.files.outputs import Target, write_files
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Revisions:
         if earlier and (earlier[0].contents, earlier[0].files) == (record.contents, record.files):
             return
         stored = {self._stored(_digest(each)): each for each in (contents, *files.values())}
-        missing = {path: each for path, each in stored.items() if not path.exists()}
+        missing: dict[Target, bytes] = {path: each for path, each in stored.items() if not path.exists()}
         write_files({**missing, self._record(record): record.model_dump_json(indent=1).encode()})
         self._drop(earlier[MAX_REVISIONS - 1 :], [record, *earlier[: MAX_REVISIONS - 1]])
 

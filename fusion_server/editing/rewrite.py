@@ -115,7 +115,7 @@ def _update(table: Any, old: Values, new: Values, *, inline: bool) -> None:
     for key in old.keys() - new.keys():
         del table[key]
     for key, value in new.items():
-        before = old.get(key)
+        before: Any = old.get(key)
         if value == before:
             continue
         if isinstance(value, dict) and isinstance(before, dict) and value:

@@ -67,9 +67,17 @@ class SiteStore:
         """Return the file as it now is. It need not be a valid site."""
         return Saved(parse_values(self._contents(), self.site_file))
 
+    def present_digest(self) -> str:
+        """Return what `Revision.contents` is for the file as it now is."""
+        return hashlib.sha256(self._contents()).hexdigest()
+
+    def site_of(self, values: Values) -> Site:
+        """Check some keys, and return their site."""
+        return site_of(values, self.site_file)
+
     def checked(self, values: Values) -> Site:
-        """Return the site that some values describe, or say what is wrong with them. Nothing is written."""
-        site = site_of(values, self.site_file)
+        """As `site_of`, but also check the plans and the zones' outlines. Nothing is written."""
+        site = self.site_of(values)
         check_site(site, self.site_file)
         return site
 
@@ -92,7 +100,7 @@ class SiteStore:
             if base is not None:
                 self._refuse_stale(found, base)
             contents, files = self.revisions.get(number)
-            site = site_of(parse_values(contents, self.site_file), self.site_file)
+            site = self.site_of(parse_values(contents, self.site_file))
             self._keep_found(found)
             present = self._files(site)
             self._put({name: each for name, each in files.items() if name in site.file_names}, present)
@@ -103,10 +111,12 @@ class SiteStore:
                 raise
 
     def _write_values(self, found: bytes, values: Values, note: str) -> Saved:
-        site, before = site_of(values, self.site_file), self._site(found)
+        site, before = self.site_of(values), self._site(found)
         for name in set(site.file_names) - set(before.file_names if before else ()):
-            if not self._is_own(name):
+            if not self.is_own(name):
                 raise InputError(f"{self.site_file}: {name} lies outside the site file's folder")
+        if _holds_none(values):
+            raise InputError(f"{self.site_file}: TOML has no null: leave out a key that has no value")
         text = rewrite(found.decode("utf-8-sig").replace("\r\n", "\n") or _NEW_FILE, values)
         contents = (text.replace("\n", "\r\n") if b"\r\n" in found else text).encode()
         if parse_values(contents, self.site_file) != values:
@@ -138,7 +148,7 @@ class SiteStore:
 
     def _site(self, contents: bytes) -> Site | None:
         with suppress(InputError):
-            return site_of(parse_values(contents, self.site_file), self.site_file)
+            return self.site_of(parse_values(contents, self.site_file))
         return None
 
     def _contents(self) -> bytes:
@@ -146,14 +156,15 @@ class SiteStore:
 
     def _files(self, site: Site) -> dict[str, bytes]:
         """Read the files that a site names. Those outside its folder may be shared with others, and are left alone."""
-        paths = {name: site.folder / name for name in site.file_names if self._is_own(name)}
+        paths = {name: site.folder / name for name in site.file_names if self.is_own(name)}
         return {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
 
     def _put(self, files: Mapping[str, bytes], present: Mapping[str, bytes]) -> None:
-        changed = [name for name in files if files[name] != present.get(name) and self._is_own(name)]
+        changed = [name for name in files if files[name] != present.get(name) and self.is_own(name)]
         write_files({self.site_file.parent / name: files[name] for name in changed})
 
-    def _is_own(self, name: str) -> bool:
+    def is_own(self, name: str) -> bool:
+        """Whether a file's name leads into the site file's folder or below it."""
         folder = self.site_file.parent
         return "\0" not in name and Path(os.path.realpath(folder / name)).is_relative_to(os.path.realpath(folder))
 
@@ -168,3 +179,8 @@ class SiteStore:
             raise ConflictError(f"another save of {self.site_file} is still under way; try again") from error
         except OSError as error:
             raise InputError(f"cannot save {self.site_file}: {error.filename}: {error.strerror}") from error
+
+
+def _holds_none(value: object) -> bool:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value is None or any(map(_holds_none, parts))

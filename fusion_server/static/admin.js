@@ -18,6 +18,11 @@ let asking = null;
 /** The person closed the form without giving the token. */
 export class Cancelled extends Error {}
 
+/** Use a token that came in a link, unless there is one already. */
+export function offer(given) {
+  token ??= given;
+}
+
 /**
  * Send a request under api/v1 with the admin token, and resolve to its response. `options` are those of `fetch`, and
  * `options.json` is sent as a JSON body. Any failure rejects with an error whose message can be shown.

@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from crossfix.shared.site.schema import Name, Point2, Section
 
+PLAN_NAME = r"(?i)\.(png|jpe?g|webp|svg)$"
+
 
 class Zone(Section):
     """A named part of a floor, or of all floors."""
@@ -81,6 +83,6 @@ class Retention(Section):
 class FloorPlan(Section):
     """A picture under the map. It covers the area, unless its own lower left and upper right corners are given."""
 
-    image: str = Field(pattern=r"(?i)\.(png|jpe?g|webp|svg)$")
+    image: str = Field(pattern=PLAN_NAME)
     min_m: Point2 | None = None
     max_m: Point2 | None = None

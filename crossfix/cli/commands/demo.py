@@ -29,6 +29,8 @@ def command(
 ) -> None:
     """Run a broker, the anchors and the server on this machine, with simulated tags or a recording."""
     import importlib.util
+    import shutil
+    import tempfile
 
     from crossfix.ops.demo import Demo, run_demo
 
@@ -42,4 +44,7 @@ def command(
     source: dict[str, object] = {"source": "simulate", "scene": scene, "tags": tags, "rate-hz": rate_hz, "seed": seed}
     if replay is not None:
         source = {"replay": replay, "speed": speed}
-    run_demo(Demo(site or scene_site_file(scene), model, engine, source, port, broker_port, broker))
+    with tempfile.TemporaryDirectory(prefix="crossfix-") as folder:
+        if site is None:  # The editor must not change the file that comes with Crossfix.
+            site = Path(shutil.copyfile(scene_site_file(scene), Path(folder, "site.toml")))
+        run_demo(Demo(site, model, engine, source, port, broker_port, broker))

@@ -57,6 +57,7 @@ def command(
     from crossfix.fusion_server.outputs.settings import load_outputs
     from crossfix.fusion_server.outputs.silabs import SilabsOutput
     from crossfix.fusion_server.server import listen, run_server
+    from crossfix.importers.drawings.walls import read_walls
     from crossfix.locating.engine import Engine
     from crossfix.locating.engines import open_engine
     from crossfix.shared.site import Site
@@ -95,7 +96,7 @@ def command(
         node.outputs.append(SilabsOutput(silabs_id))
     if output_settings:
         node.outputs += start_outputs(output_settings, node, address)
-    run_server(node, watch, address, listener, access, stop)
+    run_server(node, watch, address, listener, access, read_walls, stop)
     if writer and writer.failure:
         raise writer.failure
 

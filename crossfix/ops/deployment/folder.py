@@ -109,10 +109,11 @@ def _container_user(folder: Path) -> str:
 
 
 def _hand_over(folder: Path) -> None:
-    """Give the private files of a deployment that root owns to the containers' user."""
+    """In a deployment that root owns, give the containers' user its secrets and the folders that it writes to."""
     if not folder.stat().st_uid and hasattr(os, "chown"):
-        for path in [folder / "history", *(folder / "credentials").rglob("*")]:
-            os.chown(path, CONTAINER_UID, CONTAINER_UID)
+        site = folder / "site"
+        for path in [folder / "history", site, *site.rglob("*"), *(folder / "credentials").rglob("*")]:
+            os.chown(path, CONTAINER_UID, CONTAINER_UID, follow_symlinks=False)
 
 
 def _unit(anchor_id: str, broker_host: str, source_options: str, model: str) -> str:

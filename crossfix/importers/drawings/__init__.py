@@ -1,0 +1,1 @@
+"""Walls from architects' drawings and indoor maps."""

@@ -1,0 +1,138 @@
+"""The editor's page and its routes. They serve that page alone, so OpenAPI does not list them."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, Field, Json
+
+from crossfix.fusion_server.api.admin import ADMIN_ONLY
+from crossfix.fusion_server.api.common import json
+from crossfix.fusion_server.api.pages import page_response, plan_response
+from crossfix.fusion_server.api.saving import Draft, Drafted, Store, json_body, read_body
+from crossfix.fusion_server.editing.apart import run_apart
+from crossfix.fusion_server.editing.drawings import Choices, ReadWalls
+from crossfix.fusion_server.editing.plans import keep_plan, read_plan
+from crossfix.fusion_server.editing.rooms import find_rooms
+from crossfix.fusion_server.editing.store import Saved, SiteStore
+from crossfix.shared.site.arrays import BOARDS
+from crossfix.shared.site.building import MAX_WALL_SEGMENTS
+from crossfix.shared.site.schema import Point2
+from crossfix.shared.site.service import PLAN_NAME
+
+MAX_UPLOAD_BYTES = 64 << 20
+
+router = APIRouter(prefix="/editor", dependencies=ADMIN_ONLY, include_in_schema=False)
+#: The editor's routes that need no running server.
+ROUTERS = [router]
+
+Result = TypeVar("Result")
+
+
+def add_editor(app: FastAPI, store: SiteStore, read_walls: ReadWalls) -> None:
+    """Give an application the editor."""
+    app.state.site_store, app.state.read_walls, app.state.one_upload = store, read_walls, asyncio.Lock()
+    for each in ROUTERS:
+        app.include_router(each, prefix="/api/v1")
+    app.add_api_route("/editor", lambda: page_response("editor/index.html"), include_in_schema=False)
+
+
+class _Save(Drafted):
+    base: str
+    note: str = Field("", max_length=500)
+
+
+class _Restore(BaseModel):
+    #: None if the file cannot be read, and so has no version.
+    base: str | None
+
+
+class _Floor(BaseModel):
+    lines_m: list[Annotated[list[Point2], Field(min_length=2)]] = Field(max_length=MAX_WALL_SEGMENTS)
+    box_m: tuple[Point2, Point2]
+    door_m: float = Field(gt=0, le=10)
+
+
+@router.get("")
+def describe(request: Request, store: Store) -> Response:
+    """Say what is being edited, and whether a running server follows it."""
+    live = hasattr(request.app.state, "node")
+    paths = {"file": str(store.site_file.absolute()), "name": str(store.site_file)}  # Messages begin with the latter.
+    return json({**paths, "live": live, "boards": list(BOARDS)})
+
+
+@router.get("/site")
+def get_site(store: Store) -> Response:
+    """Give the site file's keys. A file that is not a site is refused with the cause."""
+    saved = store.read()
+    if saved.values:
+        store.site_of(saved.values)
+    return _answer(saved)
+
+
+@router.put("/site")
+def save_site(body: Annotated[_Save, json_body(_Save)], store: Store) -> Response:
+    """Save the site file, or answer 409 if it has changed since `base`."""
+    return _answer(store.save(body.values, body.base, body.note))
+
+
+@router.post("/check", status_code=204)
+def check_draft(_site: Draft) -> None:
+    """Say what is wrong with a draft. Nothing is written."""
+
+
+@router.get("/revisions")
+def list_revisions(store: Store) -> Response:
+    """List the revisions, newest first, and mark the one that the file now holds."""
+    present = store.present_digest()
+    return json([each.model_dump() | {"present": each.contents == present} for each in store.revisions.all()])
+
+
+@router.post("/revisions/{number}/restore")
+def restore_revision(number: int, body: Annotated[_Restore, json_body(_Restore)], store: Store) -> Response:
+    """Bring a revision back."""
+    return _answer(store.restore(number, body.base))
+
+
+@router.post("/plans")
+async def upload_plan(request: Request, store: Store, page: Annotated[int, Query(ge=1)] = 1) -> Response:
+    """Keep the picture, or the page of a PDF, that the body holds."""
+    plan = await _read_upload(request, partial(read_plan, page=page))
+    image = await run_in_threadpool(keep_plan, plan, store.site_file.parent)
+    return json({"image": image, "size_px": plan.size_px, "pages": plan.pages})
+
+
+@router.get("/plans", response_class=FileResponse)
+def get_plan(store: Store, image: Annotated[str, Query(pattern=PLAN_NAME, max_length=1024)]) -> Response:
+    """Give a picture in the site's folder, or one elsewhere that the site file names."""
+    path = Path(store.site_file.parent, image)
+    if not (store.is_own(image) or image in store.site_of(store.read().values).file_names) or not path.is_file():
+        raise HTTPException(404, f"there is no plan {image}")
+    return plan_response(path)
+
+
+@router.post("/walls")
+async def import_walls(request: Request, _store: Store, choices: Json[Choices] | None = None) -> Response:
+    """Give the walls in the DXF or GeoJSON file that the body holds. Nothing is written."""
+    return json(await _read_upload(request, partial(request.app.state.read_walls, choices=choices or Choices())))
+
+
+@router.post("/rooms")
+def list_rooms(floor: Annotated[_Floor, json_body(_Floor)]) -> Response:
+    """Give the rooms between some walls."""
+    return json(find_rooms(floor.lines_m, floor.box_m, floor.door_m))
+
+
+async def _read_upload(request: Request, read: Callable[[bytes], Result]) -> Result:
+    upload = await read_body(request, MAX_UPLOAD_BYTES)
+    async with request.app.state.one_upload:
+        return await run_in_threadpool(run_apart, partial(read, upload))
+
+
+def _answer(saved: Saved) -> Response:
+    return json({"version": saved.version, "values": saved.values})

@@ -1,0 +1,51 @@
+"""Reading an uploaded file in a process of its own, where it can neither crash the server nor hold up its fixes."""
+
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import TypeVar
+
+from crossfix.shared.errors import InputError
+
+MAX_READING_S = 50.0
+MAX_MEMORY_BYTES = 2 << 30
+
+Result = TypeVar("Result")
+
+
+def run_apart(read: Callable[[], Result]) -> Result:
+    """Return what `read` does, or raise its `InputError`. It and its result must be picklable."""
+    context = multiprocessing.get_context("spawn")
+    results, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_run, args=(read, sender), daemon=True)
+    with results:
+        with sender:
+            child.start()
+        try:
+            if not results.poll(MAX_READING_S):
+                raise InputError(f"reading the file took over {MAX_READING_S:g} s; export a simpler one")
+            result = results.recv()
+        except EOFError as error:
+            raise InputError("the file is damaged, and cannot be read") from error
+        finally:
+            child.kill()
+            child.join()
+    if isinstance(result, InputError):
+        raise result
+    return result
+
+
+def _run(read: Callable[[], object], sender: Connection) -> None:
+    if sys.platform == "linux":
+        import resource
+
+        os.nice(5)
+        resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+    try:
+        sender.send(read())
+    except InputError as error:
+        sender.send(error)
+    except MemoryError:
+        sender.send(InputError(f"reading the file took over {MAX_MEMORY_BYTES >> 30} GB; export a simpler one"))

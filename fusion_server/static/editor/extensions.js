@@ -1,0 +1,4 @@
+// The parts of the editor beyond drawing. Each is a function of the editor, which adds its panels, layers and tools.
+
+export const EXTENSIONS = [
+];
