@@ -19,6 +19,9 @@ MOST_DROP = 3.0
 #: The radius grows when the anchors disagree more than their error models expect. A few errors say little of that,
 #: so they are pooled with this many usual ones.
 USUAL_SQUARES = 2.0
+#: The variance grows with the disagreement, and the squared radius as this power of it. Where echoes part the anchors
+#: they now and then also bend them all one way, so the errors have longer tails than the disagreement shows.
+RADIUS_EXPONENT = 1.5
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def summarize(posterior: Posterior, tiles: np.ndarray, log_mass: np.ndarray, wid
     order = np.argsort(distance_m2, axis=1) + fix[:, None] * mass.shape[1]
     edge = order[fix, (mass.take(order).cumsum(axis=1) < 0.95).sum(axis=1)]
     covariance_m2 = (offset_m * mass[:, None]) @ offset_m.mT + np.eye(2) * np.vecdot(mass, own_m2)[:, None, None] / 2
-    radius95_m = np.sqrt(distance_m2.take(edge) * growth)
+    radius95_m = np.sqrt(distance_m2.take(edge) * growth**RADIUS_EXPONENT)
     return Summary(space.origin_m + position_m, covariance_m2 * growth[:, None, None], radius95_m, support)
 
 
