@@ -62,11 +62,18 @@ class Errors(Columns):
 
 
 def draw_map(
-    axes: Axes, site: Site, points_m: np.ndarray, values: np.ndarray, floor: int = 0, **style: object
+    axes: Axes,
+    site: Site,
+    points_m: np.ndarray,
+    values: np.ndarray,
+    floor: int = 0,
+    grid_m: np.ndarray | None = None,
+    **style: object,
 ) -> QuadMesh:
     """Draw one floor, coloured by the mean of values (point,) at those points (point, xyz) that lie on it.
 
     Cells with no point stay blank. All floors get the same cells, which reach the points outside the area too.
+    Points that lie on an even grid over the area give its spacing (xy,) as `grid_m`.
     """
     low_m = np.minimum(site.area.min_m, points_m.min(axis=0))[:2]
     high_m = np.maximum(site.area.max_m, points_m.max(axis=0))[:2]
@@ -75,7 +82,8 @@ def draw_map(
     # Fewer places get larger cells, up to a point, so that a sparse survey is still seen.
     places = len(np.unique(np.floor((points_m[:, :2] - low_m) / cell_m), axis=0))
     cell_m *= np.clip(np.round(np.sqrt(extent_m.prod() / places) / cell_m), 1, 3)
-    edges_m = [low + cell_m * np.arange(extent // cell_m + 2) for low, extent in zip(low_m, extent_m, strict=True)]
+    sides_m = np.full(2, cell_m) if grid_m is None else grid_m
+    edges_m = [low_m[axis] + sides_m[axis] * np.arange(extent_m[axis] // sides_m[axis] + 2) for axis in range(2)]
     building = site.building
     own = building.floor_of(points_m[:, 2]) == floor
     counts, sums = (np.histogramdd(points_m[own, :2], edges_m, weights=each)[0] for each in (None, values[own]))
@@ -107,22 +115,28 @@ def write_report(outputs: list[Output], site: Site, errors: Errors) -> None:
     """Write the error map, the error CDF, and each anchor's angle errors as a plot and as a table."""
     if not len(errors):
         raise InputError("there is nothing to report: no fix with ground truth was answered")
-    figures = _error_map(site, errors), _error_cdf(errors), _anchor_plot(site, errors)
+    figures = (
+        floor_maps(site, errors.truth_m, errors.horizontal_m, "Mean horizontal error (m)"),
+        _error_cdf(errors),
+        _anchor_plot(site, errors),
+    )
     for figure, output in zip(figures, outputs[:-1], strict=True):
         save_figure(figure, output)
     write_table(outputs[-1], [_anchor_table(site, errors)])
 
 
-def _error_map(site: Site, errors: Errors) -> Figure:
-    """One map for each floor that has fixes, the highest first, on one scale of colours."""
+def floor_maps(
+    site: Site, points_m: np.ndarray, error_m: np.ndarray, title: str, grid_m: np.ndarray | None = None
+) -> Figure:
+    """Map errors (point,) at points (point, xyz) on each floor that has any, the highest first, in one scale."""
     building = site.building
-    floors = np.unique(building.floor_of(errors.truth_m[:, 2]))[::-1].tolist()
-    length_m, width_m, _ = np.ptp(np.vstack([site.area.min_m, site.area.max_m, errors.truth_m]), axis=0)
+    floors = np.unique(building.floor_of(points_m[:, 2]))[::-1].tolist()
+    length_m, width_m, _ = np.ptp(np.vstack([site.area.min_m, site.area.max_m, points_m]), axis=0)
     height_in = 1.1 + len(floors) * (0.6 + min(8 * width_m / length_m, 8))
     figure = Figure((9, min(height_in, MAX_HEIGHT_IN)), layout="constrained")
-    top_m = max(np.percentile(errors.horizontal_m, 95), 0.01)
+    top_m = max(np.percentile(error_m, 95), 0.01)
     for floor, axes in zip(floors, figure.subplots(len(floors), squeeze=False).flat, strict=True):
-        mesh = draw_map(axes, site, errors.truth_m, errors.horizontal_m, floor, vmin=0, vmax=top_m)
+        mesh = draw_map(axes, site, points_m, error_m, floor, grid_m, vmin=0, vmax=top_m)
         name = building.floor_names[floor]
         anchors = [anchor for anchor, own in zip(site.anchors, site.anchor_floors, strict=True) if own == name]
         for anchor in anchors if len(anchors) <= NAMED_ANCHORS else ():
@@ -132,9 +146,7 @@ def _error_map(site: Site, errors: Errors) -> Figure:
             )
         axes.set(xlabel="x (m)", ylabel="y (m)")
         axes.set_title(name, parse_math=False)
-    figure.colorbar(
-        mesh, ax=figure.axes, location="bottom", aspect=50, pad=0.02, extend="max", label="Mean horizontal error (m)"
-    )
+    figure.colorbar(mesh, ax=figure.axes, location="bottom", aspect=50, pad=0.02, extend="max", label=title)
     return figure
 
 

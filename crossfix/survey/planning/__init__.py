@@ -1,0 +1,1 @@
+"""Forecasting a layout's errors before it is mounted, and proposing one."""
