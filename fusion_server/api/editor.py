@@ -11,6 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field, Json
 
+from crossfix.fusion_server.api import planning
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import json
 from crossfix.fusion_server.api.pages import page_response, plan_response
@@ -29,7 +30,7 @@ MAX_UPLOAD_BYTES = 64 << 20
 
 router = APIRouter(prefix="/editor", dependencies=ADMIN_ONLY, include_in_schema=False)
 #: The editor's routes that need no running server.
-ROUTERS = [router]
+ROUTERS = [router, planning.router]
 
 Result = TypeVar("Result")
 

@@ -1,4 +1,7 @@
-"""Reading an uploaded file in a process of its own, where it can neither crash the server nor hold up its fixes."""
+"""Doing heavy work, such as reading an uploaded file, in a process of its own.
+
+There it can neither crash the server nor hold up its fixes.
+"""
 
 import multiprocessing
 import os
@@ -15,17 +18,17 @@ MAX_MEMORY_BYTES = 2 << 30
 Result = TypeVar("Result")
 
 
-def run_apart(read: Callable[[], Result]) -> Result:
-    """Return what `read` does, or raise its `InputError`. It and its result must be picklable."""
+def run_apart(work: Callable[[], Result], doing: str = "reading the file") -> Result:
+    """Return what `work` does, or raise its `InputError`. It and its result must be picklable."""
     context = multiprocessing.get_context("spawn")
     results, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_run, args=(read, sender), daemon=True)
+    child = context.Process(target=_run, args=(work, doing, sender), daemon=True)
     with results:
         with sender:
             child.start()
         try:
             if not results.poll(MAX_READING_S):
-                raise InputError(f"reading the file took over {MAX_READING_S:g} s; export a simpler one")
+                raise InputError(f"{doing} took over {MAX_READING_S:g} s; try a simpler one")
             result = results.recv()
         except EOFError as error:
             raise InputError("the file is damaged, and cannot be read") from error
@@ -37,15 +40,15 @@ def run_apart(read: Callable[[], Result]) -> Result:
     return result
 
 
-def _run(read: Callable[[], object], sender: Connection) -> None:
+def _run(work: Callable[[], object], doing: str, sender: Connection) -> None:
     if sys.platform == "linux":
         import resource
 
         os.nice(5)
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     try:
-        sender.send(read())
+        sender.send(work())
     except InputError as error:
         sender.send(error)
     except MemoryError:
-        sender.send(InputError(f"reading the file took over {MAX_MEMORY_BYTES >> 30} GB; export a simpler one"))
+        sender.send(InputError(f"{doing} took over {MAX_MEMORY_BYTES >> 30} GB; try a simpler one"))

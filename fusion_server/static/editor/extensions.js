@@ -1,4 +1,7 @@
 // The parts of the editor beyond drawing. Each is a function of the editor, which adds its panels, layers and tools.
 
+import { forecast } from "./panels/forecast.js";
+
 export const EXTENSIONS = [
+  forecast,
 ];

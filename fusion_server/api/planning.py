@@ -1,0 +1,39 @@
+"""The editor's forecast of a draft, and its proposal of anchors."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from crossfix.fusion_server.api.admin import ADMIN_ONLY
+from crossfix.fusion_server.api.common import json
+from crossfix.fusion_server.api.saving import Draft, Drafted, Store, json_body
+from crossfix.fusion_server.editing.apart import run_apart
+
+router = APIRouter(prefix="/editor", dependencies=ADMIN_ONLY, include_in_schema=False)
+
+
+class _Wanted(Drafted):
+    count: int | None = None
+    p95_m: float | None = Field(None, ge=0.01, le=100)
+    keep: bool = True
+
+
+@router.post("/forecast")
+def get_forecast(site: Draft) -> Response:
+    """Give the figures of `crossfix plan`, and each floor's mean error as [y][x], with null for no fix."""
+    from crossfix.survey.planning.forecast import forecast  # It brings scipy, which most servers never need.
+
+    expected = forecast(site)
+    maps_m = dict(zip(site.building.floor_names, expected.mean_m.astype(float).round(3).tolist(), strict=True))
+    return json(expected.figures() | {"min_m": site.area.min_m[:2], "max_m": site.area.max_m[:2], "maps_m": maps_m})
+
+
+@router.post("/proposal")
+def get_proposal(wanted: Annotated[_Wanted, json_body(_Wanted)], store: Store) -> Response:
+    """Give the tables of proposed anchors. Nothing is written."""
+    from crossfix.survey.planning.proposal import propose
+
+    site = store.checked(wanted.values)
+    return json(run_apart(partial(propose, site, count=wanted.count, p95_m=wanted.p95_m, keep=wanted.keep), "planning"))
