@@ -79,14 +79,18 @@ def list_assets(
     wanted: KindAndLabels,
     search: AssetText = None,
     heard: Annotated[bool | None, Query(description="True keeps the tags that are in /tags, false the rest.")] = None,
+    described: Annotated[bool | None, Query(description="True keeps those with a name, kind or label.")] = None,
     after: Text = None,
     limit: TagLimit = PAGE_TAGS,
 ) -> Response:
     """List every tag that has been described or seen, gone ones too."""
-    live = node.latest.by_tag.copy().keys()
-    ids = _known_tags(node) if wanted is None else wanted
-    if heard is not None:
-        ids = ids & live if heard else ids - live
+    live, listed = set(node.latest.by_tag.copy()), set(node.assets.by_tag)
+    ids = listed if wanted is None else wanted
+    if wanted is None and not described:
+        ids = ids.union(live, () if heard else node.last_seen.tags())
+    for keep, those in ((heard, live), (described, listed)):
+        if keep is not None:
+            ids = ids & those if keep else ids - those
     page, total, following = page_of_tags(node, ids, search, after, limit)
     return json({"assets": _views(node, page), "total": total, "next": following})
 
@@ -112,7 +116,7 @@ def import_assets(node: Node, body: Body) -> Response:
             edits = read_sheet(path)
         except InputError as error:
             raise InputError(str(error).replace(str(path), "the file")) from error
-    labels = list(next(iter(edits.values())).labels)  # Every row has every column.
+    labels = sorted(next(iter(edits.values())).labels)  # Every row has every column.
     return json({"tags": len(edits), "changed": node.asset_keeper.edit(edits), "labels": labels})
 
 
@@ -146,10 +150,6 @@ def edit_asset(node: Node, id: TagId, body: Body) -> Response:
 def delete_asset(node: Node, id: TagId) -> None:
     """Remove what was entered for a tag. Its history and a name in the site file stay. It needs the admin token."""
     node.asset_keeper.edit({id: None})
-
-
-def _known_tags(node: FusionNode) -> set[str]:
-    return {*node.assets.by_tag, *node.latest.by_tag.copy(), *node.last_seen.tags()}
 
 
 def _views(node: FusionNode, tags: list[str]) -> list[dict[str, object]]:

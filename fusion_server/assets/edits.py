@@ -14,14 +14,16 @@ MAX_LABELS = 50
 #: The columns of a spreadsheet of assets that are not labels.
 OWN_COLUMNS = ("tag", "name", "kind")
 
-#: The invisible joiners that emoji and Persian need are allowed; line breaks and other control characters are not.
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+#: The invisible joiners that emoji and Persian need are not among these.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def _one_line(text: str) -> str:
-    if _CONTROL.search(text):
-        raise ValueError("it must be one line, with no tab or other control character")
-    return text
+    """Make one space of each run of white space, such as a line break in a cell or a pasted no-break space."""
+    line = " ".join(text.split())
+    if _CONTROL.search(line):
+        raise ValueError("it must hold no control character")
+    return line
 
 
 def label_key(text: str) -> str:
@@ -37,7 +39,7 @@ def label_key(text: str) -> str:
     return key
 
 
-_Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_TEXT_LENGTH), AfterValidator(_one_line)]
+_Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH), AfterValidator(_one_line)]
 
 
 class Edit(BaseModel):

@@ -77,6 +77,8 @@ def _edit(row: int, cells: dict[str, str]) -> tuple[str, Edit]:
         raise RowError(row, f"tag is {tag[:80]!r}, but must be 1 to {MAX_TAG_LENGTH} printable characters")
     if _ROUNDED.fullmatch(tag):
         raise RowError(row, f"tag is {tag!r}, which a spreadsheet has rounded: format the column as text")
+    if tag.casefold().rstrip("s:") in ("total", "grand total"):
+        raise RowError(row, f"tag is {tag!r}, which looks like a row of totals: remove it")
     own = {name: cells.pop(name) for name in OWN_COLUMNS if name in cells}
     try:
         return tag, Edit.model_validate({**own, "labels": cells})

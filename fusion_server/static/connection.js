@@ -1,6 +1,6 @@
 // Keeping the model in step with the server, through restarts, outages and expired cookies.
 
-import { API, download, get, readiness } from "./api.js";
+import { API, download, downloadAll, get, readiness } from "./api.js";
 import { askForToken } from "./sign-in.js";
 import { monotonic_s, sleep } from "./util.js";
 
@@ -48,7 +48,7 @@ async function follow(model, on) {
   try {
     await Promise.race([next(stream, "open"), broken]);
     await pollUnlocated(model);
-    model.reset(site, await snapshot());
+    model.reset(site, await downloadAll("tags"));
     model.link = "live";
     for (const apply of early) apply();
     early = null;
@@ -56,6 +56,7 @@ async function follow(model, on) {
     for (const list of [model.events, model.alerts]) list.catchUp().then(on.changed, () => {});
     while (!document.hidden) {
       on.changed();
+      model.followAssets().then(on.changed);
       await Promise.race([sleep(POLL_S), broken]);
       // A dead network leaves the stream open and silent; it is this request's timeout that notices.
       const latest = await pollHealth(model);
@@ -71,26 +72,16 @@ async function follow(model, on) {
 /** Update the anchors' and the server's health, and return the revision of the site that it runs. */
 async function pollHealth(model) {
   const asked_s = monotonic_s();
-  const { anchors, time_s, revision } = await get("anchors");
+  const { anchors, time_s, revision, assets_revision } = await get("anchors");
   model.setClock(time_s, asked_s, monotonic_s());
   // The two change together, or a notice would blame the anchors for a broker that is lost.
-  Object.assign(model, { anchors, ready: await readiness(), contact_s: time_s });
+  Object.assign(model, { anchors, ready: await readiness(), contact_s: time_s, assetsRevision: assets_revision });
   return revision;
 }
 
 async function pollUnlocated(model) {
   const { tags } = await get(`heard?limit=${MAX_UNLOCATED}`);
   model.unlocated = new Map(tags.map((record) => [record.tag, record]));
-}
-
-async function snapshot() {
-  let page = await download("tags");
-  let tags = page.tags;
-  while (page.next !== null) {
-    page = await download(`tags?after=${encodeURIComponent(page.next)}`);
-    tags = tags.concat(page.tags);
-  }
-  return tags;
 }
 
 const next = (target, type) => new Promise((resolve) => target.addEventListener(type, resolve, { once: true }));

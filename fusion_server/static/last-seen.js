@@ -2,12 +2,12 @@
 
 import { get } from "./api.js";
 
-const MAX_KEPT = 2000;
+const MAX_KEPT = 100000;
 
 /** Ask the server for a tag's last position. It is null for a tag that the server knows nothing of. */
 export async function fetchLastPosition(id) {
-  const { positions } = await get(`history?${new URLSearchParams({ tag: id, order: "newest", limit: 1 })}`);
-  return positions[0] ?? null;
+  const unknown = (error) => (error.status === 404 ? { last_seen: null } : Promise.reject(error));
+  return (await get(`assets/${encodeURIComponent(id)}`).catch(unknown)).last_seen;
 }
 
 export class LastSeen {
@@ -27,7 +27,7 @@ export class LastSeen {
   lookUp(id) {
     if (!this.#entries.has(id)) {
       const entry = {};
-      // A refusal (no history is kept, or this is no id) is an answer. After any other failure, the next call asks again.
+      // A refusal (this is no id) is an answer. After any other failure, the next call asks again.
       const failed = ({ status }) => (status < 500 ? (entry.position = null) : this.forget(id));
       entry.answered = fetchLastPosition(id).then((position) => (entry.position = position), failed);
       this.#put(id, entry);
@@ -35,9 +35,9 @@ export class LastSeen {
     return this.#entries.get(id).answered;
   }
 
-  /** Note the position at which the page saw a tag go. */
+  /** Note where a tag was seen, unless a later place is known. */
   keep(position) {
-    this.#put(position.tag, { position });
+    if (!(this.of(position.tag)?.time_s > position.time_s)) this.#put(position.tag, { position });
   }
 
   forget(id) {

@@ -2,9 +2,11 @@
 
 import { readAddress, writeAddress } from "./address.js";
 import { stayConnected } from "./connection.js";
+import { Heat } from "./heat.js";
 import { SiteMap } from "./map/map.js";
 import { Plans } from "./map/plans.js";
 import { Model } from "./model.js";
+import { Nearest } from "./nearest.js";
 import { showAlertCount } from "./panel/alert-rows.js";
 import { showDetail } from "./panel/detail.js";
 import { FloorSwitch } from "./panel/floor-switch.js";
@@ -13,6 +15,9 @@ import { Lists } from "./panel/lists.js";
 import { showStatus } from "./panel/status.js";
 import { Replay } from "./replay.js";
 import { Selection } from "./selection.js";
+import { AssetForm } from "./sheets/asset-form.js";
+import { AssetList } from "./sheets/asset-list.js";
+import { Visits } from "./sheets/visits.js";
 import { prepareSignIn } from "./sign-in.js";
 import { byId } from "./util.js";
 
@@ -21,10 +26,15 @@ const REFRESH_MS = 500;
 const model = new Model();
 const selection = new Selection(model, () => map.redraw());
 const replay = new Replay(model, refresh);
-const state = { model, selection, replay, plans: new Plans(refresh) };
-const map = new SiteMap(state, { select, changedFloor: refresh });
+const nearest = new Nearest(model);
+const heat = new Heat({ model, selection }, refresh);
+const state = { model, selection, replay, nearest, heat, plans: new Plans(refresh) };
+const map = new SiteMap(state, { select, measureFrom, changedFloor: refresh });
 const lists = new Lists(state, { select, goTo, changed: refresh });
 const floorSwitch = new FloorSwitch(state, { chooseFloor, frameOutside: () => map.frameOutside() });
+const assetForm = new AssetForm(model, refresh);
+const assetList = new AssetList(model, { select, edit: (id) => assetForm.open(id) });
+const visits = new Visits(state);
 /** What the address asks for, until the site is there to show it. */
 let asked = null;
 
@@ -38,6 +48,9 @@ function refresh() {
   floorSwitch.show();
   showDetail(state);
   showLegend(state);
+  heat.show();
+  assetList.show();
+  byId("open-visits").hidden = byId("open-heat").hidden = !model.site.history;
   map.redraw();
   writeAddress({ tag: selection.id, zone: selection.zone, floor: selection.floor !== model.floors[0] && selection.floor.name });
 }
@@ -73,8 +86,18 @@ function goTo(points, floorName) {
   chooseFloor(floorName ?? selection.floorName);
 }
 
+/** List the tags by their distance from a tag {id} or a point {x_m, y_m, floor}. */
+function measureFrom(origin) {
+  nearest.from(origin);
+  lists.open("tags");
+  select(null);
+}
+
 function forget(id) {
   model.forget(id);
+  heat.expire();
+  visits.expire();
+  if (id === nearest.origin?.id) nearest.from(null);
   if (id === selection.id) select(null);
   refresh();
 }
@@ -84,20 +107,31 @@ byId("deselect").addEventListener("click", () => {
   lists.focus();
 });
 byId("open-replay").addEventListener("click", () => (replay.id === null ? replay.open(selection.id) : replay.close()));
+byId("edit-asset").addEventListener("click", () => assetForm.open(selection.id));
+byId("near-tag").addEventListener("click", () => {
+  measureFrom({ id: selection.id });
+  lists.focus();
+});
+byId("near").addEventListener("click", () => {
+  if (nearest.active) nearest.from(null);
+  else nearest.picking = true;
+  refresh();
+});
 byId("follow").addEventListener("click", () => {
   selection.following = !selection.following;
   refresh();
 });
 addEventListener("keydown", (event) => {
   const search = byId("search");
-  if (byId("sign-in").open) return;
+  if (document.querySelector("dialog[open]")) return;
   if (event.key === "/" && event.target !== search) {
     event.preventDefault();
     search.select();
     search.focus();
   } else if (event.key === "Escape" && !(event.target === search && search.value)) {
-    if (replay.id === null) select(null);
-    else replay.close();
+    if (replay.id !== null) return replay.close();
+    if (selection.id === null) nearest.from(null);
+    select(null);
   }
 });
 

@@ -1,15 +1,15 @@
 // What the page knows of the site. All times are on the server's clock, since the browser's may be wrong.
 
 import { Alerts } from "./alerts.js";
+import { Assets } from "./assets.js";
 import { Events } from "./events.js";
 import { floorAt, floorsOf } from "./floors.js";
 import { LastSeen } from "./last-seen.js";
 import { Search } from "./search.js";
-import { clamp, monotonic_s } from "./util.js";
+import { clamp, collator, monotonic_s } from "./util.js";
 
 export const TRAIL_S = 6;
 const ERROR_WINDOW_S = 30;
-const collator = new Intl.Collator(undefined, { numeric: true });
 
 export class Model {
   site = null;
@@ -28,7 +28,9 @@ export class Model {
   events = new Events();
   alerts = new Alerts();
   search = new Search();
-  names = new Map();
+  assets = new Assets();
+  /** The server's, which `assets` follows. */
+  assetsRevision = null;
   #offset_s = Infinity;
   #sorted = null;
   #errors = [];
@@ -45,16 +47,31 @@ export class Model {
   adopt(site) {
     this.site = site;
     this.floors = floorsOf(site);
-    this.names = new Map(Object.entries(site.tags));
+    this.relabel();
+  }
+
+  /** Take up a change in `assets`. */
+  relabel() {
     for (const tag of this.tags.values()) tag.label = this.labelOf(tag.id);
     this.#sorted = null;
     this.searchFor(this.search.text);
+  }
+
+  /** Load the assets if they have changed, with the last places of those that are gone. */
+  async followAssets() {
+    const records = await this.assets.follow(this.assetsRevision);
+    for (const { state, last_seen } of records ?? []) if (state === "gone") this.lastSeen.keep(last_seen);
+    if (records) this.relabel();
   }
 
   /** Start again from a snapshot. Tags may have come, gone or been deleted meanwhile. */
   reset(site, positions) {
     this.tags.clear();
     this.lastSeen = new LastSeen();
+    // The names that come with these serve until the assets are loaded, which needs the history's database.
+    this.assets.learn(Object.entries(site.tags).map(([tag, name]) => ({ tag, name })).filter(({ tag }) => !this.assets.byTag.has(tag)));
+    this.assets.learn(positions);
+    this.assets.expire();
     this.adopt(site);
     this.update(positions);
   }
@@ -69,7 +86,7 @@ export class Model {
       if (Math.abs(step_s) > this.site.tracking.stale_s || position.floor !== tag.position.floor) tag.trail = [];
       tag.position = position;
       tag.received_s = now_s;
-      tag.matches = this.search.matches(tag.id, tag.label, position);
+      tag.matches = this.search.matches(tag.id, this.assets.of(tag.id), position);
       tag.trail.push(position);
       while (tag.trail[0].time_s < position.time_s - TRAIL_S) tag.trail.shift();
       if ("true_x_m" in position) {
@@ -126,11 +143,16 @@ export class Model {
 
   /** Whether there is, or ever was, such a tag. */
   knows(id) {
-    return this.tags.has(id) || this.unlocated.has(id) || this.names.has(id) || Boolean(this.lastSeen.of(id));
+    return this.tags.has(id) || this.unlocated.has(id) || this.assets.byTag.has(id) || Boolean(this.lastSeen.of(id));
   }
 
   labelOf(id) {
-    return this.names.get(id) ?? id;
+    return this.assets.of(id).name ?? id;
+  }
+
+  /** A tag's name in the site file, or null. */
+  siteNameOf(id) {
+    return Object.hasOwn(this.site.tags, id) ? this.site.tags[id] : null;
   }
 
   /** The floor that a position is on. One from the history may name a floor that the site no longer has. */
@@ -140,7 +162,7 @@ export class Model {
 
   searchFor(text) {
     this.search = new Search(text, this.site?.zones.map(({ name }) => name));
-    for (const tag of this.tags.values()) tag.matches = this.search.matches(tag.id, tag.label, tag.position);
+    for (const tag of this.tags.values()) tag.matches = this.search.matches(tag.id, this.assets.of(tag.id), tag.position);
   }
 
   get sortedTags() {

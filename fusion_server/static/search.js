@@ -20,10 +20,17 @@ export class Search {
     return plain(name) === this.#wanted;
   }
 
-  /** Whether a tag is meant: by part of its id or label, by its zone, or by the whole name of its floor. */
-  matches(id, label, position) {
-    if (!this.text || plain(`${id}\n${label}`).includes(this.#wanted)) return true;
+  /** Whether a tag is meant: by part of its id, name or kind, by its labels, by its zone, or by its floor's whole name. */
+  matches(id, asset, position) {
+    if (!this.text || plain(`${id}\n${asset.name ?? ""}\n${asset.kind ?? ""}`).includes(this.#wanted) || this.#describes(asset)) return true;
     return Boolean(position) && placeOf(position).some((name) => this.#zones.has(name) || this.isExactly(name));
+  }
+
+  /** Every word must be a word of the kind or of a label, as in "free pump", or a whole label, as in "state=free". */
+  #describes({ kind, labels }) {
+    const pairs = Object.entries(labels).flatMap(([key, value]) => [value, `${key}=${value}`]);
+    const words = plain([kind ?? "", ...pairs].join(" ")).split(" ");
+    return this.#wanted.split(/\s+/).every((word) => words.includes(word));
   }
 
   /** A number must be whole: "Bay 1" is part of "Bay 1 north", but not of "Bay 10". */

@@ -3,6 +3,7 @@
 const TIME = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
 const DATE_AND_TIME = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
 
+export const collator = new Intl.Collator(undefined, { numeric: true });
 export const byId = (id) => document.getElementById(id);
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const monotonic_s = () => performance.now() / 1000;
@@ -16,6 +17,13 @@ export function element(name, className = "", ...children) {
 
 export function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;
+}
+
+/** Give a <select> options [value, text], and keep its choice if that is among them. */
+export function setOptions(select, options) {
+  if (JSON.stringify(options) === JSON.stringify([...select.options].map(({ value, textContent }) => [value, textContent]))) return;
+  const chosen = select.value;
+  select.replaceChildren(...options.map(([value, text]) => new Option(text, value, false, value === chosen)));
 }
 
 const RIGHT_TO_LEFT = /[\u0590-\u08ff\u200f\u202a-\u202e\u2066-\u2069\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]/u;
@@ -33,6 +41,14 @@ export const metres = (length_m) => `${length_m.toFixed(2)} m`;
 export function timeText(time_s, now_s) {
   const [then, now] = [time_s, now_s].map((seconds) => new Date(seconds * 1000));
   return (then.toDateString() === now.toDateString() ? TIME : DATE_AND_TIME).format(then);
+}
+
+/** A length of time, in its two largest units up to hours. */
+export function duration(length_s) {
+  if (length_s < 0.95) return `${Number(length_s.toPrecision(1))} s`;
+  const [seconds, minutes] = [Math.round(length_s), Math.round(length_s / 60)];
+  const parts = seconds < 3600 ? [[seconds / 60, "min"], [seconds % 60, "s"]] : [[minutes / 60, "h"], [minutes % 60, "min"]];
+  return parts.filter(([number]) => number >= 1).map(([number, unit]) => `${count(Math.floor(number))} ${unit}`).join(" ");
 }
 
 export function ago(age_s) {

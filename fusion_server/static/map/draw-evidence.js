@@ -2,7 +2,7 @@
 
 import { isOutside } from "../floors.js";
 import { clamp, dotted, level } from "../util.js";
-import { faded } from "./palette.js";
+import { faded, rgbOf } from "./palette.js";
 
 /** The likelihood map fades out over this many powers of ten below its peak. */
 const DECADES = 4;
@@ -117,7 +117,7 @@ function shadingOf(pen, likelihood) {
 function pictureOf(probability, peak, colour) {
   const image = new ImageData(probability[0].length, probability.length);
   const cells = probability.toReversed().flat();
-  const rgb = [1, 3, 5].map((start) => parseInt(colour.slice(start, start + 2), 16));
+  const rgb = rgbOf(colour);
   cells.forEach((chance, cell) => {
     image.data.set(rgb, 4 * cell);
     image.data[4 * cell + 3] = 135 * Math.max(1 + Math.log10(chance / peak) / DECADES, 0) ** 2;

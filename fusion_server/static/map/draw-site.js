@@ -13,8 +13,8 @@ const NAMED_PX_PER_M = 22;
 const MAX_FAN_PX = 72;
 const STATE_COLOURS = { up: "ink", silent: "warn", offline: "bad", refused: "bad", unknown: "stale" };
 
-/** Draw one of `floorsOf`, with the picture of its plan or null, and its anchors. */
-export function drawSite(pen, area, { plan, zones, walls, stairs, furniture }, picture, anchors) {
+/** Draw one of `floorsOf`, with the picture of its plan or null, and its anchors. `underWalls` may draw more. */
+export function drawSite(pen, area, { plan, zones, walls, stairs, furniture }, picture, anchors, underWalls = () => {}) {
   const { context, view, palette } = pen;
   const floor = view.rectangle(area);
   pen.box([floor[0] - 5, floor[1] - 5, floor[2] + 10, floor[3] + 10], 7, faded(palette.wall, 0.13));
@@ -29,6 +29,7 @@ export function drawSite(pen, area, { plan, zones, walls, stairs, furniture }, p
   if (!picture && !walls.length) drawGrid(pen, ticks, floor);
   for (const zone of zones) drawZone(pen, zone, palette[zoneColour(zone.index)], walls.length > 0);
   for (const box of furniture) pen.box(view.rectangle(box), Math.min(3, view.scale / 15), palette.furniture, faded(palette.wall, 0.4));
+  underWalls();
   for (const flight of stairs) drawStairs(pen, flight);
   // Among walls, lines are faint unless they are walls, or they would seem to close the doors.
   pen.box(floor, 2, null, faded(palette.wall, walls.length ? 0.3 : 1), 1.25);

@@ -3,6 +3,7 @@
 import { isOutside } from "../floors.js";
 import { byId, clamp, setText } from "../util.js";
 import { drawEvidence, drawHearing, drawLoupe } from "./draw-evidence.js";
+import { drawHeat, drawOrigin } from "./draw-heat.js";
 import { drawRoute, drawSite } from "./draw-site.js";
 import { drawTags } from "./draw-tags.js";
 import { watchGestures, ZOOM_STEP } from "./gestures.js";
@@ -34,7 +35,7 @@ export class SiteMap {
   #state;
   #changedFloor;
 
-  constructor(state, { select, changedFloor }) {
+  constructor(state, { select, measureFrom, changedFloor }) {
     this.#state = state;
     this.#changedFloor = changedFloor;
     const view = this.#view;
@@ -54,7 +55,11 @@ export class SiteMap {
       fit: leaving(() => view.fit()),
       zoom: move((factor, x, y) => view.zoom(factor, x, y)),
       hover: move((x, y) => (this.#pointer = [x, y])),
-      tap: (x, y, isTouch) => state.replay.id === null && select(markAt(this.#marks, x, y, isTouch ? 26 : 14)?.id ?? null),
+      tap: (x, y, isTouch) => {
+        const [id, [x_m, y_m]] = [markAt(this.#marks, x, y, isTouch ? 26 : 14)?.id, view.toWorld(x, y)];
+        if (state.nearest.picking) measureFrom(id === undefined ? { x_m, y_m, floor: state.selection.floor.name } : { id });
+        else if (state.replay.id === null) select(id ?? null);
+      },
     };
     /** Zoom to some points [x_m, y_m]. */
     this.frame = leaving((points) => view.frame(points, LEAST_FRAME_M));
@@ -69,9 +74,9 @@ export class SiteMap {
 
     const sizes = new ResizeObserver(move(() => {
       const { width, height } = byId("tag-layer").getBoundingClientRect();
-      view.resize(width, height, byId("replay").offsetHeight + 16);
+      view.resize(width, height, byId("replay").offsetHeight + byId("heat").offsetHeight + 16);
     }));
-    for (const id of ["map", "replay"]) sizes.observe(byId(id));
+    for (const id of ["map", "replay", "heat"]) sizes.observe(byId(id));
     const restyle = move(() => (this.#palette = readPalette()));
     darkScheme.addEventListener("change", restyle);
     document.fonts.load("12px Inter").then(restyle);
@@ -96,7 +101,7 @@ export class SiteMap {
   }
 
   #draw(time_ms) {
-    const { model, selection, replay } = this.#state;
+    const { model, selection, replay, nearest } = this.#state;
     const [view, pen] = [this.#view, this.#tagPen];
     this.#requested = false;
     if (!model.site || !view.width) return;
@@ -116,11 +121,13 @@ export class SiteMap {
     const [, , width, height] = view.rectangle(model.site.area);
     const floor_px2 = Math.min(width, view.width) * Math.min(height, view.height);
     byId("tag-layer").classList.toggle("over-tag", Boolean(hovered));
+    byId("tag-layer").classList.toggle("picking", nearest.picking);
     pen.begin(this.#palette, this.#sitePen.taken);
     const evidence = !replaying && selection.evidence && selection.shows(selection.position) ? selection.evidence : null;
     if (evidence) drawEvidence(pen, evidence, selection.position, anchors);
     const hearing = !replaying && model.hearingOf(selection.id);
     if (hearing) drawHearing(pen, hearing, anchors);
+    if (!replaying && nearest.place && selection.shows(nearest.place)) drawOrigin(pen, nearest.place);
     const matching = this.#marks.reduce((sum, { matches }) => sum + matches, 0);
     this.#crowd = clamp(this.#crowd, matching / CROWD_SLACK, matching * CROWD_SLACK);
     const loupe = () => chosen && evidence?.likelihood && drawLoupe(pen, evidence.likelihood, chosen);
@@ -152,16 +159,16 @@ export class SiteMap {
   }
 
   #drawStill(anchors) {
-    const { model, selection, replay, plans } = this.#state;
+    const { model, selection, replay, plans, heat } = this.#state;
     const [view, pen, floor] = [this.#view, this.#sitePen, selection.floor];
     const placed = anchors.map(({ id, position_m, boresight, state }) => ({ id, position_m, boresight, state: model.link === "live" ? state : "unknown" }));
     const picture = plans.pictureOf(floor);
     const from = [view.x(0), view.y(0), view.scale, view.width, view.height, devicePixelRatio];
-    from.push(floor, picture, this.#palette, placed.map(({ state }) => state).join(), replay.samples);
+    from.push(floor, picture, this.#palette, placed.map(({ state }) => state).join(), replay.samples, heat.map);
     if (from.every((value, index) => value === this.#drawnFrom[index])) return;
     this.#drawnFrom = from;
     pen.begin(this.#palette);
-    drawSite(pen, model.site.area, floor, picture, placed);
+    drawSite(pen, model.site.area, floor, picture, placed, () => heat.map && drawHeat(pen, heat.map, model.site.area, floor.name));
     drawRoute(pen, replay.samples, (sample) => selection.shows(sample));
 
     const length_m = view.roundLength_m(SCALE_BAR_PX);

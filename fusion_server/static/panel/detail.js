@@ -1,7 +1,9 @@
 // The selected tag's card.
 
+import { labelTexts } from "../assets.js";
 import { isOutside, placeOf } from "../floors.js";
 import { errorOf } from "../model.js";
+import { chips } from "../sheets/parts.js";
 import { ago, byId, dotted, element, level, metres, setText, timeText } from "../util.js";
 
 /** Of the anchors that hear a tag with no position, the card names this many. */
@@ -10,7 +12,7 @@ const MAX_ANCHORS = 6;
 export function showDetail({ model, selection, replay }) {
   const { id, tag } = selection;
   byId("detail").hidden = id === null;
-  if (id === null) return ["name", "state", "facts"].forEach((part) => byId(`detail-${part}`).replaceChildren());
+  if (id === null) return ["name", "state", "labels", "facts"].forEach((part) => byId(`detail-${part}`).replaceChildren());
   const replaying = replay.id !== null;
   if (!tag) model.lastSeen.lookUp(id);
   const { heard, position } = replaying ? (replay.moment ?? {}) : { heard: tag && model.isFresh(tag), position: selection.position };
@@ -19,13 +21,14 @@ export function showDetail({ model, selection, replay }) {
   const state = replaying ? replayState(model, heard, position) : liveState(model, selection, heard, hearing);
   byId("detail-mark").className = `mark ${hearing ? "heard" : !heard ? "stale" : isOutside(position) ? "outside" : "chosen"}`;
   setText(byId("detail-name"), model.labelOf(id));
-  setText(byId("detail-state"), dotted(state, ...(position && !hearing ? placeOf(position) : []), model.names.has(id) && id));
+  setText(byId("detail-state"), dotted(state, ...(position && !hearing ? placeOf(position) : []), model.assets.of(id).name && id));
+  showLabels(model.assets.of(id));
   showFacts(hearing ? hearingFacts(model, hearing, position) : position ? factsOf(model, position, heard) : []);
 
   byId("follow").ariaPressed = selection.following;
-  byId("follow").disabled = !position;
+  byId("follow").disabled = byId("near-tag").disabled = !position;
   byId("open-replay").ariaPressed = replaying;
-  byId("open-replay").disabled = !model.site.history;
+  byId("open-replay").disabled = byId("open-timeline").disabled = !model.site.history;
   setText(byId("open-replay"), !model.site.history ? "No history is kept" : replaying ? "Stop replay" : "Replay history");
 }
 
@@ -59,6 +62,11 @@ function factsOf(model, position, heard) {
 function hearingFacts(model, { heard }, position) {
   const levels = heard.slice(0, MAX_ANCHORS).map(({ anchor, rssi_dbm }) => [anchor, level(rssi_dbm) || "Hears it"]);
   return position ? [...levels, ["Last seen", dotted(timeText(position.time_s, model.now_s), ...placeOf(position))]] : levels;
+}
+
+function showLabels(asset) {
+  const texts = [asset.kind, ...labelTexts(asset)].filter(Boolean);
+  if (byId("detail-labels").textContent !== texts.join("")) byId("detail-labels").replaceChildren(...chips(texts));
 }
 
 function showFacts(facts) {

@@ -1,6 +1,6 @@
 // The search box, the tabs and the list under them.
 
-import { byId, element, setText } from "../util.js";
+import { byId, dotted, element, isolated, setText } from "../util.js";
 import * as contents from "./rows.js";
 
 export class Lists {
@@ -21,11 +21,12 @@ export class Lists {
       this.#lookUpSearch();
     });
     for (const tab of byId("tabs").children) tab.addEventListener("click", () => this.open(tab.value));
-    // New events and alerts would push the rows away from under the pointer.
+    // New events, alerts and distances would push the rows away from under the pointer.
     for (const [type, still] of [["pointerenter", true], ["pointerleave", false]]) {
       byId("list").addEventListener(type, () => {
         state.model.events.hold(still);
         state.model.alerts.hold(still);
+        state.nearest.hold(still);
         this.show();
       });
     }
@@ -69,6 +70,8 @@ export class Lists {
     for (const row of rows) fill(buttons.get(row.key), row, row === stop);
     setText(byId("list-note"), note);
     byId("list-waiting").hidden = !waiting;
+    byId("near").ariaPressed = this.#state.nearest.active;
+    setText(byId("near-note"), nearNote(this.#state));
   }
 
   open(name) {
@@ -100,6 +103,12 @@ export class Lists {
     });
     return button;
   }
+}
+
+function nearNote({ model, nearest: { picking, origin } }) {
+  if (origin === null) return picking ? "Choose a place or a tag on the map" : "";
+  if (origin.id !== undefined) return `Nearest to ${isolated(model.labelOf(origin.id))}`;
+  return dotted(`Nearest to ${origin.x_m.toFixed(1)}, ${origin.y_m.toFixed(1)} m`, origin.floor);
 }
 
 function fill(button, row, isStop) {

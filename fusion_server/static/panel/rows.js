@@ -10,19 +10,19 @@ export { alerts } from "./alert-rows.js";
 const MAX_TAG_ROWS = 100;
 
 export function tags(state) {
-  const { model } = state;
-  const ids = searchResults(model);
-  const rows = ids.slice(0, MAX_TAG_ROWS).map((id) => tagRow(state, id));
+  const { model, nearest } = state;
+  const ids = nearest.place ? nearest.order(model.sortedTags.filter((tag) => tag.matches)) : searchResults(model);
+  const rows = ids.slice(0, MAX_TAG_ROWS).map((id) => (nearest.place ? distanceRow : tagRow)(state, id));
   if (ids.length > rows.length) return { rows, note: `And ${count(ids.length - rows.length)} more. Search to narrow the list.` };
   return { rows, note: rows.length ? "" : model.search.text ? "No tag matches." : "No tags." };
 }
 
 /** The ids of the tags on the map, then of those that are only heard and, in a search, of those that are away. */
 function searchResults(model) {
-  const { search, tags, unlocated, names, lastSeen } = model;
+  const { search, tags, unlocated, assets, lastSeen } = model;
   const located = model.sortedTags.filter((tag) => tag.matches).map((tag) => tag.id);
-  const others = new Set([...unlocated.keys(), ...(search.text ? [...names.keys(), ...lastSeen.ids] : [])]);
-  const ids = [...located, ...[...others].filter((id) => !tags.has(id) && search.matches(id, model.labelOf(id)))];
+  const others = new Set([...unlocated.keys(), ...(search.text ? [...assets.byTag.keys(), ...lastSeen.ids] : [])]);
+  const ids = [...located, ...[...others].filter((id) => !tags.has(id) && search.matches(id, assets.of(id)))];
   if (!search.text) return ids;
   const isExact = (id) => search.isExactly(id) || search.isExactly(model.labelOf(id));
   return [...ids.filter(isExact), ...ids.filter((id) => !isExact(id))];
@@ -44,6 +44,13 @@ function tagRow({ model, selection }, id) {
   const detail = dotted(!tag && "Last seen", coordinates, ...placeOf(position));
   if (!tag || !model.isFresh(tag)) return { ...row, detail, aside: ago(model.ageOf(position)) };
   return { ...row, detail, mark: row.current ? "chosen" : isOutside(position) ? "outside" : "fresh", aside: `± ${metres(radius95_m)}` };
+}
+
+/** The distance takes the place of the radius, or of a stale tag's age, which joins the detail. */
+function distanceRow(state, id) {
+  const [row, tag] = [tagRow(state, id), state.model.tags.get(id)];
+  const detail = state.model.isFresh(tag) ? row.detail : dotted(row.detail, row.aside);
+  return { ...row, detail, aside: `${state.nearest.distance_m(tag.position).toFixed(1)} m away` };
 }
 
 /** Every zone, and under the chosen one the tags that are in it. */

@@ -33,7 +33,7 @@ def test_an_edit_changes_only_what_it_names(served):
     ("edit", "cause"),
     [
         ({"nmae": "x"}, "nmae: Extra inputs"),
-        ({"name": "a\nb"}, "one line"),
+        ({"name": "a\x00b"}, "control character"),
         ({"name": "x" * 201}, "at most 200"),
         ({"labels": {"Kind": "x"}}, "cannot be a label's key"),
         ({"labels": {f"k{n}": "x" for n in range(51)}}, "may have 50"),
@@ -93,6 +93,7 @@ def test_assets_and_last_places_outlast_a_restart_until_the_history_is_deleted(s
             ("stray", "gone"),
         ]
         assert served.get("/assets", search="pump", label="State=FREE", heard=False)["total"] == 1
+        assert [served.get("/assets", described=wanted)["total"] for wanted in (True, False)] == [2, 1]
         served.delete_history("p")
         served.delete_history("stray")
         assert served.get("/assets/p") == pump | {"state": "unseen", "last_seen": None}

@@ -16,7 +16,7 @@ def served(site):
 @pytest.mark.parametrize(
     "text",
     [
-        'tag,name,kind,state\n007,"Pump, 7",pump,free\np8,Pümp 8,pump,\n',
+        'tag,name,kind,state\n007,"Pump, 7",pump,free\np8,"Pümp\n8",pump,\n',
         "\ufeffPumps;;;;\r\n\r\nTag ID;Name;KIND;State;\r\n007;Pump, 7;pump;free;\r\n;;;;\r\np8; Pümp 8 ;pump;;\r\n",
         "state\tkind\tid\tname\nfree\tpump\t007\tPump, 7\n\tpump\tp8\tPümp 8",
     ],
@@ -57,6 +57,7 @@ def test_an_export_guards_formulas_and_comes_back_unchanged(served, site):
         (b"tag,name\na,A\nb," + b"x" * 201, "line 3: name: String should have at most 200"),
         (b"tag,name\na,A\n1.23457E+11,B\n", "line 3: tag is '1.23457E+11', which a spreadsheet has rounded"),
         (b"tag,name\na,A\nc,C\nb,B,more\n", "line 4: it has 3 cells"),
+        (b"tag,name\na,A\nTotal,1\n", "line 3: tag is 'Total', which looks like a row of totals"),
         (b"thing,name\na,A\n", "a column called tag"),
         (b"tag,name,Name\na,A,B\n", "both called 'name'"),
         (b"tag,name\n", "no rows"),

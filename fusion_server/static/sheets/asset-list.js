@@ -1,0 +1,73 @@
+// The table of assets, and taking it to and from a spreadsheet.
+
+import { change } from "../admin.js";
+import { labelTexts } from "../assets.js";
+import { placeOf } from "../floors.js";
+import { Search } from "../search.js";
+import { ago, byId, collator, count, dotted, element, setText } from "../util.js";
+import { attempt, chips, fillTable, link, MAX_TABLE_ROWS, moreText } from "./parts.js";
+
+export class AssetList {
+  /** The assets that the table was filled from. It is not filled again for a tag that moves. */
+  #filledFrom = null;
+  #model;
+  #actions;
+
+  constructor(model, actions) {
+    this.#model = model;
+    this.#actions = actions;
+    byId("open-assets").addEventListener("click", () => {
+      setText(byId("assets-outcome"), model.site?.history ? "" : "This server keeps no history, so changes last only until it stops.");
+      byId("assets").showModal();
+      this.#fill();
+    });
+    byId("assets-search").addEventListener("input", () => this.#fill());
+    byId("new-asset").addEventListener("click", () => actions.edit());
+    byId("import-assets").addEventListener("click", () => byId("assets-file").click());
+    byId("assets-file").addEventListener("change", async ({ target }) => {
+      await attempt(byId("assets-outcome"), () => upload(target.files[0]));
+      target.value = ""; // So that the same file can be chosen again, once it is mended.
+    });
+  }
+
+  show() {
+    if (byId("assets").open && this.#model.assets.byTag !== this.#filledFrom) this.#fill();
+  }
+
+  #fill() {
+    const model = this.#model, search = new Search(byId("assets-search").value);
+    this.#filledFrom = model.assets.byTag;
+    const all = new Set([...model.assets.byTag.keys(), ...model.tags.keys()]);
+    const ids = [...all].filter((id) => search.matches(id, model.assets.of(id)));
+    ids.sort((a, b) => collator.compare(model.labelOf(a), model.labelOf(b)));
+    fillTable(byId("assets-rows"), ids.slice(0, MAX_TABLE_ROWS).map((id) => this.#cells(id)));
+    setText(byId("assets-facts"), `${count(model.assets.byTag.size)} described · ${count(model.tags.size)} being heard`);
+    const none = all.size ? "No asset matches." : "No assets yet. Import a spreadsheet with the columns tag, name and kind, and one for each label.";
+    setText(byId("assets-note"), ids.length ? moreText(ids.length, "Search to narrow the list.") : none);
+  }
+
+  #cells(id) {
+    const model = this.#model, asset = model.assets.of(id), tag = model.tags.get(id);
+    const position = tag?.position ?? model.lastSeen.of(id);
+    const showOnMap = () => {
+      byId("assets").close();
+      this.#actions.select(id);
+    };
+    const seen = position && link(dotted(tag && model.isFresh(tag) ? "Now" : ago(model.ageOf(position)), ...placeOf(position)), showOnMap);
+    return [
+      element("span", "titles", link(model.labelOf(id), () => this.#actions.edit(id)), element("bdi", "", asset.name ? id : "No name")),
+      asset.kind ?? "",
+      element("span", "chips", ...chips(labelTexts(asset))),
+      seen ?? "Not seen",
+    ];
+  }
+}
+
+async function upload(file) {
+  const response = await change("assets.csv", { body: file }).catch((error) => {
+    error.message = error.status ? `Nothing was imported. ${error.message.replace(/^the file/, () => file.name)}` : error.message;
+    throw error;
+  });
+  const { tags, changed, labels } = await response.json();
+  return `${file.name} lists ${count(tags)}, and changed ${count(changed)}.${labels.length ? ` Labels: ${labels.join(", ")}.` : ""}`;
+}

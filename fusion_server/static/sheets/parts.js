@@ -1,0 +1,39 @@
+// What the sheets that open over the page share.
+
+import { Cancelled } from "../admin.js";
+import { capitalised, count, element, setText } from "../util.js";
+
+export const MAX_TABLE_ROWS = 200;
+
+for (const button of document.querySelectorAll(".sheet .close")) button.addEventListener("click", () => button.closest("dialog").close());
+
+/** Fill a table's body. A cell is a text or an element. */
+export function fillTable(body, rows) {
+  const cellOf = (content) => element("td", "", typeof content === "string" ? element("bdi", "", content) : content);
+  body.replaceChildren(...rows.map((cells) => element("tr", "", ...cells.map(cellOf))));
+  body.parentElement.hidden = !rows.length;
+}
+
+export const moreText = (total, advice) => (total > MAX_TABLE_ROWS ? `And ${count(total - MAX_TABLE_ROWS)} more. ${advice}` : "");
+
+export function link(text, act) {
+  const button = Object.assign(element("button", "link", element("bdi", "", text)), { type: "button" });
+  button.addEventListener("click", act);
+  return button;
+}
+
+export function chips(texts) {
+  return texts.map((text) => element("bdi", "chip", text));
+}
+
+/** Make a change, and show in `outcome` the text that it resolves to, or why it failed. */
+export async function attempt(outcome, change) {
+  try {
+    outcome.className = "outcome";
+    setText(outcome, "");
+    setText(outcome, (await change()) ?? "");
+  } catch (error) {
+    outcome.classList.toggle("bad", !(error instanceof Cancelled));
+    setText(outcome, capitalised(error.message));
+  }
+}

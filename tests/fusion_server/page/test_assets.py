@@ -1,0 +1,126 @@
+"""Assets, the nearest tags, visits and the heat map on the page."""
+
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.fusion_server.page.screen import FRESH, PHONE, pixels, pixels_per_m, row, search, titles
+from tests.fusion_server.page.sites import ADMIN_TOKEN
+from tests.live import wait_for
+
+MARKUP = "<img src=x> pump"
+
+
+def give_admin_token(page):
+    page.fill("#admin input", ADMIN_TOKEN)
+    page.keyboard.press("Enter")
+
+
+def test_an_edit_reaches_the_server_and_every_open_page(clinic, visit):
+    page, other = visit(clinic.url), visit(clinic.url)
+    search(page, "tag10")
+    page.click("#edit-asset")
+    page.fill("#asset-name", MARKUP)
+    page.fill("#asset-kind", "pump")
+    page.click("#add-label")
+    page.keyboard.type("State\tfree/clean\n")
+    give_admin_token(page)
+    expect(page.locator("#detail-name")).to_have_text(MARKUP)
+    expect(page.locator("#detail-labels .chip")).to_have_text(["pump", "state: free/clean"])
+    assert clinic.get("tags/tag10")["labels"] == {"state": "free/clean"}
+    other.fill("#search", "free/clean pump")
+    expect(titles(other)).to_have_text([MARKUP])
+
+    page.click("#edit-asset")
+    page.get_by_label("Label", exact=True).fill("name")
+    page.click("#asset .primary")
+    expect(page.locator("#asset-outcome")).to_contain_text("cannot be a label's key")
+    page.click("#remove-asset")
+    expect(page.locator("#detail-name")).to_have_text("tag10")
+    expect(other.locator("#list-note")).to_have_text("No tag matches.")
+
+
+def test_a_spreadsheet_is_imported_whole_or_not_at_all(clinic, visit):
+    page = visit(clinic.url, **PHONE)
+    page.wait_for_selector(".row")
+    page.click("#open-assets")
+
+    def choose(text):
+        page.set_input_files("#assets-file", {"name": "ours.csv", "mimeType": "text/csv", "buffer": text.encode()})
+
+    choose("tag;name;ward\nspare;Spare cot;3\n;Nameless;4\n")
+    give_admin_token(page)
+    expect(page.locator("#assets-outcome")).to_contain_text("Nothing was imported. ours.csv, line 3")
+    choose("tag;name;ward\nspare;Spare cot;3\n")
+    expect(page.locator("#assets-outcome")).to_have_text("ours.csv lists 1, and changed 1. Labels: ward.")
+    page.fill("#assets-search", "ward=3")
+    expect(page.locator("#assets-rows tr")).to_have_text([re.compile("Spare cot.*Not seen")])
+    with page.expect_download() as download:
+        page.get_by_text("Export CSV").click()
+    assert '"spare","Spare cot",,"3"' in download.value.path().read_text(encoding="utf-8")
+
+
+def test_the_nearest_tags_are_listed_as_the_server_has_them(clinic, visit):
+    page = visit(clinic.url)
+    search(page, "tag10")
+    page.click("#near-tag")
+    expect(page.locator("#near-note")).to_have_text("Nearest to tag10")
+    nearest = clinic.get("tags?near_tag=tag10")["tags"]
+    assert [tag["tag"] for tag in nearest] == ["b21", "b3"]  # b3 is closer, but on another floor.
+    expect(titles(page)).to_have_text([tag["name"] for tag in nearest])
+    expect(page.locator(".row > :last-child")).to_have_text([f"{tag['distance_m']:.1f} m away" for tag in nearest])
+
+    page.click("#near")
+    page.fill("#search", "")
+    page.click("#near")
+    dots = wait_for(lambda: len(found := pixels(page, FRESH)) and found.tolist())
+    x, y = min(dots)
+    page.mouse.click(x + pixels_per_m(page), y)
+    expect(titles(page)).to_have_text(["Bed 21", "tag10", "A Bed 2 rail"])
+    expect(row(page, "Bed 21")).to_contain_text(re.compile(r"(0\.9|1\.0) m away"))
+
+
+def test_a_tags_timeline_leads_to_the_zones_and_the_sites_visits(clinic, visit):
+    page = visit(clinic.url)
+    with clinic.visited_by(walker=(2, 5, 1.2)):
+        clinic.move("walker", (10, 6, 1.2))
+        wait_for(lambda: clinic.get("visits?tag=walker&zone=Bay%2010")["visits"])
+    search(page, "walker")
+    page.click("#open-timeline")
+    page.select_option("#visits-days", "7")  # The test may run at midnight.
+    expect(page.locator("#visits-rows td:nth-child(2)")).to_have_text(["Bay 1", "Bay 10"])
+    page.locator(".lane").get_by_text("Bay 1", exact=True).click()
+    expect(page.locator(".lane .link")).to_have_text(["Bed 21", "walker"])
+    page.click("#visits-all")
+    expect(page.locator(".chart h3")).to_have_text(["Time by zone", "Time by tag"])
+    page.click("#visits-earlier")
+    expect(page.locator("#visits-note")).to_have_text("No visits in this time.")
+    page.keyboard.press("Escape")
+    expect(page.locator("#detail-name")).to_have_text("walker")
+
+
+def test_the_heat_map_lies_where_the_tag_has_stood_and_on_its_floor_alone(clinic, visit):
+    page = visit(clinic.url)
+    search(page, "Bed 21")
+    page.click("#open-heat")
+    expect(page.locator("#heat-key")).to_contain_text("in a 0.25 m square")
+    page.evaluate("document.documentElement.style.setProperty('--heat-high', '#00ff00')")
+    page.emulate_media(color_scheme="dark")  # The map reads its colours again, and no other is this green.
+
+    def heat():
+        read = """() => {
+          const canvas = document.getElementById("site-layer"), found = [];
+          const { data, width } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+          for (let i = 0; i < data.length; i += 4) {
+            if (data[i + 1] > data[i] + data[i + 2] + 40) found.push(i / 4 % width);
+          }
+          return found;
+        }"""
+        return page.evaluate(read)
+
+    middle_x = page.locator("#map").bounding_box()["width"] / 2  # That is x = 6 m, and the tag stands at x = 2 m.
+    assert (np.mean(wait_for(heat)) - middle_x) / pixels_per_m(page) == pytest.approx(-4, abs=0.4)
+    page.keyboard.press("PageUp")
+    wait_for(lambda: not heat())
