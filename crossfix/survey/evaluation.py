@@ -58,6 +58,9 @@ def located_files(
 
 
 def answers(site: Site, fixes: Fixes) -> pa.Table:
-    """Return the answered fixes as the table that `crossfix locate` writes."""
+    """Return the answered fixes as the table that `crossfix locate` writes. A site with `[tags]` adds `name`."""
     columns = fixes[fixes.answered].table(site.building)
-    return pa.table(columns | {name: pa.array(columns[name], pa.string()) for name in ("tag", "floor")})
+    texts = {"tag": columns["tag"], "floor": columns["floor"]}
+    if site.tags:
+        texts["name"] = np.array(list(map(site.tags.get, columns["tag"].tolist())), object)
+    return pa.table(columns | {name: pa.array(column, pa.string()) for name, column in texts.items()})

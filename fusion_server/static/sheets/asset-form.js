@@ -70,7 +70,7 @@ export class AssetForm {
 const differing = (pairs, before) => pairs.filter(([key, value]) => value !== (before[key] ?? ""));
 
 function addLabelRow(key, value) {
-  const input = (text, ariaLabel, placeholder) => Object.assign(element("input"), { value: text, ariaLabel, placeholder, dir: "auto" });
+  const input = (text, ariaLabel, placeholder) => Object.assign(element("input"), { value: text, ariaLabel, placeholder, dir: "auto", required: true });
   const remove = Object.assign(element("button", "icon", byId("deselect").firstElementChild.cloneNode(true)), { type: "button", ariaLabel: "Remove label" });
   const row = element("div", "", input(key, "Label", "state"), input(value, "Value", "free"), remove);
   remove.addEventListener("click", () => {

@@ -130,3 +130,9 @@ def test_servers_share_assets_and_lose_no_edit_of_each_other(location, monkeypat
     wait_for(lambda: registries[0].revision == registries[1].revision)
     for each in (one, other, *databases):
         each.close()
+
+
+def test_locate_gives_the_site_files_names(site):
+    reports = [plane_waves(site, [[2, 3, 1.2]], tag=tag) for tag in ("cart", "other")]
+    fixes = [fixes for each in reports for fixes, _ in located(open_engine(site), [each])]
+    assert [answers(site, each)["name"].to_pylist() for each in fixes] == [["Blue Cart"], [None]]

@@ -80,7 +80,7 @@ def test_an_exact_name_or_id_comes_first_even_if_the_tag_is_gone(clinic, visit):
 def test_a_tag_that_never_existed_gets_no_card(clinic, visit):
     page = visit(f"{clinic.url}/#tag=nobody")
     page.wait_for_url(f"{clinic.url}/")
-    with page.expect_response("**/history?tag=tga10*"):
+    with page.expect_response("**/assets/tga10"):
         search(page, "tga10")
     expect(page.locator("#list-note")).to_have_text("No tag matches.")
     expect(page.locator(".row")).to_have_count(0)
