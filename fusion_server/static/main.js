@@ -109,6 +109,7 @@ byId("deselect").addEventListener("click", () => {
 byId("open-replay").addEventListener("click", () => (replay.id === null ? replay.open(selection.id) : replay.close()));
 byId("edit-asset").addEventListener("click", () => assetForm.open(selection.id));
 byId("near-tag").addEventListener("click", () => {
+  lists.clearSearch(); // It is how this tag was found, and would hide all others.
   measureFrom({ id: selection.id });
   lists.focus();
 });

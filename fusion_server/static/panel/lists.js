@@ -46,6 +46,10 @@ export class Lists {
     byId("list").querySelector("[tabindex='0']")?.focus({ preventScroll: true });
   }
 
+  clearSearch() {
+    this.#state.model.searchFor((byId("search").value = ""));
+  }
+
   show() {
     if (!this.#state.model.site) return;
     const list = byId("list");

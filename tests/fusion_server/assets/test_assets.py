@@ -1,6 +1,7 @@
 import csv
 import io
 
+import numpy as np
 import pytest
 
 from crossfix.fusion_server.assets import keeper, last_seen
@@ -8,8 +9,12 @@ from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.assets.registry import Asset, Registry
 from crossfix.fusion_server.history.database import Database
 from crossfix.fusion_server.outputs import News
+from crossfix.locating.engines import open_engine
+from crossfix.shared.reports import Joined
+from crossfix.survey.evaluation import answers, located
 from tests.fusion_server.history.rows import sample
 from tests.fusion_server.rest import ADMIN, Served
+from tests.helpers import plane_waves
 from tests.live import wait_for
 
 
@@ -134,5 +139,5 @@ def test_servers_share_assets_and_lose_no_edit_of_each_other(location, monkeypat
 
 def test_locate_gives_the_site_files_names(site):
     reports = [plane_waves(site, [[2, 3, 1.2]], tag=tag) for tag in ("cart", "other")]
-    fixes = [fixes for each in reports for fixes, _ in located(open_engine(site), [each])]
-    assert [answers(site, each)["name"].to_pylist() for each in fixes] == [["Blue Cart"], [None]]
+    results = located(open_engine(site), [Joined(each, np.zeros(len(each), int)) for each in reports])
+    assert [answers(site, fixes)["name"].to_pylist() for fixes, _ in results] == [["Blue Cart"], [None]]

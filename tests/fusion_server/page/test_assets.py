@@ -75,7 +75,6 @@ def test_the_nearest_tags_are_listed_as_the_server_has_them(clinic, visit):
     expect(page.locator(".row > :last-child")).to_have_text([f"{tag['distance_m']:.1f} m away" for tag in nearest])
 
     page.click("#near")
-    page.fill("#search", "")
     page.click("#near")
     dots = wait_for(lambda: len(found := pixels(page, FRESH)) and found.tolist())
     x, y = min(dots)
