@@ -33,8 +33,10 @@ class BurstFinder:
         #: The reports found stale, numbered from 0.
         self.stale: set[int] = set()
         self._count = self._marked = 0
-        #: By stream, the time of its latest report and the time at which it opened.
+        #: A stream is one tag's reports in one polarisation. For each: when its latest report came, when it opened
+        #: (minus infinity once it is past its opening), and the times and numbers of its last few reports.
         self._streams: OrderedDict[Hashable, tuple[float, float, deque[tuple[float, int]]]] = OrderedDict()
+        #: For each report of the last `BURST_S`: its arrival, its time on the anchor's clock, and its number.
         self._clocks: deque[tuple[float, float, int]] = deque()
 
     def add(self, reports: Reports, clock_s: np.ndarray | None = None) -> None:

@@ -12,13 +12,16 @@ from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.gather import Gather
 from crossfix.shared.transport.quorum import PendingFix, Quorum
 
-#: How long the anchor waits out every window, to learn how many rows a packet has.
+#: At the start, and after a row has come too late, no packet is closed early for this long. That shows how many rows
+#: a packet has.
 LEARNING_S = 1.0
-#: How long the largest count of rows stands without being seen again.
+#: That number of rows is lowered once no packet has reached it for this long.
 MEMORY_S = 5.0
 
 
 class _EnoughRows(Quorum):
+    """A packet is complete when it has `needed` different kinds of row."""
+
     needed = 0.0
 
     def complete(self, fixes: Iterable[PendingFix]) -> list[PendingFix]:

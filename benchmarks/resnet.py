@@ -12,7 +12,7 @@ import typer
 from matplotlib.figure import Figure
 
 from crossfix.locating.engines import open_engine
-from crossfix.locating.gaussian_maps import GRID_SIDE, Grid, log_likelihood_maps, residual_maps
+from crossfix.locating.gaussian_maps import GRID_SIDE, MapGrid, log_likelihood_maps, residual_maps
 from crossfix.ops.error_report import Errors, draw_cdf
 from crossfix.ops.training import train_bundle
 from crossfix.shared.bundles.bundle import MANIFEST
@@ -26,7 +26,7 @@ from crossfix.survey.score import score
 
 def maps_figure(site: Site, fix: Joined) -> Figure:
     """Draw one fix: its nearest anchor's residual and likelihood maps, and every anchor's likelihoods together."""
-    grid, reports = Grid.of(site), fix.reports
+    grid, reports = MapGrid.of(site), fix.reports
     known = grid.range_m[reports.anchor], grid.azimuth_deg[reports.anchor]
     residuals = residual_maps(*known, reports.range_m, reports.azimuth_deg)
     logs = np.nan_to_num(log_likelihood_maps(*residuals))

@@ -17,7 +17,7 @@ AZIMUTH_SIGMA_DEG = 3.0
 
 
 @dataclass(frozen=True)
-class Grid:
+class MapGrid:
     """GRID_SIDE x GRID_SIDE cells over a site's area, half way up the tags' heights. Cells run along y first."""
 
     centres_m: np.ndarray  # (cell, xyz)
@@ -27,14 +27,14 @@ class Grid:
     azimuth_deg: np.ndarray
 
     @staticmethod
-    def of(site: Site) -> "Grid":
+    def of(site: Site) -> "MapGrid":
         """Work out the known terms."""
         low_m, high_m = site.building.tag_box_m
         shares = np.column_stack([*np.divmod(np.arange(GRID_SIDE**2), GRID_SIDE), np.zeros(GRID_SIDE**2)]) + 0.5
         step_m = (high_m - low_m) / [GRID_SIDE, GRID_SIDE, 1]
         centres_m = low_m + shares * step_m
         offsets_m = ((centres_m - site.positions_m[:, None]) @ site.rotations).astype(np.float32)
-        return Grid(centres_m, step_m[:2], np.linalg.norm(offsets_m, axis=2), angles_deg(offsets_m)[0])
+        return MapGrid(centres_m, step_m[:2], np.linalg.norm(offsets_m, axis=2), angles_deg(offsets_m)[0])
 
 
 def residual_maps(known_range_m: Any, known_azimuth_deg: Any, range_m: Any, azimuth_deg: Any) -> tuple[Any, Any]:

@@ -1,6 +1,7 @@
-"""The paper's channel signal vectors, and its augmentation.
+"""The inputs of the multi-view paper's networks, and its data augmentation.
 
-A vector holds 2 x elements values: the RSSI, each element's I, and each element's Q but the first, which is 0.
+A channel signal vector describes one packet at one anchor on one radio channel. It holds 2 x elements values: the RSSI,
+each element's I, and each element's Q but the first. That Q is 0, since phases are relative to the first element.
 """
 
 import math
@@ -8,11 +9,12 @@ import math
 import torch
 from torch import Tensor, nn
 
+#: How many faded copies of each fix the paper adds to the training data.
 COPIES = 30
 #: The chances that one, two and three anchors fade, and the range of what their amplitudes are divided by.
 FADED_ANCHORS = (0.7, 0.2, 0.1)
 FADE = (1.1, 5.0)
-#: The standardised RSSI of a packet that was not heard.
+#: Stands for the RSSI of a packet that was not heard: three standard deviations below the mean.
 SILENT = -3.0
 
 
@@ -39,7 +41,11 @@ def strongest_packets(
 
 
 class Scaling(nn.Module):
-    """Scales each anchor's IQ to its RSSI, and both to unit variance over the training data."""
+    """Standardises each anchor's vectors over the training data.
+
+    The RSSI gets zero mean and unit variance. The IQ first gets the amplitude that its RSSI implies, and then unit
+    variance, so that a weak packet has small values.
+    """
 
     mean_dbm: Tensor
     deviation_db: Tensor
@@ -66,7 +72,11 @@ class Scaling(nn.Module):
 
 
 def augmented(vectors: Tensor) -> Tensor:
-    """Return COPIES copies of unscaled vectors (fix, anchor, channel, value), each channel faded at 1 to 3 anchors."""
+    """Return COPIES copies of unscaled vectors (fix, anchor, channel, value), with random fading.
+
+    In each copy, each channel is weakened at one to three anchors, as if someone stood in the way. Only the RSSI is
+    lowered here, since `Scaling` takes the IQ's amplitude from it.
+    """
     copies = vectors.repeat(COPIES, 1, 1, 1)
     rssi_dbm = copies[..., 0]
     fixes, _, channels = rssi_dbm.shape

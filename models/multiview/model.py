@@ -9,22 +9,25 @@ from torch import Tensor, nn
 
 from crossfix.locating.crossing import cross_azimuths
 from crossfix.models.multiview.features import SILENT, Scaling, strongest_packets
-from crossfix.models.multiview.networks import DESIGNS, Network, choose_hosts, choose_tuples, sized
+from crossfix.models.multiview.networks import DESIGNS, AngleNetwork, choose_hosts, choose_tuples, sized
 from crossfix.models.staged import Answer, Examples, StagedModel, as_tensor
 from crossfix.shared.bundles.bundle import MAX_MEMBERS
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
 
-#: The error of a bearing that shapes the covariance. Its size is then fitted to held-out errors.
+#: The assumed error of a bearing. It only shapes the covariance, whose size `radius_scale` fits to held-out errors.
 SIGMA_RAD = 0.1
 
 
 class MultiView(StagedModel):
-    """An embedding is an anchor's channel signal vectors, and a latent is its tuple's fusion of them.
+    """A paper's network, cut into the stages of `StagedModel`.
 
-    Each ends in a count of the packets that were lost. A network that has only seen whole fixes errs without
-    warning on others, so a fix that lacks more than `most_lost` gets no position. `independent` instead leaves out
-    each anchor that lost any.
+    An anchor's embedding is its channel signal vectors (see `features`). A tuple, a small group of anchors, fuses its
+    members' embeddings into a latent. The server turns the latents into each anchor's bearing, and crosses those.
+
+    The last value of an embedding or latent counts the packets that were lost. A network that has only seen complete
+    fixes errs without warning on others, so a fix that lacks more than `most_lost` packets gets no position. The
+    `independent` architecture instead leaves out each anchor that lost any.
     """
 
     mean_rad: Tensor
@@ -50,14 +53,14 @@ class MultiView(StagedModel):
         ]
         shape = (tuples, len(channels), 2 * self.elements)
         self.scaling = Scaling(anchors)
-        self.network = Network(sized(design, *shape, size) if size else design, *shape)
-        #: The network's outputs are angles in the anchors' frames, less a mean (anchor, 2) and in a common unit.
+        self.network = AngleNetwork(sized(design, *shape, size) if size else design, *shape)
+        # The network gives standardised angles. In the anchors' frames they are output * unit_rad + mean_rad.
         self.register_buffer("mean_rad", torch.zeros(anchors, 2))
         self.register_buffer("unit_rad", torch.tensor(1.0))
         self.register_buffer("radius_scale", torch.tensor(1.0))
         self._rotations = as_tensor(site.rotations[self.used])
         self._anchors_m = as_tensor((site.positions_m - self.origin_m)[self.used, :2])
-        #: (anchor, tuple)
+        #: (anchor, tuple): 1 where the anchor is a member of the tuple.
         self._membership = as_tensor([[anchor in group for group in tuples] for anchor in range(anchors)])
 
     def packets(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
@@ -79,7 +82,10 @@ class MultiView(StagedModel):
         return torch.cat([scaled.flatten(1), (~heard).float().sum(1, keepdim=True)], 1)
 
     def fuse(self, index: int, embeddings: Tensor, heard: Tensor) -> Tensor:
-        """Give the fusion's latent, and this tuple's share of its members' lost packets."""
+        """Give the fusion's latent, and this tuple's share of its members' lost packets.
+
+        An anchor's losses are divided among its tuples, so that the server's sum counts each once.
+        """
         members = self.network.members[index]
         silence = torch.tensor([SILENT, *[0] * (2 * self.elements - 1)])
         vectors = embeddings[..., :-1].reshape(-1, 1, len(members), len(self.channels), 2 * self.elements)
@@ -88,7 +94,7 @@ class MultiView(StagedModel):
         return torch.cat([self.network.fuse(vectors, index)[:, 0], lost], 1)
 
     def combine(self, latents: Tensor, present: Tensor, heard: Tensor) -> Answer:
-        """Cross the network's azimuths by plain least squares."""
+        """Turn the network's angles into world bearings, and cross their azimuths by unweighted least squares."""
         angles_rad = self.network.combine(latents[..., :-1]) * self.unit_rad + self.mean_rad
         azimuth, elevation, lost = angles_rad[..., 0], angles_rad[..., 1], latents[..., -1]
         own = torch.stack([elevation.cos() * azimuth.cos(), elevation.cos() * azimuth.sin(), elevation.sin()], -1)

@@ -23,10 +23,12 @@ class Design:
 
     #: The anchors in a tuple; None if there is one tuple of them all.
     members: int | None
-    #: Each channel's MLP; for `cnn`, the filters of the two convolutions and the RSSIs' dense layer.
+    #: The multilayer perceptron (MLP) that reads one radio channel. For `cnn`, the filters of its two convolutions and
+    #: the width of the dense layer that reads the RSSIs.
     channel: tuple[int, ...]
+    #: The MLP that fuses a tuple's channels.
     fusion: tuple[int, ...]
-    #: Without a combination MLP, the fusion gives the angles.
+    #: The server's MLP, which combines all tuples. Without one, the fusion gives the angles.
     combination: tuple[int, ...] = ()
     convolutional: bool = False
 
@@ -58,7 +60,10 @@ def choose_tuples(positions_m: np.ndarray, members: int | None) -> list[tuple[in
 
 
 def choose_hosts(tuples: Sequence[tuple[int, ...]]) -> list[int]:
-    """Give each tuple to one of its members, as evenly as can be."""
+    """Choose which member runs each tuple, spreading the work evenly.
+
+    It is solved as an assignment problem: each anchor offers several places, and each further place costs more.
+    """
     anchors = 1 + max(map(max, tuples))
     places = -(-len(tuples) // anchors) + 2
     cost = np.full((len(tuples), anchors, places), np.inf)
@@ -86,7 +91,7 @@ class Mlps(nn.Module):
 
 
 class Fusion(nn.Module):
-    """The channel and AP fusion module of every tuple."""
+    """The paper's "channel and AP fusion" module, for every tuple. An AP (access point) is an anchor."""
 
     def __init__(self, design: Design, shape: tuple[int, int, int, int], outputs: tuple[int, ...]) -> None:
         super().__init__()
@@ -129,8 +134,8 @@ class Convolution(nn.Module):
         return self.dense(torch.cat(features, dim=1)[None]).transpose(0, 1)
 
 
-class Network(nn.Module):
-    """One architecture whole. `fuse` is the tuples' part and `combine` the server's."""
+class AngleNetwork(nn.Module):
+    """All the layers of one architecture. Anchors run `fuse` for their tuples, and the server runs `combine`."""
 
     members: Tensor
 
@@ -167,11 +172,11 @@ class Network(nn.Module):
 
 
 def sized(design: Design, tuples: Sequence[tuple[int, ...]], channels: int, values: int, size: int) -> Design:
-    """Scale a design's layers alike until it has about `size` parameters."""
+    """Find by bisection the factor on a design's widths that gives it about `size` parameters."""
 
     def size_of(candidate: Design) -> int:
         with torch.device("meta"):
-            return Network(candidate, tuples, channels, values).size
+            return AngleNetwork(candidate, tuples, channels, values).size
 
     if (smallest := size_of(design.scaled(0))) > 1.25 * size:
         raise InputError(

@@ -20,13 +20,14 @@ from crossfix.survey.radius import radius_factor
 RATE = 0.002
 BATCH = 128
 STEPS = 12_000
+#: The validation error is measured this often. Training stops after `PATIENCE` such checks with no improvement.
 STEPS_PER_CHECK = 50
 PATIENCE = 120
-#: Without --validate, one of this many folds of the survey is held out from a first training, which it scores.
+#: Without --validate, a first training is scored on one of this many folds of the survey. A second then uses all.
 FOLDS = 5
-#: A channel is one of the fixed ones if an anchor that hears a fix has it this often.
+#: The networks take a fixed set of radio channels: those in at least this share of the anchors' reports of a fix.
 FIXED_SHARE = 0.75
-#: The model answers fixes as whole as this share of the survey's are, and those with one more packet lost.
+#: The model answers a fix that is as complete as this share of the survey's fixes, or that lacks one packet more.
 WHOLE_SHARE = 0.95
 #: Augmentation starts from at most this many fixes, drawn at random, which bounds its memory.
 MAX_AUGMENTED_FIXES = 5000

@@ -7,22 +7,22 @@ import torch
 from torch import Tensor, nn
 
 from crossfix.locating.gaussian_maps import GRID_SIDE, log_likelihood_maps, residual_maps
-from crossfix.models.resnet.network import Network
+from crossfix.models.resnet.network import PositionNetwork
 from crossfix.models.staged import Answer, StagedModel
 from crossfix.shared.bundles.bundle import MAX_MEMBERS
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 
-#: A measurement supports a position if it is within about this many of its deviations.
+#: A measurement supports a position if it is within about this many standard deviations of it.
 SUPPORT_SIGMAS = 2.0
 
 
 class ResNet(StagedModel):
-    """Embeddings and the one latent are the measurements themselves; the combination builds their maps.
+    """The residual network as a `StagedModel`. The first two stages only pass ranges and azimuths on to the last.
 
-    The network gives no uncertainty. The covariance is that of held-out errors with as much support from the
-    measurements as the position has.
+    The network gives no uncertainty, so the covariance comes from the position's support: the number of measurements
+    that agree with it. Training fits how the held-out errors shrink as their support grows.
     """
 
     distributed = False
@@ -39,7 +39,7 @@ class ResNet(StagedModel):
         self.used = list(range(len(site.anchors)))
         self.tuples = [(0, tuple(self.used))]
         self.min_anchors = min_anchors
-        self.network = Network(site, width, dropout)
+        self.network = PositionNetwork(site, width, dropout)
         self.register_buffer("deviation_m", torch.ones(2))
         self.register_buffer("log_deviation_per_support", torch.tensor(0.0))
 
@@ -63,7 +63,7 @@ class ResNet(StagedModel):
         return latents.reshape(-1, len(self.used), 4)
 
     def support(self, measured: Tensor, position_m: Tensor) -> Tensor:
-        """Count (fix,), softly, the measurements that agree with the cells at positions (fix, xy)."""
+        """Count (fix,) the measurements that agree with positions (fix, xy), each by a Gaussian weight up to 1."""
         maps = self.network.maps
         place = ((position_m / self.network.half_extent_m + 1) * (GRID_SIDE / 2)).clamp(0, GRID_SIDE - 1).long()
         cell = place[:, 0] * GRID_SIDE + place[:, 1]

@@ -1,12 +1,15 @@
-"""Stacked likelihood maps in, a position out."""
+"""The likelihood-map paper's residual network, which reads a position from a stack of images.
+
+Each image is a likelihood map: how well each cell of a grid over the site fits one anchor's range or azimuth.
+"""
 
 import torch
 from torch import Tensor, nn
 
-from crossfix.locating.gaussian_maps import GRID_SIDE, Grid, log_likelihood_maps, residual_maps
+from crossfix.locating.gaussian_maps import GRID_SIDE, MapGrid, log_likelihood_maps, residual_maps
 from crossfix.shared.site import Site
 
-#: Likelihoods stop falling here, well above the denormal numbers that slow a processor down.
+#: Log-likelihoods are clipped here, since the tiny (denormal) numbers that lower ones give slow a processor down.
 LOG_FLOOR = -20.0
 #: The side of the last block's output: the pooling and three blocks each halve the grid.
 LAST_SIDE = -(-GRID_SIDE // 16)
@@ -20,7 +23,7 @@ class MapStack(nn.Module):
 
     def __init__(self, site: Site) -> None:
         super().__init__()
-        grid = Grid.of(site)
+        grid = MapGrid.of(site)
         self.register_buffer("known_range_m", torch.from_numpy(grid.range_m), persistent=False)
         self.register_buffer("known_azimuth_deg", torch.from_numpy(grid.azimuth_deg), persistent=False)
 
@@ -59,8 +62,8 @@ class Block(nn.Module):
         return (self.body(features) + self.shortcut(features[..., :: self.stride, :: self.stride])).relu_()
 
 
-class Network(nn.Module):
-    """The paper's network, with `width` filters in the stem and the first block where it has 64."""
+class PositionNetwork(nn.Module):
+    """The paper's network. `width` is the number of filters in the first layer and block, for which it has 64."""
 
     half_extent_m: Tensor
 
@@ -87,6 +90,7 @@ class Network(nn.Module):
         """Turn what `MapStack` takes into positions (fix, xy) relative to the middle of the area."""
         if not self.training or measured.is_cuda:
             return self.layers(self.maps(measured)) * self.half_extent_m
-        # A few fixes at a time stay in the processor's cache, and its convolutions prefer the filters innermost.
+        # Maps built two fixes at a time stay in the processor's cache. They are laid out channels-last, in which
+        # order a CPU convolves fastest.
         maps = torch.cat([self.maps(few).permute(0, 2, 3, 1) for few in measured.split(2)])
         return self.layers(maps.permute(0, 3, 1, 2)) * self.half_extent_m

@@ -25,7 +25,7 @@ OPTIMIZERS = {
 FOLDS = 10
 #: Training then goes on with the whole survey, for a quarter as many steps.
 FURTHER_STEPS_DIVISOR = 4
-#: Unless told otherwise, training takes the paper's epochs or this many fixes, whichever ends first.
+#: By default training ends after the paper's number of epochs, or sooner once it has been shown `FIXES_SEEN` fixes.
 EPOCHS = 50
 FIXES_SEEN = 300_000
 
@@ -83,7 +83,11 @@ def _tensors(model: ResNet, joined: Joined, device: str) -> tuple[Tensor, Tensor
 
 
 def _fit_covariance(model: ResNet, offset_m: np.ndarray, support: np.ndarray, group: np.ndarray) -> None:
-    """Fit a deviation for each axis, which shrinks as the support (fix,) grows, to grouped errors (fix, xy)."""
+    """Fit the model's covariance to held-out errors (fix, xy), given their support (fix,) and survey points (fix,).
+
+    The logarithm of the error is regressed on the support, with a slope of at most 0. What remains sets each axis's
+    standard deviation, which is then scaled until the radii hold 95% of the errors.
+    """
     error_m, centred = np.linalg.norm(offset_m, axis=1), support - support.mean()
     slope = min(float(centred @ np.log(error_m + 0.01) / (centred @ centred + 1e-6)), 0)
     growth = np.exp(slope * support)

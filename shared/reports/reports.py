@@ -80,19 +80,22 @@ class Reports(Columns):
 
     @property
     def has_range_or_azimuth(self) -> np.ndarray:
-        """(row,)."""
+        """Mark (row,) the rows that hold a range or an azimuth."""
         return np.isfinite(self.range_m) | np.isfinite(self.azimuth_deg)
 
     @property
     def row_kind(self) -> np.ndarray:
-        """(row,): what a row measures. Two rows of one fix and anchor with the same slot are duplicates."""
+        """(row,): a code for each row's channel, polarisation and kinds of measurement.
+
+        Two rows of one fix and anchor with the same code are duplicates.
+        """
         kind = self.has_iq + 2 * np.isfinite(self.azimuth_deg) + 4 * np.isfinite(self.range_m)
         return ((self.channel.astype(np.int64) + 1) * 3 + self.polarization) * 8 + kind
 
 
 @dataclass(frozen=True)
 class Joined:
-    """Reports grouped into fixes: what an engine takes. Rows are in order of fix, anchor and slot."""
+    """Reports grouped into fixes: what an engine takes. Rows are in order of fix, anchor and `row_kind`."""
 
     reports: Reports
     fix: np.ndarray  # (row,): counts from 0 and skips none
@@ -128,12 +131,12 @@ class Joined:
 
     @property
     def tag(self) -> np.ndarray:
-        """(fix,)."""
+        """(fix,): each fix's tag id."""
         return self.reports.tag[self.first_row]
 
     @property
     def sequence(self) -> np.ndarray:
-        """(fix,)."""
+        """(fix,): each fix's packet counter."""
         return self.reports.sequence[self.first_row]
 
     @property

@@ -198,7 +198,7 @@ class Site(Section):
 
     @cached_property
     def positions_m(self) -> np.ndarray:
-        """(anchor, xyz)."""
+        """(anchor, xyz): where each anchor is, in the world's frame."""
         return np.array([anchor.position_m for anchor in self.anchors])
 
     @cached_property
@@ -262,7 +262,7 @@ class Site(Section):
 
     @cached_property
     def element_counts(self) -> np.ndarray:
-        """(anchor,)."""
+        """(anchor,): how many antenna elements each anchor has."""
         return np.array([len(elements_m) for elements_m in self.elements_m])
 
     @cached_property

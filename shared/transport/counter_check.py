@@ -1,7 +1,10 @@
-"""Keeping a sender whose counter is its own out of the fixes of a trained model, which are joined by counter alone.
+"""Finding anchors that do not share a tag's packet counter.
+
+A trained model's fixes are joined by that counter alone, so an anchor that counts for itself would mix packets from
+different moments into one fix. Its rows are left out instead.
 
 Two senders agree on a tag once they report one counter at the same moment. They clash if they report two different
-counters at the same moment and have not agreed. Of senders that clash, only one side is used.
+counters at the same moment and have not agreed. Senders that agree form a side, and of sides that clash one is used.
 """
 
 import math
@@ -15,21 +18,22 @@ from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.gather import Closed
 from crossfix.shared.transport.wire import Vectors
 
-#: A tag is trusted, and costs nothing more, once so many packets, or else so many rows, leave no clash open.
+#: A tag is trusted, and no longer examined, after this many packets or rows (whichever comes first) with no clash.
 EXAMINED_PACKETS, EXAMINED_ROWS = 3, 24
 #: One trusted tag is examined afresh this often, so the cost does not grow with the number of tags.
 REEXAMINE_S = 0.02
-#: A fast tag that loses packets clashes now and then. After this many clashes a sender's rows are not even held.
+#: A fast tag that loses packets clashes now and then by chance, so a sender's rows are still gathered in case it
+#: agrees later. After this many clashes they are dropped as they arrive.
 SURE_CLASHES = 3
 MAX_TAGS = 100_000
 
 _REASON = "anchors give a tag different counters, so the model uses only those that agree; `crossfix doctor` names them"
-#: When it was heard, its sender and its counter.
+#: A row's time of hearing, its sender and its counter.
 _Row = tuple[float, int, int]
 
 
 class _Pairs:
-    """What each two senders have shown of one tag, from `start_s` on.
+    """The agreements and clashes between each pair of senders about one tag, from `start_s` on.
 
     For a new tag, the rows that would show a clash may still be on their way, so at first two senders are in doubt if
     they report one counter at different moments. A tag that was trusted before is instead given time to agree again.
@@ -62,7 +66,10 @@ class _Pairs:
         self._recent.append(row)
 
     def is_stray(self, sender: int, favoured: int | None, *, surely: bool) -> bool:
-        """Say whether a sender has clashed with a stronger side. Unless it must be sure, a doubt is enough."""
+        """Say whether a sender has clashed with a side that is preferred to its own.
+
+        With `surely` that takes `SURE_CLASHES` clashes. Without it, one clash or a doubt is enough.
+        """
         if self._recent[-1][0] < self._lenient_until_s:
             return False
 

@@ -21,6 +21,7 @@ from crossfix.shared.transport.wire import Vectors
 #: A key is remembered this long past its deadline, so that a straggler cannot make a second fix. Then it is free
 #: again, which is all that a counter's wrap or restart needs.
 MEMORY_S = 2.0
+#: Past either limit the oldest fixes are dropped, which bounds the memory that a flood can take.
 MAX_KEYS = 250_000
 MAX_ROWS = 250_000
 
@@ -51,7 +52,7 @@ class Closed(Generic[Rows]):
 
 
 class _Arrival(NamedTuple):
-    """The fixes that one batch opened."""
+    """The fixes whose first rows came in one batch, and which so share a deadline."""
 
     time_s: float
     first_row: int
@@ -63,7 +64,10 @@ def _with_room(column: np.ndarray, rows: int) -> np.ndarray:
 
 
 class _Log(Generic[Rows]):
-    """Rows, their times and their members, numbered as they come. Those before some number are written over."""
+    """An append-only table of rows, with their arrival times and members.
+
+    A row keeps its number for good. When the table is full, the rows that no open fix needs are dropped.
+    """
 
     def __init__(self, like: Rows) -> None:
         self.end = 0
@@ -100,12 +104,15 @@ class _Log(Generic[Rows]):
 class Gather(Generic[Rows]):
     """Holds rows by (tag, sequence) until their fix is complete or has waited `wait_s`. Time is monotonic.
 
-    Each row has a member, and a second row of one fix and member is a duplicate. The quorum knows every `slots`
-    members as one. With no quorum the gather is a time window: a key closes at its deadline, and is then free.
+    A row's member is a number that says which part of the fix it is, such as one anchor's report on one channel. A
+    second row of one fix and member is a duplicate. Each sender has `members_per_sender` consecutive members.
+
+    The quorum says when enough senders have come. Without one, a fix closes at its deadline, and its key is then free.
     """
 
-    def __init__(self, wait_s: float, quorum: Quorum | None, drops: Drops, slots: int = 1) -> None:
-        self.wait_s, self.quorum, self._drops, self._slots = wait_s, quorum, drops, slots
+    def __init__(self, wait_s: float, quorum: Quorum | None, drops: Drops, members_per_sender: int = 1) -> None:
+        self.wait_s, self.quorum, self._drops = wait_s, quorum, drops
+        self._members_per_sender = members_per_sender
         self._fixes: dict[tuple[str, Hashable], PendingFix] = {}  # Open or remembered.
         self._waiting: deque[_Arrival] = deque()  # Before their deadline, oldest first.
         self._remembered: deque[_Arrival] = deque()  # After it.
@@ -130,7 +137,7 @@ class Gather(Generic[Rows]):
         bits: Iterable[int] = (
             repeat(1 << member)
             if isinstance(member, int)
-            else [1 << sender for sender in (member // self._slots).tolist()]
+            else [1 << sender for sender in (member // self._members_per_sender).tolist()]
         )
         tagged = zip(rows.tag.tolist(), keys or rows.sequence.tolist(), strict=True)
         fixes, touch, opened, late = self._fixes, self._touched.append, [], 0

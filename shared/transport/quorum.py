@@ -4,13 +4,13 @@ from collections.abc import Hashable, Iterable
 
 #: In a site of up to this many anchors, any of them may hear any packet.
 SMALL_SITE_ANCHORS = 12
-#: A tag is remembered for one to two such periods after its last fix, and up to twice this many tags are.
+#: `LocalQuorum` keeps its tags in two generations, and drops the older after this long or at this many tags.
 IDLE_S = 30.0
 MAX_TAGS = 50_000
 
 
 class PendingFix:
-    """A packet's place in a gather."""
+    """A fix whose rows a `Gather` is collecting, or has lately closed."""
 
     __slots__ = ("key", "opened_s", "rows", "senders")
 

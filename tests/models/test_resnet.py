@@ -12,7 +12,7 @@ from crossfix.models.export import export_bundle, write_bundle
 from crossfix.models.job import TrainingJob
 from crossfix.models.regression import Schedule, fit_best
 from crossfix.models.resnet.model import ResNet
-from crossfix.models.resnet.network import MapStack, Network
+from crossfix.models.resnet.network import MapStack, PositionNetwork
 from crossfix.models.resnet.tuning import SPACE, tune
 from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.errors import InputError
@@ -45,7 +45,7 @@ def test_maps_peak_on_the_measurement_and_are_zeros_for_a_failed_one(room):
 
 def test_width_64_is_the_papers_network(room):
     with torch.device("meta"):
-        layers = Network(room, 64, 0.2).layers
+        layers = PositionNetwork(room, 64, 0.2).layers
     filters = [layer.out_channels for layer in layers.modules() if getattr(layer, "kernel_size", 0) == (3, 3)]
     assert filters == [64, 64, 64, 128, 128, 256, 256, 512, 512]
     assert [layer.out_features for layer in layers if isinstance(layer, nn.Linear)] == [128, 2]

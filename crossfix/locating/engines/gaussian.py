@@ -4,7 +4,7 @@ import numpy as np
 
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Estimates, radius95_m
-from crossfix.locating.gaussian_maps import Grid, log_likelihood_maps, residual_maps
+from crossfix.locating.gaussian_maps import MapGrid, log_likelihood_maps, residual_maps
 from crossfix.shared.geometry import direction
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
@@ -21,7 +21,7 @@ class GaussianEngine(Engine):
 
     def __init__(self, site: Site) -> None:
         self.site = site
-        self.grid = Grid.of(site)
+        self.grid = MapGrid.of(site)
 
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """Estimate every fix of a batch."""

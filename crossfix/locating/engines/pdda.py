@@ -32,7 +32,7 @@ def _angles_deg(array: Array, side_deg: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=256)
 def _coarse_weights(array: Array, channel: int) -> np.ndarray:
-    """(element, direction)."""
+    """Return the conjugate steering vectors (element, direction) of the coarse search's directions."""
     directions = direction(*_angles_deg(array, COARSE_DEG))
     return steering(np.array(array.elements_m), directions, channel).conj().T.astype(np.complex64)
 

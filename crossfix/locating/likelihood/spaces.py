@@ -53,7 +53,7 @@ class Neighbourhoods(Columns):
 
     @property
     def middle_m(self) -> np.ndarray:
-        """(fix, xy)."""
+        """(fix, xy): the centre of each neighbourhood."""
         return (self.low_m + self.high_m) / 2
 
     @property

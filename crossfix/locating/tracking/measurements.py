@@ -70,7 +70,7 @@ class Measurements(Columns):
 NO_MEASUREMENTS = Measurements(*np.empty((2, 0), int), *np.empty((2, 0, 3)))
 
 
-class Fit(NamedTuple):
+class LinkSolution(NamedTuple):
     """What each packet's links say together."""
 
     xy_m: np.ndarray  # (packet, xy): the place that fits them; if they leave a choice, the one nearest to the track
@@ -79,7 +79,9 @@ class Fit(NamedTuple):
     residuals: np.ndarray  # (link, quantity): the errors that are left at that place, weighted
 
 
-def fit(site: Site, links: Measurements, biases: np.ndarray, expected_m: np.ndarray, spread_m2: np.ndarray) -> Fit:
+def fit(
+    site: Site, links: Measurements, biases: np.ndarray, expected_m: np.ndarray, spread_m2: np.ndarray
+) -> LinkSolution:
     """Take one step of weighted least squares from each track's prediction: (packet, xyz) and (packet, xy, xy).
 
     `biases` (link, quantity) are in standard deviations. Every packet has a link.
@@ -103,7 +105,7 @@ def fit(site: Site, links: Measurements, biases: np.ndarray, expected_m: np.ndar
     move_m = np.vecdot(inverse(information), pull[:, None])
     residuals = weight[:, None] * (errors - np.vecdot(level, move_m[links.packet, None]))
     mean_weight = np.add.reduceat(weight, first) / np.bincount(links.packet)
-    return Fit(expected_m[:, :2] + move_m, information, mean_weight, residuals)
+    return LinkSolution(expected_m[:, :2] + move_m, information, mean_weight, residuals)
 
 
 def _linearise(site: Site, links: Measurements, tag_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from crossfix.locating.fixes import radius95_m
 from crossfix.locating.tracking import floors, motion
 from crossfix.locating.tracking.barriers import Barriers
 from crossfix.locating.tracking.matrices import EYE, inverse, length, outer
-from crossfix.locating.tracking.measurements import UNKNOWN_PER_M2, Fit, Measurements, fit
+from crossfix.locating.tracking.measurements import UNKNOWN_PER_M2, LinkSolution, Measurements, fit
 from crossfix.locating.tracking.motion import ERROR, POSITION, STANDING, VELOCITY
 from crossfix.locating.tracking.packets import SHARP_M, Packets
 from crossfix.locating.tracking.state import State
@@ -56,7 +56,7 @@ class _Observed(Columns):
         return cls(xy_m, covariance_m2, plausible & packets.answered, np.zeros(len(packets)))
 
     @classmethod
-    def by_measurements(cls, found: Fit) -> Self:
+    def by_measurements(cls, found: LinkSolution) -> Self:
         covariance_m2 = inverse(found.information)
         unmeasured = np.einsum("tab,ab->t", covariance_m2, UNKNOWN_PER_M2).round()
         return cls(found.xy_m, covariance_m2, found.weight > LEAST_WEIGHT, unmeasured)

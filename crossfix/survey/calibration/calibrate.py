@@ -1,4 +1,4 @@
-"""Calibration: a row of fits, of which only those that help on held-out fixes are kept."""
+"""Calibration: a sequence of fits, of which only those that help on held-out fixes are kept."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace

@@ -11,7 +11,8 @@ from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import ErrorModel
 from crossfix.survey.calibration.survey import Survey
 
-#: The keys that are fitted, with their bounds. No survey is long enough to show that outliers never happen.
+#: The keys that are fitted, with their bounds. The share of outliers stays above zero, since no survey is long enough
+#: to show that they never happen.
 _BOUNDS = {
     "range_m": (0.02, 30),
     "azimuth_deg": (0.5, 45),

@@ -1,4 +1,4 @@
-"""Scoring fits on the fixes that they did not see."""
+"""Cross-validation of calibration: scoring fits on the fixes that they did not see."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -49,17 +49,17 @@ Step = Callable[[Fit, Survey], Fit]
 
 @dataclass(frozen=True)
 class HeldOut:
-    """One row of fits, made once without each fold and once on the whole survey."""
+    """A sequence of fitting steps, run once without each fold (to score it) and once on the whole survey (to keep)."""
 
     survey: Survey
     #: The survey's sample by fold, and the rest of the survey for each.
     folds: list[tuple[Survey, Survey]]
     fold_fits: list[Fit]
-    #: Makes the fit to the whole survey, which is only needed if the row is kept.
+    #: Makes the fit to the whole survey, which is only needed if these steps are kept.
     make: Callable[[], Fit]
-    #: The row before any fit, which sets the scale of the losses.
+    #: The state before any step, which sets the scale of the losses.
     first: "HeldOut | None" = None
-    #: The fits since then.
+    #: The steps since then.
     steps: tuple[Step, ...] = ()
 
     @staticmethod
@@ -136,7 +136,11 @@ class HeldOut:
 
     @cached_property
     def _losses(self) -> np.ndarray:
-        """(fix,). An error counts for at most ten times the first median, as does a wrong floor or no answer."""
+        """(fix,): each held-out fix's loss.
+
+        With ground truth it is the error in metres, capped at ten times the median error before any step. A wrong floor
+        or no answer counts as the cap. Without, it is a Cauchy loss on the residuals of the fix's sightings.
+        """
         first = self.first or self
         if self.survey.has_truth:
             answered_m = first._error_m[np.isfinite(first._error_m)]
@@ -156,7 +160,7 @@ class HeldOut:
         return float(self._losses.mean())
 
     def beats(self, other: "HeldOut", *, clearly: bool) -> bool:
-        """Whether this row does better than another: at all, or by more than luck would."""
+        """Whether these steps do better than others: at all, or `clearly`, by more than luck would."""
         gain = other._losses - self._losses
         scatter = np.linalg.norm(np.bincount(self.group, gain - gain.mean())) / len(gain)
         standard_error = scatter * np.sqrt(self.groups / (self.groups - 1))

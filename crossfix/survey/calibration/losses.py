@@ -21,7 +21,7 @@ _OFFSET_DB = 1.0
 _MOST_DB = 60.0
 #: A loss keeps its value unless the fit moves it by this much, and by this share.
 _LEAST_CHANGE_DB, _LEAST_CHANGE = 0.5, 0.1
-#: Only this many losses are fitted: those of the most barriers. Each costs time, and needs paths of its own.
+#: Only the commonest kinds of barrier have their loss fitted. Each costs time, and needs paths through it.
 _MOST_KINDS = 16
 
 #: What barriers share if they share a loss: whether they are slabs, their material, and their own `loss_db`.

@@ -17,10 +17,11 @@ from crossfix.survey.calibration.survey import Survey
 from crossfix.survey.edits import with_anchors
 from crossfix.survey.sightings import COSINES, expected, seen_from
 
-#: Phases and scale go half of the way from their present values when they rest on this weight of links.
+#: Fitted phases and scale are shrunk towards their present values: by half, when this many links (a link is one
+#: anchor's view of one fix) speak for them.
 _HALF_TRUST = 8.0
-#: The ridge that holds the coupling near the board's profile, or near zero without one: a floor, and a part that
-#: fades with the weight of the links.
+#: Ridge regression holds the coupling near the board's profile, or near zero without one. Its strength has a constant
+#: part, and one that is divided by the number of links.
 _RIDGE = 0.005
 _RIDGE_PER_LINK = 0.3
 _SCALE_BOUNDS = (0.7, 1.25)
@@ -56,7 +57,11 @@ class _Rows:
         self._phase_rad = WAVENUMBER_RAD_M[reports.channel, None] * np.einsum("rec,rc->re", elements_m, cosines)
 
     def fit(self, scale: float, *, coupled: bool) -> _Response:
-        """Fit in turn each row's amplitude, the elements' phases and, if asked, the coupling."""
+        """Fit in turn each row's amplitude, the elements' phases and, if asked, the coupling between elements.
+
+        This is alternating least squares. Rows that a single wave explains poorly, as with strong echoes, are weighted
+        down (IRLS). `scale` multiplies the array's size.
+        """
         ideal = np.exp(1j * scale * self._phase_rad)
         waves, phasors, coupling = ideal.copy(), np.ones(ideal.shape[1], complex), None
         for member, matrix in enumerate(() if coupled else self._couplings):
@@ -64,6 +69,7 @@ class _Rows:
         for _ in range(_ITERATIONS):
             power = np.vecdot(waves, waves).real
             amplitude = np.vecdot(waves * phasors, self._iq) / power
+            # Rows have unit power. The extra 0.1 keeps a near-perfect row from taking all the weight.
             unexplained = 1.1 - np.abs(amplitude) ** 2 * power
             weight = self._weight / unexplained
             phasors = np.exp(1j * np.angle((weight * amplitude.conj()) @ (self._iq * waves.conj())))
@@ -100,7 +106,8 @@ def _fit_set(site: Site, survey: Survey, anchors: list[int], *, shared: bool, co
 
     scale = 1 + trust * (minimize_scalar(misfit, bounds=_SCALE_BOUNDS, options={"xatol": 0.01}).x - 1) if shared else 1
     if coupled:
-        # Coupling can explain the same squeeze of bearings without blunting low angles, so it is left half of it.
+        # A smaller array and coupling both pull bearings towards the boresight, but coupling spares the accuracy at
+        # low angles. So the scale takes only half of the effect (its square root), and coupling the rest.
         scale /= np.sqrt(scale * site.calibrations[anchors[0]].array_scale)
     changes: dict[int, Any] = {n: {"array_scale": site.calibrations[n].array_scale * scale} for n in anchors}
     for code, rows in parts.items():

@@ -1,4 +1,8 @@
-"""Fitting poses, range biases and scales to sightings, by robust least squares with priors."""
+"""Fitting the anchors' poses, range biases and scales to sightings (each anchor's angles and range of a fix).
+
+The method is Gauss-Newton with numerical derivatives and robust weights (IRLS). A heavy-tailed prior holds each change
+near zero. Without ground truth the tags' positions are unknowns too, which makes it a bundle adjustment.
+"""
 
 from collections.abc import Collection
 from typing import Any
@@ -29,6 +33,7 @@ COLUMNS = {"tilt": (0, 1), "turn": (2,), "position": (3, 4, 5), "angle scales": 
 _SHARED = (6, 7, 8)
 #: The size of a usual change, in radians, metres and ratios. The prior's tails are heavy, so larger ones can be found.
 _USUAL = np.array([0.05, 0.05, 0.08, 0.1, 0.1, 0.1, 0.1, 0.1, 0.02, 0.3])
+#: The step of the numerical derivatives.
 _STEP = 1e-6
 _ITERATIONS = 12
 
@@ -38,7 +43,7 @@ def _rotations(site: Site, change: np.ndarray) -> np.ndarray:
 
 
 def _residuals(site: Site, sightings: Sightings, position_m: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """Return (link, 5) for tags at (fix, xyz) and anchors changed by (anchor, 10)."""
+    """Return the sightings' residuals (link, 5) for tags at (fix, xyz) and anchors changed by (anchor, 10)."""
     anchor = sightings.anchor
     offset_m = position_m[sightings.fix] - (site.positions_m + change[:, 3:6])[anchor]
     values = expected(np.einsum("lxa,lx->la", _rotations(site, change)[anchor], offset_m))
@@ -48,7 +53,11 @@ def _residuals(site: Site, sightings: Sightings, position_m: np.ndarray, change:
 
 
 def _weights(sightings: Sightings, residual: np.ndarray) -> np.ndarray:
-    """Return (link, 5). An anchor that is far off gets a wide scale, so that it is drawn in and not written off."""
+    """Return the weights (link, 5) of residuals (link, 5).
+
+    Each anchor's errors are judged against its own typical error if that is the larger. Otherwise all sightings of a
+    badly placed anchor would count as outliers, and its pose would never move.
+    """
     scale = np.maximum(*(typical_errors(residual, key) for key in (sightings.anchor, np.zeros(len(residual), int))))
     return np.isfinite(residual) * inlier_weights(residual / scale) / np.square(scale)
 
