@@ -9,6 +9,7 @@ counters at the same moment and have not agreed. Senders that agree form a side,
 
 import math
 from collections import Counter, deque
+from itertools import compress
 
 import numpy as np
 
@@ -120,9 +121,12 @@ class CounterCheck:
         """Take out of finished fixes the rows of any sender that has clashed, however lately."""
         if closed is None or not self._compared or self._compared.keys().isdisjoint(closed.tag.tolist()):
             return closed
-        compared = zip(map(self._compared.get, closed.rows.tag.tolist()), closed.member.tolist(), strict=True)
+        compared = list(zip(map(self._compared.get, closed.rows.tag.tolist()), closed.member.tolist(), strict=True))
         stray = [bool(pairs and pairs.is_stray(sender, self._favoured, surely=False)) for pairs, sender in compared]
-        self._drops.count("other_counter", sum(stray), _REASON)
+        # A doubt with no clash shows only that a row came late, which is no reason to blame an anchor's counter.
+        clashed = sum(bool(pairs and pairs.clashes) for pairs, _ in compress(compared, stray))
+        self._drops.count("other_counter", clashed, _REASON)
+        self._drops.count("late", sum(stray) - clashed)
         if all(stray):
             return None
         kept = ~np.array(stray)

@@ -1,0 +1,27 @@
+"""Telling an anchor that counts for itself from one that is only slow."""
+
+import numpy as np
+import pytest
+
+from crossfix.shared.site.service import Joining
+from crossfix.shared.transport.counter_check import CounterCheck
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.gather import Gather
+from crossfix.shared.transport.wire import Vectors
+
+
+def first_fixes(arrivals):
+    """Pass a new tag's rows (time, sender, counter) through, and return the senders that were used and the drops."""
+    drops = Drops(logged=False)
+    check, gather = CounterCheck(Joining(), drops, senders=3), Gather(0.1, None, drops)
+    for now_s, sender, counter in arrivals:
+        rows = Vectors.fresh(np.array(["cart"], object), np.array([counter]), np.zeros((1, 2), np.float32))
+        gather.add(check.admit(rows, sender, now_s), sender, now_s)
+    return check.sift(gather.pop(0.2)).member.tolist(), drops
+
+
+@pytest.mark.parametrize(("last", "cause"), [((0.09, 2, 7), "late"), ((0.0, 2, 19), "other_counter")])
+def test_only_a_clash_is_blamed_on_the_counter(last, cause):
+    used, drops = first_fixes([(0.0, 0, 7), (0.0, 1, 7), last])
+    assert (used, drops.counts) == ([0, 1], {cause: 1})
+    assert bool(drops.reasons) == (cause == "other_counter")
