@@ -93,3 +93,11 @@ def test_a_deployment_is_updated_but_keeps_edits(folder):
         assert_refused(line, edited, "has been changed since")
         run(f"{line} --force")
         assert "# mine" not in edited.read_text()
+
+
+def test_calibrate_writes_over_its_own_site_file_as_over_any_other(folder):
+    line = "calibrate site.toml survey-1.parquet survey-2.parquet --out site.toml"
+    assert_refused(line, folder / "site.toml")
+    run(f"{line} --force")
+    run(line)
+    assert (folder / "site.toml").read_text().startswith(ROOM_TOML[:80])

@@ -30,7 +30,8 @@ def command(
     from crossfix.survey.calibration.site_file import claim_site, write_site
     from crossfix.survey.calibration.summary import summary
 
-    output = claim_site(out, force=force, inputs=[site_file, *recordings], with_prior=prior is not False)
+    # The site file is not among the inputs that may never be replaced, since the output is that same text, edited.
+    output = claim_site(out, force=force, inputs=recordings, with_prior=prior is not False)
     site = load_site(site_file)
     calibration = calibrate(site, load_joined(site, recordings, calibrated=False), prior=prior)
     write_site(site_file, site, calibration.fit, output)
