@@ -50,6 +50,22 @@ def angles_deg(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
 
 
+def comparable_m(towards_m: np.ndarray, bearings: np.ndarray, rotations: np.ndarray) -> np.ndarray:
+    """Reduce the lines (..., anchor, xyz) from anchors to tags to what the bearings (..., anchor, xyz) measured.
+
+    Both are in the world's frame, and `rotations` (anchor, 3, 3) are the anchors' poses. An anchor that measures no
+    elevation gives a bearing in its own xy plane. Its line is projected onto that plane, so only the azimuths differ.
+    """
+    up = rotations[..., 2]
+    in_plane = np.abs(np.vecdot(bearings, up)) < 1e-6  # Zero, but for the rounding of float32.
+    return towards_m - (in_plane * np.vecdot(towards_m, up))[..., None] * up
+
+
+def angle_between_deg(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the angles (...) between vectors (..., xyz) of any length."""
+    return np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second), axis=-1), np.vecdot(first, second)))
+
+
 def wrap_deg(angle_deg: np.ndarray) -> np.ndarray:
     """Bring angles into [-180, 180)."""
     return (angle_deg + 180) % 360 - 180

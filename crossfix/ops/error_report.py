@@ -17,7 +17,7 @@ from crossfix.shared.files.outputs import Output, claim
 from crossfix.shared.files.plots import save_figure
 from crossfix.shared.files.stamps import read_stamp
 from crossfix.shared.files.table_writer import write_table
-from crossfix.shared.geometry import angles_deg, wrap_deg
+from crossfix.shared.geometry import angle_between_deg, angles_deg, comparable_m, wrap_deg
 from crossfix.shared.site import Site
 from crossfix.survey.score import horizontal_error_m
 from crossfix.survey.sightings import likely_clear
@@ -50,10 +50,10 @@ class Errors(Columns):
             fixes, truth_m = fixes[scored], truth_m[scored]
             usual_m = site.building.tag_heights_m.mean(axis=1)[site.building.floor_of(fixes.position_m[:, 2])]
             truth_m[:, 2] = np.where(np.isnan(truth_m[:, 2]), usual_m, truth_m[:, 2])
-            towards_m = (truth_m[:, None] - site.positions_m).astype(np.float32)
+            towards_m = comparable_m(truth_m[:, None] - site.positions_m, fixes.bearings, site.rotations)
+            towards_m = towards_m.astype(np.float32)
             azimuth_deg = wrap_deg(angles_deg(fixes.bearings)[0] - angles_deg(towards_m)[0])
-            across, along = np.cross(fixes.bearings, towards_m), (fixes.bearings * towards_m).sum(axis=2)
-            angle_deg = np.degrees(np.arctan2(np.linalg.norm(across, axis=2), along))
+            angle_deg = angle_between_deg(fixes.bearings, towards_m)
             fix, anchor = np.nonzero(np.isfinite(angle_deg))
             blocked = ~likely_clear(site, anchor, truth_m[fix])
             azimuth_deg[fix[blocked], anchor[blocked]] = angle_deg[fix[blocked], anchor[blocked]] = np.nan

@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from crossfix.ops.error_report import draw_map
+from crossfix.locating.engines import open_engine
+from crossfix.ops.error_report import Errors, draw_map
 from crossfix.shared.reports.recording import write_recording
+from crossfix.survey.evaluation import located
 from tests.helpers import plane_waves, run_crossfix
+from tests.sightings import measured
 from tests.survey.faults import house
 
 
@@ -24,6 +27,13 @@ def test_the_report_shows_an_anchor_that_was_turned(room, room_file, tmp_path):
     assert [row["bearings"] for row in rows] == ["30", "30", "30", "0"]
     assert [float(row["azimuth_bias_deg"]) for row in rows[:3]] == pytest.approx([5, 0, 0], abs=0.2)
     assert float(rows[0]["angle_median_deg"]) == pytest.approx(4.7, abs=0.3)
+
+
+@pytest.mark.parametrize("errors", [{"azimuth_deg": 0}, {"azimuth_deg": 0, "elevation_deg": 0}])
+def test_perfect_anchors_show_no_error_whether_or_not_they_measure_elevation(room, errors):
+    joined = measured(room, [[2, 2, 1.2], [6, 1, 1.2], [5, 5, 1.2]], **errors)
+    found = Errors.of(room, located(open_engine(room), [joined], bearings=True))
+    assert found.angle_deg.max() < 0.01 and np.abs(found.azimuth_deg).max() < 0.01
 
 
 def test_a_map_cell_holds_the_mean_of_its_points(room):
