@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -112,15 +113,16 @@ async def upload_plan(request: Request, store: Store, page: Annotated[int, Query
 def get_plan(store: Store, image: Annotated[str, Query(pattern=PLAN_NAME, max_length=1024)]) -> Response:
     """Give a picture in the site's folder, or one elsewhere that the site file names."""
     path = Path(store.site_file.parent, image)
-    if not (store.is_own(image) or image in store.site_of(store.read().values).file_names) or not path.is_file():
-        raise HTTPException(404, f"there is no plan {image}")
-    return plan_response(path)
+    with suppress(OSError):
+        if (store.is_own(image) or image in store.site_of(store.read().values).file_names) and path.is_file():
+            return plan_response(path)
+    raise HTTPException(404, f"there is no plan {image}")
 
 
 @router.post("/walls")
-async def import_walls(request: Request, _store: Store, choices: Json[Choices] | None = None) -> Response:
+async def import_walls(request: Request, _store: Store, choices: Annotated[Json[Choices], Query()]) -> Response:
     """Give the walls in the DXF or GeoJSON file that the body holds. Nothing is written."""
-    return json(await _read_upload(request, partial(request.app.state.read_walls, choices=choices or Choices())))
+    return json(await _read_upload(request, partial(request.app.state.read_walls, choices=choices)))
 
 
 @router.post("/rooms")

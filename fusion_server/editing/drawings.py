@@ -1,18 +1,22 @@
 """What the editor asks of a reader of drawings. The readers are in `crossfix.importers`, and are handed in."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from crossfix.shared.site.building import Material
 
+#: What a layer's walls are made of. A drawing seldom says, and then their thickness is the best sign.
+LayerMaterial = Material | Literal["by thickness"]
+
 
 class Choices(BaseModel):
     """How to read a drawing. The reader guesses whatever is left out."""
 
     #: By layer, what its walls are made of. Other layers are passed over.
-    materials: dict[str, Material] | None = None
+    materials: dict[str, LayerMaterial] | None = None
     #: The length of one unit of the drawing.
     unit_m: float | None = Field(default=None, gt=0, le=1000)
 
@@ -23,7 +27,7 @@ class Layer(TypedDict):
     name: str
     pieces: int
     #: None if it was passed over.
-    material: Material | None
+    material: LayerMaterial | None
 
 
 class DrawnWall(TypedDict):

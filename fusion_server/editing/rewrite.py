@@ -95,6 +95,12 @@ def _origins(old: list[Values], new: list[Values]) -> dict[int, int]:
         for index, entry in enumerate(new):
             if index not in origin and (same := waiting.get(fingerprint(sameness(entry)))):
                 origin[index] = same.pop()
+    # An entry that was both renamed and moved is known only by its place: next after the one that it followed.
+    left = set(range(len(old))) - set(origin.values())
+    for index in range(len(new)):
+        if index not in origin and (place := origin.get(index - 1, -1) + 1) in left:
+            origin[index] = place
+            left.remove(place)
     return origin
 
 

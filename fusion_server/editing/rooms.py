@@ -14,8 +14,9 @@ from crossfix.shared.site.schema import Point2
 
 #: Coordinates are rounded to this grid, so that walls which nearly meet do.
 _GRID_M = 0.001
-#: An end that stops this short of another wall was meant to touch it.
-_NEAR_MISS_M = 0.15
+#: An end that stops this short of another wall, or runs this far past it, was meant to touch it. That wall may also be
+#: beside the end: up to 120 degrees from straight ahead.
+_NEAR_MISS_M, _BESIDE_COSINE = 0.15, -0.5
 #: The two sides of a door may be out of line by this angle, whose cosine this is (20 degrees).
 _FACING_COSINE = 0.94
 #: Smaller faces are columns and shafts, and narrower ones are the insides of walls.
@@ -53,39 +54,49 @@ def find_rooms(lines_m: Sequence[Sequence[Point2]], box_m: tuple[Point2, Point2]
 
 
 def _bridges(walls: shapely.Geometry, edge: shapely.Geometry, door_m: float) -> list[shapely.LineString]:
-    """Return a line from each free end to the first thing ahead of it, or else to the nearest other free end."""
+    """Return a line from each free end to a wall that it nearly touches, else to what it faces, else to another end."""
     corners_m, part = shapely.get_coordinates(shapely.get_parts(walls), return_index=True)
     pieces_m = np.stack([corners_m[:-1], corners_m[1:]], axis=1)[part[:-1] == part[1:]]  # (piece, end, xy)
-    tips_m, tails_m = pieces_m.reshape(-1, 2), pieces_m[:, ::-1].reshape(-1, 2)
-    _, first, pieces_at = np.unique(tips_m, axis=0, return_index=True, return_counts=True)
-    free = first[pieces_at == 1]
-    ends_m, ahead = tips_m[free], tips_m[free] - tails_m[free]
-    ahead /= np.linalg.norm(ahead, axis=1, keepdims=True)
+    ends_m, ahead = _free_ends(pieces_m)
     obstacles = shapely.STRtree([*shapely.linestrings(pieces_m), edge])
     other_ends = shapely.STRtree(shapely.points(ends_m))
 
     bridges = []
     for end_m, direction in zip(ends_m, ahead, strict=True):
         end = shapely.Point(end_m)
-        if edge.dwithin(end, _GRID_M):
-            continue
-        ray = shapely.LineString([end_m + 2 * _GRID_M * direction, end_m + door_m * direction])
-        hits_m = shapely.get_coordinates(shapely.intersection(obstacles.geometries[obstacles.query(ray)], ray))
-        others_m = ends_m[other_ends.query(end, "dwithin", door_m)]
-        others_m = others_m[(others_m != end_m).any(axis=1)]
-        cosines = (others_m - end_m) @ direction / np.linalg.norm(others_m - end_m, axis=1)
         beside = obstacles.geometries[obstacles.query(end, "dwithin", _NEAR_MISS_M)]
-        misses_m = shapely.get_coordinates(shapely.shortest_line(end, beside))[1::2]
-        misses_m = misses_m[np.linalg.norm(misses_m - end_m, axis=1) > _GRID_M]
-        misses_m = misses_m[(misses_m - end_m) @ direction > -0.5 * np.linalg.norm(misses_m - end_m, axis=1)]
-        faced_m = np.concatenate([hits_m, others_m[cosines > _FACING_COSINE]])
-        for targets_m in (misses_m, faced_m if len(faced_m) else others_m[cosines > 0]):
-            if len(targets_m):
-                target_m = targets_m[np.linalg.norm(targets_m - end_m, axis=1).argmin()]
-                # It goes a little beyond, so that rounding cannot leave it short of a slanting wall.
-                beyond_m = target_m + 2 * _GRID_M * (target_m - end_m) / np.linalg.norm(target_m - end_m)
-                bridges.append(shapely.LineString([end_m, target_m, beyond_m]))
+        misses_m = shapely.get_coordinates(shapely.shortest_line(end, beside))[1::2] - end_m
+        ray = shapely.LineString([end_m + _GRID_M * direction, end_m + (door_m + _GRID_M) * direction])
+        hits_m = shapely.get_coordinates(shapely.intersection(obstacles.geometries[obstacles.query(ray)], ray)) - end_m
+        others_m = ends_m[other_ends.query(end, "dwithin", door_m)] - end_m
+        facing_m = _within(others_m, direction, _FACING_COSINE)
+        misses_m = _within(misses_m, direction, _BESIDE_COSINE)
+        choices_m = [misses_m, np.concatenate([hits_m, facing_m]), _within(others_m, direction, 0)]
+        # A wall that ends on the area's edge has arrived, unless it is one side of an outer door.
+        for steps_m in filter(len, [facing_m] if edge.dwithin(end, _GRID_M) else choices_m):
+            step_m = steps_m[np.linalg.norm(steps_m, axis=1).argmin()]
+            # It goes a little beyond, so that rounding cannot leave it short of a slanting wall.
+            beyond_m = step_m * (1 + 3 * _GRID_M / np.linalg.norm(step_m))
+            bridges.append(shapely.LineString([end_m, end_m + step_m, end_m + beyond_m]))
+            break
     return bridges
+
+
+def _free_ends(pieces_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ends (end, xy) that no other piece shares, and the unit vectors (end, xy) in which they point."""
+    tips_m, tails_m = pieces_m.reshape(-1, 2), pieces_m[:, ::-1].reshape(-1, 2)
+    _, corner, pieces_at = np.unique(tips_m, axis=0, return_inverse=True, return_counts=True)
+    at_tip = pieces_at[corner.ravel()]
+    at_tail = at_tip.reshape(-1, 2)[:, ::-1].ravel()
+    lengths_m = np.linalg.norm(tips_m - tails_m, axis=1)
+    overshoots = (at_tail > 2) & (lengths_m < _NEAR_MISS_M)
+    free = (at_tip == 1) & ~overshoots
+    return tips_m[free], (tips_m - tails_m)[free] / lengths_m[free, None]
+
+
+def _within(steps_m: np.ndarray, direction: np.ndarray, cosine: float) -> np.ndarray:
+    """Return those of some steps (step, xy) whose angle with a direction has more than a cosine."""
+    return steps_m[steps_m @ direction > cosine * np.linalg.norm(steps_m, axis=1)]
 
 
 def _without_holes(face: shapely.Polygon) -> shapely.Polygon:

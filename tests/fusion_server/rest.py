@@ -28,23 +28,32 @@ ZONES = [
 
 
 @contextmanager
-def client_of(node, access):
-    """Serve a node's routes on a real HTTP server."""
-    stop, link, listener = threading.Event(), SimpleNamespace(answering=True), listen("127.0.0.1", 0)
-    server = uvicorn.Server(
-        uvicorn.Config(create_app(node, link, access, stop), log_level="error", ws="none", lifespan="off")
-    )
+def serving(app):
+    """Serve an application on a real HTTP server, and give a client for its routes."""
+    listener = listen("127.0.0.1", 0)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none", lifespan="off"))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     port = listener.getsockname()[1]
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1", timeout=30, trust_env=False) as client:
-        client.link, client.root, client.port = link, f"http://127.0.0.1:{port}", port
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1", timeout=60, trust_env=False) as client:
+        client.root, client.port = f"http://127.0.0.1:{port}", port
+        try:
+            yield client
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join()
+
+
+@contextmanager
+def client_of(node, access):
+    """Serve a node's routes."""
+    stop, link = threading.Event(), SimpleNamespace(answering=True)
+    with serving(create_app(node, link, access, stop)) as client:
+        client.link = link
         try:
             yield client
         finally:
             stop.set()
-            server.should_exit = server.force_exit = True
-            thread.join()
 
 
 class Served:

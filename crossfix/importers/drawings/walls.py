@@ -6,7 +6,7 @@ import re
 import numpy as np
 import shapely
 
-from crossfix.fusion_server.editing.drawings import Choices, DrawnWall, Imported
+from crossfix.fusion_server.editing.drawings import Choices, DrawnWall, Imported, LayerMaterial
 from crossfix.importers.drawings.centre_lines import centre_lines, joined
 from crossfix.importers.drawings.geojson import read_geojson
 from crossfix.shared.errors import InputError
@@ -23,6 +23,8 @@ _MATERIAL_WORDS: dict[Material, str] = {
     "metal": "metal|steel",
     "wood": "wood|timber",
 }
+#: A wall that is drawn this thick is taken for masonry, and a thinner one for a partition.
+_MASONRY_M = 0.18
 #: A drawing that names no unit is in metres if it spans up to the first, in centimetres up to the second, and beyond
 #: that in millimetres, which are the commonest. The editor shows the size that results.
 _MOST_METRES, _MOST_CENTIMETRES = 400, 5000
@@ -34,6 +36,8 @@ _RADIUS_M, _ECCENTRICITY_2 = 6_378_137.0, 0.00669438
 
 def read_walls(contents: bytes, choices: Choices) -> Imported:
     """Read a drawing, and return its walls as centre lines in metres."""
+    if not contents:
+        raise InputError("the file is empty")
     if re.match(rb"AC10\d\d", contents):
         raise InputError("this is a DWG file: save it as DXF in your CAD program")
     from crossfix.importers.drawings.dxf import read_dxf  # Here, so that a server starts without waiting for ezdxf.
@@ -61,7 +65,7 @@ def read_walls(contents: bytes, choices: Choices) -> Imported:
         "walls": [],
         "problem": None,
     }
-    by_material: dict[Material, list[np.ndarray]] = {}
+    by_material: dict[LayerMaterial, list[np.ndarray]] = {}
     for name, pieces in chosen.items():
         by_material.setdefault(materials[name], []).append((pieces - origin) * scale_m)
     try:
@@ -71,7 +75,7 @@ def read_walls(contents: bytes, choices: Choices) -> Imported:
     return imported
 
 
-def _walls(pieces_m: dict[Material, np.ndarray]) -> list[DrawnWall]:
+def _walls(pieces_m: dict[LayerMaterial, np.ndarray]) -> list[DrawnWall]:
     """Join straight pieces (piece, end, xy), which are given by material, into polylines."""
     if not pieces_m:
         raise InputError("choose the layers that hold walls")
@@ -82,23 +86,27 @@ def _walls(pieces_m: dict[Material, np.ndarray]) -> list[DrawnWall]:
         raise InputError(f"these layers hold over {2 * MAX_WALL_SEGMENTS:,} straight pieces; choose fewer")
     lines_m, thickness_m = zip(*map(centre_lines, pieces_m.values()), strict=True)
     walls_m = joined(np.concatenate(lines_m), np.concatenate(thickness_m)).round(3) + 0.0
+    materials = np.repeat(list(pieces_m), [len(each) for each in lines_m])
+    by_thickness = np.where(np.concatenate(thickness_m) >= _MASONRY_M, "brick", "plasterboard")
+    materials = np.where(materials == "by thickness", by_thickness, materials)
     walls: list[DrawnWall] = []
-    for material, own_m in zip(pieces_m, np.split(walls_m, np.cumsum([*map(len, lines_m)])[:-1]), strict=True):
+    for material in np.unique(materials).tolist():
+        own_m = walls_m[materials == material]
         merged = shapely.line_merge(shapely.multilinestrings(shapely.linestrings(own_m))).simplify(0.005)
         lines = [line for line in shapely.get_parts(merged) if line.length]
         walls += [{"line_m": shapely.get_coordinates(line).tolist(), "material": material} for line in lines]
     return walls
 
 
-def _guess_materials(layers: list[str]) -> dict[str, Material]:
+def _guess_materials(layers: list[str]) -> dict[str, LayerMaterial]:
     """Take the layers that are named as walls or, if none is, all that are not named as something else."""
     possible = [name for name in layers if not _NOT_WALL.search(name.lower().replace("indoor", ""))]
     return {name: _guess_material(name) for name in [*filter(_WALL.search, possible)] or possible}
 
 
-def _guess_material(layer: str) -> Material:
+def _guess_material(layer: str) -> LayerMaterial:
     named = (material for material, words in _MATERIAL_WORDS.items() if re.search(words, layer, re.IGNORECASE))
-    return next(named, "plasterboard")
+    return next(named, "by thickness")
 
 
 def _guess_unit_m(extent: float) -> float:

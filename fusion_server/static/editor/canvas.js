@@ -182,12 +182,18 @@ export class Canvas {
   }
 
   #drawStill() {
-    const [{ floor, floors, values }, { view }, pen] = [this.#editor, this, this.#sitePen];
+    const [{ floor, floors, values, selected, tool, tools }, { view }, pen] = [this.#editor, this, this.#sitePen];
     const picture = floor.plan && this.pictureOf(floor.plan);
-    const from = [view.x(0), view.y(0), view.scale, view.width, view.height, devicePixelRatio, floor, picture, this.#palette];
+    const turnable = tool === tools[0] && selected.length === 1 && selected[0].position_m && selected[0];
+    const from = [view.x(0), view.y(0), view.scale, view.width, view.height, devicePixelRatio, floor, picture, this.#palette, turnable];
     if (from.every((value, index) => value === this.#drawnFrom[index])) return;
     this.#drawnFrom = from;
-    const anchors = floor.anchors.map((anchor) => ({ ...anchor, boresight: boresightOf(anchor), state: isRough(anchor) ? "unknown" : "up" }));
+    const anchors = floor.anchors.map((anchor) => ({
+      ...anchor,
+      id: anchor === turnable ? "" : anchor.id, // Its name would lie under the handle that turns it.
+      boresight: boresightOf(anchor),
+      state: isRough(anchor) ? "unknown" : "up",
+    }));
     pen.begin(this.#palette);
     drawSite(pen, values.area, floor, picture, anchors);
     // Until a floor has walls of its own, those of the floor below show where it lies.

@@ -13,6 +13,7 @@ export function showFrame(editor) {
   show(byId("panel"), trouble, tool.panel?.() ?? editor.panel.render());
   showOrHide("inspector", editor.selection.length > 0 && inspector(editor));
   show(byId("tools"), editor.tools.map((each) => toolButton(editor, each)));
+  byId("tools").classList.toggle("aside", tool === editor.panel.tool); // A small screen then has the room for the floor.
   showOrHide("tool-options", tool.options?.());
   show(byId("floors"), editor.floors.map((floor) => floorButton(editor, floor)).reverse());
   for (const radio of byId("floors").querySelectorAll("input")) radio.checked = radio.defaultChecked;

@@ -1,7 +1,7 @@
 // The map: two canvases, one for what stands still and one for what moves. Frames are drawn only when needed.
 
 import { isOutside } from "../floors.js";
-import { byId, clamp, setText } from "../util.js";
+import { byId, clamp } from "../util.js";
 import { drawEvidence, drawHearing, drawLoupe } from "./draw-evidence.js";
 import { drawHeat, drawOrigin } from "./draw-heat.js";
 import { drawRoute, drawSite } from "./draw-site.js";
@@ -10,11 +10,11 @@ import { watchGestures, ZOOM_STEP } from "./gestures.js";
 import { glide, liveMarks, markAt, replayMarks } from "./marks.js";
 import { darkScheme, readPalette } from "./palette.js";
 import { Pen } from "./pen.js";
+import { showScale } from "./scale.js";
 import { View } from "./view.js";
 
 /** The count of tags in view is followed this loosely, so that the level of detail does not flicker. */
 const CROWD_SLACK = 1.1;
-const SCALE_BAR_PX = 56;
 const LEAST_FRAME_M = 6;
 
 export class SiteMap {
@@ -170,11 +170,7 @@ export class SiteMap {
     pen.begin(this.#palette);
     drawSite(pen, model.site.area, floor, picture, placed, () => heat.map && drawHeat(pen, heat.map, model.site.area, floor.name));
     drawRoute(pen, replay.samples, (sample) => selection.shows(sample));
-
-    const length_m = view.roundLength_m(SCALE_BAR_PX);
-    byId("scale").hidden = false;
-    byId("scale").style.width = `${length_m * view.scale}px`;
-    setText(byId("scale"), length_m < 1 ? `${Math.round(length_m * 100)} cm` : `${length_m} m`);
+    showScale(view);
   }
 }
 

@@ -76,6 +76,8 @@ def test_a_moved_or_renamed_anchor_changes_one_value_and_keeps_its_comments():
     assert moved == TEXT.replace("[1.0, 1.0, 2.5]", "[2, 1, 2.5]")
     renamed = rewritten(lambda values: values["anchors"][1].update(id="window"))
     assert renamed == TEXT.replace('"b"', '"window"')
+    both = rewritten(lambda values: values["anchors"][0].update(id="door", position_m=[2, 1, 2.5]))
+    assert both == moved.replace('"a"', '"door"')
 
 
 def test_a_removed_table_takes_only_its_own_comments():

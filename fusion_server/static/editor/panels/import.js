@@ -7,6 +7,7 @@ import { add, boxAround, minus, roundedPoint } from "../site/geometry.js";
 import { trace } from "../sketch.js";
 import { MATERIAL_CHOICES } from "../tools/walls.js";
 
+const LAYER_CHOICES = [["", "Not walls"], ["by thickness", "Brick if thick, else plasterboard"], ...MATERIAL_CHOICES];
 const UNITS = [[0.001, "Millimetres"], [0.01, "Centimetres"], [1, "Metres"], [0.0254, "Inches"], [0.3048, "Feet"]];
 
 /** Read a file, and take in hand a tool that shows its walls until they are added or dropped. */
@@ -50,7 +51,7 @@ export async function importWalls(editor, file) {
 
   function layerField({ name, pieces }) {
     const chosen = (material) => choose({ materials: { ...choices.materials, [name]: material || undefined } });
-    return choiceField(`${name} (${count(pieces)})`, Object.hasOwn(choices.materials, name) ? (choices.materials[name] ?? "") : "", [["", "Not walls"], ...MATERIAL_CHOICES], chosen);
+    return choiceField(`${name} (${count(pieces)})`, Object.hasOwn(choices.materials, name) ? (choices.materials[name] ?? "") : "", LAYER_CHOICES, chosen);
   }
 
   function panel() {

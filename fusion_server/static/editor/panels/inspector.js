@@ -55,7 +55,7 @@ function anchors(editor, { things, common, changing }) {
   return {
     facts: dotted(floor.name, things.some(isRough) && "Rough: it gives no positions until it is measured or walked"),
     fields: [
-      !other && (isReplacing ? textField("The new receiver’s id", "", replace) : textField("Id, as the receiver names itself", anchor.id, changing("Rename an anchor", rename))),
+      !other && (isReplacing ? textField("Id of the new receiver", "", replace) : textField("Id, as the receiver names itself", anchor.id, changing("Rename an anchor", rename))),
       isReplacing && note("It takes this one’s place and angles. This one’s calibration is dropped."),
       line(placeField("x, m", 0), placeField("y, m", 1), numberField("Height, m", common((own) => own.position_m[2] - floor.level_m), setHeight)),
       line(angleField("Yaw, °", "yaw_deg"), angleField("Pitch, °", "pitch_deg"), angleField("Roll, °", "roll_deg")),

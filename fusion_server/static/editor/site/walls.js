@@ -50,6 +50,8 @@ export function doorAt({ wall, number, piece, point_m }, width_m) {
 /** Replace the wall at an index by what is left on either side of a door. */
 export function cutDoor(values, index, [from_m, to_m]) {
   const wall = values.walls[index];
-  const sides = [stretchOf(wall.line_m, 0, from_m), stretchOf(wall.line_m, to_m, Infinity)].filter((line_m) => lengthOf(line_m) > SLIP_M);
+  const [before_m, after_m] = [stretchOf(wall.line_m, 0, from_m), stretchOf(wall.line_m, to_m, Infinity)];
+  const isRing = before_m.length && after_m.length && isSamePoint(before_m[0], after_m.at(-1));
+  const sides = (isRing ? [[...after_m, ...before_m.slice(1)]] : [before_m, after_m]).filter((line_m) => lengthOf(line_m) > SLIP_M);
   values.walls.splice(index, 1, ...sides.map((line_m) => ({ ...wall, line_m })));
 }

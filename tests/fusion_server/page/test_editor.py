@@ -1,0 +1,262 @@
+"""The editor, in Chromium, under `crossfix setup`."""
+
+import json
+import tomllib
+from typing import NamedTuple
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.fusion_server.page.drawing import WINDOW, Drawing, start_setup
+from tests.fusion_server.page.screen import row
+from tests.live import Lab
+
+SITE = """\
+# The east wing.
+name = "wing"
+
+[area]
+min_m = [0, 0, 0]
+max_m = [12, 8, 3]
+tag_height_m = [0.8, 1.2]
+
+# Over the desk.
+[[anchors]]
+id = "a"
+position_m = [3, 4, 2.5]  # measured twice
+pitch_deg = -90
+calibration = { range_bias_m = 0.2 }
+
+[[anchors]]
+id = "b"
+position_m = [9, 4, 2.5]
+pitch_deg = -90
+
+[[walls]]
+line_m = [[0, 0], [12, 0], [12, 8], [0, 8], [0, 0]]
+material = "brick"
+
+[[walls]]
+line_m = [[6, 0], [6, 8]]
+material = "glass"
+
+[[zones]]
+name = "<b>West</b>"
+polygon_m = [[0, 0], [6, 0], [6, 8], [0, 8]]
+
+[[alerts]]
+name = "Someone is in"
+when = "enters"
+zone = "<b>West</b>"
+"""
+
+
+class Setup(NamedTuple):
+    link: str
+    site_file: object
+
+
+@pytest.fixture(scope="module")
+def running_setup(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("setup"))
+    yield Setup(start_setup(lab), lab.folder / "site.toml")
+    lab.close()
+
+
+@pytest.fixture
+def open_editor(running_setup, visit):
+    running_setup.site_file.write_text(SITE)
+    return lambda **options: Drawing(visit(running_setup.link, **WINDOW | options), running_setup.site_file)
+
+
+@pytest.fixture
+def editor(open_editor):
+    return open_editor()
+
+
+def test_an_anchor_is_moved_turned_renamed_and_replaced_and_the_comments_stay(editor):
+    editor.drag((3, 4), (2, 6))
+    metre_px = editor.pixels((1, 0))[0][0] - editor.pixels((0, 0))[0][0]
+    editor.drag((2 + 40 / metre_px, 6), (2, 7.5))
+    editor.fill("Id, as the receiver names itself", "b")
+    expect(editor.page.locator("#message")).to_contain_text("in use")
+    editor.fill("Id, as the receiver names itself", "desk")
+    editor.save()
+    expected = SITE.replace('"a"', '"desk"').replace("[3, 4,", "[2, 6,").replace("0.2 }\n", "0.2 }\nyaw_deg = 90\n")
+    assert editor.site_file.read_text() == expected
+
+    editor.press("Replace")
+    editor.type_into("Id of the new receiver", "spare")
+    assert editor.save()["anchors"][0] == {"id": "spare", "position_m": [2, 6, 2.5], "pitch_deg": -90, "yaw_deg": 90}
+
+
+def test_a_clicked_anchor_is_rough_and_on_a_wall_faces_the_room(editor):
+    editor.tool("Anchor")
+    editor.page.locator("#tool-options").get_by_role("button", name="Wall").click()
+    editor.click((11.7, 2))
+    anchor = editor.save()["anchors"][2]
+    assert (anchor["position_m"], abs(anchor["yaw_deg"]), anchor["surveyed"]) == ([11.85, 2, 2.5], 180, False)
+
+
+def test_walls_snap_take_typed_lengths_and_are_not_doubled(editor):
+    editor.page.keyboard.press("w")
+    editor.click((6.08, 2), (9, 2.07))
+    editor.page.mouse.move(*editor.pixels((9.03, 3))[0])
+    editor.settle()
+    editor.page.keyboard.type("1,05\n\n")
+    editor.click((6, 1), (6, 7), (6, 7))
+    editor.tool("Door")
+    editor.click((6.05, 5), (12, 0.3))
+    assert [wall["line_m"] for wall in editor.save()["walls"]] == [
+        [[12, 0.9], [12, 8], [0, 8], [0, 0], [12, 0]],
+        [[6, 0], [6, 4.55]],
+        [[6, 5.45], [6, 8]],
+        [[6, 2], [9, 2], [9, 3.05]],
+    ]
+
+
+def test_a_corner_takes_its_zone_along_and_undo_and_redo_retrace_it(editor):
+    editor.click((6, 2))
+    editor.drag((6, 8), (7, 8.05))
+    moved = editor.save()
+    assert (moved["walls"][1]["line_m"][1], moved["zones"][0]["polygon_m"][2]) == ([7, 8], [7, 8])
+    editor.page.keyboard.press("Control+z")
+    editor.save()
+    assert editor.site_file.read_text() == SITE
+    editor.press("Redo")
+    assert editor.save() == moved
+
+
+def test_rules_for_alerts_follow_their_zone(editor):
+    editor.tool("Zone")
+    editor.press("Make zones of all rooms (1)")
+    editor.type_into("Zone name", "East")
+    editor.click((2, 2))
+    expect(editor.page.get_by_label("Zone name")).to_have_value("<b>West</b>")
+    editor.type_into("Zone name", "Lobby")
+    saved = editor.save()
+    assert ([zone["name"] for zone in saved["zones"]], saved["alerts"][0]["zone"]) == (["Lobby", "East"], "Lobby")
+    editor.press("Delete")
+    assert "alerts" not in editor.save()
+
+
+def test_a_fault_shows_at_once_and_is_not_saved(editor):
+    editor.tool("Outline")
+    editor.click((7, 1), (11, 3), (11, 1), (7, 2.5), (7, 1))
+    expect(editor.page.locator("#panel")).to_contain_text("not a simple polygon")
+    editor.press("Save")
+    expect(editor.page.locator("#message")).to_contain_text("not a simple polygon")
+    assert editor.site_file.read_text() == SITE
+    editor.press("Discard")
+    expect(editor.page.locator("#status")).to_have_text("Saved")
+
+
+def test_a_second_floor_keeps_the_first_as_it_was_and_rises_with_it(editor):
+    editor.press("Add a floor")
+    editor.press("Copy the walls of the floor below")
+    editor.fill("Floor name", "First")
+    editor.tool("Anchor")
+    editor.click((3, 2))
+    editor.page.get_by_role("radio", name="Ground").check()
+    editor.tool("Stairs")
+    editor.click((10, 1), (10, 3), (10, 3))
+    editor.fill("Storey height, m", 3.5)
+    saved = editor.save()
+    assert saved["floors"] == [{"name": "Ground", "level_m": 0}, {"name": "First", "level_m": 3.5}]
+    assert [wall["floor"] for wall in saved["walls"]] == ["Ground", "Ground", "First", "First"]
+    assert [anchor["position_m"][2] for anchor in saved["anchors"]] == [2.5, 2.5, 6.2]
+    assert (saved["zones"][0]["floor"], saved["stairs"][0]["floor"]) == ("Ground", "Ground")
+
+    editor.page.get_by_role("radio", name="First").check()
+    editor.press("Delete floor")
+    saved = editor.save()
+    assert (len(saved["anchors"]), len(saved["walls"]), "stairs" in saved) == (2, 2, False)
+
+
+def test_unsaved_work_survives_a_reload_and_a_hand_edit(editor):
+    editor.drag((9, 4), (10, 2))
+    editor.site_file.write_text(SITE + '\n[tags]  # by hand\nt1 = "Pump"\n')
+    editor.page.reload()
+    expect(editor.page.locator("#status")).to_have_text("Unsaved")
+    assert "admin" not in editor.page.url
+    editor.save()
+    assert editor.site_file.read_text() == SITE.replace("[9, 4,", "[10, 2,") + '\n[tags]  # by hand\nt1 = "Pump"\n'
+
+
+def test_two_editors_keep_each_others_work_and_are_asked_about_a_clash(open_editor):
+    first, second = open_editor(), open_editor()
+    first.drag((3, 4), (2, 6))
+    second.drag((9, 4), (10, 2))
+    first.save()
+    assert [anchor["position_m"][:2] for anchor in second.save()["anchors"]] == [[2, 6], [10, 2]]
+    expect(second.page.locator("#undo")).to_be_disabled()  # It would undo the other's move too.
+
+    for each, corner_m in ((first, (7, 8)), (second, (5, 8))):
+        each.click((6, 2))
+        each.drag((6, 8), corner_m)
+    second.drag((2, 6), (1, 1))
+    first.save()
+    second.press("Save")
+    expect(second.page.locator("dialog")).to_contain_text("walls")
+    second.press("Take theirs")
+    expect(second.page.locator("#status")).to_have_text("Saved")
+    saved = tomllib.loads(second.site_file.read_text())
+    assert [wall["line_m"] for wall in saved["walls"][1:]] == [[[6, 0], [7, 8]]]
+    assert saved["anchors"][0]["position_m"][:2] == [1, 1]
+
+
+def test_a_plan_is_scaled_and_a_revision_without_it_is_restored(editor, tmp_path):
+    Image.new("RGB", (600, 300), "white").save(tmp_path / "plan.png")
+    editor.upload("Load a plan", tmp_path / "plan.png")
+    expect(editor.page.locator("#hint")).to_contain_text("To scale the plan")
+    editor.click((1, 1), (5, 1))
+    editor.type_into("Distance, m", 8)
+    plan = editor.save()["floor_plan"]
+    assert plan["min_m"] + plan["max_m"] == pytest.approx([-1, -1, 23, 11], abs=0.1)
+
+    editor.press("Revisions")
+    expect(editor.page.locator(".row").first).to_contain_text("Load a plan, Scale the plan")
+    row(editor.page, "Restore").first.click()
+    editor.press("Restore")
+    expect(editor.page.locator("#message")).to_contain_text("is restored")
+    assert editor.site_file.read_text() == SITE
+
+
+def test_a_script_in_a_plan_does_not_run_and_is_not_kept(editor, tmp_path):
+    script = "<script>top.document.title = 'ran'</script>"
+    (tmp_path / "plan.svg").write_text(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 40 4">{script}</svg>')
+    editor.upload("Load a plan", tmp_path / "plan.svg")
+    editor.press("Leave as it is")
+    kept = editor.site_file.parent / editor.save()["floor_plan"]["image"]
+    assert (Image.open(kept).format, editor.page.title()) == ("PNG", "wing · Crossfix editor")
+
+
+def test_walls_are_imported_from_the_chosen_layers(editor, tmp_path):
+    lines = {"wall": [[0, 4], [6, 4]], "screen": [[6, 6], [14, 6]]}
+    features = [
+        {"type": "Feature", "properties": {"Layer": layer}, "geometry": {"type": "LineString", "coordinates": line}}
+        for layer, line in lines.items()
+    ]
+    (tmp_path / "walls.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    editor.upload("Import walls", tmp_path / "walls.geojson")
+    editor.page.get_by_label("screen (1)").select_option("Wood")
+    expect(editor.page.locator("#panel")).to_contain_text("2 walls")
+    editor.press("Add the walls")
+    saved = editor.save()
+    assert saved["walls"][2:] == [
+        {"line_m": lines["wall"], "material": "plasterboard"},
+        {"line_m": lines["screen"], "material": "wood"},
+    ]
+    assert saved["area"]["max_m"] == [14, 8, 3]
+
+
+def test_without_the_link_the_token_is_asked_for(running_setup, visit):
+    running_setup.site_file.write_text(SITE)
+    url, _, token = running_setup.link.partition("#admin=")
+    page = visit(url)
+    expect(page.locator("#admin")).to_be_visible()
+    expect(page.locator("#site-name")).to_have_text("Crossfix")
+    page.fill("#admin input", token)
+    page.keyboard.press("Enter")
+    expect(page.locator("#site-name")).to_have_text("wing")

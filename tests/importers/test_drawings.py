@@ -1,0 +1,133 @@
+import io
+import json
+
+import ezdxf
+import numpy as np
+import pytest
+import shapely
+
+from crossfix.fusion_server.editing.drawings import Choices
+from crossfix.fusion_server.editing.rooms import find_rooms
+from crossfix.importers.drawings.walls import read_walls
+from crossfix.shared.errors import InputError
+
+OUTER = [(0, 0), (12, 0), (12, 8), (0, 8), (0, 0)]
+#: Two rooms over a corridor, each with a door. One partition crosses another.
+INNER = [[(0, 3), (2, 3)], [(3, 3), (8, 3)], [(9, 3), (12, 3)], [(5, 2), (5, 8)]]
+CENTRE_LINES = shapely.MultiLineString([OUTER, *INNER])
+
+
+def dxf(draw, units=0, kind="asc"):
+    document = ezdxf.new(units=units)
+    draw(document.modelspace())
+    stream = io.StringIO() if kind == "asc" else io.BytesIO()
+    document.write(stream, kind)
+    return stream.getvalue().encode() if kind == "asc" else stream.getvalue()
+
+
+def lines_of(imported):
+    return shapely.MultiLineString([wall["line_m"] for wall in imported["walls"]])
+
+
+def assert_walls(imported, expected, within_m=0.01):
+    """The walls lie where they should, and none is there twice."""
+    assert lines_of(imported).hausdorff_distance(expected) < within_m
+    assert lines_of(imported).length == pytest.approx(expected.length, abs=10 * within_m)
+
+
+def faces(turn_deg=0):
+    """The outlines that an architect would draw."""
+    outer = shapely.LineString(OUTER).buffer(0.15, join_style="mitre")
+    body = outer.union(shapely.MultiLineString(INNER).buffer(0.06, cap_style="flat"))
+    return shapely.get_parts(shapely.affinity.rotate(body, turn_deg, (0, 0)).boundary)
+
+
+@pytest.mark.parametrize(("turn_deg", "kind"), [(0, "asc"), (31, "bin")])
+def test_the_two_faces_of_each_wall_become_one_line_and_doors_stay_open(turn_deg, kind):
+    def draw(space):
+        for ring in faces(turn_deg):
+            space.add_lwpolyline(np.array(ring.coords) * 1000, dxfattribs={"layer": "A-WALL"})
+        space.add_arc((2000, 3000), 1000, 0, 90, dxfattribs={"layer": "A-DOOR"})
+        space.add_text("Ward", dxfattribs={"layer": "A-WALL"})
+
+    imported = read_walls(dxf(draw, ezdxf.units.MM, kind), Choices())
+    assert [(layer["name"], layer["material"]) for layer in imported["layers"]] == [
+        ("A-DOOR", None),
+        ("A-WALL", "by thickness"),
+    ]
+    (outer,) = [wall for wall in imported["walls"] if wall["material"] == "brick"]
+    assert shapely.Polygon(outer["line_m"]).area == pytest.approx(96, abs=0.1)
+    assert_walls(imported, shapely.affinity.rotate(CENTRE_LINES, turn_deg, (0, 0)))
+    rooms = find_rooms([wall["line_m"] for wall in imported["walls"]], ((-20, -20), (20, 20)), 1.2)
+    assert sorted(round(shapely.Polygon(room["polygon_m"]).area) for room in rooms) == [25, 35, 36]
+
+
+def test_blocks_are_placed_and_take_the_layer_of_their_insert():
+    def draw(space):
+        space.doc.blocks.new("bay").add_lwpolyline([(0, 0), (0, 4), (3, 4)])
+        space.add_blockref("bay", (10, 0), dxfattribs={"layer": "glass walls", "xscale": -1})
+
+    (wall,) = read_walls(dxf(draw, ezdxf.units.M), Choices())["walls"]
+    assert (sorted(wall["line_m"]), wall["material"]) == ([[7, 4], [10, 0], [10, 4]], "glass")
+
+
+def test_a_curved_wall_of_two_faces_is_crossed_once():
+    def draw(space):
+        for radius_m in (4.9, 5.1):
+            space.add_arc((0, 0), radius_m, 0, 180)
+
+    walls = lines_of(read_walls(dxf(draw, ezdxf.units.M), Choices()))
+    for angle_rad in np.linspace(0.05, 3.1, 40):
+        ray = shapely.LineString([(0, 0), (9 * np.cos(angle_rad), 9 * np.sin(angle_rad))])
+        assert walls.intersection(ray).geom_type == "Point"
+
+
+def test_a_missing_unit_is_guessed_and_can_be_given_and_a_far_drawing_is_moved():
+    drawing = dxf(lambda space: space.add_lwpolyline(np.array(OUTER) * 1000 + 5e8))
+    guessed = read_walls(drawing, Choices())
+    assert (guessed["unit_m"], guessed["unit_guessed"], lines_of(guessed).bounds) == (0.001, True, (0, 0, 12, 8))
+    assert lines_of(read_walls(drawing, Choices(unit_m=0.01))).bounds == (0, 0, 120, 80)
+    assert "check the unit" in read_walls(drawing, Choices(unit_m=1))["problem"]
+    assert "choose the layers" in read_walls(drawing, Choices(materials={}))["problem"]
+
+
+def geojson(*geometries, **properties):
+    features = [{"type": "Feature", "properties": properties, "geometry": geometry} for geometry in geometries]
+    return json.dumps({"type": "FeatureCollection", "features": features}).encode("utf-8-sig")
+
+
+def test_rooms_in_geojson_share_their_walls():
+    rooms = [shapely.box(0, 0, 5, 4), shapely.box(5, 0, 9, 4), shapely.box(0, 4, 9, 6)]
+    imported = read_walls(geojson(*map(shapely.geometry.mapping, rooms), None, material="brick"), Choices())
+    assert_walls(imported, shapely.union_all([room.boundary for room in rooms]))
+    assert {wall["material"] for wall in imported["walls"]} == {"brick"}
+
+
+def test_longitudes_and_latitudes_become_metres():
+    # At 60 degrees north a degree is 55,800 m eastwards and 111,412 m northwards.
+    line = {"type": "LineString", "coordinates": [[10, 60, 3], [10.001, 60, 3], [10.001, 60.0005, 3]]}
+    assert lines_of(read_walls(geojson(line), Choices())).bounds == pytest.approx((0, 0, 55.8, 55.706), abs=0.01)
+
+
+def self_holding(space):
+    space.doc.blocks.new("loop").add_blockref("loop", (1, 1))
+    space.add_blockref("loop", (0, 0))
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        (b"", "empty"),
+        (b"name = 'site'\n", "not a DXF or GeoJSON"),
+        (b"AC1032\0\0", "DWG"),
+        (b'{"type": ', "damaged"),
+        (b'{"rooms": []}', "not GeoJSON"),
+        (geojson({"type": "LineString", "coordinates": [["a", 1], [2]]}), "not GeoJSON"),
+        (geojson({"type": "Point", "coordinates": [1, 2]}), "no lines"),
+        (dxf(self_holding), "hold themselves"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_no_drawing_is_refused_with_the_cause(contents, cause):
+    with pytest.raises(InputError, match=cause):
+        read_walls(contents, Choices())
