@@ -68,3 +68,10 @@ def altered(joined, **columns):
 
 def errors_m(estimates, joined):
     return np.linalg.norm((estimates.position_m - joined.truth_m)[:, :2], axis=1)
+
+
+def stroll(site, count):
+    """Points (count, xyz) of a walk all over a site's area, at about 1.2 m/s if they are 0.1 s apart."""
+    low_m, high_m = site.building.tag_box_m + np.array([[1, 1, 0], [-1, -1, 0]])
+    phase = np.arange(count)[:, None] * 0.12 / np.linalg.norm(high_m - low_m) * np.array([2.3, 3.7, 0])
+    return low_m + (high_m - low_m) * (1 + np.sin(phase)) / 2

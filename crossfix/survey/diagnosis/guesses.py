@@ -20,7 +20,7 @@ _QUARTER_TURNS_DEG = (90, 180, -90)
 _SUSPECTS = 4
 _NEIGHBOURS = 64
 #: A swap of ids exchanges whole poses. Positions alone can also be typed in each other's place.
-_SWAPPED_KEYS = {"ids": ("position_m", "yaw_deg", "pitch_deg", "roll_deg"), "positions": ("position_m",)}
+SWAPPED_KEYS = {"ids": ("position_m", "yaw_deg", "pitch_deg", "roll_deg"), "positions": ("position_m",)}
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def swaps(site: Site, views: Mapping[int, View], suspects: list[int], settled: C
             pairs.add(frozenset((anchor, best)))
     for pair in sorted(map(sorted, pairs)):
         first, second = (site.anchors[anchor] for anchor in pair)
-        for what, keys in _SWAPPED_KEYS.items():
+        for what, keys in SWAPPED_KEYS.items():
             if what == "ids" or not np.allclose(*site.rotations[pair]):
                 mend = {
                     one.id: other.model_dump(include=set(keys)) for one, other in ((first, second), (second, first))

@@ -1,0 +1,117 @@
+"""The checks as `locate --track` and the server run them, beside an engine."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from crossfix.locating.engine import Engine
+from crossfix.locating.fixes import Estimates, Fixes
+from crossfix.shared.columns import run_starts
+from crossfix.shared.reports import Joined
+from crossfix.survey.checks.faults import Fault, distrusted_ids
+from crossfix.survey.checks.review import DUE, Reviewer
+from crossfix.survey.checks.samples import Sampler
+from crossfix.survey.checks.trusted import Trusted, sightings_along
+from crossfix.survey.sightings import sightings_of
+
+#: A lot spans at least this many fixes. Every fix of a slow tag is a sample, and reviews would cost more than locating.
+LOT_FIXES = 24
+
+
+class Lot(NamedTuple):
+    """Sampled fixes that are reviewed together. They come with their reports, or else with a model's bearings."""
+
+    fixes: Fixes
+    joined: Joined | None
+
+    def review(self, reviewer: Reviewer) -> None:
+        """Work out what each anchor saw, and have it reviewed. This may take a part of a second."""
+        loudest = np.full(len(self.fixes), -1)
+        if self.joined is None:
+            sightings = sightings_along(reviewer.site, self.fixes.bearings)
+        else:
+            sightings, reports = sightings_of(reviewer.site, self.joined), self.joined.reports
+            strongest = np.lexsort((-reports.rssi_dbm, self.joined.fix))[run_starts(self.joined.fix)]
+            loudest = np.where(np.isfinite(reports.rssi_dbm[strongest]), reports.anchor[strongest], -1)
+        if len(sightings):
+            reviewer.review(sightings, loudest, self.fixes.position_m)
+
+
+class Lots:
+    """Gathers samples into lots. This is all of the checks that runs for every batch."""
+
+    def __init__(self, anchors: int) -> None:
+        self.sampler = Sampler(anchors)
+        self._parts: list[Lot] = []
+        self._due = 0
+
+    def gather(self, fixes: Fixes, joined: Joined | None) -> Iterator[tuple[int, Lot]]:
+        """Yield each lot that a batch fills, after the index of the fix that filled it.
+
+        The reports or bearings are those of all anchors, trusted or not. A caller that stops early brings the fixes
+        after that index again.
+        """
+        for index in self.sampler.pick(fixes):
+            # Indexing by an array copies, so that a lot does not keep whole batches alive.
+            rows = None if joined is None else joined.where(np.arange(*joined.fix.searchsorted([index, index + 1])))
+            self._parts.append(Lot(fixes[np.array([index])], rows))
+            if len(self._parts) >= DUE and self.sampler.passed >= self._due:
+                parts, self._parts, self._due = self._parts, [], self.sampler.passed + LOT_FIXES
+                reports = None if joined is None else Joined.concat([part.joined for part in parts if part.joined])
+                yield index, Lot(Fixes.concat([part.fixes for part in parts]), reports)
+
+
+class RecordingChecks:
+    """Checks a recording. A verdict holds from the fix after the lot that led to it, however the batches are cut."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.trusted = Trusted(engine)
+        self._lots, self._reviewer = Lots(len(engine.site.anchors)), Reviewer(engine.site)
+        #: Each change of the faults that stand, with the time of the fix that led to it.
+        self.verdicts: list[tuple[float, tuple[Fault, ...]]] = []
+
+    def locate(self, joined: Joined, *, bearings: bool = False) -> tuple[Trusted, Estimates]:
+        """Locate a batch with the anchors that are trusted now. Any thread may do this ahead of `follow`."""
+        trusted = self.trusted
+        return trusted, (trusted).locate(joined, bearings=bearings)
+
+    def follow(self, joined: Joined, used: Trusted, estimates: Estimates) -> Iterator[tuple[Fixes, Joined]]:
+        """Check a batch that `locate` has located, and yield it in parts: their fixes and their trusted reports."""
+        engine, bearings = self.trusted.engine, bool(estimates.bearings.size)
+        while len(joined):
+            if used is not self.trusted and not engine.distributed:
+                used, estimates = self.locate(joined, bearings=bearings)
+            used, fixes = self.trusted, Fixes.of(estimates, joined.tag, joined.sequence, joined.time_s)
+            # The server has no reports where the anchors run a model, and must come to the same verdicts.
+            fixes, reports = (used.revised(fixes), None) if engine.distributed else (fixes, joined)
+            count = self._check(fixes, reports)
+            yield used.without_bearings(fixes[:count]), used.reports(joined[:count])
+            joined, estimates = joined[count:], estimates[count:]
+
+    def summary(self) -> Iterator[str]:
+        """Say of each anchor or pair that was ever blamed what was last found, and what would put it right."""
+        first_s: dict[tuple[str, ...], float] = {}
+        last: dict[tuple[str, ...], Fault] = {}
+        for time_s, faults in self.verdicts:
+            for fault in faults:
+                first_s.setdefault(fault.anchor_ids, time_s)
+                last[fault.anchor_ids] = fault
+        for ids, fault in last.items():
+            stands = fault in self._reviewer.faults
+            yield f"{fault.message}: left out from time_s {first_s[ids]:.1f}{'' if stands else ', for a while'}"
+            for name, keys in fault.change.items() if stands else ():
+                yield f"  in the site file, {name!r} fits " + ", ".join(f"{k} = {json.dumps(keys[k])}" for k in keys)
+
+    def _check(self, fixes: Fixes, joined: Joined | None) -> int:
+        """Review fixes until the trusted anchors change, and return how many were taken."""
+        for index, lot in self._lots.gather(fixes, joined):
+            before = self._reviewer.faults
+            lot.review(self._reviewer)
+            if (faults := self._reviewer.faults) != before:
+                self.verdicts.append((float(fixes.time_s[index]), faults))
+            if distrusted_ids(faults) != self.trusted.distrusted_ids:
+                self.trusted = Trusted(self.trusted.engine, distrusted_ids(faults))
+                return index + 1
+        return len(fixes)

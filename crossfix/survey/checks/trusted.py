@@ -1,0 +1,102 @@
+"""Locating without the anchors that are not trusted."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from crossfix.locating.engine import Engine
+from crossfix.locating.fixes import Estimates, Fixes
+from crossfix.locating.likelihood.engine import LikelihoodEngine
+from crossfix.shared.geometry import angles_deg
+from crossfix.shared.reports import Joined, Reports, arrange
+from crossfix.shared.site import Site
+from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sightings
+
+if TYPE_CHECKING:
+    from crossfix.locating.engines.neural import NeuralEngine
+
+
+def sightings_along(site: Site, bearings: np.ndarray) -> Sightings:
+    """Return a model's bearings (fix, anchor, xyz) as the angles that each anchor would have reported."""
+    fix, anchor = np.nonzero(np.isfinite(bearings[..., 0]))
+    world = bearings[fix, anchor].astype(float)
+    values = np.full((len(fix), 5), np.nan)
+    values[:, AZIMUTH], values[:, ELEVATION] = np.radians(angles_deg(np.vecmat(world, site.rotations[anchor])))
+    values[world[:, 2] == 0, ELEVATION] = np.nan  # Some models give only a direction across the floor.
+    return Sightings(fix, anchor, values, np.zeros((len(fix), 2, 2)))
+
+
+def as_reports(site: Site, sightings: Sightings) -> Joined:
+    """Return sightings as reports of angles and ranges. Fixes that have none are left out."""
+    azimuth_deg, elevation_deg = np.degrees(sightings.values[:, AZIMUTH : ELEVATION + 1]).T
+    from_iq = np.isfinite(sightings.values[:, 0])
+    cosines = sightings.values[from_iq, COSINES]
+    forward = np.sqrt(np.maximum(1 - np.square(cosines).sum(axis=1), 0))
+    azimuth_deg[from_iq], elevation_deg[from_iq] = angles_deg(np.column_stack([forward, cosines]))
+    elevation_deg[from_iq & (sightings.span[:, 1, 1] < 0.5)] = np.nan  # A level line array measures none.
+    columns = {"azimuth_deg": azimuth_deg, "elevation_deg": elevation_deg, "range_m": sightings.values[:, RANGE]}
+    reports = Reports.build(site, len(sightings), anchor=sightings.anchor, **columns)
+    return arrange(reports, np.unique(sightings.fix, return_inverse=True)[1])
+
+
+class Trusted(Engine):
+    """An engine that leaves some anchors out. Where the anchors run a model, that takes `revised` afterwards."""
+
+    def __init__(self, engine: Engine, distrusted_ids: frozenset[str] = frozenset()) -> None:
+        self.engine, self.distrusted_ids, self.name, self.site = engine, distrusted_ids, engine.name, engine.site
+        self._trusted = np.array([name not in distrusted_ids for name in engine.site.anchor_ids])
+
+    @property
+    def distributed(self) -> "NeuralEngine | None":
+        """See `Engine`."""
+        return self.engine.distributed
+
+    @property
+    def bundle_id(self) -> str | None:
+        """See `Engine`."""
+        return self.engine.bundle_id
+
+    def reports(self, joined: Joined) -> Joined:
+        """Blank what distrusted anchors measured. Their rows stay, so that every fix keeps its place in the batch."""
+        reports = joined.reports
+        if not self.distrusted_ids or (kept := self._trusted[reports.anchor]).all():
+            return joined
+        names = ("rssi_dbm", "azimuth_deg", "elevation_deg", "range_m")
+        blanked = {name: np.where(kept, getattr(reports, name), np.float32(np.nan)) for name in names}
+        return Joined(replace(reports, iq=reports.iq * kept[:, None], **blanked), joined.fix)
+
+    def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
+        """See `Engine`."""
+        if not self.distrusted_ids or self.distributed:
+            return self.engine.locate(joined, bearings=bearings, up=up)
+        up = self._trusted if up is None else up & self._trusted
+        return self.engine.locate(self.reports(joined), bearings=bearings, up=up)
+
+    def revised(self, fixes: Fixes) -> Fixes:
+        """Locate anew, from the trusted anchors' bearings, each of a model's fixes that a distrusted one took part in.
+
+        The anchors have mixed its IQ into their latents before the server sees them, and must go on doing so: its own
+        bearings, which are kept, are what shows that it has been mended.
+        """
+        if not self.distrusted_ids or not fixes.bearings.size:
+            return fixes
+        tainted = np.flatnonzero(np.isfinite(fixes.bearings[:, ~self._trusted, 0]).any(axis=1))
+        fixes = fixes[np.arange(len(fixes))]  # A copy.
+        fixes.position_m[tainted] = np.nan
+        if len(sightings := sightings_along(self.engine.site, self.without_bearings(fixes[tainted]).bearings)):
+            found = self._crossing.locate(as_reports(self.engine.site, sightings))
+            for name in ("position_m", "covariance_m2", "radius95_m", "anchors"):
+                getattr(fixes, name)[tainted[np.unique(sightings.fix)]] = getattr(found, name)
+        return fixes
+
+    def without_bearings(self, fixes: Fixes) -> Fixes:
+        """Blank the distrusted anchors' bearings, which would otherwise move tracks."""
+        if not self.distrusted_ids or not fixes.bearings.size:
+            return fixes
+        return replace(fixes, bearings=np.where(self._trusted[:, None], fixes.bearings, np.float32(np.nan)))
+
+    @cached_property
+    def _crossing(self) -> LikelihoodEngine:
+        return LikelihoodEngine(self.engine.site)
