@@ -23,6 +23,8 @@ from crossfix.shared.transport.wire import decode_measurements
 IDLE_S, MAX_TAGS = 120.0, 25_000
 #: A gather has one wait for all its fixes. Waits are rounded up to a power of this, so that a few gathers serve all.
 WAIT_STEP = 1.2
+#: An anchor that has sent nothing for this long may have lost its radio, so its silence is no evidence.
+DEAF_S = 60.0
 
 
 class MeasurementJoin:
@@ -40,6 +42,8 @@ class MeasurementJoin:
         self._idle_tags: dict[str, TagRounds] = {}
         self._turned_s = 0.0
         self._senders: dict[tuple[str, bytes], int] = {}
+        #: By anchor id, when it last sent something, or else when it was first awaited.
+        self._sent_s: dict[str, float] = {}
         self._site = engine.site
         self.reconfigure(engine)
 
@@ -51,6 +55,7 @@ class MeasurementJoin:
                 rounds.reconfigure(site.joining)
         self._engine, self._site = engine, site
         self._awaited: list[str] | None = None
+        self._up = np.ones(len(site.anchors), bool)
         keys = list(zip(site.anchor_ids, site.array_ids, strict=True))
         self._sender_of = [self._senders.setdefault(key, len(self._senders)) for key in keys]
         self._anchor_of = np.full(len(self._senders), -1, np.int32)
@@ -70,7 +75,7 @@ class MeasurementJoin:
         if (anchor := self._site.anchor_index.get(name)) is None:
             raise BadMessageError("it sends measurements, and the server now takes latents", "other_bundle")
         reports, sender = decode_measurements(payload, self._site, anchor, now_s), self._sender_of[anchor]
-        reports.anchor[:] = sender
+        reports.anchor[:], self._sent_s[name] = sender, now_s
         kind, starts = reports.row_kind, run_starts(reports.sequence, reports.tag)
         heads = zip(reports.tag[starts].tolist(), reports.sequence[starts].tolist(), kind[starts].tolist(), strict=True)
         if len(self._tags) > MAX_TAGS or now_s > self._turned_s + IDLE_S:
@@ -91,6 +96,8 @@ class MeasurementJoin:
         if awaited is not self._awaited:
             self._awaited, index = awaited, self._site.anchor_index
             self._quorum.awaited = sum(1 << self._sender_of[index[name]] for name in awaited if name in index)
+            working = {name for name in awaited if now_s < self._sent_s.setdefault(name, now_s) + DEAF_S}
+            self._up = np.array([name in working for name in self._site.anchor_ids])
         for gather in self._gathers.values():
             if (closed := gather.pop(now_s)) is not None:
                 yield from self._solved(closed)
@@ -132,4 +139,7 @@ class MeasurementJoin:
             joined = arrange(joined.reports, joined.fix)
         if len(joined):
             joined = Joined(apply_calibration(self._site, joined.reports), joined.fix)
-            yield Solved(self._engine.locate(joined), closed.tag[fixes], counter[fixes], closed.opened_s[fixes], joined)
+            up = self._up.copy()
+            up[joined.reports.anchor] = True  # What an anchor sent before it went down still counts.
+            estimates = self._engine.locate(joined, up=up)
+            yield Solved(estimates, closed.tag[fixes], counter[fixes], closed.opened_s[fixes], joined)
