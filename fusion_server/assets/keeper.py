@@ -61,7 +61,7 @@ class AssetKeeper:
         return changes
 
     def _poll(self, database: Database) -> None:
-        while not self._stop.wait(POLL_S):
+        while not self._stop.wait(POLL_S) and not database.closed:
             self._refresh(database)
 
     def _refresh(self, database: Database) -> None:

@@ -95,6 +95,8 @@ class Database:
             self.engine = self.file.engine
         else:
             self.engine = postgresql_engine(place)
+        #: Whether `close` has been called. A query would open it again, so whatever polls it must stop.
+        self.closed = False
         self._prepared = False
         self._preparing = threading.Lock()
 
@@ -119,7 +121,7 @@ class Database:
 
     def close(self) -> None:
         """Close all connections."""
-        self._prepared = False
+        self._prepared, self.closed = False, True
         (self.file.close if self.file else self.engine.dispose)()
 
     def _prepare(self) -> None:

@@ -87,7 +87,8 @@ visits = sa.Table(
     *(sa.Column(name, sa.Double, nullable=False) for name in ("start_s", "end_s")),
     sa.Column("floor", sa.Text, nullable=False),
     sa.PrimaryKeyConstraint("tag", "zone", "start_s"),
-    sa.Index("crossfix_visits_by_start", "start_s", "end_s"),
+    # It holds every column, or SQLite would fetch each row from the table before it applies a filter.
+    sa.Index("crossfix_visits_by_start", "start_s", "tag", "zone", "end_s", "floor"),
     sa.Index("crossfix_visits_by_end", "tag", "end_s"),
     sqlite_with_rowid=False,
 )

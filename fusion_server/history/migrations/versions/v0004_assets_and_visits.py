@@ -61,7 +61,7 @@ def upgrade() -> None:
     connection = op.get_bind()
     _fill(visits, _visits(connection))
     _fill(places, _places(connection))
-    op.create_index("crossfix_visits_by_start", "crossfix_visits", ["start_s", "end_s"])
+    op.create_index("crossfix_visits_by_start", "crossfix_visits", ["start_s", "tag", "zone", "end_s", "floor"])
     op.create_index("crossfix_visits_by_end", "crossfix_visits", ["tag", "end_s"])
     op.create_index("crossfix_places_by_slot", "crossfix_places", ["slot"])
 
