@@ -72,8 +72,12 @@ class AnchorNode:
             log.warning("anchor %s is no longer in the site file, and waits to be put back", self.name)
             self._revision = site.revision
         elif (model and model.bundle_id) == self._bundle_id:
-            if model and self._submodels:
+            if model and self._submodels and self._submodels.fits(model):
                 self._submodels.reconfigure(model)
+            elif model and self._submodels:
+                self._retired, self._submodels = self._submodels, Submodels(model, site.index_of(self.name), self.drops)
+                self._submodels.roster = self._retired.roster
+                self._submodels.roster.follow(self._submodels.peers)
             self._take_site(site)
         else:
             log.info("anchor %s changes its model as soon as the server does", self.name)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from crossfix.locating.engines import bundle_engine
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.reports import Joined
@@ -31,6 +32,7 @@ class Submodels:
         self.bundle_id = engine.bundle_id
         tuples = engine.layout.tuples
         self._hosted = {index: spec.members for index, spec in enumerate(tuples) if spec.host == anchor}
+        self._parts = {index: engine.part(index) for index in self._hosted}
         self._quorums = {index: quorum_for(len(site.anchors)) for index in self._hosted}
         self._gathers: dict[int, Gather[Vectors]] = {
             index: Gather(site.joining.tuple_deadline_s, quorum, drops) for index, quorum in self._quorums.items()
@@ -43,10 +45,14 @@ class Submodels:
         #: The other anchors whose embeddings this one needs.
         self.peers = sorted({site.anchor_ids[m] for members in self._hosted.values() for m in members} - {self._name})
         self.roster = Roster(self.peers)
-        open_submodels(engine, anchor)
+        engine.prepare_anchor(anchor)
+
+    def fits(self, engine: NeuralEngine) -> bool:
+        """Say whether another revision of the site leaves the anchors, their tuples and their latents as they are."""
+        return (engine.site.geometry_id, engine.layout.tuples) == (self._site.geometry_id, self._engine.layout.tuples)
 
     def reconfigure(self, engine: NeuralEngine) -> None:
-        """Take the same bundle for another revision of the site."""
+        """Take the same bundle for a revision that `fits`."""
         self._engine, self._site = engine, engine.site
         for index, gather in self._gathers.items():
             gather.wait_s, self._counters[index].joining = engine.site.joining.tuple_deadline_s, engine.site.joining
@@ -93,7 +99,7 @@ class Submodels:
             for topic, rows in self._topics.partitioned(
                 "latent", self._name, latents.tag, self._site.joining.partitions
             ):
-                for payload in encode_vectors(self.bundle_id, index, latents[rows], len(members)):
+                for payload in encode_vectors(self.bundle_id, self._parts[index], latents[rows], len(members)):
                     yield Message(topic, payload)
 
     def _deliver(self, anchor: int, embeddings: Vectors, now_s: float) -> None:
@@ -103,14 +109,7 @@ class Submodels:
                 self._gathers[index].add(self._counters[index].admit(embeddings, member, now_s), member, now_s)
 
 
-def open_submodels(engine: NeuralEngine, anchor: int) -> None:
-    """Open the files that an anchor runs, which keeps that delay away from its first packet."""
-    hosted = [spec.file for spec in engine.layout.tuples if spec.host == anchor]
-    for file in filter(None, [engine.layout.encoders[anchor], *hosted]):
-        engine.submodel(file)
-
-
 def open_distributed(site: Site, model: Path | None) -> NeuralEngine | None:
     """Return a bundle that has work for the anchors; None without one, or for one that runs on the server alone."""
     bundle = None if model is None else load_bundle(model, site)
-    return NeuralEngine(site, bundle) if bundle and bundle.manifest.layout.distributed else None
+    return bundle_engine(site, bundle) if bundle and bundle.manifest.distributed else None

@@ -8,16 +8,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 import typer
 
-from crossfix.locating.engines.neural import Latents, NeuralEngine
-from crossfix.models.export import trace_combination
-from crossfix.models.tuples.network import LATENT, Tuples
-from crossfix.shared.bundles.bundle import Bundle, BundleLayout, TupleSpec
+from crossfix.locating.engines import open_engine
+from crossfix.locating.engines.neural import Latents
 from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.reports.recording import load_joined, write_recording
-from crossfix.shared.site import Site
+from crossfix.shared.site import BUILTIN, Site
 
 app = typer.Typer()
 HEARD_BY = 10
@@ -40,34 +37,14 @@ def files(fixes: int = 50_000) -> None:
 
 @app.command()
 def latents(anchors: list[int] = [24, 200, 2000], fixes: int = 2048) -> None:  # noqa: B006
-    """Print the microseconds that an untrained combination takes for a fix that ten tuples have a latent for."""
-    print("| Anchors | Every tuple | Only those present |\n|---|---|---|")
+    """Print the microseconds that the built-in model's combination takes for a fix that ten anchors heard."""
+    print("| Anchors | Cost |\n|---|---|")
     for count in anchors:
+        engine = open_engine(_site(count), BUILTIN).distributed
         fix, rank = np.divmod(np.arange(fixes * HEARD_BY), HEARD_BY)
-        values = np.random.default_rng(0).normal(size=(len(fix), LATENT)).astype(np.float32)
+        values = np.random.default_rng(0).normal(size=(len(fix), engine.latent_size)).astype(np.float32)
         rows = Latents(fix, fix % (count - HEARD_BY) + rank, np.ones((len(fix), 2), bool), values)
-        model = Tuples(_site(count)).eval()
-        engines = [_engine(model, present_only=present_only) for present_only in (False, True)]
-        costs_us = [_seconds(partial(engine.combine, rows, fixes)) * 1e6 / fixes for engine in engines]
-        print(f"| {count} | {costs_us[0]:.0f} µs | {costs_us[1]:.0f} µs |")
-
-
-@torch.no_grad()
-def _engine(model: Tuples, *, present_only: bool) -> NeuralEngine:
-    """Return an engine that has only the combination."""
-    count = len(model.tuples)
-    inputs = torch.ones(3, count, LATENT), torch.ones(3, count), torch.ones(3, count)
-    layout = BundleLayout(
-        architecture="tuples",
-        distributed=True,
-        encoders=(None,) * count,
-        tuples=tuple(TupleSpec(host=host, members=members, file="all.onnx") for host, members in model.tuples),
-        combination="all.onnx",
-        origin_m=(0, 0, 0),
-        present_only=present_only,
-    )
-    models = {"all.onnx": trace_combination(model, *inputs, present_only=present_only)}
-    return NeuralEngine(model.site, Bundle.assemble(model.site, layout, models, {}))
+        print(f"| {count} | {_seconds(partial(engine.combine, rows, fixes)) * 1e6 / fixes:.0f} µs |")
 
 
 def _site(anchors: int) -> Site:

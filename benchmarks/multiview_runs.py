@@ -2,19 +2,17 @@
 
 import sys
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import orjson
 
 from crossfix.locating.engines import ENGINES, open_engine
-from crossfix.models.architectures import repeatable, train
+from crossfix.models.architectures import train
 from crossfix.models.checkpoint import Checkpoint
 from crossfix.models.export import write_bundle
 from crossfix.models.job import TrainingJob
 from crossfix.models.multiview.networks import DESIGNS
-from crossfix.models.tuples.training import Pretrained, simulate_first, then_survey
 from crossfix.ops.error_report import Errors
 from crossfix.shared.bundles.bundle import MANIFEST
 from crossfix.shared.bundles.folder import BundleFolder
@@ -85,11 +83,6 @@ class Runs:
             self._recordings[room, part] = load_joined(self.site, [self.data / room / f"{part}.parquet"])
         return self._recordings[room, part]
 
-    @cached_property
-    def _simulated(self) -> Pretrained:
-        """What every run of `tuples` starts from."""
-        return simulate_first(TrainingJob(self.site, steps=self.steps))
-
     def bundle(self, run: Run) -> Path:
         """Return a run's bundle, training it if need be."""
         folder = self.cache / run.name / "bundle"
@@ -99,8 +92,7 @@ class Runs:
             if run.points:
                 survey = survey[spread_out(survey.truth_m, run.points)]
             job = TrainingJob(self.site, survey, self.recording(run.room, "val"), steps=self.steps, options=run.options)
-            with repeatable(job.seed):
-                model = (then_survey(self._simulated, job) if run.method == "tuples" else train(run.method, job)).model
+            model = train(run.method, job).model
             figures = {"parameters": sum(parameter.numel() for parameter in model.parameters())}
             write_bundle(Checkpoint(run.method, model, figures), BundleFolder(folder, "train"))
         return folder

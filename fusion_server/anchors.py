@@ -6,6 +6,7 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.joins import bundle_misfit
+from crossfix.fusion_server.rollout import Attendance
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError
 from crossfix.shared.transport.status import EXPIRY_S, Roster, Status
@@ -49,7 +50,7 @@ class AnchorWatch:
     def reconfigure(self, site: Site, bundle_id: str | None) -> None:
         """Take another site or bundle, and keep what is known of the anchors that stay."""
         self._bundle_id = bundle_id
-        self._awaited: dict[str | None, list[str]] = {}
+        self._awaited: dict[str | None, Attendance] = {}
         self._awaited_until_s = -math.inf
         self._roster.follow(site.anchor_ids)
         self.received_bytes = {name: self.received_bytes.get(name, 0) for name in site.anchor_ids}
@@ -77,16 +78,19 @@ class AnchorWatch:
         if misfit := self._misfit(status):
             raise BadMessageError(misfit, "other_bundle")
 
-    def awaited(self, bundle_id: str | None, now_s: float) -> list[str]:
-        """Return the ids of the anchors that run a bundle and are worth waiting for.
+    def attendance(self, bundle_id: str | None, now_s: float) -> Attendance:
+        """Say which anchors run a bundle, and which others are up.
 
-        The same list is returned for as long as it is kept, so that a step's cost does not grow with the site.
+        The same lists are returned for as long as they are kept, so that a step's cost does not grow with the site.
         """
         if now_s >= self._awaited_until_s:
             self._awaited, self._awaited_until_s = {}, now_s + AWAITED_S
         if bundle_id not in self._awaited:
-            running = (name for name in self.received_bytes if self._roster.runs(name, bundle_id, now_s))
-            self._awaited[bundle_id] = [name for name in running if not self._refusal(name, now_s)]
+            found = self._awaited[bundle_id] = Attendance([], [])
+            for name in self.received_bytes:
+                if status := self._roster.up(name, now_s):
+                    fits = status.bundle == bundle_id and not self._refusal(name, now_s)
+                    (found.awaited if fits else found.left_out).append(name)
         return self._awaited[bundle_id]
 
     def health(self, now_s: float, anchor_ids: list[str] | None = None) -> list[AnchorHealth]:

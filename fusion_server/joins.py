@@ -7,6 +7,7 @@ import numpy as np
 
 from crossfix.fusion_server.latent_join import LatentJoin
 from crossfix.fusion_server.measurement_join import MeasurementJoin
+from crossfix.fusion_server.rollout import Attendance
 from crossfix.fusion_server.solved import Solved
 from crossfix.locating.engine import Engine
 from crossfix.shared.transport.drops import BadMessageError, Drops
@@ -56,14 +57,15 @@ class Joins:
             raise BadMessageError(bundle_misfit(bundle_id, self.bundle_id), "other_bundle")
         self._joins[bundle_id].receive(anchor_id, payload, now_s)
 
-    def solve(self, awaited: Callable[[str | None], list[str]], now_s: float) -> Iterator[Solved]:
-        """Solve what is complete or overdue. `awaited` gives the ids of the working anchors that run a bundle."""
+    def solve(self, attendance: Callable[[str | None], Attendance], now_s: float) -> Iterator[Solved]:
+        """Solve what is complete or overdue. `attendance` says which anchors run a bundle."""
         self._now_s = now_s
-        up_to_date = awaited(self.bundle_id)
-        yield from self._joins[self.bundle_id].solve(up_to_date, now_s)
+        up_to_date = attendance(self.bundle_id)
+        yield from self._solve(self.bundle_id, up_to_date, now_s)
         for bundle_id, until_s in list(self._until_s.items()):
             # An anchor that has just changed may still send the last of its old latents.
-            solved = self._joins[bundle_id].solve(awaited(bundle_id) + up_to_date, now_s)
+            awaited, left_out = attendance(bundle_id)
+            solved = self._solve(bundle_id, Attendance(awaited + up_to_date.awaited, left_out), now_s)
             yield from map(self._without_anchors, solved)
             if now_s > until_s:
                 del self._joins[bundle_id], self._until_s[bundle_id]
@@ -72,6 +74,12 @@ class Joins:
         """Drop what has been learnt of a tag."""
         for join in self._joins.values():
             join.forget(tag)
+
+    def _solve(self, bundle_id: str | None, attendance: Attendance, now_s: float) -> Iterator[Solved]:
+        join = self._joins[bundle_id]
+        if isinstance(join, MeasurementJoin):  # Its engine is told which anchors take part.
+            return join.solve(attendance.awaited, now_s)
+        return join.solve(attendance.awaited, attendance.left_out, now_s)
 
     def _without_anchors(self, solved: Solved) -> Solved:
         """Leave out all that names an anchor by its index in an earlier revision of the site."""

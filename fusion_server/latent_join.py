@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from crossfix.fusion_server.rollout import only_well_supported
 from crossfix.fusion_server.solved import Solved
 from crossfix.locating.engines.neural import Latents, NeuralEngine
 from crossfix.shared.transport.counter_check import CounterCheck
@@ -17,21 +18,31 @@ class LatentJoin:
     """Joins one bundle's latents by tag and counter, and runs its combination model."""
 
     def __init__(self, engine: NeuralEngine, drops: Drops) -> None:
-        self._engine, site, tuples = engine, engine.site, engine.layout.tuples
+        self._engine, site = engine, engine.site
         self._features = engine.latent_size
         self._quorum = quorum_for(len(site.anchors))
         self._gather: Gather[Vectors] = Gather(site.joining.server_deadline_s, self._quorum, drops)
-        self._counters = CounterCheck(site.joining, drops, len(tuples))
-        #: By anchor id, the tuples that it hosts and the number of members of each.
-        self._hosted: dict[str, dict[int, int]] = {name: {} for name in site.anchor_ids}
-        for index, spec in enumerate(tuples):
-            self._hosted[site.anchor_ids[spec.host]][index] = len(spec.members)
-        self._awaited: list[str] = []
+        self._counters = CounterCheck(site.joining, drops, len(engine.layout.tuples))
+        #: A sender is a host's id and the part that its latents carry. It keeps its number through all revisions.
+        self._senders: dict[tuple[str, int], int] = {}
+        self.reconfigure(engine)
 
     def reconfigure(self, engine: NeuralEngine) -> None:
-        """Take the same bundle for another revision of the site."""
-        self._engine, self._counters.joining = engine, engine.site.joining
-        self._gather.wait_s = engine.site.joining.server_deadline_s
+        """Take the same bundle for another revision of the site, in which anchors may have come, gone or moved."""
+        self._engine, site = engine, engine.site
+        self._counters.joining, self._gather.wait_s = site.joining, site.joining.server_deadline_s
+        self._quorum = self._gather.quorum = quorum_for(len(site.anchors), self._quorum)
+        #: By anchor id, the parts that it may send and the number of members of each.
+        self._hosted: dict[str, dict[int, int]] = {name: {} for name in site.anchor_ids}
+        numbers = []
+        for index, spec in enumerate(engine.layout.tuples):
+            name, part = site.anchor_ids[spec.host], engine.part(index)
+            self._hosted[name][part] = len(spec.members)
+            numbers.append(self._senders.setdefault((name, part), len(self._senders)))
+        #: (sender,): its tuple's index, or -1 if this revision has no such tuple.
+        self._index = np.full(len(self._senders), -1)
+        self._index[numbers] = range(len(numbers))
+        self._awaited: list[str] = []
 
     @property
     def deadline_s(self) -> float:
@@ -40,20 +51,28 @@ class LatentJoin:
 
     def receive(self, name: str, payload: bytes, now_s: float) -> None:
         """Take one anchor's message."""
-        index, latents = decode_vectors(payload, self._engine.bundle_id, self._hosted.get(name, {}), self._features)
-        self._gather.add(self._counters.admit(latents, index, now_s), index, now_s)
+        part, latents = decode_vectors(payload, self._engine.bundle_id, self._hosted.get(name, {}), self._features)
+        sender = self._senders[name, part]
+        self._gather.add(self._counters.admit(latents, sender, now_s), sender, now_s)
 
-    def solve(self, awaited: list[str], now_s: float) -> Iterator[Solved]:
-        """Solve the fixes that have a latent from every awaited anchor, or have had their time."""
+    def solve(self, awaited: list[str], left_out: list[str], now_s: float) -> Iterator[Solved]:
+        """Solve the fixes that have a latent from every awaited anchor, or have had their time.
+
+        `left_out` names the anchors that are at work, but send nothing that this join can use.
+        """
         if awaited is not self._awaited:
             self._awaited = awaited
-            self._quorum.awaited = sum(1 << index for name in awaited for index in self._hosted.get(name, ()))
+            senders = (self._senders[name, part] for name in awaited for part in self._hosted.get(name, ()))
+            self._quorum.awaited = sum(1 << sender for sender in set(senders))
         closed = self._counters.sift(self._gather.pop(now_s))
         if closed is None:
             return
-        bits = np.arange(self._engine.members.shape[1], dtype=np.uint64)
-        latents = Latents(closed.fix, closed.member, closed.rows.heard[:, None] >> bits & 1 > 0, closed.rows.values)
-        yield Solved(self._engine.combine(latents, len(closed.tag)), closed.tag, closed.sequence, closed.opened_s, None)
+        bits, index = np.arange(self._engine.members.shape[1], dtype=np.uint64), self._index[closed.member]
+        latents = Latents(closed.fix, index, closed.rows.heard[:, None] >> bits & 1 > 0, closed.rows.values)
+        estimates = self._engine.combine(latents if index.min() >= 0 else latents[index >= 0], len(closed.tag))
+        if left_out:
+            estimates = only_well_supported(self._engine.site, estimates, left_out)
+        yield Solved(estimates, closed.tag, closed.sequence, closed.opened_s, None)
 
     def forget(self, tag: str) -> None:
         """Drop what has been learnt of a tag."""

@@ -139,7 +139,7 @@ class FusionNode:
             done.set_result(utc_s)
         if self._untold_deletions:
             outgoing += self._tell(utc_s)
-        for solved in self.joins.solve(partial(self.anchors.awaited, now_s=now_s), now_s):
+        for solved in self.joins.solve(partial(self.anchors.attendance, now_s=now_s), now_s):
             outgoing += self._follow(solved, now_s, utc_s)
             waited_s = now_s - solved.opened_s[self.fixes % len(solved.opened_s)]
             self.latency.observe(waited_s + time.perf_counter() - started_s)

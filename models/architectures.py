@@ -13,8 +13,8 @@ from crossfix.models.multiview.networks import DESIGNS
 from crossfix.models.multiview.training import train_multiview
 from crossfix.models.resnet.model import ResNet
 from crossfix.models.resnet.training import Settings, train_resnet
+from crossfix.models.site_tuples.network import SiteTuples
 from crossfix.models.staged import StagedModel
-from crossfix.models.tuples.network import Tuples
 from crossfix.models.tuples.training import train_tuples
 from crossfix.shared.errors import InputError, suggest
 
@@ -23,17 +23,19 @@ from crossfix.shared.errors import InputError, suggest
 class Architecture:
     """A model and the way to train it."""
 
-    #: Called with a site and a model's `settings`, to rebuild it from a checkpoint.
+    #: Called with a site and a model's `settings`, to rebuild it from a checkpoint of format 1.
     model: Callable[..., StagedModel]
     train: Callable[[TrainingJob], Trained]
     #: The keys of `TrainingJob.options` that it takes.
     options: tuple[str, ...] = ()
     #: Whether it learns from IQ. If not, it learns from ranges and azimuths.
     iq: bool = True
+    #: The fewest anchors that it can place a tag with.
+    anchors: int = 2
 
 
 ARCHITECTURES = {
-    "tuples": Architecture(Tuples, train_tuples),
+    "tuples": Architecture(SiteTuples, train_tuples, anchors=1),
     **{name: Architecture(MultiView, partial(train_multiview, name), ("size", "augment")) for name in DESIGNS},
     "resnet": Architecture(ResNet, train_resnet, tuple(option.name for option in fields(Settings)), iq=False),
 }
@@ -51,9 +53,10 @@ def train(name: str, job: TrainingJob) -> Trained:
     chosen = architecture(name)
     if foreign := sorted(job.options.keys() - set(chosen.options)):
         raise InputError(f"--{foreign[0].replace('_', '-')} does not apply to --arch {name}")
-    if chosen.iq and (job.site.element_counts > 0).sum() < 2:
+    if chosen.iq and (job.site.element_counts > 0).sum() < chosen.anchors:
         raise InputError(
-            f"site {job.site.name!r} has fewer than two anchors with an array, and the models learn from IQ. "
+            f"site {job.site.name!r} has {'fewer than two anchors' if chosen.anchors > 1 else 'no anchor'} with an "
+            "array, and the models learn from IQ. "
             "For anchors that report angles or ranges, run `crossfix calibrate` and use the likelihood engine"
         )
     with repeatable(job.seed):

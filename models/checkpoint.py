@@ -10,36 +10,31 @@ import torch
 
 from crossfix.models.architectures import architecture
 from crossfix.models.staged import StagedModel
+from crossfix.models.tuples.network import Network
+from crossfix.shared.bundles.bundle import CHECKPOINT
+from crossfix.shared.bundles.tuning import Tuning
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
-
-#: A checkpoint's name inside the folder of its bundle.
-CHECKPOINT = "checkpoint.pt"
-_FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """All that a bundle is made from."""
+    """All that a bundle is made from. As with bundles, format 1 holds a site and format 2 does not."""
 
     architecture: str
-    model: StagedModel
+    model: StagedModel | Network
     #: The figures for the manifest, as plain JSON values.
     validation: dict[str, Any]
 
     def to_bytes(self) -> bytes:
         """Return the contents of a checkpoint's file."""
-        contents = {
-            "format_version": _FORMAT_VERSION,
-            "architecture": self.architecture,
-            "site": self.model.site.model_dump_json(
-                include={"name", "area", "arrays", "anchors"}, exclude_defaults=True
-            ),
-            "profiles": True,
-            "settings": self.model.settings,
-            "state": self.model.state_dict(),
-            "validation": self.validation,
-        }
+        model = self.model
+        contents = {"architecture": self.architecture, "state": model.state_dict(), "validation": self.validation}
+        if isinstance(model, Network):
+            contents |= {"format_version": 2, "tuning": model.tuning and model.tuning.model_dump_json()}
+        else:
+            site = model.site.model_dump_json(include={"name", "area", "arrays", "anchors"}, exclude_defaults=True)
+            contents |= {"format_version": 1, "site": site, "profiles": True, "settings": model.settings}
         file = io.BytesIO()
         torch.save(contents, file)
         return file.getvalue()
@@ -50,15 +45,25 @@ def load_checkpoint(path: Path) -> Checkpoint:
     path = path / CHECKPOINT if path.is_dir() else path
     try:
         contents = torch.load(path, weights_only=True)
-        if not isinstance(contents, dict) or contents["format_version"] != _FORMAT_VERSION:
+        if not isinstance(contents, dict):
             raise ValueError
-        site = Site.model_validate_json(contents["site"])
-        if not contents.get("profiles"):  # Release 0.1.0 trained on the boards as drawn.
-            site = site.without_profiles()
-        model = architecture(contents["architecture"]).model(site, **contents["settings"])
+        model = {1: _staged, 2: _portable}[contents["format_version"]](contents)
         model.load_state_dict(contents["state"])
         return Checkpoint(contents["architecture"], model.eval(), contents["validation"])
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except (pickle.UnpicklingError, EOFError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{path}: damaged, or not a checkpoint from this release's `crossfix train`") from error
+
+
+def _staged(contents: dict[str, Any]) -> StagedModel | Network:
+    site = Site.model_validate_json(contents["site"])
+    if not contents.get("profiles"):  # Release 0.1.0 trained on the boards as drawn.
+        site = site.without_profiles()
+    return architecture(contents["architecture"]).model(site, **contents["settings"])
+
+
+def _portable(contents: dict[str, Any]) -> StagedModel | Network:
+    network = Network()
+    network.tuning = Tuning.model_validate_json(contents["tuning"]) if contents["tuning"] else None
+    return network

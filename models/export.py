@@ -1,74 +1,31 @@
 """From a torch model to a bundle of ONNX files."""
 
-import io
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.models.architectures import architecture
-from crossfix.models.checkpoint import CHECKPOINT, Checkpoint
-from crossfix.models.staged import Answer, SlotAnswer, StagedModel
-from crossfix.shared.bundles.bundle import Bundle, BundleLayout, TupleSpec
+from crossfix.models.checkpoint import Checkpoint
+from crossfix.models.staged import Answer, StagedModel
+from crossfix.models.tracing import TOLERANCE_M, disagreement, trace
+from crossfix.models.tuples.export import export_tuples
+from crossfix.models.tuples.network import Network
+from crossfix.shared.bundles.bundle import CHECKPOINT, Bundle, BundleLayout, TupleSpec
 from crossfix.shared.bundles.folder import BundleFolder
-from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined, Reports, join
 from crossfix.shared.reports.correction import apply_calibration
 from crossfix.simulator.channel import Room
 
-_OPSET = 18
-_TOLERANCE_M = 1e-3
-
-
-class _Stage(nn.Module):
-    """One stage of a model, as the tracer wants it."""
-
-    def __init__(self, model: StagedModel, run: Callable[..., Any], names: list[str]) -> None:
-        super().__init__()
-        self.model, self.run, self.names = model, run, names
-
-    def forward(self, *inputs: Tensor) -> Any:
-        return self.run(**dict(zip(self.names, inputs, strict=True)))
-
 
 def _trace(model: StagedModel, run: Callable[..., Any], inputs: dict[str, Tensor], outputs: list[str]) -> bytes:
     """Return a stage as ONNX, for any number of fixes and of rows."""
-    axes = {name: {0: "fix", 1: "row"} if inputs.keys() & {"iq", "tuples"} else {0: "fix"} for name in inputs}
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        # The tracing exporter takes a tenth of a second a file, and a large site has hundreds.
-        torch.onnx.export(
-            _Stage(model, run, list(inputs)).eval(),
-            tuple(inputs.values()),
-            file,  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=outputs,
-            dynamic_axes=axes | {name: {0: "fix"} for name in outputs},
-            opset_version=_OPSET,
-            dynamo=False,
-        )
-    graph = onnx.load_from_string(file.getvalue())
-    onnx.checker.check_model(graph)
-    return graph.SerializeToString()
-
-
-def trace_combination(
-    model: StagedModel, latents: Tensor, present: Tensor, heard: Tensor, *, present_only: bool
-) -> bytes:
-    """Return the combination as ONNX, given an example of the arguments of `StagedModel.combine`."""
-    if not present_only:
-        inputs = {"latents": latents, "present": present, "heard": heard}
-        return _trace(model, model.combine, inputs, list(Answer._fields))
-    tuples = torch.arange(len(model.tuples)).repeat(len(latents), 1)
-    inputs = {"latents": latents, "tuples": tuples, "heard": heard[:, torch.tensor([each for _, each in model.tuples])]}
-    return _trace(model, model.combine_present, inputs, list(SlotAnswer._fields))
+    return trace(model, run, inputs, outputs, dict.fromkeys(inputs, ("fix", "row") if "iq" in inputs else ("fix",)))
 
 
 def _probe(model: StagedModel, iq: bool) -> Joined:
@@ -90,6 +47,8 @@ def _probe(model: StagedModel, iq: bool) -> Joined:
 @torch.no_grad()
 def export_bundle(checkpoint: Checkpoint) -> Bundle:
     """Trace every stage, and check that the files together give the positions that torch gives."""
+    if isinstance(checkpoint.model, Network):
+        return export_tuples(checkpoint.model, checkpoint.validation)
     model, site = checkpoint.model.eval(), checkpoint.model.site
     probe = _probe(model, architecture(checkpoint.architecture).iq)
     examples = model.examples(probe)
@@ -106,9 +65,8 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
         specs.append(TupleSpec(host=host, members=members, file=f"tuple-{index}.onnx"))
         inputs = {"embeddings": embeddings, "heard": heard}
         models[specs[-1].file] = _trace(model, partial(model.fuse, index), inputs, ["latent"])
-    models["combination.onnx"] = trace_combination(
-        model, *model.combination_inputs(few), present_only=model.present_only
-    )
+    inputs = dict(zip(("latents", "present", "heard"), model.combination_inputs(few), strict=True))
+    models["combination.onnx"] = _trace(model, model.combine, inputs, list(Answer._fields))
     layout = BundleLayout(
         architecture=checkpoint.architecture,
         distributed=model.distributed,
@@ -119,7 +77,6 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
         channels=model.channels,
         min_anchors=model.min_anchors,
         keep_inside=model.keep_inside,
-        present_only=model.present_only,
         fixes_per_run=model.fixes_per_run,
     )
     bundle = Bundle.assemble(site, layout, models, checkpoint.validation)
@@ -128,12 +85,11 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
     outputs = {name: part.numpy() for name, part in model(examples)._asdict().items()}
     expected = engine.estimates(outputs, np.count_nonzero(examples.heard.numpy(), axis=1), outputs["bearings"])
     found = engine.locate(probe)
-    # Near-parallel rays magnify rounding, and their radius says by how much.
-    allowed_m = _TOLERANCE_M * np.maximum(expected.radius95_m, 1)
+    allowed_m = TOLERANCE_M * np.maximum(expected.radius95_m, 1)
     agree = np.linalg.norm(found.position_m - expected.position_m, axis=1) <= allowed_m
     agree |= ~(found.answered | expected.answered)
     if not agree[expected.anchors >= model.min_anchors].all():
-        raise InputError("the ONNX files do not give the positions that torch gives, so no bundle was written")
+        raise disagreement()
     return bundle
 
 

@@ -10,6 +10,7 @@ import torch
 
 from crossfix.locating.fixes import radius95_m
 from crossfix.models.staged import StagedModel
+from crossfix.models.tuples.network import Network
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
@@ -17,7 +18,7 @@ from crossfix.survey.points import beyond_area_m, labelled
 
 log = logging.getLogger(__name__)
 
-#: A model answers only in the site's area, so it cannot learn from true positions further outside than this.
+#: The models learn only from true positions in the site's area, or up to this far outside it.
 MAX_OUTSIDE_M = 1.0
 _FIXES_PER_RUN = 1024
 
@@ -43,7 +44,7 @@ class TrainingJob:
 class Trained:
     """A model, and how it did on fixes that it had not seen."""
 
-    model: StagedModel
+    model: StagedModel | Network
     held_out: Joined
     error_m: np.ndarray  # (fix,): horizontal, NaN where there was no answer
     simulated: bool = False
@@ -52,8 +53,8 @@ class Trained:
     loss_label: str = ""
 
 
-def teaching_fixes(site: Site, joined: Joined, source: str, *, iq: bool = True) -> Joined:
-    """Keep the labelled fixes that a model learns from: those in the area, with two anchors' IQ, angles or ranges."""
+def teaching_fixes(site: Site, joined: Joined, source: str, *, iq: bool = True, anchors: int = 2) -> Joined:
+    """Keep the labelled fixes that a model learns from: those in the area, with enough anchors' measurements."""
     rows = joined.reports.has_iq if iq else joined.reports.has_range_or_azimuth
     if not iq and not rows.any():
         raise InputError(f"{source} has no range_m or azimuth_deg, which this architecture learns from")
@@ -62,13 +63,14 @@ def teaching_fixes(site: Site, joined: Joined, source: str, *, iq: bool = True) 
             f"{source} has no IQ, and the models learn from IQ. For anchors that report angles or ranges, "
             "run `crossfix calibrate` on it and use the likelihood engine"
         )
-    joined = joined[np.unique(joined.fix[rows])[joined.where(rows).heard(len(site.anchors)).sum(axis=1) >= 2]]
+    joined = joined[np.unique(joined.fix[rows])[joined.where(rows).heard(len(site.anchors)).sum(axis=1) >= anchors]]
     try:
         joined = labelled(site, joined)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     if not len(joined):
-        raise InputError(f"{source}: no fix has both two anchors' measurements and ground truth (true_x_m, true_y_m)")
+        whose = "two anchors'" if anchors > 1 else "an anchor's"
+        raise InputError(f"{source}: no fix has both {whose} measurements and ground truth (true_x_m, true_y_m)")
     outside = beyond_area_m(site, joined.truth_m) > MAX_OUTSIDE_M
     if outside.mean() > 0.5:
         raise InputError(f"{source}: most true positions lie outside the site's area; check their units and origin")

@@ -21,15 +21,6 @@ class Answer(NamedTuple):
     bearings: Tensor  # (fix, anchor, xyz): world unit vectors, or NaN
 
 
-class SlotAnswer(NamedTuple):
-    """What a combination gives if it takes only the tuples that are present."""
-
-    position_m: Tensor  # (fix, xyz), relative to the model's origin
-    covariance_m2: Tensor  # (fix, xy, xy)
-    bearings: Tensor  # (fix, slot, xyz): world unit vectors, or NaN
-    anchors: Tensor  # int64 (fix, slot): whose bearings they are
-
-
 @dataclass(frozen=True)
 class Examples:
     """Fixes as the stages take them. Indexing picks fixes."""
@@ -60,7 +51,6 @@ class StagedModel(nn.Module, ABC):
     min_anchors = 2
     keep_inside = False
     fixes_per_run: int | None = None
-    present_only = False
     #: Each tuple's host and members, as indices into the site's anchors.
     tuples: list[tuple[int, tuple[int, ...]]]
 
@@ -83,13 +73,6 @@ class StagedModel(nn.Module, ABC):
     @abstractmethod
     def combine(self, latents: Tensor, present: Tensor, heard: Tensor) -> Answer:
         """Turn latents (fix, tuple, feature) and the masks (fix, tuple) and (fix, anchor) into positions."""
-
-    def combine_present(self, latents: Tensor, tuples: Tensor, heard: Tensor) -> SlotAnswer:
-        """For a model that is `present_only`: do as `combine` does, from only the tuples that each fix has.
-
-        It takes latents (fix, row, feature), their tuples' indices (fix, row) and who heard (fix, row, member).
-        """
-        raise NotImplementedError
 
     def usable(self, anchor: int, joined: Joined) -> np.ndarray:
         """Mark (row,) the rows that an anchor's encoder takes, as `NeuralEngine.usable` does."""

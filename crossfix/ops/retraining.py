@@ -4,13 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.engines import bundle_engine
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
-from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
-from crossfix.simulator.miscalibration import undo_calibration
+from crossfix.simulator.miscalibration import recalibrated
 from crossfix.survey.points import point_of, point_weights
 from crossfix.survey.score import horizontal_error_m
 
@@ -23,7 +22,7 @@ class Incumbent:
 
     def __init__(self, site: Site, folder: Path) -> None:
         bundle = load_bundle(folder, site)
-        self._folder, self._engine, self._figures = folder, NeuralEngine(site, bundle), bundle.manifest.validation
+        self._folder, self._engine, self._figures = folder, bundle_engine(site, bundle), bundle.manifest.validation
 
     @staticmethod
     def find(site: Site, folder: Path) -> "Incumbent | None":
@@ -47,8 +46,7 @@ class Incumbent:
         Cross-validation holds out the survey's own points in turn, and this bundle may have learned those very
         points. It is then credited with no less error than it had on points that it had not seen.
         """
-        if self._engine.site is not site:  # It learned from the boards without their profiles.
-            held_out = calibrated(self._engine.site, Joined(undo_calibration(site, held_out.reports), held_out.fix))
+        held_out = recalibrated(held_out, site, self._engine.site)
         old_error_m = horizontal_error_m(self._engine.locate(held_out).position_m, held_out.truth_m)
         both = np.isfinite(old_error_m + error_m)
         if not np.isfinite(old_error_m).any():

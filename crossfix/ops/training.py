@@ -12,12 +12,12 @@ from rich.console import Console
 from rich.progress import Progress, TaskID
 
 from crossfix.locating.engines import open_engine
-from crossfix.models.architectures import architecture, train
-from crossfix.models.checkpoint import CHECKPOINT, Checkpoint
+from crossfix.models.architectures import Architecture, architecture, train
+from crossfix.models.checkpoint import Checkpoint
 from crossfix.models.export import write_bundle
 from crossfix.models.job import Trained, TrainingJob, teaching_fixes
 from crossfix.ops.retraining import Incumbent
-from crossfix.shared.bundles.bundle import Manifest
+from crossfix.shared.bundles.bundle import CHECKPOINT, Manifest, PortableManifest
 from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import write_files
@@ -46,7 +46,7 @@ def train_bundle(
     steps: int | None = None,
     options: dict[str, Any] | None = None,
     force: bool = False,
-) -> Manifest:
+) -> Manifest | PortableManifest:
     """Train a model, and write its bundle and checkpoint. Bad input is refused before any training.
 
     Without `force`, a bundle in `out` that does better on the held-out points stays.
@@ -79,15 +79,15 @@ def read_surveys(
     site: Site, data: Sequence[Path], validate: Sequence[Path], arch: str
 ) -> tuple[Joined | None, Joined | None]:
     """Read what an architecture trains and validates on."""
-    iq = architecture(arch).iq
-    survey, validation = _read(site, data, iq), _read(site, validate, iq)
+    chosen = architecture(arch)
+    survey, validation = _read(site, data, chosen), _read(site, validate, chosen)
     # Walks through a cabin all share its aisle and seats, so keeping their points apart would leave no survey.
-    if iq and survey is not None and validation is not None:
+    if chosen.iq and survey is not None and validation is not None:
         survey = apart_from(site, survey, validation)
     return survey, validation
 
 
-def verdict(manifest: Manifest, out: Path) -> str:
+def verdict(manifest: Manifest | PortableManifest, out: Path) -> str:
     """Set a bundle's held-out error beside the likelihood engine's, and say which to deploy."""
     figures = manifest.validation
     model_m, likelihood_m = figures["mean_m"], figures["likelihood_mean_m"]
@@ -102,7 +102,7 @@ def verdict(manifest: Manifest, out: Path) -> str:
     )
     lines = [
         f"Mean horizontal error on {held_out} held out from training:",
-        f"  {manifest.layout.architecture:<12}{model_m:.3f} m",
+        f"  {manifest.architecture:<12}{model_m:.3f} m",
         f"  {'likelihood':<12}{likelihood_m:.3f} m",
         f"Deploy the model: --model {out}"
         if model_m < likelihood_m
@@ -118,8 +118,11 @@ def verdict(manifest: Manifest, out: Path) -> str:
     return "\n".join(lines)
 
 
-def _read(site: Site, paths: Sequence[Path], iq: bool) -> Joined | None:
-    parts = [teaching_fixes(site, load_joined(site, [path]), str(path), iq=iq) for path in paths]
+def _read(site: Site, paths: Sequence[Path], chosen: Architecture) -> Joined | None:
+    parts = [
+        teaching_fixes(site, load_joined(site, [path]), str(path), iq=chosen.iq, anchors=chosen.anchors)
+        for path in paths
+    ]
     return Joined.concat(parts) if parts else None
 
 

@@ -68,7 +68,7 @@ class Conditions(Columns):
     back_lobe: np.ndarray  # the least that this amplitude falls to, behind the board
     #: From 0, an array as in a textbook, to 1, a small board whose elements disturb each other.
     roughness: np.ndarray
-    port_gain: np.ndarray  # (scene, polarization)
+    port_gain: np.ndarray  # (scene, polarization): for the traced paths; diffuse echoes reach both ports alike
     coupling: np.ndarray  # complex (scene, polarization, yz): between neighbouring elements
     aperture: np.ndarray  # (scene, polarization, yz): the array's electrical size over its drawn one
     squint: np.ndarray  # (scene, polarization, yz): what unequal feed lines add to the direction cosines
@@ -138,15 +138,16 @@ def draw_conditions(site: Site, rng: np.random.Generator, count: int) -> Conditi
         # A wall of one material loses a quarter more or less from one building to the next.
         wall_loss_factor=np.exp(0.25 * normal(rng, count)) if site.building.barriers else np.ones(count, np.float32),
         echo=uniform(rng, 0.03, 0.12, count) + roughness * uniform(rng, 0.1, 0.7, count),
-        # A tag of 0 dBm gives -40 dBm at 1 m; tags and antennas differ by 10 dB either way.
-        level_dbm=uniform(rng, -50, -30, count),
+        # A tag of 0 dBm gives -40 dBm at 1 m; tags and antennas differ by 10 dB either way, and small boards lose more.
+        level_dbm=uniform(rng, -50, -30, count) - 8 * roughness,
         noise_dbm=uniform(rng, -104, -88, count),
         pattern_exponent=uniform(rng, -0.5, 2, count) + roughness,
         back_lobe=amplitude(np.minimum(uniform(rng, -22, 5, count), 0)),
         roughness=roughness,
-        port_gain=amplitude((0.5 + 3 * roughness[:, None]) * normal(rng, count, 2)),
+        port_gain=amplitude((0.5 + 4 * roughness[:, None]) * normal(rng, count, 2)),
         coupling=0.2 * rough * complex_normal(rng, count, 2, 2),
-        aperture=1 + rough * (0.08 + 0.05 * normal(rng, count, 1, 1) + 0.04 * normal(rng, count, 2, 2)),
+        # Measured boards draw bearings towards the boresight, as a smaller array would.
+        aperture=1 + rough * (-0.03 + 0.06 * normal(rng, count, 1, 1) + 0.04 * normal(rng, count, 2, 2)),
         squint=rough * (0.05 * normal(rng, count, 1, 2) + 0.03 * normal(rng, count, 2, 2)),
     )
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from crossfix.shared.geometry import wrap_deg
-from crossfix.shared.reports import Reports
-from crossfix.shared.reports.correction import mixed, read_angles_as
+from crossfix.shared.reports import Joined, Reports
+from crossfix.shared.reports.correction import calibrated, mixed, read_angles_as
 from crossfix.shared.site import Site
 
 
@@ -32,3 +32,11 @@ def undo_calibration(site: Site, reports: Reports) -> Reports:
     if "per_axis" in tables:
         reports = read_angles_as(replace(reports, from_per_axis=tables["per_axis"][anchor]), per_axis=False)
     return reports
+
+
+def recalibrated(joined: Joined, read_with: Site, site: Site | None) -> Joined:
+    """Return fixes that were read with one site's calibration as if read with another's, or with none."""
+    if site is read_with:
+        return joined
+    raw = Joined(undo_calibration(read_with, joined.reports), joined.fix)
+    return raw if site is None else calibrated(site, raw)

@@ -16,6 +16,7 @@ INNER_WALLS = {"plasterboard": 0.55, "brick": 0.2, "glass": 0.08, "wood": 0.07, 
 OUTER_WALLS = {"brick": 0.45, "concrete": 0.3, "glass": 0.15, "metal": 0.1}
 SLABS = {"concrete": 0.85, "wood": 0.15}
 FLOORS = {1: 0.35, 2: 0.35, 3: 0.2, 4: 0.1}
+SHAPES = {"board": 0.27, "grid": 0.2, "large grid": 0.01, "ell": 0.35, "cross": 0.05, "ring": 0.08, "line": 0.04}
 DOOR_M = 1.0
 #: No room is narrower than this.
 MIN_ROOM_M = 2.5
@@ -27,22 +28,22 @@ PITCH_M = (0.03, 0.06)
 OUTSIDE_M = 12.0
 
 
-def random_site(rng: np.random.Generator) -> Site:
-    """Draw a site of anchors with arrays. Each room is a zone, and a lift joins the floors."""
-    kind = _pick(rng, KINDS)
-    smallest_m, largest_m = {"room": (3, 16), "hall": (12, 45), "building": (8, 36)}[kind]
+def random_site(rng: np.random.Generator, kind: str | None = None) -> Site:
+    """Draw a site of anchors with arrays, of one of `KINDS`. Each room is a zone, and a lift joins the floors."""
+    kind = kind or _pick(rng, KINDS)
+    smallest_m, largest_m = {"room": (4, 18), "hall": (12, 45), "building": (8, 36)}[kind]
     size_m = np.exp(rng.uniform(np.log(smallest_m), np.log(largest_m), 2))
     storey_m = rng.uniform(3.5, 9) if kind == "hall" else rng.uniform(2.8, 4.2)
     floors = _pick(rng, FLOORS) if kind == "building" else 1
-    lowest_m = rng.uniform(0.3, 1.3)
-    tag_height_m = [lowest_m, lowest_m + rng.choice([0, rng.uniform(0.1, 0.8)])]
+    lowest_m = rng.uniform(0.3, 1.6)
+    tag_height_m = [lowest_m, lowest_m + rng.choice([0, rng.uniform(0.1, min(2 - lowest_m, 1.5))])]
     arrays = {f"array-{number}": _random_array(rng) for number in range(_pick(rng, {1: 0.8, 2: 0.2}))}
     tables: dict[str, list[Table]] = {name: [] for name in ("floors", "walls", "stairs", "zones", "anchors")}
     whole_m, outer, slab = np.array([[0, 0], size_m]), _pick(rng, OUTER_WALLS), _pick(rng, SLABS)
     # The spacing of anchors, and the share of the rooms that have any.
     spacings_m = {"room": size_m.mean() / np.array([2.8, 1.2]), "hall": (5, 12), "building": (3.5, 8)}[kind]
     spacing_m, served = rng.uniform(spacings_m[0], spacings_m[1]), rng.uniform(0.5, 1.2)
-    on_walls = rng.choice([0, 0.3, 1], p=[0.55, 0.15, 0.3])
+    on_walls = rng.choice([0, 0.3, 1], p=[0.4, 0.1, 0.5] if kind == "room" else [0.65, 0.15, 0.2])
     for number in range(floors):
         floor, level_m = f"floor-{number}", number * storey_m
         rooms_m, walls = _floor_plan(rng, whole_m) if kind == "building" else ([whole_m], [])
@@ -79,6 +80,8 @@ def random_places_m(
     low_m, high_m = building.tag_box_m[:, :2]
     places_m[outside, :2] = rng.uniform(low_m - OUTSIDE_M / 2, high_m + OUTSIDE_M / 2, (len(outside), 2))
     axis, beyond_m = rng.integers(2, size=len(outside)), rng.uniform(-OUTSIDE_M, OUTSIDE_M, len(outside))
+    # The nearer a place is, the more often a tag is there.
+    beyond_m *= np.minimum(rng.uniform(0.05, 1.5, len(outside)), 1)
     places_m[outside, axis] = np.where(beyond_m < 0, low_m[axis], high_m[axis]) + beyond_m
     places_m[outside, 2] = building.tag_heights_m[0].mean()
     return places_m
@@ -155,7 +158,7 @@ def _wall_anchors(rng: np.random.Generator, room_m: np.ndarray, height_m: float,
     # Places around the edge, in a unit that is 1 from one corner to the next.
     around = rng.integers(4) + rng.choice([0, 0.5]) + 4 * np.arange(count) / count
     places_m = np.column_stack([np.interp(around, range(4), axis_m, period=4) for axis_m in corners_m.T])
-    inwards_m, pitch_deg = room_m.mean(axis=0) - places_m, rng.uniform(-50, 0)
+    inwards_m, pitch_deg = room_m.mean(axis=0) - places_m, min(rng.uniform(-55, 10), 0)
     yaws_deg = np.degrees(np.arctan2(inwards_m[:, 1], inwards_m[:, 0])) + rng.normal(0, 12, count)
     height_m -= rng.uniform(0, 0.8)
     return [
@@ -166,7 +169,7 @@ def _wall_anchors(rng: np.random.Generator, room_m: np.ndarray, height_m: float,
 
 def _random_array(rng: np.random.Generator) -> Table:
     """Draw a built-in board's layout, a grid, an L, a cross, a ring or a line."""
-    shape = _pick(rng, {"board": 0.25, "grid": 0.3, "ell": 0.2, "cross": 0.08, "ring": 0.12, "line": 0.05})
+    shape = _pick(rng, SHAPES)
     if shape == "board":
         return {"elements_m": BOARDS[rng.choice(list(BOARDS))].elements_m}
     if shape == "ring":
@@ -175,8 +178,10 @@ def _random_array(rng: np.random.Generator) -> Table:
         steps = np.column_stack([np.cos(angle_rad), np.sin(angle_rad)]) / (2 * np.sin(np.pi / count))
     elif shape == "line":
         steps = np.argwhere(np.ones((rng.integers(3, 9), 1)))
+    elif shape == "large grid":
+        steps = np.argwhere(np.ones(rng.integers(5, 8, 2)))
     else:
-        steps = np.argwhere(np.ones(rng.integers(2, 5, 2) + (shape == "cross")))
+        steps = np.argwhere(np.ones(rng.choice([2, 3, 3, 4], 2) + (shape == "cross")))
         if shape != "grid":
             steps = steps[(steps == (steps.max(axis=0) // 2 if shape == "cross" else 0)).any(axis=1)]
-    return {"elements_m": (steps * rng.uniform(*PITCH_M)).round(4).tolist()}
+    return {"elements_m": (steps * rng.choice([-1, 1], 2) * rng.uniform(*PITCH_M)).round(4).tolist()}

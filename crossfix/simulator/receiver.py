@@ -63,12 +63,12 @@ def receive(
 
     echo = (scenes.echo / (_DIFFUSE_NEAR_M + _DIFFUSE_SLOPE * paths.length_m[:, 0]))[:, None, None, None]
     diffuse = complex_normal(rng, signal.size // len(elements_m), len(elements_m)) @ _diffusion(elements_m)
-    signal = signal + echo * diffuse.reshape(signal.shape)
+    # Echoes have lost their polarisation, so the port that hears the tag worse is also the more disturbed.
+    signal = signal * scenes.port_gain[:, None, :, None] + echo * diffuse.reshape(signal.shape)
 
-    # The board's faults: coupling between elements, unequal ports, leakage between them, and unequal elements.
+    # The board's faults: coupling between elements, leakage between ports, and unequal elements.
     neighbours = (signal.reshape(-1, len(elements_m)) @ _neighbourhood(elements_m)).reshape(2, *signal.shape)
     signal = signal + (neighbours * scenes.coupling.transpose(2, 0, 1)[:, :, None, :, None]).sum(axis=0)
-    signal = signal * scenes.port_gain[:, None, :, None]
     signal = (signal + boards.leakage[:, None] * signal[:, :, ::-1]) * boards.element_gain[:, None]
 
     thermal_power = amplitude(2 * (scenes.noise_dbm - scenes.level_dbm))[:, None, None, None]

@@ -1,5 +1,6 @@
-"""Training batches: fixes with their fixed features worked out once."""
+"""Training batches: fixes with the encoder's fixed features worked out once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -7,16 +8,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from crossfix.locating.likelihood.walls import LAYERS, SQUARES, wall_losses
+from crossfix.locating.tuples.beam_tables import beam_tables
+from crossfix.locating.tuples.geometry import COLUMNS, anchor_table, mounting, origin_m
+from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, neighbours
 from crossfix.models.staged import as_tensor
-from crossfix.models.tuples.beams import LINK_FEATURES, ROW_FEATURES
-from crossfix.models.tuples.network import Tuples
+from crossfix.models.tuples.front import LINK_FEATURES, ROW_FEATURES, features
+from crossfix.shared.bundles.tuning import CODE
 from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined, Reports, arrange
 from crossfix.shared.site import Site
-from crossfix.simulator.channel import hear_anywhere
 
 #: The rows of a link in training: three channels in two polarisations. A trained model takes any number.
 ROWS = 6
+#: A batch has one of these numbers of slots, and rows, so that little of it is padding.
+_SLOT_COUNTS, _ROW_COUNTS = (MIN_SLOTS, 6, 8, MAX_SLOTS), (2, ROWS)
+_LOSS_TABLE = sum(list(COLUMNS.values())[: list(COLUMNS).index("loss_table")])
 
 
 @dataclass(frozen=True)
@@ -40,93 +47,124 @@ class TrainingFixes(Columns):
 
 
 class Batch(NamedTuple):
-    """`TrainingFixes` after the beamformers. The features are float16, to save memory."""
+    """`TrainingFixes` after the encoder's front, with the strongest link first. Features may be float16."""
 
     rows: Tensor  # (feature, row, slot, fix)
     share: Tensor  # (row, slot, fix)
     link: Tensor  # (feature, slot, fix)
-    anchor: Tensor  # (slot, fix)
-    neighbour: Tensor  # (slot, fix): the slot of the tuple's other member, or the link's own if that has none
-    real: Tensor  # (fix,): 1 if surveyed, 0 if simulated
+    anchor: Tensor  # (slot, fix): a row of `Atlas.anchors`
+    neighbour: Tensor  # (slot, fix): the slot of the tuple's other member, or the link's own if that heard nothing
     traits: Tensor  # (trait, fix)
-    truth_m: Tensor  # (xyz, fix), relative to the model's origin
+    truth_m: Tensor  # (xyz, fix), from the site's origin
+    floor: Tensor  # (fix,)
+    outside: Tensor  # (fix,)
+
+    def part(self, fixes: Tensor | slice) -> "Batch":
+        """Pick fixes."""
+        return Batch(*(tensor[..., fixes].contiguous() for tensor in self))
+
+    @staticmethod
+    def concat(batches: Sequence["Batch"]) -> "Batch":
+        """Join batches with the same numbers of rows and slots."""
+        return Batch(*(torch.cat(tensors, -1) for tensors in zip(*batches, strict=True)))
 
 
-def nearest_anchors(model: Tuples, positions_m: np.ndarray) -> np.ndarray:
-    """Return the anchors (fix, slot) that serve tags at positions (fix, xyz)."""
-    used = np.array(model.used)
-    apart_m2 = ((positions_m[:, None] - model.site.positions_m[used]) ** 2).sum(axis=2)
-    return used[np.sort(np.argpartition(apart_m2, model.slots - 1)[:, : model.slots])]
+class Atlas(NamedTuple):
+    """The combination's tables, for the anchors of one site or of many."""
 
+    anchors: Tensor  # (anchor, column)
+    losses_db: Tensor  # uint8, flat (table, layer, x, y)
 
-def simulated(model: Tuples, rng: np.random.Generator, count: int) -> TrainingFixes:
-    """Simulate fixes all over a site, from tags and radios of every habit."""
-    positions_m = model.site.building.anywhere_m(rng, count)
-    anchor = nearest_anchors(model, positions_m)
-    channel = (rng.integers(37, size=(count, 1)) + rng.integers(1, 13, (count, 3)).cumsum(axis=1)) % 37
-    advertising = rng.random(count) < 0.6
-    channel[advertising] = 37 + (rng.integers(3, size=(advertising.sum(), 1)) + np.arange(3)) % 3
-    iq, rssi_dbm, traits = hear_anywhere(model.site, positions_m, anchor, channel, rng)
-
-    iq[rng.random(count) < np.where(advertising, 0.08, 0.8), :, 1:] = 0
-    # Some radios report one polarisation only: a fixed one, or whichever is stronger.
-    kind = rng.random((count, 1, 1))
-    port = np.where(kind < 0.1, rssi_dbm.argmax(axis=-1), kind < 0.17)
-    iq[(kind < 0.24)[..., None] & (port[..., None] != np.arange(2))] = 0
-    named = rng.random((count, 1, 1, 1)) < np.where(kind[..., None] < 0.24, 0.3, 1)
-    shape = (*anchor.shape, ROWS)
-    return TrainingFixes(
-        positions_m,
-        anchor,
-        iq.reshape(*shape, -1),
-        np.broadcast_to(channel[:, None, :, None], rssi_dbm.shape).reshape(shape),
-        np.broadcast_to(named * np.array([1, 2]), rssi_dbm.shape).reshape(shape),
-        rssi_dbm.reshape(shape),
-        traits,
-    )
+    @staticmethod
+    def of(sites: Sequence[Site]) -> "Atlas":
+        """Number the anchors of some sites one after another. Sites without walls share the first table, of zeros."""
+        anchors, losses_db, tables = [], [np.zeros(LAYERS * SQUARES**2, np.uint8)], 1
+        for site in sites:
+            anchors.append(anchor_table(site, np.zeros((len(site.anchors), CODE))))
+            if walls := wall_losses(site):
+                anchors[-1][:, _LOSS_TABLE] += tables
+                losses_db.append(walls.tables_db.round().astype(np.uint8))
+                tables += len(site.anchors)
+        return Atlas(torch.from_numpy(np.concatenate(anchors)), torch.from_numpy(np.concatenate(losses_db)))
 
 
 def with_faults(heard: TrainingFixes, rng: np.random.Generator) -> TrainingFixes:
-    """Lose some rows, elements and levels, and make a few anchors report nonsense."""
+    """Lose some anchors, rows, elements and levels, and make a few anchors report nonsense."""
     count, slots, rows, elements = heard.iq.shape
     iq, rssi_dbm = heard.iq.copy(), heard.rssi_dbm.copy()
     iq[rng.random((count, slots, rows)) < 0.4 * (rng.random((count, 1, 1)) < 0.12)] = 0
-    fix, slot = np.nonzero(rng.random((count, slots)) < 0.015)
+    fix, slot = np.nonzero(rng.random((count, slots)) < 0.01)
     iq[fix, slot, :, rng.integers(elements, size=len(fix))] = 0
-    fix, slot = np.nonzero(rng.random((count, slots)) < 0.012)
+    fix, slot = np.nonzero(rng.random((count, slots)) < 0.01)
     iq[fix, slot] = np.where(iq[fix, slot] != 0, heard.iq[rng.integers(count, size=len(fix)), slot, :1].conj(), 0)
-    rssi_dbm[rng.random((count, 1)) + rng.random((count, slots)) * 0.01 < 0.045] = np.nan
+    rssi_dbm[rng.random((count, 1)) + rng.random((count, slots)) * 0.01 < 0.035] = np.nan
+
+    # Any anchor may miss a packet. Now and then all the strongest are away, as in a half-finished rollout.
+    kind = rng.random((count, 1))
+    lost = rng.random((count, slots)) < 0.2 * (kind < 0.4) + 0.4 * (kind < 0.05)
+    rank = np.argsort(np.argsort(-np.where(heard.iq.any(axis=-1), heard.rssi_dbm, -200).max(axis=2)))
+    lost |= (kind > 0.97) & (rank < rng.integers(1, slots + 1, (count, 1)) * 0.8)
+    iq[lost] = 0
     return replace(heard, iq=iq, rssi_dbm=rssi_dbm)
 
 
 @torch.no_grad()
-def batches(model: Tuples, heard: TrainingFixes, size: int, *, real: bool) -> list[Batch]:
-    """Run the beamformers, and cut the fixes into batches of `size`."""
-    count, slots, rows, _ = heard.iq.shape
-    features = [
-        torch.zeros((slots, count, *shape), dtype=torch.float16)
+def batches(site: Site, heard: TrainingFixes, dtype: type = np.float16, first_anchor: int = 0) -> list[Batch]:
+    """Run the encoders' fronts, and sort the fixes that were heard into a batch for each number of rows and slots.
+
+    `first_anchor` is where the site's anchors begin in their `Atlas`.
+    """
+    valid = heard.iq.any(axis=-1)
+    count, slots, rows = valid.shape
+    tables: list[np.ndarray] = [
+        np.zeros((count, max(slots, MAX_SLOTS), *shape), dtype)
         for shape in ((ROW_FEATURES, rows), (rows,), (LINK_FEATURES,))
     ]
-    for anchor in np.unique(heard.anchor).tolist():
-        fix, slot = links = np.nonzero(heard.anchor == anchor)
-        iq = torch.from_numpy(heard.iq[links][..., : model.site.element_counts[anchor]])
-        inputs = {
-            "iq": torch.view_as_real(iq),
-            "channel": torch.from_numpy(heard.channel[links]).long(),
-            "polarization": torch.from_numpy(heard.polarization[links]).long(),
-            "rssi_dbm": as_tensor(heard.rssi_dbm[links]),
-            "valid": (iq != 0).any(-1).float(),
+    for anchor in np.unique(heard.anchor[valid.any(axis=2)]).tolist():
+        links = np.nonzero((heard.anchor == anchor) & valid.any(axis=2))
+        # The rows that were heard come first.
+        picked = (*(index[:, None] for index in links), np.argsort(~valid[links], kind="stable"))
+        geometry = beam_tables(site, anchor)._asdict() | mounting(site, anchor, np.zeros(CODE))._asdict()
+        inputs = {name: torch.from_numpy(table) for name, table in geometry.items()} | {
+            "iq": torch.view_as_real(torch.from_numpy(heard.iq[picked][..., : site.element_counts[anchor]])),
+            "channel": torch.from_numpy(heard.channel[picked]).long(),
+            "polarization": torch.from_numpy(heard.polarization[picked]).long(),
+            "rssi_dbm": as_tensor(heard.rssi_dbm[picked]),
+            "valid": as_tensor(valid[picked]),
         }
-        for table, part in zip(features, model.beamformers[anchor](inputs), strict=True):
-            table[slot, fix] = part.half().movedim(-1, 0)
-    is_neighbour = model.neighbour[heard.anchor][..., None] == heard.anchor[:, None]
-    neighbour = np.where(is_neighbour.any(axis=2), is_neighbour.argmax(axis=2), np.arange(slots))
-    whole = (
-        *(table.movedim((0, 1), (-2, -1)) for table in features),
-        torch.from_numpy(heard.anchor.T),
-        torch.from_numpy(neighbour.T),
-        torch.full((count,), int(real)),
-        as_tensor(heard.traits.T),
-        as_tensor((heard.truth_m - model.origin_m).T),
-    )
-    return [Batch(*(part[..., start : start + size].contiguous() for part in whole)) for start in range(0, count, size)]
+        for table, part in zip(tables, features(inputs), strict=True):
+            table[links] = part.movedim(-1, 0).numpy()
+
+    used = tables[1][..., 0] > 0
+    order = np.argsort(np.where(used, -tables[2][..., 0], np.inf), kind="stable")[:, :MAX_SLOTS]
+    used = np.take_along_axis(used, order, 1)
+    anchor = np.take_along_axis(heard.anchor, np.where(used, order, order[:, :1]), 1)
+    is_neighbour = (neighbours(site)[anchor][..., None] == anchor[:, None]) & used[:, None]
+    neighbour = np.where(is_neighbour.any(axis=2) & used, is_neighbour.argmax(axis=2), np.arange(MAX_SLOTS))
+    building = site.building
+    of_fix = [heard.traits, heard.truth_m - origin_m(site), building.floor_of(heard.truth_m[:, 2])]
+    of_fix.append(~building.inside(heard.truth_m))
+
+    slot_count = np.take(_SLOT_COUNTS, np.searchsorted(_SLOT_COUNTS, used.sum(axis=1))) * used[:, 0]
+    row_count = np.take(_ROW_COUNTS, np.searchsorted(_ROW_COUNTS, valid.sum(axis=2).max(axis=1)))
+    found = []
+    for slots, rows in np.unique(np.column_stack([slot_count, row_count])[used[:, 0]], axis=0).tolist():
+        fix = np.flatnonzero((slot_count == slots) & (row_count == rows))
+        row_features, share, link = (table[fix[:, None], order[fix, :slots]] for table in tables)
+        of_link = (row_features[..., :rows], share[..., :rows], link, anchor[fix, :slots] + first_anchor)
+        parts = [torch.from_numpy(part).movedim((0, 1), (-1, -2)) for part in (*of_link, neighbour[fix, :slots])]
+        found.append(Batch(*(part.contiguous() for part in parts), *(as_tensor(part[fix].T) for part in of_fix)))
+    return found
+
+
+def regrouped(parts: Sequence[Batch], links: int, rng: np.random.Generator) -> list[Batch]:
+    """Shuffle the fixes of some batches into batches of about so many links."""
+    by_shape: dict[tuple[int, ...], list[Batch]] = {}
+    for part in parts:
+        by_shape.setdefault(part.share.shape[:2], []).append(part)
+    found = []
+    for (_, slots), alike in by_shape.items():
+        whole = Batch.concat(alike)
+        order = torch.from_numpy(rng.permutation(len(whole.floor)))
+        found += map(whole.part, order.tensor_split(max(round(len(order) * slots / links), 1)))
+    return found

@@ -1,90 +1,112 @@
 """Gradient descent on batches, through the solver."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
+from crossfix.locating.tuples.geometry import DESCRIPTION
 from crossfix.models.soap import Soap
-from crossfix.models.tuples.batches import Batch
-from crossfix.models.tuples.beams import Features
-from crossfix.models.tuples.network import Dense, Solution, Tuples
+from crossfix.models.tuples.batches import Atlas, Batch
+from crossfix.models.tuples.combination import Solution
+from crossfix.models.tuples.front import Features
+from crossfix.models.tuples.layers import Dense
+from crossfix.models.tuples.links import Links
+from crossfix.models.tuples.network import Network
+from crossfix.shared.bundles.tuning import CODE
 
 #: The loss on a position is the log of its error plus this, so that a hopeless fix does not drown the others.
-SOFT_M = 1.0
-#: The weights of the other losses, against 3 for the position's.
-RAY_WEIGHT, COVARIANCE_WEIGHT = 0.2, 0.3
-WEIGHT_DECAY = 0.15
-#: The share of simulated fixes whose scene's traits the network is told.
-TOLD_SHARE = 0.5
-#: The real site's traits learn far faster than the weights: they have further to go, and are too few to memorise.
-TRAIT_RATE = 0.08
+SOFT_M = 0.7
+#: The weights of the losses. An earlier pass counts for a share of the last one's.
+POSITION, EARLIER_PASS, AIM, PLACES, FLOOR, OUTSIDE, COVARIANCE, RADIUS = 3, 0.2, 0.2, 0.3, 0.5, 0.7, 0.15, 1.0
+#: Codes learn far faster than the weights: they have further to go, and are too few to memorise.
+CODE_RATE = 0.05
 
 
-def _surviving(heard: Tensor) -> Tensor:
-    """Silence some anchors of a mask (slot, fix), but never so many that fewer than two are left."""
-    slots, fixes = heard.shape
-    kind = torch.rand(fixes)
-    left = heard * (torch.rand(slots, fixes) > 0.25 * (kind < 0.35) + 0.35 * (kind < 0.06))
-    return torch.where(left.sum(0) >= 2, left, heard)
-
-
-def _run(model: Tuples, batch: Batch) -> tuple[Solution, Tensor, Tensor]:
-    """Run all stages on all slots at once. Returns the solution, the anchors' positions and who heard."""
+def run(network: Network, atlas: Atlas, batch: Batch, codes: Tensor) -> tuple[Solution, Links]:
+    """Run all stages on all slots at once. `codes` is (CODE, slot or 1, fix)."""
     slots, fixes = batch.anchor.shape
+    anchors = atlas.anchors[batch.anchor.flatten()].T.contiguous()
+    description = torch.cat([anchors[-DESCRIPTION:-CODE], codes.expand(CODE, slots, fixes).flatten(1)])
     features = Features(batch.rows.flatten(2).float(), batch.share.flatten(1).float(), batch.link.flatten(1).float())
-    heard = _surviving((batch.share.amax(0) > 0).float())
-    anchor = batch.anchor.flatten()
-    traits = batch.traits * (torch.rand(fixes) < TOLD_SHARE) + model.traits * batch.real
-    code = model.codes.T[batch.anchor + len(model.site.anchors) * batch.real].permute(2, 0, 1)
-    code = (code + model.trait_code(traits)[:, None]).flatten(1)
-    own = model.encode(features, code)
-    other_heard = (heard.gather(0, batch.neighbour) * (batch.neighbour != torch.arange(slots)[:, None])).view(1, -1)
+    own = network.encode(features, description)
+    other_heard = (batch.neighbour != torch.arange(slots)[:, None]).float().view(1, -1)
     other = own.index_select(1, (batch.neighbour * fixes + torch.arange(fixes)).flatten()) * other_heard
-    latents = model.pair(own, other, other_heard, code)
-    pose = model.poses.index_select(1, anchor).view(-1, slots, fixes)
-    return model.solve(latents.view(-1, slots, fixes), code.reshape(-1, slots, fixes), pose, heard), pose[:3], heard
+    latents = network.fuse(own, other, other_heard).view(-1, slots, fixes)
+    links = Links(latents, anchors.view(-1, slots, fixes), (batch.share[0] > 0).float(), atlas.losses_db)
+    links.column["description"] = description.view(-1, 1, slots, fixes)
+    return network.combination(latents, links), links
 
 
-def _surprise(squared: Tensor, determinant: Tensor, freedom: float) -> Tensor:
-    """Return the negative log density of a 2-D Student distribution, from a squared Mahalanobis distance."""
-    return (freedom / 2 + 1) * torch.log1p(squared / freedom) + torch.log(determinant) / 2
+def losses(solution: Solution, links: Links, batch: Batch, *, judge_outside: bool = True) -> Tensor:
+    """Score (fix,) every step on the way to a position, and what is said of its error."""
+    truth_m, aim = batch.truth_m, solution.first_aim
+    squares = aim.weigh(aim.misses(links.sight(truth_m[:, None, None] - links.column["position_m"]))).square()
+    # Student's t with 3 degrees of freedom: in two dimensions for the phases, and in one for the distance.
+    surprise = 2.5 * torch.log1p((squares[0] + squares[1]) / 3) + 2 * torch.log1p(squares[2] / 3)
+    aims = links.mean((surprise - aim.weights.log().sum(0))[None])[0, 0]
 
+    # A place deserves a share of the probability that falls quickly with its distance from the tag.
+    right_floor = solution.place_floors == batch.floor
+    possible = solution.place_scores.detach() > -30
+    apart_m = (solution.places_m - truth_m[:, None])[:2].square().sum(0).sqrt()
+    deserved = (-4 * torch.log(apart_m + 0.5) + 12 * right_floor + 100 * possible).softmax(0)
+    places = -(deserved * solution.place_scores).sum(0)
+    floors = -torch.log((solution.place_scores.exp() * right_floor).sum(0) + 1e-4)
 
-def loss(model: Tuples, batch: Batch) -> Tensor:
-    """Score the position after each pass, each anchor's own ray, and the covariance."""
-    solution, origin_m, heard = _run(model, batch)
-    direction, weight, normal = solution.rays
-    offset_m = batch.truth_m[:, None] - origin_m
-    # The chord, not the distance from the line, so that a ray does not score by pointing away from the tag.
-    across_m = offset_m - direction * offset_m.square().sum(0).sqrt()
-    squared = weight * across_m.square().sum(0) + (normal * across_m).sum(0).square()
-    weight = weight + (1 - heard)
-    rays = (_surprise(squared, 1 / (weight * (weight + normal.square().sum(0))), 4) * heard).mean(0)
+    passes_m = torch.stack(solution.passes_m)
+    # A tag inside that is placed beyond the edge will be moved back, so most of that part of the error is forgiven.
+    low_m, high_m = links.of_site("area_m")[:, 0].split(2)
+    flat_m = passes_m[:, :2].lerp(passes_m[:, :2].clamp(low_m, high_m), 0.6 * (1 - batch.outside))
+    rise_m = (passes_m[:, 2] - truth_m[2]) * (solution.floor[0] == batch.floor)
+    errors_m = ((flat_m - truth_m[:2]).square().sum(1) + 0.1 * rise_m.square() + 1e-4).sqrt()
+    positions = torch.tensor([EARLIER_PASS] * (len(errors_m) - 1) + [1.0]) @ torch.log(errors_m + SOFT_M)
+    outside = binary_cross_entropy_with_logits(solution.outside_logit, batch.outside, reduction="none")
 
-    miss_m = torch.stack(solution.positions_m) - batch.truth_m
-    error_m = ((miss_m.square() * torch.tensor([[1], [1], [0.3]])).sum(1) + 1e-4).sqrt()
-    positions = torch.tensor([0.15] * (len(error_m) - 1) + [1.0]) @ torch.log(error_m + SOFT_M)
-
-    (xx, xy, yy), (x_m, y_m, _) = solution.covariance_m2, miss_m[-1].detach()
+    (xx, xy, yy), (x_m, y_m, _) = solution.covariance_m2, solution.position_m - truth_m
     determinant = (xx * yy - xy * xy).clamp(min=1e-12)
-    covariance = _surprise((yy * x_m * x_m - 2 * xy * x_m * y_m + xx * y_m * y_m) / determinant, determinant, 8)
-    return ((3 * positions + RAY_WEIGHT * rays + COVARIANCE_WEIGHT * covariance) * (heard.sum(0) >= 2)).mean()
+    mahalanobis = ((yy * x_m * x_m - 2 * xy * x_m * y_m + xx * y_m * y_m) / determinant).clamp(min=0)
+    covariance = 5 * torch.log1p(mahalanobis / 8) + determinant.log() / 2
+    # The pinball loss, whose minimum is the 95th percentile.
+    excess = torch.log(torch.hypot(x_m, y_m) + 1e-3) - solution.radius95_m.log()
+    radius = torch.maximum(0.95 * excess, -0.05 * excess)
+    return (
+        POSITION * positions
+        + AIM * aims
+        + PLACES * places
+        + FLOOR * floors
+        + OUTSIDE * judge_outside * outside
+        + COVARIANCE * covariance
+        + RADIUS * radius
+    )
 
 
-def fit(model: Tuples, batches: Iterable[Batch], steps: int, rate: float, tick: Callable[[], None]) -> None:
-    """Take a step on each of `steps` batches. The learning rate rises quickly to `rate`, and then falls to nothing."""
-    layers = [layer for layer in model.modules() if isinstance(layer, Dense)]
-    biases = [model.codes, *(layer.bias for layer in layers)]
-    optimiser = Soap([layer.weight for layer in layers], biases, WEIGHT_DECAY)
-    trait_optimiser = torch.optim.Adam([model.traits], betas=(0.9, 0.99))
-    parameters = list(model.parameters())
-    for step, batch in zip(range(steps), batches, strict=False):
-        loss(model, batch).backward()
+def fit(
+    network: Network,
+    step_losses: Iterable[Tensor],
+    steps: int,
+    rate: float,
+    decay: float,
+    tick: Callable[[int, float], None],
+    codes: Sequence[Tensor] = (),
+) -> None:
+    """Take a step on each of `steps` losses, and call `tick` with the steps done and the loss.
+
+    The learning rate rises quickly to `rate`, and falls to nothing over the last four fifths.
+    """
+    matrices = [layer.weight for layer in network.modules() if isinstance(layer, Dense)]
+    others = [parameter for name, parameter in network.named_parameters() if not name.endswith("weight")]
+    optimiser = Soap(matrices, others, decay)
+    code_optimiser = torch.optim.Adam([{"params": list(codes)}], betas=(0.9, 0.99))
+    parameters = [*matrices, *others, *codes]
+    for step, loss in zip(range(steps), step_losses, strict=False):
+        loss.backward()
         if torch.nn.utils.clip_grad_norm_(parameters, 3.0, foreach=True).isfinite():
-            pace = min((step + 1) / min(60, steps / 5), 1, (1 - step / steps) / 0.8)
+            pace = min((step + 1) / min(60, steps / 10), 1, (1 - step / steps) / 0.8)
             optimiser.step(rate * pace)
-            trait_optimiser.param_groups[0]["lr"] = TRAIT_RATE * pace
-            trait_optimiser.step()
-        model.zero_grad()
-        tick()
+            code_optimiser.param_groups[0]["lr"] = CODE_RATE * pace
+            code_optimiser.step()
+        for parameter in parameters:
+            parameter.grad = None
+        tick(step + 1, loss.item())

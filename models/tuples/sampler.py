@@ -8,11 +8,12 @@ same place twice, and has no points to memorise.
 import numpy as np
 from scipy.spatial import KDTree
 
-from crossfix.models.tuples.batches import ROWS, TrainingFixes, nearest_anchors
-from crossfix.models.tuples.network import Tuples
+from crossfix.models.tuples.batches import ROWS, TrainingFixes
+from crossfix.models.tuples.simulation import nearest_anchors
 from crossfix.shared.columns import rank_in_run, run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 from crossfix.shared.reports import POLARIZATIONS, Joined, Reports
+from crossfix.shared.site import Site
 from crossfix.simulator.conditions import TRAITS, amplitude, complex_normal, normal, phasor, uniform
 from crossfix.survey.points import point_of
 
@@ -22,6 +23,8 @@ SHIFT_M, ANYWHERE_SHARE = 0.4, 0.4
 JITTER_M = 0.3
 #: A link of another anchor must be nearer than the anchor's own by this much, on average.
 LOYALTY_M = 0.4
+#: In that, walls on the way count as this far for each decibel.
+WALL_M_PER_DB = 0.3
 #: A step to one side changes the phase of the echoes against the direct wave.
 SPIN_RAD = 0.8
 #: The most noise that is added, as a share of the amplitude, and how much tags differ in power.
@@ -35,11 +38,12 @@ POINTS_TO_TRUST = 20
 class SurveySampler:
     """A source of fixes that are made from surveyed links."""
 
-    def __init__(self, model: Tuples, joined: Joined, rng: np.random.Generator) -> None:
-        self._model, self._rng = model, rng
-        site = model.site
+    def __init__(self, site: Site, joined: Joined, rng: np.random.Generator) -> None:
+        self._site, self._rng = site, rng
+        #: (anchor,): the same number for anchors with the same array.
+        self._array = np.unique([digest.hex() for digest in site.array_ids], return_inverse=True)[1]
         self._elements_m = np.zeros((len(site.anchors), site.element_counts.max(), 2), np.float32)
-        for anchor in model.used:
+        for anchor in np.flatnonzero(site.element_counts):
             self._elements_m[anchor, : site.element_counts[anchor]] = site.elements_m[anchor]
 
         truth_m, point = joined.truth_m, point_of(site, joined.truth_m)
@@ -67,7 +71,7 @@ class SurveySampler:
         residual = iq * wave[:, 0].conj()
         residual *= phasor(-np.angle(residual.sum(axis=1, keepdims=True)))
         #: (anchor, polarization, element), of unit length: what each board does to a plane wave.
-        self._usual = _usual_distortion(model, reports, residual, point[joined.fix[rows[order]]])
+        self._usual = _usual_distortion(self._array, reports, residual, point[joined.fix[rows[order]]])
         usual = self._usual[reports.anchor, reports.polarization]
         direct = (residual * usual.conj()).sum(axis=1, keepdims=True)
         self._direct, self._echoes = (
@@ -79,8 +83,13 @@ class SurveySampler:
 
     def _offsets_m(self, position_m: np.ndarray, anchor: np.ndarray) -> np.ndarray:
         """Return positions (..., xyz) in the frames of anchors (...)."""
-        site = self._model.site
+        site = self._site
         return ((position_m - site.positions_m[anchor])[..., None, :] @ site.rotations[anchor])[..., 0, :]
+
+    def _likeness_m(self, position_m: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+        """Place links (link,) in a space (link, 4) where those with the same direction, length and walls are close."""
+        loss_db = self._site.building.loss_db(self._site.path_origins_m[anchor], position_m)
+        return np.column_stack([self._offsets_m(position_m, anchor), WALL_M_PER_DB * loss_db])
 
     def _free_space(
         self, position_m: np.ndarray, anchor: np.ndarray, channel: np.ndarray
@@ -93,16 +102,16 @@ class SurveySampler:
 
     def _donors(self, position_m: np.ndarray, anchor: np.ndarray) -> np.ndarray:
         """Pick for each link (fix, slot) the most alike that was surveyed, by its anchor or one with the same array."""
-        rng, model = self._rng, self._model
+        rng = self._rng
         wanted_m = position_m[:, None] + JITTER_M * rng.normal(size=(*anchor.shape, 3))
         own_m, point = KDTree(self._points_m).query(wanted_m)
         donor = anchor.copy()
-        near = nearest_anchors(model, self._points_m)
-        for array in np.unique(model.array[near]):
-            points, slots = np.nonzero(model.array[near] == array)
-            anchors, links = near[points, slots], model.array[anchor] == array
-            tree = KDTree(self._offsets_m(self._points_m[points], anchors))
-            other_m, other = tree.query(self._offsets_m(wanted_m[links], anchor[links]))
+        near = nearest_anchors(self._site, self._points_m)
+        for array in np.unique(self._array[near]):
+            points, slots = np.nonzero(self._array[near] == array)
+            anchors, links = near[points, slots], self._array[anchor] == array
+            tree = KDTree(self._likeness_m(self._points_m[points], anchors))
+            other_m, other = tree.query(self._likeness_m(wanted_m[links], anchor[links]))
             better = other_m + LOYALTY_M * (0.3 + rng.exponential(0.7, len(other))) < own_m[links]
             point[links] = np.where(better, points[other], point[links])
             donor[links] = np.where(better, anchors[other], anchor[links])
@@ -115,9 +124,7 @@ class SurveySampler:
         """Weaken links (link, row, element), and add an echo. Also return the change of level (link, row) in dB."""
         rng, count, image_m = self._rng, len(iq), position_m.copy()
         side, axis = rng.integers(2, size=(2, count))
-        image_m[range(count), axis] = (
-            2 * self._model.site.building.tag_box_m[side, axis] - position_m[range(count), axis]
-        )
+        image_m[range(count), axis] = 2 * self._site.building.tag_box_m[side, axis] - position_m[range(count), axis]
         echo = amplitude(uniform(rng, -18, -6, count, 1, 1)) * complex_normal(rng, *channel.shape, 1)
         iq = iq * amplitude(uniform(rng, -BLOCKED_DB, -3, count, 1, 1))
         iq += echo * self._free_space(image_m, anchor, channel)[0] * (iq != 0)
@@ -125,12 +132,14 @@ class SurveySampler:
 
     def draw(self, count: int) -> TrainingFixes:
         """Make fixes, most of them near the surveyed points. Every point has the same say."""
-        rng, building = self._rng, self._model.site.building
+        rng, building = self._rng, self._site.building
         position_m = self._points_m[rng.integers(len(self._points_m), size=count)]
+        heights_m = building.tag_heights_m[building.floor_of(position_m[:, 2])]
         position_m = np.clip(position_m + SHIFT_M * rng.normal(size=(count, 3)), *building.tag_box_m)
+        position_m[:, 2] = position_m[:, 2].clip(*heights_m.T)
         anywhere = rng.random(count) < ANYWHERE_SHARE
         position_m[anywhere] = building.anywhere_m(rng, int(anywhere.sum()))
-        anchor = nearest_anchors(self._model, position_m)
+        anchor = nearest_anchors(self._site, position_m)
         link = self._donors(position_m, anchor)
         direct, channel, polarization = self._direct[link], self._channel[link], self._polarization[link]
         residual = direct * self._usual[anchor[..., None], polarization]
@@ -146,15 +155,18 @@ class SurveySampler:
         return TrainingFixes(position_m, anchor, iq, channel, polarization, rssi_dbm, np.zeros((count, TRAITS)))
 
 
-def _usual_distortion(model: Tuples, reports: Reports, residual: np.ndarray, point: np.ndarray) -> np.ndarray:
-    """Average de-steered rows (row, element), taken at points (row,), into (anchor, polarization, element)."""
+def _usual_distortion(array: np.ndarray, reports: Reports, residual: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """Average de-steered rows (row, element), taken at points (row,), into (anchor, polarization, element).
+
+    Anchors with the same number in `array` (anchor,) help each other.
+    """
 
     def unit(vectors: np.ndarray) -> np.ndarray:
         return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-9))
 
-    anchors = len(model.array)
+    anchors = len(array)
     own, alike = np.zeros((2, anchors, len(POLARIZATIONS), residual.shape[1]), np.complex64)
     np.add.at(own, (reports.anchor, reports.polarization), residual)
-    np.add.at(alike, model.array, own)
+    np.add.at(alike, array, own)
     points = np.bincount(np.unique(point * anchors + reports.anchor) % anchors, minlength=anchors)
-    return unit(unit(own) * (points / POINTS_TO_TRUST).astype(np.float32)[:, None, None] + unit(alike[model.array]))
+    return unit(unit(own) * (points / POINTS_TO_TRUST).astype(np.float32)[:, None, None] + unit(alike[array]))

@@ -1,43 +1,54 @@
-"""The recipe for `tuples`: simulate first, then the survey."""
+"""What `crossfix train` does for `tuples`: calibrate the site on a survey, and then tune the built-in model to it."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from crossfix.models.job import Trained, TrainingJob, errors_m
-from crossfix.models.tuples.batches import Batch, batches, simulated, with_faults
-from crossfix.models.tuples.fitting import fit
-from crossfix.models.tuples.network import Tuples
+from crossfix.locating.engines import bundle_engine
+from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS
+from crossfix.models.job import Trained, TrainingJob
+from crossfix.models.tuples.batches import Atlas, Batch, batches, regrouped, with_faults
+from crossfix.models.tuples.builtin import builtin_network
+from crossfix.models.tuples.export import trace_stages
+from crossfix.models.tuples.fitting import fit, losses, run
+from crossfix.models.tuples.network import Network
 from crossfix.models.tuples.sampler import SurveySampler
+from crossfix.models.tuples.simulation import simulated
+from crossfix.shared.bundles.bundle import Bundle
+from crossfix.shared.bundles.tuning import CODE, TunedAnchor, Tuning
+from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
+from crossfix.simulator.miscalibration import recalibrated
+from crossfix.survey.calibration.calibrate import MIN_POINTS, calibrate
 from crossfix.survey.folds import deal, some_of
 from crossfix.survey.points import point_of
 from crossfix.survey.radius import radius_factor
+from crossfix.survey.score import horizontal_error_m
 
-STEPS = 4500
-RATE, SURVEY_RATE = 8e-3, 5e-3
-#: How often training meets each simulated fix.
-REPEATS = 8
-#: A longer training repeats them more, which keeps its memory under 2 GB.
-MAX_POOL_BATCHES = 2500
-#: A survey of this many points gets the full rate, and this share of the steps for each fold. Fewer points get less of
-#: both, since the network would learn their echoes by heart.
-MANY_POINTS, SURVEY_SHARE = 140, 0.14
-#: A survey of up to this many points is left out one point at a time. A larger one falls into `FOLDS` parts.
-FEW_POINTS, FOLDS = 6, 4
-_BATCHES_PER_DRAW = 8
-_SCORED_FIXES = 4000
+log = logging.getLogger(__name__)
 
-
-class Pretrained(NamedTuple):
-    """A model that knows only the site file, and the batches that it learned from."""
-
-    model: Tuples
-    pool: list[Batch]
+#: The steps for a site of up to `_FEW_ANCHORS`. A larger one gets up to `_MOST_STEPS_FACTOR` times as many.
+STEPS, _FEW_ANCHORS, _MOST_STEPS_FACTOR = 1200, 4, 2.5
+RATE, WEIGHT_DECAY = 2e-3, 0.0
+LINKS_PER_BATCH = 768
+#: A survey of this many points gets the full rate. Fewer get less, since the network would learn their echoes by heart.
+MANY_POINTS = 140
+#: One fold of `FOLDS` is held out. A survey of fewer than `POINTS_FOR_ONE_FOLD` has each held out in turn.
+FOLDS, POINTS_FOR_ONE_FOLD = 5, 60
+#: This share of the steps comes last, on all the points and at this share of the rate.
+LAST_STEPS, LAST_RATE = 0.3, 0.5
+#: One batch in so many is simulated, so that the model stays sound outside and wherever its codes do not hold.
+SIMULATED_EVERY = 5
+#: An anchor's own code moves this much more slowly than the one that all share.
+OWN_CODE_PACE = 0.3
+_SIMULATED_LINKS, _LINKS_PER_DRAW, _SCORED_FIXES = 24_000, 24_000, 4000
 
 
 class _Score(NamedTuple):
@@ -46,94 +57,152 @@ class _Score(NamedTuple):
     radius_m: np.ndarray  # (fix,)
 
 
+class _Tuner(torch.nn.Module):
+    """The network and the codes of one site, which has been calibrated."""
+
+    def __init__(self, given: Site, site: Site) -> None:
+        super().__init__()
+        self.given, self.site, self.network = given, site, builtin_network()
+        #: The first trait tells the network that it has been given any.
+        self.shared_code = torch.nn.Parameter(torch.eye(CODE)[0] * 0.3)
+        self.own_codes = torch.nn.Parameter(torch.zeros(len(site.anchors), CODE))
+
+    def tune(self, survey: Joined, rehearsal: "_Rehearsal", steps: int, rate: float, tick: Callable[[], None]) -> None:
+        """Take some steps on fixes that are made from a survey, with simulated ones in between."""
+        atlas, pool, rng = rehearsal
+        surveyed = _drawn(self.site, SurveySampler(self.site, survey, rng), rng)
+
+        def step_losses() -> Iterator[Tensor]:
+            for step in count(1):
+                real = step % SIMULATED_EVERY > 0
+                batch = next(surveyed) if real else pool[rng.integers(len(pool))]
+                codes = self._codes()[batch.anchor].permute(2, 0, 1)
+                # A survey has no tags outside, so only simulated ones can show what those look like under its codes.
+                codes = codes if real else codes * batch.outside * (torch.rand(len(batch.outside)) < 0.5)
+                yield losses(*run(self.network, atlas, batch, codes), batch, judge_outside=not real).mean()
+
+        codes = [self.shared_code, self.own_codes]
+        fit(self.network, step_losses(), steps, rate, WEIGHT_DECAY, lambda *_: tick(), codes)
+
+    def finished(self, radius_scale: float = 1.0) -> Network:
+        """Return the network with its `Tuning`."""
+        site, codes = self.site, self._codes().detach().double().numpy().round(4).tolist()
+        anchors = {
+            anchor.id: TunedAnchor(given=self.given.geometry[anchor.id], fitted=anchor, code=code)
+            for anchor, code, elements in zip(site.anchors, codes, site.element_counts, strict=True)
+            if elements
+        }
+        self.network.tuning = Tuning(
+            anchors=anchors,
+            code=np.mean([tuned.code for tuned in anchors.values()], axis=0).round(4).tolist(),
+            tag_box_m=site.building.tag_box_m.tolist(),
+            radius_scale=round(radius_scale, 3),
+        )
+        return self.network
+
+    def _codes(self) -> Tensor:
+        return self.shared_code + OWN_CODE_PACE * self.own_codes
+
+
+class _Rehearsal(NamedTuple):
+    """What all rounds of tuning share."""
+
+    atlas: Atlas
+    simulated: list[Batch]
+    rng: np.random.Generator
+
+
 def train_tuples(job: TrainingJob) -> Trained:
-    """Train the default model."""
-    return then_survey(simulate_first(job), job)
+    """Tune the built-in model to the job's survey, and scale its radius on points that were left out.
 
-
-def simulate_first(job: TrainingJob) -> Pretrained:
-    """Train on random rooms and hardware that fit the site file."""
-    rng, model, steps = np.random.default_rng(job.seed), Tuples(job.site), job.steps or STEPS
-    # A fix with more anchors costs more and teaches more.
-    size = 512 // round(model.slots**0.5)
-    pool: list[Batch] = []
-    wanted = min(steps // REPEATS + 1, MAX_POOL_BATCHES)
-    while len(pool) < wanted:
-        pool += batches(model, with_faults(simulated(model, rng, _BATCHES_PER_DRAW * size), rng), size, real=False)
-        job.progress("Simulating", min(len(pool), wanted), wanted)
-    done = count(1)
-    fit(model, _shuffled(pool, rng), steps, RATE, lambda: job.progress("Training", next(done), steps))
-    with torch.no_grad():
-        model.codes[:, len(job.site.anchors) :] = model.codes[:, : len(job.site.anchors)]
-    return Pretrained(model, pool)
-
-
-def then_survey(start: Pretrained, job: TrainingJob) -> Trained:
-    """Learn from the job's survey, if it has one, and scale the radius on points that were left out.
-
-    One copy is tuned for each fold of the survey, and their weights are averaged. So every point is both learned
-    from and scored, and never by the same copy.
+    With no survey there is nothing to learn, and the model is only scored.
     """
-    torch.manual_seed(job.seed)
-    rng = np.random.default_rng([job.seed, 1])
-    model, scores = (deepcopy(start.model), []) if job.survey is None else _tuned(start, job, job.survey, rng)
-    validated = [] if job.validation is None else [_score(model, job.validation, _SCORED_FIXES)]
-    if not scores + validated:
-        fixes, error_m, _ = _score(model, simulated(model, rng, _SCORED_FIXES).joined(job.site), _SCORED_FIXES)
-        return Trained(model, fixes, error_m, simulated=True)
+    rng, given = np.random.default_rng(job.seed), job.site
+    if job.survey is None:
+        return _scored_alone(builtin_network(), job, rng)
+
+    job.progress("Calibrating", 0, 1)
+    tuner = _Tuner(given, _calibrated(given, job.survey))
+    job.progress("Calibrating", 1, 1)
+    scores = _tune(tuner, job, job.survey, rng)
+    if not scores and job.validation is None:
+        return _scored_alone(tuner.finished(), job, rng)
+    validated = [] if job.validation is None else [_score(tuner.finished(), given, job.validation)]
     fixes, error_m, radius_m = _pooled(scores + validated)
-    model.radius_scale *= radius_factor(error_m, radius_m, point_of(job.site, fixes.truth_m))
-    fixes, error_m, _ = _pooled(validated or scores)
-    return Trained(model, fixes, error_m)
+    network = tuner.finished(radius_factor(error_m, radius_m, point_of(given, fixes.truth_m)))
+    return Trained(network, *_pooled(validated or scores)[:2])
 
 
-def _tuned(
-    start: Pretrained, job: TrainingJob, joined: Joined, rng: np.random.Generator
-) -> tuple[Tuples, list[_Score]]:
-    """Return the mean of the folds' models, and how each did on the points that it had not seen."""
-    point = point_of(job.site, joined.truth_m)
+def _scored_alone(network: Network, job: TrainingJob, rng: np.random.Generator) -> Trained:
+    """Score a network on the job's validation, or else on simulated fixes."""
+    fixes = job.validation
+    if fixes is None:
+        fixes = simulated(job.site, rng, _SCORED_FIXES, outside_share=0).joined(job.site)
+    return Trained(network, *_score(network, job.site, fixes)[:2], simulated=job.validation is None)
+
+
+def _calibrated(site: Site, survey: Joined) -> Site:
+    """Return the site with the anchors that `crossfix calibrate` would write, or as it is if that is not possible."""
+    if point_of(site, survey.truth_m).max() + 1 < MIN_POINTS:
+        return site
+    try:
+        calibration = calibrate(site, recalibrated(survey, site, None), prior=False)
+    except InputError as error:
+        log.warning("the site is used as it is, since it cannot be calibrated: %s", error)
+        return site
+    for finding in calibration.findings:
+        log.warning("%s", finding.message)
+    return site.changed(anchors=calibration.fit.site.anchors)
+
+
+def _tune(tuner: _Tuner, job: TrainingJob, given_survey: Joined, rng: np.random.Generator) -> list[_Score]:
+    """Tune a copy for each fold that is held out, go on from their mean on all points, and return the folds' scores."""
+    site, survey = tuner.site, recalibrated(given_survey, job.site, tuner.site)
+    point, anchors = point_of(site, survey.truth_m), np.count_nonzero(site.element_counts)
     points = int(point.max()) + 1
-    folds = points if points <= FEW_POINTS else FOLDS
-    fold = deal(point, folds, job.seed)
-    boldness = min(0.07 + 0.93 * points / MANY_POINTS, 1)
-    steps = max(round(boldness * SURVEY_SHARE * (job.steps or STEPS)), 5)
-    done, states, scores = count(1), [], []
-    for index in range(folds):
-        model = deepcopy(start.model)
-        stream = _mixed(
-            model, SurveySampler(model, joined[fold != index] if folds > 1 else joined, rng), start.pool, rng
-        )
-        fit(
-            model,
-            stream,
-            steps,
-            boldness * SURVEY_RATE,
-            lambda: job.progress("Survey", next(done), steps * folds),
-        )
-        states.append(model.state_dict())
-        if folds > 1:
-            scores.append(_score(model, joined[fold == index], _SCORED_FIXES // folds))
-    model.load_state_dict({name: torch.stack([state[name] for state in states]).mean(0) for name in states[0]})
-    return model, scores
+    fold = deal(point, FOLDS, job.seed)
+    held_out = 0 if points == 1 else min(points, FOLDS) if points < POINTS_FOR_ONE_FOLD else 1
+    boldness = min(points / MANY_POINTS, 1)
+    size_factor = np.clip((anchors / _FEW_ANCHORS) ** 0.5, 1, _MOST_STEPS_FACTOR)
+    steps = job.steps or STEPS * size_factor * (1 + boldness) / 2
+    fold_steps, last_steps = max(round(steps * (1 - LAST_STEPS) / max(held_out, 1)), 2), round(steps * LAST_STEPS)
+    heard = with_faults(simulated(site, rng, _SIMULATED_LINKS // _slots(site), outside_share=0.2), rng)
+    rehearsal = _Rehearsal(Atlas.of([site]), regrouped(batches(site, heard), LINKS_PER_BATCH, rng), rng)
+    done = count(1)
+
+    def tick() -> None:
+        job.progress("Tuning", next(done), held_out * fold_steps + last_steps)
+
+    start, states, scores = deepcopy(tuner.state_dict()), [], []
+    for index in range(held_out):
+        tuner.load_state_dict(start)
+        tuner.tune(survey[fold != index], rehearsal, fold_steps, boldness * RATE, tick)
+        states.append(deepcopy(tuner.state_dict()))
+        scores.append(_score(tuner.finished(), job.site, given_survey[fold == index]))
+    tuner.load_state_dict({name: torch.stack([state[name] for state in states or [start]]).mean(0) for name in start})
+    tuner.tune(survey, rehearsal, last_steps, LAST_RATE * boldness * RATE, tick)
+    return scores
 
 
-def _shuffled(pool: list[Batch], rng: np.random.Generator) -> Iterator[Batch]:
-    """Go through batches for ever."""
+def _slots(site: Site) -> int:
+    return int(np.clip(np.count_nonzero(site.element_counts), MIN_SLOTS, MAX_SLOTS))
+
+
+def _drawn(site: Site, sampler: SurveySampler, rng: np.random.Generator) -> Iterator[Batch]:
+    """Yield batches for ever, each of them twice."""
     while True:
-        yield from (pool[index] for index in rng.permutation(len(pool)))
+        heard = with_faults(sampler.draw(_LINKS_PER_DRAW // _slots(site)), rng)
+        found = regrouped(batches(site, heard), LINKS_PER_BATCH, rng)
+        for _ in range(2):
+            yield from (found[index] for index in rng.permutation(len(found)))
 
 
-def _mixed(model: Tuples, survey: SurveySampler, pool: list[Batch], rng: np.random.Generator) -> Iterator[Batch]:
-    """Yield batches that are half surveyed and half simulated, so that the model stays sound where nobody surveyed."""
-    size, others = len(pool[0].real) // 2, _shuffled(pool, rng)
-    while True:
-        for batch in batches(model, with_faults(survey.draw(_BATCHES_PER_DRAW * size), rng), size, real=True):
-            yield Batch(*(torch.cat([a, b[..., :size]], -1) for a, b in zip(batch, next(others), strict=True)))
-
-
-def _score(model: Tuples, joined: Joined, most: int) -> _Score:
-    joined = joined[some_of(len(joined), most)]
-    return _Score(joined, *errors_m(model, joined))
+def _score(network: Network, given: Site, joined: Joined) -> _Score:
+    """Run a network as its bundle would be run, on fixes that were read with the site as it was given."""
+    joined = joined[some_of(len(joined), _SCORED_FIXES)]
+    engine = bundle_engine(given, Bundle.portable(trace_stages(network), network.tuning, {}))
+    found = engine.locate(recalibrated(joined, given, engine.site))
+    return _Score(joined, horizontal_error_m(found.position_m, joined.truth_m), found.radius95_m)
 
 
 def _pooled(scores: list[_Score]) -> _Score:

@@ -1,23 +1,34 @@
-"""A bundle: a folder of ONNX files and the manifest that ties them to a site."""
+"""A bundle: a folder of ONNX files and their manifest.
+
+In format 1 the files hold one site's geometry. In format 2 they take the geometry as inputs, and serve any.
+"""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import orjson
 from pydantic import Field, ValidationError
 
+from crossfix.shared.bundles.tuning import Tuning
 from crossfix.shared.errors import InputError
-from crossfix.shared.site import Area, Site
+from crossfix.shared.site import BUILTIN, Area, Site
 from crossfix.shared.site.schema import Point3, Section, explain
 
-FORMAT_VERSION = 1
+#: The folder of the model that ships with Crossfix.
+BUILTIN_FOLDER = Path(__file__).with_name("builtin")
+#: The files of format 2.
+ENCODER, TUPLE, COMBINATION = "encoder.onnx", "tuple.onnx", "combination.onnx"
 MANIFEST = "manifest.json"
-#: How far (x, y, z) the space of the tags may outgrow the one that a bundle was trained for.
-AREA_SLACK_M = (1.0, 1.0, 0.1)
+#: The model as torch holds it, which `train` keeps in the folder. Nothing that runs a bundle reads it.
+CHECKPOINT = "checkpoint.pt"
+#: How far (x, y, z) the space of the tags may outgrow the one that a bundle of format 1 was trained for. Such a model
+#: knows of no place beyond it, so this is only as much as its usual radius covers.
+AREA_SLACK_M = (0.15, 0.15, 0.1)
 MAX_MEMBERS = 64
+_NO_ID = "0" * 16
 
 FileName = Annotated[str, Field(pattern=r"^[\w-]+\.onnx$")]
 
@@ -48,8 +59,6 @@ class BundleLayout(Section):
     min_anchors: int = Field(2, ge=2)
     #: Whether a position outside the site's area is moved to its edge.
     keep_inside: bool = False
-    #: Whether the combination takes only the tuples that a fix has, so that its cost does not grow with the site.
-    present_only: bool = False
     #: The most fixes to run at once, for a model whose working set is large.
     fixes_per_run: int | None = Field(None, ge=1)
 
@@ -60,9 +69,9 @@ class BundleLayout(Section):
 
 
 class Manifest(Section):
-    """The contents of manifest.json."""
+    """The contents of manifest.json, in format 1."""
 
-    format_version: int
+    format_version: Literal[1] = 1
     #: A digest of the layout and the files. It travels with every embedding and latent.
     id: str = Field(pattern=r"^[0-9a-f]{16}$")
     layout: BundleLayout
@@ -78,26 +87,80 @@ class Manifest(Section):
         plain = site.without_profiles()
         return plain if plain is not site and plain.geometry == self.geometry else site
 
+    @property
+    def architecture(self) -> str:
+        """The model's name."""
+        return self.layout.architecture
+
+    @property
+    def distributed(self) -> bool:
+        """Whether the anchors run its first stages."""
+        return self.layout.distributed
+
+    @property
+    def files(self) -> list[str]:
+        """Every ONNX file, once."""
+        return self.layout.files
+
+    def digest(self, models: dict[str, bytes]) -> str:
+        """Return the id that goes with some files."""
+        return _digest(self.layout, [models[name] for name in self.files])
+
+    def misfit(self, site: Site) -> str | None:
+        """Say why the model must not run in a site, if it must not."""
+        return _misfit(self, self.reading_of(site))
+
+
+class PortableManifest(Section):
+    """The contents of manifest.json, in format 2. It answers all that `Manifest` does."""
+
+    format_version: Literal[2] = 2
+    architecture: Literal["tuples"] = "tuples"
+    #: A digest of the tuning and the files. It travels with every embedding and latent.
+    id: str = Field(pattern=r"^[0-9a-f]{16}$")
+    #: None for a model that has seen no survey.
+    tuning: Tuning | None
+    validation: dict[str, Any]
+
+    distributed: ClassVar[bool] = True
+    files: ClassVar[list[str]] = [ENCODER, TUPLE, COMBINATION]
+
+    def reading_of(self, site: Site) -> Site:
+        """Return the site as the model must read it: with the calibration that its survey gave."""
+        return self.tuning.calibrated(site) if self.tuning else site
+
+    def digest(self, models: dict[str, bytes]) -> str:
+        """Return the id that goes with some files."""
+        return _digest(self.tuning or Section(), [models[name] for name in self.files])
+
+    def misfit(self, site: Site) -> str | None:
+        """Say why the model must not run in a site, if it must not."""
+        if self.tuning and not self.tuning.unmoved(self.reading_of(site)).any():
+            return "none of the anchors that it was tuned on is still in its place"
+        return None
+
+
+_MANIFESTS: dict[int, type[Manifest | PortableManifest]] = {1: Manifest, 2: PortableManifest}
+
 
 @dataclass(frozen=True)
 class Bundle:
     """A manifest and the bytes of its files, by name."""
 
-    manifest: Manifest
+    manifest: Manifest | PortableManifest
     models: dict[str, bytes]
 
     @staticmethod
     def assemble(site: Site, layout: BundleLayout, models: dict[str, bytes], validation: dict[str, Any]) -> "Bundle":
-        """Make the bundle of freshly exported models."""
-        manifest = Manifest(
-            format_version=FORMAT_VERSION,
-            id=_digest(layout, models),
-            layout=layout,
-            geometry=site.geometry,
-            area=site.area,
-            validation=validation,
-        )
-        return Bundle(manifest, models)
+        """Make a bundle of format 1 from freshly exported models."""
+        manifest = Manifest(id=_NO_ID, layout=layout, geometry=site.geometry, area=site.area, validation=validation)
+        return Bundle(manifest.model_copy(update={"id": manifest.digest(models)}), models)
+
+    @staticmethod
+    def portable(models: dict[str, bytes], tuning: Tuning | None, validation: dict[str, Any]) -> "Bundle":
+        """Make a bundle of format 2 from freshly exported models."""
+        manifest = PortableManifest(id=_NO_ID, tuning=tuning, validation=validation)
+        return Bundle(manifest.model_copy(update={"id": manifest.digest(models)}), models)
 
     @property
     def files(self) -> dict[str, bytes]:
@@ -105,33 +168,52 @@ class Bundle:
         return self.models | {MANIFEST: (self.manifest.model_dump_json(indent=1) + "\n").encode()}
 
 
-def load_bundle(folder: str | Path, site: Site) -> Bundle:
-    """Read a bundle, and refuse one that is damaged or was trained for another site."""
-    path = Path(folder) / MANIFEST
+def read_manifest(folder: Path) -> Manifest | PortableManifest:
+    """Read the manifest in a bundle's folder."""
+    path = folder / MANIFEST
     try:
-        table = orjson.loads(path.read_bytes())
+        table = orjson.loads(_read(path))
         version = table.get("format_version") if isinstance(table, dict) else None
-        if version != FORMAT_VERSION:
-            raise InputError(f"{path}: bundle format {version} is unknown; this release reads format {FORMAT_VERSION}")
-        manifest = Manifest.model_validate(table)
-        models = {name: (path.parent / name).read_bytes() for name in manifest.layout.files}
-    except OSError as error:
-        raise InputError(f"{folder} is not a whole bundle: {error.filename}: {error.strerror}") from error
+        if not isinstance(version, int) or version not in _MANIFESTS:
+            raise InputError(f"{path}: bundle format {version} is unknown; this release reads formats 1 and 2")
+        return _MANIFESTS[version].model_validate(table)
     except orjson.JSONDecodeError as error:
         raise InputError(f"{path}: not JSON: {error}") from error
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from error
-    if _digest(manifest.layout, models) != manifest.id:
+
+
+def load_bundle(folder: str | Path, site: Site) -> Bundle:
+    """Read a bundle or `BUILTIN`, and refuse one that is damaged or was trained for another site."""
+    source = BUILTIN_FOLDER if Path(folder) == BUILTIN else Path(folder)
+    manifest = read_manifest(source)
+    models = {name: _read(source / name) for name in manifest.files}
+    if manifest.digest(models) != manifest.id:
         raise InputError(f"{folder}: the ONNX files are not those of the manifest; copy or export the bundle again")
-    if misfit := _misfit(manifest, manifest.reading_of(site)):
-        raise InputError(f"bundle {folder} does not fit site {site.name!r}: {misfit}. Train one for this site file.")
+    if isinstance(manifest, PortableManifest) and not site.element_counts.any():
+        raise InputError(
+            f"model {folder} works on IQ, and no anchor of site {site.name!r} has an array. "
+            "For angles or ranges, name no model: the likelihood engine takes them"
+        )
+    if misfit := manifest.misfit(site):
+        raise InputError(
+            f"bundle {folder} does not fit site {site.name!r}: {misfit}. Use the builtin model, or train one for this "
+            "site file."
+        )
     return Bundle(manifest, models)
 
 
-def _digest(layout: BundleLayout, models: dict[str, bytes]) -> str:
-    digest = hashlib.sha256(layout.model_dump_json(exclude_defaults=True).encode())
-    for name in layout.files:
-        digest.update(models[name])
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path.parent} is not a whole bundle: {path}: {error.strerror}") from error
+
+
+def _digest(settings: Section, models: list[bytes]) -> str:
+    digest = hashlib.sha256(settings.model_dump_json(exclude_defaults=True).encode())
+    for model in models:
+        digest.update(model)
     return digest.hexdigest()[:16]
 
 

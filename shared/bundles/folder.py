@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from crossfix.shared.bundles.bundle import MANIFEST, Manifest
+from crossfix.shared.bundles.bundle import MANIFEST, Manifest, PortableManifest, read_manifest
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import Output, claim, write_files
 
@@ -20,11 +18,11 @@ class BundleFolder:
     command: str
     force: bool = False
 
-    def earlier(self) -> Manifest | None:
+    def earlier(self) -> Manifest | PortableManifest | None:
         """Return the manifest of the bundle that is there, if one is."""
         try:
-            return Manifest.model_validate_json((self.path / MANIFEST).read_bytes())
-        except (OSError, ValidationError):
+            return read_manifest(self.path)
+        except InputError:
             return None
 
     def check(self) -> None:
@@ -32,7 +30,7 @@ class BundleFolder:
         earlier = self.earlier()
         if earlier is None and not self.force and any(self.path.glob("[!.]*")):
             raise InputError(f"{self.path} holds files that are not a bundle; choose a new or empty folder for --out")
-        for name in (MANIFEST, *(earlier.layout.files if earlier else ())):
+        for name in (MANIFEST, *(earlier.files if earlier else ())):
             self._claim(name)
 
     def write(self, files: Mapping[str, bytes]) -> None:
@@ -41,7 +39,7 @@ class BundleFolder:
         earlier = self.earlier()
         manifest_last = sorted(files, key=lambda name: name == MANIFEST)
         write_files({self._claim(name): files[name] for name in manifest_last})
-        for name in set(earlier.layout.files if earlier else ()).difference(files):
+        for name in set(earlier.files if earlier else ()).difference(files):
             (self.path / name).unlink(missing_ok=True)
 
     def _claim(self, name: str) -> Output:

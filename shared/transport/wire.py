@@ -47,7 +47,7 @@ class Vectors(Columns):
 
 
 def encode_vectors(bundle_id: str, part: int, vectors: Vectors, members: int) -> Iterator[bytes]:
-    """Pack the output of one submodel. `part` is the index of its tuple, or 0 for an embedding."""
+    """Pack the output of one submodel. `part` is `NeuralEngine.part` of its tuple, or 0 for an embedding."""
     for start in range(0, len(vectors), FIXES_PER_MESSAGE):
         batch = vectors[start : start + FIXES_PER_MESSAGE]
         records = np.empty(len(batch), _vector_record(members, batch.values.shape[1]))
@@ -63,7 +63,9 @@ def decode_vectors(payload: bytes, bundle_id: str, members: dict[int, int], feat
         reason = f"it was made with bundle {sender_id.hex()}, and this process runs bundle {bundle_id}"
         raise BadMessageError(reason, "other_bundle")
     if part not in members:
-        raise BadMessageError(f"its sender does not run submodel {part}")
+        raise BadMessageError(
+            f"its sender does not run submodel {part} in this process's site file; give both the same", "other_site"
+        )
     records, tags = _unpack(payload, _vector_record(members[part], features), rows)
     values, heard = np.ascontiguousarray(records["values"]), records["heard"].astype(np.uint64)
     if not np.abs(values).max() <= MAX_MAGNITUDE or not 0 < heard.min() <= heard.max() < 1 << members[part]:

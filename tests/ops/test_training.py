@@ -10,9 +10,8 @@ import pytest
 import torch
 
 import crossfix
-from crossfix.models import export
-from crossfix.models.job import TrainingJob
-from crossfix.models.tuples import training
+from crossfix.models.tuples import export, training
+from crossfix.models.tuples.network import Network
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports.recording import write_recording
@@ -25,7 +24,8 @@ RELEASED = Path(__file__).parents[1] / "released"
 @pytest.fixture(autouse=True)
 def quick(monkeypatch, tmp_path):
     monkeypatch.setattr(training, "_SCORED_FIXES", 300)
-    monkeypatch.setattr(training, "_BATCHES_PER_DRAW", 2)
+    monkeypatch.setattr(training, "_LINKS_PER_DRAW", 1000)
+    monkeypatch.setattr(training, "_SIMULATED_LINKS", 1000)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
 
@@ -44,11 +44,11 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.mark.parametrize("validate", [(), RELEASED / "recording.parquet"], ids=["simulated", "surveyed"])
-def test_a_worse_model_does_not_replace_a_bundle(site, bundle, validate):
+def test_a_worse_model_does_not_replace_a_bundle(site, bundle, monkeypatch):
     before = contents(bundle)
+    monkeypatch.setattr(training, "builtin_network", Network)  # One that has learned nothing.
     with pytest.raises(InputError, match=r"new model is worse on the held-out points.*kept for `crossfix export`"):
-        crossfix.train(site, bundle, validate=validate, steps=10)
+        crossfix.train(site, bundle, validate=RELEASED / "recording.parquet", steps=10)
     assert contents(bundle) == before
 
 
@@ -65,7 +65,7 @@ def test_a_failed_export_keeps_the_checkpoint_which_replaces_a_bundle_only_by_fo
     site, bundle, tmp_path, monkeypatch
 ):
     with monkeypatch.context() as patch, pytest.raises(InputError, match="do not give the positions") as refusal:
-        patch.setattr(export, "_TOLERANCE_M", -1)
+        patch.setattr(export, "TOLERANCE_M", -1)
         crossfix.train(site, tmp_path / "new", steps=10)
     assert not (tmp_path / "new").exists()
     rescued, old_id = re.search(r" as (.+)$", str(refusal.value))[1], load_bundle(bundle, site).manifest.id
@@ -99,9 +99,3 @@ def test_the_callers_torch_is_left_as_it_was(site, tmp_path):
         assert (torch.tensor(1e-40) * 1).item() > 0
     finally:
         torch.set_num_threads(threads)
-
-
-def test_a_long_training_repeats_a_pool_of_bounded_size(site, monkeypatch):
-    monkeypatch.setattr(training, "MAX_POOL_BATCHES", 4)
-    monkeypatch.setattr(training, "fit", lambda *_: None)
-    assert 4 <= len(training.simulate_first(TrainingJob(site, steps=400)).pool) <= 6

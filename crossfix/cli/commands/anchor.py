@@ -70,7 +70,7 @@ def command(
     """Run an anchor, or several as a gateway does."""
     from crossfix.anchor_node.node import AnchorNode
     from crossfix.anchor_node.sources.hardware import Hardware
-    from crossfix.anchor_node.submodels import open_distributed, open_submodels
+    from crossfix.anchor_node.submodels import open_distributed
     from crossfix.locating.engines import choose_engine
     from crossfix.shared.site.watch import SiteWatch
     from crossfix.shared.transport.broker import BrokerAddress
@@ -105,7 +105,7 @@ def command(
         stages = open_distributed(site, choose_engine(site, model, engine)[1])
         for anchor_id in id:
             if stages and anchor_id in site.anchor_index:
-                open_submodels(stages, site.anchor_index[anchor_id])
+                stages.prepare_anchor(site.anchor_index[anchor_id])
         if name == "simulate":
             shared_scene(site)
         return stages

@@ -28,9 +28,10 @@ def command(
     import orjson
 
     from crossfix.ops.bench import Bench, run_bench
+    from crossfix.shared.site import BUILTIN
 
     if site_file is None and model is None and engine is None:
-        model = DEMO_FOLDER / "bundle"
+        model = BUILTIN
     site_file = site_file or DEMO_FOLDER / "site.toml"
     result = run_bench(Bench(site_file, replay, model, engine, tags, rate_hz, duration_s, reports, broker))
     if as_json:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crossfix.cli.options import DEMO_FOLDER, EngineName, Model, RateHz, SceneName, Seed, Speed, Tags, scene_site_file
+from crossfix.cli.options import EngineName, Model, RateHz, SceneName, Seed, Speed, Tags, scene_site_file
 from crossfix.shared.errors import InputError
 
 
@@ -33,12 +33,13 @@ def command(
     import tempfile
 
     from crossfix.ops.demo import Demo, run_demo
+    from crossfix.shared.site import BUILTIN
 
     for package in ("fastapi", "amqtt"):
         if importlib.util.find_spec(package) is None:
             raise ModuleNotFoundError(name=package)
     if site is None and scene == "walk" and model is None and engine is None:
-        model = DEMO_FOLDER / "bundle"
+        model = BUILTIN
     if replay is not None and not replay.is_file():
         raise InputError(f"{replay}: there is no such recording")
     source: dict[str, object] = {"source": "simulate", "scene": scene, "tags": tags, "rate-hz": rate_hz, "seed": seed}

@@ -39,7 +39,7 @@ def command(
     try:
         if (model := choose_engine(site, model, engine)[1]) is not None:
             manifest = load_bundle(model, site).manifest
-            bundle = manifest.id if manifest.layout.distributed else None
+            bundle = manifest.id if manifest.distributed else None
             verdicts.append(Verdict("bundle", f"{manifest.id} fits the site"))
     except InputError as error:
         verdicts.append(Verdict("bundle", str(error), "train again with this site file, or run another model or none."))

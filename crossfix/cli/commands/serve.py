@@ -76,7 +76,7 @@ def command(
         check_site(site, site_file)  # Refused here, a fault does not reach the fusion thread.
         locator = open_engine(site, model, engine)
         if stages := locator.distributed:
-            stages.submodel(stages.layout.combination)  # Opened here, it does not hold up the fusion thread.
+            stages.prepare_server()  # Done here, it does not hold up the fusion thread.
         return locator
 
     watch = SiteWatch(site_file, model, prepare)

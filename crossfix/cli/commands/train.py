@@ -47,7 +47,7 @@ def command(
     dropout: Annotated[float | None, typer.Option(min=0, max=0.9, help="resnet: default 0.2.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the bundle in --out even if it is better.")] = False,
 ) -> None:
-    """Train a model for a site, from its site file alone or with a survey."""
+    """Calibrate a site on a survey and tune the built-in model to it, or train one of the papers' models."""
     from crossfix.ops.training import train_bundle, verdict
     from crossfix.shared.site import load_site
 

@@ -2,10 +2,15 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from crossfix.locating.engine import Engine
+from crossfix.shared.bundles.bundle import Bundle, PortableManifest, load_bundle
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.site import BUILTIN, Site
+
+if TYPE_CHECKING:
+    from crossfix.locating.engines.neural import NeuralEngine
 
 ENGINES = ("likelihood", "neural", "pdda", "gaussian")
 
@@ -38,10 +43,7 @@ def open_engine(site: Site, model: Path | None = None, name: str | None = None) 
     """Return the engine that `choose_engine` names."""
     name, model = choose_engine(site, model, name)
     if model is not None:
-        from crossfix.locating.engines.neural import NeuralEngine
-        from crossfix.shared.bundles.bundle import load_bundle
-
-        return NeuralEngine(site, load_bundle(model, site))
+        return bundle_engine(site, load_bundle(model, site))
     if name == "pdda":
         from crossfix.locating.engines.pdda import PddaEngine
 
@@ -53,3 +55,11 @@ def open_engine(site: Site, model: Path | None = None, name: str | None = None) 
     from crossfix.locating.likelihood.engine import LikelihoodEngine
 
     return LikelihoodEngine(site)
+
+
+def bundle_engine(site: Site, bundle: Bundle) -> "NeuralEngine":
+    """Return the engine that runs a bundle's format."""
+    from crossfix.locating.engines.neural import NeuralEngine
+    from crossfix.locating.tuples.engine import TuplesEngine
+
+    return (TuplesEngine if isinstance(bundle.manifest, PortableManifest) else NeuralEngine)(site, bundle)

@@ -1,20 +1,17 @@
 """Running a bundle. The anchors, the server and the offline commands all go through these three stages.
 
-Each ONNX file takes any of its stage's inputs, by name. All are float32 but `channel`, `polarization`,
-`tuples` and `anchors` (int64).
+Each ONNX file takes any of its stage's inputs, by name. All are float32 but `channel` and `polarization` (int64).
 
 encoder      iq (fix, row, element, 2), channel, polarization, rssi_dbm, azimuth_deg, elevation_deg, range_m and
              valid (fix, row), padded with zeros, NaN where not measured  ->  embedding (fix, feature)
 tuple        embeddings (fix, member, feature), heard (fix, member)  ->  latent (fix, feature)
 combination  latents (fix, tuple, feature), present (fix, tuple), heard (fix, anchor)  ->  position_m (fix, xyz),
              covariance_m2 (fix, xy, xy) and, if the model has them, bearings (fix, anchor, xyz) in the world
-  or, if the layout says `present_only`, just the tuples that a fix has:
-             latents (fix, row, feature), tuples (fix, row), heard (fix, row, member)  ->  position_m, covariance_m2,
-             and bearings (fix, slot, xyz) of the anchors (fix, slot)
 
-Whatever is missing is zeros, with a zero in its mask.
+Whatever is missing is zeros, with a zero in its mask. That is format 1; `crossfix.locating.tuples` runs format 2.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -23,7 +20,7 @@ import onnxruntime
 
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Estimates, radius95_m
-from crossfix.shared.bundles.bundle import Bundle
+from crossfix.shared.bundles.bundle import Bundle, BundleLayout, Manifest
 from crossfix.shared.columns import Columns, rank_in_run
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
@@ -43,8 +40,8 @@ class Latents(Columns):
     values: np.ndarray  # float32 (row, feature)
 
 
-def encoder_inputs(joined: Joined, elements: int) -> dict[str, np.ndarray]:
-    """Lay out one anchor's rows as an encoder takes them."""
+def encoder_inputs(joined: Joined, elements: int, names: Container[str] | None = None) -> dict[str, np.ndarray]:
+    """Lay out one anchor's rows as an encoder takes them: all inputs, or those that are named."""
     row = rank_in_run(joined.fix)
     shape = (len(joined), int(row.max(initial=0)) + 1)
     reports = joined.reports
@@ -59,7 +56,7 @@ def encoder_inputs(joined: Joined, elements: int) -> dict[str, np.ndarray]:
 
     iq = np.ascontiguousarray(reports.iq[:, :elements]).view(np.float32).reshape(len(reports), elements, 2)
     columns = {name: getattr(reports, name) for name in _MEASUREMENTS} | {"iq": iq, "valid": np.ones(len(row), bool)}
-    return {name: padded(column) for name, column in columns.items()}
+    return {name: padded(column) for name, column in columns.items() if names is None or name in names}
 
 
 class Submodel:
@@ -73,30 +70,37 @@ class Submodel:
         self.inputs = {node.name: node.shape for node in self._session.get_inputs()}
         self.outputs = [node.name for node in self._session.get_outputs()]
 
-    def __call__(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Run on one or more fixes. Inputs that the file does not name are ignored."""
+    def __call__(
+        self, inputs: dict[str, np.ndarray], tables: dict[str, np.ndarray] | None = None
+    ) -> dict[str, np.ndarray]:
+        """Run on one or more fixes, with `tables` that hold for all. Inputs that the file does not name are ignored."""
+        names = self.inputs.keys() & inputs.keys()
         runs = [
-            self._session.run(None, {name: inputs[name][start : start + self._run] for name in self.inputs})
+            self._session.run(None, {name: inputs[name][start : start + self._run] for name in names} | (tables or {}))
             for start in range(0, len(next(iter(inputs.values()))), self._run)
         ]
         return dict(zip(self.outputs, map(np.concatenate, zip(*runs, strict=True)), strict=True))
 
 
 class NeuralEngine(Engine):
-    """The stages of a bundle. A process opens only the files that it runs."""
+    """The stages of a bundle of format 1. A process opens only the files that it runs."""
 
     name = "neural"
 
     def __init__(self, site: Site, bundle: Bundle) -> None:
         self.site = bundle.manifest.reading_of(site)
         self.bundle = bundle
-        self.layout = bundle.manifest.layout
+        self.layout = self._layout()
         self._tag_box_m = site.building.tag_box_m
         #: (tuple, member): anchor indices, padded with zeros.
         self.members = np.zeros((len(self.layout.tuples), max(len(spec.members) for spec in self.layout.tuples)), int)
         for index, spec in enumerate(self.layout.tuples):
             self.members[index, : len(spec.members)] = spec.members
         self._open: dict[str, Submodel] = {}
+
+    def _layout(self) -> BundleLayout:
+        assert isinstance(self.bundle.manifest, Manifest)
+        return self.bundle.manifest.layout
 
     @property
     def bundle_id(self) -> str:
@@ -114,6 +118,20 @@ class NeuralEngine(Engine):
             fixes_per_run = self.layout.fixes_per_run if file == self.layout.combination else None
             self._open[file] = Submodel(self.bundle.models[file], fixes_per_run)
         return self._open[file]
+
+    def prepare_anchor(self, anchor: int) -> None:
+        """Open all that an anchor runs, which keeps that delay away from its first packet."""
+        hosted = [spec.file for spec in self.layout.tuples if spec.host == anchor]
+        for file in filter(None, [self.layout.encoders[anchor], *hosted]):
+            self.submodel(file)
+
+    def prepare_server(self) -> None:
+        """Open all that the server runs, which keeps that delay away from its first fix."""
+        self.submodel(self.layout.combination)
+
+    def part(self, index: int) -> int:
+        """Return the number that a tuple's latents carry. The server takes no others from its host."""
+        return index
 
     def embedding_size(self, index: int) -> int:
         """The number of features that a tuple takes from each member."""
@@ -169,29 +187,13 @@ class NeuralEngine(Engine):
         fix, anchors, combination = latents.fix - start, len(self.site.anchors), self.submodel(self.layout.combination)
         row, member = np.nonzero(latents.heard)
         heard_fix, heard_anchor = fix[row], self.members[latents.index[row], member]
-        column = rank_in_run(fix) if self.layout.present_only else latents.index
-        shape = stop - start, int(column.max(initial=0)) + 1 if self.layout.present_only else len(self.members)
-
-        def laid_out(values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
-            if len(values) == shape[0] * shape[1]:
-                return values.astype(dtype, copy=False).reshape(*shape, *values.shape[1:])
-            table: np.ndarray = np.zeros((*shape, *values.shape[1:]), dtype)
-            table[fix, column] = values
-            return table
-
-        inputs = {"latents": laid_out(latents.values)}
-        if not self.layout.present_only:
-            heard = np.zeros((stop - start, anchors), np.float32)
-            heard[heard_fix, heard_anchor] = 1
-            outputs = combination(inputs | {"present": laid_out(np.ones(len(fix))), "heard": heard})
-            bearings = np.where(heard[..., None] > 0, outputs.get("bearings", np.full(3, np.nan, np.float32)), np.nan)
-            return self.estimates(outputs, np.count_nonzero(heard, axis=1), bearings)
-        outputs = combination(inputs | {"tuples": laid_out(latents.index, np.int64), "heard": laid_out(latents.heard)})
-        bearings = np.full((stop - start, anchors, 3), np.nan, np.float32)
-        used = np.nonzero(np.isfinite(outputs["bearings"][..., 0]))
-        bearings[used[0], outputs["anchors"][used]] = outputs["bearings"][used]
-        hearers = np.bincount(np.unique(heard_fix * anchors + heard_anchor) // anchors, minlength=stop - start)
-        return self.estimates(outputs, hearers, bearings)
+        shape = stop - start, len(self.members)
+        values, present = np.zeros((*shape, self.latent_size), np.float32), np.zeros(shape, np.float32)
+        heard = np.zeros((stop - start, anchors), np.float32)
+        values[fix, latents.index], present[fix, latents.index], heard[heard_fix, heard_anchor] = latents.values, 1, 1
+        outputs = combination({"latents": values, "present": present, "heard": heard})
+        bearings = np.where(heard[..., None] > 0, outputs.get("bearings", np.full(3, np.nan, np.float32)), np.nan)
+        return self.estimates(outputs, np.count_nonzero(heard, axis=1), bearings)
 
     def estimates(self, outputs: dict[str, np.ndarray], anchors: np.ndarray, bearings: np.ndarray) -> Estimates:
         """Turn the combination's outputs into positions in the site, given how many anchors (fix,) heard each."""

@@ -12,11 +12,11 @@ MOST_LOSS_DB = 30.0
 #: Of the packets that are heard at all, the share whose direct wave stands out falls by a factor e with this loss.
 CLEAR_LOSS_DB = 30.0
 #: An anchor's table has this many squares along x and along y. They are 0.25 m wide under the anchor and grow with
-#: distance, fourfold at `_HALF_WAY_M`, so that a table of one size covers a site of any extent.
-_SQUARES = 80
-_HALF_WAY_M = 10.0
+#: distance, fourfold at `HALF_WAY_M`, so that a table of one size covers a site of any extent.
+SQUARES = 80
+HALF_WAY_M = 10.0
 #: A table has a layer for the anchor's own floor, for each one beside it, and for all floors further above and below.
-_LAYERS = 5
+LAYERS = 5
 #: Calibration makes many engines whose anchors and walls are the same, so this many anchors' tables are kept.
 _KEPT_TABLES = 512
 _kept: OrderedDict[bytes, np.ndarray] = OrderedDict()
@@ -50,14 +50,15 @@ class WallLosses:
             _kept[key] = tables[-1]
             if len(_kept) > _KEPT_TABLES:
                 _kept.popitem(last=False)
-        self._tables_db = np.concatenate(tables, axis=None)
+        #: Flat (anchor, layer, x, y).
+        self.tables_db = np.concatenate(tables, axis=None)
 
     def loss_db(self, anchor: np.ndarray, offset_m: np.ndarray, floor: np.ndarray) -> np.ndarray:
         """Return (link, cell) for anchors (link,) and places (xyz, link, cell) from them, on floors (link, cell)."""
-        warped = offset_m[:2] / (np.abs(offset_m[:2]) + _HALF_WAY_M)
-        x, y = (warped * (_SQUARES / 2 - 1e-3) + _SQUARES / 2).astype(np.int32)
-        layer = (floor - (self._floor[anchor, None] - _LAYERS // 2).astype(np.int32)).clip(0, _LAYERS - 1)
-        return self._tables_db.take((((_LAYERS * anchor[:, None]) + layer) * _SQUARES + x) * _SQUARES + y)
+        warped = offset_m[:2] / (np.abs(offset_m[:2]) + HALF_WAY_M)
+        x, y = (warped * (SQUARES / 2 - 1e-3) + SQUARES / 2).astype(np.int32)
+        layer = (floor - (self._floor[anchor, None] - LAYERS // 2).astype(np.int32)).clip(0, LAYERS - 1)
+        return self.tables_db.take((((LAYERS * anchor[:, None]) + layer) * SQUARES + x) * SQUARES + y)
 
 
 def wall_losses(site: Site) -> WallLosses | None:
@@ -68,12 +69,12 @@ def wall_losses(site: Site) -> WallLosses | None:
 def _tabulate(site: Site, anchor: int) -> np.ndarray:
     """Return one anchor's table (layer, x, y)."""
     building, origin_m = site.building, site.path_origins_m[anchor]
-    warped = (np.arange(_SQUARES) + 0.5) * (2 / _SQUARES) - 1
-    side_m = _HALF_WAY_M * warped / (1 - np.abs(warped))
+    warped = (np.arange(SQUARES) + 0.5) * (2 / SQUARES) - 1
+    side_m = HALF_WAY_M * warped / (1 - np.abs(warped))
     xy_m = np.stack(np.meshgrid(side_m, side_m, indexing="ij"), -1).reshape(-1, 2) + site.positions_m[anchor, :2]
-    table_db = np.full((_LAYERS, len(xy_m)), MOST_LOSS_DB, np.float32)
-    for layer in range(1, _LAYERS - 1):
-        floor = building.floor_of(origin_m[2]) + layer - _LAYERS // 2
+    table_db = np.full((LAYERS, len(xy_m)), MOST_LOSS_DB, np.float32)
+    for layer in range(1, LAYERS - 1):
+        floor = building.floor_of(origin_m[2]) + layer - LAYERS // 2
         if 0 <= floor < len(building.levels_m):
             places_m = np.column_stack([xy_m, np.full(len(xy_m), building.tag_heights_m[floor].mean())])
             table_db[layer] = effective_loss_db(building.loss_db(origin_m, places_m))

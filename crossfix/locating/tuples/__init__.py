@@ -1,0 +1,1 @@
+"""Running the `tuples` model, which holds no site: its ONNX files are given the geometry as inputs."""

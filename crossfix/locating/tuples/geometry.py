@@ -1,0 +1,112 @@
+"""What the model is told of each anchor and its surroundings.
+
+The learned layers see only a `description` and lengths between things, so they cannot learn a room's coordinates.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from crossfix.locating.tuples.beam_tables import phase_spread_rad
+from crossfix.shared.bundles.tuning import CODE
+from crossfix.shared.site import Site
+
+#: The length of `Mounting.description`, which ends with the code.
+DESCRIPTION = 9 + CODE
+#: The columns of `anchor_table`, and their widths.
+COLUMNS = {
+    "position_m": 3,
+    "boresight": 3,
+    "phase_axes_rad": 6,  # (yz, xyz): times a direction in the world, the phases that the array measures
+    "area_m": 4,  # (low and high, xy)
+    "floor": 1,
+    "heights_m": 3,  # the middle of the tags' heights on the anchor's floor, the one above and the one below
+    "has_floor": 3,  # whether each of those exists
+    "height_weight": 1,  # one over the variance of the tags' heights
+    "loss_table": 1,  # the anchor's place among the tables of wall losses
+    "description": DESCRIPTION,
+}
+#: An echo off a wall merges with the direct wave while the anchor is within about this distance of the wall.
+_NEAR_WALL_M = 1.0
+#: A tag's stated height is good to about this.
+_HEIGHT_ERROR_M = 0.03
+#: A line of elements is given this much phase spread across itself, only to keep its axes defined.
+_LEAST_SPREAD_RAD = 0.1
+
+
+class Mounting(NamedTuple):
+    """The encoder's inputs that say how an anchor hangs."""
+
+    #: (9, xyz). Times a direction in the anchor's frame: the direction in the world; its parts towards and along the
+    #: nearby walls; and then, for two uses, its phases (yz).
+    projections: np.ndarray
+    upright_rad: np.ndarray  # (yz, 1): the phases of a wave from straight above
+    description: np.ndarray  # (feature, 1)
+
+
+def mounting(site: Site, anchor: int, code: np.ndarray) -> Mounting:
+    """Describe an anchor, given its code (CODE,)."""
+    rotation, spread_rad = site.rotations[anchor], phase_spread_rad(site.elements_m[anchor])
+    east, north = _towards_walls(site, anchor)
+    walls = np.array([[east, north, 0], [-north, east, 0]]) @ rotation
+    padded_rad = spread_rad + _LEAST_SPREAD_RAD * np.eye(2)
+    phases = np.pad(np.vstack([padded_rad, spread_rad]), ((0, 0), (1, 0)))
+    parts = (
+        np.vstack([rotation, walls, phases]),
+        padded_rad @ rotation[2, 1:, None],
+        _description(site, anchor, code)[:, None],
+    )
+    return Mounting(*(np.ascontiguousarray(part, np.float32) for part in parts))
+
+
+def anchor_table(site: Site, codes: np.ndarray) -> np.ndarray:
+    """Return (anchor, column) for the combination, given codes (anchor, CODE). Places count from `origin_m`."""
+    building, centre_m = site.building, origin_m(site)
+    table = np.zeros((len(site.anchors), sum(COLUMNS.values())), np.float32)
+    for anchor in np.flatnonzero(site.element_counts).tolist():
+        floors = building.floor_of(site.path_origins_m[anchor, 2]) + np.array([0, 1, -1])
+        existing = floors.clip(0, len(building.levels_m) - 1)
+        columns = {
+            "position_m": site.positions_m[anchor] - centre_m,
+            "boresight": site.rotations[anchor, :, 0],
+            "phase_axes_rad": phase_spread_rad(site.elements_m[anchor]) @ site.rotations[anchor, :, 1:].T,
+            "area_m": (building.tag_box_m - centre_m)[:, :2],
+            "floor": floors[0],
+            "heights_m": building.tag_heights_m[existing].mean(axis=1) - centre_m[2],
+            "has_floor": floors == existing,
+            "height_weight": 1 / (np.ptp(site.area.tag_height_m) ** 2 / 12 + _HEIGHT_ERROR_M**2),
+            "loss_table": anchor if building.barriers else 0,
+            "description": _description(site, anchor, codes[anchor]),
+        }
+        table[anchor] = np.concatenate([columns[name] for name in COLUMNS], axis=None)
+    return table
+
+
+def origin_m(site: Site) -> np.ndarray:
+    """Return the middle (xyz,) of the tags' space. Places that count from it stay precise in float32."""
+    return site.building.tag_box_m.mean(axis=0)
+
+
+def _towards_walls(site: Site, anchor: int) -> np.ndarray:
+    """Return a vector (xy,) that points at the sides of the area near an anchor, and is 1 long right at one."""
+    low, high = np.exp(-np.abs(site.building.tag_box_m - site.positions_m[anchor])[:, :2] / _NEAR_WALL_M)
+    return high - low
+
+
+def _description(site: Site, anchor: int, code: np.ndarray) -> np.ndarray:
+    """Return (DESCRIPTION,). The constants only bring each number to about -1 to 1."""
+    building, height_m = site.building, site.positions_m[anchor, 2]
+    floor = building.floor_of(site.path_origins_m[anchor, 2])
+    narrow_rad, wide_rad = np.linalg.eigvalsh(phase_spread_rad(site.elements_m[anchor]))
+    described = [
+        np.log(min(site.element_counts[anchor], 32) / 8),
+        min(narrow_rad, 4) - 1.5,
+        min(wide_rad, 5) - 2.2,
+        2 * site.rotations[anchor, 2, 0] + 1,
+        np.arcsinh(np.clip(height_m - building.tag_heights_m[floor].mean(), -2, 12)) - 1.4,
+        min(building.tag_heights_m[floor].mean() - building.levels_m[floor], 2.5) * 2 - 2,
+        min(np.ptp(site.area.tag_height_m), 2) * 2 - 0.5,
+        2 * np.exp(-abs(building.ceilings_m[floor] - height_m)) - 1,
+        np.hypot(*_towards_walls(site, anchor)),
+    ]
+    return np.concatenate([described, code])

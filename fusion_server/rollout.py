@@ -1,0 +1,45 @@
+"""Withholding fixes while some anchors run another bundle, or another revision of the site.
+
+A tag beside those anchors may then be heard only by far ones, through walls and by echoes. What they report says little
+of the tag's place, yet a model can make a neat fix of it. So while any anchor is left out, a fix must show that it was
+heard from close by.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from crossfix.locating.fixes import Estimates
+from crossfix.shared.site import Site
+
+#: A bearing agrees with a position within this angle, which the errors of a clear link seldom exceed.
+AGREE_DEG = 15.0
+#: Of the anchors nearest to a position, whether left out or not, so many must agree with it. Echoes seldom do.
+NEAREST, AGREEING = 4, 3
+
+
+class Attendance(NamedTuple):
+    """The ids of the anchors that are up, as the join of one bundle sees them."""
+
+    #: They run that bundle, and are worth waiting for.
+    awaited: list[str]
+    #: They run another, or their messages are refused.
+    left_out: list[str]
+
+
+def only_well_supported(site: Site, estimates: Estimates, left_out: list[str]) -> Estimates:
+    """Take away the positions that too few of the anchors around them agree with. `left_out` holds ids."""
+    hearing = np.flatnonzero(site.element_counts)
+    if not any(name in site.anchor_index and site.element_counts[site.anchor_index[name]] for name in left_out):
+        return estimates
+    offset_m = estimates.position_m[:, None] - site.positions_m[hearing]
+    distance_m = np.linalg.norm(offset_m, axis=2) + 1e-9
+    agrees = np.vecdot(offset_m, estimates.bearings[:, hearing]) > np.cos(np.radians(AGREE_DEG)) * distance_m
+    floors = site.building.floor_of(site.path_origins_m[hearing, 2])
+    other_floor = floors != site.building.floor_of(estimates.position_m[:, 2:])
+    nearest = np.lexsort((distance_m, other_floor))[:, :NEAREST]
+    # In a site so small that all its anchors are the nearest, there are no far ones, and two will do.
+    needed = AGREEING if len(hearing) > NEAREST else 2
+    supported = np.take_along_axis(agrees, nearest, axis=1).sum(axis=1) >= needed
+    return replace(estimates, position_m=np.where(supported[:, None], estimates.position_m, np.nan))

@@ -1,0 +1,130 @@
+"""The model that ships with Crossfix, in simulated sites that it has never seen."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import crossfix
+from crossfix.cli.options import DEMO_FOLDER
+from crossfix.locating.engines import open_engine
+from crossfix.shared.bundles.bundle import BUILTIN_FOLDER
+from crossfix.shared.errors import InputError
+from crossfix.shared.reports import Reports, join
+from crossfix.shared.site import BUILTIN
+from crossfix.simulator.channel import Room
+from crossfix.simulator.random_sites import random_places_m, random_site
+from tests.helpers import plane_waves
+from tests.sightings import scattered
+
+SITE = crossfix.load_site(DEMO_FOLDER / "site.toml")
+ENGINE = open_engine(SITE, BUILTIN)
+POINTS_M = scattered(SITE, 300)
+
+
+def heard(site, points_m, **options):
+    count = np.arange(len(points_m))
+    return Room(site, 0).hear("t", count, count / 10, points_m, np.random.default_rng(1), **options)
+
+
+def errors_m(engine, joined, **options):
+    estimates = engine.locate(joined, **options)
+    return np.hypot(*(estimates.position_m - joined.truth_m)[:, :2].T), estimates
+
+
+def test_it_is_small():
+    assert sum(path.stat().st_size for path in BUILTIN_FOLDER.iterdir()) < 3_000_000
+    assert 4 * ENGINE.latent_size < 120
+
+
+def test_it_beats_the_likelihood_engine_on_any_channel(room):
+    joined = join(heard(room, scattered(room, 300), channels=np.random.default_rng(0).integers(40, size=(300, 1))))
+    model_m, likelihood_m = (errors_m(open_engine(room, model), joined)[0].mean() for model in (BUILTIN, None))
+    assert model_m < likelihood_m
+
+
+def test_the_radius_grows_when_an_anchor_is_missing_or_disagrees():
+    reports = heard(SITE, POINTS_M)
+    whole_m, whole = errors_m(ENGINE, join(reports))
+    short_m, short = errors_m(ENGINE, join(reports), up=np.arange(4) != 1)
+    wrong = replace(reports, iq=np.where(reports.anchor[:, None] == 1, reports.iq.conj(), reports.iq))
+    assert whole_m.mean() < short_m.mean() < 0.4
+    assert short.radius95_m.mean() > 1.1 * whole.radius95_m.mean()
+    assert ENGINE.locate(join(wrong)).radius95_m.mean() > 1.1 * whole.radius95_m.mean()
+
+
+def test_scale_common_phase_and_the_rest_of_the_batch_count_for_nothing():
+    reports = heard(SITE, POINTS_M[:20])
+    reports = reports[(reports.sequence > 0) | ((reports.anchor > 0) & (reports.channel == 37))]
+    usual_m = ENGINE.locate(join(reports)).position_m
+    scaled = replace(reports, iq=reports.iq * np.complex64(3000 * np.exp(2j)))
+    assert ENGINE.locate(join(scaled)).position_m == pytest.approx(usual_m, abs=1e-3)
+    assert ENGINE.locate(join(reports[reports.sequence == 0])).position_m == pytest.approx(usual_m[:1], abs=1e-3)
+
+
+def test_moving_and_turning_the_whole_site_moves_the_answers_alike():
+    def moved(point_m):
+        return [4000 - point_m[1], point_m[0] - 900, point_m[2]]
+
+    corners_m = np.array([moved(SITE.area.min_m), moved(SITE.area.max_m)])
+    far = SITE.changed(
+        zones=[],
+        furniture=[],
+        area=SITE.area.model_dump() | {"min_m": corners_m.min(0).tolist(), "max_m": corners_m.max(0).tolist()},
+        anchors=[a.model_dump() | {"position_m": moved(a.position_m), "yaw_deg": a.yaw_deg + 90} for a in SITE.anchors],
+    )
+    joined = join(heard(SITE, POINTS_M[:20]))
+    expected_m = np.array([moved(point_m) for point_m in ENGINE.locate(joined).position_m])
+    assert open_engine(far, BUILTIN).locate(joined).position_m == pytest.approx(expected_m, abs=2e-3)
+
+
+def test_one_ceiling_anchor_is_enough(room):
+    site = room.changed(anchors=[{"id": "a", "position_m": [4, 3, 2.9], "pitch_deg": -90, "array": "BRD4185A"}])
+    error_m, estimates = errors_m(open_engine(site, BUILTIN), join(heard(site, scattered(site, 200))))
+    assert np.median(error_m) < 0.6
+    assert (error_m < estimates.radius95_m).mean() > 0.9
+
+
+def test_a_lone_line_of_elements_claims_no_more_than_a_cone(room):
+    site = room.changed(anchors=[{"id": "a", "position_m": [4, 3, 2.9], "pitch_deg": -90, "array": "BRD4185A-1x4"}])
+    error_m, estimates = errors_m(open_engine(site, BUILTIN), join(heard(site, scattered(site, 200))))
+    assert (error_m < estimates.radius95_m).mean() > 0.9
+
+
+def test_a_large_site_combines_only_the_strongest_anchors(room):
+    ceiling = [
+        {"id": f"a{x}-{y}", "position_m": [3 + 6 * x, 3 + 6 * y, 4], "pitch_deg": -90, "array": "ell"}
+        for x, y in np.ndindex(10, 10)
+    ]
+    site = room.changed(anchors=ceiling, area=room.area.model_dump() | {"max_m": [60, 60, 4.5]})
+    error_m, estimates = errors_m(open_engine(site, BUILTIN), join(plane_waves(site, scattered(site, 20))))
+    assert estimates.anchors.tolist() == [12] * 20
+    assert np.median(error_m) < 0.3
+
+
+def test_it_tells_floors_and_outside_in_a_building_with_an_honest_radius():
+    site, rng = random_site(np.random.default_rng(1003), "building"), np.random.default_rng(0)
+    building, joined = site.building, join(heard(site, random_places_m(site, rng, 400, 0.25, 0)))
+    assert len(site.floors) > 1
+    error_m, estimates = errors_m(open_engine(site, BUILTIN), joined)
+    inside, answered = building.inside(joined.truth_m), estimates.answered
+    assert answered[inside].mean() > 0.95
+    right_floor = building.floor_of(estimates.position_m[:, 2]) == building.floor_of(joined.truth_m[:, 2])
+    assert right_floor[inside & answered].mean() > 0.97
+    called_inside = building.inside(estimates.position_m)
+    assert called_inside[inside & answered].mean() > 0.97
+    assert called_inside[~inside & answered].mean() < 0.35
+    assert (error_m < estimates.radius95_m)[answered].mean() > 0.92
+
+
+def test_noise_gets_no_small_radius():
+    reports, rng = heard(SITE, POINTS_M), np.random.default_rng(0)
+    noise = (rng.normal(size=reports.iq.shape) + 1j * rng.normal(size=reports.iq.shape)).astype(np.complex64)
+    assert np.quantile(ENGINE.locate(join(replace(reports, iq=noise))).radius95_m, 0.05) > 1.5
+
+
+def test_fixes_without_iq_get_no_position_and_a_site_without_arrays_is_refused():
+    angles = Reports.build(SITE, 4, tag="t", sequence=1, anchor=range(4), azimuth_deg=0)
+    assert not ENGINE.locate(join(angles)).answered.any()
+    with pytest.raises(InputError, match="no anchor of site 'cabin' has an array"):
+        open_engine(crossfix.load_site(DEMO_FOLDER / "cabin.toml").changed(name="cabin"), BUILTIN)
