@@ -86,7 +86,7 @@ def trace_stages(network: Network) -> dict[str, bytes]:
     models = {ENCODER: trace(network, encode, _tensors(rows | tables), ["embedding"], axes)}
     pairs = {"embeddings": torch.zeros(3, 2, LATENT), "heard": torch.ones(3, 2)}
     models[TUPLE] = trace(network, fuse, pairs, ["latent"], dict.fromkeys(pairs, ("fix",)))
-    slots = {"latents": torch.rand(7, 5, LATENT), "anchor": torch.arange(5).repeat(7, 1), "heard": torch.ones(7, 5)}
+    slots = {"latents": torch.ones(7, 5, LATENT), "anchor": torch.arange(5).repeat(7, 1), "heard": torch.ones(7, 5)}
     axes = dict.fromkeys(slots, ("fix", "slot")) | {"anchors": ("site_anchor",), "losses_db": ("square",)}
     slots |= _tensors({"anchors": anchor_table(site, np.zeros((5, CODE)))})
     slots["losses_db"] = Atlas.of([site]).losses_db.float()

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from crossfix.cli.app import app
 from crossfix.shared.reports import join
+from crossfix.shared.reports.correction import calibrated
 from tests.bus import Bus
 
 
@@ -21,6 +22,6 @@ def live_topic_kinds(site, engine, reports):
         bus.hear(reports[reports.sequence == sequence])
         bus.wait(0.5)
     live_m = np.array([[row["raw"]["x_m"], row["raw"]["y_m"]] for row in bus.rows("positions")])
-    offline = engine.locate(join(reports))
+    offline = engine.locate(calibrated(engine.site, join(reports)))
     assert len(live_m) and live_m == pytest.approx(offline.position_m[offline.answered, :2], abs=2e-3)
     return {bus.server.topics.parse(message.topic)[0] for message in bus.sent}
