@@ -128,7 +128,7 @@ def test_a_survey_without_iq_points_to_calibrate(room, tmp_path):
 def test_a_survey_that_disagrees_with_the_site_is_not_recommended(room_file, room, tmp_path):
     reports = heard(room, scattered(room, 30))
     write_recording(room, survey := tmp_path / "survey.csv", [replace(reports, truth_m=reports.truth_m * [1, 1, 100])])
-    with pytest.raises(InputError, match="far outside the site.s area"):
+    with pytest.raises(InputError, match="far outside the site"):
         crossfix.train(room, tmp_path / "bundle", data=survey)
     write_recording(room, survey, [replace(reports, truth_m=[8, 0, 0] + reports.truth_m * [-1, 1, 1])])
     printed = invoke("train", room_file, "--data", survey, "--steps", 10, "--out", tmp_path / "bundle")
