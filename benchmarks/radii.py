@@ -13,7 +13,7 @@ from crossfix.survey.evaluation import located
 from crossfix.survey.score import horizontal_error_m
 
 #: By data set, the test file to track. The warehouse has no walk: its tag is somewhere else every second.
-SETS = {"hall-uwb": "test", "office/high": "walk", "warehouse": "test"}
+SETS = {"hall-uwb": ("hall-uwb", "test"), "office/high": ("office", "walk"), "warehouse": ("warehouse", "test")}
 #: Each half by its name: an axis, and the side of the median on which it lies.
 HALVES = {"west": (0, np.less), "east": (0, np.greater_equal), "south": (1, np.less), "north": (1, np.greater_equal)}
 
@@ -23,12 +23,10 @@ def main(
 ) -> None:
     """Calibrate on each half of a site's train file in turn, and score the other half of its test files."""
     print(f"| Share in radius95, calibrated on the | {' | '.join(HALVES)} | All four |\n" + "|---" * 6 + "|")
-    for name, tracked_part in SETS.items():
+    for name, tracked in SETS.items():
         site, train = load(data, name, "train")
-        scored = {
-            track: train if tuning else load(data, name, tracked_part if track else "test")[1]
-            for track in (False, True)
-        }
+        files = {False: (name, "test"), True: tracked}
+        scored = {track: train if tuning else load(data, *file)[1] for track, file in files.items()}
         held: dict[bool, list[np.ndarray]] = {False: [], True: []}
         for axis, side in HALVES.values():
             middle_m = np.median(train.truth_m[:, axis])
