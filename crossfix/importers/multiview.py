@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import POLARIZATIONS, Reports
-from crossfix.shared.site import Site
+from crossfix.shared.site import BUILTIN, Site
 from crossfix.shared.site.schema import Metres, explain
 
 FILE_NAME = re.compile(r"(tag|anchor)_ml_export_CH(3[789])_([VH])\.json", re.IGNORECASE)
@@ -139,10 +139,10 @@ def _site(folder: Path, anchors: list[dict[str, object]], truth_m: np.ndarray) -
         "max_m": tuple(high_m),
         "tag_height_m": (truth_m[:, 2].min(), truth_m[:, 2].max()),
     }
-    name = folder.resolve().name[:64]
+    name, arrays = folder.resolve().name[:64], {"board": {"elements_m": ELEMENTS_M}}
     try:
         return Site.model_validate(
-            {"name": name, "area": area, "arrays": {"board": {"elements_m": ELEMENTS_M}}, "anchors": anchors}
+            {"name": name, "model": BUILTIN.name, "area": area, "arrays": arrays, "anchors": anchors}
         )
     except ValidationError as error:
         raise InputError(f"{folder}: {explain(error)}") from error

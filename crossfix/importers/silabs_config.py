@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from crossfix.anchor_node.vendors.silabs import LOCATOR_FROM_ANCHOR, canonical_id
 from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import world_from_anchor, yaw_pitch_roll_deg
-from crossfix.shared.site import MAX_ANCHORS, MAX_FILE_BYTES, Site
+from crossfix.shared.site import BUILTIN, MAX_ANCHORS, MAX_FILE_BYTES, Site
 from crossfix.shared.site.arrays import BOARD_MODES
 from crossfix.shared.site.schema import Metres, explain
 
@@ -107,14 +107,16 @@ def _site(
             "The board is a guess, BRD4191A, since the file gives no antennaMode: newer hosts detect the board, and "
             "older ones had BRD4185A. Check `board` under [arrays]; IQ reports need the right one."
         )
-    if any(not each.reportmode.upper().startswith("IQ") for each in settings):
+    sends_iq = all(each.reportmode.upper().startswith("IQ") for each in settings)
+    if not sends_iq:
         notes.append(
             "Locators send angles by default. For IQ reports, start each host app with -c FILE, where FILE has "
-            '"reportMode": "IQREPORT".'
+            '"reportMode": "IQREPORT", and put model = "builtin" at the top of the site file.'
         )
     if any(each.azimuthmask or each.elevationmask for each in settings):
         notes.append("Angle masks are left out: the area does their job.")
-    if any(each.ctemode.upper() == "CONN" for each in settings):
+    shares_counter = all(each.ctemode.upper() != "CONN" for each in settings)
+    if not shares_counter:
         notes.append("In CONN mode the locators share no counter, so are joined only by time: use SILABS or CONNLESS.")
     heights_m = [*positions_m[:, 2], *tag_height_m]
     area = {
@@ -122,8 +124,10 @@ def _site(
         "max_m": (*area_m[2:], round(max(heights_m) + 0.1, 1)),
         "tag_height_m": (tag_height_m[0], tag_height_m[-1]),
     }
-    name = config.id.removeprefix("positioning-")
-    return Site.model_validate({"name": name, "area": area, "arrays": arrays, "anchors": anchors}), notes
+    name, model = config.id.removeprefix("positioning-"), BUILTIN.name if sends_iq and shares_counter else None
+    return Site.model_validate(
+        {"name": name, "model": model, "area": area, "arrays": arrays, "anchors": anchors}
+    ), notes
 
 
 def _array(locator_id: str, config: _LocatorConfig, notes: list[str]) -> dict[str, Any]:

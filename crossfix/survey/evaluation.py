@@ -35,7 +35,12 @@ def located(
         # The server has no reports where the anchors run a model, and tracks must be the same as there.
         yield tracker.update(fixes, None if engine.distributed else joined) if tracker else fixes, joined.truth_m
     if not answered and engine.needs:
-        raise InputError(f"no fix in the recording has what the {engine.name} engine needs: {engine.needs}")
+        hint = (
+            ". For ranges or angles, take `model` out of the site file"
+            if engine.bundle_id and engine.site.model
+            else ""
+        )
+        raise InputError(f"no fix in the recording has what the {engine.name} engine needs: {engine.needs}{hint}")
 
 
 def _ahead(locate: Callable[[Joined], Estimates], batches: Iterable[Joined]) -> Iterator[tuple[Joined, Estimates]]:

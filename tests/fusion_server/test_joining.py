@@ -19,7 +19,7 @@ from tests.bus import Bus
 from tests.helpers import plane_waves
 from tests.joining import LOGS, in_time, offset, packets_of, true_packets
 
-DEMO_SITE = load_site(DEMO_FOLDER / "site.toml")
+DEMO_SITE = load_site(DEMO_FOLDER / "site.toml").changed(model=None)
 MODEL = open_engine(DEMO_SITE, DEMO_FOLDER / "bundle")
 
 

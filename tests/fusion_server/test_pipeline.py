@@ -21,7 +21,7 @@ from crossfix.simulator.scene import Scene
 from tests.bus import EPOCH_S, Bus
 from tests.helpers import damaged, plane_waves, report_messages
 
-SITE = load_site(DEMO_FOLDER / "site.toml")
+SITE = load_site(DEMO_FOLDER / "site.toml").changed(model=None)
 ENGINES = {"neural": open_engine(SITE, DEMO_FOLDER / "bundle"), "likelihood": open_engine(SITE)}
 HERE = [[5.0, 3.0, 1.1]]
 

@@ -12,7 +12,7 @@ from crossfix.shared.site import load_site
 from tests.bus import Bus
 from tests.helpers import plane_waves
 
-SITE = load_site(DEMO_FOLDER / "site.toml")
+SITE = load_site(DEMO_FOLDER / "site.toml").changed(model=None)
 MODEL = open_engine(SITE, DEMO_FOLDER / "bundle")
 HERE = [2.0, 4.0, 1.1]  # In the zone "stores".
 ANCHORS, ZONES = ([part.model_dump() for part in parts] for parts in (SITE.anchors, SITE.zones))

@@ -15,7 +15,7 @@ from tests.bus import EPOCH_S, Bus
 from tests.helpers import plane_waves
 from tests.sightings import measured
 
-SITE = load_site(DEMO_FOLDER / "site.toml")
+SITE = load_site(DEMO_FOLDER / "site.toml").changed(model=None)
 POINTS_M = np.column_stack([np.linspace(2, 10, 23), np.linspace(3, 5, 23), np.full(23, 1.1)])
 
 

@@ -9,7 +9,7 @@ from crossfix.shared.reports.recording import read_joined
 from crossfix.shared.site import load_site
 from tests.helpers import run_crossfix
 
-SITE = load_site(scene_site_file("hospital"))
+SITE = load_site(scene_site_file("hospital")).changed(model=None)
 
 
 @pytest.fixture

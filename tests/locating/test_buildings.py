@@ -16,7 +16,7 @@ CLUSTER = site_of([(2, 0, 2), (-0.5, -0.5, 2), (0.7, -1, 0.6), (0, 1, 0.5)], (12
 
 @pytest.fixture(scope="module")
 def hospital():
-    return load_site(scene_site_file("hospital"))
+    return load_site(scene_site_file("hospital")).changed(model=None)
 
 
 def heard(site, points_m, seed=0):

@@ -9,7 +9,7 @@ from crossfix.simulator.random_sites import random_places_m, random_site
 from crossfix.simulator.scene import Scene
 from crossfix.simulator.surroundings import rooms_m
 
-HOSPITAL = load_site(scene_site_file("hospital"))
+HOSPITAL = load_site(scene_site_file("hospital")).changed(model=None)
 
 
 def tracks_m(scene, duration_s, step_s=0.1):

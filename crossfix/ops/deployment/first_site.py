@@ -19,7 +19,7 @@ NO_ARRAY = {
 HEAD = """\
 # A Crossfix site. Lengths are metres: x and y lie along the floor, and z points up.
 name = {name}
-
+{model}
 [area]
 # Two opposite corners of the room.
 min_m = [0, 0, 0]
@@ -32,6 +32,10 @@ tag_height_m = [{low:g}, {high:g}]
 #   position_m   the centre of its antenna, measured to a few centimetres
 #   pitch_deg    -90 faces the floor, and 0 the horizon
 #   yaw_deg      its turn, anticlockwise from +x as seen from above; `crossfix calibrate` can find it
+"""
+MODEL = """\
+# The model that ships with Crossfix. It takes IQ reports: if your anchors send angles, delete the next line.
+model = "builtin"
 """
 TAIL = """
 # Zones raise an event when a tag enters or leaves.
@@ -56,7 +60,8 @@ def first_site(name: str, room: str, board: str, anchors: int | None) -> str:
         raise InputError(f"unknown board {board!r}; {suggest(board, known.values())}, of {', '.join(known.values())}")
     count = anchors or max(round(width / SPACING_M), 2) * max(round(depth / SPACING_M), 2)
     rows = min(max(round(math.sqrt(count * depth / width)), 2 if count > 2 else 1), count)
-    text = HEAD.format(name=orjson.dumps(name).decode(), width=width, depth=depth, height=height, low=0.5, high=1.5)
+    quoted, model = orjson.dumps(name).decode(), "" if key in NO_ARRAY else MODEL
+    text = HEAD.format(name=quoted, model=model, width=width, depth=depth, height=height, low=0.5, high=1.5)
     for number in range(count):
         row, column = number % rows, number // rows
         columns = len(range(row, count, rows))

@@ -13,7 +13,7 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.reports.recording import read_joined, stray_counters
-from crossfix.shared.site import Site
+from crossfix.shared.site import BUILTIN, Site
 from crossfix.survey.calibration.calibrate import gain_from_turns
 from crossfix.survey.diagnosis.diagnose import diagnose
 from crossfix.survey.diagnosis.layout import wrong_units
@@ -72,9 +72,12 @@ def check_reports(site: Site, joined: Joined) -> Iterator[Verdict]:
         return  # The check of the site file names it, and nothing can be judged until it is mended.
     causes = [*_check_joining(site, joined), *map(Verdict.of, boards_facing_away(site, joined.reports))]
     causes += _check_agreement(site, joined)
+    if site.model_path == BUILTIN and not joined.reports.has_iq.any():
+        advice = "take `model` out of the site file, or have the anchors send IQ."
+        causes.append(Verdict("model", "the site file's model takes IQ, and the reports have none", advice))
     yield from causes
     sample = calibrated(site, joined[some_of(len(joined), _LOCATED_FIXES)])
-    answered = open_engine(site).locate(sample).answered
+    answered = open_engine(site, name="likelihood").locate(sample).answered
     summary = f"{answered.mean():.0%} of the fixes get a position"
     if answered.mean() >= FEW_ANSWERED:
         yield Verdict("answers", summary)
