@@ -21,6 +21,12 @@ class Estimates(Columns):
     #: Unless bearings were asked for, the anchor axis may be empty.
     bearings: np.ndarray
 
+    @staticmethod
+    def unanswered(fixes: int, anchors: int) -> "Estimates":
+        """Return fixes with no position, and with room for the bearings of so many anchors."""
+        position_m, bearings = np.full((fixes, 3), np.nan), np.full((fixes, anchors, 3), np.nan, np.float32)
+        return Estimates(position_m, np.zeros((fixes, 2, 2)), np.full(fixes, np.inf), np.zeros(fixes, int), bearings)
+
     @property
     def answered(self) -> np.ndarray:
         """(fix,)."""

@@ -9,9 +9,16 @@ from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.per_axis import azimuth_from_per_axis, per_axis_from_azimuth
 from crossfix.shared.site import Site
 
+_NEED_A_POSE = ("azimuth_deg", "elevation_deg", "range_m")
+
 
 def apply_calibration(site: Site, reports: Reports) -> Reports:
-    """Return corrected reports. This happens once: when a recording is joined, or as an anchor takes them in."""
+    """Return corrected reports. This happens once: when a recording is joined, or as an anchor takes them in.
+
+    Anchors with `surveyed = false` lose their directions and ranges here, so that no engine or track can use them.
+    """
+    if not site.surveyed.all():
+        reports = levels_only(reports, ~site.surveyed[reports.anchor])
     tables, anchor = site.corrections, reports.anchor
     if "per_axis" in tables:
         reports = read_angles_as(reports, tables["per_axis"][anchor], per_axis=True)
@@ -34,6 +41,12 @@ def apply_calibration(site: Site, reports: Reports) -> Reports:
         decoupled[iq == 0] = 0  # An element that was not sampled stays so.
         columns["iq"] = decoupled
     return replace(reports, **columns) if columns else reports
+
+
+def levels_only(reports: Reports, rows: np.ndarray) -> Reports:
+    """Blank the IQ, angles and ranges in the rows of a mask (row,). Their levels still tell who hears a tag."""
+    blanked = {name: np.where(rows, np.nan, getattr(reports, name)) for name in _NEED_A_POSE}
+    return replace(reports, iq=np.where(rows[:, None], 0, reports.iq), **blanked)
 
 
 def mixed(iq: np.ndarray, matrices: np.ndarray, kind: np.ndarray) -> np.ndarray:

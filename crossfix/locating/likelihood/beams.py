@@ -144,6 +144,11 @@ class Beams(Evidence):
         weight = np.ones_like(found) if lines.loss_db is None else clear_chance(lines.loss_db)
         return self.links.per_fix(weight * found), self.links.per_fix(weight * rank)
 
+    @property
+    def least_misfit(self) -> np.ndarray:
+        """(link,): the misfit in each link's best direction. The stronger the echoes, the larger it is."""
+        return self._least[:, 0]
+
     @cached_property
     def cosines(self) -> np.ndarray:
         """(link, yz): each link's best direction in the anchor's frame. What a line array cannot measure is 0."""

@@ -56,7 +56,16 @@ class LikelihoodEngine(Engine):
         return [evidence for reader in self._readers for evidence in reader.read(joined, up)]
 
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
-        """Estimate every fix of a batch."""
+        """Estimate every fix of a batch. An anchor with `surveyed = false` has no say, not even by its level."""
+        placed = self.site.surveyed[joined.reports.anchor]
+        if placed.all():
+            return self._locate(joined, bearings, up)
+        estimates = Estimates.unanswered(len(joined), len(self.site.anchors) * bearings)
+        if placed.any():
+            estimates[np.unique(joined.fix[placed])] = self._locate(joined.where(placed), bearings, up)
+        return estimates
+
+    def _locate(self, joined: Joined, bearings: bool, up: np.ndarray | None) -> Estimates:
         fixes, reports = len(joined), joined.reports
         position_m, covariance_m2 = np.full((fixes, 3), np.nan), np.zeros((fixes, 2, 2))
         radius95_m = np.full(fixes, np.inf)
@@ -87,6 +96,8 @@ class LikelihoodEngine(Engine):
 
     def likelihood_map(self, joined: Joined, max_cells: int = 10_000) -> LikelihoodMap:
         """Return the posterior of a batch of one fix, over the part of the site that lies near its anchors."""
+        if (placed := self.site.surveyed[joined.reports.anchor]).any():
+            joined = joined.where(placed)
         space = Grid(self.site, Neighbourhoods.of(self.site, joined), 8)
         posterior = Posterior(space, self.evidence(joined), self._prior, self.walls)
         return map_of(posterior, self.locate(joined).position_m[0], max_cells)

@@ -56,7 +56,8 @@ class LevelReader(EvidenceReader):
 
         strongest = np.lexsort((-level_dbm, heard.fix))[run_starts(heard.fix)]
         fix, near = heard.fix[strongest], self._neighbours[heard.anchor[strongest]]
-        quiet = ~joined.heard(len(site.anchors))[fix[:, None], near] & (True if up is None else up[near])
+        listening = site.surveyed if up is None else site.surveyed & up
+        quiet = ~joined.heard(len(site.anchors))[fix[:, None], near] & listening[near]
         place, rank = np.nonzero(quiet & (quiet.cumsum(axis=1) <= SILENT_ANCHORS))
         return [Levels(heard, level_dbm, Links(site, fix[place], near[place, rank], len(joined)), len(joined))]
 

@@ -29,7 +29,7 @@ _LEAST_IN_FRONT, _REACH_M = 0.08, 10.0
 
 def diagnose_layout(site: Site) -> list[Finding]:
     """Name what is wrong with the site file. Wrong units would explain the rest, so they are named alone."""
-    return [*wrong_units(site)] or [*_floors(site), *_twins(site), *_walls(site), *_zones(site)]
+    return [*wrong_units(site)] or [*_floors(site), *_unplaced(site), *_twins(site), *_walls(site), *_zones(site)]
 
 
 def wrong_units(site: Site) -> Iterator[Finding]:
@@ -85,9 +85,15 @@ def _floors(site: Site) -> Iterator[Finding]:
             yield Finding("floors", f"the site file puts {names} {where}", f"check the height: {heights}")
 
 
+def _unplaced(site: Site) -> Iterator[Finding]:
+    if names := [anchor.id for anchor in site.anchors if not anchor.surveyed]:
+        advice = "record a tag that is carried through the rooms, and run `crossfix calibrate` on that recording."
+        yield Finding("poses", f"positions do without {listed('anchor', names)}, marked surveyed = false", advice)
+
+
 def _twins(site: Site) -> Iterator[Finding]:
     """Boards on one mast may share a position, but they then face different ways."""
-    pairs = KDTree(site.positions_m).query_pairs(_SAME_M)
+    pairs = [pair for pair in KDTree(site.positions_m).query_pairs(_SAME_M) if site.surveyed[list(pair)].all()]
     twins = {anchor for pair in pairs if np.allclose(*site.rotations[list(pair)]) for anchor in pair}
     if twins:
         names = listed("anchor", [site.anchor_ids[anchor] for anchor in sorted(twins)])

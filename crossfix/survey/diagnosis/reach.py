@@ -37,7 +37,7 @@ def boards_facing_away(site: Site, reports: Reports) -> Iterator[Finding]:
     azimuths = np.bincount(reports.anchor[directed], minlength=anchors)
     in_front = np.bincount(reports.anchor[directed], np.cos(np.radians(reports.azimuth_deg[directed])) > 0, anchors)
     flat = np.where(azimuths > 0, in_front >= _FLAT_BOARD_SHARE * azimuths, site.element_counts > 0)
-    return facing_away(site, np.flatnonzero(flat).tolist())
+    return facing_away(site, np.flatnonzero(flat & site.surveyed).tolist())
 
 
 def has_neighbour(site: Site, anchor: int, among: np.ndarray) -> bool:
@@ -76,8 +76,13 @@ def why_unanswered(site: Site, joined: Joined) -> list[str]:
     reasons = list(filter(None, [ranges_in_wrong_units(site, reports)]))
     directed = reports.has_iq | np.isfinite(reports.azimuth_deg)
     measured = directed | np.isfinite(reports.range_m) | np.isfinite(reports.elevation_deg)
+    if unplaced := int((np.bincount(joined.fix, ~site.surveyed[reports.anchor]) > 0).sum()):
+        reasons.append(
+            f"{unplaced / len(joined):.0%} were heard by anchors with surveyed = false, which count only once "
+            "`crossfix calibrate` has placed them"
+        )
     anchors = joined.where(measured).heard(len(site.anchors)).sum(axis=1)
-    if empty := len(joined) - len(anchors):
+    if (empty := len(joined) - len(anchors)) and not unplaced:
         reasons.append(f"{empty / len(joined):.0%} hold no IQ, angle or range")
     if lone := int((anchors == 1).sum()):
         reasons.append(

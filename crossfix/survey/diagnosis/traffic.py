@@ -35,7 +35,8 @@ class Traffic:
 
     @staticmethod
     def of(site: Site, joined: Joined) -> "Traffic":
-        """Keep the fixes that have ground truth, if there are enough."""
+        """Keep the fixes that have ground truth, if there are enough. Anchors that are not placed are left out."""
+        joined = joined.where(site.surveyed[joined.reports.anchor])
         surveyed = labelled(site, joined)
         has_truth = len(surveyed) >= min(LEAST_FIXES, len(joined))
         return Traffic(site, surveyed if has_truth else joined, has_truth)
