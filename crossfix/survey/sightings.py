@@ -28,6 +28,7 @@ class Sightings(Columns):
     anchor: np.ndarray
     values: np.ndarray  # (link, 5): in radians and metres, NaN where not measured
     span: np.ndarray  # (link, yz, yz): projects onto the cosines that the array measures
+    misfit: np.ndarray  # (link,): the share of the IQ that its direction leaves unexplained; 0 without IQ
 
 
 def sightings_of(site: Site, joined: Joined) -> Sightings:
@@ -36,14 +37,14 @@ def sightings_of(site: Site, joined: Joined) -> Sightings:
     values = np.full((len(links), 5), np.nan)
     values[:, AZIMUTH], values[:, ELEVATION] = np.radians([wrap_deg(links.azimuth_deg), links.elevation_deg])
     values[:, RANGE] = links.range_m
-    parts = [Sightings(links.fix, links.anchor, values, np.zeros((len(links), 2, 2)))]
+    parts = [Sightings(links.fix, links.anchor, values, np.zeros((len(links), 2, 2)), np.zeros(len(links)))]
     arrays = SiteArrays(site)
     for start in range(0, len(joined), _FIXES_PER_RUN):
         for beams in arrays.beams(joined[start : start + _FIXES_PER_RUN]):
             values = np.full((len(beams.fix), 5), np.nan)
             values[:, COSINES] = beams.cosines
             span = np.tile(beams.board.span, (len(values), 1, 1))
-            parts.append(Sightings(start + beams.fix, beams.anchor, values, span))
+            parts.append(Sightings(start + beams.fix, beams.anchor, values, span, beams.least_misfit))
     return Sightings.concat(parts)
 
 

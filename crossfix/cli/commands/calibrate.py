@@ -23,7 +23,10 @@ def command(
     prior: PriorSwitch = None,
     force: Force = False,
 ) -> None:
-    """Fit the anchors' poses and errors to a survey or a walk, and write a new site file."""
+    """Fit the anchors' poses and errors to a survey or a walk, and write a new site file.
+
+    Anchors with surveyed = false are placed too, which needs no ground truth.
+    """
     from crossfix.shared.reports.recording import load_joined
     from crossfix.shared.site import load_site
     from crossfix.survey.calibration.calibrate import calibrate

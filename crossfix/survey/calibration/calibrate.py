@@ -24,11 +24,12 @@ from crossfix.survey.coverage import covered_share
 from crossfix.survey.diagnosis.diagnose import diagnose
 from crossfix.survey.diagnosis.findings import Finding
 from crossfix.survey.diagnosis.layout import wrong_units
-from crossfix.survey.diagnosis.reach import boards_facing_away
+from crossfix.survey.diagnosis.reach import boards_facing_away, ranges_in_wrong_units
 from crossfix.survey.diagnosis.traffic import Traffic
 from crossfix.survey.diagnosis.truth import mistyped_points, without_points
 from crossfix.survey.edits import other_angle_reading, with_anchors
 from crossfix.survey.folds import MANY_TAGS, held_out_groups, thinned
+from crossfix.survey.layout.place import LaidOut, lay_out
 from crossfix.survey.points import squares
 from crossfix.survey.score import Score
 
@@ -38,6 +39,10 @@ MIN_POINTS_FOR_TURNS = 10
 MIN_WALKED_SQUARES = 8
 #: The names of the trials that have rules of their own.
 MENDS, LOSSES, ERROR_MODEL = "gross mistakes", "wall losses", "error model"
+
+
+class TooSmallError(InputError):
+    """The recordings cover too little of the site for any fit to be checked."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,8 @@ class Calibration:
     after: Score | None
     #: The share of the area that the survey speaks for.
     covered: float | None = None
+    #: What became of the anchors that were not surveyed, if there were any. All else starts from its site.
+    laid_out: LaidOut | None = None
 
 
 def _on_site(fit_site: Callable[[Site, Survey], Site]) -> Step:
@@ -143,7 +150,7 @@ def _walked(fit: Fit, joined: Joined, *, mended: bool) -> Survey:
     filled = np.sort(np.bincount(square))[::-1].cumsum()
     if (filled < 0.8 * len(square)).sum() + 1 < MIN_WALKED_SQUARES:
         if not (mended and len(square)):
-            raise InputError(
+            raise TooSmallError(
                 f"the recordings are too small to calibrate from: they need ground truth at {MIN_POINTS} or more "
                 "points, or a tag that walks around the site and is heard by three or more anchors at once"
             )
@@ -200,13 +207,31 @@ def _fit(given: Fit, mended: Site, survey: Survey, prior: bool | None) -> tuple[
 def calibrate(site: Site, joined: Joined, *, prior: bool | None = None) -> Calibration:
     """Fit a site to uncalibrated fixes, starting from whatever calibration it has.
 
+    Anchors with `surveyed = false` are placed first.
     `prior` is whether to learn where tags go. If it is None, only the walks of several tags are learned from.
     """
     for finding in wrong_units(site):
         raise InputError(finding.message)
     occupancy = load_occupancy(site.folder / site.prior.file) if site.prior and prior is not False else None
     given = Fit(site.changed(prior=None) if occupancy is None else site, occupancy)
-    diagnosis = diagnose(given.site, joined)
+    if site.surveyed.all():
+        return _refine(given, joined, prior)
+    if (message := ranges_in_wrong_units(site, joined.reports)) is not None:
+        raise InputError(message)
+    laid_out = lay_out(given.site, joined)
+    given = replace(given, site=laid_out.site)
+    unrefined = Calibration(given, [], [], [], 0, np.nan, None, None, laid_out=laid_out)
+    if not laid_out.site.surveyed[joined.reports.anchor].any():
+        return unrefined
+    try:
+        return replace(_refine(given, joined, prior), laid_out=laid_out)
+    except TooSmallError:
+        return unrefined
+
+
+def _refine(given: Fit, joined: Joined, prior: bool | None) -> Calibration:
+    """Mend and fit the anchors that are placed."""
+    site, diagnosis = given.site, diagnose(given.site, joined)
     findings, left_out, traffic = diagnosis.findings, diagnosis.left_out, diagnosis.traffic
     is_mended = any(finding.mend for finding in findings)
     survey = _surveyed(traffic) or _walked(

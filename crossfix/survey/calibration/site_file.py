@@ -56,20 +56,23 @@ def _keep_model_in_reach(document: MutableMapping[str, Any], site: Site, folder:
         document["model"] = Path(os.path.relpath(site.folder.resolve(), folder.resolve()), site.model).as_posix()
 
 
-def write_site(source: Path, given: Site, fit: Fit, out: Target) -> None:
-    """Write `source`, which holds `given`, with the fitted keys changed and every comment kept."""
-    document: Any = tomlkit.parse(source.read_bytes().decode("utf-8-sig"))
+def put_fitted(document: Any, given: Site, fitted: Site) -> None:
+    """Set the keys that a fit has changed, in the tables of the site file that holds `given`."""
     for table in document["anchors"]:
-        old, new = (site.anchors[given.anchor_index[table["id"]]].model_dump(mode="json") for site in (given, fit.site))
+        old, new = (site.anchors[given.anchor_index[table["id"]]].model_dump(mode="json") for site in (given, fitted))
         _update(table, old, new)
-    for table, old_wall, new_wall in zip(document.get("walls", ()), given.walls, fit.site.walls, strict=True):
+    for table, old_wall, new_wall in zip(document.get("walls", ()), given.walls, fitted.walls, strict=True):
         _update(table, old_wall.model_dump(), new_wall.model_dump())
     for table in document.get("floors", ()):
         index = given.building.floor_names.index(table["name"])
-        _update(table, given.floors[index].model_dump(), fit.site.floors[index].model_dump())
-    _update(
-        document, *(site.model_dump(mode="json", include={"error_model", "materials"}) for site in (given, fit.site))
-    )
+        _update(table, given.floors[index].model_dump(), fitted.floors[index].model_dump())
+    _update(document, *(site.model_dump(mode="json", include={"error_model", "materials"}) for site in (given, fitted)))
+
+
+def write_site(source: Path, given: Site, fit: Fit, out: Target) -> None:
+    """Write `source`, which holds `given`, with the fitted keys changed and every comment kept."""
+    document: Any = tomlkit.parse(source.read_bytes().decode("utf-8-sig"))
+    put_fitted(document, given, fit.site)
     _keep_model_in_reach(document, given, path_of(out).parent)
     files: dict[Target, bytes] = {}
     if fit.occupancy is None:

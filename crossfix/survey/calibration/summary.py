@@ -9,6 +9,7 @@ from crossfix.shared.site import Site
 from crossfix.shared.site.building import Floor
 from crossfix.shared.site.calibration import COUPLING_KEYS, PHASE_KEYS
 from crossfix.survey.calibration.calibrate import Calibration
+from crossfix.survey.layout.advice import layout_summary
 from crossfix.survey.score import Score
 
 _SUSPICIOUS_WIDENING = 2
@@ -57,6 +58,15 @@ def _figures(name: str, score: Score) -> str:
 
 def summary(given: Site, calibration: Calibration) -> Iterator[str]:
     """Yield the lines that `crossfix calibrate` prints."""
+    if laid_out := calibration.laid_out:
+        yield from layout_summary(given, laid_out)
+        if not calibration.groups:
+            yield "The recordings are too small for any further fit."
+            return
+        given = laid_out.site
+        yield 'From here on, "as given" and "before" are with those anchors placed.'
+        if calibration.before:
+            yield "They were placed from all the points, so the errors below are a little lower than they will be."
     for finding in calibration.findings:
         yield f"{'Mended' if finding.mend else 'Warning'}: {finding.message}."
     yield from (f"Left out: {finding.message}." for finding in calibration.left_out)

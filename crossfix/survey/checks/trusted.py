@@ -25,7 +25,7 @@ def sightings_along(site: Site, bearings: np.ndarray) -> Sightings:
     values = np.full((len(fix), 5), np.nan)
     values[:, AZIMUTH], values[:, ELEVATION] = np.radians(angles_deg(np.vecmat(world, site.rotations[anchor])))
     values[world[:, 2] == 0, ELEVATION] = np.nan  # Some models give only a direction across the floor.
-    return Sightings(fix, anchor, values, np.zeros((len(fix), 2, 2)))
+    return Sightings(fix, anchor, values, np.zeros((len(fix), 2, 2)), np.zeros(len(fix)))
 
 
 def as_reports(site: Site, sightings: Sightings) -> Joined:

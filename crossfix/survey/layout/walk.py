@@ -1,0 +1,75 @@
+"""The recorded fixes that a layout is fitted to, and how far each of their measurements can be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crossfix.locating.likelihood.levels import levels_dbm
+from crossfix.shared.columns import factorize, run_starts
+from crossfix.shared.reports import Joined, arrange
+from crossfix.shared.reports.correction import calibrated
+from crossfix.shared.site import Site
+from crossfix.survey.folds import thinned
+from crossfix.survey.points import labelled
+from crossfix.survey.sightings import COSINES, Sightings, sightings_of
+
+#: One fix of a tag is taken from each such interval. Fixes that follow faster share their echoes, and add little.
+STEP_S = 0.4
+#: A longer recording is thinned to this many links for each anchor, which bounds the time of a fit.
+LINKS_PER_ANCHOR = 1000
+#: The errors of `Sightings.values` on a clear path, in radians and metres. The fit finds the site's own from these.
+USUAL_ERRORS = np.array([0.05, 0.05, 0.1, 0.1, 0.15])
+#: Walls and slabs that take this much double the errors. A range suffers most, since a detour always adds to it.
+_DOUBLING_LOSS_DB = np.array([50.0, 50.0, 10.0, 10.0, 6.0])
+
+
+@dataclass(frozen=True)
+class Walk:
+    """Calibrated fixes, in order of tag and time."""
+
+    joined: Joined
+    sightings: Sightings
+    tag: np.ndarray  # int (fix,)
+    time_s: np.ndarray  # (fix,)
+    truth_m: np.ndarray  # (fix, xyz): NaN where there is none
+
+    @staticmethod
+    def of(site: Site, joined: Joined) -> "Walk":
+        """Take as many uncalibrated fixes as a fit needs. Every anchor of `site` must count as surveyed."""
+        unlabelled = joined[~np.isfinite(joined.truth_m[:, :2]).all(axis=1)]
+        joined = _spaced(Joined.concat([labelled(site, joined), unlabelled]))
+        heard = np.bincount(joined.fix, run_starts(joined.fix, joined.reports.anchor)).sum()
+        most_rows = len(joined.fix) * LINKS_PER_ANCHOR * len(np.unique(joined.reports.anchor)) / heard
+        # Each anchor keeps its share of the fixes that it heard best, even if most of the time was spent elsewhere.
+        loudest = np.lexsort((-levels_dbm(joined.reports), joined.fix))[joined.first_row]
+        joined = joined[thinned(joined, joined.reports.anchor[loudest], int(most_rows))]
+        tag = factorize(joined.tag)[1]
+        order = np.lexsort((joined.time_s, tag))
+        joined = calibrated(site, arrange(joined.reports, np.argsort(order)[joined.fix]))
+        return Walk(joined, sightings_of(site, joined), tag[order], joined.time_s, joined.truth_m)
+
+    @property
+    def has_truth(self) -> np.ndarray:
+        """(fix,)."""
+        return np.isfinite(self.truth_m[:, 0])
+
+
+def _spaced(joined: Joined) -> Joined:
+    """Keep, of each tag's fixes in an interval of `STEP_S`, the one with the most reports.
+
+    Fixes whose ground truth differs by a metre are all kept: in a survey, times may mean nothing.
+    """
+    keys = [factorize(joined.tag)[1], joined.time_s // STEP_S, *np.nan_to_num(joined.truth_m).round().T]
+    order = np.lexsort((-np.bincount(joined.fix), *keys))
+    return joined[order[run_starts(*(key[order] for key in keys))]]
+
+
+def relative_errors(sightings: Sightings, loss_db: np.ndarray) -> np.ndarray:
+    """Return (link, 5) how many times the usual error to expect of links that lose so much (link,) in walls.
+
+    Echoes both bend an array's direction and leave IQ that no single direction explains. The error grows about as
+    the ratio of unexplained to explained power, and is the usual one where a quarter is unexplained.
+    """
+    relative = 1 + loss_db[:, None] / _DOUBLING_LOSS_DB
+    relative[:, COSINES] *= 0.4 + 1.8 * (sightings.misfit / np.maximum(1 - sightings.misfit, 0.1))[:, None]
+    return relative
