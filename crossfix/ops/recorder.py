@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from crossfix.ops.tap import Tap
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import Output
 from crossfix.shared.files.table_writer import stream_table
@@ -19,6 +18,7 @@ from crossfix.shared.files.tables import format_of
 from crossfix.shared.reports import Reports
 from crossfix.shared.reports.recording import read_reports, recording_table, write_recording
 from crossfix.shared.site import Site
+from crossfix.shared.transport.tap import Tap
 
 FLUSH_S = 0.25
 #: More than one flush holds, so that each reaches the file in one write and no line is left cut short.

@@ -12,7 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field, Json
 
-from crossfix.fusion_server.api import planning
+from crossfix.fusion_server.api import planning, walk
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import json
 from crossfix.fusion_server.api.pages import page_response, plan_response
@@ -22,6 +22,7 @@ from crossfix.fusion_server.editing.drawings import Choices, ReadWalls
 from crossfix.fusion_server.editing.plans import keep_plan, read_plan
 from crossfix.fusion_server.editing.rooms import find_rooms
 from crossfix.fusion_server.editing.store import Saved, SiteStore
+from crossfix.fusion_server.walking.desk import WalkDesk
 from crossfix.shared.site.arrays import BOARDS
 from crossfix.shared.site.building import MAX_WALL_SEGMENTS
 from crossfix.shared.site.schema import Point2
@@ -31,7 +32,7 @@ MAX_UPLOAD_BYTES = 64 << 20
 
 router = APIRouter(prefix="/editor", dependencies=ADMIN_ONLY, include_in_schema=False)
 #: The editor's routes that need no running server.
-ROUTERS = [router, planning.router]
+ROUTERS = [router, planning.router, walk.router]
 
 Result = TypeVar("Result")
 
@@ -39,6 +40,7 @@ Result = TypeVar("Result")
 def add_editor(app: FastAPI, store: SiteStore, read_walls: ReadWalls) -> None:
     """Give an application the editor."""
     app.state.site_store, app.state.read_walls, app.state.one_upload = store, read_walls, asyncio.Lock()
+    app.state.walk_desk = WalkDesk()
     for each in ROUTERS:
         app.include_router(each, prefix="/api/v1")
     app.add_api_route("/editor", lambda: page_response("editor/index.html"), include_in_schema=False)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable
 
-from crossfix.anchor_node.node import TAP_LEASE_S
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports
 from crossfix.shared.reports.numbering import Numbering
@@ -15,6 +14,8 @@ from crossfix.shared.transport.wire import decode_measurements
 
 CONNECT_S = 5.0
 POLL_S = 0.1
+#: An anchor sends copies for a few seconds after each request. They are asked for this often, so that none is missed.
+RENEW_S = 0.5
 
 
 class Tap:
@@ -40,15 +41,19 @@ class Tap:
                     self.connection.problem or f"{self.connection.address} does not answer as an MQTT broker does"
                 )
 
+    def now_s(self) -> float:
+        """Return the time that a report would get if it came now."""
+        return time.monotonic() + self._utc_offset_s
+
     def poll(self) -> tuple[Reports, list[Message]]:
         """Wait a moment, and return the new reports and any other messages."""
         if not self.connection.ready:
             self._renew_s = 0
         elif time.monotonic() >= self._renew_s:
             self.connection.publish(Message(self._topics.tap, b"1"))
-            self._renew_s = time.monotonic() + TAP_LEASE_S / 10
+            self._renew_s = time.monotonic() + RENEW_S
         messages, self._early = self._early + self.connection.poll(POLL_S), []
-        time_s, batches, others = time.monotonic() + self._utc_offset_s, [], []
+        time_s, batches, others = self.now_s(), [], []
         for message in messages:
             kind, node = self._topics.parse(message.topic)
             try:
