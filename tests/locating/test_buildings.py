@@ -43,6 +43,22 @@ def test_tags_are_placed_on_their_floor(hospital):
     assert np.mean(errors_m(found, joined) < found.radius95_m) > 0.9
 
 
+@pytest.mark.parametrize("storeys", [3, 6])
+def test_light_slabs_do_not_draw_tags_towards_the_middle_floors(storeys):
+    """Through wood, anchors hear a tag from several floors away."""
+    floors = [{"name": f"floor {n}", "level_m": 3 * n, "material": "wood"} for n in range(storeys)]
+    anchors = [
+        {"id": f"a{x}{y}{n}", "position_m": (x, y, 3 * n + 2.7), "pitch_deg": -90, "array": "BRD4185A"}
+        for x, y in ((2, 2), (8, 2), (2, 8), (8, 8))
+        for n in range(storeys)
+    ]
+    site = site_of([], (10, 10, 3 * storeys), heights_m=(1.1, 1.1), anchors=anchors).changed(floors=floors)
+    points_m = np.random.default_rng(0).uniform((1, 1, 1.1), (9, 9, 1.1), (20, 3))
+    points_m[10:, 2] += 3 * (storeys - 1)
+    found = LikelihoodEngine(site).locate(heard(site, points_m))
+    assert site.building.floor_of(found.position_m[:, 2]).tolist() == [0] * 10 + [storeys - 1] * 10
+
+
 def test_tags_outside_a_building_are_called_outside(hospital):
     building = hospital.building
     points_m = np.random.default_rng(0).uniform(*building.tag_box_m + np.array([[-8], [8]]), (400, 3))

@@ -24,7 +24,8 @@ NEAR_M = 10.0
 BELT_M = 5.0
 #: The chances that a tag lies below `tag_height_m`, as when it was dropped, and above it, up to this far.
 BELOW_SHARE, ABOVE_SHARE, ABOVE_M = 0.05, 0.02, 1.0
-#: The floor of most of the anchors that heard a tag is searched, and those on either side.
+#: The floor of the anchor that heard a tag best is searched, and those on either side. Without levels it is the floor
+#: of the middle one of the anchors that heard it.
 FLOORS = 3
 #: A tag this many times further from a cluster of ranging anchors than they are from their middle is far from it.
 FAR = 2.0
@@ -46,7 +47,10 @@ class Neighbourhoods(Columns):
         low_m, high_m = (edge.reduceat(heard_m[:, :2], joined.first_row) for edge in (np.minimum, np.maximum))
         first_floor = np.zeros(len(joined), int)
         if (spare := len(building.levels_m) - FLOORS) > 0:
-            floor = medians(building.floor_of(heard_m[:, 2]).astype(float), joined.fix, len(joined)).astype(int)
+            floors, rssi_dbm = building.floor_of(heard_m[:, 2]), joined.reports.rssi_dbm
+            loudest = np.lexsort((-rssi_dbm, joined.fix))[joined.first_row]  # NaN sorts last.
+            middle = medians(floors.astype(float), joined.fix, len(joined)).astype(int)
+            floor = np.where(np.isfinite(rssi_dbm[loudest]), floors[loudest], middle)
             first_floor = (floor - FLOORS // 2).clip(0, spare)
         range_m = medians(joined.reports.range_m, joined.fix, len(joined)).astype(float).clip(0, 1e4)
         return Neighbourhoods(low_m, high_m, first_floor, range_m)

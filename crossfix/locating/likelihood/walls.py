@@ -15,7 +15,7 @@ CLEAR_LOSS_DB = 30.0
 #: distance, fourfold at `HALF_WAY_M`, so that a table of one size covers a site of any extent.
 SQUARES = 80
 HALF_WAY_M = 10.0
-#: A table has a layer for the anchor's own floor, for each one beside it, and for all floors further above and below.
+#: A table has a layer for the anchor's own floor and for the two above and below. Further floors use the last.
 LAYERS = 5
 #: Calibration makes many engines whose anchors and walls are the same, so this many anchors' tables are kept.
 _KEPT_TABLES = 512
@@ -73,7 +73,7 @@ def _tabulate(site: Site, anchor: int) -> np.ndarray:
     side_m = HALF_WAY_M * warped / (1 - np.abs(warped))
     xy_m = np.stack(np.meshgrid(side_m, side_m, indexing="ij"), -1).reshape(-1, 2) + site.positions_m[anchor, :2]
     table_db = np.full((LAYERS, len(xy_m)), MOST_LOSS_DB, np.float32)
-    for layer in range(1, LAYERS - 1):
+    for layer in range(LAYERS):
         floor = building.floor_of(origin_m[2]) + layer - LAYERS // 2
         if 0 <= floor < len(building.levels_m):
             places_m = np.column_stack([xy_m, np.full(len(xy_m), building.tag_heights_m[floor].mean())])
