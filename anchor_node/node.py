@@ -7,15 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from crossfix.anchor_node.level_meter import Hearing, LevelMeter, hearings_of
 from crossfix.anchor_node.packets import PacketGather
 from crossfix.anchor_node.sources.base import Source
 from crossfix.anchor_node.submodels import Submodels
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, group
-from crossfix.shared.site import Site
+from crossfix.shared.site import MAX_ANCHORS, Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.levels import LEASE_S
 from crossfix.shared.transport.status import Roster, Status
 from crossfix.shared.transport.topics import SERVER_NODE, Topics
 from crossfix.shared.transport.wire import SEQUENCE_MASK, bundle_of, encode_measurements, encode_truth
@@ -31,6 +33,8 @@ class AnchorNode:
 
     `open_source` gives the anchor's source for a site, and is called again when a revision changes what it needs.
     An anchor that `defers` sets its model aside for as long as the server runs none, as with `serve --engine`.
+    `offer_id` gives the `offer` of its status, if its site comes from the server. An anchor that the site does not
+    list is *unplaced*: it sends only how strongly it hears each tag.
     """
 
     def __init__(
@@ -42,11 +46,15 @@ class AnchorNode:
         *,
         truth: bool = False,
         defers: bool = False,
+        offer_id: Callable[[], str | None] = lambda: None,
     ) -> None:
         self.name, self.topics, self.drops = name, Topics(site.name), Drops()
         self.refusal: str | None = None
-        self._site, self._anchor = site, site.index_of(name)
-        self._revision, self._listed = site.revision, True
+        self._revision, self._listed, self._offer_id = site.revision, name in site.anchor_index, offer_id
+        if not self._listed:
+            log.info("anchor %s is not in site %r, and waits to be placed in the editor", name, site.name)
+            site, model = _with_stand_in(site, name), None
+        self._site, self._anchor = site, site.anchor_index[name]
         self._open_source, self._source = open_source, open_source(site, self._anchor, self.drops)
         self._submodels = Submodels(model, self._anchor, self.drops) if model else None
         #: The submodels of the bundle before, which finish the fixes that they had begun.
@@ -58,19 +66,19 @@ class AnchorNode:
         self._sends_truth, self._defers = truth, defers
         self._reports = 0
         self._heard_s: float | None = None
-        self._tap_until_s = -math.inf
+        self._tap_until_s = self._levels_until_s = -math.inf
+        self._meter = LevelMeter()
         self._subscribe()
 
     def reconfigure(self, site: Site, model: NeuralEngine | None) -> None:
         """Take another revision. One with another bundle waits until the server has left the present bundle.
 
-        So all anchors change on the same status message, and none sends what the server cannot yet read. An anchor
-        that the site no longer lists sends nothing until it is listed again.
+        So all anchors change on the same status message, and none sends what the server cannot yet read.
         """
-        self._next, self._listed = None, self.name in site.anchor_index
-        if not self._listed:
-            log.warning("anchor %s is no longer in the site file, and waits to be put back", self.name)
-            self._revision = site.revision
+        self._next = None
+        if self.name not in site.anchor_index:
+            log.warning("anchor %s is not in this revision of the site, and waits to be placed", self.name)
+            self._revision, self._listed = site.revision, False
         elif (model and model.bundle_id) == self._bundle_id:
             if model and self._submodels and self._submodels.fits(model):
                 self._submodels.reconfigure(model)
@@ -100,10 +108,9 @@ class AnchorNode:
             self._retired, (site, self._submodels), self._next = self._submodels, self._next, None
             self._take_site(site)
             self._subscribe()
-        outgoing: list[Message] = []
-        batches = [self._own(reports) for reports in self._source.read(messages, now_s) if len(reports)]
-        if batches and self._listed:
-            outgoing += self._take(Reports.concat(batches), now_s)
+        outgoing = (
+            self._read(messages, now_s) if self._listed else self._levels(self._source.listen(messages, now_s), now_s)
+        )
         if (packets := self._packets.pop(now_s)) is not None:
             outgoing += self._pass_on(packets, now_s)
         for submodels in filter(None, [self._submodels, self._retired]):
@@ -126,6 +133,7 @@ class AnchorNode:
             geometry=self._site.geometry_id,
             revision=self._revision,
             setup=self._site.setup_id(self._anchor) if self._listed else None,
+            offer=self._offer_id(),
             refusal=self.refusal,
             source=self._source.name,
             reports=self._reports,
@@ -157,8 +165,17 @@ class AnchorNode:
                 self.drops.count("no_input", reason=f"the source goes on as for the site before: {error}")
             else:
                 old.close()
-        self._site, self._anchor, self._revision = site, anchor, site.revision
+        self._site, self._anchor, self._revision, self._listed = site, anchor, site.revision, True
         self._packets.reconfigure(site, anchor)
+
+    def _read(self, messages: list[Message], now_s: float) -> list[Message]:
+        batches = [self._own(reports) for reports in self._source.read(messages, now_s) if len(reports)]
+        outgoing = list(self._take(Reports.concat(batches), now_s)) if batches else []
+        return outgoing + self._levels(hearings_of(batches), now_s) if now_s < self._levels_until_s else outgoing
+
+    def _levels(self, hearings: list[Hearing], now_s: float) -> list[Message]:
+        levels = self._meter.measure(hearings, self._source.name, now_s)
+        return [Message(self.topics.of("levels", self.name), levels.model_dump_json().encode())] if levels else []
 
     def _own(self, reports: Reports) -> Reports:
         """Fit reports to the present site. Their source may have been opened for an earlier revision."""
@@ -170,6 +187,8 @@ class AnchorNode:
     def _subscribe(self) -> None:
         peers = sorted({peer for submodels in self._listening for peer in submodels.peers})
         topics = [self.topics.tap, *self._source.subscriptions, *(self.topics.of("embedding", peer) for peer in peers)]
+        if self._offer_id():  # The access list of an anchor with a site file may be older, and refuse this topic.
+            topics.append(self.topics.identify)
         if self.topics.of("status") not in topics:
             topics += [self.topics.of("status", node) for node in (SERVER_NODE, *peers)]
         self.subscriptions = topics
@@ -178,6 +197,8 @@ class AnchorNode:
         kind, node = self.topics.parse(message.topic)
         if kind == "tap" and not message.retain:
             self._tap_until_s = now_s + TAP_LEASE_S
+        elif kind == "identify" and not message.retain:
+            self._levels_until_s = now_s + LEASE_S
         elif kind == "status":
             for roster in (self._server, *(submodels.roster for submodels in self._listening)):
                 roster.update(node, message.payload, now_s)
@@ -217,6 +238,13 @@ class AnchorNode:
         for topic, fixes in self.topics.partitioned("measurement", self.name, packets.tag, partitions):
             for payload in encode_measurements(self._site, self._anchor, packets[fixes]):
                 yield Message(topic, payload)
+
+
+def _with_stand_in(site: Site, name: str) -> Site:
+    """Return a site that lists an unplaced radio, anywhere and with no array, so that its source can be opened."""
+    return site.changed(
+        anchors=[{"id": name, "position_m": site.anchors[0].position_m}, *site.anchors[: MAX_ANCHORS - 1]]
+    )
 
 
 def _singly(reports: Reports) -> Joined:

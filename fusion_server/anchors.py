@@ -16,6 +16,8 @@ SILENT_S = 5.0
 RATE_INTERVAL_S = 2.0
 #: Who is awaited is worked out this often, and whenever an anchor comes or goes.
 AWAITED_S = 0.1
+#: After the server has changed its revision, an anchor that is shipped its site has this long to follow unblamed.
+FOLLOWING_S = 3.0
 
 
 class AnchorHealth(TypedDict):
@@ -45,11 +47,12 @@ class AnchorWatch:
         self.received_bytes: dict[str, int] = {}
         self._rates: dict[str, tuple[float, int, float]] = {}  # A time, the count of reports then, and the rate.
         self._refusals: dict[str, tuple[float, str]] = {}  # When and why an anchor's latest message was refused.
+        self._updated_s = -math.inf
         self.reconfigure(site, bundle_id)
 
     def reconfigure(self, site: Site, bundle_id: str | None) -> None:
         """Take another site or bundle, and keep what is known of the anchors that stay."""
-        self._bundle_id = bundle_id
+        self._bundle_id, self._changed_s = bundle_id, self._updated_s
         self._awaited: dict[str | None, Attendance] = {}
         self._awaited_until_s = -math.inf
         self._roster.follow(site.anchor_ids)
@@ -58,6 +61,8 @@ class AnchorWatch:
     def received(self, name: str, size: int, refusal: BadMessageError | None, now_s: float) -> None:
         """Note an anchor's latents or measurements, and why they were refused, if they were."""
         self.received_bytes[name] += size
+        if refusal and self._is_following(self._roster.up(name, now_s), now_s):
+            return
         if (refusal is None) == (name in self._refusals):
             self._awaited.clear()
         if refusal is None:
@@ -67,6 +72,7 @@ class AnchorWatch:
 
     def update(self, node: str, payload: bytes, now_s: float) -> None:
         """Take a status message."""
+        self._updated_s = now_s
         before, status = self._roster.up(node, now_s), self._roster.update(node, payload, now_s)
         if status and not (before and status.online and status.bundle == before.bundle):
             self._awaited.clear()
@@ -75,7 +81,7 @@ class AnchorWatch:
         then_s, reports, _ = self._rates.setdefault(node, (now_s, status.reports, 0.0))
         if now_s >= then_s + RATE_INTERVAL_S:
             self._rates[node] = (now_s, status.reports, max(status.reports - reports, 0) / (now_s - then_s))
-        if misfit := self._misfit(status):
+        if misfit := self._misfit(status, now_s):
             raise BadMessageError(misfit, "other_bundle")
 
     def attendance(self, bundle_id: str | None, now_s: float) -> Attendance:
@@ -93,6 +99,10 @@ class AnchorWatch:
                     (found.awaited if fits else found.left_out).append(name)
         return self._awaited[bundle_id]
 
+    def status(self, name: str, now_s: float) -> Status | None:
+        """Return an anchor's own status, if it is connected."""
+        return self._roster.up(name, now_s)
+
     def health(self, now_s: float, anchor_ids: list[str] | None = None) -> list[AnchorHealth]:
         """Describe some anchors, or every one."""
         return [self._health(name, now_s) for name in anchor_ids or self.received_bytes]
@@ -103,7 +113,7 @@ class AnchorWatch:
         problem: str | None
         if status is None:
             status, state, problem = Status(online=False), "offline", "it is not connected to the broker"
-        elif problem := self._misfit(status) or self._refusal(name, now_s):
+        elif problem := self._misfit(status, now_s) or self._refusal(name, now_s):
             state = "refused"
         elif status.silent_s is None or status.silent_s > SILENT_S:
             state, problem = "silent", "it is connected, but hears no tags"
@@ -122,9 +132,16 @@ class AnchorWatch:
             "drops": status.drops,
         }
 
-    def _misfit(self, status: Status) -> str | None:
+    def _is_following(self, status: Status | None, now_s: float) -> bool:
+        return bool(status and status.offer and not status.refusal) and now_s < self._changed_s + FOLLOWING_S
+
+    def _misfit(self, status: Status, now_s: float) -> str | None:
         """Say why the server cannot use what an anchor with this status sends."""
-        return None if status.bundle == self._bundle_id else bundle_misfit(status.bundle, self._bundle_id)
+        if status.bundle == self._bundle_id or self._is_following(status, now_s):
+            return None
+        if status.offer:
+            return f"it has not taken the server's model: {status.refusal or 'it is still fetching it'}"
+        return bundle_misfit(status.bundle, self._bundle_id)
 
     def _refusal(self, name: str, now_s: float) -> str | None:
         """Say why an anchor's latest message was refused. By the time that this lapses, the anchor reads as silent."""

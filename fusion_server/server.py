@@ -9,6 +9,7 @@ from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
 from crossfix.fusion_server.api.connections import HttpServer
 from crossfix.fusion_server.api.editor import add_editor
+from crossfix.fusion_server.commissioning.task import Commissioning
 from crossfix.fusion_server.editing.drawings import ReadWalls
 from crossfix.fusion_server.editing.store import SiteStore
 from crossfix.fusion_server.node import FusionNode
@@ -17,6 +18,7 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.node import NodeRunner, run_nodes
+from crossfix.shared.transport.task import TaskRunner
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,9 @@ def run_server(
     """Serve until `stop` is set."""
     runner = NodeRunner(node, broker, CORE_SHARE)
     app = create_app(node, runner.connection, access, stop)
-    add_editor(app, SiteStore(watch.site_file, watch.check), read_walls)
+    store = SiteStore(watch.site_file, watch.check)
+    add_editor(app, store, read_walls)
+    app.state.commissioning = commissioning = Commissioning(node, watch, store)
     server = HttpServer(app)
 
     def serve_http() -> None:
@@ -64,8 +68,8 @@ def run_server(
     )
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     try:
-        with watch:
-            run_nodes([runner], watch, stop)
+        with watch, TaskRunner(commissioning, broker, stop, logged=False):
+            run_nodes([runner], commissioning.rollout, stop)
     finally:
         server.should_exit = True
         node.close()

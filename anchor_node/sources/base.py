@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 
+from crossfix.anchor_node.level_meter import Hearing, hearings_of
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
@@ -21,6 +22,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Return the reports that are new, without blocking. `messages` are all that the anchor has received."""
+
+    def listen(self, messages: list[Message], now_s: float) -> list[Hearing]:
+        """Take the place of `read` for a radio that the site does not list, and whose array is therefore unknown."""
+        return hearings_of(self.read(messages, now_s))
 
     def due_s(self, now_s: float) -> float:
         """When `read` should be called even if no message arrives."""

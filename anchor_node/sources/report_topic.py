@@ -1,11 +1,13 @@
 """The `report/<anchor>` topic: JSON arrays of recording rows, from any hardware."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import orjson
 
+from crossfix.anchor_node.level_meter import Hearing
 from crossfix.anchor_node.sources.base import Source
 from crossfix.anchor_node.vendors.cte_reports import sample_column, with_phasors
 from crossfix.shared.errors import InputError
@@ -51,14 +53,23 @@ class ReportTopic(Source):
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Convert all messages with the same keys at once. A bad row is counted, and costs no other."""
         alike: dict[frozenset[str], list[Row]] = defaultdict(list)
+        for keys, rows in self._parse_all(messages):
+            alike[keys] += rows
+        return [reports for keys, rows in alike.items() if rows for reports in self._sift(keys, rows, now_s)]
+
+    def listen(self, messages: list[Message], now_s: float) -> list[Hearing]:
+        """Read only the keys that mean the same for any array."""
+        rows = [row for _, rows in self._parse_all(messages) for row in rows]
+        tags = _texts("tag", rows, BadRows(len(rows))) if rows else ()
+        return [Hearing(tag, row.get("rssi_dbm"), row.get("range_m")) for tag, row in zip(tags, rows, strict=True)]
+
+    def _parse_all(self, messages: list[Message]) -> Iterator[tuple[frozenset[str], list[Row]]]:
         for message in messages:
             if message.topic == self._topic:
                 try:
-                    keys, rows = self._parse(message)
-                    alike[keys] += rows
+                    yield self._parse(message)
                 except BadMessageError as error:
                     self._drops.refuse(self._topic, error)
-        return [reports for keys, rows in alike.items() if rows for reports in self._sift(keys, rows, now_s)]
 
     def _parse(self, message: Message) -> tuple[frozenset[str], list[Row]]:
         if message.retain:

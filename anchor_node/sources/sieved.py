@@ -1,6 +1,7 @@
 """Keeping stale bursts out of any source."""
 
 from crossfix.anchor_node.bursts import BurstSieve
+from crossfix.anchor_node.level_meter import Hearing
 from crossfix.anchor_node.sources.base import Source
 from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.transport.broker import Message
@@ -24,6 +25,11 @@ class Sieved(Source):
                 reports = reports[~timed]
             batches.append(reports)
         return batches + self._sieve.pop(now_s)
+
+    def listen(self, messages: list[Message], now_s: float) -> list[Hearing]:
+        """Levels need no sieving. What the sieve still held is dropped."""
+        self._sieve.pop(now_s)
+        return self._source.listen(messages, now_s)
 
     def due_s(self, now_s: float) -> float:
         """When the source or the sieve is next due."""

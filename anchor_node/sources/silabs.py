@@ -4,6 +4,7 @@ import math
 
 import orjson
 
+from crossfix.anchor_node.level_meter import Hearing
 from crossfix.anchor_node.sources.base import Source
 from crossfix.anchor_node.vendors.silabs import MAX_PAYLOAD_BYTES, Payload, canonical_id, reports_from_payloads
 from crossfix.shared.reports import Reports
@@ -35,6 +36,14 @@ class Silabs(Source):
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Convert all that has come as one batch."""
+        return reports_from_payloads(self._site, self._anchor, self._payloads(messages, now_s), self._drops)
+
+    def listen(self, messages: list[Message], now_s: float) -> list[Hearing]:
+        """Read only the level of each IQ report. Angles come with none."""
+        payloads = self._payloads(messages, now_s)
+        return [Hearing(tag, body.get("rssi")) for tag, _, body in payloads if isinstance(body, dict)]
+
+    def _payloads(self, messages: list[Message], now_s: float) -> list[Payload]:
         if self._connection:
             messages = self._connection.poll(0)
             if self._connection.problem and self._connection.problem != self._drops.reasons.get("no_input"):
@@ -46,7 +55,7 @@ class Silabs(Source):
                     payloads.append(Payload(canonical_id(message.topic.rpartition("/")[2]), now_s, _body(message)))
                 except BadMessageError as error:
                     self._drops.refuse(message.topic, error)
-        return reports_from_payloads(self._site, self._anchor, payloads, self._drops)
+        return payloads
 
     def due_s(self, now_s: float) -> float:
         """A broker of the source's own has to be polled."""

@@ -39,6 +39,7 @@ class UbloxInput:
     def add(self, anchor_id: str, drops: Drops) -> None:
         """Keep an anchor's lines from now on."""
         self._waiting[anchor_id], self._drops[anchor_id] = [], drops
+        self._site_ids = list(dict.fromkeys([*self._site_ids, anchor_id]))
 
     def remove(self, anchor_id: str) -> None:
         """Stop keeping an anchor's lines. The last anchor to leave releases the input."""

@@ -10,7 +10,19 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from sqlalchemy.exc import SQLAlchemyError
 
-from crossfix.fusion_server.api import admin, alerts, assets, health, heard, history, site, stream, tags, visits
+from crossfix.fusion_server.api import (
+    admin,
+    alerts,
+    assets,
+    commissioning,
+    health,
+    heard,
+    history,
+    site,
+    stream,
+    tags,
+    visits,
+)
 from crossfix.fusion_server.api.access import SESSION_PATH, SESSION_S, Access, HostCheck, TokenCheck
 from crossfix.fusion_server.api.common import KeepEscapedSlashes, json, problems
 from crossfix.fusion_server.api.pages import STATIC, page_response
@@ -35,7 +47,7 @@ def create_app(node: FusionNode, connection: BrokerConnection, access: Access, s
         responses=problems(400, 401),
     )
     app.state.node, app.state.connection, app.state.access, app.state.stop = node, connection, access, stop
-    for module in (tags, assets, visits, heard, stream, site, history, alerts, admin):
+    for module in (tags, assets, visits, heard, stream, site, history, alerts, commissioning, admin):
         app.include_router(module.router, prefix="/api/v1")
     app.include_router(health.router)
     app.mount("/static", StaticFiles(directory=STATIC))

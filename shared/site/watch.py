@@ -34,7 +34,7 @@ class SiteWatch(Generic[Model]):
     """
 
     def __init__(self, site_file: Path, bundle: Path | None, prepare: Callable[[Site], Model]) -> None:
-        self.site_file, self._bundle, self._prepare = site_file, bundle, prepare
+        self.site_file, self.bundle, self._prepare = site_file, bundle, prepare
         #: Why the files as they now are were refused. None if they were taken.
         self.refusal: str | None = None
         self._ready: deque[tuple[Site, Model]] = deque(maxlen=1)
@@ -81,7 +81,7 @@ class SiteWatch(Generic[Model]):
                 raise InputError(f"{self.site_file}: it is cut off within a line; if it is whole, end its last line")
             model = self.check(site)
         except Exception as error:  # Whatever is wrong with the new files, the service goes on.
-            self.refusal = (str(error) if isinstance(error, InputError) else repr(error))[:MAX_REFUSAL_CHARACTERS]
+            self.refusal = refusal_of(error)
             log.error("revision %s runs on, as the new files are refused: %s", self._site.revision, self.refusal)
             return
         if self._stamps() == self._tried:  # Otherwise they were read halfway through a change, and will be read again.
@@ -115,13 +115,18 @@ class SiteWatch(Generic[Model]):
         return b""
 
     def _paths(self) -> list[Path]:
-        bundle, bundled = self._bundle or self._named_bundle, []
+        bundle, bundled = self.bundle or self._named_bundle, []
         with suppress(OSError):
             bundled = [*bundle.glob("*.json"), *bundle.glob("*.onnx")] if bundle else []
         return [self.site_file, *self._named, *bundled]
 
     def _stamps(self) -> _Stamps:
         return {path: _stamp(path) for path in self._paths()}
+
+
+def refusal_of(error: Exception) -> str:
+    """Say why a revision is refused, in few enough words for a status message."""
+    return (str(error) if isinstance(error, InputError) else repr(error))[:MAX_REFUSAL_CHARACTERS]
 
 
 def needs_restart(old: Site, new: Site) -> str | None:

@@ -95,9 +95,17 @@ class BrokerConnection:
     """Connects, reconnects and resubscribes for as long as it is polled. Use it from one thread."""
 
     def __init__(
-        self, address: BrokerAddress, topics: Iterable[str], drops: Drops, will: Message | None = None
+        self,
+        address: BrokerAddress,
+        topics: Iterable[str],
+        drops: Drops,
+        will: Message | None = None,
+        *,
+        logged: bool = True,
     ) -> None:
-        self.address = address
+        self.address, self._logged = address, logged
+        #: How many times the broker has accepted the connection.
+        self.connections = 0
         #: True while the broker is connected and its subscriptions are in place.
         self.ready = False
         #: Why it is not, in plain words.
@@ -223,15 +231,17 @@ class BrokerConnection:
         self._connect(0)
 
     def _fail(self, problem: str) -> None:
-        if problem != self.problem:
+        if problem != self.problem and self._logged:
             log.warning("%s; retrying", problem)
         self.ready, self.problem = False, problem
 
     def _succeed(self) -> None:
-        log.info("connected to %s", self.address)
+        if not self.ready and self._logged:
+            log.info("connected to %s", self.address)
         self.ready, self.problem = True, None
 
     def _on_connect(self, client: mqtt.Client, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
+        self.connections += not reason.is_failure
         if reason.is_failure:
             self._fail(f"the broker at {self.address} refused the connection: {reason}")
         elif self._topics:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from crossfix.shared.site import Site
-from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport.broker import (
     MAX_BACKLOG_BYTES,
     BrokerAddress,
@@ -62,6 +61,17 @@ class Node(Protocol):
         """Describe the node."""
 
 
+class RevisionSource(Protocol):
+    """Where a process gets each new revision of its site from: its own files, or the server."""
+
+    @property
+    def refusal(self) -> str | None:
+        """Why the newest revision was refused. None if it was taken."""
+
+    def take(self) -> tuple[Site, Any] | None:
+        """Return the newest site and the model prepared for it, if they have not been taken yet."""
+
+
 class NodeRunner:
     """A node and its connection. Each turn takes all that came during the last, so batches grow with the load."""
 
@@ -74,6 +84,7 @@ class NodeRunner:
         #: When the next turn must come even if nothing arrives, and until when none may come.
         self.due_s = self.rested_s = 0.0
         self._heartbeat_s = 0.0
+        self._announcing = False
         #: When the processor time used so far would have been earned, at the node's share of a core.
         self._earned_s = 0.0
         self._most_bytes = MAX_BACKLOG_BYTES
@@ -95,6 +106,9 @@ class NodeRunner:
                     self._health_file.touch()
         for message in self._step(messages, now_s):
             connection.publish(message)
+        if self._announcing and connection.ready:
+            connection.publish(node.status(now_s).message(node.topics, node.name))
+        self._announcing = False
 
         ended_s, self._most_bytes = time.monotonic(), min(self._most_bytes * 9 // 8, MAX_BACKLOG_BYTES)
         if ended_s - now_s > SLOW_STEP_S:
@@ -105,6 +119,10 @@ class NodeRunner:
         self.rested_s = min(self._earned_s - BURST_S / self._core_share, started_s + MAX_REST_S)
         self._earned_s = self.rested_s + BURST_S / self._core_share
         self.due_s = max(min(node.due_s(ended_s), ended_s + MAX_WAIT_S), self.rested_s)
+
+    def announce(self) -> None:
+        """Have the node take a turn now and then send its status, without waiting for the next heartbeat."""
+        self._announcing, self.due_s = True, 0.0
 
     def _step(self, messages: list[Message], now_s: float) -> list[Message]:
         try:
@@ -117,14 +135,14 @@ class NodeRunner:
             return []
 
 
-def run_nodes(runners: list[NodeRunner], watch: SiteWatch[Any], stop: threading.Event) -> None:
+def run_nodes(runners: list[NodeRunner], watch: RevisionSource, stop: threading.Event) -> None:
     """Run one or more nodes in this thread, on each revision that the watch prepares, until `stop` is set."""
     # What a fix allocates is short-lived and holds no cycles, so the collector's usual pace only adds pauses.
     gc.freeze()
     gc.set_threshold(100_000)
     try:
         while not stop.is_set():
-            _follow(watch, [runner.node for runner in runners])
+            _follow(watch, runners)
             now_s = time.monotonic()
             awake = [runner.connection for runner in runners if runner.rested_s <= now_s]
             wake_s = min(runner.due_s if runner.rested_s <= now_s else runner.rested_s for runner in runners)
@@ -137,14 +155,15 @@ def run_nodes(runners: list[NodeRunner], watch: SiteWatch[Any], stop: threading.
             runner.connection.close()
 
 
-def _follow(watch: SiteWatch[Any], nodes: list[Node]) -> None:
+def _follow(watch: RevisionSource, runners: list[NodeRunner]) -> None:
     if prepared := watch.take():
         log.info("taking revision %s of the site", prepared[0].revision)
-        for node in nodes:
-            node.reconfigure(*prepared)
-    if watch.refusal != nodes[0].refusal:
-        for node in nodes:
-            node.refusal = watch.refusal
+        for runner in runners:
+            runner.node.reconfigure(*prepared)
+            runner.announce()
+    if watch.refusal != runners[0].node.refusal:
+        for runner in runners:
+            runner.node.refusal = watch.refusal
 
 
 def reload_on_hangup(request: Callable[[], None], stop: threading.Event) -> None:

@@ -31,6 +31,8 @@ class Status(BaseModel):
     #: `Site.revision` of the site that it runs, and for an anchor its `Site.setup_id`.
     revision: Digest | None = None
     setup: Digest | None = None
+    #: For an anchor that gets its site from the server, the id of the last offer that it has checked.
+    offer: Digest | None = None
     #: Why it does not run its site file and model as they now are.
     refusal: str | None = None
     source: str | None = None
@@ -72,7 +74,7 @@ class Roster:
         """Take a status message. One from a node outside the set is ignored."""
         if node not in self.statuses:
             return None
-        self.statuses[node], self._seen_s[node] = Status.parse(payload), now_s
+        self._seen_s[node], self.statuses[node] = now_s, Status.parse(payload)
         return self.statuses[node]
 
     def up(self, node: str, now_s: float) -> Status | None:

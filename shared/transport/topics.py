@@ -5,13 +5,19 @@ import zlib
 from urllib.parse import unquote
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from crossfix.shared.columns import factorize
+from crossfix.shared.errors import InputError
+from crossfix.shared.site.schema import Name, explain
 
 SERVER_NODE = "server"
 #: Where Home Assistant looks for devices, unless it is set up otherwise.
 DISCOVERY_PREFIX = "homeassistant"
+#: The status of every site's server, for an anchor that does not know its own site yet.
+ANY_SERVER = f"crossfix/+/status/{SERVER_NODE}"
 
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
 _ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "%/+#"})
 
 
@@ -32,10 +38,31 @@ def plain_name(name: str) -> str:
     return safe if safe == name else f"{safe}-{zlib.crc32(name.encode()):08x}"
 
 
+def check_anchor_id(name: str) -> None:
+    """Refuse an id that no site file could hold, or whose topics would be a server's."""
+    try:
+        _NAME.validate_python(name)
+    except ValidationError as error:
+        raise InputError(f"the anchor id {name[:100]!r}: {explain(error)}") from error
+    if re.fullmatch(rf"{SERVER_NODE}(-api|-\d+)?", name):
+        raise InputError(f"the id {name!r} is the fusion server's on MQTT: rename that anchor")
+
+
 def login_name(anchor_id: str) -> str:
     """Return an anchor's user name at the broker, which is also safe in a URL and as a file's name."""
     safe = re.sub(r"[^A-Za-z0-9_-]", "_", anchor_id)
     return f"anchor-{safe}" if safe == anchor_id else f"anchor-{safe}.{zlib.crc32(anchor_id.encode()):08x}"
+
+
+def id_in_login(login: str) -> str | None:
+    """Return the anchor's id that a user name holds. One with a checksum holds none."""
+    match = re.fullmatch(r"anchor-([A-Za-z0-9_-]+)", login)
+    return match[1] if match else None
+
+
+def site_name_of(topic: str) -> str:
+    """Return the name of the site that one of Crossfix's topics is under."""
+    return unquote(topic.split("/")[1])
 
 
 def worker_name(partitions: list[int]) -> str:
@@ -57,6 +84,14 @@ class Topics:
         self.forget = self.prefix + "forget"
         #: Any message here makes every anchor copy its reports to `raw/<anchor>` for a few seconds.
         self.tap = self.prefix + "tap"
+        #: Any message here makes every anchor send `levels/<anchor>` for a few seconds.
+        self.identify = self.prefix + "identify"
+        #: The server's offer of a site and a model. Their parts lie under it.
+        self.rollout = self.prefix + "rollout"
+
+    def part(self, kind: str, number: int) -> str:
+        """Return the topic of one part of the offer's site or model."""
+        return f"{self.rollout}/{kind}/{number}"
 
     def of(self, kind: str, node: str | None = None, partition: int | str | None = None) -> str:
         """Return a node's topic of some kind, or with no node the filter for all of them."""

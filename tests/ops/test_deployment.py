@@ -1,13 +1,11 @@
 """The compose files' own commands, run as local processes against Mosquitto."""
 
 import json
-import os
 import re
 import shlex
 import shutil
 import socket
 import subprocess
-import sys
 from pathlib import Path
 from urllib.error import HTTPError
 
@@ -20,57 +18,11 @@ from crossfix.shared.site import load_site
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
 from crossfix.shared.transport.drops import Drops
 from tests.helpers import plane_waves, report_messages, run_crossfix
-from tests.live import MOSQUITTO, free_port, get_json, needs_mosquitto, wait_for
+from tests.live import needs_mosquitto, wait_for
+from tests.ops.stack import Stack, problem_of, unit_arguments
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = shutil.which("docker-compose")
-
-
-class Stack:
-    """Runs a compose file's services with their containers' paths, hosts and ports moved to this machine."""
-
-    def __init__(self, lab, file, paths):
-        self.lab, self.services = lab, yaml.safe_load(file.read_text())["services"]
-        self.tls_port, self.ports = free_port(), {name: free_port() for name in self.services}
-        self.moves = {f"(?<![\\w./]){inside}(?![\\w.])": str(outside) for inside, outside in paths.items()}
-        self.moves |= {
-            "broker:1883": f"127.0.0.1:{lab.port}",
-            "-p 1883": f"-p {lab.port}",
-            r"0\.0\.0\.0": "127.0.0.1",
-            r"\$\$": "$",
-        }
-        self.moves |= {
-            "listener 1883": f"listener {lab.port} 127.0.0.1",
-            "listener 8883": f"listener {self.tls_port} 127.0.0.1",
-        }
-        source = file.parent / self.services["broker"]["volumes"][0].split(":")[0]
-        (lab.folder / "mosquitto.conf").write_text("user root\n" + self.moved(source.read_text(), "broker"))
-        self.moves["/config/"] = f"{lab.folder}/"
-
-    def moved(self, text, name):
-        moves = self.moves | {"8000": str(self.ports[name]), "/tmp/connected": f"{self.lab.folder}/{name}.connected"}
-        return re.sub(
-            "|".join(f"({old})" for old in moves), lambda match: list(moves.values())[match.lastindex - 1], text
-        )
-
-    def environment(self, name):
-        path = os.pathsep.join([str(Path(sys.executable).parent), str(Path(MOSQUITTO).parent), os.environ["PATH"]])
-        return {"PATH": path} | {
-            key: self.moved(value, name) for key, value in self.services[name].get("environment", {}).items()
-        }
-
-    def start(self, name):
-        return self.lab.spawn(
-            name, [self.moved(word, name) for word in self.services[name]["command"]], env=self.environment(name)
-        )
-
-    def healthy(self, name):
-        test = self.services[name]["healthcheck"]["test"]
-        words = [self.moved(word, name) for word in (["sh", "-c", test] if isinstance(test, str) else test[1:])]
-        return subprocess.run(words, env=self.environment(name), capture_output=True).returncode == 0
-
-    def get(self, name, path, token):
-        return get_json(f"http://127.0.0.1:{self.ports[name]}/api/v1/{path}", token)
 
 
 @pytest.fixture
@@ -155,13 +107,6 @@ def test_a_deletion_reaches_every_server_and_only_a_server_may_send_one(lab, dem
     assert httpx.delete(url, headers={"Authorization": f"Bearer {admin}"}, timeout=30).status_code == 200
     wait_for(lambda: worker.received)
     assert all(b"bed-7" in payload for _, payload in worker.received)
-
-
-def problem_of(url):
-    connection = BrokerConnection(BrokerAddress.parse(url), ["x"], Drops())
-    wait_for(lambda: connection.poll(0.1) or connection.problem or connection.ready)
-    connection.close()
-    return connection.problem
 
 
 @needs_mosquitto
@@ -249,9 +194,9 @@ def test_the_manuals_copy_step_updates_an_anchor(deployment, tmp_path):
     line = re.search(r"sudo (cp .*)", (ROOT / "docs/deployment.md").read_text())[1]
     line = line.replace("anchor-<id>", "anchor-anchor-2").replace("/etc/crossfix", str(tmp_path / "etc"))
     for text in ("first", "second"):
-        (deployment / "anchors/anchor-anchor-2/site/site.toml").write_text(text)
+        (deployment / "anchors/anchor-anchor-2/password").write_text(text)
         subprocess.run(shlex.split(line), cwd=deployment / "anchors", check=True)
-        assert (tmp_path / "etc/site/site.toml").read_text() == text
+        assert (tmp_path / "etc/password").read_text() == text
 
 
 def test_init_writes_a_site_and_overwrites_nothing(lab, deployment):
@@ -289,9 +234,7 @@ def test_a_deployment_runs_over_verified_tls(lab, deployment):
     for name in ("broker", "server"):
         stack.start(name)
     for folder in (deployment / "anchors").iterdir():
-        line = re.search(r"ExecStart=\S+ (.*)", (folder / "crossfix-anchor.service").read_text().replace("\\\n", ""))[1]
-        line = re.sub(r"/etc/crossfix|\$\{CREDENTIALS_DIRECTORY}", str(folder), line)
-        lab.crossfix(folder.name, *shlex.split(line.replace("%%", "%").replace(":8883", f":{stack.tls_port}")))
+        lab.crossfix(folder.name, *unit_arguments(folder, stack.tls_port))
     token = (deployment / "credentials/server/token").read_text().strip()
     wait_for(lambda: {anchor["state"] for anchor in stack.get("server", "anchors", token)["anchors"]} == {"silent"})
     assert stack.healthy("server")

@@ -84,8 +84,8 @@ def test_a_deployment_carries_the_bundle(path):
     folder = path.with_name("deploy")
     write_deployment(path, folder, "server.local", None, Sources("report", (), None))
     shutil.rmtree(path.with_name("models"))
-    for own in (folder, folder / "anchors" / "anchor-a1"):
-        assert open_engine(load_site(own / "site" / "site.toml")).name == "neural"
+    assert open_engine(load_site(folder / "site" / "site.toml")).name == "neural"
+    own = folder / "anchors" / "anchor-a1"
     assert "--model" not in (own / "crossfix-anchor.service").read_text()
     name_model(path, DEMO_FOLDER / "bundle")
     with pytest.raises(InputError, match="must be in the site file's folder"):

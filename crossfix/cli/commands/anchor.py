@@ -1,6 +1,7 @@
 """`crossfix anchor`."""
 
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +15,6 @@ from crossfix.cli.options import (
     RateHz,
     SceneName,
     Seed,
-    SiteFile,
     Speed,
     Tags,
 )
@@ -34,11 +34,22 @@ CORE_SHARE = 0.24
 
 
 def command(
-    site_file: SiteFile,
-    id: Annotated[list[str], typer.Option(help="The anchor's id in the site file. Repeat it to host several.")],
+    site_file: Annotated[
+        Path | None, typer.Argument(metavar="SITE", help="The site file. Without one, the server ships the site.")
+    ] = None,
+    id: Annotated[
+        list[str] | None,
+        typer.Option(help="The anchor's id; by default its login's, or its host's name. Repeat it to host several."),
+    ] = None,
     model: Model = None,
     engine: EngineName = None,
     broker: Broker = DEFAULT_BROKER,
+    site_name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which site to be shipped, if the broker has several.")
+    ] = None,
+    state: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to keep what is shipped: ~/.local/state/crossfix.")
+    ] = None,
     source: Annotated[
         str | None,
         typer.Option(
@@ -69,23 +80,31 @@ def command(
 ) -> None:
     """Run an anchor, or several as a gateway does."""
     from crossfix.anchor_node.node import AnchorNode
+    from crossfix.anchor_node.shipped.start import first_revision, open_receiver, own_id
     from crossfix.anchor_node.sources.hardware import Hardware
     from crossfix.anchor_node.submodels import open_distributed
     from crossfix.locating.engines import choose_engine
     from crossfix.shared.site.watch import SiteWatch
     from crossfix.shared.transport.broker import BrokerAddress
-    from crossfix.shared.transport.node import NodeRunner, reload_on_hangup, run_nodes, start_service
-    from crossfix.shared.transport.topics import SERVER_NODE, login_name
+    from crossfix.shared.transport.node import NodeRunner, RevisionSource, reload_on_hangup, run_nodes, start_service
+    from crossfix.shared.transport.task import TaskRunner
+    from crossfix.shared.transport.topics import check_anchor_id, login_name
 
-    stop = start_service(id[0] if len(id) == 1 else "gateway")
+    if not id and "{anchor}" in broker:
+        raise InputError("{anchor} in --broker stands for the login of each --id: give at least one")
+    ids = list(dict.fromkeys(id or [own_id(BrokerAddress.parse(broker))]))
+    addresses = [BrokerAddress.parse(broker.replace("{anchor}", login_name(each))) for each in ids]
+    stop = start_service(ids[0] if len(ids) == 1 else "gateway")
+    if site_file is None and (model or engine):
+        raise InputError("with no site file an anchor runs the server's model: give --model or --engine to the server")
     name = source or ("replay" if replay else "report")
     if name not in SOURCES:
         raise InputError(f"unknown source {name!r}; {suggest(name, SOURCES)}")
     if (name in ("replay", "load")) != (replay is not None):
         raise InputError("--replay RECORDING goes with --source replay or load, and those need it")
-    if SERVER_NODE in id:
-        raise InputError(f"the id {SERVER_NODE!r} is the fusion server's on MQTT: rename that anchor")
-    if len(id) > MAX_ANCHORS:
+    for anchor_id in ids:
+        check_anchor_id(anchor_id)
+    if len(ids) > MAX_ANCHORS:
         raise InputError(f"one process hosts at most {MAX_ANCHORS} anchors")
     hardware = Hardware(name, broker=source_broker, input_name=input, baud=baud, speed=speed)
 
@@ -101,9 +120,9 @@ def command(
             scenes[site.revision] = found
         return found
 
-    def prepare(site: "Site") -> "NeuralEngine | None":
-        stages = open_distributed(site, choose_engine(site, model, engine)[1])
-        for anchor_id in id:
+    def prepare(site: "Site", bundle: Path | None) -> "NeuralEngine | None":
+        stages = open_distributed(site, bundle)
+        for anchor_id in ids:
             if stages and anchor_id in site.anchor_index:
                 stages.prepare_anchor(site.anchor_index[anchor_id])
         if name == "simulate":
@@ -123,12 +142,26 @@ def command(
             return Simulated(world, anchor, scene_start_s, drops)
         return hardware.open(site, anchor, drops)
 
-    watch = SiteWatch(site_file, model, prepare)
-    reload_on_hangup(watch.request, stop)
-    with watch, ExitStack() as nodes:
+    with ExitStack() as stack:
+        revisions: RevisionSource
+        if site_file:
+            revisions = watch = SiteWatch(
+                site_file, model, lambda site: prepare(site, choose_engine(site, model, engine)[1])
+            )
+            reload_on_hangup(watch.request, stop)
+            site, stages = stack.enter_context(watch).first
+            for anchor_id in ids:
+                site.index_of(anchor_id)  # With its own file, an id that the site lacks is a slip.
+            make_node = partial(AnchorNode, defers=model is None)
+        else:
+            revisions = receiver = open_receiver(ids[0], addresses[0], site_name, state, prepare)
+            reload_on_hangup(lambda: None, stop)
+            stack.enter_context(TaskRunner(receiver, addresses[0], stop, logged=True))
+            if (first := first_revision(receiver, stop)) is None:
+                return
+            (site, stages), make_node = first, partial(AnchorNode, offer_id=lambda: receiver.offer_id)
         runners = []
-        for anchor_id in dict.fromkeys(id):
-            address = BrokerAddress.parse(broker.replace("{anchor}", login_name(anchor_id)))
-            node = AnchorNode(*watch.first, anchor_id, open_source, truth=truth, defers=model is None)
-            runners.append(NodeRunner(nodes.enter_context(closing(node)), address, CORE_SHARE, health_file))
-        run_nodes(runners, watch, stop)
+        for anchor_id, address in zip(ids, addresses, strict=True):
+            node = stack.enter_context(closing(make_node(site, stages, anchor_id, open_source, truth=truth)))
+            runners.append(NodeRunner(node, address, CORE_SHARE, health_file))
+        run_nodes(runners, revisions, stop)

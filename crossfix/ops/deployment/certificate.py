@@ -38,6 +38,12 @@ def write_certificate(host: str, certificate_file: Path, key_file: Path) -> None
     write_files({certificate_file: certificate.public_bytes(pem)})
 
 
+def host_of(certificate_file: Path) -> str:
+    """Return the host that a certificate of `write_certificate` was written for."""
+    certificate = x509.load_pem_x509_certificate(certificate_file.read_bytes())
+    return str(certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value[0].value)
+
+
 def _name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))

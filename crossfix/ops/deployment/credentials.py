@@ -2,20 +2,39 @@
 
 import base64
 import hashlib
+import json
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
 
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import claim, write_files
 from crossfix.shared.site import Site
-from crossfix.shared.transport.topics import DISCOVERY_PREFIX, SERVER_NODE, Topics, level, login_name
+from crossfix.shared.site.schema import explain
+from crossfix.shared.transport.topics import DISCOVERY_PREFIX, SERVER_NODE, Topics, check_anchor_id, level, login_name
 
 #: Mosquitto's own number. The passwords are long and random, so there is nothing for more rounds to slow down.
 _HASH_ROUNDS = 101
+#: Lists the radios that have a login although the site does not have them yet.
+_ENROLLED = Path("broker/enrolled.json")
 
 
-def write_credentials(site: Site, folder: Path, *, force: bool = False) -> None:
-    """Make the secrets that are missing from a folder, and bring the broker's two files up to date with the site."""
+def write_credentials(
+    site: Site, folder: Path, *, enrol: Sequence[str] = (), revoke: Sequence[str] = (), force: bool = False
+) -> None:
+    """Make the secrets that are missing from a folder, and bring the broker's two files up to date with the site.
+
+    Radios to `enrol` get a login too, until the site has had them or they are revoked. Those to `revoke` lose their
+    password, so one that the site lists gets a new one.
+    """
+    unplaced = sorted({*enrolled_ids(folder), *enrol}.difference(revoke, site.anchor_ids))
+    anchor_ids = [*site.anchor_ids, *unplaced]
+    for name in anchor_ids:
+        check_anchor_id(name)
+        if name != name.rstrip():  # Mosquitto drops the spaces that end a line, so its rights would be another's.
+            raise InputError(f"the anchor id {name!r} cannot have a login, as it ends in a space: rename that anchor")
     # Release 0.1.0 stamped no file, but a folder with its token is a folder of ours.
     ours = (folder / "server" / "token").is_file()
     password_file, acl_file = (
@@ -23,7 +42,10 @@ def write_credentials(site: Site, folder: Path, *, force: bool = False) -> None:
         for name in ("passwords", "acl")
     )
     try:
-        passwords = {name: _secret(folder / "anchors" / name) for name in map(login_name, site.anchor_ids)}
+        for name in revoke:
+            (folder / "anchors" / login_name(name)).unlink(missing_ok=True)
+        write_private(folder / _ENROLLED, json.dumps(unplaced) + "\n")
+        passwords = {name: _secret(folder / "anchors" / name) for name in map(login_name, anchor_ids)}
         passwords |= {name: _secret(folder / "server" / f"{name}-password") for name in ("server", "operator")}
         passwords["reader"] = _secret(folder / "broker" / "reader-password")
         for name in ("token", "admin-token"):
@@ -31,36 +53,47 @@ def write_credentials(site: Site, folder: Path, *, force: bool = False) -> None:
         database = _secret(folder / "database" / "password")
         write_private(folder / "server" / "pgpass", f"*:*:*:crossfix:{database}\n")
         lines = [f"{name}:{mosquitto_hash(password)}\n" for name, password in passwords.items()]
-        write_files({password_file: "".join(lines).encode(), acl_file: access_list(site).encode()}, private=True)
+        rights = access_list(site, anchor_ids)
+        write_files({password_file: "".join(lines).encode(), acl_file: rights.encode()}, private=True)
     except OSError as error:
         raise InputError(f"cannot write credentials: {error.filename}: {error.strerror}") from error
 
 
-def access_list(site: Site) -> str:
-    """Return Mosquitto's ACL. An anchor publishes only its own topics, and cannot read positions."""
+def enrolled_ids(folder: Path) -> list[str]:
+    """Return the ids of the radios that were given a login before the site had them."""
+    path = folder / _ENROLLED
+    try:
+        return TypeAdapter(list[str]).validate_json(path.read_bytes()) if path.exists() else []
+    except ValidationError as error:
+        raise InputError(f"{path} must be a JSON array of ids: {explain(error)}") from error
+
+
+def access_list(site: Site, anchor_ids: list[str]) -> str:
+    """Return Mosquitto's ACL. An anchor publishes only its own topics, and only the server a site or a model."""
     topics = Topics(site.name)
     workers = [SERVER_NODE, f"{SERVER_NODE}-api", *(f"{SERVER_NODE}-{n}" for n in range(1, site.joining.partitions))]
     outputs = [topics.positions, topics.events, topics.alerts, "silabs/aoa/position/#"]
     discovery, birth = f"{DISCOVERY_PREFIX}/+/{topics.discovery_node}/#", f"{DISCOVERY_PREFIX}/status"
     outputs += [discovery, topics.home_assistant + "/#"]
+    to_anchors = [topics.rollout, topics.rollout + "/#", topics.identify]
     rights: dict[str, tuple[list[str], list[str]]] = {
         "server": (
             [topics.prefix + "#", discovery, birth],
-            [*outputs, topics.forget, *(topics.of("status", name) for name in workers)],
+            [*outputs, *to_anchors, topics.forget, *(topics.of("status", name) for name in workers)],
         ),
         "reader": ([*outputs, topics.of("status")], []),
         "operator": (["crossfix/#", "silabs/aoa/#"], [topics.tap, topics.of("report")]),
     }
-    for name in site.anchor_ids:
+    for name in anchor_ids:
         inputs = [
             topics.of("report", name),
             f"silabs/aoa/iq_report/{level(name)}/+",
             f"silabs/aoa/angle/{level(name)}/+",
         ]
-        outgoing = [topics.of(kind, name) for kind in ("status", "embedding", "raw", "truth")]
+        outgoing = [topics.of(kind, name) for kind in ("status", "embedding", "raw", "truth", "levels")]
         outgoing += [topics.of(kind, name, "+") for kind in ("latent", "measurement")]
         rights[login_name(name)] = (
-            [*inputs, topics.of("embedding"), topics.of("status"), topics.tap],
+            [*inputs, topics.of("embedding"), topics.of("status"), topics.tap, *to_anchors],
             inputs + outgoing,
         )
     lines = []

@@ -21,20 +21,26 @@ class Sources:
     inputs: Sequence[str] = ()
     baud: int | None = None
 
-    def options(self, site: Site) -> list[str]:
-        """Return, by anchor, the options of `crossfix anchor`. An anchor that is given an input is a u-blox."""
+    def options(self, site: Site, anchor_ids: list[str] | None = None) -> list[str]:
+        """Return the options of `crossfix anchor` for some ids, or else for the site's anchors.
+
+        An anchor that is given an input is a u-blox. A radio that the site lacks is taken to be like its first anchor.
+        """
+        names = site.anchor_ids if anchor_ids is None else anchor_ids
         if self.name is not None and self.name not in SOURCES:
             raise InputError(f"unknown source {self.name!r}; {suggest(self.name, SOURCES)}")
-        inputs: dict[int | None, str] = {}
+        inputs: dict[str | None, str] = {}
         for entry in self.inputs:
             if not (match := _INPUT.fullmatch(entry)):
                 raise InputError(f"--input {entry!r} must be a device such as /dev/ttyUSB2, or udp://HOST:PORT")
-            inputs[site.index_of(match["anchor"]) if match["anchor"] else None] = match["where"]
+            if (name := match["anchor"]) and name not in names:
+                raise InputError(f"--input {entry!r}: there is no anchor {name!r} to write; {suggest(name, names)}")
+            inputs[name] = match["where"]
         if None in inputs and self.name not in (None, "ublox"):
             raise InputError(f"--input is for u-blox anchors, not for --source {self.name}")
         if self.baud and not inputs and self.name != "ublox":
             raise InputError("--baud is for u-blox anchors: give --source ublox")
-        return [self._of(site, anchor, inputs.get(anchor, inputs.get(None))) for anchor in range(len(site.anchors))]
+        return [self._of(site, site.anchor_index.get(name, 0), inputs.get(name, inputs.get(None))) for name in names]
 
     def _of(self, site: Site, anchor: int, where: str | None) -> str:
         array = site.array_of(anchor)

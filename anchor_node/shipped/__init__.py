@@ -1,0 +1,1 @@
+"""Getting the site and the model from the server, for an anchor that has no site file."""

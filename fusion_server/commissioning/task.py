@@ -1,0 +1,49 @@
+"""The server's side of commissioning as one `Task`, beside the fusion loop."""
+
+import math
+
+from crossfix.fusion_server.commissioning.radios import Radios
+from crossfix.fusion_server.commissioning.rollout import Rollout
+from crossfix.fusion_server.commissioning.undo import Undo
+from crossfix.fusion_server.editing.store import SiteStore
+from crossfix.fusion_server.node import FusionNode
+from crossfix.locating.engine import Engine
+from crossfix.shared.site.watch import SiteWatch
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import BadMessageError
+from crossfix.shared.transport.levels import INTERVAL_S
+from crossfix.shared.transport.topics import SERVER_NODE
+
+
+class Commissioning:
+    """Of servers that share a site only the first publishes the offer, but all wait for the anchors alike."""
+
+    def __init__(self, node: FusionNode, watch: SiteWatch[Engine], store: SiteStore) -> None:
+        self._node = node
+        self.rollout, self.radios = Rollout(watch, node.anchors), Radios()
+        self.undo = Undo(store, overridden=watch.bundle is not None)
+        self.subscriptions = [node.topics.of("levels")]
+        #: Any thread sets this to have the placed anchors send their levels too, for the next few seconds.
+        self.identifying = False
+        self._sweep_s = -math.inf
+
+    def step(self, messages: list[Message], now_s: float) -> list[Message]:
+        """Take levels, move the rollout on, and return what to publish."""
+        node = self._node
+        for message in messages:
+            try:
+                if message.retain:
+                    raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
+                self.radios.receive(node.site, node.topics.parse(message.topic)[1], message.payload, now_s)
+            except BadMessageError as error:
+                node.drops.refuse(message.topic, error)
+        offered = self.rollout.step(now_s)
+        self.undo.follow(self.rollout.running)
+        outgoing = offered if node.name == SERVER_NODE else []
+        if now_s >= self._sweep_s:
+            self._sweep_s = now_s + INTERVAL_S / 2
+            self.radios.sweep(now_s)
+            if self.identifying:
+                self.identifying = False
+                outgoing.append(Message(node.topics.identify, b"1"))
+        return outgoing

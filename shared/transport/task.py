@@ -1,0 +1,76 @@
+"""Running slow work with the broker beside the nodes, so that neither its time nor its bytes hold up a position."""
+
+import threading
+import time
+from typing import Protocol, Self
+
+from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.drops import Drops
+
+#: The longest that a task waits for a message between its steps.
+STEP_S = 0.05
+
+
+class Task(Protocol):
+    """Messages in, messages out, as with a node. A step may take seconds. Times are monotonic."""
+
+    subscriptions: list[str]
+
+    def step(self, messages: list[Message], now_s: float) -> list[Message]:
+        """Take all that has arrived, and return what to publish."""
+
+
+class TaskRunner:
+    """As a context, it runs a task on a thread and a connection of its own.
+
+    The task's retained messages are published again after each reconnection, since the broker may have lost them. If
+    a step raises, `stop` is set, and the error is raised again when the context ends.
+    """
+
+    def __init__(self, task: Task, broker: BrokerAddress, stop: threading.Event, *, logged: bool) -> None:
+        self._task, self._stop = task, stop
+        self._connection = BrokerConnection(broker, task.subscriptions, Drops(logged=False), logged=logged)
+        self._thread = threading.Thread(target=self._run, name="broker task", daemon=True)
+        self._closed = False
+        self._failure: Exception | None = None
+        #: By topic, in the order in which they go out.
+        self._retained: dict[str, Message] = {}
+        self._unsent: dict[str, Message] = {}
+        self._connections = 0
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed = True
+        self._thread.join(1)
+        if self._failure:
+            raise self._failure
+
+    def _run(self) -> None:
+        try:
+            while not self._closed:
+                self._turn()
+        except Exception as error:
+            self._failure = error
+            self._stop.set()
+        finally:
+            self._connection.close()
+
+    def _turn(self) -> None:
+        connection = self._connection
+        connection.subscribe(self._task.subscriptions)
+        for message in self._task.step(connection.poll(STEP_S), time.monotonic()):
+            if not message.retain:
+                connection.publish(message)
+                continue
+            for queue in (self._retained, self._unsent):
+                queue.pop(message.topic, None)
+                queue[message.topic] = message
+        if self._connections != connection.connections:
+            self._connections, self._unsent = connection.connections, dict(self._retained)
+        for topic, message in list(self._unsent.items()):
+            if not connection.publish(message):  # The broker is away, or enough is on its way to it.
+                break
+            del self._unsent[topic]
