@@ -24,7 +24,7 @@ from crossfix.shared.site.file import parse_values, read_contents, site_of
 
 #: How long a save waits for another one, whose check may have to open a model.
 LOCK_WAIT_S = 60.0
-_NEW_FILE = "# A Crossfix site. `crossfix setup` edits it, and keeps any comments that you add.\n\n"
+_NEW_FILE = '# A Crossfix site. `crossfix setup` edits it, and keeps any comments that you add.\nname = ""\n'
 
 
 class ConflictError(InputError):

@@ -1,3 +1,4 @@
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -42,6 +43,15 @@ def test_a_save_keeps_comments_line_endings_and_the_file_as_it_was_found(store):
     newest, oldest = store.revisions.all()
     assert (newest.note, oldest.note) == ("Turned a", "As found on disk")
     assert newest.revision == load_site(store.site_file).revision
+
+
+def test_a_new_file_is_made_by_the_first_save(tmp_path):
+    store, values = SiteStore(tmp_path / "new" / "site.toml"), tomllib.loads(TEXT)
+    del values["floor_plan"]
+    store.save(values, store.read().version, "")
+    comment, rest = store.site_file.read_text().split("\n", 1)
+    assert comment.startswith("# A Crossfix site.")
+    assert rest == TEXT.replace("  # ours", "").replace('[floor_plan]\nimage = "plan.png"\n\n', "")
 
 
 def test_a_stale_save_overwrites_neither_another_editor_nor_a_hand_edit(store):

@@ -128,6 +128,18 @@ def test_a_corner_takes_its_zone_along_and_undo_and_redo_retrace_it(editor):
     assert editor.save() == moved
 
 
+def test_a_box_selects_several_anchors_and_one_field_changes_them_all(editor):
+    editor.page.keyboard.down("Shift")
+    editor.drag((1, 3), (11, 5))
+    editor.page.keyboard.up("Shift")
+    expect(editor.page.locator("#inspector h2")).to_have_text("2 anchors")
+    editor.fill("Height, m", "3,5")
+    expect(editor.page.locator("#message")).to_contain_text("3 m high")
+    editor.fill("Height, m", "2,8")
+    editor.drag((3, 4), (3, 2))
+    assert [anchor["position_m"] for anchor in editor.save()["anchors"]] == [[3, 2, 2.8], [9, 2, 2.8]]
+
+
 def test_rules_for_alerts_follow_their_zone(editor):
     editor.tool("Zone")
     editor.press("Make zones of all rooms (1)")
@@ -212,8 +224,10 @@ def test_a_plan_is_scaled_and_a_revision_without_it_is_restored(editor, tmp_path
     expect(editor.page.locator("#hint")).to_contain_text("To scale the plan")
     editor.click((1, 1), (5, 1))
     editor.type_into("Distance, m", 8)
+    editor.press("Move plan")
+    editor.drag((5, 5), (7, 4))
     plan = editor.save()["floor_plan"]
-    assert plan["min_m"] + plan["max_m"] == pytest.approx([-1, -1, 23, 11], abs=0.1)
+    assert plan["min_m"] + plan["max_m"] == pytest.approx([1, -2, 25, 10], abs=0.1)
 
     editor.press("Revisions")
     expect(editor.page.locator(".row").first).to_contain_text("Load a plan, Scale the plan")

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 from crossfix.shared.site import load_site
 from tests.fusion_server.page.drawing import WINDOW, Drawing, link_in, start_setup
-from tests.fusion_server.page.screen import row
+from tests.fusion_server.page.screen import pixels, row
 from tests.live import free_port, get_json, needs_mosquitto, wait_for
 
 PLAN = Path(__file__).parents[3] / "docs" / "images" / "clinic-plan.pdf"
@@ -104,6 +104,9 @@ def test_from_an_empty_folder_to_a_tag_in_the_right_room(lab, visit):
 
     (room, _), map_page = [*seen.values()][-1], visit(url, **WINDOW)
     expect(row(map_page, "tag1")).to_be_visible()
+    wait_for(
+        lambda: len(pixels(map_page, (255, 255, 255), "site-layer", least_alpha=100)) > 10_000
+    )  # The plan's margin.
     picture(map_page, "map")
     editor = Drawing(visit(link, **WINDOW), site_file)
     editor.click(MIDDLES_M[room] + [2, 0.3])

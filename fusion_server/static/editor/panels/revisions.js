@@ -14,8 +14,8 @@ export async function restore(number, base) {
 }
 
 export function revisionRow({ number, time_s, note: what, present }, chosen) {
-  const subtitle = dotted(`Revision ${number}`, timeText(time_s, Date.now() / 1000));
-  return row({ mark: present ? "done" : "stale", title: what || "Saved", subtitle, end: present ? "Present" : "Restore", onclick: present ? null : () => chosen(number) });
+  const title = dotted(`Revision ${number}`, timeText(time_s, Date.now() / 1000));
+  return row({ mark: present ? "done" : "stale", title, subtitle: what, end: present ? "Present" : "Restore", onclick: present ? null : () => chosen(number) });
 }
 
 export function revisionsPanel(editor) {

@@ -3,7 +3,8 @@
 import { cornersOf } from "../site/building.js";
 import { closed, distance, isSamePoint, least, meeting, nearestOn, piecesOf, roundedPoint } from "../site/geometry.js";
 
-const ROUND_STEPS_M = [0.01, 0.05, 0.1, 0.5, 1];
+/** A free point is rounded to the largest of these that is only a few pixels long. */
+const ROUND_STEPS_M = [0.01, 0.05, 0.1, 0.2, 0.5];
 
 /** By floor, the corners and straight pieces to snap to. */
 const targets = new WeakMap();
@@ -45,7 +46,7 @@ export function snap(editor, pointer, { drawn_m = [], moving_m = null } = {}) {
 /** Give the pointer the x and the y of points that it is nearly in line with, and of `first_m` before any other. */
 export function align({ point_m, reach_m, isFree }, others_m, first_m) {
   if (isFree) return { point_m: roundedPoint(point_m), guides_m: [], isOnSomething: false };
-  const step_m = ROUND_STEPS_M.find((each) => each > reach_m / 4) ?? 1;
+  const step_m = ROUND_STEPS_M.findLast((each) => each < reach_m / 2) ?? ROUND_STEPS_M[0];
   const guides_m = [0, 1].map((axis) => {
     const off_m = (other_m) => Math.abs(other_m[axis] - point_m[axis]);
     if (first_m && off_m(first_m) < reach_m) return first_m;
