@@ -9,6 +9,7 @@ import typer
 from benchmarks.likelihood import load
 from crossfix.locating.engines import open_engine
 from crossfix.shared.reports import Joined, join
+from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site, load_site
 from crossfix.simulator.channel import Room
@@ -36,7 +37,7 @@ def dropped(site: Site) -> tuple[Site, Joined]:
     """Simulate tags that lie on the floor of a site that expects them 1.1 m up."""
     site, rng = site.changed(area=site.area.model_dump() | {"tag_height_m": (1.1, 1.1)}), np.random.default_rng(0)
     places_m, count = site.building.anywhere_m(rng, 600) - [0, 0, 1.05], np.arange(600)
-    return site, join(Room(site, 0).hear("t", count, count, places_m, rng))
+    return site, calibrated(site, join(Room(site, 0).hear("t", count, count, places_m, rng)))
 
 
 def main(data: Path, model: Path | None = None) -> None:

@@ -12,6 +12,7 @@ from benchmarks.likelihood import load
 from crossfix.locating.engines import open_engine
 from crossfix.ops.deployment.first_site import first_site
 from crossfix.shared.reports import join
+from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.simulator.channel import Room
 from crossfix.simulator.random_sites import random_site
@@ -39,7 +40,9 @@ def gridded(site: Site, area_each_m2: float | None) -> Site:
 def simulated_p95_m(site: Site) -> float:
     """Score the likelihood engine all over a site. A packet with no fix counts as the worst."""
     rng, packet = np.random.default_rng(0), np.arange(PLACES)
-    joined = join(Room(site, 0).hear("t", packet, packet, site.building.anywhere_m(rng, PLACES), rng, channels=[17]))
+    joined = calibrated(
+        site, join(Room(site, 0).hear("t", packet, packet, site.building.anywhere_m(rng, PLACES), rng, channels=[17]))
+    )
     error_m = np.full(PLACES, np.inf)
     error_m[joined.sequence] = horizontal_error_m(open_engine(site).locate(joined).position_m, joined.truth_m)
     return float(np.percentile(np.nan_to_num(error_m, nan=1e3, posinf=1e3), 95))

@@ -7,6 +7,7 @@ from crossfix.cli.options import scene_site_file
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.locating.likelihood.walls import WallLosses
 from crossfix.shared.reports import join
+from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import load_site
 from crossfix.simulator.channel import Room
 from tests.sightings import altered, errors_m, measured, room_with, scattered, site_of, waves
@@ -21,7 +22,8 @@ def hospital():
 
 def heard(site, points_m, seed=0):
     count = np.arange(len(points_m))
-    return join(Room(site, seed).hear("t", count, count, points_m, np.random.default_rng(seed), channels=[17]))
+    reports = Room(site, seed).hear("t", count, count, points_m, np.random.default_rng(seed), channels=[17])
+    return calibrated(site, join(reports))
 
 
 def ceiling(**keys):

@@ -22,6 +22,8 @@ LEAST_PLACES = 2.5
 LEAST_LOG_ODDS = 3.0
 #: An anchor of whose sightings this share agrees is not suspected.
 _SOUND_AGREEMENT = 0.75
+#: Short of that, undoing a mistake must multiply the share that agrees by this.
+_LEAST_GAIN = 1.8
 #: Two swaps explain the sightings alike when the lesser has this share of the other's log odds.
 _TIE = 0.8
 #: Without ground truth, this many of a round's single mistakes are tried on the whole site.
@@ -105,8 +107,15 @@ def _single_mistakes(
     for anchor in suspects:
         if views[anchor].has_directions and views[anchor].places >= LEAST_PLACES:
             mistake, log_odds = likeliest_mistake(views[anchor], site.anchors[anchor])
-            if mistake.is_gross and log_odds >= LEAST_LOG_ODDS:
+            if mistake.is_gross and log_odds >= LEAST_LOG_ODDS and _stands_out(views[anchor], site, anchor, mistake):
                 yield anchor, (mistake, log_odds)
+
+
+def _stands_out(view: View, site: Site, anchor: int, mistake: Mistake) -> bool:
+    """Whether undoing a mistake makes an anchor sound, or far better. A wrong pose can fit a room's echoes a little."""
+    given = view.agreement(site.rotations[anchor])
+    reached = replace(view, offset_m=view.offset_m - mistake.shift_m).agreement(mistake.frame(site.anchors[anchor]))
+    return reached >= min(_SOUND_AGREEMENT, _LEAST_GAIN * given)
 
 
 def _places(traffic: Traffic, guess: Guess) -> float:

@@ -137,3 +137,13 @@ def test_only_clear_paths_judge_a_pose(diagnose):
     assert diagnose(site, joined) == []
     [finding] = diagnose(with_anchors(site, {7: {"yaw_deg": 90}}), joined)
     assert finding.mend == {"a8": {"yaw_deg": 0}}
+
+
+def test_a_wrong_pose_that_only_fits_some_echoes_is_not_taken(room):
+    """Of one anchor's packets, 30% come directly, 50% by an echo that looks like a turn, and 20% from anywhere."""
+    points_m = scattered(room, 150)
+    joined = measured(room, points_m, azimuth_deg=3)
+    kind = np.where(joined.reports.anchor == 0, joined.fix % 10, 0)
+    error_deg = np.select([kind < 3, kind < 8], [0, 40], np.random.default_rng(0).uniform(-180, 180, len(kind)))
+    found = findings(room, altered(joined, azimuth_deg=joined.reports.azimuth_deg + error_deg))
+    assert not any(finding.mend for finding in found)

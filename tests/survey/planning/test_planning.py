@@ -9,6 +9,7 @@ from crossfix.cli.options import scene_site_file
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import join
+from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import load_site
 from crossfix.simulator.channel import Room
 from crossfix.survey.planning.forecast import errors_at_m, forecast
@@ -42,7 +43,7 @@ def test_two_ranges_at_right_angles_worked_by_hand():
 
 def test_the_forecast_is_near_the_simulated_error():
     site, rng, packet = load_site(scene_site_file("hospital")), np.random.default_rng(0), np.arange(300)
-    joined = join(Room(site, 0).hear("t", packet, packet, site.building.anywhere_m(rng, 300), rng))
+    joined = calibrated(site, join(Room(site, 0).hear("t", packet, packet, site.building.anywhere_m(rng, 300), rng)))
     found_m = np.nanmean(errors_m(LikelihoodEngine(site).locate(joined), joined))
     assert 1 / 1.5 < forecast(site).figures()["mean_m"] / found_m < 1.5
 
