@@ -24,10 +24,8 @@ def test_a_server_follows_the_admins_save_and_refuses_one_that_it_could_not_foll
     opened = get_json(f"{url}/api/v1/editor/site", ADMIN)
 
     def save(token, **keys):
-        body, headers = (
-            {"base": opened["version"], "values": opened["values"] | keys},
-            {"Authorization": f"Bearer {token}"},
-        )
+        body = {"base": opened["version"], "values": opened["values"] | keys}
+        headers = {"Authorization": f"Bearer {token}"}
         return httpx.put(f"{url}/api/v1/editor/site", json=body, headers=headers, timeout=60, trust_env=False)
 
     assert save(READER, tags={"t": "Pump"}).status_code == 403

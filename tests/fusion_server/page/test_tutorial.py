@@ -104,9 +104,8 @@ def test_from_an_empty_folder_to_a_tag_in_the_right_room(lab, visit):
 
     (room, _), map_page = [*seen.values()][-1], visit(url, **WINDOW)
     expect(row(map_page, "tag1")).to_be_visible()
-    wait_for(
-        lambda: len(pixels(map_page, (255, 255, 255), "site-layer", least_alpha=100)) > 10_000
-    )  # The plan's margin.
+    # The plan's white margin reaches further left than the building does.
+    wait_for(lambda: (pixels(map_page, (255, 255, 255), "site-layer", least_alpha=100)[:, 0] < 360).any())
     picture(map_page, "map")
     editor = Drawing(visit(link, **WINDOW), site_file)
     editor.click(MIDDLES_M[room] + [2, 0.3])
