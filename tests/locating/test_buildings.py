@@ -6,7 +6,7 @@ import pytest
 from crossfix.cli.options import scene_site_file
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.locating.likelihood.walls import WallLosses
-from crossfix.shared.reports import join
+from crossfix.shared.reports import Joined, join
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import load_site
 from crossfix.simulator.channel import Room
@@ -63,10 +63,12 @@ def test_light_slabs_do_not_draw_tags_towards_the_middle_floors(storeys):
 
 def test_tags_outside_a_building_are_called_outside(hospital):
     building = hospital.building
-    points_m = np.random.default_rng(0).uniform(*building.tag_box_m + np.array([[-8], [8]]), (400, 3))
+    points_m = np.random.default_rng(0).uniform(*building.tag_box_m + np.array([[-8], [8]]), (1200, 3))
     points_m[:, 2] = building.tag_heights_m[0].mean()
     beyond_m = np.abs(points_m - points_m.clip(*building.tag_box_m)).max(axis=1)
-    joined = heard(hospital, points_m[beyond_m > 1])
+    # Three simulated buildings, since one holds too few points to measure a share of 1%.
+    parts = np.array_split(points_m[beyond_m > 1], 3)
+    joined = Joined.concat([heard(hospital, part, seed) for seed, part in enumerate(parts)])
     found = LikelihoodEngine(hospital).locate(joined)
     assert np.mean(~building.inside(found.position_m[found.answered])) > 0.8
     assert np.mean(errors_m(found, joined) > np.maximum(1, 2 * found.radius95_m)) <= 0.01
@@ -90,6 +92,13 @@ def test_one_anchor_that_measures_two_things_gives_a_fix(noises):
     assert found.anchors.tolist() == [1]
     assert errors_m(found, joined) < 0.2
     assert found.radius95_m > engine.locate(joined).radius95_m
+
+
+def test_one_anchor_on_a_wall_does_not_push_a_near_tag_away():
+    anchors = [{"id": "wall", "position_m": (0.3, 4, 2.5), "pitch_deg": -30}]
+    site = site_of([], (14, 9, 3), heights_m=(1.1, 1.1), anchors=anchors)
+    joined = measured(site, [(1.5, 4, 1.1), (2.5, 5, 1.1)], azimuth_deg=0, elevation_deg=0)
+    assert (errors_m(LikelihoodEngine(site).locate(joined), joined) < 0.6).all()
 
 
 def test_a_dropped_tag_is_within_its_radius():

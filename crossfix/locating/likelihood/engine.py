@@ -14,7 +14,7 @@ from crossfix.locating.likelihood.maps import map_of
 from crossfix.locating.likelihood.mixture import RangeAndAngleReader
 from crossfix.locating.likelihood.posterior import Posterior
 from crossfix.locating.likelihood.prior import Prior, load_occupancy
-from crossfix.locating.likelihood.search import BROAD, HALVINGS, SHARP, search
+from crossfix.locating.likelihood.search import BROAD, HALVINGS, ONE_ANCHOR_WIDTHS, SHARP, search
 from crossfix.locating.likelihood.spaces import Grid, Neighbourhoods, Rings, Space
 from crossfix.locating.likelihood.summary import summarize
 from crossfix.locating.likelihood.walls import wall_losses
@@ -84,7 +84,8 @@ class LikelihoodEngine(Engine):
             )
             posterior = Posterior(space, self.evidence(part, up), self._prior, self.walls)
             effort = BROAD if broad[fix[0]] else SHARP
-            summary = summarize(posterior, *search(posterior, rounds[fix[0]], effort), effort.widths, arcs=arcs[fix[0]])
+            widths = np.where(anchors[fix] == 1, ONE_ANCHOR_WIDTHS, effort.widths).astype(np.float32)
+            summary = summarize(posterior, *search(posterior, rounds[fix[0]], effort), widths, arcs=arcs[fix[0]])
             position_m[fix] = np.where(summary.support[:, None] >= 2, summary.position_m, np.nan)
             covariance_m2[fix], radius95_m[fix] = summary.covariance_m2, summary.radius95_m
             for evidence in posterior.evidence if bearings else ():

@@ -14,6 +14,9 @@ from crossfix.locating.likelihood.spaces import FLOOR, FLOORS, USUAL
 OUTSIDE_CHANCE, APART_M, APART_CHANCE = 0.5, 3.0, 0.9
 #: Echoes bend bearings as a wrong height would. So unusual heights count for less in the position than in the radius.
 UNUSUAL_WEIGHT = 0.05
+#: Echoes off the outer walls bend the bearings of a tag outside towards the inside. So places outside count this many
+#: times over in the radius.
+OUTSIDE_WEIGHT = 3.0
 #: A mean that is this much less likely than the densest tile, in log-likelihood, has fallen between peaks.
 MOST_DROP = 3.0
 #: The radius grows when the anchors disagree more than their error models expect. A few errors say little of that,
@@ -34,10 +37,12 @@ class Summary:
     support: np.ndarray  # (fix,): see `Evidence.support`
 
 
-def summarize(posterior: Posterior, tiles: np.ndarray, log_mass: np.ndarray, widths: float, *, arcs: bool) -> Summary:
+def summarize(
+    posterior: Posterior, tiles: np.ndarray, log_mass: np.ndarray, widths: np.ndarray, *, arcs: bool
+) -> Summary:
     """Find the middle of each posterior's main peak, and the circle about it that holds 95% of the whole posterior.
 
-    `arcs` says that the fixes rest on a few ranges.
+    `widths` (fix,) is as in `Effort`. `arcs` says that the fixes rest on a few ranges.
     """
     space, fix = posterior.space, np.arange(len(tiles))
     centre_m, sides_m = space.centres_m(tiles), space.sides_m(tiles)
@@ -66,14 +71,15 @@ def summarize(posterior: Posterior, tiles: np.ndarray, log_mass: np.ndarray, wid
     offset_m = centre_m[:, :2] - position_m[:, :2, None].astype(np.float32)
     distance_m2 = np.square(offset_m).sum(axis=1) + own_m2
     order = np.argsort(distance_m2, axis=1) + fix[:, None] * mass.shape[1]
-    edge = order[fix, (mass.take(order).cumsum(axis=1) < 0.95).sum(axis=1)]
+    wary = _shares(np.where(outside, OUTSIDE_WEIGHT * mass, mass))
+    edge = order[fix, (wary.take(order).cumsum(axis=1) < 0.95).sum(axis=1)]
     covariance_m2 = (offset_m * mass[:, None]) @ offset_m.mT + np.eye(2) * np.vecdot(mass, own_m2)[:, None, None] / 2
     radius95_m = np.sqrt(distance_m2.take(edge) * growth**RADIUS_EXPONENT)
     return Summary(space.origin_m + position_m, covariance_m2 * growth[:, None, None], radius95_m, support)
 
 
 def _robust_mean_m(
-    centre_m: np.ndarray, own_m2: np.ndarray, mass: np.ndarray, start_m: np.ndarray, widths: float
+    centre_m: np.ndarray, own_m2: np.ndarray, mass: np.ndarray, start_m: np.ndarray, widths: np.ndarray
 ) -> np.ndarray:
     """Return the middle (fix, xyz) of the peak around a start, by an iteratively reweighted mean.
 
@@ -83,7 +89,7 @@ def _robust_mean_m(
     mean_m = start_m[..., None]
     for _ in range(3):
         distance_m2 = np.square(centre_m[:, :2] - mean_m[:, :2]).sum(axis=1) + own_m2
-        width_m2 = widths**2 / (mass / distance_m2).sum(axis=1, keepdims=True)
+        width_m2 = widths[:, None] ** 2 / (mass / distance_m2).sum(axis=1, keepdims=True)
         mean_m = centre_m @ _shares(mass / np.square(1 + distance_m2 / width_m2))[..., None]
     return mean_m[..., 0]
 
