@@ -17,6 +17,7 @@ from crossfix.cli.options import DEMO_FOLDER
 from crossfix.shared.site import load_site
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
 from crossfix.shared.transport.drops import Drops
+from crossfix.simulator.miscalibration import undo_calibration
 from tests.helpers import plane_waves, report_messages, run_crossfix
 from tests.live import needs_mosquitto, wait_for
 from tests.ops.stack import Stack, problem_of, unit_arguments
@@ -174,8 +175,9 @@ def test_the_scale_profile_gives_the_positions_of_one_server_and_survives_a_work
         assert worker.wait(20) == 0
     stack.start("server")
     await_ready("server")
-    for key, raw in send(0, 10).items():
-        assert raw == pytest.approx(shared[key], abs=1e-3)
+    for (tag, sequence), raw in send(0, 10).items():
+        # Until a new tag's counters have been seen to agree, a model leaves out any anchor whose report is slow.
+        assert sequence == 0 or raw == pytest.approx(shared[tag, sequence], abs=1e-3)
 
 
 @pytest.fixture
@@ -250,7 +252,8 @@ def test_a_deployment_runs_over_verified_tls(lab, deployment):
     )
     wait_for(lambda: connection.poll(0.1) or connection.ready)
     site = load_site(deployment / "site/site.toml")
-    for name, rows in report_messages(site, plane_waves(site, [[4, 2, 1]])):
+    # A real BRD4191A distorts a wave, and the site corrects for that.
+    for name, rows in report_messages(site, undo_calibration(site, plane_waves(site, [[4, 2, 1]]))):
         connection.publish(Message(f'crossfix/Hall "B"/report/{name.replace("%", "%25")}', rows))
     (position,) = json.loads(wait_for(lambda: connection.poll(0.1))[0].payload)
     assert [position["x_m"], position["y_m"], position["anchors"]] == pytest.approx([4, 2, 4], abs=0.1)
