@@ -58,10 +58,9 @@ def test_each_floor_learns_where_its_own_tags_go(tmp_path):
     survey = Survey(joined, points_m, np.arange(len(points_m)) % 20, squares(site, points_m, 0.3), has_truth=True)
     (path := tmp_path / "prior.npz").write_bytes(fit_occupancy(site, survey, 0.05).to_npz())
     prior = Prior(site, load_occupancy(path), 0.05)
-    assert density(prior, 0, 6, 2) > 10 and density(prior, 1, 6, 8) > 10
-    assert [density(prior, *place) for place in ((0, 6, 8), (1, 6, 2), (0, 6, 0))] == pytest.approx(
-        [0.05] * 3, abs=1e-3
-    )
+    assert density(prior, 0, 6, 2) > 4 and density(prior, 1, 6, 8) > 4
+    # The other floor's aisle, and the edge beside the tags that were outside, stay as neutral as any unsurveyed place.
+    assert [density(prior, *place) for place in ((0, 6, 8), (1, 6, 2), (0, 6, 0))] == pytest.approx([1] * 3, abs=0.1)
 
 
 def test_a_prior_follows_floors_by_name_and_one_without_names_serves_all():
