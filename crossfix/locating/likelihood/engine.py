@@ -72,7 +72,8 @@ class LikelihoodEngine(Engine):
         directions = np.full((fixes, len(self.site.anchors) * bearings, 3), np.nan, np.float32)
         anchors, around = self._anchors(joined), Neighbourhoods.of(self.site, joined)
 
-        broad = (np.bincount(joined.fix, reports.has_iq) > 0) | (anchors <= FEW_ANCHORS)
+        has_iq = np.bincount(joined.fix, reports.has_iq) > 0
+        broad, lone_angles = has_iq | (anchors <= FEW_ANCHORS), ~has_iq & (anchors == 1)
         angled = np.bincount(joined.fix, reports.has_iq | np.isfinite(reports.azimuth_deg)) > 0
         arcs = around.far | ((anchors <= FEW_ANCHORS) & np.isfinite(around.range_m) & ~angled)
         columns, rounds = self._depth(around, np.where(broad, BROAD.height_share, SHARP.height_share))
@@ -84,7 +85,7 @@ class LikelihoodEngine(Engine):
             )
             posterior = Posterior(space, self.evidence(part, up), self._prior, self.walls)
             effort = BROAD if broad[fix[0]] else SHARP
-            widths = np.where(anchors[fix] == 1, ONE_ANCHOR_WIDTHS, effort.widths).astype(np.float32)
+            widths = np.where(lone_angles[fix], ONE_ANCHOR_WIDTHS, effort.widths).astype(np.float32)
             summary = summarize(posterior, *search(posterior, rounds[fix[0]], effort), widths, arcs=arcs[fix[0]])
             position_m[fix] = np.where(summary.support[:, None] >= 2, summary.position_m, np.nan)
             covariance_m2[fix], radius95_m[fix] = summary.covariance_m2, summary.radius95_m

@@ -28,7 +28,7 @@ class Effort:
 SHARP = Effort(0.16, 3)
 #: For IQ and for few anchors, whose posteriors are wider and lean more on the height.
 BROAD = Effort(0.32, 6)
-#: One anchor's posterior has a long tail along its bearing, which would draw a wide mean away from the anchor.
+#: For one anchor's reported angles. Their posterior has a long tail, which would draw a wide mean away from the anchor.
 ONE_ANCHOR_WIDTHS = 2
 
 

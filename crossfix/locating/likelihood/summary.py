@@ -14,7 +14,7 @@ from crossfix.locating.likelihood.spaces import FLOOR, FLOORS, USUAL
 OUTSIDE_CHANCE, APART_M, APART_CHANCE = 0.5, 3.0, 0.9
 #: Echoes bend bearings as a wrong height would. So unusual heights count for less in the position than in the radius.
 UNUSUAL_WEIGHT = 0.05
-#: Echoes off the outer walls bend the bearings of a tag outside towards the inside. So places outside count this many
+#: A small error in the bearings of a tag just outside lets the prior pull it inside. So places outside count this many
 #: times over in the radius.
 OUTSIDE_WEIGHT = 3.0
 #: A mean that is this much less likely than the densest tile, in log-likelihood, has fallen between peaks.
