@@ -29,7 +29,8 @@ class Checkpoint:
     def to_bytes(self) -> bytes:
         """Return the contents of a checkpoint's file."""
         model = self.model
-        contents = {"architecture": self.architecture, "state": model.state_dict(), "validation": self.validation}
+        contents: dict[str, Any] = {"architecture": self.architecture, "validation": self.validation}
+        contents["state"] = model.state_dict()
         if isinstance(model, Network):
             contents |= {"format_version": 2, "tuning": model.tuning and model.tuning.model_dump_json()}
         else:

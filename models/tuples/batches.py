@@ -114,7 +114,7 @@ def batches(site: Site, heard: TrainingFixes, dtype: type = np.float16, first_an
 
     `first_anchor` is where the site's anchors begin in their `Atlas`.
     """
-    valid = heard.iq.any(axis=-1)
+    valid = np.asarray(heard.iq.any(axis=-1))
     count, slots, rows = valid.shape
     tables: list[np.ndarray] = [
         np.zeros((count, max(slots, MAX_SLOTS), *shape), dtype)
@@ -162,7 +162,7 @@ def regrouped(parts: Sequence[Batch], links: int, rng: np.random.Generator) -> l
     by_shape: dict[tuple[int, ...], list[Batch]] = {}
     for part in parts:
         by_shape.setdefault(part.share.shape[:2], []).append(part)
-    found = []
+    found: list[Batch] = []
     for (_, slots), alike in by_shape.items():
         whole = Batch.concat(alike)
         order = torch.from_numpy(rng.permutation(len(whole.floor)))

@@ -9,7 +9,8 @@
 The axes of tensors are as in `links`. Constants that are not named only bring a feature to about -1 to 1.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -127,7 +128,7 @@ class Combination(nn.Module):
 
         start_m, passes_m, covariance = position_m, [], None
         apart = torch.log(rivals_m2[:1] + rivals_m2[2:] + 0.01) / 3
-        for layers in self.passes:
+        for layers in cast(Iterable[_Pass], self.passes):
             with torch.no_grad():
                 sight, misses, fit = _look(links, aim, position_m, floor)
                 nearness, place = _surroundings(links, position_m, height_m, apart)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from crossfix.locating.engines.neural import encoder_inputs
-from crossfix.locating.tuples.beam_tables import BeamTables, beam_tables
+from crossfix.locating.tuples.beam_tables import beam_tables
 from crossfix.locating.tuples.engine import TuplesEngine
 from crossfix.locating.tuples.geometry import anchor_table, mounting, origin_m
 from crossfix.models.tracing import TOLERANCE_M, disagreement, trace
@@ -35,9 +35,14 @@ _ROOM: dict[str, Any] = {
     ],
 }
 #: The axes of `BeamTables` whose length depends on the anchor. None marks one that does not.
-_TABLE_AXES = BeamTables(  # type: ignore[arg-type]
-    ("element",), (None, "pair"), ("baseline", "pair"), ("beam", "term"), (None, "beam"), (None, "element")
-)._asdict()
+_TABLE_AXES: dict[str, tuple[str | None, ...]] = {
+    "elements_m": ("element",),
+    "pairs": (None, "pair"),
+    "pair_sums": ("baseline", "pair"),
+    "beams": ("beam", "term"),
+    "directions": (None, "beam"),
+    "shapes": (None, "element"),
+}
 
 
 @torch.no_grad()

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from torch import Tensor
 from crossfix.locating.engines import bundle_engine
 from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS
 from crossfix.models.job import Trained, TrainingJob
-from crossfix.models.tuples.batches import Atlas, Batch, batches, regrouped, with_faults
+from crossfix.models.tuples.batches import Atlas, Batch, TrainingFixes, batches, regrouped, with_faults
 from crossfix.models.tuples.builtin import builtin_network
 from crossfix.models.tuples.export import trace_stages
 from crossfix.models.tuples.fitting import fit, losses, run
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 
 #: The steps for a site of up to `_FEW_ANCHORS`. A larger one gets up to `_MOST_STEPS_FACTOR` times as many.
 STEPS, _FEW_ANCHORS, _MOST_STEPS_FACTOR = 1200, 4, 2.5
-RATE, WEIGHT_DECAY = 2e-3, 0.0
+RATE, WEIGHT_DECAY = 6e-3, 0.0
 LINKS_PER_BATCH = 768
 #: A survey of this many points gets the full rate. Fewer get less, since the network would learn their echoes by heart.
 MANY_POINTS = 140
@@ -45,9 +46,14 @@ FOLDS, POINTS_FOR_ONE_FOLD = 5, 60
 #: This share of the steps comes last, on all the points and at this share of the rate.
 LAST_STEPS, LAST_RATE = 0.3, 0.5
 #: One batch in so many is simulated, so that the model stays sound outside and wherever its codes do not hold.
-SIMULATED_EVERY = 5
+REHEARSE_EVERY = 5
+#: How often a fix is learned from. A simulated one costs more to make.
+SURVEY_REPEATS, SIMULATED_REPEATS = 2, 4
 #: An anchor's own code moves this much more slowly than the one that all share.
 OWN_CODE_PACE = 0.3
+#: The radius that tuning learns fits the very links that it saw, and a few dozen held-out points seldom show by how
+#: much that is too small. So it is widened by at least this.
+LEAST_RADIUS_SCALE = 1.15
 _SIMULATED_LINKS, _LINKS_PER_DRAW, _SCORED_FIXES = 24_000, 24_000, 4000
 
 
@@ -67,19 +73,24 @@ class _Tuner(torch.nn.Module):
         self.shared_code = torch.nn.Parameter(torch.eye(CODE)[0] * 0.3)
         self.own_codes = torch.nn.Parameter(torch.zeros(len(site.anchors), CODE))
 
-    def tune(self, survey: Joined, rehearsal: "_Rehearsal", steps: int, rate: float, tick: Callable[[], None]) -> None:
-        """Take some steps on fixes that are made from a survey, with simulated ones in between."""
+    def tune(
+        self, survey: Joined | None, rehearsal: "_Rehearsal", steps: int, rate: float, tick: Callable[[], None]
+    ) -> None:
+        """Take steps on fixes that are made from a survey, or else simulated, with the rehearsal's in between."""
         atlas, pool, rng = rehearsal
-        surveyed = _drawn(self.site, SurveySampler(self.site, survey, rng), rng)
+        draw = partial(simulated, self.site, rng) if survey is None else SurveySampler(self.site, survey, rng).draw
+        own = _drawn(self.site, draw, rng, SIMULATED_REPEATS if survey is None else SURVEY_REPEATS)
 
         def step_losses() -> Iterator[Tensor]:
             for step in count(1):
-                real = step % SIMULATED_EVERY > 0
-                batch = next(surveyed) if real else pool[rng.integers(len(pool))]
+                rehearsing = step % REHEARSE_EVERY == 0
+                batch = pool[rng.integers(len(pool))] if rehearsing else next(own)
                 codes = self._codes()[batch.anchor].permute(2, 0, 1)
                 # A survey has no tags outside, so only simulated ones can show what those look like under its codes.
-                codes = codes if real else codes * batch.outside * (torch.rand(len(batch.outside)) < 0.5)
-                yield losses(*run(self.network, atlas, batch, codes), batch, judge_outside=not real).mean()
+                if rehearsing:
+                    codes = codes * batch.outside * (torch.rand(len(batch.outside)) < 0.5)
+                solution, links = run(self.network, atlas, batch, codes)
+                yield losses(solution, links, batch, judge_outside=rehearsing or survey is None).mean()
 
         codes = [self.shared_code, self.own_codes]
         fit(self.network, step_losses(), steps, rate, WEIGHT_DECAY, lambda *_: tick(), codes)
@@ -115,11 +126,13 @@ class _Rehearsal(NamedTuple):
 def train_tuples(job: TrainingJob) -> Trained:
     """Tune the built-in model to the job's survey, and scale its radius on points that were left out.
 
-    With no survey there is nothing to learn, and the model is only scored.
+    With no survey it learns only the site's layout, from simulated fixes.
     """
     rng, given = np.random.default_rng(job.seed), job.site
     if job.survey is None:
-        return _scored_alone(builtin_network(), job, rng)
+        tuner, steps = _Tuner(given, given), job.steps or _usual_steps(given)
+        tuner.tune(None, _rehearsal(given, rng), steps, RATE, _ticker(job, steps))
+        return _scored_alone(tuner.finished(), job, rng)
 
     job.progress("Calibrating", 0, 1)
     tuner = _Tuner(given, _calibrated(given, job.survey))
@@ -129,7 +142,8 @@ def train_tuples(job: TrainingJob) -> Trained:
         return _scored_alone(tuner.finished(), job, rng)
     validated = [] if job.validation is None else [_score(tuner.finished(), given, job.validation)]
     fixes, error_m, radius_m = _pooled(scores + validated)
-    network = tuner.finished(radius_factor(error_m, radius_m, point_of(given, fixes.truth_m)))
+    factor = radius_factor(error_m, radius_m, point_of(given, fixes.truth_m))
+    network = tuner.finished(max(factor, LEAST_RADIUS_SCALE))
     return Trained(network, *_pooled(validated or scores)[:2])
 
 
@@ -158,21 +172,14 @@ def _calibrated(site: Site, survey: Joined) -> Site:
 def _tune(tuner: _Tuner, job: TrainingJob, given_survey: Joined, rng: np.random.Generator) -> list[_Score]:
     """Tune a copy for each fold that is held out, go on from their mean on all points, and return the folds' scores."""
     site, survey = tuner.site, recalibrated(given_survey, job.site, tuner.site)
-    point, anchors = point_of(site, survey.truth_m), np.count_nonzero(site.element_counts)
+    point = point_of(site, survey.truth_m)
     points = int(point.max()) + 1
     fold = deal(point, FOLDS, job.seed)
     held_out = 0 if points == 1 else min(points, FOLDS) if points < POINTS_FOR_ONE_FOLD else 1
     boldness = min(points / MANY_POINTS, 1)
-    size_factor = np.clip((anchors / _FEW_ANCHORS) ** 0.5, 1, _MOST_STEPS_FACTOR)
-    steps = job.steps or STEPS * size_factor * (1 + boldness) / 2
+    steps = job.steps or _usual_steps(site) * (1 + boldness) / 2
     fold_steps, last_steps = max(round(steps * (1 - LAST_STEPS) / max(held_out, 1)), 2), round(steps * LAST_STEPS)
-    heard = with_faults(simulated(site, rng, _SIMULATED_LINKS // _slots(site), outside_share=0.2), rng)
-    rehearsal = _Rehearsal(Atlas.of([site]), regrouped(batches(site, heard), LINKS_PER_BATCH, rng), rng)
-    done = count(1)
-
-    def tick() -> None:
-        job.progress("Tuning", next(done), held_out * fold_steps + last_steps)
-
+    rehearsal, tick = _rehearsal(site, rng), _ticker(job, held_out * fold_steps + last_steps)
     start, states, scores = deepcopy(tuner.state_dict()), [], []
     for index in range(held_out):
         tuner.load_state_dict(start)
@@ -184,16 +191,31 @@ def _tune(tuner: _Tuner, job: TrainingJob, given_survey: Joined, rng: np.random.
     return scores
 
 
+def _usual_steps(site: Site) -> int:
+    growth = (np.count_nonzero(site.element_counts) / _FEW_ANCHORS) ** 0.5
+    return round(STEPS * min(max(growth, 1), _MOST_STEPS_FACTOR))
+
+
+def _ticker(job: TrainingJob, steps: int) -> Callable[[], None]:
+    done = count(1)
+    return lambda: job.progress("Tuning", next(done), steps)
+
+
+def _rehearsal(site: Site, rng: np.random.Generator) -> _Rehearsal:
+    heard = with_faults(simulated(site, rng, _SIMULATED_LINKS // _slots(site), outside_share=0.2), rng)
+    return _Rehearsal(Atlas.of([site]), regrouped(batches(site, heard), LINKS_PER_BATCH, rng), rng)
+
+
 def _slots(site: Site) -> int:
     return int(np.clip(np.count_nonzero(site.element_counts), MIN_SLOTS, MAX_SLOTS))
 
 
-def _drawn(site: Site, sampler: SurveySampler, rng: np.random.Generator) -> Iterator[Batch]:
-    """Yield batches for ever, each of them twice."""
+def _drawn(site: Site, draw: Callable[[int], TrainingFixes], rng: np.random.Generator, repeats: int) -> Iterator[Batch]:
+    """Yield batches for ever, each of them several times."""
     while True:
-        heard = with_faults(sampler.draw(_LINKS_PER_DRAW // _slots(site)), rng)
+        heard = with_faults(draw(_LINKS_PER_DRAW // _slots(site)), rng)
         found = regrouped(batches(site, heard), LINKS_PER_BATCH, rng)
-        for _ in range(2):
+        for _ in range(repeats):
             yield from (found[index] for index in rng.permutation(len(found)))
 
 

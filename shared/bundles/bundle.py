@@ -56,11 +56,11 @@ class BundleLayout(Section):
     #: The only channels that the model can use; empty if it takes any.
     channels: tuple[int, ...] = ()
     #: A fix needs this many anchors.
-    min_anchors: int = Field(2, ge=2)
+    min_anchors: int = Field(default=2, ge=2)
     #: Whether a position outside the site's area is moved to its edge.
     keep_inside: bool = False
     #: The most fixes to run at once, for a model whose working set is large.
-    fixes_per_run: int | None = Field(None, ge=1)
+    fixes_per_run: int | None = Field(default=None, ge=1)
 
     @property
     def files(self) -> list[str]:

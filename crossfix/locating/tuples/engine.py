@@ -18,10 +18,19 @@ from crossfix.locating.likelihood.walls import LAYERS, SQUARES, wall_losses
 from crossfix.locating.tuples.beam_tables import beam_tables
 from crossfix.locating.tuples.geometry import anchor_table, mounting, origin_m
 from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, neighbours
-from crossfix.shared.bundles.bundle import COMBINATION, ENCODER, TUPLE, BundleLayout, PortableManifest, TupleSpec
+from crossfix.shared.bundles.bundle import (
+    COMBINATION,
+    ENCODER,
+    TUPLE,
+    Bundle,
+    BundleLayout,
+    PortableManifest,
+    TupleSpec,
+)
 from crossfix.shared.bundles.tuning import CODE
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
 
 #: A latent starts with its link's strength, and then the direction (xyz) of its strongest wave in the world.
 STRENGTH, DIRECTION = 0, slice(1, 4)
@@ -34,8 +43,20 @@ _UNDER_CEILING_M = 0.15
 class TuplesEngine(NeuralEngine):
     """Each anchor with an array hosts one tuple: itself and its nearest neighbour."""
 
+    def __init__(self, site: Site, bundle: Bundle) -> None:
+        super().__init__(site, bundle)
+        assert isinstance(bundle.manifest, PortableManifest)
+        tuning = bundle.manifest.tuning
+        self._codes = tuning.codes(self.site) if tuning else np.zeros((len(site.anchors), CODE))
+        self._radius_scale = tuning.radius_scale if tuning else 1.0
+        self._encoder_tables: dict[int, dict[str, np.ndarray]] = {}
+
+    @cached_property
+    def _neighbours(self) -> np.ndarray:
+        return neighbours(self.site)
+
     def _layout(self) -> BundleLayout:
-        site, neighbour = self.site, neighbours(self.site).tolist()
+        site, neighbour = self.site, self._neighbours.tolist()
         return BundleLayout(
             architecture="tuples",
             distributed=True,
@@ -149,30 +170,3 @@ class TuplesEngine(NeuralEngine):
         position_m[~(floor_chance >= LEAST_FLOOR_CHANCE)] = np.nan
         covariance_m2 = solution[:, [3, 4, 4, 5]].reshape(-1, 2, 2) * self._radius_scale**2
         return Estimates(position_m, covariance_m2, radius_m * self._radius_scale, anchors, bearings)
-
-    @cached_property
-    def _encoder_tables(self) -> dict[int, dict[str, np.ndarray]]:
-        return {}
-
-    @cached_property
-    def _neighbours(self) -> np.ndarray:
-        return neighbours(self.site)
-
-    @cached_property
-    def _codes(self) -> np.ndarray:
-        tuning = self._manifest.tuning
-        return tuning.codes(self.site) if tuning else np.zeros((len(self.site.anchors), CODE))
-
-    @cached_property
-    def _radius_scale(self) -> float:
-        """A survey's word on the radius. It narrows it only for the site as it was surveyed."""
-        tuning = self._manifest.tuning
-        if tuning is None:
-            return 1.0
-        unchanged = tuning.covers(self.site) and tuning.unmoved(self.site)[self.site.element_counts > 0].all()
-        return tuning.radius_scale if unchanged else max(tuning.radius_scale, 1.0)
-
-    @property
-    def _manifest(self) -> PortableManifest:
-        assert isinstance(self.bundle.manifest, PortableManifest)
-        return self.bundle.manifest
