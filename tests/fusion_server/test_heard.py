@@ -7,7 +7,7 @@ from crossfix.locating.engines import open_engine
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import load_site
 from tests.bus import Bus
-from tests.fusion_server.test_api import serving
+from tests.fusion_server.api.test_api import serving
 from tests.helpers import plane_waves
 
 

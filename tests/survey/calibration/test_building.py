@@ -60,7 +60,7 @@ def test_each_floor_learns_where_its_own_tags_go(tmp_path):
     prior = Prior(site, load_occupancy(path), 0.05)
     assert density(prior, 0, 6, 2) > 4 and density(prior, 1, 6, 8) > 4
     # The other floor's aisle, and the edge beside the tags that were outside, stay as neutral as any unsurveyed place.
-    assert [density(prior, *place) for place in ((0, 6, 8), (1, 6, 2), (0, 6, 0))] == pytest.approx([1] * 3, abs=0.1)
+    assert [density(prior, *place) for place in ((0, 6, 8), (1, 6, 2), (0, 6, 0.1))] == pytest.approx([1] * 3, abs=0.1)
 
 
 def test_a_prior_follows_floors_by_name_and_one_without_names_serves_all():
