@@ -123,9 +123,10 @@ class CounterCheck:
             return closed
         compared = list(zip(map(self._compared.get, closed.rows.tag.tolist()), closed.member.tolist(), strict=True))
         stray = [bool(pairs and pairs.is_stray(sender, self._favoured, surely=False)) for pairs, sender in compared]
-        # A doubt with no clash shows only that a row came late, which is no reason to blame an anchor's counter.
+        # A doubt with no clash shows only that a row came late. A clash or two can come from a delay as well, so the
+        # warning waits until `admit` is sure.
         clashed = sum(bool(pairs and pairs.clashes) for pairs, _ in compress(compared, stray))
-        self._drops.count("other_counter", clashed, _REASON)
+        self._drops.count("other_counter", clashed)
         self._drops.count("late", sum(stray) - clashed)
         if all(stray):
             return None

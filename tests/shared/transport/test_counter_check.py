@@ -24,4 +24,10 @@ def first_fixes(arrivals):
 def test_only_a_clash_is_blamed_on_the_counter(last, cause):
     used, drops = first_fixes([(0.0, 0, 7), (0.0, 1, 7), last])
     assert (used, drops.counts) == ([0, 1], {cause: 1})
-    assert bool(drops.reasons) == (cause == "other_counter")
+    assert not drops.reasons
+
+
+def test_clashes_that_go_on_are_warned_of():
+    arrivals = [(packet * 0.1, sender, packet + 12 * (sender == 2)) for packet in range(4) for sender in range(3)]
+    used, drops = first_fixes(arrivals)
+    assert 2 not in used and "different counters" in drops.reasons["other_counter"]
