@@ -66,7 +66,7 @@ class Adjustment:
     """The problem for one walk. Each tag stays on the floor of `start`, and each path keeps its walls."""
 
     def __init__(self, site: Site, walk: Walk, start: Layout) -> None:
-        self._site, self._walk, self.layout = site, walk, start
+        self._site, self._walk, self.start, self.layout = site, walk, start, start
         anchors, fixes, seen = len(site.anchors), len(walk.tag), walk.sightings
         self._unknowns = 3 * (anchors + fixes) + start.distortions.size
         places, terms = np.split(np.arange(self._unknowns), [3 * (anchors + fixes)])
@@ -184,8 +184,11 @@ class Adjustment:
         error = np.concatenate(
             [pose_error.ravel(), tag_error_m.ravel(), np.tile(OWN_SIZES, len(site.anchors)), SHARED_SIZES]
         )
-        # Student's t with four degrees of freedom, so that a slip of the mouse or the tape measure is overruled.
-        scale = 1 / np.sqrt(error**2 + miss**2 / 4)
+        # Student's t with four degrees of freedom overrules a slip in a click, a yaw or ground truth. Surveyed
+        # positions and distortions stay normal: they keep the layout from shrinking, which a smooth path favours.
+        may_slip = np.ones(self._unknowns, bool)
+        may_slip[self._pose_columns[site.surveyed, :YAW]] = may_slip[self._term_columns] = False
+        scale = 1 / np.sqrt(error**2 + may_slip * miss**2 / 4)
         return self._equations(np.arange(self._unknowns)[:, None], np.ones((len(miss), 1)), miss, scale)
 
     def _motion(self, tolerance: float) -> Equations:

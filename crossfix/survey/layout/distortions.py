@@ -21,9 +21,9 @@ _TERMS = {
     "bias of ranges, in metres": (0.2, 0.05),
     "metres that a range gains by each decibel of wall": (0.02, 0.005),
 }
-#: Reported angles have offsets this many times as large as those from IQ: their echoes are stronger, and within one
-#: room they do not cancel.
-_REPORTED_OFFSETS = 2.5
+#: For reported angles, the first three terms are this many times as large. The maker has calibrated their scale, but
+#: their echoes are stronger, and within one room do not cancel.
+_REPORTED_SIZES = (0.25, 2.5, 2.5)
 #: (term,)
 SHARED_SIZES, OWN_SIZES = np.array(list(_TERMS.values())).T
 
@@ -39,7 +39,7 @@ def distortion_slopes(seen: Sightings, values: np.ndarray, loss_db: np.ndarray) 
     ):
         one, zero = np.ones_like(u), np.zeros_like(u)
         slopes[:, parts, :5] = np.transpose([[u, v], [one, zero], [zero, one], [u, -v], [v, u]])
-    slopes[:, AZIMUTH:RANGE, 1:3] *= _REPORTED_OFFSETS
+    slopes[:, AZIMUTH:RANGE, :3] *= _REPORTED_SIZES
     slopes[:, COSINES, 5] = values[:, COSINES] * np.square(values[:, COSINES]).sum(axis=1, keepdims=True) ** 4
     slopes[:, RANGE, 6], slopes[:, RANGE, 7] = 1, loss_db
     slopes[:, COSINES] = seen.span @ slopes[:, COSINES]

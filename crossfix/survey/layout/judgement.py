@@ -67,7 +67,8 @@ def judge(site: Site, walk: Walk, adjustment: Adjustment, scores: Mapping[int, S
         yaw_deg = _YAW_95 * float(np.degrees(errors[anchor, YAW])) if scores[anchor].has_yaw else None
         excess = max(radius_m / MOST_RADIUS_M, (yaw_deg or 0) / MOST_YAW_ERROR_DEG)
         excess /= allowance if np.isfinite(seen.values[own, AZIMUTH]).any() else 1
-        lead = scores[anchor].lead(layout.poses[anchor])
+        # The pose from which the adjustment set out has led to this one, so it is no rival.
+        lead = scores[anchor].lead(layout.poses[anchor], adjustment.start.poses[anchor])
         doubts = {
             "it heard the tag in too few places": len(np.unique(square[own & (agreement > 0.5)])) < _LEAST_SQUARES,
             "no pose near the given one fits what it measured": agreement[own].mean() < _LEAST_AGREEMENT,

@@ -14,6 +14,8 @@ from crossfix.survey.layout.walk import Walk
 
 #: Each round carries the surveyed anchors' certainty a few rooms further.
 _MOST_ROUNDS = 6
+#: A pose (x y yaw) that a round changes by less than this, in metres and radians, has settled.
+_SETTLED = np.array([0.3, 0.3, 0.1])
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def lay_out(site: Site, joined: Joined) -> LaidOut:
         search = Search(site, with_poses(site, poses, rough), walk, trusted)
         scores = {anchor: search.scores(anchor) for anchor in sought}
         moved = [anchor for anchor in sought if layout is None or scores[anchor].lead(poses[anchor]) < 0]
-        poses, tags_m = poses.copy(), search.places.position_m
+        last_poses, poses, tags_m = poses, poses.copy(), search.places.position_m
         for anchor in moved:
             poses[anchor] = scores[anchor].best
         start = replace(layout, poses=poses, tags_m=tags_m) if layout else Layout.start(poses, tags_m)
@@ -47,7 +49,7 @@ def lay_out(site: Site, joined: Joined) -> LaidOut:
         poses, placements = layout.poses, judge(site, walk, adjustment, scores)
         before, trusted = trusted, site.surveyed.copy()
         trusted[rough] = [placement.helps for placement in placements]
-        if not trusted[moved].any() and (trusted <= before).all():
+        if (np.abs(poses - last_poses)[trusted] < _SETTLED).all() and (trusted <= before).all():
             break
     placed = rough.copy()
     placed[rough] = [placement.placed for placement in placements]

@@ -7,6 +7,7 @@ own directions and ranges have no say in those places, so a wrong pose cannot co
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.locating.likelihood.levels import levels_dbm
@@ -61,12 +62,21 @@ class Scores:
         """Whether the anchor measures directions. If it only ranges, just one yaw is tried."""
         return bool(np.ptp(self.poses[:, YAW]))
 
-    def lead(self, pose: np.ndarray) -> float:
-        """Return by how much the log-likelihood near a pose (x y yaw,) exceeds that of any rival."""
-        near = np.linalg.norm(self.poses[:, :YAW] - pose[:YAW], axis=1) < _RIVAL_M
-        if self.has_yaw:
-            near &= np.cos(self.poses[:, YAW] - pose[YAW]) > np.cos(_RIVAL_RAD)
-        return float(self.log_likelihood[near].max(initial=-np.inf) - self.log_likelihood[~near].max())
+    def lead(self, *own_poses: np.ndarray) -> float:
+        """Return by how much the log-likelihood near some poses (x y yaw,) exceeds that of any rival.
+
+        A rival is a peak of its own. The slopes of one broad peak are not rivals: the adjustment knows of those.
+        """
+        near = np.zeros(len(self.poses), bool)
+        for pose in own_poses:
+            turn_rad = (self.poses[:, YAW] - pose[YAW]) * self.has_yaw
+            apart_m = np.linalg.norm(self.poses[:, :YAW] - pose[:YAW], axis=1)
+            near |= (apart_m < _RIVAL_M) & (np.cos(turn_rad) > np.cos(_RIVAL_RAD))
+        if not near.any():
+            return -np.inf
+        grid = self.log_likelihood.reshape(-1, len(_MOVES_M), len(_MOVES_M))
+        peak = (grid == maximum_filter(grid, 3, mode=["wrap", "nearest", "nearest"])).ravel()
+        return float(self.log_likelihood[near].max() - self.log_likelihood[peak & ~near].max(initial=-np.inf))
 
 
 class Search:
