@@ -79,7 +79,7 @@ def access_list(site: Site, anchor_ids: list[str]) -> str:
     rights: dict[str, tuple[list[str], list[str]]] = {
         "server": (
             [topics.prefix + "#", discovery, birth],
-            [*outputs, *to_anchors, topics.forget, *(topics.of("status", name) for name in workers)],
+            [*outputs, *to_anchors, topics.forget, topics.tap, *(topics.of("status", name) for name in workers)],
         ),
         "reader": ([*outputs, topics.of("status")], []),
         "operator": (["crossfix/#", "silabs/aoa/#"], [topics.tap, topics.of("report")]),

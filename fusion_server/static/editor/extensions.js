@@ -2,8 +2,10 @@
 
 import { commissioning } from "./commissioning/panel.js";
 import { forecast } from "./panels/forecast.js";
+import { walkPanel } from "./panels/walk.js";
 
 export const EXTENSIONS = [
   forecast,
+  walkPanel,
   commissioning,
 ];
