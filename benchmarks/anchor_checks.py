@@ -18,7 +18,7 @@ from crossfix.locating.fixes import Estimates, Fixes
 from crossfix.shared.reports import Joined, arrange, join
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.reports.recording import load_joined
-from crossfix.shared.site import Site, load_site
+from crossfix.shared.site import BUILTIN, Site, load_site
 from crossfix.simulator import faults as injected
 from crossfix.simulator.scene import Scene
 from crossfix.survey.checks.checker import RecordingChecks
@@ -28,7 +28,7 @@ from crossfix.survey.diagnosis.findings import Finding, mended
 app = typer.Typer()
 DEMO = Path(__file__).parent.parent / "crossfix" / "demo_site"
 #: A fault sets in after so many fixes, and a walk has at most so many.
-SOUND_FIXES, WALK_FIXES = 100, 900
+SOUND_FIXES, WALK_FIXES = 100, 600
 
 
 @app.command()
@@ -55,8 +55,10 @@ def faults(data: Path, only: str = "", part: str = "train", anchor: int = 1) -> 
             waited = np.count_nonzero(heard[:, first] & ~after[SOUND_FIXES:])
             wrong = [_confidently_wrong(each[after], faulty[after]) for each in (engine.locate(faulty), fixes)]
             accepted = ""
-            if last and last[0].change and not engine.bundle_id:
-                changed = open_engine(mended(site, [Finding("", "", "", last[0].change)]), None, None)
+            if last and last[0].change:
+                changed = open_engine(
+                    mended(site, [Finding("", "", "", last[0].change)]), BUILTIN if engine.bundle_id else None
+                )
                 errors_m = _errors_m(changed.locate(faulty[SOUND_FIXES:]), faulty[SOUND_FIXES:])
                 accepted = f"{np.nanmean(errors_m) / sound_m - 1:+.0%}"
             kinds = ", ".join(each.kind for each in last) or "mended"
@@ -86,9 +88,9 @@ def sound(data: Path, pattern: str = "**/*.parquet") -> None:
 
 
 def _walks(data: Path, part: str, only: str) -> Iterator[tuple[str, Engine, Joined]]:
-    for name, model in (("simulated", None), ("simulated, model", DEMO / "bundle")):
+    for name, model in (("simulated", None), ("simulated, model", BUILTIN)):
         if name.startswith(only):
-            engine = open_engine(load_site(DEMO / "site.toml"), model, None)
+            engine = open_engine(load_site(DEMO / "site.toml").changed(model=None), model)
             reports = Scene(engine.site, "walk", 1, 10, seed=0).reports(range(WALK_FIXES))
             yield name, engine, calibrated(engine.site, join(reports))
     walks = ["office/walk", "ward/walk", "yard/run4/test"] if part == "test" else ["ward/traffic", "yard/run3/train"]

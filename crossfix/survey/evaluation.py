@@ -1,24 +1,30 @@
 """Running an engine over recordings, with their ground truth alongside."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from crossfix.locating.engine import Engine
-from crossfix.locating.fixes import Estimates, Fixes
-from crossfix.locating.tracking import Tracker
+from crossfix.locating.fixes import Fixes
+from crossfix.locating.tracking import Tracker, Tracks
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.recording import read_joined
 from crossfix.shared.site import Site
+from crossfix.survey.checks.checker import RecordingChecks
 
 #: More would mostly wait for the reader, and for the interpreter's lock.
 THREADS = 2
+
+Located = TypeVar("Located")
+log = logging.getLogger(__name__)
 
 
 def located(
@@ -28,12 +34,10 @@ def located(
 
     An engine that says what it `needs` is taken at its word: a recording in which no fix has that is refused.
     """
-    answered, tracker = False, Tracker(engine.site) if track else None
-    for joined, estimates in _ahead(partial(engine.locate, bearings=bearings), batches):
-        answered |= bool(estimates.answered.any())
-        fixes = Fixes.of(estimates, joined.tag, joined.sequence, joined.time_s)
-        # The server has no reports where the anchors run a model, and tracks must be the same as there.
-        yield tracker.update(fixes, None if engine.distributed else joined) if tracker else fixes, joined.truth_m
+    answered = False
+    for fixes, truth_m in (_tracked if track else _single)(engine, batches, bearings=bearings):
+        answered |= bool(fixes.answered.any())
+        yield fixes, truth_m
     if not answered and engine.needs:
         hint = (
             ". For ranges or angles, take `model` out of the site file"
@@ -43,9 +47,27 @@ def located(
         raise InputError(f"no fix in the recording has what the {engine.name} engine needs: {engine.needs}{hint}")
 
 
-def _ahead(locate: Callable[[Joined], Estimates], batches: Iterable[Joined]) -> Iterator[tuple[Joined, Estimates]]:
+def _single(engine: Engine, batches: Iterable[Joined], *, bearings: bool) -> Iterator[tuple[Fixes, np.ndarray]]:
+    for joined, estimates in _ahead(partial(engine.locate, bearings=bearings), batches):
+        yield Fixes.of(estimates, joined.tag, joined.sequence, joined.time_s), joined.truth_m
+
+
+def _tracked(engine: Engine, batches: Iterable[Joined], *, bearings: bool) -> Iterator[tuple[Fixes, np.ndarray]]:
+    """Follow the tags as the server would, with the anchors checking each other."""
+    tracker, checks = Tracker(engine.site), RecordingChecks(engine)
+    for joined, located_ahead in _ahead(partial(checks.locate, bearings=bearings), batches):
+        # The server has no reports where the anchors run a model, and tracks must be the same as there.
+        parts = checks.follow(joined, *located_ahead)
+        tracks = [tracker.update(fixes, None if engine.distributed else reports) for fixes, reports in parts]
+        if tracks:
+            yield Tracks.concat(tracks), joined.truth_m
+    for line in checks.summary():
+        log.warning("%s", line)
+
+
+def _ahead(locate: Callable[[Joined], Located], batches: Iterable[Joined]) -> Iterator[tuple[Joined, Located]]:
     """Locate a few batches at once, while the next is being read. `Executor.map` would read them all first."""
-    pending: deque[tuple[Joined, Future[Estimates]]] = deque()
+    pending: deque[tuple[Joined, Future[Located]]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
         for joined in batches:
             pending.append((joined, pool.submit(locate, joined)))

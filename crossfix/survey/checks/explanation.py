@@ -60,6 +60,9 @@ class Explanation:
         """Put it in words. A new pose is offered only if asked for; a swap needs no measuring and always is."""
         boards = [self.fit.site.anchors[anchor] for anchor in self.anchors]
         ids = tuple(board.id for board in boards)
+        if len(ids) == 4:
+            pairs = f"{ids[0]!r} and {ids[1]!r}, or {ids[2]!r} and {ids[3]!r}"
+            return Fault(self.kind, ids, f"anchors {pairs}, are swapped; the layout is too symmetric to tell which")
         if self.kind == "swapped":
             poses = [board.model_dump(mode="json", include=set(SWAPPED_KEYS["ids"])) for board in reversed(boards)]
             message = f"anchors {ids[0]!r} and {ids[1]!r} are in each other's place"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,8 @@ _MOST_GAIN = 6.0
 #: A coarse search then looks for it, on so many sightings.
 _FAR_OFF, _SEARCHED = 0.6, 24
 #: Noise meets the tag by chance no more often than this. An anchor behind racks or a crowd still does better.
-_NOISE_DIRECT = 0.3
+#: Under half of that share is rare for any other cause, which adds these log odds.
+_NOISE_DIRECT, _NOISE_LOG_ODDS = 0.3, 2.0
 #: A whole site that is askew by this much is for calibration, yet looks like one anchor turned by far more.
 _ASKEW_DEG = 5.0
 
@@ -109,7 +111,7 @@ class Inquiry:
         if is_constant(own.values) and not is_constant(perfect, slack=4):
             yield _Guess("frozen", (anchor,), without, -FROZEN_LOG_ODDS)
             return
-        yield _Guess("noisy", (anchor,), without, 0)
+        yield _Guess("noisy", (anchor,), without, -_NOISE_LOG_ODDS * (self._direct[anchor] < _NOISE_DIRECT / 2))
         start = self._given
         if anchor in self._views:
             board = site.anchors[anchor]
@@ -131,9 +133,10 @@ class Inquiry:
     def _swaps(self, pair: tuple[int, ...]) -> Iterator[_Guess]:
         site, poses, first = self._site, self._given.poses, self._suspects[0]
         pairs = {tuple(sorted(guess.changes(site))) for guess in swaps(site, self._views, list(self._views), ())}
-        if first in self._views:
-            # A pair that swapped may hide each other's fault, or be found one after the other.
-            others = [*self._suspects[1:], *np.intersect1d(self._ignored, self._sightings.anchor).tolist()[:3]]
+        # A swap can put the tags in a wrong place that suits the pair, and casts the doubt on a third anchor.
+        pairs |= set(combinations(sorted(self._suspects), 2))
+        if first in self._views:  # The other of the pair may have been blamed already.
+            others = np.intersect1d(self._ignored, self._sightings.anchor).tolist()[:3]
             pairs |= {tuple(sorted((first, other))) for other in others}
         for one, other in sorted(pairs | ({pair} if len(pair) == 2 else set())):
             swapped = poses.with_pose([one, other], poses.positions_m[[other, one]], poses.frames[[other, one]])

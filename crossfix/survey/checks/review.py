@@ -1,7 +1,7 @@
 """Deciding, as samples come, which anchors are at fault and which have been mended."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -15,6 +15,7 @@ from crossfix.survey.checks.fitting import FIRST_SCALE, Fit, Poses, clear_chance
 from crossfix.survey.checks.inquiry import Findings, Inquiry
 from crossfix.survey.checks.samples import Sample, Window
 from crossfix.survey.checks.screen import DOUBT_LOG_ODDS, IN_VIEW, LEAST_PLACES, direct_share, doubt
+from crossfix.survey.checks.trusted import as_reports
 from crossfix.survey.sightings import Sightings
 
 #: An anchor is judged on its latest samples. A gross fault shows in few, before the older ones are gone, and a slight
@@ -77,13 +78,8 @@ class Reviewer:
             self._examine(sound)
 
     def _keep(self, sightings: Sightings, loudest: np.ndarray, position_m: np.ndarray) -> None:
-        if (lost := np.isnan(position_m[:, 0])).any() and len(own := sightings[lost[sightings.fix]]):
-            # With no position, the search starts from one of the anchors that heard it.
-            position_m = position_m.copy()
-            position_m[own.fix] = (self.site.positions_m[own.anchor] + self.site.rotations[own.anchor, :, 0]).clip(
-                *self.site.building.tag_box_m
-            )
         sightings = sightings[np.argsort(sightings.fix, kind="stable")]
+        position_m = self._starts_m(sightings, position_m)
         numbers = self._count + np.arange(len(loudest))
         self._count += len(loudest)
         window = Window(numbers, sightings, loudest, position_m)
@@ -101,6 +97,17 @@ class Reviewer:
                 record.due_in, record.unfitted = record.due_in - 1, record.unfitted + 1
                 if len(record.samples) > KEPT:
                     del record.samples[next(iter(record.samples))]
+
+    def _starts_m(self, sightings: Sightings, position_m: np.ndarray) -> np.ndarray:
+        """Give a fix with no position the one that all anchors suggest, or else one in front of an anchor."""
+        site, position_m = self.site, position_m.copy()
+        if len(own := sightings[np.isnan(position_m[sightings.fix, 0])]):
+            position_m[own.fix] = (site.positions_m + site.rotations[:, :, 0])[own.anchor].clip(
+                *site.building.tag_box_m
+            )
+            found = self._engine.locate(as_reports(site, own))
+            position_m[np.unique(own.fix)[found.answered]] = found.position_m[found.answered]
+        return position_m
 
     def _examine(self, anchors: list[int]) -> None:
         """Screen some trusted anchors together, and inquire into the one that looks worst, if any looks bad."""
@@ -123,12 +130,14 @@ class Reviewer:
         best = findings.explanations[0]
         if _stands_out(findings) and best.is_gross():
             self._blame(best, None)
+        elif either := _either_swap(findings):
+            self._blame(either, None)
         elif best.places >= LEAST_PLACES:
             # Sound anchors that are a little off, or often blocked, would otherwise be inquired into again and again.
-            near_miss = best.log_odds >= max(BLAME_LOG_ODDS / 2, findings.askew_log_odds / LEAD_FACTOR)
+            near_miss = best.log_odds >= max(BLAME_LOG_ODDS / 3, findings.askew_log_odds / LEAD_FACTOR)
             for anchor, count in over:
                 record = self._records[anchor]
-                record.bar = max(record.bar, doubts[anchor, count] * (1 if near_miss else BAR_RISE))
+                record.bar = max(record.bar, doubts[anchor, count] * (1 / BAR_RISE if near_miss else BAR_RISE))
 
     def _inquire(self, samples: list[Sample], suspects: list[int], ignored: list[int]) -> Findings:
         """Return the explanations that blame some suspects, or the anchors that might be to blame in their stead."""
@@ -171,7 +180,8 @@ class Reviewer:
             return False
         if doubt(fit, anchor) >= DOUBT_LOG_ODDS:
             return False
-        found = Inquiry(self._engine, fit, ignored, [anchor]).findings(tuple(sorted(suspects))).explanations
+        heard = [each for each in suspects if each in fit.window.sightings.anchor]
+        found = Inquiry(self._engine, fit, ignored, heard).findings(tuple(sorted(suspects))).explanations
         # The best pose is judged by its size alone. Any change is unlikely while the evidence is thin.
         pose = next((each for each in found if each.is_pose), None)
         others = max(each.log_odds for each in found if not each.is_pose)
@@ -212,3 +222,17 @@ def _stands_out(findings: Findings) -> bool:
     best, *rest = findings.explanations
     rival = max((each.log_odds for each in rest if not {*each.anchors} & {*best.anchors}), default=0)
     return best.log_odds >= max(BLAME_LOG_ODDS, rival + LEAD_LOG_ODDS, rival * LEAD_FACTOR, findings.askew_log_odds)
+
+
+def _either_swap(findings: Findings) -> Explanation | None:
+    """Blame two pairs, if only their swaps stand out.
+
+    In a symmetric room, swapping one pair fits as well as swapping the other and turning the world round. No position
+    is then better than one that may be at the wrong end.
+    """
+    best, second, *rest = findings.explanations
+    if not best.kind == second.kind == "swapped" or {*best.anchors} & {*second.anchors}:
+        return None
+    if second.log_odds < max(BLAME_LOG_ODDS, rest[0].log_odds * LEAD_FACTOR) or not best.is_gross():
+        return None
+    return replace(best, anchors=best.anchors + second.anchors)

@@ -22,7 +22,7 @@ _FROZEN = np.array([0.02, 0.02, 0.02, 0.02, 0.05])
 #: One robust step falls short of the whole change, so it need only reach this share of the `LIMITS`.
 _STEP_SHARE = 0.8
 #: Each place at which less than this share of the expected sightings is direct adds up to so much to the log odds.
-_USUAL_DIRECT, _STRAY_LOG_ODDS = 0.8, 3.0
+_USUAL_DIRECT, _STRAY_LOG_ODDS = 0.92, 3.0
 
 
 def doubt(fit: Fit, anchor: int, first_number: int = 0) -> float:
@@ -34,10 +34,10 @@ def doubt(fit: Fit, anchor: int, first_number: int = 0) -> float:
     own = (sightings.anchor == anchor) & (fit.window.number[sightings.fix] >= first_number) & (fit.clear > IN_VIEW)
     links = np.flatnonzero(own)
     weight = fit.weigh(sightings.fix[links])
-    if weight.sum() < LEAST_PLACES / 2:
+    if weight.sum() < LEAST_PLACES - 1:
         return 0.0
     if is_constant(sightings.values[links]):
-        return FROZEN_LOG_ODDS
+        return FROZEN_LOG_ODDS + float(weight.sum())
     log_odds = _STRAY_LOG_ODDS * weight[sightings.fix[links]] @ (_USUAL_DIRECT * fit.clear[links] - fit.direct[links])
     most_gain = fit.pose_step(links, weight, (*TURN_AND_TILT, *ACROSS))[1] - DOUBT_LOG_ODDS
     for free, cost in (COSTS if fit.window.dimensions[links, 0].any() else RANGING_COSTS).items():

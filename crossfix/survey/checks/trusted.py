@@ -19,13 +19,22 @@ if TYPE_CHECKING:
 
 
 def sightings_along(site: Site, bearings: np.ndarray) -> Sightings:
-    """Return a model's bearings (fix, anchor, xyz) as the angles that each anchor would have reported."""
+    """Return a model's bearings (fix, anchor, xyz) as what each anchor measured.
+
+    Of a bearing in space from an array, that is the direction cosines that the array spans. The rest is a guess.
+    """
     fix, anchor = np.nonzero(np.isfinite(bearings[..., 0]))
     world = bearings[fix, anchor].astype(float)
-    values = np.full((len(fix), 5), np.nan)
-    values[:, AZIMUTH], values[:, ELEVATION] = np.radians(angles_deg(np.vecmat(world, site.rotations[anchor])))
-    values[world[:, 2] == 0, ELEVATION] = np.nan  # Some models give only a direction across the floor.
-    return Sightings(fix, anchor, values, np.zeros((len(fix), 2, 2)), np.zeros(len(fix)))
+    local, values = np.vecmat(world, site.rotations[anchor]), np.full((len(fix), 5), np.nan)
+    level = world[:, 2] == 0  # Some models give only a direction across the floor.
+    span, from_iq = np.zeros((len(fix), 2, 2)), (site.element_counts[anchor] > 0) & ~level
+    for each in np.unique(anchor[from_iq]).tolist():
+        spread_m = site.elements_m[each] - site.elements_m[each].mean(axis=0)
+        span[from_iq & (anchor == each)] = np.linalg.pinv(spread_m, 0.01) @ spread_m
+    values[from_iq, COSINES] = np.matvec(span, local[:, 1:])[from_iq]
+    values[~from_iq, AZIMUTH], values[~from_iq, ELEVATION] = np.radians(angles_deg(local[~from_iq]))
+    values[level, ELEVATION] = np.nan
+    return Sightings(fix, anchor, values, span, np.zeros(len(fix)))
 
 
 def as_reports(site: Site, sightings: Sightings) -> Joined:

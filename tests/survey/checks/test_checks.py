@@ -1,0 +1,103 @@
+"""The anchors' checks on recordings: each fault is named and left out, and nothing else is."""
+
+import numpy as np
+import pytest
+
+from crossfix.locating.engines import open_engine
+from crossfix.locating.fixes import Fixes
+from crossfix.shared.reports import Joined
+from crossfix.simulator import faults
+from crossfix.survey.checks.checker import RecordingChecks
+from crossfix.survey.checks.samples import Sampler
+from crossfix.survey.diagnosis.findings import Finding, mended
+from crossfix.survey.evaluation import located
+from tests.sightings import altered, errors_m, measured, site_of, stroll, waves
+
+ONSET_S = 3.0
+HALL = site_of([(0, 0, 2.5), (12, 0, 2.5), (12, 10, 2.5), (0, 10, 2.5), (6, 0, 2.5), (5, 10, 2.5)])
+
+
+def walk_in(kind, room, fixes=260):
+    if kind == "iq":
+        return room, waves(room, stroll(room, fixes))
+    noise = {"range_m": 0.1} if kind == "ranges" else {"azimuth_deg": 3, "elevation_deg": 3}
+    return HALL, measured(HALL, stroll(HALL, fixes), blocked=0.05, **noise)
+
+
+def checked(site, joined, batch=10_000):
+    checks = RecordingChecks(open_engine(site))
+    batches = [joined[start : start + batch] for start in range(0, len(joined), batch)]
+    return checks, Fixes.concat([part for each in batches for part, _ in checks.follow(each, *checks.locate(each))])
+
+
+FAULTS = {
+    "knocked": lambda site, fixes: faults.rehung(site, fixes, 1, ONSET_S, yaw_deg=site.anchors[1].yaw_deg + 12),
+    "moved": lambda site, fixes: faults.rehung(site, fixes, 1, ONSET_S, position_m=site.positions_m[1] + [-1, 2.5, 0]),
+    "swapped": lambda site, fixes: faults.swapped(fixes, 1, 2, ONSET_S),
+    "frozen": lambda site, fixes: faults.frozen(fixes, 1, ONSET_S),
+    "noisy": lambda site, fixes: faults.noisy(fixes, 1, ONSET_S),
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "fault"),
+    [*(("iq", fault) for fault in FAULTS), ("angles", "knocked"), *(("ranges", fault) for fault in [*FAULTS][1:])],
+)
+def test_a_fault_is_named_within_200_fixes_and_its_change_mends_it(room, kind, fault):
+    site, sound = walk_in(kind, room, 400)
+    faulty = FAULTS[fault](site, sound)
+    checks, fixes = checked(site, faulty)
+    (named_s, (first,)), (_, (last,)) = checks.verdicts[0], checks.verdicts[-1]
+    assert ONSET_S < named_s < ONSET_S + 20
+    assert first.anchor_ids == last.anchor_ids == (("a2", "a3") if fault == "swapped" else ("a2",))
+    assert last.kind == fault
+    assert np.mean((errors_m(fixes, faulty) > np.maximum(2 * fixes.radius95_m, 1))[fixes.time_s > named_s]) <= 0.02
+    assert bool(last.change) == (fault not in ("frozen", "noisy"))
+    if last.change:
+        later, accepted = sound.time_s > ONSET_S, mended(site, [Finding("", "", "", last.change)])
+        before_m = np.nanmean(errors_m(open_engine(site).locate(sound[later]), sound[later]))
+        assert np.nanmean(errors_m(open_engine(accepted).locate(faulty[later]), faulty[later])) < 1.1 * before_m + 0.01
+
+
+def test_a_mended_anchor_is_trusted_again_whatever_the_batches(room):
+    site, sound = walk_in("iq", room, 520)
+    joined = Joined.concat([faults.noisy(sound[:200], 1, 0), sound[200:]])
+    (whole, fixes), (cut, in_parts) = checked(site, joined), checked(site, joined, batch=37)
+    assert [len(found) for _, found in whole.verdicts] == [1, 0]
+    assert fixes.anchors[[0, 199, -1]].tolist() == [4, 3, 4]
+    assert whole.verdicts == cut.verdicts
+    np.testing.assert_allclose(fixes.position_m, in_parts.position_m, atol=1e-4)
+
+
+def test_a_swap_that_fits_either_pair_gives_no_position_until_it_is_mended(room):
+    site, sound = walk_in("iq", room, 520)
+    checks, fixes = checked(site, Joined.concat([faults.swapped(sound[:200], 0, 2, 0), sound[200:]]))
+    assert [[(len(each.anchor_ids), each.change) for each in found] for _, found in checks.verdicts] == [[(4, {})], []]
+    assert fixes.answered[[199, -1]].tolist() == [False, True]
+
+
+@pytest.mark.parametrize("blocked", [[1], [1, 2]])
+def test_an_hour_behind_a_cabinet_is_no_anchors_fault(room, blocked):
+    joined = waves(room, [[2.5, 4, 1.2]] * 400, noise=0.4)
+    joined = faults.rehung(room, joined, 0, 0, yaw_deg=room.anchors[0].yaw_deg + 20)  # An echo bends this bearing.
+    for anchor in blocked:
+        joined = faults.noisy(joined, anchor, 0, seed=anchor)
+    checks, _ = checked(room, altered(joined, time_s=joined.reports.time_s * 90))
+    assert checks.verdicts == []
+
+
+def test_tracking_leaves_a_faulty_anchor_out_and_says_so(room, caplog):
+    site, sound = walk_in("iq", room)
+    joined = faults.rehung(site, sound, 1, 0, yaw_deg=site.anchors[1].yaw_deg - 30)
+    ((tracks, _),), ((fixes, _),) = (located(open_engine(site), [joined], track=track) for track in (True, False))
+    assert (tracks.anchors[-1], fixes.anchors[-1]) == (3, 4)
+    assert errors_m(tracks, joined)[-50:].mean() < 0.2
+    assert "anchor 'a2' has turned by about 30 degrees" in caplog.text
+
+
+def test_a_busy_site_is_sampled_a_few_times_a_second():
+    count, random = 200_000, np.random.default_rng(0)
+    tag = (np.arange(count) % 2000).astype(str).astype(object)
+    columns = dict.fromkeys(("covariance_m2", "radius95_m", "anchors", "bearings", "sequence"), np.zeros(count))
+    fixes = Fixes(position_m=random.uniform(0, 50, (count, 3)), tag=tag, time_s=np.arange(count) / 20_000, **columns)
+    assert 100 < len(list(Sampler(4).pick(fixes))) < 500
