@@ -5,11 +5,15 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from crossfix.fusion_server.checks import LiveChecks
 from crossfix.fusion_server.joins import bundle_misfit
 from crossfix.fusion_server.rollout import Attendance
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError
 from crossfix.shared.transport.status import EXPIRY_S, Roster, Status
+from crossfix.survey.checks.faults import Kind
+
+State = Literal["up", "silent", "refused", "offline"] | Kind
 
 #: An anchor that has taken in no report for this long is silent, and counts as down.
 SILENT_S = 5.0
@@ -21,11 +25,11 @@ FOLLOWING_S = 3.0
 
 
 class AnchorHealth(TypedDict):
-    """`up` is true only for an anchor that is connected, hears tags, and sends what the server can use."""
+    """`up` is true only for an anchor that is connected, hears tags, and sends what the server can use and trust."""
 
     id: str
     up: bool
-    state: Literal["up", "silent", "refused", "offline"]
+    state: State
     problem: str | None
     source: str | None
     bundle: str | None
@@ -41,8 +45,8 @@ class AnchorHealth(TypedDict):
 class AnchorWatch:
     """Follows the anchors' statuses. The fusion thread writes and any thread reads. Times are monotonic."""
 
-    def __init__(self, site: Site, bundle_id: str | None) -> None:
-        self._roster = Roster(())
+    def __init__(self, site: Site, bundle_id: str | None, checks: LiveChecks) -> None:
+        self._roster, self._checks = Roster(()), checks
         #: Bytes of latents or measurements, by anchor.
         self.received_bytes: dict[str, int] = {}
         self._rates: dict[str, tuple[float, int, float]] = {}  # A time, the count of reports then, and the rate.
@@ -103,18 +107,24 @@ class AnchorWatch:
         """Return an anchor's own status, if it is connected."""
         return self._roster.up(name, now_s)
 
+    def listening(self, now_s: float) -> list[str]:
+        """Return the ids of the anchors that could help to locate a tag, whether or not any is in range."""
+        return [name for name in self.attendance(self._bundle_id, now_s).awaited if name not in self._checks.faults]
+
     def health(self, now_s: float, anchor_ids: list[str] | None = None) -> list[AnchorHealth]:
         """Describe some anchors, or every one."""
         return [self._health(name, now_s) for name in anchor_ids or self.received_bytes]
 
     def _health(self, name: str, now_s: float) -> AnchorHealth:
         status = self._roster.up(name, now_s)
-        state: Literal["up", "silent", "refused", "offline"] = "up"
+        state: State = "up"
         problem: str | None
         if status is None:
             status, state, problem = Status(online=False), "offline", "it is not connected to the broker"
         elif problem := self._misfit(status, now_s) or self._refusal(name, now_s):
             state = "refused"
+        elif fault := self._checks.faults.get(name):
+            state, problem = fault.kind, fault.message
         elif status.silent_s is None or status.silent_s > SILENT_S:
             state, problem = "silent", "it is connected, but hears no tags"
         return {

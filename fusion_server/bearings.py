@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from crossfix.fusion_server.checks import LiveChecks
 from crossfix.fusion_server.recent import Recent
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
@@ -18,14 +19,24 @@ def bearings_of(engine: Engine, fixes: Fixes, joined: Joined | None) -> np.ndarr
     return fixes.bearings if joined is None else engine.locate(joined, bearings=True).bearings
 
 
-def bearing_residuals_deg(site: Site, engine: Engine, recent: Recent, utc_s: float) -> dict[str, float]:
-    """Return, for each anchor that has any, the median angle between its recent bearings and the positions."""
+def bearing_residuals_deg(
+    site: Site, engine: Engine, recent: Recent, checks: LiveChecks, utc_s: float
+) -> dict[str, float]:
+    """Return, for each anchor that has any, the median angle between its recent bearings and the positions.
+
+    Only the checks' samples hold the bearings of an anchor that is not trusted.
+    """
     samples: list[tuple[Fixes, Joined | None]] = []
     wanted = SAMPLE_FIXES
     for batch in reversed(recent.after(0)):
         if wanted > 0 and batch.fixes is not None and batch.fixes.time_s[0] > utc_s - SAMPLE_S:
             samples.append((batch.fixes[:wanted], batch.joined and batch.joined[:wanted]))
             wanted -= len(batch.fixes)
+    sampled = _residuals_deg(site, engine, [*checks.recent.copy()]) if checks.faults else {}
+    return _residuals_deg(site, engine, samples) | {name: sampled[name] for name in checks.faults if name in sampled}
+
+
+def _residuals_deg(site: Site, engine: Engine, samples: list[tuple[Fixes, Joined | None]]) -> dict[str, float]:
     if not samples:
         return {}
     # Just after a change of model, some batches may have their reports and others not.

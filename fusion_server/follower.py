@@ -1,6 +1,7 @@
 """From fixes to positions and events: admission, tracking and zones."""
 
 from collections import OrderedDict
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,7 @@ class Follower:
     """Holds all that is known of each tag that this process follows. Use it from one thread. Times are UTC."""
 
     def __init__(self, site: Site, assets: Registry, drops: Drops, started_utc_s: float) -> None:
-        self.latest = LatestPositions(site.tracking.gone_s, started_utc_s)
+        self.latest = LatestPositions(site, started_utc_s)
         self._building, self._assets = site.building, assets
         self._admission = Admission(site, assets, drops)
         self._unwrapper = Unwrapper()
@@ -36,19 +37,22 @@ class Follower:
 
     def reconfigure(self, site: Site, zone_names: dict[str, str | None]) -> None:
         """Take a changed site, given what became of the zone names that it lacks (see `lost_zone_names`)."""
-        self._building, self.latest.gone_s = site.building, site.tracking.gone_s
-        for holder in (self._admission, self._tracker, self._zones):
+        self._building = site.building
+        for holder in (self.latest, self._admission, self._tracker, self._zones):
             holder.reconfigure(site)
         renamed = set(zone_names.values())
         for position in self.latest.rename_zones(zone_names):
             if renamed.intersection(position["zones"]):
                 self._zones.restore(position["tag"], position["zones"])
 
-    def restore(self, positions: list[Position]) -> None:
-        """Take up the tags that an earlier run followed. Those that the site no longer allows are lost."""
+    def restore(self, positions: list[Position], earlier: Mapping[str, list[Position]]) -> None:
+        """Take up the tags that an earlier run followed. Those that the site no longer allows are lost.
+
+        `earlier` holds, by tag, a few positions from before its last, the oldest first. They show its rhythm.
+        """
         for position in positions:
             if self._admission.restore(position["tag"]):
-                self.latest.post([position])
+                self.latest.post([*earlier.get(position["tag"], ()), position])
                 self._zones.restore(position["tag"], position["zones"])
             else:
                 self._lose([position], None)
@@ -83,24 +87,29 @@ class Follower:
         while len(self._truths) > MAX_TRUTHS:
             self._truths.popitem(last=False)
 
-    def sweep(self, utc_s: float) -> None:
-        """Deal with the tags that have fallen silent."""
-        self._lose(self.latest.sweep(utc_s), utc_s)
+    def sweep(self, listening: list[str], utc_s: float) -> None:
+        """Deal with the tags that have fallen silent, given the ids of the anchors that are listening."""
+        self._lose(self.latest.sweep(listening, utc_s), utc_s)
 
     def forget(self, tag: str) -> None:
         """Drop all that is held of a tag."""
-        self.latest.by_tag.pop(tag, None)
-        for holder in (self._admission, self._unwrapper, self._tracker, self._zones):
-            holder.forget(tag)
+        self.latest.remove(tag)
+        self._release(tag)
 
     def take_events(self) -> list[Event]:
         """Return the events since the last call. They have no ids yet."""
         events, self._events = self._events, []
         return events
 
+    def _release(self, tag: str) -> None:
+        """Drop all of a tag but its rhythm."""
+        self.latest.by_tag.pop(tag, None)
+        for holder in (self._admission, self._unwrapper, self._tracker, self._zones):
+            holder.forget(tag)
+
     def _lose(self, positions: list[Position], utc_s: float | None) -> None:
         for position in positions:
-            self.forget(position["tag"])
+            self._release(position["tag"])
             named: Position = {**position, "name": self._assets.of(position["tag"]).name}
             self._events.append(event_at(named, "lost", None, utc_s or position["time_s"]))
 

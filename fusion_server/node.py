@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from prometheus_client import Histogram
@@ -19,11 +20,13 @@ from crossfix.fusion_server.anchors import AnchorWatch
 from crossfix.fusion_server.assets.keeper import AssetKeeper
 from crossfix.fusion_server.assets.last_seen import RememberedLastSeen, StoredLastSeen
 from crossfix.fusion_server.assets.registry import Registry
+from crossfix.fusion_server.checks import LiveChecks
 from crossfix.fusion_server.event_log import EventLog
 from crossfix.fusion_server.follower import Follower, lost_zone_names
 from crossfix.fusion_server.forgotten import Forgotten
 from crossfix.fusion_server.heard import HeardTags
 from crossfix.fusion_server.history.database import describe
+from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.joins import Joins
 from crossfix.fusion_server.latest import LatestPositions
@@ -46,6 +49,8 @@ from crossfix.shared.transport.wire import decode_truth
 log = logging.getLogger(__name__)
 
 SWEEP_S = 0.25
+#: At a start, this many tags' rhythms are read from the history, at a query each. The others' are learnt anew.
+MAX_RHYTHMS_RESTORED = 5000
 LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5)
 
 _POSITIONS = TypeAdapter(list[Position])
@@ -69,8 +74,9 @@ class FusionNode:
         self._shared = len(self._partitions) < site.joining.partitions
         self.name = worker_name(self._partitions)
         self.refusal: str | None = None
-        self.joins = Joins(engine, drops)
-        self.anchors = AnchorWatch(site, self.joins.bundle_id)
+        self.checks = LiveChecks(site, engine)
+        self.joins = Joins(self.checks.trusted, drops)
+        self.anchors = AnchorWatch(site, self.joins.bundle_id, self.checks)
         self.assets, database = Registry(site.tags), history.store.database if history else None
         self.asset_keeper = AssetKeeper(self.assets, database)
         self.last_seen = StoredLastSeen(database) if database else RememberedLastSeen(self.assets)
@@ -88,7 +94,7 @@ class FusionNode:
             self.outputs.append(self.last_seen)
         self._follower = Follower(site, self.assets, drops, utc_s())
         #: Every tag of the site.
-        self.latest = LatestPositions(site.tracking.gone_s, utc_s()) if self._shared else self._follower.latest
+        self.latest = LatestPositions(site, utc_s()) if self._shared else self._follower.latest
         last_id = max(self._restore(), int(utc_s() * 1e6))
         self.events = EventLog(history.store if history else None, self.assets, last_id, shared=self._shared)
         book = AlertBook(drops)
@@ -111,9 +117,10 @@ class FusionNode:
         zone_names = lost_zone_names(self.site, site)
         self._follower.reconfigure(site, zone_names)
         if self._shared:
-            self.latest.gone_s = site.tracking.gone_s
+            self.latest.reconfigure(site)
             self.latest.rename_zones(zone_names)
-        self.joins.reconfigure(model)
+        self.checks.reconfigure(site, model)
+        self.joins.reconfigure(self.checks.trusted)
         self.anchors.reconfigure(site, self.joins.bundle_id)
         if self.history:
             self.history.site = site
@@ -145,11 +152,14 @@ class FusionNode:
             self.latency.observe(waited_s + time.perf_counter() - started_s)
         if now_s >= self._sweep_due_s:
             self._sweep_due_s = now_s + SWEEP_S
-            self._follower.sweep(utc_s)
+            if self.checks.take_verdicts():
+                self.joins.reconfigure(self.checks.trusted)
+            listening = self.anchors.listening(now_s)
+            self._follower.sweep(listening, utc_s)
             self.heard.sweep(self.site.tracking.gone_s, utc_s)
             self.forgotten.sweep(utc_s)
             if self._shared:
-                self.latest.sweep(utc_s)
+                self.latest.sweep(listening, utc_s)
             self.alerts.sweep(self.site.history.retention_days, now_s, utc_s)
             outgoing += self._tell(utc_s)
         elif self._shared:  # The history may have numbered some events.
@@ -181,6 +191,7 @@ class FusionNode:
     def close(self) -> None:
         """Let the outputs finish, after the last step."""
         self.asset_keeper.close()
+        self.checks.close()
         for output in filter(None, [self.history, *self.outputs]):
             output.close()
 
@@ -189,7 +200,8 @@ class FusionNode:
         self._untold_deletions.append(tag)
         self._follower.forget(tag)
         self.joins.forget(tag)
-        self.latest.by_tag.pop(tag, None)
+        self.checks.forget(tag)
+        self.latest.remove(tag)
         self.heard.by_tag.pop(tag, None)
         self.recent.erase(tag)
         self.events.erase(tag)
@@ -201,16 +213,18 @@ class FusionNode:
             return 0
         try:
             positions, last_id = map(last_known, self.history.store.last_known()), self.history.store.last_event_id()
+            known = list(positions)
+            earlier = {each["tag"]: _before(self.history, each) for each in known[:MAX_RHYTHMS_RESTORED]}
         except SQLAlchemyError as error:
             log.error("starting without the last known positions, as the history cannot be read: %s", describe(error))
             return 0
-        known = list(positions)
         partition = partition_of(
             np.array([position["tag"] for position in known], object), self.site.joining.partitions
         )
-        self._follower.restore([known[index] for index in np.flatnonzero(np.isin(partition, self._partitions))])
+        own = np.flatnonzero(np.isin(partition, self._partitions))
+        self._follower.restore([known[index] for index in own], earlier)
         if self._shared:
-            self.latest.post(known)
+            self.latest.post([*chain(*earlier.values()), *known])
         return last_id
 
     def _receive(self, message: Message, now_s: float, utc_s: float) -> None:
@@ -250,6 +264,7 @@ class FusionNode:
         if self.forgotten.deleted_s:
             deleted = np.array(list(map(self.forgotten.covers, fixes.tag.tolist(), time_s.tolist())))
             fixes, joined = _pick(fixes, joined, ~deleted)
+        fixes, joined = self.checks.screen(fixes, joined)
         admitted, answered = np.ones(len(fixes), bool), fixes.answered
         admitted[answered] = self._follower.admit(fixes.tag[answered])
         fixes, joined = _pick(fixes, joined, admitted)
@@ -281,6 +296,12 @@ class FusionNode:
                 stored = self.history.take_numbered()
                 news = news._replace(events=[e for e in stored if not self.forgotten.covers(e["tag"], e["time_s"])])
         return [message for output in self.outputs for message in output.send(news)]
+
+
+def _before(history: HistoryWriter, position: Position) -> list[Position]:
+    """Read the few positions of a tag that came before one, the oldest first."""
+    wanted = Filter(position["tag"], end_s=position["time_s"])
+    return [last_known(sample) for sample in history.store.positions(wanted, None, 3, newest_first=True)][::-1]
 
 
 def _pick(fixes: Fixes, joined: Joined | None, kept: np.ndarray) -> tuple[Fixes, Joined | None]:

@@ -57,6 +57,8 @@ class Position(Sample):
     raw: Raw | None
     #: Only in a position that was read back from history, which has no `raw`.
     restored: NotRequired[bool]
+    #: Only for a tag that sends so seldom that it turns stale later than the site's `stale_s`: after how long it does.
+    stale_s: NotRequired[float]
     true_x_m: NotRequired[float]
     true_y_m: NotRequired[float]
 

@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from typing_extensions import TypedDict
 
+from crossfix.fusion_server.anchors import SILENT_S
 from crossfix.fusion_server.api.common import Node, json
 from crossfix.fusion_server.bearings import bearing_residuals_deg
 from crossfix.fusion_server.node import FusionNode
@@ -25,12 +26,19 @@ class Alive(TypedDict):
 
 
 class Readiness(TypedDict):
-    """Ready means that the broker answers, and that the history (if any) is being written."""
+    """Ready means that the broker answers, and that the history (if any) is being written.
+
+    The anchors have no say in that. An orchestrator stops sending requests to a server that is not ready, which would
+    take away the map and the last positions just when they are needed, and would bring no anchor back.
+    """
 
     ready: bool
     broker: bool
     history: Literal["ok", "failing", "off"]
     anchors_up: int
+    #: False when too few anchors are up to locate anything. `problem` then says so in words.
+    can_locate: bool
+    problem: str | None
 
 
 @router.get("/healthz", response_model=Alive, openapi_extra={"security": []})
@@ -46,7 +54,19 @@ async def readyz(request: Request, node: Node) -> Response:
     history = "off" if node.history is None else "ok" if node.history.healthy else "failing"
     ready = broker and history != "failing"
     anchors_up = sum(anchor["up"] for anchor in node.anchors.health(time.monotonic()))
-    return json({"ready": ready, "broker": broker, "history": history, "anchors_up": anchors_up}, 200 if ready else 503)
+    can_locate = _can_locate(node, anchors_up)
+    problem = f"too few anchors are up to locate anything: {anchors_up} of {len(node.site.anchors)}"
+    answer = {"ready": ready, "broker": broker, "history": history, "anchors_up": anchors_up, "can_locate": can_locate}
+    return json(answer | {"problem": None if can_locate else problem}, 200 if ready else 503)
+
+
+def _can_locate(node: FusionNode, anchors_up: int) -> bool:
+    """Two anchors can locate a tag. Whether one can depends on what it measures, so its latest fixes must show that."""
+    if anchors_up != 1:
+        return anchors_up > 1
+    since_s, latest = node.utc_s() - SILENT_S, node.recent.after(node.recent.number - 1)
+    positions = (position for batch in latest for position in batch.positions)
+    return any(each["raw"] and each["anchors"] == 1 and each["time_s"] > since_s for each in positions)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
@@ -85,9 +105,15 @@ class _Metrics(Collector):
             for cause, count in counts.items():
                 drops.add_metric([name, cause], count)
         yield drops
-        residuals_deg = bearing_residuals_deg(node.site, node.engine, node.recent, node.utc_s())
+        faults = gauge("crossfix_anchor_fault", "1 for an anchor that is not trusted.", labels=["anchor", "kind"])
+        for name, fault in node.checks.faults.items():
+            faults.add_metric([name, fault.kind], 1)
+        yield faults
+        trusted = {anchor["id"]: anchor["id"] not in node.checks.faults for anchor in anchors}
+        residuals_deg = bearing_residuals_deg(node.site, node.engine, node.recent, node.checks, node.utc_s())
         for kind, name, meaning, values in (
-            (gauge, "up", "Whether it is connected and hears tags.", {a["id"]: a["up"] for a in anchors}),
+            (gauge, "up", "Whether it is connected, hears tags and is trusted.", {a["id"]: a["up"] for a in anchors}),
+            (gauge, "trusted", "Whether the other anchors find no fault with it.", trusted),
             (counter, "reports", "Rows that it has taken in.", {a["id"]: a["reports"] for a in anchors}),
             (counter, "received_bytes", "Bytes that it has sent this server.", node.anchors.received_bytes),
             (gauge, "bearing_residual_degrees", "Median angle between its bearings and the fixes.", residuals_deg),

@@ -8,13 +8,19 @@ from fastapi.responses import FileResponse
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.anchors import AnchorHealth
-from crossfix.fusion_server.api.common import Node, Text, json, problems
+from crossfix.fusion_server.api.admin import ADMIN_ONLY
+from crossfix.fusion_server.api.common import Node, TagId, Text, json, problems
 from crossfix.fusion_server.api.pages import plan_response
+from crossfix.fusion_server.api.saving import Store
 from crossfix.fusion_server.bearings import bearing_residuals_deg
+from crossfix.fusion_server.editing.rewrite import Values
+from crossfix.fusion_server.editing.store import ConflictError
 from crossfix.shared.site import Anchor, Area, Furniture
 from crossfix.shared.site.building import Material, Stairs, Wall
+from crossfix.shared.site.calibration import AnchorCalibration
 from crossfix.shared.site.schema import Point2, Point3
 from crossfix.shared.site.service import FloorPlan, Tracking, Zone
+from crossfix.survey.checks.faults import Fault, Kind
 
 router = APIRouter(tags=["site"])
 
@@ -67,6 +73,16 @@ class SiteView(TypedDict):
     history_sample_s: float
 
 
+class FaultView(TypedDict):
+    """What the other anchors find wrong with one, or with a swapped pair."""
+
+    kind: Kind
+    anchors: list[str]
+    message: str
+    #: By anchor id, the keys of the site file that put it right, once the traffic has shown them.
+    change: dict[str, dict[str, Any]] | None
+
+
 class AnchorView(AnchorHealth):
     """An anchor's place and health. The residual is the median angle between its recent bearings and the fixes."""
 
@@ -74,6 +90,8 @@ class AnchorView(AnchorHealth):
     floor: str
     boresight: Point3
     bearing_residual_deg: float | None
+    trusted: bool
+    fault: FaultView | None
 
 
 class AnchorList(TypedDict):
@@ -137,8 +155,8 @@ def get_floor_plan(node: Node, floor: Text = None) -> Response:
 @router.get("/anchors", response_model=AnchorList)
 def list_anchors(node: Node) -> Response:
     """Give each anchor's health."""
-    site = node.site
-    residuals_deg = bearing_residuals_deg(site, node.engine, node.recent, node.utc_s())
+    site, faults = node.site, node.checks.faults
+    residuals_deg = bearing_residuals_deg(site, node.engine, node.recent, node.checks, node.utc_s())
     anchors = [
         {
             **health,
@@ -146,6 +164,8 @@ def list_anchors(node: Node) -> Response:
             "floor": floor,
             "boresight": boresight,
             "bearing_residual_deg": residuals_deg.get(anchor.id),
+            "trusted": anchor.id not in faults,
+            "fault": _fault_view(faults[anchor.id]) if anchor.id in faults else None,
         }
         for anchor, floor, health, boresight in zip(
             site.anchors,
@@ -159,6 +179,27 @@ def list_anchors(node: Node) -> Response:
     return json({"anchors": anchors, **revisions, "time_s": node.utc_s()})
 
 
+@router.post(
+    "/anchors/{id}/accept", response_model=FaultView, dependencies=ADMIN_ONLY, responses=problems(400, 403, 404, 409)
+)
+def accept_change(node: Node, store: Store, id: TagId) -> Response:
+    """Save the change that is offered for a faulty anchor to the site file. Every process then follows it."""
+    site, fault = node.site, node.checks.faults.get(id)
+    if fault is None or not fault.change:
+        raise HTTPException(404, "no change is offered for this anchor")
+
+    def change(values: Values) -> None:
+        saved = store.checked(values).geometry
+        if any(saved.get(name) != site.geometry.get(name) for name in fault.change):
+            raise ConflictError("the site file has been changed for this anchor since the offer was made")
+        for table in values["anchors"]:
+            for key, value in fault.change.get(table["id"], {}).items():
+                (table.setdefault("calibration", {}) if key in AnchorCalibration.model_fields else table)[key] = value
+
+    store.update(change, f"Accepted that {fault.message}")
+    return json(_fault_view(fault))
+
+
 @router.get("/zones", response_model=ZoneList)
 def list_zones(node: Node) -> Response:
     """Give each zone's occupancy."""
@@ -169,6 +210,11 @@ def list_zones(node: Node) -> Response:
             tags.get(name, []).append(tag)
     zones = [{**zone.model_dump(), "occupancy": len(tags[zone.name]), "tags": tags[zone.name]} for zone in site.zones]
     return json({"zones": zones})
+
+
+def _fault_view(fault: Fault) -> FaultView:
+    change = {name: dict(keys) for name, keys in fault.change.items()}
+    return {"kind": fault.kind, "anchors": list(fault.anchor_ids), "message": fault.message, "change": change or None}
 
 
 def _corners(plan: FloorPlan | None, area: Area) -> FloorPlanCorners | None:

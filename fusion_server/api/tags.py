@@ -71,7 +71,7 @@ def as_tag(node: FusionNode, position: Position, utc_s: float) -> Tag:
     """Add what depends on the moment of asking."""
     age_s = round(abs(utc_s - position["time_s"]), 3)
     # A position read back from history is stale however young it is: nothing says that the tag is still heard.
-    stale = age_s > node.site.tracking.stale_s or "restored" in position
+    stale = age_s > position.get("stale_s", node.site.tracking.stale_s) or "restored" in position
     asset = node.assets.of(position["tag"])
     return {
         **position,

@@ -83,9 +83,8 @@ export class Model {
       const tag = this.tags.get(position.tag) ?? this.#add(position);
       const step_s = position.time_s - tag.position.time_s;
       if (step_s < 0 && this.isFresh(tag, now_s)) continue; // It was overtaken.
-      if (Math.abs(step_s) > this.site.tracking.stale_s || position.floor !== tag.position.floor) tag.trail = [];
+      if (Math.abs(step_s) > this.staleAfter(position) || position.floor !== tag.position.floor) tag.trail = [];
       tag.position = position;
-      tag.received_s = now_s;
       tag.matches = this.search.matches(tag.id, this.assets.of(tag.id), position);
       tag.trail.push(position);
       while (tag.trail[0].time_s < position.time_s - TRAIL_S) tag.trail.shift();
@@ -111,13 +110,10 @@ export class Model {
     this.alerts.forget(id);
   }
 
-  /** Drop what has aged out, in case its `lost` event is late. Time without the server does not count. */
+  /** Drop the errors that have aged out. Only the server can say when a tag is lost. */
   sweep() {
     const now_s = this.now_s;
     this.#errors = this.#errors.filter(({ time_s }) => now_s - time_s < ERROR_WINDOW_S);
-    for (const tag of this.tags.values()) {
-      if (this.contact_s - tag.received_s > this.site.tracking.gone_s + 1) this.#remove(tag.id);
-    }
   }
 
   /** The age of a position, or of anything else that has a time. */
@@ -127,7 +123,12 @@ export class Model {
 
   /** With no connection nothing is recent. */
   isRecent(record, now_s = this.now_s) {
-    return this.link === "live" && this.ageOf(record, now_s) <= this.site.tracking.stale_s;
+    return this.link === "live" && this.ageOf(record, now_s) <= this.staleAfter(record);
+  }
+
+  /** The server gives the positions of a tag that seldom sends a limit of their own. */
+  staleAfter({ stale_s }) {
+    return stale_s ?? this.site.tracking.stale_s;
   }
 
   /** A position that the server read back from history is stale, however young it is. */

@@ -183,7 +183,7 @@ def test_a_silent_tag_is_lost_once_and_enters_again_when_it_returns():
     bus = Bus(SITE.changed(tracking={"stale_s": 1, "gone_s": 2}), ENGINES["likelihood"])
     for sequence in range(2):
         bus.hear(plane_waves(SITE, [[2, 4, 1.1]], first_sequence=sequence))
-        bus.wait(4)
+        bus.wait(4 + 12 * sequence)  # By its second packet the tag has shown a rhythm, and is given longer.
     events = bus.rows("events")
     assert [(event["type"], event["zones"]) for event in events] == [("enter", ["stores"]), ("lost", ["stores"])] * 2
     assert np.diff([event["id"] for event in events]).tolist() == [1, 1, 1]

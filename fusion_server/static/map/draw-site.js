@@ -12,6 +12,8 @@ const LEAST_TILT = 0.2;
 const NAMED_PX_PER_M = 22;
 const MAX_FAN_PX = 72;
 const STATE_COLOURS = { up: "ink", silent: "warn", offline: "bad", refused: "bad", unknown: "stale" };
+/** Any other state is a fault that the anchors' checks have found. */
+const colourOf = (state) => STATE_COLOURS[state] ?? "bad";
 
 /** Draw one of `floorsOf`, with the picture of its plan or null, and its anchors. `underWalls` may draw more. */
 export function drawSite(pen, area, { plan, zones, walls, stairs, furniture }, picture, anchors, underWalls = () => {}) {
@@ -98,7 +100,7 @@ function drawAnchors(pen, placed) {
   const { context, view, palette } = pen;
   const [reach, size] = [clamp(view.scale * 1.1, 15, MAX_FAN_PX), anchorSize(view)];
   for (const { x, y, state, boresight } of placed) {
-    const colour = palette[STATE_COLOURS[state]];
+    const colour = palette[colourOf(state)];
     if (Math.hypot(boresight[0], boresight[1]) < LEAST_TILT) {
       pen.circle(x, y, size * 2.3, faded(colour, 0.07), faded(colour, 0.25));
     } else {
@@ -133,7 +135,7 @@ function nameAnchors(pen, placed, floor) {
     const row = clamp(y + 5 * boresight[1], Math.min(floor[1], y) + 10, Math.max(floor[1] + floor[3], y) - 10);
     const places = [inwards, -inwards].map((side) => [x + side * (size + 8), row, side]);
     const suffix = ailing && placed.length <= 24 ? ` · ${state}` : "";
-    pen.label(id, places, palette[ailing ? STATE_COLOURS[state] : "muted"], { size: 11, weight: 560, suffix });
+    pen.label(id, places, palette[ailing ? colourOf(state) : "muted"], { size: 11, weight: 560, suffix });
   }
 }
 

@@ -19,9 +19,10 @@ export function showDetail({ model, selection, replay }) {
   const hearing = !replaying && model.hearingOf(id);
 
   const state = replaying ? replayState(model, heard, position) : liveState(model, selection, heard, hearing);
+  const shared = position?.shared_id && "Two tags seem to use this id";
   byId("detail-mark").className = `mark ${hearing ? "heard" : !heard ? "stale" : isOutside(position) ? "outside" : "chosen"}`;
   setText(byId("detail-name"), model.labelOf(id));
-  setText(byId("detail-state"), dotted(state, ...(position && !hearing ? placeOf(position) : []), model.assets.of(id).name && id));
+  setText(byId("detail-state"), dotted(state, ...(position && !hearing ? placeOf(position) : []), model.assets.of(id).name && id, shared));
   showLabels(model.assets.of(id));
   showFacts(hearing ? hearingFacts(model, hearing, position) : position ? factsOf(model, position, heard) : []);
 

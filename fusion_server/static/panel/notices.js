@@ -1,13 +1,13 @@
 // The notices that say why the map is not as it should be. Each is [tone, title, advice].
 
-import { byId, count, element, isolated, setText } from "../util.js";
+import { byId, capitalised, count, element, isolated, setText } from "../util.js";
 
 /** The server notices a hung broker within this time. Until then, nothing else is blamed for a lack of positions. */
 const BROKER_NOTICED_S = 3;
 
 export function showNotices({ model, selection, replay, plans }) {
   const notices = [liveNotice(model, replay.id !== null)];
-  if (model.link === "live") notices.push(historyNotice(model), planNotice(plans, selection.floor));
+  if (model.link === "live") notices.push(faultNotice(model), historyNotice(model), planNotice(plans, selection.floor));
   const shown = notices.filter(Boolean);
   const box = byId("notice");
   box.hidden = !shown.length;
@@ -26,9 +26,13 @@ function liveNotice({ link, site, contact_s, ready, anchors, tags, unlocated }, 
   if (!ready.broker) return ["bad", "The server has lost its MQTT broker", "No positions can arrive until it answers again."];
   const offline = anchors.filter(({ state }) => state === "offline").length;
   if (offline === anchors.length) return ["bad", "No anchor is connected", `${lastKnown}Start them with “crossfix anchor”.`];
+  const usable = anchors.filter(({ state }) => state === "up" || state === "silent").length;
+  if (!ready.can_locate && usable < Math.min(anchors.length, 2) && !anchors.some(({ state }) => state === "refused")) {
+    return ["bad", "Too few anchors are up to locate anything", `${lastKnown}${count(usable)} of ${count(anchors.length)} can be used: see Anchors.`];
+  }
   // Tags are judged as of the last word on health, or a lost server or broker would first be taken for silent tags.
   const since_s = contact_s - Math.max(site.tracking.stale_s, BROKER_NOTICED_S);
-  if ([...tags.values()].some(({ position }) => !position.restored && position.time_s > since_s)) return null;
+  if ([...tags.values()].some(({ position }) => !position.restored && position.time_s + (position.stale_s ?? 0) > since_s)) return null;
 
   const refused = anchors.find(({ state }) => state === "refused");
   if (refused) return ["bad", "Anchors were refused", `${isolated(refused.id)}: ${refused.problem}.`];
@@ -38,6 +42,14 @@ function liveNotice({ link, site, contact_s, ready, anchors, tags, unlocated }, 
   }
   if (unlocated.size) return ["warn", "Tags are heard, but not located", `${missing}Select one to see which anchors hear it.`];
   return ["warn", "No tag is being located", `${lastKnown}${missing}“crossfix doctor” can say why.`];
+}
+
+function faultNotice({ anchors }) {
+  const faulty = anchors.filter(({ fault }) => fault);
+  if (!faulty.length) return null;
+  const title = faulty.length === 1 ? `Anchor ${isolated(faulty[0].id)} is not trusted` : `${count(faulty.length)} anchors are not trusted`;
+  const offered = faulty.some(({ fault }) => fault.change) ? " A change to the site file is offered under Anchors." : "";
+  return ["warn", title, `${capitalised(faulty[0].fault.message)}.${offered}`];
 }
 
 function historyNotice({ ready }) {

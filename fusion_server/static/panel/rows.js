@@ -1,6 +1,7 @@
 // What each list holds: {rows, note}. A row is {key, mark, title, detail, aside}, with a `tag` to select, or
 // `points` and a `floor` to bring into view, or an `act` to call.
 
+import { Cancelled, change } from "../admin.js";
 import { isOutside, placeOf } from "../floors.js";
 import { zoneColour } from "../map/palette.js";
 import { ago, capitalised, count, dotted, isolated, level, metres, timeText } from "../util.js";
@@ -70,14 +71,30 @@ export function zones(state) {
 }
 
 export function anchors({ model }) {
-  const rows = model.anchors.map(({ id, state, problem, reports_hz, bearing_residual_deg, position_m, floor }) => {
+  const rows = model.anchors.flatMap(({ id, state, problem, fault, reports_hz, bearing_residual_deg, position_m, floor }) => {
     const row = { key: `anchor ${id}`, title: id, points: [position_m], floor };
     if (model.link !== "live") return { ...row, mark: "anchor", aside: "unknown" };
     const residual = bearing_residual_deg === null ? "" : ` · bearings off by ${bearing_residual_deg.toFixed(1)}°`;
     const detail = problem ? capitalised(problem) : `${count(Math.round(reports_hz))} reports/s${residual}`;
-    return { ...row, mark: `anchor ${state}`, detail: dotted(floor, detail), aside: state };
+    const shown = { ...row, mark: `anchor ${fault ? "refused" : state}`, detail: dotted(floor, detail), aside: state };
+    return fault?.change ? [shown, offerRow(id, fault)] : shown;
   });
   return { rows, note: "" };
+}
+
+/** By anchor id, why the server did not take its change. */
+const refusals = new Map();
+
+/** The change to the site file that would put a faulty anchor right. */
+function offerRow(id, fault) {
+  const keys = Object.entries(fault.change[id]).map(([key, value]) => `${key} = ${JSON.stringify(value)}`);
+  const act = () =>
+    change(`anchors/${encodeURIComponent(id)}/accept`, { method: "POST" }).then(
+      () => refusals.delete(id),
+      (error) => error instanceof Cancelled || refusals.set(id, error.message),
+    );
+  const title = fault.kind === "swapped" ? "Swap them in the site file" : "Accept the new pose";
+  return { key: `offer ${id}`, mark: "none", nested: true, title, detail: refusals.get(id) ?? keys.join(", "), act };
 }
 
 export function events({ model }) {

@@ -65,7 +65,7 @@ def test_the_reference_library_accepts_what_is_sent(start, receiver, history):
     everything, alerts_only = receiver(), receiver()
     bus = start({"url": everything.url + "/hook"}, {"url": alerts_only.url, "types": ["alert.raised"]}, history=history)
     appear(bus, "t1")
-    bus.wait(32, 1)
+    bus.wait(152, 1)  # A tag with a single fix is given longer than `gone_s`.
     wait_for(lambda: len(everything.requests) == 4 and alerts_only.requests)
     messages = [standardwebhooks.Webhook(SECRET).verify(r.body, r.headers) for r in everything.requests]
     assert sorted(message["type"] for message in messages) == sorted([*EAST, "tag.lost", "alert.cleared"])

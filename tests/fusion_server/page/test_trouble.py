@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from playwright.sync_api import expect
 
-from tests.fusion_server.page.screen import FRESH, pixels, search, two_dots
-from tests.fusion_server.page.sites import CLINIC, DEPOT, start_broker
+from tests.fusion_server.page.screen import FRESH, pixels, row, search, two_dots
+from tests.fusion_server.page.sites import ADMIN_TOKEN, CLINIC, DEPOT, start_broker
 from tests.helpers import run_crossfix
 from tests.live import free_port, get_json, wait_for
 
@@ -98,3 +98,31 @@ def test_the_token_is_traded_for_a_cookie_and_an_empty_site_says_why(lab, visit)
     page.fill("#token", token)
     page.keyboard.press("Enter")
     expect(page.get_by_text("/api/v1/zones")).to_be_visible()
+
+
+def test_a_faulty_anchor_is_shown_with_its_offer(depot, visit):
+    """The server's verdict is put into its answer here. How it comes to one is tested without a browser."""
+    fault = {
+        "kind": "knocked",
+        "anchors": ["a1"],
+        "message": "anchor 'a1' has turned",
+        "change": {"a1": {"yaw_deg": 9}},
+    }
+
+    def with_fault(route):
+        answer = route.fetch().json()
+        answer["anchors"][1] |= {"state": "knocked", "up": False, "problem": "it is not trusted", "fault": fault}
+        route.fulfill(json=answer)
+
+    page = visit(depot.url)
+    page.route("**/api/v1/anchors", with_fault)
+    expect(page.locator("#notice")).to_contain_text("is not trusted")
+    page.click("#tabs >> text=Anchors")
+    expect(row(page, "Accept the new pose")).to_contain_text("yaw_deg = 9")
+    page.route("**/anchors/a1/accept", lambda route: route.fulfill(json=fault))
+    row(page, "Accept the new pose").click()
+    page.fill("#admin input", ADMIN_TOKEN)
+    with page.expect_request("**/anchors/a1/accept") as asked:
+        page.keyboard.press("Enter")
+    assert (asked.value.method, asked.value.headers["authorization"]) == ("POST", f"Bearer {ADMIN_TOKEN}")
+    page.unroute_all(behavior="ignoreErrors")

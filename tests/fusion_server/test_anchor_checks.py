@@ -1,0 +1,104 @@
+"""The anchors' checks on a server: from a knock to an accepted change."""
+
+import logging
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from crossfix.fusion_server.api.access import Access
+from crossfix.fusion_server.api.app import create_app
+from crossfix.fusion_server.editing.store import SiteStore
+from crossfix.locating.engines import open_engine
+from crossfix.shared.site import load_site
+from crossfix.simulator import faults
+from tests.bus import Bus
+from tests.fusion_server.rest import ADMIN, serving
+from tests.helpers import ROOM_TOML, plane_waves
+from tests.sightings import stroll, waves
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    (site_file := tmp_path / "site.toml").write_text("# Mounted in May.\n" + ROOM_TOML)
+    site = load_site(site_file)
+    bus = Bus(site, open_engine(site))
+    bus.wait(0.5)
+    for module in ("site", "health"):  # The routes ask the anchors' health on the bus's clock.
+        monkeypatch.setattr(f"crossfix.fusion_server.api.{module}.time", SimpleNamespace(monotonic=lambda: bus.now_s))
+    app = create_app(
+        bus.server, SimpleNamespace(answering=True), Access(admin_token="changing-token"), threading.Event()
+    )
+    app.state.site_store = SiteStore(site_file)
+    with serving(app) as client:
+        yield bus, client, site_file
+    bus.server.close()
+
+
+def play(bus, joined):
+    for fix in range(len(joined)):
+        bus.now_s += 0.25
+        bus.hear(joined[fix : fix + 1].reports)
+        bus.server.checks.wait()
+
+
+def anchors_of(client):
+    return {anchor["id"]: anchor for anchor in client.get("/anchors").json()["anchors"]}
+
+
+def test_a_knocked_anchor_is_named_left_out_and_mended_by_one_request(served, caplog):
+    bus, client, site_file = served
+    knocked = faults.rehung(bus.site, waves(bus.site, stroll(bus.site, 400)[::2]), 1, 0, yaw_deg=160)
+    assert client.post("/anchors/a2/accept", headers=ADMIN).status_code == 404
+    with caplog.at_level(logging.WARNING):
+        play(bus, knocked[:170])
+    anchors = anchors_of(client)
+    assert [anchor["state"] for anchor in anchors.values()] == ["up", "knocked", "up", "up"]
+    assert (anchors["a2"]["up"], anchors["a2"]["trusted"]) == (False, False)
+    assert anchors["a2"]["fault"]["change"] == {"a2": {"yaw_deg": pytest.approx(160, abs=1)}}
+    assert anchors["a2"]["bearing_residual_deg"] > 15 > 3 > anchors["a1"]["bearing_residual_deg"]
+    assert "not trusted: anchor 'a2' has turned by about 25 degrees" in caplog.text
+    assert [(alert["anchor"], alert["cause"]) for alert in client.get("/alerts").json()["alerts"]] == [
+        ("a2", "knocked")
+    ]
+    assert 'crossfix_anchor_fault{anchor="a2",kind="knocked"} 1' in client.get(client.root + "/metrics").text
+    assert bus.rows("positions")[-1]["anchors"] == 3
+
+    assert client.post("/anchors/a2/accept").status_code == 403
+    assert client.post("/anchors/a2/accept", headers=ADMIN).status_code == 200
+    assert client.post("/anchors/a2/accept", headers=ADMIN).status_code == 409
+    assert site_file.read_text().startswith("# Mounted in May.\n")
+    site = load_site(site_file)
+    bus.server.reconfigure(site, open_engine(site))
+    play(bus, knocked[170:])
+    raw = bus.rows("positions")[-1]["raw"]
+    assert np.linalg.norm(knocked.truth_m[-3:, :2] - [raw["x_m"], raw["y_m"]], axis=1).min() < 0.15
+    assert bus.rows("positions")[-1]["anchors"] == 4
+    assert all(anchor["up"] and anchor["fault"] is None for anchor in anchors_of(client).values())
+
+
+def test_too_few_anchors_are_told_of_but_leave_the_server_ready(served):
+    bus, client, _ = served
+    play(bus, waves(bus.site, stroll(bus.site, 4)))
+    assert client.get(client.root + "/readyz").json()["can_locate"]
+    for name in ("a1", "a2", "a3"):
+        del bus.nodes[name]
+    bus.wait(6, 0.5)
+    answer = client.get(client.root + "/readyz")
+    assert (answer.status_code, answer.json()["ready"], answer.json()["can_locate"]) == (200, True, False)
+    assert "too few anchors" in answer.json()["problem"]
+
+
+def test_silence_is_evidence_only_from_anchors_that_are_up_and_have_heard_something(room, monkeypatch):
+    engine, told = open_engine(room), []
+    locate = engine.locate
+    monkeypatch.setattr(engine, "locate", lambda joined, **keys: told.append(keys["up"].tolist()) or locate(joined))
+    bus = Bus(room, engine)
+    del bus.nodes["a4"]
+    for sequence, pause_s in enumerate((3, 70)):
+        bus.wait(pause_s, 1)
+        reports = plane_waves(room, [[3, 3, 1.2]], first_sequence=sequence)
+        bus.hear(reports[reports.anchor < 2])
+        bus.wait(1, 0.25)
+    assert told == [[True, True, True, False], [True, True, False, False]]
