@@ -44,8 +44,6 @@ class _Record:
 
     samples: dict[tuple[int, ...], Sample] = field(default_factory=dict)  # By cell, the oldest first.
     due_in: int = FEWEST
-    #: The doubt that starts an inquiry.
-    bar: float = DOUBT_LOG_ODDS
     #: If it is at fault, the number of the first sample that is taken to be of the fault, and how many have come since.
     since: int = 0
     unfitted: int = 0
@@ -61,6 +59,8 @@ class Reviewer:
         self.site, self.faults = site, faults
         self._poses = Poses(site.positions_m, site.rotations)
         self._records: dict[int, _Record] = defaultdict(_Record)
+        #: By anchor and length of window, the doubt that starts an inquiry.
+        self._bars: dict[tuple[int, int], float] = {}
         self._count = 0
 
     def review(self, sightings: Sightings, loudest: np.ndarray, position_m: np.ndarray) -> None:
@@ -116,13 +116,14 @@ class Reviewer:
         union = {sample.number: sample for samples in recent.values() for sample in samples}
         fit = self._fit([union[number] for number in sorted(union)], ignored)
         doubts = {
-            (anchor, count): doubt(fit, anchor, samples[-count].number)
+            (anchor, count): doubt(fit, anchor, samples[-count:][0].number)
             for anchor, samples in recent.items()
-            for count in {min(count, len(samples)) for count in WINDOWS}
+            for shorter, count in pairwise((0, *WINDOWS))
+            if len(samples) > shorter
         }
-        for anchor in anchors:
-            self._records[anchor].bar = max(self._records[anchor].bar * BAR_DECAY, DOUBT_LOG_ODDS)
-        over = [key for key in doubts if doubts[key] >= self._records[key[0]].bar]
+        bars = self._bars
+        bars.update({key: max(bars.get(key, 0) * BAR_DECAY, DOUBT_LOG_ODDS) for key in doubts})
+        over = [key for key in doubts if doubts[key] >= bars[key]]
         if not over:
             return
         worst, count = max(over, key=doubts.__getitem__)
@@ -135,9 +136,9 @@ class Reviewer:
         elif best.places >= LEAST_PLACES:
             # Sound anchors that are a little off, or often blocked, would otherwise be inquired into again and again.
             near_miss = best.log_odds >= max(BLAME_LOG_ODDS / 3, findings.askew_log_odds / LEAD_FACTOR)
-            for anchor, count in over:
-                record = self._records[anchor]
-                record.bar = max(record.bar, doubts[anchor, count] * (1 / BAR_RISE if near_miss else BAR_RISE))
+            factor = 1 / BAR_RISE if near_miss else BAR_RISE
+            # A window that reaches back to before a fault misleads, so it does not hold the shorter ones up.
+            bars.update({key: max(bars[key], doubts[key] * factor) for key in over if key[1] >= count})
 
     def _inquire(self, samples: list[Sample], suspects: list[int], ignored: list[int]) -> Findings:
         """Return the explanations that blame some suspects, or the anchors that might be to blame in their stead."""
@@ -163,6 +164,7 @@ class Reviewer:
             self.faults = tuple(other for other in self.faults if other != fault)
             for each in anchors:  # These are of the fault, and would bring it back.
                 self._records[each] = _Record()
+                self._bars |= {(each, count): DOUBT_LOG_ODDS for count in WINDOWS}
             return
         # Each fit waits for half as many samples again, so a fault that stands for long costs little.
         if record.unfitted >= max(len(samples) / 2, 3 * DUE):
