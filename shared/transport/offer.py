@@ -124,7 +124,7 @@ class ShippedSite(Site):
     _revision: str = PrivateAttr()
 
     @property
-    def revision(self) -> str:  # type: ignore[override]
+    def revision(self) -> str:
         """That of the server's site file."""
         return self._revision
 
