@@ -23,7 +23,7 @@ from crossfix.survey.score import score
 CASES = (
     *((None, name) for name in ("office/high", "office/high-concrete", "paper-room", "warehouse", "ward", "breakroom")),
     ("office/low", "office/high-concrete"),
-    *((name, name) for name in ("office/low", "office/high", "paper-room", "warehouse", "ward", "breakroom")),
+    *((name, name) for name in ("office/high", "ward", "paper-room", "warehouse", "office/low", "breakroom")),
 )
 
 
@@ -50,7 +50,7 @@ def main(data: Path, out: Path = Path("tuples-bundles"), only: str = "", tuned: 
             cost = trained(site_file, data / survey / "train.parquet", model)
         engine = open_engine(site, model)
         test, whole = load_joined(engine.site, [data / tested / "test.parquet"]), engine.locate
-        for dead in [(), *((anchor,) for anchor in range(len(site.anchors)) if survey == "office/high")]:
+        for dead in [(), *((anchor,) for anchor in range(len(site.anchors)) if survey == tested == "office/high")]:
             engine.locate = partial(whole, up=~np.isin(range(len(site.anchors)), dead))
             ((fixes, truth_m),) = located(engine, [test])
             found = score(site, [(fixes, truth_m)])

@@ -39,7 +39,7 @@ def run(network: Network, atlas: Atlas, batch: Batch, codes: Tensor) -> tuple[So
     return network.combination(latents, links), links
 
 
-def losses(solution: Solution, links: Links, batch: Batch, *, judge_outside: bool = True) -> Tensor:
+def losses(solution: Solution, links: Links, batch: Batch) -> Tensor:
     """Score (fix,) every step on the way to a position, and what is said of its error."""
     truth_m, aim = batch.truth_m, solution.first_aim
     squares = aim.weigh(aim.misses(links.sight(truth_m[:, None, None] - links.column["position_m"]))).square()
@@ -76,7 +76,7 @@ def losses(solution: Solution, links: Links, batch: Batch, *, judge_outside: boo
         + AIM * aims
         + PLACES * places
         + FLOOR * floors
-        + OUTSIDE * judge_outside * outside
+        + OUTSIDE * outside
         + COVARIANCE * covariance
         + RADIUS * radius
     )

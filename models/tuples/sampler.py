@@ -18,7 +18,7 @@ from crossfix.simulator.conditions import TRAITS, amplitude, complex_normal, nor
 from crossfix.survey.points import point_of
 
 #: A new fix lies about this far from a surveyed point, or with some chance anywhere.
-SHIFT_M, ANYWHERE_SHARE = 0.4, 0.4
+SHIFT_M, ANYWHERE_SHARE = 0.4, 0.25
 #: It borrows the links that were surveyed nearest to a place about this far from its own.
 JITTER_M = 0.3
 #: A link of another anchor must be nearer than the anchor's own by this much, on average.
@@ -30,7 +30,7 @@ SPIN_RAD = 0.8
 #: The most noise that is added, as a share of the amplitude, and how much tags differ in power.
 NOISE_SHARE, POWER_DB = 0.25, 2.0
 #: Furniture moves, so this share of the links is blocked by up to so much, which leaves an echo off a wall to compete.
-BLOCKED_SHARE, BLOCKED_DB = 0.2, 25
+BLOCKED_SHARE, BLOCKED_DB = 0.13, 25
 #: With this many points, an anchor's own usual distortion counts as much as that of all anchors with its array.
 POINTS_TO_TRUST = 20
 

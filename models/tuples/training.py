@@ -36,7 +36,7 @@ from crossfix.survey.score import horizontal_error_m
 log = logging.getLogger(__name__)
 
 #: The steps for a site of up to `_FEW_ANCHORS`. A larger one gets up to `_MOST_STEPS_FACTOR` times as many.
-STEPS, _FEW_ANCHORS, _MOST_STEPS_FACTOR = 1200, 4, 2.5
+STEPS, _FEW_ANCHORS, _MOST_STEPS_FACTOR = 1100, 4, 2.5
 RATE, WEIGHT_DECAY = 6e-3, 0.0
 LINKS_PER_BATCH = 768
 #: A survey of this many points gets the full rate. Fewer get less, since the network would learn their echoes by heart.
@@ -86,11 +86,11 @@ class _Tuner(torch.nn.Module):
                 rehearsing = step % REHEARSE_EVERY == 0
                 batch = pool[rng.integers(len(pool))] if rehearsing else next(own)
                 codes = self._codes()[batch.anchor].permute(2, 0, 1)
-                # A survey has no tags outside, so only simulated ones can show what those look like under its codes.
+                # A survey has no tags outside, so most simulated ones get its codes. So do a few inside, or the network
+                # would learn to call all that looks simulated outside.
                 if rehearsing:
-                    codes = codes * batch.outside * (torch.rand(len(batch.outside)) < 0.5)
-                solution, links = run(self.network, atlas, batch, codes)
-                yield losses(solution, links, batch, judge_outside=rehearsing or survey is None).mean()
+                    codes = codes * (torch.rand(len(batch.outside)) < 0.15 + 0.6 * batch.outside)
+                yield losses(*run(self.network, atlas, batch, codes), batch).mean()
 
         codes = [self.shared_code, self.own_codes]
         fit(self.network, step_losses(), steps, rate, WEIGHT_DECAY, lambda *_: tick(), codes)
@@ -202,7 +202,7 @@ def _ticker(job: TrainingJob, steps: int) -> Callable[[], None]:
 
 
 def _rehearsal(site: Site, rng: np.random.Generator) -> _Rehearsal:
-    heard = with_faults(simulated(site, rng, _SIMULATED_LINKS // _slots(site), outside_share=0.2), rng)
+    heard = with_faults(simulated(site, rng, _SIMULATED_LINKS // _slots(site), outside_share=0.3), rng)
     return _Rehearsal(Atlas.of([site]), regrouped(batches(site, heard), LINKS_PER_BATCH, rng), rng)
 
 
