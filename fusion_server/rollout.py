@@ -31,7 +31,8 @@ class Attendance(NamedTuple):
 def only_well_supported(site: Site, estimates: Estimates, left_out: list[str]) -> Estimates:
     """Take away the positions that too few of the anchors around them agree with. `left_out` holds ids."""
     hearing = np.flatnonzero(site.element_counts)
-    if not any(name in site.anchor_index and site.element_counts[site.anchor_index[name]] for name in left_out):
+    missing = sum(name in site.anchor_index and site.element_counts[site.anchor_index[name]] > 0 for name in left_out)
+    if not missing:
         return estimates
     offset_m = estimates.position_m[:, None] - site.positions_m[hearing]
     distance_m = np.linalg.norm(offset_m, axis=2) + 1e-9
@@ -42,4 +43,6 @@ def only_well_supported(site: Site, estimates: Estimates, left_out: list[str]) -
     # In a site so small that all its anchors are the nearest, there are no far ones, and two will do.
     needed = AGREEING if len(hearing) > NEAREST else 2
     supported = np.take_along_axis(agrees, nearest, axis=1).sum(axis=1) >= needed
+    # Even if every anchor that is left out heard such a tag, over two thirds of those that did have had their say.
+    supported |= estimates.anchors > 2 * missing
     return replace(estimates, position_m=np.where(supported[:, None], estimates.position_m, np.nan))
