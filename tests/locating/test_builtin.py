@@ -48,7 +48,8 @@ def test_the_radius_grows_when_an_anchor_is_missing_or_disagrees():
     whole_m, whole = errors_m(ENGINE, join(reports))
     short_m, short = errors_m(ENGINE, join(reports), up=np.arange(4) != 1)
     wrong = replace(reports, iq=np.where(reports.anchor[:, None] == 1, reports.iq.conj(), reports.iq))
-    assert whole_m.mean() < short_m.mean() < 0.4
+    untrained_m, _ = errors_m(open_engine(SITE, name="likelihood"), join(reports[reports.anchor != 1]))
+    assert whole_m.mean() < short_m.mean() < untrained_m.mean()
     assert short.radius95_m.mean() > 1.1 * whole.radius95_m.mean()
     assert ENGINE.locate(join(wrong)).radius95_m.mean() > 1.1 * whole.radius95_m.mean()
 
