@@ -56,11 +56,11 @@ def seen_from(site: Site, anchor: np.ndarray, position_m: np.ndarray) -> np.ndar
 def likely_clear(site: Site, anchor: np.ndarray, position_m: np.ndarray) -> np.ndarray:
     """Mark (link,) the paths from anchors (link,) to tags (link, xyz) whose direct wave is likely to stand out.
 
-    A path through a slab does not, however light that is: it meets a ceiling anchor from behind.
+    One from the floor above does not, however light the slab is: it meets a ceiling anchor from behind.
     """
     building, origin_m = site.building, site.path_origins_m[anchor]
-    same_floor = building.floor_of(origin_m[:, 2]) == building.floor_of(position_m[:, 2])
-    return building.loss_db(origin_m, position_m) <= _CLEAR_DB * same_floor
+    from_above = building.floor_of(position_m[:, 2]) > building.floor_of(origin_m[:, 2])
+    return building.loss_db(origin_m, position_m) <= np.where(from_above, 0, _CLEAR_DB)
 
 
 def expected(local_m: np.ndarray) -> np.ndarray:
