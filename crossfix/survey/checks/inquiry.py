@@ -21,7 +21,7 @@ from crossfix.survey.folds import some_of
 from crossfix.survey.sightings import expected
 
 #: Rarer changes of pose and their costs, as in `COSTS`. They are tried only on the likeliest suspect.
-_FURTHER_COSTS: dict[tuple[int, ...], float] = {(2, 3, 4): 11.0, (0, 1, 2, 3, 4, 5): 19.0}
+_FURTHER_COSTS: dict[tuple[int, ...], float] = {(2, 3, 4): 18.0, (0, 1, 2, 3, 4, 5): 26.0}
 _FURTHER_RANGING_COSTS: dict[tuple[int, ...], float] = {(3, 4, 5): 5.0}
 _TURN_COLUMN, _SHIFT_COLUMN = 2, 3
 #: One fix counts for no more than this in log-likelihood, since its fit may have ended on the wrong peak.

@@ -30,6 +30,8 @@ BAR_RISE, BAR_DECAY = 1.4, 0.99
 CELL_M = (0.25, 0.25, 2.0)
 #: An anchor is blamed only with these log odds, and with a lead over blaming another both in sum and as a factor.
 BLAME_LOG_ODDS, LEAD_LOG_ODDS, LEAD_FACTOR = 8.0, 3.0, 1.5
+#: Echoes can bend a sound anchor's bearings along some metres of a walk, so a new pose takes these log odds.
+POSE_LOG_ODDS = 11.0
 #: An anchor is trusted again when no more than this share of the `LIMITS` is left, and so many sightings are direct.
 MENDED_SHARE, MENDED_DIRECT = 0.7, 0.7
 #: A new pose is offered once it rests on this many places.
@@ -222,6 +224,8 @@ class Reviewer:
 def _stands_out(findings: Findings) -> bool:
     """Say whether the first explanation is likely, and clearly ahead of all that do not blame its anchors."""
     best, *rest = findings.explanations
+    if best.is_pose and best.log_odds < POSE_LOG_ODDS:
+        return False
     rival = max((each.log_odds for each in rest if not {*each.anchors} & {*best.anchors}), default=0)
     return best.log_odds >= max(BLAME_LOG_ODDS, rival + LEAD_LOG_ODDS, rival * LEAD_FACTOR, findings.askew_log_odds)
 

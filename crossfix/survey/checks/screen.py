@@ -13,7 +13,7 @@ DOUBT_LOG_ODDS = 4.0
 #: What may have changed in a pose, as columns of `Fit.pose_step`.
 TURN, TURN_AND_TILT, ACROSS = (2,), (0, 1, 2), (3, 4)
 #: The log of the prior odds against each change. Echoes mimic a tilt or a shift more often than a turn.
-COSTS: dict[tuple[int, ...], float] = {TURN: 0.0, TURN_AND_TILT: 9.0, ACROSS: 6.0}
+COSTS: dict[tuple[int, ...], float] = {TURN: 0.0, TURN_AND_TILT: 14.0, ACROSS: 6.0}
 RANGING_COSTS: dict[tuple[int, ...], float] = {ACROSS: 1.0}
 #: Sightings that stay the same while the tags move speak for themselves, by these log odds.
 FROZEN_LOG_ODDS = 15.0
