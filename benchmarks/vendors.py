@@ -76,7 +76,8 @@ def live(raw: Path, area: str = "10,0,18,6.5", tag_height: str = "1", points: st
                 time.sleep(max(started_s + (date - timed[0][0]).total_seconds() - time.monotonic(), 0))
                 client.publish(f"silabs/aoa/iq_report/{locator}/{point}", line, qos=1)
         time.sleep(1.5)
-        found = {(row["tag"], row["sequence"] & 0xFFFF): (row["raw"]["x_m"], row["raw"]["y_m"]) for row in client.rows}
+        fixes = [row for row in client.rows if "tracked" not in row["raw"]]
+        found = {(row["tag"], row["sequence"] & 0xFFFF): (row["raw"]["x_m"], row["raw"]["y_m"]) for row in fixes}
         drops = sum((Counter(status["drops"]) for status in statuses(client).values()), Counter[str]())
     wanted = [key for key, anchors in heard.items() if anchors > 1]
     error_m = {key: float(np.hypot(*np.subtract(at_m, truth_m[key[0]]))) for key, at_m in found.items()}

@@ -6,6 +6,7 @@ from crossfix.fusion_server.checks import LiveChecks
 from crossfix.fusion_server.recent import Recent
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
+from crossfix.shared.geometry import angle_between_deg, comparable_m
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 
@@ -44,10 +45,9 @@ def _residuals_deg(site: Site, engine: Engine, samples: list[tuple[Fixes, Joined
     fixes = Fixes.concat([fixes for fixes, _ in samples])
     parts = [joined for _, joined in samples if joined is not None]
     bearings = bearings_of(engine, fixes, Joined.concat(parts) if parts else None)
-    towards_m = fixes.position_m[:, None] - site.positions_m
-    across_m, along_m = np.linalg.norm(np.cross(bearings, towards_m), axis=2), (bearings * towards_m).sum(axis=2)
+    towards_m = comparable_m(fixes.position_m[:, None] - site.positions_m, bearings, site.rotations)
     return {
         name: round(float(np.nanmedian(residual_deg)), 2)
-        for name, residual_deg in zip(site.anchor_ids, np.degrees(np.arctan2(across_m, along_m)).T, strict=True)
+        for name, residual_deg in zip(site.anchor_ids, angle_between_deg(bearings, towards_m).T, strict=True)
         if np.isfinite(residual_deg).any()
     }

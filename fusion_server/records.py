@@ -25,6 +25,8 @@ class Raw(TypedDict):
     radius95_m: float
     floor: str
     inside: bool
+    #: Only if the packet moved the track but was too little for a fix. The other keys then repeat the track's.
+    tracked: NotRequired[bool]
 
 
 @with_config(_FINITE)
@@ -48,7 +50,7 @@ class Sample(TypedDict):
 
 @with_config(_FINITE)
 class Position(Sample):
-    """A tracked position, with the fix that it came from. `raw` is null if its packet alone gave none."""
+    """A tracked position, with the fix that it came from."""
 
     vx_m_s: float
     vy_m_s: float
@@ -84,19 +86,21 @@ def positions_of(
     building: Building, fixes: Fixes, tracks: Tracks, zones: list[Names], names: Mapping[str, str]
 ) -> list[Position]:
     """Make the records of a batch, given `names` by tag id. Lengths are rounded to a tenth of a millimetre."""
-    places_m = np.concatenate([tracks.position_m, fixes.position_m])  # One pass for both costs a lone fix less.
+    # Programs read `raw` of every live position, so the track stands in for a packet that gave no fix.
+    alone = fixes.answered
+    raw_m = np.where(alone[:, None], fixes.position_m, tracks.position_m)
+    raw_radius_m = np.where(alone, fixes.radius95_m, tracks.radius95_m)
+    places_m = np.concatenate([tracks.position_m, raw_m])  # One pass for both costs a lone fix less.
     floors = [building.floor_names[floor] for floor in building.floor_of(places_m[:, 2]).tolist()]
     insides, count = building.inside(places_m).tolist(), len(zones)
-    lengths = np.column_stack(
-        [tracks.position_m, tracks.radius95_m, tracks.velocity_m_s, fixes.position_m, fixes.radius95_m]
-    )
+    lengths = np.column_stack([tracks.position_m, tracks.radius95_m, tracks.velocity_m_s, raw_m, raw_radius_m])
     x_m, y_m, z_m, radius_m, vx_m_s, vy_m_s, *raw_lengths = lengths.round(4).T.tolist()
-    raws: list[Raw | None] = [
+    raws: list[Raw] = [
         {"x_m": x, "y_m": y, "z_m": z, "radius95_m": radius, "floor": floor, "inside": inside}
         for x, y, z, radius, floor, inside in zip(*raw_lengths, floors[count:], insides[count:], strict=True)
     ]
-    for fix in np.flatnonzero(~fixes.answered).tolist():
-        raws[fix] = None
+    for fix in np.flatnonzero(~alone).tolist():
+        raws[fix]["tracked"] = True
     packets = [
         column.tolist()
         for column in (fixes.tag, fixes.sequence, fixes.time_s.round(6), fixes.anchors, tracks.shared_id)

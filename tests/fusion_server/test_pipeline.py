@@ -45,7 +45,7 @@ def test_live_equals_offline_with_missing_reordered_and_repeated_messages(engine
     bus.wait(1)
     offline = engine.locate(joined)
     expected = dict(zip(zip(joined.tag, joined.sequence, strict=True), offline.position_m, strict=True))
-    rows = [row for row in bus.rows("positions") if row["raw"]]
+    rows = [row for row in bus.rows("positions") if "tracked" not in row["raw"]]
     assert 40 < len(rows) == offline.answered.sum()
     assert raw_m(rows) == pytest.approx(
         np.array([expected[row["tag"], row["sequence"] % 65536] for row in rows]), abs=1e-3

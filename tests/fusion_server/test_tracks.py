@@ -7,6 +7,7 @@ import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
 from crossfix.fusion_server.api.tags import as_tag
+from crossfix.fusion_server.bearings import bearing_residuals_deg
 from crossfix.locating.engines import open_engine
 from crossfix.shared.reports import join
 from crossfix.shared.site import load_site
@@ -36,7 +37,8 @@ def test_packets_of_one_anchor_move_a_track_live_as_they_do_offline(model):
     reports = reports[(reports.sequence < 5) | (reports.sequence % 4 == reports.anchor)]
     bus = play(engine, reports)
     rows = bus.rows("positions")
-    assert [row["raw"] is None for row in rows] == [False] * 5 + [True] * 18
+    assert [row["raw"].get("tracked") for row in rows] == [None] * 5 + [True] * 18
+    assert all(row["raw"][key] == row[key] for row in rows[5:] for key in row["raw"].keys() - {"tracked"})
     assert as_tag(bus.server, rows[-1], EPOCH_S + bus.now_s)["state"] == "fresh"
     assert not bus.server.drops.counts
     live_m = np.array([[row["x_m"], row["y_m"], row["radius95_m"]] for row in rows])
@@ -44,6 +46,13 @@ def test_packets_of_one_anchor_move_a_track_live_as_they_do_offline(model):
     time_s = np.array([row["time_s"] for row in rows])[reports.sequence]
     ((tracks, _),) = located(engine, [join(replace(reports, time_s=time_s))], track=True)
     assert live_m == pytest.approx(np.column_stack([tracks.position_m[:, :2], tracks.radius95_m]), abs=2e-3)
+
+
+def test_perfect_anchors_that_measure_no_elevation_show_no_residual():
+    engine = open_engine(SITE)
+    server = play(engine, measured(SITE, POINTS_M[8:14], azimuth_deg=0, range_m=0).reports).server
+    residuals_deg = bearing_residuals_deg(SITE, engine, server.recent, server.checks, server.utc_s())
+    assert len(residuals_deg) == 4 and max(residuals_deg.values()) < 1
 
 
 def test_positions_say_when_two_tags_share_an_id():

@@ -21,7 +21,8 @@ def live_topic_kinds(site, engine, reports):
     for sequence in np.unique(reports.sequence):
         bus.hear(reports[reports.sequence == sequence])
         bus.wait(0.5)
-    live_m = np.array([[row["raw"]["x_m"], row["raw"]["y_m"]] for row in bus.rows("positions")])
+    raws = [row["raw"] for row in bus.rows("positions")]
+    live_m = np.array([[raw["x_m"], raw["y_m"]] for raw in raws if "tracked" not in raw])
     offline = engine.locate(calibrated(engine.site, join(reports)))
     assert len(live_m) and live_m == pytest.approx(offline.position_m[offline.answered, :2], abs=2e-3)
     return {bus.server.topics.parse(message.topic)[0] for message in bus.sent}

@@ -144,7 +144,8 @@ def site(running):
     running.await_fixes(4)
     rows = running.rows_after(0)
     assert max(Counter(row["sequence"] for row in rows).values()) == 1
-    for row in rows:
+    # The jumper's track means nothing, so only its single fixes are judged.
+    for row in (row for row in rows if "tracked" not in row["raw"]):
         distances_m = np.hypot(*(PLACES_M[:, :2] - [row["raw"]["x_m"], row["raw"]["y_m"]]).T)
         assert distances_m[row["sequence"] % len(PLACES_M)] < max(0.5, row["raw"]["radius95_m"]), row
     with closing(sqlite3.connect(running.lab.folder / "crossfix-demo.db")) as history:
