@@ -28,6 +28,8 @@ _LEAST_M, _OVER_MEDIAN, _OVER_NEXT = 0.8, 4.0, 1.7
 _MOST_NAMED = 1 / 3
 #: With this many fixes, a point's noise averages out.
 _MANY_FIXES = 4
+#: A point with fewer is also judged in metres if it is off by this many of its radii.
+_CLEAR_RADII = 1.5
 #: The share of the sightings that must agree with the other place: of what is usual in the survey if the point has
 #: many fixes, and of all if not. With the typed place, at most the last share of those may agree.
 _AGREEING_MANY, _AGREEING_FEW, _AGREEING_TYPED = 0.6, 0.7, 0.85
@@ -66,7 +68,8 @@ def mistyped_points(traffic: Traffic) -> list[MistypedPoint]:
     suspect = (distance_m > _LEAST_M) & (typed < _AGREEING_TYPED * found)
     suspect &= found >= np.where(many, _AGREEING_MANY * np.median(found), _AGREEING_FEW)
     # One fix's radius says how far off it may be. The median of many is better than their radii, and counts in metres.
-    named = np.union1d(_standing_apart(radii, suspect), _standing_apart(np.nan_to_num(distance_m), suspect & many))
+    in_metres = _standing_apart(np.nan_to_num(distance_m), suspect & (many | (radii > _CLEAR_RADII)))
+    named = np.union1d(_standing_apart(radii, suspect), in_metres)
     return [MistypedPoint(_finding(joined.truth_m[own == each][0], shift_m[each]), stop == each) for each in named]
 
 
