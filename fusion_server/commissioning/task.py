@@ -31,6 +31,8 @@ class Commissioning:
         """Take levels, move the rollout on, and return what to publish."""
         node = self._node
         for message in messages:
+            if node.topics.parse(message.topic)[0] != "levels":
+                continue  # The demo's embedded broker also hands over retained messages that others subscribed to.
             try:
                 if message.retain:
                     raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
