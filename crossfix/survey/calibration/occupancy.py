@@ -55,7 +55,7 @@ def fit_occupancy(site: Site, survey: Survey, even_share: float) -> Occupancy:
     cells = max(_WIDTHS_CELLS, key=lambda cells: (counts[1] * np.log(smoothed(counts[0], cells) + even)).sum())
     density = smoothed(counts.sum(axis=0), cells)
     reach_cells = reach_m(site, survey.position_m, survey.group) / cell_m
-    for layer, visited in zip(density, counts.any(axis=0), strict=True):
+    for layer, visited in zip(density, counts.sum(axis=0) > 0, strict=True):
         if visited.any():
             reached = distance_transform_edt(~visited) <= reach_cells
             layer[~reached] = np.maximum(layer[~reached], layer[reached].mean())
