@@ -128,6 +128,8 @@ def train_tuples(job: TrainingJob) -> Trained:
 
     With no survey it learns only the site's layout, from simulated fixes.
     """
+    # While denormal numbers are flushed to zero, SciPy's k-d tree recurses until it crashes on many equal zeros.
+    torch.set_flush_denormal(False)
     rng, given = np.random.default_rng(job.seed), job.site
     if job.survey is None:
         tuner, steps = _Tuner(given, given), job.steps or _usual_steps(given)

@@ -134,3 +134,12 @@ def test_a_survey_that_disagrees_with_the_site_is_not_recommended(room_file, roo
     printed = invoke("train", room_file, "--data", survey, "--steps", 10, "--out", tmp_path / "bundle")
     assert "crossfix doctor" in printed
     assert "Deploy the" not in printed
+
+
+def test_calibration_runs_without_flushing_denormal_numbers_which_crashes_scipy(room, monkeypatch):
+    def calibrate(*_, **__):
+        raise ArithmeticError(np.nextafter(0, 1) * np.float64(1) > 0)
+
+    monkeypatch.setattr(training, "calibrate", calibrate)
+    with pytest.raises(ArithmeticError, match="True"):
+        train("tuples", TrainingJob(room, join(heard(room, scattered(room, 10)))))
