@@ -37,6 +37,9 @@ _DETOUR_SHARE = 0.6
 #: The chance that a short open path is clear, the loss through walls that divides it by e, and the length that halves
 #: it: furniture and racks are in no site file.
 _CLEAR_CHANCE, _CLEAR_LOSS_DB, _CLEAR_M = 0.85, 10.0, 25.0
+#: Anchors are hung as densely as the clutter demands. So past the few best placed for a tag, each further one has this
+#: share of the chance of the one before.
+_BEST_PLACED, _PER_RANK = 4, 0.7
 #: The anchor that hears a tag best has at least this chance of a clear path, whatever the site file puts between.
 _LOUDEST_CLEAR = 0.7
 #: Before its sightings, a tag is known to within this much across the floor.
@@ -76,6 +79,9 @@ def clear_chances(site: Site, window: Window, poses: Poses, position_m: np.ndarr
     origin_m = poses.positions_m[anchor] + 0.1 * poses.frames[anchor, :, 0]  # Off the wall that it hangs on.
     chance = _CLEAR_CHANCE * np.exp(-site.building.loss_db(origin_m, position_m[fix]) / _CLEAR_LOSS_DB)
     chance = chance / (1 + np.square(position_m[fix] - origin_m).sum(axis=1) / _CLEAR_M**2)
+    order, rank = np.lexsort((-chance, fix)), np.empty(len(fix))
+    rank[order] = np.arange(len(fix)) - fix[order].searchsorted(fix[order])
+    chance = chance * _PER_RANK ** np.maximum(rank + 1 - _BEST_PLACED, 0)
     return np.maximum(chance, _LOUDEST_CLEAR * (window.loudest[fix] == anchor))
 
 

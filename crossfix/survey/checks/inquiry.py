@@ -32,6 +32,9 @@ _FAR_OFF, _SEARCHED = 0.6, 24
 #: Noise meets the tag by chance no more often than this. An anchor behind racks or a crowd still does better.
 #: Under half of that share is rare for any other cause, which adds these log odds.
 _NOISE_DIRECT, _NOISE_LOG_ODDS = 0.3, 2.0
+#: A crowd can hide far tags from a sound anchor. So it is noise only if it also misses the tags in so many places to
+#: which it is among so many nearest anchors.
+_NEAR_PLACES, _NEAREST = 4.0, 4
 #: A whole site that is askew by this much is for calibration, yet looks like one anchor turned by far more.
 _ASKEW_DEG = 5.0
 
@@ -86,7 +89,7 @@ class Inquiry:
             fit = replace(rough, scale=scale)
             log_odds = _gain(fit, given, weight) - cost
             # An anchor that still meets the tag now and then is not noise, however well the others do without it.
-            unlikely = kind == "noisy" and self._direct[anchors[0]] > _NOISE_DIRECT
+            unlikely = kind == "noisy" and (self._direct[anchors[0]] > _NOISE_DIRECT or not self._misses_near(*anchors))
             found.append(Explanation(kind, anchors, fit, min(log_odds, 0) if unlikely else log_odds))
         askew = (world_from_anchor(turn_deg, 0, 0) @ given.poses.frames for turn_deg in (-_ASKEW_DEG, _ASKEW_DEG))
         turned = (replace(given, poses=given.poses._replace(frames=frames)).refined(2) for frames in askew)
@@ -100,6 +103,19 @@ class Inquiry:
         links = links[some_of(len(links), _SEARCHED)]
         offset_m = self._without[anchor].position_m[self._sightings.fix[links]] - self._site.positions_m[anchor]
         return View(self._sightings[links], offset_m, self._given.clear[links] > IN_VIEW / 2)
+
+    def _misses_near(self, anchor: int) -> bool:
+        """Say whether a suspect has had tags near it, as the other anchors place them, and has missed those too."""
+        fit, sightings = replace(self._given, position_m=self._without[anchor].position_m), self._sightings
+        to_tag_m = np.linalg.norm(fit.position_m[sightings.fix] - self._site.positions_m[anchor], axis=1)
+        length_m = np.linalg.norm(fit.position_m[sightings.fix] - self._site.positions_m[sightings.anchor], axis=1)
+        nearer = fit.window.per_fix(((length_m < to_tag_m) & (fit.clear > IN_VIEW)).astype(float))
+        links = np.flatnonzero((sightings.anchor == anchor) & (nearer[sightings.fix] < _NEAREST))
+        if not len(links):
+            return False
+        weight = fit.weigh(sightings.fix[links])[sightings.fix[links]]
+        direct, clear = weight @ fit.direct[links], weight @ fit.clear[links]
+        return bool(weight.sum() >= _NEAR_PLACES and direct <= _NOISE_DIRECT * clear)
 
     def _has_directions(self, anchor: int) -> bool:
         return bool(self._given.window.dimensions[self._sightings.anchor == anchor, 0].any())

@@ -86,6 +86,13 @@ def test_an_hour_behind_a_cabinet_is_no_anchors_fault(room, blocked):
     assert checks.verdicts == []
 
 
+def test_a_crowd_that_hides_far_tags_is_no_anchors_fault():
+    site = site_of([(4 * n, 3 * (n % 2), 1.2) for n in range(8)], max_m=(30, 3, 3))
+    places_m = np.random.default_rng(0).uniform([0, 0.5, 1.2], [10, 2.5, 1.2], (150, 3))
+    checks, _ = checked(site, faults.noisy(measured(site, places_m, range_m=0.1, azimuth_deg=3), 7, 0))
+    assert checks.verdicts == []
+
+
 def test_tracking_leaves_a_faulty_anchor_out_and_says_so(room, caplog):
     site, sound = walk_in("iq", room)
     joined = faults.rehung(site, sound, 1, 0, yaw_deg=site.anchors[1].yaw_deg - 30)
