@@ -32,6 +32,9 @@ CELL_M = (0.25, 0.25, 2.0)
 BLAME_LOG_ODDS, LEAD_LOG_ODDS, LEAD_FACTOR = 8.0, 3.0, 1.5
 #: Echoes can bend a sound anchor's bearings along some metres of a walk, so a new pose takes these log odds.
 POSE_LOG_ODDS = 11.0
+#: Every window is another chance for echoes to mimic a fault. Once an anchor has had so many samples, blaming it takes
+#: more, by this much for each factor of e in their number, up to a limit.
+FREE_SAMPLES, TOLL_LOG_ODDS, MOST_TOLL_LOG_ODDS = 100, 2.0, 5.0
 #: An anchor is trusted again when no more than this share of the `LIMITS` is left, and so many sightings are direct.
 MENDED_SHARE, MENDED_DIRECT = 0.7, 0.7
 #: A new pose is offered once it rests on this many places.
@@ -46,6 +49,7 @@ class _Record:
 
     samples: dict[tuple[int, ...], Sample] = field(default_factory=dict)  # By cell, the oldest first.
     due_in: int = FEWEST
+    seen: int = 0
     #: If it is at fault, the number of the first sample that is taken to be of the fault, and how many have come since.
     since: int = 0
     unfitted: int = 0
@@ -97,6 +101,7 @@ class Reviewer:
                 record.samples.pop(cell, None)
                 record.samples[cell] = sample
                 record.due_in, record.unfitted = record.due_in - 1, record.unfitted + 1
+                record.seen += 1
                 if len(record.samples) > KEPT:
                     del record.samples[next(iter(record.samples))]
 
@@ -131,7 +136,8 @@ class Reviewer:
         worst, count = max(over, key=doubts.__getitem__)
         findings = self._inquire(recent[worst][-count:], [worst], ignored)
         best = findings.explanations[0]
-        if _stands_out(findings) and best.is_gross():
+        chances = max(self._records[best.anchors[0]].seen / FREE_SAMPLES, 1)
+        if _stands_out(findings, min(TOLL_LOG_ODDS * np.log(chances), MOST_TOLL_LOG_ODDS)) and best.is_gross():
             self._blame(best, None)
         elif either := _either_swap(findings):
             self._blame(either, None)
@@ -221,13 +227,13 @@ class Reviewer:
         return LikelihoodEngine(self.site.changed(prior=None) if self.site.prior else self.site)
 
 
-def _stands_out(findings: Findings) -> bool:
+def _stands_out(findings: Findings, toll_log_odds: float = 0) -> bool:
     """Say whether the first explanation is likely, and clearly ahead of all that do not blame its anchors."""
     best, *rest = findings.explanations
-    if best.is_pose and best.log_odds < POSE_LOG_ODDS:
+    if best.log_odds - toll_log_odds < (POSE_LOG_ODDS if best.is_pose else BLAME_LOG_ODDS):
         return False
     rival = max((each.log_odds for each in rest if not {*each.anchors} & {*best.anchors}), default=0)
-    return best.log_odds >= max(BLAME_LOG_ODDS, rival + LEAD_LOG_ODDS, rival * LEAD_FACTOR, findings.askew_log_odds)
+    return best.log_odds >= max(rival + LEAD_LOG_ODDS, rival * LEAD_FACTOR, findings.askew_log_odds)
 
 
 def _either_swap(findings: Findings) -> Explanation | None:
