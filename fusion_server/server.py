@@ -7,6 +7,7 @@ import threading
 
 from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
+from crossfix.fusion_server.api.commissioning import add_commissioning
 from crossfix.fusion_server.api.connections import HttpServer
 from crossfix.fusion_server.api.editor import add_editor
 from crossfix.fusion_server.commissioning.task import Commissioning
@@ -52,7 +53,8 @@ def run_server(
     app = create_app(node, runner.connection, access, stop)
     store = SiteStore(watch.site_file, watch.check)
     add_editor(app, store, read_walls)
-    app.state.commissioning = commissioning = Commissioning(node, watch, store)
+    commissioning = Commissioning(node, watch, store)
+    add_commissioning(app, commissioning)
     server = HttpServer(app)
 
     def serve_http() -> None:

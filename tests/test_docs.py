@@ -23,7 +23,9 @@ def blocks(page, language):
 
 def test_the_readmes_next_commands_run_without_torch(tmp_path):
     (tmp_path / "crossfix").symlink_to(ROOT / "crossfix")
-    program = "import sys; sys.modules['torch'] = None; from crossfix.cli.app import main; main()"
+    (tmp_path / "hidden").mkdir()
+    (tmp_path / "hidden/torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+    program = "import sys; sys.path.insert(0, 'hidden'); from crossfix.cli.app import main; main()"
 
     def run(*arguments):
         return subprocess.run(

@@ -14,7 +14,6 @@ from crossfix.fusion_server.api import (
     admin,
     alerts,
     assets,
-    commissioning,
     health,
     heard,
     history,
@@ -47,7 +46,7 @@ def create_app(node: FusionNode, connection: BrokerConnection, access: Access, s
         responses=problems(400, 401),
     )
     app.state.node, app.state.connection, app.state.access, app.state.stop = node, connection, access, stop
-    for module in (tags, assets, visits, heard, stream, site, history, alerts, commissioning, admin):
+    for module in (tags, assets, visits, heard, stream, site, history, alerts, admin):
         app.include_router(module.router, prefix="/api/v1")
     app.include_router(health.router)
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -3,7 +3,7 @@
 import time
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
@@ -15,6 +15,12 @@ from crossfix.fusion_server.commissioning.task import Commissioning
 from crossfix.shared.transport.status import Digest
 
 router = APIRouter(tags=["commissioning"])
+
+
+def add_commissioning(app: FastAPI, task: Commissioning) -> None:
+    """Give an application the routes of a task. It must have the editor too, through whose store an undo is saved."""
+    app.state.commissioning = task
+    app.include_router(router, prefix="/api/v1")
 
 
 async def _commissioning(request: Request) -> Commissioning:

@@ -85,7 +85,7 @@ def test_a_deployment_is_updated_but_keeps_edits(folder):
     run(line)
     (folder / "site.toml").write_text(ROOM_TOML + floors)
     run(line)
-    assert (folder / "deploy/anchors/anchor-a1/site/site.toml").read_text() == ROOM_TOML + floors
+    assert (folder / "deploy/site/site.toml").read_text() == ROOM_TOML + floors
     assert (folder / "deploy/site/plan.svg").is_file()
     for name in ("anchors/anchor-a1/crossfix-anchor.service", "credentials/broker/acl"):
         edited = folder / "deploy" / name

@@ -105,4 +105,4 @@ def test_a_batch_with_no_fix_of_its_own_does_not_break_the_residuals():
     play(bus, plane_waves(DEMO_SITE, [[5, 3, 1.1]]))
     recent = bus.server.recent
     recent.add([], recent.after(0)[0].fixes[:0])
-    assert len(bearing_residuals_deg(DEMO_SITE, MODEL, recent, bus.server.utc_s())) == 4
+    assert len(bearing_residuals_deg(DEMO_SITE, MODEL, recent, bus.server.checks, bus.server.utc_s())) == 4

@@ -110,7 +110,7 @@ def test_with_no_history_all_lasts_as_long_as_the_server(site):
     with Served(site) as served:
         served.describe("p", name="Pump 7")
         served.stand(p=(2, 3))
-        served.bus.wait(40, 5)
+        served.bus.wait(160, 5)  # A tag with one fix has shown no rhythm, and is given 150 s.
         pump = served.get("/assets/p")
         assert (pump["name"], pump["state"], pump["last_seen"]["zones"]) == ("Pump 7", "gone", ["west"])
         served.delete_history("p")

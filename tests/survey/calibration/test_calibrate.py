@@ -237,8 +237,11 @@ def test_the_command_keeps_comments_and_a_second_run_changes_nothing(survey):
 
 
 def test_the_command_does_not_overwrite_its_input(survey):
-    done = run_crossfix("calibrate", survey / "site.toml", survey / "0.csv", "--out", survey / "site.toml")
-    assert done.returncode and "would be lost" in done.stderr
+    for name, cause in (("0.csv", "is a recording's name"), ("site.toml", "add --force")):
+        before = (survey / name).read_bytes()
+        done = run_crossfix("calibrate", survey / "site.toml", survey / "0.csv", "--out", survey / name)
+        assert done.returncode and cause in done.stderr
+        assert (survey / name).read_bytes() == before
 
 
 def test_folds_score_every_point_after_calibrating_on_the_others(room, room_file, tmp_path):
