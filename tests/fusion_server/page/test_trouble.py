@@ -27,7 +27,7 @@ def test_nothing_looks_fresh_without_the_server_and_the_page_comes_back(depot, v
     depot.server.terminate()
     depot.server.wait()
     expect_outage()
-    depot.server = depot.lab.serve(depot.site_file, port=depot.server.port)
+    depot.server = depot.lab.serve(depot.site_file, "--admin-token", ADMIN_TOKEN, port=depot.server.port)
     expect_recovery()
     depot.server.send_signal(signal.SIGSTOP)  # The sockets stay open, as when a network dies.
     try:
@@ -90,6 +90,8 @@ def test_the_token_is_traded_for_a_cookie_and_an_empty_site_says_why(lab, visit)
     assert [cookie["httpOnly"] for cookie in page.context.cookies()] == [True]
     assert "s3cret" not in lab.log("server")
     lab.anchor(lab.folder / "site.toml", "a0")
+    expect(page.locator("#notice")).to_contain_text("Too few anchors are up")
+    lab.anchor(lab.folder / "site.toml", "a1")
     expect(page.locator("#notice")).to_contain_text("No anchor hears anything")
     page.context.clear_cookies()
     expect(page.locator("#sign-in")).to_be_visible()
