@@ -18,13 +18,14 @@ class LatentJoin:
     """Joins one bundle's latents by tag and counter, and runs its combination model."""
 
     def __init__(self, engine: NeuralEngine, drops: Drops) -> None:
-        self._engine, site = engine, engine.site
+        self._engine, self._drops, site = engine, drops, engine.site
         self._features = engine.latent_size
         self._quorum = quorum_for(len(site.anchors))
         self._gather: Gather[Vectors] = Gather(site.joining.server_deadline_s, self._quorum, drops)
         self._counters = CounterCheck(site.joining, drops, len(engine.layout.tuples))
         #: A sender is a host's id and the part that its latents carry. It keeps its number through all revisions.
         self._senders: dict[tuple[str, int], int] = {}
+        self._present: set[int] = set()
         self.reconfigure(engine)
 
     def reconfigure(self, engine: NeuralEngine) -> None:
@@ -39,6 +40,10 @@ class LatentJoin:
             name, part = site.anchor_ids[spec.host], engine.part(index)
             self._hosted[name][part] = len(spec.members)
             numbers.append(self._senders.setdefault((name, part), len(self._senders)))
+        if not self._present.issubset(numbers):
+            # A sender that has gone can never agree with its successor, so a chance clash would shut that out for good.
+            self._counters = CounterCheck(site.joining, self._drops, len(numbers))
+        self._present = set(numbers)
         #: (sender,): its tuple's index, or -1 if this revision has no such tuple.
         self._index = np.full(len(self._senders), -1)
         self._index[numbers] = range(len(numbers))

@@ -54,6 +54,21 @@ def test_the_same_model_goes_on_through_a_change_of_site(change):
     assert [row["sequence"] for row in rows] == list(range(30))
 
 
+@pytest.mark.parametrize("turned_at", range(4, 8))
+def test_a_turned_anchor_is_not_taken_to_count_differently_from_its_former_self(turned_at):
+    site = SITE.changed(joining={"spread_s": 0.5})  # Packets in a row then fall into one moment.
+    first = site.anchors[0]
+    turned = site.changed(anchors=[first.model_dump() | {"yaw_deg": first.yaw_deg + 0.5}, *site.anchors[1:]])
+    bus = Bus(site, open_engine(site, BUILTIN))
+    for sequence in range(20):
+        if sequence == turned_at:
+            reconfigure(bus, turned, open_engine(turned, BUILTIN))
+        bus.hear(plane_waves(site, [HERE], first_sequence=sequence))
+        bus.wait(0.1, 0.1)
+    assert [row["anchors"] for row in bus.rows("positions")] == [4] * 20
+    assert not bus.server.drops.counts["other_counter"]
+
+
 def test_an_anchor_that_has_another_pose_in_its_own_file_is_left_out():
     turned = SITE.changed(anchors=[SITE.anchors[0].model_dump() | {"yaw_deg": 0}, *SITE.anchors[1:]])
     bus = Bus(SITE, MODEL)
