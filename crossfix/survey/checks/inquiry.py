@@ -87,7 +87,8 @@ class Inquiry:
         found = []
         for kind, anchors, rough, cost in guesses:
             fit = replace(rough, scale=scale)
-            log_odds = _gain(fit, given, weight) - cost
+            # A frozen bearing can drag the tags onto its own line, and so fit well. That does not speak for it.
+            log_odds = max(_gain(fit, given, weight), 0 if kind == "frozen" else -np.inf) - cost
             # An anchor that still meets the tag now and then is not noise, however well the others do without it.
             unlikely = kind == "noisy" and (self._direct[anchors[0]] > _NOISE_DIRECT or not self._misses_near(*anchors))
             found.append(Explanation(kind, anchors, fit, min(log_odds, 0) if unlikely else log_odds))

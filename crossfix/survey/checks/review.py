@@ -34,7 +34,7 @@ BLAME_LOG_ODDS, LEAD_LOG_ODDS, LEAD_FACTOR = 8.0, 3.0, 1.5
 POSE_LOG_ODDS = 11.0
 #: Every window is another chance for echoes to mimic a fault. Once an anchor has had so many samples, blaming it takes
 #: more, by this much for each factor of e in their number, up to a limit.
-FREE_SAMPLES, TOLL_LOG_ODDS, MOST_TOLL_LOG_ODDS = 100, 2.0, 5.0
+FREE_SAMPLES, TOLL_LOG_ODDS, MOST_TOLL_LOG_ODDS = 200, 3.0, 5.0
 #: An anchor is trusted again when no more than this share of the `LIMITS` is left, and so many sightings are direct.
 MENDED_SHARE, MENDED_DIRECT = 0.7, 0.7
 #: A new pose is offered once it rests on this many places.
@@ -242,6 +242,8 @@ def _either_swap(findings: Findings) -> Explanation | None:
     In a symmetric room, swapping one pair fits as well as swapping the other and turning the world round. No position
     is then better than one that may be at the wrong end.
     """
+    if len(findings.explanations) < 3:  # A frozen anchor may have been the only one tried.
+        return None
     best, second, *rest = findings.explanations
     if not best.kind == second.kind == "swapped" or {*best.anchors} & {*second.anchors}:
         return None

@@ -7,7 +7,10 @@ from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
 from crossfix.simulator import faults
+from crossfix.survey.checks import review
 from crossfix.survey.checks.checker import RecordingChecks
+from crossfix.survey.checks.explanation import Explanation
+from crossfix.survey.checks.inquiry import Findings
 from crossfix.survey.checks.samples import Sampler
 from crossfix.survey.diagnosis.findings import Finding, mended
 from crossfix.survey.evaluation import located
@@ -84,6 +87,11 @@ def test_an_hour_behind_a_cabinet_is_no_anchors_fault(room, blocked):
         joined = faults.noisy(joined, anchor, 0, seed=anchor)
     checks, _ = checked(room, altered(joined, time_s=joined.reports.time_s * 90))
     assert checks.verdicts == []
+
+
+def test_a_lone_explanation_that_does_not_stand_out_is_no_swap():
+    frozen = Explanation("frozen", (1,), None, 2.0)
+    assert review._either_swap(Findings([frozen], 0.0)) is None
 
 
 def test_a_crowd_that_hides_far_tags_is_no_anchors_fault():
