@@ -4,10 +4,10 @@ import pytest
 from crossfix.cli.options import scene_site_file
 from crossfix.shared.geometry import direction, steering
 from crossfix.shared.site import load_site
+from crossfix.shared.site.enclosure import rooms_m
 from crossfix.simulator.channel import Room, hear_anywhere
 from crossfix.simulator.random_sites import random_places_m, random_site
 from crossfix.simulator.scene import Scene
-from crossfix.simulator.surroundings import rooms_m
 
 HOSPITAL = load_site(scene_site_file("hospital")).changed(model=None)
 
