@@ -170,7 +170,7 @@ class HeldOut:
 
     def score(self) -> Score:
         """Sum up the held-out errors."""
-        return score(self.fold_fits[0].site.changed(zones=()), self._located)
+        return score(self.fold_fits[0].site.changed(zones=(), alerts=()), self._located)
 
     @property
     def radius95_m(self) -> np.ndarray:

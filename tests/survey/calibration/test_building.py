@@ -35,7 +35,10 @@ def walls(down, up):
 def test_losses_are_fitted_and_written(tmp_path):
     floors = [{"name": "down", "level_m": 0}, {"name": "up", "level_m": 3, "loss_db": 9}]
     real = house(walls=walls({"loss_db": 15}, {"loss_db": 8}), floors=floors)
-    written = house(walls=walls({"material": "brick"}, {"loss_db": 20})).model_dump(mode="json", exclude_defaults=True)
+    zone = {"name": "west", "polygon_m": [(0, 0), (6, 0), (6, 10), (0, 10)]}
+    keys = {"zones": [zone], "alerts": [{"name": "Keep out", "when": "enters", "zone": "west"}]}
+    drawn = house(walls=walls({"material": "brick"}, {"loss_db": 20}), **keys)
+    written = drawn.model_dump(mode="json", exclude_defaults=True)
     (source := tmp_path / "site.toml").write_text(tomlkit.dumps(written))
     calibration = calibrate(given := load_site(source), surveyed(real))
     write_site(source, given, calibration.fit, tmp_path / "new.toml")
