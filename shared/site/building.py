@@ -1,6 +1,6 @@
 """Floors and walls: their keys in the site file, and what they do to a straight path."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from crossfix.shared.site.area import Area
 from crossfix.shared.site.schema import Metres, Name, Point2, Section
+from crossfix.shared.site.segments import meetings
 from crossfix.shared.site.service import FloorPlan
 
 MAX_FLOORS = 200
@@ -26,8 +27,6 @@ USUAL_LOSS_DB: dict[Material, float] = {
 }
 #: A height this little below a floor's surface is an error of measurement, and still on that floor.
 _BELOW_FLOOR_M = 0.1
-#: Paths are tested against barriers in this many pairs at a time, which keeps the work in the processor's cache.
-_PAIRS_PER_RUN = 1 << 16
 
 
 class Floor(Section):
@@ -130,44 +129,45 @@ class Building:
         """Return the path and the barrier (crossing,) of each crossing of straight paths between points (path, xyz)."""
         start_m, end_m = np.broadcast_arrays(np.atleast_2d(start_m), end_m)
         found = [self._through_slabs(start_m, end_m)]
-        near = self._segments_among(start_m, end_m)
-        step = _PAIRS_PER_RUN // max(len(near), 1) + 1
-        for first in range(0, len(start_m) if len(near) else 0, step):
-            path, segment = self._through_walls(start_m[first : first + step], end_m[first : first + step], near)
-            found.append((first + path, segment))
+        with np.errstate(divide="ignore", invalid="ignore"):  # A path along a wall gives NaN, which meets nothing.
+            found += self._through_walls(start_m, end_m)
         paths, barriers = zip(*found, strict=True)
         return np.concatenate(paths), np.concatenate(barriers)
 
+    def _through_walls(self, start_m: np.ndarray, end_m: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Set each floor's walls against the paths that reach that floor, so that other floors cost little."""
+        near = self._segments_among(start_m, end_m)
+        span_m, start_z_m, end_z_m = end_m - start_m, start_m[:, 2], end_m[:, 2]
+        low_m, high_m = np.minimum(start_z_m, end_z_m), np.maximum(start_z_m, end_z_m)
+        for floor in np.unique(self.segment_floor[near]):
+            level_m, ceiling_m = self.levels_m[floor], self.ceilings_m[floor]
+            paths = np.flatnonzero((high_m >= level_m) & (low_m < ceiling_m) & np.isfinite(span_m[:, 0] + span_m[:, 1]))
+            if not len(paths):
+                continue
+            segments, from_m, by_m = (
+                near[self.segment_floor[near] == floor],
+                start_m.take(paths, 0),
+                span_m.take(paths, 0),
+            )
+            for path, piece, share in meetings(from_m[:, :2], by_m[:, :2], self.segments_m[segments]):
+                height_m = from_m[:, 2].take(path) + share * by_m[:, 2].take(path)
+                meets = np.flatnonzero((share > 0) & (share < 1) & (height_m >= level_m) & (height_m < ceiling_m))
+                yield paths[path[meets]], segments[piece[meets]]
+
     def _segments_among(self, start_m: np.ndarray, end_m: np.ndarray) -> np.ndarray:
         """Return the pieces of wall (segment,) that touch the box around all paths."""
-        ends_m = np.concatenate([start_m, end_m])
-        low_m, high_m = np.fmin.reduce(ends_m, initial=np.inf), np.fmax.reduce(ends_m, initial=-np.inf)
-        beside = (self.segments_m.max(axis=1) >= low_m[:2]) & (self.segments_m.min(axis=1) <= high_m[:2])
+        ends_m = np.ascontiguousarray(np.concatenate([start_m, end_m]).T)
+        low_m, high_m = np.fmin.reduce(ends_m, 1, initial=np.inf), np.fmax.reduce(ends_m, 1, initial=-np.inf)
+        one_m, other_m = self.segments_m.transpose(1, 0, 2)
+        beside = (np.maximum(one_m, other_m) >= low_m[:2]) & (np.minimum(one_m, other_m) <= high_m[:2])
         level = (self.ceilings_m >= low_m[2]) & (self.levels_m <= high_m[2])
-        return np.flatnonzero(beside.all(axis=1) & level[self.segment_floor])
-
-    def _through_walls(self, start_m: np.ndarray, end_m: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Seen from above, a path meets a wall if each has its ends on opposite sides of the other.
-
-        A corner that lies exactly on the path counts as to its right, so two pieces that meet there count once.
-        """
-        span_m, corners_m = end_m - start_m, self.segments_m[near] - start_m[0, :2]
-        left = span_m[:, 1::-1] * [-1, 1]
-        offset = np.vecdot(left, start_m[:, :2] - start_m[0, :2])[:, None]
-        path, piece = np.nonzero((left @ corners_m[:, 0].T > offset) != (left @ corners_m[:, 1].T > offset))
-        segment = near[piece]
-        corner_m, along_m = self.segments_m[segment, 0], self.segments_m[segment, 1] - self.segments_m[segment, 0]
-        across = along_m[:, ::-1] * [-1, 1]
-        with np.errstate(divide="ignore", invalid="ignore"):  # A path along a wall gives NaN, which meets nothing.
-            share = np.vecdot(across, corner_m - start_m[path, :2]) / np.vecdot(across, span_m[path, :2])
-            height_m, floor = start_m[path, 2] + share * span_m[path, 2], self.segment_floor[segment]
-        meets = (share > 0) & (share < 1) & (height_m >= self.levels_m[floor]) & (height_m < self.ceilings_m[floor])
-        return path[meets], segment[meets]
+        return np.flatnonzero(beside[:, 0] & beside[:, 1] & level[self.segment_floor])
 
     def _through_slabs(self, start_m: np.ndarray, end_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A slab covers the area at its floor's level."""
-        path, slab = np.nonzero((start_m[:, 2:] < self.levels_m[1:]) != (end_m[:, 2:] < self.levels_m[1:]))
-        span_m = end_m[path] - start_m[path]
-        share = (self.levels_m[1:][slab] - start_m[path, 2]) / span_m[:, 2]
-        meets = self.inside(start_m[path] + share[:, None] * span_m)
+        levels_m = self.levels_m[1:, None]
+        slab, path = np.divmod(np.flatnonzero((start_m[:, 2] < levels_m) != (end_m[:, 2] < levels_m)), len(start_m))
+        from_m, to_m = start_m.T.take(path, 1), end_m.T.take(path, 1)
+        share = (levels_m.take(slab) - from_m[2]) / (to_m[2] - from_m[2])
+        meets = self.inside((from_m + share * (to_m - from_m)).T)
         return path[meets], len(self.segments_m) + slab[meets]

@@ -61,13 +61,24 @@ def test_floors_and_the_inside_follow_from_coordinates():
     assert (np.abs(places_m[:, 2] % 3 - 1) <= 0.5).all()
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
-@given(st.integers(0, 2**32))
-def test_crossings_agree_with_shapely(seed):
+def test_many_paths_from_one_point_cross_what_each_does_alone():
+    """On a grid, paths run through corners, along walls and due west, where directions wrap."""
+    building = site_with(walls=WALLS).building
+    ends_m = np.array([(x, y, z) for x in range(-1, 11) for y in range(9) for z in (1, 4)], float)
+    for start_m in np.array([[5, 5, 4], [8, 4, 4], [4, 1, 1], [7, 0, 2], [1, 1, 1]], float):
+        alone_db = [building.loss_db(start_m, end_m[None]).item() for end_m in ends_m]
+        assert building.loss_db(start_m, ends_m).tolist() == alone_db
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32), st.booleans())
+def test_crossings_agree_with_shapely(seed, one_start):
     rng = np.random.default_rng(seed)
     walls = [wall(*rng.uniform(0, 8, (3, 2)).tolist(), floor=FLOORS[n % 2]["name"]) for n in range(6)]
     building = site_with(walls=walls).building
-    ends_m = rng.uniform([-3, -3, 0], [13, 11, 6], (30, 2, 3))
+    ends_m = rng.uniform([-3, -3, 0], [13, 11, 6], (200 if one_start else 30, 2, 3))
+    if one_start:
+        ends_m[:, 0] = ends_m[0, 0]
     expected = set()
     for path, (start_m, end_m) in enumerate(ends_m):
         line = shapely.LineString([start_m[:2], end_m[:2]])
