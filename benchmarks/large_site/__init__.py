@@ -1,0 +1,1 @@
+"""Every feature's time and memory, in a site of one floor and in one of ten."""
