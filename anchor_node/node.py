@@ -4,12 +4,13 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from crossfix.anchor_node.level_meter import Hearing, LevelMeter, hearings_of
 from crossfix.anchor_node.packets import PacketGather
-from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.sources.base import Source, Wanted, only_wanted
 from crossfix.anchor_node.submodels import Submodels
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.shared.errors import InputError
@@ -19,6 +20,7 @@ from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.levels import LEASE_S
 from crossfix.shared.transport.status import Roster, Status
+from crossfix.shared.transport.thinning import Thinning
 from crossfix.shared.transport.topics import SERVER_NODE, Topics
 from crossfix.shared.transport.wire import SEQUENCE_MASK, bundle_of, encode_measurements, encode_truth
 
@@ -50,6 +52,7 @@ class AnchorNode:
     ) -> None:
         self.name, self.topics, self.drops = name, Topics(site.name), Drops()
         self.refusal: str | None = None
+        self.lag_s: float | None = None
         self._revision, self._listed, self._offer_id = site.revision, name in site.anchor_index, offer_id
         if not self._listed:
             log.info("anchor %s is not in site %r, and waits to be placed in the editor", name, site.name)
@@ -63,6 +66,7 @@ class AnchorNode:
         self._next: tuple[Site, Submodels | None] | None = None
         self._server = Roster([SERVER_NODE])
         self._packets = PacketGather(site.joining.anchor_window_s, self.drops)
+        self._thinning: Thinning | None = None
         self._sends_truth, self._defers = truth, defers
         self._reports = 0
         self._heard_s: float | None = None
@@ -139,9 +143,15 @@ class AnchorNode:
             reports=self._reports,
             silent_s=None if self._heard_s is None else round(now_s - self._heard_s, 3),
             replay_s=self._source.position_s(now_s),
+            lag_s=self.lag_s,
             drops=self.drops.counts,
             drop_reasons=self.drops.reasons,
         )
+
+    @property
+    def shedding(self) -> bool:
+        """See `Node`."""
+        return self._thinning is not None
 
     def close(self) -> None:
         """Release the source."""
@@ -169,9 +179,31 @@ class AnchorNode:
         self._packets.reconfigure(site, anchor)
 
     def _read(self, messages: list[Message], now_s: float) -> list[Message]:
-        batches = [self._own(reports) for reports in self._source.read(messages, now_s) if len(reports)]
-        outgoing = list(self._take(Reports.concat(batches), now_s)) if batches else []
+        wanted, tapped = self._wanted(now_s), now_s < self._tap_until_s
+        if wanted and not tapped:
+            read = self._source.read_wanted(messages, wanted, now_s)
+        else:
+            read = self._source.read(messages, now_s)
+        batches, outgoing = [self._own(reports) for reports in read if len(reports)], []
+        if batches:
+            reports = _with_short_counters(Reports.concat(batches))
+            self._reports, self._heard_s = self._reports + len(reports), now_s
+            if tapped:  # A recording gets every packet, even those that are shed.
+                raw = encode_measurements(self._site, self._anchor, _singly(reports))
+                outgoing += [Message(self.topics.of("raw", self.name), payload) for payload in raw]
+                reports = only_wanted(reports, wanted) if wanted else reports
+            outgoing += self._take(reports, now_s) if len(reports) else ()
         return outgoing + self._levels(hearings_of(batches), now_s) if now_s < self._levels_until_s else outgoing
+
+    def _wanted(self, now_s: float) -> Wanted | None:
+        """Return the choice of packets, for as long as the server says that the site is overloaded."""
+        server = self._server.up(SERVER_NODE, now_s)
+        if server is None or server.tag_limit_hz is None:
+            self._thinning = None
+            return None
+        self._thinning = self._thinning or Thinning(server.tag_limit_hz, self.drops)
+        self._thinning.limit_hz = server.tag_limit_hz
+        return partial(self._thinning.keeps, now_s=now_s)
 
     def _levels(self, hearings: list[Hearing], now_s: float) -> list[Message]:
         levels = self._meter.measure(hearings, self._source.name, now_s)
@@ -210,12 +242,7 @@ class AnchorNode:
                 submodels.receive(node, message.payload, now_s)
 
     def _take(self, reports: Reports, now_s: float) -> Iterator[Message]:
-        self._reports, self._heard_s = self._reports + len(reports), now_s
         counted = reports.sequence != NO_SEQUENCE
-        reports = replace(reports, sequence=np.where(counted, reports.sequence & SEQUENCE_MASK, NO_SEQUENCE))
-        if now_s < self._tap_until_s:
-            for payload in encode_measurements(self._site, self._anchor, _singly(reports)):
-                yield Message(self.topics.of("raw", self.name), payload)
         if self._sends_truth:
             yield from (Message(self.topics.of("truth", self.name), payload) for payload in encode_truth(reports))
         if not counted.all():
@@ -245,6 +272,12 @@ def _with_stand_in(site: Site, name: str) -> Site:
     return site.changed(
         anchors=[{"id": name, "position_m": site.anchors[0].position_m}, *site.anchors[: MAX_ANCHORS - 1]]
     )
+
+
+def _with_short_counters(reports: Reports) -> Reports:
+    """Keep the 16 bits of each counter that travel between nodes."""
+    sequence = reports.sequence
+    return replace(reports, sequence=np.where(sequence == NO_SEQUENCE, NO_SEQUENCE, sequence & SEQUENCE_MASK))
 
 
 def _singly(reports: Reports) -> Joined:

@@ -46,9 +46,9 @@ def main(site_file: Path, recording: Path, bundle: Path, tags: int = 2000, batch
     assert engine is not None
     run_model = neural.Submodel.__call__
 
-    def timed_model(model: neural.Submodel, inputs: dict) -> dict:
+    def timed_model(model: neural.Submodel, *inputs: dict) -> dict:
         started_s = time.process_time()
-        outputs = run_model(model, inputs)
+        outputs = run_model(model, *inputs)
         spent_s["models"] += time.process_time() - started_s
         return outputs
 

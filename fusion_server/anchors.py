@@ -75,7 +75,7 @@ class AnchorWatch:
             self._refusals[name] = (now_s, f"the server refuses its messages: {refusal}")
 
     def update(self, node: str, payload: bytes, now_s: float) -> None:
-        """Take a status message."""
+        """Take a status message. One that is not an anchor's is ignored."""
         self._updated_s = now_s
         before, status = self._roster.up(node, now_s), self._roster.update(node, payload, now_s)
         if status and not (before and status.online and status.bundle == before.bundle):

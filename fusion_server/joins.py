@@ -7,6 +7,7 @@ import numpy as np
 
 from crossfix.fusion_server.latent_join import LatentJoin
 from crossfix.fusion_server.measurement_join import MeasurementJoin
+from crossfix.fusion_server.overload import Overload
 from crossfix.fusion_server.rollout import Attendance
 from crossfix.fusion_server.solved import Solved
 from crossfix.locating.engine import Engine
@@ -20,8 +21,8 @@ GRACE_S = 30.0
 class Joins:
     """Hands each message to the join of the bundle that made it. Measurements are of no bundle."""
 
-    def __init__(self, engine: Engine, drops: Drops) -> None:
-        self._drops = drops
+    def __init__(self, engine: Engine, drops: Drops, overload: Overload) -> None:
+        self._drops, self._overload = drops, overload
         self._joins: dict[str | None, LatentJoin | MeasurementJoin] = {}
         #: When the join of each earlier bundle ends.
         self._until_s: dict[str | None, float] = {}
@@ -40,7 +41,8 @@ class Joins:
         elif join and stages:
             join.reconfigure(stages)
         else:
-            join = LatentJoin(stages, self._drops) if stages else MeasurementJoin(engine, self._drops)
+            shared = self._drops, self._overload
+            join = LatentJoin(stages, *shared) if stages else MeasurementJoin(engine, *shared)
         self._joins[self.bundle_id] = join
         earlier = self._joins.keys() - {self.bundle_id}
         self._until_s = {bundle_id: self._until_s.get(bundle_id, self._now_s + GRACE_S) for bundle_id in earlier}

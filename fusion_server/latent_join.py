@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from crossfix.fusion_server.overload import Overload
 from crossfix.fusion_server.rollout import only_well_supported
 from crossfix.fusion_server.solved import Solved
 from crossfix.locating.engines.neural import Latents, NeuralEngine
@@ -17,8 +18,8 @@ from crossfix.shared.transport.wire import Vectors, decode_vectors
 class LatentJoin:
     """Joins one bundle's latents by tag and counter, and runs its combination model."""
 
-    def __init__(self, engine: NeuralEngine, drops: Drops) -> None:
-        self._engine, self._drops, site = engine, drops, engine.site
+    def __init__(self, engine: NeuralEngine, drops: Drops, overload: Overload) -> None:
+        self._engine, self._drops, self._overload, site = engine, drops, overload, engine.site
         self._features = engine.latent_size
         self._quorum = quorum_for(len(site.anchors))
         self._gather: Gather[Vectors] = Gather(site.joining.server_deadline_s, self._quorum, drops)
@@ -70,6 +71,11 @@ class LatentJoin:
             senders = (self._senders[name, part] for name in awaited for part in self._hosted.get(name, ()))
             self._quorum.awaited = sum(1 << sender for sender in set(senders))
         closed = self._counters.sift(self._gather.pop(now_s))
+        if closed and self._overload.limit_hz:
+            whole = now_s < closed.opened_s + self._gather.wait_s
+            # A host that has waited out its deadline lacks a member. The factor allows for the 16 bits of `waited_s`.
+            whole[closed.fix[closed.rows.waited_s > 0.99 * self._engine.site.joining.tuple_deadline_s]] = False
+            closed = self._overload.sift(closed, closed.sequence, whole, now_s)
         if closed is None:
             return
         bits, index = np.arange(self._engine.members.shape[1], dtype=np.uint64), self._index[closed.member]

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from crossfix.fusion_server.overload import Overload
 from crossfix.fusion_server.solved import Solved
 from crossfix.locating.engine import Engine
 from crossfix.shared.columns import run_starts
@@ -33,8 +34,8 @@ class MeasurementJoin:
     Held rows name their anchor by a sender number, which stays with the anchor's id when the site changes.
     """
 
-    def __init__(self, engine: Engine, drops: Drops) -> None:
-        self._drops = drops
+    def __init__(self, engine: Engine, drops: Drops, overload: Overload) -> None:
+        self._drops, self._overload = drops, overload
         self._quorum = quorum_for(len(engine.site.anchors))
         #: By their wait, and by whether their fixes may close early.
         self._gathers: dict[tuple[float, bool], Gather[Reports]] = {}
@@ -99,7 +100,11 @@ class MeasurementJoin:
             working = {name for name in awaited if now_s < self._sent_s.setdefault(name, now_s) + DEAF_S}
             self._up = np.array([name in working for name in self._site.anchor_ids])
         for gather in self._gathers.values():
-            if (closed := gather.pop(now_s)) is not None:
+            closed = gather.pop(now_s)
+            if closed and self._overload.limit_hz:
+                counter = np.array([found.counter if found.rhythm.counted else NO_SEQUENCE for _, found in closed.keys])
+                closed = self._overload.sift(closed, counter, now_s < closed.opened_s + gather.wait_s, now_s)
+            if closed:
                 yield from self._solved(closed)
 
     def forget(self, tag: str) -> None:

@@ -32,6 +32,7 @@ from crossfix.fusion_server.joins import Joins
 from crossfix.fusion_server.latest import LatestPositions
 from crossfix.fusion_server.outputs import News, Output
 from crossfix.fusion_server.outputs.mqtt import MqttOutput
+from crossfix.fusion_server.overload import Overload
 from crossfix.fusion_server.recent import Recent
 from crossfix.fusion_server.records import Position, last_known
 from crossfix.fusion_server.solved import Solved
@@ -43,7 +44,7 @@ from crossfix.shared.site.schema import explain
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.status import Status
-from crossfix.shared.transport.topics import Topics, partition_of, worker_name
+from crossfix.shared.transport.topics import Topics, is_worker, partition_of, worker_name
 from crossfix.shared.transport.wire import decode_truth
 
 log = logging.getLogger(__name__)
@@ -74,8 +75,10 @@ class FusionNode:
         self._shared = len(self._partitions) < site.joining.partitions
         self.name = worker_name(self._partitions)
         self.refusal: str | None = None
+        self.lag_s: float | None = None
+        self.overload = Overload(site.tracking, drops, leads=0 in self._partitions)
         self.checks = LiveChecks(site, engine)
-        self.joins = Joins(self.checks.trusted, drops)
+        self.joins = Joins(self.checks.trusted, drops, self.overload)
         self.anchors = AnchorWatch(site, self.joins.bundle_id, self.checks)
         self.assets, database = Registry(site.tags), history.store.database if history else None
         self.asset_keeper = AssetKeeper(self.assets, database)
@@ -119,6 +122,7 @@ class FusionNode:
         if self._shared:
             self.latest.reconfigure(site)
             self.latest.rename_zones(zone_names)
+        self.overload.tracking = site.tracking
         self.checks.reconfigure(site, model)
         self.joins.reconfigure(self.checks.trusted)
         self.anchors.reconfigure(site, self.joins.bundle_id)
@@ -138,6 +142,8 @@ class FusionNode:
         if messages:
             self.alerts.note_broker(now_s)
         outgoing: list[Message] = []
+        if self.overload.step(self.lag_s, now_s):
+            outgoing.append(self.status(now_s).message(self.topics, self.name))
         while self._forgetting:
             tag, done = self._forgetting.popleft()
             self._drop(tag, utc_s)
@@ -178,9 +184,16 @@ class FusionNode:
             geometry=self.site.geometry_id,
             revision=self.site.revision,
             refusal=self.refusal,
+            lag_s=self.lag_s,
+            tag_limit_hz=self.overload.limit_hz,
             drops=self.drops.counts.copy(),
             drop_reasons=self.drops.reasons.copy(),
         )
+
+    @property
+    def shedding(self) -> bool:
+        """See `Node`."""
+        return self.overload.limit_hz is not None
 
     def forget(self, tag: str) -> "Future[float]":
         """From any thread, have the next step drop all that is in memory of a tag. It gives the time, in UTC."""
@@ -230,6 +243,8 @@ class FusionNode:
     def _receive(self, message: Message, now_s: float, utc_s: float) -> None:
         kind, node = self.topics.parse(message.topic)
         if kind == "status":
+            if node != self.name and (node in self.site.anchor_index or is_worker(node)):
+                self.overload.note(node, Status.parse(message.payload), now_s)
             self.anchors.update(node, message.payload, now_s)
         elif message.retain:
             raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")

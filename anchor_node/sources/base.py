@@ -2,11 +2,18 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
 
 from crossfix.anchor_node.level_meter import Hearing, hearings_of
+from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
+
+#: Takes the tags (packet,) and counters (packet,) of packets, and marks those that are wanted.
+Wanted = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Source(ABC):
@@ -22,6 +29,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Return the reports that are new, without blocking. `messages` are all that the anchor has received."""
+
+    def read_wanted(self, messages: list[Message], wanted: Wanted, now_s: float) -> list[Reports]:
+        """Take the place of `read` while the site sheds load. A source that can do so skips the work for the rest."""
+        return [only_wanted(reports, wanted) for reports in self.read(messages, now_s)]
 
     def listen(self, messages: list[Message], now_s: float) -> list[Hearing]:
         """Take the place of `read` for a radio that the site does not list, and whose array is therefore unknown."""
@@ -41,3 +52,14 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the source holds."""
+
+
+def only_wanted(reports: Reports, wanted: Wanted) -> Reports:
+    """Keep the rows of the packets that are wanted."""
+    return reports[wanted_rows(reports.tag, reports.sequence, wanted)]
+
+
+def wanted_rows(tag: np.ndarray, counter: np.ndarray, wanted: Wanted) -> np.ndarray:
+    """Mark (row,) the rows of the packets that are wanted, given each row's tag (row,) and counter (row,)."""
+    starts = run_starts(counter, tag)
+    return wanted(tag[starts], counter[starts])[starts.cumsum() - 1]

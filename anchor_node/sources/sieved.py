@@ -2,7 +2,7 @@
 
 from crossfix.anchor_node.bursts import BurstSieve
 from crossfix.anchor_node.level_meter import Hearing
-from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.sources.base import Source, Wanted
 from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
@@ -17,8 +17,15 @@ class Sieved(Source):
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Pass other reports on at once."""
+        return self._sieved(self._source.read(messages, now_s), now_s)
+
+    def read_wanted(self, messages: list[Message], wanted: Wanted, now_s: float) -> list[Reports]:
+        """See `Source`."""
+        return self._sieved(self._source.read_wanted(messages, wanted, now_s), now_s)
+
+    def _sieved(self, read: list[Reports], now_s: float) -> list[Reports]:
         batches = []
-        for reports in self._source.read(messages, now_s):
+        for reports in read:
             if (timed := reports.sequence == NO_SEQUENCE).any():
                 timed &= ~reports.has_iq
                 self._sieve.add(reports[timed])

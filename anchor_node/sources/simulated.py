@@ -3,7 +3,7 @@
 import math
 import time
 
-from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.sources.base import Source, Wanted
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
@@ -27,12 +27,13 @@ class Simulated(Source):
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Return what the anchor has heard since the last call."""
-        tick = math.floor(self._ticks())
-        first = max(tick if self._last_tick is None else self._last_tick + 1, 0)
-        ticks = range(max(first, tick - int(MAX_LAG_S * self._scene.rate_hz)), tick + 1)
-        self._drops.count("shed", ticks.start - first)
-        self._last_tick = tick
-        return [self._scene.reports(ticks, [self._anchor])] if ticks else []
+        return [self._scene.reports(ticks, [self._anchor])] if (ticks := self._take_ticks()) else []
+
+    def read_wanted(self, messages: list[Message], wanted: Wanted, now_s: float) -> list[Reports]:
+        """See `Source`."""
+        if not isinstance(self._scene, Load):
+            return super().read_wanted(messages, wanted, now_s)
+        return [self._scene.reports(ticks, wanted=wanted)] if (ticks := self._take_ticks()) else []
 
     def due_s(self, now_s: float) -> float:
         """When the next tick comes."""
@@ -41,6 +42,14 @@ class Simulated(Source):
     def depends_on(self, site: Site, anchor: int) -> str | None:
         """The scene is made from the whole site."""
         return site.revision
+
+    def _take_ticks(self) -> range:
+        tick = math.floor(self._ticks())
+        first = max(tick if self._last_tick is None else self._last_tick + 1, 0)
+        ticks = range(max(first, tick - int(MAX_LAG_S * self._scene.rate_hz)), tick + 1)
+        self._drops.count("overflow", ticks.start - first)
+        self._last_tick = tick
+        return ticks
 
     def _ticks(self) -> float:
         return (time.time() - self._start_utc_s) * self._scene.rate_hz

@@ -1,6 +1,6 @@
 """A heavy, steady load made from a short recording, for benchmarks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,6 +40,9 @@ class Load:
         own = np.isin(joined.reports.anchor, anchors)
         self._rows = joined.reports[own]
         self._bounds = joined.fix[own].searchsorted(np.arange(len(joined) + 1))
+        self._counts = np.diff(self._bounds)
+        #: (tag,): the id that each tag last had, and the number in it.
+        self._ids, self._numbers = np.full(tags, "", object), np.full(tags, -1)
 
     def recorded(self, fix: int) -> Reports:
         """Return the rows of one of the recording's fixes."""
@@ -55,11 +58,32 @@ class Load:
         counter, tag = np.divmod(ticks, self._tags)
         return tag + self._tags * (tag > 0) * ((counter + tag * LIFE_PACKETS // self._tags) // LIFE_PACKETS)
 
-    def reports(self, ticks: range, anchors: Sequence[int] | None = None) -> Reports:
-        """Return the rows of some ticks, for the anchors that this load was made for."""
+    def reports(
+        self,
+        ticks: range,
+        anchors: Sequence[int] | None = None,
+        wanted: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+    ) -> Reports:
+        """Return the rows of some ticks, for the anchors that this load was made for.
+
+        `wanted` marks the packets to be kept, given the tags (packet,) and counters (packet,) of those that are heard.
+        """
         tick = np.arange(ticks.start, ticks.stop)
         fix = self.recorded_fix(tick)
-        first, count = self._bounds[fix], self._bounds[fix + 1] - self._bounds[fix]
+        heard = self._counts[fix] > 0
+        tick, fix = tick[heard], fix[heard]
+        ids, counter = self._ids_of(tick), tick // self._tags
+        if wanted:
+            kept = wanted(ids, counter)
+            ids, counter, fix = ids[kept], counter[kept], fix[kept]
+        first, count = self._bounds[fix], self._counts[fix]
         rows = (first - count.cumsum() + count).repeat(count) + np.arange(count.sum())
-        ids = np.array([f"load{number}" for number in self.numbers(tick).tolist()], object)
-        return replace(self._rows[rows], tag=ids.repeat(count), sequence=(tick // self._tags).repeat(count))
+        return replace(self._rows[rows], tag=ids.repeat(count), sequence=counter.repeat(count))
+
+    def _ids_of(self, ticks: np.ndarray) -> np.ndarray:
+        """Return str objects (tick,). An id is spelt out only when a tag takes a new one."""
+        tag, number = ticks % self._tags, self.numbers(ticks)
+        ids, changed = self._ids[tag], np.flatnonzero(self._numbers[tag] != number)
+        ids[changed] = [f"load{each}" for each in number[changed].tolist()]
+        self._ids[tag[changed]], self._numbers[tag[changed]] = ids[changed], number[changed]
+        return ids

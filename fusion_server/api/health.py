@@ -1,5 +1,6 @@
 """Health checks and Prometheus metrics."""
 
+import math
 import time
 from collections.abc import Iterator
 from typing import Literal
@@ -85,6 +86,8 @@ class _Metrics(Collector):
         yield counter("crossfix_events", "Zone and lost events made.", node.events_made)
         yield gauge("crossfix_tags", "Tags that are not gone.", len(node.latest.by_tag))
         yield gauge("crossfix_broker_up", "Whether the broker is connected and answers.", self._connection.answering)
+        limit_hz = node.overload.limit_hz or math.inf
+        yield gauge("crossfix_tag_limit_hertz", "Packets a second that a tag keeps; finite in an overload.", limit_hz)
         yield from node.latency.collect()
         if node.history:
             yield gauge("crossfix_history_up", "Whether the history is being written.", node.history.healthy)

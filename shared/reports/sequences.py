@@ -1,5 +1,7 @@
 """Unwrapping the tags' 16-bit counters."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from crossfix.shared.transport.wire import SEQUENCE_MASK
@@ -12,7 +14,10 @@ REORDER_S = 2.0
 COUNTS = SEQUENCE_MASK + 1
 
 
-def counts_between(earlier: int, later: int) -> int:
+_Counter = TypeVar("_Counter", int, np.ndarray)
+
+
+def counts_between(earlier: _Counter, later: _Counter) -> _Counter:
     """Return how far a counter has gone, the shorter way round. It is negative if the counter went back."""
     return (later - earlier + COUNTS // 2) % COUNTS - COUNTS // 2
 

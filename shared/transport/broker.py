@@ -274,7 +274,7 @@ class BrokerConnection:
         self._inbox_bytes += len(message.payload)
         while self._inbox_bytes > self._most_bytes and len(self._inbox) > 1:
             self._inbox_bytes -= len(self._inbox.popleft().payload)
-            self._drops.count("shed", reason="more is coming in than this process can take, so the oldest is dropped")
+            self._drops.count("overflow", reason="more has come than this process can take, so the oldest is dropped")
 
 
 def wait_for_connections(connections: list[BrokerConnection], timeout_s: float) -> list[BrokerConnection]:

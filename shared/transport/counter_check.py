@@ -13,7 +13,7 @@ from itertools import compress
 
 import numpy as np
 
-from crossfix.shared.columns import run_starts
+from crossfix.shared.reports.sequences import counts_between
 from crossfix.shared.site.service import Joining
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.gather import Closed
@@ -27,6 +27,11 @@ REEXAMINE_S = 0.02
 #: agrees later. After this many clashes they are dropped as they arrive.
 SURE_CLASHES = 3
 MAX_TAGS = 100_000
+#: Under load, rows come in large batches, and a row's moment is known no better than the time between two of them.
+#: Once a batch of this many rows has taken too long to tell moments apart, they count as blurred for this long.
+LARGE_BATCH_ROWS, BLURRED_S = 32, 2.0
+#: Counters then clash only if they are further apart than any delay could put them.
+BLURRED_COUNTS = 100
 
 _REASON = "anchors give a tag different counters, so the model uses only those that agree; `crossfix doctor` names them"
 #: A row's time of hearing, its sender and its counter.
@@ -49,7 +54,7 @@ class _Pairs:
         self._doubts: set[frozenset[int]] = set()
         self.clashes: Counter[frozenset[int]] = Counter()
 
-    def observe(self, row: _Row) -> None:
+    def observe(self, row: _Row, *, blurred: bool) -> None:
         heard_s, sender, counter = row
         for other_s, other, other_counter in self._recent:
             apart_s = abs(heard_s - other_s)
@@ -57,8 +62,9 @@ class _Pairs:
             if other == sender or not related or (pair := frozenset((sender, other))) in self._agreed:
                 continue
             if counter != other_counter:
-                self.clashes[pair] += 1
-            elif apart_s <= self._prompt_s:
+                if not blurred or abs(counts_between(counter, other_counter)) > BLURRED_COUNTS:
+                    self.clashes[pair] += 1
+            elif apart_s <= self._prompt_s or blurred:
                 self._agreed.add(pair)
                 self.clashes.pop(pair, None)
                 self._doubts.discard(pair)
@@ -97,11 +103,15 @@ class CounterCheck:
         self._known: set[str] = set()  # Trusted at some time.
         self._noted: dict[str, list[_Row]] = {}
         self._compared: dict[str, _Pairs] = {}
-        self._reexamine_s = 0.0
+        self._reexamine_s, self._blurred_until_s = 0.0, -math.inf
+        self._arrived_s: dict[int, float] = {}  # By sender, when its last batch came.
 
     def admit(self, rows: Vectors, sender: int, now_s: float) -> Vectors:
         """Look at a sender's new rows, and return those that are worth gathering."""
         trusted, tags = self._trusted, rows.tag.tolist()
+        before_s, self._arrived_s[sender] = self._arrived_s.get(sender, -math.inf), now_s
+        if len(tags) >= LARGE_BATCH_ROWS and now_s - before_s > self.joining.prompt_s / 2:
+            self._blurred_until_s = now_s + BLURRED_S
         if trusted and now_s >= self._reexamine_s:
             self._reexamine_s = now_s + REEXAMINE_S
             del trusted[next(iter(trusted))]
@@ -109,9 +119,10 @@ class CounterCheck:
             return rows
         if len(self._known) + len(self._noted) > MAX_TAGS:
             self._trusted, self._known, self._noted, self._compared = {}, set(), {}, {}
-        refused = []
+        refused, blurred = [], now_s < self._blurred_until_s
         for row in [row for row, tag in enumerate(tags) if tag not in trusted]:
-            pairs = self._observe(tags[row], (now_s - rows.waited_s.item(row), sender, rows.sequence.item(row)))
+            heard = now_s - rows.waited_s.item(row), sender, rows.sequence.item(row)
+            pairs = self._observe(tags[row], heard, blurred=blurred)
             if pairs and pairs.is_stray(sender, self._favoured, surely=True):
                 refused.append(row)
         self._drops.count("other_counter", len(refused), _REASON)
@@ -128,21 +139,7 @@ class CounterCheck:
         clashed = sum(bool(pairs and pairs.clashes) for pairs, _ in compress(compared, stray))
         self._drops.count("other_counter", clashed)
         self._drops.count("late", sum(stray) - clashed)
-        if all(stray):
-            return None
-        kept = ~np.array(stray)
-        rows, arrived_s, starts = closed.rows[kept], closed.arrived_s[kept], run_starts(closed.fix[kept])
-        first = np.flatnonzero(starts)
-        return Closed(
-            rows,
-            starts.cumsum() - 1,
-            closed.member[kept],
-            arrived_s,
-            rows.tag[first],
-            rows.sequence[first],
-            np.minimum.reduceat(arrived_s, first),
-            [closed.keys[fix] for fix in closed.fix[kept][first]],
-        )
+        return closed.where(~np.array(stray))
 
     def forget(self, tag: str) -> None:
         """Drop what has been learnt of a tag."""
@@ -150,15 +147,15 @@ class CounterCheck:
             by_tag.pop(tag, None)
         self._known.discard(tag)
 
-    def _observe(self, tag: str, row: _Row) -> _Pairs | None:
+    def _observe(self, tag: str, row: _Row, *, blurred: bool) -> _Pairs | None:
         """Take a row, and return the comparison of its tag's senders if there is one."""
         noted, pairs = self._noted.setdefault(tag, []), self._compared.get(tag)
-        if pairs is None and noted and not self._in_order(noted[-1], row):
+        if pairs is None and noted and not self._in_order(noted[-1], row, blurred=blurred):
             pairs = self._compared[tag] = _Pairs(self.joining, noted[0][0], new=tag not in self._known)
             for earlier in noted:
-                pairs.observe(earlier)
+                pairs.observe(earlier, blurred=blurred)
         if pairs:
-            pairs.observe(row)
+            pairs.observe(row, blurred=blurred)
         if len(noted) < self._enough_rows - 1:
             noted.append(row)
         elif not (pairs and pairs.clashes):
@@ -167,7 +164,9 @@ class CounterCheck:
             self._known.add(tag)
         return self._compared.get(tag)
 
-    def _in_order(self, before: _Row, row: _Row) -> bool:
+    def _in_order(self, before: _Row, row: _Row, *, blurred: bool) -> bool:
         """Say whether a row is of the same packet at the same moment, or of a later packet at a later one."""
+        if blurred:
+            return abs(counts_between(before[2], row[2])) <= BLURRED_COUNTS
         after_s, moment_s = row[0] - before[0], self.joining.prompt_s / 2
         return abs(after_s) <= moment_s if row[2] == before[2] else row[2] > before[2] and after_s > moment_s

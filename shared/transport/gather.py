@@ -50,6 +50,16 @@ class Closed(Generic[Rows]):
         table[self.fix, self.member] = column
         return table
 
+    def where(self, rows: np.ndarray) -> "Closed[Rows] | None":
+        """Keep the rows of a mask (row,). A fix that loses all its rows is gone, and with no fix left this is None."""
+        if rows.all() or not rows.any():
+            return self if rows[0] else None
+        fix, arrived_s = self.fix[rows], self.arrived_s[rows]
+        starts = run_starts(fix)
+        old, opened_s = fix[starts], np.minimum.reduceat(arrived_s, np.flatnonzero(starts))
+        by_fix = self.tag[old], self.sequence[old], opened_s, [self.keys[index] for index in old.tolist()]
+        return Closed(self.rows[rows], starts.cumsum() - 1, self.member[rows], arrived_s, *by_fix)
+
 
 class _Arrival(NamedTuple):
     """The fixes whose first rows came in one batch, and which so share a deadline."""
@@ -209,11 +219,11 @@ class Gather(Generic[Rows]):
         return Closed(taken, fix, member[order], arrived_s, taken.tag[first], taken.sequence[first], opened_s, keys)
 
     def _forget(self, until_s: float) -> None:
-        """Free the keys that were opened up to some time, and shed any of their fixes that are still open."""
+        """Free the keys that were opened up to some time, and drop any of their fixes that are still open."""
         for arrivals in (self._remembered, self._waiting):
             while arrivals and arrivals[0].time_s <= until_s:
                 for fix in arrivals.popleft().fixes:
                     del self._fixes[fix.key]
                     if fix.rows:
                         fix.rows = None
-                        self._drops.count("shed", reason="dropped fixes that could not be made in time")
+                        self._drops.count("overflow", reason="dropped fixes that could not be made in time")

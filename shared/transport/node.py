@@ -20,7 +20,7 @@ from crossfix.shared.transport.broker import (
     wait_for_connections,
 )
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.status import HEARTBEAT_S, Status
+from crossfix.shared.transport.status import HEARTBEAT_S, NOTABLE_LAG_S, REPORT_S, Status
 from crossfix.shared.transport.topics import Topics
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,8 @@ LEAST_TURN_S = 0.0008
 #: After a step this slow, the next takes only as much of the newest input as fits in that time, or else so many bytes.
 #: The allowance then grows back by an eighth a step.
 SLOW_STEP_S, MIN_STEP_BYTES = 0.2, 256 << 10
+#: So much of a turn is the same for any batch. It is not counted as lag, since shedding packets would not save it.
+FIXED_TURN_S = 0.0015
 _STDERR = 2
 
 
@@ -47,6 +49,12 @@ class Node(Protocol):
     subscriptions: list[str]
     #: Why its site file and model, as they now are, were refused. It goes into the node's status.
     refusal: str | None
+    #: Its `Status.lag_s`, which the loop keeps current.
+    lag_s: float | None
+
+    @property
+    def shedding(self) -> bool:
+        """Whether the site is overloaded. The node then always rests, since the largest batches are the cheapest."""
 
     def reconfigure(self, site: Site, model: Any) -> None:
         """Take another revision of the site, and the model that was prepared for it. This is quick."""
@@ -83,7 +91,7 @@ class NodeRunner:
         )
         #: When the next turn must come even if nothing arrives, and until when none may come.
         self.due_s = self.rested_s = 0.0
-        self._heartbeat_s = 0.0
+        self._reported_s = self._heartbeat_s = 0.0
         self._announcing = False
         #: When the processor time used so far would have been earned, at the node's share of a core.
         self._earned_s = 0.0
@@ -98,9 +106,9 @@ class NodeRunner:
         now_s = time.monotonic()
         if not connection.ready:
             self._heartbeat_s = 0
-        elif now_s >= self._heartbeat_s:
-            connection.publish(node.status(now_s).message(node.topics, node.name))
-            self._heartbeat_s = now_s + HEARTBEAT_S
+        elif now_s >= self._heartbeat_s or (node.lag_s and now_s >= self._reported_s + REPORT_S):
+            connection.publish((status := node.status(now_s)).message(node.topics, node.name))
+            self._reported_s, self._heartbeat_s = now_s, now_s + (REPORT_S if status.lag_s else HEARTBEAT_S)
             if self._health_file:
                 with suppress(OSError):  # The health check then fails, as it should.
                     self._health_file.touch()
@@ -117,6 +125,7 @@ class NodeRunner:
         used_s = max(time.thread_time() - used_s, LEAST_TURN_S)
         self._earned_s = max(self._earned_s, started_s) + used_s / self._core_share
         self.rested_s = min(self._earned_s - BURST_S / self._core_share, started_s + MAX_REST_S)
+        self.rested_s = started_s + MAX_REST_S if node.shedding else self.rested_s
         self._earned_s = self.rested_s + BURST_S / self._core_share
         self.due_s = max(min(node.due_s(ended_s), ended_s + MAX_WAIT_S), self.rested_s)
 
@@ -140,6 +149,7 @@ def run_nodes(runners: list[NodeRunner], watch: RevisionSource, stop: threading.
     # What a fix allocates is short-lived and holds no cycles, so the collector's usual pace only adds pauses.
     gc.freeze()
     gc.set_threshold(100_000)
+    lag_s = 0.0
     try:
         while not stop.is_set():
             _follow(watch, runners)
@@ -147,9 +157,17 @@ def run_nodes(runners: list[NodeRunner], watch: RevisionSource, stop: threading.
             awake = [runner.connection for runner in runners if runner.rested_s <= now_s]
             wake_s = min(runner.due_s if runner.rested_s <= now_s else runner.rested_s for runner in runners)
             busy = wait_for_connections(awake, wake_s - now_s)
+            started_s, turns = time.monotonic(), 0
             for runner in runners:
                 if runner.connection in busy or runner.due_s <= time.monotonic():
                     runner.turn()
+                    turns += 1
+            if turns:
+                # One slow round is a hiccup, so the shorter of the last two counts.
+                before_s, lag_s = lag_s, time.monotonic() - started_s - turns * FIXED_TURN_S
+                lasting_s = round(min(before_s, lag_s), 4)
+                for runner in runners:
+                    runner.node.lag_s = lasting_s if lasting_s >= NOTABLE_LAG_S else None
     finally:
         for runner in runners:
             runner.connection.close()

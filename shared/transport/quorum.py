@@ -39,30 +39,34 @@ class Quorum:
 
 
 class LocalQuorum(Quorum):
-    """For a large site: a fix waits only for the senders that took part in its tag's last one, even if too late.
+    """For a large site: a fix waits only for the senders that took part in its tag's last two, even if too late.
 
-    So an anchor that a tag walks towards may miss one fix, and one that it leaves is waited for until a deadline has
-    passed. A tag's first fix waits for everyone.
+    So an anchor that loses one packet is still waited for. One that a tag walks towards may miss one fix, and one that
+    it leaves holds up two. A tag's first fix waits for everyone.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self._last: dict[str, PendingFix] = {}
-        self._older: dict[str, PendingFix] = {}
+        #: By tag: its last fix, and the senders of the one before.
+        self._last: dict[str, tuple[PendingFix, int]] = {}
+        self._older: dict[str, tuple[PendingFix, int]] = {}
         self._turned_s = 0.0
 
     def complete(self, fixes: Iterable[PendingFix]) -> list[PendingFix]:
         """See `Quorum`."""
         pairs = ((fix, self._last.get(fix.key[0]) or self._older.get(fix.key[0])) for fix in fixes)
-        return [fix for fix, last in pairs if not self.awaited & ~fix.senders & (last.senders if last else -1)]
+        return [
+            fix for fix, last in pairs if not self.awaited & ~fix.senders & (last[0].senders | last[1] if last else -1)
+        ]
 
     def closed(self, fixes: list[PendingFix]) -> None:
         """See `Quorum`."""
         if len(self._last) > MAX_TAGS or fixes[0].opened_s > self._turned_s + IDLE_S:
             self._older, self._last, self._turned_s = self._last, {}, fixes[0].opened_s
         for fix in fixes:
-            if self._last.setdefault(fix.key[0], fix).opened_s < fix.opened_s:
-                self._last[fix.key[0]] = fix
+            last = self._last.get(tag := fix.key[0]) or self._older.get(tag)
+            if last is None or last[0].opened_s < fix.opened_s:
+                self._last[tag] = fix, last[0].senders if last else 0
 
 
 def quorum_for(anchors: int, present: Quorum | None = None) -> Quorum:

@@ -11,6 +11,8 @@ from crossfix.shared.transport.drops import BadMessageError
 from crossfix.shared.transport.topics import Topics
 
 HEARTBEAT_S = 0.5
+#: A node that lags by this much sends its status this often instead.
+NOTABLE_LAG_S, REPORT_S = 0.02, 0.2
 #: A node that has said nothing for this long is down, whatever its last status was.
 EXPIRY_S = 2.5
 MAX_STATUS_BYTES = 32 << 10
@@ -41,6 +43,10 @@ class Status(BaseModel):
     silent_s: float | None = None
     #: How far a replay has come, in the recording's seconds.
     replay_s: float | None = None
+    #: How long its process takes over a batch, which is how long the next one waits. Left out unless it is notable.
+    lag_s: float | None = Field(default=None, ge=0)
+    #: From a server, while the site is overloaded: the most packets a second that a tag keeps.
+    tag_limit_hz: float | None = Field(default=None, gt=0)
     drops: dict[str, Annotated[int, Field(ge=0, lt=2**63)]] = Field(default_factory=dict)
     drop_reasons: dict[str, str] = Field(default_factory=dict)
 

@@ -44,8 +44,13 @@ def check_anchor_id(name: str) -> None:
         _NAME.validate_python(name)
     except ValidationError as error:
         raise InputError(f"the anchor id {name[:100]!r}: {explain(error)}") from error
-    if re.fullmatch(rf"{SERVER_NODE}(-api|-\d+)?", name):
+    if is_worker(name):
         raise InputError(f"the id {name!r} is the fusion server's on MQTT: rename that anchor")
+
+
+def is_worker(name: str) -> bool:
+    """Say whether a node's name is one that `worker_name` gives."""
+    return re.fullmatch(rf"{SERVER_NODE}(-api|-\d+)?", name) is not None
 
 
 def login_name(anchor_id: str) -> str:

@@ -37,7 +37,7 @@ def play(bus, reports):
 @pytest.mark.parametrize("name", LOGS)
 def test_once_a_rhythm_is_learnt_live_fixes_are_those_of_the_recording(room, name):
     reports, fixes = LOGS[name](room), []
-    live = MeasurementJoin(Mock(site=room), Drops())
+    live = MeasurementJoin(Mock(site=room), Drops(), Mock(limit_hz=None))
     for row in range(len(reports)):
         one, now_s, anchor = reports[row : row + 1], reports.time_s[row], reports.anchor[row]
         fixes += live.solve(room.anchor_ids, now_s)

@@ -27,6 +27,16 @@ def test_only_a_clash_is_blamed_on_the_counter(last, cause):
     assert not drops.reasons
 
 
+@pytest.mark.parametrize(("offset", "blamed"), [(0, False), (500, True)])
+def test_under_load_a_sender_that_lags_by_a_packet_is_not_blamed_but_one_that_counts_for_itself_is(offset, blamed):
+    drops, tags = Drops(logged=False), np.array([f"tag {number}" for number in range(40)], object)
+    check = CounterCheck(Joining(), drops, senders=3)
+    for packet in range(1, 8):
+        for sender, counter in enumerate([packet, packet, packet - 1 + offset]):
+            check.admit(Vectors.fresh(tags, np.full(40, counter), np.zeros((40, 2), np.float32)), sender, packet / 10)
+    assert bool(drops.counts) == blamed
+
+
 def test_clashes_that_go_on_are_warned_of():
     arrivals = [(packet * 0.1, sender, packet + 12 * (sender == 2)) for packet in range(4) for sender in range(3)]
     used, drops = first_fixes(arrivals)

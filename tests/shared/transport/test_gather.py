@@ -77,7 +77,7 @@ def test_past_its_bounds_the_oldest_is_shed(monkeypatch):
     for number in range(5):
         gather.add(rows(("a", number)), 0, number / 1000)
     assert list(contents(gather.pop(0.2))) == [("a", 2), ("a", 3), ("a", 4)]
-    assert drops.counts == {"shed": 2}
+    assert drops.counts == {"overflow": 2}
 
 
 def test_a_fix_left_open_through_a_pause_is_not_made():
@@ -118,7 +118,8 @@ def test_in_a_large_site_only_a_tags_own_anchors_are_awaited(monkeypatch):
     assert packet(1, [7, 6, 5, 8]) == [5, 6, 7]
     assert packet(2, [5, 6, 7, 8]) == [5, 6, 7, 8]
     assert packet(3, [6, 7, 8]) is None
-    assert packet(4, [6, 7, 8]) == [6, 7, 8]
+    assert packet(4, [6, 7, 8, 5]) == [5, 6, 7, 8]  # It had only lost a packet.
+    assert [packet(sequence, [6, 7, 8]) for sequence in (5, 6, 7)] == [None, None, [6, 7, 8]]
     for number in range(12):
-        assert packet(5 + number, [1, 2], f"passing {number}") is None
+        assert packet(8 + number, [1, 2], f"passing {number}") is None
     assert packet(20, [6, 7, 8]) is None

@@ -10,7 +10,7 @@ from tests.live import needs_mosquitto, wait_for
 
 
 class Taker:
-    name, topics, subscriptions = "taker", Topics("lab"), ("in",)
+    name, topics, subscriptions, lag_s, shedding = "taker", Topics("lab"), ("in",), None, False
 
     def __init__(self):
         self.drops, self.taken = Drops(), []
@@ -39,7 +39,7 @@ def test_after_a_slow_step_only_the_newest_input_is_taken(lab, monkeypatch):
     wait_for(lambda: runner.turn() or 19 in node.taken)
     runner.connection.close()
     assert node.taken[-2:] == [18, 19]
-    assert node.drops.counts["shed"] == 20 - len(node.taken) > 0
+    assert node.drops.counts["overflow"] == 20 - len(node.taken) > 0
 
 
 @needs_mosquitto

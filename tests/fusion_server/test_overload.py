@@ -1,0 +1,128 @@
+"""Shedding load. Time is simulated, and each test says how far its nodes lag."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from crossfix.cli.options import DEMO_FOLDER
+from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.overload import Overload
+from crossfix.locating.engines import open_engine
+from crossfix.shared.reports import NO_SEQUENCE, Reports
+from crossfix.shared.site import load_site
+from crossfix.shared.site.service import Tracking
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.status import Status
+from tests.bus import EPOCH_S, Bus
+from tests.helpers import plane_waves
+
+SITE = load_site(DEMO_FOLDER / "site.toml")
+PACKET = plane_waves(SITE, [[5.0, 3.0, 1.1]], channels=(37,))
+FAST = ["cart", "bed", "t1", "t4"]  # Of both partitions.
+
+
+def play(bus, until_s, change=lambda reports: reports):
+    """The fast tags send ten packets a second, and "slow" sends one."""
+    while (tick := round(bus.now_s * 10)) < until_s * 10:
+        counters = dict.fromkeys(FAST, tick) | ({} if tick % 10 else {"slow": tick // 10})
+        parts = [replace(PACKET, tag=np.full(4, tag, object), sequence=np.full(4, n)) for tag, n in counters.items()]
+        bus.hear(change(Reports.concat(parts)))
+        bus.wait(0.1, 0.1)
+
+
+def times_s(bus, tag, start_s, end_s):
+    found = [row["time_s"] - EPOCH_S for row in bus.rows("positions") if row["tag"] == tag]
+    return sorted(time_s for time_s in found if start_s - 0.01 < time_s < end_s - 0.01)
+
+
+def overloaded(bus, node):
+    """Have a node lag until shedding begins, and then just as much as holds the limit."""
+    play(bus, 1)
+    node.lag_s = 0.1
+    play(bus, 2)
+    node.lag_s = 0.05
+    return bus
+
+
+@pytest.mark.parametrize("engine", ["neural", "likelihood"])
+@pytest.mark.parametrize("lagging", ["a3", "server-1"])
+def test_all_nodes_shed_the_same_packets_of_fast_tags_until_the_load_is_over(engine, lagging):
+    bus = Bus(SITE, engine := open_engine(SITE, name=engine))
+    for partition in (0, 1):
+        worker = FusionNode(SITE, engine, Drops(), partitions=[partition], utc_s=bus.server.utc_s)
+        bus.nodes[worker.name] = worker
+    play(overloaded(bus, bus.nodes[lagging]), 7)
+    assert all(node.shedding for node in bus.nodes.values())
+    assert len(times_s(bus, "slow", 0, 7)) == 7
+    for tag in FAST:
+        assert 6 <= len(times_s(bus, tag, 3, 7)) <= 10
+        assert np.diff(times_s(bus, tag, 0, 7)).max() < 1
+    assert {row["anchors"] for row in bus.rows("positions")} == {4}
+    assert {cause for node in bus.nodes.values() for cause in node.drops.counts} == {"shed"}
+    assert not any(message.topic.endswith("alerts") for message in bus.sent)
+
+    bus.nodes[lagging].lag_s = None
+    play(bus, 12)
+    assert [len(times_s(bus, tag, 9, 12)) for tag in FAST] == [30] * 4
+    assert not any(node.shedding for node in bus.nodes.values())
+
+
+@pytest.mark.parametrize("engine", ["neural", "likelihood"])
+def test_an_anchor_that_sheds_other_packets_makes_no_partial_fix_but_a_deaf_one_still_does(engine):
+    def lower_limit(message):
+        if message.topic.endswith("status/server") and (status := Status.parse(message.payload)).tag_limit_hz:
+            lower = status.model_copy(update={"tag_limit_hz": status.tag_limit_hz * 0.87})
+            return lower.message(bus.server.topics, "server")
+        return message
+
+    bus = Bus(SITE, open_engine(SITE, name=engine))
+    step = bus.nodes["a2"].step
+    bus.nodes["a2"].step = lambda messages, now_s: step(list(map(lower_limit, messages)), now_s)
+    play(overloaded(bus, bus.server), 9, lambda reports: reports[(reports.tag != "bed") | (reports.anchor != 0)])
+    heard_by = {(row["tag"], row["anchors"]) for row in bus.rows("positions")}
+    assert heard_by - {("bed", 4)} == {("bed", 3), ("cart", 4), ("t1", 4), ("t4", 4), ("slow", 4)}
+    assert bus.nodes["a2"].drops.counts["shed"] > bus.nodes["a3"].drops.counts["shed"]
+    assert np.diff(times_s(bus, "bed", 3, 9)).max() < 1
+
+
+def test_reports_with_no_counter_are_thinned_by_the_server_once_they_are_joined():
+    bus = Bus(SITE, open_engine(SITE, name="likelihood"))
+    overloaded(bus, bus.server)
+    play(bus, 8, lambda reports: replace(reports, sequence=np.full(len(reports), NO_SEQUENCE)))
+    assert 6 <= len(times_s(bus, "cart", 3, 7)) <= 9
+    assert {row["anchors"] for row in bus.rows("positions")} == {4}
+
+
+def test_a_recording_gets_the_packets_that_are_shed():
+    bus = Bus(SITE, open_engine(SITE))
+    play(overloaded(bus, bus.server), 3)
+    bus.publish([Message(bus.server.topics.tap, b"1")])
+    play(bus, 5)
+    assert sum(message.payload.count(b"cart") for message in bus.sent if message.topic.endswith("raw/a1")) == 20
+    assert len(times_s(bus, "cart", 3, 5)) <= 5
+
+
+def test_a_hiccup_sheds_nothing():
+    bus = Bus(SITE, open_engine(SITE))
+    for until_s, lag_s in [(0.4, 0.3), (1, None), (1.4, 0.3), (2, None)]:
+        bus.server.lag_s = lag_s
+        play(bus, until_s)
+    assert len(times_s(bus, "cart", 0, 2)) == 20
+
+
+@pytest.mark.parametrize("overload", [1.3, 2.5, 5])
+def test_the_limit_settles_near_capacity(overload):
+    """A queue in which each batch takes 5 ms, plus the work that came during the one before. Tags send at 10 Hz."""
+    drops, now_s, lag_s, shares = Drops(logged=False), 0.0, 0.0, []
+    control = Overload(Tracking(), drops, leads=True)
+    while now_s < 30:
+        control.step(lag_s, now_s)
+        used = overload * min((control.limit_hz or 10) / 10, 1)
+        drops.count("shed", used < overload)
+        now_s += (period_s := max(lag_s, 0.035))
+        lag_s = min(0.005 + used * period_s, 0.25)
+        shares += [(used, lag_s)] * (now_s > 6)
+    used, lag_s = np.transpose(shares)
+    assert used.mean() > 0.85 and lag_s.max() < 0.07
