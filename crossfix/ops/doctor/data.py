@@ -41,14 +41,15 @@ _LOCATED_FIXES = 300
 
 def check_recordings(site: Site, paths: list[Path]) -> Iterator[Verdict]:
     """Read recordings, and check what they hold."""
-    rows, sample, stride = np.zeros(len(site.anchors), int), [], 1
+    rows, sample, share = np.zeros(len(site.anchors), int), [], 1.0
+    rng = np.random.default_rng(0)  # The sample is random, since a stride would miss tags that take turns.
     for path in paths:
         try:
             for joined in read_joined(site, path, calibrated=False):
                 rows += np.bincount(joined.reports.anchor, minlength=len(rows))
-                sample.append(joined[::stride])
+                sample.append(joined[rng.random(len(joined)) < share])
                 if sum(len(part.fix) for part in sample) > MAX_ROWS:
-                    sample, stride = [Joined.concat(sample)[::2]], 2 * stride
+                    sample, share = [part[rng.random(len(part)) < 0.5] for part in sample], share / 2
         except InputError as error:
             yield Verdict(
                 "recording", str(error), "mend the site file or the recording; `crossfix import` converts logs."

@@ -68,9 +68,10 @@ def _best_guess(
     """Return the findings of the likeliest guess at the anchors that are still open, or none if no guess is likely."""
     site, settled = traffic.site, set(traffic.anchors) - set(open_anchors)
     suspects = [anchor for anchor in open_anchors if agreements.get(anchor, 1) < _SOUND_AGREEMENT]
-    suspects.sort(key=agreements.__getitem__)
+    # Where no tag came, as on a floor that was not walked, nothing agrees. Such anchors must not crowd out the others.
+    suspects.sort(key=lambda anchor: (np.count_nonzero(views[anchor].clear) < LEAST_FIXES, agreements[anchor]))
     singles = dict(_single_mistakes(site, views, suspects))
-    guesses = [*angle_readings(traffic), *swaps(site, views, suspects, settled)]
+    guesses = [*angle_readings(traffic), *swaps(traffic, views, suspects, settled)]
     joint = traffic.joint_views(open_anchors)
     directed = [anchor for anchor in open_anchors if anchor in joint and joint[anchor].has_directions]
     poor = [anchor for anchor in directed if agreements.get(anchor, 0) < _SOUND_AGREEMENT]

@@ -59,7 +59,7 @@ class Traffic:
         """Leave some anchors' reports out."""
         return replace(self, joined=self.joined.where(~np.isin(self.joined.reports.anchor, anchors)))
 
-    def _sample(self, anchors: Collection[int], least_anchors: int) -> Joined:
+    def sample(self, anchors: Collection[int], least_anchors: int) -> Joined:
         """Return calibrated fixes that some of these anchors heard. Without ground truth, enough anchors must have."""
         heard = self.joined.heard(len(self.site.anchors))
         usable = heard[:, list(anchors)].any(axis=1) & (self.has_truth | (heard.sum(axis=1) >= least_anchors))
@@ -70,7 +70,7 @@ class Traffic:
         """Set each anchor's sightings against ground truth, or else against where two or more others put the tag."""
         views = {}
         for anchor in anchors:
-            if len(joined := self._sample([anchor], least_anchors=3)) < LEAST_FIXES:
+            if len(joined := self.sample([anchor], least_anchors=3)) < LEAST_FIXES:
                 continue
             own = joined.reports.anchor == anchor
             position_m = joined.truth_m if self.has_truth else self.engine.locate(joined.where(~own)).position_m
@@ -80,29 +80,35 @@ class Traffic:
                 views[anchor] = View.of(self.site, anchor, sightings, position_m[sightings.fix])
         return views
 
-    def joint_views(self, anchors: Collection[int]) -> dict[int, View]:
+    def joint_views(self, anchors: Collection[int], *, own_only: bool = False) -> dict[int, View]:
         """Set all sightings of some anchors' fixes against ground truth, or else against where all put the tag.
 
         Any two bearings cross somewhere. All that can be asked of them is to cross in the area.
+        `own_only` leaves out the views of the other anchors that heard those fixes.
         """
-        if len(joined := self._sample(anchors, least_anchors=2)) < LEAST_FIXES:
+        if len(joined := self.sample(anchors, least_anchors=2)) < LEAST_FIXES:
             return {}
         position_m = joined.truth_m
         if not self.has_truth:
             estimates = self.engine.locate(joined)
             in_area_m = estimates.position_m.clip(*self.site.building.tag_box_m)
             position_m = np.where(estimates.anchors[:, None] > 2, estimates.position_m, in_area_m)
+        if own_only:  # Every fix stays, since one of them heard it.
+            joined = joined.where(np.isin(joined.reports.anchor, list(anchors)))
         sightings = sightings_of(self.site, joined)
         own = {anchor: sightings[sightings.anchor == anchor] for anchor in np.unique(sightings.anchor).tolist()}
         return {anchor: View.of(self.site, anchor, each, position_m[each.fix]) for anchor, each in own.items()}
 
     def gain(self, changes: Changes) -> float:
-        """Return by how much a change of the site raises the log-likelihood of the fixes that it concerns."""
+        """Return by how much a change of the site raises the log-likelihood of the fixes that it concerns.
+
+        Ground truth stays where it is, so with it only the changed anchors' own sightings can gain or lose.
+        """
         trial = self.changed(changes)
         before = self._log_likelihoods(frozenset(changes))
         return sum(
             view.weight * (float(view.log_likelihood(trial.site.rotations[anchor])) - before.get(anchor, 0))
-            for anchor, view in trial.joint_views(changes).items()
+            for anchor, view in trial.joint_views(changes, own_only=self.has_truth).items()
         )
 
     @cached_property
@@ -112,6 +118,6 @@ class Traffic:
     def _log_likelihoods(self, anchors: frozenset[int]) -> dict[int, float]:
         """By anchor, for `joint_views`. Many guesses concern the same anchors, so the result is kept."""
         if anchors not in self._known:
-            views = self.joint_views(anchors).items()
+            views = self.joint_views(anchors, own_only=self.has_truth).items()
             self._known[anchors] = {n: float(view.log_likelihood(self.site.rotations[n])) for n, view in views}
         return self._known[anchors]

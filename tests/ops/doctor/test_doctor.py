@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from crossfix.cli.app import app
-from crossfix.ops.doctor import live
+from crossfix.ops.doctor import data, live
 from crossfix.ops.doctor.listening import Overheard
 from crossfix.shared.geometry import angles_deg
 from crossfix.shared.reports.recording import write_recording
@@ -45,6 +45,14 @@ def locate(folder):
 
 def test_a_sound_recording(problems, walk):
     assert problems(walk) == []
+
+
+def test_the_sample_of_a_long_recording_holds_tags_that_take_turns(problems, walk, monkeypatch):
+    sampled = []
+    monkeypatch.setattr(data, "MAX_ROWS", len(walk) - 1)
+    monkeypatch.setattr(data, "check_reports", lambda _, joined: sampled.extend(joined.tag) or ())
+    problems(replace(walk, tag=np.array(["even", "odd"], object)[walk.sequence % 2]))
+    assert set(sampled) == {"even", "odd"} and len(sampled) < len(POINTS_M)
 
 
 def test_an_anchor_turned_by_90_degrees_is_named(problems, walk):

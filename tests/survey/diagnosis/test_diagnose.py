@@ -4,6 +4,8 @@ import pytest
 from crossfix.shared.reports.per_axis import per_axis_from_azimuth
 from crossfix.survey.diagnosis.diagnose import diagnose as full_diagnosis
 from crossfix.survey.diagnosis.findings import mended
+from crossfix.survey.diagnosis.loudness import levels_rule_out_swap
+from crossfix.survey.diagnosis.traffic import Traffic
 from crossfix.survey.edits import with_anchors
 from tests.sightings import altered, measured, scattered, site_of, waves
 from tests.survey.faults import house, with_ids_swapped
@@ -137,6 +139,18 @@ def test_only_clear_paths_judge_a_pose(diagnose):
     assert diagnose(site, joined) == []
     [finding] = diagnose(with_anchors(site, {7: {"yaw_deg": 90}}), joined)
     assert finding.mend == {"a8": {"yaw_deg": 0}}
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_levels_tell_apart_anchors_that_hang_above_each_other(swapped):
+    """Only the lower floor is walked, and the upper anchors hear it through the slab."""
+    site = house()
+    points_m = site.building.anywhere_m(np.random.default_rng(0), 60) * [1, 1, 0] + [0, 0, 1]
+    joined = measured(site, points_m, azimuth_deg=2, elevation_deg=2)
+    joined = altered(joined, rssi_dbm=-55 - 18.0 * (joined.reports.anchor >= 6))
+    joined = with_ids_swapped(joined, 1, 7) if swapped else joined
+    for each in (joined, altered(joined, truth_m=np.nan)):
+        assert levels_rule_out_swap(Traffic.of(site, each), [1, 7]) != swapped
 
 
 def test_a_wrong_pose_that_only_fits_some_echoes_is_not_taken(room):
