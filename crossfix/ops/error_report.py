@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.columns import Columns
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.outputs import Output, claim
+from crossfix.shared.files.outputs import OutputFile, claim
 from crossfix.shared.files.plots import save_figure
 from crossfix.shared.files.stamps import read_stamp
 from crossfix.shared.files.table_writer import write_table
@@ -104,14 +104,14 @@ def draw_cdf(axes: Axes, error_m: np.ndarray, label: str | None = None) -> None:
     axes.grid(True, alpha=0.3)
 
 
-def claim_report(folder: Path, *, force: bool = False, inputs: Sequence[Path] = ()) -> list[Output]:
+def claim_report(folder: Path, *, force: bool = False, inputs: Sequence[Path] = ()) -> list[OutputFile]:
     """Return the report's outputs, in the order of `FILES`, or refuse a folder in which they would replace others."""
     # Release 0.1.0 stamped no file, but the four names together are its report.
     earlier = all((folder / name).is_file() and read_stamp(folder / name) is None for name in FILES)
     return [claim(folder / name, "evaluate", force=force, inputs=inputs, recognise=lambda _: earlier) for name in FILES]
 
 
-def write_report(outputs: list[Output], site: Site, errors: Errors) -> None:
+def write_report(outputs: list[OutputFile], site: Site, errors: Errors) -> None:
     """Write the error map, the error CDF, and each anchor's angle errors as a plot and as a table."""
     if not len(errors):
         raise InputError("there is nothing to report: no fix with ground truth was answered")

@@ -8,7 +8,7 @@ import numpy as np
 import tomlkit
 
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.outputs import Output, write_files
+from crossfix.shared.files.outputs import OutputFile, write_files
 from crossfix.shared.site import Site
 from crossfix.survey.planning.forecast import Forecast
 from crossfix.survey.planning.information import measured_by
@@ -33,7 +33,7 @@ def forecast_lines(forecast: Forecast, proposed: list[dict[str, Any]]) -> Iterat
         yield f"Anchors with no array are taken to measure {measures}. If they do not, give their `measures`."
 
 
-def draw_forecast(forecast: Forecast, out: Output) -> None:
+def draw_forecast(forecast: Forecast, out: OutputFile) -> None:
     """Write a PNG of each floor's mean error. Places with no fix stay blank."""
     from crossfix.ops.error_report import floor_maps
     from crossfix.shared.files.plots import save_figure
@@ -48,7 +48,7 @@ def draw_forecast(forecast: Forecast, out: Output) -> None:
     )
 
 
-def write_proposal(source: Path, site: Site, tables: list[dict[str, Any]], out: Output, *, keep: bool) -> None:
+def write_proposal(source: Path, site: Site, tables: list[dict[str, Any]], out: OutputFile, *, keep: bool) -> None:
     """Write the site file `source` again, with its comments, and with the proposed anchors."""
     named_files = (
         site.prior or site.floor_plan or any(floor.plan for floor in site.floors) or site.model not in (None, "builtin")

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.outputs import Output
+from crossfix.shared.files.outputs import OutputFile
 from crossfix.shared.files.table_writer import stream_table
 from crossfix.shared.files.tables import format_of
 from crossfix.shared.reports import Reports
@@ -62,7 +62,7 @@ def heard_batches(
         going = keep_going()
 
 
-def journal_of(out: Output) -> Path:
+def journal_of(out: OutputFile) -> Path:
     """Return the file that grows during a recording.
 
     It is a CSV file beside the output if that is Parquet, which is unreadable until it is closed, or if a file that
@@ -81,7 +81,7 @@ def journal_of(out: Output) -> Path:
     return journal
 
 
-def save(site: Site, output: Output, batches: Iterator[Reports]) -> int:
+def save(site: Site, output: OutputFile, batches: Iterator[Reports]) -> int:
     """Write batches as they come, and return the number of rows. With none, no file is left."""
     out, journal, rows = output.path, journal_of(output), 0
     tables = (recording_table(site, reports) for reports in chain([Reports.build(site, 0)], filter(len, batches)))

@@ -45,7 +45,7 @@ class AssetPage(TypedDict):
     next: str | None
 
 
-class Imported(TypedDict):
+class SheetSummary(TypedDict):
     """How many tags a file lists, how many of those it changes, and the labels that its columns became."""
 
     tags: int
@@ -104,7 +104,9 @@ def export_assets(node: Node) -> Response:
     return download("assets", "csv", [table_of(assets)], codecs.BOM_UTF8)  # Without the mark, Excel garbles accents.
 
 
-@router.post("/assets.csv", response_model=Imported, openapi_extra=_takes("text/csv", {"type": "string"}), **_CHANGES)
+@router.post(
+    "/assets.csv", response_model=SheetSummary, openapi_extra=_takes("text/csv", {"type": "string"}), **_CHANGES
+)
 def import_assets(node: Node, body: Body) -> Response:
     """Take a CSV file's rows, all or none. Tags that it does not list stay as they are. It needs the admin token."""
     from crossfix.fusion_server.assets.sheet import read_sheet

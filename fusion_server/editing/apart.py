@@ -31,7 +31,7 @@ def run_apart(work: Callable[[], Result], doing: str = "reading the file") -> Re
                 raise InputError(f"{doing} took over {MAX_READING_S:g} s; try a simpler one")
             result = results.recv()
         except EOFError as error:
-            raise InputError("the file is damaged, and cannot be read") from error
+            raise InputError(f"{doing} failed, and the log may say why; is the input damaged?") from error
         finally:
             child.kill()
             child.join()

@@ -37,7 +37,7 @@ class DrawnWall(TypedDict):
     material: Material
 
 
-class Imported(TypedDict):
+class DrawnWalls(TypedDict):
     """The walls in a drawing, and the choices that gave them."""
 
     layers: list[Layer]
@@ -50,4 +50,4 @@ class Imported(TypedDict):
     problem: str | None
 
 
-ReadWalls = Callable[[bytes, Choices], Imported]
+ReadWalls = Callable[[bytes, Choices], DrawnWalls]

@@ -36,7 +36,15 @@ class Plan:
 
 def read_plan(upload: bytes, page: int) -> Plan:
     """Decode a picture, or render a page of a PDF, counted from 1."""
-    picture, pages = _render(upload, page) if b"%PDF-" in upload[:1024] else (_decode(upload), 1)
+    is_pdf = b"%PDF-" in upload[:1024]
+    try:
+        picture, pages = _render(upload, page) if is_pdf else (_decode(upload), 1)
+    except (InputError, MemoryError):
+        raise
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"a plan must be a PDF, or a picture in {', '.join(_FORMATS)}") from error
+    except Exception as error:  # Each decoder has its own ways to fail.
+        raise InputError(f"{'the PDF cannot be read' if is_pdf else 'the picture is damaged'}: {error}") from error
     encoded = io.BytesIO()
     picture.info.clear()
     picture.save(encoded, "PNG", compress_level=3)
@@ -57,29 +65,21 @@ def keep_plan(plan: Plan, site_folder: Path) -> str:
 
 
 def _render(upload: bytes, page: int) -> tuple[Image.Image, int]:
-    try:
-        document = pypdfium2.PdfDocument(upload)
-        if page > len(document):
-            raise InputError(f"there is no page {page}: the PDF has {len(document)}")
-        sheet = document[page - 1]
-        return sheet.render(scale=SIDE_PX / max(sheet.get_size())).to_pil().convert("RGB"), len(document)
-    except pypdfium2.PdfiumError as error:
-        raise InputError(f"the PDF cannot be read: {error}") from error
+    document = pypdfium2.PdfDocument(upload)
+    if page > len(document):
+        raise InputError(f"there is no page {page}: the PDF has {len(document)}")
+    sheet = document[page - 1]
+    return sheet.render(scale=SIDE_PX / max(sheet.get_size())).to_pil().convert("RGB"), len(document)
 
 
 def _decode(upload: bytes) -> Image.Image:
     Image.MAX_IMAGE_PIXELS = None  # The size is checked here, before anything is decoded.
-    try:
-        picture: Image.Image = Image.open(io.BytesIO(upload), formats=_FORMATS)
-        if picture.width * picture.height > MAX_PIXELS:
-            raise InputError(f"the picture has over {MAX_PIXELS // 10**6} million pixels; export a smaller one")
-        if picture.mode.startswith("I;16"):  # Converting would clip its greys to white.
-            picture = picture.convert("I").point(lambda grey: grey / 256)
-        picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
-        picture.thumbnail((SIDE_PX, SIDE_PX), Image.Resampling.LANCZOS)
-        picture = ImageOps.exif_transpose(picture).convert("RGBA")
-    except Image.UnidentifiedImageError as error:
-        raise InputError(f"a plan must be a PDF, or a picture in {', '.join(_FORMATS)}") from error
-    except (OSError, SyntaxError) as error:
-        raise InputError(f"the picture is damaged: {error}") from error
+    picture: Image.Image = Image.open(io.BytesIO(upload), formats=_FORMATS)
+    if picture.width * picture.height > MAX_PIXELS:
+        raise InputError(f"the picture has over {MAX_PIXELS // 10**6} million pixels; export a smaller one")
+    if picture.mode.startswith("I;16"):  # Converting would clip its greys to white.
+        picture = picture.convert("I").point(lambda grey: grey / 256)
+    picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
+    picture.thumbnail((SIDE_PX, SIDE_PX), Image.Resampling.LANCZOS)
+    picture = ImageOps.exif_transpose(picture).convert("RGBA")
     return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")

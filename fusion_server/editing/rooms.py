@@ -25,7 +25,7 @@ _LEAST_ROOM_M2, _LEAST_WIDTH_M = 1.0, 0.5
 _SLIT_M = 0.01
 
 
-class Room(TypedDict):
+class RoomOutline(TypedDict):
     """The outline of a room, fit to be a zone's."""
 
     polygon_m: list[list[float]]
@@ -33,7 +33,7 @@ class Room(TypedDict):
     walled: bool
 
 
-def find_rooms(lines_m: Sequence[Sequence[Point2]], box_m: tuple[Point2, Point2], door_m: float) -> list[Room]:
+def find_rooms(lines_m: Sequence[Sequence[Point2]], box_m: tuple[Point2, Point2], door_m: float) -> list[RoomOutline]:
     """Return the rooms between polylines, within an area's corners. Gaps of up to `door_m` count as closed."""
     walls = shapely.union_all([shapely.LineString(line_m) for line_m in lines_m], grid_size=_GRID_M)
     if walls.is_empty:
@@ -42,7 +42,7 @@ def find_rooms(lines_m: Sequence[Sequence[Point2]], box_m: tuple[Point2, Point2]
     closed = shapely.union_all([walls, *_bridges(walls, edge, door_m)], grid_size=_GRID_M)
     unwalled = edge.difference(closed.intersection(edge.buffer(_SLIT_M)).buffer(_SLIT_M))
     graph = shapely.union_all([closed, edge], grid_size=_GRID_M)
-    rooms: list[Room] = []
+    rooms: list[RoomOutline] = []
     for face in shapely.get_parts(shapely.polygonize(shapely.get_parts(graph))):
         if face.area < _LEAST_ROOM_M2 or face.buffer(-_LEAST_WIDTH_M / 2).is_empty:
             continue

@@ -46,6 +46,9 @@ def restore(backup: Path, location: str) -> Copied:
     """Put a backup where there is no history yet."""
     target = parse_location(location)
     with _snapshot(backup) as source:
+        # SQLite would copy a damaged page as it is, and queries would then miss rows without a word.
+        if (verdict := source.exec_driver_sql("PRAGMA integrity_check(1)").scalar_one()) != "ok":
+            raise InputError(f"{backup} is damaged ({verdict.splitlines()[-1]}): restore an earlier backup")
         if isinstance(target, Path):
             if in_the_way := [path for path in (target, *log_files(target)) if path.exists() and path.stat().st_size]:
                 raise InputError(f"stop the server, and move {' and '.join(map(str, in_the_way))} away first")
@@ -66,7 +69,7 @@ def _opened(place: Path | sa.URL) -> Iterator[sa.Engine]:
     engine = sa.create_engine(url, hide_parameters=True) if isinstance(place, Path) else postgresql_engine(url)
     try:
         yield engine
-    except SQLAlchemyError as error:
+    except (SQLAlchemyError, UnicodeDecodeError) as error:  # The latter comes of a message about a damaged name.
         raise InputError(f"{name_of(place)}: {describe(error)}") from error
     finally:
         engine.dispose()

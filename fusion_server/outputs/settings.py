@@ -103,6 +103,13 @@ class OutputSettings(Section):
     home_assistant: HomeAssistant | None = None
     omlox: Omlox | None = None
 
+    @field_validator("outbox")
+    @classmethod
+    def _check_outbox(cls, outbox: Path) -> Path:
+        if not str(outbox).isprintable():
+            raise ValueError("it must hold only printable characters")
+        return outbox
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if len({webhook.url for webhook in self.webhooks}) < len(self.webhooks):

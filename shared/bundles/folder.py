@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crossfix.shared.bundles.bundle import MANIFEST, Manifest, PortableManifest, read_manifest
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.outputs import Output, claim, write_files
+from crossfix.shared.files.outputs import OutputFile, claim, write_files
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,6 @@ class BundleFolder:
         for name in set(earlier.files if earlier else ()).difference(files):
             (self.path / name).unlink(missing_ok=True)
 
-    def _claim(self, name: str) -> Output:
+    def _claim(self, name: str) -> OutputFile:
         # A bundle without stamps is a copy, or from release 0.1.0. `train` may take it, since it compares the scores.
         return claim(self.path / name, self.command, force=self.force, recognise=lambda _: self.command == "train")

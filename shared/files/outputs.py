@@ -1,8 +1,8 @@
 """Writing every output file: whole or not at all, and never over something that the user would miss.
 
-A command calls `claim` before its work starts, and hands the `Output` to one of the writers here. They fill a hidden
+A command calls `claim` before its work starts, and hands the result to one of the writers here. They fill a hidden
 file in the same folder, flush it to the disk and rename it, so neither a reader nor a power cut meets half a file.
-A plain path in place of an `Output` is a file that the program manages itself, and is replaced without a question.
+A plain path in place of an `OutputFile` is a file that the program manages itself, and is replaced without a question.
 """
 
 import os
@@ -20,7 +20,7 @@ from crossfix.shared.files.stamps import digest, read_stamp, write_stamp
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputFile:
     """A file that a command is to write."""
 
     path: Path
@@ -32,7 +32,7 @@ class Output:
     recognise: Callable[[Path], bool] | None = None
 
 
-Target = Output | Path
+Target = OutputFile | Path
 
 
 def claim(
@@ -42,9 +42,9 @@ def claim(
     force: bool = False,
     inputs: Iterable[Path] = (),
     recognise: Callable[[Path], bool] | None = None,
-) -> Output:
+) -> OutputFile:
     """Return an output, or refuse now what could not be written later. Not even `force` replaces one of `inputs`."""
-    output = Output(path, command, force, recognise)
+    output = OutputFile(path, command, force, recognise)
     with _naming_faults(path):
         if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
             raise InputError(f"{path} is also an input, and would be lost: choose another name for the output")
@@ -55,7 +55,7 @@ def claim(
 
 def path_of(target: Target) -> Path:
     """Return where a target is written."""
-    return target.path if isinstance(target, Output) else target
+    return target.path if isinstance(target, OutputFile) else target
 
 
 @contextmanager
@@ -101,7 +101,7 @@ def _refuse_loss(target: Target, new_contents: bytes | None = None) -> None:
     if not path.is_file():
         raise InputError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'not an ordinary file'}")
     size = path.stat().st_size
-    if not isinstance(target, Output) or target.force or size == 0:
+    if not isinstance(target, OutputFile) or target.force or size == 0:
         return
     if new_contents is not None and len(new_contents) == size and path.read_bytes() == new_contents:
         return
@@ -144,7 +144,7 @@ def _partial_file(target: Target, private: bool) -> Iterator[Path]:
 def _put_in_place(partial: Path, target: Target) -> Path:
     """Stamp and rename a finished file, and return its folder."""
     path = _real(path_of(target))
-    if isinstance(target, Output):
+    if isinstance(target, OutputFile):
         write_stamp(target.command, partial, path)
     partial.replace(path)
     return path.parent

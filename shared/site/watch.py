@@ -143,6 +143,6 @@ def needs_restart(old: Site, new: Site) -> str | None:
 def _stamp(path: Path) -> tuple[int, ...] | None:
     try:
         found = path.stat()
-    except OSError:
+    except (OSError, ValueError):  # The latter is for a name that no file can have.
         return None
     return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

@@ -12,7 +12,7 @@ from crossfix.shared.errors import InputError
 
 if TYPE_CHECKING:
     from crossfix.importers.logs import ImportJob
-    from crossfix.shared.files.outputs import Output
+    from crossfix.shared.files.outputs import OutputFile
     from crossfix.shared.reports import Reports
     from crossfix.shared.site import Site
 
@@ -112,7 +112,7 @@ def command(
     _write_reports(job, read_logs(job, kind, paths, truth, truth_columns), output)
 
 
-def _write_site(site: "Site", path: Path, notes: list[str], claim_file: Callable[..., "Output"]) -> None:
+def _write_site(site: "Site", path: Path, notes: list[str], claim_file: Callable[..., "OutputFile"]) -> None:
     from crossfix.importers.site_text import site_text
     from crossfix.shared.files.outputs import write_files
 
@@ -121,7 +121,7 @@ def _write_site(site: "Site", path: Path, notes: list[str], claim_file: Callable
     typer.echo("\n".join([f"Wrote a site with {len(site.anchors)} anchors: {path}", *notes]))
 
 
-def _write_reports(job: "ImportJob", reports: "Reports", output: "Output") -> None:
+def _write_reports(job: "ImportJob", reports: "Reports", output: "OutputFile") -> None:
     import numpy as np
 
     from crossfix.shared.files.tables import CHUNK_ROWS

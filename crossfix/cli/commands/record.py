@@ -42,7 +42,7 @@ def command(
     from rich.text import Text
 
     from crossfix.ops.recorder import Tally, heard_batches, journal_of, save
-    from crossfix.shared.files.outputs import Output, claim
+    from crossfix.shared.files.outputs import OutputFile, claim
     from crossfix.shared.site import load_site
     from crossfix.shared.transport.broker import BrokerAddress
     from crossfix.shared.transport.node import start_service
@@ -55,7 +55,7 @@ def command(
         typer.echo(f"warning: {at} is outside the site's area; --at is in metres", err=True)
     if out.is_dir() or not out.suffix:
         out /= time.strftime("recording-%Y%m%d-%H%M%S.parquet")
-    journal_of(Output(out, "record", force))
+    journal_of(OutputFile(out, "record", force))
     output = claim(out, "record", force=force, inputs=[site_file])
     limit_s = seconds or (math.inf if at_m is None else SURVEY_S)
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-import ezdxf
 from ezdxf import path, recover, units
 from ezdxf.document import Drawing as Document
 from ezdxf.enums import InsertUnits
@@ -19,8 +18,11 @@ from crossfix.shared.errors import InputError
 MAX_DEPTH = 16
 #: A curve becomes straight pieces that stray from it by this share of its size.
 _CURVE_TOLERANCE = 0.01
+#: In the drawing's unit. A surveyor's grid in millimetres reaches 1e10, and rounding errors at 1e11 are 1e-5.
+_FARTHEST, _LEAST_TOLERANCE = 1e11, 1e-4
 _LINES = {"LINE", "LWPOLYLINE", "POLYLINE", "ARC", "CIRCLE", "ELLIPSE", "SPLINE"}
 _BINARY = b"AutoCAD Binary DXF"
+_TOO_MANY = f"a drawing may have {MAX_PIECES:,} entities; export the walls alone"
 
 
 def read_dxf(contents: bytes) -> Drawing:
@@ -37,10 +39,12 @@ def read_dxf(contents: bytes) -> Drawing:
         for layer, entity in islice(entities, MAX_PIECES):
             if entity.dxftype() in _LINES and not getattr(entity, "is_poly_face_mesh", False):
                 drawing.add(layer, _corners(entity))
-    except (ezdxf.DXFError, IndexError, TypeError, StopIteration) as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # ezdxf takes a file's numbers on trust, and so fails in many ways.
         raise InputError(f"this is not a DXF or GeoJSON file, or it is damaged: {error}") from error
     if next(entities, None):
-        raise InputError(f"a drawing may have {MAX_PIECES:,} entities; export the walls alone")
+        raise InputError(_TOO_MANY)
     return drawing
 
 
@@ -53,6 +57,8 @@ def _flattened(entities: Iterable[Any], outer_layer: str, depth: int) -> Iterato
         layer = outer_layer if own_layer == "0" else own_layer
         yield layer, entity
         if entity.dxftype() == "INSERT" and entity.mcount > 1:
+            if entity.mcount > MAX_PIECES:
+                raise InputError(_TOO_MANY)
             yield from _flattened(entity.multi_insert(), layer, depth - 1)
         elif entity.dxftype() in ("INSERT", "MLINE"):
             yield from _flattened(entity.virtual_entities(), layer, depth - 1)
@@ -62,4 +68,7 @@ def _corners(entity: Any) -> Iterable[Any]:
     outline = path.make_path(entity)
     if not outline.has_curves:
         return outline.control_vertices()
-    return outline.flattening(max(_CURVE_TOLERANCE * outline.bbox().size.magnitude, 1e-9), segments=2)
+    # A curve is halved until it is within the tolerance. That never ends if rounding errors are larger, or with NaN.
+    if not all(corner.magnitude < _FARTHEST for corner in outline.control_vertices()):
+        raise InputError("the drawing holds a curve whose coordinates are not numbers, or far too large")
+    return outline.flattening(max(_CURVE_TOLERANCE * outline.bbox().size.magnitude, _LEAST_TOLERANCE), segments=2)

@@ -19,6 +19,8 @@ _MOST_DEGREES = 0.1
 #: Web Mercator's metres are true only at the equator.
 _MERCATOR = re.compile(r"3857|900913")
 _EQUATOR_RADIUS_M = 6_378_137.0
+#: This many radii north is the pole, to within rounding. Far beyond it, sinh overflows.
+_POLE = 40
 
 
 def read_geojson(contents: bytes) -> Drawing:
@@ -63,4 +65,4 @@ def _polylines(item: dict[str, Any], layer: str) -> Iterator[tuple[str, Any]]:
 
 def _from_mercator(corners_m: Any) -> list[list[float]]:
     east, north = np.array(corners_m, float)[:, :2].T / _EQUATOR_RADIUS_M
-    return np.degrees([east, np.arctan(np.sinh(north))]).T.tolist()
+    return np.degrees([east, np.arctan(np.sinh(north.clip(-_POLE, _POLE)))]).T.tolist()

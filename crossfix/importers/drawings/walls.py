@@ -6,7 +6,7 @@ import re
 import numpy as np
 import shapely
 
-from crossfix.fusion_server.editing.drawings import Choices, DrawnWall, Imported, LayerMaterial
+from crossfix.fusion_server.editing.drawings import Choices, DrawnWall, DrawnWalls, LayerMaterial
 from crossfix.importers.drawings.centre_lines import centre_lines, joined
 from crossfix.importers.drawings.geojson import read_geojson
 from crossfix.shared.errors import InputError
@@ -34,7 +34,7 @@ _FAR_M = 1000.0
 _RADIUS_M, _ECCENTRICITY_2 = 6_378_137.0, 0.00669438
 
 
-def read_walls(contents: bytes, choices: Choices) -> Imported:
+def read_walls(contents: bytes, choices: Choices) -> DrawnWalls:
     """Read a drawing, and return its walls as centre lines in metres."""
     if not contents:
         raise InputError("the file is empty")
@@ -56,7 +56,7 @@ def read_walls(contents: bytes, choices: Choices) -> Imported:
     scale_m = _metres_per_degree(points[:, 1].mean()) if drawing.geographic else unit_m
     is_far = drawing.geographic or np.abs(points * scale_m).min(axis=0).max() > _FAR_M
     origin = points.min(axis=0) if is_far else 0
-    imported: Imported = {
+    imported: DrawnWalls = {
         "layers": [
             {"name": name, "pieces": len(each), "material": materials.get(name)} for name, each in layers.items()
         ],

@@ -13,7 +13,7 @@ from crossfix.ops.deployment.credentials import enrolled_ids, write_credentials
 from crossfix.ops.deployment.owner import hand_over
 from crossfix.ops.deployment.sources import Sources
 from crossfix.shared.errors import InputError, suggest
-from crossfix.shared.files.outputs import Output, Target, write_files
+from crossfix.shared.files.outputs import OutputFile, Target, write_files
 from crossfix.shared.site import Site, load_site
 from crossfix.shared.transport.topics import login_name
 
@@ -37,7 +37,7 @@ def units(deployment: Path, broker_host: str, source_options: Mapping[str, str],
         broker = f"mqtts://{login_name(anchor_id)}@{broker_host}:8883?{secrets}"
         options = " \\\n    ".join([f'--id "{quoted}"', source, f'--broker "{broker}"'])
         # A file without a stamp is from release 0.1.0, or came with a copy of the deployment.
-        unit = Output(anchor_folder(deployment, anchor_id) / UNIT, "init", force, lambda _: True)
+        unit = OutputFile(anchor_folder(deployment, anchor_id) / UNIT, "init", force, lambda _: True)
         files[unit] = template.replace("@OPTIONS@", options).encode()
     return files
 

@@ -12,7 +12,7 @@ from crossfix.ops.deployment.owner import container_user, hand_over
 from crossfix.ops.deployment.sources import Sources
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.outputs import Output, Target, write_files
+from crossfix.shared.files.outputs import OutputFile, Target, write_files
 from crossfix.shared.site import BUILTIN, Site, load_site
 
 TEMPLATES = Path(__file__).parent
@@ -53,7 +53,7 @@ def write_deployment(
             del files[folder / "site" / "site.toml"]
         # Files without a stamp are from release 0.1.0, or came with a copy of the deployment.
         outputs: dict[Target, bytes] = {
-            Output(path, "init", force, lambda _: True): each for path, each in files.items()
+            OutputFile(path, "init", force, lambda _: True): each for path, each in files.items()
         }
         write_files(outputs | units(folder, broker_host, source_options, force=force))
 

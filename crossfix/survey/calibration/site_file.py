@@ -10,7 +10,7 @@ import tomlkit
 from tomlkit.items import Comment, Table, Whitespace
 
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.outputs import Output, Target, claim, path_of, write_files
+from crossfix.shared.files.outputs import OutputFile, Target, claim, path_of, write_files
 from crossfix.shared.files.tables import FORMATS
 from crossfix.shared.site import BUILTIN, Site
 from crossfix.survey.calibration.held_out import Fit
@@ -40,7 +40,7 @@ def prior_path(out: Path) -> Path:
     return out.with_name(f"{out.stem}.prior.npz")
 
 
-def claim_site(out: Path, *, force: bool, inputs: list[Path], with_prior: bool) -> Output:
+def claim_site(out: Path, *, force: bool, inputs: list[Path], with_prior: bool) -> OutputFile:
     """Check, before the fit starts, that the site file and any prior can be written and that nothing would be lost."""
     if out.suffix.lower() in FORMATS:
         raise InputError(f"--out {out} is a recording's name. Give the new site file's, such as --out calibrated.toml")
@@ -79,6 +79,6 @@ def write_site(source: Path, given: Site, fit: Fit, out: Target) -> None:
         document.pop("prior", None)
     else:
         prior = prior_path(path_of(out))
-        files[replace(out, path=prior) if isinstance(out, Output) else prior] = fit.occupancy.to_npz()
+        files[replace(out, path=prior) if isinstance(out, OutputFile) else prior] = fit.occupancy.to_npz()
         _update(document, {"prior": {"file": None}}, {"prior": {"file": prior.name}})
     write_files(files | {out: tomlkit.dumps(document).encode()})

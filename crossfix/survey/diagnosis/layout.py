@@ -107,7 +107,7 @@ def _area(site: Site) -> shapely.Polygon:
 def _walls(site: Site) -> Iterator[Finding]:
     if not site.walls:
         return
-    lines = [shapely.LineString(wall.line_m) for wall in site.walls]
+    lines = shapely.set_precision([shapely.LineString(wall.line_m) for wall in site.walls], 1e-6, "pointwise")
     if outside := (1 + np.flatnonzero(~shapely.dwithin(lines, _area(site), _WALL_MARGIN_M))).tolist():
         advice = "check that line_m is in metres and in the site's frame, or widen [area]."
         yield Finding("walls", f"{listed('wall', outside)}: outside the area", advice)

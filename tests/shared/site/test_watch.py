@@ -41,6 +41,14 @@ def test_a_change_is_prepared_once_it_has_settled(path):
     assert (watch.take()[1], settle(watch)) == (1, None)
 
 
+def test_the_watch_outlives_a_name_that_no_file_can_have(path):
+    watch = SiteWatch(path, None, lambda site: len(site.zones))
+    path.write_text(ROOM_TOML + '[floor_plan]\nimage = "\\u0000.png"\n')
+    settle(watch)
+    path.write_text(ROOM_TOML + ZONE)
+    assert settle(watch)[1] == 1
+
+
 def test_a_request_reads_even_unchanged_files(path):
     watch = SiteWatch(path, None, lambda site: "model")
     watch.request()
