@@ -13,6 +13,7 @@ from crossfix.shared.site import Site
 from crossfix.survey.diagnosis.agreement import View
 from crossfix.survey.diagnosis.findings import Finding, mended
 from crossfix.survey.diagnosis.guesses import Guess, angle_readings, conventions, swaps
+from crossfix.survey.diagnosis.loudness import levels_rule_out_swap
 from crossfix.survey.diagnosis.mistakes import Mistake, likeliest_mistake
 from crossfix.survey.diagnosis.traffic import LEAST_FIXES, Traffic
 
@@ -71,7 +72,10 @@ def _best_guess(
     # Where no tag came, as on a floor that was not walked, nothing agrees. Such anchors must not crowd out the others.
     suspects.sort(key=lambda anchor: (np.count_nonzero(views[anchor].clear) < LEAST_FIXES, agreements[anchor]))
     singles = dict(_single_mistakes(site, views, suspects))
-    guesses = [*angle_readings(traffic), *swaps(traffic, views, suspects, settled)]
+    guesses = list(angle_readings(traffic))
+    for guess in swaps(site, views, suspects, settled):
+        if not levels_rule_out_swap(traffic, list(guess.changes(site))):
+            guesses.append(guess)
     joint = traffic.joint_views(open_anchors)
     directed = [anchor for anchor in open_anchors if anchor in joint and joint[anchor].has_directions]
     poor = [anchor for anchor in directed if agreements.get(anchor, 0) < _SOUND_AGREEMENT]

@@ -9,7 +9,6 @@ import numpy as np
 from crossfix.shared.site import Site
 from crossfix.survey.diagnosis.agreement import View
 from crossfix.survey.diagnosis.findings import Finding, listed
-from crossfix.survey.diagnosis.loudness import levels_rule_out_swap
 from crossfix.survey.diagnosis.mistakes import CALIBRATE, Mistake
 from crossfix.survey.diagnosis.traffic import Changes, Traffic
 from crossfix.survey.edits import other_angle_reading
@@ -57,11 +56,8 @@ def angle_readings(traffic: Traffic) -> Iterator[Guess]:
         yield Guess([Finding("bearings", message, CALIBRATE, mend)], _ODDS["reading"])
 
 
-def swaps(
-    traffic: Traffic, views: Mapping[int, View], suspects: list[int], settled: Collection[int]
-) -> Iterator[Guess]:
+def swaps(site: Site, views: Mapping[int, View], suspects: list[int], settled: Collection[int]) -> Iterator[Guess]:
     """Guess at pairs of anchors that are in each other's place. `suspects` start with the one that agrees least."""
-    site = traffic.site
     pairs = {frozenset(pair) for pair in combinations(suspects[:_SUSPECTS], 2)}
     for anchor in suspects[: 2 * _SUSPECTS]:
         view, position_m = views[anchor], views[anchor].offset_m + site.positions_m[anchor]
@@ -76,8 +72,6 @@ def swaps(
         if fits and (best := max(fits, key=fits.__getitem__)) != anchor:
             pairs.add(frozenset((anchor, best)))
     for pair in sorted(map(sorted, pairs)):
-        if levels_rule_out_swap(traffic, pair):
-            continue
         first, second = (site.anchors[anchor] for anchor in pair)
         for what, keys in SWAPPED_KEYS.items():
             if what == "ids" or not np.allclose(*site.rotations[pair]):
