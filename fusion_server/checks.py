@@ -1,6 +1,8 @@
 """The anchors' checks on a running server. The fusion thread only picks samples; another thread reviews them."""
 
 import logging
+import math
+import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -18,6 +20,9 @@ log = logging.getLogger(__name__)
 #: While this many lots wait for their review, new ones are passed over.
 MAX_WAITING = 64
 RECENT_LOTS = 4
+#: Reviews hold the interpreter, so the time that they take is lost to fixes. They may use this share of it, and save up
+#: so many seconds for the inquiries that a fault brings. Lots that come once that is spent are passed over.
+TIME_SHARE, MOST_SAVED_S = 0.04, 5.0
 
 
 class LiveChecks:
@@ -33,6 +38,7 @@ class LiveChecks:
         self._thread = ThreadPoolExecutor(1, "anchor checks")
         self._waiting: deque[Future[None]] = deque()
         self._failed = False
+        self._saved_s, self._earned_until_s = MOST_SAVED_S, math.inf
 
     def reconfigure(self, site: Site, engine: Engine) -> None:
         """Take another revision. An anchor whose pose or calibration it changes is trusted again, and judged anew."""
@@ -93,13 +99,17 @@ class LiveChecks:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     def _review(self, lot: Lot, reviewer: Reviewer) -> None:
+        time_s, started_s = float(lot.fixes.time_s[-1]), time.thread_time()
+        earned_s, self._earned_until_s = TIME_SHARE * max(time_s - self._earned_until_s, 0), time_s
+        self._saved_s = min(self._saved_s + earned_s, MOST_SAVED_S)
         try:
-            if reviewer is self._reviewer:
+            if reviewer is self._reviewer and self._saved_s > 0:
                 lot.review(reviewer)
         except Exception:  # Positions go on without this lot's verdict.
             if not self._failed:
                 log.exception("a check of the anchors failed; please report this")
             self._failed = True
+        self._saved_s -= time.thread_time() - started_s
 
 
 def _basis(site: Site, engine: Engine) -> tuple[object, ...]:

@@ -24,7 +24,7 @@ from crossfix.shared.transport.task import TaskRunner
 log = logging.getLogger(__name__)
 
 #: How long one thread may keep the interpreter from another. The default of 5 ms would show in the fixes' latency.
-SWITCH_INTERVAL_S = 0.001
+SWITCH_INTERVAL_S = 0.0002
 #: Above this share of a core, fusion gathers larger batches.
 CORE_SHARE = 0.65
 

@@ -85,6 +85,19 @@ def clear_chances(site: Site, window: Window, poses: Poses, position_m: np.ndarr
     return np.maximum(chance, _LOUDEST_CLEAR * (window.loudest[fix] == anchor))
 
 
+class PoseEquations(NamedTuple):
+    """The normal equations of one anchor's pose, with the tags' positions eliminated."""
+
+    information: np.ndarray  # (6, 6)
+    pull: np.ndarray  # (6,)
+
+    def step(self, free: Sequence[int]) -> tuple[np.ndarray, float]:
+        """Return the best change (6,) of the `free` columns, and the gain in log-likelihood to expect of it."""
+        columns, change = list(free), np.zeros(6)
+        change[columns] = np.linalg.solve((self.information + _POSE_DAMPING)[columns][:, columns], self.pull[columns])
+        return change, float(change @ self.pull / 2)
+
+
 @dataclass(frozen=True)
 class Fit:
     """One explanation of a window."""
@@ -116,27 +129,21 @@ class Fit:
         for _ in range(steps):
             poses, pull = fit.poses, fit._pull
             if free:
-                change = fit.pose_step(np.flatnonzero(links), fit.weight, free)[0]
+                change = fit.pose_equations(np.flatnonzero(links), fit.weight).step(free)[0]
                 poses = poses.changed(anchor, change)
                 pull = pull - fit.window.per_fix(links[:, None] * (fit._link_information @ fit._lever @ change))
             fit = replace(fit, poses=poses, position_m=fit.position_m + np.matvec(fit._covariance_m2, pull))
         return fit
 
-    def pose_step(self, links: np.ndarray, weight: np.ndarray, free: Sequence[int]) -> tuple[np.ndarray, float]:
-        """Return the change (6,) of pose that some links of one anchor call for, and the gain to expect of it.
-
-        `weight` (fix,) is as `weigh` gives it.
-        """
-        columns, fix = list(free), self.window.sightings.fix[links]
-        lever, covariance_m2, weight = self._lever[links][..., columns], self._covariance_m2[fix], weight[fix]
+    def pose_equations(self, links: np.ndarray, weight: np.ndarray) -> "PoseEquations":
+        """Return what some links of one anchor say of its pose. `weight` (fix,) is as `weigh` gives it."""
+        fix = self.window.sightings.fix[links]
+        lever, covariance_m2, weight = self._lever[links], self._covariance_m2[fix], weight[fix]
         coupling = self._link_information[links] @ lever
-        information = np.tensordot(weight, lever.mT @ coupling - coupling.mT @ covariance_m2 @ coupling, 1)
-        pull = weight @ (
-            np.vecmat(self._link_pull[links], lever) - np.vecmat(np.matvec(covariance_m2, self._pull[fix]), coupling)
-        )
-        change = np.zeros(6)
-        change[columns] = np.linalg.solve(information + _POSE_DAMPING[np.ix_(columns, columns)], pull)
-        return change, float(change[columns] @ pull / 2)
+        # What is left of the lever once the tag has moved to make up for the change.
+        left = (weight[:, None, None] * (lever - covariance_m2 @ coupling)).reshape(-1, 6)
+        pull = np.vecmat(self._link_pull[links], lever) - np.vecmat(np.matvec(covariance_m2, self._pull[fix]), coupling)
+        return PoseEquations(coupling.reshape(-1, 6).T @ left, weight @ pull)
 
     def misdirection(self, links: np.ndarray, poses: Poses) -> float:
         """Say how wrong the site file makes some links of one anchor, if it truly hangs as in `poses`.

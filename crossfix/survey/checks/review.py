@@ -1,6 +1,6 @@
 """Deciding, as samples come, which anchors are at fault and which have been mended."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -26,6 +26,9 @@ FEWEST, RECENT = WINDOWS[0], WINDOWS[2]
 DUE = 8
 #: After an inquiry that found nothing, the next takes so many times its doubt. That bar sinks again with each look.
 BAR_RISE, BAR_DECAY = 1.4, 0.99
+#: Where echoes cast doubt on many anchors, inquiries that find nothing would never end. So there is credit for this
+#: many, and one more is earned in so many samples. With none left, an inquiry takes twice the doubt of any of those.
+MOST_IN_VAIN, SAMPLES_PER_INQUIRY, PRESSING_FACTOR = 5, 100, 2.0
 #: A new sample replaces an older one in the same cell of this size, so that tags at rest cannot crowd out the others.
 CELL_M = (0.25, 0.25, 2.0)
 #: An anchor is blamed only with these log odds, and with a lead over blaming another both in sum and as a factor.
@@ -68,6 +71,7 @@ class Reviewer:
         #: By anchor and length of window, the doubt that starts an inquiry.
         self._bars: dict[tuple[int, int], float] = {}
         self._count = 0
+        self._credit, self._vain_doubts = float(MOST_IN_VAIN), deque[float](maxlen=MOST_IN_VAIN)
 
     def review(self, sightings: Sightings, loudest: np.ndarray, position_m: np.ndarray) -> None:
         """Take some sampled fixes, with what `Sample` holds of each (fix, ...), and bring `faults` up to date."""
@@ -88,6 +92,7 @@ class Reviewer:
         position_m = self._starts_m(sightings, position_m)
         numbers = self._count + np.arange(len(loudest))
         self._count += len(loudest)
+        self._credit = min(self._credit + len(loudest) / SAMPLES_PER_INQUIRY, MOST_IN_VAIN)
         window = Window(numbers, sightings, loudest, position_m)
         in_view = clear_chances(self.site, window, self._poses, position_m) > IN_VIEW
         for fix, bounds in enumerate(pairwise(sightings.fix.searchsorted(np.arange(len(window) + 1)))):
@@ -134,6 +139,8 @@ class Reviewer:
         if not over:
             return
         worst, count = max(over, key=doubts.__getitem__)
+        if self._credit < 1 and doubts[worst, count] < PRESSING_FACTOR * max(self._vain_doubts):
+            return
         findings = self._inquire(recent[worst][-count:], [worst], ignored)
         best = findings.explanations[0]
         chances = max(self._records[best.anchors[0]].seen / FREE_SAMPLES, 1)
@@ -145,6 +152,9 @@ class Reviewer:
             # Sound anchors that are a little off, or often blocked, would otherwise be inquired into again and again.
             near_miss = best.log_odds >= max(BLAME_LOG_ODDS / 3, findings.askew_log_odds / LEAD_FACTOR)
             factor = 1 / BAR_RISE if near_miss else BAR_RISE
+            if not near_miss:
+                self._credit = max(self._credit - 1, 0)
+                self._vain_doubts.append(doubts[worst, count])
             # A window that reaches back to before a fault misleads, so it does not hold the shorter ones up.
             bars.update({key: max(bars[key], doubts[key] * factor) for key in over if key[1] >= count})
 

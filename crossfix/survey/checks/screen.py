@@ -10,7 +10,7 @@ IN_VIEW = 0.4
 LEAST_PLACES = 5.0
 #: A doubt of these log odds starts an inquiry.
 DOUBT_LOG_ODDS = 4.0
-#: What may have changed in a pose, as columns of `Fit.pose_step`.
+#: What may have changed in a pose, as columns of `PoseEquations`.
 TURN, TURN_AND_TILT, ACROSS = (2,), (0, 1, 2), (3, 4)
 #: The log of the prior odds against each change. Echoes mimic a tilt or a shift more often than a turn.
 COSTS: dict[tuple[int, ...], float] = {TURN: 0.0, TURN_AND_TILT: 14.0, ACROSS: 6.0}
@@ -39,11 +39,12 @@ def doubt(fit: Fit, anchor: int, first_number: int = 0) -> float:
     if is_constant(sightings.values[links]):
         return FROZEN_LOG_ODDS + float(weight.sum())
     log_odds = _STRAY_LOG_ODDS * weight[sightings.fix[links]] @ (_USUAL_DIRECT * fit.clear[links] - fit.direct[links])
-    most_gain = fit.pose_step(links, weight, (*TURN_AND_TILT, *ACROSS))[1] - DOUBT_LOG_ODDS
+    equations = fit.pose_equations(links, weight)
+    most_gain = equations.step((*TURN_AND_TILT, *ACROSS))[1] - DOUBT_LOG_ODDS
     for free, cost in (COSTS if fit.window.dimensions[links, 0].any() else RANGING_COSTS).items():
         if cost > most_gain:
             continue
-        change, gain = fit.pose_step(links, weight, free)
+        change, gain = equations.step(free)
         if gain - cost > max(log_odds, 1) and fit.misdirection(links, fit.poses.changed(anchor, change)) >= _STEP_SHARE:
             log_odds = gain - cost
     return float(log_odds)
