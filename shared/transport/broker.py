@@ -17,6 +17,7 @@ import paho.mqtt.client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
 
 from crossfix.shared.errors import InputError
+from crossfix.shared.transport.bulk_client import BulkClient
 from crossfix.shared.transport.drops import Drops
 
 log = logging.getLogger(__name__)
@@ -118,10 +119,10 @@ class BrokerConnection:
         self._most_bytes = MAX_BACKLOG_BYTES
         self._retry_s = 0.0
         self._polled_s = self._heard_s = time.monotonic()
-        self._client = client = mqtt.Client(CallbackAPIVersion.VERSION2, f"crossfix{secrets.token_hex(7)}")
+        self._client = client = BulkClient(CallbackAPIVersion.VERSION2, f"crossfix{secrets.token_hex(7)}")
         client.connect_timeout = 2
         client.max_queued_messages_set(MAX_UNACKNOWLEDGED)
-        client.on_socket_open = _send_without_delay
+        client.on_socket_open = _on_socket_open
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
         client.on_disconnect = self._on_disconnect
@@ -208,7 +209,8 @@ class BrokerConnection:
             self._client.loop_write()
         if readable or decrypted:
             self._heard_s = time.monotonic()
-            self._client.loop_read()
+            for topic, payload, retain in self._client.read():
+                self._take(topic, payload, retain)
         return bool(readable or decrypted)
 
     def _connect(self, timeout_s: float) -> None:
@@ -263,15 +265,19 @@ class BrokerConnection:
             self._fail(f"lost the connection to the broker at {self.address}{hint}")
 
     def _on_message(self, _client: mqtt.Client, _data: Any, message: mqtt.MQTTMessage) -> None:
-        if len(message.payload) > MAX_MESSAGE_BYTES:
+        """Take one that a broker has sent at a higher QoS than was asked for."""
+        self._take(message._topic, bytes(message.payload), bool(message.retain))
+
+    def _take(self, topic: bytes, payload: bytes, retain: bool) -> None:
+        if len(payload) > MAX_MESSAGE_BYTES:
             self._drops.count("oversize", reason=f"refused a message of over {MAX_MESSAGE_BYTES >> 20} MB")
             return
         try:
-            self._inbox.append(Message(message.topic, bytes(message.payload), bool(message.retain)))
+            self._inbox.append(Message(topic.decode(), payload, retain))
         except UnicodeDecodeError:
             self._drops.count("malformed", reason="refused a message whose topic is not UTF-8")
             return
-        self._inbox_bytes += len(message.payload)
+        self._inbox_bytes += len(payload)
         while self._inbox_bytes > self._most_bytes and len(self._inbox) > 1:
             self._inbox_bytes -= len(self._inbox.popleft().payload)
             self._drops.count("overflow", reason="more has come than this process can take, so the oldest is dropped")
@@ -292,6 +298,7 @@ def _refuse_passphrase() -> str:
     raise InputError("the client certificate's key has a passphrase: remove it with `openssl pkey`")
 
 
-def _send_without_delay(_client: mqtt.Client, _data: Any, sock: Any) -> None:
-    """Nagle's algorithm would hold a small message back for up to 40 ms."""
+def _on_socket_open(client: Any, _data: Any, sock: Any) -> None:
+    client.start_stream()
+    # Nagle's algorithm would hold a small message back for up to 40 ms.
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

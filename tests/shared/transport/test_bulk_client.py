@@ -1,0 +1,44 @@
+"""Cutting MQTT's byte stream into messages, on literal packets."""
+
+import socket
+
+import pytest
+
+from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.drops import Drops
+from tests.live import wait_for
+
+CONNACK, PINGRESP = b"\x20\x02\x00\x00", b"\xd0\x00"
+STREAM = [
+    CONNACK,
+    b"\x30\x07\x00\x03a/bhi",
+    PINGRESP,
+    b"\x31\x03\x00\x01c",
+    b"\x30\x04\x00\x01\xffx",
+    b"\x32\x06\x00\x01e\x00\x07q",  # At QoS 1, with the id 7.
+    b"\x30\xcb\x01\x00\x01d" + b"x" * 200,
+]
+
+
+@pytest.mark.parametrize("size", [1, 5, 1000])
+def test_messages_come_whole_however_the_stream_is_cut_and_a_new_connection_starts_clean(size):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        drops = Drops(logged=False)
+        connection = BrokerConnection(BrokerAddress(*listener.getsockname()), [], drops, logged=False)
+        for _ in range(2):
+            wait_for(lambda: connection.poll(0) or connection._client.socket())
+            stream, messages = b"".join(STREAM) + b"\x30\x20\x00\x01fcut off", []
+            with listener.accept()[0] as broker:
+                broker.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                for start in range(0, len(stream), size):
+                    broker.sendall(stream[start : start + size])
+                    messages += connection.poll(1)
+                assert connection.ready
+            wait_for(lambda: connection.poll(0) or not connection.ready)
+            assert sorted(messages) == [
+                Message("a/b", b"hi"),
+                Message("c", b"", retain=True),
+                Message("d", b"x" * 200),
+                Message("e", b"q"),
+            ]
+        assert drops.counts == {"malformed": 2}
