@@ -1,12 +1,16 @@
-"""The live nodes' processor time for each fix, by batch size, beside that of the ONNX models alone.
+"""The live nodes' processor time for each fix, by batch size and by number of workers.
 
-python -m benchmarks.pipeline SITE RECORDING BUNDLE
+python -m benchmarks.pipeline SITE RECORDING [--model builtin] [--batch 1 --batch 1000] [--workers 1 --workers 4]
 
-The anchors and the server run in this one process with no broker, so the figures leave out MQTT and HTTP.
+The anchors and the servers run in this one process, on a simulated clock and with no broker, so the figures leave out
+MQTT and HTTP. `--tags` and `--batch` are for each worker, so more workers have the same load each.
 """
 
+import gc
+import tempfile
 import time
-from collections import defaultdict
+from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import typer
@@ -14,15 +18,22 @@ from paho.mqtt.client import topic_matches_sub
 
 from crossfix.anchor_node.node import AnchorNode
 from crossfix.anchor_node.sources.base import Source
-from crossfix.anchor_node.submodels import open_distributed
+from crossfix.fusion_server.history.store import Store
+from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.node import FusionNode
-from crossfix.locating.engines import neural
+from crossfix.locating.engine import Engine
+from crossfix.locating.engines import neural, open_engine
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import load_site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.node import Node
+from crossfix.shared.transport.node import Node, relax_collector
+from crossfix.shared.transport.status import HEARTBEAT_S
 from crossfix.simulator.load import Load
+
+RATE_HZ = 10
+#: Seconds of processor time, by part.
+spent_s: Counter[str] = Counter()
 
 
 class Fed(Source):
@@ -39,57 +50,105 @@ class Fed(Source):
         return reports
 
 
-def main(site_file: Path, recording: Path, bundle: Path, tags: int = 2000, batch: list[int] = [1, 16, 256]) -> None:  # noqa: B006
-    """Print microseconds a fix."""
-    site, spent_s = load_site(site_file), defaultdict(float)
-    engine = open_distributed(site, bundle)
-    assert engine is not None
-    run_model = neural.Submodel.__call__
+class Pipeline:
+    """A whole site."""
 
-    def timed_model(model: neural.Submodel, *inputs: dict) -> dict:
-        started_s = time.process_time()
-        outputs = run_model(model, *inputs)
-        spent_s["models"] += time.process_time() - started_s
-        return outputs
-
-    neural.Submodel.__call__ = timed_model
-    loads = [Load(site, recording, tags, 10, [anchor]) for anchor in range(len(site.anchors))]
-    print("| Batch | Models alone | Anchors | Server | Whole pipeline |\n|---|---|---|---|---|")
-    for size in batch:
-        sources = [Fed() for _ in loads]
-        nodes: list[Node] = [
-            AnchorNode(site, engine, name, lambda _site, anchor, _drops, sources=sources: sources[anchor])
+    def __init__(self, engine: Engine, recording: Path, tags: int, workers: int, history: Path) -> None:
+        site, self.now_s, self._heartbeat_s, started_s = engine.site, 0.0, 0.0, time.time()
+        self._loads = [Load(site, recording, tags, RATE_HZ, [anchor]) for anchor in range(len(site.anchors))]
+        self._sources = [Fed() for _ in site.anchors]
+        self._anchors = [
+            AnchorNode(site, engine.distributed, name, lambda _site, anchor, _drops: self._sources[anchor])
             for name in site.anchor_ids
         ]
-        nodes.append(server := FusionNode(site, engine, Drops()))
-        readers: dict[str, list[Node]] = {}
-        for turn in range(turns := 300):
-            now_s = turn * size / (tags * 10)
-            if turn == turns // 6:
-                spent_s.clear()
-                warm = server.fixes
-            for source, load in zip(sources, loads, strict=True):
-                source.waiting = [load.reports(range(turn * size, (turn + 1) * size))]
-            inboxes = {node: [] for node in nodes[:-1]}
-            outgoing = [node.status(now_s).message(node.topics, node.name) for node in nodes] if turn % 20 == 0 else []
-            while inboxes or outgoing:
-                for message in outgoing:
-                    if message.topic not in readers:
-                        readers[message.topic] = [
-                            n for n in nodes if any(topic_matches_sub(s, message.topic) for s in n.subscriptions)
-                        ]
-                    for node in readers[message.topic]:
+        self.servers = []
+        for worker in range(workers):
+            own, drops = range(worker, site.joining.partitions, workers), Drops()
+            writer = HistoryWriter(Store(str(history)), site, drops, own)
+            self.servers.append(FusionNode(site, engine, drops, writer, own, lambda: started_s + self.now_s))
+
+    def play(self, ticks: range) -> None:
+        """Have the anchors hear some packets, and pass messages round until none is left."""
+        self.now_s, nodes = ticks.stop / self._loads[0].rate_hz, [*self._anchors, *self.servers]
+        for source, load in zip(self._sources, self._loads, strict=True):
+            source.waiting = [load.reports(ticks)]
+        inboxes: dict[Node, list[Message]] = {node: [] for node in self._anchors}
+        outgoing = []
+        if self.now_s >= self._heartbeat_s:
+            self._heartbeat_s = self.now_s + HEARTBEAT_S
+            outgoing = [node.status(self.now_s).message(node.topics, node.name) for node in nodes]
+        while inboxes or outgoing:
+            for message in outgoing:
+                for node in nodes:
+                    if _matches(tuple(node.subscriptions), message.topic):
                         inboxes.setdefault(node, []).append(message._replace(retain=False))
-                outgoing = []
-                for node, inbox in inboxes.items():
-                    started_s = time.process_time()
-                    outgoing += node.step(inbox, now_s)
-                    spent_s["server" if node is server else "anchors"] += time.process_time() - started_s
-                inboxes = {}
-        models, anchors, fusion = (
-            1e6 * spent_s[part] / (server.fixes - warm) for part in ("models", "anchors", "server")
-        )
-        print(f"| {size} | {models:.1f} | {anchors:.1f} | {fusion:.1f} | {anchors + fusion:.1f} |")
+            # As under load, the servers take their turn once the anchors have had theirs.
+            due = [node for node in inboxes if node in self._anchors] or list(inboxes)
+            outgoing = [message for node in due for message in self._step(node, inboxes.pop(node))]
+
+    def _step(self, node: Node, inbox: list[Message]) -> list[Message]:
+        started_s = time.thread_time()
+        outgoing = node.step(inbox, self.now_s)
+        spent_s[node.name if node in self.servers else "anchors"] += time.thread_time() - started_s
+        return outgoing
+
+
+@cache
+def _matches(subscriptions: tuple[str, ...], topic: str) -> bool:
+    return any(topic_matches_sub(subscription, topic) for subscription in subscriptions)
+
+
+def _time_models() -> None:
+    run = neural.Submodel.__call__
+
+    def timed(model: neural.Submodel, *inputs: dict) -> dict:
+        started_s = time.thread_time()
+        outputs = run(model, *inputs)
+        spent_s["models"] += time.thread_time() - started_s
+        return outputs
+
+    neural.Submodel.__call__ = timed
+
+
+def main(
+    site_file: Path,
+    recording: Path,
+    model: Path | None = None,
+    engine: str | None = None,
+    tags: int = 2000,
+    batch: list[int] = [1, 16, 512],  # noqa: B006
+    workers: list[int] = [1],  # noqa: B006
+    turns: int = 200,
+) -> None:
+    """Print microseconds a fix. A server's figures are for each of its own fixes."""
+    _time_models()
+    print("| Workers | Batch | Models alone | Anchors | Costliest server | History and checks |\n" + "|---" * 6 + "|")
+    for count, size in ((count, size) for count in workers for size in batch):
+        site = load_site(site_file)
+        site = site.changed(joining={**site.joining.model_dump(), "partitions": count})
+        # Small batches come from few tags, which keeps each tag at its rate.
+        all_tags, all_size = count * min(tags, 10 * size), count * size
+        with tempfile.TemporaryDirectory() as folder:
+            pipeline = Pipeline(open_engine(site, model, engine), recording, all_tags, count, Path(folder, "h.db"))
+            gc.collect()
+            relax_collector()
+            for turn in range(turns):
+                if turn == turns // 3:
+                    spent_s.clear()
+                    before, beside_s = [each.fixes for each in pipeline.servers], _other_threads_s()
+                pipeline.play(range(turn * all_size, (turn + 1) * all_size))
+            for server in pipeline.servers:
+                server.close()
+        fixes = {each.name: each.fixes - earlier for each, earlier in zip(pipeline.servers, before, strict=True)}
+        total = sum(fixes.values())
+        costliest_s = max(spent_s[name] / own for name, own in fixes.items())
+        beside_s = _other_threads_s() - beside_s
+        parts_s = spent_s["models"] / total, spent_s["anchors"] / total, costliest_s, beside_s / total
+        print(f"| {count} | {size} | " + " | ".join(f"{1e6 * part_s:.1f}" for part_s in parts_s) + " |")
+
+
+def _other_threads_s() -> float:
+    return time.process_time() - time.thread_time()
 
 
 if __name__ == "__main__":

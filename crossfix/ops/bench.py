@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,12 +33,14 @@ WARM_UP_S, TAIL_S = 3.0, 1.0
 REQUEST_INTERVAL_S = 0.05
 #: The memory of each process is noted this many times in a run.
 MEMORY_SAMPLES = 10
-_KEYS = re.compile(rb'\{"tag":"load(\d+)","sequence":(\d+)')
+#: The number in each position's tag, and its sequence. Parsing all of the JSON would take a tenth of the machine.
+_BETWEEN = b'","sequence":'
+_KEYS = re.compile(rb'"load(\d+%s\d+)' % _BETWEEN)
 
 
 @dataclass(frozen=True)
 class Bench:
-    """What to run. With `as_json` this process publishes each report on `report/<anchor>`."""
+    """What to run. With `as_json` this process publishes the reports on `report/<anchor>`."""
 
     site_file: Path
     recording: Path | None
@@ -49,6 +51,10 @@ class Bench:
     duration_s: float
     as_json: bool = False
     broker: str | None = None
+    #: Whether one process hosts all anchors.
+    gateway: bool = False
+    #: With `as_json`, a message holds the packets of this long. With 0 it holds one.
+    message_s: float = 0.0
 
 
 @dataclass
@@ -59,6 +65,8 @@ class Result:
     offered_hz: float
     fixes_hz: float = 0.0
     missing: int = 0
+    #: The longest that any tag went without a position, by the times of its packets.
+    longest_gap_s: float = 0.0
     latency_ms: dict[str, float] = field(default_factory=dict)
     rest_ms: dict[str, float] = field(default_factory=dict)
     drops: dict[str, int] = field(default_factory=dict)
@@ -82,7 +90,8 @@ def run_bench(bench: Bench) -> Result:
         run = _Run(bench, site, recording, Result(kind, bench.tags * bench.rate_hz), BrokerAddress.parse(broker))
         load = {"source": "load", "replay": recording, "tags": bench.tags, "rate-hz": bench.rate_hz}
         options = as_options(choice | ({} if bench.as_json else load | {"scene-start-s": run.start_s}))
-        for group, ids in anchor_groups(site.anchor_ids).items():
+        gateway = {"anchor gateway": [f"--id={anchor_id}" for anchor_id in site.anchor_ids]}
+        for group, ids in (gateway if bench.gateway else anchor_groups(site.anchor_ids)).items():
             processes.start(group, ["anchor", bench.site_file, *ids, *options], broker=broker)
         try:
             return run.measure(processes, port)
@@ -113,6 +122,7 @@ class _Run:
         self._load = Load(site, recording, bench.tags, bench.rate_hz, range(len(site.anchors)))
         self._templates = _json_templates(site, self._load) if bench.as_json else []
         self.start_s = time.time() + 1
+        self._publish_s = 0.0 if bench.as_json else np.inf
         self._sent: int | None = None
         self._statuses: dict[str, Status] = {}
         self._arrivals: list[tuple[float, np.ndarray]] = []
@@ -150,6 +160,7 @@ class _Run:
         for arrival_s, ticks in self._arrivals:
             ticks = ticks[(ticks >= first) & (ticks < first + count)]
             latency_s[ticks - first] = arrival_s - self.start_s - ticks / rate_hz
+        result.longest_gap_s = round(_longest_gap(np.isfinite(latency_s), self._bench.tags) / self._bench.rate_hz, 3)
         latency_s = latency_s[np.isfinite(latency_s)]
         result.fixes_hz, result.missing = round(len(latency_s) / self._bench.duration_s, 1), count - len(latency_s)
         result.latency_ms, result.rest_ms = _percentiles_ms(latency_s), _percentiles_ms(np.array(rest_s))
@@ -163,39 +174,54 @@ class _Run:
     def _pump(self, until_s: float) -> None:
         tags = self._bench.tags
         while (now_s := time.time()) < until_s:
-            wait_s = self._publish_due(now_s) if self._templates else 0.1
-            messages = self.connection.poll(min(wait_s, until_s - now_s))
+            if now_s >= self._publish_s:
+                self._publish_due(now_s)
+            messages = self.connection.poll(min(self._publish_s, until_s, now_s + 0.1) - time.time())
             now_s = time.time()
             for topic, payload, *_ in messages:
                 if topic != self._topics.positions:
                     self._statuses[self._topics.parse(topic)[1]] = Status.parse(payload)
                 elif keys := _KEYS.findall(payload):
-                    tag, sequence = np.array(keys).astype(np.int64).T
+                    numbers = np.fromstring(b" ".join(keys).replace(_BETWEEN, b" "), np.int64, sep=" ")
+                    tag, sequence = numbers.reshape(-1, 2).T
                     newest = int((now_s - self.start_s) * self._load.rate_hz) // tags
                     self._arrivals.append((now_s, (newest - (newest - sequence & SEQUENCE_MASK)) * tags + tag % tags))
 
-    def _publish_due(self, now_s: float) -> float:
-        """Publish the packets whose time has come, and return the time to the next."""
+    def _publish_due(self, now_s: float) -> None:
+        """Publish the packets whose time has come."""
         elapsed = (now_s - self.start_s) * self._load.rate_hz
         due = int(np.floor(elapsed)) + 1
         ticks = np.arange(max(self._sent or due - 1, due - int(self._load.rate_hz) - 1, 0), due)
         self._sent = due
+        rows: dict[str, list[bytes]] = defaultdict(list)
         for packet in np.column_stack([self._load.numbers(ticks), ticks, self._load.recorded_fix(ticks)]).tolist():
             number, tick, fix = packet
             key = b'{"tag":"load%d","sequence":%d,' % (number, tick // self._bench.tags & SEQUENCE_MASK)
             for topic, template in self._templates[fix]:
-                self.connection.publish(Message(topic, template.replace(b"{", key)))
-        return (due - elapsed) / self._load.rate_hz
+                if self._bench.message_s:
+                    rows[topic].append(key.join(template))
+                else:
+                    self.connection.publish(Message(topic, b"[%s]" % key.join(template)))
+        for topic, packets in rows.items():
+            self.connection.publish(Message(topic, b"[%s]" % b",".join(packets)))
+        self._publish_s = now_s + max((due - elapsed) / self._load.rate_hz, self._bench.message_s)
 
 
-def _json_templates(site: Site, load: Load) -> list[list[tuple[str, bytes]]]:
-    """Return, for each of the recording's fixes, each anchor's topic and rows without their tag and sequence."""
+def _longest_gap(delivered: np.ndarray, tags: int) -> int:
+    """Return the most packets from one position of a tag to its next, given which ticks (tick,) gave one."""
+    table = delivered[: len(delivered) // tags * tags].reshape(-1, tags)  # (packet, tag)
+    packet = np.arange(len(table))[:, None]
+    return int((packet - np.maximum.accumulate(np.where(table, packet, -1))).max(initial=0)) + 1
+
+
+def _json_templates(site: Site, load: Load) -> list[list[tuple[str, list[bytes]]]]:
+    """Return, for each of the recording's fixes, each anchor's topic and its rows as JSON, cut where each row opens."""
     topics, templates = Topics(site.name), []
     for fix in range(load.fixes):
         columns = columns_from_reports(site, load.recorded(fix))
         anchors = columns.pop("anchor").tolist()
         cells = {
-            name: column.tolist()
+            name: _as_reported(column)
             for name, column in columns.items()
             if name not in ("tag", "sequence", "time_s", *TRUTH_COLUMNS)
         }
@@ -204,8 +230,14 @@ def _json_templates(site: Site, load: Load) -> list[list[tuple[str, bytes]]]:
             rows.setdefault(anchor, []).append(
                 {name: cell for name, cell in zip(cells, row, strict=True) if cell == cell}
             )
-        templates.append([(topics.of("report", anchor), orjson.dumps(own)) for anchor, own in rows.items()])
+        cut = {anchor: orjson.dumps(own)[1:-1].split(b"{") for anchor, own in rows.items()}
+        templates.append([(topics.of("report", anchor), pieces) for anchor, pieces in cut.items()])
     return templates
+
+
+def _as_reported(column: np.ndarray) -> list[object]:
+    """Give float32 the seven digits that it has. As a double it would be written with seventeen."""
+    return (column.astype(str).astype(float) if column.dtype == np.float32 else column).tolist()
 
 
 def _time_requests(port: int, done: threading.Event) -> list[float]:

@@ -19,6 +19,10 @@ def command(
     rate_hz: Annotated[float, typer.Option(min=0.1, max=1000, help="Packets a second from each tag.")] = 10.0,
     duration_s: Annotated[float, typer.Option(min=1, max=86_400, help="How long to measure.")] = 10.0,
     reports: Annotated[bool, typer.Option(help="Send each report as JSON on report/<anchor>.")] = False,
+    message_s: Annotated[
+        float, typer.Option(min=0, max=1, help="With --reports, a message holds the packets of this long, not one.")
+    ] = 0.0,
+    gateway: Annotated[bool, typer.Option(help="Host all anchors in one process.")] = False,
     broker: Annotated[
         str | None, typer.Option(metavar="URL", help="An idle broker. By default Mosquitto or amqtt is started.")
     ] = None,
@@ -33,7 +37,9 @@ def command(
     if site_file is None and model is None and engine is None:
         model = BUILTIN
     site_file = site_file or DEMO_FOLDER / "site.toml"
-    result = run_bench(Bench(site_file, replay, model, engine, tags, rate_hz, duration_s, reports, broker))
+    result = run_bench(
+        Bench(site_file, replay, model, engine, tags, rate_hz, duration_s, reports, broker, gateway, message_s)
+    )
     if as_json:
         typer.echo(orjson.dumps(result).decode())
         return
@@ -45,6 +51,7 @@ def command(
         "through": result.broker,
         "offered": f"{result.offered_hz:,.0f} packets a second",
         "positions": f"{result.fixes_hz:,.0f} a second, {result.missing:,} missing",
+        "longest gap": f"{result.longest_gap_s:g} s between two positions of a tag",
         "latency": listed(result.latency_ms, " ms"),
         "GET /tags/{id}": listed(result.rest_ms, " ms"),
         "dropped": listed(result.drops),
