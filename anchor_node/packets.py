@@ -1,7 +1,6 @@
 """Collecting an anchor's own rows of each packet."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.gather import Gather
-from crossfix.shared.transport.quorum import PendingFix, Quorum
+from crossfix.shared.transport.quorum import Quorum
 
 #: At the start, and after a row has come too late, no packet is closed early for this long. That shows how many rows
 #: a packet has.
@@ -24,8 +23,8 @@ class _EnoughRows(Quorum):
 
     needed = 0.0
 
-    def complete(self, fixes: Iterable[PendingFix]) -> list[PendingFix]:
-        return [fix for fix in fixes if fix.senders.bit_count() >= self.needed]
+    def complete(self, senders: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        return np.bitwise_count(senders) >= self.needed
 
 
 class PacketGather:

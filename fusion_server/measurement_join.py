@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -89,8 +89,7 @@ class MeasurementJoin:
         run_of_row, member = starts.cumsum() - 1, sender * ROW_KINDS + kind
         for wait, runs in runs_by_wait.items():
             rows = np.isin(run_of_row, runs) if len(runs_by_wait) > 1 else slice(None)
-            keys: list[Hashable] = [rounds[run] for run in run_of_row[rows].tolist()]
-            self._gather(*wait).add(reports[rows], member[rows], now_s, keys)
+            self._gather(*wait).add(reports[rows], member[rows], now_s, np.array(rounds, object)[run_of_row[rows]])
 
     def solve(self, awaited: list[str], now_s: float) -> Iterator[Solved]:
         """Solve the fixes that every awaited anchor has reported, or that have had their time."""
@@ -102,7 +101,7 @@ class MeasurementJoin:
         for gather in self._gathers.values():
             closed = gather.pop(now_s)
             if closed and self._overload.limit_hz:
-                counter = np.array([found.counter if found.rhythm.counted else NO_SEQUENCE for _, found in closed.keys])
+                counter = np.array([found.counter if found.rhythm.counted else NO_SEQUENCE for found in closed.keys])
                 closed = self._overload.sift(closed, counter, now_s < closed.opened_s + gather.wait_s, now_s)
             if closed:
                 yield from self._solved(closed)
@@ -134,7 +133,7 @@ class MeasurementJoin:
         return self._gathers[wait_s, closes_early]
 
     def _solved(self, closed: Closed[Reports]) -> Iterator[Solved]:
-        rounds: list[Round] = [found for _, found in closed.keys]
+        rounds: list[Round] = closed.keys.tolist()
         counter = np.array([NO_SEQUENCE if found.rhythm.by_time else found.counter for found in rounds])
         joined = Joined(replace(closed.rows, anchor=self._anchor_of[closed.rows.anchor]), closed.fix)
         fixes: np.ndarray | slice = slice(None)

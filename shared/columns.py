@@ -16,11 +16,11 @@ class Columns:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         if isinstance(rows, slice):
-            return type(self)(*(column[rows] for column in vars(self).values()))
-        index = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return type(self)(*(column.take(index, axis=0) for column in vars(self).values()))
+            return type(self)(*[column[rows] for column in vars(self).values()])
+        index = rows.nonzero()[0] if rows.dtype == bool else rows
+        return type(self)(*[column.take(index, 0) for column in vars(self).values()])
 
-    def __setitem__(self, rows: np.ndarray, values: Self) -> None:
+    def __setitem__(self, rows: np.ndarray | slice, values: Self) -> None:
         for column, value in zip(vars(self).values(), vars(values).values(), strict=True):
             column[rows] = value
 
@@ -32,11 +32,16 @@ class Columns:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
+def row_sums(table: np.ndarray) -> np.ndarray:
+    """Add up each row of a narrow table (row, column), in float32. As a product it is twice as quick as `sum`."""
+    return table.astype(np.float32) @ np.ones(table.shape[1], np.float32)
+
+
 def run_starts(*keys: np.ndarray) -> np.ndarray:
     """Mark (row,) each row at which any of the keys (row,) differs from the row before."""
-    starts = np.zeros(len(keys[0]), bool)
-    starts[:1] = True
-    for key in keys:
+    starts = np.empty(len(keys[0]), bool)
+    starts[:1], starts[1:] = True, keys[0][1:] != keys[0][:-1]
+    for key in keys[1:]:
         starts[1:] |= key[1:] != key[:-1]
     return starts
 

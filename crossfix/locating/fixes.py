@@ -30,7 +30,8 @@ class Estimates(Columns):
     @property
     def answered(self) -> np.ndarray:
         """(fix,)."""
-        return np.isfinite(self.position_m).all(axis=1) & np.isfinite(self.radius95_m)
+        x_m, y_m, z_m = self.position_m.T
+        return np.isfinite(x_m + y_m + z_m + self.radius95_m)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The shapes of a site's zones, indexed so that a look-up costs the same for three zones as for thousands."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -56,7 +57,7 @@ class ZoneMap:
         """
         boxes = shapely.box(*(xy_m - margin_m[:, None]).T, *(xy_m + margin_m[:, None]).T)
         pairs = [np.empty((2, 0), int)]
-        for number in np.unique(floor[floor >= 0]):
+        for number in set(floor.tolist()) - {-1}:
             (zones, tree), points = self._trees[number], np.flatnonzero(floor == number)
             point, zone = tree.query(boxes[points])
             pairs.append(np.array([points[point], zones[zone]]))
@@ -64,13 +65,16 @@ class ZoneMap:
         by_zone = np.argsort(zone, kind="stable")
         point, zone = point[by_zone], zone[by_zone]
         holds = shapely.intersects_xy(self._polygons[zone], *xy_m[point].T)
-        distance_m = shapely.distance(self._borders[zone], shapely.points(xy_m)[point])
+        distance_m = shapely.distance(self._borders[zone], shapely.points(xy_m[point]))
         near = distance_m < np.minimum(margin_m[point], 0.8 * self._thickness_m[zone])
         return self._by_point(len(xy_m), point[holds], zone[holds]), self._by_point(len(xy_m), point[near], zone[near])
 
     def chance(self, name: str, xy_m: np.ndarray, covariance_m2: np.ndarray) -> float:
         """Return the share of a Gaussian, (xy,) and (xy, xy), that lies in a zone."""
-        x_m, y_m = xy_m[:, None] + np.linalg.cholesky(covariance_m2 + 1e-9 * np.eye(2)) @ _UNIT_GAUSSIAN
+        (xx_m2, xy_m2), (_, yy_m2) = covariance_m2.tolist()
+        slant_m = xy_m2 / (deviation_m := math.sqrt(xx_m2 + 1e-9))
+        cholesky_m = np.array([[deviation_m, 0], [slant_m, math.sqrt(max(yy_m2 + 1e-9 - slant_m**2, 0))]])
+        x_m, y_m = xy_m[:, None] + cholesky_m @ _UNIT_GAUSSIAN
         return np.count_nonzero(shapely.intersects_xy(self._polygons[self._index[name]], x_m, y_m)) / _SAMPLES
 
     def cannot_rule_out(self, name: str, xy_m: np.ndarray, radius95_m: float) -> bool:

@@ -69,17 +69,19 @@ class Zones:
         around = self._map.around(tracks.position_m[:, :2], floor, margin_m)
         zones: list[Names] = []
         changes: list[Change] = []
+        known = self._tags
         for fix, (tag, now_s, holding, near) in enumerate(
             zip(tracks.tag.tolist(), tracks.time_s.tolist(), *around, strict=True)
         ):
-            state = self._tags.get(tag) or self._tags.setdefault(tag, _Membership())
+            state = known.get(tag) or known.setdefault(tag, _Membership())
             before = state.zones
             if not 0 < state.time_s - now_s < OVERTAKEN_S:
                 state.time_s = now_s
-                if holding == before and state.on_border in ((), near):
+                if holding == before and (state.on_border == () or state.on_border == near):
                     state.steady_s, state.across_s = now_s, math.inf
-                else:
-                    self._review(state, holding, near, tracks, fix)
+                    zones.append(before)
+                    continue
+                self._review(state, holding, near, tracks, fix)
             if floor[fix] < 0 or (state.zones != holding and len(self._building.floor_names) > 1):
                 state.zones = self._map.on_floor(state.zones, floor[fix])
             if state.zones != before:

@@ -1,6 +1,8 @@
 """The few things that SQLite and PostgreSQL say differently, or need to be told how to do quickly."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,9 +16,21 @@ _JSON_TEXT = sa.JSON().with_variant(sa.Text(), "sqlite")
 
 def insert_new(connection: sa.Connection, table: sa.Table, rows: Sequence[Any]) -> None:
     """Insert the rows whose keys the table lacks."""
-    if rows:
-        insert: Any = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
-        connection.execute(insert(table).on_conflict_do_nothing(), rows)
+    if not rows:
+        return
+    if connection.dialect.name != "sqlite":
+        connection.execute(postgresql.insert(table).on_conflict_do_nothing(), rows)
+        return
+    # SQLAlchemy takes longer over each row's parameters than SQLite does to store it, so they are made by the column.
+    columns = [map(itemgetter(column.name), rows) for column in table.columns]
+    converters = [column.type.bind_processor(connection.dialect) for column in table.columns]
+    cells = [map(convert, own) if convert else own for own, convert in zip(columns, converters, strict=True)]
+    connection.exec_driver_sql(_sqlite_insert(table), list(zip(*cells, strict=True)))
+
+
+@cache
+def _sqlite_insert(table: sa.Table) -> str:
+    return str(sqlite.insert(table).on_conflict_do_nothing().compile(dialect=sqlite.dialect()))
 
 
 def given(connection: sa.Connection, rows: Iterable[Sequence[str | float]]) -> sa.ColumnElement[Any]:

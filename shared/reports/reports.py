@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from crossfix.shared.columns import Columns, factorize, run_starts
+from crossfix.shared.columns import Columns, factorize, row_sums, run_starts
 from crossfix.shared.site import Site
 
 NO_SEQUENCE = -1
@@ -15,6 +15,7 @@ NO_CHANNEL = -1
 POLARIZATIONS = ("", "V", "H")
 #: `Reports.row_kind` is below this.
 ROW_KINDS = 41 * 3 * 8
+_WELL_MIXED = np.int64(0x4F1BBCDCBFA53E0B)  # Any large odd number would do.
 
 
 @dataclass(frozen=True)
@@ -67,15 +68,16 @@ class Reports(Columns):
     @property
     def has_iq(self) -> np.ndarray:
         """(row,): whether any element was measured."""
-        return np.asarray(self.iq.any(axis=1))
+        return row_sums(self.iq != 0) > 0
 
     def usable_iq(self, channels: tuple[int, ...] = ()) -> np.ndarray:
         """Mark (row,) the rows whose IQ says something of a direction, and is on one of `channels` if any are given.
 
         That takes the phases of two or more elements, and the channel, which gives the wavelength.
         """
-        usable = (np.count_nonzero(self.iq, axis=1) >= 2) & (self.channel != NO_CHANNEL)
-        usable &= np.isfinite(self.iq).all(axis=1)
+        usable = (row_sums(self.iq != 0) >= 2) & (self.channel != NO_CHANNEL)
+        if not (finite := np.isfinite(self.iq)).all():
+            usable &= finite.all(axis=1)
         return usable & np.isin(self.channel, channels) if channels else usable
 
     @property
@@ -181,6 +183,16 @@ def join(reports: Reports, tag: np.ndarray | None = None) -> Joined:
 def group(reports: Reports) -> Joined:
     """Group the rows of a live batch by tag and sequence. Fixes come in order of appearance."""
     starts = run_starts(reports.sequence, reports.tag)
-    numbers: dict[tuple[str, int], int] = {}
-    keys = zip(reports.tag[starts].tolist(), reports.sequence[starts].tolist(), strict=True)
-    return arrange(reports, np.array([numbers.setdefault(key, len(numbers)) for key in keys])[starts.cumsum() - 1])
+    run, keys = starts.cumsum() - 1, packet_keys(reports.tag[starts], reports.sequence[starts]).tolist()
+    if len(set(keys)) == len(keys):  # As a rule, a packet's rows come together.
+        return arrange(reports, run)
+    numbers: dict[int, int] = {}
+    return arrange(reports, np.array([numbers.setdefault(key, len(numbers)) for key in keys])[run])
+
+
+def packet_keys(tag: np.ndarray, sequence: np.ndarray) -> np.ndarray:
+    """Return a number (row,) for each tag (row,) and sequence (row,), which is quicker to look up than the pair.
+
+    It holds only within one process. Python salts a text's hash, and two of 64 bits do not meet by chance.
+    """
+    return np.fromiter(map(hash, tag.tolist()), np.int64, len(tag)) + sequence * _WELL_MIXED

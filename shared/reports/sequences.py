@@ -30,15 +30,15 @@ class Unwrapper:
 
     def unwrap(self, tag: np.ndarray, counter: np.ndarray, time_s: np.ndarray) -> np.ndarray:
         """Return sequences (fix,). A negative counter, from hardware that has none, takes the next number."""
-        sequences = []
+        sequences, known = [], self._newest
         for name, heard, now_s in zip(tag.tolist(), counter.tolist(), time_s.tolist(), strict=True):
-            newest, newest_s = self._newest.get(name) or (-1, -np.inf)
-            sequence = newest + 1 + (0 if heard < 0 else (heard - newest - 1) & SEQUENCE_MASK)
-            behind = newest + SEQUENCE_MASK + 1 - sequence
-            if 0 < behind <= min(REORDER_COUNTS, newest) and now_s < newest_s + REORDER_S:
+            newest, newest_s = known.get(name) or (-1, -np.inf)
+            skipped = 0 if heard < 0 else (heard - newest - 1) & SEQUENCE_MASK
+            behind = SEQUENCE_MASK - skipped
+            if 0 < behind <= REORDER_COUNTS and behind <= newest and now_s < newest_s + REORDER_S:
                 sequence = newest - behind
             else:
-                self._newest[name] = (sequence, now_s)
+                known[name] = (sequence := newest + 1 + skipped, now_s)
             sequences.append(sequence)
         return np.array(sequences, np.int64)
 

@@ -109,7 +109,8 @@ class Building:
     def inside(self, position_m: np.ndarray) -> np.ndarray:
         """Mark (...) the positions (..., xy or xyz) that lie in the site's area, seen from above."""
         xy_m, (low_m, high_m) = position_m[..., :2], self.tag_box_m[:, :2]
-        return np.asarray(((xy_m >= low_m) & (xy_m <= high_m)).all(axis=-1))
+        within = (xy_m >= low_m) & (xy_m <= high_m)
+        return np.asarray(within[..., 0] & within[..., 1])
 
     def anywhere_m(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Draw places (count, xyz) for tags, evenly over the floors."""

@@ -115,12 +115,12 @@ class CounterCheck:
         if trusted and now_s >= self._reexamine_s:
             self._reexamine_s = now_s + REEXAMINE_S
             del trusted[next(iter(trusted))]
-        if all(map(trusted.__contains__, tags)):
+        if not (examined := [row for row, tag in enumerate(tags) if tag not in trusted]):
             return rows
         if len(self._known) + len(self._noted) > MAX_TAGS:
             self._trusted, self._known, self._noted, self._compared = {}, set(), {}, {}
         refused, blurred = [], now_s < self._blurred_until_s
-        for row in [row for row, tag in enumerate(tags) if tag not in trusted]:
+        for row in examined:
             heard = now_s - rows.waited_s.item(row), sender, rows.sequence.item(row)
             pairs = self._observe(tags[row], heard, blurred=blurred)
             if pairs and pairs.is_stray(sender, self._favoured, surely=True):

@@ -1,21 +1,23 @@
 """Collecting the parts of a fix as they arrive. Anchors, tuple hosts and the server all use this one gather.
 
-Keys are kept in plain Python, which costs far less than array operations on a small batch. Rows stay in arrays.
+Rows are numbered as they come, and a fix goes by the number of its first row. One dictionary look-up finds each row's
+fix, and all else is done on arrays.
 """
 
 import math
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from itertools import count, repeat
-from typing import Any, Generic, NamedTuple, TypeVar
+from itertools import compress, count
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from crossfix.shared.columns import run_starts
+from crossfix.shared.columns import Columns, run_starts
 from crossfix.shared.reports import Reports
+from crossfix.shared.reports.reports import packet_keys
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.quorum import PendingFix, Quorum
+from crossfix.shared.transport.quorum import EVERYONE, LocalQuorum, Quorum
 from crossfix.shared.transport.wire import Vectors
 
 #: A key is remembered this long past its deadline, so that a straggler cannot make a second fix. Then it is free
@@ -26,6 +28,7 @@ MAX_KEYS = 250_000
 MAX_ROWS = 250_000
 
 Rows = TypeVar("Rows", Reports, Vectors)
+_Table = TypeVar("_Table", bound=Columns)
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Closed(Generic[Rows]):
     tag: np.ndarray  # (fix,)
     sequence: np.ndarray  # (fix,)
     opened_s: np.ndarray  # (fix,): when the first row came
-    keys: list[tuple[str, Any]]  # (fix,): the tag and the key under which each was held
+    keys: np.ndarray  # (fix,): the key under which each was held
 
     def spread(self, column: np.ndarray, members: int) -> np.ndarray:
         """Lay a column (row, ...) out as (fix, member, ...), with zeros for members that did not come."""
@@ -57,58 +60,60 @@ class Closed(Generic[Rows]):
         fix, arrived_s = self.fix[rows], self.arrived_s[rows]
         starts = run_starts(fix)
         old, opened_s = fix[starts], np.minimum.reduceat(arrived_s, np.flatnonzero(starts))
-        by_fix = self.tag[old], self.sequence[old], opened_s, [self.keys[index] for index in old.tolist()]
+        by_fix = self.tag[old], self.sequence[old], opened_s, self.keys[old]
         return Closed(self.rows[rows], starts.cumsum() - 1, self.member[rows], arrived_s, *by_fix)
 
 
 class _Arrival(NamedTuple):
-    """The fixes whose first rows came in one batch, and which so share a deadline."""
+    """A batch that opened some fixes, which so share a deadline."""
 
     time_s: float
-    first_row: int
-    fixes: list[PendingFix]
+    #: The numbers of its first row and of the one after its last.
+    start: int
+    stop: int
+    #: The keys of those fixes.
+    keys: list[Hashable]
 
 
-def _with_room(column: np.ndarray, rows: int) -> np.ndarray:
-    return np.concatenate([column, np.empty((rows, *column.shape[1:]), column.dtype)])
+@dataclass(frozen=True)
+class _Notes(Columns):
+    """What is held beside each row. The last three fields count only in a fix's first row."""
+
+    arrived_s: np.ndarray
+    member: np.ndarray
+    key: np.ndarray
+    fix: np.ndarray  # The number of its fix's first row, or its own if it came too late.
+    is_open: np.ndarray
+    senders: np.ndarray  # int objects: who has come
+    expected: np.ndarray  # int objects: who is worth waiting for, if up
 
 
 class _Log(Generic[Rows]):
-    """An append-only table of rows, with their arrival times and members.
+    """An append-only table of rows and their notes. Row number `base` is at index 0.
 
-    A row keeps its number for good. When the table is full, the rows that no open fix needs are dropped.
+    When the table is full, the rows that no open fix needs are dropped.
     """
 
-    def __init__(self, like: Rows) -> None:
-        self.end = 0
-        self._base = 0
-        self._kind: type[Rows] = type(like)
-        self._columns: list[np.ndarray] = [
-            column[:0] for column in (*vars(like).values(), np.empty(0), np.empty(0, int))
-        ]
+    def __init__(self, like: Rows, key_type: np.dtype) -> None:
+        self.base = self.end = 0
+        self.rows: Rows = like[:0]
+        types = (float, int, key_type, int, bool, object, object)
+        self.notes = _Notes(*(np.empty(0, each) for each in types))
 
-    def append(self, rows: Rows, member: np.ndarray | int, now_s: float, keep_from: int) -> None:
-        if self.end + len(rows) > self._base + len(self._columns[0]):
-            live = slice(keep_from - self._base, self.end - self._base)
-            spare = 256 + self.end - keep_from + 4 * len(rows)
-            self._columns = [_with_room(column[live], spare) for column in self._columns]
-            self._base = keep_from
-        start, self.end = self.end - self._base, self.end + len(rows)
-        for column, values in zip(self._columns, (*vars(rows).values(), now_s, member), strict=True):
-            column[start : self.end - self._base] = values
+    def append(self, rows: Rows, keep_from: int) -> slice:
+        """Take rows, and return their indices. Their notes are still to be written."""
+        if self.end + len(rows) > self.base + len(self.notes):
+            live, spare = slice(keep_from - self.base, self.end - self.base), 256 + self.end - keep_from + 4 * len(rows)
+            self.rows, self.notes = _with_room(self.rows[live], spare), _with_room(self.notes[live], spare)
+            self.base = keep_from
+        added = slice(self.end - self.base, self.end - self.base + len(rows))
+        self.rows[added], self.end = rows, self.end + len(rows)
+        return added
 
-    def convert(self, conversion: Callable[[Rows], Rows]) -> None:
-        self._columns[:-2] = vars(conversion(self._kind(*self._columns[:-2]))).values()
 
-    def times_s(self, numbers: np.ndarray) -> np.ndarray:
-        return self._columns[-2][numbers - self._base]
-
-    def members(self, numbers: np.ndarray) -> np.ndarray:
-        return self._columns[-1][numbers - self._base]
-
-    def rows(self, numbers: np.ndarray) -> Rows:
-        index = numbers - self._base
-        return self._kind(*(column.take(index, axis=0) for column in self._columns[:-2]))
+def _with_room(table: _Table, rows: int) -> _Table:
+    columns = vars(table).values()
+    return type(table)(*(np.concatenate([each, np.empty((rows, *each.shape[1:]), each.dtype)]) for each in columns))
 
 
 class Gather(Generic[Rows]):
@@ -123,107 +128,108 @@ class Gather(Generic[Rows]):
     def __init__(self, wait_s: float, quorum: Quorum | None, drops: Drops, members_per_sender: int = 1) -> None:
         self.wait_s, self.quorum, self._drops = wait_s, quorum, drops
         self._members_per_sender = members_per_sender
-        self._fixes: dict[tuple[str, Hashable], PendingFix] = {}  # Open or remembered.
+        self._fixes: dict[Hashable, int] = {}  # By key, open or remembered.
         self._waiting: deque[_Arrival] = deque()  # Before their deadline, oldest first.
-        self._remembered: deque[_Arrival] = deque()  # After it.
-        self._touched: list[PendingFix] = []  # Those that may have become complete.
+        self._remembered: deque[_Arrival] = deque()  # After it, or with no fix left open.
         self._log: _Log[Rows] | None = None
-        self._awaited = 0
+        #: Who was up when the open fixes were last judged. None if rows have come since.
+        self._judged_with: int | None = None
 
     @property
     def deadline_s(self) -> float:
         """When `pop` is next due."""
         return self._waiting[0].time_s + self.wait_s if self._waiting else math.inf
 
-    def add(self, rows: Rows, member: np.ndarray | int, now_s: float, keys: list[Hashable] | None = None) -> int:
+    def add(self, rows: Rows, member: np.ndarray | int, now_s: float, keys: np.ndarray | None = None) -> int:
         """Take rows, each from some member (row,), and return how many came too late.
 
-        `keys` (row,) tell a tag's fixes apart, if the rows' sequences do not.
+        `keys` (row,) are objects that tell all fixes apart, if the rows' tags and sequences do not.
         """
         self._forget(now_s - self.wait_s - MEMORY_S)
-        log = self._log = self._log or _Log(rows)
-        first_row = log.end
-        log.append(rows, member, now_s, self._waiting[0].first_row if self._waiting else first_row)
-        bits: Iterable[int] = (
-            repeat(1 << member)
-            if isinstance(member, int)
-            else [1 << sender for sender in (member // self._members_per_sender).tolist()]
-        )
-        tagged = zip(rows.tag.tolist(), keys or rows.sequence.tolist(), strict=True)
-        fixes, touch, opened, late = self._fixes, self._touched.append, [], 0
-        for number, key, bit in zip(count(first_row), tagged, bits):
-            fix = fixes.get(key)
-            if fix is None:
-                fix = fixes[key] = PendingFix(key, now_s)
-                opened.append(fix)
-            fix.senders |= bit
-            if fix.rows is None:
-                late += 1
-            else:
-                fix.rows.append(number)
-                touch(fix)
-        if opened:
-            self._waiting.append(_Arrival(now_s, first_row, opened))
-        self._drops.count("late", late)
-        while len(fixes) > MAX_KEYS or (self._waiting and log.end - self._waiting[0].first_row > MAX_ROWS):
+        keys = packet_keys(rows.tag, rows.sequence) if keys is None else keys
+        log = self._log = self._log or _Log(rows, keys.dtype)
+        start, listed = log.end, keys.tolist()
+        oldest = self._waiting[0].start if self._waiting else start
+        added, notes = log.append(rows, oldest), log.notes
+        fix = np.fromiter(map(self._fixes.setdefault, listed, count(start)), int, len(listed))
+        number = np.arange(start, log.end)
+        notes.is_open[added] = opens = fix == number
+        if opened := list(compress(listed, opens.tolist())):
+            self._waiting.append(_Arrival(now_s, start, log.end, opened))
+            notes.senders[added], notes.expected[added] = 0, EVERYONE
+            if isinstance(self.quorum, LocalQuorum):
+                notes.expected[added][opens] = self.quorum.expected(rows.tag[opens])
+
+        bits = 1 << (member if isinstance(member, int) else (member // self._members_per_sender).astype(object))
+        late = (fix < oldest) | ~notes.is_open[np.maximum(fix, oldest) - log.base]
+        if too_late := int(np.count_nonzero(late)):
+            fix[late] = number[late]
+            notes.senders[fix[late] - log.base] = 0
+            self._drops.count("late", too_late)
+            if isinstance(self.quorum, LocalQuorum):
+                self.quorum.note_late(rows.tag[late], np.broadcast_to(np.array(bits, object), late.shape)[late])
+        if isinstance(bits, int):
+            notes.senders[fix - log.base] |= bits
+        else:
+            np.bitwise_or.at(notes.senders, fix - log.base, bits)
+        notes.arrived_s[added], notes.member[added], notes.key[added], notes.fix[added] = now_s, member, keys, fix
+        self._judged_with = None
+        while len(self._fixes) > MAX_KEYS or (self._waiting and log.end - self._waiting[0].start > MAX_ROWS):
             self._forget((self._remembered or self._waiting)[0].time_s)
-        return late
+        return too_late
 
     def pop(self, now_s: float) -> Closed[Rows] | None:
         """Remove and return the fixes that are overdue or complete."""
         self._forget(now_s - self.wait_s - MEMORY_S)
-        touched, self._touched = self._touched, []
-        done: list[PendingFix] = []
-        while now_s >= self.deadline_s:
-            self._remembered.append(self._waiting.popleft())
-            done += self._remembered[-1].fixes
-        if self.quorum:
-            if self.quorum.awaited != self._awaited:
-                self._awaited = self.quorum.awaited
-                touched = [fix for arrival in self._waiting for fix in arrival.fixes]
-            done += self.quorum.complete(dict.fromkeys(touched))
-        done = [fix for fix in dict.fromkeys(done) if fix.rows]
-        closed = self._close(done, self._log) if done and self._log else None
-        # Arrivals with nothing left open need no deadline.
-        while self._waiting and not any(fix.rows for fix in self._waiting[0].fixes):
-            self._remembered.append(self._waiting.popleft())
-        if not self.quorum:
-            self._forget(now_s - self.wait_s)
+        log, quorum, waiting = self._log, self.quorum, self._waiting
+        changed = quorum is not None and quorum.awaited != self._judged_with
+        if log is None or not waiting or not (changed or now_s >= self.deadline_s):
+            return None
+        held, notes = slice(waiting[0].start - log.base, log.end - log.base), log.notes
+        first = notes.is_open[held].nonzero()[0] + held.start
+        done = notes.arrived_s[first] + self.wait_s <= now_s
+        if quorum:
+            self._judged_with = quorum.awaited
+            done |= quorum.complete(notes.senders[first], notes.expected[first])
+        closed = self._close(log, first[done], held) if done.any() else None
+        oldest_open = log.end if done.all() else int(first[done.argmin()]) + log.base
+        while waiting and waiting[0].stop <= oldest_open:
+            self._remembered.append(waiting.popleft())
+        if not quorum and self._remembered:
+            self._forget(self._remembered[-1].time_s)
         return closed
 
     def revise(self, quorum: Quorum | None, conversion: Callable[[Rows], Rows]) -> None:
         """Take another quorum, and convert the rows that are held to the shape of those to come."""
         self.quorum = quorum
         if self._log:
-            self._log.convert(conversion)
+            self._log.rows = conversion(self._log.rows)
 
-    def _close(self, fixes: list[PendingFix], log: _Log[Rows]) -> Closed[Rows]:
-        numbers: list[int] = []
-        counts = []
-        for entry in fixes:
-            rows, entry.rows = entry.rows or [], None
-            numbers += rows
-            counts.append(len(rows))
-        if self.quorum:
-            self.quorum.closed(fixes)
-        row, fix = np.array(numbers), np.arange(len(fixes)).repeat(counts)
-        member = log.members(row)
-        key = fix << 32 | member
+    def _close(self, log: _Log[Rows], first: np.ndarray, held: slice) -> Closed[Rows]:
+        """Close fixes, given the indices (fix,) of their first rows and of all rows that open fixes may have."""
+        notes = log.notes
+        notes.is_open[first] = False
+        closes = np.zeros(held.stop, bool)
+        closes[first] = True
+        first_of_row = notes.fix[held] - log.base
+        row = (closes[np.maximum(first_of_row, 0)] & (first_of_row >= 0)).nonzero()[0]
+        key = first_of_row[row] << 32 | notes.member[held][row]
         order = key.argsort(kind="stable")
         order = order[run_starts(key[order])]
         self._drops.count("duplicate", len(row) - len(order))
-        fix, taken = fix[order], log.rows(row[order])
-        first, opened_s = fix.searchsorted(np.arange(len(fixes))), np.array([entry.opened_s for entry in fixes])
-        keys = [entry.key for entry in fixes]
-        arrived_s = log.times_s(row[order])
-        return Closed(taken, fix, member[order], arrived_s, taken.tag[first], taken.sequence[first], opened_s, keys)
+        fix, row, tag = first.searchsorted(key[order] >> 32), row[order] + held.start, log.rows.tag[first]
+        if isinstance(self.quorum, LocalQuorum):
+            self.quorum.note_closed(tag, notes.senders[first], notes.arrived_s.item(first[0]))
+        by_fix = tag, log.rows.sequence[first], notes.arrived_s[first], notes.key[first]
+        return Closed(log.rows[row], fix, notes.member[row], notes.arrived_s[row], *by_fix)
 
     def _forget(self, until_s: float) -> None:
         """Free the keys that were opened up to some time, and drop any of their fixes that are still open."""
         for arrivals in (self._remembered, self._waiting):
             while arrivals and arrivals[0].time_s <= until_s:
-                for fix in arrivals.popleft().fixes:
-                    del self._fixes[fix.key]
-                    if fix.rows:
-                        fix.rows = None
-                        self._drops.count("overflow", reason="dropped fixes that could not be made in time")
+                _, start, stop, keys = arrivals.popleft()
+                deque(map(self._fixes.__delitem__, keys), 0)  # Twice as quick as a loop.
+                if arrivals is self._waiting and self._log:
+                    is_open = self._log.notes.is_open[start - self._log.base : stop - self._log.base]
+                    self._drops.count("overflow", int(is_open.sum()), "dropped fixes that could not be made in time")
+                    is_open[:] = False

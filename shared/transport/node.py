@@ -146,9 +146,7 @@ class NodeRunner:
 
 def run_nodes(runners: list[NodeRunner], watch: RevisionSource, stop: threading.Event) -> None:
     """Run one or more nodes in this thread, on each revision that the watch prepares, until `stop` is set."""
-    # What a fix allocates is short-lived and holds no cycles, so the collector's usual pace only adds pauses.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    relax_collector()
     lag_s = 0.0
     try:
         while not stop.is_set():
@@ -171,6 +169,12 @@ def run_nodes(runners: list[NodeRunner], watch: RevisionSource, stop: threading.
     finally:
         for runner in runners:
             runner.connection.close()
+
+
+def relax_collector() -> None:
+    """What a fix allocates is short-lived and holds no cycles, so the collector's usual pace only adds pauses."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def _follow(watch: RevisionSource, runners: list[NodeRunner]) -> None:

@@ -1,25 +1,15 @@
 """Deciding whom a fix still waits for. A set of senders is an integer with one bit for each."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
+
+import numpy as np
 
 #: In a site of up to this many anchors, any of them may hear any packet.
 SMALL_SITE_ANCHORS = 12
 #: `LocalQuorum` keeps its tags in two generations, and drops the older after this long or at this many tags.
 IDLE_S = 30.0
 MAX_TAGS = 50_000
-
-
-class PendingFix:
-    """A fix whose rows a `Gather` is collecting, or has lately closed."""
-
-    __slots__ = ("key", "opened_s", "rows", "senders")
-
-    def __init__(self, key: tuple[str, Hashable], opened_s: float) -> None:
-        self.key, self.opened_s = key, opened_s
-        #: Who has sent anything, even too late.
-        self.senders = 0
-        #: The numbers of its rows. None once the fix has closed.
-        self.rows: list[int] | None = []
+EVERYONE = -1
 
 
 class Quorum:
@@ -29,13 +19,9 @@ class Quorum:
         #: Who is up. The owner keeps it current.
         self.awaited = 0
 
-    def complete(self, fixes: Iterable[PendingFix]) -> list[PendingFix]:
-        """Return the fixes that have nobody left to wait for."""
-        awaited = self.awaited
-        return [fix for fix in fixes if fix.senders & awaited == awaited]
-
-    def closed(self, fixes: list[PendingFix]) -> None:
-        """Note fixes that have left the gather."""
+    def complete(self, senders: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """Mark (fix,) the fixes with nobody left to wait for, given who has come (fix,) and who is expected (fix,)."""
+        return np.asarray(senders & self.awaited == self.awaited)
 
 
 class LocalQuorum(Quorum):
@@ -47,26 +33,33 @@ class LocalQuorum(Quorum):
 
     def __init__(self) -> None:
         super().__init__()
-        #: By tag: its last fix, and the senders of the one before.
-        self._last: dict[str, tuple[PendingFix, int]] = {}
-        self._older: dict[str, tuple[PendingFix, int]] = {}
+        #: By tag: the senders of its last fix, and of its last two.
+        self._last: dict[str, tuple[int, int]] = {}
+        self._older: dict[str, tuple[int, int]] = {}
         self._turned_s = 0.0
 
-    def complete(self, fixes: Iterable[PendingFix]) -> list[PendingFix]:
+    def complete(self, senders: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """See `Quorum`."""
-        pairs = ((fix, self._last.get(fix.key[0]) or self._older.get(fix.key[0])) for fix in fixes)
-        return [
-            fix for fix, last in pairs if not self.awaited & ~fix.senders & (last[0].senders | last[1] if last else -1)
-        ]
+        return np.asarray(expected & self.awaited & ~senders == 0)
 
-    def closed(self, fixes: list[PendingFix]) -> None:
-        """See `Quorum`."""
-        if len(self._last) > MAX_TAGS or fixes[0].opened_s > self._turned_s + IDLE_S:
-            self._older, self._last, self._turned_s = self._last, {}, fixes[0].opened_s
-        for fix in fixes:
-            last = self._last.get(tag := fix.key[0]) or self._older.get(tag)
-            if last is None or last[0].opened_s < fix.opened_s:
-                self._last[tag] = fix, last[0].senders if last else 0
+    def expected(self, tags: np.ndarray) -> list[int]:
+        """Return who is expected in the next fix of each of some tags (fix,)."""
+        last, older = self._last.get, self._older.get
+        return [(last(tag) or older(tag) or (0, EVERYONE))[1] for tag in tags.tolist()]
+
+    def note_closed(self, tags: np.ndarray, senders: np.ndarray, now_s: float) -> None:
+        """Note who (fix,) took part in fixes of some tags (fix,)."""
+        if len(self._last) > MAX_TAGS or now_s > self._turned_s + IDLE_S:
+            self._older, self._last, self._turned_s = self._last, {}, now_s
+        last, older = self._last, self._older
+        for tag, came in zip(tags.tolist(), senders.tolist(), strict=True):
+            last[tag] = came, came | (last.get(tag) or older.get(tag) or (0, 0))[0]
+
+    def note_late(self, tags: np.ndarray, senders: np.ndarray) -> None:
+        """Note senders (row,) that came too late for the last fix of some tags (row,)."""
+        for tag, came in zip(tags.tolist(), senders.tolist(), strict=True):
+            if known := self._last.get(tag) or self._older.get(tag):
+                self._last[tag] = known[0] | came, known[1] | came
 
 
 def quorum_for(anchors: int, present: Quorum | None = None) -> Quorum:

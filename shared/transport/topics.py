@@ -7,7 +7,6 @@ from urllib.parse import unquote
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from crossfix.shared.columns import factorize
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.schema import Name, explain
 
@@ -28,8 +27,7 @@ def level(name: str) -> str:
 
 def partition_of(tags: np.ndarray, partitions: int) -> np.ndarray:
     """Return each tag's partition (row,): CRC-32 of its UTF-8, modulo the number of partitions."""
-    names, code = factorize(tags)
-    return np.array([zlib.crc32(name.encode()) % partitions for name in names], np.int64)[code]
+    return np.fromiter(map(zlib.crc32, map(str.encode, tags.tolist())), np.int64, len(tags)) % partitions
 
 
 def plain_name(name: str) -> str:
@@ -110,7 +108,7 @@ class Topics:
         if partitions == 1:
             return [(self.of(kind, node, 0), slice(None))]
         partition = partition_of(tags, partitions)
-        return [(self.of(kind, node, number), partition == number) for number in np.unique(partition).tolist()]
+        return [(self.of(kind, node, number), partition == number) for number in sorted(set(partition.tolist()))]
 
     def parse(self, topic: str) -> tuple[str, str]:
         """Return a topic's kind and node. The kind is empty for a topic that is not this site's."""
