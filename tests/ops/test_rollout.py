@@ -2,8 +2,8 @@
 
 import json
 import shutil
+import signal
 import threading
-import time
 from itertools import count
 
 import httpx
@@ -99,14 +99,14 @@ class Deployment:
 
         found, since = wait_for(state), self.sent + RATE_HZ
         wait_for(lambda: any(row["sequence"] > since and row["anchors"] == 4 for row in self.operator.rows[-20:]))
+        self.state = found
         return found
 
     def roll_out(self, label, change):
-        """Make a change, and check what it costs. Return the new state."""
-        before, first = self.settled(), self.sent
+        """Make a change to a site that has settled, and check what it costs. Return the new state."""
+        before, first = self.state, self.sent
         change()
         after, last = self.settled(but=before), self.sent - RATE_HZ
-        time.sleep(1)
         rows = [row for row in self.operator.rows if first <= row["sequence"] < last]
         lost = last - first - len({row["sequence"] for row in rows})
         print(f"{label}: {lost} of {last - first} packets lost, {sum(row['anchors'] < 4 for row in rows)} incomplete")
@@ -218,3 +218,18 @@ def test_a_new_radio_is_enrolled_found_placed_and_revoked_while_all_runs(site):
     wait_for(lambda: "Not authorized" in (problem_of(url) or ""))
     wait_for(lambda: "spare" not in json.dumps(site.get("radios")))
     site.settled()
+
+
+def test_a_rollout_is_finished_after_the_server_and_an_anchor_are_killed_halfway(site):
+    before, first = site.settled(), site.sent
+    site.processes["a2"].send_signal(signal.SIGSTOP)  # The server then waits for it.
+    site.change(model="builtin" if before[1] is None else None)
+    wait_for(lambda: [anchor["state"] for anchor in site.get("rollout")["anchors"]].count("ready") >= 1)
+    for name in ("server", "a2"):
+        site.processes[name].kill()
+        site.processes[name].wait()
+    site.processes["server"] = site.stack.start("server")
+    site.start_anchor("a2")
+    assert site.settled(but=before)[1] != before[1]
+    rows = [row for row in site.operator.rows if row["sequence"] >= first]
+    assert max(np.hypot(row["x_m"] - HERE[0], row["y_m"] - HERE[1]) for row in rows) < 1
