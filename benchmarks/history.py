@@ -83,9 +83,10 @@ def _fill(database: Database, tags: int, start_s: int, seconds: int, sample_s: i
         with database.engine.begin() as connection:
             for statement, step_s in ((POSITIONS, sample_s), (EVENTS, STAY_S)):
                 connection.execute(sa.text(statement), grid | {"step": step_s, "stay": STAY_S, "mark": "\n"})
-    started_s = time.perf_counter()
+    started_s, used_s = time.perf_counter(), time.process_time()
     with database.writing() as connection:
-        print(f"migrating {tags * seconds // sample_s:,} positions: {time.perf_counter() - started_s:.1f} s")
+        took = f"{time.perf_counter() - started_s:.1f} s, with {time.process_time() - used_s:.1f} s of this process"
+        print(f"migrating {tags * seconds // sample_s:,} positions: {took}")
         if connection.dialect.name == "postgresql":
             connection.execute(sa.text("ANALYZE"))  # As autovacuum would have.
     database.close()

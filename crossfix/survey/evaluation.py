@@ -18,7 +18,6 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.recording import read_joined
 from crossfix.shared.site import Site
-from crossfix.survey.checks.checker import RecordingChecks
 
 #: More would mostly wait for the reader, and for the interpreter's lock.
 THREADS = 2
@@ -54,6 +53,8 @@ def _single(engine: Engine, batches: Iterable[Joined], *, bearings: bool) -> Ite
 
 def _tracked(engine: Engine, batches: Iterable[Joined], *, bearings: bool) -> Iterator[tuple[Fixes, np.ndarray]]:
     """Follow the tags as the server would, with the anchors checking each other."""
+    from crossfix.survey.checks.checker import RecordingChecks  # It brings scipy, which takes half a second to load.
+
     tracker, checks = Tracker(engine.site), RecordingChecks(engine)
     for joined, located_ahead in _ahead(partial(checks.locate, bearings=bearings), batches):
         # The server has no reports where the anchors run a model, and tracks must be the same as there.

@@ -1,8 +1,10 @@
 """Reading a site file."""
 
 import io
+import pickle
 import re
 import tomllib
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -57,9 +59,7 @@ def parse_values(contents: bytes, path: Path) -> dict[str, Any]:
     if len(contents) > MAX_FILE_BYTES:
         raise InputError(f"{path}: a site file may hold at most {MAX_FILE_BYTES >> 20} MB")
     try:
-        text = io.TextIOWrapper(io.BytesIO(contents), "utf-8-sig").read()  # With any kind of line ending.
-        _refuse_oversized(path, text)
-        return tomllib.loads(text)
+        return pickle.loads(_parsed(contents, path))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not a TOML file in UTF-8: {error}") from error
 
@@ -72,6 +72,17 @@ def site_of(values: dict[str, Any], path: Path) -> Site:
         raise InputError(f"{path}: {explain(error)}") from error
     site._folder = path.parent
     return site
+
+
+@lru_cache(2)
+def _parsed(contents: bytes, path: Path) -> bytes:
+    """Saving a file and following it read its old and new text many times, and the TOML reader is slow.
+
+    The values are kept as a pickle, from which each caller gets a copy of its own.
+    """
+    text = io.TextIOWrapper(io.BytesIO(contents), "utf-8-sig").read()  # With any kind of line ending.
+    _refuse_oversized(path, text)
+    return pickle.dumps(tomllib.loads(text))
 
 
 def _refuse_oversized(path: Path, text: str) -> None:

@@ -108,8 +108,10 @@ def errors_at_m(site: Site, places_m: np.ndarray) -> np.ndarray:
         near = np.linalg.norm(places_m - position_m, axis=1) < _REACH_M
         near = np.flatnonzero(near & (np.abs(floor - site.building.floor_of(position_m[2])) <= _FLOORS_APART))
         seen, draw = prospect(site, anchor, places_m[near]), evenly()
-        coordinates[near] += np.float32(seen.coordinates) * (draw < seen.heard[:, None])
-        information[:, near] += seen.information[..., None] * (draw < (seen.heard * seen.clear)[:, None])
+        # They are mostly whole floors, and adding to a slice is several times quicker.
+        own = slice(near[0], near[-1] + 1) if len(near) and np.ptp(near) < len(near) else near
+        coordinates[own] += np.float32(seen.coordinates) * (draw < seen.heard[:, None])
+        information[:, own] += seen.information[..., None] * (draw < (seen.heard * seen.clear)[:, None])
     xx, xy, yy = covariance_m2(site, information)
     # A Gaussian error has a Rayleigh-distributed size in a uniform direction, stretched by the covariance.
     direction_rad = np.pi * evenly()
