@@ -6,11 +6,10 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
-from itertools import chain
+from itertools import compress
 
 import numpy as np
 from prometheus_client import Histogram
-from pydantic import TypeAdapter, ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.book import AlertBook
@@ -29,22 +28,21 @@ from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.joins import Joins
-from crossfix.fusion_server.latest import LatestPositions
 from crossfix.fusion_server.outputs import News, Output
 from crossfix.fusion_server.outputs.mqtt import MqttOutput
 from crossfix.fusion_server.overload import Overload
 from crossfix.fusion_server.recent import Recent
 from crossfix.fusion_server.records import Position, last_known
 from crossfix.fusion_server.solved import Solved
+from crossfix.fusion_server.workers.team import Team
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
-from crossfix.shared.site.schema import explain
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.status import Status
-from crossfix.shared.transport.topics import Topics, is_worker, partition_of, worker_name
+from crossfix.shared.transport.topics import Topics
 from crossfix.shared.transport.wire import decode_truth
 
 log = logging.getLogger(__name__)
@@ -54,11 +52,9 @@ SWEEP_S = 0.25
 MAX_RHYTHMS_RESTORED = 5000
 LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5)
 
-_POSITIONS = TypeAdapter(list[Position])
-
 
 class FusionNode:
-    """A `Node`. Given only some of the site's partitions, it learns the rest from the other workers."""
+    """A `Node`. Given only some of the site's partitions, it is one worker of a `Team`."""
 
     def __init__(
         self,
@@ -71,19 +67,22 @@ class FusionNode:
     ) -> None:
         self.site, self.engine, self.drops, self.history, self.utc_s = site, engine, drops, history, utc_s
         self.topics = topics = Topics(site.name)
-        self._partitions = sorted(range(site.joining.partitions) if partitions is None else partitions)
-        self._shared = len(self._partitions) < site.joining.partitions
-        self.name = worker_name(self._partitions)
         self.refusal: str | None = None
         self.lag_s: float | None = None
-        self.overload = Overload(site.tracking, drops, leads=0 in self._partitions)
-        self.checks = LiveChecks(site, engine)
-        self.joins = Joins(self.checks.trusted, drops, self.overload)
-        self.anchors = AnchorWatch(site, self.joins.bundle_id, self.checks)
-        self.assets, database = Registry(site.tags), history.store.database if history else None
+        self.assets, store = Registry(site.tags), history.store if history else None
+        database = store.database if store else None
         self.asset_keeper = AssetKeeper(self.assets, database)
         self.last_seen = StoredLastSeen(database) if database else RememberedLastSeen(self.assets)
         self.recent, self.heard, self.forgotten = Recent(), HeardTags(self.assets), Forgotten()
+        self._follower = Follower(site, self.assets, drops, utc_s())
+        #: The tags of this server's partitions. `team.latest` gives those of the whole site.
+        self.latest = self._follower.latest
+        self.team = team = Team(site, partitions, self.latest, store, self.forgotten, drops, utc_s)
+        self.name, self._shared = team.name, team.shared
+        self.overload = Overload(site.tracking, drops, leads=team.leads)
+        self.checks = LiveChecks(site, engine)
+        self.joins = Joins(self.checks.trusted, drops, self.overload)
+        self.anchors = AnchorWatch(site, self.joins.bundle_id, self.checks)
         self.fixes = self.events_made = 0
         self.latency = Histogram(
             "crossfix_fix_latency_seconds",
@@ -95,22 +94,22 @@ class FusionNode:
         self.outputs: list[Output] = [MqttOutput(topics)]
         if isinstance(self.last_seen, Output):
             self.outputs.append(self.last_seen)
-        self._follower = Follower(site, self.assets, drops, utc_s())
-        #: Every tag of the site.
-        self.latest = LatestPositions(site, utc_s()) if self._shared else self._follower.latest
         last_id = max(self._restore(), int(utc_s() * 1e6))
-        self.events = EventLog(history.store if history else None, self.assets, last_id, shared=self._shared)
+        self.events = EventLog(store, self.assets, last_id, shared=self._shared)
         book = AlertBook(drops)
-        judge = Judge(book, site, self.anchors, self.latest, self.assets, utc_s()) if 0 in self._partitions else None
+        judge = Judge(book, site, self.anchors, team, self.assets, utc_s()) if team.leads else None
         self.alerts = AlertDesk(book, judge, history, self.forgotten, utc_s())
         self._forgetting: deque[tuple[str, Future[float]]] = deque()
         self._untold_deletions: list[str] = []
         self._sweep_due_s = 0.0
-        own: Sequence[int | str] = self._partitions if self._shared else ["+"]
+        own: Sequence[int | str] = team.partitions if self._shared else ["+"]
         inputs = [topics.of(kind, partition=partition) for kind in ("latent", "measurement") for partition in own]
-        self.subscriptions = [topics.of("status"), topics.of("truth"), *inputs]
-        if self._shared:
-            self.subscriptions += [topics.positions, topics.alerts, topics.forget]
+        self._inputs = [topics.of("status"), topics.of("truth"), *inputs]
+
+    @property
+    def subscriptions(self) -> list[str]:
+        """See `Node`."""
+        return self._inputs + self.team.subscriptions if self._shared else self._inputs
 
     def reconfigure(self, site: Site, model: Engine) -> None:
         """Take another revision of the site, and its engine. Fixes under way, tracks and zones go on."""
@@ -119,9 +118,7 @@ class FusionNode:
         self.assets.reconfigure(site.tags)
         zone_names = lost_zone_names(self.site, site)
         self._follower.reconfigure(site, zone_names)
-        if self._shared:
-            self.latest.reconfigure(site)
-            self.latest.rename_zones(zone_names)
+        self.team.reconfigure(site, zone_names)
         self.overload.tracking = site.tracking
         self.checks.reconfigure(site, model)
         self.joins.reconfigure(self.checks.trusted)
@@ -164,8 +161,7 @@ class FusionNode:
             self._follower.sweep(listening, utc_s)
             self.heard.sweep(self.site.tracking.gone_s, utc_s)
             self.forgotten.sweep(utc_s)
-            if self._shared:
-                self.latest.sweep(listening, utc_s)
+            outgoing += self.team.sweep(self.site, self.anchors, now_s)
             self.alerts.sweep(self.site.history.retention_days, now_s, utc_s)
             outgoing += self._tell(utc_s)
         elif self._shared:  # The history may have numbered some events.
@@ -188,6 +184,7 @@ class FusionNode:
             tag_limit_hz=self.overload.limit_hz,
             drops=self.drops.counts.copy(),
             drop_reasons=self.drops.reasons.copy(),
+            **self.team.status(),
         )
 
     @property
@@ -214,7 +211,7 @@ class FusionNode:
         self._follower.forget(tag)
         self.joins.forget(tag)
         self.checks.forget(tag)
-        self.latest.remove(tag)
+        self.team.forget(tag)
         self.heard.by_tag.pop(tag, None)
         self.recent.erase(tag)
         self.events.erase(tag)
@@ -225,27 +222,21 @@ class FusionNode:
         if self.history is None:
             return 0
         try:
-            positions, last_id = map(last_known, self.history.store.last_known()), self.history.store.last_event_id()
-            known = list(positions)
+            stored, last_id = self.history.store.last_known(), self.history.store.last_event_id()
+            known = [last_known(each) for each in compress(stored, self.team.owns([each["tag"] for each in stored]))]
             earlier = {each["tag"]: _before(self.history, each) for each in known[:MAX_RHYTHMS_RESTORED]}
         except SQLAlchemyError as error:
             log.error("starting without the last known positions, as the history cannot be read: %s", describe(error))
             return 0
-        partition = partition_of(
-            np.array([position["tag"] for position in known], object), self.site.joining.partitions
-        )
-        own = np.flatnonzero(np.isin(partition, self._partitions))
-        self._follower.restore([known[index] for index in own], earlier)
-        if self._shared:
-            self.latest.post([*chain(*earlier.values()), *known])
+        self._follower.restore(known, earlier)
         return last_id
 
     def _receive(self, message: Message, now_s: float, utc_s: float) -> None:
         kind, node = self.topics.parse(message.topic)
         if kind == "status":
-            if node != self.name and (node in self.site.anchor_index or is_worker(node)):
-                self.overload.note(node, Status.parse(message.payload), now_s)
             self.anchors.update(node, message.payload, now_s)
+            if status := self.team.take_status(node, message.payload, now_s) or self.anchors.status(node, now_s):
+                self.overload.note(node, status, now_s)
         elif message.retain:
             raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
         elif kind == "forget":
@@ -253,13 +244,9 @@ class FusionNode:
         elif kind == "alerts":
             self.alerts.receive(message.payload, utc_s)
         elif kind == "positions":
-            try:
-                positions = self.forgotten.remaining(_POSITIONS.validate_json(message.payload))
-            except ValidationError as error:
-                raise BadMessageError(explain(error)) from error
-            self.latest.post(positions)
-            self.recent.add(positions)
-            self.alerts.follow(positions, utc_s)
+            self.recent.add(self.team.take_positions(message.payload))
+        elif kind == "moves":
+            self.alerts.follow(self.team.take_moves(node, message.payload), utc_s)
         elif node not in self.site.anchor_index:
             raise BadMessageError("the site has no such anchor", "unknown_anchor")
         elif kind == "truth":
@@ -292,9 +279,9 @@ class FusionNode:
             return []
         tracks, positions = self._follower.follow(fixes, tracks)
         self.fixes += len(positions)
-        self.recent.add([] if self._shared else positions, *_pick(fixes, joined, fixes.answered))
-        if not self._shared:
-            self.alerts.follow(positions, utc_s)
+        self.recent.add(positions, *_pick(fixes, joined, fixes.answered))
+        self.alerts.follow(positions, utc_s)
+        self.team.follow(positions)
         return self._tell(utc_s, positions, tracks)
 
     def _tell(self, utc_s: float, positions: Sequence[Position] = (), tracks: Fixes | None = None) -> list[Message]:

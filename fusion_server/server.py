@@ -4,6 +4,7 @@ import logging
 import socket
 import sys
 import threading
+from contextlib import ExitStack
 
 from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
@@ -70,7 +71,11 @@ def run_server(
     )
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     try:
-        with watch, TaskRunner(commissioning, broker, stop, logged=False):
+        with watch, TaskRunner(commissioning, broker, stop, logged=False), ExitStack() as stack:
+            if node.team.shared:
+                node.team.asking.wake = stack.enter_context(
+                    TaskRunner(node.team.asking, broker, stop, logged=False)
+                ).wake
             run_nodes([runner], commissioning.rollout, stop)
     finally:
         server.should_exit = True

@@ -20,14 +20,13 @@ RECENT_S = SILENT_S - 1
 
 
 def judge_anchors(
-    book: AlertBook, rule: AlertRule, site: Site, anchors: list[AnchorHealth], latest: dict[str, Position], utc_s: float
+    book: AlertBook, rule: AlertRule, site: Site, anchors: list[AnchorHealth], deaf: set[str], utc_s: float
 ) -> None:
     """Keep one alert for each anchor that is not `up`. A change of state makes a new alert.
 
-    An anchor in an empty corridor hears nothing all night, so silence is trouble only while a tag is located near it.
+    An anchor in an empty corridor hears nothing all night, so silence is trouble only while a tag is located near it,
+    as for those that are `deaf`.
     """
-    silent = [anchor["id"] for anchor in anchors if anchor["state"] == "silent"]
-    deaf = _with_tags_near(site, silent, latest, utc_s) if silent else set()
     for anchor in anchors:
         condition, state = Condition(rule.name, anchor=anchor["id"]), anchor["state"]
         excused = state == "up" or (state == "silent" and anchor["id"] not in deaf)
@@ -43,8 +42,10 @@ def judge_anchors(
                 book.raise_(condition, utc_s)
 
 
-def _with_tags_near(site: Site, anchor_ids: list[str], latest: dict[str, Position], utc_s: float) -> set[str]:
-    """Return those of some anchors that have a tag in earshot, which other anchors have just heard."""
+def deaf_anchors(site: Site, anchors: list[AnchorHealth], latest: dict[str, Position], utc_s: float) -> set[str]:
+    """Return the ids of the silent anchors that have a tag in earshot, which other anchors have just heard."""
+    if not (anchor_ids := [anchor["id"] for anchor in anchors if anchor["state"] == "silent"]):
+        return set()
     floors_m: dict[str, list[tuple[float, float]]] = {}
     for position in latest.values():
         if abs(utc_s - position["time_s"]) < RECENT_S and position["inside"]:

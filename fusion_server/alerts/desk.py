@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Literal
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.book import AlertBook
@@ -19,8 +19,7 @@ from crossfix.fusion_server.history.database import Database, describe
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.records import Position
 from crossfix.shared.site import Site
-from crossfix.shared.site.schema import explain
-from crossfix.shared.transport.drops import BadMessageError
+from crossfix.shared.transport.drops import parse_json
 
 log = logging.getLogger(__name__)
 
@@ -78,11 +77,7 @@ class AlertDesk:
 
     def receive(self, payload: bytes, utc_s: float) -> None:
         """Take a message of the alerts topic."""
-        try:
-            alerts = _ALERTS.validate_json(payload)
-        except ValidationError as error:
-            raise BadMessageError(explain(error)) from error
-        for alert in alerts:
+        for alert in parse_json(_ALERTS.validate_json, payload):
             if alert["state"] != "waiting" and not self._deleted(alert):
                 self.book.merge(alert, utc_s, own=False)
 

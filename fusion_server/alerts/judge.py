@@ -2,14 +2,14 @@
 
 import math
 
-from crossfix.fusion_server.alerts.anchor_rules import judge_anchors
+from crossfix.fusion_server.alerts.anchor_rules import deaf_anchors, judge_anchors
 from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.record import Condition
 from crossfix.fusion_server.alerts.tag_rules import TagRules
 from crossfix.fusion_server.alerts.wording import about_broker
 from crossfix.fusion_server.anchors import AnchorWatch
 from crossfix.fusion_server.assets.registry import Registry
-from crossfix.fusion_server.latest import LatestPositions
+from crossfix.fusion_server.workers.team import Team
 from crossfix.shared.site import Site
 from crossfix.shared.site.alerts import rules_in_force
 from crossfix.shared.transport.broker import SILENT_S
@@ -28,12 +28,12 @@ class Judge:
     """
 
     def __init__(
-        self, book: AlertBook, site: Site, anchors: AnchorWatch, latest: LatestPositions, assets: Registry, utc_s: float
+        self, book: AlertBook, site: Site, anchors: AnchorWatch, team: Team, assets: Registry, utc_s: float
     ) -> None:
         self.tags = TagRules(book, assets)
         #: When the last message came. A server hears its own heartbeat for as long as it has a broker.
         self.message_s = -math.inf
-        self._book, self._anchors, self._latest, self._assets = book, anchors, latest, assets
+        self._book, self._anchors, self._team, self._assets = book, anchors, team, assets
         self._due_s = -math.inf
         #: When the server last had no broker, and when it last had no anchor either way, in UTC.
         self._no_broker_s = self._no_anchor_s = utc_s
@@ -46,16 +46,18 @@ class Judge:
 
     def reassess(self, utc_s: float) -> None:
         """Bring the book into line with the rules, the anchors and the assets as they now are."""
-        self._judged_assets = self._assets.by_tag
+        self._judged_assets, self._judged_workers = self._assets.by_tag, self._introduced
         for condition, alert in list(self._book.holding.items()):
             rule = self._rules.get(condition.rule)
             removed = condition.anchor is not None and condition.anchor not in self._site.anchor_index
             if rule is None or rule.when != alert["type"] or removed:
                 self._book.end(condition, utc_s)
-        self.tags.reassess(self._rules, self._latest.by_tag, utc_s)
+        self.tags.reassess(self._rules, self._team.placed, utc_s)
 
     def sweep(self, now_s: float, utc_s: float) -> None:
         """Judge what depends on time, if that is due."""
+        if self._introduced != self._judged_workers:
+            self.reassess(utc_s)
         if now_s < self._due_s:
             return
         self._due_s = now_s + INTERVAL_S
@@ -67,7 +69,8 @@ class Judge:
         listening = has_broker and any(anchor["state"] not in ("offline", "refused") for anchor in anchors)
         if listening:
             settled = abs(utc_s - self._no_anchor_s) >= self._site.tracking.gone_s
-            self.tags.sweep(self._latest.by_tag, utc_s, settled=settled)
+            talking = self._team.mirror.talking if self._team.mirror else ()
+            self.tags.sweep(self._team.placed, talking, utc_s, settled=settled)
         else:
             self._no_anchor_s = utc_s
         for rule in (rule for rule in self._rules.values() if rule.when == "anchor"):
@@ -76,8 +79,14 @@ class Judge:
                 continue
             self._book.end(Condition(rule.name), utc_s)
             if abs(utc_s - self._no_broker_s) >= EXPIRY_S:  # By now every anchor that is up has said so.
-                judge_anchors(self._book, rule, self._site, anchors, self._latest.by_tag, utc_s)
+                deaf = deaf_anchors(self._site, anchors, self._team.own.by_tag, utc_s)
+                deaf.update(*(status.unheard or () for status in self._team.others.values()))
+                judge_anchors(self._book, rule, self._site, anchors, deaf, utc_s)
         self._raise_due(utc_s, has_broker=has_broker, listening=listening)
+
+    @property
+    def _introduced(self) -> int:
+        return len(self._team.mirror.introduced) if self._team.mirror else 0
 
     def _raise_due(self, utc_s: float, *, has_broker: bool, listening: bool) -> None:
         for condition, alert in [item for item in self._book.holding.items() if item[1]["state"] == "waiting"]:

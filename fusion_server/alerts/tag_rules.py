@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.record import Condition
@@ -67,12 +67,15 @@ class TagRules:
             if before is None or before["zones"] != position["zones"] or before["inside"] != position["inside"]:
                 self._move(before, position, utc_s)
 
-    def sweep(self, latest: dict[str, Position], utc_s: float, *, settled: bool) -> None:
-        """Judge silences and counts. Until the server has listened long enough (`settled`), no tag is missed."""
+    def sweep(self, latest: dict[str, Position], talking: Container[str], utc_s: float, *, settled: bool) -> None:
+        """Judge silences and counts. Until the server has listened long enough (`settled`), no tag is missed.
+
+        The tags that are `talking` are not silent, however old their positions here are.
+        """
         for tag in self._present.keys() - latest.keys() if settled else ():
             self._lose(self._present.pop(tag), utc_s)
         if self._silences:
-            self._judge_silences(utc_s)
+            self._judge_silences(talking, utc_s)
         for rule in self._counts:
             excess = len(self._members[rule.name]) - (rule.limit or 0)
             if not (excess > 0 if rule.when == "too_many" else excess < 0):
@@ -122,14 +125,15 @@ class TagRules:
         if len(self._lost) > MAX_LOST:
             self._lost.popitem(last=False)
 
-    def _judge_silences(self, utc_s: float) -> None:
+    def _judge_silences(self, talking: Container[str], utc_s: float) -> None:
         """End the silence of the tags that are heard again, and catch a `for_s` that runs out before a tag is lost."""
         for condition, alert in [item for item in self._book.holding.items() if item[1]["type"] == "silent"]:
             position = self._present.get(condition.tag or "")
             if position and position["time_s"] != alert["since_s"] and "restored" not in position:
                 self._book.end(condition, utc_s)
         heard_by_s = utc_s - self._shortest_silence_s
-        for position in [position for position in self._present.values() if position["time_s"] <= heard_by_s]:
+        quiet = [each for tag, each in self._present.items() if each["time_s"] <= heard_by_s and tag not in talking]
+        for position in quiet:
             for rule in self._silences_of(position):
                 if rule.for_s and position["time_s"] <= utc_s - rule.for_s:
                     self._begin(rule, position, position["time_s"], utc_s)

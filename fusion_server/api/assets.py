@@ -84,7 +84,7 @@ def list_assets(
     limit: TagLimit = PAGE_TAGS,
 ) -> Response:
     """List every tag that has been described or seen, gone ones too."""
-    live, listed = set(node.latest.by_tag.copy()), set(node.assets.by_tag)
+    live, listed = set(node.team.latest()), set(node.assets.by_tag)
     ids = listed if wanted is None else wanted
     if wanted is None and not described:
         ids = ids.union(live, () if heard else node.last_seen.tags())
@@ -100,7 +100,7 @@ def export_assets(node: Node) -> Response:
     """Download the assets for a spreadsheet. Tags that are being heard have a row too, ready to be named."""
     from crossfix.fusion_server.assets.sheet import table_of  # It loads pyarrow, which most servers never need.
 
-    assets = {tag: node.assets.of(tag) for tag in (*node.assets.by_tag, *node.latest.by_tag.copy())}
+    assets = {tag: node.assets.of(tag) for tag in (*node.assets.by_tag, *node.team.latest())}
     return download("assets", "csv", [table_of(assets)], codecs.BOM_UTF8)  # Without the mark, Excel garbles accents.
 
 
@@ -156,7 +156,7 @@ def delete_asset(node: Node, id: TagId) -> None:
 
 def _views(node: FusionNode, tags: list[str]) -> list[dict[str, object]]:
     utc_s = node.utc_s()
-    live = {tag: as_tag(node, position, utc_s) for tag in tags if (position := node.latest.by_tag.get(tag))}
+    live = {tag: as_tag(node, position, utc_s) for tag, position in node.team.latest(tags).items()}
     gone = node.last_seen.of(silent) if (silent := [tag for tag in tags if tag not in live]) else {}
     views: list[dict[str, object]] = []
     for tag in tags:

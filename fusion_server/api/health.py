@@ -84,7 +84,7 @@ class _Metrics(Collector):
         node, counter, gauge = self._node, CounterMetricFamily, GaugeMetricFamily
         yield counter("crossfix_fixes", "Positions made.", node.fixes)
         yield counter("crossfix_events", "Zone and lost events made.", node.events_made)
-        yield gauge("crossfix_tags", "Tags that are not gone.", len(node.latest.by_tag))
+        yield gauge("crossfix_tags", "Tags that are not gone.", node.team.tags)
         yield gauge("crossfix_broker_up", "Whether the broker is connected and answers.", self._connection.answering)
         limit_hz = node.overload.limit_hz or math.inf
         yield gauge("crossfix_tag_limit_hertz", "Packets a second that a tag keeps; finite in an overload.", limit_hz)

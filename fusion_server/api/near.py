@@ -22,7 +22,7 @@ class Origin(NamedTuple):
     tag: str | None = None
 
 
-async def _origin(
+def _origin(
     node: Node,
     near: Annotated[str | None, Query(max_length=100, description="X,Y in metres. Nearest tags come first.")] = None,
     near_floor: Text = None,
@@ -33,7 +33,7 @@ async def _origin(
     if near is None and near_floor is not None:
         raise HTTPException(400, "`near_floor` is the floor of the point `near`, which is missing")
     if near_tag is not None:
-        if (position := node.latest.by_tag.get(near_tag)) is None:
+        if (position := node.team.latest([near_tag]).get(near_tag)) is None:
             raise HTTPException(404, f"near_tag is {near_tag!r}, which has no position now")
         return Origin((position["x_m"], position["y_m"]), position["floor"], near_tag)
     try:

@@ -205,7 +205,7 @@ def list_zones(node: Node) -> Response:
     """Give each zone's occupancy."""
     site = node.site
     tags: dict[str, list[str]] = {zone.name: [] for zone in site.zones}
-    for tag, position in sorted(node.latest.by_tag.copy().items()):
+    for tag, position in sorted(node.team.latest().items()):
         for name in position["zones"]:
             tags.get(name, []).append(tag)
     zones = [{**zone.model_dump(), "occupancy": len(tags[zone.name]), "tags": tags[zone.name]} for zone in site.zones]

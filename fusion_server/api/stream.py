@@ -27,6 +27,8 @@ TICK_S = 0.05
 QUERY_S = 0.25
 KEEPALIVE_S = 2.0
 EVENTS_PER_TICK = 2000
+#: A worker takes this long to subscribe to the positions of the others.
+SUBSCRIBING_S = 0.15
 
 
 @router.get(
@@ -52,6 +54,8 @@ def stream(
     `alert` is an alert that was raised, acknowledged or cleared, and `forget` names a tag that was deleted.
     A client that reads too slowly misses positions, but never events.
     """
+    if positions and node.team.follow_all():
+        time.sleep(SUBSCRIBING_S)
     start = next((number for number in (last_event_id, after) if number is not None), None)
     feed = _Feed(node, Filter(tag, zone, floor=floor), node.events.newest_id() if start is None else start)
     content = feed.run(interval_s if positions else None, request.app.state.stop)
@@ -82,6 +86,8 @@ class _Feed:
                 if not self._node.forgotten.covers(event["tag"], event["time_s"])
             ]
             parts += self._alerts()
+            if interval_s is not None:
+                self._node.team.follow_all()
             if interval_s is not None and now_s >= positions_due_s:
                 positions_due_s = now_s + interval_s
                 parts += self._positions(latest_only=interval_s > 0)

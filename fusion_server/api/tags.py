@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NotRequired
 
 import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.common import AssetText, KindAndLabels, Node, TagId, Text, json, problems
@@ -105,7 +106,7 @@ def list_tags(
     limit: TagLimit = PAGE_TAGS,
 ) -> Response:
     """List the tags that are not gone, by id or nearest first. `search` looks in ids and names, ignoring case."""
-    latest, utc_s = node.latest.by_tag.copy(), node.utc_s()
+    latest, utc_s = node.team.latest(), node.utc_s()
     wanted = Filter(zone=zone, floor=floor)
     ids = [tag for tag in latest if (described is None or tag in described) and wanted.admits_position(latest[tag])]
     if state is not None:
@@ -124,7 +125,9 @@ def list_tags(
 @router.get("/tags/{id}", response_model=Tag, responses=problems(404))
 async def get_tag(node: Node, id: TagId) -> Response:
     """Give one tag's latest position."""
-    return json(as_tag(node, _latest(node, id), node.utc_s()))
+    # Handing over to a thread takes longer than the look-up, unless another worker has to be asked.
+    position = node.latest.by_tag.get(id) or await run_in_threadpool(_latest, node, id)
+    return json(as_tag(node, position, node.utc_s()))
 
 
 @router.get("/tags/{id}/bearings", response_model=Bearings, responses=problems(404))
@@ -169,7 +172,7 @@ def _matching(node: FusionNode, ids: Collection[str], search: str | None) -> Col
 
 
 def _latest(node: FusionNode, tag: str) -> Position:
-    if (position := node.latest.by_tag.get(tag)) is None:
+    if (position := node.team.latest([tag]).get(tag)) is None:
         if tag in node.heard.by_tag:
             raise HTTPException(404, "this tag is heard, but too poorly for a position: see /tags/{id}/heard")
         raise HTTPException(404, "this tag has not been heard, or is gone: /assets/{id} says where it was last seen")

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from crossfix.fusion_server.history.database import Database
 from crossfix.fusion_server.history.last_seen import last_positions
 from crossfix.fusion_server.history.places import busy_periods, expire_places, note_places
 from crossfix.fusion_server.history.schema import SEPARATOR, alerts, erased, events, meta, positions, present, visits
-from crossfix.fusion_server.history.sql import insert_new, records
+from crossfix.fusion_server.history.sql import among, insert_new, records
 from crossfix.fusion_server.history.visits import expire_visits, write_visits
 from crossfix.fusion_server.records import Event, Sample
 
@@ -127,10 +128,13 @@ class Store:
         with self.database.reading() as connection:
             return connection.execute(sa.select(meta.c.last_event_id)).scalar_one()
 
-    def last_known(self) -> list[Sample]:
-        """Return the last position of every tag that has not been lost."""
+    def last_known(self, tags: Iterable[str] | None = None) -> list[Sample]:
+        """Return the last position of every tag that has not been lost, or of those among some."""
         with self.database.reading() as connection:
-            return list(last_positions(connection, connection.scalars(sa.select(present.c.tag)).all()).values())
+            wanted = sa.select(present.c.tag).where(
+                sa.true() if tags is None else among(connection, present.c.tag, tags)
+            )
+            return list(last_positions(connection, connection.scalars(wanted).all()).values())
 
     def positions(
         self, wanted: Filter, after: tuple[float, str, int] | None, limit: int, *, newest_first: bool = False

@@ -12,6 +12,7 @@ from crossfix.fusion_server.assets.registry import Asset
 from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.discovery import Discovery
+from crossfix.fusion_server.records import Position
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
 from crossfix.shared.transport.topics import plain_name
 
@@ -39,6 +40,7 @@ class HomeAssistantOutput(Output):
         #: By tag, what has been sent since the connection or Home Assistant started.
         self._announced: dict[str, tuple[Asset, bool]] = {}
         self._told: dict[str, _Told] = {}
+        self._latest: dict[str, Position] = {}
         #: The `plain_name` of each tag that the broker holds a device for.
         self._devices: set[str] = set()
         self._named: tuple[object, set[str]] = (None, set())
@@ -85,6 +87,7 @@ class HomeAssistantOutput(Output):
         node = self._node
         assets, floors = node.assets.by_tag, bool(node.site.floors)
         named = [tag for tag, asset in assets.items() if asset.name]
+        self._latest = node.team.latest(named)
         # Just after a start, a tag may not have been heard yet, or the names not have been read from the history.
         settled = time.monotonic() >= self._started_s + node.site.tracking.gone_s
         for tag in named:
@@ -107,7 +110,7 @@ class HomeAssistantOutput(Output):
 
     def _states(self, tag: str, *, settled: bool, refresh: bool = True) -> list[Message]:
         """Return a tag's state if its place has changed, or with `refresh` also if only its coordinates are old."""
-        position, told = self._node.latest.by_tag.get(tag), self._told.get(tag)
+        position, told = self._latest.get(tag), self._told.get(tag)
         if position is None:
             deleted = tag in self._node.forgotten.deleted_s
             known = told is not None and told.place is None and not (deleted and told.seen_s)

@@ -73,7 +73,7 @@ class OmloxOutput(Output):
 
     def _push(self) -> None:
         node, zone_id = self._node, str(self._hub.zone_id)
-        latest = node.latest.by_tag.copy()
+        latest = node.team.latest()
         self._sent_s = {tag: time_s for tag, time_s in self._sent_s.items() if tag in latest}
         new = [p for tag, p in latest.items() if self._sent_s.get(tag) != p["time_s"] and "restored" not in p]
         for start in range(0, len(new), LOCATIONS_PER_REQUEST):

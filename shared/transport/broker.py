@@ -283,14 +283,16 @@ class BrokerConnection:
             self._drops.count("overflow", reason="more has come than this process can take, so the oldest is dropped")
 
 
-def wait_for_connections(connections: list[BrokerConnection], timeout_s: float) -> list[BrokerConnection]:
-    """Wait at most this long, and return the connections that have bytes to move."""
+def wait_for_connections(
+    connections: list[BrokerConnection], timeout_s: float, *alarms: socket.socket
+) -> list[BrokerConnection]:
+    """Wait at most this long, or until an alarm has bytes to read. Return the connections that have bytes to move."""
     sockets: dict[Any, BrokerConnection] = {
         sock: connection for connection in connections if (sock := connection._client.socket()) is not None
     }
     writers = [sock for sock, connection in sockets.items() if connection._client.want_write()]
-    readable, writable, _ = select.select(sockets, writers, [], max(timeout_s, 0))
-    return [sockets[sock] for sock in {*readable, *writable}]
+    readable, writable, _ = select.select([*sockets, *alarms], writers, [], max(timeout_s, 0))
+    return [sockets[sock] for sock in {*readable, *writable}.difference(alarms)]
 
 
 def _refuse_passphrase() -> str:

@@ -3,10 +3,18 @@
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from crossfix.shared.site.schema import explain
 
 log = logging.getLogger(__name__)
 
 LOG_INTERVAL_S = 30.0
+
+Parsed = TypeVar("Parsed")
 
 
 class BadMessageError(ValueError):
@@ -15,6 +23,14 @@ class BadMessageError(ValueError):
     def __init__(self, reason: str, cause: str = "malformed") -> None:
         super().__init__(reason)
         self.cause = cause
+
+
+def parse_json(validate: Callable[[bytes], Parsed], payload: bytes) -> Parsed:
+    """Read a payload with one of pydantic's JSON validators, or raise BadMessageError."""
+    try:
+        return validate(payload)
+    except ValidationError as error:
+        raise BadMessageError(explain(error)) from error
 
 
 class Drops:

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from crossfix.shared.reports.rows import MAX_TAG_LENGTH
-from crossfix.shared.site.schema import Name, explain
-from crossfix.shared.transport.drops import BadMessageError
+from crossfix.shared.site.schema import Name
+from crossfix.shared.transport.drops import BadMessageError, parse_json
 
 #: Levels are averaged over this long, and sent this often.
 INTERVAL_S = 1.0
@@ -33,7 +33,4 @@ class Levels(BaseModel):
         """Read a payload."""
         if len(payload) > MAX_LEVELS_BYTES:
             raise BadMessageError(f"levels may hold at most {MAX_LEVELS_BYTES} bytes", "oversize")
-        try:
-            return Levels.model_validate_json(payload)
-        except ValidationError as error:
-            raise BadMessageError(explain(error)) from error
+        return parse_json(Levels.model_validate_json, payload)

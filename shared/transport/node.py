@@ -46,11 +46,14 @@ class Node(Protocol):
     name: str
     topics: Topics
     drops: Drops
-    subscriptions: list[str]
     #: Why its site file and model, as they now are, were refused. It goes into the node's status.
     refusal: str | None
     #: Its `Status.lag_s`, which the loop keeps current.
     lag_s: float | None
+
+    @property
+    def subscriptions(self) -> list[str]:
+        """The topics that it wants now."""
 
     @property
     def shedding(self) -> bool:

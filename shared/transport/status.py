@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from crossfix.shared.site.schema import explain
 from crossfix.shared.transport.broker import Message
-from crossfix.shared.transport.drops import BadMessageError
+from crossfix.shared.transport.drops import BadMessageError, parse_json
 from crossfix.shared.transport.topics import Topics
 
 HEARTBEAT_S = 0.5
@@ -47,6 +46,12 @@ class Status(BaseModel):
     lag_s: float | None = Field(default=None, ge=0)
     #: From a server, while the site is overloaded: the most packets a second that a tag keeps.
     tag_limit_hz: float | None = Field(default=None, gt=0)
+    #: From a server that shares its site: its partitions, how many tags it follows, and the silent anchors that have
+    #: one of those near. The server that judges the alerts also names the workers of which it has missed a message.
+    partitions: list[int] | None = None
+    tags: int | None = Field(default=None, ge=0, lt=2**32)
+    unheard: list[str] | None = None
+    missed: list[str] | None = None
     drops: dict[str, Annotated[int, Field(ge=0, lt=2**63)]] = Field(default_factory=dict)
     drop_reasons: dict[str, str] = Field(default_factory=dict)
 
@@ -59,10 +64,7 @@ class Status(BaseModel):
         """Read a payload. An empty one, which clears a retained status, means offline."""
         if len(payload) > MAX_STATUS_BYTES:
             raise BadMessageError(f"a status may hold at most {MAX_STATUS_BYTES} bytes")
-        try:
-            return Status.model_validate_json(payload) if payload else Status(online=False)
-        except ValidationError as error:
-            raise BadMessageError(explain(error)) from error
+        return parse_json(Status.model_validate_json, payload) if payload else Status(online=False)
 
 
 class Roster:

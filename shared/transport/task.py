@@ -1,14 +1,18 @@
 """Running slow work with the broker beside the nodes, so that neither its time nor its bytes hold up a position."""
 
+import socket
 import threading
 import time
+from contextlib import suppress
 from typing import Protocol, Self
 
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message, wait_for_connections
 from crossfix.shared.transport.drops import Drops
 
 #: The longest that a task waits for a message between its steps.
 STEP_S = 0.05
+#: What a task reads is asked for, and may be large: all of a site's tags, for one.
+MAX_INPUT_BYTES = 128 << 20
 
 
 class Task(Protocol):
@@ -37,6 +41,14 @@ class TaskRunner:
         self._retained: dict[str, Message] = {}
         self._unsent: dict[str, Message] = {}
         self._connections = 0
+        self._alarm, self._button = socket.socketpair()
+        self._alarm.setblocking(False)
+        self._button.setblocking(False)
+
+    def wake(self) -> None:
+        """From any thread, have the task take a step now."""
+        with suppress(OSError):  # It is closed, or has been woken already.
+            self._button.send(b"!")
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -56,12 +68,16 @@ class TaskRunner:
             self._failure = error
             self._stop.set()
         finally:
-            self._connection.close()
+            for each in (self._connection, self._alarm, self._button):
+                each.close()
 
     def _turn(self) -> None:
         connection = self._connection
         connection.subscribe(self._task.subscriptions)
-        for message in self._task.step(connection.poll(STEP_S), time.monotonic()):
+        wait_for_connections([connection], STEP_S, self._alarm)
+        with suppress(BlockingIOError):
+            self._alarm.recv(4096)
+        for message in self._task.step(connection.poll(0, MAX_INPUT_BYTES), time.monotonic()):
             if not message.retain:
                 connection.publish(message)
                 continue

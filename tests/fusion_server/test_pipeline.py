@@ -227,7 +227,7 @@ def test_a_tag_deleted_at_one_server_is_forgotten_by_its_worker():
         bus.nodes[node.name] = node
     bus.hear(plane_waves(site, HERE))
     bus.wait(1)
-    assert list(node.latest.by_tag) == ["t1"]
+    assert [*bus.nodes["server"].latest.by_tag, *bus.nodes["server-1"].latest.by_tag] == ["t1"]
     node.forget("t1")
     bus.wait(40, step_s=1)
     assert not any(server.latest.by_tag for server in bus.nodes.values() if isinstance(server, FusionNode))

@@ -76,10 +76,11 @@ def access_list(site: Site, anchor_ids: list[str]) -> str:
     discovery, birth = f"{DISCOVERY_PREFIX}/+/{topics.discovery_node}/#", f"{DISCOVERY_PREFIX}/status"
     outputs += [discovery, topics.home_assistant + "/#"]
     to_anchors = [topics.rollout, topics.rollout + "/#", topics.identify]
+    to_workers = [topics.forget, *map(topics.of, ("ask", "answer", "moves"))]
     rights: dict[str, tuple[list[str], list[str]]] = {
         "server": (
             [topics.prefix + "#", discovery, birth],
-            [*outputs, *to_anchors, topics.forget, topics.tap, *(topics.of("status", name) for name in workers)],
+            [*outputs, *to_anchors, *to_workers, topics.tap, *(topics.of("status", name) for name in workers)],
         ),
         "reader": ([*outputs, topics.of("status")], []),
         "operator": (["crossfix/#", "silabs/aoa/#"], [topics.tap, topics.of("report")]),

@@ -7,7 +7,6 @@ from crossfix.fusion_server.assets.registry import Asset
 from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.records import last_known
 from crossfix.locating.engines import open_engine
-from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import Status
 from tests.bus import EPOCH_S
@@ -25,22 +24,33 @@ OUTSIDE = None
 
 
 class Stage:
-    """The worker that judges, of several. `places` holds the zone of each tag that is heard twice a second."""
+    """The worker that judges, of several. `places` holds the zone of each tag that is heard twice a second.
+
+    With `remote`, another worker follows the tags.
+    """
+
+    remote = False
 
     def __init__(self, room, *rules, history=None, partitions=(0,), epoch_s=EPOCH_S):
-        self.site = room.changed(zones=ZONES, alerts=rules, joining={"partitions": 2}, tracking={"gone_s": 10})
+        self.site = room.changed(zones=ZONES, alerts=rules, joining={"partitions": 64}, tracking={"gone_s": 10})
         self.now_s, self.epoch_s, self.places, self.sent, self.broker = 0.0, epoch_s, {}, [], True
         #: By anchor that is connected, how long it has heard nothing.
         self.silent_s = dict.fromkeys(room.anchor_ids, 0.0)
         self.node = FusionNode(self.site, open_engine(self.site), Drops(), history, partitions, self.utc_s)
         self.node.assets.update(ASSETS)
+        self.worker = self.start_worker() if self.remote else self.node
+
+    def start_worker(self):
+        self.worker = FusionNode(self.site, open_engine(self.site), Drops(), None, range(1, 64), self.utc_s)
+        return self.worker
 
     def utc_s(self):
         return self.epoch_s + self.now_s
 
     def change(self, **keys):
         self.site = self.site.changed(**keys)
-        self.node.reconfigure(self.site, open_engine(self.site))
+        for node in {self.node, self.worker} - {None}:
+            node.reconfigure(self.site, open_engine(self.site))
 
     def wait(self, duration_s, **places):
         """Move some tags and let time pass. Return the (state, message) of each alert that is published meanwhile."""
@@ -49,8 +59,15 @@ class Stage:
         for _ in range(round(duration_s * 2)):
             self.now_s += 0.5
             messages = [Status(online=True, silent_s=s).message(topics, name) for name, s in self.silent_s.items()]
-            messages.append(Message(topics.positions, json.dumps(list(map(self._position, self.places))).encode()))
-            self.step(messages if self.broker else [])
+            messages.append(self.node.status(self.now_s).message(topics, self.node.name))
+            if self.worker and self.broker:
+                self.worker.latest.post(positions := list(map(self._position, self.places)))
+                self.worker.alerts.follow(positions, self.utc_s())
+                self.worker.team.follow(positions)
+            if self.worker not in (self.node, None):
+                messages += self.worker.step([*messages] if self.broker else [], self.now_s)
+                messages.append(self.worker.status(self.now_s).message(topics, self.worker.name))
+            self.step([message for message in messages if self.broker and not message.topic.endswith("events")])
         return [(alert["state"], alert["message"]) for alert in self.sent[before:]]
 
     def step(self, messages):
@@ -65,6 +82,6 @@ class Stage:
         zone = self.places[tag]
         place = {"x_m": {"west": 2.0, "east": 6.0, OUTSIDE: 50.0}[zone], "y_m": 3.0, "z_m": 1.2, "floor": ""}
         fix = {"tag": tag, "sequence": 0, "time_s": self.utc_s(), "radius95_m": 0.3, "anchors": 4}
-        position = last_known({**fix, **place, "zones": [zone] if zone else [], "inside": bool(zone)})
+        position = last_known({**fix, **place, "zones": (zone,) if zone else (), "inside": bool(zone)})
         del position["restored"]
         return position

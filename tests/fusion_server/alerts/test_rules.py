@@ -10,6 +10,11 @@ from crossfix.shared.site.schema import explain
 from tests.fusion_server.alerts.stage import OUTSIDE, ZONES, Stage
 
 
+@pytest.fixture(autouse=True, params=["own tags", "another worker's tags"])
+def whose_tags(request, monkeypatch):
+    monkeypatch.setattr(Stage, "remote", request.param != "own tags")
+
+
 def rule(when, **keys):
     return {"name": when, "when": when, **keys}
 
