@@ -68,7 +68,7 @@ class AnchorNode:
         self._packets = PacketGather(site.joining.anchor_window_s, self.drops)
         self._thinning: Thinning | None = None
         self._sends_truth, self._defers = truth, defers
-        self._reports = 0
+        self.fixes = self._reports = 0
         self._heard_s: float | None = None
         self._tap_until_s = self._levels_until_s = -math.inf
         self._meter = LevelMeter()
@@ -250,7 +250,7 @@ class AnchorNode:
                 reason = "reports with no sequence can be joined only by the likelihood engine: run no model"
                 self.drops.count("no_sequence", int((~counted).sum()), reason)
             else:
-                yield from self._measurements(_singly(reports[~counted]))
+                yield from self._pass_on(_singly(reports[~counted]), now_s)
             reports = reports[counted]
         if not self._source.whole_packets:
             self._packets.add(reports, now_s)
@@ -258,6 +258,7 @@ class AnchorNode:
             yield from self._pass_on(group(reports), now_s)
 
     def _pass_on(self, packets: Joined, now_s: float) -> Iterable[Message]:
+        self.fixes += len(packets)
         return self._submodels.embed(packets, now_s) if self._submodels else self._measurements(packets)
 
     def _measurements(self, packets: Joined) -> Iterator[Message]:

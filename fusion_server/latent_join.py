@@ -26,6 +26,7 @@ class LatentJoin:
         self._counters = CounterCheck(site.joining, drops, len(engine.layout.tuples))
         #: A sender is a host's id and the part that its latents carry. It keeps its number through all revisions.
         self._senders: dict[tuple[str, int], int] = {}
+        self._received: list[tuple[Vectors, int]] = []
         self._present: set[int] = set()
         self.reconfigure(engine)
 
@@ -56,10 +57,10 @@ class LatentJoin:
         return self._gather.deadline_s
 
     def receive(self, name: str, payload: bytes, now_s: float) -> None:
-        """Take one anchor's message."""
+        """Take one anchor's message. It is gathered by the `solve` that follows, together with the others."""
         part, latents = decode_vectors(payload, self._engine.bundle_id, self._hosted.get(name, {}), self._features)
         sender = self._senders[name, part]
-        self._gather.add(self._counters.admit(latents, sender, now_s), sender, now_s)
+        self._received.append((self._counters.admit(latents, sender, now_s), sender))
 
     def solve(self, awaited: list[str], left_out: list[str], now_s: float) -> Iterator[Solved]:
         """Solve the fixes that have a latent from every awaited anchor, or have had their time.
@@ -68,8 +69,13 @@ class LatentJoin:
         """
         if awaited is not self._awaited:
             self._awaited = awaited
-            senders = (self._senders[name, part] for name in awaited for part in self._hosted.get(name, ()))
-            self._quorum.awaited = sum(1 << sender for sender in set(senders))
+            up = {self._senders[name, part] for name in awaited for part in self._hosted.get(name, ())}
+            self._quorum.awaited = sum(1 << sender for sender in up)
+        if self._received:
+            batches, senders = zip(*self._received, strict=True)
+            sender = senders[0] if len(senders) == 1 else np.repeat(senders, [len(batch) for batch in batches])
+            self._received = []
+            self._gather.add(Vectors.concat(batches), sender, now_s)
         closed = self._counters.sift(self._gather.pop(now_s))
         if closed and self._overload.limit_hz:
             whole = now_s < closed.opened_s + self._gather.wait_s

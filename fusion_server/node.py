@@ -48,6 +48,8 @@ from crossfix.shared.transport.wire import decode_truth
 log = logging.getLogger(__name__)
 
 SWEEP_S = 0.25
+#: What other threads ask of the node waits for its next step, which comes within this time.
+IDLE_STEP_S = 0.1
 #: At a start, this many tags' rhythms are read from the history, at a query each. The others' are learnt anew.
 MAX_RHYTHMS_RESTORED = 5000
 LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5)
@@ -170,7 +172,7 @@ class FusionNode:
 
     def due_s(self, now_s: float) -> float:
         """When `step` must run even if nothing arrives."""
-        return self.joins.deadline_s
+        return min(self.joins.deadline_s, now_s + IDLE_STEP_S)
 
     def status(self, now_s: float) -> Status:
         """Describe the server."""

@@ -22,7 +22,7 @@ from crossfix.shared.site import Site, load_site
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import Status
-from crossfix.shared.transport.topics import SERVER_NODE, Topics
+from crossfix.shared.transport.topics import Topics, worker_name
 from crossfix.shared.transport.wire import SEQUENCE_MASK
 from crossfix.simulator.load import Load
 from crossfix.simulator.scene import Scene
@@ -55,6 +55,8 @@ class Bench:
     gateway: bool = False
     #: With `as_json`, a message holds the packets of this long. With 0 it holds one.
     message_s: float = 0.0
+    #: The servers that share the site's partitions.
+    workers: int = 1
 
 
 @dataclass
@@ -78,6 +80,8 @@ class Result:
 def run_bench(bench: Bench) -> Result:
     """Start everything, apply the load, and stop everything."""
     site = load_site(bench.site_file)
+    if bench.workers > site.joining.partitions:
+        raise InputError(f"{bench.workers} workers need as many partitions: raise `partitions` under [joining]")
     with tempfile.TemporaryDirectory(prefix="crossfix-") as name, Processes() as processes:
         folder, port = Path(name), free_port()
         recording = bench.recording or folder / "walk.parquet"
@@ -85,8 +89,11 @@ def run_bench(bench: Bench) -> Result:
             write_recording(site, recording, [Scene(site, "walk", 4, 10, 0).reports(range(500))])
         broker, kind = (bench.broker, "given") if bench.broker else _start_broker(processes, folder)
         choice: dict[str, object] = {"model": bench.model, "engine": bench.engine}
-        serve = choice | {"port": port, "history": folder / "history.db"}
-        processes.start("server", ["serve", bench.site_file, *as_options(serve)], broker=broker)
+        ports = [port, *(free_port() for _ in range(1, bench.workers))]
+        for worker, own_port in enumerate(ports):
+            own = list(range(worker, site.joining.partitions, bench.workers))
+            serve = choice | {"port": own_port, "history": folder / "history.db", "partitions": ",".join(map(str, own))}
+            processes.start(worker_name(own), ["serve", bench.site_file, *as_options(serve)], broker=broker)
         run = _Run(bench, site, recording, Result(kind, bench.tags * bench.rate_hz), BrokerAddress.parse(broker))
         load = {"source": "load", "replay": recording, "tags": bench.tags, "rate-hz": bench.rate_hz}
         options = as_options(choice | ({} if bench.as_json else load | {"scene-start-s": run.start_s}))
@@ -129,9 +136,8 @@ class _Run:
 
     def measure(self, processes: Processes, port: int) -> Result:
         """Wait for every node, warm up, and count the packets that fall due in one stretch of time."""
-        while not all(
-            self._statuses.get(node, Status(online=False)).online for node in [*self._site.anchor_ids, SERVER_NODE]
-        ):
+        nodes = [*self._site.anchor_ids, *(worker_name([worker]) for worker in range(self._bench.workers))]
+        while not all(self._statuses.get(node, Status(online=False)).online for node in nodes):
             self._pump(time.time() + 0.1)
             if (ended := processes.ended()) or time.time() > self.start_s + START_TIMEOUT_S:
                 raise InputError(f"the {next(iter(ended), 'site')} did not start; any message of its own is above")

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import os
 import signal
 import threading
@@ -30,6 +31,8 @@ MAX_WAIT_S = 0.1
 #: A node that has used its share of a core, and this much more, rests for up to so long. Most of a small batch's cost
 #: is fixed, so without a rest the anchors would starve a server on the same machine while getting no more done.
 BURST_S, MAX_REST_S = 0.01, 0.035
+#: A node that handles fewer packets a second than this may use twice its share, so that a lone fix does not wait.
+QUIET_HZ = 200
 #: A turn counts as at least this long, since what it sends costs the broker and the readers too.
 LEAST_TURN_S = 0.0008
 #: After a step this slow, the next takes only as much of the newest input as fits in that time, or else so many bytes.
@@ -50,6 +53,8 @@ class Node(Protocol):
     refusal: str | None
     #: Its `Status.lag_s`, which the loop keeps current.
     lag_s: float | None
+    #: How many packets it has handled.
+    fixes: int
 
     @property
     def subscriptions(self) -> list[str]:
@@ -98,6 +103,8 @@ class NodeRunner:
         self._announcing = False
         #: When the processor time used so far would have been earned, at the node's share of a core.
         self._earned_s = 0.0
+        #: A time, the node's `fixes` then, and whether it was quiet up to then.
+        self._counted, self._quiet = (0.0, 0), True
         self._most_bytes = MAX_BACKLOG_BYTES
 
     def turn(self) -> None:
@@ -126,15 +133,24 @@ class NodeRunner:
             bytes_per_s = sum(len(message.payload) for message in messages) / (ended_s - now_s)
             self._most_bytes = max(int(bytes_per_s * SLOW_STEP_S), MIN_STEP_BYTES)
         used_s = max(time.thread_time() - used_s, LEAST_TURN_S)
-        self._earned_s = max(self._earned_s, started_s) + used_s / self._core_share
-        self.rested_s = min(self._earned_s - BURST_S / self._core_share, started_s + MAX_REST_S)
-        self.rested_s = started_s + MAX_REST_S if node.shedding else self.rested_s
-        self._earned_s = self.rested_s + BURST_S / self._core_share
-        self.due_s = max(min(node.due_s(ended_s), ended_s + MAX_WAIT_S), self.rested_s)
+        self._plan_rest(started_s, used_s)
+        latest_s = self._heartbeat_s if connection.ready else ended_s + MAX_WAIT_S
+        self.due_s = max(min(node.due_s(ended_s), latest_s), self.rested_s)
 
     def announce(self) -> None:
         """Have the node take a turn now and then send its status, without waiting for the next heartbeat."""
         self._announcing, self.due_s = True, 0.0
+
+    def _plan_rest(self, started_s: float, used_s: float) -> None:
+        """Set `rested_s` after a turn that used so much processor time."""
+        counted_s, fixes = self._counted
+        if started_s >= counted_s + HEARTBEAT_S:
+            self._quiet = self.node.fixes - fixes < QUIET_HZ * (started_s - counted_s)
+            self._counted = started_s, self.node.fixes
+        share = self._core_share * (2 if self._quiet else 1)
+        earned_s = max(self._earned_s, started_s) + used_s / share
+        self.rested_s = min(math.inf if self.node.shedding else earned_s - BURST_S / share, started_s + MAX_REST_S)
+        self._earned_s = self.rested_s + BURST_S / share
 
     def _step(self, messages: list[Message], now_s: float) -> list[Message]:
         try:
@@ -157,7 +173,7 @@ def run_nodes(runners: list[NodeRunner], watch: RevisionSource, stop: threading.
             now_s = time.monotonic()
             awake = [runner.connection for runner in runners if runner.rested_s <= now_s]
             wake_s = min(runner.due_s if runner.rested_s <= now_s else runner.rested_s for runner in runners)
-            busy = wait_for_connections(awake, wake_s - now_s)
+            busy = wait_for_connections(awake, min(wake_s - now_s, MAX_WAIT_S))
             started_s, turns = time.monotonic(), 0
             for runner in runners:
                 if runner.connection in busy or runner.due_s <= time.monotonic():

@@ -23,6 +23,7 @@ def command(
         float, typer.Option(min=0, max=1, help="With --reports, a message holds the packets of this long, not one.")
     ] = 0.0,
     gateway: Annotated[bool, typer.Option(help="Host all anchors in one process.")] = False,
+    workers: Annotated[int, typer.Option(min=1, max=64, help="How many servers share the site's partitions.")] = 1,
     broker: Annotated[
         str | None, typer.Option(metavar="URL", help="An idle broker. By default Mosquitto or amqtt is started.")
     ] = None,
@@ -38,7 +39,7 @@ def command(
         model = BUILTIN
     site_file = site_file or DEMO_FOLDER / "site.toml"
     result = run_bench(
-        Bench(site_file, replay, model, engine, tags, rate_hz, duration_s, reports, broker, gateway, message_s)
+        Bench(site_file, replay, model, engine, tags, rate_hz, duration_s, reports, broker, gateway, message_s, workers)
     )
     if as_json:
         typer.echo(orjson.dumps(result).decode())

@@ -13,7 +13,7 @@ class Taker:
     name, topics, subscriptions, lag_s, shedding = "taker", Topics("lab"), ("in",), None, False
 
     def __init__(self):
-        self.drops, self.taken = Drops(), []
+        self.drops, self.taken, self.fixes = Drops(), [], 0
 
     def step(self, messages, now_s):
         self.taken += [message.payload[0] for message in messages]
