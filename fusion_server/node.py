@@ -159,6 +159,8 @@ class FusionNode:
             self._sweep_due_s = now_s + SWEEP_S
             if self.checks.take_verdicts():
                 self.joins.reconfigure(self.checks.trusted)
+            if self.history:
+                self.history.least_sample_s = self.overload.least_sample_s
             listening = self.anchors.listening(now_s)
             self._follower.sweep(listening, utc_s)
             self.heard.sweep(self.site.tracking.gone_s, utc_s)

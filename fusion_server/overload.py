@@ -32,6 +32,8 @@ CALM_S = 2.0
 RATE_MARGIN, SETTLING_S = 1.2, 1.0
 #: A tag that has had no fix for this long takes a doubtful one, and stays on the map.
 PATIENCE_S = 2.0
+#: A row of history costs half as much as a fix, so about one in this many of a thinned tag's fixes is stored.
+FIXES_PER_SAMPLE = 8
 
 
 class Overload:
@@ -50,6 +52,11 @@ class Overload:
         self._lagging_since_s = math.inf
         self._limits_hz: deque[float] = deque(maxlen=round(SETTLING_S / REPORT_S))
         self._rates = TagRates(sees_all=False)
+
+    @property
+    def least_sample_s(self) -> float:
+        """How far apart a tag's stored positions must be. The map still joins them with a line."""
+        return min(FIXES_PER_SAMPLE / self.limit_hz, 0.8 * self.tracking.stale_s) if self.limit_hz else 0.0
 
     def note(self, node: str, status: Status, now_s: float) -> None:
         """Take the status of any of the site's other nodes."""

@@ -200,9 +200,9 @@ class _Run:
         ticks = np.arange(max(self._sent or due - 1, due - int(self._load.rate_hz) - 1, 0), due)
         self._sent = due
         rows: dict[str, list[bytes]] = defaultdict(list)
-        for packet in np.column_stack([self._load.numbers(ticks), ticks, self._load.recorded_fix(ticks)]).tolist():
-            number, tick, fix = packet
-            key = b'{"tag":"load%d","sequence":%d,' % (number, tick // self._bench.tags & SEQUENCE_MASK)
+        played = self._load.packets(ticks)
+        for number, counter, fix in np.column_stack([played.number, played.counter, played.fix]).tolist():
+            key = b'{"tag":"load%d","sequence":%d,' % (number, counter & SEQUENCE_MASK)
             for topic, template in self._templates[fix]:
                 if self._bench.message_s:
                     rows[topic].append(key.join(template))

@@ -1,11 +1,12 @@
 """A heavy, steady load made from a short recording, for benchmarks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
 
@@ -13,6 +14,16 @@ MAX_FIXES = 10_000
 TAG_RATE_HZ = 10.0
 #: After this many packets a tag is replaced by one with a new id. Tag 0 stays.
 LIFE_PACKETS = 1200
+
+
+@dataclass(frozen=True)
+class Packets(Columns):
+    """What some ticks play. Every field is (tick,)."""
+
+    tag: np.ndarray
+    number: np.ndarray  # The number in its id. Divided by the count of tags, it leaves the tag.
+    counter: np.ndarray
+    fix: np.ndarray  # Of the recording.
 
 
 class Load:
@@ -41,6 +52,9 @@ class Load:
         self._rows = joined.reports[own]
         self._bounds = joined.fix[own].searchsorted(np.arange(len(joined) + 1))
         self._counts = np.diff(self._bounds)
+        self._hears_all = bool(self._counts.all())
+        #: (tag,): where on the route each tag starts, and how many packets it has sent with its first id by then.
+        self._first_step, self._first_age = np.arange(tags) * [[len(self._route)], [LIFE_PACKETS]] // tags
         #: (tag,): the id that each tag last had, and the number in it.
         self._ids, self._numbers = np.full(tags, "", object), np.full(tags, -1)
 
@@ -48,15 +62,12 @@ class Load:
         """Return the rows of one of the recording's fixes."""
         return self._rows[self._bounds[fix] : self._bounds[fix + 1]]
 
-    def recorded_fix(self, ticks: np.ndarray) -> np.ndarray:
-        """Return which of the recording's fixes (tick,) each tick plays."""
-        counter, tag = np.divmod(ticks, self._tags)
-        return self._route[(counter + tag * len(self._route) // self._tags) % len(self._route)]
-
-    def numbers(self, ticks: np.ndarray) -> np.ndarray:
-        """Return the number in each tick's id (tick,). Divided by the count of tags, it leaves the tag."""
-        counter, tag = np.divmod(ticks, self._tags)
-        return tag + self._tags * (tag > 0) * ((counter + tag * LIFE_PACKETS // self._tags) // LIFE_PACKETS)
+    def packets(self, ticks: np.ndarray) -> Packets:
+        """Say what some ticks (tick,) play."""
+        counter = ticks // self._tags
+        tag = ticks - counter * self._tags
+        number = tag + self._tags * (tag > 0) * ((counter + self._first_age[tag]) // LIFE_PACKETS)
+        return Packets(tag, number, counter, self._route[(counter + self._first_step[tag]) % len(self._route)])
 
     def reports(
         self,
@@ -68,22 +79,22 @@ class Load:
 
         `wanted` marks the packets to be kept, given the tags (packet,) and counters (packet,) of those that are heard.
         """
-        tick = np.arange(ticks.start, ticks.stop)
-        fix = self.recorded_fix(tick)
-        heard = self._counts[fix] > 0
-        tick, fix = tick[heard], fix[heard]
-        ids, counter = self._ids_of(tick), tick // self._tags
+        packets = self.packets(np.arange(ticks.start, ticks.stop))
+        if not self._hears_all:
+            packets = packets[self._counts[packets.fix] > 0]
+        ids, counter, fix = self._ids_of(packets), packets.counter, packets.fix
         if wanted:
-            kept = wanted(ids, counter)
+            kept = np.flatnonzero(wanted(ids, counter))
             ids, counter, fix = ids[kept], counter[kept], fix[kept]
         first, count = self._bounds[fix], self._counts[fix]
         rows = (first - count.cumsum() + count).repeat(count) + np.arange(count.sum())
         return replace(self._rows[rows], tag=ids.repeat(count), sequence=counter.repeat(count))
 
-    def _ids_of(self, ticks: np.ndarray) -> np.ndarray:
-        """Return str objects (tick,). An id is spelt out only when a tag takes a new one."""
-        tag, number = ticks % self._tags, self.numbers(ticks)
-        ids, changed = self._ids[tag], np.flatnonzero(self._numbers[tag] != number)
-        ids[changed] = [f"load{each}" for each in number[changed].tolist()]
-        self._ids[tag[changed]], self._numbers[tag[changed]] = ids[changed], number[changed]
+    def _ids_of(self, packets: Packets) -> np.ndarray:
+        """Return str objects (packet,). An id is spelt out only when a tag takes a new one."""
+        ids, changed = self._ids[packets.tag], np.flatnonzero(self._numbers[packets.tag] != packets.number)
+        if len(changed):
+            tag, number = packets.tag[changed], packets.number[changed]
+            self._ids[tag] = ids[changed] = [f"load{each}" for each in number.tolist()]
+            self._numbers[tag] = number
         return ids

@@ -58,6 +58,8 @@ class HistoryWriter(Output):
         self.store = store
         #: Replace it to change `sample_s` or `retention_days`.
         self.site = site
+        #: Raised in an overload. It does not hold for a site that stores every fix.
+        self.least_sample_s = 0.0
         self.written = 0
         #: Why the writer had to stop, or lost rows as it closed.
         self.failure: InputError | None = None
@@ -93,7 +95,8 @@ class HistoryWriter(Output):
 
     def send(self, news: News) -> tuple[()]:
         """Queue what is to be stored of some news."""
-        if changes := self._sampler.changes(news, self.site.history.sample_s):
+        sample_s = self.site.history.sample_s
+        if changes := self._sampler.changes(news, sample_s and max(sample_s, self.least_sample_s)):
             self._queue(changes)
         return ()
 

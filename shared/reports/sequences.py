@@ -19,7 +19,7 @@ _Counter = TypeVar("_Counter", int, np.ndarray)
 
 def counts_between(earlier: _Counter, later: _Counter) -> _Counter:
     """Return how far a counter has gone, the shorter way round. It is negative if the counter went back."""
-    return (later - earlier + COUNTS // 2) % COUNTS - COUNTS // 2
+    return ((later - earlier + COUNTS // 2) & SEQUENCE_MASK) - COUNTS // 2
 
 
 class Unwrapper:

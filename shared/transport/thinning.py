@@ -18,6 +18,7 @@ import numpy as np
 from crossfix.shared.columns import Columns
 from crossfix.shared.reports.sequences import COUNTS, counts_between
 from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.wire import SEQUENCE_MASK
 
 #: The longest gap that thinning leaves, in units of 1 / limit, with a tenth to spare.
 LONGEST_GAP = 2.2
@@ -80,27 +81,29 @@ class TagRates:
 
     def rank(self, tag: np.ndarray, counter: np.ndarray, now_s: float) -> Ranked:
         """Take the tags (packet,) and counters (packet,) of packets that have just come."""
-        counter = counter % COUNTS
+        counter = counter & SEQUENCE_MASK
         row, tags = self._find(tag.tolist(), counter, now_s), self._tags
-        restarted = counts_between(tags.base_counter[row], counter) < 0
-        tags.next_counter[row[restarted]], tags.next_s[row[restarted]] = counter[restarted], now_s
-        due = restarted | (tags.next_s[row] < now_s - BASELINE_S)
-        own = row[due]
-        tags.base_counter[own], tags.base_s[own] = tags.next_counter[own], tags.next_s[own]
-        tags.next_counter[own], tags.next_s[own] = counter[due], now_s
-
+        ahead = counts_between(tags.base_counter[row], counter)
+        if (due := (ahead < 0) | (tags.next_s[row] < now_s - BASELINE_S)).any():
+            own, restarted = row[due], ahead[due] < 0
+            tags.base_counter[own] = np.where(restarted, counter[due], tags.next_counter[own])
+            tags.base_s[own] = np.where(restarted, now_s, tags.next_s[own])
+            tags.next_counter[own], tags.next_s[own] = counter[due], now_s
+            ahead[due] = counts_between(tags.base_counter[own], counter[due])
         baseline_s = now_s - tags.base_s[row]
-        counts_hz = counts_between(tags.base_counter[row], counter) / np.maximum(baseline_s, _BATCH_S)
+        rate_hz, packet = ahead / np.maximum(baseline_s, _BATCH_S), counter
         if self._sees_all:
             rise, pause_s = counts_between(tags.last_counter[row], counter), now_s - tags.last_s[row]
             tags.last_counter[row], tags.last_s[row] = counter, now_s
-            np.minimum.at(tags.step, row[rise > 0], rise[rise > 0])
+            if (smaller := (rise > 0) & (rise < tags.step[row])).any():
+                np.minimum.at(tags.step, row[smaller], rise[smaller])
             # A tag that has just slowed down shows it in its last pause, seconds before the baseline does.
-            slowed = (rise > 0) & (rise < counts_hz * (pause_s - _JITTER_S))
-            counts_hz[slowed] = rise[slowed] / pause_s[slowed]
-        step, unkept_s = tags.step[row], now_s - tags.kept_s[row]
-        # Low bits that never change say nothing. `step & -step` is the power of two in the step.
-        needs_hz = _RANKS[(counter // (step & -step) + tags.hash[row]) % COUNTS] * counts_hz / step
+            slowed = np.flatnonzero((rise > 0) & (rise < rate_hz * (pause_s - _JITTER_S)))
+            rate_hz[slowed] = rise[slowed] / pause_s[slowed]
+            if (step := tags.step[row]).max(initial=1) > 1:
+                # Low bits that never change say nothing. `step & -step` is the power of two in the step.
+                rate_hz, packet = rate_hz / step, counter // (step & -step)
+        needs_hz, unkept_s = _RANKS[(packet + tags.hash[row]) & SEQUENCE_MASK] * rate_hz, now_s - tags.kept_s[row]
         return Ranked(row, counter, needs_hz, baseline_s, unkept_s, tags.kept_counter[row] == counter)
 
     def note_kept(self, packets: Ranked, kept: np.ndarray, now_s: float) -> None:
@@ -128,7 +131,7 @@ class TagRates:
 
     def _first(self, tags: list[str], counter: np.ndarray, now_s: float) -> _Tags:
         hashes = np.array([zlib.crc32(tag.encode()) >> 16 for tag in tags], int)
-        time_s, step = np.full(len(tags), now_s), np.full(len(tags), COUNTS if self._sees_all else 1)
+        time_s, step = np.full(len(tags), now_s), np.full(len(tags), COUNTS)
         return _Tags(hashes, counter, time_s, counter, time_s, counter, time_s, step, np.full(len(tags), -1), time_s)
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
+from crossfix.fusion_server.history.store import Filter, Store
+from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.overload import Overload
 from crossfix.locating.engines import open_engine
@@ -102,6 +104,16 @@ def test_a_recording_gets_the_packets_that_are_shed():
     play(bus, 5)
     assert sum(message.payload.count(b"cart") for message in bus.sent if message.topic.endswith("raw/a1")) == 20
     assert len(times_s(bus, "cart", 3, 5)) <= 5
+
+
+@pytest.mark.parametrize(("sample_s", "stored"), [(1, range(1, 3)), (0, range(9, 14))])
+def test_the_history_is_thinned_too_unless_it_keeps_every_fix(tmp_path, sample_s, stored):
+    site = SITE.changed(history={"sample_s": sample_s, "retention_days": 36_500})
+    bus = Bus(site, open_engine(site), HistoryWriter(Store(str(tmp_path / "h.db")), site, Drops()))
+    play(overloaded(bus, bus.server), 9)
+    bus.server.close()
+    period = Filter("cart", start_s=EPOCH_S + 2.5, end_s=EPOCH_S + 8)
+    assert len(Store(str(tmp_path / "h.db")).positions(period, None, 100)) in stored
 
 
 def test_a_hiccup_sheds_nothing():
