@@ -52,6 +52,7 @@ class AnchorNode:
     ) -> None:
         self.name, self.topics, self.drops = name, Topics(site.name), Drops()
         self.refusal: str | None = None
+        self._report_topic = self.topics.of("report", name)
         self.lag_s: float | None = None
         self._revision, self._listed, self._offer_id = site.revision, name in site.anchor_index, offer_id
         if not self._listed:
@@ -101,6 +102,8 @@ class AnchorNode:
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
         """Take all that has arrived, and return what to publish."""
         for message in messages:
+            if message.topic == self._report_topic:  # The bulk of them, which only the source reads.
+                continue
             try:
                 self._receive(message, now_s)
             except BadMessageError as error:

@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, compress, count
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import orjson
 
 from crossfix.anchor_node.level_meter import Hearing
-from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.sources.base import Source, Wanted, wanted_rows
 from crossfix.anchor_node.vendors.cte_reports import sample_column, with_phasors
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports
@@ -19,6 +22,7 @@ from crossfix.shared.reports.rows import (
     NUMBER_COLUMN,
     TEXT_COLUMNS,
     Coded,
+    is_valid_tag,
     refuse_misspelt,
     reports_from_columns,
 )
@@ -52,16 +56,33 @@ class ReportTopic(Source):
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Convert all messages with the same keys at once. A bad row is counted, and costs no other."""
-        alike: dict[frozenset[str], list[Row]] = defaultdict(list)
-        for keys, rows in self._parse_all(messages):
-            alike[keys] += rows
-        return [reports for keys, rows in alike.items() if rows for reports in self._sift(keys, rows, now_s)]
+        return [reports for keys, rows in self._alike(messages) for reports in self._sift(keys, rows, now_s)]
+
+    def read_wanted(self, messages: list[Message], wanted: Wanted, now_s: float) -> list[Reports]:
+        """See `Source`. A row that is shed is parsed, but not converted."""
+        batches = []
+        for keys, rows in self._alike(messages):
+            bad = BadRows(len(rows))
+            tags, counter = _texts("tag", rows, bad), _numbers(["sequence"], rows, bad)["sequence"]
+            # Any other row goes on, to be refused with its cause or taken as one with no counter.
+            sound = tags.map(is_valid_tag, bool) & (counter >= 0) & (counter < 2**53)
+            kept = ~sound
+            kept[sound] = wanted_rows(tags.values()[sound], counter[sound].astype(np.int64), wanted)
+            batches += self._sift(keys, list(compress(rows, kept.tolist())), now_s) if kept.any() else []
+        return batches
 
     def listen(self, messages: list[Message], now_s: float) -> list[Hearing]:
         """Read only the keys that mean the same for any array."""
         rows = [row for _, rows in self._parse_all(messages) for row in rows]
-        tags = _texts("tag", rows, BadRows(len(rows))) if rows else ()
+        tags = _texts("tag", rows, BadRows(len(rows))).values()
         return [Hearing(tag, row.get("rssi_dbm"), row.get("range_m")) for tag, row in zip(tags, rows, strict=True)]
+
+    def _alike(self, messages: list[Message]) -> list[tuple[frozenset[str], list[Row]]]:
+        """Return the rows of all messages, by the keys that each message has."""
+        alike: dict[frozenset[str], list[Row]] = defaultdict(list)
+        for keys, rows in self._parse_all(messages):
+            alike[keys] += rows
+        return [(keys, rows) for keys, rows in alike.items() if rows]
 
     def _parse_all(self, messages: list[Message]) -> Iterator[tuple[frozenset[str], list[Row]]]:
         for message in messages:
@@ -109,11 +130,11 @@ class ReportTopic(Source):
             raise InputError("it has no measurement: samples, i0, q0, ..., azimuth_deg or range_m")
         bad = BadRows(len(rows))
         columns: dict[str, Any] = {key: _texts(key, rows, bad) for key in keys.intersection(TEXT_COLUMNS)}
-        columns |= {key: _numbers(key, rows, bad) for key in keys - {"time_s"} if NUMBER_COLUMN.fullmatch(key)}
+        columns |= _numbers([key for key in keys - {"time_s"} if NUMBER_COLUMN.fullmatch(key)], rows, bad)
         if "anchor" in columns:
             named, own = columns["anchor"], ("", id_key(self._anchor_id))
-            others = Coded.of(named).map(lambda name: id_key(name) not in own, bool)
-            bad(others, lambda row: f"it is a row of anchor {named[row][:80]!r}")
+            others = named.map(lambda name: id_key(name) not in own, bool)
+            bad(others, lambda row: f"it is a row of anchor {named.names[named.index[row]][:80]!r}")
         columns |= {"anchor": Coded([self._anchor_id], np.zeros(len(rows), int)), "time_s": np.full(len(rows), now_s)}
         reports = reports_from_columns(self._site, columns, bad)
         if "samples" in keys:
@@ -129,17 +150,28 @@ class ReportTopic(Source):
         self._drops.count("malformed", rows, f"refused a row on {self._topic}: {cause}")
 
 
-def _texts(key: str, rows: list[Row], reject: Reject) -> np.ndarray:
+def _texts(key: str, rows: list[Row], reject: Reject) -> Coded:
     """A whole number may stand for an id."""
     cells = [row.get(key) for row in rows]
     if not {str, int, type(None)}.issuperset(map(type, cells)):
         cells = [int(cell) if type(cell) is float and cell.is_integer() else cell for cell in cells]
         reject(np.array([type(cell) not in (str, int, type(None)) for cell in cells]), lambda _: f"{key} must be text")
         cells = [cell if type(cell) in (str, int) else None for cell in cells]
-    return np.array(["" if cell is None else str(cell).strip() for cell in cells], object)
+    codes = dict(zip(dict.fromkeys(cells), count()))
+    names = ["" if cell is None else str(cell).strip() for cell in codes]
+    return Coded(names, np.fromiter(map(codes.__getitem__, cells), int, len(cells)))
 
 
-def _numbers(key: str, rows: list[Row], reject: Reject) -> np.ndarray:
+def _numbers(keys: list[str], rows: list[Row], reject: Reject) -> dict[str, np.ndarray]:
+    """Return some columns (row,). They are read in one pass if every row has them all."""
+    if len(keys) > 1:
+        with suppress(KeyError, TypeError, ValueError):
+            cells = chain.from_iterable(map(itemgetter(*keys), rows))
+            return dict(zip(keys, np.fromiter(cells, float).reshape(len(rows), len(keys)).T, strict=True))
+    return {key: _column(key, rows, reject) for key in keys}
+
+
+def _column(key: str, rows: list[Row], reject: Reject) -> np.ndarray:
     cells = [row.get(key) for row in rows]
     try:
         return np.fromiter(cells, float, len(rows))

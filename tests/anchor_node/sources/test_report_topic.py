@@ -98,3 +98,19 @@ def test_raw_samples_follow_the_arrays_pattern_beside_other_rows(room):
 def test_no_value_in_one_row_harms_another(room, key, value):
     reports, drops = read(room, [GOOD | {"sequence": 7}, GOOD | {key: value}])
     assert 7 in reports.sequence and len(reports) + drops.counts.total() == 2
+
+
+def test_shedding_sees_each_packet_once_and_bad_rows_are_still_counted(room):
+    drops, asked = Drops(logged=False), []
+    source = ReportTopic(room, 0, drops)
+    keys = [("cart", 1), ("cart", 1), ("cart", 2), ("cart", None), ("", 3), ("cart", "x"), ("cart", -4), (7, 2)]
+    rows = [{"tag": tag, "sequence": sequence, "range_m": 1} for tag, sequence in keys]
+
+    def even(tag, counter):
+        asked.extend(zip(tag.tolist(), counter.tolist(), strict=True))
+        return counter % 2 == 0
+
+    (reports,) = source.read_wanted([Message(source.subscriptions[0], json.dumps(rows).encode())], even, 0)
+    assert asked == [("cart", 1), ("cart", 2), ("7", 2)]
+    assert (reports.tag.tolist(), reports.sequence.tolist()) == (["cart", "cart", "7"], [2, -1, 2])
+    assert drops.counts == {"malformed": 3}
