@@ -14,10 +14,10 @@ from crossfix.locating.likelihood.evidence import MOST_SQUARE, Evidence, Evidenc
 from crossfix.locating.likelihood.levels import levels_dbm
 from crossfix.locating.likelihood.links import Links, Sums
 from crossfix.locating.likelihood.walls import clear_chance
-from crossfix.shared.columns import run_starts
+from crossfix.shared.columns import rank_in_run, run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 from crossfix.shared.reports import Joined, Reports
-from crossfix.shared.site import Site
+from crossfix.shared.site import MAX_ANCHORS, Site
 
 #: A link's log-likelihood is -SHARPNESS log(misfit). Echoes reach all elements alike, so it is below their number.
 SHARPNESS = 8.0
@@ -25,6 +25,9 @@ SHARPNESS = 8.0
 POWER_EXPONENT = 0.1
 #: The share by which the misfit at the true direction usually exceeds the least, for each direction cosine.
 USUAL_EXCESS = 0.085
+#: A fix takes the IQ of this many anchors, the strongest. Where more hear a tag, the rest are far off or behind walls,
+#: and add only time. Their levels still count.
+MOST_LINKS = 12
 
 
 def unit_rows(iq: np.ndarray) -> np.ndarray:
@@ -61,12 +64,26 @@ class SiteArrays(EvidenceReader):
 
     def read(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
         """See `EvidenceReader`."""
-        return [*self.beams(joined)]
+        return [*self.beams(joined, MOST_LINKS)]
 
-    def beams(self, joined: Joined) -> list["Beams"]:
-        """Return a batch's IQ links, one shape of array at a time."""
-        board = np.where(self.locating_rows(joined.reports), self.board_of[joined.reports.anchor], -1)
+    def beams(self, joined: Joined, most_links: int = MAX_ANCHORS) -> list["Beams"]:
+        """Return a batch's IQ links, one shape of array at a time. Of each fix's, only so many of the strongest."""
+        used = self.locating_rows(joined.reports)
+        if len(self.site.anchors) > most_links:
+            used[used] = _strength_rank(joined, used) < most_links
+        board = np.where(used, self.board_of[joined.reports.anchor], -1)
         return [Beams(self, joined, np.flatnonzero(board == index)) for index in np.unique(board[board >= 0])]
+
+
+def _strength_rank(joined: Joined, rows: np.ndarray) -> np.ndarray:
+    """Number the links of each fix from the strongest, and return the number of each row in a mask (row,)."""
+    fix, level_dbm = joined.fix[rows], levels_dbm(joined.reports)[rows]
+    starts = run_starts(fix, joined.reports.anchor[rows])
+    link = starts.cumsum() - 1
+    order = np.lexsort((-np.bincount(link, level_dbm) / np.bincount(link), fix[starts]))
+    rank = np.empty(len(order), int)
+    rank[order] = rank_in_run(fix[starts])
+    return rank[link]
 
 
 class Beams(Evidence):

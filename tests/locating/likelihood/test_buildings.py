@@ -164,3 +164,18 @@ def test_the_radius_grows_when_anchors_disagree():
     bent = altered(agreed, iq=np.choose(agreed.reports.anchor[:, None], [each.reports.iq for each in echoes]))
     engine = LikelihoodEngine(site)
     assert np.median(engine.locate(bent).radius95_m) > 1.5 * np.median(engine.locate(agreed).radius95_m)
+
+
+def test_where_many_anchors_hear_a_tag_only_the_strongest_give_their_iq():
+    corners = [(x, y) for x in range(2, 15, 3) for y in range(2, 15, 3)]
+    anchors = [
+        {"id": f"a{x}-{y}", "position_m": (x, y, 2.8), "pitch_deg": -90, "array": "BRD4185A"} for x, y in corners
+    ]
+    site = site_of([], (16, 16, 3), heights_m=(1.1, 1.1), anchors=anchors)
+    joined = heard(site, np.array([[7.0, 9.0, 1.1], [4.0, 10.0, 1.1]]))
+    found = LikelihoodEngine(site).locate(joined, bearings=True)
+    used, level_dbm = np.isfinite(found.bearings[..., 0]), np.full((2, 25), -np.inf)
+    level_dbm[joined.fix, joined.reports.anchor] = joined.reports.rssi_dbm
+    assert np.isfinite(level_dbm).sum(axis=1).min() > 12 and used.sum(axis=1).tolist() == [12, 12]
+    assert all(levels[own].mean() > levels[~own].max() for levels, own in zip(level_dbm, used, strict=True))
+    assert errors_m(found, joined).max() < 0.5
