@@ -1,13 +1,15 @@
 """A Silicon Labs locator, through the topics of its host app."""
 
 import math
+from itertools import compress
 
+import numpy as np
 import orjson
 
 from crossfix.anchor_node.level_meter import Hearing
-from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.sources.base import Source, Wanted
 from crossfix.anchor_node.vendors.silabs import MAX_PAYLOAD_BYTES, Payload, canonical_id, reports_from_payloads
-from crossfix.shared.reports import Reports
+from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
@@ -38,6 +40,13 @@ class Silabs(Source):
         """Convert all that has come as one batch."""
         return reports_from_payloads(self._site, self._anchor, self._payloads(messages, now_s), self._drops)
 
+    def read_wanted(self, messages: list[Message], wanted: Wanted, now_s: float) -> list[Reports]:
+        """See `Source`. The samples of a packet that is shed are not turned into phasors."""
+        payloads = self._payloads(messages, now_s)
+        tags = np.array([tag for tag, _, _ in payloads], object)
+        kept = wanted(tags, np.array([_counter(body) for _, _, body in payloads], int))
+        return reports_from_payloads(self._site, self._anchor, list(compress(payloads, kept.tolist())), self._drops)
+
     def listen(self, messages: list[Message], now_s: float) -> list[Hearing]:
         """Read only the level of each IQ report. Angles come with none."""
         payloads = self._payloads(messages, now_s)
@@ -65,6 +74,11 @@ class Silabs(Source):
         """Leave the source's own broker."""
         if self._connection:
             self._connection.close()
+
+
+def _counter(body: object) -> int:
+    counter = body.get("sequence") if isinstance(body, dict) else None
+    return counter if type(counter) is int and 0 <= counter <= 2**31 else NO_SEQUENCE
 
 
 def _body(message: Message) -> object:

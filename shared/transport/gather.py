@@ -152,27 +152,17 @@ class Gather(Generic[Rows]):
         oldest = self._waiting[0].start if self._waiting else start
         added, notes = log.append(rows, oldest), log.notes
         fix = np.fromiter(map(self._fixes.setdefault, listed, count(start)), int, len(listed))
-        number = np.arange(start, log.end)
-        notes.is_open[added] = opens = fix == number
+        notes.arrived_s[added], notes.member[added], notes.key[added], notes.fix[added] = now_s, member, keys, fix
+        notes.is_open[added] = opens = fix == np.arange(start, log.end)
         if opened := list(compress(listed, opens.tolist())):
             self._waiting.append(_Arrival(now_s, start, log.end, opened))
-            notes.senders[added], notes.expected[added] = 0, EVERYONE
             if isinstance(self.quorum, LocalQuorum):
                 notes.expected[added][opens] = self.quorum.expected(rows.tag[opens])
-
+            else:
+                notes.expected[added] = EVERYONE
         bits = 1 << (member if isinstance(member, int) else (member // self._members_per_sender).astype(object))
-        late = (fix < oldest) | ~notes.is_open[np.maximum(fix, oldest) - log.base]
-        if too_late := int(np.count_nonzero(late)):
-            fix[late] = number[late]
-            notes.senders[fix[late] - log.base] = 0
-            self._drops.count("late", too_late)
-            if isinstance(self.quorum, LocalQuorum):
-                self.quorum.note_late(rows.tag[late], np.broadcast_to(np.array(bits, object), late.shape)[late])
-        if isinstance(bits, int):
-            notes.senders[fix - log.base] |= bits
-        else:
-            np.bitwise_or.at(notes.senders, fix - log.base, bits)
-        notes.arrived_s[added], notes.member[added], notes.key[added], notes.fix[added] = now_s, member, keys, fix
+        notes.senders[added] = bits
+        too_late = self._join_earlier(log, added, oldest) if len(opened) < len(listed) else 0
         self._judged_with = None
         while len(self._fixes) > MAX_KEYS or (self._waiting and log.end - self._waiting[0].start > MAX_ROWS):
             self._forget((self._remembered or self._waiting)[0].time_s)
@@ -204,6 +194,21 @@ class Gather(Generic[Rows]):
         self.quorum = quorum
         if self._log:
             self._log.rows = conversion(self._log.rows)
+
+    def _join_earlier(self, log: _Log[Rows], added: slice, oldest: int) -> int:
+        """Enter the senders of new rows in their fixes, unless those have closed. Return how many rows came too late.
+
+        No fix before row number `oldest` is open.
+        """
+        notes, fix, sender = log.notes, log.notes.fix[added], log.notes.senders[added]
+        late = (fix < oldest) | ~notes.is_open[np.maximum(fix, oldest) - log.base]
+        if too_late := int(np.count_nonzero(late)):
+            fix[late] = log.base + added.start + np.flatnonzero(late)
+            self._drops.count("late", too_late)
+            if isinstance(self.quorum, LocalQuorum):
+                self.quorum.note_late(log.rows.tag[added][late], sender[late])
+        np.bitwise_or.at(notes.senders, fix - log.base, sender.copy())
+        return too_late
 
     def _close(self, log: _Log[Rows], first: np.ndarray, held: slice) -> Closed[Rows]:
         """Close fixes, given the indices (fix,) of their first rows and of all rows that open fixes may have."""

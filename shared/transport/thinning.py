@@ -144,8 +144,11 @@ class Thinning:
 
     def keeps(self, tag: np.ndarray, counter: np.ndarray, now_s: float) -> np.ndarray:
         """Mark (packet,) the packets to go on with, and count the others. One with no counter is left to the server."""
+        if (kept := counter < 0).any():
+            kept[~kept] = self.keeps(tag[~kept], counter[~kept], now_s)
+            return kept
         packets = self._rates.rank(tag, counter, now_s)
-        kept = (packets.needs_hz < self.limit_hz) | packets.kept_before | (counter < 0)
+        kept = (packets.needs_hz < self.limit_hz) | packets.kept_before
         # However its counter behaves, no tag falls silent. One lost packet must not set this off, hence two gaps.
         kept |= packets.unkept_s > max(2 * LONGEST_GAP / self.limit_hz, 1.0)
         self._rates.note_kept(packets, kept, now_s)

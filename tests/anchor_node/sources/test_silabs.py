@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from crossfix.shared.site import Site
 from crossfix.shared.site.arrays import BOARDS, Array
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.thinning import Thinning
 from tests.helpers import damaged
 from tests.vendors import TAG, cte_samples, iq_report
 
@@ -170,3 +172,12 @@ def test_fuzz_cte_samples(site, count, seed, junk, start):
 def test_fuzz_silabs_messages(payload):
     drops = Drops()
     assert_sane(Silabs(DUAL, 0, drops).read([Message(f"silabs/aoa/angle/{LOCATOR}/{TAG}", payload)], 0.0), drops)
+
+
+def test_packets_are_shed_by_the_counter_in_their_payload():
+    drops, angle = Drops(logged=False), {"azimuth": 30.0, "elevation": 45.0}
+    source, topic = Silabs(DUAL, 0, drops), f"silabs/aoa/angle/{LOCATOR}/{TAG}"
+    messages = [Message(topic, json.dumps(angle | {"sequence": n}).encode()) for n in (6, 7, 8, "x")]
+    (reports,) = source.read_wanted(messages, lambda _, counter: counter != 7, 0)
+    assert (reports.sequence.tolist(), drops.counts) == ([6, 8], {"malformed": 1})
+    assert source.read_wanted([], partial(Thinning(1, drops).keeps, now_s=0), 0) == []
