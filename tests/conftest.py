@@ -1,3 +1,10 @@
+import os
+
+# Before NumPy loads: its threads would only fight the other workers for cores, as they would a site's other processes.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# The tests start hundreds of processes, and each would otherwise compile Crossfix afresh.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 import pytest
 from hypothesis import settings
 

@@ -1,13 +1,11 @@
-import subprocess
-import sys
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from benchmarks import multiview as benchmark
 from crossfix.locating.engines.neural import Latents, NeuralEngine
 from crossfix.models import regression
 from crossfix.models.architectures import train
@@ -153,16 +151,20 @@ def test_the_commands_train_a_model_and_say_which_channels_it_needs(room, room_f
     assert run.returncode == 1 and "all of the channels 37, 38, 39, from 4 or more anchors" in run.stderr
 
 
-def test_the_benchmark_writes_every_study_and_resumes(room, room_file, tmp_path):
+def test_the_benchmark_writes_every_study_and_resumes(room, room_file, tmp_path, monkeypatch, capsys):
+    for name, few in {"ROOMS": ("low", "high"), "SURVEY_POINTS": (25,), "SIZES": (2000,)}.items():
+        monkeypatch.setattr(benchmark, name, few)
     (tmp_path / "site.toml").write_text(room_file.read_text())
     furnished = [f"{amount}{material}" for amount in ("low", "mid", "high") for material in ("", "-concrete")]
     for name in ("none", "rotated", "translated", *furnished):
         for seed, part in enumerate(("train", "val", "test")):
             write_recording(room, tmp_path / name / f"{part}.parquet", [survey(room, 26, seed)])
-    script, out = Path(__file__).parents[2] / "benchmarks" / "multiview.py", tmp_path / "out"
-    command = [sys.executable, script, tmp_path, "--out", out, "--steps=10", "--method=joint"]
-    assert "Training joint,low" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "Training" not in subprocess.run([*command, "--method=pdda"], capture_output=True, text=True).stderr
+    with monkeypatch.context() as patch:
+        patch.setattr(benchmark, "save_figure", lambda *_: None)  # The second run draws them.
+        benchmark.main(tmp_path, out := tmp_path / "out", ["joint"], steps=10)
+    assert "Training joint,low" in capsys.readouterr().err
+    benchmark.main(tmp_path, out, ["joint", "pdda"], steps=10)
+    assert "Training" not in capsys.readouterr().err
     assert "| pdda | 0.01 | 0.01 | 0.01 |" in (out / "studies.md").read_text()
     assert len(list(out.glob("*.png"))) == 7
 

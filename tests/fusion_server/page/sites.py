@@ -8,7 +8,9 @@ import time
 from contextlib import contextmanager
 from itertools import count
 from typing import NamedTuple
+from urllib.parse import quote
 
+import httpx
 import numpy as np
 
 from crossfix.shared.site import load_site
@@ -113,8 +115,8 @@ class RunningSite:
         wait_for(lambda: math.dist([self.get(f"tags/{tag}")[key] for key in ("x_m", "y_m", "z_m")], place_m) < 0.3)
 
     @contextmanager
-    def visited_by(self, **places):
-        """Have more tags for a while. Afterwards they are gone."""
+    def visited_by(self, *, traceless=False, **places):
+        """Have more tags for a while. Afterwards they are lost or, which is quicker, deleted without a trace."""
         self.places |= places
         try:
             wait_for(lambda: places.keys() <= self._present())
@@ -122,7 +124,13 @@ class RunningSite:
         finally:
             for tag in places:
                 self.places.pop(tag, None)
+        while traceless and (left := places.keys() & self._present()):
+            self.delete(left.pop())
         wait_for(lambda: not places.keys() & self._present())
+
+    def delete(self, tag):
+        url, admin = f"{self.url}/api/v1/tags/{quote(tag, safe='')}/history", {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+        httpx.delete(url, headers=admin, trust_env=False).raise_for_status()
 
     def _present(self):
         return {tag["tag"] for tag in self.get("tags")["tags"]}

@@ -113,7 +113,7 @@ def test_a_tag_outside_is_marked_on_every_floor_and_stays_in_view(clinic, visit)
     page = visit(clinic.url)
     expect(page.locator("#floors")).to_be_visible()
     expect(page.locator("#outside")).to_be_hidden()
-    with clinic.visited_by(van=(17, 4, 1.2)):
+    with clinic.visited_by(traceless=True, van=(17, 4, 1.2)):
         expect(row(page, "van")).to_contain_text("Outside")
         expect(page.locator("#outside .number")).to_have_text("1")
         page.keyboard.press("PageUp")

@@ -17,6 +17,7 @@ from crossfix.survey.calibration.held_out import Fit
 from crossfix.survey.calibration.site_file import write_site
 from crossfix.survey.edits import pose_keys, with_anchors
 from tests.helpers import ROOM_TOML, run_crossfix
+from tests.models.paper_helpers import invoke
 from tests.sightings import altered, errors_m, measured, scattered, site_of, waves
 from tests.survey.faults import with_ids_swapped
 
@@ -222,16 +223,16 @@ def survey(room, tmp_path_factory):
 
 def test_the_command_keeps_comments_and_a_second_run_changes_nothing(survey):
     files = [survey / "0.csv", survey / "1.csv"]
-    first = run_crossfix("calibrate", survey / "site.toml", *files, "--out", survey / "once.toml")
-    assert "'a1' is turned by 90 degrees" in first.stdout and "before mean" in first.stdout, first.stderr
+    first = invoke("calibrate", survey / "site.toml", *files, "--out", survey / "once.toml")
+    assert "'a1' is turned by 90 degrees" in first and "before mean" in first
     text = (survey / "once.toml").read_text()
     assert text.startswith("# Measured by hand.") and "  # By the door" in text
     assert '\n\n# The window\n[[anchors]]\nid = "a2"' in text
     assert tomllib.loads(text)["prior"] == {"file": "once.prior.npz"}
-    assert json.loads(run_crossfix("evaluate", survey / "once.toml", files[0], "--json").stdout)["median_m"] < 0.08
+    assert json.loads(invoke("evaluate", survey / "once.toml", files[0], "--json"))["median_m"] < 0.08
 
     (survey / "elsewhere").mkdir()
-    run_crossfix("calibrate", survey / "once.toml", *files, "--out", survey / "elsewhere/once.toml")
+    invoke("calibrate", survey / "once.toml", *files, "--out", survey / "elsewhere/once.toml")
     assert (survey / "elsewhere/once.toml").read_text() == text
     assert (survey / "elsewhere/once.prior.npz").exists()
 
@@ -249,8 +250,7 @@ def test_folds_score_every_point_after_calibrating_on_the_others(room, room_file
     range_m = joined.reports.range_m + np.array([0.5, -0.4, 0, -0.3])[joined.reports.anchor]
     write_recording(room, tmp_path / "r.csv", [altered(joined, range_m=range_m).reports])
     plain, folded = (
-        json.loads(run_crossfix("evaluate", room_file, tmp_path / "r.csv", "--json", *more).stdout)
-        for more in ((), ("--folds", 4))
+        json.loads(invoke("evaluate", room_file, tmp_path / "r.csv", "--json", *more)) for more in ((), ("--folds", 4))
     )
     assert folded["fixes"] == 80 and folded["mean_m"] < plain["mean_m"] / 3
     write_recording(room, tmp_path / "few.csv", [joined[:30].reports])
