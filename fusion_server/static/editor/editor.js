@@ -3,6 +3,7 @@
 import { Cancelled } from "../admin.js";
 import { capitalised } from "../util.js";
 import { call } from "./server.js";
+import { allSendIq, fitModel } from "./site/anchors.js";
 import { drawnBox, floorsIn, growArea, Refused, removeThings } from "./site/building.js";
 
 const MESSAGE_S = 6;
@@ -102,11 +103,12 @@ export class Editor {
 
   /** Make one step that can be undone: `change` alters a copy of `values`. Return false if it was `Refused`. */
   edit(label, change) {
-    const drawn_m = drawnBox(this.values);
+    const [drawn_m, sentIq] = [drawnBox(this.values), allSendIq(this.values)];
     try {
       this.draft.edit(label, (values) => {
         change(values);
         growArea(values, drawn_m);
+        if (allSendIq(values) !== sentIq) fitModel(values, !this.draft.saved.values.anchors);
       });
     } catch (error) {
       if (!(error instanceof Refused)) throw error;

@@ -99,6 +99,17 @@ def test_a_clicked_anchor_is_rough_and_on_a_wall_faces_the_room(editor):
     assert (anchor["position_m"], abs(anchor["yaw_deg"]), anchor["surveyed"]) == ([11.85, 2, 2.5], 180, False)
 
 
+def test_a_new_site_runs_the_builtin_model_while_all_its_anchors_send_iq(running_setup, visit):
+    running_setup.site_file.unlink(missing_ok=True)
+    editor = Drawing(visit(running_setup.link, **WINDOW), running_setup.site_file)
+    editor.tool("Anchor")
+    editor.click((3, 3))
+    assert editor.save()["model"] == "builtin"
+    editor.page.locator("#tool-options").get_by_label("Receiver").select_option(label="Range only")
+    editor.click((9, 3))
+    assert "model" not in editor.save()
+
+
 def test_walls_snap_take_typed_lengths_and_are_not_doubled(editor):
     editor.page.keyboard.press("w")
     editor.click((6.08, 2), (9, 2.07))

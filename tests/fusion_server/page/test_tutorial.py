@@ -87,6 +87,7 @@ def test_from_an_empty_folder_to_a_tag_in_the_right_room(lab, visit):
     editor.page.close()
 
     site = load_site(site_file)
+    assert site.model == "builtin"
     for zone in site.zones:
         assert shapely.Polygon(zone.polygon_m).hausdorff_distance(shapely.box(*ROOMS_M[zone.name])) < 0.1
     assert np.allclose(site.positions_m, [[*middle_m, 2.7] for middle_m in MIDDLES_M.values()], atol=0.1)

@@ -25,6 +25,14 @@ export function setReceiver(anchor, receiver) {
   Object.assign(anchor, Object.hasOwn(WITHOUT_ARRAY, receiver) ? { measures: WITHOUT_ARRAY[receiver] } : { array: receiver });
 }
 
+export const allSendIq = (values) => (values.anchors ?? []).every((anchor) => anchor.array);
+
+/** The built-in model takes only IQ. So a site loses it with its first anchor that has no array; a new one regains it. */
+export function fitModel(values, isNewSite) {
+  if (!allSendIq(values) && values.model === "builtin") delete values.model;
+  else if (allSendIq(values) && isNewSite) values.model ??= "builtin";
+}
+
 export function setSurveyed(anchor, isSurveyed) {
   if (isSurveyed) delete anchor.surveyed;
   else anchor.surveyed = false;

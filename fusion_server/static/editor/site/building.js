@@ -11,6 +11,7 @@ const ON_FLOORS = ["walls", "stairs", "zones"];
 
 export const NEW_SITE = {
   name: "site",
+  model: "builtin",
   area: { min_m: [0, 0, 0], max_m: [20, 12, STOREY_M], tag_height_m: [0.5, 1.5] },
   floors: [{ name: "Ground", level_m: 0 }],
 };
