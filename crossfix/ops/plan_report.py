@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tomlkit
 
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, write_files
-from crossfix.shared.site import Site
+from crossfix.shared.site.edited import edited, keep_files_in_reach
+from crossfix.shared.site.file import parse_values, read_contents
 from crossfix.survey.planning.forecast import Forecast
 from crossfix.survey.planning.information import measured_by
 
@@ -48,17 +48,11 @@ def draw_forecast(forecast: Forecast, out: OutputFile) -> None:
     )
 
 
-def write_proposal(source: Path, site: Site, tables: list[dict[str, Any]], out: OutputFile, *, keep: bool) -> None:
-    """Write the site file `source` again, with its comments, and with the proposed anchors."""
-    named_files = (
-        site.prior or site.floor_plan or any(floor.plan for floor in site.floors) or site.model not in (None, "builtin")
-    )
-    if named_files and out.path.resolve().parent != source.resolve().parent:
-        raise InputError(f"{source} names files beside it, so --out must be in the same folder")
-    document: Any = tomlkit.parse(source.read_text(encoding="utf-8-sig"))
-    if not keep:
-        del document["anchors"]
-        document["anchors"] = tomlkit.aot()
-    for table in tables:
-        document["anchors"].append(table)
-    write_files({out: tomlkit.dumps(document).encode()})
+def write_proposal(source: Path, tables: list[dict[str, Any]], out: OutputFile, *, keep: bool) -> None:
+    """Write the site file `source` with new anchors, beside its own or in their place."""
+    values = parse_values(contents := read_contents(source), source)
+    keep_files_in_reach(values, source.parent, out.path.parent)
+    if not keep:  # In a step of its own, or the new anchors would take over the old ones' comments.
+        del values["anchors"]
+        contents = edited(contents, values, source)
+    write_files({out: edited(contents, values | {"anchors": [*values.get("anchors", ()), *tables]}, source)})

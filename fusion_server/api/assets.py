@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import AssetText, KindAndLabels, Node, TagId, Text, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, download
+from crossfix.fusion_server.api.saving import read_body
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, as_tag, page_of_tags
 from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.node import FusionNode
@@ -57,12 +58,7 @@ async def _body(request: Request) -> bytes:
     """Read a body after the token has been checked, and only up to a limit. FastAPI itself would do neither."""
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HTTPException(400, "send the content itself as the body, as `curl --data-binary @FILE` does")
-    content = bytearray()
-    async for part in request.stream():
-        content += part
-        if len(content) > MAX_BODY_BYTES:
-            raise HTTPException(413, f"a file may have at most {MAX_BODY_BYTES >> 20} MB")
-    return bytes(content)
+    return await read_body(request, MAX_BODY_BYTES)
 
 
 Body = Annotated[bytes, Depends(_body)]

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from crossfix.fusion_server.commissioning.rollout import Shipment
-from crossfix.fusion_server.editing.rewrite import Values
 from crossfix.fusion_server.editing.store import ConflictError, SiteStore
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.shared.bundles.bundle import Bundle, load_bundle
@@ -15,6 +14,7 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import write_files
 from crossfix.shared.site import BUILTIN, Site
 from crossfix.shared.site.file import site_of
+from crossfix.shared.site.rewrite import Values
 
 
 class Ran(NamedTuple):

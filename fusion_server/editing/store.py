@@ -4,7 +4,6 @@ The file stays the truth: nothing is held in memory, so a hand edit counts at on
 they follow any other change of the file.
 """
 
-import codecs
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -15,16 +14,17 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from crossfix.fusion_server.editing.revisions import Revisions
-from crossfix.fusion_server.editing.rewrite import Values, fingerprint, rewrite
 from crossfix.locating.zone_map import ZoneMap
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import staged, write_files
 from crossfix.shared.site import Site
+from crossfix.shared.site.edited import edited
 from crossfix.shared.site.file import parse_values, read_contents, site_of
+from crossfix.shared.site.rewrite import Values, fingerprint
 
 #: How long a save waits for another one, whose check may have to open a model.
 LOCK_WAIT_S = 60.0
-_NEW_FILE = '# A Crossfix site. `crossfix setup` edits it, and keeps any comments that you add.\nname = ""\n'
+_NEW_FILE = b'# A Crossfix site. `crossfix setup` edits it, and keeps any comments that you add.\nname = ""\n'
 
 
 class ConflictError(InputError):
@@ -117,12 +117,9 @@ class SiteStore:
                 raise InputError(f"{self.site_file}: {name} lies outside the site file's folder")
         if _holds_none(values):
             raise InputError(f"{self.site_file}: TOML has no null: leave out a key that has no value")
-        text = rewrite(found.decode("utf-8-sig").replace("\r\n", "\n") or _NEW_FILE, values)
-        contents = (text.replace("\n", "\r\n") if b"\r\n" in found else text).encode()
-        if parse_values(contents, self.site_file) != values:
-            raise InputError(f"{self.site_file}: this change does not fit the way the file is written; make it by hand")
+        contents = edited(found or _NEW_FILE, values, self.site_file)
         self._keep_found(found)
-        return self._write(found, codecs.BOM_UTF8 * found.startswith(codecs.BOM_UTF8) + contents, note)
+        return self._write(found, contents, note)
 
     def _write(self, found: bytes, contents: bytes, note: str) -> Saved:
         values = parse_values(contents, self.site_file)

@@ -43,7 +43,7 @@ def command(
         site = with_proposal(site, tables, keep=keep)
     expected = forecast(site)
     if new_site:
-        write_proposal(site_file, site, tables, new_site, keep=keep)
+        write_proposal(site_file, tables, new_site, keep=keep)
     if png:
         draw_forecast(expected, png)
     if as_json:

@@ -53,8 +53,6 @@ def command(
     from crossfix.fusion_server.history.store import Store
     from crossfix.fusion_server.history.writer import HistoryWriter
     from crossfix.fusion_server.node import FusionNode
-    from crossfix.fusion_server.outputs.integrations import start_outputs
-    from crossfix.fusion_server.outputs.settings import load_outputs
     from crossfix.fusion_server.outputs.silabs import SilabsOutput
     from crossfix.fusion_server.server import listen, run_server
     from crossfix.importers.drawings.walls import read_walls
@@ -70,7 +68,11 @@ def command(
     tokens = _secret(token, token_file), _secret(admin_token, admin_token_file)
     access = Access(host, *tokens, tuple(allow_host or ()), tuple(allow_origin or ()))
     address, drops = BrokerAddress.parse(broker), Drops()
-    output_settings = load_outputs(outputs) if outputs else None
+    if outputs:  # These bring an HTTP client, which is slow to load.
+        from crossfix.fusion_server.outputs.integrations import start_outputs
+        from crossfix.fusion_server.outputs.settings import load_outputs
+
+        output_settings = load_outputs(outputs)
 
     def prepare(site: Site) -> Engine:
         check_site(site, site_file)  # Refused here, a fault does not reach the fusion thread.
@@ -94,7 +96,7 @@ def command(
     node = FusionNode(site, locator, drops, writer, own)
     if silabs_id:
         node.outputs.append(SilabsOutput(silabs_id))
-    if output_settings:
+    if outputs:
         node.outputs += start_outputs(output_settings, node, address)
     run_server(node, watch, address, listener, access, read_walls, stop)
     if writer and writer.failure:

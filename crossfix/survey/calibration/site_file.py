@@ -1,38 +1,27 @@
 """Writing a calibrated site over the text of the site file that it came from."""
 
-import os
-from collections.abc import MutableMapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import tomlkit
-from tomlkit.items import Comment, Table, Whitespace
 
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, Target, claim, path_of, write_files
 from crossfix.shared.files.tables import FORMATS
-from crossfix.shared.site import BUILTIN, Site
+from crossfix.shared.site import Site
+from crossfix.shared.site.edited import edited, keep_files_in_reach
+from crossfix.shared.site.file import parse_values, read_contents
+from crossfix.shared.site.rewrite import Values
 from crossfix.survey.calibration.held_out import Fit
 
 
-def _update(table: MutableMapping[str, Any], old: dict[str, Any], new: dict[str, Any]) -> None:
-    """Set the keys whose values changed, and leave the text of all others as it is."""
-    # Comments at the end of a table introduce the next one, so new keys go above them.
-    body = table.value.body if isinstance(table, Table) else []
-    tail: list[Any] = []
-    while body and isinstance(body[-1][1], Comment | Whitespace):
-        tail.insert(0, body.pop())
+def _update(table: Values, old: Values, new: Values) -> None:
+    """Set the keys whose values changed. The others stay as they are written, or left out."""
     for key, value in new.items():
         if value == old.get(key):
             continue
         if isinstance(value, dict):
-            if key not in table:
-                table[key] = {}
-            _update(table[key], old[key], value)
+            _update(table.setdefault(key, {}), old[key], value)
         else:
             table[key] = value
-    body.extend(tail)
 
 
 def prior_path(out: Path) -> Path:
@@ -50,35 +39,29 @@ def claim_site(out: Path, *, force: bool, inputs: list[Path], with_prior: bool) 
     return output
 
 
-def _keep_model_in_reach(document: MutableMapping[str, Any], site: Site, folder: Path) -> None:
-    """Point a relative `model` at the same bundle from another folder."""
-    if site.model and site.model_path != BUILTIN and folder.resolve() != site.folder.resolve():
-        document["model"] = Path(os.path.relpath(site.folder.resolve(), folder.resolve()), site.model).as_posix()
-
-
-def put_fitted(document: Any, given: Site, fitted: Site) -> None:
+def put_fitted(values: Values, given: Site, fitted: Site) -> None:
     """Set the keys that a fit has changed, in the tables of the site file that holds `given`."""
-    for table in document["anchors"]:
+    for table in values["anchors"]:
         old, new = (site.anchors[given.anchor_index[table["id"]]].model_dump(mode="json") for site in (given, fitted))
         _update(table, old, new)
-    for table, old_wall, new_wall in zip(document.get("walls", ()), given.walls, fitted.walls, strict=True):
+    for table, old_wall, new_wall in zip(values.get("walls", ()), given.walls, fitted.walls, strict=True):
         _update(table, old_wall.model_dump(), new_wall.model_dump())
-    for table in document.get("floors", ()):
+    for table in values.get("floors", ()):
         index = given.building.floor_names.index(table["name"])
         _update(table, given.floors[index].model_dump(), fitted.floors[index].model_dump())
-    _update(document, *(site.model_dump(mode="json", include={"error_model", "materials"}) for site in (given, fitted)))
+    _update(values, *(site.model_dump(mode="json", include={"error_model", "materials"}) for site in (given, fitted)))
 
 
 def write_site(source: Path, given: Site, fit: Fit, out: Target) -> None:
     """Write `source`, which holds `given`, with the fitted keys changed and every comment kept."""
-    document: Any = tomlkit.parse(source.read_bytes().decode("utf-8-sig"))
-    put_fitted(document, given, fit.site)
-    _keep_model_in_reach(document, given, path_of(out).parent)
+    values = parse_values(contents := read_contents(source), source)
+    put_fitted(values, given, fit.site)
+    keep_files_in_reach(values, given.folder, path_of(out).parent)
     files: dict[Target, bytes] = {}
     if fit.occupancy is None:
-        document.pop("prior", None)
+        values.pop("prior", None)
     else:
         prior = prior_path(path_of(out))
         files[replace(out, path=prior) if isinstance(out, OutputFile) else prior] = fit.occupancy.to_npz()
-        _update(document, {"prior": {"file": None}}, {"prior": {"file": prior.name}})
-    write_files(files | {out: tomlkit.dumps(document).encode()})
+        values.setdefault("prior", {})["file"] = prior.name
+    write_files(files | {out: edited(contents, values, source)})

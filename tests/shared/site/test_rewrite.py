@@ -3,7 +3,8 @@ import tomllib
 
 import pytest
 
-from crossfix.fusion_server.editing.rewrite import rewrite
+from crossfix.shared.site.edited import keep_files_in_reach
+from crossfix.shared.site.rewrite import rewrite
 
 TEXT = """\
 # The lab.
@@ -88,6 +89,21 @@ def test_a_removed_table_takes_only_its_own_comments():
 def test_a_new_entry_follows_the_last_of_its_kind():
     text = rewritten(lambda values: values["anchors"].append({"id": "d", "position_m": [1, 2, 3]}))
     assert text == TEXT.replace("# Load", '[[anchors]]\nid = "d"\nposition_m = [1, 2, 3]\n\n# Load')
+
+
+def test_a_new_calibration_gets_a_header_above_the_next_tables_comment():
+    text = rewritten(lambda values: values["anchors"][2].update(calibration={"mirrored": True}))
+    assert text == TEXT.replace("# Load", "[anchors.calibration]\nmirrored = true\n\n# Load")
+
+
+@pytest.mark.parametrize(("model", "moved"), [("builtin", "builtin"), ("tuned", "../tuned"), ("/opt/m", "/opt/m")])
+def test_a_copy_in_another_folder_names_the_same_files(tmp_path, model, moved):
+    def values(model, way):
+        floors = [{"name": "g"}, {"plan": {"image": f"{way}plans/a.png"}}]
+        return {"model": model, "floors": floors, "prior": {"file": f"{way}p.npz"}}
+
+    keep_files_in_reach(copy := values(model, ""), tmp_path, tmp_path / "below")
+    assert copy == values(moved, "../")
 
 
 def test_a_wall_with_one_end_moved_keeps_its_comment():

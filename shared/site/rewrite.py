@@ -14,6 +14,7 @@ from typing import Any
 
 import orjson
 import tomlkit
+from tomlkit.items import Table
 
 Values = dict[str, Any]
 
@@ -113,11 +114,11 @@ def _changed(text: str, old: Values, new: Values) -> str:
     if old == new:
         return text
     document = tomlkit.parse(text)
-    _update(document, old, new, inline=False)
+    _update(document, old, new)
     return tomlkit.dumps(document).rstrip("\n") + "\n"
 
 
-def _update(table: Any, old: Values, new: Values, *, inline: bool) -> None:
+def _update(table: Any, old: Values, new: Values) -> None:
     for key in old.keys() - new.keys():
         del table[key]
     for key, value in new.items():
@@ -125,10 +126,12 @@ def _update(table: Any, old: Values, new: Values, *, inline: bool) -> None:
         if value == before:
             continue
         if isinstance(value, dict) and isinstance(before, dict) and value:
-            _update(table[key], before, value, inline=inline)
+            _update(table[key], before, value)
         elif _is_entries(value) and _is_entries(before) and len(value) == len(before):
             for entry, old_entry, new_entry in zip(table[key], before, value, strict=True):
-                _update(entry, old_entry, new_entry, inline=True)
+                _update(entry, old_entry, new_entry)
+        elif key == "calibration" and isinstance(table, Table):  # It is too long for one line, so it gets a header.
+            table[key] = value
         else:
             table[key] = _inline(value)
 
