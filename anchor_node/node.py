@@ -206,7 +206,12 @@ class AnchorNode:
             return None
         self._thinning = self._thinning or Thinning(server.tag_limit_hz, self.drops)
         self._thinning.limit_hz = server.tag_limit_hz
-        return partial(self._thinning.keeps, now_s=now_s)
+        return partial(self._keeps, self._thinning, now_s)
+
+    def _keeps(self, thinning: Thinning, now_s: float, tag: np.ndarray, counter: np.ndarray) -> np.ndarray:
+        if len(tag):  # An anchor that sheds all that it hears is not silent.
+            self._heard_s = now_s
+        return thinning.keeps(tag, counter, now_s)
 
     def _levels(self, hearings: list[Hearing], now_s: float) -> list[Message]:
         levels = self._meter.measure(hearings, self._source.name, now_s)

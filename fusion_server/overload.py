@@ -27,9 +27,11 @@ TARGET_LAG_S = 0.05
 GAIN, LEAST_FACTOR, MOST_FACTOR = 0.12, 0.8, 1.3
 #: Shedding ends when the limit has cost no packet for this long.
 CALM_S = 2.0
-#: The nodes' rates for a tag agree within this factor once they are measured over this long. It is also the time for
-#: which an earlier limit, or input that was dropped, may still show in the fixes.
-RATE_MARGIN, SETTLING_S = 1.2, 1.0
+#: Two nodes may differ by this much on the time over which they measure a tag's rate.
+JITTER_S = 0.25
+#: A rate says little until it is measured over this long. It is also the time for which an earlier limit, or input
+#: that was dropped, may still show in the fixes.
+SETTLING_S = 1.0
 #: A tag that has had no fix for this long takes a doubtful one, and stays on the map.
 PATIENCE_S = 2.0
 #: A row of history costs half as much as a fix, so about one in this many of a thinned tag's fixes is stored.
@@ -94,8 +96,8 @@ class Overload:
         fixes, lowest_hz = self._rates.rank(closed.tag, counter, now_s), min([self.limit_hz, *self._limits_hz])
         first = fixes.baseline_s == 0  # Every anchor keeps the first packet that it hears of a tag.
         span_s = fixes.baseline_s - (now_s - closed.opened_s)  # The wait for its deadline is no part of its tag's rate.
-        needs_hz = fixes.needs_hz * fixes.baseline_s / np.maximum(span_s, SETTLING_S)
-        kept_by_all = first | ((span_s >= SETTLING_S) & (needs_hz * RATE_MARGIN < lowest_hz))
+        most_needed_hz = fixes.needs_hz * fixes.baseline_s / (np.maximum(span_s, SETTLING_S) - JITTER_S)
+        kept_by_all = first | ((span_s >= SETTLING_S) & (most_needed_hz < lowest_hz))
         kept = whole | (kept_by_all & (now_s > self._behind_s + SETTLING_S))
         kept |= fixes.unkept_s > max(LONGEST_GAP / self.limit_hz, PATIENCE_S)
         kept = np.where(counter < 0, first | (fixes.unkept_s * self.limit_hz >= 1), kept)

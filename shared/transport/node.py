@@ -40,6 +40,8 @@ LEAST_TURN_S = 0.0008
 SLOW_STEP_S, MIN_STEP_BYTES = 0.2, 256 << 10
 #: So much of a turn is the same for any batch. It is not counted as lag, since shedding packets would not save it.
 FIXED_TURN_S = 0.0015
+#: Nor would it help a small batch that only waits for the processor. So lag is at most this many times the time worked.
+MOST_STRETCH = 6
 _STDERR = 2
 
 
@@ -174,20 +176,25 @@ def run_nodes(runners: list[NodeRunner], watch: RevisionSource, stop: threading.
             awake = [runner.connection for runner in runners if runner.rested_s <= now_s]
             wake_s = min(runner.due_s if runner.rested_s <= now_s else runner.rested_s for runner in runners)
             busy = wait_for_connections(awake, min(wake_s - now_s, MAX_WAIT_S))
-            started_s, turns = time.monotonic(), 0
+            started_s, used_s, turns = time.monotonic(), time.thread_time(), 0
             for runner in runners:
                 if runner.connection in busy or runner.due_s <= time.monotonic():
                     runner.turn()
                     turns += 1
             if turns:
-                # One slow round is a hiccup, so the shorter of the last two counts.
-                before_s, lag_s = lag_s, time.monotonic() - started_s - turns * FIXED_TURN_S
-                lasting_s = round(min(before_s, lag_s), 4)
+                before_s, lag_s = lag_s, lag_of(time.monotonic() - started_s, time.thread_time() - used_s, turns)
+                lasting_s = min(before_s, lag_s)  # One slow round is a hiccup.
                 for runner in runners:
                     runner.node.lag_s = lasting_s if lasting_s >= NOTABLE_LAG_S else None
     finally:
         for runner in runners:
             runner.connection.close()
+
+
+def lag_of(took_s: float, used_s: float, turns: int) -> float:
+    """Return the lag that shedding could lessen, given the time and the processor time of one round of turns."""
+    fixed_s = turns * FIXED_TURN_S
+    return round(min(took_s - fixed_s, MOST_STRETCH * (used_s - fixed_s)), 4)
 
 
 def relax_collector() -> None:

@@ -16,7 +16,6 @@ from crossfix.shared.site import load_site
 from crossfix.shared.site.service import Tracking
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.status import Status
 from tests.bus import EPOCH_S, Bus
 from tests.helpers import plane_waves
 
@@ -58,6 +57,7 @@ def test_all_nodes_shed_the_same_packets_of_fast_tags_until_the_load_is_over(eng
     play(overloaded(bus, bus.nodes[lagging]), 7)
     assert all(node.shedding for node in bus.nodes.values())
     assert len(times_s(bus, "slow", 0, 7)) == 7
+    assert bus.nodes["a1"].status(bus.now_s).silent_s <= 0.1
     for tag in FAST:
         assert 6 <= len(times_s(bus, tag, 3, 7)) <= 10
         assert np.diff(times_s(bus, tag, 0, 7)).max() < 1
@@ -72,20 +72,20 @@ def test_all_nodes_shed_the_same_packets_of_fast_tags_until_the_load_is_over(eng
 
 
 @pytest.mark.parametrize("engine", ["neural", "likelihood"])
-def test_an_anchor_that_sheds_other_packets_makes_no_partial_fix_but_a_deaf_one_still_does(engine):
-    def lower_limit(message):
-        if message.topic.endswith("status/server") and (status := Status.parse(message.payload)).tag_limit_hz:
-            lower = status.model_copy(update={"tag_limit_hz": status.tag_limit_hz * 0.87})
-            return lower.message(bus.server.topics, "server")
-        return message
+def test_an_anchor_that_learns_the_limit_late_makes_no_partial_fix_but_a_deaf_one_still_does(engine):
+    bus, held = Bus(SITE, open_engine(SITE, name=engine)), []
+    step = overloaded(bus, bus.server).nodes["a2"].step
 
-    bus = Bus(SITE, open_engine(SITE, name=engine))
-    step = bus.nodes["a2"].step
-    bus.nodes["a2"].step = lambda messages, now_s: step(list(map(lower_limit, messages)), now_s)
-    play(overloaded(bus, bus.server), 9, lambda reports: reports[(reports.tag != "bed") | (reports.anchor != 0)])
+    def with_late_statuses(messages, now_s):
+        held.extend((now_s, message) for message in messages if message.topic.endswith("status/server"))
+        late = [held.pop(0)[1] for _ in range(sum(time_s < now_s - 0.45 for time_s, _ in held))]
+        return step(late + [message for message in messages if not message.topic.endswith("status/server")], now_s)
+
+    bus.nodes["a2"].step, bus.server.lag_s = with_late_statuses, 0.035  # The limit keeps rising.
+    play(bus, 9, lambda reports: reports[(reports.tag != "bed") | (reports.anchor != 0)])
     heard_by = {(row["tag"], row["anchors"]) for row in bus.rows("positions")}
     assert heard_by - {("bed", 4)} == {("bed", 3), ("cart", 4), ("t1", 4), ("t4", 4), ("slow", 4)}
-    assert bus.nodes["a2"].drops.counts["shed"] > bus.nodes["a3"].drops.counts["shed"]
+    assert bus.nodes["a2"].drops.counts["shed"] > bus.nodes["a3"].drops.counts["shed"] + 2
     assert np.diff(times_s(bus, "bed", 3, 9)).max() < 1
 
 

@@ -3,8 +3,8 @@ import time
 from crossfix.shared.transport import node as node_module
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.node import NodeRunner
-from crossfix.shared.transport.status import Status
+from crossfix.shared.transport.node import NodeRunner, lag_of
+from crossfix.shared.transport.status import NOTABLE_LAG_S, Status
 from crossfix.shared.transport.topics import Topics
 from tests.live import needs_mosquitto, wait_for
 
@@ -54,3 +54,9 @@ def test_a_node_rests_only_once_it_has_used_its_share_of_a_core(lab, monkeypatch
         assert (runner.rested_s > started_s) == rests
         assert runner.rested_s <= time.monotonic() + node_module.MAX_REST_S
         runner.connection.close()
+
+
+def test_only_the_work_of_large_batches_counts_as_lag():
+    assert lag_of(0.15, 0.05, turns=1) > 0.14
+    assert lag_of(0.3, 0.003, turns=1) < NOTABLE_LAG_S  # A lone fix on a busy machine.
+    assert lag_of(0.3, 0.3, turns=240) < NOTABLE_LAG_S  # A gateway in which each anchor has a packet or two.
