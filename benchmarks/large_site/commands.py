@@ -18,7 +18,6 @@ COMMANDS = (
     "locate site.toml walk.parquet --track --out tracks.csv",
     "evaluate site.toml walk.parquet --engine likelihood",
     "doctor site.toml walk.parquet",
-    "calibrate site.toml walk.parquet --out calibrated.toml",
     "calibrate rough.toml walk.parquet --out placed.toml",
     "plan site.toml",
     "plan site.toml --anchors {anchors} --out proposed.toml",
@@ -37,7 +36,7 @@ print(f"{used.ru_utime + used.ru_stime:.1f} s, {used.ru_maxrss >> 10} MB" + f", 
 
 
 def measure(site_file: Path) -> Iterator[tuple[str, str]]:
-    """Yield each row's name and figures. The walk has 500 packets for each floor."""
+    """Yield each row's name and figures. Each floor has 500 packets in the walk, and six rough anchors."""
     site, folder = load_site(site_file), site_file.parent
     inputs.write_history(folder / "stored.db", site)
     rough = tomllib.loads(site_file.read_text(encoding="utf-8"))
