@@ -32,6 +32,12 @@ class Columns:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
+def even_slices(rows: int, most: int) -> list[slice]:
+    """Cut rows into the fewest parts of at most so many, all about alike: a small remainder costs as much to start."""
+    parts = -(-rows // most)
+    return [slice(rows * part // parts, rows * (part + 1) // parts) for part in range(parts)]
+
+
 def row_sums(table: np.ndarray) -> np.ndarray:
     """Add up each row of a narrow table (row, column), in float32. As a product it is twice as quick as `sum`."""
     return table.astype(np.float32) @ np.ones(table.shape[1], np.float32)

@@ -21,12 +21,13 @@ import onnxruntime
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Estimates, radius95_m
 from crossfix.shared.bundles.bundle import Bundle, BundleLayout, Manifest
-from crossfix.shared.columns import Columns, rank_in_run
+from crossfix.shared.columns import Columns, even_slices, rank_in_run
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
 
-#: Fixes to a run, which keeps the working set in the processor's cache.
-FIXES_PER_RUN = 256
+#: The most fixes in a run. Each run has a fixed cost for every node of its graph. Larger ones save little more, and
+#: take more memory.
+FIXES_PER_RUN = 640
 _MEASUREMENTS = ("channel", "polarization", "rssi_dbm", "azimuth_deg", "elevation_deg", "range_m")
 
 
@@ -76,10 +77,11 @@ class Submodel:
         """Run on one or more fixes, with `tables` that hold for all. Inputs that the file does not name are ignored."""
         names = self.inputs.keys() & inputs.keys()
         runs = [
-            self._session.run(None, {name: inputs[name][start : start + self._run] for name in names} | (tables or {}))
-            for start in range(0, len(next(iter(inputs.values()))), self._run)
+            self._session.run(self.outputs, {name: inputs[name][fixes] for name in names} | (tables or {}))
+            for fixes in even_slices(len(next(iter(inputs.values()))), self._run)
         ]
-        return dict(zip(self.outputs, map(np.concatenate, zip(*runs, strict=True)), strict=True))
+        outputs = runs[0] if len(runs) == 1 else map(np.concatenate, zip(*runs, strict=True))
+        return dict(zip(self.outputs, outputs, strict=True))
 
 
 class NeuralEngine(Engine):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from crossfix.locating.tracking.measurements import NO_MEASUREMENTS, Measurement
 from crossfix.locating.tracking.packets import Packets, vague
 from crossfix.locating.tracking.state import State
 from crossfix.locating.tracking.step import advance
-from crossfix.shared.columns import rank_in_run
+from crossfix.shared.columns import even_slices, rank_in_run
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.shared.site.building import Building
 
-#: The most tracks in one step, which keeps the working set in the processor's cache.
-TRACKS_PER_STEP = 512
+#: The most tracks in one step. A step has a fixed cost of half a millisecond, and larger ones outgrow the cache.
+TRACKS_PER_STEP = 1500
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,9 @@ class Tracker:
         packets = Packets.of(fixes, measurements)
         position_m, covariance_m2 = np.full((count, 3), np.nan), np.zeros((count, 2, 2))
         velocity_m_s, shared_id = np.full((count, 2), np.nan), np.zeros(count, bool)
-        rows = np.array(list(map(self._row, fixes.tag.tolist(), packets.answered.tolist())), int)
+        rows = np.fromiter(map(self._rows.get, fixes.tag.tolist(), repeat(-1)), int, count)
+        for fix in (rows < 0).nonzero()[0].tolist():
+            rows[fix] = self._row(fixes.tag[fix], packets.answered[fix])
         for fix in _rounds(rows, (rows >= 0) & (packets.answered | (packets.links > 0))):
             row = rows[fix]
             state = State._make(table[row] for table in self._states)
@@ -104,12 +106,14 @@ class Tracker:
 
 def _rounds(rows: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the wanted packets (packet,) in rounds. A tag's must be taken in turn, so a round has one at most."""
-    packets = np.flatnonzero(wanted)[np.argsort(rows[wanted], kind="stable")]
-    turn = rank_in_run(rows[packets])
-    packets = packets[np.argsort(turn, kind="stable")]
-    for first, last in pairwise([0, *np.bincount(turn).cumsum().tolist()]):
-        for start in range(first, last, TRACKS_PER_STEP):
-            yield packets[start : min(start + TRACKS_PER_STEP, last)]
+    packets = wanted.nonzero()[0]
+    bounds = [0, len(packets)]
+    if len(set(rows[packets].tolist())) < len(packets):
+        packets = packets[np.argsort(rows[packets], kind="stable")]
+        turn = rank_in_run(rows[packets])
+        packets, bounds = packets[np.argsort(turn, kind="stable")], [0, *np.bincount(turn).cumsum().tolist()]
+    for first, last in pairwise(bounds):
+        yield from (packets[first:last][part] for part in even_slices(last - first, TRACKS_PER_STEP))
 
 
 def _blank(tags: int) -> State:
