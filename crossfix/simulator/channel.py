@@ -51,7 +51,7 @@ def hear_anywhere(
         for start in range(0, len(links), _LINKS_PER_RUN):
             fix, slot = links[start : start + _LINKS_PER_RUN].T
             scenes, index = all_scenes[fix], anchor[fix, slot]
-            boards = draw_boards(rng, scenes.roughness, len(elements_m))
+            boards = draw_boards(rng, scenes, len(elements_m))
             anchor_m = site.positions_m[index] + boards.shift_m
             paths, scenes = surroundings.trace(
                 scenes, index, anchor_m, positions_m[fix], scatterer_m[fix], strength_m[fix]
@@ -80,9 +80,9 @@ class Room:
         self.site, self._seed = site, seed
         self._surroundings, self._without_array = Surroundings(site), AnglesAndRanges(site, seed)
         self._scene = ordinary_conditions(site, rng)
-        roughness = self._scene.roughness.repeat(len(site.anchors))
+        scenes = self._scene[np.zeros(len(site.anchors), int)]
         self._boards = {
-            count: draw_boards(rng, roughness, count) for count in np.unique(site.element_counts).tolist() if count
+            count: draw_boards(rng, scenes, count) for count in np.unique(site.element_counts).tolist() if count
         }
         low_m, high_m = site.building.tag_box_m
         floor_space_m2 = np.prod((high_m - low_m)[:2]) * len(site.building.levels_m)

@@ -17,6 +17,8 @@ OUTER_WALLS = {"brick": 0.45, "concrete": 0.3, "glass": 0.15, "metal": 0.1}
 SLABS = {"concrete": 0.85, "wood": 0.15}
 FLOORS = {1: 0.35, 2: 0.35, 3: 0.2, 4: 0.1}
 SHAPES = {"board": 0.27, "grid": 0.2, "large grid": 0.01, "ell": 0.35, "cross": 0.05, "ring": 0.08, "line": 0.04}
+#: The share of the sites whose boards have been calibrated.
+CALIBRATED_SHARE = 0.3
 DOOR_M = 1.0
 #: No room is narrower than this.
 MIN_ROOM_M = 2.5
@@ -59,8 +61,9 @@ def random_site(rng: np.random.Generator, kind: str | None = None) -> Site:
             if index == 0 or rng.random() < served:
                 mount = _wall_anchors if rng.random() < on_walls else _ceiling_anchors
                 tables["anchors"] += mount(rng, room_m, level_m + storey_m - rng.uniform(*UNDER_CEILING_M), spacing_m)
+    calibration = {"array_scale": rng.uniform(0.9, 1)} if rng.random() < CALIBRATED_SHARE else {}
     for number, anchor in enumerate(tables["anchors"], 1):
-        anchor |= {"id": f"a{number}", "array": str(rng.choice(list(arrays)))}
+        anchor |= {"id": f"a{number}", "array": str(rng.choice(list(arrays))), "calibration": calibration}
     area = {"min_m": [0, 0, 0], "max_m": [*size_m, floors * storey_m], "tag_height_m": tag_height_m}
     return Site.model_validate({"name": kind, "area": area, "arrays": arrays, **tables})
 
@@ -155,8 +158,9 @@ def _wall_anchors(rng: np.random.Generator, room_m: np.ndarray, height_m: float,
     inset_m = rng.uniform(0.1, 0.4)
     corners_m = np.array(_corners(room_m + np.array([[inset_m], [-inset_m]])))
     count = max(round(float(np.ptp(room_m, axis=0).sum() / spacing_m * rng.uniform(0.6, 1.6))), 1)
+    count, start = (4, 0) if 3 <= count <= 6 and rng.random() < 0.6 else (count, rng.choice([0, 0.5]))
     # Places around the edge, in a unit that is 1 from one corner to the next.
-    around = rng.integers(4) + rng.choice([0, 0.5]) + 4 * np.arange(count) / count
+    around = rng.integers(4) + start + 4 * np.arange(count) / count
     places_m = np.column_stack([np.interp(around, range(4), axis_m, period=4) for axis_m in corners_m.T])
     inwards_m, pitch_deg = room_m.mean(axis=0) - places_m, min(rng.uniform(-55, 10), 0)
     yaws_deg = np.degrees(np.arctan2(inwards_m[:, 1], inwards_m[:, 0])) + rng.normal(0, 12, count)

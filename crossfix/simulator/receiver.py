@@ -11,10 +11,8 @@ SENSITIVITY_DBM = -92.0
 #: Phase noise and quantisation, as a share of the signal's amplitude, and what the roughest board adds to that.
 _DISTORTION, _ROUGH_DISTORTION = 0.04, 0.08
 _RSSI_NOISE_DB = 0.8
-#: Diffuse echoes fill a room, so they fade more slowly than the direct path: as 1 / (3 m + 0.6 x distance).
-_DIFFUSE_NEAR_M, _DIFFUSE_SLOPE = 3, 0.6
-#: The standard deviation of their direction cosines.
-_DIFFUSE_SPREAD = 0.42
+#: Diffuse echoes fill a room, so they fade more slowly than the direct path: as 1 / (1.5 m + 0.8 x distance).
+_DIFFUSE_NEAR_M, _DIFFUSE_SLOPE = 1.5, 0.8
 #: Coupling is given for elements this far apart. Closer ones than the second figure couple no more strongly.
 _COUPLING_AT_M, _CLOSEST_COUPLING_M = 0.04, 0.03
 _MID_BAND_RAD_M = WAVENUMBER_RAD_M[17]
@@ -53,8 +51,7 @@ def receive(
     # complex product is written out, since real matrix products are several times faster.
     wavenumber = WAVENUMBER_RAD_M.astype(np.float32)[channel][..., None]
     waves = ports[:, None] * phasor(-wavenumber * paths.length_m[:, None])[:, :, None]
-    centred_m = (elements_m - elements_m.mean(axis=0)).T.astype(np.float32)
-    centres_m = centred_m * scenes.aperture[..., None] + boards.element_shift_m[:, None]
+    centres_m = elements_m.T.astype(np.float32) * scenes.aperture[..., None] + boards.element_shift_m[:, None]
     lead_m = (local[:, None, 1:] + scenes.squint[..., None]).mT @ centres_m  # (link, polarization, path, element)
     phase_rad = wavenumber[..., None, None] * lead_m[:, None]
     parts = np.stack([waves.real, waves.imag], -2)
@@ -96,8 +93,8 @@ def _neighbourhood(elements_m: np.ndarray) -> np.ndarray:
 
 
 def _diffusion(elements_m: np.ndarray) -> np.ndarray:
-    """Return the matrix (element, element) that turns white noise into echoes from all over the front half-space."""
+    """Return the matrix (element, element) that turns white noise into echoes from all around."""
     distance_m = np.linalg.norm(elements_m[:, None] - elements_m, axis=2)
-    # A Gaussian spread of directions gives a Gaussian correlation between elements. This is its square root.
-    values, vectors = np.linalg.eigh(np.exp(-((_DIFFUSE_SPREAD * _MID_BAND_RAD_M * distance_m) ** 2) / 2))
+    # Such echoes correlate as sin(kd) / kd between elements d apart. This is the square root of that matrix.
+    values, vectors = np.linalg.eigh(np.sinc(_MID_BAND_RAD_M * distance_m / np.pi))
     return (vectors * np.sqrt(np.maximum(values, 0))).T.astype(np.complex64)

@@ -44,6 +44,11 @@ class AnchorCalibration(Section):
         """What multiplies the drawn (y, z) of the elements."""
         return (-self.array_scale if self.mirrored else self.array_scale), self.array_scale
 
+    @property
+    def describes_board(self) -> bool:
+        """Whether it has a scale, phases or coupling for the array."""
+        return self.array_scale != 1 or any(getattr(self, key) for key in (*PHASE_KEYS, *COUPLING_KEYS))
+
 
 #: The keys that hold element phases and coupling, in the order of `crossfix.shared.reports.POLARIZATIONS`.
 PHASE_KEYS = ("phases_deg", "phases_v_deg", "phases_h_deg")

@@ -54,6 +54,6 @@ def with_profile(own: AnchorCalibration, array: Array | None) -> AnchorCalibrati
     lack. So one that has any of them takes no part of the profile, which would correct it twice.
     """
     profile = profile_of(array)
-    if not profile or any(getattr(own, key) != AnchorCalibration.model_fields[key].default for key in PROFILE_KEYS):
+    if not profile or own.describes_board:
         return own
     return own.model_copy(update=profile)

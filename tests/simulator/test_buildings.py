@@ -36,9 +36,9 @@ def next_door(room):
     anchor = {"id": "a", "position_m": [0.5, 3, 2], "array": "BRD4191A"}
     points_m = np.random.default_rng(0).uniform([4, 1, 1.2], [7, 5, 1.2], (200, 3))
 
-    def hear(loss_db):
+    def hear(loss_db, seed=0):
         site = room.changed(anchors=[anchor], walls=[{"line_m": [[3, 0], [3, 6]], "loss_db": loss_db}])
-        return site, Room(site, 0).hear("t", np.arange(200), 0, points_m, np.random.default_rng(0)), points_m
+        return site, Room(site, seed).hear("t", np.arange(200), 0, points_m, np.random.default_rng(0)), points_m
 
     return hear
 
@@ -47,7 +47,9 @@ def test_a_wall_weakens_a_link_then_bends_its_bearing_then_silences_it(next_door
     (site, clear, _), (_, brick, _), (_, heavy, _), (_, vault, _) = map(next_door, (0, 7, 36, 90))
     assert np.median(clear.rssi_dbm) - np.median(brick.rssi_dbm) == pytest.approx(7, abs=2)
     assert bearing_error_deg(site, brick) < 10
-    assert bearing_error_deg(site, heavy) > 2 * bearing_error_deg(site, brick)
+    # Where the echoes that go round the wall come from differs from room to room.
+    bent_deg = [bearing_error_deg(*next_door(36, seed)[:2]) for seed in range(8)]
+    assert np.median(bent_deg) > 2 * bearing_error_deg(site, brick)
     assert heavy.rssi_dbm.min() >= -92
     assert 0 == len(vault) < len(heavy) < len(clear)
 

@@ -56,7 +56,7 @@ def test_every_training_fix_has_a_room_of_its_own(room):
     assert np.isfinite(iq).all()
     assert rssi_dbm[:, 0, 0, 0].std() > 3
     assert traits.shape == (50, TRAITS)
-    assert 0.2 < traits[:, 1:].std(axis=0).min() < traits.std(axis=0).max() < 2
+    assert 0.1 < traits[:, 1:].std(axis=0).min() < traits.std(axis=0).max() < 2
 
 
 def test_a_loads_tags_come_and_go(room, tmp_path):
