@@ -21,7 +21,7 @@ def main(
     work: Annotated[
         Path, typer.Option(help="Keeps the simulated fixes and a checkpoint. Empty it when the simulator changes.")
     ] = Path("build/builtin"),
-    shards: Annotated[int, typer.Option(min=1, help="Each holds 100 sites and 28,600 fixes.")] = SHARDS,
+    shards: Annotated[int, typer.Option(min=1, help="Each holds 98 sites and 28,800 fixes.")] = SHARDS,
     steps: Annotated[int, typer.Option(min=10)] = STEPS,
 ) -> None:
     """Simulate random sites, train on them, and write the bundle."""

@@ -5,10 +5,14 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # The tests start hundreds of processes, and each would otherwise compile Crossfix afresh.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from crossfix.shared.site import load_site
+from crossfix.simulator import channel, conditions
 from tests.helpers import ROOM_TOML
 from tests.live import Lab, Postgres
 
@@ -52,3 +56,15 @@ def location(request, tmp_path):
     server = request.getfixturevalue("postgres")
     yield (url := server.new_database())
     server.drop_database(url)
+
+
+@pytest.fixture
+def exact(monkeypatch):
+    """Make the simulator put walls and anchors just where the site file has them, with antennas that hear the walls."""
+
+    def scene(site, rng):
+        ordinary = conditions.ordinary_conditions(site, rng)
+        walls_m = np.array([[site.area.min_m, site.area.max_m]], float)
+        return replace(ordinary, walls_m=walls_m, slack_m=np.zeros(1), pattern_exponent=np.full(1, 0.5))
+
+    monkeypatch.setattr(channel, "ordinary_conditions", scene)

@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 
 from crossfix.locating.likelihood.walls import LAYERS, SQUARES, wall_losses
-from crossfix.locating.tuples.beam_tables import beam_tables
-from crossfix.locating.tuples.geometry import COLUMNS, anchor_table, mounting, origin_m
+from crossfix.locating.tuples.geometry import COLUMNS, origin_m
 from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, neighbours
+from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.staged import as_tensor
-from crossfix.models.tuples.front import LINK_FEATURES, ROW_FEATURES, features
-from crossfix.shared.bundles.tuning import CODE
+from crossfix.models.tuples.front import LINK_FEATURES, MEASURED, ROW_FEATURES, features
 from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined, Reports, arrange
 from crossfix.shared.site import Site
@@ -51,6 +50,7 @@ class Batch(NamedTuple):
 
     rows: Tensor  # (feature, row, slot, fix)
     share: Tensor  # (row, slot, fix)
+    measured: Tensor  # (feature, slot, fix)
     link: Tensor  # (feature, slot, fix)
     anchor: Tensor  # (slot, fix): a row of `Atlas.anchors`
     neighbour: Tensor  # (slot, fix): the slot of the tuple's other member, or the link's own if that heard nothing
@@ -76,11 +76,12 @@ class Atlas(NamedTuple):
     losses_db: Tensor  # uint8, flat (table, layer, x, y)
 
     @staticmethod
-    def of(sites: Sequence[Site]) -> "Atlas":
+    def of(sites: Sequence[SiteTables]) -> "Atlas":
         """Number the anchors of some sites one after another. Sites without walls share the first table, of zeros."""
         anchors, losses_db, tables = [], [np.zeros(LAYERS * SQUARES**2, np.uint8)], 1
-        for site in sites:
-            anchors.append(anchor_table(site, np.zeros((len(site.anchors), CODE))))
+        for each in sites:
+            site = each.site
+            anchors.append(each.anchors.copy())
             if walls := wall_losses(site):
                 anchors[-1][:, _LOSS_TABLE] += tables
                 losses_db.append(walls.tables_db.round().astype(np.uint8))
@@ -109,23 +110,23 @@ def with_faults(heard: TrainingFixes, rng: np.random.Generator) -> TrainingFixes
 
 
 @torch.no_grad()
-def batches(site: Site, heard: TrainingFixes, dtype: type = np.float16, first_anchor: int = 0) -> list[Batch]:
+def batches(known: SiteTables, heard: TrainingFixes, dtype: type = np.float16, first_anchor: int = 0) -> list[Batch]:
     """Run the encoders' fronts, and sort the fixes that were heard into a batch for each number of rows and slots.
 
     `first_anchor` is where the site's anchors begin in their `Atlas`.
     """
     valid = np.asarray(heard.iq.any(axis=-1))
     count, slots, rows = valid.shape
+    site = known.site
     tables: list[np.ndarray] = [
         np.zeros((count, max(slots, MAX_SLOTS), *shape), dtype)
-        for shape in ((ROW_FEATURES, rows), (rows,), (LINK_FEATURES,))
+        for shape in ((ROW_FEATURES, rows), (rows,), (MEASURED,), (LINK_FEATURES,))
     ]
     for anchor in np.unique(heard.anchor[valid.any(axis=2)]).tolist():
         links = np.nonzero((heard.anchor == anchor) & valid.any(axis=2))
         # The rows that were heard come first.
         picked = (*(index[:, None] for index in links), np.argsort(~valid[links], kind="stable"))
-        geometry = beam_tables(site, anchor)._asdict() | mounting(site, anchor, np.zeros(CODE))._asdict()
-        inputs = {name: torch.from_numpy(table) for name, table in geometry.items()} | {
+        inputs = {name: torch.from_numpy(table) for name, table in known.encoder(anchor).items()} | {
             "iq": torch.view_as_real(torch.from_numpy(heard.iq[picked][..., : site.element_counts[anchor]])),
             "channel": torch.from_numpy(heard.channel[picked]).long(),
             "polarization": torch.from_numpy(heard.polarization[picked]).long(),
@@ -150,8 +151,8 @@ def batches(site: Site, heard: TrainingFixes, dtype: type = np.float16, first_an
     found = []
     for slots, rows in np.unique(np.column_stack([slot_count, row_count])[used[:, 0]], axis=0).tolist():
         fix = np.flatnonzero((slot_count == slots) & (row_count == rows))
-        row_features, share, link = (table[fix[:, None], order[fix, :slots]] for table in tables)
-        of_link = (row_features[..., :rows], share[..., :rows], link, anchor[fix, :slots] + first_anchor)
+        row_features, share, *of_links = (table[fix[:, None], order[fix, :slots]] for table in tables)
+        of_link = (row_features[..., :rows], share[..., :rows], *of_links, anchor[fix, :slots] + first_anchor)
         parts = [torch.from_numpy(part).movedim((0, 1), (-1, -2)) for part in (*of_link, neighbour[fix, :slots])]
         found.append(Batch(*(part.contiguous() for part in parts), *(as_tensor(part[fix].T) for part in of_fix)))
     return found

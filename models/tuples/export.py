@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from crossfix.locating.engines.neural import encoder_inputs
-from crossfix.locating.tuples.beam_tables import beam_tables
 from crossfix.locating.tuples.engine import TuplesEngine
-from crossfix.locating.tuples.geometry import anchor_table, mounting, origin_m
+from crossfix.locating.tuples.geometry import origin_m
+from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.tracing import TOLERANCE_M, disagreement, trace
 from crossfix.models.tuples.batches import Atlas, batches
 from crossfix.models.tuples.fitting import run
@@ -36,12 +36,14 @@ _ROOM: dict[str, Any] = {
 }
 #: The axes of `BeamTables` whose length depends on the anchor. None marks one that does not.
 _TABLE_AXES: dict[str, tuple[str | None, ...]] = {
-    "elements_m": ("element",),
-    "pairs": (None, "pair"),
-    "pair_sums": ("baseline", "pair"),
-    "beams": ("beam", "term"),
-    "directions": (None, "beam"),
+    "lead_rad": ("element",),
     "shapes": (None, "element"),
+    "used": ("used",),
+    "ports": ("port",),
+    "plain_beams": ("product", "plain_beam"),
+    "plain_marks": ("plain_beam",),
+    "room_beams": ("port_product", "room_beam"),
+    "room_marks": ("room_beam",),
 }
 
 
@@ -50,15 +52,15 @@ def export_tuples(network: Network, validation: dict[str, Any]) -> Bundle:
     """Trace the three stages, and check that the files together give the positions that torch gives."""
     site, models = Site.model_validate(_ROOM), trace_stages(network)
     heard = simulated(site, np.random.default_rng(0), 70)
-    joined, atlas, centre_m = heard.joined(site), Atlas.of([site]), origin_m(site)
+    joined, atlas, centre_m = heard.joined(site), Atlas.of([SiteTables(site)]), origin_m(site)
     found_m = TuplesEngine(site, Bundle.portable(models, None, {})).locate(joined).position_m - centre_m
     agreeing = []
-    for batch in batches(site, heard, np.float32):
+    for batch in batches(SiteTables(site), heard, np.float32):
         expected = run(network, atlas, batch, torch.zeros(CODE, 1, 1))[0]
         # Batches come in another order, so a fix is known by its true position.
         fix = np.linalg.norm(joined.truth_m[:, None] - centre_m - batch.truth_m.numpy().T, axis=2).argmin(axis=0)
         apart_m = np.hypot(*(found_m[fix].T - expected.position_m.numpy())[:2])
-        agreeing += (apart_m <= TOLERANCE_M * expected.radius95_m.clamp(min=1).numpy()).tolist()
+        agreeing += (apart_m <= TOLERANCE_M * expected.radius95_m[0].clamp(min=1).numpy()).tolist()
     if np.mean(agreeing) < _LEAST_AGREEING:
         raise disagreement()
     return Bundle.portable(models, network.tuning, validation)
@@ -74,27 +76,27 @@ def trace_stages(network: Network) -> dict[str, bytes]:
         return network.encode(features(inputs), inputs["description"]).T
 
     def fuse(embeddings: Tensor, heard: Tensor) -> Tensor:
-        own, other = embeddings.flatten(1).T.split(LATENT)
-        return network.fuse(own, other, heard.T[1:]).T
+        return network.fuse(embeddings.flatten(1).T, heard.T[1:]).T
 
     def combine(latents: Tensor, anchor: Tensor, heard: Tensor, anchors: Tensor, losses_db: Tensor) -> Tensor:
         # Transposing a matrix is several times faster than permuting three axes.
-        table = torch.cat([latents.transpose(0, 1), anchors[anchor.T]], 2)
-        table = table.flatten(0, 1).T.reshape(LATENT + anchors.shape[1], anchor.shape[1], -1)
-        latents = table[:LATENT]
-        found = network.combination(latents, Links(latents, table[LATENT:], heard.T, losses_db))
-        return torch.cat([found.position_m, found.covariance_m2, found.radius95_m[None], found.floor]).T
+        heard = heard.T
+        latents, anchors = (
+            table.T.reshape(-1, *heard.shape)
+            for table in (latents.transpose(0, 1).reshape(-1, LATENT), anchors[anchor.T.flatten()])
+        )
+        return torch.cat(network.combination(Links(latents, anchors, heard, losses_db))[:4]).T
 
     rows = encoder_inputs(joined.where(joined.reports.anchor == 0), site.element_counts[0], _ROW_INPUTS)
-    tables = beam_tables(site, 0)._asdict() | mounting(site, 0, np.zeros(CODE))._asdict()
+    known = SiteTables(site)
     axes = dict.fromkeys(rows, ("fix", "row")) | {"iq": ("fix", "row", "element")} | _TABLE_AXES
-    models = {ENCODER: trace(network, encode, _tensors(rows | tables), ["embedding"], axes)}
+    models = {ENCODER: trace(network, encode, _tensors(rows | known.encoder(0)), ["embedding"], axes)}
     pairs = {"embeddings": torch.zeros(3, 2, LATENT), "heard": torch.ones(3, 2)}
     models[TUPLE] = trace(network, fuse, pairs, ["latent"], dict.fromkeys(pairs, ("fix",)))
     slots = {"latents": torch.ones(7, 5, LATENT), "anchor": torch.arange(5).repeat(7, 1), "heard": torch.ones(7, 5)}
     axes = dict.fromkeys(slots, ("fix", "slot")) | {"anchors": ("site_anchor",), "losses_db": ("square",)}
-    slots |= _tensors({"anchors": anchor_table(site, np.zeros((5, CODE)))})
-    slots["losses_db"] = Atlas.of([site]).losses_db.float()
+    slots |= _tensors({"anchors": known.anchors})
+    slots["losses_db"] = Atlas.of([known]).losses_db.float()
     models[COMBINATION] = trace(network, combine, slots, ["solution"], axes)
     return models
 

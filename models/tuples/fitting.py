@@ -11,13 +11,13 @@ from crossfix.models.soap import Soap
 from crossfix.models.tuples.batches import Atlas, Batch
 from crossfix.models.tuples.combination import Solution
 from crossfix.models.tuples.front import Features
-from crossfix.models.tuples.layers import Dense
+from crossfix.models.tuples.layers import Layer
 from crossfix.models.tuples.links import Links
 from crossfix.models.tuples.network import Network
 from crossfix.shared.bundles.tuning import CODE
 
 #: The loss on a position is the log of its error plus this, so that a hopeless fix does not drown the others.
-SOFT_M = 0.7
+SOFT_M = 0.5
 #: The weights of the losses. An earlier pass counts for a share of the last one's.
 POSITION, EARLIER_PASS, AIM, PLACES, FLOOR, OUTSIDE, COVARIANCE, RADIUS = 3, 0.2, 0.2, 0.3, 0.5, 0.7, 0.15, 1.0
 #: Codes learn far faster than the weights: they have further to go, and are too few to memorise.
@@ -29,47 +29,46 @@ def run(network: Network, atlas: Atlas, batch: Batch, codes: Tensor) -> tuple[So
     slots, fixes = batch.anchor.shape
     anchors = atlas.anchors[batch.anchor.flatten()].T.contiguous()
     description = torch.cat([anchors[-DESCRIPTION:-CODE], codes.expand(CODE, slots, fixes).flatten(1)])
-    features = Features(batch.rows.flatten(2).float(), batch.share.flatten(1).float(), batch.link.flatten(1).float())
-    own = network.encode(features, description)
+    rows, *others = (part.float() for part in batch[:4])
+    own = network.encode(Features(rows.flatten(2), *(part.flatten(1) for part in others)), description)
     other_heard = (batch.neighbour != torch.arange(slots)[:, None]).float().view(1, -1)
     other = own.index_select(1, (batch.neighbour * fixes + torch.arange(fixes)).flatten()) * other_heard
-    latents = network.fuse(own, other, other_heard).view(-1, slots, fixes)
+    latents = network.fuse(torch.cat([own, other]), other_heard).view(-1, slots, fixes)
     links = Links(latents, anchors.view(-1, slots, fixes), (batch.share[0] > 0).float(), atlas.losses_db)
-    links.column["description"] = description.view(-1, 1, slots, fixes)
-    return network.combination(latents, links), links
+    links.column["description"] = description.view(-1, slots, fixes)
+    return network.combination(links), links
 
 
 def losses(solution: Solution, links: Links, batch: Batch) -> Tensor:
     """Score (fix,) every step on the way to a position, and what is said of its error."""
     truth_m, aim = batch.truth_m, solution.first_aim
-    squares = aim.weigh(aim.misses(links.sight(truth_m[:, None, None] - links.column["position_m"]))).square()
+    squares = ((aim.measured - links.sight(truth_m[:, None] - links.column["position_m"]).expected) * aim.weights) ** 2
     # Student's t with 3 degrees of freedom: in two dimensions for the phases, and in one for the distance.
     surprise = 2.5 * torch.log1p((squares[0] + squares[1]) / 3) + 2 * torch.log1p(squares[2] / 3)
-    aims = links.mean((surprise - aim.weights.log().sum(0))[None])[0, 0]
+    aims = ((surprise - aim.weights.log().sum(0)) * links.share).sum(0)
 
     # A place deserves a share of the probability that falls quickly with its distance from the tag.
-    right_floor = solution.place_floors == batch.floor
-    possible = solution.place_scores.detach() > -30
-    apart_m = (solution.places_m - truth_m[:, None])[:2].square().sum(0).sqrt()
-    deserved = (-4 * torch.log(apart_m + 0.5) + 12 * right_floor + 100 * possible).softmax(0)
-    places = -(deserved * solution.place_scores).sum(0)
-    floors = -torch.log((solution.place_scores.exp() * right_floor).sum(0) + 1e-4)
+    found, scores = solution.places, solution.place_scores[:, 0].log_softmax(0)
+    right_floor, apart_m = found.floor[:, 0] == batch.floor, (found.position_m - truth_m)[:, :2].square().sum(1).sqrt()
+    deserved = (-4 * torch.log(apart_m + 0.5) + 12 * right_floor + 100 * found.exists[:, 0]).softmax(0)
+    places = -(deserved * scores).sum(0)
+    floors = -torch.log((scores.exp() * right_floor).sum(0) + 1e-4)
 
     passes_m = torch.stack(solution.passes_m)
     # A tag inside that is placed beyond the edge will be moved back, so most of that part of the error is forgiven.
-    low_m, high_m = links.of_site("area_m")[:, 0].split(2)
-    flat_m = passes_m[:, :2].lerp(passes_m[:, :2].clamp(low_m, high_m), 0.6 * (1 - batch.outside))
+    low_m, high_m = links.first["sides_m"].split(2)
+    flat_m = passes_m[:, :2].lerp(passes_m[:, :2].clamp(-low_m, high_m), 0.6 * (1 - batch.outside))
     rise_m = (passes_m[:, 2] - truth_m[2]) * (solution.floor[0] == batch.floor)
     errors_m = ((flat_m - truth_m[:2]).square().sum(1) + 0.1 * rise_m.square() + 1e-4).sqrt()
     positions = torch.tensor([EARLIER_PASS] * (len(errors_m) - 1) + [1.0]) @ torch.log(errors_m + SOFT_M)
-    outside = binary_cross_entropy_with_logits(solution.outside_logit, batch.outside, reduction="none")
+    outside = binary_cross_entropy_with_logits(solution.outside_logit[0], batch.outside, reduction="none")
 
     (xx, xy, yy), (x_m, y_m, _) = solution.covariance_m2, solution.position_m - truth_m
     determinant = (xx * yy - xy * xy).clamp(min=1e-12)
     mahalanobis = ((yy * x_m * x_m - 2 * xy * x_m * y_m + xx * y_m * y_m) / determinant).clamp(min=0)
     covariance = 5 * torch.log1p(mahalanobis / 8) + determinant.log() / 2
     # The pinball loss, whose minimum is the 95th percentile.
-    excess = torch.log(torch.hypot(x_m, y_m) + 1e-3) - solution.radius95_m.log()
+    excess = torch.log(torch.hypot(x_m, y_m) + 1e-3) - solution.radius95_m[0].log()
     radius = torch.maximum(0.95 * excess, -0.05 * excess)
     return (
         POSITION * positions
@@ -95,7 +94,7 @@ def fit(
 
     The learning rate rises quickly to `rate`, and falls to nothing over the last four fifths.
     """
-    matrices = [layer.weight for layer in network.modules() if isinstance(layer, Dense)]
+    matrices = [layer.weight for layer in network.modules() if isinstance(layer, Layer)]
     others = [parameter for name, parameter in network.named_parameters() if not name.endswith("weight")]
     optimiser = Soap(matrices, others, decay)
     code_optimiser = torch.optim.Adam([{"params": list(codes)}], betas=(0.9, 0.99))

@@ -1,7 +1,7 @@
-"""The fixed front of the encoder: find the strongest plane wave, and describe each row by how it differs from it.
+"""The fixed front of the encoder: find the likeliest direction, and say how each row differs from a wave from there.
 
-Tensors hold the link (one anchor's hearing of one packet) on their last axis, so that every operation runs over long
-stretches of memory. Constants that are not named only bring a feature to about -1 to 1.
+Tensors hold the link (one anchor's hearing of one packet) on their last axis. Complex numbers are a first axis of real
+and imaginary parts. Constants that are not named only bring a feature to about -1 to 1.
 
 Phases are given along two axes of the array that turn with the wave: the first is the way the wave would move if the
 tag rose, and the second is across that. Floors and ceilings disturb the first and walls the second, however the anchor
@@ -10,102 +10,129 @@ is turned, so the network learns this once.
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from crossfix.locating.tuples.beam_tables import MID_BAND_RAD_M
+from crossfix.locating.tuples.beam_tables import MARKS, MID_BAND_RAD_M
 from crossfix.models.staged import as_tensor
+from crossfix.models.tuples.layers import length
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 
-ROW_FEATURES, LINK_FEATURES = 16, 23
-#: A link's features start with this many that go into its latent unchanged: strength, direction (xyz), axis (2).
-MEASURED = 6
-#: How sharply the peak is picked. A soft maximum moves smoothly between beams, so rounding never makes it jump.
-_SHARPNESS = 24
+ROW_FEATURES, MEASURED, LINK_FEATURES = 16, 8, 28
+#: A beam's weight falls by e for each 1 / 8.5 of the least misfit by which its own is greater. Such a soft minimum
+#: moves smoothly between beams, so rounding never makes it jump.
+_SHARPNESS = 8.5
+#: A smaller misfit than this is taken as this, or a clean wave would snap to the nearest beam.
+_LEAST_MISFIT = {"plain": 0.33, "room": 0.1}
 #: A row without a level is taken to have this one.
 _USUAL_DBM = -70
 _NEPERS_PER_DB = 0.23026
+#: (channel,): wavenumbers over that of the middle of the band.
+_BAND = as_tensor(WAVENUMBER_RAD_M / MID_BAND_RAD_M)
+#: Sines of the direction cosines, with which tuning can learn what goes wrong in one direction: (wave, xyz), (wave, 1).
+_WAVES_RAD = as_tensor(np.tile([[0, 4, 0], [0, 0, 4], [0, 9, 0], [0, 0, 9]], (2, 1)))
+_WAVE_PHASES_RAD = as_tensor(np.repeat([[0], [np.pi / 2]], 4, axis=0))
+#: Each of the five shapes after the flat one mixes with this one when the axes turn. See `smooth_shapes`.
+_PARTNERS = torch.tensor([0, 3, 4, 1, 2])
+#: From an axis (cos, sin) and its products (cos cos, cos sin, sin cos, sin sin): what each shape keeps of itself, and
+#: then what it takes of its partner. The bowl keeps all.
+_MIXING = as_tensor(
+    [[0, 0, 1, 0, 0, 1], *[[1, 0, 0, 0, 0, 0], [0, 0, 1, 0, 0, -1]] * 2, [0] * 6]
+    + [np.multiply(sign, row) for sign in (1, -1) for row in ([0, 1, 0, 0, 0, 0], [0, 0, 0, 2, 0, 0])]
+)
+_SWAP, _MINUS_J = torch.tensor([1, 0]), as_tensor([1, -1]).view(2, 1, 1, 1)
 
 
 class Features(NamedTuple):
-    """What the learned layers see of an anchor's links."""
+    """What the front finds in an anchor's links."""
 
     rows: Tensor  # (feature, row, link)
     share: Tensor  # (row, link): each row's part in a mean over those heard
-    link: Tensor  # (feature, link)
+    #: (MEASURED, link), which goes into the latent unchanged: strength, direction in the world (xyz), axis (2), and the
+    #: phases (2) by which the room beams differ from that direction.
+    measured: Tensor
+    link: Tensor  # (feature, link), which says nothing in the world's axes
 
 
 def features(inputs: dict[str, Tensor]) -> Features:
     """Describe the encoder's inputs: an anchor's rows (link, row, ...), its `BeamTables` and its `Mounting`."""
     valid, rssi_dbm, polarization = inputs["valid"].T, inputs["rssi_dbm"].T, inputs["polarization"].T
-    iq = inputs["iq"].flatten(1).T.reshape(valid.shape[0], -1, 2, valid.shape[1]).permute(2, 1, 0, 3)
-    real, imag = iq * (iq * iq).sum((0, 1)).clamp(min=1e-36).rsqrt()  # (element, row, link)
+    rows, links = valid.shape
+    iq = inputs["iq"].flatten(1).T.reshape(rows, -1, 2, links).permute(2, 1, 0, 3)
+    iq = iq / ((iq * iq).sum((0, 1)) + 1e-36).sqrt()
+    turned_iq = _times_minus_j(iq)
 
     has_level = rssi_dbm == rssi_dbm
-    level_db = torch.where(has_level, rssi_dbm, _USUAL_DBM).clamp(-110, 0) + 200 * (valid - 1)
-    top_db = level_db.amax(0, keepdim=True)
-    below_db = (level_db - top_db).clamp(min=-30)
-    power = torch.exp(below_db * _NEPERS_PER_DB) * valid
-    total, heard = power.sum(0, keepdim=True).clamp(min=1e-6), valid.sum(0, keepdim=True).clamp(min=1)
-    power = power / total
+    # Levels are in nepers of power, from -65 dBm.
+    level = (torch.where(has_level, rssi_dbm, _USUAL_DBM).clamp(-110, 0) + 65) * _NEPERS_PER_DB
+    power, heard = level.exp() * valid, valid.sum(0, keepdim=True).clamp(min=1)
+    total = power.sum(0, keepdim=True) + 1e-9
+    power, mean_level = power / total, (total / heard).log()
+    band = _BAND.expand(rows, -1).gather(1, inputs["channel"].T)
 
-    direction, explained = _strongest_wave(real, imag, power, inputs)
-    world, walls, tilt_rad, phases_rad = (inputs["projections"] @ direction).split([3, 2, 2, 2])
-    # The small constant gives a wave from straight below an axis too.
-    axis = inputs["upright_rad"] - tilt_rad * world[2:] + 1e-4
-    axis = axis * (axis * axis).sum(0).rsqrt()
-
-    wavenumber = as_tensor(WAVENUMBER_RAD_M)[inputs["channel"].T]
-    steered_rad = (inputs["elements_m"] @ direction[1:])[:, None] * wavenumber
-    residuals, beam = _residuals(real, imag, steered_rad, inputs["shapes"], axis)
-    scalars = [torch.log(1.02 - beam) + 1.5, below_db / 6 + 0.7, 2 * power, (wavenumber - MID_BAND_RAD_M) * 1.5]
-    ports = (polarization == torch.tensor([1, 2])[:, None, None]).float()
-    rows = torch.cat([*residuals, torch.stack(scalars), ports])
-
-    # A clean wave is more likely to be the direct one, so it counts as up to 5 dB stronger.
-    strength = (top_db + torch.log(total / heard) / _NEPERS_PER_DB + 65) / 10 + explained / 2
+    kinds = (polarization == torch.arange(3).view(3, 1, 1)).float()
+    cosines, fits = _beams(iq, turned_iq, (inputs["ports"] @ kinds.flatten(1)).view(-1, rows, links) * power, inputs)
+    plain, by_room = (cosines / (power * band).sum(0).clamp(min=0.9)).split(2)
+    direction = torch.cat([(1 - (plain * plain).sum(0, keepdim=True)).clamp(min=0.01).sqrt(), plain])
+    direction = direction / length(direction)
+    projected = inputs["projections"] @ torch.cat([direction, by_room])
+    flat, up, tilt_rad, along_rad, across_rad, surroundings = projected.split([2, 1, 2, 4, 4, 3])
+    axis = inputs["upright_rad"] - tilt_rad * up
+    axis = axis / length(axis, least_square=1e-12)
     cosine, sine = axis.split(1)
-    turned_rad = cosine * phases_rad + sine * (phases_rad.flip(0) * as_tensor([[1], [-1]]))
+    shift_rad, phases_rad = (cosine * along_rad + sine * across_rad).split(2)
+
+    steered_rad = (inputs["lead_rad"] @ direction)[:, None] * band
+    residuals, beam = _residuals(iq * steered_rad.cos() + turned_iq * steered_rad.sin(), inputs["shapes"], axis)
+    below = (level - mean_level).clamp(min=-7) * 0.7
+    scalars = torch.stack([torch.log(4.5 * (1.02 - beam)), below, 2 * power, 75 * (band - 1)])
+    row_features = torch.cat([residuals, scalars, kinds[1:]])
+
+    # Strength is in tens of decibels. A clean wave is more likely to be the direct one, so it gets up to 5 dB more.
+    explained = (beam * power).sum(0, keepdim=True)
+    strength = mean_level * (0.1 / _NEPERS_PER_DB) + explained / 2
+    logs = torch.log(torch.cat([1.02 - explained, fits]) * as_tensor([4.5, 3.5, 2, 100, 100, 100, 100])[:, None])
+    waves = torch.addmm(_WAVE_PHASES_RAD, _WAVES_RAD, direction).sin()
     known = (has_level * valid).amax(0, keepdim=True)
-    summary = [3 * direction[:1] - 2, 2 * walls, turned_rad, torch.log(1.02 - explained) + 1.5, known, 2 / heard]
-    waves = as_tensor([[0, 4, 0], [0, 0, 4], [0, 9, 0], [0, 0, 9]]) @ direction
-    link = torch.cat([strength, world, axis, 3 * world[2:] + 1.5, *summary, waves.cos(), waves.sin()])
-    return Features(rows, valid / heard, link)
+    link = [strength, axis, 3 * shift_rad, 2 * up, surroundings, phases_rad, logs, known, 2 / heard, waves]
+    return Features(row_features, valid / heard, torch.cat([strength, flat, up, axis, shift_rad]), torch.cat(link))
 
 
-def _strongest_wave(real: Tensor, imag: Tensor, power: Tensor, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """Return the direction (xyz, link) of the Bartlett beamformer's peak, and the share (1, link) that it explains."""
-    first, second = inputs["pairs"]
-    first_real, first_imag = (real * power).index_select(0, first), (imag * power).index_select(0, first)
-    second_real, second_imag = real.index_select(0, second), imag.index_select(0, second)
-    in_phase = inputs["pair_sums"] @ (first_real * second_real + first_imag * second_imag).sum(1)
-    quadrature = inputs["pair_sums"] @ (first_imag * second_real - first_real * second_imag).sum(1)
-    spectrum = inputs["beams"] @ torch.cat([in_phase, quadrature, power.sum(0, keepdim=True)])
-    peak = spectrum.amax(0, keepdim=True)
-    explained = peak.clamp(0.02, 1)
-    direction = inputs["directions"] @ torch.exp(((spectrum - peak) * (_SHARPNESS / explained)).clamp(min=-30))
-    return direction * (direction * direction).sum(0).rsqrt(), explained
+def _times_minus_j(values: Tensor) -> Tensor:
+    return values.index_select(0, _SWAP) * _MINUS_J
 
 
-def _residuals(
-    real: Tensor, imag: Tensor, steered_rad: Tensor, shapes: Tensor, axis: Tensor
-) -> tuple[list[Tensor], Tensor]:
-    """Take the wave's phases (element, row, link) out of the rows, and measure the smooth shapes in what is left.
+def _beams(iq: Tensor, turned_iq: Tensor, power: Tensor, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    """Weigh the plain beams and the room beams, for rows (part, element, row, link) with powers (port, row, link).
 
-    Returns ten numbers in parts (feature, row, link), and the share (row, link) of each row that the wave explains.
+    Returns their mean cosines (4, link), plain and then room, and (6, link): their least misfits, and the variances
+    of their cosines and of their headings.
     """
-    cosine, sine = steered_rad.cos(), steered_rad.sin()
-    (flat_real, real), (flat_imag, imag) = (
-        (shapes @ part.flatten(1)).view(6, part.shape[1], -1).split([1, 5])
-        for part in (real * cosine + imag * sine, imag * cosine - real * sine)
-    )
-    beam = flat_real * flat_real + flat_imag * flat_imag
-    turn = 2.5 * (beam + 1e-3).rsqrt()
-    flat_real, flat_imag = flat_real * turn, flat_imag * turn
-    aligned = torch.stack([real * flat_real + imag * flat_imag, imag * flat_real - real * flat_imag], 1)
-    bowl, first, second = aligned.split([1, 2, 2])  # (shape, real and imaginary, row, link)
-    cosine, sine = axis
-    cosines = torch.stack([cosine, cosine * cosine - sine * sine])[:, None, None]
-    sines = torch.stack([sine, 2 * cosine * sine])[:, None, None]
-    parts = [bowl, first * cosines + second * sines, second * cosines - first * sines]
-    return [part.flatten(0, 1) for part in parts], beam[0]
+    # For a row y = a + jb, (a + b) a + (b - a) b is the sum of the real and the imaginary part of y y*.
+    left, right = (each.transpose(0, 1).index_select(0, inputs["used"]) for each in (iq + turned_iq, iq))
+    products = ((left * power[:, None, None])[:, :, None] * right).sum((3, 4))
+    found = []
+    for kind, terms in (("plain", products.sum(0)), ("room", products)):
+        misfit = terms.flatten(0, -2).T @ inputs[f"{kind}_beams"]
+        least = misfit.amin(1, keepdim=True)
+        weight = (misfit * (-_SHARPNESS / least.clamp(min=_LEAST_MISFIT[kind]))).softmax(1)
+        found += [weight @ inputs[f"{kind}_marks"], least]
+    marks = torch.cat(found, 1).T.reshape(2, MARKS + 1, -1)
+    means, squares, least = marks.split([4, 2, 1], 1)
+    variances = squares - (means * means).view(2, 2, 2, -1).sum(2)
+    return means[:, :2].reshape(4, -1), torch.cat([least.view(2, -1), variances.view(4, -1)]).clamp(min=1e-4)
+
+
+def _residuals(iq: Tensor, shapes: Tensor, axis: Tensor) -> tuple[Tensor, Tensor]:
+    """Measure the smooth shapes in rows (part, element, row, link) from which the wave's phases have been taken.
+
+    Returns ten numbers (feature, row, link), and the share (row, link) of each row that the wave explains.
+    """
+    _, _, rows, links = iq.shape
+    flat, others = (shapes @ iq.flatten(2)).view(2, 6, rows, links).split([1, 5], 1)
+    beam = (flat * flat).sum((0, 1))
+    real, imag = (flat / (beam * 0.16 + 1e-4).sqrt()).split(1)
+    others = others * real + _times_minus_j(others) * imag
+    kept, taken = (_MIXING @ torch.cat([axis, (axis[:, None] * axis).view(4, -1)]))[:, None].split(5)
+    return (others * kept + others.index_select(1, _PARTNERS) * taken).view(10, rows, links), beam

@@ -1,8 +1,8 @@
 """The geometry of a fix's links, and the least squares on them. Nothing here is learned.
 
 A link gives three measurements: the phases along its two axes (see `front`), and a rough logarithm of the distance.
-Tensors are (feature, place, slot, fix), where a slot is one of the anchors that take part in a fix, the strongest
-first, and a place is somewhere that the tag may be. An axis that does not apply has length 1.
+Tensors are (feature, slot, fix), where a slot is one of the anchors that take part in a fix, the strongest first. What
+belongs to a whole fix is (feature, fix). Several places at which the tag may be come on an axis before all those.
 """
 
 from typing import NamedTuple
@@ -15,95 +15,115 @@ from crossfix.locating.likelihood.walls import HALF_WAY_M, LAYERS, SQUARES
 from crossfix.locating.tuples.geometry import COLUMNS
 from crossfix.models.staged import as_tensor
 from crossfix.models.tuples.front import MEASURED
+from crossfix.models.tuples.layers import LATENT, length
 
-#: This share of the links' weight holds a solution in place. It keeps parallel rays solvable in float32.
-_DAMPING = 3e-5
-#: Picks, from a flat 3 x 3 matrix, the four factors of each cofactor a b - c d.
-_COFACTORS = as_tensor(
-    np.eye(9)[
-        [
-            3 * ((row + down) % 3) + (column + right) % 3
-            for down, right in ((1, 1), (2, 2), (1, 2), (2, 1))
-            for row in range(3)
-            for column in range(3)
-        ]
-    ]
-)
-_IDENTITY = torch.eye(3).view(9, 1, 1)
-_HEIGHT_ONLY = as_tensor([0] * 8 + [1]).view(9, 1, 1)
-_UP = as_tensor([0, 0, 1]).view(3, 1, 1)
+#: This share of the links' weight, and a constant, hold a solution in place. That keeps parallel rays solvable.
+_DAMPING, _LEAST_DAMPING = 3e-5, 1e-4
+#: (measurement, 1, 1): marks the log of the distance.
+_DISTANCE = as_tensor([0, 0, 1]).view(3, 1, 1)
+#: Turns two squashed offsets and a difference of floors into a square of `WallLosses`, and that into an index.
+_SQUARE_SCALE = as_tensor([SQUARES / 2 - 1e-3] * 2 + [1]).view(3, 1, 1)
+_SQUARE_MIDDLE = as_tensor([SQUARES / 2] * 2 + [LAYERS // 2]).view(3, 1, 1)
+_STRIDES = as_tensor([SQUARES, 1, SQUARES**2]).view(3, 1, 1)
+
+
+def _factors() -> tuple[Tensor, Tensor]:
+    """Return the map (42, 12) and offsets (42, 1) from normal equations to what Cramer's rule multiplies.
+
+    Those are the four factors of each of the nine cofactors a b - c d, the matrix's first row, and the right side.
+    """
+    diagonal = np.eye(3, 4).reshape(12, 1)
+    steps = ((1, 1), (2, 2), (1, 2), (2, 1))
+    picks = [4 * ((row + down) % 3) + (column + right) % 3 for down, right in steps for row, column in np.ndindex(3, 3)]
+    picks += [0, 1, 2, 3, 7, 11]
+    return as_tensor((np.eye(12) + _DAMPING * diagonal * diagonal.T)[picks]), as_tensor(
+        _LEAST_DAMPING * diagonal[picks]
+    )
+
+
+_FACTORS, _FACTOR_OFFSETS = _factors()
+#: Where a prior on the height enters the normal equations: the matrix's last entry, and the right side's.
+_HEIGHT_WEIGHT, _HEIGHT_MISS = as_tensor(np.eye(12)[10:, :, None])
 
 
 class Sight(NamedTuple):
     """How places look from each link's anchor."""
 
-    direction: Tensor  # (xyz, ...): unit vectors in the world
-    distance_m: Tensor  # (1, ...)
-    phases_rad: Tensor  # (axis, ...): what the array would measure
-    log_distance: Tensor  # (1, ...)
+    direction: Tensor  # (xyz, slot, fix): unit vectors in the world
+    distance_m: Tensor  # (1, slot, fix)
+    log_distance: Tensor  # (1, slot, fix)
+    phases_rad: Tensor  # (measurement, slot, fix): what the array would measure, and then zeros
+
+    @property
+    def expected(self) -> Tensor:
+        """(measurement, slot, fix): what a tag there would give."""
+        return self.phases_rad + _DISTANCE * self.log_distance
 
 
 class Links:
-    """The measured parts of latents (feature, slot, fix), with their anchors' rows of `anchor_table`."""
+    """Latents (feature, slot, fix), with their anchors' rows of `anchor_table`."""
 
     def __init__(self, latents: Tensor, anchors: Tensor, heard: Tensor, losses_db: Tensor) -> None:
-        self.column = dict(zip(COLUMNS, anchors[:, None].split(list(COLUMNS.values())), strict=True))
-        self.strength, self.direction, cosine, sine = latents[:MEASURED, None].detach().split([1, 3, 1, 1])
-        along_y, along_z = self.column["phase_axes_rad"].split(3)
-        #: (axis, xyz, 1, slot, fix)
-        self.axes_rad = torch.stack([cosine * along_y + sine * along_z, cosine * along_z - sine * along_y])
-        self.phases_rad = (self.axes_rad * self.direction).sum(1)
-        self.heard = heard[None, None]
-        self.count = self.heard.sum(2, keepdim=True).clamp(min=1)
-        self.share = self.heard / self.count
+        widths = list(COLUMNS.values())
+        self.column = dict(zip(COLUMNS, anchors.split(widths), strict=True))
+        #: The same (feature, fix), of the strongest link's anchor.
+        self.first = dict(zip(COLUMNS, anchors[:, 0].split(widths), strict=True))
+        *measured, self.learned = latents.split([1, 3, 1, 1, 2, LATENT - MEASURED])
+        self.strength, self.direction, cosine, sine, shift_rad = (each.detach() for each in measured)
+        axes_rad = cosine * self.column["phase_axes_rad"] + sine * self.column["turned_axes_rad"]
+        self.shape = heard.shape
+        #: (measurement, xyz, slot, fix). The last is zeros.
+        self.axes_rad = torch.cat([axes_rad, 0 * self.direction]).view(3, 3, *self.shape)
+        #: (measurement, slot, fix): the phases of the plain beams, and what the room beams add to them.
+        self.phases_rad, self.room_shift_rad = (self.axes_rad * self.direction).sum(1), torch.cat([shift_rad, 0 * sine])
+        self.heard = heard
+        self.count = heard.sum(0, keepdim=True)
+        self.share = heard / self.count
         self._losses_db = losses_db
-        self._first_square = self.column["loss_table"].long() * (LAYERS * SQUARES * SQUARES)
 
-    def of_site(self, name: str) -> Tensor:
-        """Return (feature, 1, fix) of a column that is the same for all anchors."""
-        return self.column[name][:, :, 0]
-
-    def mean(self, values: Tensor) -> Tensor:
-        """Average (feature, place, slot, fix) over the slots that were heard, into (feature, place, fix)."""
-        return (values * self.share).sum(2)
+    def by_slot(self, values: Tensor) -> Tensor:
+        """Turn (feature, slot x fix) into (feature, slot, fix)."""
+        return values.view(-1, *self.shape)
 
     def sight(self, offset_m: Tensor) -> Sight:
-        """Look at places (xyz, place, slot, fix) that count from each anchor."""
-        distance_m = ((offset_m * offset_m).sum(0, keepdim=True) + 1e-3).sqrt()
+        """Look at places (..., xyz, slot, fix) that count from each anchor."""
+        distance_m = length(offset_m, -3, 1e-3)
         direction = offset_m / distance_m
-        return Sight(direction, distance_m, (self.axes_rad * direction).sum(1), distance_m.log())
+        seen = direction if direction.dim() == 3 else direction[:, None]
+        return Sight(direction, distance_m, distance_m.log(), (self.axes_rad * seen).sum(-3))
 
     def loss_db(self, offset_m: Tensor, floors_up: Tensor) -> Tensor:
-        """Look up what walls take on the way to places, some floors (1, ...) above each anchor. See `WallLosses`."""
-        flat_m = offset_m[:2]
-        square = (flat_m / (flat_m.abs() + HALF_WAY_M) * (SQUARES / 2 - 1e-3) + SQUARES / 2).floor()
-        layer = (floors_up + LAYERS // 2).clamp(0, LAYERS - 1)
-        within = (layer * SQUARES + square[:1]) * SQUARES + square[1:]
+        """Look up what walls take on the way to places (place, ...), some floors above each anchor."""
+        flat_m, floors_up = offset_m[:, :2], floors_up.clamp(-(LAYERS // 2), LAYERS // 2)
+        square = (
+            torch.cat([flat_m / (flat_m.abs() + HALF_WAY_M), floors_up], 1) * _SQUARE_SCALE + _SQUARE_MIDDLE
+        ).floor()
         # The clamp is for the NaN that a latent of absurd size can lead to.
-        return self._losses_db[self._first_square + within.long().clamp(0, LAYERS * SQUARES**2 - 1)].float()
+        within = (square * _STRIDES).sum(1, keepdim=True).long().clamp(0, LAYERS * SQUARES**2 - 1)
+        index = self.column["loss_table"].long() * (LAYERS * SQUARES**2) + within
+        return self._losses_db.gather(0, index.view(-1)).view_as(index).float()
 
-    def slopes(self, sight: Sight) -> Tensor:
-        """Return the Jacobian (measurement, xyz, ...): how the three measurements change as a place moves."""
-        across = self.axes_rad - sight.phases_rad[:, None] * sight.direction
-        return torch.cat([across, sight.direction[None]]) / sight.distance_m
+    def slopes(self, direction: Tensor, phases_rad: Tensor, distance_m: Tensor) -> Tensor:
+        """Return the Jacobian (measurement, xyz, slot, fix): how the three measurements change as a place moves."""
+        return (self.axes_rad - (phases_rad - _DISTANCE)[:, None] * direction) / distance_m
 
 
-def normal_equations(slopes: Tensor, misses: Tensor) -> Tensor:
-    """Return each link's (12, ...): the 3 x 3 matrix and the right side, from weighted slopes and misses (3, ...)."""
-    matrix = (slopes[:, :, None] * slopes[:, None]).sum(0).flatten(0, 1)
-    return torch.cat([matrix, (slopes * misses[:, None]).sum(0)])
+def normal_equations(slopes: Tensor, misses: Tensor, weights: Tensor) -> Tensor:
+    """Return each link's (12, slot, fix): a 3 x 3 matrix with the right side as its fourth column.
+
+    `misses` and `weights`, which are one over variances, are (measurement, slot, fix).
+    """
+    both = torch.cat([slopes, misses[:, None]], 1)
+    return ((slopes * weights[:, None])[:, :, None] * both[:, None]).sum(0).view(12, *slopes.shape[2:])
 
 
 def solve(equations: Tensor, rise_m: Tensor, height_weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Solve summed normal equations (12, place, fix) by Cramer's rule, with a prior that the step rises by `rise_m`.
+    """Solve normal equations (12, case) by Cramer's rule, with a prior that the step rises by `rise_m` (1, case).
 
-    Returns the step (xyz, place, fix) and its covariance (9, place, fix).
+    Returns the step (xyz, case) and its covariance (9, case).
     """
-    matrix, right = equations.split([9, 3])
-    damping = _DAMPING * (matrix * _IDENTITY).sum(0) + 1e-4
-    matrix = matrix + damping * _IDENTITY + height_weight * _HEIGHT_ONLY
-    a, b, c, d = (_COFACTORS @ matrix.flatten(1)).view(36, matrix.shape[1], -1).split(9)
+    equations = equations + height_weight * (_HEIGHT_WEIGHT + _HEIGHT_MISS * rise_m)
+    a, b, c, d, row, right = torch.addmm(_FACTOR_OFFSETS, _FACTORS, equations).split([9, 9, 9, 9, 3, 3])
     cofactors = a * b - c * d
-    inverse = cofactors / (matrix[:3] * cofactors[:3]).sum(0).clamp(min=1e-12)
-    right = right + height_weight * rise_m * _UP
-    return (inverse.view(3, 3, matrix.shape[1], -1) * right).sum(1), inverse
+    inverse = cofactors / (row * cofactors[:3]).sum(0).clamp(min=1e-12)
+    return (inverse.view(3, 3, -1) * right).sum(1), inverse

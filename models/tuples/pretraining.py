@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.tuples.batches import Atlas, Batch, batches, regrouped, with_faults
 from crossfix.models.tuples.fitting import fit, losses, run
 from crossfix.models.tuples.network import Network
@@ -16,14 +17,14 @@ from crossfix.simulator.random_sites import random_site
 
 log = logging.getLogger(__name__)
 
-SHARDS, STEPS = 15, 32_000
+SHARDS, STEPS = 28, 40_000
 RATE, WEIGHT_DECAY = 4e-3, 0.03
-LINKS_PER_BATCH = 1024
+LINKS_PER_BATCH = 2560
 #: The share of fixes whose scene's traits the network is told, as its anchors' code. So a code has a meaning before
 #: any survey, and a survey only has to find it.
 TOLD_SHARE = 0.3
 #: A shard has this many sites of each kind, and this many fixes in each. Tables of wall losses make a building costly.
-_SITES = {"room": (80, 240), "hall": (12, 250), "building": (8, 800)}
+_SITES = {"room": (80, 220), "hall": (10, 320), "building": (8, 1000)}
 #: Larger sites teach nothing more, since a fix uses only the anchors around it.
 _MAX_ANCHORS = 32
 _STEPS_PER_SAVE = 2000
@@ -38,8 +39,8 @@ def simulate_shard(number: int) -> Shard:
         for _ in range(count):
             while len((site := random_site(rng, kind)).anchors) > _MAX_ANCHORS:
                 pass
-            parts += batches(site, with_faults(simulated(site, rng, fixes), rng), first_anchor=anchors)
-            sites.append(site)
+            sites.append(SiteTables(site))
+            parts += batches(sites[-1], with_faults(simulated(site, rng, fixes), rng), first_anchor=anchors)
             anchors += len(site.anchors)
     return Atlas.of(sites), regrouped(parts, LINKS_PER_BATCH, rng)
 

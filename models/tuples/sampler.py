@@ -2,12 +2,13 @@
 
 A surveyed link is a plane wave from the true direction, times whatever the room and the hardware did to it. Steering
 the wave elsewhere and keeping the rest gives a fix at a new place with real errors. So the network never meets the
-same place twice, and has no points to memorise.
+same place twice, and has no points to memorise. The echoes off a wall beside the anchor are moved along with the wave.
 """
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from crossfix.locating.tuples.echoes import near_waves
 from crossfix.models.tuples.batches import ROWS, TrainingFixes
 from crossfix.models.tuples.simulation import nearest_anchors
 from crossfix.shared.columns import rank_in_run, run_starts
@@ -18,15 +19,15 @@ from crossfix.simulator.conditions import TRAITS, amplitude, complex_normal, nor
 from crossfix.survey.points import point_of
 
 #: A new fix lies about this far from a surveyed point, or with some chance anywhere.
-SHIFT_M, ANYWHERE_SHARE = 0.4, 0.25
+SHIFT_M, ANYWHERE_SHARE = 0.3, 0.15
 #: It borrows the links that were surveyed nearest to a place about this far from its own.
-JITTER_M = 0.3
+JITTER_M = 0.2
 #: A link of another anchor must be nearer than the anchor's own by this much, on average.
 LOYALTY_M = 0.4
 #: In that, walls on the way count as this far for each decibel.
 WALL_M_PER_DB = 0.3
 #: A step to one side changes the phase of the echoes against the direct wave.
-SPIN_RAD = 0.8
+SPIN_RAD = 1.1
 #: The most noise that is added, as a share of the amplitude, and how much tags differ in power.
 NOISE_SHARE, POWER_DB = 0.25, 2.0
 #: Furniture moves, so this share of the links is blocked by up to so much, which leaves an echo off a wall to compete.
@@ -38,8 +39,9 @@ POINTS_TO_TRUST = 20
 class SurveySampler:
     """A source of fixes that are made from surveyed links."""
 
-    def __init__(self, site: Site, joined: Joined, rng: np.random.Generator) -> None:
-        self._site, self._rng = site, rng
+    def __init__(self, site: Site, walled: dict[int, np.ndarray], joined: Joined, rng: np.random.Generator) -> None:
+        """`walled` holds the clearances of the anchors whose near walls were found in the survey."""
+        self._site, self._walled, self._rng = site, walled, rng
         #: (anchor,): the same number for anchors with the same array.
         self._array = np.unique([digest.hex() for digest in site.array_ids], return_inverse=True)[1]
         self._elements_m = np.zeros((len(site.anchors), site.element_counts.max(), 2), np.float32)
@@ -68,16 +70,16 @@ class SurveySampler:
 
         wave, loss_db = self._free_space(truth_m[key // len(site.anchors)], reports.anchor, reports.channel[:, None])
         iq = reports.iq / np.sqrt((np.abs(reports.iq) ** 2).mean(axis=1, keepdims=True))
+        tag_m = truth_m[key // len(site.anchors)]
+        steady = self._steady(tag_m, reports.anchor, reports.channel, reports.polarization, wave[:, 0])
         residual = iq * wave[:, 0].conj()
-        residual *= phasor(-np.angle(residual.sum(axis=1, keepdims=True)))
-        #: (anchor, polarization, element), of unit length: what each board does to a plane wave.
-        self._usual = _usual_distortion(self._array, reports, residual, point[joined.fix[rows[order]]])
-        usual = self._usual[reports.anchor, reports.polarization]
-        direct = (residual * usual.conj()).sum(axis=1, keepdims=True)
-        self._direct, self._echoes = (
-            table(direct * (residual != 0)),
-            table((residual - direct * usual) * (residual != 0)),
-        )
+        residual *= phasor(-np.angle(np.vecdot(steady, residual)))[:, None]
+        #: (anchor, polarization, element), of unit length: what each board does to a wave.
+        self._usual = _usual_distortion(self._array, reports, residual, steady, point[joined.fix[rows[order]]])
+        usual = self._usual[reports.anchor, reports.polarization] * steady
+        direct = (np.vecdot(usual, residual) / np.vecdot(usual, usual).real.clip(1e-9))[:, None]
+        self._direct = table(direct * (residual != 0))
+        self._echoes = table((residual - direct * usual) * (residual != 0))
         self._level_dbm = table(reports.rssi_dbm + loss_db[:, 0])
         self._channel, self._polarization = table(reports.channel), table(reports.polarization)
 
@@ -99,6 +101,17 @@ class SurveySampler:
         distance_m = np.linalg.norm(offset_m, axis=-1, keepdims=True) + 1e-3
         lead_m = (offset_m / distance_m)[..., None, 1:] @ self._elements_m[anchor].mT
         return phasor((WAVENUMBER_RAD_M[channel][..., None] * lead_m).astype(np.float32)), 20 * np.log10(distance_m)
+
+    def _steady(
+        self, tag_m: np.ndarray, anchor: np.ndarray, channel: np.ndarray, polarization: np.ndarray, wave: np.ndarray
+    ) -> np.ndarray:
+        """Return the factors (row, element) by which near walls change plane waves (row, element)."""
+        factors = np.ones_like(wave)
+        for walled, clearance_m in self._walled.items():
+            own, count = anchor == walled, self._site.element_counts[walled]
+            echoed = near_waves(self._site, walled, clearance_m, tag_m[own], channel[own], polarization[own])
+            factors[own, :count] = echoed * wave[own, :count].conj()
+        return factors
 
     def _donors(self, position_m: np.ndarray, anchor: np.ndarray) -> np.ndarray:
         """Pick for each link (fix, slot) the most alike that was surveyed, by its anchor or one with the same array."""
@@ -142,10 +155,12 @@ class SurveySampler:
         anchor = nearest_anchors(self._site, position_m)
         link = self._donors(position_m, anchor)
         direct, channel, polarization = self._direct[link], self._channel[link], self._polarization[link]
-        residual = direct * self._usual[anchor[..., None], polarization]
+        wave, loss_db = self._free_space(position_m[:, None], anchor, channel)
+        tag_m, hearing = position_m.repeat(channel[0].size, axis=0), anchor.repeat(ROWS)
+        steady = self._steady(tag_m, hearing, channel.ravel(), polarization.ravel(), wave.reshape(len(tag_m), -1))
+        residual = direct * self._usual[anchor[..., None], polarization] * steady.reshape(wave.shape)
         residual += self._echoes[link] * phasor(SPIN_RAD * normal(rng, *anchor.shape, 1, 1))
         residual += NOISE_SHARE * rng.random((count, 1, 1, 1), np.float32) * complex_normal(rng, *residual.shape)
-        wave, loss_db = self._free_space(position_m[:, None], anchor, channel)
         gain_db = POWER_DB * normal(rng, count, 1, 1) + normal(rng, *anchor.shape, 1) + normal(rng, *channel.shape) / 2
         rssi_dbm = self._level_dbm[link] - loss_db + gain_db
         iq = residual * wave * (direct != 0)
@@ -155,10 +170,12 @@ class SurveySampler:
         return TrainingFixes(position_m, anchor, iq, channel, polarization, rssi_dbm, np.zeros((count, TRAITS)))
 
 
-def _usual_distortion(array: np.ndarray, reports: Reports, residual: np.ndarray, point: np.ndarray) -> np.ndarray:
+def _usual_distortion(
+    array: np.ndarray, reports: Reports, residual: np.ndarray, steady: np.ndarray, point: np.ndarray
+) -> np.ndarray:
     """Average de-steered rows (row, element), taken at points (row,), into (anchor, polarization, element).
 
-    Anchors with the same number in `array` (anchor,) help each other.
+    `steady` is what near walls do to each. Anchors with the same number in `array` (anchor,) help each other.
     """
 
     def unit(vectors: np.ndarray) -> np.ndarray:
@@ -166,7 +183,10 @@ def _usual_distortion(array: np.ndarray, reports: Reports, residual: np.ndarray,
 
     anchors = len(array)
     own, alike = np.zeros((2, anchors, len(POLARIZATIONS), residual.shape[1]), np.complex64)
-    np.add.at(own, (reports.anchor, reports.polarization), residual)
+    power = np.full(own.shape, 1e-9, np.float32)
+    np.add.at(own, (reports.anchor, reports.polarization), residual * steady.conj())
+    np.add.at(power, (reports.anchor, reports.polarization), np.abs(steady) ** 2)
+    own *= power.mean(axis=-1, keepdims=True) / power
     np.add.at(alike, array, own)
     points = np.bincount(np.unique(point * anchors + reports.anchor) % anchors, minlength=anchors)
     return unit(unit(own) * (points / POINTS_TO_TRUST).astype(np.float32)[:, None, None] + unit(alike[array]))

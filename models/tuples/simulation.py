@@ -9,7 +9,7 @@ from crossfix.simulator.channel import hear_anywhere
 from crossfix.simulator.random_sites import random_places_m
 
 #: The shares of the tags that are outside the area, dropped or held high, and dipoles that point anywhere.
-OUTSIDE_SHARE, ODD_HEIGHT_SHARE, DIPOLE_SHARE = 0.09, 0.03, 0.3
+OUTSIDE_SHARE, ODD_HEIGHT_SHARE, DIPOLE_SHARE = 0.09, 0.05, 0.3
 #: The share of the tags that send on the three advertising channels. Most of the others use one data channel a packet.
 _ADVERTISING_SHARE = 0.55
 #: To choose the anchors that may hear a tag, a slab between them counts as this far.
@@ -34,9 +34,9 @@ def simulated(site: Site, rng: np.random.Generator, count: int, outside_share: f
     iq, rssi_dbm, traits = hear_anywhere(site, positions_m, anchor, channel, rng, DIPOLE_SHARE)
 
     iq[rng.random(count) < np.where(advertising, 0.08, 0.9), :, 1:] = 0
-    # Some radios report one polarisation only: a fixed one, or whichever is stronger.
-    kind = rng.random((count, 1, 1))
-    port = np.where(kind < 0.08, rssi_dbm.argmax(axis=-1), kind < 0.16)
+    # Some radios report one polarisation only: whichever is stronger, or a fixed one, which may be the weaker always.
+    kind, stronger = rng.random((count, 1, 1)), rssi_dbm.argmax(axis=-1)
+    port = np.select([kind < 0.06, kind < 0.12], [stronger, 1 - stronger], kind < 0.18)
     iq[(kind < 0.24)[..., None] & (port[..., None] != np.arange(2))] = 0
     named = rng.random((count, 1, 1, 1)) < np.where(kind[..., None] < 0.24, 0.3, 1)
     shape = (*anchor.shape, ROWS)

@@ -13,11 +13,13 @@ from torch import Tensor
 
 from crossfix.locating.engines import bundle_engine
 from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS
+from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.job import Trained, TrainingJob
 from crossfix.models.tuples.batches import Atlas, Batch, TrainingFixes, batches, regrouped, with_faults
 from crossfix.models.tuples.builtin import builtin_network
 from crossfix.models.tuples.export import trace_stages
 from crossfix.models.tuples.fitting import fit, losses, run
+from crossfix.models.tuples.near_walls import fitted_clearance_m
 from crossfix.models.tuples.network import Network
 from crossfix.models.tuples.sampler import SurveySampler
 from crossfix.models.tuples.simulation import simulated
@@ -66,9 +68,15 @@ class _Score(NamedTuple):
 class _Tuner(torch.nn.Module):
     """The network and the codes of one site, which has been calibrated."""
 
-    def __init__(self, given: Site, site: Site) -> None:
+    def __init__(self, given: Site, site: Site, survey: Joined | None = None) -> None:
         super().__init__()
         self.given, self.site, self.network = given, site, builtin_network()
+        self.known = SiteTables(site)
+        #: The clearances of the anchors whose near walls the survey shows.
+        self.walled: dict[int, np.ndarray] = {}
+        for anchor, clearance_m in enumerate(self.known.clearances_m):
+            if survey is not None and (fitted_m := fitted_clearance_m(site, anchor, clearance_m, survey)) is not None:
+                self.walled[anchor] = clearance_m[:] = fitted_m.round(3)
         #: The first trait tells the network that it has been given any.
         self.shared_code = torch.nn.Parameter(torch.eye(CODE)[0] * 0.3)
         self.own_codes = torch.nn.Parameter(torch.zeros(len(site.anchors), CODE))
@@ -78,8 +86,12 @@ class _Tuner(torch.nn.Module):
     ) -> None:
         """Take steps on fixes that are made from a survey, or else simulated, with the rehearsal's in between."""
         atlas, pool, rng = rehearsal
-        draw = partial(simulated, self.site, rng) if survey is None else SurveySampler(self.site, survey, rng).draw
-        own = _drawn(self.site, draw, rng, SIMULATED_REPEATS if survey is None else SURVEY_REPEATS)
+        draw = (
+            partial(simulated, self.site, rng)
+            if survey is None
+            else SurveySampler(self.site, self.walled, survey, rng).draw
+        )
+        own = _drawn(self.known, draw, rng, SIMULATED_REPEATS if survey is None else SURVEY_REPEATS)
 
         def step_losses() -> Iterator[Tensor]:
             for step in count(1):
@@ -99,9 +111,14 @@ class _Tuner(torch.nn.Module):
         """Return the network with its `Tuning`."""
         site, codes = self.site, self._codes().detach().double().numpy().round(4).tolist()
         anchors = {
-            anchor.id: TunedAnchor(given=self.given.geometry[anchor.id], fitted=anchor, code=code)
-            for anchor, code, elements in zip(site.anchors, codes, site.element_counts, strict=True)
-            if elements
+            anchor.id: TunedAnchor(
+                given=self.given.geometry[anchor.id],
+                fitted=anchor,
+                clearance_m=self.walled[index].tolist() if index in self.walled else None,
+                code=codes[index],
+            )
+            for index, anchor in enumerate(site.anchors)
+            if site.element_counts[index]
         }
         self.network.tuning = Tuning(
             anchors=anchors,
@@ -133,11 +150,12 @@ def train_tuples(job: TrainingJob) -> Trained:
     rng, given = np.random.default_rng(job.seed), job.site
     if job.survey is None:
         tuner, steps = _Tuner(given, given), job.steps or _usual_steps(given)
-        tuner.tune(None, _rehearsal(given, rng), steps, RATE, _ticker(job, steps))
+        tuner.tune(None, _rehearsal(tuner.known, rng), steps, RATE, _ticker(job, steps))
         return _scored_alone(tuner.finished(), job, rng)
 
     job.progress("Calibrating", 0, 1)
-    tuner = _Tuner(given, _calibrated(given, job.survey))
+    site = _calibrated(given, job.survey)
+    tuner = _Tuner(given, site, recalibrated(job.survey, given, site))
     job.progress("Calibrating", 1, 1)
     scores = _tune(tuner, job, job.survey, rng)
     if not scores and job.validation is None:
@@ -181,7 +199,7 @@ def _tune(tuner: _Tuner, job: TrainingJob, given_survey: Joined, rng: np.random.
     boldness = min(points / MANY_POINTS, 1)
     steps = job.steps or _usual_steps(site) * (1 + boldness) / 2
     fold_steps, last_steps = max(round(steps * (1 - LAST_STEPS) / max(held_out, 1)), 2), round(steps * LAST_STEPS)
-    rehearsal, tick = _rehearsal(site, rng), _ticker(job, held_out * fold_steps + last_steps)
+    rehearsal, tick = _rehearsal(tuner.known, rng), _ticker(job, held_out * fold_steps + last_steps)
     start, states, scores = deepcopy(tuner.state_dict()), [], []
     for index in range(held_out):
         tuner.load_state_dict(start)
@@ -203,20 +221,23 @@ def _ticker(job: TrainingJob, steps: int) -> Callable[[], None]:
     return lambda: job.progress("Tuning", next(done), steps)
 
 
-def _rehearsal(site: Site, rng: np.random.Generator) -> _Rehearsal:
+def _rehearsal(known: SiteTables, rng: np.random.Generator) -> _Rehearsal:
+    site = known.site
     heard = with_faults(simulated(site, rng, _SIMULATED_LINKS // _slots(site), outside_share=0.3), rng)
-    return _Rehearsal(Atlas.of([site]), regrouped(batches(site, heard), LINKS_PER_BATCH, rng), rng)
+    return _Rehearsal(Atlas.of([known]), regrouped(batches(known, heard), LINKS_PER_BATCH, rng), rng)
 
 
 def _slots(site: Site) -> int:
     return int(np.clip(np.count_nonzero(site.element_counts), MIN_SLOTS, MAX_SLOTS))
 
 
-def _drawn(site: Site, draw: Callable[[int], TrainingFixes], rng: np.random.Generator, repeats: int) -> Iterator[Batch]:
+def _drawn(
+    known: SiteTables, draw: Callable[[int], TrainingFixes], rng: np.random.Generator, repeats: int
+) -> Iterator[Batch]:
     """Yield batches for ever, each of them several times."""
     while True:
-        heard = with_faults(draw(_LINKS_PER_DRAW // _slots(site)), rng)
-        found = regrouped(batches(site, heard), LINKS_PER_BATCH, rng)
+        heard = with_faults(draw(_LINKS_PER_DRAW // _slots(known.site)), rng)
+        found = regrouped(batches(known, heard), LINKS_PER_BATCH, rng)
         for _ in range(repeats):
             yield from (found[index] for index in rng.permutation(len(found)))
 

@@ -10,9 +10,11 @@ from crossfix.shared.site import Anchor, Site
 from crossfix.shared.site.schema import Point3, Section
 
 #: The length of an anchor's code: what a survey has taught of its board and its room. Zeros stand for any.
-CODE = 19
+CODE = 17
 #: An anchor keeps its own code while it stays this close to where and how it hung, which allows for recalibration.
 SAME_PLACE_M, SAME_AXES_DEG = 0.5, 12.0
+#: It keeps the distances of its walls only within this, since they matter to a centimetre.
+SAME_WALLS_M = 0.05
 #: The site keeps its codes while the box of its tags stays within this much (xyz) of the surveyed one.
 SAME_SPACE_M = (0.25, 0.25, 0.1)
 
@@ -26,6 +28,8 @@ class TunedAnchor(Section):
     given: dict[str, Any]
     #: The same anchor, calibrated on the survey.
     fitted: Anchor
+    #: How far (low and high, xyz) the surfaces of its room are, if the survey showed echoes off a wall beside it.
+    clearance_m: tuple[Point3, Point3] | None = None
     code: Code
 
 
@@ -62,6 +66,15 @@ class Tuning(Section):
             return np.zeros((len(site.anchors), CODE))
         pairs = zip(site.anchor_ids, self.unmoved(site), strict=True)
         return np.array([self.anchors[name].code if unmoved else self.code for name, unmoved in pairs])
+
+    def clearances_m(self, site: Site) -> dict[int, tuple[Point3, Point3]]:
+        """Return the clearances that were fitted and still hold, by the index of a calibrated site's anchor."""
+        return {
+            site.anchor_index[name]: tuned.clearance_m
+            for name, tuned in self.anchors.items()
+            if tuned.clearance_m and name in site.anchor_index and self.covers(site)
+            if np.linalg.norm(site.positions_m[site.anchor_index[name]] - tuned.fitted.position_m) <= SAME_WALLS_M
+        }
 
     def _is_unmoved(self, site: Site, index: int) -> bool:
         anchor = site.anchors[index]

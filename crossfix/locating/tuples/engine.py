@@ -15,9 +15,9 @@ import orjson
 from crossfix.locating.engines.neural import Latents, NeuralEngine, encoder_inputs
 from crossfix.locating.fixes import Estimates
 from crossfix.locating.likelihood.walls import LAYERS, SQUARES, wall_losses
-from crossfix.locating.tuples.beam_tables import beam_tables
-from crossfix.locating.tuples.geometry import anchor_table, mounting, origin_m
+from crossfix.locating.tuples.geometry import origin_m
 from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, neighbours
+from crossfix.locating.tuples.tables import SiteTables
 from crossfix.shared.bundles.bundle import (
     COMBINATION,
     ENCODER,
@@ -27,7 +27,6 @@ from crossfix.shared.bundles.bundle import (
     PortableManifest,
     TupleSpec,
 )
-from crossfix.shared.bundles.tuning import CODE
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
@@ -47,9 +46,8 @@ class TuplesEngine(NeuralEngine):
         super().__init__(site, bundle)
         assert isinstance(bundle.manifest, PortableManifest)
         tuning = bundle.manifest.tuning
-        self._codes = tuning.codes(self.site) if tuning else np.zeros((len(site.anchors), CODE))
+        self._tables = SiteTables(self.site, tuning)
         self._radius_scale = tuning.radius_scale if tuning else 1.0
-        self._encoder_tables: dict[int, dict[str, np.ndarray]] = {}
 
     @cached_property
     def _neighbours(self) -> np.ndarray:
@@ -83,31 +81,24 @@ class TuplesEngine(NeuralEngine):
         """See `NeuralEngine`."""
         super().prepare_anchor(anchor)
         if self.site.element_counts[anchor]:
-            self.encoder_tables(anchor)
+            self._tables.encoder(anchor)
 
     def prepare_server(self) -> None:
         """See `NeuralEngine`."""
         super().prepare_server()
         _ = self.combination_tables
 
-    def encoder_tables(self, anchor: int) -> dict[str, np.ndarray]:
-        """Return the encoder's inputs that are the same for all of an anchor's packets."""
-        if anchor not in self._encoder_tables:
-            hanging = mounting(self.site, anchor, self._codes[anchor])
-            self._encoder_tables[anchor] = beam_tables(self.site, anchor)._asdict() | hanging._asdict()
-        return self._encoder_tables[anchor]
-
     @cached_property
     def combination_tables(self) -> dict[str, np.ndarray]:
         """The combination's inputs that are the same for all fixes."""
         walls = wall_losses(self.site)
         losses_db = walls.tables_db if walls else np.zeros(LAYERS * SQUARES**2, np.float32)
-        return {"anchors": anchor_table(self.site, self._codes), "losses_db": losses_db}
+        return {"anchors": self._tables.anchors, "losses_db": losses_db}
 
     def embed(self, anchor: int, joined: Joined) -> np.ndarray:
         """See `NeuralEngine`."""
         rows = encoder_inputs(joined, self.site.element_counts[anchor], self.submodel(ENCODER).inputs)
-        return self.submodel(ENCODER)(rows, self.encoder_tables(anchor))["embedding"]
+        return self.submodel(ENCODER)(rows, self._tables.encoder(anchor))["embedding"]
 
     def fuse(self, index: int, embeddings: np.ndarray, heard: np.ndarray) -> np.ndarray:
         """See `NeuralEngine`."""

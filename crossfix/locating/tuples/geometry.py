@@ -8,20 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from crossfix.locating.tuples.beam_tables import phase_spread_rad
+from crossfix.locating.tuples.echoes import near_walls
 from crossfix.shared.bundles.tuning import CODE
 from crossfix.shared.site import Site
 
 #: The length of `Mounting.description`, which ends with the code.
-DESCRIPTION = 9 + CODE
+DESCRIPTION = 11 + CODE
 #: The columns of `anchor_table`, and their widths.
 COLUMNS = {
     "position_m": 3,
     "boresight": 3,
     "phase_axes_rad": 6,  # (yz, xyz): times a direction in the world, the phases that the array measures
-    "area_m": 4,  # (low and high, xy)
+    "turned_axes_rad": 6,  # the same, turned by a right angle
+    "sides_m": 4,  # how far out the area's low sides in x and y lie, and then its high ones
     "floor": 1,
-    "heights_m": 3,  # the middle of the tags' heights on the anchor's floor, the one above and the one below
-    "has_floor": 3,  # whether each of those exists
+    # For the anchor's floor, the one above and the one below: the middle of the tags' heights, then their numbers, and
+    # then whether each exists.
+    "by_floor": 9,
+    "per_drop": 1,  # one over how far the tags lie above the anchor, which is taken as half a metre below at least
     "height_weight": 1,  # one over the variance of the tags' heights
     "loss_table": 1,  # the anchor's place among the tables of wall losses
     "description": DESCRIPTION,
@@ -32,51 +36,61 @@ _NEAR_WALL_M = 1.0
 _HEIGHT_ERROR_M = 0.03
 #: A line of elements is given this much phase spread across itself, only to keep its axes defined.
 _LEAST_SPREAD_RAD = 0.1
+_RIGHT_ANGLE = np.array([[0, 1], [-1, 0]])
 
 
 class Mounting(NamedTuple):
     """The encoder's inputs that say how an anchor hangs."""
 
-    #: (9, xyz). Times a direction in the anchor's frame: the direction in the world; its parts towards and along the
-    #: nearby walls; and then, for two uses, its phases (yz).
+    #: (16, 5). Times the plain beams' direction (xyz) and the room beams' cosines (yz), in the anchor's frame: the
+    #: direction in the world (3); its phases (2); the phases from it to the room beams and its own again (4); those
+    #: turned by a right angle (4); and its parts along the boresight, towards the nearby walls and along them (3).
     projections: np.ndarray
     upright_rad: np.ndarray  # (yz, 1): the phases of a wave from straight above
     description: np.ndarray  # (feature, 1)
 
 
-def mounting(site: Site, anchor: int, code: np.ndarray) -> Mounting:
-    """Describe an anchor, given its code (CODE,)."""
+def mounting(site: Site, anchor: int, clearance_m: np.ndarray, code: np.ndarray) -> Mounting:
+    """Describe an anchor, given how far (low and high, xyz) its room's surfaces are, and its code (CODE,)."""
     rotation, spread_rad = site.rotations[anchor], phase_spread_rad(site.elements_m[anchor])
-    east, north = _towards_walls(site, anchor)
+    east, north = _towards_walls(clearance_m)
     walls = np.array([[east, north, 0], [-north, east, 0]]) @ rotation
     padded_rad = spread_rad + _LEAST_SPREAD_RAD * np.eye(2)
-    phases = np.pad(np.vstack([padded_rad, spread_rad]), ((0, 0), (1, 0)))
+    phases_rad = np.block(
+        [[np.zeros((2, 1)), -spread_rad, spread_rad], [np.zeros((2, 1)), spread_rad, np.zeros((2, 2))]]
+    )
+    first, last = np.vstack([rotation, padded_rad @ np.eye(3)[1:]]), np.vstack([[2, 0, 0], 1.5 * walls])
+    turned_rad = np.kron(np.eye(2), _RIGHT_ANGLE) @ phases_rad
     parts = (
-        np.vstack([rotation, walls, phases]),
-        padded_rad @ rotation[2, 1:, None],
-        _description(site, anchor, code)[:, None],
+        np.vstack([np.pad(first, ((0, 0), (0, 2))), phases_rad, turned_rad, np.pad(last, ((0, 0), (0, 2)))]),
+        # The small constant gives a wave from straight below an axis too.
+        padded_rad @ rotation[2, 1:, None] + 1e-4,
+        _description(site, anchor, clearance_m, code)[:, None],
     )
     return Mounting(*(np.ascontiguousarray(part, np.float32) for part in parts))
 
 
-def anchor_table(site: Site, codes: np.ndarray) -> np.ndarray:
-    """Return (anchor, column) for the combination, given codes (anchor, CODE). Places count from `origin_m`."""
+def anchor_table(site: Site, clearance_m: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return the combination's (anchor, column), from clearances and code. Places count from `origin_m`."""
     building, centre_m = site.building, origin_m(site)
     table = np.zeros((len(site.anchors), sum(COLUMNS.values())), np.float32)
     for anchor in np.flatnonzero(site.element_counts).tolist():
         floors = building.floor_of(site.path_origins_m[anchor, 2]) + np.array([0, 1, -1])
         existing = floors.clip(0, len(building.levels_m) - 1)
+        axes_rad = phase_spread_rad(site.elements_m[anchor]) @ site.rotations[anchor, :, 1:].T
+        heights_m = building.tag_heights_m[existing].mean(axis=1)
         columns = {
             "position_m": site.positions_m[anchor] - centre_m,
             "boresight": site.rotations[anchor, :, 0],
-            "phase_axes_rad": phase_spread_rad(site.elements_m[anchor]) @ site.rotations[anchor, :, 1:].T,
-            "area_m": (building.tag_box_m - centre_m)[:, :2],
+            "phase_axes_rad": axes_rad,
+            "turned_axes_rad": _RIGHT_ANGLE @ axes_rad,
+            "sides_m": (building.tag_box_m - centre_m)[:, :2] * [[-1], [1]],
             "floor": floors[0],
-            "heights_m": building.tag_heights_m[existing].mean(axis=1) - centre_m[2],
-            "has_floor": floors == existing,
+            "by_floor": np.array([heights_m - centre_m[2], floors, floors == existing]),
+            "per_drop": 1 / min(heights_m[0] - site.positions_m[anchor, 2], -0.5),
             "height_weight": 1 / (np.ptp(site.area.tag_height_m) ** 2 / 12 + _HEIGHT_ERROR_M**2),
             "loss_table": anchor if building.barriers else 0,
-            "description": _description(site, anchor, codes[anchor]),
+            "description": _description(site, anchor, clearance_m[anchor], codes[anchor]),
         }
         table[anchor] = np.concatenate([columns[name] for name in COLUMNS], axis=None)
     return table
@@ -87,13 +101,13 @@ def origin_m(site: Site) -> np.ndarray:
     return site.building.tag_box_m.mean(axis=0)
 
 
-def _towards_walls(site: Site, anchor: int) -> np.ndarray:
-    """Return a vector (xy,) that points at the sides of the area near an anchor, and is 1 long right at one."""
-    low, high = np.exp(-np.abs(site.building.tag_box_m - site.positions_m[anchor])[:, :2] / _NEAR_WALL_M)
+def _towards_walls(clearance_m: np.ndarray) -> np.ndarray:
+    """Return a vector (xy,) that points at the walls near an anchor, and is 1 long right at one."""
+    low, high = np.exp(-clearance_m[:, :2] / _NEAR_WALL_M)
     return high - low
 
 
-def _description(site: Site, anchor: int, code: np.ndarray) -> np.ndarray:
+def _description(site: Site, anchor: int, clearance_m: np.ndarray, code: np.ndarray) -> np.ndarray:
     """Return (DESCRIPTION,). The constants only bring each number to about -1 to 1."""
     building, height_m = site.building, site.positions_m[anchor, 2]
     floor = building.floor_of(site.path_origins_m[anchor, 2])
@@ -106,7 +120,9 @@ def _description(site: Site, anchor: int, code: np.ndarray) -> np.ndarray:
         np.arcsinh(np.clip(height_m - building.tag_heights_m[floor].mean(), -2, 12)) - 1.4,
         min(building.tag_heights_m[floor].mean() - building.levels_m[floor], 2.5) * 2 - 2,
         min(np.ptp(site.area.tag_height_m), 2) * 2 - 0.5,
-        2 * np.exp(-abs(building.ceilings_m[floor] - height_m)) - 1,
-        np.hypot(*_towards_walls(site, anchor)),
+        2 * np.exp(-clearance_m[1, 2]) - 1,
+        np.hypot(*_towards_walls(clearance_m)),
+        near_walls(clearance_m).any(),
+        site.calibrations[anchor].describes_board,
     ]
     return np.concatenate([described, code])

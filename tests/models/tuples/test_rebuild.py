@@ -36,12 +36,13 @@ def test_the_shipped_files_are_those_of_the_shipped_checkpoint_and_of_this_code(
 
 def test_the_solver_agrees_with_weighted_least_squares():
     rng = np.random.default_rng(0)
-    slopes, misses = rng.normal(size=(6, 3)), rng.normal(size=6)
-    equations = normal_equations(*(torch.tensor(part[..., None, None]).float() for part in (slopes, misses)))
-    step_m, covariance = solve(equations, torch.tensor(0.5), torch.tensor(4.0))
-    rows, right = np.vstack([slopes, [0, 0, 2]]), np.append(misses, 2 * 0.5)
+    slopes, misses, errors = rng.normal(size=(6, 3)), rng.normal(size=6), rng.uniform(0.5, 2, 6)
+    parts = (torch.tensor(part[..., None, None]).float() for part in (slopes, misses, errors**-2))
+    step_m, covariance = solve(normal_equations(*parts).sum(1), torch.tensor(0.5), torch.tensor(4.0))
+    rows, right = np.vstack([slopes / errors[:, None], [0, 0, 2]]), np.append(misses / errors, 2 * 0.5)
     assert step_m.flatten().numpy() == pytest.approx(np.linalg.lstsq(rows, right)[0], abs=1e-3)
-    assert covariance.view(3, 3).numpy() == pytest.approx(np.linalg.inv(rows.T @ rows), abs=1e-3)
+    # The solver's damping takes about a thousandth off.
+    assert covariance.view(3, 3).numpy() == pytest.approx(np.linalg.inv(rows.T @ rows), rel=2e-3, abs=1e-3)
 
 
 def test_the_shapes_of_a_square_and_of_a_line():

@@ -7,16 +7,20 @@ import pytest
 
 import crossfix
 from crossfix.locating.engines import open_engine
+from crossfix.locating.tuples.echoes import clearances_m
+from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.architectures import train
 from crossfix.models.job import TrainingJob
 from crossfix.models.tuples import training
+from crossfix.models.tuples.near_walls import fitted_clearance_m
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports, join
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.reports.recording import write_recording
 from crossfix.shared.site import BUILTIN
-from tests.locating.test_builtin import errors_m, heard
+from tests.helpers import plane_waves
+from tests.locating.test_builtin import SITE, errors_m, heard
 from tests.models.paper_helpers import invoke, live_topic_kinds
 from tests.sightings import scattered
 
@@ -93,6 +97,23 @@ def test_another_site_is_refused(room, tuned):
         load_bundle(
             tuned, with_anchors(room, lambda anchor: {"position_m": np.add(anchor.position_m, [1, 0, 0]).tolist()})
         )
+
+
+def test_a_survey_measures_the_walls_beside_an_anchor_and_finds_none_in_free_space(exact):
+    points_m, really_m = scattered(SITE, 150), clearances_m(SITE)[0]
+    typed_m = really_m + np.array([[0.08, -0.05, 0], [0, 0, 0]])
+    assert fitted_clearance_m(SITE, 0, typed_m, join(heard(SITE, points_m))) == pytest.approx(really_m, abs=0.011)
+    assert fitted_clearance_m(SITE, 0, typed_m, join(plane_waves(SITE, points_m))) is None
+
+
+def test_fitted_walls_are_dropped_once_their_anchor_has_moved(room, tuned):
+    tuning, clearance_m = load_bundle(tuned, room).manifest.tuning, ((0.11, 0.22, 2.5), (7, 5, 0.5))
+    anchors = {name: each.model_copy(update={"clearance_m": clearance_m}) for name, each in tuning.anchors.items()}
+    tuning = tuning.model_copy(update={"anchors": anchors})
+    site = tuning.calibrated(room)
+    assert (SiteTables(site, tuning).clearances_m == clearance_m).all()
+    moved = with_anchors(site, lambda anchor: {"position_m": np.add(anchor.position_m, [0.1, 0, 0]).tolist()})
+    assert SiteTables(moved, tuning).clearances_m == pytest.approx(clearances_m(moved))
 
 
 def test_a_point_is_scored_by_a_model_that_never_saw_it(room):

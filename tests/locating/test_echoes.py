@@ -1,0 +1,68 @@
+"""The echoes that the model expects of a room, and the beams that use them."""
+
+import numpy as np
+import pytest
+
+from crossfix.locating.engines import open_engine
+from crossfix.locating.tuples.beam_tables import MID_BAND_RAD_M, beam_tables
+from crossfix.locating.tuples.echoes import clearances_m, echoes, near_waves
+from crossfix.shared.reports import join
+from crossfix.shared.site import BUILTIN
+from tests.locating.test_builtin import SITE, errors_m, heard
+from tests.sightings import scattered
+
+
+def hung(site, **keys):
+    return site.changed(anchors=[anchor.model_dump() | keys for anchor in site.anchors[:1]])
+
+
+def test_a_hand_worked_echo_off_a_wall_beside_the_anchor():
+    # The tag is 4 m ahead and 2.4 m to the left, and the wall 0.3 m to the right, so its image is 3 m to the right.
+    found = echoes(np.eye(3), np.array([[9, 0.3, 9], [9, 9, 9]]), np.array([[4, 2.4, 0]]), only_near=True)
+    direct_m = 4.6648
+    assert found.cosines[0] == pytest.approx(np.array([[2.4 / direct_m, 0], [-0.6, 0]]), abs=1e-4)
+    assert found.excess_m[0] == pytest.approx([0, 5 - direct_m], abs=1e-4)
+    # Fresnel (cosine 0.6, permittivity 4) gives -0.507 for V and 0.134 for H. Path and pattern leave 0.890.
+    assert found.amplitude[:, 0] == pytest.approx(np.array([[1, -0.451], [1, 0.119]]), abs=1e-3)
+
+
+@pytest.mark.parametrize(("x_m", "expected_m"), [(0.3, 0.3), (0, 0.08), (-1, 1000)])
+def test_an_anchor_on_or_beyond_the_edge_of_the_area_has_no_wall_through_it(x_m, expected_m):
+    assert clearances_m(hung(SITE, position_m=[x_m, 4, 2.6]))[0, 0, 0] == pytest.approx(expected_m, rel=1e-3)
+
+
+def test_a_plain_beam_gives_the_share_that_its_wave_leaves_unexplained():
+    site = hung(SITE, position_m=[6, 4, 2.9], pitch_deg=-90)
+    tables, rng = beam_tables(site, 0, clearances_m(site)[0]), np.random.default_rng(0)
+    row = rng.normal(size=5) + 1j * rng.normal(size=5)
+    row /= np.linalg.norm(row)
+    products = np.outer(row, row.conj())
+    straight_down = np.square(tables.plain_marks[:, :2]).sum(axis=1) < 0.3
+    steering = np.exp(1j * MID_BAND_RAD_M * tables.plain_marks[straight_down, :2] @ site.elements_m[0].T)
+    misfit = (products.real + products.imag).ravel() @ tables.plain_beams[:, straight_down]
+    assert misfit == pytest.approx(1 - np.abs(steering.conj() @ row) ** 2 / 5, abs=0.01)
+
+
+def test_near_walls_explain_more_of_the_simulated_iq_than_a_plane_wave(exact):
+    reports = heard(SITE, scattered(SITE, 100), anchors=[0])
+    iq = reports.iq / np.linalg.norm(reports.iq, axis=1, keepdims=True)
+
+    def misfit(clearance_m):
+        waves = near_waves(SITE, 0, clearance_m, reports.truth_m, reports.channel, reports.polarization)
+        return np.median(1 - np.abs(np.vecdot(waves, iq)) ** 2 / np.vecdot(waves, waves).real)
+
+    # With a metre more, no wall is near. Most of what is left in any case comes off the floor and the ceiling.
+    right_m = clearances_m(SITE)[0]
+    assert misfit(right_m) < misfit(right_m + 1) < 0.9 * misfit(right_m + 0.04)
+
+
+def test_exact_walls_help_and_wrong_ones_leave_the_radius_honest(exact):
+    joined, errors = join(heard(SITE, 0.9 * scattered(SITE, 300) + [0.6, 0.4, 0.11])), []
+    for off_m in (0, 0.04, -0.3):
+        corners_m = np.add([SITE.area.min_m, SITE.area.max_m], np.outer([-1, 1], [off_m, off_m, 0])).tolist()
+        area = SITE.area.model_dump() | dict(zip(("min_m", "max_m"), corners_m, strict=True))
+        error_m, estimates = errors_m(open_engine(SITE.changed(area=area, zones=[]), BUILTIN), joined)
+        assert (error_m < estimates.radius95_m).mean() > 0.92
+        errors.append(error_m.mean())
+    assert errors[0] < 0.9 * min(errors[1:])
+    assert max(errors) < 1.1 * errors_m(open_engine(SITE, name="likelihood"), joined)[0].mean()
