@@ -60,6 +60,8 @@ class LatentJoin:
         """Take one anchor's message. It is gathered by the `solve` that follows, together with the others."""
         part, latents = decode_vectors(payload, self._engine.bundle_id, self._hosted.get(name, {}), self._features)
         sender = self._senders[name, part]
+        if self._overload.limit_hz:
+            self._counters.blur(now_s)
         self._received.append((self._counters.admit(latents, sender, now_s), sender))
 
     def solve(self, awaited: list[str], left_out: list[str], now_s: float) -> Iterator[Solved]:

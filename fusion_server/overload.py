@@ -17,11 +17,12 @@ from crossfix.shared.transport.topics import SERVER_NODE
 log = logging.getLogger(__name__)
 
 #: Shedding begins when some node has lagged by this much for this long, or has had to drop its oldest input.
-OVERLOADED_LAG_S, OVERLOADED_FOR_S = 0.09, 0.5
+#: A site near its capacity rides out any smaller lag with nothing lost. A larger one makes fixes miss their deadlines.
+OVERLOADED_LAG_S, OVERLOADED_FOR_S = 0.15, 0.5
 #: The limit starts so low that the backlog soon clears, yet leaves every tag a fix a second.
 FIRST_LIMIT_HZ = LONGEST_GAP
 #: It is then steered to hold the worst lag at this. A fix waits for about four batches on its way.
-TARGET_LAG_S = 0.05
+TARGET_LAG_S = 0.06
 #: Each step multiplies it by (target / lag) to this power, within these bounds. Changes must be gentle, since the
 #: anchors learn of each at slightly different times, and disagree meanwhile.
 GAIN, LEAST_FACTOR, MOST_FACTOR = 0.12, 0.8, 1.3
@@ -113,7 +114,7 @@ class Overload:
             self._shed_s = now_s
         if counts[1] > overflow and lag_s > OVERLOADED_LAG_S:
             self._overflowed_s = now_s
-        if counts[1] > overflow or lag_s > 2 * OVERLOADED_LAG_S:
+        if counts[1] > overflow or lag_s > OVERLOADED_LAG_S:
             self._behind_s = now_s
 
     def _steer(self, lag_s: float, overflowed: bool, now_s: float) -> None:

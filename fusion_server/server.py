@@ -19,15 +19,13 @@ from crossfix.locating.engine import Engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport.broker import BrokerAddress
-from crossfix.shared.transport.node import NodeRunner, run_nodes
+from crossfix.shared.transport.node import SERVER_PACE, NodeRunner, run_nodes
 from crossfix.shared.transport.task import TaskRunner
 
 log = logging.getLogger(__name__)
 
 #: How long one thread may keep the interpreter from another. The default of 5 ms would show in the fixes' latency.
 SWITCH_INTERVAL_S = 0.0002
-#: Above this share of a core, fusion gathers larger batches.
-CORE_SHARE = 0.65
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -50,7 +48,7 @@ def run_server(
     stop: threading.Event,
 ) -> None:
     """Serve until `stop` is set."""
-    runner = NodeRunner(node, broker, CORE_SHARE)
+    runner = NodeRunner(node, broker, SERVER_PACE)
     app = create_app(node, runner.connection, access, stop)
     store = SiteStore(watch.site_file, watch.check)
     add_editor(app, store, read_walls)

@@ -28,7 +28,8 @@ REEXAMINE_S = 0.02
 SURE_CLASHES = 3
 MAX_TAGS = 100_000
 #: Under load, rows come in large batches, and a row's moment is known no better than the time between two of them.
-#: Once a batch of this many rows has taken too long to tell moments apart, they count as blurred for this long.
+#: Once a batch of this many rows has taken too long to tell moments apart, or the node sheds packets, they count as
+#: blurred for this long.
 LARGE_BATCH_ROWS, BLURRED_S = 32, 2.0
 #: Counters then clash only if they are further apart than any delay could put them.
 BLURRED_COUNTS = 100
@@ -104,14 +105,16 @@ class CounterCheck:
         self._noted: dict[str, list[_Row]] = {}
         self._compared: dict[str, _Pairs] = {}
         self._reexamine_s, self._blurred_until_s = 0.0, -math.inf
+        self._shed = 0  # How many packets its node has shed.
         self._arrived_s: dict[int, float] = {}  # By sender, when its last batch came.
 
     def admit(self, rows: Vectors, sender: int, now_s: float) -> Vectors:
         """Look at a sender's new rows, and return those that are worth gathering."""
         trusted, tags = self._trusted, rows.tag.tolist()
         before_s, self._arrived_s[sender] = self._arrived_s.get(sender, -math.inf), now_s
-        if len(tags) >= LARGE_BATCH_ROWS and now_s - before_s > self.joining.prompt_s / 2:
-            self._blurred_until_s = now_s + BLURRED_S
+        shed, self._shed = self._shed, self._drops.counts["shed"]
+        if self._shed > shed or (len(tags) >= LARGE_BATCH_ROWS and now_s - before_s > self.joining.prompt_s / 2):
+            self.blur(now_s)
         if trusted and now_s >= self._reexamine_s:
             self._reexamine_s = now_s + REEXAMINE_S
             del trusted[next(iter(trusted))]
@@ -127,6 +130,10 @@ class CounterCheck:
                 refused.append(row)
         self._drops.count("other_counter", len(refused), _REASON)
         return rows[np.delete(np.arange(len(rows)), refused)] if refused else rows
+
+    def blur(self, now_s: float) -> None:
+        """Note that the site is under load, so that rows may be delayed."""
+        self._blurred_until_s = now_s + BLURRED_S
 
     def sift(self, closed: Closed[Vectors] | None) -> Closed[Vectors] | None:
         """Take out of finished fixes the rows of any sender that has clashed, however lately."""

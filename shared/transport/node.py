@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import (
@@ -38,10 +38,9 @@ LEAST_TURN_S = 0.0008
 #: After a step this slow, the next takes only as much of the newest input as fits in that time, or else so many bytes.
 #: The allowance then grows back by an eighth a step.
 SLOW_STEP_S, MIN_STEP_BYTES = 0.2, 256 << 10
-#: So much of a turn is the same for any batch. It is not counted as lag, since shedding packets would not save it.
-FIXED_TURN_S = 0.0015
-#: Nor would it help a small batch that only waits for the processor. So lag is at most this many times the time worked.
-MOST_STRETCH = 6
+#: Shedding packets cannot help a small batch that only waits for the processor. So a lag counts as at most this many
+#: times the processor time that the batch took.
+MOST_STRETCH = 4
 _STDERR = 2
 
 
@@ -90,12 +89,23 @@ class RevisionSource(Protocol):
         """Return the newest site and the model prepared for it, if they have not been taken yet."""
 
 
+class Pace(NamedTuple):
+    """How a kind of node uses the processor."""
+
+    #: Above this share of a core it rests between turns, and so gathers larger batches.
+    core_share: float
+    #: So much of a turn is the same for any batch. It is not counted as lag, since shedding would not save it.
+    fixed_turn_s: float
+
+
+ANCHOR_PACE, SERVER_PACE = Pace(0.24, 0.0015), Pace(0.65, 0.006)
+
+
 class NodeRunner:
     """A node and its connection. Each turn takes all that came during the last, so batches grow with the load."""
 
-    def __init__(self, node: Node, broker: BrokerAddress, core_share: float, health_file: Path | None = None) -> None:
-        self.node = node
-        self._core_share, self._health_file = core_share, health_file
+    def __init__(self, node: Node, broker: BrokerAddress, pace: Pace, health_file: Path | None = None) -> None:
+        self.node, self.pace, self._health_file = node, pace, health_file
         self.connection = BrokerConnection(
             broker, node.subscriptions, node.drops, Status(online=False).message(node.topics, node.name)
         )
@@ -149,7 +159,7 @@ class NodeRunner:
         if started_s >= counted_s + HEARTBEAT_S:
             self._quiet = self.node.fixes - fixes < QUIET_HZ * (started_s - counted_s)
             self._counted = started_s, self.node.fixes
-        share = self._core_share * (2 if self._quiet else 1)
+        share = self.pace.core_share * (2 if self._quiet else 1)
         earned_s = max(self._earned_s, started_s) + used_s / share
         self.rested_s = min(math.inf if self.node.shedding else earned_s - BURST_S / share, started_s + MAX_REST_S)
         self._earned_s = self.rested_s + BURST_S / share
@@ -176,13 +186,13 @@ def run_nodes(runners: list[NodeRunner], watch: RevisionSource, stop: threading.
             awake = [runner.connection for runner in runners if runner.rested_s <= now_s]
             wake_s = min(runner.due_s if runner.rested_s <= now_s else runner.rested_s for runner in runners)
             busy = wait_for_connections(awake, min(wake_s - now_s, MAX_WAIT_S))
-            started_s, used_s, turns = time.monotonic(), time.thread_time(), 0
+            started_s, used_s, fixed_s = time.monotonic(), time.thread_time(), 0.0
             for runner in runners:
                 if runner.connection in busy or runner.due_s <= time.monotonic():
                     runner.turn()
-                    turns += 1
-            if turns:
-                before_s, lag_s = lag_s, lag_of(time.monotonic() - started_s, time.thread_time() - used_s, turns)
+                    fixed_s += runner.pace.fixed_turn_s
+            if fixed_s:
+                before_s, lag_s = lag_s, lag_of(time.monotonic() - started_s, time.thread_time() - used_s, fixed_s)
                 lasting_s = min(before_s, lag_s)  # One slow round is a hiccup.
                 for runner in runners:
                     runner.node.lag_s = lasting_s if lasting_s >= NOTABLE_LAG_S else None
@@ -191,9 +201,8 @@ def run_nodes(runners: list[NodeRunner], watch: RevisionSource, stop: threading.
             runner.connection.close()
 
 
-def lag_of(took_s: float, used_s: float, turns: int) -> float:
-    """Return the lag that shedding could lessen, given the time and the processor time of one round of turns."""
-    fixed_s = turns * FIXED_TURN_S
+def lag_of(took_s: float, used_s: float, fixed_s: float) -> float:
+    """Return the lag that shedding could lessen, given the time, processor time and fixed cost of a round of turns."""
     return round(min(took_s - fixed_s, MOST_STRETCH * (used_s - fixed_s)), 4)
 
 

@@ -41,9 +41,9 @@ def times_s(bus, tag, start_s, end_s):
 def overloaded(bus, node):
     """Have a node lag until shedding begins, and then just as much as holds the limit."""
     play(bus, 1)
-    node.lag_s = 0.1
+    node.lag_s = 0.16
     play(bus, 2)
-    node.lag_s = 0.05
+    node.lag_s = 0.06
     return bus
 
 
@@ -81,7 +81,7 @@ def test_an_anchor_that_learns_the_limit_late_makes_no_partial_fix_but_a_deaf_on
         late = [held.pop(0)[1] for _ in range(sum(time_s < now_s - 0.45 for time_s, _ in held))]
         return step(late + [message for message in messages if not message.topic.endswith("status/server")], now_s)
 
-    bus.nodes["a2"].step, bus.server.lag_s = with_late_statuses, 0.035  # The limit keeps rising.
+    bus.nodes["a2"].step, bus.server.lag_s = with_late_statuses, 0.04  # The limit keeps rising.
     play(bus, 9, lambda reports: reports[(reports.tag != "bed") | (reports.anchor != 0)])
     heard_by = {(row["tag"], row["anchors"]) for row in bus.rows("positions")}
     assert heard_by - {("bed", 4)} == {("bed", 3), ("cart", 4), ("t1", 4), ("t4", 4), ("slow", 4)}
@@ -137,4 +137,4 @@ def test_the_limit_settles_near_capacity(overload):
         lag_s = min(0.005 + used * period_s, 0.25)
         shares += [(used, lag_s)] * (now_s > 6)
     used, lag_s = np.transpose(shares)
-    assert used.mean() > 0.85 and lag_s.max() < 0.07
+    assert used.mean() > 0.85 and lag_s.max() < 0.08

@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 
 SOURCES = ("report", "silabs", "ublox", "simulate", "replay", "load")
 MAX_ANCHORS = 400
-#: Above this share of a core, an anchor gathers larger batches.
-CORE_SHARE = 0.24
 
 
 def command(
@@ -86,7 +84,14 @@ def command(
     from crossfix.locating.engines import choose_engine
     from crossfix.shared.site.watch import SiteWatch
     from crossfix.shared.transport.broker import BrokerAddress
-    from crossfix.shared.transport.node import NodeRunner, RevisionSource, reload_on_hangup, run_nodes, start_service
+    from crossfix.shared.transport.node import (
+        ANCHOR_PACE,
+        NodeRunner,
+        RevisionSource,
+        reload_on_hangup,
+        run_nodes,
+        start_service,
+    )
     from crossfix.shared.transport.task import TaskRunner
     from crossfix.shared.transport.topics import check_anchor_id, login_name
 
@@ -163,5 +168,5 @@ def command(
         runners = []
         for anchor_id, address in zip(ids, addresses, strict=True):
             node = stack.enter_context(closing(make_node(site, stages, anchor_id, open_source, truth=truth)))
-            runners.append(NodeRunner(node, address, CORE_SHARE, health_file))
+            runners.append(NodeRunner(node, address, ANCHOR_PACE, health_file))
         run_nodes(runners, revisions, stop)

@@ -61,8 +61,8 @@ class Tracker:
         position_m, covariance_m2 = np.full((count, 3), np.nan), np.zeros((count, 2, 2))
         velocity_m_s, shared_id = np.full((count, 2), np.nan), np.zeros(count, bool)
         rows = np.fromiter(map(self._rows.get, fixes.tag.tolist(), repeat(-1)), int, count)
-        for fix in (rows < 0).nonzero()[0].tolist():
-            rows[fix] = self._row(fixes.tag[fix], packets.answered[fix])
+        for new in (rows < 0).nonzero()[0].tolist():
+            rows[new] = self._row(fixes.tag[new], packets.answered[new])
         for fix in _rounds(rows, (rows >= 0) & (packets.answered | (packets.links > 0))):
             row = rows[fix]
             state = State._make(table[row] for table in self._states)

@@ -3,7 +3,7 @@ import time
 from crossfix.shared.transport import node as node_module
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.node import NodeRunner, lag_of
+from crossfix.shared.transport.node import NodeRunner, Pace, lag_of
 from crossfix.shared.transport.status import NOTABLE_LAG_S, Status
 from crossfix.shared.transport.topics import Topics
 from tests.live import needs_mosquitto, wait_for
@@ -31,7 +31,7 @@ def test_after_a_slow_step_only_the_newest_input_is_taken(lab, monkeypatch):
     monkeypatch.setattr(node_module, "SLOW_STEP_S", -1)  # Every step counts as slow.
     monkeypatch.setattr(node_module, "MIN_STEP_BYTES", 250)
     lab.mosquitto()
-    runner, sender = NodeRunner(node := Taker(), BrokerAddress.parse(lab.broker_url), 1), lab.client("in")
+    runner, sender = NodeRunner(node := Taker(), BrokerAddress.parse(lab.broker_url), Pace(1, 0)), lab.client("in")
     wait_for(lambda: runner.turn() or runner.connection.ready)
     for number in range(20):
         sender.publish("in", bytes([number]) * 100)
@@ -47,7 +47,7 @@ def test_a_node_rests_only_once_it_has_used_its_share_of_a_core(lab, monkeypatch
     lab.mosquitto()
     for turn_s, rests in ((0, False), (1, True)):
         used_s = iter([0, turn_s])
-        runner = NodeRunner(Taker(), BrokerAddress.parse(lab.broker_url), 0.25)
+        runner = NodeRunner(Taker(), BrokerAddress.parse(lab.broker_url), Pace(0.25, 0))
         monkeypatch.setattr(time, "thread_time", used_s.__next__)
         started_s = time.monotonic()
         runner.turn()
@@ -57,6 +57,6 @@ def test_a_node_rests_only_once_it_has_used_its_share_of_a_core(lab, monkeypatch
 
 
 def test_only_the_work_of_large_batches_counts_as_lag():
-    assert lag_of(0.15, 0.05, turns=1) > 0.14
-    assert lag_of(0.3, 0.003, turns=1) < NOTABLE_LAG_S  # A lone fix on a busy machine.
-    assert lag_of(0.3, 0.3, turns=240) < NOTABLE_LAG_S  # A gateway in which each anchor has a packet or two.
+    assert lag_of(0.15, 0.05, 0.0015) > 0.14
+    assert lag_of(0.3, 0.003, 0.0015) < NOTABLE_LAG_S  # A lone fix on a busy machine.
+    assert lag_of(0.3, 0.3, 240 * 0.0015) < NOTABLE_LAG_S  # A gateway in which each anchor has a packet or two.
