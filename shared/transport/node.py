@@ -144,7 +144,8 @@ class NodeRunner:
         if ended_s - now_s > SLOW_STEP_S:
             bytes_per_s = sum(len(message.payload) for message in messages) / (ended_s - now_s)
             self._most_bytes = max(int(bytes_per_s * SLOW_STEP_S), MIN_STEP_BYTES)
-        used_s = max(time.thread_time() - used_s, LEAST_TURN_S)
+        # Time spent waiting for the processor counts too, so that a busy node gives way on a crowded machine.
+        used_s = max(time.thread_time() - used_s, 0 if self._quiet else ended_s - started_s, LEAST_TURN_S)
         self._plan_rest(started_s, used_s)
         latest_s = self._heartbeat_s if connection.ready else ended_s + MAX_WAIT_S
         self.due_s = max(min(node.due_s(ended_s), latest_s), self.rested_s)
@@ -154,7 +155,7 @@ class NodeRunner:
         self._announcing, self.due_s = True, 0.0
 
     def _plan_rest(self, started_s: float, used_s: float) -> None:
-        """Set `rested_s` after a turn that used so much processor time."""
+        """Set `rested_s` after a turn that took so long."""
         counted_s, fixes = self._counted
         if started_s >= counted_s + HEARTBEAT_S:
             self._quiet = self.node.fixes - fixes < QUIET_HZ * (started_s - counted_s)
