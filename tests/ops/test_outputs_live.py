@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import islice
 
 import httpx
 
@@ -62,6 +63,16 @@ def test_nothing_is_lost_or_doubled_when_the_sending_worker_is_killed(lab, monke
         assert {"homeassistant/device_tracker/crossfix_yard/cart/config", "crossfix/yard/alerts"} <= {
             *dict(reader.received)
         }
+        for server in (first, second):  # Each asks the other, and streams its positions.
+            assert all(get_json(f"{server.url}/api/v1/tags/{tag}")["raw"] for tag in TAGS)
+            with httpx.stream("GET", f"{server.url}/api/v1/stream", timeout=30) as stream:
+                open_alerts()
+                unseen = set(TAGS)
+                for line in islice(stream.iter_lines(), 100):
+                    if not (unseen := {tag for tag in unseen if f'"{tag}"' not in line}):
+                        break
+                    open_alerts()
+                assert not unseen
         time.sleep(1)  # For the history to hold the alerts.
         first.kill()
         first.wait()
