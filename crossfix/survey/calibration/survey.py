@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.survey.folds import thinned
@@ -39,8 +40,9 @@ class Survey:
 
     def clear_links(self, site: Site) -> Self:
         """Keep the reports whose paths are likely clear. One that came through walls says little about its anchor."""
-        fix = self.joined.fix
-        clear = likely_clear(site, self.joined.reports.anchor, self.position_m[fix])
+        fix, anchor = self.joined.fix, self.joined.reports.anchor
+        first = run_starts(fix, anchor)  # A link has a row for each channel and polarisation, but one path.
+        clear = likely_clear(site, anchor[first], self.position_m[fix[first]])[first.cumsum() - 1]
         return replace(self[np.bincount(fix, clear, len(self.joined)) > 0], joined=self.joined.where(clear))
 
     @cached_property

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crossfix.locating.likelihood.links import medians
+from crossfix.shared.columns import factorize
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
@@ -21,6 +22,9 @@ from crossfix.survey.sightings import likely_clear, seen_from, sightings_of
 
 #: The points are judged on a sample of about this many rows.
 _MOST_ROWS = 20_000
+#: A tag is on the move if this share of its fixes follow one at another point, sooner than anyone could note a point
+#: down and at no more than walking speed.
+_WALKED_SHARE, _STOP_S, _WALKING_M_S = 1 / 3, 10.0, 2.0
 #: A mistyped point is off by this much or more: by this many times the median point's error, and by this many times
 #: that of the worst point that is not named.
 _LEAST_M, _OVER_MEDIAN, _OVER_NEXT = 0.8, 4.0, 1.7
@@ -49,7 +53,7 @@ def mistyped_points(traffic: Traffic) -> list[MistypedPoint]:
         return []
     site = traffic.site
     point, is_walk = points_or_stretches(site, traffic.joined.truth_m)
-    if is_walk or point.max() < 2:
+    if is_walk or point.max() < 2 or _on_the_move(traffic.joined, point):
         return []
     picked = np.flatnonzero(thinned(traffic.joined, point, _MOST_ROWS))
     joined = calibrated(site, traffic.joined[picked])
@@ -71,6 +75,16 @@ def mistyped_points(traffic: Traffic) -> list[MistypedPoint]:
     in_metres = _standing_apart(np.nan_to_num(distance_m), suspect & (many | (radii > _CLEAR_RADII)))
     named = np.union1d(_standing_apart(radii, suspect), in_metres)
     return [MistypedPoint(_finding(joined.truth_m[own == each][0], shift_m[each]), stop == each) for each in named]
+
+
+def _on_the_move(joined: Joined, point: np.ndarray) -> bool:
+    """Whether the fixes are of a walk all the same, though too far apart for their points (fix,) to touch."""
+    tag = factorize(joined.tag)[1]
+    order = np.lexsort((joined.time_s, tag))
+    step_m = np.linalg.norm(np.diff(joined.truth_m[order], axis=0), axis=1)
+    pause_s, same_tag = np.diff(joined.time_s[order]), np.diff(tag[order]) == 0
+    walked = (np.diff(point[order]) != 0) & (pause_s < _STOP_S) & (step_m < _WALKING_M_S * pause_s)
+    return np.count_nonzero(walked & same_tag) > _WALKED_SHARE * np.count_nonzero(same_tag)
 
 
 def _standing_apart(error: np.ndarray, suspect: np.ndarray) -> np.ndarray:

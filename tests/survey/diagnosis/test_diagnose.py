@@ -128,6 +128,14 @@ def test_one_odd_tag(room, diagnose):
     assert "tag 'odd'" in finding.message
 
 
+@pytest.mark.parametrize(("pause_s", "named"), [(2, 0), (60, 1)])
+def test_one_stray_fix_is_a_mistyped_point_in_a_survey_but_not_in_a_slow_tags_walk(room, pause_s, named):
+    truth_m = np.array([(x, y, 1.2) for y in (1, 2, 3, 4, 5) for x in range(1, 8)[:: 1 if y % 2 else -1]])
+    joined = measured(room, truth_m + np.outer(np.arange(35) == 9, [0, 2, 0]), range_m=0.03)
+    joined = altered(joined, truth_m=truth_m[joined.fix], time_s=pause_s * joined.fix)
+    assert len(findings(room, joined)) == named
+
+
 def test_only_clear_paths_judge_a_pose(diagnose):
     site = house()
     joined = measured(site, site.building.anywhere_m(np.random.default_rng(0), 120), azimuth_deg=2, elevation_deg=2)
