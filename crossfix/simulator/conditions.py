@@ -130,6 +130,7 @@ def draw_conditions(site: Site, rng: np.random.Generator, count: int) -> Conditi
     # the floor's echo in.
     calibrated = all(each.describes_board for each in site.calibrations)
     left, inwards = (0.5, -0.02) if calibrated else (1, 0.06)
+    # `unknown` scales what only rough boards have, and `measured` what any board has in a cluttered room.
     unknown, measured = left * roughness[:, None, None], np.maximum(clutter, roughness)[:, None, None]
     # From a laser's 2 mm to a tape measure's 5 cm.
     slack_m = np.exp(uniform(rng, -7, -3, count) + 2 * clutter).clip(0.002, 0.05)
@@ -139,7 +140,7 @@ def draw_conditions(site: Site, rng: np.random.Generator, count: int) -> Conditi
     margin_m += slack_m[:, None, None] * normal(rng, count, 2, 3)
     # How far the tag's polarisation leans from the vertical.
     slant_rad = uniform(rng, 0.1, 1.3, count)
-    # One surface in twenty reflects like metal, and so do the desks, raised floor and ceiling of many an office.
+    # One surface in 25 reflects like metal, and so do the desks, raised floor and ceiling of many an office.
     metal = rng.random((count, 6)) < 0.04 + clutter[:, None] * [0, 0, 0, 0, 0.55, 0.25]
     return Conditions(
         walls_m=box_m + margin_m * [[-1], [1]],
@@ -167,9 +168,8 @@ def draw_conditions(site: Site, rng: np.random.Generator, count: int) -> Conditi
         element_error=uniform(rng, 0.03, 0.15, count) + 0.12 * unknown[:, 0, 0],
         port_gain=amplitude((0.5 + 4 * clutter[:, None]) * normal(rng, count, 2)),
         coupling=0.2 * unknown * complex_normal(rng, count, 2, 2),
-        # Measured boards draw bearings towards the boresight, as a smaller array would.
-        aperture=1
-        + measured * (left * 0.04 * normal(rng, count, 1, 1) - inwards)
+        aperture=(1 - measured * inwards)
+        + left * 0.04 * measured * normal(rng, count, 1, 1)
         + 0.05 * unknown * normal(rng, count, 2, 2),
         squint=left * 0.045 * measured * normal(rng, count, 1, 2) + 0.03 * unknown * normal(rng, count, 2, 2),
     )

@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossfix.locating.tuples.echoes import echoes, near_walls, waves
+from crossfix.locating.tuples.beam_directions import lattice, tag_offsets_m, wall_directions
+from crossfix.locating.tuples.echoes import Echoes, echoes, waves
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 from crossfix.shared.site import Site
 
@@ -24,22 +25,15 @@ MID_BAND_RAD_M = float(WAVENUMBER_RAD_M.mean())
 MARKS = 6
 #: The beams use at most this many elements, those nearest to the array's centre.
 _MAX_ELEMENTS = 16
-#: Plain beams and room beams are this far apart, in radians of phase across the array (rms), within these limits in
-#: direction cosines.
-_PLAIN_STEP_RAD, _PLAIN_STEP_BESIDE_WALL_RAD, _ROOM_STEP_RAD, _STEP_LIMITS = 0.3, 0.38, 0.25, (0.06, 0.2)
-#: Beside a wall, room beams have this many elevations. Their headings are 2.5 degrees apart, and closer if the wall is
-#: farther than this.
-_ELEVATIONS, _HEADING_STEP_RAD, _FULL_STEP_M = 5, np.radians(2.5), 0.32
+#: Plain beams and room beams are this far apart, in radians of phase across the array (rms). Beside a wall the room
+#: beams are closer, so fewer plain ones do.
+_PLAIN_STEP_RAD, _PLAIN_STEP_BESIDE_WALL_RAD, _ROOM_STEP_RAD = 0.3, 0.38, 0.25
 #: Furniture hides some echoes, so they count with this share of their power. Noise is a share of the signal's.
 _ECHO_SHARE, _NOISE_SHARE = 0.7, 0.045
 #: This share of the power of a near wall's echo is not predictable.
 _UNSURE_SHARE = 0.1
 #: On the misfit of a plain beam that can only meet a tag outside the area, at an odd height or behind the board.
 _UNUSUAL_FACTOR = 1.5
-#: How far (xyz) beyond their usual places tags are looked for, and how far the site file may be off.
-_UNUSUAL_M, _SLACK_M = np.array([15, 15, 0.8]), 0.5
-#: The least and the greatest distance at which a beam puts its tag.
-_REACH_M = (0.5, 25)
 
 
 class BeamTables(NamedTuple):
@@ -61,35 +55,25 @@ class BeamTables(NamedTuple):
 
 def beam_tables(site: Site, anchor: int, clearance_m: np.ndarray) -> BeamTables:
     """Tabulate the beams of an anchor, whose room's surfaces are `clearance_m` (low and high, xyz) away."""
-    rotation, elements_m = site.rotations[anchor], site.elements_m[anchor]
-    centred_m = elements_m - elements_m.mean(axis=0)
+    rotation, centred_m = site.rotations[anchor], site.elements_m[anchor] - site.elements_m[anchor].mean(axis=0)
     used = np.sort(np.argsort(np.hypot(*centred_m.T).round(6), kind="stable")[:_MAX_ELEMENTS])
-    spread_rad = np.linalg.norm(phase_spread_rad(elements_m[used]), 2) + 1e-9
-
-    room, ports = _wall_directions(site, anchor, clearance_m), np.eye(2)
-    plain, unusual = _lattice(
-        site, anchor, (_PLAIN_STEP_BESIDE_WALL_RAD if len(room) else _PLAIN_STEP_RAD) / spread_rad
-    )
-    steering = np.exp(1j * MID_BAND_RAD_M * plain[:, 1:] @ elements_m[used].T)
-    # With no echoes, inv(C) takes the wave out of the rows, all but the noise's share.
-    forms = np.eye(len(used)) - steering[:, :, None] * steering[:, None].conj() / (len(used) + _NOISE_SHARE)
-    plain_beams = _linear(forms) * np.where(unusual, _UNUSUAL_FACTOR, 1)
-
-    if not len(room):
-        room, unusual = _lattice(site, anchor, _ROOM_STEP_RAD / spread_rad)
-        room, ports = room[unusual == unusual.min()], np.ones((1, 2))
-    found = echoes(rotation, clearance_m, _offsets_m(site, anchor, room @ rotation.T))
-    arriving, mean = waves(found, elements_m[used], MID_BAND_RAD_M), ports / ports.sum(axis=1, keepdims=True)
-    sure = np.einsum("pv,vbk,bke->pbe", mean, found.amplitude[..., found.near], arriving[:, found.near])
-    power = _ECHO_SHARE * np.tensordot(mean, np.square(found.amplitude), 1) * np.where(found.near, _UNSURE_SHARE, 1)
+    used_m = site.elements_m[anchor][used]
+    spread_rad = np.linalg.norm(phase_spread_rad(used_m), 2) + 1e-9
+    room = wall_directions(site, anchor, clearance_m)
+    if len(room):
+        ports, plain_step_rad = np.eye(2), _PLAIN_STEP_BESIDE_WALL_RAD
+    else:
+        room, unusual = lattice(site, anchor, _ROOM_STEP_RAD / spread_rad)
+        room, ports, plain_step_rad = room[unusual == unusual.min()], np.ones((1, 2)), _PLAIN_STEP_RAD
+    plain, unusual = lattice(site, anchor, plain_step_rad / spread_rad)
     parts = (
         np.pad(MID_BAND_RAD_M * centred_m, ((0, 0), (1, 0))),
         smooth_shapes(centred_m),
         used,
         np.column_stack([ports.mean(axis=1), ports]),
-        plain_beams,
+        _plain_beams(plain, used_m) * np.where(unusual, _UNUSUAL_FACTOR, 1),
         _marks(plain, rotation),
-        np.vstack([_misfits(sure[port], arriving, power[port]) for port in range(len(ports))]),
+        _room_beams(echoes(rotation, clearance_m, tag_offsets_m(site, anchor, room @ rotation.T)), used_m, ports),
         _marks(room, rotation),
     )
     return BeamTables(*(np.ascontiguousarray(part, np.int64 if part is used else np.float32) for part in parts))
@@ -118,6 +102,20 @@ def smooth_shapes(elements_m: np.ndarray) -> np.ndarray:
     return np.stack([plane[0], bowl, y, saddle, z, turned]) / len(y) ** 0.5
 
 
+def _plain_beams(directions: np.ndarray, elements_m: np.ndarray) -> np.ndarray:
+    """Return (product, beam). With no echoes, inv(C) takes the wave out of a row, all but the noise's share."""
+    steering, count = np.exp(1j * MID_BAND_RAD_M * directions[:, 1:] @ elements_m.T), len(elements_m)
+    return _linear(np.eye(count) - steering[:, :, None] * steering[:, None].conj() / (count + _NOISE_SHARE))
+
+
+def _room_beams(found: Echoes, elements_m: np.ndarray, ports: np.ndarray) -> np.ndarray:
+    """Return (port x product, beam) for the paths of each beam, and `ports` (port, V and H)."""
+    arriving, mean = waves(found, elements_m, MID_BAND_RAD_M), ports / ports.sum(axis=1, keepdims=True)
+    sure = np.einsum("pv,vbk,bke->pbe", mean, found.amplitude[..., found.near], arriving[:, found.near])
+    power = _ECHO_SHARE * np.tensordot(mean, np.square(found.amplitude), 1) * np.where(found.near, _UNSURE_SHARE, 1)
+    return np.vstack([_misfits(sure[port], arriving, power[port]) for port in range(len(ports))])
+
+
 def _misfits(sure: np.ndarray, unsure: np.ndarray, power: np.ndarray) -> np.ndarray:
     """Return (product, beam) for waves (beam, element), and echoes (beam, path, element) of some power (beam, path)."""
     count, sure, power = sure.shape[1], sure.astype(np.complex64), power.astype(np.float32)
@@ -135,60 +133,3 @@ def _marks(directions: np.ndarray, rotation: np.ndarray) -> np.ndarray:
     cosines, flat = directions[:, 1:], directions @ rotation[:2].T
     heading = flat / (np.linalg.norm(flat, axis=1, keepdims=True) + 1e-6)
     return np.column_stack([cosines, heading, np.square(cosines).sum(axis=1), np.ones(len(flat))])
-
-
-def _usual_box_m(site: Site, anchor: int) -> np.ndarray:
-    """Return the box (low and high, xyz) of the tags on an anchor's floor, counted from the anchor."""
-    building = site.building
-    box_m = building.tag_box_m.copy()
-    box_m[:, 2] = building.tag_heights_m[building.floor_of(site.path_origins_m[anchor, 2])]
-    return box_m - site.positions_m[anchor]
-
-
-def _offsets_m(site: Site, anchor: int, rays: np.ndarray) -> np.ndarray:
-    """Follow rays (beam, xyz) in the world down to the tags' height, but stop short of the area's edge."""
-    box_m, rays = _usual_box_m(site, anchor), rays + 1e-9
-    level_m, edge_m = box_m[:, 2].mean() / rays[:, 2], (box_m[:, None, :2] / rays[:, :2]).max(axis=0).min(axis=1)
-    return rays * np.minimum(np.where(level_m > 0, level_m, np.inf), 0.9 * edge_m).clip(*_REACH_M)[:, None]
-
-
-def _wall_directions(site: Site, anchor: int, clearance_m: np.ndarray) -> np.ndarray:
-    """Return the directions (beam, xyz) of usual tags that lead away from the near walls, if there are any."""
-    near = near_walls(clearance_m)
-    if not near.any():
-        return np.empty((0, 3))
-    box_m = _usual_box_m(site, anchor)
-    farthest_m = np.clip(0.8 * np.hypot(*np.abs(box_m[:, :2]).max(axis=0)), 2, _REACH_M[1])
-    # A tag within a metre or so drowns all echoes, and the plain beams do for it.
-    limits_rad = np.arctan2(box_m[:, 2], [[1.2], [farthest_m]])
-    headings = 4 * np.ceil(np.pi / 2 / _HEADING_STEP_RAD * max(clearance_m[near].max() / _FULL_STEP_M, 1))
-    heading_rad, elevation_rad = np.meshgrid(
-        2 * np.pi * np.arange(headings) / headings, np.linspace(limits_rad.min(), limits_rad.max(), _ELEVATIONS)
-    )
-    flat = np.cos(elevation_rad)
-    rays = np.stack([flat * np.cos(heading_rad), flat * np.sin(heading_rad), np.sin(elevation_rad)], -1).reshape(-1, 3)
-    away = ((rays[:, None] * [[-1], [1]])[:, near] < 0.05).all(axis=1)
-    directions = rays[away] @ site.rotations[anchor]
-    return directions[directions[:, 0] > 0]
-
-
-def _lattice(site: Site, anchor: int, step: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return directions (beam, xyz) on a lattice of cosines that may point at a tag, and mark the unusual ones."""
-    step = float(np.clip(step, *_STEP_LIMITS))
-    axis = step * np.arange(-np.ceil(1 / step), np.ceil(1 / step) + 1)
-    y, z = np.meshgrid(axis, axis)
-    lattice = np.stack([np.sqrt(np.maximum(1 - y**2 - z**2, 0.01)), y, z], -1)
-    visible = np.hypot(y, z) < 1 + step / 2
-    box_m = _usual_box_m(site, anchor)
-
-    def meets(directions: np.ndarray, margin_m: np.ndarray | float) -> np.ndarray:
-        """Mark the rays that pass through the box (the slab method), and their neighbours on the lattice."""
-        corners_m = box_m + np.array([[-1], [1]]) * margin_m
-        reach_m = corners_m[:, None, None] / (directions @ site.rotations[anchor].T + 1e-9)
-        hits = np.pad(visible & (reach_m.min(axis=0).max(axis=-1).clip(0) < reach_m.max(axis=0).min(axis=-1)), 1)
-        return hits[1:-1, 1:-1] | hits[2:, 1:-1] | hits[:-2, 1:-1] | hits[1:-1, 2:] | hits[1:-1, :-2]
-
-    # An array cannot tell front from back.
-    kept = visible & (meets(lattice, _UNUSUAL_M) | meets(lattice * [-1, 1, 1], _UNUSUAL_M))
-    kept = kept if kept.any() else visible
-    return (lattice / np.linalg.norm(lattice, axis=2, keepdims=True))[kept], ~meets(lattice, _SLACK_M)[kept]

@@ -1,6 +1,6 @@
 """Running a bundle of format 2, whose three files serve every anchor of any site.
 
-encoder      an anchor's rows as in `engines.neural`, its `BeamTables` and its `Mounting`  ->  embedding (fix, feature)
+encoder      an anchor's rows as in `engines.neural`, `SiteTables.encoder`  ->  embedding (fix, feature)
 tuple        embeddings (fix, host and neighbour, feature), heard (fix, host and neighbour)  ->  latent (fix, feature)
 combination  latents (fix, slot, feature), anchor and heard (fix, slot), the strongest first; `anchor_table` and
              `WallLosses.tables_db`  ->  solution (fix, number), as `_estimates` unpacks it
