@@ -3,7 +3,8 @@
 python -m benchmarks.pipeline SITE RECORDING [--model builtin] [--batch 1 --batch 1000] [--workers 1 --workers 4]
 
 The anchors and the servers run in this one process, on a simulated clock and with no broker, so the figures leave out
-MQTT and HTTP. `--tags` and `--batch` are for each worker, so more workers have the same load each.
+MQTT and HTTP. `--tags` and `--batch` are for each worker, so more workers have the same load each. The history is
+written by the real clock, so the slower the simulation runs, the smaller and dearer its transactions are.
 """
 
 import gc
