@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
@@ -21,13 +21,13 @@ class _Wanted(Drafted):
 
 
 @router.post("/forecast")
-def get_forecast(site: Draft) -> Response:
+def get_forecast(site: Draft, request: Request) -> Response:
     """Give the figures of `crossfix plan`, and each floor's mean error as [y][x], with null for no fix."""
-    from crossfix.survey.planning.forecast import forecast  # It brings scipy, which most servers never need.
+    from crossfix.survey.planning.forecast import figures_and_maps  # It brings scipy, which most servers never need.
 
-    expected = forecast(site)
-    maps_m = dict(zip(site.building.floor_names, expected.mean_m.astype(float).round(3).tolist(), strict=True))
-    return json(expected.figures() | {"min_m": site.area.min_m[:2], "max_m": site.area.max_m[:2], "maps_m": maps_m})
+    # A large site takes seconds, in which a running server's fixes would wait.
+    work = partial(figures_and_maps, site)
+    return json(run_apart(work, "the forecast") if hasattr(request.app.state, "node") else work())
 
 
 @router.post("/proposal")

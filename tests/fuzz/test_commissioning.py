@@ -96,6 +96,12 @@ def test_fuzz_levels_statuses_and_their_routes(live, random):
     assert client.get("editor/plans", params={"image": f"{word}.png"}).is_client_error
 
 
+def test_a_running_server_gives_the_forecast_that_setup_does(editor, live):
+    clients, draft = (editor[0], live[1]), {"values": building.VALUES}
+    alone, apart = (client.post("editor/forecast", json=draft).json() for client in clients)
+    assert apart.keys() == alone.keys() and list(apart["maps_m"]) == ["down", "up"] and apart["mean_m"] > 0
+
+
 @pytest.fixture(scope="module")
 def shipping(tmp_path_factory):
     site = Shipping(tmp_path_factory.mktemp("shipping"))

@@ -84,7 +84,7 @@ def _on_the_move(joined: Joined, point: np.ndarray) -> bool:
     step_m = np.linalg.norm(np.diff(joined.truth_m[order], axis=0), axis=1)
     pause_s, same_tag = np.diff(joined.time_s[order]), np.diff(tag[order]) == 0
     walked = (np.diff(point[order]) != 0) & (pause_s < _STOP_S) & (step_m < _WALKING_M_S * pause_s)
-    return np.count_nonzero(walked & same_tag) > _WALKED_SHARE * np.count_nonzero(same_tag)
+    return bool((walked & same_tag).sum() > _WALKED_SHARE * same_tag.sum())
 
 
 def _standing_apart(error: np.ndarray, suspect: np.ndarray) -> np.ndarray:

@@ -95,6 +95,13 @@ def forecast(site: Site) -> Forecast:
     return Forecast(site, grid, error_m.reshape(*grid.places_m.shape[:3], PACKETS))
 
 
+def figures_and_maps(site: Site) -> dict[str, Any]:
+    """Return a forecast's figures, the area's corners, and by floor the mean errors as [y][x], as plain JSON values."""
+    expected = forecast(site)
+    maps_m = dict(zip(site.building.floor_names, expected.mean_m.astype(float).round(3).tolist(), strict=True))
+    return expected.figures() | {"min_m": site.area.min_m[:2], "max_m": site.area.max_m[:2], "maps_m": maps_m}
+
+
 def errors_at_m(site: Site, places_m: np.ndarray) -> np.ndarray:
     """Draw errors (place, packet) at places (place, xyz). All places get the same draws, so that a map is smooth."""
     rng, floor = np.random.default_rng(0), site.building.floor_of(places_m[:, 2])
