@@ -12,8 +12,9 @@ from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
 
 MAX_BATCHES = 2000
-#: Counted in fixes, with a report's row as a quarter of one, and the bearings of 100 anchors as one.
-MAX_WEIGHT = 25_000
+#: Counted in fixes, with a report's row as a quarter of one, and the bearings of 100 anchors as one. A fix
+#: takes about 1.5 kB here. Even at a server's highest rate, this holds the last half second.
+MAX_WEIGHT = 15_000
 
 
 @dataclass(frozen=True, slots=True)

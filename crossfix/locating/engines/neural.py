@@ -67,6 +67,7 @@ class Submodel:
         self._run = fixes_per_run or FIXES_PER_RUN
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_mem_pattern = False  # It would plan memory anew for each size of batch, and take twice as much.
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self.inputs = {node.name: node.shape for node in self._session.get_inputs()}
         self.outputs = [node.name for node in self._session.get_outputs()]
