@@ -62,7 +62,8 @@ def rewrite(text: str, new: Values) -> str:
             _remove(own)
             passages.append(_Passage(key, "\n" + _fresh(key, value)))
     top.text = _changed(top.text, old_top, {key: value for key, value in new_top.items() if value is not None})
-    return "".join(passage.text + passage.gap for passage in passages).strip("\n") + "\n"
+    opening = text.removesuffix(text.lstrip("\n"))  # Its own blank lines stay, and any that the changes left go.
+    return opening + "".join(passage.text + passage.gap for passage in passages).strip("\n") + "\n"
 
 
 def _rewrite_entries(passages: list[_Passage], key: str, old: list[Values], new: list[Values]) -> None:
