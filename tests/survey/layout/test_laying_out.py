@@ -80,7 +80,8 @@ def test_any_kind_of_wall_anchor_is_placed_within_its_stated_bounds(room, measur
     laid_out, index = lay_out(rough, walked(site, 6)), int(rough.surveyed.argmin())
     (placement,) = laid_out.placements
     assert placement.placed
-    assert np.linalg.norm(laid_out.site.positions_m - site.positions_m) < placement.radius95_m
+    # One room in twenty lies beyond a 95% radius. A quarter more holds 99% of normal errors.
+    assert np.linalg.norm(laid_out.site.positions_m - site.positions_m) < 1.25 * placement.radius95_m
     if measures == ("range",):
         assert placement.yaw95_deg is None
     else:
