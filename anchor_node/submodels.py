@@ -68,6 +68,8 @@ class Submodels:
         usable = self._engine.usable(self._anchor, packets.reports)
         if not usable.all():
             reason = f"the {self._engine.layout.architecture} model cannot use these measurements or channels"
+            if not packets.reports.has_iq[~usable].any() and self._site.element_counts[self._anchor]:
+                reason += ": have the radio send IQ, or delete `model` from the site file to use its angles and ranges"
             self._drops.count("unusable", int((~usable).sum()), reason)
             packets = packets.where(usable)
         if not len(packets):

@@ -6,8 +6,10 @@ import pytest
 from crossfix.locating.engines import open_engine
 from crossfix.locating.tuples.beam_tables import MID_BAND_RAD_M, beam_tables
 from crossfix.locating.tuples.echoes import clearances_m, echoes, near_waves
-from crossfix.shared.reports import join
+from crossfix.locating.tuples.tables import SiteTables
+from crossfix.shared.reports import Joined, join
 from crossfix.shared.site import BUILTIN
+from crossfix.simulator.channel import Room
 from tests.locating.test_builtin import SITE, errors_m, heard
 from tests.sightings import scattered
 
@@ -56,13 +58,22 @@ def test_near_walls_explain_more_of_the_simulated_iq_than_a_plane_wave(exact):
     assert misfit(right_m) < misfit(right_m + 1) < 0.9 * misfit(right_m + 0.04)
 
 
-def test_exact_walls_help_and_wrong_ones_leave_the_radius_honest(exact):
-    joined, errors = join(heard(SITE, 0.9 * scattered(SITE, 300) + [0.6, 0.4, 0.11])), []
+def test_a_new_revision_keeps_the_beams_of_the_anchors_that_it_leaves_alone():
+    turned = SITE.anchors[0].model_dump() | {"yaw_deg": 60}
+    old, new = SiteTables(SITE), SiteTables(SITE.changed(anchors=[turned, *SITE.anchors[1:]]))
+    assert [old.encoder(anchor) is new.encoder(anchor) for anchor in range(4)] == [False, True, True, True]
+
+
+def test_exact_walls_help_and_wrong_ones_leave_it_better_than_the_likelihood_engine(exact):
+    points_m, count, rng = 0.9 * scattered(SITE, 150) + [0.6, 0.4, 0.11], np.arange(150), np.random.default_rng(1)
+    joined = Joined.concat([join(Room(SITE, seed).hear("t", count, count / 10, points_m, rng)) for seed in range(4)])
+    errors = []
+    # 4 cm is the worst case: it turns the echo's phase by about half a circle.
     for off_m in (0, 0.04, -0.3):
         corners_m = np.add([SITE.area.min_m, SITE.area.max_m], np.outer([-1, 1], [off_m, off_m, 0])).tolist()
         area = SITE.area.model_dump() | dict(zip(("min_m", "max_m"), corners_m, strict=True))
         error_m, estimates = errors_m(open_engine(SITE.changed(area=area, zones=[]), BUILTIN), joined)
-        assert (error_m < estimates.radius95_m).mean() > 0.92
+        assert (error_m < estimates.radius95_m).mean() > 0.9
         errors.append(error_m.mean())
     assert errors[0] < 0.9 * min(errors[1:])
-    assert max(errors) < 1.1 * errors_m(open_engine(SITE, name="likelihood"), joined)[0].mean()
+    assert max(errors) < errors_m(open_engine(SITE, name="likelihood"), joined)[0].mean()

@@ -18,7 +18,7 @@ _REACH_M = (0.5, 25)
 
 def tag_offsets_m(site: Site, anchor: int, rays: np.ndarray) -> np.ndarray:
     """Follow rays (beam, xyz) in the world down to the tags' height, but stop short of the area's edge."""
-    box_m, rays = _usual_box_m(site, anchor), rays + 1e-9
+    box_m, rays = usual_box_m(site, anchor), rays + 1e-9
     level_m, edge_m = box_m[:, 2].mean() / rays[:, 2], (box_m[:, None, :2] / rays[:, :2]).max(axis=0).min(axis=1)
     return rays * np.minimum(np.where(level_m > 0, level_m, np.inf), 0.9 * edge_m).clip(*_REACH_M)[:, None]
 
@@ -28,7 +28,7 @@ def wall_directions(site: Site, anchor: int, clearance_m: np.ndarray) -> np.ndar
     near = near_walls(clearance_m)
     if not near.any():
         return np.empty((0, 3))
-    box_m = _usual_box_m(site, anchor)
+    box_m = usual_box_m(site, anchor)
     farthest_m = np.clip(0.8 * np.hypot(*np.abs(box_m[:, :2]).max(axis=0)), 2, _REACH_M[1])
     # A tag within a metre or so drowns all echoes, and the plain beams do for it.
     limits_rad = np.arctan2(box_m[:, 2], [[1.2], [farthest_m]])
@@ -50,7 +50,7 @@ def lattice(site: Site, anchor: int, step: float) -> tuple[np.ndarray, np.ndarra
     y, z = np.meshgrid(axis, axis)
     lattice = np.stack([np.sqrt(np.maximum(1 - y**2 - z**2, 0.01)), y, z], -1)
     visible = np.hypot(y, z) < 1 + step / 2
-    box_m = _usual_box_m(site, anchor)
+    box_m = usual_box_m(site, anchor)
 
     def meets(directions: np.ndarray, margin_m: np.ndarray | float) -> np.ndarray:
         """Mark the rays that pass through the box (the slab method), and their neighbours on the lattice."""
@@ -65,7 +65,7 @@ def lattice(site: Site, anchor: int, step: float) -> tuple[np.ndarray, np.ndarra
     return (lattice / np.linalg.norm(lattice, axis=2, keepdims=True))[kept], ~meets(lattice, _SLACK_M)[kept]
 
 
-def _usual_box_m(site: Site, anchor: int) -> np.ndarray:
+def usual_box_m(site: Site, anchor: int) -> np.ndarray:
     """Return the box (low and high, xyz) of the tags on an anchor's floor, counted from the anchor."""
     building = site.building
     box_m = building.tag_box_m.copy()
