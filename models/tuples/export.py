@@ -85,7 +85,10 @@ def trace_stages(network: Network) -> dict[str, bytes]:
             table.T.reshape(-1, *heard.shape)
             for table in (latents.transpose(0, 1).reshape(-1, LATENT), anchors[anchor.T.flatten()])
         )
-        return torch.cat(network.combination(Links(latents, anchors, heard, losses_db))[:4]).T
+        links = Links(latents, anchors, heard, losses_db)
+        found = network.combination(links)
+        # The first aim rests on each link alone, so it shows an anchor that disagrees with the others.
+        return torch.cat([*found[:4], links.bearings(found.first_aim.measured).flatten(0, 1)]).T
 
     rows = encoder_inputs(joined.where(joined.reports.anchor == 0), site.element_counts[0], _ROW_INPUTS)
     known = SiteTables(site)

@@ -71,7 +71,7 @@ class Links:
         *measured, self.learned = latents.split([1, 3, 1, 1, 2, LATENT - MEASURED])
         self.strength, self.direction, cosine, sine, shift_rad = (each.detach() for each in measured)
         axes_rad = cosine * self.column["phase_axes_rad"] + sine * self.column["turned_axes_rad"]
-        self.shape = heard.shape
+        self.shape, self._axis = heard.shape, (cosine, sine)
         #: (measurement, xyz, slot, fix). The last is zeros.
         self.axes_rad = torch.cat([axes_rad, 0 * self.direction]).view(3, 3, *self.shape)
         #: (measurement, slot, fix): the phases of the plain beams, and what the room beams add to them.
@@ -84,6 +84,15 @@ class Links:
     def by_slot(self, values: Tensor) -> Tensor:
         """Turn (feature, slot x fix) into (feature, slot, fix)."""
         return values.view(-1, *self.shape)
+
+    def bearings(self, measured: Tensor) -> Tensor:
+        """Return the directions (xyz, slot, fix) in the world that give some measurements (measurement, slot, fix)."""
+        (first, second, _), (cosine, sine) = (measured - self.phases_rad).split(1), self._axis
+        (along_y, along_z), boresight = self.column["cosine_axes"].split(3), self.column["boresight"]
+        moved = self.direction + (cosine * first - sine * second) * along_y + (sine * first + cosine * second) * along_z
+        flat = moved - (moved * boresight).sum(0) * boresight
+        bearings = flat + (1 - (flat * flat).sum(0)).clamp(min=0.01).sqrt() * boresight
+        return bearings / length(bearings)
 
     def sight(self, offset_m: Tensor) -> Sight:
         """Look at places (..., xyz, slot, fix) that count from each anchor."""

@@ -6,6 +6,7 @@ import pytest
 from crossfix.locating.engines import open_engine
 from crossfix.locating.tuples.beam_tables import MID_BAND_RAD_M, beam_tables
 from crossfix.locating.tuples.echoes import clearances_m, echoes, near_waves
+from crossfix.locating.tuples.engine import DIRECTION
 from crossfix.locating.tuples.tables import SiteTables
 from crossfix.shared.reports import Joined, join
 from crossfix.shared.site import BUILTIN
@@ -77,3 +78,14 @@ def test_exact_walls_help_and_wrong_ones_leave_it_better_than_the_likelihood_eng
         errors.append(error_m.mean())
     assert errors[0] < 0.9 * min(errors[1:])
     assert max(errors) < errors_m(open_engine(SITE, name="likelihood"), joined)[0].mean()
+
+
+def test_bearings_are_rid_of_much_of_what_the_walls_do(exact):
+    engine, joined = open_engine(SITE, BUILTIN), join(heard(SITE, scattered(SITE, 200)))
+    plain = engine.embed(0, joined.where(joined.reports.anchor == 0))[:, DIRECTION]
+    true = (joined.truth_m - SITE.positions_m[0]) @ [1, 1j, 0]
+    corrected_deg, plain_deg = (
+        np.median(np.abs(np.angle(found @ [1, 1j, 0] / true, deg=True)))
+        for found in (engine.locate(joined).bearings[:, 0], plain)
+    )
+    assert corrected_deg < 0.8 * plain_deg

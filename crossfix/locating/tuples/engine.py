@@ -3,7 +3,8 @@
 encoder      an anchor's rows as in `engines.neural`, `SiteTables.encoder`  ->  embedding (fix, feature)
 tuple        embeddings (fix, host and neighbour, feature), heard (fix, host and neighbour)  ->  latent (fix, feature)
 combination  latents (fix, slot, feature), anchor and heard (fix, slot), the strongest first; `anchor_table` and
-             `WallLosses.tables_db`  ->  solution (fix, number), as `_estimates` unpacks it
+             `WallLosses.tables_db`  ->  solution (fix, number): the nine that `_estimates` unpacks, and then
+             the bearings (xyz, slot)
 """
 
 import hashlib
@@ -145,7 +146,9 @@ class TuplesEngine(NeuralEngine):
             heard = slot < used[own, None]
             link = order[starts[own, None] + slot * heard]
             inputs = {"latents": latents[link], "anchor": anchor[link].astype(np.int64), "heard": heard.astype("f4")}
-            solution[own] = self.submodel(COMBINATION)(inputs, self.combination_tables)["solution"]
+            found = self.submodel(COMBINATION)(inputs, self.combination_tables)["solution"]
+            solution[own] = found[:, :9]
+            bearings[own[:, None], inputs["anchor"]] = found[:, 9:].reshape(-1, 3, size).mT
         return self._estimates(solution, used, bearings)
 
     def _estimates(self, solution: np.ndarray, anchors: np.ndarray, bearings: np.ndarray) -> Estimates:

@@ -20,6 +20,7 @@ COLUMNS = {
     "boresight": 3,
     "phase_axes_rad": 6,  # (yz, xyz): times a direction in the world, the phases that the array measures
     "turned_axes_rad": 6,  # the same, turned by a right angle
+    "cosine_axes": 6,  # (yz, xyz): how a direction in the world moves along the board with each of the two phases
     "sides_m": 4,  # how far out the area's low sides in x and y lie, and then its high ones
     "floor": 1,
     # For the anchor's floor, the one above and the one below: the middle of the tags' heights, then their numbers, and
@@ -84,6 +85,7 @@ def anchor_table(site: Site, clearance_m: np.ndarray, codes: np.ndarray) -> np.n
             "boresight": site.rotations[anchor, :, 0],
             "phase_axes_rad": axes_rad,
             "turned_axes_rad": _RIGHT_ANGLE @ axes_rad,
+            "cosine_axes": np.linalg.pinv(axes_rad, 1e-3).T,
             "sides_m": (building.tag_box_m - centre_m)[:, :2] * [[-1], [1]],
             "floor": floors[0],
             "by_floor": np.array([heights_m - centre_m[2], floors, floors == existing]),
