@@ -14,6 +14,9 @@ from crossfix.survey.edits import pose_keys
 
 #: Right under an anchor, a smaller change than these already bends bearings far, yet does little harm.
 _LEAST_TURN_DEG, _LEAST_SHIFT_M = 7.0, 0.65
+#: Among so few anchors, a fault makes all of them look wrong. If they measure only directions, the slight errors of
+#: sound ones can also add up to a shift of 0.8 m.
+FEW_ANCHORS, _LEAST_SHIFT_AMONG_FEW_M = 4, 0.9
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ class Explanation:
         """Say whether it rests on enough places and, for a pose, reaches a share of the `LIMITS`."""
         if not self.is_pose or self.places < LEAST_PLACES:
             return self.places >= LEAST_PLACES
-        if self.turn_deg < share * _LEAST_TURN_DEG and self.shift_m < share * _LEAST_SHIFT_M:
+        window = self.fit.window
+        among_few = len(np.unique(window.sightings.anchor)) <= FEW_ANCHORS and not window.dimensions[:, 1].any()
+        least_shift_m = _LEAST_SHIFT_AMONG_FEW_M if among_few else _LEAST_SHIFT_M
+        if self.turn_deg < share * _LEAST_TURN_DEG and self.shift_m < share * least_shift_m:
             return False
         links = np.flatnonzero((self.fit.window.sightings.anchor == self.anchors[0]) & (self.fit.clear > 0.1))
         return len(links) > 0 and self.fit.misdirection(links, self.fit.poses) >= share

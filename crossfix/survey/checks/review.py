@@ -9,7 +9,7 @@ import numpy as np
 
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.shared.site import Site
-from crossfix.survey.checks.explanation import Explanation
+from crossfix.survey.checks.explanation import FEW_ANCHORS, Explanation
 from crossfix.survey.checks.faults import Fault
 from crossfix.survey.checks.fitting import FIRST_SCALE, Fit, Poses, clear_chances
 from crossfix.survey.checks.inquiry import Findings, Inquiry
@@ -42,8 +42,6 @@ FREE_SAMPLES, TOLL_LOG_ODDS, MOST_TOLL_LOG_ODDS = 200, 3.0, 5.0
 MENDED_SHARE, MENDED_DIRECT = 0.7, 0.7
 #: A new pose is offered once it rests on this many places.
 POSE_PLACES = 7.0
-#: Among so few anchors, a fault makes all of them look wrong.
-FEW_ANCHORS = 4
 
 
 @dataclass

@@ -1,12 +1,17 @@
 """The anchors' checks on recordings: each fault is named and left out, and nothing else is."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from crossfix.cli.options import DEMO_FOLDER
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
-from crossfix.shared.reports import Joined
+from crossfix.shared.reports import Joined, arrange, join
+from crossfix.shared.site import load_site
 from crossfix.simulator import faults
+from crossfix.simulator.scene import Scene
 from crossfix.survey.checks import review
 from crossfix.survey.checks.checker import RecordingChecks
 from crossfix.survey.checks.explanation import Explanation
@@ -116,3 +121,13 @@ def test_a_busy_site_is_sampled_a_few_times_a_second():
     columns = dict.fromkeys(("covariance_m2", "radius95_m", "anchors", "bearings", "sequence"), np.zeros(count))
     fixes = Fixes(position_m=random.uniform(0, 50, (count, 3)), tag=tag, time_s=np.arange(count) / 20_000, **columns)
     assert 100 < len(list(Sampler(4).pick(fixes))) < 500
+
+
+def test_four_sound_anchors_whose_errors_look_like_a_shift_are_left_alone():
+    # Many tags all over the demo's room, where a2 seems to be 0.7 m off.
+    site = load_site(DEMO_FOLDER / "site.toml")
+    walk = join(Scene(site, "walk", 4, 10, 0).reports(range(500)))
+    picked = Joined.concat([walk[fix : fix + 1] for fix in np.random.default_rng(0).integers(len(walk), size=600)])
+    tag = picked.fix.astype(str).astype(object)
+    joined = arrange(replace(picked.reports, tag=tag, time_s=picked.fix / 20, sequence=picked.fix), picked.fix)
+    assert checked(site.changed(model=None), joined)[0].verdicts == []
