@@ -15,7 +15,7 @@ from crossfix.models.tuples.simulation import simulated
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.recording import load_joined
-from crossfix.shared.site import BUILTIN, Site, load_site
+from crossfix.shared.site import Site, load_site
 
 #: The trait that says how cluttered a scene is, and its value in the most cluttered quarter.
 CLUTTER, CLUTTERED = 1, 0.7
@@ -26,7 +26,7 @@ def show(name: str, site: Site, joined: Joined) -> None:
     offset_m = joined.truth_m[:, None] - site.positions_m
     true, found = (
         np.einsum("fax,axl->fal", each / np.linalg.norm(each, axis=2, keepdims=True), site.rotations)[..., 1:] @ [1, 1j]
-        for each in (offset_m, open_engine(site, BUILTIN).locate(joined).bearings)
+        for each in (offset_m, open_engine(site, name="likelihood").locate(joined, bearings=True).bearings)
     )
     error, off_deg = (found - true) * np.abs(true) / true, np.degrees(np.arcsin(np.abs(true)))
     reports, cosines = joined.reports, true[joined.fix, joined.reports.anchor, None]
