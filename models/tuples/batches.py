@@ -110,14 +110,16 @@ def with_faults(heard: TrainingFixes, rng: np.random.Generator) -> TrainingFixes
 
 
 @torch.no_grad()
-def batches(known: SiteTables, heard: TrainingFixes, dtype: type = np.float16, first_anchor: int = 0) -> list[Batch]:
+def batches(
+    site_tables: SiteTables, heard: TrainingFixes, dtype: type = np.float16, first_anchor: int = 0
+) -> list[Batch]:
     """Run the encoders' fronts, and sort the fixes that were heard into a batch for each number of rows and slots.
 
     `first_anchor` is where the site's anchors begin in their `Atlas`.
     """
     valid = np.asarray(heard.iq.any(axis=-1))
     count, slots, rows = valid.shape
-    site = known.site
+    site = site_tables.site
     tables: list[np.ndarray] = [
         np.zeros((count, max(slots, MAX_SLOTS), *shape), dtype)
         for shape in ((ROW_FEATURES, rows), (rows,), (MEASURED,), (LINK_FEATURES,))
@@ -126,7 +128,7 @@ def batches(known: SiteTables, heard: TrainingFixes, dtype: type = np.float16, f
         links = np.nonzero((heard.anchor == anchor) & valid.any(axis=2))
         # The rows that were heard come first.
         picked = (*(index[:, None] for index in links), np.argsort(~valid[links], kind="stable"))
-        inputs = {name: torch.from_numpy(table) for name, table in known.encoder(anchor).items()} | {
+        inputs = {name: torch.from_numpy(table) for name, table in site_tables.encoder(anchor).items()} | {
             "iq": torch.view_as_real(torch.from_numpy(heard.iq[picked][..., : site.element_counts[anchor]])),
             "channel": torch.from_numpy(heard.channel[picked]).long(),
             "polarization": torch.from_numpy(heard.polarization[picked]).long(),

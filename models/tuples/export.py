@@ -91,15 +91,15 @@ def trace_stages(network: Network) -> dict[str, bytes]:
         return torch.cat([*found[:4], links.bearings(found.first_aim.measured).flatten(0, 1)]).T
 
     rows = encoder_inputs(joined.where(joined.reports.anchor == 0), site.element_counts[0], _ROW_INPUTS)
-    known = SiteTables(site)
+    site_tables = SiteTables(site)
     axes = dict.fromkeys(rows, ("fix", "row")) | {"iq": ("fix", "row", "element")} | _TABLE_AXES
-    models = {ENCODER: trace(network, encode, _tensors(rows | known.encoder(0)), ["embedding"], axes)}
+    models = {ENCODER: trace(network, encode, _tensors(rows | site_tables.encoder(0)), ["embedding"], axes)}
     pairs = {"embeddings": torch.zeros(3, 2, LATENT), "heard": torch.ones(3, 2)}
     models[TUPLE] = trace(network, fuse, pairs, ["latent"], dict.fromkeys(pairs, ("fix",)))
     slots = {"latents": torch.ones(7, 5, LATENT), "anchor": torch.arange(5).repeat(7, 1), "heard": torch.ones(7, 5)}
     axes = dict.fromkeys(slots, ("fix", "slot")) | {"anchors": ("site_anchor",), "losses_db": ("square",)}
-    slots |= _tensors({"anchors": known.anchors})
-    slots["losses_db"] = Atlas.of([known]).losses_db.float()
+    slots |= _tensors({"anchors": site_tables.anchors})
+    slots["losses_db"] = Atlas.of([site_tables]).losses_db.float()
     models[COMBINATION] = trace(network, combine, slots, ["solution"], axes)
     return models
 

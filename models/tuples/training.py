@@ -71,10 +71,10 @@ class _Tuner(torch.nn.Module):
     def __init__(self, given: Site, site: Site, survey: Joined | None = None) -> None:
         super().__init__()
         self.given, self.site, self.network = given, site, builtin_network()
-        self.known = SiteTables(site)
+        self.site_tables = SiteTables(site)
         #: The clearances of the anchors whose near walls the survey shows.
         self.walled: dict[int, np.ndarray] = {}
-        for anchor, clearance_m in enumerate(self.known.clearances_m):
+        for anchor, clearance_m in enumerate(self.site_tables.clearances_m):
             if survey is not None and (fitted_m := fitted_clearance_m(site, anchor, clearance_m, survey)) is not None:
                 self.walled[anchor] = clearance_m[:] = fitted_m.round(3)
         #: The first trait tells the network that it has been given any.
@@ -91,7 +91,7 @@ class _Tuner(torch.nn.Module):
             if survey is None
             else SurveySampler(self.site, self.walled, survey, rng).draw
         )
-        own = _drawn(self.known, draw, rng, SIMULATED_REPEATS if survey is None else SURVEY_REPEATS)
+        own = _drawn(self.site_tables, draw, rng, SIMULATED_REPEATS if survey is None else SURVEY_REPEATS)
 
         def step_losses() -> Iterator[Tensor]:
             for step in count(1):
@@ -150,7 +150,7 @@ def train_tuples(job: TrainingJob) -> Trained:
     rng, given = np.random.default_rng(job.seed), job.site
     if job.survey is None:
         tuner, steps = _Tuner(given, given), job.steps or _usual_steps(given)
-        tuner.tune(None, _rehearsal(tuner.known, rng), steps, RATE, _ticker(job, steps))
+        tuner.tune(None, _rehearsal(tuner.site_tables, rng), steps, RATE, _ticker(job, steps))
         return _scored_alone(tuner.finished(), job, rng)
 
     job.progress("Calibrating", 0, 1)
@@ -199,7 +199,7 @@ def _tune(tuner: _Tuner, job: TrainingJob, given_survey: Joined, rng: np.random.
     boldness = min(points / MANY_POINTS, 1)
     steps = job.steps or _usual_steps(site) * (1 + boldness) / 2
     fold_steps, last_steps = max(round(steps * (1 - LAST_STEPS) / max(held_out, 1)), 2), round(steps * LAST_STEPS)
-    rehearsal, tick = _rehearsal(tuner.known, rng), _ticker(job, held_out * fold_steps + last_steps)
+    rehearsal, tick = _rehearsal(tuner.site_tables, rng), _ticker(job, held_out * fold_steps + last_steps)
     start, states, scores = deepcopy(tuner.state_dict()), [], []
     for index in range(held_out):
         tuner.load_state_dict(start)
@@ -221,10 +221,10 @@ def _ticker(job: TrainingJob, steps: int) -> Callable[[], None]:
     return lambda: job.progress("Tuning", next(done), steps)
 
 
-def _rehearsal(known: SiteTables, rng: np.random.Generator) -> _Rehearsal:
-    site = known.site
+def _rehearsal(site_tables: SiteTables, rng: np.random.Generator) -> _Rehearsal:
+    site = site_tables.site
     heard = with_faults(simulated(site, rng, _SIMULATED_LINKS // _slots(site), outside_share=0.3), rng)
-    return _Rehearsal(Atlas.of([known]), regrouped(batches(known, heard), LINKS_PER_BATCH, rng), rng)
+    return _Rehearsal(Atlas.of([site_tables]), regrouped(batches(site_tables, heard), LINKS_PER_BATCH, rng), rng)
 
 
 def _slots(site: Site) -> int:
@@ -232,12 +232,12 @@ def _slots(site: Site) -> int:
 
 
 def _drawn(
-    known: SiteTables, draw: Callable[[int], TrainingFixes], rng: np.random.Generator, repeats: int
+    site_tables: SiteTables, draw: Callable[[int], TrainingFixes], rng: np.random.Generator, repeats: int
 ) -> Iterator[Batch]:
     """Yield batches for ever, each of them several times."""
     while True:
-        heard = with_faults(draw(_LINKS_PER_DRAW // _slots(known.site)), rng)
-        found = regrouped(batches(known, heard), LINKS_PER_BATCH, rng)
+        heard = with_faults(draw(_LINKS_PER_DRAW // _slots(site_tables.site)), rng)
+        found = regrouped(batches(site_tables, heard), LINKS_PER_BATCH, rng)
         for _ in range(repeats):
             yield from (found[index] for index in rng.permutation(len(found)))
 

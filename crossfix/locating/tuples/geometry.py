@@ -32,7 +32,7 @@ COLUMNS = {
     "description": DESCRIPTION,
 }
 #: An echo off a wall merges with the direct wave while the anchor is within about this distance of the wall.
-_NEAR_WALL_M = 1.0
+_MERGING_M = 1.0
 #: A tag's stated height is good to about this.
 _HEIGHT_ERROR_M = 0.03
 #: A line of elements is given this much phase spread across itself, only to keep its axes defined.
@@ -57,13 +57,17 @@ def mounting(site: Site, anchor: int, clearance_m: np.ndarray, code: np.ndarray)
     east, north = _towards_walls(clearance_m)
     walls = np.array([[east, north, 0], [-north, east, 0]]) @ rotation
     padded_rad = spread_rad + _LEAST_SPREAD_RAD * np.eye(2)
-    phases_rad = np.block(
-        [[np.zeros((2, 1)), -spread_rad, spread_rad], [np.zeros((2, 1)), spread_rad, np.zeros((2, 2))]]
-    )
-    first, last = np.vstack([rotation, padded_rad @ np.eye(3)[1:]]), np.vstack([[2, 0, 0], 1.5 * walls])
-    turned_rad = np.kron(np.eye(2), _RIGHT_ANGLE) @ phases_rad
+
+    def of_plain(matrix: np.ndarray) -> np.ndarray:
+        return np.pad(matrix, ((0, 0), (0, 2)))
+
+    plain_cosines, room_cosines = np.eye(5)[1:3], np.eye(5)[3:]
+    shift_rad, own_rad = spread_rad @ (room_cosines - plain_cosines), spread_rad @ plain_cosines
+    phases = [padded_rad @ plain_cosines, shift_rad, own_rad, _RIGHT_ANGLE @ shift_rad, _RIGHT_ANGLE @ own_rad]
+    # The factors only bring the last three to about -1 to 1.
+    surroundings = np.vstack([[2, 0, 0], 1.5 * walls])
     parts = (
-        np.vstack([np.pad(first, ((0, 0), (0, 2))), phases_rad, turned_rad, np.pad(last, ((0, 0), (0, 2)))]),
+        np.vstack([of_plain(rotation), *phases, of_plain(surroundings)]),
         # The small constant gives a wave from straight below an axis too.
         padded_rad @ rotation[2, 1:, None] + 1e-4,
         _description(site, anchor, clearance_m, code)[:, None],
@@ -72,7 +76,7 @@ def mounting(site: Site, anchor: int, clearance_m: np.ndarray, code: np.ndarray)
 
 
 def anchor_table(site: Site, clearance_m: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Return the combination's (anchor, column), from clearances and code. Places count from `origin_m`."""
+    """Return the combination's (anchor, column), from clearances and codes. Places count from `origin_m`."""
     building, centre_m = site.building, origin_m(site)
     table = np.zeros((len(site.anchors), sum(COLUMNS.values())), np.float32)
     for anchor in np.flatnonzero(site.element_counts).tolist():
@@ -105,7 +109,7 @@ def origin_m(site: Site) -> np.ndarray:
 
 def _towards_walls(clearance_m: np.ndarray) -> np.ndarray:
     """Return a vector (xy,) that points at the walls near an anchor, and is 1 long right at one."""
-    low, high = np.exp(-clearance_m[:, :2] / _NEAR_WALL_M)
+    low, high = np.exp(-clearance_m[:, :2] / _MERGING_M)
     return high - low
 
 
