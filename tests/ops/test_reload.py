@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+from itertools import count
 
 from crossfix.cli.options import DEMO_FOLDER
 from crossfix.shared.bundles.bundle import Bundle, load_bundle
@@ -27,14 +28,20 @@ def test_a_running_site_follows_its_files(lab):
     def positions():
         return [row for row in client.rows if "raw" in row]
 
-    def send_until(condition):
+    sequences, lost = count(), []
+
+    def send_until(condition, may_lose=0):
         """Send one packet after another, each of which must give a position."""
 
         def send():
-            sent = len(positions())
-            for name, rows in report_messages(site, plane_waves(site, [[2, 4, 1.1]], first_sequence=sent)):
+            before, sequence = len(positions()), next(sequences)
+            for name, rows in report_messages(site, plane_waves(site, [[2, 4, 1.1]], first_sequence=sequence)):
                 client.publish(f"crossfix/demo/report/{name}", rows)
-            wait_for(lambda: len(positions()) > sent)
+            try:
+                wait_for(lambda: len(positions()) > before, 5 if len(lost) < may_lose else 60)
+            except AssertionError:
+                lost.append(sequence)
+                assert len(lost) <= may_lose
             return condition()
 
         wait_for(send)
@@ -62,7 +69,8 @@ def test_a_running_site_follows_its_files(lab):
     new = Bundle.assemble(site, old.manifest.layout.model_copy(update={"architecture": "other"}), old.models, {})
     for name, contents in new.files.items():
         (folder / name).write_bytes(contents)
-    send_until(lambda: all_say("bundle", lambda theirs: theirs == new.manifest.id))
+    # One packet may reach some anchors before they change and the others after.
+    send_until(lambda: all_say("bundle", lambda theirs: theirs == new.manifest.id), may_lose=1)
     assert all_say("refusal", lambda reason: reason is None)
 
     for name, process in (("server", server), ("a1", gateway)):

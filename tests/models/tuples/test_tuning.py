@@ -71,7 +71,8 @@ def test_a_survey_teaches_what_the_site_file_has_wrong(room, really, tuned):
 
 def test_a_recalibrated_site_is_not_corrected_twice(room, really, tuned):
     mean_m, covered = scored(really, tuned, really, anywhere(room))
-    assert mean_m < 1.2 * scored(room, tuned, really, anywhere(room))[0]
+    # Twice would leave the anchors 8 degrees off, at four times this. What tuning gained was for the poses it fitted.
+    assert mean_m < 1.15 * scored(really, BUILTIN, really, anywhere(room))[0]
     assert covered > 0.88
 
 
