@@ -78,6 +78,6 @@ def test_a_running_site_follows_its_files(lab):
         process.send_signal(signal.SIGHUP)
         send_until(lambda name=name, taken=taken: lab.log(name).count("taking revision") > taken)
 
-    assert [row["sequence"] for row in positions()] == list(range(len(positions())))
+    assert [row["sequence"] for row in positions()] == sorted(set(range(next(sequences))) - set(lost))
     assert [(row["type"], row["zone"]) for row in client.rows if "type" in row] == [("enter", "stores")]
     assert positions()[-1]["zones"] == ["depot"]
