@@ -79,3 +79,10 @@ def steering(elements_m: np.ndarray, directions: np.ndarray, channel: ArrayLike)
     """
     phase_rad = WAVENUMBER_RAD_M[np.asarray(channel)][..., None] * (directions[..., 1:] @ elements_m.T)
     return np.exp(1j * phase_rad)
+
+
+def phasor(phase_rad: np.ndarray) -> np.ndarray:
+    """Return exp(j phase) as complex64, several times faster than `np.exp`."""
+    result = np.empty(phase_rad.shape, np.complex64)
+    result.real, result.imag = np.cos(phase_rad), np.sin(phase_rad)
+    return result

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crossfix.shared.columns import Columns
+from crossfix.shared.geometry import phasor
 from crossfix.shared.site import Site
 
 #: Each link has this many point echoes, off the furniture and people near its tag.
@@ -38,13 +39,6 @@ def uniform(rng: np.random.Generator, low: float, high: float, *shape: int) -> n
 def amplitude(level_db: np.ndarray) -> np.ndarray:
     """Turn decibels into a ratio of amplitudes."""
     return np.exp(level_db * _NEPERS_PER_DB)
-
-
-def phasor(phase_rad: np.ndarray) -> np.ndarray:
-    """Return exp(j phase) as complex64, several times faster than `np.exp`."""
-    result = np.empty(phase_rad.shape, np.complex64)
-    result.real, result.imag = np.cos(phase_rad), np.sin(phase_rad)
-    return result
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from itertools import product
 
 import numpy as np
 
+from crossfix.shared.geometry import phasor
 from crossfix.shared.site import Furniture
-from crossfix.simulator.conditions import SCATTERERS, Conditions, amplitude, phasor, uniform
+from crossfix.simulator.conditions import SCATTERERS, Conditions, amplitude, uniform
 
 _NO_SURFACE = 6
 _FLOOR = 4

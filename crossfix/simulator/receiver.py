@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from crossfix.shared.geometry import WAVENUMBER_RAD_M
-from crossfix.simulator.conditions import BoardErrors, Conditions, amplitude, complex_normal, normal, phasor
+from crossfix.shared.geometry import WAVENUMBER_RAD_M, phasor
+from crossfix.simulator.conditions import BoardErrors, Conditions, amplitude, complex_normal, normal
 from crossfix.simulator.paths import Paths, norm
 
 #: A weaker packet is not reported.

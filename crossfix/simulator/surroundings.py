@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from crossfix.shared.geometry import phasor
 from crossfix.shared.site import Site
 from crossfix.shared.site.enclosure import rooms_m
-from crossfix.simulator.conditions import SCATTERERS, Conditions, amplitude, phasor
+from crossfix.simulator.conditions import SCATTERERS, Conditions, amplitude
 from crossfix.simulator.paths import IMAGES, SIDE_WALLS_MET, Paths, trace
 
 #: Some energy goes round a barrier, by doors, windows and stairwells. Turning corners costs it this much, and it loses

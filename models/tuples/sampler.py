@@ -12,10 +12,10 @@ from crossfix.locating.tuples.echoes import near_waves
 from crossfix.models.tuples.batches import ROWS, TrainingFixes
 from crossfix.models.tuples.simulation import nearest_anchors
 from crossfix.shared.columns import rank_in_run, run_starts
-from crossfix.shared.geometry import WAVENUMBER_RAD_M
+from crossfix.shared.geometry import WAVENUMBER_RAD_M, phasor
 from crossfix.shared.reports import POLARIZATIONS, Joined, Reports
 from crossfix.shared.site import Site
-from crossfix.simulator.conditions import TRAITS, amplitude, complex_normal, normal, phasor, uniform
+from crossfix.simulator.conditions import TRAITS, amplitude, complex_normal, normal, uniform
 from crossfix.survey.points import point_of
 
 #: A new fix lies about this far from a surveyed point, or with some chance anywhere.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossfix.shared.geometry import WAVENUMBER_RAD_M
+from crossfix.shared.geometry import WAVENUMBER_RAD_M, phasor
 from crossfix.shared.site import Site
 from crossfix.shared.site.enclosure import rooms_m
 
@@ -87,9 +87,7 @@ def waves(found: Echoes, elements_m: np.ndarray, wavenumber_rad_m: np.ndarray | 
     The wavenumber is one for all, or (place, 1, 1).
     """
     lead_m = found.cosines @ elements_m.T.astype(np.float32) - found.excess_m[..., None]
-    phase_rad = (wavenumber_rad_m * lead_m).astype(np.float32)
-    # This is several times faster than np.exp.
-    return np.stack([np.cos(phase_rad), np.sin(phase_rad)], -1).view(np.complex64)[..., 0]
+    return phasor((wavenumber_rad_m * lead_m).astype(np.float32))
 
 
 def near_waves(
