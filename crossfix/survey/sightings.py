@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crossfix.locating.likelihood.beams import SiteArrays
-from crossfix.locating.likelihood.links import links_of, medians
+from crossfix.radio.iq import IqKind
+from crossfix.radio.links import links_of, medians
 from crossfix.shared.columns import Columns
 from crossfix.shared.geometry import wrap_deg
 from crossfix.shared.reports import Joined
@@ -38,7 +38,7 @@ def sightings_of(site: Site, joined: Joined) -> Sightings:
     values[:, AZIMUTH], values[:, ELEVATION] = np.radians([wrap_deg(links.azimuth_deg), links.elevation_deg])
     values[:, RANGE] = links.range_m
     parts = [Sightings(links.fix, links.anchor, values, np.zeros((len(links), 2, 2)), np.zeros(len(links)))]
-    arrays = SiteArrays(site)
+    arrays = IqKind(site)
     for start in range(0, len(joined), _FIXES_PER_RUN):
         for beams in arrays.beams(joined[start : start + _FIXES_PER_RUN]):
             values = np.full((len(beams.fix), 5), np.nan)

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crossfix.locating.likelihood.walls import LAYERS, SQUARES, wall_losses
 from crossfix.locating.tuples.geometry import COLUMNS, origin_m
 from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, neighbours
 from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.staged import as_tensor
 from crossfix.models.tuples.front import LINK_FEATURES, MEASURED, ROW_FEATURES, features
+from crossfix.radio.walls import LAYERS, SQUARES, wall_losses
 from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined, Reports, arrange
 from crossfix.shared.site import Site

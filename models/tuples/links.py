@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crossfix.locating.likelihood.walls import HALF_WAY_M, LAYERS, SQUARES
 from crossfix.locating.tuples.geometry import COLUMNS
 from crossfix.models.staged import as_tensor
 from crossfix.models.tuples.front import MEASURED
 from crossfix.models.tuples.layers import LATENT, length
+from crossfix.radio.walls import HALF_WAY_M, LAYERS, SQUARES
 
 #: This share of the links' weight, and a constant, hold a solution in place. That keeps parallel rays solvable.
 _DAMPING, _LEAST_DAMPING = 3e-5, 1e-4

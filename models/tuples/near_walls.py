@@ -5,8 +5,8 @@ The phase of such a wall's echo turns once for each 6 cm or so, and few site fil
 
 import numpy as np
 
-from crossfix.locating.likelihood.beams import unit_rows
-from crossfix.locating.tuples.echoes import NEAR_WALL_M, near_walls, near_waves
+from crossfix.radio.echoes import NEAR_WALL_M, near_walls, near_waves
+from crossfix.radio.iq import unit_rows
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.survey.folds import some_of

@@ -8,9 +8,9 @@ same place twice, and has no points to memorise. The echoes off a wall beside th
 import numpy as np
 from scipy.spatial import KDTree
 
-from crossfix.locating.tuples.echoes import near_waves
 from crossfix.models.tuples.batches import ROWS, TrainingFixes
 from crossfix.models.tuples.simulation import nearest_anchors
+from crossfix.radio.echoes import near_waves
 from crossfix.shared.columns import rank_in_run, run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M, phasor
 from crossfix.shared.reports import POLARIZATIONS, Joined, Reports

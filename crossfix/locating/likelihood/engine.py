@@ -7,23 +7,23 @@ import numpy as np
 
 from crossfix.locating.engine import Engine, LikelihoodMap
 from crossfix.locating.fixes import Estimates
-from crossfix.locating.likelihood.beams import SiteArrays
-from crossfix.locating.likelihood.evidence import Evidence, EvidenceReader
-from crossfix.locating.likelihood.levels import LevelReader
 from crossfix.locating.likelihood.maps import map_of
-from crossfix.locating.likelihood.mixture import RangeAndAngleReader
 from crossfix.locating.likelihood.posterior import Posterior
 from crossfix.locating.likelihood.prior import Prior, load_occupancy
 from crossfix.locating.likelihood.search import BROAD, HALVINGS, ONE_ANCHOR_WIDTHS, SHARP, search
 from crossfix.locating.likelihood.spaces import Grid, Neighbourhoods, Rings, Space
 from crossfix.locating.likelihood.summary import summarize
-from crossfix.locating.likelihood.walls import wall_losses
+from crossfix.radio.iq import IqKind
+from crossfix.radio.kind import Evidence, Kind
+from crossfix.radio.levels import LevelKind
+from crossfix.radio.mixture import MixtureKind
+from crossfix.radio.walls import wall_losses
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 
 #: Every kind of measurement that the engine knows.
-READERS: tuple[type[EvidenceReader], ...] = (SiteArrays, RangeAndAngleReader, LevelReader)
+READERS: tuple[type[Kind], ...] = (IqKind, MixtureKind, LevelKind)
 #: A fix from no more anchors than this has a broad posterior.
 FEW_ANCHORS = 4
 #: The search goes on until the tiles at the peak can be about this wide.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from crossfix.locating.likelihood.cells import Cells
-from crossfix.locating.likelihood.evidence import Evidence
 from crossfix.locating.likelihood.prior import Prior
 from crossfix.locating.likelihood.spaces import FLOOR, LOG_CHANCE, Space
-from crossfix.locating.likelihood.walls import WallLosses
+from crossfix.radio.cells import Cells
+from crossfix.radio.kind import Evidence
+from crossfix.radio.walls import WallLosses
 
 #: Before any measurement, a place just outside the area is this likely against one inside. It halves over
 #: `OUTSIDE_M`, and it is less again beside an upper floor, where there is seldom anything to stand on.

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from crossfix.locating.likelihood.links import medians
+from crossfix.radio.links import medians
 from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossfix.locating.likelihood.arcs import onto_peak_m
-from crossfix.locating.likelihood.cells import Cells
 from crossfix.locating.likelihood.posterior import Posterior
 from crossfix.locating.likelihood.spaces import FLOOR, FLOORS, USUAL
+from crossfix.radio.cells import Cells
 
 #: A tag is called outside when that is more likely than not. If the best place inside lies over `APART_M` from the
 #: best outside, a wrong call would be a large error, and it takes a higher chance.

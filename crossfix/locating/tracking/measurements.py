@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from crossfix.locating.likelihood.links import links_of
 from crossfix.locating.tracking.matrices import EYE, inverse, outer
+from crossfix.radio.links import links_of
 from crossfix.shared.columns import Columns
 from crossfix.shared.geometry import angles_deg
 from crossfix.shared.reports import Joined

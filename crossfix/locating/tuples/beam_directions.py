@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crossfix.locating.tuples.echoes import near_walls
+from crossfix.radio.echoes import near_walls
 from crossfix.shared.site import Site
 
 #: The least and the greatest step of a lattice, in direction cosines.

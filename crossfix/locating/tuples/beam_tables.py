@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crossfix.locating.tuples.beam_directions import lattice, tag_offsets_m, wall_directions
-from crossfix.locating.tuples.echoes import Echoes, echoes, waves
+from crossfix.radio.echoes import Echoes, echoes, waves
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 from crossfix.shared.site import Site
 

@@ -15,10 +15,10 @@ import orjson
 
 from crossfix.locating.engines.neural import Latents, NeuralEngine, encoder_inputs
 from crossfix.locating.fixes import Estimates
-from crossfix.locating.likelihood.walls import LAYERS, SQUARES, wall_losses
 from crossfix.locating.tuples.geometry import origin_m
 from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, neighbours
 from crossfix.locating.tuples.tables import SiteTables
+from crossfix.radio.walls import LAYERS, SQUARES, wall_losses
 from crossfix.shared.bundles.bundle import (
     COMBINATION,
     ENCODER,

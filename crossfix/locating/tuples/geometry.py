@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crossfix.locating.tuples.beam_tables import phase_spread_rad
-from crossfix.locating.tuples.echoes import near_walls
+from crossfix.radio.echoes import near_walls
 from crossfix.shared.bundles.tuning import CODE
 from crossfix.shared.site import Site
 

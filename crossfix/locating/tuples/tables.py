@@ -7,8 +7,8 @@ import numpy as np
 
 from crossfix.locating.tuples.beam_directions import usual_box_m
 from crossfix.locating.tuples.beam_tables import beam_tables
-from crossfix.locating.tuples.echoes import clearances_m
 from crossfix.locating.tuples.geometry import anchor_table, mounting
+from crossfix.radio.echoes import clearances_m
 from crossfix.shared.bundles.tuning import CODE, Tuning
 from crossfix.shared.site import Site
 

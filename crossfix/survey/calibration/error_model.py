@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from crossfix.locating.likelihood.cells import Cells
-from crossfix.locating.likelihood.mixture import RangeAndAngleReader
-from crossfix.locating.likelihood.walls import wall_losses
+from crossfix.radio.cells import Cells
+from crossfix.radio.mixture import MixtureKind
+from crossfix.radio.walls import wall_losses
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import ErrorModel
@@ -28,7 +28,7 @@ _BOUNDS = {
 def fit_error_model(site: Site, survey: Survey) -> Site:
     """Find the likeliest model for the errors at the surveyed positions, under a broad prior about the defaults."""
     survey = survey.sample
-    mixtures = RangeAndAngleReader(site).mixtures(calibrated(site, survey.joined))
+    mixtures = MixtureKind(site).mixtures(calibrated(site, survey.joined))
     position_m = survey.position_m[:, None]
     truth = Cells.at(position_m, site.building.floor_of(position_m[..., 2]), wall_losses(site))
     defaults = np.log([getattr(ErrorModel(), key) for key in _BOUNDS])

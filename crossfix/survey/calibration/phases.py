@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from crossfix.locating.likelihood.beams import unit_rows
-from crossfix.locating.likelihood.levels import levels_dbm
+from crossfix.radio.iq import unit_rows
+from crossfix.radio.levels import levels_dbm
 from crossfix.shared.columns import run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M, wrap_deg
 from crossfix.shared.site import Site

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from crossfix.locating.fixes import radius95_m
-from crossfix.locating.likelihood.links import medians
+from crossfix.radio.links import medians
 from crossfix.shared.site import Site
 from crossfix.survey.checks.samples import Window, by_part
 from crossfix.survey.sightings import AZIMUTH, ELEVATION, RANGE, expected, residuals

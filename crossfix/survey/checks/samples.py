@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from crossfix.locating.fixes import Fixes
-from crossfix.locating.likelihood.links import Sums
+from crossfix.radio.links import Sums
 from crossfix.survey.sightings import COSINES, DIRECTION, RANGE, Sightings
 
 #: However busy a site is, about this many fixes a second are looked at, or one for each anchor if that is more.

@@ -6,7 +6,7 @@ which. Their levels differ by the whole loss of the slab.
 
 import numpy as np
 
-from crossfix.locating.likelihood.walls import effective_loss_db
+from crossfix.radio.walls import effective_loss_db
 from crossfix.survey.diagnosis.traffic import LEAST_FIXES, Traffic
 
 #: A fix tells the two apart if the site file has one of them hear it this much better. Fading seldom undoes so much.

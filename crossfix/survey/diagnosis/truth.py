@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crossfix.locating.likelihood.links import medians
+from crossfix.radio.links import medians
 from crossfix.shared.columns import factorize
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated

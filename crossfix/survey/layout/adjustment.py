@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, vstack
 from scipy.sparse.linalg import SuperLU, splu
 
-from crossfix.locating.likelihood.links import medians
+from crossfix.radio.links import medians
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.survey import FIXES_PER_PLACE, PLACE_M
 from crossfix.survey.layout.distortions import OWN_SIZES, SHARED_SIZES, distortion_slopes

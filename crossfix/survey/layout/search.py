@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from crossfix.locating.likelihood.engine import LikelihoodEngine
-from crossfix.locating.likelihood.levels import levels_dbm
+from crossfix.radio.levels import levels_dbm
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import levels_only
 from crossfix.shared.site import Site

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crossfix.locating.likelihood.levels import levels_dbm
+from crossfix.radio.levels import levels_dbm
 from crossfix.shared.columns import factorize, run_starts
 from crossfix.shared.reports import Joined, arrange
 from crossfix.shared.reports.correction import calibrated

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crossfix.locating.likelihood.levels import BEHIND_DB, POWER_DBM
-from crossfix.locating.likelihood.walls import clear_chance, effective_loss_db
+from crossfix.radio.levels import BEHIND_DB, POWER_DBM
+from crossfix.radio.walls import clear_chance, effective_loss_db
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 from crossfix.shared.site import Anchor, Site
 

@@ -5,7 +5,7 @@ import pytest
 
 from crossfix.cli.options import scene_site_file
 from crossfix.locating.likelihood.engine import LikelihoodEngine
-from crossfix.locating.likelihood.walls import WallLosses
+from crossfix.radio.walls import WallLosses
 from crossfix.shared.reports import Joined, join
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import load_site

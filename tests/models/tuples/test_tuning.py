@@ -7,12 +7,12 @@ import pytest
 
 import crossfix
 from crossfix.locating.engines import open_engine
-from crossfix.locating.tuples.echoes import clearances_m
 from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.architectures import train
 from crossfix.models.job import TrainingJob
 from crossfix.models.tuples import training
 from crossfix.models.tuples.near_walls import fitted_clearance_m
+from crossfix.radio.echoes import clearances_m
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports, join

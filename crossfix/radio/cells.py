@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from crossfix.locating.likelihood.links import Links
-from crossfix.locating.likelihood.walls import WallLosses
+from crossfix.radio.links import Links
+from crossfix.radio.walls import WallLosses
 
 #: Keeps divisions finite at an anchor's own position.
 TINY_M2 = np.float32(1e-6)

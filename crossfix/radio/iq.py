@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from crossfix.locating.likelihood.beam_grid import MAX_WAVENUMBER_RAD_M, BeamGrid
-from crossfix.locating.likelihood.cells import Cells, Sightlines
-from crossfix.locating.likelihood.evidence import MOST_SQUARE, Evidence, EvidenceReader
-from crossfix.locating.likelihood.levels import levels_dbm
-from crossfix.locating.likelihood.links import Links, Sums
-from crossfix.locating.likelihood.walls import clear_chance
+from crossfix.radio.beam_grid import MAX_WAVENUMBER_RAD_M, BeamGrid
+from crossfix.radio.cells import Cells, Sightlines
+from crossfix.radio.kind import MOST_SQUARE, Evidence, Kind
+from crossfix.radio.levels import levels_dbm
+from crossfix.radio.links import Links, Sums
+from crossfix.radio.walls import clear_chance
 from crossfix.shared.columns import rank_in_run, run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 from crossfix.shared.reports import Joined, Reports
@@ -36,7 +36,7 @@ def unit_rows(iq: np.ndarray) -> np.ndarray:
     return iq / np.linalg.norm(iq, axis=1, keepdims=True)
 
 
-class SiteArrays(EvidenceReader):
+class IqKind(Kind):
     """A site's shapes of array, and what depends on how each anchor is mounted."""
 
     def __init__(self, site: Site) -> None:
@@ -63,7 +63,7 @@ class SiteArrays(EvidenceReader):
         return reports.usable_iq() & (self.board_of[reports.anchor] >= 0)
 
     def read(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
-        """See `EvidenceReader`."""
+        """See `Kind`."""
         return [*self.beams(joined, MOST_LINKS)]
 
     def beams(self, joined: Joined, most_links: int = MAX_ANCHORS) -> list["Beams"]:
@@ -89,7 +89,7 @@ def _strength_rank(joined: Joined, rows: np.ndarray) -> np.ndarray:
 class Beams(Evidence):
     """The IQ links of one shape of array. Each has a map of its misfit, to which its rows add by their power."""
 
-    def __init__(self, arrays: SiteArrays, joined: Joined, rows: np.ndarray) -> None:
+    def __init__(self, arrays: IqKind, joined: Joined, rows: np.ndarray) -> None:
         reports, fix = joined.reports[rows], joined.fix[rows]
         starts = run_starts(fix, reports.anchor)
         self.fix, self.anchor = fix[starts], reports.anchor[starts]

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from crossfix.locating.likelihood.cells import Cells
-from crossfix.locating.likelihood.links import Links
+from crossfix.radio.cells import Cells
+from crossfix.radio.links import Links
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
 
@@ -39,7 +39,7 @@ class Evidence(ABC):
         return np.full((len(self.links.fix), 3), np.nan)
 
 
-class EvidenceReader(ABC):
+class Kind(ABC):
     """Finds one kind of measurement among reports. It holds whatever depends on the site alone."""
 
     def __init__(self, site: Site) -> None:

@@ -5,9 +5,9 @@ import pytest
 
 from crossfix.locating.engines import open_engine
 from crossfix.locating.tuples.beam_tables import MID_BAND_RAD_M, beam_tables
-from crossfix.locating.tuples.echoes import clearances_m, echoes, near_waves
 from crossfix.locating.tuples.engine import DIRECTION
 from crossfix.locating.tuples.tables import SiteTables
+from crossfix.radio.echoes import clearances_m, echoes, near_waves
 from crossfix.shared.reports import Joined, join
 from crossfix.shared.site import BUILTIN
 from crossfix.simulator.channel import Room

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from crossfix.locating.likelihood.cells import TINY_M2, Cells
-from crossfix.locating.likelihood.evidence import MOST_SQUARE, Evidence, EvidenceReader
-from crossfix.locating.likelihood.links import Links, Readings, links_of
-from crossfix.locating.likelihood.walls import clear_chance
+from crossfix.radio.cells import TINY_M2, Cells
+from crossfix.radio.kind import MOST_SQUARE, Evidence, Kind
+from crossfix.radio.links import Links, Readings, links_of
+from crossfix.radio.walls import clear_chance
 from crossfix.shared.geometry import direction
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
@@ -25,7 +25,7 @@ BLOCKED_SUPPORT = 0.7
 USUAL_SQUARE = 1.5
 
 
-class RangeAndAngleReader(EvidenceReader):
+class MixtureKind(Kind):
     """Reads what anchors worked out themselves."""
 
     def locating_rows(self, reports: Reports) -> np.ndarray:
@@ -33,7 +33,7 @@ class RangeAndAngleReader(EvidenceReader):
         return reports.has_range_or_azimuth | np.isfinite(reports.elevation_deg)
 
     def read(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
-        """See `EvidenceReader`."""
+        """See `Kind`."""
         return [*self.mixtures(joined)]
 
     def mixtures(self, joined: Joined) -> list["Mixture"]:

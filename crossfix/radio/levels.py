@@ -6,9 +6,9 @@ power is barely known, so levels mostly count against each other.
 
 import numpy as np
 
-from crossfix.locating.likelihood.cells import Cells
-from crossfix.locating.likelihood.evidence import Evidence, EvidenceReader
-from crossfix.locating.likelihood.links import Links
+from crossfix.radio.cells import Cells
+from crossfix.radio.kind import Evidence, Kind
+from crossfix.radio.links import Links
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
@@ -34,7 +34,7 @@ def levels_dbm(reports: Reports) -> np.ndarray:
     return np.where(np.isfinite(reports.rssi_dbm), reports.rssi_dbm, USUAL_LEVEL_DBM).clip(-150, 30).astype(float)
 
 
-class LevelReader(EvidenceReader):
+class LevelKind(Kind):
     """Beside angles and ranges, levels add little but the side of a wall. With no walls, only those of IQ count."""
 
     def __init__(self, site: Site) -> None:
@@ -44,7 +44,7 @@ class LevelReader(EvidenceReader):
         )
 
     def read(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
-        """See `EvidenceReader`."""
+        """See `Kind`."""
         site, reports = self.site, joined.reports
         rows = np.isfinite(reports.rssi_dbm) & (bool(site.building.barriers) | reports.has_iq)
         if not rows.any():

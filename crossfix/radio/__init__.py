@@ -1,0 +1,1 @@
+"""What a receiver should measure of a tag at a place, and how it errs."""
