@@ -11,7 +11,7 @@ FROM python:3.12-slim AS base
 # 1883 is also the user of the Mosquitto image, so the broker can read the credentials that are made here.
 RUN groupadd --gid 1883 crossfix && useradd --uid 1883 --gid 1883 --no-create-home crossfix \
     && install -d -o 1883 -g 1883 /history /credentials/anchors /credentials/broker /credentials/database /credentials/server
-COPY crossfix/demo_site /site
+COPY --chown=1883:1883 crossfix/demo_site /site
 ENV PATH=/opt/crossfix/bin:$PATH PYTHONUNBUFFERED=1
 USER 1883:1883
 

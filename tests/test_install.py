@@ -66,8 +66,18 @@ def test_the_source_archive_builds_the_same_wheel(source, wheel, tmp_path):
     assert sorted(zipfile.ZipFile(rebuilt).namelist()) == sorted(zipfile.ZipFile(wheel).namelist())
 
 
+def test_a_clone_without_symbolic_links_builds_the_same_wheel(source, wheel, tmp_path):
+    clone = shutil.copytree(source, tmp_path / "clone", symlinks=True)
+    for link in [path for path in (clone / "crossfix").iterdir() if path.is_symlink()]:
+        target = link.readlink()
+        link.unlink()
+        link.write_text(str(target))  # As git writes it with core.symlinks=false.
+    built = build("wheel", clone, tmp_path / "wheel")
+    assert sorted(zipfile.ZipFile(built).namelist()) == sorted(zipfile.ZipFile(wheel).namelist())
+
+
 def test_the_dockerfile_copies_only_what_its_build_is_given(source):
-    paths = re.findall(r"^COPY (?!--from)(\S+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+    paths = re.findall(r"^COPY (?!--from)(?:--chown=\S+ )?(\S+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
     assert paths
     assert all((source / path).exists() for path in paths)
 
