@@ -41,7 +41,8 @@ class Submodels:
             index: CounterCheck(site.joining, drops, len(members), members.index(anchor) if anchor in members else None)
             for index, members in self._hosted.items()
         }
-        self._needed_elsewhere = any(anchor in spec.members and spec.host != anchor for spec in tuples)
+        readers = sorted({spec.host for spec in tuples if anchor in spec.members} - {anchor})
+        self._embedding_topics = [self._topics.embedding(self._name, site.anchor_ids[host]) for host in readers]
         #: The other anchors whose embeddings this one needs.
         self.peers = sorted({site.anchor_ids[m] for members in self._hosted.values() for m in members} - {self._name})
         self.roster = Roster(self.peers)
@@ -77,8 +78,8 @@ class Submodels:
         values = self._engine.embed(self._anchor, packets)
         embeddings = Vectors.fresh(packets.tag, packets.sequence, values)
         self._deliver(self._anchor, embeddings, now_s)
-        payloads = encode_vectors(self.bundle_id, 0, embeddings, 1) if self._needed_elsewhere else ()
-        return [Message(self._topics.of("embedding", self._name), payload) for payload in payloads]
+        payloads = encode_vectors(self.bundle_id, 0, embeddings, 1) if self._embedding_topics else ()
+        return [Message(topic, payload) for payload in payloads for topic in self._embedding_topics]
 
     def receive(self, peer: str, payload: bytes, now_s: float) -> None:
         """Take another anchor's embeddings."""

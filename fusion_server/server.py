@@ -69,7 +69,8 @@ def run_server(
     )
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     try:
-        with watch, TaskRunner(commissioning, broker, stop, logged=False), ExitStack() as stack:
+        with watch, TaskRunner(commissioning, broker, stop, logged=False) as shipper, ExitStack() as stack:
+            commissioning.rollout.undelivered = lambda: shipper.retained.problem
             if node.team.shared:
                 node.team.asking.wake = stack.enter_context(
                     TaskRunner(node.team.asking, broker, stop, logged=False)

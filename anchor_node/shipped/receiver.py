@@ -14,7 +14,7 @@ from crossfix.shared.site import Site
 from crossfix.shared.site.watch import refusal_of
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError
-from crossfix.shared.transport.offer import SITE_FILE, Files, Offer, ShippedSite, sha256
+from crossfix.shared.transport.offer import SITE_FILE, Files, Offer, PackageKind, ShippedSite, sha256
 from crossfix.shared.transport.status import HEARTBEAT_S, Status
 from crossfix.shared.transport.topics import ANY_SERVER, SERVER_NODE, Topics, site_name_of
 
@@ -66,7 +66,9 @@ class Receiver(Generic[Model]):
         self._retry_s = self._part_due_s = math.inf
         #: The offer that is being fetched, and by kind the parts so far of the packages that are still lacking.
         self._fetching: Offer | None = None
-        self._parts: dict[str, list[bytes]] = {}
+        self._parts: dict[PackageKind, list[bytes]] = {}
+        #: By topic, the pieces of each such package's next part. One that has not come is empty.
+        self._pieces: dict[str, bytes] = {}
         self._held: tuple[Offer, tuple[Site, Model]] | None = None
         self._good: Offer | None = None
         self._server = Status(online=False)
@@ -104,7 +106,9 @@ class Receiver(Generic[Model]):
         except Exception as error:  # Whatever is wrong with the offer, the last good revision goes on.
             self._refuse(error, now_s)
         self.subscriptions = [topics.rollout, topics.of("status", SERVER_NODE)]
-        self.subscriptions += [topics.part(kind, len(parts)) for kind, parts in self._parts.items()]
+        wanted = [topic for kind in self._parts for topic in self._next_pieces(kind, topics)]
+        self._pieces = {topic: self._pieces.get(topic, b"") for topic in wanted}
+        self.subscriptions += wanted
         return self._tell_refusal(topics, now_s)
 
     def _start_from_disk(self, site_name: str) -> None:
@@ -147,11 +151,11 @@ class Receiver(Generic[Model]):
 
     def _fetch(self, offer: Offer, topics: Topics, messages: list[Message], now_s: float) -> None:
         """Take each package's next part. One with another digest is of an earlier offer, and will be replaced."""
-        payloads = {message.topic: message.payload for message in messages}
+        self._pieces |= {message.topic: message.payload for message in messages}
         for kind, package in offer.packages.items():
             if (parts := self._parts.get(kind)) is None:
                 continue
-            part = payloads.get(topics.part(kind, len(parts)), b"")
+            part = b"".join(self._pieces.get(topic, b"") for topic in self._next_pieces(kind, topics))
             if sha256(part) == package.parts[len(parts)]:
                 parts.append(part)
                 self._part_due_s = now_s + PART_WAIT_S
@@ -161,6 +165,11 @@ class Receiver(Generic[Model]):
                 raise InputError(
                     f"part {len(parts)} of the {kind} is missing at the broker, or does not match its digest"
                 )
+
+    def _next_pieces(self, kind: PackageKind, topics: Topics) -> list[str]:
+        """Return the topics of a lacking package's next part."""
+        numbers = self._fetching.packages[kind].pieces(len(self._parts[kind])) if self._fetching else ()
+        return [topics.piece(kind, number) for number in numbers]
 
     def _check(self, offer: Offer, site_name: str) -> None:
         if offer != self._good:

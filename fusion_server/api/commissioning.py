@@ -63,7 +63,7 @@ async def get_rollout(task: _Task) -> Response:
             bundle=running.bundle_id,
             pending=pending.site.revision if pending else None,
             previous=previous.site.revision if previous else None,
-            problem=rollout.refusal or running.problem,
+            problem=rollout.problem,
             anchors=rollout.progress(time.monotonic()),
         )
     )

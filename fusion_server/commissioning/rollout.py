@@ -8,6 +8,7 @@ changed, the server does not wait.
 
 import logging
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -19,7 +20,7 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
 from crossfix.shared.site.watch import SiteWatch, refusal_of
 from crossfix.shared.transport.broker import Message
-from crossfix.shared.transport.offer import Files, Offer, make_offer, parts_of
+from crossfix.shared.transport.offer import Files, Offer, make_offer, pieces_of
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics
 
@@ -82,6 +83,8 @@ class Rollout:
         self._withdrawn: str | None = None
         self._ready: deque[tuple[Site, Engine]] = deque(maxlen=1)
         self._offered: Offer | None = None
+        #: Its runner sets this to a function that says why the broker does not pass the offer on, if so.
+        self.undelivered: Callable[[], str | None] = lambda: None
 
     @property
     def newest(self) -> Shipment:
@@ -91,7 +94,12 @@ class Rollout:
     @property
     def refusal(self) -> str | None:
         """Why the server does not run its files as they now are."""
-        return self._watch.refusal or self._withdrawn
+        return self._watch.refusal or self._withdrawn or (self.undelivered() if self.pending else None)
+
+    @property
+    def problem(self) -> str | None:
+        """Why the files as they now are do not run, or do not reach the anchors."""
+        return self.refusal or self.running.problem or self.undelivered()
 
     def take(self) -> tuple[Site, Engine] | None:
         """Return the revision that the server is to change to now, if there is one."""
@@ -149,15 +157,15 @@ class Rollout:
         log.error("revision %s runs on, as the new one is withdrawn: %s", self.running.site.revision, self._withdrawn)
 
     def _offer(self, shipment: Shipment) -> list[Message]:
-        """Replace the parts that differ from the last offer's, clear those left over, and then replace the offer."""
+        """Replace the pieces that differ from the last offer's, clear those left over, and then replace the offer."""
         if (offer := shipment.offer) is None or offer is self._offered:
             return []
         messages = []
         for kind in ("site", "model"):
             before = self._offered.packages.get(kind) if self._offered else None
             if before != offer.packages.get(kind):
-                parts = parts_of(shipment.files.get(kind, {}))
-                parts += [b""] * (len(before.parts) - len(parts) if before else 0)
-                messages += [Message(self._topics.part(kind, n), part, retain=True) for n, part in enumerate(parts)]
+                pieces = pieces_of(shipment.files.get(kind, {}))
+                pieces += [b""] * (len(before.pieces()) - len(pieces) if before else 0)
+                messages += [Message(self._topics.piece(kind, n), each, retain=True) for n, each in enumerate(pieces)]
         self._offered = offer
         return [*messages, Message(self._topics.rollout, offer.model_dump_json().encode(), retain=True)]

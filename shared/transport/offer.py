@@ -1,9 +1,9 @@
 """What the server ships to the anchors, and how it is packed. docs/mqtt.md gives the topics.
 
 An *offer* is a small retained message that describes one revision of the site as *packages* of files: the site, and
-the model if the anchors run one. A package's files are laid end to end and cut into *parts*, each a retained message
-of its own. The offer holds the SHA-256 of every part, so an anchor fetches only the packages that it lacks, and can
-tell a damaged or outdated part from the right one.
+the model if the anchors run one. A package's files are laid end to end and cut into *parts*. The offer holds the
+SHA-256 of every part, so an anchor fetches only the packages that it lacks, and can tell a damaged or outdated
+part from the right one. A part travels as several *pieces*, each a retained message of its own.
 """
 
 import hashlib
@@ -20,8 +20,10 @@ from crossfix.shared.site import Site
 from crossfix.shared.site.schema import explain
 from crossfix.shared.transport.status import Digest
 
-#: Under the 1 MB that several brokers allow a message by default.
+#: The offers that anchors keep on their disks hold digests of parts of this size, so it cannot change.
 PART_BYTES = 512 << 10
+#: Some brokers take no packet of over 128 kB.
+PIECE_BYTES = 64 << 10
 MAX_SITE_BYTES, MAX_MODEL_BYTES = 8 << 20, 128 << 20
 #: The largest site has 4,096 anchors, and a bundle may have an encoder and a tuple for each.
 MAX_FILES = 10_000
@@ -44,6 +46,7 @@ _SHIPPED_KEYS = {
 }
 
 Files = Mapping[str, bytes]
+PackageKind = Literal["site", "model"]
 #: With no separator and no leading dot, a name cannot lead out of the folder that its file is written to.
 _FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}\.[a-z]{1,8}$")]
 
@@ -80,7 +83,12 @@ class Package(_Message):
     def of(files: Files) -> "Package":
         """Describe some files."""
         sizes = {name: len(files[name]) for name in sorted(files)}
-        return Package(files=sizes, parts=tuple(map(sha256, parts_of(files))))
+        return Package(files=sizes, parts=tuple(map(sha256, _cut(files, PART_BYTES))))
+
+    def pieces(self, part: int | None = None) -> range:
+        """Return the numbers of all its pieces, or of those of one part."""
+        numbers, each = range(-(-self.size // PIECE_BYTES)), PART_BYTES // PIECE_BYTES
+        return numbers if part is None else numbers[part * each : (part + 1) * each]
 
     def unpack(self, parts: list[bytes]) -> Files:
         """Cut the parts into files again."""
@@ -96,7 +104,7 @@ class Offer(_Message):
     revision: Digest
     #: The id of the bundle whose latents the server will take; None if it takes measurements.
     bundle: Digest | None = None
-    packages: dict[Literal["site", "model"], Package]
+    packages: dict[PackageKind, Package]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -161,10 +169,15 @@ def shipped_files(bundle: Bundle) -> Files:
     return replace(bundle, manifest=bundle.manifest.model_copy(update={"validation": {}})).files
 
 
-def parts_of(files: Files) -> list[bytes]:
-    """Lay files end to end in order of name, and cut them into parts."""
+def pieces_of(files: Files) -> list[bytes]:
+    """Return the payloads that carry some files."""
+    return _cut(files, PIECE_BYTES)
+
+
+def _cut(files: Files, size: int) -> list[bytes]:
+    """Lay files end to end in order of name, and cut them up."""
     whole = b"".join(files[name] for name in sorted(files))
-    return [whole[start : start + PART_BYTES] for start in range(0, len(whole), PART_BYTES)]
+    return [whole[start : start + size] for start in range(0, len(whole), size)]
 
 
 def sha256(contents: bytes) -> str:

@@ -8,6 +8,7 @@ from typing import Protocol, Self
 
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message, wait_for_connections
 from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.retained import Retained
 
 #: The longest that a task waits for a message between its steps.
 STEP_S = 0.05
@@ -27,8 +28,8 @@ class Task(Protocol):
 class TaskRunner:
     """As a context, it runs a task on a thread and a connection of its own.
 
-    The task's retained messages are published again after each reconnection, since the broker may have lost them. If
-    a step raises, `stop` is set, and the error is raised again when the context ends.
+    The task's retained messages are kept at the broker by `retained`. If a step raises, `stop` is set, and the error is
+    raised again when the context ends.
     """
 
     def __init__(self, task: Task, broker: BrokerAddress, stop: threading.Event, *, logged: bool) -> None:
@@ -37,10 +38,7 @@ class TaskRunner:
         self._thread = threading.Thread(target=self._run, name="broker task", daemon=True)
         self._closed = False
         self._failure: Exception | None = None
-        #: By topic, in the order in which they go out.
-        self._retained: dict[str, Message] = {}
-        self._unsent: dict[str, Message] = {}
-        self._connections = 0
+        self.retained = Retained()
         self._alarm, self._button = socket.socketpair()
         self._alarm.setblocking(False)
         self._button.setblocking(False)
@@ -73,20 +71,14 @@ class TaskRunner:
 
     def _turn(self) -> None:
         connection = self._connection
-        connection.subscribe(self._task.subscriptions)
+        connection.subscribe([*self._task.subscriptions, *self.retained.subscriptions])
         wait_for_connections([connection], STEP_S, self._alarm)
         with suppress(BlockingIOError):
             self._alarm.recv(4096)
-        for message in self._task.step(connection.poll(0, MAX_INPUT_BYTES), time.monotonic()):
+        received = connection.poll(0, MAX_INPUT_BYTES)
+        outgoing = self._task.step(received, time.monotonic())
+        for message in outgoing:
             if not message.retain:
                 connection.publish(message)
-                continue
-            for queue in (self._retained, self._unsent):
-                queue.pop(message.topic, None)
-                queue[message.topic] = message
-        if self._connections != connection.connections:
-            self._connections, self._unsent = connection.connections, dict(self._retained)
-        for topic, message in list(self._unsent.items()):
-            if not connection.publish(message):  # The broker is away, or enough is on its way to it.
-                break
-            del self._unsent[topic]
+        self.retained.add([message for message in outgoing if message.retain])
+        self.retained.step(connection, received, time.monotonic())

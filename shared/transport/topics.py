@@ -89,12 +89,19 @@ class Topics:
         self.tap = self.prefix + "tap"
         #: Any message here makes every anchor send `levels/<anchor>` for a few seconds.
         self.identify = self.prefix + "identify"
-        #: The server's offer of a site and a model. Their parts lie under it.
+        #: The server's offer of a site and a model. Their pieces lie under it.
         self.rollout = self.prefix + "rollout"
 
-    def part(self, kind: str, number: int) -> str:
-        """Return the topic of one part of the offer's site or model."""
+    def piece(self, kind: str, number: int) -> str:
+        """Return the topic of one piece of the offer's site or model."""
         return f"{self.rollout}/{kind}/{number}"
+
+    def embedding(self, sender: str | None, reader: str | None) -> str:
+        """Return the topic of one anchor's embeddings for another, or with None the filter for all senders or readers.
+
+        It names its reader, so an ACL can keep other anchors out without knowing who is whose neighbour.
+        """
+        return self.of("embedding", sender, "+" if reader is None else level(reader))
 
     def of(self, kind: str, node: str | None = None, partition: int | str | None = None) -> str:
         """Return a node's topic of some kind, or with no node the filter for all of them."""

@@ -4,7 +4,6 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 
@@ -16,8 +15,10 @@ from crossfix.shared.transport.drops import BadMessageError
 
 VERSION = 2
 SEQUENCE_MASK = 0xFFFF
-#: A larger batch goes out as several messages.
-FIXES_PER_MESSAGE = 1024
+#: Some brokers take no packet of over 128 kB, so a larger batch goes out as several messages.
+MAX_PAYLOAD_BYTES = 120_000
+#: So many positions, events or alerts fit that size as JSON, at up to 900 bytes each.
+FIXES_PER_MESSAGE = 128
 #: No measurement or feature is this large, and squares of smaller ones stay finite in float32.
 MAX_MAGNITUDE = 1e10
 
@@ -48,12 +49,10 @@ class Vectors(Columns):
 
 def encode_vectors(bundle_id: str, part: int, vectors: Vectors, members: int) -> Iterator[bytes]:
     """Pack the output of one submodel. `part` is `NeuralEngine.part` of its tuple, or 0 for an embedding."""
-    for start in range(0, len(vectors), FIXES_PER_MESSAGE):
-        batch = vectors[start : start + FIXES_PER_MESSAGE]
-        records = np.empty(len(batch), _vector_record(members, batch.values.shape[1]))
-        records["sequence"], records["heard"], records["values"] = batch.sequence, batch.heard, batch.values
-        records["waited_s"] = batch.waited_s
-        yield _pack(_VECTORS, bytes.fromhex(bundle_id), part, records, batch.tag)
+    records = np.empty(len(vectors), _vector_record(members, vectors.values.shape[1]))
+    records["sequence"], records["heard"], records["values"] = vectors.sequence, vectors.heard, vectors.values
+    records["waited_s"] = vectors.waited_s
+    return _pack(_VECTORS, bytes.fromhex(bundle_id), part, records, vectors.tag)
 
 
 def decode_vectors(payload: bytes, bundle_id: str, members: dict[int, int], features: int) -> tuple[int, Vectors]:
@@ -80,16 +79,13 @@ def bundle_of(payload: bytes) -> str:
 
 def encode_measurements(site: Site, anchor: int, packets: Joined) -> Iterator[bytes]:
     """Pack one anchor's uncalibrated reports, without their times and truth. No packet is split."""
-    elements = int(site.element_counts[anchor])
-    bounds = packets.fix.searchsorted(range(0, len(packets) + FIXES_PER_MESSAGE, FIXES_PER_MESSAGE))
-    for start, stop in pairwise(bounds.tolist()):
-        reports = packets.reports[start:stop]
-        records = np.empty(len(reports), _measurement_record(elements))
-        for name in _PLAIN_FIELDS:
-            records[name] = getattr(reports, name)
-        records["polarization"] |= reports.from_per_axis * _FROM_PER_AXIS
-        records["iq"] = reports.iq[:, :elements]
-        yield _pack(_MEASUREMENTS, site.array_ids[anchor], 0, records, reports.tag)
+    elements, reports = int(site.element_counts[anchor]), packets.reports
+    records = np.empty(len(reports), _measurement_record(elements))
+    for name in _PLAIN_FIELDS:
+        records[name] = getattr(reports, name)
+    records["polarization"] |= reports.from_per_axis * _FROM_PER_AXIS
+    records["iq"] = reports.iq[:, :elements]
+    return _pack(_MEASUREMENTS, site.array_ids[anchor], 0, records, reports.tag, packets.fix)
 
 
 def decode_measurements(payload: bytes, site: Site, anchor: int, time_s: float) -> Reports:
@@ -142,9 +138,25 @@ def _measurement_record(elements: int) -> np.dtype:
     return np.dtype([*head, *scalars, ("iq", "<c8", (elements,))])
 
 
-def _pack(kind: int, sender_id: bytes, part: int, records: np.ndarray, tags: np.ndarray) -> bytes:
-    header = _HEADER.pack(_MAGIC, VERSION, kind, sender_id, part, len(records))
-    return b"".join([header, records.tobytes(), "\n".join(tags.tolist()).encode()])
+def _pack(
+    kind: int, sender_id: bytes, part: int, records: np.ndarray, tags: np.ndarray, fix: np.ndarray | None = None
+) -> Iterator[bytes]:
+    """Yield the rows in payloads of at most `MAX_PAYLOAD_BYTES`. Rows of one `fix` (row,), ascending, stay together."""
+    start = 0
+    while start < len(records):
+        rows = min(len(records) - start, MAX_PAYLOAD_BYTES // records.itemsize + 1)
+        while True:
+            stop = start + rows
+            if fix is not None and stop < len(records):
+                stop = max(int(fix.searchsorted(fix[stop])), int(fix.searchsorted(fix[start], "right")))
+            text = "\n".join(tags[start:stop].tolist()).encode()
+            size = _HEADER.size + (stop - start) * records.itemsize + len(text)
+            if size <= MAX_PAYLOAD_BYTES or rows == 1:
+                break
+            rows = max(rows * MAX_PAYLOAD_BYTES // size, 1)
+        header = _HEADER.pack(_MAGIC, VERSION, kind, sender_id, part, stop - start)
+        yield b"".join([header, records[start:stop].tobytes(), text])
+        start = stop
 
 
 def _header(payload: bytes, kind: int) -> tuple[bytes, int, int]:

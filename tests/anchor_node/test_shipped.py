@@ -11,7 +11,7 @@ from crossfix.shared.bundles.bundle import Bundle, load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import load_site
 from crossfix.shared.transport.broker import BrokerAddress, Message
-from crossfix.shared.transport.offer import Offer, Package, ShippedSite, make_offer, parts_of
+from crossfix.shared.transport.offer import Offer, Package, ShippedSite, make_offer, pieces_of
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics
 from tests.shipping import Subscriber, open_for_anchors
@@ -24,7 +24,9 @@ TOPICS = Topics(SITE.name)
 def retained(offer, files, topics=TOPICS):
     """What a broker holds of a server that runs an offer."""
     messages = [Message(topics.rollout, offer.model_dump_json().encode())]
-    messages += [Message(topics.part(kind, n), part) for kind in files for n, part in enumerate(parts_of(files[kind]))]
+    messages += [
+        Message(topics.piece(kind, n), part) for kind in files for n, part in enumerate(pieces_of(files[kind]))
+    ]
     messages.append(Status(online=True, revision=offer.revision, bundle=offer.bundle).message(topics, "server"))
     return {message.topic: message for message in messages}
 
@@ -85,7 +87,7 @@ BAD_OFFERS = {
         lambda offer: offer["packages"]["model"]["files"].update({"../x.onnx": 0})
     ),
     "anchors take 128 MB": lambda: with_offer(lambda offer: offer["packages"].update(model=HUGE)),
-    "does not match its digest": lambda: offered(bundle=BUNDLE) | {(t := TOPICS.part("model", 0)): Message(t, b"x")},
+    "does not match its digest": lambda: offered(bundle=BUNDLE) | {(t := TOPICS.piece("model", 0)): Message(t, b"x")},
     "the server runs 0000": lambda: with_offer(lambda offer: offer.update(bundle="0" * 16)),
     "site cannot be read": lambda: with_files("site", {"site.json": b'{"name": "demo"}'}),
     "holds site 'next door'": lambda: with_files("site", make_offer(SITE.changed(name="next door"), None)[1]["site"]),
@@ -107,11 +109,19 @@ def test_a_bad_offer_is_refused_and_the_last_good_one_stays(tmp_path, words):
     assert anchor.receiver.refusal is None
 
 
+def test_a_model_of_several_parts_is_fetched_while_its_pieces_are_being_replaced(tmp_path):
+    anchor, messages, topic = Anchor(tmp_path), offered(bundle=BUNDLE), TOPICS.piece("model", 9)
+    assert max(len(message.payload) for message in messages.values()) == 65_536
+    assert anchor.follow(messages | {topic: Message(topic, b"of the offer before")}) is None
+    anchor.receiver.step([messages[topic]], anchor.now_s)
+    assert anchor.receiver.take()[1].bundle_id == BUNDLE.manifest.id
+
+
 def test_an_anchor_with_no_good_revision_tells_the_server_why_and_tries_again(tmp_path):
     anchor, messages = Anchor(tmp_path), offered()
     assert (
         anchor.follow(
-            {topic: each for topic, each in messages.items() if topic != TOPICS.part("site", 0)}, PART_WAIT_S + 5
+            {topic: each for topic, each in messages.items() if topic != TOPICS.piece("site", 0)}, PART_WAIT_S + 5
         )
         is None
     )

@@ -122,7 +122,7 @@ def test_fuzz_offers_leave_the_anchors_on_the_servers_revision(shipping, random)
     else:  # The digests are right, so the site itself is read.
         part = random.choice([retyped(random, part), json.dumps(altered(random, json.loads(part))).encode()]) or b" "
         offer["packages"]["site"] = Package.of({SITE_FILE: part}).model_dump()
-    payloads = {topics.part("site", 0): part, topics.rollout: json.dumps(offer).encode()}
+    payloads = {topics.piece("site", 0): part, topics.rollout: json.dumps(offer).encode()}
     shipping.publish([Message(topic, payload, retain=True) for topic, payload in payloads.items()])
     shipping.wait(0.2, 0.05)
     sequence = next(shipping.sequences)

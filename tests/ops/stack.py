@@ -43,7 +43,7 @@ class Stack:
 
     def environment(self, name):
         path = os.pathsep.join([str(Path(sys.executable).parent), str(Path(MOSQUITTO).parent), os.environ["PATH"]])
-        return {"PATH": path} | {
+        return {"PATH": path, "PYTHONPATH": os.environ.get("PYTHONPATH", "")} | {
             key: self.moved(value, name) for key, value in self.services[name].get("environment", {}).items()
         }
 

@@ -14,10 +14,12 @@ import pytest
 import yaml
 
 from crossfix.cli.options import DEMO_FOLDER
+from crossfix.locating.engines import open_engine
 from crossfix.shared.site import load_site
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
 from crossfix.shared.transport.drops import Drops
 from crossfix.simulator.miscalibration import undo_calibration
+from tests.bus import Bus
 from tests.helpers import plane_waves, report_messages, run_crossfix
 from tests.live import needs_mosquitto, wait_for
 from tests.ops.stack import Stack, problem_of, unit_arguments
@@ -90,6 +92,35 @@ def test_an_anchor_publishes_only_its_own_topics_and_reads_no_positions(lab, dem
     assert anchor.received == [("crossfix/demo/status/server", b"y")]
     for url in (lab.broker_url, lab.broker_url.replace("//", "//anchor-a1:guess@")):
         assert "Not authorized" in problem_of(url)
+
+
+@needs_mosquitto
+def test_an_anchor_reads_only_the_embeddings_of_its_present_neighbours(lab, demo_stack):
+    site = load_site(DEMO_FOLDER / "site.toml")
+    clients = {
+        name: lab.client("crossfix/#", login=login(lab, f"anchor-{name}", f"anchors/anchor-{name}"))
+        for name in site.anchor_ids
+    }
+
+    def senders_heard(site):
+        """Pass a packet's embeddings through the broker, and return whose each anchor's login got."""
+        bus = Bus(site, open_engine(site))
+        bus.hear(plane_waves(site, [[5, 4, 1.1]]))
+        bus.wait(0.5)
+        for client in clients.values():
+            client.received.clear()
+        for topic, payload, *_ in bus.sent:
+            if "/embedding/" in topic:
+                clients[topic[-2:]].publish(topic, payload, qos=1).wait_for_publish(30)
+        clients["a1"].publish("crossfix/demo/embedding/a3/a2", b"forged")
+        clients["a1"].publish("crossfix/demo/status/a1", b"last")
+        wait_for(lambda: all(each.received and each.received[-1][1] == b"last" for each in clients.values()))
+        return {name: [topic[-2:] for topic, _ in client.received[:-1]] for name, client in clients.items()}
+
+    assert senders_heard(site) == {"a1": ["a4"], "a2": ["a3"], "a3": ["a2"], "a4": ["a1"]}
+    anchors = [anchor.model_dump(exclude_unset=True) for anchor in site.anchors]
+    anchors[1]["position_m"] = [3, 0.3, 2.6]
+    assert senders_heard(site.changed(anchors=anchors)) == {"a1": ["a2"], "a2": ["a1"], "a3": ["a4"], "a4": ["a1"]}
 
 
 @needs_mosquitto

@@ -10,7 +10,7 @@ from crossfix.anchor_node.shipped.start import open_receiver
 from crossfix.fusion_server.editing.store import SiteStore
 from crossfix.shared.site import load_site
 from crossfix.shared.transport.broker import BrokerAddress, Message
-from crossfix.shared.transport.offer import make_offer, parts_of
+from crossfix.shared.transport.offer import make_offer, pieces_of
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics
 from tests.helpers import ROOM_TOML
@@ -80,7 +80,7 @@ def test_an_anchor_that_takes_a_rollout(room, tmp_path):
         messages = [
             Status(online=True, revision=site.revision).message(topics, "server"),
             Message(topics.rollout, offer.model_dump_json().encode()),
-            Message(topics.part("site", 0), *parts_of(files["site"])),
+            Message(topics.piece("site", 0), *pieces_of(files["site"])),
         ]
         receiver.step(messages, 0)
         return receiver.take()

@@ -174,14 +174,14 @@ def test_a_restarted_broker_gets_the_offer_again(site):
     site.processes["broker"] = site.stack.start("broker")
     listener = site.client("operator", "server/operator-password", TOPICS.rollout + "/#")
     wait_for(
-        lambda: {topic for topic, payload in listener.received if payload} == {TOPICS.rollout, TOPICS.part("site", 0)}
+        lambda: {topic for topic, payload in listener.received if payload} == {TOPICS.rollout, TOPICS.piece("site", 0)}
     )
 
 
 def test_only_the_server_ships_and_no_anchor_speaks_as_another(site):
     site.settled()
     listener = site.client("operator", "server/operator-password", "crossfix/#")
-    topics = [TOPICS.rollout, TOPICS.part("site", 0), TOPICS.part("model", 0), TOPICS.identify]
+    topics = [TOPICS.rollout, TOPICS.piece("site", 0), TOPICS.piece("model", 0), TOPICS.identify]
     topics += [TOPICS.of("levels", "a2"), TOPICS.of("status", "a2"), TOPICS.of("status", "server")]
     logins = {
         "operator": "server/operator-password",

@@ -91,11 +91,11 @@ def access_list(site: Site, anchor_ids: list[str]) -> str:
             f"silabs/aoa/iq_report/{level(name)}/+",
             f"silabs/aoa/angle/{level(name)}/+",
         ]
-        outgoing = [topics.of(kind, name) for kind in ("status", "embedding", "raw", "truth", "levels")]
+        outgoing = [topics.of(kind, name) for kind in ("status", "raw", "truth", "levels")]
         outgoing += [topics.of(kind, name, "+") for kind in ("latent", "measurement")]
         rights[login_name(name)] = (
-            [*inputs, topics.of("embedding"), topics.of("status"), topics.tap, *to_anchors],
-            inputs + outgoing,
+            [*inputs, topics.embedding(None, name), topics.of("status"), topics.tap, *to_anchors],
+            [*inputs, *outgoing, topics.embedding(name, None)],
         )
     lines = []
     for user, (reads, writes) in rights.items():

@@ -128,3 +128,13 @@ def test_a_bundle_that_was_overwritten_comes_back_in_a_folder_of_its_own(tmp_pat
     bus.wait(1.5)
     assert (bundles(bus), bus.server.site.model) == ({before}, f"bundle-{before}")
     assert (tmp_path / "tuned/manifest.json").read_bytes() == written
+
+
+def test_an_offer_that_the_broker_does_not_take_is_named_as_what_holds_up_a_revision(tmp_path):
+    bus = Shipping(tmp_path)
+    bus.rollout.undelivered = lambda: "too large"
+    assert (bus.rollout.problem, bus.rollout.refusal) == ("too large", None)
+    bus.slow.update(bus.site.anchor_ids)
+    bus.change(model="tuned")
+    bus.wait(0.2)
+    assert bus.server.status(bus.now_s).refusal == "too large"

@@ -62,6 +62,18 @@ def test_refusals(payload, bundle, cause, reason):
     assert caught.value.cause == cause
 
 
+def test_a_large_batch_goes_in_messages_under_128_kb_and_no_packet_is_split(room):
+    tags = np.array([f"{n:04}" + "🏷" * 60 * (n % 2) for n in range(3000)], object)
+    payloads = list(encode_vectors(BUNDLE, 0, Vectors.fresh(tags, np.arange(3000), np.ones((3000, 28))), 1))
+    assert [tag for each in payloads for tag in decode_vectors(each, BUNDLE, {0: 1}, 28)[1].tag] == tags.tolist()
+    reports = plane_waves(room, [[2, 2, 1.2]] * 2000)
+    measured = list(encode_measurements(room, 1, join(reports[reports.anchor == 1])))
+    counters = [decode_measurements(each, room, 1, 0).sequence.tolist() for each in measured]
+    assert [n for each in counters for n in each] == np.repeat(range(2000), 3).tolist()
+    assert {len(each) % 3 for each in counters} == {0}
+    assert 100_000 < max(map(len, payloads + measured)) < 125_000
+
+
 def test_measurements_come_back_without_truth(room):
     sent = measurements(room)
     (payload,) = encode_measurements(room, 1, sent)
