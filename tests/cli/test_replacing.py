@@ -79,7 +79,7 @@ def test_a_report_keeps_a_table_of_the_same_name(folder):
 
 
 def test_a_deployment_is_updated_but_keeps_edits(folder):
-    line = "init --deploy deploy --broker-host localhost"
+    line = "init --site site.toml --deploy deploy --broker-host localhost"
     (folder / "plan.svg").write_text("<svg/>")
     floors = '[[floors]]\nname = "ground"\nlevel_m = 0\nplan = { image = "plan.svg", min_m = [0, 0], max_m = [8, 6] }\n'
     run(line)

@@ -19,7 +19,8 @@ class Stack:
 
     def __init__(self, lab, file, paths, tls_host="127.0.0.1"):
         self.lab, self.services = lab, yaml.safe_load(file.read_text())["services"]
-        self.tls_port, self.ports = free_port(), {name: free_port() for name in self.services}
+        self.tls_port, self.second_port = free_port(), free_port()
+        self.ports = {name: free_port() for name in self.services}
         self.moves = {f"(?<![\\w./]){inside}(?![\\w.])": str(outside) for inside, outside in paths.items()}
         self.moves |= {
             "broker:1883": f"127.0.0.1:{lab.port}",
@@ -30,6 +31,7 @@ class Stack:
         self.moves |= {
             "listener 1883": f"listener {lab.port} 127.0.0.1",
             "listener 8883": f"listener {self.tls_port} {tls_host}",
+            "listener 8884": f"listener {self.second_port} {tls_host}",
         }
         source = file.parent / self.services["broker"]["volumes"][0].split(":")[0]
         (lab.folder / "mosquitto.conf").write_text("user root\n" + self.moved(source.read_text(), "broker"))
@@ -59,6 +61,12 @@ class Stack:
 
     def get(self, name, path, token):
         return get_json(f"http://127.0.0.1:{self.ports[name]}/api/v1/{path}", token)
+
+
+def deployed_stack(lab, folder, tls_host="127.0.0.1"):
+    """The stack of a folder that `init --deploy` wrote."""
+    paths = {f"/{name}": folder / name for name in ("site", "credentials", "history")}
+    return Stack(lab, folder / "docker-compose.yml", paths, tls_host)
 
 
 def problem_of(url):

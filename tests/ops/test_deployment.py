@@ -22,7 +22,7 @@ from crossfix.simulator.miscalibration import undo_calibration
 from tests.bus import Bus
 from tests.helpers import plane_waves, report_messages, run_crossfix
 from tests.live import needs_mosquitto, wait_for
-from tests.ops.stack import Stack, problem_of, unit_arguments
+from tests.ops.stack import Stack, deployed_stack, problem_of, unit_arguments
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = shutil.which("docker-compose")
@@ -259,11 +259,7 @@ def test_compose_accepts_both_files(deployment):
 
 @needs_mosquitto
 def test_a_deployment_runs_over_verified_tls(lab, deployment):
-    stack = Stack(
-        lab,
-        deployment / "docker-compose.yml",
-        {f"/{name}": deployment / name for name in ("site", "credentials", "history")},
-    )
+    stack = deployed_stack(lab, deployment)
     for name in ("broker", "server"):
         stack.start(name)
     for folder in (deployment / "anchors").iterdir():

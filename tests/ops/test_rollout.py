@@ -19,7 +19,7 @@ from crossfix.shared.transport.topics import Topics
 from tests.helpers import CROSSFIX, plane_waves, report_messages
 from tests.live import Lab, needs_mosquitto, wait_for
 from tests.namespaces import HUB_ADDRESS, Network
-from tests.ops.stack import Stack, problem_of, unit_arguments
+from tests.ops.stack import deployed_stack, problem_of, unit_arguments
 from tests.shipping import write_other_bundle
 
 pytestmark = needs_mosquitto
@@ -46,8 +46,7 @@ class Deployment:
         self.store = SiteStore(self.folder / "site/site.toml")
         self.change(model=None, tags={"t1": "Ada Lovelace"}, joining={"partitions": 1, "spread_s": 0.5})
         shutil.copytree(DEMO_FOLDER / "bundle", self.folder / "site/tuned")
-        paths = {f"/{name}": self.folder / name for name in ("site", "credentials", "history")}
-        self.stack = Stack(lab, self.folder / "docker-compose.yml", paths, HUB_ADDRESS)
+        self.stack = deployed_stack(lab, self.folder, HUB_ADDRESS)
         self.processes = {name: self.stack.start(name) for name in ("broker", "server")}
         self.operator = self.client("operator", "server/operator-password", TOPICS.positions)
         self.sent, self.stop = 0, threading.Event()

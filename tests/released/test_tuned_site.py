@@ -23,7 +23,7 @@ from crossfix.shared.reports.recording import read_reports, recording_table
 from crossfix.shared.transport.broker import BrokerAddress
 from tests.live import needs_mosquitto, wait_for
 from tests.models.paper_helpers import invoke
-from tests.ops.stack import Stack, problem_of, unit_arguments
+from tests.ops.stack import deployed_stack, problem_of, unit_arguments
 from tests.released.test_files import assert_holds
 from tests.shipping import open_for_anchors
 
@@ -81,14 +81,9 @@ def deployment(lab):
     return folder
 
 
-def start_stack(lab, folder):
-    paths = {f"/{name}": folder / name for name in ("site", "credentials", "history")}
-    return Stack(lab, folder / "docker-compose.yml", paths)
-
-
 @needs_mosquitto
 def test_the_deployment_runs_as_it_is(lab, deployment):
-    stack, token = start_stack(lab, deployment), (deployment / "credentials/server/token").read_text().strip()
+    stack, token = deployed_stack(lab, deployment), (deployment / "credentials/server/token").read_text().strip()
     for name in ("broker", "server"):
         stack.start(name)
     lab.crossfix("a1", *unit_arguments(deployment / "anchors/anchor-a1", stack.tls_port))

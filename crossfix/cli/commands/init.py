@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crossfix.cli.options import Force, Model
+from crossfix.cli.options import Force
 from crossfix.shared.errors import InputError
 
 
@@ -17,15 +17,23 @@ def command(
     anchors: Annotated[int | None, typer.Option(min=2, max=4096, help="By default one about every 5 m.")] = None,
     name: Annotated[str, typer.Option(help="The site's name.")] = "site",
     site: Annotated[
-        Path, typer.Option("--site", "--out", metavar="FILE", help="The site file to write, or to deploy.")
-    ] = Path("site.toml"),
+        Path | None,
+        typer.Option(
+            "--site", "--out", metavar="FILE", help="The site file to write or deploy: site.toml, or the deployed one."
+        ),
+    ] = None,
     deploy: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write a compose file, credentials and systemd units here.")
     ] = None,
     broker_host: Annotated[
-        str | None, typer.Option(metavar="HOST", help="How anchors reach the server. By default <this host>.local.")
+        str | None, typer.Option(metavar="HOST", help="How anchors reach the server. At first <this host>.local.")
     ] = None,
-    model: Model = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="BUNDLE", help='builtin, or a bundle, in place of the site file\'s model. "" undoes that.'
+        ),
+    ] = None,
     source: Annotated[
         str | None, typer.Option(metavar="NAME", help="The anchors' source: silabs, ublox or report.")
     ] = None,
@@ -38,8 +46,7 @@ def command(
     baud: Annotated[int | None, typer.Option(min=1200, max=4_000_000, help="Their speed, if not 115200.")] = None,
     force: Force = False,
 ) -> None:
-    """Write a site file for a room, or a deployment for a site."""
-    import socket
+    """Write a site file for a room, or a deployment for a site. A deployment remembers its options."""
     import tomllib
 
     from pydantic import ValidationError
@@ -51,6 +58,8 @@ def command(
 
     if room is None and deploy is None:
         raise InputError("give --room 8x6x2.8 to write a site file, or --deploy DIR to write a deployment for one")
+    deployed = deploy and deploy / "site" / "site.toml"
+    site = site or (deployed if room is None and deployed and deployed.exists() else Path("site.toml"))
     if room is not None:
         text = first_site(name, room, board, anchors)
         try:
@@ -65,10 +74,10 @@ def command(
         from crossfix.ops.deployment.folder import write_deployment
         from crossfix.ops.deployment.sources import Sources
 
-        host = broker_host or f"{socket.gethostname().partition('.')[0]}.local"
-        write_deployment(site, deploy, host, model, Sources(source, input or (), baud), force=force)
+        tls = write_deployment(site, deploy, broker_host, model, Sources(source, input or (), baud), force=force)
         typer.echo(
-            f"Wrote {deploy}. Its anchors will connect to {host} on port 8883 (see --broker-host).\n"
+            f"Wrote {deploy} for the site in {site}.\n"
+            f"Its anchors will connect to {tls.host} on port {tls.port} (see --broker-host).\n"
             "  In the Crossfix folder:  docker build --target server --tag crossfix-server .\n"
             f"  In {deploy}:  docker compose up --detach\n"
             f"  Open http://127.0.0.1:8000 with the token in {deploy / 'credentials' / 'server' / 'token'}\n"

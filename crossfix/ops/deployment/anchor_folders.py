@@ -1,24 +1,26 @@
-"""Each anchor's folder in a deployment: its login, the broker's certificate and a systemd unit.
+"""Each anchor's folder in a deployment: its login, the certificates that it trusts and a systemd unit.
 
 The site and the model come from the server, so a folder is copied to its anchor once.
 """
 
 import re
-from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
+from statistics import mode
 
-from crossfix.ops.deployment.certificate import host_of
 from crossfix.ops.deployment.credentials import enrolled_ids, write_credentials
 from crossfix.ops.deployment.owner import hand_over
 from crossfix.ops.deployment.sources import Sources
+from crossfix.ops.deployment.templates import filled, output, template
+from crossfix.ops.deployment.tls import Tls, holds_nothing_else, prepare_tls
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.files.outputs import OutputFile, Target, write_files
 from crossfix.shared.site import Site, load_site
 from crossfix.shared.transport.topics import login_name
 
-UNIT = "crossfix-anchor.service"
-CERTIFICATE = Path("credentials/broker/broker.crt")
+UNIT, CA_FILE = "crossfix-anchor.service", "broker.crt"
+SITE_FILE = Path("site/site.toml")
 
 
 def anchor_folder(deployment: Path, anchor_id: str) -> Path:
@@ -26,42 +28,55 @@ def anchor_folder(deployment: Path, anchor_id: str) -> Path:
     return deployment / "anchors" / login_name(anchor_id)
 
 
-def units(deployment: Path, broker_host: str, source_options: Mapping[str, str], *, force: bool) -> dict[Target, bytes]:
-    """Return the unit of each anchor id, given the options of its source."""
-    template = Path(__file__).with_name("anchor.service.in").read_text()
+def anchor_files(deployment: Path, tls: Tls, source_options: Mapping[str, str], *, force: bool) -> dict[Target, bytes]:
+    """Return the unit and the `ca_file` of each anchor id, given the options of its source."""
+    text, ours = template("anchor.service.in"), partial(holds_nothing_else, credentials=deployment / "credentials")
     files: dict[Target, bytes] = {}
     for anchor_id, source in source_options.items():
+        own = anchor_folder(deployment, anchor_id)
         # In a unit, % and $ are doubled to stand for themselves.
         quoted = re.sub(r"[%$]", r"\g<0>\g<0>", re.sub(r'["\\]', r"\\\g<0>", anchor_id))
-        secrets = "password_file=${CREDENTIALS_DIRECTORY}/password&ca_file=/etc/crossfix/broker.crt"
-        broker = f"mqtts://{login_name(anchor_id)}@{broker_host}:8883?{secrets}"
-        options = " \\\n    ".join([f'--id "{quoted}"', source, f'--broker "{broker}"'])
-        # A file without a stamp is from release 0.1.0, or came with a copy of the deployment.
-        unit = OutputFile(anchor_folder(deployment, anchor_id) / UNIT, "init", force, lambda _: True)
-        files[unit] = template.replace("@OPTIONS@", options).encode()
+        unit = filled(text, id=quoted, source=source, broker=f"{login_name(anchor_id)}@{tls.host}:{tls.port}")
+        files |= {
+            output(own / UNIT, text, force=force): unit,
+            OutputFile(own / CA_FILE, "init", force, ours): tls.trusted,
+        }
     return files
 
 
-def copy_logins(deployment: Path, anchor_ids: list[str]) -> None:
-    """Put each anchor's password, and the broker's certificate, in its folder."""
+def copy_passwords(deployment: Path, anchor_ids: list[str]) -> None:
+    """Put each anchor's password in its folder."""
     for anchor_id in anchor_ids:
         own = anchor_folder(deployment, anchor_id)
         write_files({own / "password": (deployment / "credentials/anchors" / own.name).read_bytes()}, private=True)
-        write_files({own / CERTIFICATE.name: (deployment / CERTIFICATE).read_bytes()})
+
+
+def present_host(deployment: Path, anchor_ids: list[str]) -> str | None:
+    """Return the broker's host as the units have it. Those of `anchor_ids` count first, since others may be stale."""
+    hosts = _in_units(deployment, r'--broker "mqtts://[^@"]*@([^:"]+):')
+    current = [hosts[login] for login in map(login_name, anchor_ids) if login in hosts]
+    return mode(current or hosts.values()) if hosts else None
+
+
+def present_sources(deployment: Path, anchor_ids: list[str]) -> dict[str, str]:
+    """Return the options of each anchor's source as its unit has them. One with no unit gets those that most have."""
+    found = _in_units(deployment, r"(?m)^ +(--source .*) \\$")
+    usual = mode(found.values()) if found else None
+    return {name: found.get(login_name(name), usual) for name in anchor_ids if usual}
 
 
 def enrol(deployment: Path, anchor_ids: list[str], sources: Sources, *, force: bool = False) -> list[Path]:
     """Give a login and a folder to some radios, and to each anchor of the site that has none. Return the folders."""
-    site = _deployed_site(deployment)
+    site, credentials = _deployed_site(deployment), deployment / "credentials"
     lacking = [name for name in site.anchor_ids if not (anchor_folder(deployment, name) / UNIT).exists()]
     names = list(dict.fromkeys(anchor_ids + lacking))
-    usual = _usual_source(deployment) if sources == Sources() else None
-    options = dict(zip(names, sources.options(site, names), strict=True))
-    write_credentials(site, deployment / "credentials", enrol=anchor_ids, force=force)
-    if usual:  # An anchor that has a unit keeps it.
-        options = {name: usual for name in names if not (anchor_folder(deployment, name) / UNIT).exists()}
-    write_files(units(deployment, host_of(deployment / CERTIFICATE), options, force=force))
-    copy_logins(deployment, names)
+    options = dict(zip(names, sources.options(site, names, present_sources(deployment, names)), strict=True))
+    if (host := present_host(deployment, site.anchor_ids)) is None:
+        raise InputError(f"{deployment} has no anchor's folder: write them with `crossfix init --deploy --broker-host`")
+    tls = prepare_tls(credentials, host)
+    write_credentials(site, credentials, enrol=anchor_ids, force=force)
+    write_files(anchor_files(deployment, tls, options, force=force))
+    copy_passwords(deployment, names)
     hand_over(deployment)
     return [anchor_folder(deployment, name) for name in names]
 
@@ -77,19 +92,20 @@ def revoke(deployment: Path, anchor_ids: list[str], *, force: bool = False) -> l
     listed = [name for name in anchor_ids if name in site.anchor_index]
     for name in set(anchor_ids).difference(listed):
         (anchor_folder(deployment, name) / "password").unlink(missing_ok=True)
-    copy_logins(deployment, listed)
+    copy_passwords(deployment, listed)
     hand_over(deployment)
     return [anchor_folder(deployment, name) for name in listed]
 
 
 def _deployed_site(deployment: Path) -> Site:
-    if not (deployment / CERTIFICATE).is_file():
+    if not (deployment / "credentials/broker").is_dir():
         raise InputError(f"{deployment} is not a deployment: write one with `crossfix init --deploy`")
-    return load_site(deployment / "site" / "site.toml")
+    return load_site(deployment / SITE_FILE)
 
 
-def _usual_source(deployment: Path) -> str | None:
-    """Return the source's options that most of the deployment's units have."""
-    texts = (path.read_text() for path in sorted(deployment.glob(f"anchors/*/{UNIT}")))
-    found = Counter(match[1] for text in texts if (match := re.search(r"(?m)^ +(--source .*) \\$", text)))
-    return max(found, key=found.__getitem__, default=None)
+def _in_units(deployment: Path, pattern: str) -> dict[str, str]:
+    """Return, by login, what a pattern's group matches in each unit."""
+    texts = {
+        path.parent.name: path.read_text(errors="replace") for path in sorted(deployment.glob(f"anchors/*/{UNIT}"))
+    }
+    return {login: match[1] for login, text in texts.items() if (match := re.search(pattern, text))}

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +19,10 @@ from crossfix.shared.transport.topics import DISCOVERY_PREFIX, SERVER_NODE, Topi
 #: Mosquitto's own number. The passwords are long and random, so there is nothing for more rounds to slow down.
 _HASH_ROUNDS = 101
 #: Lists the radios that have a login although the site does not have them yet.
-_ENROLLED = Path("broker/enrolled.json")
+ENROLLED = Path("broker/enrolled.json")
+_USER = r"(server|operator|reader|anchor-[\w.-]+)"
+#: The shape of every line that is written to the password file or the ACL.
+_OUR_LINE = re.compile(rf"|user {_USER}|{_USER}:\$7\$\S+|topic \w+ (crossfix|silabs/aoa|{DISCOVERY_PREFIX})/.+")
 
 
 def write_credentials(
@@ -35,23 +39,21 @@ def write_credentials(
         check_anchor_id(name)
         if name != name.rstrip():  # Mosquitto drops the spaces that end a line, so its rights would be another's.
             raise InputError(f"the anchor id {name!r} cannot have a login, as it ends in a space: rename that anchor")
-    # Release 0.1.0 stamped no file, but a folder with its token is a folder of ours.
-    ours = (folder / "server" / "token").is_file()
     password_file, acl_file = (
-        claim(folder / "broker" / name, "credentials", force=force, recognise=lambda _: ours)
+        claim(folder / "broker" / name, "credentials", force=force, recognise=_has_only_our_lines)
         for name in ("passwords", "acl")
     )
     try:
         for name in revoke:
             (folder / "anchors" / login_name(name)).unlink(missing_ok=True)
-        write_private(folder / _ENROLLED, json.dumps(unplaced) + "\n")
+        write_private(folder / ENROLLED, json.dumps(unplaced) + "\n")
         passwords = {name: _secret(folder / "anchors" / name) for name in map(login_name, anchor_ids)}
         passwords |= {name: _secret(folder / "server" / f"{name}-password") for name in ("server", "operator")}
         passwords["reader"] = _secret(folder / "broker" / "reader-password")
         for name in ("token", "admin-token"):
             _secret(folder / "server" / name)
         database = _secret(folder / "database" / "password")
-        write_private(folder / "server" / "pgpass", f"*:*:*:crossfix:{database}\n")
+        _write_pgpass(folder / "server" / "pgpass", database)
         lines = [f"{name}:{mosquitto_hash(password)}\n" for name, password in passwords.items()]
         rights = access_list(site, anchor_ids)
         write_files({password_file: "".join(lines).encode(), acl_file: rights.encode()}, private=True)
@@ -61,7 +63,7 @@ def write_credentials(
 
 def enrolled_ids(folder: Path) -> list[str]:
     """Return the ids of the radios that were given a login before the site had them."""
-    path = folder / _ENROLLED
+    path = folder / ENROLLED
     try:
         return TypeAdapter(list[str]).validate_json(path.read_bytes()) if path.exists() else []
     except ValidationError as error:
@@ -115,6 +117,19 @@ def mosquitto_hash(password: str) -> str:
 def write_private(path: Path, text: str) -> None:
     """Write a file that only its owner can read."""
     write_files({path: text.encode()}, private=True)
+
+
+def _has_only_our_lines(path: Path) -> bool:
+    """Say whether a file without a stamp, as in a copy, has no login or right that a user has added."""
+    lines = path.read_text(errors="replace").splitlines()
+    return (path.parent.parent / "server" / "token").is_file() and all(map(_OUR_LINE.fullmatch, lines))
+
+
+def _write_pgpass(path: Path, password: str) -> None:
+    """A user's lines for other databases stay, and come first, since PostgreSQL takes the first that matches."""
+    ours = "*:*:*:crossfix:"
+    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    write_private(path, "\n".join([*(line for line in lines if not line.startswith(ours)), ours + password, ""]))
 
 
 def _secret(path: Path) -> str:

@@ -1,69 +1,122 @@
 """A folder that deploys one site: the broker and server for one machine, and a folder for each anchor."""
 
 import re
+import socket
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from crossfix.locating.engines import choose_engine
-from crossfix.ops.deployment.anchor_folders import CERTIFICATE, copy_logins, units
-from crossfix.ops.deployment.certificate import write_certificate
-from crossfix.ops.deployment.credentials import enrolled_ids, write_credentials
+from crossfix.ops.deployment.anchor_folders import (
+    SITE_FILE,
+    anchor_files,
+    copy_passwords,
+    present_host,
+    present_sources,
+)
+from crossfix.ops.deployment.credentials import ENROLLED, enrolled_ids, write_credentials
 from crossfix.ops.deployment.owner import container_user, hand_over
 from crossfix.ops.deployment.sources import Sources
+from crossfix.ops.deployment.templates import filled, output, template
+from crossfix.ops.deployment.tls import CERTIFICATES, PORT, SECOND_PORT, Tls, prepare_tls
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, Target, write_files
 from crossfix.shared.site import BUILTIN, Site, load_site
 
-TEMPLATES = Path(__file__).parent
+COMPOSE = "docker-compose.yml"
 #: Where the bundle of `--model` goes, beside the site file.
 GIVEN_BUNDLE = "bundle"
-TLS_LISTENER = """
-# For the anchors, and for clients on the LAN.
-listener 8883
-certfile /credentials/broker/broker.crt
-keyfile /credentials/broker/broker.key
-"""
+_LISTENERS = {
+    PORT: "For the anchors, and for clients on the LAN.",
+    SECOND_PORT: "The same, for the host names that the certificate above lacks.",
+}
 
 
 def write_deployment(
-    site_file: Path, folder: Path, broker_host: str, model: Path | None, sources: Sources, *, force: bool = False
-) -> None:
-    """Write a deployment, or bring one up to date. Its passwords and its history stay."""
-    site = load_site(site_file)
-    model_files = _model_files(site, model)
-    if not re.fullmatch(r"[A-Za-z0-9.-]{1,253}", broker_host):
-        raise InputError(f"--broker-host {broker_host!r} must be a host name or an IPv4 address, with no port")
-    anchor_ids = list(dict.fromkeys([*site.anchor_ids, *enrolled_ids(folder / "credentials")]))
-    source_options = dict(zip(anchor_ids, sources.options(site, anchor_ids), strict=True))
+    site_file: Path, folder: Path, broker_host: str | None, model: str | None, sources: Sources, *, force: bool = False
+) -> Tls:
+    """Write a deployment, or bring one up to date, and return how anchors reach it.
+
+    Its secrets, its history and the user's files stay. What is not given stays as the deployment's files have it. An
+    empty `model` has the server follow the site file.
+    """
+    site, credentials = load_site(site_file), folder / "credentials"
     try:
-        credentials = folder / "credentials"
         if not force and any(folder.glob("*")) and not (credentials / "broker").is_dir():
             raise InputError(f"{folder} holds other files; choose a new or empty folder for --deploy")
-        site_files = {"site.toml": site_file.read_bytes()} | dict(_companions(site)) | model_files
-        (credentials / "broker").mkdir(parents=True, exist_ok=True)
-        compose = (TEMPLATES / "compose.yml.in").read_text().replace("@USER@", container_user(folder))
-        files = {
-            folder / "mosquitto.conf": ((TEMPLATES / "mosquitto.conf").read_text() + TLS_LISTENER).encode(),
-            folder / "docker-compose.yml": compose.replace("@MODEL@", _model_option(model)).encode(),
-        }
-        files |= {folder / "site" / name: contents for name, contents in site_files.items()}
-        if site_file.resolve() == (folder / "site" / "site.toml").resolve():
-            # The deployed file may hold the editor's work, so it must not come to count as this command's output.
-            del files[folder / "site" / "site.toml"]
-        # Files without a stamp are from release 0.1.0, or came with a copy of the deployment.
-        outputs: dict[Target, bytes] = {
-            OutputFile(path, "init", force, lambda _: True): each for path, each in files.items()
-        }
-        write_files(outputs | units(folder, broker_host, source_options, force=force))
+        bundle = _present_model(folder) if model is None else Path(model) if model else None
+        site_files = _site_files(site_file, site, bundle, folder / SITE_FILE.parent)
+        anchor_ids = list(dict.fromkeys([*site.anchor_ids, *enrolled_ids(credentials)]))
+        options = sources.options(site, anchor_ids, present_sources(folder, anchor_ids))
+        host = broker_host or present_host(folder, anchor_ids) or f"{socket.gethostname().partition('.')[0]}.local"
+        if len(host) > 253 or not re.fullmatch(r"[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63})*", host):
+            raise InputError(f"--broker-host {host!r} must be a host name or an IPv4 address, with no port")
+        # Release 0.1.0 stamped nothing and wrote other texts, so its folder is known by a file that it lacks.
+        oldest = (folder / COMPOSE).exists() and not (credentials / ENROLLED).exists()
 
-        write_credentials(site, credentials, force=force)
-        write_certificate(broker_host, folder / CERTIFICATE, (folder / CERTIFICATE).with_suffix(".key"))
-        copy_logins(folder, anchor_ids)
+        (credentials / "broker").mkdir(parents=True, exist_ok=True)
+        tls = prepare_tls(credentials, host)
+        files = _server_files(folder, tls, bundle, force=force)
+        files |= {OutputFile(path, "init", force): contents for path, contents in site_files.items()}
+        files |= anchor_files(folder, tls, dict(zip(anchor_ids, options, strict=True)), force=force)
+        write_files({_known(target) if oldest else target: contents for target, contents in files.items()})
+        write_credentials(site, credentials, force=force)  # Its new salts have a running broker read its certificates.
+        copy_passwords(folder, anchor_ids)
         (folder / "history").mkdir(mode=0o700, exist_ok=True)
         hand_over(folder)
     except OSError as error:
         raise InputError(f"cannot write the deployment: {error.filename}: {error.strerror}") from error
+    return tls
+
+
+def _known(target: Target) -> Target:
+    """Let a file without a stamp be replaced."""
+    return replace(target, recognise=lambda _: True) if isinstance(target, OutputFile) else target
+
+
+def _server_files(folder: Path, tls: Tls, model: Path | None, *, force: bool) -> dict[Target, bytes]:
+    """Return the broker's configuration and the compose file."""
+    compose = template("compose.yml.in")
+    broker_file = output(folder / "mosquitto.conf", *map(_broker_text, ([PORT], [PORT, SECOND_PORT])), force=force)
+    return {
+        broker_file: _broker_text(tls.ports).encode(),
+        output(folder / COMPOSE, compose, force=force): filled(
+            compose,
+            user=":".join(map(str, container_user(folder))),
+            model=_model_option(model),
+            ports=", ".join(f'"{port}:{port}"' for port in tls.ports),
+        ),
+    }
+
+
+def _broker_text(ports: list[int]) -> str:
+    text = template("mosquitto.conf")
+    for port in ports:
+        stem = f"/credentials/broker/{Path(CERTIFICATES[port]).stem}"
+        text += f"\n# {_LISTENERS[port]}\nlistener {port}\ncertfile {stem}.crt\nkeyfile {stem}.key\n"
+    return text
+
+
+def _site_files(site_file: Path, site: Site, model: Path | None, folder: Path) -> dict[Path, bytes]:
+    """Return the files to copy into the deployment's `site` folder, by their paths there.
+
+    Those that are deployed already may hold the editor's work, so they must not come to count as this command's output.
+    """
+    deployed = site_file.resolve() == (folder / SITE_FILE.name).resolve()
+    files = {} if deployed else {SITE_FILE.name: site_file.read_bytes()} | dict(_companions(site))
+    model_files = _model_files(site, model)
+    in_place = deployed if model is None else model.resolve() == (folder / GIVEN_BUNDLE).resolve()
+    return {folder / name: contents for name, contents in (files if in_place else files | model_files).items()}
+
+
+def _present_model(folder: Path) -> Path | None:
+    """Return the `--model` with which the deployment was last written."""
+    text = (folder / COMPOSE).read_text(errors="replace") if (folder / COMPOSE).exists() else ""
+    for model in (BUILTIN, folder / SITE_FILE.parent / GIVEN_BUNDLE):
+        if f'CROSSFIX_MODEL: "{_model_option(model)}"' in text:
+            return model
+    return None
 
 
 def _companions(site: Site) -> Iterator[tuple[str, bytes]]:

@@ -1,21 +1,29 @@
 """Whose a deployment's files are, and whom its containers run as."""
 
 import os
+import stat
 from pathlib import Path
 
 #: The user of both images.
 CONTAINER_UID = 1883
 
 
-def container_user(folder: Path) -> str:
-    """Have the containers run as the owner of the files, but never as root."""
+def container_user(folder: Path) -> tuple[int, int]:
+    """Return the user and group that the containers run as: the owner of the folder, but never root."""
     owner = folder.stat()
-    return f"{owner.st_uid}:{owner.st_gid}" if owner.st_uid else f"{CONTAINER_UID}:{CONTAINER_UID}"
+    return (owner.st_uid, owner.st_gid) if owner.st_uid else (CONTAINER_UID, CONTAINER_UID)
 
 
 def hand_over(folder: Path) -> None:
-    """In a deployment that root owns, give the containers' user the files that are private or that it writes."""
-    if not folder.stat().st_uid and hasattr(os, "chown"):
-        inside = (path for name in ("credentials", "site") for path in (folder / name).rglob("*"))
-        for path in [folder / "history", folder / "site", *inside]:
-            os.chown(path, CONTAINER_UID, CONTAINER_UID, follow_symlinks=False)
+    """Let each service read its files, whatever the umask and whether or not root wrote them. Secrets stay private."""
+    # An anchor's service runs as a user of its own, and systemd hands it the password.
+    for path in [folder / "mosquitto.conf", *folder.glob("anchors/*/"), *folder.glob("anchors/*/broker.crt")]:
+        mode, readable = stat.S_IMODE(path.stat().st_mode), 0o555 if path.is_dir() else 0o444
+        if mode & readable != readable:
+            path.chmod(mode | readable)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        # In a user's folder, all that root wrote there must be the user's.
+        others = ("anchors", "docker-compose.yml", "mosquitto.conf") if folder.stat().st_uid else ()
+        tops, user = [folder / name for name in ("credentials", "site", *others)], container_user(folder)
+        for path in [folder / "history", *tops, *(inside for top in tops for inside in top.rglob("*"))]:
+            os.chown(path, *user, follow_symlinks=False)

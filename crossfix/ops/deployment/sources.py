@@ -1,7 +1,7 @@
 """Where each deployed anchor gets its reports from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from crossfix.shared.errors import InputError, suggest
@@ -21,11 +21,15 @@ class Sources:
     inputs: Sequence[str] = ()
     baud: int | None = None
 
-    def options(self, site: Site, anchor_ids: list[str] | None = None) -> list[str]:
+    def options(
+        self, site: Site, anchor_ids: list[str] | None = None, present: Mapping[str, str] | None = None
+    ) -> list[str]:
         """Return the options of `crossfix anchor` for some ids, or else for the site's anchors.
 
         An anchor that is given an input is a u-blox. A radio that the site lacks is taken to be like its first anchor.
+        `present` holds the options that some ids have now. They keep whatever is not given.
         """
+        present = present or {}
         names = site.anchor_ids if anchor_ids is None else anchor_ids
         if self.name is not None and self.name not in SOURCES:
             raise InputError(f"unknown source {self.name!r}; {suggest(self.name, SOURCES)}")
@@ -38,14 +42,23 @@ class Sources:
             inputs[name] = match["where"]
         if None in inputs and self.name not in (None, "ublox"):
             raise InputError(f"--input is for u-blox anchors, not for --source {self.name}")
-        if self.baud and not inputs and self.name != "ublox":
+        options = [
+            self._of(site, site.anchor_index.get(name, 0), inputs.get(name, inputs.get(None)), present.get(name, ""))
+            for name in names
+        ]
+        if self.baud and not any("--baud" in each for each in options):
             raise InputError("--baud is for u-blox anchors: give --source ublox")
-        return [self._of(site, site.anchor_index.get(name, 0), inputs.get(name, inputs.get(None))) for name in names]
+        return options
 
-    def _of(self, site: Site, anchor: int, where: str | None) -> str:
+    def _of(self, site: Site, anchor: int, where: str | None, present: str) -> str:
+        had = dict(re.findall(r"--(source|input|baud) (\S+)", present))
+        name = "ublox" if where else self.name or had.get("source")
+        if name == "ublox" and (where or self.baud or name != had.get("source")):
+            baud = self.baud or had.get("baud")
+            return f"--source ublox --input {where or had.get('input', DEFAULT_INPUT)}" + f" --baud {baud}" * bool(baud)
+        if present and name == had.get("source"):
+            return present
         array = site.array_of(anchor)
-        if where or self.name == "ublox":
-            return f"--source ublox --input {where or DEFAULT_INPUT}" + (f" --baud {self.baud}" if self.baud else "")
-        if self.name == "silabs" or (self.name is None and array and array.board):
+        if name == "silabs" or (name is None and array and array.board):
             return "--source silabs --source-broker mqtt://127.0.0.1:1883"
         return "--source report"

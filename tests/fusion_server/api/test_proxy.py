@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from crossfix.ops.deployment.certificate import write_certificate
+from crossfix.ops.deployment.authority import write_certificate
 from tests.browser import CHROMIUM, chromium
 from tests.helpers import plane_waves, report_messages
 from tests.live import Lab, free_port, get_json, needs_mosquitto, wait_for
@@ -27,7 +27,7 @@ def proxied(tmp_path_factory, room, room_file):
         lab.mosquitto()
         server = lab.serve(room_file, "--token", TOKEN)
         lab.anchor(room_file, "a1", "--id", "a2", "--id", "a3", "--id", "a4", "--source", "report")
-        write_certificate("localhost", lab.folder / "crossfix.crt", lab.folder / "crossfix.key")
+        write_certificate([], lab.folder / "crossfix.crt", lab.folder / "authority")
         example = re.search(r"```nginx\n(.*?)```", (Path(__file__).parents[3] / "docs/access.md").read_text(), re.S)[1]
         example = example.replace("/etc/ssl", str(lab.folder)).replace(
             ":8000;", f":{server.port}; proxy_bind 127.0.0.2;"

@@ -1,7 +1,7 @@
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from crossfix.ops.deployment.certificate import write_certificate
+from crossfix.ops.deployment.authority import write_certificate
 from crossfix.shared.errors import InputError
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection
 from crossfix.shared.transport.drops import Drops
@@ -11,7 +11,7 @@ from tests.live import wait_for
 @pytest.fixture
 def folder(tmp_path):
     for name in ("broker", "client", "stranger"):
-        write_certificate(name, tmp_path / f"{name}.crt", tmp_path / f"{name}.key")
+        write_certificate([name], tmp_path / f"{name}.crt", tmp_path / f"{name}-ca")
     (tmp_path / "both.pem").write_text((tmp_path / "client.crt").read_text() + (tmp_path / "client.key").read_text())
     return tmp_path
 
