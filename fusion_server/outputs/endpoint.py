@@ -18,7 +18,7 @@ TIMEOUT_S = 15.0
 #: The wait after a failure doubles from the first of these to the second, so a mended receiver is soon caught up.
 FIRST_WAIT_S, LONGEST_WAIT_S = 1.0, 300.0
 LONGEST_RETRY_AFTER_S = 3600.0
-#: An answer's body is read only to keep the connection. A longer one costs the connection instead.
+#: So much of an answer's body is read. A longer one costs the connection.
 MAX_ANSWER_BYTES = 64 << 10
 
 
@@ -34,17 +34,22 @@ class Endpoint:
         self.wait_s = 0.0
         #: Whether the receiver has asked, by 410 Gone, to be sent no more.
         self.gone = False
+        #: The status and body of the answer to the last `send`. The status is 0 if there was none.
+        self.status, self.answer = 0, b""
         self._url, self._backoff_s = url, FIRST_WAIT_S
         headers = {"content-type": "application/json", "user-agent": f"crossfix/{version('crossfix')}"}
+        headers["accept-encoding"] = "identity"
         self._client = httpx.Client(headers=headers, timeout=TIMEOUT_S)
 
     def send(self, method: str, body: bytes, headers: dict[str, str]) -> bool:
         """Make one request, and return whether it was accepted."""
         try:
-            response = self._request(method, body, headers)
+            response, self.answer = self._request(method, self._url, body, headers, MAX_ANSWER_BYTES)
         except httpx.HTTPError as error:
+            self.status, self.answer = 0, b""
             self._fail(str(error) or type(error).__name__, 0.0)
             return False
+        self.status = response.status_code
         if not response.is_success:
             self.gone = response.status_code == HTTPStatus.GONE
             self._fail(f"it answers {response.status_code}", _retry_after_s(response.headers.get("retry-after", "")))
@@ -54,17 +59,28 @@ class Endpoint:
         self.problem, self.wait_s, self._backoff_s = None, 0.0, FIRST_WAIT_S
         return True
 
+    def read(self, relative_url: str, headers: dict[str, str], most_bytes: int) -> tuple[int, bytes]:
+        """Get another URL of the same server, with no effect on the waits. Return the status or 0, and a 2xx body."""
+        try:
+            response, answer = self._request("GET", self._url.join(relative_url), None, headers, most_bytes)
+        except httpx.HTTPError:
+            return 0, b""
+        return response.status_code, answer if response.is_success else b""
+
     def close(self) -> None:
         """Close the connection."""
         self._client.close()
 
-    def _request(self, method: str, body: bytes, headers: dict[str, str]) -> httpx.Response:
-        with self._client.stream(method, self._url, content=body, headers=headers) as response:
-            deadline_s = time.monotonic() + TIMEOUT_S
-            for _ in response.iter_raw():
-                if response.num_bytes_downloaded > MAX_ANSWER_BYTES or time.monotonic() > deadline_s:
+    def _request(
+        self, method: str, url: httpx.URL, body: bytes | None, headers: dict[str, str], most_bytes: int
+    ) -> tuple[httpx.Response, bytes]:
+        with self._client.stream(method, url, content=body, headers=headers) as response:
+            deadline_s, chunks = time.monotonic() + TIMEOUT_S, []
+            for chunk in response.iter_raw():
+                chunks.append(chunk)
+                if response.num_bytes_downloaded > most_bytes or time.monotonic() > deadline_s:
                     break
-            return response
+            return response, b"".join(chunks)
 
     def _fail(self, problem: str, asked_wait_s: float) -> None:
         if problem != self.problem:

@@ -3,6 +3,7 @@
 import math
 import re
 import threading
+from http import HTTPStatus
 
 import httpx
 import orjson
@@ -11,10 +12,14 @@ from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.endpoint import Endpoint, iso_time
 from crossfix.fusion_server.outputs.settings import Omlox
+from crossfix.fusion_server.outputs.tokens import Tokens
+from crossfix.fusion_server.outputs.trackables import Trackables
 from crossfix.fusion_server.records import Position
 from crossfix.shared.site.building import Building
 
 LOCATIONS_PER_REQUEST = 500
+#: A floor this little below the ground's level is still the ground floor, and no basement.
+SUNKEN_M = 1.5
 _MAC = re.compile(r"(?:ble-pd-)?((?:[0-9a-f]{2}[:-]?){5}[0-9a-f]{2})", re.IGNORECASE)
 
 
@@ -26,24 +31,25 @@ def provider_id(tag: str) -> str:
     return tag
 
 
-def location_of(position: Position, building: Building, zone_id: str) -> dict[str, object]:
-    """Make an omlox Location. Floors are numbered from 0, lowest first, and z is the height above the floor."""
+def location_of(position: Position, building: Building, hub: Omlox, trackables: list[str]) -> dict[str, object]:
+    """Make an omlox Location. The ground floor is 0 and basements are negative, and z is the height above the floor."""
     names = building.floor_names
     floor = names.index(position["floor"]) if position["floor"] in names else 0
+    basements = int((building.levels_m < hub.ground_level_m - SUNKEN_M).sum()) if position["floor"] else 0
     height_m = round(position["z_m"] - float(building.levels_m[floor]), 4)
     return {
         "position": {"type": "Point", "coordinates": [position["x_m"], position["y_m"], height_m]},
         "crs": "local",
-        "source": zone_id,
+        "source": str(hub.zone_id),
         "provider_type": "unknown",  # There is no type for Bluetooth direction finding.
         "provider_id": provider_id(position["tag"]),
         "timestamp_generated": iso_time(position["time_s"]),
         "accuracy": position["radius95_m"],
-        "floor": floor,
+        "floor": floor - basements,
         "elevation_ref": "floor",
         "speed": round(math.hypot(position["vx_m_s"], position["vy_m_s"]), 3),
         "properties": {"tag": position["tag"], "name": position.get("name"), "zones": position["zones"]},
-    }
+    } | ({"trackables": trackables} if trackables else {})
 
 
 class OmloxOutput(Output):
@@ -52,7 +58,7 @@ class OmloxOutput(Output):
     def __init__(self, hub: Omlox, node: FusionNode) -> None:
         root = httpx.URL(hub.url.get_secret_value())
         self._endpoint = Endpoint("omlox hub", root.copy_with(path=root.path.rstrip("/") + "/providers/locations"))
-        self._headers = {"authorization": f"Bearer {hub.token.get_secret_value()}"} if hub.token else {}
+        self._tokens, self._trackables = Tokens.of(hub), Trackables(self._endpoint, hub.zone_id)
         self._hub, self._node, self._stop = hub, node, threading.Event()
         #: By tag, the time of the last position that the hub took.
         self._sent_s: dict[str, float] = {}
@@ -60,7 +66,7 @@ class OmloxOutput(Output):
 
     def problems(self) -> dict[str, str | None]:
         """Say how the hub is doing."""
-        return {self._endpoint.name: self._endpoint.problem}
+        return {self._endpoint.name: self._tokens.problem or self._endpoint.problem}
 
     def close(self) -> None:
         """Stop."""
@@ -70,15 +76,22 @@ class OmloxOutput(Output):
         while not self._endpoint.gone and not self._stop.wait(max(self._hub.interval_s, self._endpoint.wait_s)):
             self._push()
         self._endpoint.close()
+        self._tokens.close()
 
     def _push(self) -> None:
-        node, zone_id = self._node, str(self._hub.zone_id)
+        node, hub = self._node, self._hub
         latest = node.team.latest()
         self._sent_s = {tag: time_s for tag, time_s in self._sent_s.items() if tag in latest}
         new = [p for tag, p in latest.items() if self._sent_s.get(tag) != p["time_s"] and "restored" not in p]
         for start in range(0, len(new), LOCATIONS_PER_REQUEST):
+            if (headers := self._tokens.headers()) is None:
+                return
+            self._trackables.refresh(headers)
             batch = node.forgotten.remaining(new[start : start + LOCATIONS_PER_REQUEST])
-            locations = [location_of(position, node.site.building, zone_id) for position in batch]
-            if not self._endpoint.send(self._hub.method, orjson.dumps(locations), self._headers):
+            building, trackables = node.site.building, self._trackables.of
+            locations = [location_of(each, building, hub, trackables(provider_id(each["tag"]))) for each in batch]
+            if not self._endpoint.send(hub.method, orjson.dumps(locations), headers):
+                if self._endpoint.status == HTTPStatus.UNAUTHORIZED:
+                    self._tokens.refused()
                 return
             self._sent_s.update((position["tag"], position["time_s"]) for position in batch)

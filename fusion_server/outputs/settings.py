@@ -14,7 +14,7 @@ import httpx
 from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator, model_validator
 
 from crossfix.shared.errors import InputError
-from crossfix.shared.site.schema import Section, explain
+from crossfix.shared.site.schema import Metres, Section, explain
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.topics import DISCOVERY_PREFIX
 
@@ -36,6 +36,21 @@ def _check_url(url: SecretStr) -> SecretStr:
 
 #: A URL may hold a password, or a key in its path.
 Url = Annotated[SecretStr, AfterValidator(_check_url)]
+
+
+def _check_path(path: Path) -> Path:
+    if not str(path).isprintable():
+        raise ValueError("it must hold only printable characters")
+    return path
+
+
+#: `load_outputs` takes it from the folder of the file of outputs.
+FilePath = Annotated[Path, AfterValidator(_check_path)]
+
+
+def is_token(text: str) -> bool:
+    """Say whether a text can go in a header as a bearer token."""
+    return bool(text) and all("!" <= character <= "~" for character in text)
 
 
 class Webhook(Section):
@@ -75,6 +90,16 @@ class HomeAssistant(Section):
         return broker
 
 
+class OAuth(Section):
+    """A client of an OAuth 2 token service."""
+
+    token_url: Url
+    client_id: str
+    client_secret: SecretStr
+    scope: str | None = None
+    audience: str | None = None
+
+
 class Omlox(Section):
     """An omlox hub."""
 
@@ -82,16 +107,27 @@ class Omlox(Section):
     url: Url
     #: The hub's id for the site's coordinate frame, which omlox calls a zone.
     zone_id: UUID
+    #: At most one of these three says where its bearer token comes from.
     token: SecretStr | None = None
+    token_file: FilePath | None = None
+    oauth: OAuth | None = None
+    #: The height of the ground floor, which omlox numbers 0.
+    ground_level_m: Metres = 0.0
     method: Literal["PUT", "POST"] = "PUT"
     interval_s: float = Field(1.0, ge=0.1, le=3600)
 
     @field_validator("token")
     @classmethod
     def _check_token(cls, token: SecretStr) -> SecretStr:
-        if not all("!" <= character <= "~" for character in token.get_secret_value()):
+        if token and not is_token(token.get_secret_value()):
             raise ValueError("it must be ASCII, with no spaces")
         return token
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(map(bool, (self.token, self.token_file, self.oauth))) > 1:
+            raise ValueError("give only one of token, token_file and oauth")
+        return self
 
 
 class OutputSettings(Section):
@@ -99,16 +135,9 @@ class OutputSettings(Section):
 
     webhooks: tuple[Webhook, ...] = Field((), max_length=MAX_WEBHOOKS)
     #: The file in which webhooks wait. Left out, it is beside the history.
-    outbox: Path | None = None
+    outbox: FilePath | None = None
     home_assistant: HomeAssistant | None = None
     omlox: Omlox | None = None
-
-    @field_validator("outbox")
-    @classmethod
-    def _check_outbox(cls, outbox: Path) -> Path:
-        if not str(outbox).isprintable():
-            raise ValueError("it must hold only printable characters")
-        return outbox
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -127,7 +156,9 @@ def load_outputs(path: Path) -> OutputSettings:
         raise InputError(f"{path}: not a TOML file in UTF-8: {error}") from None
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from None
-    return settings.model_copy(update={"outbox": settings.outbox and path.parent / settings.outbox})
+    if (hub := settings.omlox) and hub.token_file:
+        hub = hub.model_copy(update={"token_file": path.parent / hub.token_file})
+    return settings.model_copy(update={"outbox": settings.outbox and path.parent / settings.outbox, "omlox": hub})
 
 
 def _key_of(secret: SecretStr) -> bytes:

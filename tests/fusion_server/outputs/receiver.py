@@ -17,12 +17,16 @@ class Received(NamedTuple):
 
 
 class Receiver(ThreadingHTTPServer):
-    """It gives the (status, headers) in `script` first, and then `status`. Clear `awake` to make it hang."""
+    """It gives the (status, headers) in `script` first, and then `status`. Clear `awake` to make it hang.
+
+    `pages` holds the (status, JSON) that it answers on some paths. Once `token` is set, any other gets 401.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.script, self.status, self.awake = [], [], 204, threading.Event()
+        self.pages, self.token = {}, None
         self.awake.set()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -44,11 +48,26 @@ class _Handler(BaseHTTPRequestHandler):
         server.awake.wait()
         status, headers = server.script.pop(0) if server.script else (server.status, {})
         given = {name.lower(): value for name, value in self.headers.items()}
+        status, page = self._page(status)
         server.requests.append(Received(self.command, self.path, given, body, status, time.monotonic()))
+        self._answer(status, headers, page)
+
+    def do_GET(self):
+        status, page = self._page(404)
+        self._answer(status, {}, page)
+
+    def _page(self, status):
+        if self.server.token and self.headers["authorization"] != f"Bearer {self.server.token}":
+            return 401, b""
+        status, page = self.server.pages.get(self.path, (status, None))
+        return status, b"" if page is None else json.dumps(page).encode()
+
+    def _answer(self, status, headers, page):
         self.send_response(status)
-        for name, value in {"content-length": "0", **headers}.items():
+        for name, value in {"content-length": str(len(page)), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
+        self.wfile.write(page)
 
     def do_PUT(self):
         self.do_POST()
