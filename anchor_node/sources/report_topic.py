@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import chain, compress, count
 from operator import itemgetter
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from crossfix.anchor_node.backlog import BacklogFilter
 from crossfix.anchor_node.level_meter import Hearing
 from crossfix.anchor_node.sources.base import Source, Wanted, wanted_rows
 from crossfix.anchor_node.vendors.cte_reports import sample_column, with_phasors
@@ -18,6 +20,7 @@ from crossfix.shared.reports import Reports
 from crossfix.shared.reports.bad_rows import BadRows, Reject
 from crossfix.shared.reports.ids import id_key
 from crossfix.shared.reports.rows import (
+    MAX_TIME_S,
     MEASUREMENT_COLUMNS,
     NUMBER_COLUMN,
     TEXT_COLUMNS,
@@ -43,7 +46,7 @@ Row = dict[str, Any]
 
 
 class ReportTopic(Source):
-    """Rows need no `time_s`, since arrival is their time, and no `anchor`, since the topic names it."""
+    """Rows need no `anchor`, since the topic names it. Arrival is their time: a `time_s` only shows up a backlog."""
 
     name = "report"
     whole_packets = False
@@ -53,6 +56,7 @@ class ReportTopic(Source):
         self._anchor_id = site.anchor_ids[anchor]
         self._topic = Topics(site.name).of("report", self._anchor_id)
         self.subscriptions = (self._topic,)
+        self._backlog = BacklogFilter(drops)
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Convert all messages with the same keys at once. A bad row is counted, and costs no other."""
@@ -137,14 +141,17 @@ class ReportTopic(Source):
             bad(others, lambda row: f"it is a row of anchor {named.names[named.index[row]][:80]!r}")
         columns |= {"anchor": Coded([self._anchor_id], np.zeros(len(rows), int)), "time_s": np.full(len(rows), now_s)}
         reports = reports_from_columns(self._site, columns, bad)
+        samples = None
         if "samples" in keys:
             samples = sample_column([row.get("samples") for row in rows], reports.channel, bad)
-            reports, _ = with_phasors(self._site, reports[~bad.mask], samples[~bad.mask], self._drops)
-        elif bad.first:
-            reports = reports[~bad.mask]
         if bad.first:
             self._drop_rows(int(bad.mask.sum()), str(bad.first))
-        return reports
+        kept = ~bad.mask
+        if "time_s" in keys:
+            kept[kept] = self._backlog.live(_clock_s(rows)[kept], now_s)
+        if samples is not None:
+            return with_phasors(self._site, reports[kept], samples[kept], self._drops)[0]
+        return reports if kept.all() else reports[kept]
 
     def _drop_rows(self, rows: int, cause: str) -> None:
         self._drops.count("malformed", rows, f"refused a row on {self._topic}: {cause}")
@@ -179,6 +186,24 @@ def _column(key: str, rows: list[Row], reject: Reject) -> np.ndarray:
         values = list(map(_number, cells))
         reject(np.array([value is None for value in values]), lambda _: f"{key} must be a number")
         return np.array(values, float)
+
+
+def _clock_s(rows: list[Row]) -> np.ndarray:
+    """Return (row,) each row's own time, with NaN for one that is neither in seconds nor ISO 8601."""
+    cells = [row.get("time_s") for row in rows]
+    try:
+        clock_s = np.fromiter(cells, float, len(rows))
+    except (TypeError, ValueError):
+        clock_s = np.array(list(map(_moment_s, cells)), float)
+    return np.where(np.abs(clock_s) < MAX_TIME_S, clock_s, np.nan)
+
+
+def _moment_s(cell: Any) -> float | None:
+    try:
+        moment = datetime.fromisoformat(cell)
+    except (TypeError, ValueError):
+        return _number(cell)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _number(cell: Any) -> float | None:

@@ -5,6 +5,7 @@ from collections import deque
 
 import numpy as np
 
+from crossfix.anchor_node.backlog import BacklogFilter
 from crossfix.anchor_node.bursts import BurstSieve
 from crossfix.anchor_node.sources.base import Source
 from crossfix.anchor_node.sources.lines import Lines, NoInputError
@@ -97,14 +98,15 @@ class Ublox(Source):
     def __init__(self, site: Site, anchor: int, drops: Drops, shared_input: UbloxInput) -> None:
         self._site, self._anchor, self._input = site, anchor, shared_input
         self._anchor_id = site.anchor_ids[anchor]
-        self._sieve = BurstSieve(drops)
+        self._sieve, self._backlog = BurstSieve(drops), BacklogFilter(drops)
         shared_input.add(self._anchor_id, drops)
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Take new lines, and return the reports that have proved fresh."""
         if events := self._input.take(self._anchor_id, now_s):
             clock_s = np.array([event.clock_s for event in events])
-            self._sieve.add(reports_from_events(self._site, self._anchor, events, now_s), clock_s)
+            live = self._backlog.live(clock_s, now_s)
+            self._sieve.add(reports_from_events(self._site, self._anchor, events, now_s)[live], clock_s[live])
         return self._sieve.pop(now_s)
 
     def due_s(self, now_s: float) -> float:

@@ -17,6 +17,8 @@ from crossfix.shared.reports.ids import find_id
 from crossfix.shared.site import Site
 
 MAX_TAG_LENGTH = 64
+#: A larger time is a Unix time in some smaller unit.
+MAX_TIME_S = 1e11
 TEXT_COLUMNS = ("tag", "anchor", "polarization")
 TRUTH_COLUMNS = ("true_x_m", "true_y_m", "true_z_m")
 SCALAR_COLUMNS = ("rssi_dbm", "azimuth_deg", "elevation_deg", "range_m")
@@ -99,7 +101,7 @@ def key_columns(columns: NamedColumns, reject: Reject = raise_first) -> tuple[Co
     tags = Coded.of(columns["tag"])
     _check(reject, ~tags.map(is_valid_tag, bool), tags, "tag", f"it must be 1 to {MAX_TAG_LENGTH} printable characters")
     time_s = columns["time_s"]
-    _check(reject, ~(np.abs(time_s) < 1e11), time_s, "time_s", "every row needs a time, in seconds")
+    _check(reject, ~(np.abs(time_s) < MAX_TIME_S), time_s, "time_s", "every row needs a time, in seconds")
     return (
         tags,
         _whole(columns, "sequence", len(time_s), 2**53 - 1, NO_SEQUENCE, reject),
