@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from crossfix.anchor_node.level_meter import Hearing, LevelMeter, hearings_of
+from crossfix.anchor_node.losses import Losses
 from crossfix.anchor_node.packets import PacketGather
 from crossfix.anchor_node.sources.base import Source, Wanted, only_wanted
 from crossfix.anchor_node.submodels import Submodels
@@ -72,7 +73,7 @@ class AnchorNode:
         self.fixes = self._reports = 0
         self._heard_s: float | None = None
         self._tap_until_s = self._levels_until_s = -math.inf
-        self._meter = LevelMeter()
+        self._meter, self._losses = LevelMeter(), Losses(self.drops)
         self._subscribe()
 
     def reconfigure(self, site: Site, model: NeuralEngine | None) -> None:
@@ -145,6 +146,7 @@ class AnchorNode:
             source=self._source.name,
             reports=self._reports,
             silent_s=None if self._heard_s is None else round(now_s - self._heard_s, 3),
+            dropping=self._losses.total_cause(now_s),
             replay_s=self._source.position_s(now_s),
             lag_s=self.lag_s,
             drops=self.drops.counts,
@@ -268,6 +270,9 @@ class AnchorNode:
 
     def _pass_on(self, packets: Joined, now_s: float) -> Iterable[Message]:
         self.fixes += len(packets)
+        if self._submodels and not len(packets := self._submodels.usable(packets)):
+            return ()
+        self._losses.passed_s = now_s
         return self._submodels.embed(packets, now_s) if self._submodels else self._measurements(packets)
 
     def _measurements(self, packets: Joined) -> Iterator[Message]:

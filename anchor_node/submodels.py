@@ -8,7 +8,7 @@ import numpy as np
 from crossfix.locating.engines import bundle_engine
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.shared.bundles.bundle import load_bundle
-from crossfix.shared.reports import Joined
+from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.correction import apply_calibration
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
@@ -63,18 +63,18 @@ class Submodels:
         """When `fuse` is next due."""
         return min((gather.deadline_s for gather in self._gathers.values()), default=np.inf)
 
-    def embed(self, packets: Joined, now_s: float) -> list[Message]:
-        """Encode the anchor's own packets, for its own tuples and for other hosts."""
+    def usable(self, packets: Joined) -> Joined:
+        """Calibrate the anchor's own packets, and keep the rows that its encoder can use."""
         packets = Joined(apply_calibration(self._site, packets.reports), packets.fix)
         usable = self._engine.usable(self._anchor, packets.reports)
-        if not usable.all():
-            reason = f"the {self._engine.layout.architecture} model cannot use these measurements or channels"
-            if not packets.reports.has_iq[~usable].any() and self._site.element_counts[self._anchor]:
-                reason += ": have the radio send IQ, or delete `model` from the site file to use its angles and ranges"
-            self._drops.count("unusable", int((~usable).sum()), reason)
-            packets = packets.where(usable)
-        if not len(packets):
-            return []
+        if usable.all():
+            return packets
+        cause, reason = self._why_unusable(packets.reports[~usable])
+        self._drops.count(cause, int((~usable).sum()), reason)
+        return packets.where(usable)
+
+    def embed(self, packets: Joined, now_s: float) -> list[Message]:
+        """Encode `usable` packets, for the anchor's own tuples and for other hosts."""
         values = self._engine.embed(self._anchor, packets)
         embeddings = Vectors.fresh(packets.tag, packets.sequence, values)
         self._deliver(self._anchor, embeddings, now_s)
@@ -104,6 +104,21 @@ class Submodels:
             ):
                 for payload in encode_vectors(self.bundle_id, self._parts[index], latents[rows], len(members)):
                     yield Message(topic, payload)
+
+    def _why_unusable(self, reports: Reports) -> tuple[str, str]:
+        """Return the cause to count some unusable rows under, and what to tell the user."""
+        model = f"the {self._engine.layout.architecture} model"
+        if not self._site.surveyed[self._anchor]:
+            return (
+                "unsurveyed",
+                "the anchor has `surveyed = false`, so is left out until `crossfix calibrate` places it",
+            )
+        if self._engine.layout.encoders[self._anchor] is None:
+            return "unusable", f"{model} has no encoder for this anchor: check its array in the site file"
+        reason = f"{model} cannot use these measurements or channels"
+        if not reports.has_iq.any() and self._site.element_counts[self._anchor]:
+            reason += ": have the radio send IQ, or delete `model` from the site file to use its angles and ranges"
+        return "unusable", reason
 
     def _deliver(self, anchor: int, embeddings: Vectors, now_s: float) -> None:
         for index, members in self._hosted.items():

@@ -10,13 +10,11 @@ from crossfix.fusion_server.joins import bundle_misfit
 from crossfix.fusion_server.rollout import Attendance
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError
-from crossfix.shared.transport.status import EXPIRY_S, Roster, Status
+from crossfix.shared.transport.status import EXPIRY_S, SILENT_S, Roster, Status
 from crossfix.survey.checks.faults import Kind
 
 State = Literal["up", "silent", "refused", "offline"] | Kind
 
-#: An anchor that has taken in no report for this long is silent, and counts as down.
-SILENT_S = 5.0
 RATE_INTERVAL_S = 2.0
 #: Who is awaited is worked out this often, and whenever an anchor comes or goes.
 AWAITED_S = 0.1
@@ -126,7 +124,9 @@ class AnchorWatch:
         elif fault := self._checks.faults.get(name):
             state, problem = fault.kind, fault.message
         elif status.silent_s is None or status.silent_s > SILENT_S:
-            state, problem = "silent", "it is connected, but hears no tags"
+            state, problem = "silent", _loss(status) or "it is connected, but hears no tags"
+        elif problem := _loss(status):
+            state = "refused"
         return {
             "id": name,
             "up": state == "up",
@@ -157,3 +157,8 @@ class AnchorWatch:
         """Say why an anchor's latest message was refused. By the time that this lapses, the anchor reads as silent."""
         refused_s, reason = self._refusals.get(name, (now_s, None))
         return reason if now_s < refused_s + SILENT_S + EXPIRY_S else None
+
+
+def _loss(status: Status) -> str | None:
+    """Say why an anchor drops every report, if it does."""
+    return status.dropping and f"it drops every report: {status.drop_reasons.get(status.dropping, status.dropping)}"

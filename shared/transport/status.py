@@ -14,6 +14,8 @@ HEARTBEAT_S = 0.5
 NOTABLE_LAG_S, REPORT_S = 0.02, 0.2
 #: A node that has said nothing for this long is down, whatever its last status was.
 EXPIRY_S = 2.5
+#: An anchor that has had no report for this long is silent, and counts as down.
+SILENT_S = 5.0
 MAX_STATUS_BYTES = 32 << 10
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -40,6 +42,8 @@ class Status(BaseModel):
     #: Rows that an anchor has taken in since it started, and the time since the last.
     reports: int = Field(default=0, ge=0, lt=2**63)
     silent_s: float | None = None
+    #: The cause in `drops` under which an anchor has lately dropped reports, if it has passed none on.
+    dropping: str | None = None
     #: How far a replay has come, in the recording's seconds.
     replay_s: float | None = None
     #: How long its process takes over a batch, which is how long the next one waits. Left out unless it is notable.

@@ -27,6 +27,9 @@ DROP_ADVICE = {
     "oversize": "send smaller messages.",
     "stale": "publish reports without the retain flag.",
     "stale_burst": "send each report as it is measured, or give the reports a counter.",
+    "backlog": "have the gateway discard what it could not send in time; if these are live, check their time_s.",
+    "unusable": "send what the model takes, or run the likelihood engine: no model in the site file, and no --model.",
+    "unsurveyed": "walk a tag round the site, and place the anchor with `crossfix calibrate` or in the editor.",
     "no_input": "check the cable, the device's name and its permissions, or the address in --source-broker.",
     "other_format": "check --baud, and have the anchor print +UUDF lines.",
     "other_anchor": "check which device or port this process reads, and its --id.",
@@ -126,6 +129,9 @@ def _anchor(name: str, heard: Overheard) -> Iterator[Verdict]:
     taken, _ = _gain(heard, name)
     if problems := list(_dropping(subject, heard, name, taken)):
         yield from problems
+    elif cause := status.dropping:
+        finding = f"drops every report as {cause}: {status.drop_reasons.get(cause, 'no reason given')}"
+        yield Verdict(subject, finding, DROP_ADVICE.get(cause, "read its log."))
     elif taken:
         yield Verdict(subject, f"took in {taken} rows from its {status.source} source")
     elif unread := [s for s, other in heard.inputs if other in (name, canonical_id(name)) and s != status.source]:
