@@ -20,6 +20,10 @@ from crossfix.shared.reports.bad_rows import Reject
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 
+ONE_SAMPLE_A_SLOT = (
+    "only one sample to a slot is read: with TI's kit, record with aoa_sample_rate 1, and with the default filtering "
+    "(bit 0 of aoa_sampling_control clear)"
+)
 _MAX_16_BIT = 1 << 15
 _NO_ARRAY = (
     'the anchor has no array. For a Silicon Labs board, add array = "BRD4191A" or the like. For another, name a table '
@@ -31,7 +35,7 @@ def sample_column(cells: Sequence[Any], channel: np.ndarray, reject: Reject) -> 
     """Check each row's samples: a list I0, Q0, I1, Q1, ..., or of pairs. Return (row,) arrays (sample, iq) or None."""
     samples = np.fromiter(map(_pairs, cells), object, len(cells))
     given, read = (np.array([cell is not None for cell in column], bool) for column in (cells, samples))
-    reject(given & ~read, lambda _: f"samples must list {MIN_SAMPLES} to {MAX_SAMPLES} pairs of I and Q, of 16 bits")
+    reject(given & ~read, lambda row: _fault_of(cells[row]))
     reject(given & (channel == NO_CHANNEL), lambda _: "channel is empty; a row with samples needs one")
     return samples
 
@@ -84,6 +88,14 @@ def packet_reports(site: Site, packets: Reports, tone: np.ndarray, drops: Drops)
         reports.polarization[:] = polarization + 1
         reports.rssi_dbm[:] += 10 * np.log10(power[packet, polarization] / power.mean(axis=1)[packet])
     return reports, packet
+
+
+def _fault_of(cell: Any) -> str:
+    """Say what is wrong with samples that `_pairs` cannot read."""
+    listed = isinstance(cell, list | np.ndarray) and len(cell) > 0
+    pairs = len(cell) // (1 if isinstance(cell[0], list | np.ndarray) else 2) if listed else 0
+    fault = f"samples must list {MIN_SAMPLES} to {MAX_SAMPLES} pairs of I and Q"
+    return f"{fault}, not {pairs}; {ONE_SAMPLE_A_SLOT}" if pairs > MAX_SAMPLES else f"{fault}, of 16 bits"
 
 
 def _pairs(cell: Any) -> np.ndarray | None:

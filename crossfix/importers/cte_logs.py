@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field, ValidationError
 
+from crossfix.anchor_node.vendors.cte_reports import ONE_SAMPLE_A_SLOT
 from crossfix.importers.logs import BadRowCount, ImportJob
 from crossfix.shared.columns import rank_in_run
 from crossfix.shared.errors import InputError
@@ -101,10 +102,7 @@ def _check_settings(job: ImportJob, path: Path, settings: dict[str, np.ndarray])
         values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
         usual[name] = set(values[counts > len(column) / 20].tolist())
     if usual["sample_rate"] - {1} or any(value % 2 for value in usual["filtering"]):
-        raise InputError(
-            f"{path}: only one sample to a slot is read: record with aoa_sample_rate 1, and with the default "
-            "filtering (bit 0 of aoa_sampling_control clear)"
-        )
+        raise InputError(f"{path}: {ONE_SAMPLE_A_SLOT}")
     if len(usual["ant_array"]) > 1:
         raise InputError(f"{path}: it mixes both antenna arrays. Split it by ant_array, and make each array an anchor")
     _check_slot(job, path, usual["slot_duration"])

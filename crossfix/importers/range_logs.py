@@ -27,7 +27,7 @@ class RangeFormat:
     name: str
     #: Begins each range, even one that was cut short.
     start: str
-    #: The rest of a range. The two have the groups `range`, and `anchor` or (antenna) `path`.
+    #: The rest of a range. The two have the group `range`, and may have `anchor` or (antenna) `path`.
     rest: str
     #: Marks the line that opens a round, in which the tag ranges with each anchor once.
     opens_round: str | None = None
@@ -63,6 +63,16 @@ FORMATS = (
         "Nordic's Channel Sounding sample",
         r"[Dd]istance estimates on antenna path (?P<path>\d):",
         rf" ifft: (?P<range>{_NUMBER}|-?nan),",
+    ),
+    # Built to measure round-trip times alone, it prints one estimate and no path.
+    RangeFormat(
+        "Nordic's Channel Sounding sample", r"[Dd]istance estimate rtt:", rf" (?P<range>{_NUMBER}|-?nan) meters"
+    ),
+    # Its inline variant prints the latest range after a running median, which lags.
+    RangeFormat(
+        "Nordic's Channel Sounding sample",
+        r"[Dd]istance estimates: median:",
+        rf" (?:{_NUMBER}|-?nan)m, update: (?P<range>{_NUMBER}|-?nan)m",
     ),
 )
 

@@ -65,6 +65,19 @@ def test_channel_sounding_takes_the_median_path_and_ignores_each_boards_uptime(s
 
 
 @pytest.mark.parametrize(
+    "line",
+    [
+        "[00:00:0{0}.100,000] <inf> app_main: Latest distance estimate rtt: {1} meters",
+        "I: Latest distance estimates on antenna path 0: ifft: {1}, phase_slope: 9.90 meters",
+        "I: Distance estimates: median: 9.90m, update: {1}m, time_delta: 3{0}ms",
+    ],
+)
+def test_channel_sounding_is_read_in_each_mode(site_file, logs, line):
+    log = "".join(line.format(*each) + "\n" for each in enumerate(["2.75", "nan", "3.25"]))
+    assert logs(site_file, {"0B01.log": log}).reports.range_m.tolist() == [2.75, 3.25]
+
+
+@pytest.mark.parametrize(
     ("name", "text"),
     [
         ("tag.log", "mc 0f 00000663 000005a3 00000512 000004cb 095f c1 00146fb7 a0:0\n" * 3),

@@ -24,6 +24,9 @@ def nordic(indent=2, slot="2us"):
     return json.dumps({"Header": header, "Records": records}, indent=indent)
 
 
+UNFILTERED = "pkt,sample_idx,rssi,ant_array,channel,i,q\n" + "".join(
+    f"{n},{k},-48,1,12,{k % 90},-7\n" for n in range(2) for k in range(624)
+)
 FILES = {
     "ti": ("a1.csv", ti()),
     "nordic": ("a1.json", nordic()),
@@ -67,11 +70,12 @@ def test_a_lost_sample_costs_its_packet_only(site_file, logs):
     [
         ("a1.csv", ti("2,4,16"), "aoa_sample_rate 1"),
         ("a1.csv", ti("2,1,17"), "default filtering"),
+        ("a1.csv", UNFILTERED, "not 624; .* aoa_sample_rate 1"),
         ("a1.csv", ti("1,1,16"), "slots last 1 us"),
         ("a1.csv", ti().replace("-48,1,", "-48,2,", 45), "both antenna arrays"),
         ("a1.json", nordic(slot="1us"), "slots last 1 us"),
     ],
-    ids=["oversampled", "unfiltered", "slot", "two arrays", "nordic slot"],
+    ids=["oversampled", "unfiltered", "no settings", "slot", "two arrays", "nordic slot"],
 )
 def test_samples_that_are_laid_out_otherwise_are_refused(site_file, logs, name, text, words):
     with pytest.raises(InputError, match=words):
