@@ -119,12 +119,13 @@ class MeasurementJoin:
     def _wait(self, rhythm: Rhythm) -> tuple[float, bool]:
         """Return how long to hold a round, and whether it may close once every anchor has come.
 
-        Rows with no counter come one by one, so an anchor that has come may yet send more.
+        Rows with no counter, and those of a long turn, come one by one, so an anchor that has come may yet send more.
         """
         joining = self._site.joining
-        if not rhythm.by_time and rhythm.window_s == joining.tuple_deadline_s:
+        if not rhythm.by_time and rhythm.window_s == joining.tuple_deadline_s and not rhythm.turn_s:
             return rhythm.window_s, True
-        return WAIT_STEP ** math.ceil(math.log(rhythm.window_s + joining.anchor_window_s, WAIT_STEP)), rhythm.counted
+        wait_s = rhythm.window_s + rhythm.turn_s + joining.anchor_window_s
+        return WAIT_STEP ** math.ceil(math.log(wait_s, WAIT_STEP)), rhythm.counted and not rhythm.turn_s
 
     def _gather(self, wait_s: float, closes_early: bool) -> Gather[Reports]:
         if (wait_s, closes_early) not in self._gathers:

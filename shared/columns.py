@@ -24,6 +24,10 @@ class Columns:
         for column, value in zip(vars(self).values(), vars(values).values(), strict=True):
             column[rows] = value
 
+    def merged_runs(self, starts: np.ndarray) -> Self:
+        """Make one row of each run of duplicates, whose first rows `starts` (row,) marks."""
+        return self[starts]
+
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
         """Join one or more batches end to end."""

@@ -1,5 +1,7 @@
 """Reports of a walk whose fixes are known, with counters and timing of any kind."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from crossfix.shared.reports import Reports
@@ -69,6 +71,12 @@ def one_number_a_row(reports):
     return reports
 
 
+def repeated(reports, times, apart_s, anchors=range(ANCHORS)):
+    """Some anchors measure several times in their turn. A fix merges each turn, so it holds the same rows."""
+    again = reports[np.isin(reports.anchor, anchors)]
+    return in_time(reports, *(replace(again, time_s=again.time_s + n * apart_s) for n in range(1, times)))
+
+
 #: By name, functions of a site.
 LOGS = {
     "shared counter, lossy": lambda site: ranges(site, 0.1, loss=0.3),
@@ -94,6 +102,12 @@ LOGS = {
     "in turn, then a pause, lossy": lambda site: uncounted(ranges(site, 1.0, turn_s=0.12, loss=0.15)),
     "in turn, with a counter of rounds": lambda site: ranges(site, 0.512, turn_s=0.128),
     "in turn, numbered by release 0.1.0": lambda site: one_number_a_row(ranges(site, 0.512, turn_s=0.128)),
+    "twice in turn": lambda site: uncounted(repeated(ranges(site, 2.0, turn_s=0.2), 2, 0.1)),
+    "twice in turn, evenly": lambda site: uncounted(repeated(ranges(site, 0.8, turn_s=0.2), 2, 0.1)),
+    "five times in turn, lossy": lambda site: uncounted(repeated(ranges(site, 1.5, turn_s=0.15, loss=0.1), 5, 0.02)),
+    "two anchors thrice in turn": lambda site: uncounted(repeated(ranges(site, 1.5, turn_s=0.15), 3, 0.04, [0, 2])),
+    "twice in turn, with a counter of rounds": lambda site: repeated(ranges(site, 2.0, turn_s=0.2), 2, 0.1),
+    "twice in turn, a number a row": lambda site: one_number_a_row(repeated(ranges(site, 2.0, turn_s=0.2), 2, 0.1)),
     "throttled to 2.5 Hz": lambda site: throttled(ranges(site, 0.05, 320), 8),
     "throttled to 1 Hz": lambda site: throttled(ranges(site, 0.05, 800), 20),
     "tags of three rhythms": lambda site: in_time(

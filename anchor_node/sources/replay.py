@@ -88,7 +88,7 @@ class Replay(Playback):
 
     def __init__(self, site: Site, anchor: int, recording: Path, speed: float) -> None:
         parts, first_s, last_s = [], math.inf, -math.inf
-        for joined in read_joined(site, recording, calibrated=False):
+        for joined in read_joined(site, recording, calibrated=False, renumbered=True):
             time_s = joined.time_s
             first_s, last_s = min(first_s, time_s.min()), max(last_s, time_s.max())
             parts.append(replace(joined.reports, time_s=time_s[joined.fix])[joined.reports.anchor == anchor])

@@ -146,4 +146,4 @@ def stamps_to_seconds(path: Path, stamps: list[str]) -> np.ndarray:
 def numbered(site: Site, reports: Reports) -> Reports:
     """Unwrap the counters that anchors share. All else stays as it was logged, to be joined when it is read."""
     fixes = number_fixes(site, Keys.of(reports))
-    return replace(reports, sequence=np.where(fixes.by_time, reports.sequence, fixes.sequence))
+    return replace(reports, sequence=np.where(fixes.unwrapped, fixes.sequence, reports.sequence))

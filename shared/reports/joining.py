@@ -76,15 +76,17 @@ class Numbered(NamedTuple):
 
     #: (row,): the same for the rows of one fix, and never the same for two fixes of a tag.
     sequence: np.ndarray
-    #: (row,): whether any of its tag's fixes were joined by time.
-    by_time: np.ndarray
+    #: (row,): the sequence that the rows of its fix came with, which other fixes may share. Without one, `sequence`.
+    given: np.ndarray
+    #: (row,): whether its tag's `sequence` is its counter with no more done than unwrapping.
+    unwrapped: np.ndarray
     #: By anchor id, the number of reports whose counter was not the other anchors'.
     strays: Counter[str]
 
 
 def number_fixes(site: Site, keys: Keys) -> Numbered:
     """Find the fixes among rows in any order."""
-    numbered = Numbered(keys.sequence.copy(), np.zeros(len(keys), bool), Counter())
+    numbered = Numbered(keys.sequence.copy(), keys.sequence.copy(), np.ones(len(keys), bool), Counter())
     doubtful = Spans.of(keys.tag, keys.sequence, keys.time_s, keys.anchor).doubtful_tags(site)
     order = np.flatnonzero(np.isin(keys.tag, doubtful))
     order = order[np.lexsort((keys.anchor[order], keys.time_s[order], keys.tag[order]))]
@@ -95,8 +97,13 @@ def number_fixes(site: Site, keys: Keys) -> Numbered:
         hearings = list(map(Hearing, heads.time_s.tolist(), anchor_ids[heads.anchor], heads.sequence.tolist()))
         rounds, rhythms = TagRounds(site.joining).take_all(hearings, heads.kind.tolist())
         sequence_of = _sequences(list(dict.fromkeys(rounds)))
-        numbered.sequence[rows] = np.array([sequence_of[found] for found in rounds])[starts.cumsum() - 1]
-        numbered.by_time[rows] = any(rhythm.by_time for rhythm in rhythms)
+        sequence, counter = np.array([sequence_of[found] for found in rounds]), np.array([r.counter for r in rounds])
+        head = starts.cumsum() - 1
+        numbered.sequence[rows] = sequence[head]
+        counter = np.where(counter == NO_SEQUENCE, heads.sequence, counter)  # A fix of stray anchors alone.
+        numbered.given[rows] = np.where(counter == NO_SEQUENCE, sequence, counter)[head]
+        restarts = (np.diff(sequence) > COUNTS // 2).any()
+        numbered.unwrapped[rows] = not (restarts or any(rhythm.by_time for rhythm in rhythms))
         for rhythm in rhythms:
             numbered.strays.update(rhythm.strays)
     return numbered
@@ -105,7 +112,8 @@ def number_fixes(site: Site, keys: Keys) -> Numbered:
 def join_reports(site: Site, reports: Reports) -> Joined:
     """Group rows as anchors reported them into fixes, whether or not they have counters that agree."""
     keys = Keys.of(reports)
-    return join(replace(reports, sequence=number_fixes(site, keys).sequence), keys.tag)
+    numbered = number_fixes(site, keys)
+    return join(replace(reports, sequence=numbered.given), keys.tag, numbered.sequence)
 
 
 def _sequences(rounds: list[Round]) -> dict[Round, int]:

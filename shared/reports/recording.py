@@ -18,7 +18,7 @@ from crossfix.shared.files.table_writer import write_table
 from crossfix.shared.files.tables import read_chunks
 from crossfix.shared.reports import Joined, Reports, join
 from crossfix.shared.reports.correction import apply_calibration
-from crossfix.shared.reports.joining import Keys, Spans, number_fixes
+from crossfix.shared.reports.joining import Keys, Numbered, Spans, number_fixes
 from crossfix.shared.reports.rows import (
     MEASUREMENT_COLUMNS,
     NUMBER_COLUMN,
@@ -39,12 +39,10 @@ class _Plan(NamedTuple):
     """What a first pass over the keys learns. Tags are numbered in order of appearance."""
 
     tags: dict[str, int]
-    #: Every row's sequence, if those in the file do not tell its fixes apart.
-    sequences: np.ndarray | None
+    #: Every row's fix, if the sequences in the file do not tell them apart.
+    numbered: Numbered | None
     #: By chunk, last first: its tags (tag,), and the lowest sequence (tag,) that each has in later chunks.
     to_come: list[tuple[np.ndarray, np.ndarray]]
-    #: See `Numbered.strays`.
-    strays: Counter[str]
 
 
 def read_reports(site: Site, path: Path) -> Iterator[Reports]:
@@ -52,36 +50,38 @@ def read_reports(site: Site, path: Path) -> Iterator[Reports]:
     return (reports for reports, _ in _read(site, path))
 
 
-def read_joined(site: Site, path: Path, *, calibrated: bool = True) -> Iterator[Joined]:
-    """Yield a file's fixes in batches, each fix whole.
+def read_joined(site: Site, path: Path, *, calibrated: bool = True, renumbered: bool = False) -> Iterator[Joined]:
+    """Yield a file's fixes in batches, each fix whole. If `renumbered`, no two fixes of a tag share a sequence.
 
     A first pass finds, for every chunk, the lowest sequence that each tag has still to come. Only rows at or above
     it are held back, so a file in order of time or of sequence streams, and any other waits in memory.
     """
     plan = _plan(site, path)
     held: list[Reports] = []
-    held_tags: list[np.ndarray] = []
+    held_keys: list[np.ndarray] = []  # Each (2, row): the tag's number, and a sequence that no other fix has.
     horizon = np.zeros(len(plan.tags), np.int64)
     done = fresh = kept = 0
     for reports, names in _read(site, path):
         if not plan.to_come:
             raise InputError(f"{path}: it grew while it was being read")
-        if plan.sequences is not None:
-            reports = replace(reports, sequence=plan.sequences[done : done + len(reports)])
+        sequence, own = reports.sequence, slice(done, done + len(reports))
+        if plan.numbered:
+            sequence = plan.numbered.sequence[own]
+            reports = replace(reports, sequence=sequence if renumbered else plan.numbered.given[own])
         present, lowest = plan.to_come.pop()
         horizon[present] = lowest
         held.append(apply_calibration(site, reports) if calibrated else reports)
-        held_tags.append(_numbered(names, plan.tags))
+        held_keys.append(np.stack([_numbered(names, plan.tags), sequence]))
         done, fresh = done + len(reports), fresh + len(reports)
         if fresh < kept and plan.to_come:
             continue  # Looking again only when the rows have doubled keeps an unordered file linear.
-        rows, tag = Reports.concat(held), np.concatenate(held_tags)
-        waits = rows.sequence >= horizon[tag]
+        rows, keys = Reports.concat(held), np.hstack(held_keys)
+        waits = keys[1] >= horizon[keys[0]]
         fresh, kept = 0, int(waits.sum())
-        held, held_tags = ([rows[waits]], [tag[waits]]) if kept else ([], [])
+        held, held_keys = ([rows[waits]], [keys[:, waits]]) if kept else ([], [])
         if kept < len(rows):
             whole = ~waits if waits[: len(rows) - kept].any() else slice(len(rows) - kept)
-            yield join(rows[whole], tag[whole])
+            yield join(rows[whole], *keys[:, whole])
 
 
 def load_joined(site: Site, paths: Iterable[Path], *, calibrated: bool = True) -> Joined:
@@ -91,7 +91,8 @@ def load_joined(site: Site, paths: Iterable[Path], *, calibrated: bool = True) -
 
 def stray_counters(site: Site, path: Path) -> Counter[str]:
     """Count, by anchor id, a file's reports whose counter is not the one that the other anchors gave."""
-    return _plan(site, path).strays
+    numbered = _plan(site, path).numbered
+    return numbered.strays if numbered else Counter()
 
 
 def write_recording(site: Site, out: Target, batches: Iterable[Reports]) -> int:
@@ -124,9 +125,7 @@ def _chunks(path: Path, *, keys_only: bool) -> Iterator[Chunk]:
     for chunk in read_chunks(path, wanted):
         with chunk.naming_faults():
             if chunk.delimited and chunk.headless:
-                raise InputError(
-                    "it has no header that names its columns; `crossfix import --columns` reads such files"
-                )
+                raise InputError(f"{chunk.no_header}; `crossfix import --columns` reads such files")
             refuse_misspelt(chunk.names)
         if len(chunk) or not chunk.columns:
             names.update(chunk.names)
@@ -153,18 +152,18 @@ def _numbered(tags: Coded, numbers: dict[str, int]) -> np.ndarray:
 
 def _plan(site: Site, path: Path) -> _Plan:
     tags: dict[str, int] = {}
-    lowest, sequences, strays = _lowest_if_ordinary(site, path, tags), None, Counter[str]()
+    lowest, numbered = _lowest_if_ordinary(site, path, tags), None
     if lowest is None:
         chunks = [Keys.of(reports, _numbered(names, tags)) for reports, names in _read(site, path)]
         cuts = np.cumsum([len(chunk) for chunk in chunks[:-1]], dtype=int)
         keys = Keys.concat(chunks)
-        sequences, _, strays = number_fixes(site, keys)
-        lowest = list(map(_lowest_sequences, np.split(keys.tag, cuts), np.split(sequences, cuts)))
+        numbered = number_fixes(site, keys)
+        lowest = list(map(_lowest_sequences, np.split(keys.tag, cuts), np.split(numbered.sequence, cuts)))
     later, to_come = np.full(len(tags), _NEVER), []
     for present, sequence in reversed(lowest):
         to_come.append((present, later[present]))
         later[present] = np.minimum(later[present], sequence)
-    return _Plan(tags, sequences, to_come, strays)
+    return _Plan(tags, numbered, to_come)
 
 
 def _lowest_if_ordinary(site: Site, path: Path, tags: dict[str, int]) -> list[tuple[np.ndarray, np.ndarray]] | None:

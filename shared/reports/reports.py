@@ -65,6 +65,12 @@ class Reports(Columns):
         width = int(site.element_counts.max())
         return self if self.iq.shape[1] == width else replace(self, iq=np.pad(self.iq, ((0, 0), (0, width)))[:, :width])
 
+    def merged_runs(self, starts: np.ndarray) -> Self:
+        """Keep the first of each run of duplicates, with their median range: an anchor may range twice in its turn."""
+        first = np.flatnonzero(starts)
+        last, range_m = np.append(first[1:], len(self)) - 1, self.range_m[np.lexsort((self.range_m, starts.cumsum()))]
+        return replace(self[first], range_m=(range_m[(first + last) // 2] + range_m[(first + last + 1) // 2]) / 2)
+
     @property
     def has_iq(self) -> np.ndarray:
         """(row,): whether any element was measured."""
@@ -138,7 +144,7 @@ class Joined:
 
     @property
     def sequence(self) -> np.ndarray:
-        """(fix,): each fix's packet counter."""
+        """(fix,): each fix's sequence as its rows gave it. Two fixes of a tag may share one."""
         return self.reports.sequence[self.first_row]
 
     @property
@@ -159,21 +165,25 @@ class Joined:
 
 
 def arrange(reports: Reports, fix: np.ndarray) -> Joined:
-    """Sort rows whose fix (row,) is known, and keep the first of any duplicates."""
+    """Sort rows whose fix (row,) is known, and merge any duplicates."""
     key = (fix * (int(reports.anchor.max(initial=0)) + 1) + reports.anchor) * ROW_KINDS + reports.row_kind
     if (key[1:] > key[:-1]).all():
         return Joined(reports, fix)
     order = np.argsort(key, kind="stable")
-    order = order[run_starts(key[order])]
-    return Joined(reports[order], fix[order])
+    starts = run_starts(key[order])
+    return Joined(reports[order] if starts.all() else reports[order].merged_runs(starts), fix[order[starts]])
 
 
-def join(reports: Reports, tag: np.ndarray | None = None) -> Joined:
-    """Group rows by tag and sequence. Fixes come in order of time. Codes for the tags (row,) save time."""
+def join(reports: Reports, tag: np.ndarray | None = None, sequence: np.ndarray | None = None) -> Joined:
+    """Group rows by tag and sequence. Fixes come in order of time.
+
+    Codes for the tags (row,) save time. `sequence` (row,) is for rows whose own does not tell their fixes apart.
+    """
+    sequence = reports.sequence if sequence is None else sequence
     tag = factorize(reports.tag)[1] if tag is None else tag
-    runs = np.flatnonzero(run_starts(tag, reports.sequence))  # Sorting runs of rows is quicker than sorting rows.
-    order = np.lexsort((reports.sequence[runs], tag[runs]))
-    starts = run_starts(tag[runs[order]], reports.sequence[runs[order]])
+    runs = np.flatnonzero(run_starts(tag, sequence))  # Sorting runs of rows is quicker than sorting rows.
+    order = np.lexsort((sequence[runs], tag[runs]))
+    starts = run_starts(tag[runs[order]], sequence[runs[order]])
     time_s = np.minimum.reduceat(np.minimum.reduceat(reports.time_s, runs)[order], np.flatnonzero(starts))
     fix = np.empty(len(runs), np.int64)
     fix[order] = np.argsort(np.argsort(time_s, kind="stable"))[starts.cumsum() - 1]

@@ -2,9 +2,10 @@
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby, pairwise
+from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -45,10 +46,42 @@ class Rhythm(NamedTuple):
     counted: bool = True
     #: The anchors whose counter is not the others', and the number of reports that show it for each.
     strays: dict[str, int] = {}  # noqa: RUF012
+    #: Where an anchor measures several times in its turn, the turn ends within this time of its first report.
+    turn_s: float = 0.0
 
 
 def read_rhythm(hearings: Sequence[Hearing], joining: Joining) -> Rhythm:
-    """Judge a stretch of one tag's hearings, which are in order of time.
+    """Judge a stretch of one tag's hearings, which are in order of time."""
+    firsts, turn_s = _turns(hearings)
+    return _rhythm_of(firsts, joining)._replace(turn_s=turn_s)
+
+
+def _turns(hearings: Sequence[Hearing]) -> tuple[Sequence[Hearing], float]:
+    """Where anchors each measure several times in a row (a a b b c c), return each turn's first and `Rhythm.turn_s`.
+
+    Otherwise return all hearings, and 0.
+    """
+    anchors = list(map(attrgetter("anchor"), hearings))
+    if 5 * sum(map(str.__eq__, anchors, anchors[1:])) < len(anchors):
+        return hearings, 0.0
+    turns = [list(turn) for _, turn in groupby(hearings, attrgetter("anchor"))]
+    long = [turn for turn in turns if len(turn) > 1 and turn[-1].time_s - turn[0].time_s < MAX_WINDOW_S]
+    taken = Counter(turn[0].anchor for turn in turns)
+    if sum(2 * count > taken[name] for name, count in Counter(turn[0].anchor for turn in long).items()) < 2:
+        return hearings, 0.0
+    repeat_s = median(turn[1].time_s - turn[0].time_s for turn in long)
+    handover_s = _quantile([two[0].time_s - one[-1].time_s for one, two in pairwise(turns)], 0.25)
+    # Anchors that hear the same packets also come in runs, if they miss many or send them in batches.
+    several_packets = any(turn[0].counter != turn[-1].counter for turn in long)
+    if repeat_s > 1.5 * handover_s or (several_packets and len({each.counter for each in hearings}) < len(hearings)):
+        return hearings, 0.0
+    return [turn[0] for turn in turns], _quantile(
+        [turn[-1].time_s - turn[0].time_s for turn in long], 0.9
+    ) + repeat_s / 2
+
+
+def _rhythm_of(hearings: Sequence[Hearing], joining: Joining) -> Rhythm:
+    """Find how to join hearings, each of which is a turn of its own.
 
     Counters are used unless some report has none, they repeat, an anchor counts on its own, or the anchors keep
     different packets.

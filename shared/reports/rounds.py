@@ -49,6 +49,8 @@ class TagRounds:
         self._placed: dict[str, tuple[Round, int]] = {}
         self._by_counter: dict[int, Round] = {}  # Oldest first.
         self._newest = Round(-math.inf, self._rhythm)
+        #: Who was heard last, and when its turn began.
+        self._heard = ""
         self._heard_s = self._went_back_s = -math.inf
         self._history: deque[Hearing] = deque(maxlen=4 * LIVE_ROUNDS)
         self._until_reread = self._surprises = 0
@@ -94,18 +96,19 @@ class TagRounds:
             before.window_s, self._rhythm.window_s, rel_tol=0.25
         )
         anchors = len({hearing.anchor for hearing in self._history})
-        self._history = deque(self._history, min(max(anchors, 4) * LIVE_ROUNDS, RHYTHM_HEARINGS))
+        kept = RHYTHM_HEARINGS if self._rhythm.turn_s else min(max(anchors, 4) * LIVE_ROUNDS, RHYTHM_HEARINGS)
+        self._history = deque(self._history, kept)
         full = len(self._history) == self._history.maxlen
         false_alarm = same and full and self._surprises
         self._surprise = max(self._surprise // 2, LEAST_SURPRISE) if false_alarm else MOST_SURPRISE
         self._until_reread, self._surprises = REREAD_HEARINGS if full else len(self._history) // 2, 0
-        if self._rhythm.by_time and not before.by_time:
+        if self._rhythm.by_time and (not before.by_time or (self._rhythm.turn_s and not same)):
             # Where anchors take turns, rounds then begin where they would have if the rhythm had been known all along.
             past = TagRounds(self._joining)
             past._rhythm = self._rhythm
             for hearing in list(self._history)[:-1]:
                 past._place(hearing)
-            if past._newest.opened_s != self._newest.opened_s:
+            if past._newest.opened_s != self._newest.opened_s or self._rhythm.turn_s:
                 self._newest = past._newest
 
     def _begins_hearing(self, row: Hearing, kind: int) -> bool:
@@ -122,6 +125,8 @@ class TagRounds:
 
     def _place(self, hearing: Hearing) -> Round:
         time_s, anchor, counter = hearing
+        if anchor == self._heard and time_s - self._heard_s < self._rhythm.turn_s:
+            return self._placed[anchor][0]
         found = self._find_by_time(hearing) if self._rhythm.by_time else self._find_by_counter(hearing)
         if found is None:
             if len(self._newest.anchors) == 1:  # Lone reports may mean that the rhythm has changed.
@@ -132,7 +137,7 @@ class TagRounds:
         if found.counter == NO_SEQUENCE and anchor not in self._rhythm.strays:
             found.counter = counter
         found.anchors.add(anchor)
-        self._placed[anchor], self._heard_s = (found, counter), time_s
+        self._placed[anchor], self._heard, self._heard_s = (found, counter), anchor, time_s
         return found
 
     def _find_by_time(self, hearing: Hearing) -> Round | None:

@@ -220,13 +220,15 @@ class Gather(Generic[Rows]):
         row = (closes[np.maximum(first_of_row, 0)] & (first_of_row >= 0)).nonzero()[0]
         key = first_of_row[row] << 32 | notes.member[held][row]
         order = key.argsort(kind="stable")
-        order = order[run_starts(key[order])]
-        self._drops.count("duplicate", len(row) - len(order))
+        rows, starts = log.rows[row[order] + held.start], run_starts(key[order])
+        if duplicates := len(row) - int(np.count_nonzero(starts)):
+            self._drops.count("duplicate", duplicates)
+            rows, order = rows.merged_runs(starts), order[starts]
         fix, row, tag = first.searchsorted(key[order] >> 32), row[order] + held.start, log.rows.tag[first]
         if isinstance(self.quorum, LocalQuorum):
             self.quorum.note_closed(tag, notes.senders[first], notes.arrived_s.item(first[0]))
         by_fix = tag, log.rows.sequence[first], notes.arrived_s[first], notes.key[first]
-        return Closed(log.rows[row], fix, notes.member[row], notes.arrived_s[row], *by_fix)
+        return Closed(rows, fix, notes.member[row], notes.arrived_s[row], *by_fix)
 
     def _forget(self, until_s: float) -> None:
         """Free the keys that were opened up to some time, and drop any of their fixes that are still open."""

@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from crossfix.api import locate
 from crossfix.importers.logs import numbered
 from crossfix.ops.doctor.data import check_recordings
 from crossfix.shared.files import tables
-from crossfix.shared.reports import Reports
+from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.joining import join_reports
-from crossfix.shared.reports.recording import load_joined, stray_counters, write_recording
+from crossfix.shared.reports.recording import load_joined, read_joined, stray_counters, write_recording
 from tests.helpers import plane_waves
-from tests.joining import LOGS, in_time, offset, packets_of, ranges, true_packets, uncounted
+from tests.joining import LOGS, in_time, offset, packets_of, ranges, recounted, true_packets, uncounted
 
 
 def saved(site, folder, reports):
@@ -26,8 +27,11 @@ def test_each_fix_is_one_whole_round(room, tmp_path, monkeypatch, name, order):
     monkeypatch.setattr(tables, "CHUNK_ROWS", 40)
     reports = LOGS[name](room)
     reports = reports[np.argsort(reports.anchor, kind="stable")] if order == "anchor" else reports
-    joined = load_joined(room, [saved(room, tmp_path, reports)])
+    joined = load_joined(room, [path := saved(room, tmp_path, reports)])
     assert set(packets_of(joined)) == true_packets(reports)
+    counted = np.isin(joined.tag, reports.tag[reports.sequence >= 0])
+    assert np.isin(joined.sequence[counted], reports.sequence).all()
+    joined = Joined.concat(list(read_joined(room, path, renumbered=True)))
     assert len(set(zip(joined.tag, joined.sequence, strict=True))) == len(joined)
 
 
@@ -55,7 +59,28 @@ def test_fixes_keep_the_counter_that_most_anchors_share(room):
 def test_a_counter_that_starts_again_ten_minutes_later_makes_new_fixes(room):
     first = ranges(room, 0.25, 20)
     joined = join_reports(room, in_time(first, replace(first, time_s=first.time_s + 600)))
-    assert joined.sequence.tolist() == [*range(100, 120), *range(65636, 65656)]
+    assert joined.sequence.tolist() == [*range(100, 120)] * 2
+
+
+@pytest.mark.parametrize("track", [False, True])
+def test_positions_carry_the_sequence_of_their_rows(room, tmp_path, track):
+    reports = recounted(ranges(room, 3.0, 9, first=0), lambda packet: 70_000 + packet // 3)
+    positions = locate(room, saved(room, tmp_path, reports), track=track)
+    assert positions["sequence"].to_pylist() == [70_000] * 3 + [70_001] * 3 + [70_002] * 3
+    assert positions["time_s"].to_pylist() == [3.0 * packet for packet in range(9)]
+
+
+def test_a_turn_gives_its_median_range(room):
+    once = uncounted(ranges(room, 2.0, turn_s=0.2))
+    errors_m = [0.3, 50, -0.2, 0.1]
+    turns = [replace(once, time_s=once.time_s + n / 50, range_m=once.range_m + m) for n, m in enumerate(errors_m)]
+    assert join_reports(room, in_time(*turns)).reports.range_m == pytest.approx(once.range_m + 0.2, abs=1e-5)
+
+
+def test_two_anchors_that_miss_half_the_packets_do_not_take_turns(room):
+    reports = uncounted(ranges(room, 0.1, 2000, loss=0.6))
+    reports = reports[reports.anchor < 2]
+    assert set(packets_of(join_reports(room, reports))) == true_packets(reports)
 
 
 def test_the_window_follows_a_tag_that_changes_its_rate(room):
@@ -95,7 +120,7 @@ def test_the_doctor_names_an_anchor_with_its_own_counter(room, tmp_path):
     assert (blamed("offset 12"), blamed("wrap")) == (["anchor a3"], [])
 
 
-@pytest.mark.parametrize("name", ["in turn", "offset 30000 of two anchors", "throttled to 1 Hz"])
+@pytest.mark.parametrize("name", ["in turn", "offset 30000 of two anchors", "throttled to 1 Hz", "restart after 5 s"])
 def test_import_writes_no_guess_into_the_sequence(room, name):
     reports = LOGS[name](room)
     assert numbered(room, reports).sequence.tolist() == reports.sequence.tolist()
