@@ -42,8 +42,8 @@ class ForeignTable:
         option = "--truth-columns" if truth else "--columns"
         if first.headless and not spec:
             raise InputError(
-                f"{path}: it has no header. If each of its {len(first.names)} columns holds one thing throughout, name "
-                f"them in order, with - for any to leave out, like this: {option} {_EXAMPLES[option]}"
+                f"{path}: {first.no_header}. If each of its {len(first.names)} columns holds one thing throughout, "
+                f"name them in order, with - for any to leave out, like this: {option} {_EXAMPLES[option]}"
                 + ("" if truth else f". If not, {ADVICE}")
             )
         self.names = first.names

@@ -31,10 +31,10 @@ def label_key(text: str) -> str:
     from crossfix.shared.files.tables import plain_name  # It loads pyarrow, which most servers never need.
 
     key = plain_name(text)
-    if not 0 < len(key) <= MAX_KEY_LENGTH or key in OWN_COLUMNS or key.isdecimal():
+    if not 0 < len(key) <= MAX_KEY_LENGTH or key in OWN_COLUMNS:
         raise ValueError(
-            f"{text[:MAX_KEY_LENGTH]!r} cannot be a label's key: it needs a letter, may have {MAX_KEY_LENGTH} "
-            f"characters, and must be none of {', '.join(OWN_COLUMNS)}"
+            f"{text[:MAX_KEY_LENGTH]!r} cannot be a label's key: it needs a letter or digit, may have "
+            f"{MAX_KEY_LENGTH} characters, and must be none of {', '.join(OWN_COLUMNS)}"
         )
     return key
 

@@ -27,6 +27,8 @@ class Chunk:
     place: Callable[[int], str]
     delimited: bool = False
     decimal_comma: bool = False
+    #: What to tell the user if the chunk is `headless`.
+    no_header: str = "it has no header"
     #: Reads the named columns of the whole file again. None if the chunk is the whole file.
     reread: Callable[[tuple[str, ...]], Iterator["Chunk"]] | None = None
     #: By column. The chunks of one file share it, so that all read a column the same way.

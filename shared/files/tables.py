@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -18,12 +19,14 @@ import pyarrow.parquet as pq
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.cells import Spelling
 from crossfix.shared.files.chunk import Chunk
-from crossfix.shared.files.delimited import MAX_COLUMNS, SkipLines, find_layout
+from crossfix.shared.files.delimited import MAX_COLUMNS, KeyNames, SkipLines, find_layout
 from crossfix.shared.reports.rows import TEXT_COLUMNS
 
 CHUNK_ROWS = 65_536
 MAX_LINE_CHARACTERS = 1 << 20
 FORMATS = {".parquet": "parquet", ".csv": "csv", ".tsv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+#: In a table of text a number may be a column's name, so one with no name has this before its number.
+UNNAMED = "column_"
 
 Wanted = Callable[[str], object]
 
@@ -41,17 +44,24 @@ def plain_name(name: str) -> str:
 
 
 def read_chunks(
-    path: Path, wanted: Wanted, file_format: str | None = None, skip: SkipLines | None = None
+    path: Path,
+    wanted: Wanted,
+    file_format: str | None = None,
+    skip: SkipLines | None = None,
+    key_names: KeyNames | None = None,
 ) -> Iterator[Chunk]:
     """Yield the wanted columns, by their plain names. Without a header, they are called 1, 2, 3 and so on.
 
-    A line that is no row of the table is refused, unless there is a `skip` to count it.
+    A line that is no row of the table is refused, unless there is a `skip` to count it. For a CSV file of text, whose
+    header only its names tell from a row, see `find_layout` on `key_names`.
     """
 
     def reread(names: tuple[str, ...]) -> Iterator[Chunk]:
-        return read_chunks(path, names.__contains__, file_format, skip and (lambda *_: None))
+        return read_chunks(path, names.__contains__, file_format, skip and (lambda *_: None), key_names)
 
-    reader = {"parquet": _parquet, "csv": _csv, "jsonl": _jsonl}[file_format or format_of(path)]
+    readers: dict[str, Callable[[Path, Wanted, SkipLines | None], Iterator[Chunk]]]
+    readers = {"parquet": _parquet, "csv": partial(_csv, key_names=key_names), "jsonl": _jsonl}
+    reader = readers[file_format or format_of(path)]
     spellings: dict[tuple[str, ...], Spelling] = {}
     try:
         for chunk in reader(path, wanted, skip):
@@ -91,16 +101,18 @@ def _places(unit: str, numbers: Any, convert: Callable[[int], int] = int) -> Cal
     return lambda row: f"{unit} {convert(numbers[row])}"
 
 
-def _csv(path: Path, wanted: Wanted, skip: SkipLines | None) -> Iterator[Chunk]:
-    layout = replace(find_layout(path), skip=skip)
-    names = [plain_name(name) or str(number) for number, name in enumerate(layout.names or [""] * layout.width, 1)]
+def _csv(path: Path, wanted: Wanted, skip: SkipLines | None, key_names: KeyNames | None) -> Iterator[Chunk]:
+    layout = replace(find_layout(path, key_names), skip=skip)
+    unnamed = UNNAMED if key_names else ""
+    names = [plain_name(name) or f"{unnamed}{n}" for n, name in enumerate(layout.names or [""] * layout.width, 1)]
     picked, done = _pick(path, names, wanted), 0
     for columns in layout.batches(list(picked.values()) or [0]):
         rows = np.arange(done, done := done + len(columns[0]))
         if (filled := _filled(columns)) is not None:
             columns, rows = [column.filter(filled) for column in columns], rows[filled]
         place = _places("line", rows, layout.line_of)
-        yield Chunk(path, dict(zip(picked, columns, strict=False)), names, place, True, layout.decimal_comma)
+        by_name = dict(zip(picked, columns, strict=False))
+        yield Chunk(path, by_name, names, place, True, layout.decimal_comma, layout.no_header)
 
 
 def _filled(columns: list[pa.Array]) -> np.ndarray | None:

@@ -26,6 +26,25 @@ def test_a_sheet_is_read_as_people_save_it(served, text):
     assert served.node.assets.entered == PUMPS
 
 
+@pytest.mark.parametrize(
+    ("text", "assets"),
+    [
+        ("ID,Name,BLE Tag\n17,Cot,c1\n", {"c1": Asset("Cot", None, {"id": "17"})}),
+        ("id,gateway_mac\nC0FFEE000001,x\n", {"C0FFEE000001": Asset(None, None, {"gateway_mac": "x"})}),
+        ('tag,"Last\r\ncheck"\r\nc1,May\r\n', {"c1": Asset(None, None, {"last_check": "May"})}),
+        ("Stock;2031\ntag;2031\n5;7\n", {"5": Asset(None, None, {"2031": "7"})}),
+        ("tag,name,\nc1,Cot,\nc2,Bin,bent\n", {"c1": Asset("Cot"), "c2": Asset("Bin", None, {"column_3": "bent"})}),
+        ("name,tag\n# checked in May\n#4 Cot,c1\n", {"c1": Asset("#4 Cot")}),
+        ("tag,name,,\nc1,Cot\nc2,Bin\n", {"c1": Asset("Cot"), "c2": Asset("Bin")}),
+        ("tag\n001\n002\n", {}),
+    ],
+)
+def test_headers_as_people_write_them(served, text, assets):
+    assert served.upload(text.encode()).status_code == 200
+    assert served.node.assets.entered == assets
+    assert served.upload(served.client.get("/assets.csv").content).json()["changed"] == 0
+
+
 def test_an_empty_cell_removes_and_a_missing_column_or_row_keeps(served):
     served.describe("a", name="A", kind="bed", labels={"state": "free", "ward": "3"})
     served.describe("b", name="B")
@@ -58,6 +77,11 @@ def test_an_export_guards_formulas_and_comes_back_unchanged(served, site):
         (b"tag,name\na,A\n1.23457E+11,B\n", "line 3: tag is '1.23457E+11', which a spreadsheet has rounded"),
         (b"tag,name\na,A\nc,C\nb,B,more\n", "line 4: it has 3 cells"),
         (b"tag,name\na,A\nTotal,1\n", "line 3: tag is 'Total', which looks like a row of totals"),
+        (b"name,tag,kind\nA,a,x\n#2 B,b\n", "line 3: it has 2 cells, and the table has 3"),
+        (b"tag,name,kind,state,ward\na,A\nb,B\n", "line 2: it has 2 cells, and the table has 5"),
+        (b'tag,name\na,"A\nA"\n,B\n', "line 4: tag is ''"),
+        (b"ID,Name,Tracker no\n17,A,t1\n", "in the column 'id' or in 'tracker_no'?"),
+        (b"ID,Name,Serial\n17,A,C0:FF:EE:00:00:01\n", "in the column 'id' or in 'serial'?"),
         (b"thing,name\na,A\n", "a column called tag"),
         (b"tag,name,Name\na,A,B\n", "both called 'name'"),
         (b"tag,name\n", "no rows"),
