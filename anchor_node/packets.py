@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from crossfix.joining.gather import Gather
+from crossfix.joining.quorum import Quorum
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.gather import Gather
-from crossfix.shared.transport.quorum import Quorum
 
 #: At the start, and after a row has come too late, no packet is closed early for this long. That shows how many rows
 #: a packet has.

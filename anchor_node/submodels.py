@@ -5,6 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from crossfix.joining.counter_check import CounterCheck
+from crossfix.joining.gather import Gather
+from crossfix.joining.quorum import as_bits, quorum_for
 from crossfix.locating.engines import bundle_engine
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.shared.bundles.bundle import load_bundle
@@ -12,10 +15,7 @@ from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.correction import apply_calibration
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
-from crossfix.shared.transport.counter_check import CounterCheck
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.gather import Gather
-from crossfix.shared.transport.quorum import as_bits, quorum_for
 from crossfix.shared.transport.status import Roster
 from crossfix.shared.transport.topics import Topics
 from crossfix.shared.transport.wire import Vectors, decode_vectors, encode_vectors

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engine import Engine
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Estimates, Fixes
 from crossfix.shared.reports import Joined, arrange, join
 from crossfix.shared.reports.correction import calibrated
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import BUILTIN, Site, load_site
 from crossfix.simulator import faults as injected
 from crossfix.simulator.scene import Scene

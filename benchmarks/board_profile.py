@@ -9,10 +9,10 @@ import numpy as np
 import tomlkit
 import typer
 
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site, load_site
 from crossfix.shared.site.arrays import BOARDS
 from crossfix.shared.site.profiles import PROFILE_FILES, PROFILE_KEYS

@@ -7,10 +7,10 @@ import numpy as np
 import typer
 
 from benchmarks.likelihood import load
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.shared.reports import Joined, join
 from crossfix.shared.reports.correction import calibrated
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site, load_site
 from crossfix.simulator.channel import Room
 from crossfix.survey.evaluation import located

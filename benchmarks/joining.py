@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from crossfix.files.recording import write_recording
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.locating.engines.neural import Latents
 from crossfix.shared.reports import NO_SEQUENCE, Reports
-from crossfix.shared.reports.recording import load_joined, write_recording
 from crossfix.shared.site import BUILTIN, Site
 
 app = typer.Typer()

@@ -9,10 +9,10 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.shared.geometry import wrap_deg
 from crossfix.shared.reports import Joined, join
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site, load_site
 from crossfix.simulator.random_sites import random_site
 from crossfix.simulator.rough_sites import roughly_placed

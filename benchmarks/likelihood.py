@@ -8,11 +8,11 @@ import numpy as np
 import typer
 from scipy.optimize import least_squares
 
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.crossing import cross_azimuths
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site, load_site
 from crossfix.survey.calibration.calibrate import calibrate
 from crossfix.survey.evaluation import located

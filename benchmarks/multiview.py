@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 
 from benchmarks.multiview_maps import cosine_maps, error_maps, rssi_maps
 from benchmarks.multiview_runs import METHODS, ROOMS, Run, Runs
+from crossfix.files.plots import save_figure
 from crossfix.locating.engines import ENGINES
 from crossfix.models.multiview.networks import DESIGNS
-from crossfix.shared.files.plots import save_figure
 
 SURVEY_POINTS = (25, 40, 80)
 SIZES = (2000, 4000, 10_000)

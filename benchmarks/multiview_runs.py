@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import orjson
 
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import ENGINES, open_engine
 from crossfix.models.architectures import train
 from crossfix.models.checkpoint import Checkpoint
@@ -18,7 +19,6 @@ from crossfix.shared.bundles.bundle import MANIFEST
 from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.files.outputs import replacing
 from crossfix.shared.reports import Joined
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import load_site
 from crossfix.survey.evaluation import located
 

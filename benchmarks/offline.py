@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 import typer
 
-from crossfix.shared.reports.recording import write_recording
+from crossfix.files.recording import write_recording
 from crossfix.shared.site import load_site
 from crossfix.simulator.load import Load
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.models.tuples.simulation import simulated
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 from crossfix.shared.reports import Joined
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site, load_site
 
 #: The trait that says how cluttered a scene is, and its value in the most cluttered quarter.

@@ -11,14 +11,14 @@ import numpy as np
 import typer
 from matplotlib.figure import Figure
 
+from crossfix.files.plots import save_figure
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.locating.gaussian_maps import GRID_SIDE, MapGrid, log_likelihood_maps, residual_maps
 from crossfix.ops.error_report import Errors, draw_cdf
 from crossfix.ops.training import train_bundle
 from crossfix.shared.bundles.bundle import MANIFEST
-from crossfix.shared.files.plots import save_figure
 from crossfix.shared.reports import Joined
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site, load_site
 from crossfix.survey.evaluation import located
 from crossfix.survey.score import score

@@ -14,10 +14,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import typer
 
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import BUILTIN, load_site
 from crossfix.survey.evaluation import located
 from crossfix.survey.score import WRONG_M, WRONG_RADII, horizontal_error_m

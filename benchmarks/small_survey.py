@@ -7,12 +7,12 @@ from pathlib import Path
 
 import typer
 
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import bundle_engine
 from crossfix.models.architectures import train
 from crossfix.models.checkpoint import Checkpoint
 from crossfix.models.export import export_bundle
 from crossfix.models.job import TrainingJob
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import load_site
 from crossfix.simulator.miscalibration import recalibrated
 from crossfix.survey.evaluation import located

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker
 from crossfix.locating.zone_map import ZoneMap
 from crossfix.locating.zones import Zones
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site, load_site
 from crossfix.survey.evaluation import located
 from crossfix.survey.score import score

@@ -13,8 +13,8 @@ import numpy as np
 import typer
 
 from benchmarks.offline import run
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import BUILTIN, load_site
 from crossfix.survey.evaluation import located
 from crossfix.survey.score import score

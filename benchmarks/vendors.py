@@ -23,8 +23,9 @@ from typing import Any
 import numpy as np
 import typer
 
+from crossfix.files.recording import write_recording
+from crossfix.joining.recordings import read_joined
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.recording import read_joined, write_recording
 from crossfix.shared.site import Site, load_site
 from tests.helpers import run_crossfix
 from tests.live import Lab, wait_for

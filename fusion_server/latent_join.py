@@ -7,11 +7,11 @@ import numpy as np
 from crossfix.fusion_server.overload import Overload
 from crossfix.fusion_server.rollout import only_well_supported
 from crossfix.fusion_server.solved import Solved
+from crossfix.joining.counter_check import CounterCheck
+from crossfix.joining.gather import Gather
+from crossfix.joining.quorum import quorum_for
 from crossfix.locating.engines.neural import Latents, NeuralEngine
-from crossfix.shared.transport.counter_check import CounterCheck
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.gather import Gather
-from crossfix.shared.transport.quorum import quorum_for
 from crossfix.shared.transport.wire import Vectors, decode_vectors
 
 

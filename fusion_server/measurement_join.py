@@ -9,15 +9,15 @@ import numpy as np
 
 from crossfix.fusion_server.overload import Overload
 from crossfix.fusion_server.solved import Solved
+from crossfix.joining.gather import Closed, Gather
+from crossfix.joining.quorum import Quorum, quorum_for
+from crossfix.joining.rhythm import Hearing, Rhythm
+from crossfix.joining.rounds import Round, TagRounds
 from crossfix.locating.engine import Engine
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import NO_SEQUENCE, ROW_KINDS, Joined, Reports, arrange
 from crossfix.shared.reports.correction import apply_calibration
-from crossfix.shared.reports.rhythm import Hearing, Rhythm
-from crossfix.shared.reports.rounds import Round, TagRounds
 from crossfix.shared.transport.drops import BadMessageError, Drops
-from crossfix.shared.transport.gather import Closed, Gather
-from crossfix.shared.transport.quorum import Quorum, quorum_for
 from crossfix.shared.transport.wire import decode_measurements
 
 #: A tag's rhythm is forgotten one to two such periods after its last report, or when twice this many tags are known.

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from crossfix.joining.gather import Closed, Rows
 from crossfix.shared.site.service import Tracking
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.gather import Closed, Rows
 from crossfix.shared.transport.status import HEARTBEAT_S, REPORT_S, Status
 from crossfix.shared.transport.thinning import LONGEST_GAP, REASON, TagRates
 from crossfix.shared.transport.topics import SERVER_NODE

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from crossfix.anchor_node.sources.base import Source
+from crossfix.joining.recordings import read_joined
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.recording import read_joined
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError

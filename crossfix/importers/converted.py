@@ -5,12 +5,12 @@ from pathlib import Path
 
 import orjson
 
+from crossfix.files.chunk import Chunk
+from crossfix.files.tables import records_chunk
 from crossfix.importers.cte_logs import nordic_table, sample_rows_table
 from crossfix.importers.logs import BadRowCount, ImportJob, head_of
 from crossfix.importers.range_logs import range_format_of, range_table
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.chunk import Chunk
-from crossfix.shared.files.tables import records_chunk
 
 ADVICE = (
     "its format is not one that Crossfix reads. A table would be, with a row for each report and a header such as "

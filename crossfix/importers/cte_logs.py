@@ -8,12 +8,12 @@ import pyarrow as pa
 from pydantic import BaseModel, Field, ValidationError
 
 from crossfix.anchor_node.vendors.cte_reports import ONE_SAMPLE_A_SLOT
+from crossfix.files import cells
+from crossfix.files.chunk import Chunk
+from crossfix.files.tables import read_chunks, records_chunk
 from crossfix.importers.logs import BadRowCount, ImportJob
 from crossfix.shared.columns import rank_in_run
 from crossfix.shared.errors import InputError
-from crossfix.shared.files import cells
-from crossfix.shared.files.chunk import Chunk
-from crossfix.shared.files.tables import read_chunks, records_chunk
 from crossfix.shared.reports.bad_rows import BadRows, RowError
 from crossfix.shared.site.schema import explain
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from crossfix.files.cells import is_dated
+from crossfix.files.chunk import Chunk, label
+from crossfix.files.tables import FORMATS, read_chunks
 from crossfix.importers.converted import ADVICE, converted_table
 from crossfix.importers.logs import BadRowCount, ImportJob
 from crossfix.importers.roles import ColumnNames, Role
 from crossfix.importers.units import refuse_ticks, unit_scale
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.cells import is_dated
-from crossfix.shared.files.chunk import Chunk, label
-from crossfix.shared.files.tables import FORMATS, read_chunks
 from crossfix.shared.reports.bad_rows import BadRows
 from crossfix.shared.reports.rows import TEXT_COLUMNS
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from crossfix.files.tables import FORMATS
 from crossfix.importers.logs import ImportJob, head_of, numbered
 from crossfix.importers.multiview import is_multiview_folder
 from crossfix.importers.silabs_capture import read_captures
@@ -12,7 +13,6 @@ from crossfix.importers.table_logs import read_tables
 from crossfix.importers.truth import attach_truth
 from crossfix.importers.ublox_logs import read_ublox
 from crossfix.shared.errors import InputError, suggest
-from crossfix.shared.files.tables import FORMATS
 from crossfix.shared.reports import Reports
 from crossfix.shared.reports.ids import id_key
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from crossfix.files.cells import seconds
+from crossfix.files.chunk import Chunk
+from crossfix.joining.rows import Keys, number_fixes
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.cells import seconds
-from crossfix.shared.files.chunk import Chunk
 from crossfix.shared.reports import Reports
 from crossfix.shared.reports.bad_rows import BadRows
 from crossfix.shared.reports.ids import find_id
-from crossfix.shared.reports.joining import Keys, number_fixes
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 

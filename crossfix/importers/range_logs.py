@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from crossfix.files.chunk import Chunk
+from crossfix.files.tables import MAX_LINE_CHARACTERS
 from crossfix.importers.logs import BadRowCount, ImportJob, stamps_to_seconds
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.chunk import Chunk
-from crossfix.shared.files.tables import MAX_LINE_CHARACTERS
 
 _NUMBER = r"-?\d{1,6}(?:\.\d{1,9})?"
 _ID = r"(?P<anchor>(?:0x)?[0-9A-Fa-f]{1,16})"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crossfix.files.tables import plain_name
 from crossfix.importers.logs import ImportJob
 from crossfix.shared.errors import InputError, suggest
-from crossfix.shared.files.tables import plain_name
 from crossfix.shared.reports.rows import MEASUREMENT_COLUMNS, OTHER_NAMES, TRUTH_COLUMNS
 
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}

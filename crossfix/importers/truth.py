@@ -8,12 +8,12 @@ import numpy as np
 
 from crossfix.importers.foreign_table import ForeignTable, by_column
 from crossfix.importers.logs import ImportJob
+from crossfix.joining.rows import Keys, number_fixes
 from crossfix.shared.columns import Columns, factorize
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.reports.bad_rows import Reject
 from crossfix.shared.reports.ids import find_id, id_key
-from crossfix.shared.reports.joining import Keys, number_fixes
 from crossfix.shared.reports.rows import TRUTH_COLUMNS, Coded
 from crossfix.shared.site import Site
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from crossfix.files.chunk import Chunk
+from crossfix.files.tables import read_chunks
 from crossfix.importers.roles import role_of
 from crossfix.shared.errors import InputError, suggest
-from crossfix.shared.files.chunk import Chunk
-from crossfix.shared.files.tables import read_chunks
 from crossfix.shared.reports.bad_rows import RowError
 from crossfix.shared.reports.rows import TRUTH_COLUMNS
 from crossfix.shared.site import Site

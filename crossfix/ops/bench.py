@@ -14,9 +14,9 @@ import numpy as np
 import orjson
 import psutil
 
+from crossfix.files.recording import write_recording
 from crossfix.ops.processes import Processes, anchor_groups, as_options, free_port
 from crossfix.shared.errors import InputError
-from crossfix.shared.reports.recording import write_recording
 from crossfix.shared.reports.rows import TRUTH_COLUMNS, columns_from_reports
 from crossfix.shared.site import Site, load_site
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message

@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, QuadMesh
 from matplotlib.figure import Figure
 
+from crossfix.files.plots import save_figure
+from crossfix.files.table_writer import write_table
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.columns import Columns
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, claim
-from crossfix.shared.files.plots import save_figure
 from crossfix.shared.files.stamps import read_stamp
-from crossfix.shared.files.table_writer import write_table
 from crossfix.shared.geometry import angle_between_deg, angles_deg, comparable_m, wrap_deg
 from crossfix.shared.site import Site
 from crossfix.survey.score import horizontal_error_m

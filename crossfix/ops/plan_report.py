@@ -35,8 +35,8 @@ def forecast_lines(forecast: Forecast, proposed: list[dict[str, Any]]) -> Iterat
 
 def draw_forecast(forecast: Forecast, out: OutputFile) -> None:
     """Write a PNG of each floor's mean error. Places with no fix stay blank."""
+    from crossfix.files.plots import save_figure
     from crossfix.ops.error_report import floor_maps
-    from crossfix.shared.files.plots import save_figure
 
     mean_m = forecast.mean_m
     if np.isnan(mean_m).all():

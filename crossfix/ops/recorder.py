@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+from crossfix.files.recording import read_reports, recording_table, write_recording
+from crossfix.files.table_writer import stream_table
+from crossfix.files.tables import format_of
+from crossfix.joining.tap import Tap
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile
-from crossfix.shared.files.table_writer import stream_table
-from crossfix.shared.files.tables import format_of
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.recording import read_reports, recording_table, write_recording
 from crossfix.shared.site import Site
-from crossfix.shared.transport.tap import Tap
 
 FLUSH_S = 0.25
 #: More than one flush holds, so that each reaches the file in one write and no line is left cut short.

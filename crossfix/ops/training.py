@@ -11,6 +11,8 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress, TaskID
 
+from crossfix.files.plots import loss_curves, png
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.models.architectures import Architecture, architecture, train
 from crossfix.models.checkpoint import Checkpoint
@@ -21,9 +23,7 @@ from crossfix.shared.bundles.bundle import CHECKPOINT, Manifest, PortableManifes
 from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import write_files
-from crossfix.shared.files.plots import loss_curves, png
 from crossfix.shared.reports import Joined
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site
 from crossfix.survey.folds import some_of
 from crossfix.survey.points import apart_from, point_of, point_weights

@@ -34,7 +34,7 @@ class Load:
 
     def __init__(self, site: Site, recording: Path, tags: int, rate_hz: float | None, anchors: Sequence[int]) -> None:
         # It brings pyarrow, which a live anchor does without.
-        from crossfix.shared.reports.recording import read_joined
+        from crossfix.joining.recordings import read_joined
 
         parts: list[Joined] = []
         for part in read_joined(site, recording, calibrated=False):

@@ -11,12 +11,12 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from crossfix.joining.recordings import read_joined
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker, Tracks
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
-from crossfix.shared.reports.recording import read_joined
 from crossfix.shared.site import Site
 
 #: More would mostly wait for the reader, and for the interpreter's lock.

@@ -43,7 +43,7 @@ def download_records(
 
 def download(name: str, file_format: Format, tables: Iterable["pa.Table"], preamble: bytes = b"") -> Response:
     """Stream one or more tables of one schema."""
-    from crossfix.shared.files.table_writer import stream_table
+    from crossfix.files.table_writer import stream_table
 
     def content() -> Iterator[bytes]:
         buffer = io.BytesIO()

@@ -28,7 +28,7 @@ def _one_line(text: str) -> str:
 
 def label_key(text: str) -> str:
     """Spell a label's key as a spreadsheet's header is read, to survive an export: "Next service" is next_service."""
-    from crossfix.shared.files.tables import plain_name  # It loads pyarrow, which most servers never need.
+    from crossfix.files.tables import plain_name  # It loads pyarrow, which most servers never need.
 
     key = plain_name(text)
     if not 0 < len(key) <= MAX_KEY_LENGTH or key in OWN_COLUMNS:

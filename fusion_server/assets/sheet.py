@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from pydantic import ValidationError
 
+from crossfix.files.chunk import Chunk
+from crossfix.files.tables import UNNAMED, plain_name, read_chunks
 from crossfix.fusion_server.assets.edits import MAX_LABELS, OWN_COLUMNS, Edit
 from crossfix.fusion_server.assets.keeper import MAX_ASSETS
 from crossfix.fusion_server.assets.registry import Asset
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.chunk import Chunk
-from crossfix.shared.files.tables import UNNAMED, plain_name, read_chunks
 from crossfix.shared.reports.bad_rows import RowError
 from crossfix.shared.reports.rows import MAX_TAG_LENGTH, is_valid_tag
 from crossfix.shared.site.schema import explain

@@ -5,9 +5,9 @@ from typing import TypedDict
 
 import numpy as np
 
+from crossfix.joining.rows import Keys, number_fixes
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined, Reports, join
-from crossfix.shared.reports.joining import Keys, number_fixes
 from crossfix.shared.site import Site
 
 #: About an hour of a tag that sends ten times a second, or 130 MB.

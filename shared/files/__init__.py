@@ -1,1 +1,1 @@
-"""Reading and writing tables, as people save them."""
+"""Writing files whole or not at all."""

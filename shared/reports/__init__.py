@@ -1,4 +1,4 @@
-"""What anchors measure: reports, their grouping into fixes, and recordings of them."""
+"""What anchors measure: reports, their columns, and batches of them grouped into fixes."""
 
 from crossfix.shared.reports.reports import (
     NO_CHANNEL,

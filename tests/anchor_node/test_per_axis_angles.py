@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from crossfix.anchor_node.vendors.ublox import parse_line, reports_from_events
+from crossfix.files.recording import read_reports, write_recording
 from crossfix.shared.reports import Reports, join
 from crossfix.shared.reports.correction import apply_calibration, read_angles_as
-from crossfix.shared.reports.recording import read_reports, write_recording
 from crossfix.shared.transport.wire import decode_measurements, encode_measurements
 
 # u_y = -sin 30 and u_z = sin 45 leave u_x = 0.5, so the per-axis reading is an azimuth of -45 degrees.

@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from crossfix.cli.app import app
+from crossfix.files.recording import write_recording
 from crossfix.shared.errors import InputError
-from crossfix.shared.reports.recording import write_recording
 from tests.helpers import ROOM_TOML, plane_waves
 
 COMMANDS = {

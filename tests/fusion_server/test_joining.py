@@ -17,7 +17,7 @@ from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.wire import encode_measurements
 from tests.bus import Bus
 from tests.helpers import plane_waves
-from tests.joining import LOGS, in_time, offset, packets_of, true_packets
+from tests.joining.logs import LOGS, in_time, offset, packets_of, true_packets
 
 DEMO_SITE = load_site(DEMO_FOLDER / "site.toml").changed(model=None)
 MODEL = open_engine(DEMO_SITE, DEMO_FOLDER / "bundle")

@@ -29,10 +29,10 @@ from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.outputs.settings import load_outputs
 from crossfix.importers.drawings.walls import read_walls
+from crossfix.joining.recordings import load_joined
+from crossfix.joining.rows import join_reports
 from crossfix.locating.engines import open_engine
 from crossfix.shared.errors import InputError
-from crossfix.shared.reports.joining import join_reports
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import load_site
 from crossfix.shared.site.building import Wall
 from crossfix.shared.site.file import site_of

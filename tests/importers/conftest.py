@@ -1,6 +1,6 @@
 import pytest
 
-from crossfix.shared.reports.recording import load_joined
+from crossfix.joining.recordings import load_joined
 from crossfix.shared.site import load_site
 from tests.importers.importing import run
 from tests.vendors import write_config

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from crossfix.joining.recordings import load_joined
 from crossfix.shared.errors import InputError
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import load_site
 from tests.importers.importing import HERE, THERE, run, worst_m
 from tests.importers.test_multiview import ANCHORS, record

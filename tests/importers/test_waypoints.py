@@ -3,9 +3,9 @@ import pytest
 
 from crossfix.cli.options import scene_site_file
 from crossfix.importers.waypoints import read_walks
+from crossfix.joining.recordings import read_joined
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
-from crossfix.shared.reports.recording import read_joined
 from crossfix.shared.site import load_site
 from tests.helpers import run_crossfix
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from crossfix.cli.options import scene_site_file
+from crossfix.files.recording import write_recording
 from crossfix.locating.crossing import cross_azimuths
 from crossfix.locating.engines import open_engine
 from crossfix.locating.gaussian_maps import log_likelihood_maps, residual_maps
 from crossfix.shared.geometry import angles_deg
 from crossfix.shared.reports import Reports, join
-from crossfix.shared.reports.recording import write_recording
 from crossfix.shared.site import load_site
 from crossfix.simulator.cabin import Boarding
 from tests.helpers import plane_waves, run_crossfix

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from benchmarks import multiview as benchmark
+from crossfix.files.recording import write_recording
 from crossfix.locating.engines.neural import Latents, NeuralEngine
 from crossfix.models import regression
 from crossfix.models.architectures import train
@@ -17,7 +18,6 @@ from crossfix.models.multiview.model import MultiView
 from crossfix.models.multiview.networks import DESIGNS, choose_hosts, choose_tuples
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import join
-from crossfix.shared.reports.recording import write_recording
 from tests.helpers import plane_waves, run_crossfix
 from tests.models.paper_helpers import invoke, live_topic_kinds
 

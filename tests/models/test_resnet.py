@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import nn
 
+from crossfix.files.recording import write_recording
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.models.architectures import train
 from crossfix.models.checkpoint import Checkpoint, load_checkpoint
@@ -18,7 +19,6 @@ from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import angles_deg
 from crossfix.shared.reports import Reports, join
-from crossfix.shared.reports.recording import write_recording
 from tests.helpers import plane_waves, run_crossfix
 from tests.models.paper_helpers import invoke, live_topic_kinds
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+from crossfix.files.recording import write_recording
 from crossfix.locating.engines import open_engine
 from crossfix.ops.error_report import Errors, draw_map
-from crossfix.shared.reports.recording import write_recording
 from crossfix.survey.evaluation import located
 from tests.helpers import plane_waves, run_crossfix
 from tests.sightings import measured

@@ -6,11 +6,11 @@ import pytest
 
 import crossfix
 from crossfix.cli.options import scene_site_file
+from crossfix.files.recording import write_recording
 from crossfix.importers.silabs_config import read_config
 from crossfix.importers.site_text import site_text
 from crossfix.ops.deployment.first_site import first_site
 from crossfix.ops.doctor.data import check_recordings
-from crossfix.shared.reports.recording import write_recording
 from tests.sightings import measured
 from tests.vendors import CONFIG, write_config
 

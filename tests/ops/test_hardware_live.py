@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from crossfix.shared.reports.recording import load_joined
+from crossfix.joining.recordings import load_joined
 from crossfix.shared.site import load_site
 from tests.helpers import run_crossfix
 from tests.live import Lab, free_port, needs_mosquitto, wait_for

@@ -1,9 +1,9 @@
 import pytest
 
+from crossfix.joining.recordings import load_joined
 from crossfix.ops.recorder import save
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile
-from crossfix.shared.reports.recording import load_joined
 from tests.helpers import plane_waves
 
 

@@ -7,11 +7,11 @@ import pytest
 
 import crossfix
 from crossfix.cli.options import DEMO_FOLDER
+from crossfix.files.recording import write_recording
 from crossfix.locating.engines import choose_engine, open_engine
 from crossfix.ops.deployment.folder import write_deployment
 from crossfix.ops.deployment.sources import Sources
 from crossfix.shared.errors import InputError
-from crossfix.shared.reports.recording import write_recording
 from crossfix.shared.site import BUILTIN, load_site
 from crossfix.shared.site.watch import SiteWatch
 from crossfix.survey.calibration.held_out import Fit

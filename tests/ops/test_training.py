@@ -10,11 +10,11 @@ import pytest
 import torch
 
 import crossfix
+from crossfix.files.recording import write_recording
 from crossfix.models.tuples import export, training
 from crossfix.models.tuples.network import Network
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
-from crossfix.shared.reports.recording import write_recording
 from tests.helpers import plane_waves
 from tests.models.paper_helpers import invoke
 

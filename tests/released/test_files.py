@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import crossfix
+from crossfix.files.recording import read_reports, recording_table
 from crossfix.locating.likelihood.prior import load_occupancy
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.recording import read_reports, recording_table
 from tests.models.paper_helpers import invoke
 
 HERE = Path(__file__).parent

@@ -17,9 +17,9 @@ import pytest
 
 import crossfix
 from crossfix.anchor_node.shipped.start import open_receiver
+from crossfix.files.recording import read_reports, recording_table
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.recording import read_reports, recording_table
 from crossfix.shared.transport.broker import BrokerAddress
 from tests.live import needs_mosquitto, wait_for
 from tests.models.paper_helpers import invoke

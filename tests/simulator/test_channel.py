@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from crossfix.files.recording import write_recording
 from crossfix.locating.engines import open_engine
 from crossfix.shared.reports import join
-from crossfix.shared.reports.recording import write_recording
 from crossfix.simulator.channel import Room, hear_anywhere
 from crossfix.simulator.conditions import TRAITS, draw_conditions, draw_scatterers
 from crossfix.simulator.load import LIFE_PACKETS, Load

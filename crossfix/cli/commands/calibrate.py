@@ -27,7 +27,7 @@ def command(
 
     Anchors with surveyed = false are placed too, which needs no ground truth.
     """
-    from crossfix.shared.reports.recording import load_joined
+    from crossfix.joining.recordings import load_joined
     from crossfix.shared.site import load_site
     from crossfix.survey.calibration.calibrate import calibrate
     from crossfix.survey.calibration.site_file import claim_site, write_site

@@ -70,13 +70,13 @@ def command(
     """
     from functools import partial
 
+    from crossfix.files.tables import format_of
     from crossfix.importers.inputs import find_inputs, read_logs
     from crossfix.importers.logs import ImportJob
     from crossfix.importers.multiview import read_multiview
     from crossfix.importers.roles import LENGTH_UNITS, TIME_UNITS
     from crossfix.importers.silabs_config import read_config
     from crossfix.shared.files.outputs import claim
-    from crossfix.shared.files.tables import format_of
     from crossfix.shared.site import load_site
 
     for option, unit, units in (("--time-unit", time_unit, TIME_UNITS), ("--length-unit", length_unit, LENGTH_UNITS)):
@@ -124,9 +124,9 @@ def _write_site(site: "Site", path: Path, notes: list[str], claim_file: Callable
 def _write_reports(job: "ImportJob", reports: "Reports", output: "OutputFile") -> None:
     import numpy as np
 
-    from crossfix.shared.files.tables import CHUNK_ROWS
-    from crossfix.shared.reports.joining import join_reports
-    from crossfix.shared.reports.recording import write_recording
+    from crossfix.files.recording import write_recording
+    from crossfix.files.tables import CHUNK_ROWS
+    from crossfix.joining.rows import join_reports
 
     write_recording(job.site, output, (reports[row : row + CHUNK_ROWS] for row in range(0, len(reports), CHUNK_ROWS)))
     joined = join_reports(job.site, reports)

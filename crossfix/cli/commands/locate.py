@@ -25,10 +25,10 @@ def command(
     """Write a position for each fix of a recording."""
     import pyarrow as pa
 
+    from crossfix.files.table_writer import write_table
     from crossfix.locating.engines import open_engine
     from crossfix.ops.doctor.answers import explain
     from crossfix.shared.files.outputs import claim
-    from crossfix.shared.files.table_writer import write_table
     from crossfix.shared.site import load_site
     from crossfix.survey.evaluation import answers, located_files
 
@@ -51,7 +51,7 @@ def command(
 
 
 def _from_first_release(path: Path) -> bool:
-    from crossfix.shared.files.tables import read_chunks
+    from crossfix.files.tables import read_chunks
 
     try:
         return set(next(read_chunks(path, _FIRST_COLUMNS.__contains__)).names) == _FIRST_COLUMNS

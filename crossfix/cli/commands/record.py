@@ -41,12 +41,12 @@ def command(
     from rich.live import Live
     from rich.text import Text
 
+    from crossfix.joining.tap import Tap
     from crossfix.ops.recorder import Tally, heard_batches, journal_of, save
     from crossfix.shared.files.outputs import OutputFile, claim
     from crossfix.shared.site import load_site
     from crossfix.shared.transport.broker import BrokerAddress
     from crossfix.shared.transport.node import start_service
-    from crossfix.shared.transport.tap import Tap
 
     site, at_m = load_site(site_file), None if at is None else number_list("--at X,Y,Z", at, 3)
     if at_m is not None and tag is None:

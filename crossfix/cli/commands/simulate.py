@@ -28,9 +28,9 @@ def command(
     force: Force = False,
 ) -> None:
     """Write a simulated recording, with ground truth."""
+    from crossfix.files.recording import write_recording
     from crossfix.importers.waypoints import read_walks
     from crossfix.shared.files.outputs import claim
-    from crossfix.shared.reports.recording import write_recording
     from crossfix.shared.site import load_site
     from crossfix.simulator.scene import Scene
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from crossfix.joining.recordings import read_joined
 from crossfix.locating.engine import Engine
 from crossfix.ops.doctor.verdicts import Verdict
-from crossfix.shared.reports.recording import read_joined
 from crossfix.survey.diagnosis.layout import wrong_units
 from crossfix.survey.diagnosis.reach import FEW_ANSWERED, boards_facing_away, why_unanswered
 from crossfix.survey.folds import some_of

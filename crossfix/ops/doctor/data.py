@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from crossfix.joining.recordings import read_joined, stray_counters
 from crossfix.locating.engines import open_engine
 from crossfix.ops.doctor.joining import check_counters
 from crossfix.ops.doctor.verdicts import Verdict
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
-from crossfix.shared.reports.recording import read_joined, stray_counters
 from crossfix.shared.site import BUILTIN, Site
 from crossfix.survey.calibration.calibrate import gain_from_turns
 from crossfix.survey.diagnosis.diagnose import diagnose

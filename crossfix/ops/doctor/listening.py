@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from crossfix.anchor_node.vendors.silabs import TOPIC
+from crossfix.joining.tap import Tap
 from crossfix.ops.doctor.data import MAX_ROWS
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import MAX_ANCHORS, Site
 from crossfix.shared.transport.broker import BrokerAddress, Message
 from crossfix.shared.transport.drops import BadMessageError
 from crossfix.shared.transport.status import Status
-from crossfix.shared.transport.tap import Tap
 from crossfix.shared.transport.topics import Topics
 
 

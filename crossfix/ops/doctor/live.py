@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from crossfix.anchor_node.vendors.silabs import canonical_id
+from crossfix.joining.rows import Keys, join_reports, number_fixes
 from crossfix.ops.doctor.data import check_reports
 from crossfix.ops.doctor.joining import check_counters
 from crossfix.ops.doctor.listening import Overheard, listen
 from crossfix.ops.doctor.verdicts import Verdict
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.joining import Keys, join_reports, number_fixes
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.status import Status

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports.correction import calibrated
-from crossfix.shared.reports.recording import load_joined
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.calibrate import calibrate
 from crossfix.survey.calibration.held_out import MIN_POINTS

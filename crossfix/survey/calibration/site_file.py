@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from crossfix.files.tables import FORMATS
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, Target, claim, path_of, write_files
-from crossfix.shared.files.tables import FORMATS
 from crossfix.shared.site import Site
 from crossfix.shared.site.edited import edited, keep_files_in_reach
 from crossfix.shared.site.file import parse_values, read_contents

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import crossfix
+from crossfix.files.recording import write_recording
 from crossfix.locating.engines import open_engine
 from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.architectures import train
@@ -17,7 +18,6 @@ from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports, join
 from crossfix.shared.reports.correction import calibrated
-from crossfix.shared.reports.recording import write_recording
 from crossfix.shared.site import BUILTIN
 from tests.helpers import plane_waves
 from tests.locating.test_builtin import SITE, errors_m, heard

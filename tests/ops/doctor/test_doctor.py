@@ -5,10 +5,10 @@ import pytest
 from typer.testing import CliRunner
 
 from crossfix.cli.app import app
+from crossfix.files.recording import write_recording
 from crossfix.ops.doctor import data, live
 from crossfix.ops.doctor.listening import Overheard
 from crossfix.shared.geometry import angles_deg
-from crossfix.shared.reports.recording import write_recording
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics

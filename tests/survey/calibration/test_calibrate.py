@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crossfix.files.recording import write_recording
 from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import world_from_anchor
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.reports.per_axis import per_axis_from_azimuth
-from crossfix.shared.reports.recording import write_recording
 from crossfix.shared.site import Anchor, load_site
 from crossfix.survey.calibration.calibrate import calibrate
 from crossfix.survey.calibration.held_out import Fit

@@ -8,11 +8,11 @@ import pytest
 from typer.testing import CliRunner
 
 from crossfix.cli.app import app
+from crossfix.files.recording import write_recording
 from crossfix.locating.engines import open_engine
 from crossfix.shared.geometry import wrap_deg
 from crossfix.shared.reports import join
 from crossfix.shared.reports.correction import calibrated
-from crossfix.shared.reports.recording import write_recording
 from crossfix.shared.site import load_site
 from crossfix.simulator.rough_sites import roughly_placed
 from crossfix.simulator.scene import Scene

@@ -5,10 +5,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from crossfix.files import tables
+from crossfix.files.recording import read_reports, write_recording
+from crossfix.joining.recordings import load_joined, read_joined
 from crossfix.shared.errors import InputError
-from crossfix.shared.files import tables
 from crossfix.shared.reports import Reports, join
-from crossfix.shared.reports.recording import load_joined, read_joined, read_reports, write_recording
 from crossfix.shared.reports.rows import columns_from_reports, reports_from_columns
 from tests.helpers import plane_waves
 

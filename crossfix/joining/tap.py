@@ -3,9 +3,9 @@
 import time
 from collections.abc import Iterable
 
+from crossfix.joining.numbering import Numbering
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.numbering import Numbering
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
 from crossfix.shared.transport.drops import BadMessageError, Drops

@@ -13,10 +13,10 @@ from itertools import compress
 
 import numpy as np
 
+from crossfix.joining.gather import Closed
 from crossfix.shared.reports.sequences import counts_between
 from crossfix.shared.site.service import Joining
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.gather import Closed
 from crossfix.shared.transport.wire import Vectors
 
 #: A tag is trusted, and no longer examined, after this many packets or rows (whichever comes first) with no clash.

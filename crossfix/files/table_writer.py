@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.csv as pa_csv
 import pyarrow.parquet as pq
 
-from crossfix.shared.files.cells import FORMULA
+from crossfix.files.cells import FORMULA
+from crossfix.files.tables import format_of
 from crossfix.shared.files.outputs import Target, path_of, replacing
-from crossfix.shared.files.tables import format_of
 
 
 def write_table(out: Target, chunks: Iterable[pa.Table]) -> int:

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from crossfix.joining.counter_check import CounterCheck
+from crossfix.joining.gather import Gather
 from crossfix.shared.site.service import Joining
-from crossfix.shared.transport.counter_check import CounterCheck
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.gather import Gather
 from crossfix.shared.transport.wire import Vectors
 
 

@@ -2,11 +2,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossfix.shared.transport import gather as gather_module
-from crossfix.shared.transport import quorum as quorum_module
+from crossfix.joining import gather as gather_module
+from crossfix.joining import quorum as quorum_module
+from crossfix.joining.gather import MEMORY_S, Gather
+from crossfix.joining.quorum import LocalQuorum, Quorum
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.gather import MEMORY_S, Gather
-from crossfix.shared.transport.quorum import LocalQuorum, Quorum
 from crossfix.shared.transport.wire import Vectors
 
 

@@ -13,11 +13,11 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from crossfix.joining.quorum import EVERYONE, LocalQuorum, Quorum
 from crossfix.shared.columns import Columns, run_starts
 from crossfix.shared.reports import Reports
 from crossfix.shared.reports.reports import packet_keys
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.quorum import EVERYONE, LocalQuorum, Quorum
 from crossfix.shared.transport.wire import Vectors
 
 #: A key is remembered this long past its deadline, so that a straggler cannot make a second fix. Then it is free

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from crossfix.files import cells, delimited
+from crossfix.files.recording import read_reports
+from crossfix.files.tables import read_chunks
 from crossfix.shared.errors import InputError
-from crossfix.shared.files import cells, delimited
-from crossfix.shared.files.tables import read_chunks
 from crossfix.shared.reports import Reports
-from crossfix.shared.reports.recording import read_reports
 
 CLEAN = "tag,sequence,time_s,anchor,azimuth_deg,range_m\nt1,7,1.5,a1,-10.5,\nt1,7,1.52,a2,3,2.125\n"
 HEADER, FIRST, SECOND = CLEAN.splitlines(keepends=True)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crossfix.joining.rhythm import MAX_WINDOW_S, Hearing
+from crossfix.joining.rounds import Round, TagRounds
 from crossfix.shared.columns import Columns, factorize, run_starts
 from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, join
-from crossfix.shared.reports.rhythm import MAX_WINDOW_S, Hearing
-from crossfix.shared.reports.rounds import Round, TagRounds
 from crossfix.shared.reports.sequences import COUNTS, REORDER_COUNTS
 from crossfix.shared.site import Site
 

@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from crossfix.files.cells import Spelling
+from crossfix.files.chunk import Chunk
+from crossfix.files.delimited import MAX_COLUMNS, KeyNames, SkipLines, find_layout
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.cells import Spelling
-from crossfix.shared.files.chunk import Chunk
-from crossfix.shared.files.delimited import MAX_COLUMNS, KeyNames, SkipLines, find_layout
 from crossfix.shared.reports.rows import TEXT_COLUMNS
 
 CHUNK_ROWS = 65_536

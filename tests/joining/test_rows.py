@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from crossfix.api import locate
+from crossfix.files import tables
+from crossfix.files.recording import write_recording
 from crossfix.importers.logs import numbered
+from crossfix.joining.recordings import load_joined, read_joined, stray_counters
+from crossfix.joining.rows import join_reports
 from crossfix.ops.doctor.data import check_recordings
-from crossfix.shared.files import tables
 from crossfix.shared.reports import Joined, Reports
-from crossfix.shared.reports.joining import join_reports
-from crossfix.shared.reports.recording import load_joined, read_joined, stray_counters, write_recording
 from tests.helpers import plane_waves
-from tests.joining import LOGS, in_time, offset, packets_of, ranges, recounted, true_packets, uncounted
+from tests.joining.logs import LOGS, in_time, offset, packets_of, ranges, recounted, true_packets, uncounted
 
 
 def saved(site, folder, reports):

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from crossfix.files import cells
 from crossfix.shared.errors import InputError
-from crossfix.shared.files import cells
 from crossfix.shared.reports.bad_rows import Reject, RowError, raise_first
 from crossfix.shared.reports.rows import Coded
 

@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from crossfix.joining.rhythm import MAX_WINDOW_S, Hearing, Rhythm, read_rhythm
 from crossfix.shared.reports import NO_SEQUENCE
-from crossfix.shared.reports.rhythm import MAX_WINDOW_S, Hearing, Rhythm, read_rhythm
 from crossfix.shared.reports.sequences import REORDER_S
 from crossfix.shared.site.service import Joining
 

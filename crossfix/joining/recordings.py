@@ -1,37 +1,25 @@
-"""Recordings: files of reports."""
+"""Reading a recording as whole fixes, with as little of it in memory as its order allows."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
+from crossfix.files.recording import columns_of, read_parts, recording_chunks
+from crossfix.joining.rows import Keys, Numbered, Spans, number_fixes
 from crossfix.shared.columns import run_starts
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.chunk import Chunk
-from crossfix.shared.files.outputs import Target
-from crossfix.shared.files.table_writer import write_table
-from crossfix.shared.files.tables import read_chunks
 from crossfix.shared.reports import Joined, Reports, join
 from crossfix.shared.reports.correction import apply_calibration
-from crossfix.shared.reports.joining import Keys, Numbered, Spans, number_fixes
 from crossfix.shared.reports.rows import (
-    MEASUREMENT_COLUMNS,
-    NUMBER_COLUMN,
-    TEXT_COLUMNS,
     Coded,
-    columns_from_reports,
     key_columns,
-    refuse_misspelt,
-    reports_from_columns,
 )
 from crossfix.shared.site import Site
 
-_KEY_COLUMNS = ("tag", "sequence", "time_s", "anchor")
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -45,11 +33,6 @@ class _Plan(NamedTuple):
     to_come: list[tuple[np.ndarray, np.ndarray]]
 
 
-def read_reports(site: Site, path: Path) -> Iterator[Reports]:
-    """Yield a file's rows in its own order, uncalibrated."""
-    return (reports for reports, _ in _read(site, path))
-
-
 def read_joined(site: Site, path: Path, *, calibrated: bool = True, renumbered: bool = False) -> Iterator[Joined]:
     """Yield a file's fixes in batches, each fix whole. If `renumbered`, no two fixes of a tag share a sequence.
 
@@ -61,7 +44,7 @@ def read_joined(site: Site, path: Path, *, calibrated: bool = True, renumbered: 
     held_keys: list[np.ndarray] = []  # Each (2, row): the tag's number, and a sequence that no other fix has.
     horizon = np.zeros(len(plan.tags), np.int64)
     done = fresh = kept = 0
-    for reports, names in _read(site, path):
+    for reports, names in read_parts(site, path):
         if not plan.to_come:
             raise InputError(f"{path}: it grew while it was being read")
         sequence, own = reports.sequence, slice(done, done + len(reports))
@@ -95,56 +78,6 @@ def stray_counters(site: Site, path: Path) -> Counter[str]:
     return numbered.strays if numbered else Counter()
 
 
-def write_recording(site: Site, out: Target, batches: Iterable[Reports]) -> int:
-    """Write uncalibrated reports, and return the number of rows."""
-    return write_table(out, (recording_table(site, reports) for reports in chain(batches, [Reports.build(site, 0)])))
-
-
-def recording_table(site: Site, reports: Reports) -> pa.Table:
-    """Lay reports out in a recording's columns, which are the same for all batches of a site."""
-    columns = {}
-    for name, values in columns_from_reports(site, reports).items():
-        if name in TEXT_COLUMNS:
-            columns[name] = pa.array(values, pa.string(), mask=values == "")
-        else:
-            column = pa.array(values, mask=np.isnan(values))
-            columns[name] = column.cast(pa.int64()) if name in ("sequence", "channel") else column
-    return pa.table(columns)
-
-
-def _columns(chunk: Chunk) -> dict[str, np.ndarray | Coded]:
-    readers = dict.fromkeys(TEXT_COLUMNS, chunk.texts) | {"time_s": chunk.seconds}
-    return {name: readers.get(name, chunk.numbers)(name) for name in chunk.columns}
-
-
-def _chunks(path: Path, *, keys_only: bool) -> Iterator[Chunk]:
-    def wanted(name: str) -> object:
-        return name in _KEY_COLUMNS if keys_only else name in TEXT_COLUMNS or NUMBER_COLUMN.fullmatch(name)
-
-    names: set[str] = set()
-    for chunk in read_chunks(path, wanted):
-        with chunk.naming_faults():
-            if chunk.delimited and chunk.headless:
-                raise InputError(f"{chunk.no_header}; `crossfix import --columns` reads such files")
-            refuse_misspelt(chunk.names)
-        if len(chunk) or not chunk.columns:
-            names.update(chunk.names)
-            yield chunk
-    if not names:
-        raise InputError(f"{path}: the recording has no rows")
-    if names.isdisjoint(MEASUREMENT_COLUMNS):
-        raise InputError(f"{path}: it has no measurement: no column i0, azimuth_deg, elevation_deg or range_m")
-
-
-def _read(site: Site, path: Path) -> Iterator[tuple[Reports, Coded]]:
-    """Yield each chunk's reports and their tags."""
-    for chunk in _chunks(path, keys_only=False):
-        with chunk.naming_faults():
-            columns = _columns(chunk)
-            reports = reports_from_columns(site, columns)
-        yield reports, Coded.of(columns["tag"])
-
-
 def _numbered(tags: Coded, numbers: dict[str, int]) -> np.ndarray:
     """Return (row,) each tag's number, giving new tags the next ones."""
     return tags.map(lambda name: numbers.setdefault(name, len(numbers)), np.int64)
@@ -154,7 +87,7 @@ def _plan(site: Site, path: Path) -> _Plan:
     tags: dict[str, int] = {}
     lowest, numbered = _lowest_if_ordinary(site, path, tags), None
     if lowest is None:
-        chunks = [Keys.of(reports, _numbered(names, tags)) for reports, names in _read(site, path)]
+        chunks = [Keys.of(reports, _numbered(names, tags)) for reports, names in read_parts(site, path)]
         cuts = np.cumsum([len(chunk) for chunk in chunks[:-1]], dtype=int)
         keys = Keys.concat(chunks)
         numbered = number_fixes(site, keys)
@@ -173,9 +106,9 @@ def _lowest_if_ordinary(site: Site, path: Path, tags: dict[str, int]) -> list[tu
     """
     lowest: list[tuple[np.ndarray, np.ndarray]] = []
     newest = Spans.of(*np.empty((4, 0), np.int64))
-    for chunk in _chunks(path, keys_only=True):
+    for chunk in recording_chunks(path, keys_only=True):
         with chunk.naming_faults():
-            columns = _columns(chunk)
+            columns = columns_of(chunk)
             names, sequence, time_s = key_columns(columns)
         if "anchor" not in columns:
             return None  # Reading it in full names the fault.

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from crossfix.files.times import CLOCK, Calendar, read_calendar, stamp_seconds, unix_seconds
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.times import CLOCK, Calendar, read_calendar, stamp_seconds, unix_seconds
 from crossfix.shared.reports.bad_rows import Reject, raise_first
 from crossfix.shared.reports.rows import Coded
 

@@ -1,0 +1,1 @@
+"""Joining the parts of each fix: the rows of a file, and live measurements, embeddings and latents."""
