@@ -67,8 +67,11 @@ class Follower:
         """Take admitted fixes, and packets that gave none: those may still move a track that exists."""
         return self._tracker.update(fixes, joined)
 
-    def follow(self, fixes: Fixes, tracks: Tracks) -> tuple[Tracks, list[Position]]:
-        """Take the packets that `track` has placed, whose sequences are the counters as heard."""
+    def follow(self, fixes: Fixes, tracks: Tracks) -> tuple[Tracks, list[Position], set[str]]:
+        """Take the packets that `track` has placed, whose sequences are the counters as heard.
+
+        Return their tracks and positions, and the tags that resume after a gap.
+        """
         sequence = self._unwrapper.unwrap(fixes.tag, fixes.sequence, fixes.time_s)
         fixes, tracks = replace(fixes, sequence=sequence), replace(tracks, sequence=sequence)
         zones, changes = self._zones.update(tracks)
@@ -76,9 +79,9 @@ class Follower:
         for position in positions if self._truths else ():
             if truth_m := self._truths.get((position["tag"], position["sequence"] & SEQUENCE_MASK)):
                 position["true_x_m"], position["true_y_m"] = truth_m
-        self.latest.post(positions)
+        resumed = self.latest.post(positions)
         self._events += [event_at(positions[i], kind, zone, positions[i]["time_s"]) for i, kind, zone in changes]
-        return tracks, positions
+        return tracks, positions, resumed
 
     def learn_truth(self, truth: Vectors) -> None:
         """Note where simulated or replayed packets were really sent from."""
@@ -103,7 +106,7 @@ class Follower:
 
     def _release(self, tag: str) -> None:
         """Drop all of a tag but its rhythm."""
-        self.latest.by_tag.pop(tag, None)
+        self.latest.release(tag)
         for holder in (self._admission, self._unwrapper, self._tracker, self._zones):
             holder.forget(tag)
 

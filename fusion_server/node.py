@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from functools import partial
 from itertools import compress
@@ -20,6 +20,7 @@ from crossfix.fusion_server.assets.keeper import AssetKeeper
 from crossfix.fusion_server.assets.last_seen import RememberedLastSeen, StoredLastSeen
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.checks import LiveChecks
+from crossfix.fusion_server.clock import ClockSteps
 from crossfix.fusion_server.event_log import EventLog
 from crossfix.fusion_server.follower import Follower, lost_zone_names
 from crossfix.fusion_server.forgotten import Forgotten
@@ -98,12 +99,12 @@ class FusionNode:
             self.outputs.append(self.last_seen)
         last_id = max(self._restore(), int(utc_s() * 1e6))
         self.events = EventLog(store, self.assets, last_id, shared=self._shared)
-        book = AlertBook(drops)
+        book = AlertBook(drops, self.assets)
         judge = Judge(book, site, self.anchors, team, self.assets, utc_s()) if team.leads else None
         self.alerts = AlertDesk(book, judge, history, self.forgotten, utc_s())
         self._forgetting: deque[tuple[str, Future[float]]] = deque()
         self._untold_deletions: list[str] = []
-        self._sweep_due_s = 0.0
+        self._sweep_due_s, self._clock = 0.0, ClockSteps()
         own: Sequence[int | str] = team.partitions if self._shared else ["+"]
         inputs = [topics.of(kind, partition=partition) for kind in ("latent", "measurement") for partition in own]
         self._inputs = [topics.of("status"), topics.of("truth"), *inputs]
@@ -127,12 +128,16 @@ class FusionNode:
         self.anchors.reconfigure(site, self.joins.bundle_id)
         if self.history:
             self.history.site = site
-        self.alerts.reconfigure(site, self.utc_s())
+        self.alerts.reconfigure(site, zone_names, self.utc_s())
         self.site, self.engine = site, model
 
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
         """Take all that has arrived, and return what to publish."""
         utc_s, started_s = self.utc_s(), time.perf_counter()
+        if step_s := self._clock.step_s(now_s, utc_s):
+            log.warning("the clock has been set %s by %.0f s", "ahead" if step_s > 0 else "back", abs(step_s))
+            self.latest.excuse_all(utc_s)
+            self.alerts.note_clock_step(step_s, utc_s)
         for message in messages:
             try:
                 self._receive(message, now_s, utc_s)
@@ -281,20 +286,26 @@ class FusionNode:
             (fixes, joined), tracks = _pick(fixes, joined, placed), tracks[placed]
         if not placed.any():
             return []
-        tracks, positions = self._follower.follow(fixes, tracks)
+        tracks, positions, resumed = self._follower.follow(fixes, tracks)
         self.fixes += len(positions)
         self.recent.add(positions, *_pick(fixes, joined, fixes.answered))
         self.alerts.follow(positions, utc_s)
         self.team.follow(positions)
-        return self._tell(utc_s, positions, tracks)
+        return self._tell(utc_s, positions, tracks, resumed)
 
-    def _tell(self, utc_s: float, positions: Sequence[Position] = (), tracks: Fixes | None = None) -> list[Message]:
+    def _tell(
+        self,
+        utc_s: float,
+        positions: Sequence[Position] = (),
+        tracks: Fixes | None = None,
+        resumed: Collection[str] = (),
+    ) -> list[Message]:
         """Hand positions to the outputs, with the events and deletions since the last call. Return their messages."""
         events = self._follower.take_events()
         self.events_made += len(events)
         if events and not self._shared:
             self.events.number(events)
-        news = News(utc_s, positions, tracks, events, self._untold_deletions, self.alerts.take())
+        news = News(utc_s, positions, tracks, events, self._untold_deletions, self.alerts.take(), resumed)
         self._untold_deletions = []
         if self.history:
             self.history.send(news)

@@ -1,6 +1,6 @@
 """The positions and events that the server hands out, on MQTT and REST alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal, NotRequired
 
 import numpy as np
@@ -61,6 +61,8 @@ class Position(Sample):
     restored: NotRequired[bool]
     #: Only for a tag that sends so seldom that it turns stale later than the site's `stale_s`: after how long it does.
     stale_s: NotRequired[float]
+    #: Only in the first seconds of a track, while it is too vague to rule out that the tag is somewhere else.
+    settling: NotRequired[bool]
     true_x_m: NotRequired[float]
     true_y_m: NotRequired[float]
 
@@ -133,6 +135,15 @@ def positions_of(
 def last_known(sample: Sample) -> Position:
     """Make the record of a position that was read back from history."""
     return {**sample, "vx_m_s": 0.0, "vy_m_s": 0.0, "shared_id": False, "raw": None, "restored": True}
+
+
+def with_renamed_zones(positions: Iterable[Position], names: Mapping[str, str | None]) -> list[Position]:
+    """Return copies of the positions that lie in some zones, under the zones' new names. None removes a zone."""
+    return [
+        {**position, "zones": tuple(filter(None, (names.get(zone, zone) for zone in position["zones"])))}
+        for position in positions
+        if not names.keys().isdisjoint(position["zones"])
+    ]
 
 
 def event_at(position: Position, kind: Literal["enter", "exit", "lost"], zone: str | None, time_s: float) -> Event:

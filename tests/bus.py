@@ -18,9 +18,9 @@ class Bus:
     """Anchors on the report topic and a server. `sent` keeps every message; `deliver` may drop or repeat them."""
 
     def __init__(self, site, engine, history=None, epoch_s=EPOCH_S):
-        self.site, self.now_s, self.sent = site, 0.0, []
+        self.site, self.epoch_s, self.now_s, self.sent = site, epoch_s, 0.0, []
         self.deliver = lambda messages: messages
-        self.server = FusionNode(site, engine, Drops(), history, utc_s=lambda: epoch_s + self.now_s)
+        self.server = FusionNode(site, engine, Drops(), history, utc_s=lambda: self.epoch_s + self.now_s)
         self.nodes = {"server": self.server}
         for anchor in range(len(site.anchors)):
             self.start_anchor(anchor, engine)

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import NamedTuple
 
-from crossfix.fusion_server.alerts.record import Alert, Condition, merged, stamped
+from crossfix.fusion_server.alerts.record import Alert, Condition, merged, named, stamped
+from crossfix.fusion_server.assets.registry import Registry
 from crossfix.shared.transport.drops import Drops
 
 log = logging.getLogger(__name__)
@@ -30,13 +31,14 @@ class AlertBook:
     """The fusion thread writes. Any thread may call `alerts` and `changes_after`; records are never changed in place.
 
     Ids are the time in microseconds, or one above the last, so they rise through restarts even with no history.
+    Alerts are held without their tags' names, and are handed out with those that the assets have then.
     """
 
-    def __init__(self, drops: Drops) -> None:
+    def __init__(self, drops: Drops, assets: Registry) -> None:
         #: The alerts whose conditions still hold: waiting, open, or cleared by hand.
         self.holding: dict[Condition, Alert] = {}
         self.last_id = self.last_change = 0
-        self._drops = drops
+        self._drops, self._assets = drops, assets
         self._ended: OrderedDict[int, Alert] = OrderedDict()
         self._changes: deque[Change] = deque(maxlen=MAX_RECENT)
         self._unstored: list[Alert] = []
@@ -58,7 +60,7 @@ class AlertBook:
         if waiting and waiting["state"] == "waiting":
             self.end(condition, utc_s)
             self._put(self._numbered({**waiting, "state": "active"}, utc_s), utc_s)
-            if waiting["type"] == "anchor":  # The log is no place for where people are.
+            if waiting["type"] in ("anchor", "expiry"):  # The log is no place for where people are.
                 log.warning("alert: %s", waiting["message"])
 
     def end(self, condition: Condition, utc_s: float) -> None:
@@ -69,15 +71,24 @@ class AlertBook:
     def merge(self, alert: Alert, utc_s: float, *, own: bool) -> Alert:
         """Take a copy of an alert that this process has stamped (`own`) or another has sent. Return the result."""
         known = self._known(alert)
-        alert = merged(known, alert) if known else alert
+        alert = merged(known, alert) if known else named(alert, {})
         if alert != known:
             self._put(alert, utc_s, own=own)
-        return alert
+        return self.with_name(alert)
+
+    def with_name(self, alert: Alert) -> Alert:
+        """Return an alert with the name that its tag has now."""
+        return named(alert, self._assets.names)
+
+    def shift_waiting(self, step_s: float, utc_s: float) -> None:
+        """Keep how long the waiting conditions have held, when the clock has been set ahead by some time."""
+        for condition, alert in [item for item in self.holding.items() if item[1]["state"] == "waiting"]:
+            self.end(condition, utc_s)
+            self.begin({**alert, "since_s": round(alert["since_s"] + step_s, 6), "time_s": utc_s})
 
     def restore(self, alerts: Iterable[Alert], utc_s: float) -> None:
         """Take up stored alerts that have not ended, oldest first. Each ends any other alert of its condition."""
         for alert in alerts:
-            self.last_id = max(self.last_id, alert["id"])
             if self._known(alert) is None:
                 self.end(Condition.of(alert), utc_s)
                 self.holding[Condition.of(alert)] = alert
@@ -91,6 +102,10 @@ class AlertBook:
         self._unstored = [alert for alert in self._unstored if alert["tag"] != tag]
         self._untold = [alert for alert in self._untold if alert["tag"] != tag]
 
+    def has_raised(self, start_s: float, end_s: float) -> bool:
+        """Whether any alert in memory is from a period."""
+        return any(start_s <= alert["time_s"] < end_s for alert in self.alerts())
+
     def expire(self, before_s: float, utc_s: float, *, own: bool) -> None:
         """Clear and drop the alerts that are older than a time. With `own`, this process tells of it."""
         for alert in [alert for alert in self.holding.values() if alert["time_s"] < before_s]:
@@ -101,18 +116,19 @@ class AlertBook:
 
     def take(self) -> tuple[list[Alert], list[Alert]]:
         """Return this process's changes since the last call: all that are to be stored, and those to be told."""
-        taken, self._unstored, self._untold = (self._unstored, self._untold), [], []
-        return taken
+        unstored, untold, self._unstored, self._untold = self._unstored, self._untold, [], []
+        return unstored, [*map(self.with_name, untold)]
 
     def alerts(self) -> list[Alert]:
-        """Return all that are in memory."""
+        """Return all that are in memory, without names."""
         with self._lock:
             return [*self.holding.copy().values(), *self._ended.values()]
 
     def changes_after(self, number: int) -> list[Change]:
         """Return the changes that follow a number, as far as they are still kept."""
         with self._lock:
-            return list(takewhile(lambda change: change.number > number, reversed(self._changes)))[::-1]
+            newest_first = list(takewhile(lambda change: change.number > number, reversed(self._changes)))
+        return [change._replace(alert=self.with_name(change.alert)) for change in reversed(newest_first)]
 
     def _known(self, alert: Alert) -> Alert | None:
         holding = self.holding.get(Condition.of(alert))

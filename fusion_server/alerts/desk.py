@@ -12,12 +12,15 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.judge import Judge
-from crossfix.fusion_server.alerts.record import Alert, AlertFilter, merged, stamped
+from crossfix.fusion_server.alerts.record import Alert, AlertFilter, Condition, merged, stamped
+from crossfix.fusion_server.alerts.wording import EXPIRY_RULE_NAME, about_expiry
 from crossfix.fusion_server.forgotten import Forgotten
-from crossfix.fusion_server.history.alerts import alerts_by_id, read_alerts, unended_alerts
+from crossfix.fusion_server.history.alerts import alerts_by_id, last_alert_id, read_alerts, unended_alerts
 from crossfix.fusion_server.history.database import Database, describe
+from crossfix.fusion_server.history.last_seen import last_positions, stored_tags
+from crossfix.fusion_server.history.pace import DAY_S, Pace, Pacer
 from crossfix.fusion_server.history.writer import HistoryWriter
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.records import Position, last_known
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import parse_json
 
@@ -44,7 +47,8 @@ class AlertDesk:
         self._history, self._forgotten = history, forgotten
         self._requests: deque[tuple[Alert, Action, Future[Alert]]] = deque()
         self._expired_s = self._failing_s = -math.inf
-        self._restored = False
+        self._restored, self._pacer = False, Pacer()
+        self._judged_pace: Pace | None = None
         self._restore(utc_s)
 
     def read(self, wanted: AlertFilter, limit: int) -> list[Alert]:
@@ -52,7 +56,8 @@ class AlertDesk:
         found = {alert["id"]: alert for alert in self.book.alerts()}
         if self._history and self._history.healthy:
             found |= _with_stored(self._history.store.database, wanted, limit, found)
-        return [found[id] for id in sorted(found, reverse=True) if wanted.admits(found[id])][:limit]
+        newest = [found[id] for id in sorted(found, reverse=True) if wanted.admits(found[id])][:limit]
+        return [*map(self.book.with_name, newest)]
 
     def request(self, alert: Alert, action: Action) -> "Future[Alert]":
         """From any thread, have the next step acknowledge or clear an alert. It gives the alert as it then is."""
@@ -60,9 +65,10 @@ class AlertDesk:
         self._requests.append((alert, action, done))
         return done
 
-    def reconfigure(self, site: Site, utc_s: float) -> None:
-        """Take a changed site."""
+    def reconfigure(self, site: Site, zone_names: dict[str, str | None], utc_s: float) -> None:
+        """Take a changed site, given what became of the zone names that it lacks."""
         if self.judge:
+            self.judge.tags.rename_zones(zone_names)
             self.judge.reconfigure(site, utc_s)
 
     def follow(self, positions: Sequence[Position], utc_s: float) -> None:
@@ -74,6 +80,11 @@ class AlertDesk:
         """Note that a message has come, so the broker is there."""
         if self.judge:
             self.judge.message_s = now_s
+
+    def note_clock_step(self, step_s: float, utc_s: float) -> None:
+        """Note that the clock has been set ahead by some time, or back if that is negative."""
+        if self.judge:
+            self.judge.note_clock_step(step_s, utc_s)
 
     def receive(self, payload: bytes, utc_s: float) -> None:
         """Take a message of the alerts topic."""
@@ -94,9 +105,16 @@ class AlertDesk:
             self._restore(utc_s)
         if self.judge:
             self.judge.sweep(now_s, utc_s)
+        pace = self._history.expiry.pace if self._history else None
+        if pace and self.judge and self._restored and pace is not self._judged_pace:
+            self._judged_pace = pace
+            self._judge_expiry(pace, retention_days, utc_s)
         if now_s >= self._expired_s + EXPIRY_INTERVAL_S:
-            self._expired_s = now_s
-            self.book.expire(utc_s - retention_days * 86_400, utc_s, own=self.judge is not None)
+            self._expired_s, retention_s = now_s, retention_days * DAY_S
+            if self._history is None:
+                pace = self._pacer.advance(now_s, utc_s, retention_s, self.book.has_raised)
+            if pace:
+                self.book.expire(min(pace.before_s, utc_s - retention_s), utc_s, own=self.judge is not None)
 
     def take(self) -> list[Alert]:
         """Hand this process's changes to the history, and return the alerts that have come into a new state."""
@@ -114,12 +132,28 @@ class AlertDesk:
     def _deleted(self, alert: Alert) -> bool:
         return self._forgotten.covers(alert["tag"] or "", alert["time_s"])
 
+    def _judge_expiry(self, pace: Pace, retention_days: float, utc_s: float) -> None:
+        """Keep an alert while expiry waits. If what it would delete changes, so does the alert."""
+        condition = Condition(EXPIRY_RULE_NAME)
+        alert, known = about_expiry(pace.held_s, retention_days, utc_s), self.book.holding.get(condition)
+        if known and (not pace.held_s or known["message"] != alert["message"]):
+            self.book.end(condition, utc_s)
+        if pace.held_s:
+            self.book.begin(alert)
+            self.book.raise_(condition, utc_s)
+
     def _restore(self, utc_s: float) -> None:
-        """Take up the last run's alerts, once. If the history is away at the start, this waits until it is back."""
+        """Take up the last run's alerts and lost tags, once. If the history is away at the start, this waits for it."""
         if self._restored or self._history is None or self.judge is None:
             return
+        database = self._history.store.database
         try:
-            self.book.restore(unended_alerts(self._history.store.database), utc_s)
+            self.book.last_id = max(self.book.last_id, last_alert_id(database))  # The clock may have been set back.
+            if self.judge.tags.watches_leaving:
+                with database.reading() as connection:
+                    last = last_positions(connection, stored_tags(connection))
+                self.judge.tags.restore_lost(map(last_known, last.values()))
+            self.book.restore(unended_alerts(database), utc_s)
         except SQLAlchemyError as error:
             log.error("the open alerts cannot be read from the history yet: %s", describe(error))
             return

@@ -50,9 +50,14 @@ class Judge:
         for condition, alert in list(self._book.holding.items()):
             rule = self._rules.get(condition.rule)
             removed = condition.anchor is not None and condition.anchor not in self._site.anchor_index
-            if rule is None or rule.when != alert["type"] or removed:
+            if alert["type"] != "expiry" and (rule is None or rule.when != alert["type"] or removed):
                 self._book.end(condition, utc_s)
         self.tags.reassess(self._rules, self._team.placed, utc_s)
+
+    def note_clock_step(self, step_s: float, utc_s: float) -> None:
+        """Take a clock that has been set as an outage that has just ended, in which no time has passed."""
+        self._no_broker_s = self._no_anchor_s = utc_s
+        self._book.shift_waiting(step_s, utc_s)
 
     def sweep(self, now_s: float, utc_s: float) -> None:
         """Judge what depends on time, if that is due."""

@@ -1,5 +1,6 @@
 """An alert, as MQTT, REST, webhooks and the history carry it."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, with_config
@@ -9,6 +10,8 @@ from crossfix.shared.site.alerts import When
 
 #: `waiting` is a condition that has not yet lasted for its rule's `for_s`. It is stored, but never handed out.
 State = Literal["waiting", "active", "acknowledged", "cleared"]
+#: A rule's `when`, or `expiry` for the one alert that no rule raises: expiry waits.
+AlertType = Literal[When, "expiry"]
 #: All that ever changes in an alert: each of these is set once, so copies can be merged in any order.
 STAMPS = ("acknowledged_s", "cleared_s", "ended_s")
 
@@ -19,7 +22,7 @@ class Alert(TypedDict):
 
     id: int
     state: State
-    type: When
+    type: AlertType
     rule: str
     message: str
     tag: str | None
@@ -62,6 +65,13 @@ def stamped(alert: Alert, **times_s: float | None) -> Alert:
         unresolved: State = "acknowledged" if changed["acknowledged_s"] else "active"
         changed["state"] = "cleared" if changed["cleared_s"] else unresolved
     return changed
+
+
+def named(alert: Alert, names: Mapping[str, str]) -> Alert:
+    """Return an alert with the name that its tag has among some, if any. Its message begins with that or the id."""
+    if (tag := alert["tag"]) is None or (name := names.get(tag)) == alert["name"]:
+        return alert
+    return {**alert, "name": name, "message": (name or tag) + alert["message"].removeprefix(alert["name"] or tag)}
 
 
 def merged(alert: Alert, other: Alert) -> Alert:

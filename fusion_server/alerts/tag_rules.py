@@ -3,12 +3,14 @@
 import math
 from collections import OrderedDict
 from collections.abc import Container, Iterable
+from contextlib import suppress
 
 from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.record import Condition
 from crossfix.fusion_server.alerts.wording import about_count, about_tag
+from crossfix.fusion_server.assets.edits import label_key, one_line
 from crossfix.fusion_server.assets.registry import Registry
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.records import Position, with_renamed_zones
 from crossfix.locating.zones import OVERTAKEN_S
 from crossfix.shared.site.alerts import AlertRule
 
@@ -31,19 +33,37 @@ class TagRules:
         self._counts: list[AlertRule] = []
         #: By the name of a rule that counts, the tags that it counts now.
         self._members: dict[str, set[str]] = {}
+        #: By a rule's name, its kind and labels as an asset's are spelt.
+        self._wanted: dict[str, tuple[str | None, dict[str, str]]] = {}
         self._present: dict[str, Position] = {}
         self._lost: OrderedDict[str, Position] = OrderedDict()
+
+    @property
+    def watches_leaving(self) -> bool:
+        """Whether any rule needs to know where the lost tags were."""
+        return any(rule.when == "leaves" for rules in self._by_place.values() for rule in rules)
+
+    def restore_lost(self, last: Iterable[Position]) -> None:
+        """Take up tags' last stored positions. Those of the tags that are not known otherwise are of lost ones."""
+        lost = sorted((each for each in last if each["tag"] not in self._present), key=lambda each: each["time_s"])
+        self._lost = OrderedDict((each["tag"], each) for each in lost[-MAX_LOST:]) | self._lost
+
+    def rename_zones(self, names: dict[str, str | None]) -> None:
+        """Give the zones in which tags were lost new names, or with None remove them."""
+        self._lost.update((each["tag"], each) for each in with_renamed_zones(self._lost.values(), names))
 
     def reassess(self, rules: dict[str, AlertRule], latest: dict[str, Position], utc_s: float) -> None:
         """Start from where the tags are, as after a change of rules or assets. No tag counts as having moved."""
         own = [rule for rule in rules.values() if rule.when != "anchor"]
         self._by_place, self._silences = {}, {}
+        self._wanted = {rule.name: _spelt_as_assets(rule) for rule in own}
         self._shortest_silence_s = min((r.for_s for r in own if r.when == "silent" and r.for_s), default=math.inf)
         self._counts = [rule for rule in own if rule.limit is not None]
         self._members = {rule.name: set() for rule in self._counts}
         for rule in own:
             (self._silences if rule.when == "silent" else self._by_place).setdefault(rule.zone, []).append(rule)
-        self._present = self._present | latest if own else {}
+        believed = {tag: position for tag, position in latest.items() if not self._doubts(position)}
+        self._present = self._present | believed if own else {}
         if not own:
             self._lost.clear()
         for condition, alert in list(self._book.holding.items()):
@@ -62,6 +82,11 @@ class TagRules:
         for position in positions:
             before = present.get(tag := position["tag"])
             if before is not None and 0 < before["time_s"] - position["time_s"] < OVERTAKEN_S:
+                continue
+            if "settling" in position and self._doubts(position):
+                if before is not None:  # It is heard, and stays where it was.
+                    present[tag] = {**before, "time_s": position["time_s"]}
+                    present[tag].pop("restored", None)
                 continue
             present[tag] = position
             if before is None or before["zones"] != position["zones"] or before["inside"] != position["inside"]:
@@ -89,6 +114,16 @@ class TagRules:
         self._lost.pop(tag, None)
         for members in self._members.values():
             members.discard(tag)
+
+    def _doubts(self, position: Position) -> bool:
+        """Whether a new track puts a tag in other places, but is too vague to rule out that it is where it last was."""
+        if "settling" not in position:
+            return False
+        last = self._present.get(position["tag"]) or self._lost.get(position["tag"])
+        if last is None or _places(last) == _places(position):
+            return False
+        apart_m = math.hypot(position["x_m"] - last["x_m"], position["y_m"] - last["y_m"])
+        return apart_m <= position["radius95_m"] + last["radius95_m"]
 
     def _move(self, before: Position | None, position: Position, utc_s: float) -> None:
         tag, places = position["tag"], _places(position)
@@ -145,7 +180,8 @@ class TagRules:
     def _begin(self, rule: AlertRule, position: Position, since_s: float, utc_s: float) -> None:
         condition = Condition(rule.name, position["tag"])
         if condition not in self._book.holding:
-            self._book.begin(about_tag(rule, position, self._assets.of(position["tag"]).name, since_s, utc_s))
+            # A position from before the clock was set back lies ahead.
+            self._book.begin(about_tag(rule, position, min(since_s, utc_s), utc_s))
             if not rule.delay_s and rule.when != "silent":  # Not left to the sweep, which could miss a short visit.
                 self._book.raise_(condition, utc_s)
 
@@ -159,7 +195,14 @@ class TagRules:
         return [rule for place in places for rule in self._by_place.get(place, ()) if self._is_about(rule, tag)]
 
     def _is_about(self, rule: AlertRule, tag: str) -> bool:
-        return self._assets.of(tag).matches(rule.kind, rule.labels)
+        return self._assets.of(tag).matches(*self._wanted[rule.name])
+
+
+def _spelt_as_assets(rule: AlertRule) -> tuple[str | None, dict[str, str]]:
+    """Return a rule's kind and labels as they would be kept if they were entered for an asset."""
+    with suppress(ValueError):  # No asset can have such a label, so the rule is about none.
+        return rule.kind and one_line(rule.kind), {label_key(key): one_line(text) for key, text in rule.labels.items()}
+    return rule.kind, rule.labels
 
 
 def _places(position: Position | None) -> set[Place]:

@@ -1,14 +1,17 @@
 """Drawing up the alert for a condition that has just begun."""
 
-from crossfix.fusion_server.alerts.record import Alert
+from crossfix.fusion_server.alerts.record import Alert, AlertType
 from crossfix.fusion_server.anchors import AnchorHealth
+from crossfix.fusion_server.history.pace import DAY_S, GRACE_S
 from crossfix.fusion_server.records import Position
 from crossfix.shared.site import Site
 from crossfix.shared.site.alerts import AlertRule
 
+EXPIRY_RULE_NAME = "Expiry of the history waits"
 
-def about_tag(rule: AlertRule, position: Position, name: str | None, since_s: float, utc_s: float) -> Alert:
-    """Tell of what a tag did."""
+
+def about_tag(rule: AlertRule, position: Position, since_s: float, utc_s: float) -> Alert:
+    """Tell of what a tag did, by its id."""
     place, lasting = _place(rule), f" for {_duration(rule.for_s)}" if rule.for_s else ""
     deed = {
         "enters": f"entered {place}",
@@ -16,11 +19,10 @@ def about_tag(rule: AlertRule, position: Position, name: str | None, since_s: fl
         "stays": f"has been in {place}{lasting}",
         "silent": f"has not been heard{lasting}" if lasting else "is no longer heard",
     }[rule.when]
-    alert = _waiting(rule, f"{name or position['tag']} {deed}", since_s, utc_s)
+    alert = _waiting(rule, f"{position['tag']} {deed}", since_s, utc_s)
     return {
         **alert,
         "tag": position["tag"],
-        "name": name,
         "x_m": position["x_m"],
         "y_m": position["y_m"],
         "floor": position["floor"],
@@ -55,16 +57,30 @@ def about_broker(rule: AlertRule, utc_s: float) -> Alert:
     return {**_waiting(rule, "The server has lost the broker, so it hears no anchor", utc_s, utc_s), "cause": "broker"}
 
 
+def about_expiry(held_s: float, retention_days: float, utc_s: float) -> Alert:
+    """Tell that expiry waits, and by how much it is behind."""
+    span = f"{held_s / DAY_S:.0f} days" if held_s >= 2 * DAY_S else f"{held_s / 3600:.0f} h"
+    message = (
+        f"Expiry would delete {span} of history at once. Check the server's clock and retention_days, which is "
+        f"{retention_days:g}. It goes ahead after {GRACE_S / DAY_S:g} days, or when an admin says so"
+    )
+    return _drafted("expiry", EXPIRY_RULE_NAME, message, utc_s, utc_s)
+
+
 def _waiting(rule: AlertRule, message: str, since_s: float, utc_s: float) -> Alert:
+    return {**_drafted(rule.when, rule.name, message, since_s, utc_s), "zone": rule.zone}
+
+
+def _drafted(kind: AlertType, rule_name: str, message: str, since_s: float, utc_s: float) -> Alert:
     return {
         "id": 0,
         "state": "waiting",
-        "type": rule.when,
-        "rule": rule.name,
+        "type": kind,
+        "rule": rule_name,
         "message": message,
         "tag": None,
         "name": None,
-        "zone": rule.zone,
+        "zone": None,
         "anchor": None,
         "cause": None,
         "x_m": None,

@@ -6,11 +6,10 @@ from fastapi import APIRouter, HTTPException, Path, Query, Response
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.alerts.desk import Action
-from crossfix.fusion_server.alerts.record import Alert, AlertFilter, State
+from crossfix.fusion_server.alerts.record import Alert, AlertFilter, AlertType, State
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, Text, json, problems
 from crossfix.fusion_server.node import FusionNode
-from crossfix.shared.site.alerts import When
 
 router = APIRouter(tags=["alerts"], responses=problems(503))
 
@@ -36,7 +35,7 @@ def list_alerts(
     node: Node,
     where: PlaceAndTime,
     state: Literal["all", "open", "active", "acknowledged", "cleared"] = "all",
-    type: When | None = None,
+    type: AlertType | None = None,
     rule: Text = None,
     tag: Text = None,
     anchor: Text = None,

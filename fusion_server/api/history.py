@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
+from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, TagId, Text, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
 from crossfix.fusion_server.history.store import Filter
@@ -24,6 +25,12 @@ Cursor = Annotated[str | None, Query(max_length=600, description="The `next` of 
 Order = Literal["oldest", "newest"]
 _KEY = TypeAdapter(tuple[float, Name, Annotated[int, Field(ge=0, le=MAX_ID)]])
 Key = TypeVar("Key")
+
+
+class Expiring(TypedDict):
+    """All that is older than this time is being deleted."""
+
+    before_s: float
 
 
 class HistoryPage(TypedDict):
@@ -78,7 +85,7 @@ def delete_tag_history(request: Request, node: Node, id: TagId) -> Response:
     deleted_s = node.forget(id).result(timeout=10)
     if node.history is None:
         return json({"deleted": 0})
-    rows, file = node.history.erase(id, deleted_s), node.history.store.database.file
+    (rows, failures), file = node.history.erase(id, deleted_s), node.history.store.database.file
     if file and file.log_holds_deleted:
         raise HTTPException(
             503,
@@ -86,7 +93,19 @@ def delete_tag_history(request: Request, node: Node, id: TagId) -> Response:
             "They are overwritten as soon as it has finished; ask again to make sure",
             {"Retry-After": "5"},
         )
+    if failures:
+        raise HTTPException(
+            503, f"{rows} rows are deleted, but not from {'; '.join(failures)}. Mend or remove that, and ask again"
+        )
     return json({"deleted": rows})
+
+
+@router.post("/history/expire", response_model=Expiring, responses=problems(403, 409), dependencies=ADMIN_ONLY)
+def expire_history(node: Node) -> Response:
+    """Let an expiry that waits go ahead, within seconds. It cannot be undone, and needs the admin token."""
+    if (before_s := history_of(node).expiry.go_ahead()) is None:
+        raise HTTPException(409, "no expiry is waiting: one that does is an alert of the type `expiry`")
+    return json({"before_s": round(before_s, 3)})
 
 
 @router.get("/history/export", response_class=StreamingResponse, responses=DOWNLOAD)

@@ -18,7 +18,7 @@ OWN_COLUMNS = ("tag", "name", "kind")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     """Make one space of each run of white space, such as a line break in a cell or a pasted no-break space."""
     line = " ".join(text.split())
     if _CONTROL.search(line):
@@ -39,7 +39,7 @@ def label_key(text: str) -> str:
     return key
 
 
-_Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH), AfterValidator(_one_line)]
+_Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH), AfterValidator(one_line)]
 
 
 class Edit(BaseModel):

@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from crossfix.fusion_server.alerts.record import STAMPS, Alert, AlertFilter, merged, stamped
+from crossfix.fusion_server.alerts.record import STAMPS, Alert, AlertFilter, merged, named, stamped
 from crossfix.fusion_server.history.database import Database
 from crossfix.fusion_server.history.schema import alerts
 
@@ -21,7 +21,8 @@ def write_alerts(connection: sa.Connection, insert: Any, changed: list[Alert]) -
     by_id: dict[int, Alert] = {}
     for alert in changed:
         by_id[alert["id"]] = merged(by_id.get(alert["id"], alert), alert)
-    rows = [{**alert, "waiting": alert["state"] == "waiting"} for _, alert in sorted(by_id.items())]
+    # A file of rows that release 0.2.0 left unwritten has names.
+    rows = [{**named(alert, {}), "waiting": alert["state"] == "waiting"} for _, alert in sorted(by_id.items())]
     if kept := [row for row in rows if not (row["waiting"] and row["ended_s"])]:
         statement = insert(alerts)
         stamps = {key: sa.func.coalesce(alerts.c[key], statement.excluded[key]) for key in STAMPS}
@@ -53,6 +54,12 @@ def alerts_by_id(database: Database, ids: list[int]) -> list[Alert]:
 def unended_alerts(database: Database) -> list[Alert]:
     """Return the alerts whose conditions still held, waiting ones too, oldest first."""
     return _read(database, sa.select(alerts).where(alerts.c.ended_s.is_(None)).order_by(alerts.c.id))
+
+
+def last_alert_id(database: Database) -> int:
+    """Return the highest stored id, or 0."""
+    with database.reading() as connection:
+        return connection.scalar(sa.select(sa.func.max(alerts.c.id))) or 0
 
 
 def _read(database: Database, query: sa.Select[Any]) -> list[Alert]:

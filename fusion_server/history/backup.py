@@ -1,7 +1,8 @@
 """Copying a whole history. A backup is an SQLite history of the same version, whichever database it came from."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,12 +53,29 @@ def restore(backup: Path, location: str) -> Copied:
         if isinstance(target, Path):
             if in_the_way := [path for path in (target, *log_files(target)) if path.exists() and path.stat().st_size]:
                 raise InputError(f"stop the server, and move {' and '.join(map(str, in_the_way))} away first")
-            return _copy_to_file(source, target)
+            with _for_folders_owner(target):
+                return _copy_to_file(source, target)
         with _opened(target) as engine, write_transaction(engine) as connection:
             if version_of(connection):
                 raise InputError(f"{name_of(target)} holds a history already: restore into a new database")
             _copy_rows(source, connection)
             return _count(connection)
+
+
+@contextmanager
+def _for_folders_owner(path: Path) -> Iterator[None]:
+    """Give a new file, and any folders made for it, to the owner of the folder that they go into.
+
+    A history is private, so one that root restores would otherwise be closed to a server that runs as its own user.
+    """
+    path = path.resolve()
+    new = [each for each in (path, *path.parents) if not each.exists()]
+    yield
+    if new:
+        owner = new[-1].parent.stat()
+        for each in new:
+            with suppress(OSError, AttributeError):  # Only root may give a file away, and Windows has no `chown`.
+                os.chown(each, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
 @contextmanager

@@ -16,8 +16,10 @@ class Changes:
     #: Tags that have come (True) or gone.
     presence: dict[str, bool] = field(default_factory=dict)
     alerts: list[Alert] = field(default_factory=list)
-    #: Those of the samples at which a tag appeared or its zones changed. Visits begin and end at them.
+    #: Those of the samples at which a tag appeared or its zones or floor changed. Visits begin and end at them.
     moved: list[Sample] = field(default_factory=list)
+    #: Those of these that follow a gap, in which nobody knows where the tag was.
+    resumed: list[Sample] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.samples or self.events or self.presence or self.alerts or self.moved)
@@ -40,6 +42,7 @@ class Changes:
         self.presence |= later.presence
         self.alerts += later.alerts
         self.moved += later.moved
+        self.resumed += later.resumed
 
     def since(self, erased_s: Mapping[str, float], returned: set[str]) -> "Changes":
         """Leave out what is from before each tag's deletion.
@@ -55,4 +58,5 @@ class Changes:
             {tag: here for tag, here in self.presence.items() if tag not in absent},
             [row for row in self.alerts if row["time_s"] > erased_s.get(row["tag"] or "", -1)],
             [row for row in self.moved if row["time_s"] > erased_s.get(row["tag"], -1)],
+            [row for row in self.resumed if row["time_s"] > erased_s.get(row["tag"], -1)],
         )

@@ -1,12 +1,13 @@
 """Which tags the history knows, and where it last had each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
-from crossfix.fusion_server.history.schema import positions
-from crossfix.fusion_server.history.sql import given, last_time_s, records
+from crossfix.fusion_server.history.schema import positions, rewound
+from crossfix.fusion_server.history.sql import among, given, insert_new, last_time_s, records
 from crossfix.fusion_server.records import Sample
+from crossfix.locating.zones import OVERTAKEN_S
 
 #: Ids come off the air, so there may be any number. Listing this many takes about a second.
 MAX_LISTED_TAGS = 200_000
@@ -23,6 +24,28 @@ def stored_tags(connection: sa.Connection) -> list[str]:
 def last_positions(connection: sa.Connection, tags: Iterable[str]) -> dict[str, Sample]:
     """Return the last position of each of some tags that has any."""
     tag = given(connection, zip(tags))[0].as_string()
-    keys = sa.select(tag, last_time_s(tag))
+    rewound_s = sa.select(rewound.c.time_s).where(rewound.c.tag == tag).correlate_except(rewound).scalar_subquery()
+    keys = sa.select(tag, sa.func.coalesce(rewound_s, last_time_s(tag)))
     query = sa.select(positions).where(sa.tuple_(positions.c.tag, positions.c.time_s).in_(keys))
     return {row["tag"]: row for row in records(connection, query)}
+
+
+def note_rewound(connection: sa.Connection, samples: Sequence[Sample]) -> None:
+    """Take positions that have just been stored, in order of arrival, and note the tags whose last is not their latest.
+
+    With a clock that only runs forward, this writes nothing.
+    """
+    if not (last_s := {row["tag"]: row["time_s"] for row in samples}):
+        return
+    query = sa.select(sa.select(sa.func.max(positions.c.time_s)).scalar_subquery(), sa.exists(rewound.select()))
+    newest_s, any_rewound = connection.execute(query).one()
+    # A position that is a little late was overtaken, unless its tag is known to be catching up with its old times.
+    late_s = dict.fromkeys(last_s, OVERTAKEN_S)
+    if any_rewound:
+        known = rewound.delete().where(among(connection, rewound.c.tag, last_s)).returning(rewound.c.tag)
+        late_s |= dict.fromkeys(connection.scalars(known).all(), 0.0)
+    if behind := [(tag, time_s + late_s[tag]) for tag, time_s in last_s.items() if time_s + late_s[tag] < newest_s]:
+        row = given(connection, behind)
+        tag = row[0].as_string()
+        found = connection.scalars(sa.select(tag).where(last_time_s(tag) > row[1].as_float())).all()
+        insert_new(connection, rewound, [{"tag": name, "time_s": last_s[name]} for name in found])

@@ -20,10 +20,15 @@ class Sampler:
     def changes(self, news: News, sample_s: float) -> Changes:
         """Return what is to be stored of some news."""
         changes, stored, passed_over = Changes(events=list(news.events)), self._stored, self._passed_over
+        for tag in news.resumed:  # Its last position before the gap is where its visits end.
+            if stored.pop(tag, None) and tag in passed_over:
+                changes.samples.append(passed_over.pop(tag))
         for position in news.positions:
             tag, time_s = position["tag"], position["time_s"]
             if (last := stored.get(tag)) is None:
                 changes.presence[tag] = True
+                if tag in news.resumed:
+                    changes.resumed.append(position)
             elif (
                 abs(time_s - last["time_s"]) < sample_s
                 and position["zones"] == last["zones"]
@@ -33,7 +38,7 @@ class Sampler:
                 if time_s > passed_over.get(tag, last)["time_s"]:
                     passed_over[tag] = position
                 continue
-            if last is None or position["zones"] != last["zones"]:
+            if last is None or position["zones"] != last["zones"] or position["floor"] != last["floor"]:
                 changes.moved.append(position)
             stored[tag] = position
             passed_over.pop(tag, None)

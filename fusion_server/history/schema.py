@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = 4
+SCHEMA_VERSION = 5
 
 #: Names hold no control characters, so this can stand between them.
 SEPARATOR = "\n"
@@ -65,6 +65,7 @@ events = sa.Table(
     sqlite_with_rowid=False,
 )
 #: A `waiting` row is a condition that has not lasted long enough for an alert. It keeps its time over a restart.
+#: `name` is always null, and a message begins with the tag's id.
 alerts = sa.Table(
     "crossfix_alerts",
     tables,
@@ -79,6 +80,8 @@ alerts = sa.Table(
     sa.Index("crossfix_alerts_by_end", "ended_s", "id"),
     sqlite_with_rowid=False,
 )
+#: The tables whose rows expire by their `time_s`.
+DATED = (positions, events, alerts)
 #: A visit that goes on has infinity as its end.
 visits = sa.Table(
     "crossfix_visits",
@@ -129,5 +132,18 @@ erased = sa.Table(
     "crossfix_erased",
     tables,
     sa.Column("tag_digest", sa.Text, primary_key=True),
+    sa.Column("time_s", sa.Double, nullable=False),
+)
+#: One row, the `Pace` of expiry, from when a server has first run.
+expiry = sa.Table(
+    "crossfix_expiry",
+    tables,
+    *(sa.Column(name, sa.Double, nullable=False) for name in ("before_s", "held_s", "leap_s", "waited_s")),
+)
+#: The time of a tag's last position, while it has others with later times because the clock was set back.
+rewound = sa.Table(
+    "crossfix_rewound",
+    tables,
+    sa.Column("tag", sa.Text, primary_key=True),
     sa.Column("time_s", sa.Double, nullable=False),
 )

@@ -60,3 +60,20 @@ class Spool:
             else:
                 log.info("stored the %d rows that waited in %s", changes.rows, path)
             del self.files[0]
+
+
+def erase_from_file(path: Path, tag: str, utc_s: float) -> None:
+    """Take a tag's rows up to some time out of any writer's file. A damaged file that names the tag is removed."""
+    try:
+        contents = path.read_bytes()
+    except FileNotFoundError:  # Its writer has just stored it.
+        return
+    if orjson.dumps(tag) not in contents:
+        return
+    try:
+        changes = _CHANGES.validate_json(contents)
+    except ValidationError:
+        log.warning("removed %s, which is damaged and holds rows of a deleted tag", path)
+        path.unlink()
+    else:
+        write_files({path: orjson.dumps(changes.since({tag: utc_s}, set()))}, private=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,15 +13,29 @@ from crossfix.fusion_server.history.alerts import write_alerts
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.claim import Claim
 from crossfix.fusion_server.history.database import Database
-from crossfix.fusion_server.history.last_seen import last_positions
+from crossfix.fusion_server.history.last_seen import last_positions, note_rewound
 from crossfix.fusion_server.history.places import busy_periods, expire_places, note_places
-from crossfix.fusion_server.history.schema import SEPARATOR, alerts, erased, events, meta, positions, present, visits
+from crossfix.fusion_server.history.schema import (
+    DATED,
+    SEPARATOR,
+    alerts,
+    assets,
+    erased,
+    events,
+    meta,
+    positions,
+    present,
+    rewound,
+    visits,
+)
 from crossfix.fusion_server.history.sql import among, insert_new, records
-from crossfix.fusion_server.history.visits import expire_visits, write_visits
+from crossfix.fusion_server.history.visits import expire_visits, moves_of, write_visits
 from crossfix.fusion_server.records import Event, Sample
 
 #: Old rows go this many at a time, so that no transaction is long.
 EXPIRY_ROWS = 5000
+#: Another worker's clock may lead by this much.
+CLOCK_LEAD_S = 5.0
 
 
 class Expired(NamedTuple):
@@ -94,11 +108,11 @@ class Store:
         self._erased_s: dict[str, float] = {}
         self._erasures = 0
 
-    def write(self, changes: Changes, claim: Claim | None = None) -> list[Event]:
+    def write(self, changes: Changes, claim: Claim | None = None, floors: Container[str] | None = None) -> list[Event]:
         """Store changes, all or none, and only if the claim still holds. Writing the same ones again does no harm.
 
         Events with no id yet are numbered under a lock, so that the ids of several workers appear in order. Those
-        are returned.
+        are returned. `floors` are the names of the site's floors.
         """
         numbered: list[Event] = []
         with self.database.writing() as connection:
@@ -114,13 +128,15 @@ class Store:
                 stored = numbered or changes.events
                 connection.execute(meta.update().values(last_event_id=max(last_id, stored[-1]["id"])))
                 insert_new(connection, events, stored)
+            moves, gone = moves_of(connection, changes), [tag for tag, here in changes.presence.items() if not here]
             insert_new(connection, positions, changes.samples)
+            note_rewound(connection, changes.samples)
             note_places(connection, changes.samples)
-            write_visits(connection, changes.moved, changes.events)
+            write_visits(connection, moves, gone, floors)
             write_alerts(connection, self._insert, changes.alerts)
             insert_new(connection, present, [{"tag": tag} for tag, here in changes.presence.items() if here])
-            if gone := [{"name": tag} for tag, here in changes.presence.items() if not here]:
-                connection.execute(present.delete().where(present.c.tag == sa.bindparam("name")), gone)
+            if gone:
+                connection.execute(present.delete().where(among(connection, present.c.tag, gone)))
         return numbered
 
     def last_event_id(self) -> int:
@@ -172,26 +188,33 @@ class Store:
         with self.database.reading() as connection:
             return records(connection, query.order_by(events.c.id.desc() if newest_first else events.c.id).limit(limit))
 
-    def erase(self, tag: str, utc_s: float) -> int:
-        """Delete all that is stored of a tag, and keep out its rows up to some time. Return the number deleted."""
+    def erase(self, tag: str, utc_s: float, *, asset_too: bool = False) -> int:
+        """Delete all that is recorded of a tag, and keep out its rows up to some time. Return the number deleted."""
         with self.database.writing() as connection:  # Kept short, since it holds up every worker.
             connection.execute(meta.update().values(erasures=meta.c.erasures + 1))
             connection.execute(erased.delete().where(erased.c.tag_digest == _digest(tag)))
             connection.execute(erased.insert().values(tag_digest=_digest(tag), time_s=utc_s))
         with self.database.writing() as connection:
-            connection.execute(present.delete().where(present.c.tag == tag))
-            for table in (alerts, visits):
+            for table in (present, rewound, alerts, visits, *[assets] * asset_too):
                 connection.execute(table.delete().where(table.c.tag == tag))
             rows = sum(connection.execute(t.delete().where(t.c.tag == tag)).rowcount for t in (positions, events))
         if self.database.file:
             self.database.file.scrub()
         return rows
 
+    def redate_deletions(self, utc_s: float) -> None:
+        """Bring back the deletions that lie ahead of a clock that was set back, or they would keep new rows out."""
+        with self.database.writing() as connection:
+            ahead = erased.c.time_s > utc_s + CLOCK_LEAD_S
+            if connection.scalar(sa.select(sa.exists().where(ahead))):
+                connection.execute(meta.update().values(erasures=meta.c.erasures + 1))
+                connection.execute(erased.update().where(ahead).values(time_s=utc_s))
+
     def expire(self, before_s: float) -> Expired:
         """Delete some of the rows that are older than a time."""
         removed, more = [], False
         with self.database.writing() as connection:
-            for table in (positions, events, alerts):
+            for table in DATED:
                 old = sa.select(table.c.time_s).where(table.c.time_s < before_s).order_by(table.c.time_s)
                 last_s = connection.scalar(old.offset(EXPIRY_ROWS).limit(1))
                 more |= last_s is not None
@@ -199,7 +222,8 @@ class Store:
                 removed.append(connection.execute(table.delete().where(due)).rowcount)
             more |= expire_visits(connection, before_s, EXPIRY_ROWS)
             expire_places(connection, before_s)
-            connection.execute(erased.delete().where(erased.c.time_s < before_s))
+            for table in (erased, rewound):
+                connection.execute(table.delete().where(table.c.time_s < before_s))
         return Expired(removed[0], removed[1], more)
 
     def _without_erased(self, connection: sa.Connection, changes: Changes, erasures: int) -> Changes:

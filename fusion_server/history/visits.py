@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from crossfix.fusion_server.history.schema import visits
-from crossfix.fusion_server.history.sql import among, given, insert_new, last_time_s, records
-from crossfix.fusion_server.records import Event, Sample
+from crossfix.fusion_server.history.changes import Changes
+from crossfix.fusion_server.history.last_seen import last_positions
+from crossfix.fusion_server.history.schema import positions, visits
+from crossfix.fusion_server.history.sql import among, given, insert_new, records
+from crossfix.fusion_server.records import Sample
 
 #: The stored end of a visit that goes on. Unlike NULL, it compares as the latest time.
 OPEN = math.inf
@@ -17,7 +19,7 @@ OPEN = math.inf
 VisitKey = tuple[float, str, str]
 
 
-class _Move(NamedTuple):
+class Move(NamedTuple):
     """From some time on, a tag is in just these zones."""
 
     tag: str
@@ -63,41 +65,83 @@ class VisitFilter(NamedTuple):
         return sa.case((visits.c.start_s < until_s, end_s - start_s), else_=0.0)  # Another worker's clock may lead.
 
 
-def write_visits(connection: sa.Connection, moved: Sequence[Sample], events: Sequence[Event]) -> None:
-    """Open and close visits, once the positions are stored. Doing it again with the same rows changes nothing.
+def moves_of(connection: sa.Connection, changes: Changes) -> list[Move]:
+    """Return the moves in some changes, in the order in which they came. Call it before the positions are stored.
 
-    `moved` are the positions at which a tag appeared or its zones changed. Events alone would not do, since a zone
-    that is renamed or removed raises none. A lost tag's visits end where it was last heard.
+    Their times give no order, since the clock may have been set back. Events alone would not do either, since a zone
+    that is renamed or removed raises none. A move whose position is stored is being written again, and is left out.
+    Before a gap, a tag leaves all zones where it was last heard.
     """
-    moves = [_Move(row["tag"], row["time_s"], row["zones"], row["floor"]) for row in moved]
-    if lost := [(event["tag"], event["time_s"]) for event in events if event["type"] == "lost"]:
-        row = given(connection, lost)
-        tag, lost_s = row[0].as_string(), row[1].as_float()
-        ends = connection.execute(sa.select(tag, sa.func.coalesce(last_time_s(tag, lost_s), lost_s)))
-        moves += [_Move(tag, time_s, (), "") for tag, time_s in ends]
+    if not changes.moved:
+        return []
+    row = given(connection, map(_key, changes.moved))
+    key = sa.tuple_(positions.c.tag, positions.c.time_s)
+    query = sa.select(*key.clauses).where(key.in_(sa.select(row[0].as_string(), row[1].as_float())))
+    repeated = {(tag, time_s) for tag, time_s in connection.execute(query)}
+    heard_s = _last_heard_s(connection, changes)
+    moves = []
+    for sample in changes.moved:
+        if (own := _key(sample)) not in repeated:
+            if own in heard_s:
+                moves.append(Move(sample["tag"], heard_s.pop(own), (), sample["floor"]))
+            moves.append(Move(*own, sample["zones"], sample["floor"]))
+    return moves
+
+
+def write_visits(
+    connection: sa.Connection, moves: list[Move], gone: Sequence[str], floors: Container[str] | None
+) -> None:
+    """Open and close visits, once the positions are stored. Those of tags that are `gone` end at their last positions.
+
+    An open visit whose floor is not among the site's `floors`, as after a renaming, takes that of its tag's next move.
+    """
+    if gone:
+        last = last_positions(connection, gone)
+        moves = moves + [Move(tag, last[tag]["time_s"] if tag in last else -math.inf, (), "") for tag in gone]
     if not moves:
         return
-    moves.sort(key=lambda move: move.time_s)
-    nearby = among(connection, visits.c.tag, {move.tag for move in moves}), visits.c.end_s >= moves[0].time_s
-    stored = records(connection, sa.select(visits).where(*nearby))
-    were_open = [visit for visit in stored if visit["end_s"] == OPEN]
-    insert_new(connection, visits, _follow(moves, stored))
-    if closed := [{f"its_{key}": visit[key] for key in visit} for visit in were_open if visit["end_s"] < OPEN]:
+    own = among(connection, visits.c.tag, {move.tag for move in moves})
+    stored = records(connection, sa.select(visits).where(own, visits.c.end_s == OPEN))
+    before = [visit.copy() for visit in stored]
+    insert_new(connection, visits, _follow(moves, stored, floors))
+    if changed := [
+        {f"its_{key}": new[key] for key in new} for new, old in zip(stored, before, strict=True) if new != old
+    ]:
         same = [column == sa.bindparam(f"its_{column.name}") for column in visits.primary_key]
-        connection.execute(visits.update().where(*same).values(end_s=sa.bindparam("its_end_s")), closed)
+        values: dict[str, Any] = {name: sa.bindparam(f"its_{name}") for name in ("end_s", "floor")}
+        connection.execute(visits.update().where(*same).values(values), changed)
 
 
-def _follow(moves: list[_Move], stored: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Take moves in order of time. Set the ends of the stored visits that they close, and return the new ones."""
-    by_tag: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+def _key(sample: Sample) -> tuple[str, float]:
+    return sample["tag"], sample["time_s"]
+
+
+def _last_heard_s(connection: sa.Connection, changes: Changes) -> dict[tuple[str, float], float]:
+    """By the key of each position that follows a gap, return the time of its tag's position before that, if any."""
+    if not (resumed := set(map(_key, changes.resumed))):
+        return {}
+    last = last_positions(connection, {tag for tag, _ in resumed})
+    heard_s: dict[tuple[str, float], float] = {}
+    for sample in changes.samples:
+        if _key(sample) in resumed and sample["tag"] in last:
+            heard_s.setdefault(_key(sample), last[sample["tag"]]["time_s"])
+        last[sample["tag"]] = sample
+    return heard_s
+
+
+def _follow(moves: list[Move], stored: list[dict[str, Any]], floors: Container[str] | None) -> list[dict[str, Any]]:
+    """Take moves in turn. Change the stored open visits that they bear on, and return the new ones."""
+    open_by_tag: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
     for visit in stored:
-        by_tag[visit["tag"]].append(visit)
+        open_by_tag[visit["tag"]].append(visit)
     new = []
     for tag, time_s, zones, floor in moves:
-        by_tag[tag] = own = [visit for visit in by_tag[tag] if visit["end_s"] >= time_s]
-        for visit in own:
-            if visit["end_s"] == OPEN and visit["start_s"] <= time_s and visit["zone"] not in zones:
-                visit["end_s"] = time_s
+        for visit in open_by_tag[tag]:
+            if visit["zone"] not in zones:
+                visit["end_s"] = max(time_s, visit["start_s"])
+            elif floors is not None and visit["floor"] not in floors:
+                visit["floor"] = floor
+        open_by_tag[tag] = own = [visit for visit in open_by_tag[tag] if visit["end_s"] == OPEN]
         for zone in set(zones) - {visit["zone"] for visit in own}:
             own.append({"tag": tag, "zone": zone, "start_s": time_s, "end_s": OPEN, "floor": floor})
             new.append(own[-1])

@@ -7,14 +7,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from crossfix.fusion_server.alerts.record import Alert
+from crossfix.fusion_server.alerts.record import Alert, named
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.claim import BEAT_S, Claim
 from crossfix.fusion_server.history.database import RefusedError, default_path, describe
 from crossfix.fusion_server.history.expiry import Expiry
+from crossfix.fusion_server.history.leftovers import erase_leftovers
 from crossfix.fusion_server.history.sampler import Sampler
 from crossfix.fusion_server.history.spool import Spool
 from crossfix.fusion_server.history.store import Store
@@ -36,6 +38,13 @@ CLOSE_S = 5.0
 SPOOL_ROWS = 25_000
 #: If the spool cannot take them, this many positions and as many events wait in memory, and older ones are dropped.
 MAX_WAITING = 100_000
+
+
+class Erased(NamedTuple):
+    """How many positions and events were deleted, and each file that may still hold some, with the reason."""
+
+    rows: int
+    failures: list[str]
 
 
 class HistoryWriter(Output):
@@ -65,9 +74,11 @@ class HistoryWriter(Output):
         self.failure: InputError | None = None
         own, database = range(site.joining.partitions) if partitions is None else partitions, store.database
         self._drops, self._on_refusal = drops, on_refusal
-        self._sampler, self._expiry = Sampler(), Expiry(store)
+        self._sampler, self.expiry = Sampler(), Expiry(store, leads=0 in own)
+        #: The names of the server's other files begin with this path.
+        self.beside = database.file.path if database.file else default_path(site.name)
         self._claim = Claim(database, site, own, adopt=adopt)
-        self._spool = Spool(database.file.path if database.file else default_path(site.name), site, own)
+        self._spool = Spool(self.beside, site, own)
         self._claimed = self._ever_claimed = False
         self._numbered: deque[Event] = deque()
         self._waiting, self._sending = Changes(), Changes()
@@ -101,19 +112,19 @@ class HistoryWriter(Output):
         return ()
 
     def keep_alerts(self, alerts: list[Alert]) -> None:
-        """Queue new and changed alerts."""
-        self._queue(Changes(alerts=alerts))
+        """Queue new and changed alerts. Like every row, they are stored without their tags' names."""
+        self._queue(Changes(alerts=[named(alert, {}) for alert in alerts]))
 
     def take_numbered(self) -> list[Event]:
         """Return the events to which the database has given ids since the last call."""
         return [self._numbered.popleft() for _ in range(len(self._numbered))]
 
-    def erase(self, tag: str, utc_s: float) -> int:
-        """Delete all of a tag up to some time, also from the spool. Return the number of stored rows."""
+    def erase(self, tag: str, utc_s: float) -> Erased:
+        """Delete all of a tag up to some time, also from the files beside the history."""
         rows = self.store.erase(tag, utc_s)
         with self._writing:
             self._spool.drain(self._write)
-        return rows
+        return Erased(rows, erase_leftovers(self.beside, tag, utc_s))
 
     def close(self) -> None:
         """Store what waits, in the database or else in the spool, and stop."""
@@ -122,7 +133,7 @@ class HistoryWriter(Output):
         self._queue(Changes(self._sampler.last_positions(math.inf)))
         self._stop.set()
         self._thread.join(CLOSE_S)
-        self._expiry.report()
+        self.expiry.report()
         unwritten = Changes()
         with self._lock:  # A write that is stuck may yet go through, but storing its rows twice does no harm.
             unwritten.extend(self._sending)
@@ -140,7 +151,7 @@ class HistoryWriter(Output):
         with self._lock:
             waiting = self._waiting
             waiting.extend(changes)
-            for rows in (waiting.samples, waiting.events, waiting.alerts, waiting.moved):
+            for rows in (waiting.samples, waiting.events, waiting.alerts, waiting.moved, waiting.resumed):
                 if len(rows) > MAX_WAITING:
                     excess = len(rows) - MAX_WAITING * 9 // 10
                     self._drops.count("history_full", excess, "the history is too far behind; its oldest rows are lost")
@@ -184,8 +195,8 @@ class HistoryWriter(Output):
             database.recover()
             self._claim.take()
             self._claimed = self._ever_claimed = True
-        if self._claim.partitions:  # Expiry comes first, since on a full disk it is what makes room.
-            self._expiry.step(self.site.history.retention_days)
+        # Expiry comes first, since on a full disk it is what makes room.
+        self.expiry.step(self.site.history.retention_days, time.monotonic(), time.time())
         self._spool.drain(self._write)
         if self._waiting or time.monotonic() >= self._beat_due_s:
             self._flush(self._write)  # An empty write renews the claim, and shows that the database is still there.
@@ -206,5 +217,5 @@ class HistoryWriter(Output):
                 self._sending, self._waiting = Changes(), self._sending
 
     def _write(self, changes: Changes) -> None:
-        self._numbered += self.store.write(changes, self._claim)
+        self._numbered += self.store.write(changes, self._claim, self.site.building.floor_names)
         self.written += changes.rows

@@ -1,6 +1,6 @@
 """The one way in which what the server learns leaves the fusion thread."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from crossfix.fusion_server.alerts.record import Alert
@@ -21,6 +21,8 @@ class News(NamedTuple):
     forgotten: Sequence[str] = ()
     #: Alerts that this process has just raised, acknowledged or cleared.
     alerts: Sequence[Alert] = ()
+    #: Tags whose first position here follows a gap: they are new, were lost, or went unheard through an outage.
+    resumed: Collection[str] = ()
 
 
 class Output:

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from crossfix.fusion_server.history.database import default_path, describe
+from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.home_assistant import HomeAssistantOutput
 from crossfix.fusion_server.outputs.omlox import OmloxOutput
+from crossfix.fusion_server.outputs.outbox import outbox_beside
 from crossfix.fusion_server.outputs.settings import OutputSettings
 from crossfix.fusion_server.outputs.webhooks import Webhooks
 from crossfix.shared.errors import InputError
@@ -41,8 +42,4 @@ def start_outputs(settings: OutputSettings, node: FusionNode, broker: BrokerAddr
 
 def _outbox_path(node: FusionNode) -> Path | None:
     """A server that keeps no history writes nothing about tags to the disk."""
-    if node.history is None:
-        return None
-    file = node.history.store.database.file
-    beside = file.path if file else default_path(node.site.name)
-    return beside.with_name(beside.name + ".webhooks")
+    return outbox_beside(node.history.beside) if node.history else None

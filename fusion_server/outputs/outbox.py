@@ -2,13 +2,15 @@
 
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
+from crossfix.fusion_server.history.pace import Pace, Pacer
 from crossfix.fusion_server.history.sqlite_file import SqliteFile
 
 #: At most this many messages wait: about 400 MB in a file, or 40 MB in memory.
@@ -27,6 +29,7 @@ _letters = sa.Table(
     sqlite_autoincrement=True,  # No number is used twice.
 )
 #: By receiver, the number of the last letter that it has taken. By source, the last id that was put into a letter.
+#: As `expiry`, the time before which letters have been given up.
 _marks = sa.Table(
     "marks", _tables, sa.Column("name", sa.Text, primary_key=True), sa.Column("number", sa.BigInteger, nullable=False)
 )
@@ -40,6 +43,19 @@ class Letter(NamedTuple):
     tag: str | None
     time_s: float
     body: bytes
+
+
+def outbox_beside(history: Path) -> Path:
+    """Return where the letters wait unless the user says otherwise."""
+    return history.with_name(history.name + ".webhooks")
+
+
+def erase_letters(path: Path, tag: str) -> None:
+    """Delete the letters about a tag from an outbox that no server has open."""
+    with closing(SqliteFile(path)) as file:
+        with file.engine.begin() as connection:
+            connection.execute(_letters.delete().where(_letters.c.tag == tag))
+        file.scrub()
 
 
 class Outbox:
@@ -62,6 +78,7 @@ class Outbox:
             #: The number of the newest letter that there has been.
             self.newest: int = connection.scalar(sa.text("SELECT max(seq) FROM sqlite_sequence")) or 0
             self._mark(connection, {name: self._marks.get(name, self.newest) for name in receivers})
+        self._pacer = Pacer(Pace(self._marks["expiry"]) if "expiry" in self._marks else None)
 
     def mark(self, name: str) -> int | None:
         """Return how far a receiver or a source has got."""
@@ -91,11 +108,16 @@ class Outbox:
         with self._transaction() as connection:
             self._mark(connection, {receiver: number})
 
-    def prune(self, before_s: float) -> int:
-        """Remove the letters that all have taken, and those that are too old or too many. Return how many of those."""
+    def prune(self, keep_s: float, now_s: float, utc_s: float) -> int:
+        """Remove the letters that all have taken, and those that are too old or too many. Return how many of those.
+
+        They grow old at the pace of the monotonic `now_s`, so a clock that is set ahead gives none up.
+        """
         with self._transaction() as connection:
             taken = min(self._marks[name] for name in self._receivers)
             connection.execute(_letters.delete().where(_letters.c.number <= taken))
+            before_s = self._pacer.advance(now_s, utc_s, keep_s, partial(_has_letters, connection)).before_s
+            self._mark(connection, {"expiry": int(before_s)})
             overflow = self.newest - (MAX_IN_FILE if self._file else MAX_IN_MEMORY)
             return sum(
                 connection.execute(_letters.delete().where(unwanted)).rowcount
@@ -128,3 +150,9 @@ class Outbox:
             statement = sqlite.insert(_marks).values(name=name, number=number)
             connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"number": number}))
         self._moved |= marks
+
+
+def _has_letters(connection: sa.Connection, start_s: float, end_s: float) -> bool:
+    return bool(
+        connection.scalar(sa.select(sa.exists().where(_letters.c.time_s >= start_s, _letters.c.time_s < end_s)))
+    )

@@ -131,7 +131,7 @@ class Webhooks(Output):
         if time.monotonic() >= self._pruned_s + PRUNE_S:
             self._pruned_s = time.monotonic()
             days = min(GIVE_UP_DAYS, self._node.site.history.retention_days)
-            lost = self._outbox.prune(self._node.utc_s() - days * 86_400)
+            lost = self._outbox.prune(days * 86_400, self._pruned_s, self._node.utc_s())
             self._node.drops.count("webhook_given_up", lost, "a webhook's receiver is too far behind")
 
     def _new_events(self) -> tuple[list[Event], int | None]:

@@ -58,9 +58,19 @@ export class Alerts {
   }
 
   /** `action` is "acknowledge" or "clear". */
-  async act(id, action) {
+  act(id, action) {
+    return this.#try(async () => this.add(await (await change(`alerts/${id}/${action}`)).json()));
+  }
+
+  /** Let the expiry that waits go ahead. The server then clears its alert. */
+  async expire() {
+    const question = "Delete the history that is older than retention_days? This cannot be undone.";
+    if (confirm(question)) await this.#try(() => change("history/expire"));
+  }
+
+  async #try(request) {
     try {
-      this.add(await (await change(`alerts/${id}/${action}`)).json());
+      await request();
       this.problem = "";
     } catch (error) {
       this.problem = error instanceof Cancelled ? "" : error.message;

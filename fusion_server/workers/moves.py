@@ -1,7 +1,8 @@
 """Telling the worker that judges the alerts just enough of the other workers' tags.
 
-Rules look only at a tag's zones, at whether it is inside, and at its silence. So a worker sends a position only when
-one of those changes. Its messages are numbered. If the judge misses one, it says so in its status, and is sent all.
+Rules look only at a tag's zones, at whether it is inside or settling, and at its silence. So a worker sends a position
+only when one of those changes. Its messages are numbered. If the judge misses one, it says so in its status, and is
+sent all.
 """
 
 import math
@@ -94,8 +95,8 @@ class MoveLog:
             yield orjson.dumps(moves)
 
 
-def _place(position: Position) -> tuple[Names, bool]:
-    return position["zones"], position["inside"]
+def _place(position: Position) -> tuple[Names, bool, bool]:
+    return position["zones"], position["inside"], "settling" in position
 
 
 class MoveMirror:

@@ -5,6 +5,7 @@ file in the same folder, flush it to the disk and rename it, so neither a reader
 A plain path in place of an `OutputFile` is a file that the program manages itself, and is replaced without a question.
 """
 
+import glob
 import os
 import secrets
 import stat
@@ -17,6 +18,9 @@ from typing import IO
 
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.stamps import digest, read_stamp, write_stamp
+
+#: A hidden file's name holds this much of its target's.
+_NAME_LENGTH = 50
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,11 @@ def write_files(files: Mapping[Target, bytes], *, private: bool = False) -> None
             _sync_folder(folder)
 
 
+def partial_files(path: Path) -> list[Path]:
+    """Return the hidden files, being filled or left by a killed writer, of targets whose names begin as a path's."""
+    return sorted(path.parent.glob(f".{glob.escape(path.name[:_NAME_LENGTH])}*.partial*"))
+
+
 def _refuse_loss(target: Target, new_contents: bytes | None = None) -> None:
     """Refuse to replace anything but an empty file, the same contents, or the command's own untouched output."""
     path = path_of(target)
@@ -126,7 +135,7 @@ def _partial_file(target: Target, private: bool) -> Iterator[Path]:
     """Make a hidden file beside the target, with a name that no other writer has, and remove it if it is left."""
     path = _real(path_of(target))
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name[:50]}.{secrets.token_hex(6)}.partial")
+    partial = path.with_name(f".{path.name[:_NAME_LENGTH]}.{secrets.token_hex(6)}.partial")
     partial.touch(0o600 if private else 0o666, exist_ok=False)
     try:
         if path.exists():  # Whoever could read the old file, such as a service's user, can read the new one.

@@ -24,7 +24,20 @@ def lost_at(heard_s, until_s, away=lambda time_s: (), site=HALL):
         if latest.sweep([name for name in site.anchor_ids if name not in away(time_s)], time_s):
             found.append(time_s)
         if time_s in heard_s:
-            latest.post([{"tag": "t", "time_s": time_s, "x_m": 4, "y_m": 4, "floor": "", "anchors": 3}])
+            latest.post(
+                [
+                    {
+                        "tag": "t",
+                        "time_s": time_s,
+                        "x_m": 4,
+                        "y_m": 4,
+                        "floor": "",
+                        "anchors": 3,
+                        "zones": (),
+                        "radius95_m": 0.3,
+                    }
+                ]
+            )
     return found
 
 

@@ -24,6 +24,6 @@ def hand_over(folder: Path) -> None:
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         # In a user's folder, all that root wrote there must be the user's.
         others = ("anchors", "docker-compose.yml", "mosquitto.conf") if folder.stat().st_uid else ()
-        tops, user = [folder / name for name in ("credentials", "site", *others)], container_user(folder)
-        for path in [folder / "history", *tops, *(inside for top in tops for inside in top.rglob("*"))]:
+        tops, user = [folder / name for name in ("credentials", "history", "site", *others)], container_user(folder)
+        for path in [*tops, *(inside for top in tops for inside in top.rglob("*"))]:
             os.chown(path, *user, follow_symlinks=False)

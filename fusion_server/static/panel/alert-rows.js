@@ -23,7 +23,7 @@ export function alerts({ model }) {
   return { rows, waiting, note: rows.length ? "" : "No alerts. Add rules to the site file as [[alerts]]." };
 }
 
-function actionRows(model, { id, state, tag, zone, x_m, y_m, floor, acknowledged_s }) {
+function actionRows(model, { id, state, type, tag, zone, x_m, y_m, floor, acknowledged_s, ended_s }) {
   const outline = model.site.zones.find(({ name }) => name === zone);
   const point = x_m !== null && { points: [[x_m, y_m]], floor };
   const place = tag !== null ? { tag } : point || (outline && { points: outline.polygon_m, floor: outline.floor });
@@ -32,6 +32,7 @@ function actionRows(model, { id, state, tag, zone, x_m, y_m, floor, acknowledged
     state === "active" && { title: "Acknowledge", act: () => model.alerts.act(id, "acknowledge") },
     // It keeps its row, or the second half of a double click would clear the alert.
     state === "acknowledged" && { title: "Acknowledged", aside: timeText(acknowledged_s, model.now_s), act: () => {} },
+    type === "expiry" && ended_s === null && { title: "Delete the old history now", act: () => model.alerts.expire() },
     state !== "cleared" && { title: "Clear", detail: model.alerts.problem, act: () => model.alerts.act(id, "clear") },
   ];
   return rows.filter(Boolean).map((row) => ({ ...row, key: `${row.title} ${id}`, mark: "none", nested: true }));

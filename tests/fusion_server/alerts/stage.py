@@ -30,6 +30,8 @@ class Stage:
     """
 
     remote = False
+    #: The 95% radius of every position.
+    radius_m = 0.3
 
     def __init__(self, room, *rules, history=None, partitions=(0,), epoch_s=EPOCH_S):
         self.site = room.changed(zones=ZONES, alerts=rules, joining={"partitions": 64}, tracking={"gone_s": 10})
@@ -81,7 +83,7 @@ class Stage:
     def _position(self, tag):
         zone = self.places[tag]
         place = {"x_m": {"west": 2.0, "east": 6.0, OUTSIDE: 50.0}[zone], "y_m": 3.0, "z_m": 1.2, "floor": ""}
-        fix = {"tag": tag, "sequence": 0, "time_s": self.utc_s(), "radius95_m": 0.3, "anchors": 4}
+        fix = {"tag": tag, "sequence": 0, "time_s": self.utc_s(), "radius95_m": self.radius_m, "anchors": 4}
         position = last_known({**fix, **place, "zones": (zone,) if zone else (), "inside": bool(zone)})
         del position["restored"]
         return position

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import closing
 
 import pytest
 from sqlalchemy.exc import OperationalError
@@ -10,13 +11,15 @@ from crossfix.fusion_server.alerts import desk
 from crossfix.fusion_server.alerts.record import AlertFilter
 from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.history.alerts import read_alerts, unended_alerts
+from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.locating.engines import open_engine
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 from tests.bus import Bus
-from tests.fusion_server.alerts.stage import ZONES, Stage
+from tests.fusion_server.alerts.stage import OUTSIDE, ZONES, Stage
+from tests.fusion_server.rest import Served
 from tests.helpers import plane_waves
 from tests.live import wait_for
 
@@ -78,6 +81,59 @@ def test_a_restart_doubles_no_alert_and_resets_no_timer(start, location):
     bus = start(location, 500)
     assert [alert["state"] for alert in bus.server.alerts.read(AlertFilter(), 10)] == ["cleared"] * 2
     assert unended_alerts(bus.server.history.store.database) == []
+
+
+def staged(room, location, rule, after_s):
+    """Start a stage that keeps a history. It stores nothing of its tags, which no anchor reports."""
+    writer = HistoryWriter(Store(location), Stage(room).site, Drops())
+    return Stage(room, rule, history=writer, partitions=None, epoch_s=time.time() + after_s)
+
+
+def test_a_tag_that_was_lost_before_a_restart_is_seen_to_have_left(room, location):
+    site = room.changed(zones=ZONES, alerts=[{"name": "out", "when": "leaves", "zone": "west"}])
+    with Served(site, location) as served:
+        served.stand(2, t1=(2, 3), t2=(2, 2))
+        served.stand(33)
+        assert served.get("/tags")["tags"] == []
+    with Served(site, location, served.epoch_s + 100) as served:
+        served.stand(2, t1=(6, 3), t2=(2, 2), t3=(6, 2))
+        assert [alert["message"] for alert in served.bus.rows("alerts")] == ["t1 left west"]
+
+
+@pytest.mark.parametrize("lost", [False, True])
+def test_a_vague_first_fix_after_a_restart_clears_no_alert(room, tmp_path, lost):
+    rule, location = {"name": "out", "when": "leaves"}, str(tmp_path / "h.db")
+    with closing((stage := staged(room, location, rule, 0)).node):
+        assert len(stage.wait(1, p1="west") + stage.wait(1, p1=OUTSIDE)) == 1
+        stage.node.history.store.write(Changes([stage.node.latest.by_tag["p1"]], presence={"p1": not lost}))
+    with closing((stage := staged(room, location, rule, 20)).node):
+        stage.radius_m = 50
+        assert stage.wait(1, p1="east") == []
+        stage.radius_m = 0.3
+        assert stage.wait(10, p1=OUTSIDE) == []
+        assert stage.wait(1, p1="east") == [("cleared", "Pump 1 left the building")]
+
+
+def test_an_alert_has_the_name_that_its_tag_has_now_and_stores_none(start, tmp_path):
+    bus = start(str(tmp_path / "h.db"))
+    bus.server.asset_keeper.edit({"t1": Edit(name="Ms Secret")})
+    hear(bus)
+    assert bus.rows("alerts")[0]["message"] == "Ms Secret entered west"
+    (stored,) = wait_for(lambda: read_alerts(bus.server.history.store.database, AlertFilter(), 10))
+    assert "Secret" not in str(stored)
+    for edit, name in ((Edit(name="Bed"), "Bed"), (None, None)):
+        bus.server.asset_keeper.edit({"t1": edit})
+        (listed,), (change,) = bus.server.alerts.read(AlertFilter(), 10), bus.server.alerts.book.changes_after(0)
+        assert (listed["name"], listed["message"], listed) == (name, f"{name or 't1'} entered west", change.alert)
+    hear(bus, 6)
+    assert bus.rows("alerts")[-1]["message"] == "t1 entered west"
+
+
+def test_ids_rise_over_a_restart_with_the_clock_set_back(start, tmp_path):
+    hear(bus := start(str(tmp_path / "h.db")))
+    hear(bus, 6)
+    hear(again := start(str(tmp_path / "h.db"), -3600))
+    assert again.rows("alerts")[0]["id"] > bus.rows("alerts")[0]["id"]
 
 
 def test_an_alert_cleared_by_hand_comes_back_only_with_a_new_occasion(start, tmp_path):

@@ -5,6 +5,7 @@ import random
 import pytest
 from pydantic import ValidationError
 
+from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.assets.registry import Asset
 from crossfix.shared.site.schema import explain
 from tests.fusion_server.alerts.stage import OUTSIDE, ZONES, Stage
@@ -63,6 +64,44 @@ def test_a_lost_tag_has_left_a_zone_only_when_it_turns_up_elsewhere(room):
     stage.places.clear()
     assert stage.wait(60) == []
     assert stage.wait(1, p1="east", p2="west") == [("active", "Pump 1 left west")]
+
+
+def test_a_lost_tag_leaves_a_zone_that_was_renamed_meanwhile(room):
+    stage = Stage(room, rule("leaves", zone="west"))
+    stage.wait(3, p1="west")
+    stage.places.clear()
+    stage.wait(30)
+    stage.change(zones=[ZONES[0] | {"name": "depot"}, ZONES[1]], alerts=[rule("leaves", zone="depot")])
+    assert stage.wait(1, p1="east") == [("active", "Pump 1 left depot")]
+
+
+@pytest.mark.parametrize(("then", "told"), [("west", []), ("east", [("active", "Pump 1 left west")])])
+@pytest.mark.parametrize("sharpens", [True, False])
+def test_a_vague_first_fix_does_not_move_a_tag(room, then, told, sharpens):
+    stage = Stage(room, rule("leaves", zone="west"))
+    stage.wait(3, p1="west")
+    stage.places.clear()
+    stage.wait(30)
+    stage.radius_m = 20
+    assert stage.wait(2, p1="east") == []
+    stage.radius_m = 0.3 if sharpens else 20
+    assert stage.wait(0.5 if sharpens else 4, p1=then) == told
+
+
+def test_a_rules_labels_may_be_spelt_as_they_were_entered(room):
+    stage = Stage(room, rule("enters", kind="pump ", labels={"Next service": " Due"}))
+    stage.node.assets.update({"p1": Edit(kind="pump", labels={"Next service": "due"}).applied_to("p1", Asset())})
+    assert stage.wait(2, p1="west", p2="west") == [("active", "p1 entered the building")]
+
+
+@pytest.mark.parametrize("step_s", [-3600, 365 * 86_400])
+def test_a_clock_that_is_set_neither_hastens_nor_delays_an_alert(room, step_s):
+    stage = Stage(room, rule("stays", for_s=400), rule("silent"))
+    stage.wait(20, p1="west")
+    stage.epoch_s += step_s
+    stage.places.clear()
+    assert stage.wait(2) + stage.wait(375, p1="west") == []
+    assert stage.wait(6) == [("active", "Pump 1 has been in the building for 400 s")]
 
 
 def test_a_short_absence_is_forgiven(room):

@@ -47,6 +47,18 @@ def test_a_live_history_is_backed_up_and_restored_to_either_database(location, i
         restore(Path("backup.db"), target)
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.parametrize("name", ["history.db", "new/history.db"])
+def test_what_root_restores_belongs_to_the_folders_owner(writer, name):
+    writer("h.db")
+    back_up("h.db", Path("backup.db"))
+    (folder := Path("history")).mkdir(0o700)
+    os.chown(folder, 1883, 1884)
+    restore(Path("backup.db"), str(folder / name))
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in folder.rglob("*")} == {(1883, 1884)}
+    assert (folder / name).stat().st_mode & 0o777 == 0o600
+
+
 def test_slips_destroy_nothing(writer):
     first, second = writer("h.db"), writer("other.db")
     Path("notes.txt").write_text("mine\n" * 50)

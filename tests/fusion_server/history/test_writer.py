@@ -91,8 +91,10 @@ def test_a_change_of_floor_or_of_inside_is_always_sampled():
 
 
 def test_expiry_says_what_it_removed(location, writer, caplog):
-    old = [sample("a", t) for t in range(1, 4)]
-    Store(location).write(Changes([*old, sample("b", time.time())], [event_at(old[0], "enter", "west", 1)]))
+    old = [sample("a", time.time() - 30 * 86_400 - age_s) for age_s in (1, 2, 3)]
+    Store(location).write(
+        Changes([*old, sample("b", time.time())], [event_at(old[0], "enter", "west", old[0]["time_s"])])
+    )
     with caplog.at_level(logging.INFO):
         writer(location)
     assert "removed 3 positions and 1 events older than retention_days = 30" in caplog.text

@@ -176,7 +176,7 @@ def test_the_outbox_gives_up_the_oldest(monkeypatch):
     box.add([Letter(f"m{number}", "tag.lost", None, number, b"") for number in range(1, 11)], {})
     box.delivered("quick", 10)
     box.delivered("slow", 2)
-    assert (box.prune(0), box.prune(8)) == (3, 2)
+    assert (box.prune(10, 0, 10), box.prune(10, 8, 18)) == (3, 2)
     assert box.next_for("slow", ["tag.lost"])[1].id == "m8"
     box.close()
 
