@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from pydantic import ValidationError
 from typing_extensions import TypedDict
 
@@ -15,6 +15,7 @@ from crossfix.fusion_server.api.download import DOWNLOAD, download
 from crossfix.fusion_server.api.saving import read_body
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, as_tag, page_of_tags
 from crossfix.fusion_server.assets.edits import Edit
+from crossfix.fusion_server.assets.keeper import InUseError
 from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.records import Sample
 from crossfix.shared.errors import InputError
@@ -131,14 +132,22 @@ def get_asset(node: Node, id: TagId) -> Response:
     "/assets/{id}",
     response_model=AssetView,
     openapi_extra=_takes("application/json", Edit.model_json_schema()),
-    **_CHANGES,
+    dependencies=ADMIN_ONLY,
+    responses=problems(403, 412, 413),
 )
-def edit_asset(node: Node, id: TagId, body: Body) -> Response:
+def edit_asset(
+    node: Node,
+    id: TagId,
+    body: Body,
+    if_none_match: Annotated[str | None, Header(description="`*` refuses a tag that is described already.")] = None,
+) -> Response:
     """Describe a tag, seen or not, or change its description. It needs the admin token."""
     if not is_valid_tag(id):
         raise InputError(f"a tag's id is 1 to {MAX_TAG_LENGTH} printable characters")
     try:
-        node.asset_keeper.edit({id: Edit.model_validate_json(body)})
+        node.asset_keeper.edit({id: Edit.model_validate_json(body)}, only_new=if_none_match == "*")
+    except InUseError as error:
+        raise HTTPException(412, str(error)) from error
     except ValidationError as error:
         raise InputError(explain(error)) from error
     return json(_views(node, [id])[0])

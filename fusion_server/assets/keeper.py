@@ -18,6 +18,10 @@ MAX_ASSETS = 100_000
 POLL_S = 1.0
 
 
+class InUseError(InputError):
+    """An asset that was to be new is there already."""
+
+
 class AssetKeeper:
     """Safe to use from any thread. With no database, changes last until the server stops."""
 
@@ -29,15 +33,18 @@ class AssetKeeper:
             self._refresh(database)
             threading.Thread(target=self._poll, args=[database], name="assets", daemon=True).start()
 
-    def edit(self, edits: Mapping[str, Edit | None]) -> int:
-        """Make all of some changes or none, and return how many assets differ. None removes a tag's asset."""
+    def edit(self, edits: Mapping[str, Edit | None], *, only_new: bool = False) -> int:
+        """Make all of some changes or none, and return how many assets differ. None removes a tag's asset.
+
+        With `only_new`, raise `InUseError` for a tag that has a name, a kind or a label already.
+        """
         with self._lock:
             if self._database is None:
-                changes = self._changes(edits)
+                changes = self._changes(edits, only_new)
             else:
                 with self._database.writing() as connection:
                     self._load(connection, read_stamp(connection, lock=True))
-                    changes = self._changes(edits)
+                    changes = self._changes(edits, only_new)
                     stamp = write_assets(connection, changes) if changes else self._stamp
                 self._stamp = stamp
             self._registry.update(changes)
@@ -47,9 +54,11 @@ class AssetKeeper:
         """Stop looking for other servers' changes."""
         self._stop.set()
 
-    def _changes(self, edits: Mapping[str, Edit | None]) -> dict[str, Asset]:
+    def _changes(self, edits: Mapping[str, Edit | None], only_new: bool) -> dict[str, Asset]:
         entered, changes = self._registry.entered, {}
         for tag, edit in edits.items():
+            if only_new and (asset := self._registry.by_tag.get(tag)):
+                raise InUseError(f"the id {tag} is in use" + (f" by “{asset.name}”" if asset.name else ""))
             before = entered.get(tag, UNKNOWN)
             asset = UNKNOWN if edit is None else edit.applied_to(tag, before)
             if asset.name == self._registry.site_names.get(tag):  # So a later change in the site file still shows.

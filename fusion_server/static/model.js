@@ -142,6 +142,11 @@ export class Model {
     return hearing?.time_s > (this.tags.get(id)?.position.time_s ?? 0) ? hearing : null;
   }
 
+  /** Where a tag is or, if it is gone, where it was last seen. */
+  positionOf(id) {
+    return this.tags.get(id)?.position ?? this.lastSeen.of(id);
+  }
+
   /** Whether there is, or ever was, such a tag. */
   knows(id) {
     return this.tags.has(id) || this.unlocated.has(id) || this.assets.byTag.has(id) || Boolean(this.lastSeen.of(id));

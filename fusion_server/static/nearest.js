@@ -1,13 +1,18 @@
 // Listing the tags by their distance from a point or a tag, in the order that /tags?near= has.
 
+import { monotonic_s } from "./util.js";
+
+/** The order stands still for this long after the pointer has moved over the list: time enough to click a row. */
+const HOLD_S = 1;
+
 export class Nearest {
   /** Whether a tap on the map sets the origin. */
   picking = false;
   /** {id} of a tag, a point {x_m, y_m, floor}, or null. */
   origin = null;
-  /** The order of ids that was last given, and whether it stands still. */
+  /** The order of ids that was last given, and until when it stands still. */
   #order = [];
-  #held = false;
+  #heldUntil_s = 0;
   #model;
 
   constructor(model) {
@@ -20,18 +25,18 @@ export class Nearest {
 
   /** Where the origin is. For a tag that is gone, that is where it was last seen. */
   get place() {
-    const { origin } = this, { tags, lastSeen } = this.#model;
-    return origin?.id === undefined ? origin : (tags.get(origin.id)?.position ?? lastSeen.of(origin.id));
+    const { origin } = this;
+    return origin?.id === undefined ? origin : this.#model.positionOf(origin.id);
   }
 
   from(origin) {
     Object.assign(this, { origin, picking: false });
-    this.#held = false;
+    this.hold(false);
   }
 
-  /** Rows must not trade places under the pointer. */
+  /** Rows must not trade places while one is being aimed at. A pointer that only rests on them holds nothing up. */
   hold(still) {
-    this.#held = still;
+    this.#heldUntil_s = still ? monotonic_s() + HOLD_S : 0;
   }
 
   distance_m(position) {
@@ -40,14 +45,20 @@ export class Nearest {
     return Math.hypot(to.x_m - from.x_m, to.y_m - from.y_m, level_m(to) - level_m(from));
   }
 
-  /** Return the ids of some tags, nearest first, and those on the origin's floor before all others. */
-  order(tags) {
+  /**
+   * Sort the ids of some tags, nearest first, and those on the origin's floor before all others. Those that are gone
+   * follow in the same way, by where they were last seen, and last come those that never had a place.
+   */
+  order(ids) {
     const model = this.#model, floor = model.floorOf(this.place);
-    const before = new Map(this.#held ? this.#order.map((id, rank) => [id, rank]) : []);
-    const ranked = tags
-      .filter(({ id }) => id !== this.origin.id)
-      .map(({ id, position }) => ({ id, rank: before.get(id) ?? before.size, elsewhere: model.floorOf(position) !== floor, distance_m: this.distance_m(position) }))
-      .sort((a, b) => a.rank - b.rank || a.elsewhere - b.elsewhere || a.distance_m - b.distance_m);
+    const before = new Map(monotonic_s() < this.#heldUntil_s ? this.#order.map((id, rank) => [id, rank]) : []);
+    const ranked = ids
+      .map((id) => {
+        const position = model.positionOf(id);
+        const group = !position ? 4 : (model.tags.has(id) ? 0 : 2) + (model.floorOf(position) !== floor);
+        return { id, rank: before.get(id) ?? before.size, group, distance_m: position ? this.distance_m(position) : 0 };
+      })
+      .sort((a, b) => a.rank - b.rank || a.group - b.group || a.distance_m - b.distance_m);
     return (this.#order = ranked.map(({ id }) => id));
   }
 }

@@ -27,7 +27,7 @@ export class Selection {
 
   /** Where the tag is or, if it is gone, where it was last seen. */
   get position() {
-    return this.tag?.position ?? this.#model.lastSeen.of(this.id);
+    return this.#model.positionOf(this.id);
   }
 
   /** Where to look for the tag: at its position or, if it has none now, at the anchor that hears it best. */

@@ -16,6 +16,7 @@ export class Lists {
     const search = byId("search");
     search.addEventListener("input", () => {
       state.model.searchFor(search.value);
+      state.nearest.hold(false);
       this.open("tags");
       actions.changed();
       this.#lookUpSearch();
@@ -30,6 +31,7 @@ export class Lists {
         this.show();
       });
     }
+    for (const type of ["pointermove", "pointerdown"]) byId("list").addEventListener(type, () => state.nearest.hold(true));
     byId("browse").addEventListener("keydown", (event) => {
       const stops = [search, ...byId("list").children];
       const index = stops.indexOf(event.target);

@@ -12,7 +12,10 @@ const MAX_TAG_ROWS = 100;
 
 export function tags(state) {
   const { model, nearest } = state;
-  const ids = nearest.place ? nearest.order(model.sortedTags.filter((tag) => tag.matches)) : searchResults(model);
+  const found = searchResults(model);
+  // The tag that is measured from is listed only if nothing else matches the search.
+  const isListed = (id) => id !== nearest.origin.id || (model.search.text && found.length === 1);
+  const ids = nearest.place ? nearest.order(found.filter(isListed)) : found;
   const rows = ids.slice(0, MAX_TAG_ROWS).map((id) => (nearest.place ? distanceRow : tagRow)(state, id));
   if (ids.length > rows.length) return { rows, note: `And ${count(ids.length - rows.length)} more. Search to narrow the list.` };
   return { rows, note: rows.length ? "" : model.search.text ? "No tag matches." : "No tags." };
@@ -38,7 +41,7 @@ function tagRow({ model, selection }, id) {
     const detail = `No position · heard by ${isolated(anchor)}${others.length ? ` and ${others.length} more` : ""}`;
     return { ...row, mark: "heard", detail, aside: model.isRecent(hearing) ? level(rssi_dbm) : ago(model.ageOf(hearing)) };
   }
-  const position = tag?.position ?? model.lastSeen.of(id);
+  const position = model.positionOf(id);
   if (!position) return { ...row, detail: "Not being heard" };
   const { zones, x_m, y_m, radius95_m } = position;
   const coordinates = !zones.length && !isOutside(position) && `${x_m.toFixed(1)}, ${y_m.toFixed(1)} m`;
@@ -50,8 +53,10 @@ function tagRow({ model, selection }, id) {
 /** The distance takes the place of the radius, or of a stale tag's age, which joins the detail. */
 function distanceRow(state, id) {
   const [row, tag] = [tagRow(state, id), state.model.tags.get(id)];
-  const detail = state.model.isFresh(tag) ? row.detail : dotted(row.detail, row.aside);
-  return { ...row, detail, aside: `${state.nearest.distance_m(tag.position).toFixed(1)} m away` };
+  const position = state.model.positionOf(id);
+  if (!position) return row;
+  const detail = tag && state.model.isFresh(tag) ? row.detail : dotted(row.detail, row.aside);
+  return { ...row, detail, aside: `${tag ? "" : "was "}${state.nearest.distance_m(position).toFixed(1)} m away` };
 }
 
 /** Every zone, and under the chosen one the tags that are in it. */

@@ -1,8 +1,12 @@
 // The form for one tag's name, kind and labels.
 
 import { change } from "../admin.js";
-import { byId, element, setText } from "../util.js";
+import { get } from "../api.js";
+import { byId, element, isolated, setText } from "../util.js";
 import { attempt } from "./parts.js";
+import { offerUndo } from "./undo.js";
+
+const pathOf = (tag) => `assets/${encodeURIComponent(tag)}`;
 
 export class AssetForm {
   /** The asset as it was when the form opened. */
@@ -38,10 +42,6 @@ export class AssetForm {
     byId(id ? "asset-name" : "asset-tag").focus();
   }
 
-  get #path() {
-    return `assets/${encodeURIComponent(byId("asset-tag").value.trim())}`;
-  }
-
   /** Only what was changed here is sent, so that what somebody else has changed meanwhile stays. */
   async #save() {
     const before = this.#before;
@@ -50,19 +50,33 @@ export class AssetForm {
     const removed = Object.keys(before.labels).filter((key) => !typed.some(([other]) => other === key));
     const labels = [...removed.map((key) => [key, ""]), ...differing(typed, before.labels)];
     const json = { ...Object.fromEntries(differing(fields, before)), labels: Object.fromEntries(labels) };
-    this.#finish(await (await change(this.#path, { method: "PATCH", json })).json());
+    await this.#describe(byId("asset-tag").value.trim(), json, !byId("asset-tag").readOnly);
+    byId("asset").close();
+  }
+
+  /** With `mustBeNew`, the server refuses a tag that is described already. */
+  async #describe(tag, json, mustBeNew) {
+    const headers = mustBeNew ? { "If-None-Match": "*" } : {};
+    const response = await change(pathOf(tag), { method: "PATCH", json, headers }).catch((error) => {
+      if (error.status === 412) error.message += ". Nothing was changed.";
+      throw error;
+    });
+    this.#learn(await response.json());
   }
 
   async #remove() {
     const tag = byId("asset-tag").value;
-    await change(this.#path, { method: "DELETE" });
-    this.#finish({ tag, name: this.#model.siteNameOf(tag) });
+    const siteName = this.#model.siteNameOf(tag);
+    const { name, kind, labels } = await get(pathOf(tag)); // Somebody else may have changed it since the form opened.
+    await change(pathOf(tag), { method: "DELETE" });
+    this.#learn({ tag, name: siteName });
+    byId("asset").close();
+    offerUndo(`Removed ${isolated(name ?? tag)}.`, () => this.#describe(tag, { name, kind, labels }, siteName === null));
   }
 
-  #finish(record) {
+  #learn(record) {
     this.#model.assets.learn([record]);
     this.#model.relabel();
-    byId("asset").close();
     this.#changed();
   }
 }

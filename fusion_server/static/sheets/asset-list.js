@@ -10,6 +10,8 @@ import { attempt, chips, fillTable, link, MAX_TABLE_ROWS, moreText } from "./par
 export class AssetList {
   /** The assets that the table was filled from. It is not filled again for a tag that moves. */
   #filledFrom = null;
+  /** By id, the button that says where and when a listed tag was last seen. */
+  #seen = new Map();
   #model;
   #actions;
 
@@ -31,7 +33,9 @@ export class AssetList {
   }
 
   show() {
-    if (byId("assets").open && this.#model.assets.byTag !== this.#filledFrom) this.#fill();
+    if (!byId("assets").open) return;
+    if (this.#model.assets.byTag === this.#filledFrom) this.#showSeen();
+    else this.#fill();
   }
 
   #fill() {
@@ -40,25 +44,35 @@ export class AssetList {
     const all = new Set([...model.assets.byTag.keys(), ...model.tags.keys()]);
     const ids = [...all].filter((id) => search.matches(id, model.assets.of(id)));
     ids.sort((a, b) => collator.compare(model.labelOf(a), model.labelOf(b)));
+    this.#seen.clear();
     fillTable(byId("assets-rows"), ids.slice(0, MAX_TABLE_ROWS).map((id) => this.#cells(id)));
-    setText(byId("assets-facts"), `${count(model.assets.byTag.size)} described · ${count(model.tags.size)} being heard`);
+    this.#showSeen();
     const none = all.size ? "No asset matches." : "No assets yet. Import a spreadsheet with the columns tag, name and kind, and one for each label.";
     setText(byId("assets-note"), ids.length ? moreText(ids.length, "Search to narrow the list.") : none);
   }
 
+  #showSeen() {
+    const model = this.#model;
+    setText(byId("assets-facts"), `${count(model.assets.byTag.size)} described · ${count(model.tags.size)} being heard`);
+    for (const [id, button] of this.#seen) {
+      const tag = model.tags.get(id), position = model.positionOf(id);
+      setText(button.firstChild, position ? dotted(tag && model.isFresh(tag) ? "Now" : ago(model.ageOf(position)), ...placeOf(position)) : "Not seen");
+      button.disabled = !position;
+    }
+  }
+
   #cells(id) {
-    const model = this.#model, asset = model.assets.of(id), tag = model.tags.get(id);
-    const position = tag?.position ?? model.lastSeen.of(id);
+    const model = this.#model, asset = model.assets.of(id);
     const showOnMap = () => {
       byId("assets").close();
       this.#actions.select(id);
     };
-    const seen = position && link(dotted(tag && model.isFresh(tag) ? "Now" : ago(model.ageOf(position)), ...placeOf(position)), showOnMap);
+    this.#seen.set(id, link("", showOnMap));
     return [
       element("span", "titles", link(model.labelOf(id), () => this.#actions.edit(id)), element("bdi", "", asset.name ? id : "No name")),
       asset.kind ?? "",
       element("span", "chips", ...chips(labelTexts(asset))),
-      seen ?? "Not seen",
+      this.#seen.get(id),
     ];
   }
 }

@@ -1,5 +1,6 @@
 """Assets, the nearest tags, visits and the heat map on the page."""
 
+import math
 import re
 
 import numpy as np
@@ -125,3 +126,59 @@ def test_the_heat_map_lies_where_the_tag_has_stood_and_on_its_floor_alone(clinic
     assert (np.mean(wait_for(heat)) - middle_x) / pixels_per_m(page) == pytest.approx(-4, abs=0.4)
     page.keyboard.press("PageUp")
     wait_for(lambda: not heat())
+
+
+def test_a_new_asset_overwrites_none_and_a_removal_can_be_undone(clinic, visit):
+    page = visit(clinic.url)
+    page.wait_for_selector(".row")
+    page.click("#open-assets")
+
+    def enter(name):
+        page.click("#new-asset")
+        for key, text in {"tag": "cot", "name": name, "kind": "bed"}.items():
+            page.fill(f"#asset-{key}", text)
+        page.click("#add-label")
+        page.get_by_label("Label", exact=True).fill("owner")
+        page.get_by_label("Value", exact=True).fill(f"Ward of {name}")
+        page.keyboard.press("Enter")
+
+    enter("First cot")
+    give_admin_token(page)
+    expect(page.locator("#asset")).to_be_hidden()
+    entered = clinic.get("assets/cot")
+    enter("Second cot")
+    expect(page.locator("#asset-outcome")).to_have_text("The id cot is in use by “First cot”. Nothing was changed.")
+    page.keyboard.press("Escape")
+    assert clinic.get("assets/cot") == entered
+
+    page.get_by_role("button", name="First cot").click()
+    page.click("#remove-asset")
+    expect(page.locator("#assets-rows")).not_to_contain_text("First cot")
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator("#assets-rows")).to_contain_text("First cot")
+    assert clinic.get("assets/cot") == entered
+
+
+def test_a_tag_that_is_lost_is_shown_where_it_was_last_seen(clinic, visit):
+    table, near = visit(clinic.url), visit(clinic.url)
+    with clinic.visited_by(trolley=(10, 6, 1.2)):
+        expect(row(table, "trolley")).to_be_visible()
+        table.click("#open-assets")
+        seen = table.locator("#assets-rows tr", has_text="trolley").locator("td").last
+        expect(seen).to_have_text("Now · Bay 10 · Ground")
+        search(near, "tag10")
+        near.click("#near-tag")
+        near.fill("#search", "trolley")
+    expect(seen).to_have_text(re.compile(r"\d+ s ago · Bay 10 · Ground"))
+    places = clinic.get("assets/trolley")["last_seen"], clinic.get("tags/tag10")
+    away_m = math.dist(*((place["x_m"], place["y_m"]) for place in places))
+    expect(near.locator(".row")).to_have_text([re.compile(f"trolley.*Last seen.*was {away_m:.1f} m away")])
+
+
+def test_the_nearest_tags_stay_in_order_under_a_pointer_that_rests(clinic, visit):
+    page = visit(clinic.url)
+    search(page, "tag10")
+    page.click("#near-tag")
+    row(page, "Bed 21").hover()
+    with clinic.visited_by(traceless=True, porter=(10, 6, 1.2)):
+        expect(titles(page)).to_have_text(["porter", "Bed 21", "A Bed 2 rail"])
