@@ -1,6 +1,7 @@
 """The editor's page and its routes. They serve that page alone, so OpenAPI does not list them."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,7 @@ from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field, Json
+from shapely.errors import ShapelyError
 
 from crossfix.fusion_server.api import planning, walk
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
@@ -19,12 +21,20 @@ from crossfix.fusion_server.api.pages import page_response, plan_response
 from crossfix.fusion_server.api.saving import Draft, Drafted, Store, json_body, read_body
 from crossfix.fusion_server.editing.apart import run_apart
 from crossfix.fusion_server.editing.drawings import Choices, ReadWalls
+from crossfix.fusion_server.editing.identities import UID, entries_of
+from crossfix.fusion_server.editing.merging.site import merge
+from crossfix.fusion_server.editing.merging.values import Side
 from crossfix.fusion_server.editing.plans import keep_plan, read_plan
 from crossfix.fusion_server.editing.rooms import find_rooms
+from crossfix.fusion_server.editing.stoppage import stoppage
 from crossfix.fusion_server.editing.store import Saved, SiteStore
 from crossfix.fusion_server.walking.desk import WalkDesk
+from crossfix.shared.errors import InputError
+from crossfix.shared.site import Site
 from crossfix.shared.site.arrays import BOARDS
 from crossfix.shared.site.building import MAX_WALL_SEGMENTS
+from crossfix.shared.site.file import parse_values
+from crossfix.shared.site.rewrite import Values
 from crossfix.shared.site.schema import Point2
 from crossfix.shared.site.service import PLAN_NAME
 
@@ -46,14 +56,26 @@ def add_editor(app: FastAPI, store: SiteStore, read_walls: ReadWalls) -> None:
     app.add_api_route("/editor", lambda: page_response("editor/index.html"), include_in_schema=False)
 
 
-class _Save(Drafted):
+class _Change(BaseModel):
+    #: Whether the user has agreed to a change that leaves too few anchors to locate tags.
+    may_stop_locating: bool = False
+
+
+class _Save(Drafted, _Change):
     base: str
     note: str = Field("", max_length=500)
 
 
-class _Restore(BaseModel):
+class _Restore(_Change):
     #: None if the file cannot be read, and so has no version.
     base: str | None
+
+
+class _Versions(BaseModel):
+    base: Values
+    mine: Values
+    theirs: Values
+    winner: Side = "mine"
 
 
 class _Floor(BaseModel):
@@ -72,17 +94,29 @@ def describe(request: Request, store: Store) -> Response:
 
 @router.get("/site")
 def get_site(store: Store) -> Response:
-    """Give the site file's keys. A file that is not a site is refused with the cause."""
+    """Give the site file's keys, and its entries' uids. A file that is not a site is refused with the cause."""
     saved = store.read()
     if saved.values:
         store.site_of(saved.values)
-    return _answer(saved)
+    return _answer(saved, store)
 
 
 @router.put("/site")
-def save_site(body: Annotated[_Save, json_body(_Save)], store: Store) -> Response:
+def save_site(body: Annotated[_Save, json_body(_Save)], request: Request, store: Store) -> Response:
     """Save the site file, or answer 409 if it has changed since `base`."""
-    return _answer(store.save(body.values, body.base, body.note))
+    if not body.may_stop_locating and store.read().version == body.base:
+        _refuse_stoppage(request, store, body.site(store))
+    return _answer(store.save(body.values, body.base, body.note), store)
+
+
+@router.post("/merge")
+def merge_changes(body: Annotated[_Versions, json_body(_Versions, sites=3)]) -> Response:
+    """Join a draft's changes with those of a newer file. Nothing is written."""
+    try:
+        return json(merge(body.base, body.mine, body.theirs, body.winner)._asdict())
+    # A draft need not be a valid site yet, so its shape is not checked beforehand.
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, ShapelyError) as error:
+        raise HTTPException(400, f"these versions of the site cannot be joined: {error!r}") from error
 
 
 @router.post("/check", status_code=204)
@@ -98,9 +132,14 @@ def list_revisions(store: Store) -> Response:
 
 
 @router.post("/revisions/{number}/restore")
-def restore_revision(number: int, body: Annotated[_Restore, json_body(_Restore)], store: Store) -> Response:
+def restore_revision(
+    number: int, body: Annotated[_Restore, json_body(_Restore)], request: Request, store: Store
+) -> Response:
     """Bring a revision back."""
-    return _answer(store.restore(number, body.base))
+    if not body.may_stop_locating:
+        contents, _ = store.revisions.get(number)
+        _refuse_stoppage(request, store, store.site_of(parse_values(contents, store.site_file)))
+    return _answer(store.restore(number, body.base), store)
 
 
 @router.post("/plans")
@@ -139,5 +178,19 @@ async def _read_upload(request: Request, read: Callable[[bytes], Result]) -> Res
         return await run_in_threadpool(run_apart, partial(read, upload))
 
 
-def _answer(saved: Saved) -> Response:
-    return json({"version": saved.version, "values": saved.values})
+def _refuse_stoppage(request: Request, store: SiteStore, site: Site) -> None:
+    """Answer 428 if a site would stop the locating of tags. The page then asks the user, and may send it again."""
+    state, cause = request.app.state, None
+    if hasattr(state, "node"):
+        anchors = {each["id"] for each in state.node.anchors.health(time.monotonic()) if each["state"] != "offline"}
+        radios = {each["id"] for each in state.commissioning.radios.describe(state.node.site, lambda _tag: False)}
+        cause = stoppage(state.node.site, site, anchors | radios)
+    with suppress(InputError):  # A file that is missing or broken locates nothing.
+        cause = cause or stoppage(store.site_of(store.read().values), site, None)
+    if cause:
+        raise HTTPException(428, cause)
+
+
+def _answer(saved: Saved, store: SiteStore) -> Response:
+    uids = {key: [entry[UID] for entry in each] for key, each in entries_of(store.with_uids(saved.values)).items()}
+    return json({"version": saved.version, "values": saved.values, "uids": uids})

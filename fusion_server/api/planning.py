@@ -35,5 +35,5 @@ def get_proposal(wanted: Annotated[_Wanted, json_body(_Wanted)], store: Store) -
     """Give the tables of proposed anchors. Nothing is written."""
     from crossfix.survey.planning.proposal import propose
 
-    site = store.checked(wanted.values)
+    site = wanted.site(store)
     return json(run_apart(partial(propose, site, count=wanted.count, p95_m=wanted.p95_m, keep=wanted.keep), "planning"))

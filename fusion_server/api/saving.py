@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel, ValidationError
 
+from crossfix.fusion_server.editing.identities import without_uids
 from crossfix.fusion_server.editing.store import ConflictError, SiteStore
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import MAX_FILE_BYTES, Site
@@ -38,12 +39,15 @@ async def read_body(request: Request, limit_bytes: int) -> bytes:
     raise HTTPException(413, f"this may hold at most {limit_bytes >> 20} MB")
 
 
-def json_body(model: type[BaseModel]) -> Any:
-    """Return a dependency that reads a JSON body. FastAPI's own would read any size, and before the token's check."""
+def json_body(model: type[BaseModel], sites: int = 1) -> Any:
+    """Return a dependency that reads a JSON body, which may be as large as so many `sites`.
+
+    FastAPI's own would read any size, and before the token's check.
+    """
 
     async def parse(request: Request) -> BaseModel:
         try:
-            return model.model_validate_json(await read_body(request, MAX_JSON_BYTES))
+            return model.model_validate_json(await read_body(request, sites * MAX_JSON_BYTES))
         except ValidationError as error:
             raise HTTPException(400, explain(error)) from error
 
@@ -53,11 +57,16 @@ def json_body(model: type[BaseModel]) -> Any:
 class Drafted(BaseModel):
     """A body that holds the keys of a site file, saved or not."""
 
+    #: Their entries may have uids.
     values: dict[str, Any]
+
+    def site(self, store: SiteStore) -> Site:
+        """Check the keys, and return their site."""
+        return store.checked(without_uids(self.values))
 
 
 def _draft(body: Annotated[Drafted, json_body(Drafted)], store: Store) -> Site:
-    return store.checked(body.values)
+    return body.site(store)
 
 
 #: The site that the editor's page holds, which it sends as {"values": ...}.

@@ -7,6 +7,8 @@ They lie beside the site file, in `<its name>.revisions/`. Each has a small JSON
 import hashlib
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -56,8 +58,12 @@ class Revisions:
             raise InputError(f"there is no revision {number} in {self.folder}")
         return self._load(revision.contents), {name: self._load(digest) for name, digest in revision.files.items()}
 
-    def add(self, contents: bytes, files: dict[str, bytes], revision: str | None, note: str) -> None:
-        """Keep a state, unless it is the newest one already. The oldest beyond `MAX_REVISIONS` go."""
+    @contextmanager
+    def adding(self, contents: bytes, files: dict[str, bytes], revision: str | None, note: str) -> Iterator[None]:
+        """Keep a state, unless it is the newest one already, and take it back if the block fails.
+
+        It is on the disk before the block begins. Afterwards, the oldest beyond `MAX_REVISIONS` go.
+        """
         earlier = self.all()
         record = Revision(
             number=earlier[0].number + 1 if earlier else 1,
@@ -68,11 +74,18 @@ class Revisions:
             files={name: _digest(each) for name, each in files.items()},
         )
         if earlier and (earlier[0].contents, earlier[0].files) == (record.contents, record.files):
+            yield
             return
         stored = {self._stored(_digest(each)): each for each in (contents, *files.values())}
         missing: dict[Target, bytes] = {path: each for path, each in stored.items() if not path.exists()}
         write_files({**missing, self._record(record): record.model_dump_json(indent=1).encode()})
-        self._drop(earlier[MAX_REVISIONS - 1 :], [record, *earlier[: MAX_REVISIONS - 1]])
+        try:
+            yield
+        except BaseException:
+            self._drop([record], earlier)
+            raise
+        with suppress(OSError):  # The next save tries again.
+            self._drop(earlier[MAX_REVISIONS - 1 :], [record, *earlier[: MAX_REVISIONS - 1]])
 
     def _drop(self, dropped: list[Revision], kept: list[Revision]) -> None:
         needed = {digest for each in kept for digest in (each.contents, *each.files.values())}

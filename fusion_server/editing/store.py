@@ -6,13 +6,17 @@ they follow any other change of the file.
 
 import hashlib
 import os
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import orjson
 from filelock import FileLock, Timeout
 
+from crossfix.fusion_server.editing.identities import origins_by_uid, with_uids, without_uids
 from crossfix.fusion_server.editing.revisions import Revisions
 from crossfix.locating.zone_map import ZoneMap
 from crossfix.shared.errors import InputError
@@ -62,10 +66,18 @@ class SiteStore:
     def __init__(self, site_file: Path, check: Callable[[Site], object] = lambda site: None) -> None:
         self.site_file, self._check = site_file, check
         self.revisions = Revisions(site_file)
+        #: The values of the last save with their uids, as JSON.
+        self._uids_file = self.revisions.folder / "uids"
 
     def read(self) -> Saved:
         """Return the file as it now is. It need not be a valid site."""
         return Saved(parse_values(self._contents(), self.site_file))
+
+    def with_uids(self, values: Values) -> Values:
+        """Give the entries that have no uid the ones that they had at the last save."""
+        with suppress(OSError, orjson.JSONDecodeError):
+            return with_uids(values, orjson.loads(self._uids_file.read_bytes()))
+        return with_uids(values, {})
 
     def present_digest(self) -> str:
         """Return what `Revision.contents` is for the file as it now is."""
@@ -82,7 +94,7 @@ class SiteStore:
         return site
 
     def save(self, values: Values, base: str, note: str) -> Saved:
-        """Give the file new values, unless it has changed since it had the version `base`."""
+        """Give the file new values, with or without uids, unless it has changed since it had the version `base`."""
         with self._locked() as found:
             self._refuse_stale(found, base)
             return self._write_values(found, values, note)
@@ -100,36 +112,39 @@ class SiteStore:
             if base is not None:
                 self._refuse_stale(found, base)
             contents, files = self.revisions.get(number)
-            site = self.site_of(parse_values(contents, self.site_file))
+            values = parse_values(contents, self.site_file)
+            site = self.site_of(values)
             self._keep_found(found)
             present = self._files(site)
-            self._put({name: each for name, each in files.items() if name in site.file_names}, present)
-            try:
-                return self._write(found, contents, f"Restored revision {number}")
-            except InputError:
-                self._put(present, files)
-                raise
+            named = (name for name in files if name in site.file_names and self.is_own(name))
+            with self._putting({site.folder / name: files[name] for name in named if files[name] != present.get(name)}):
+                return self._write(found, contents, values, f"Restored revision {number}")
 
-    def _write_values(self, found: bytes, values: Values, note: str) -> Saved:
+    def _write_values(self, found: bytes, given: Values, note: str) -> Saved:
+        values = without_uids(given)
         site, before = self.site_of(values), self._site(found)
         for name in set(site.file_names) - set(before.file_names if before else ()):
             if not self.is_own(name):
                 raise InputError(f"{self.site_file}: {name} lies outside the site file's folder")
         if _holds_none(values):
             raise InputError(f"{self.site_file}: TOML has no null: leave out a key that has no value")
-        contents = edited(found or _NEW_FILE, values, self.site_file)
+        origins = origins_by_uid(self.with_uids(parse_values(found, self.site_file)), given)
+        contents = edited(found or _NEW_FILE, values, self.site_file, origins)
         self._keep_found(found)
-        return self._write(found, contents, note)
+        return self._write(found, contents, given, note)
 
-    def _write(self, found: bytes, contents: bytes, note: str) -> Saved:
+    def _write(self, found: bytes, contents: bytes, given: Values, note: str) -> Saved:
+        """Replacing the site file is the last step that can refuse, so a refusal has changed nothing."""
         values = parse_values(contents, self.site_file)
         site = self.checked(values)
         self._check(site)
-        with staged(self.site_file) as partial:
+        uids = orjson.dumps(self.with_uids(given))
+        with self.revisions.adding(contents, self._files(site), site.revision, note), staged(self.site_file) as partial:
             partial.write_bytes(contents)
             if self._contents() != found:  # A text editor takes no lock, and the check may have taken seconds.
                 raise ConflictError(f"{self.site_file} was changed by someone else during the save; try again")
-        self.revisions.add(contents, self._files(site), site.revision, note)
+        with suppress(InputError):  # Without them, this save's entries are known again as a hand edit's are.
+            write_files({self._uids_file: uids})
         return Saved(values)
 
     def _keep_found(self, found: bytes) -> None:
@@ -137,7 +152,8 @@ class SiteStore:
         if found:
             site = self._site(found)
             files, revision = (self._files(site), site.revision) if site else ({}, None)
-            self.revisions.add(found, files, revision, "As found on disk")
+            with self.revisions.adding(found, files, revision, "As found on disk"):
+                pass
 
     def _refuse_stale(self, found: bytes, base: str) -> None:
         if Saved(parse_values(found, self.site_file)).version != base:
@@ -156,9 +172,21 @@ class SiteStore:
         paths = {name: site.folder / name for name in site.file_names if self.is_own(name)}
         return {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
 
-    def _put(self, files: Mapping[str, bytes], present: Mapping[str, bytes]) -> None:
-        changed = [name for name in files if files[name] != present.get(name) and self.is_own(name)]
-        write_files({self.site_file.parent / name: files[name] for name in changed})
+    @contextmanager
+    def _putting(self, files: Mapping[Path, bytes]) -> Iterator[None]:
+        """Write files, and take them back if the block fails. That needs no room on the disk, which may be full."""
+        with tempfile.TemporaryDirectory(dir=self.revisions.folder) as folder:
+            copies = {path: shutil.copy2(path, Path(folder, str(n))) for n, path in enumerate(files) if path.exists()}
+            try:
+                write_files(dict(files.items()))
+                yield
+            except BaseException:
+                for path in files:
+                    if path in copies:
+                        shutil.move(copies[path], path.resolve())
+                    else:
+                        path.unlink(missing_ok=True)
+                raise
 
     def is_own(self, name: str) -> bool:
         """Whether a file's name leads into the site file's folder or below it."""

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.file import parse_values
-from crossfix.shared.site.rewrite import Values, rewrite
+from crossfix.shared.site.rewrite import Origins, Values, rewrite
 from crossfix.shared.site.site import BUILTIN
 
 
-def edited(contents: bytes, values: Values, path: Path) -> bytes:
+def edited(contents: bytes, values: Values, path: Path, origins: Origins | None = None) -> bytes:
     """Give a file new values, and keep its comments, line endings and byte-order mark. `path` is for messages."""
-    text = rewrite(contents.decode("utf-8-sig").replace("\r\n", "\n"), values)
+    text = rewrite(contents.decode("utf-8-sig").replace("\r\n", "\n"), values, origins)
     text = text.replace("\n", "\r\n") if b"\r\n" in contents else text
     result = codecs.BOM_UTF8 * contents.startswith(codecs.BOM_UTF8) + text.encode()
     if parse_values(result, path) != values:

@@ -8,7 +8,7 @@ before it. A comment directly above or inside a table belongs to it, and is remo
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,8 @@ import tomlkit
 from tomlkit.items import Table
 
 Values = dict[str, Any]
+#: By the key of an array of tables, and by index into its new entries: the index of the old entry that it came from.
+Origins = Mapping[str, Mapping[int, int]]
 
 _HEADER = re.compile(r"""(?m)^[ \t]*+\[\[?[ \t]*+(?:[A-Za-z_"'][^\n]*)\][ \t]*+(?:#.*)?$""")
 #: Ways to tell that an old and a new entry are the same thing, from the surest down.
@@ -39,8 +41,11 @@ class _Passage:
     gap: str = ""
 
 
-def rewrite(text: str, new: Values) -> str:
-    """Return valid TOML `text`, whose lines end in a line feed, changed to hold exactly the values `new`."""
+def rewrite(text: str, new: Values, origins: Origins | None = None) -> str:
+    """Return valid TOML `text`, whose lines end in a line feed, changed to hold exactly the values `new`.
+
+    For a key that `origins` lacks, they are guessed.
+    """
     old = tomllib.loads(text)
     passages = _passages(text if text.endswith("\n") or not text else text + "\n")
     top, old_top = passages[0], tomllib.loads(passages[0].text)
@@ -50,14 +55,15 @@ def rewrite(text: str, new: Values) -> str:
             continue
         own = [passage for passage in passages if passage.key == key]
         value = new.get(key)
-        if key in old_top or not (isinstance(value, dict) or _is_entries(value)):
+        if key in old_top or not (isinstance(value, dict) or is_entries(value)):
             new_top[key] = value
             _remove(own)
         elif isinstance(value, dict) and own and not own[0].is_entry:
             own[0].text = _changed("".join(passage.text for passage in own), {key: old[key]}, {key: value})
             _remove(own[1:])
         elif isinstance(value, list) and own and own[0].is_entry:
-            _rewrite_entries(own, key, old[key], value)
+            origin = origins[key] if origins and key in origins else _guess_origins(old[key], value)
+            _rewrite_entries(own, key, old[key], value, origin)
         else:
             _remove(own)
             passages.append(_Passage(key, "\n" + _fresh(key, value)))
@@ -66,9 +72,10 @@ def rewrite(text: str, new: Values) -> str:
     return opening + "".join(passage.text + passage.gap for passage in passages).strip("\n") + "\n"
 
 
-def _rewrite_entries(passages: list[_Passage], key: str, old: list[Values], new: list[Values]) -> None:
+def _rewrite_entries(
+    passages: list[_Passage], key: str, old: list[Values], new: list[Values], origin: Mapping[int, int]
+) -> None:
     """Put the new entries of an array of tables where the old ones stood, each in its own old words if it had any."""
-    origin = _origins(old, new)
     texts = [passage.text for passage in passages]
     kept = sorted(origin.values()) or [0]
     _remove([passages[place] for place in set(range(len(old))) - set(kept)])
@@ -85,10 +92,12 @@ def _rewrite_entries(passages: list[_Passage], key: str, old: list[Values], new:
         passages[place].text = "\n".join(group)
 
 
-def _origins(old: list[Values], new: list[Values]) -> dict[int, int]:
-    """Return, by index into `new`, the index of the old entry that it came from."""
+def recognise(old: list[Values], new: list[Values]) -> dict[int, int]:
+    """Return, by index into `new`, the index of an old entry that has the same values, name or place."""
     origin: dict[int, int] = {}
     for sameness in _SAMENESS:
+        if len(origin) == min(len(old), len(new)):
+            break
         taken = set(origin.values())
         waiting: dict[Hashable, list[int]] = defaultdict(list)
         for index in reversed(range(len(old))):
@@ -97,7 +106,12 @@ def _origins(old: list[Values], new: list[Values]) -> dict[int, int]:
         for index, entry in enumerate(new):
             if index not in origin and (same := waiting.get(fingerprint(sameness(entry)))):
                 origin[index] = same.pop()
-    # An entry that was both renamed and moved is known only by its place: next after the one that it followed.
+    return origin
+
+
+def _guess_origins(old: list[Values], new: list[Values]) -> dict[int, int]:
+    """As `recognise`. An entry that was both renamed and moved is taken to be the next after the one it followed."""
+    origin = recognise(old, new)
     left = set(range(len(old))) - set(origin.values())
     for index in range(len(new)):
         if index not in origin and (place := origin.get(index - 1, -1) + 1) in left:
@@ -108,7 +122,7 @@ def _origins(old: list[Values], new: list[Values]) -> dict[int, int]:
 
 def fingerprint(value: object) -> bytes:
     """Return bytes that are equal for equal values. A page cannot tell 3 from 3.0, so neither does this."""
-    return re.sub(rb"(?<=\d)\.0(?=[,\]}]|$)", b"", orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
+    return re.sub(rb"(?<=\d)\.0(?=[,\]}]|$)", b"", orjson.dumps(value, str, option=orjson.OPT_SORT_KEYS))
 
 
 def _changed(text: str, old: Values, new: Values) -> str:
@@ -128,7 +142,7 @@ def _update(table: Any, old: Values, new: Values) -> None:
             continue
         if isinstance(value, dict) and isinstance(before, dict) and value:
             _update(table[key], before, value)
-        elif _is_entries(value) and _is_entries(before) and len(value) == len(before):
+        elif is_entries(value) and is_entries(before) and len(value) == len(before):
             for entry, old_entry, new_entry in zip(table[key], before, value, strict=True):
                 _update(entry, old_entry, new_entry)
         elif key == "calibration" and isinstance(table, Table):  # It is too long for one line, so it gets a header.
@@ -143,7 +157,7 @@ def _inline(value: Any) -> Any:
         table = tomlkit.inline_table()
         table.update({key: _inline(each) for key, each in value.items()})
         return table
-    if _is_entries(value):
+    if is_entries(value):
         array = tomlkit.array()
         array.extend(map(_inline, value))
         return array.multiline(True)
@@ -156,7 +170,8 @@ def _fresh(key: str, value: Any) -> str:
     return "\n".join(tomlkit.dumps({key: [{name: _inline(each) for name, each in entry.items()}]}) for entry in value)
 
 
-def _is_entries(value: object) -> bool:
+def is_entries(value: object) -> bool:
+    """Whether a value is an array of tables."""
     return isinstance(value, list) and bool(value) and all(isinstance(entry, dict) for entry in value)
 
 

@@ -25,7 +25,7 @@ MAX_ANCHORS = 4096
 #: Stands for the model that ships with Crossfix, wherever a bundle's folder may be given.
 BUILTIN = Path("builtin")
 #: An anchor that hangs on a wall may be drawn in it or just behind it. Its paths start this far along its boresight.
-_STAND_OFF_M = 0.1
+STAND_OFF_M = 0.1
 
 
 class Anchor(Section):
@@ -219,7 +219,7 @@ class Site(Section):
     @cached_property
     def path_origins_m(self) -> np.ndarray:
         """(anchor, xyz): where to start a path from each anchor, to find the walls that it passes through."""
-        return self.positions_m + _STAND_OFF_M * self.rotations[:, :, 0]
+        return self.positions_m + STAND_OFF_M * self.rotations[:, :, 0]
 
     @cached_property
     def anchor_floors(self) -> list[str]:

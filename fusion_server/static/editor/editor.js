@@ -24,7 +24,7 @@ export class Editor {
   /** Why the draft could not be saved as it is, or null. */
   problem = null;
   isSaving = false;
-  #floorName = null;
+  #floorUid = null;
   #floors = new WeakMap();
   #listeners = [];
   #isDue = false;
@@ -47,7 +47,7 @@ export class Editor {
   }
 
   get floor() {
-    return this.floors.find(({ name }) => name === this.#floorName) ?? this.floors[0];
+    return this.floors.find(({ uid }) => uid === this.#floorUid) ?? this.floors[0];
   }
 
   get selected() {
@@ -91,7 +91,7 @@ export class Editor {
   }
 
   showFloor(name) {
-    this.#floorName = name;
+    this.#floorUid = this.floors.find((floor) => floor.name === name)?.uid;
     this.tool.reset?.();
     this.select([]);
   }

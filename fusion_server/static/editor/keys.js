@@ -1,7 +1,7 @@
 // The editor's commands, by key and by button.
 
 import { byId } from "../util.js";
-import { save } from "./saving.js";
+import { catchUp, discard, save } from "./saving.js";
 
 export function watchKeys(editor) {
   const { draft } = editor;
@@ -9,6 +9,7 @@ export function watchKeys(editor) {
   /** While a line is half drawn, undo drops the line. */
   const stepping = (step) => () => {
     if (!editor.tool.reset?.() && draft[`${step}Label`]) draft[step]();
+    if (!draft.isDirty) catchUp(editor); // With the changes, any clash that kept the newer file out is gone.
     editor.select([]);
   };
   const commands = {
@@ -18,13 +19,7 @@ export function watchKeys(editor) {
       byId("tag-layer").focus(); // A field that is being typed in is taken first.
       save(editor);
     },
-    discard() {
-      editor.select([]);
-      draft.edit("Discard changes", (values) => {
-        for (const key of Object.keys(values)) delete values[key];
-        Object.assign(values, structuredClone(draft.saved.values));
-      });
-    },
+    discard: () => editor.attempt(() => discard(editor)),
   };
   for (const [id, command] of Object.entries(commands)) byId(id).addEventListener("click", command);
 

@@ -10,16 +10,18 @@ import { watchKeys } from "./keys.js";
 import { buildingPanel } from "./panels/building.js";
 import { contentsPanel } from "./panels/contents.js";
 import { restore, revisionRow, revisionsPanel } from "./panels/revisions.js";
-import { keepChecking, readFile, sync } from "./saving.js";
+import { catchUp, keepChecking, readFile } from "./saving.js";
 import { call, takeLink } from "./server.js";
 import { Draft } from "./site/draft.js";
+import { Shelf } from "./site/shelf.js";
 import { anchorTool } from "./tools/anchors.js";
 import { drawThings, selectTool } from "./tools/select.js";
 import { doorTool, roomTool, stairsTool, wallTool } from "./tools/walls.js";
 import { outlineTool, zoneTool } from "./tools/zones.js";
 
-function start(about, saved) {
-  const editor = new Editor(about, new Draft(about.file, saved));
+async function start(about, saved) {
+  const shelf = new Shelf(about.file);
+  const editor = new Editor(about, new Draft(shelf, await shelf.takeOver(), saved));
   editor.canvas = new Canvas(editor);
   editor.anchorTool = anchorTool(editor);
   editor.tools.push(...[selectTool, wallTool, roomTool, doorTool, stairsTool, zoneTool, outlineTool].map((make) => make(editor)), editor.anchorTool);
@@ -33,12 +35,11 @@ function start(about, saved) {
   keepChecking(editor);
   watchKeys(editor);
 
-  // Coming back from a text editor or another tab shows what was changed there. A failure can wait for the save.
-  const catchUp = () => editor.isSaving || sync(editor).catch(() => {});
-  addEventListener("focus", catchUp);
+  // Coming back from a text editor or another tab shows what was changed there.
+  addEventListener("focus", () => catchUp(editor));
   addEventListener("beforeunload", (event) => editor.draft.isKept || event.preventDefault());
-  if (editor.draft.isDirty) editor.say("Your unsaved changes are back.");
-  if (editor.draft.saved.version !== saved.version) catchUp();
+  if (editor.draft.isDirty) editor.say(`Your unsaved changes are back.${shelf.waiting ? " Another closed tab left some too: open the editor in a new tab to see them." : ""}`);
+  if (editor.draft.saved.version !== saved.version) catchUp(editor);
 }
 
 /** With no site to edit, say why. If the file is at fault, offer its revisions. */

@@ -1,32 +1,68 @@
 // Keeping the draft and the site file in step: checking, saving, and taking in what others have changed.
 
+import { Cancelled } from "../admin.js";
 import { ask } from "./form.js";
 import { call } from "./server.js";
 import { NEW_SITE } from "./site/building.js";
+import { withUids } from "./site/uids.js";
 
 /** A draft is checked once it has rested for this long. */
 const CHECK_AFTER_MS = 500;
+/** A save that another has overtaken is joined with it and tried again, this many times in all. */
+const MAX_TRIES = 10;
 const NAMED_CLASHES = 5;
 const MAX_NOTE_CHARACTERS = 200;
 
 /** Resolve to the site file: {values, version, exists}. One that does not exist yet starts as `NEW_SITE`. */
 export async function readFile() {
-  const { values, version } = await call("editor/site");
-  return values.area ? { values, version, exists: true } : { values: NEW_SITE, version, exists: false };
+  const answer = await call("editor/site");
+  const exists = Boolean(answer.values.area);
+  return { values: exists ? withUids(answer) : NEW_SITE, version: answer.version, exists };
 }
 
-/** Take in the file's changes. If they clash with unsaved ones, ask or leave them. Resolve to whether they are in. */
+/**
+ * Take in the file's changes. If they clash with unsaved ones, ask or leave them. Resolve to null if they were left,
+ * and otherwise to the sentences that were shown about things that had to be renamed.
+ */
 export async function sync(editor, { mayAsk = false } = {}) {
   const { draft } = editor;
-  const { version } = draft.saved;
+  const base = draft.saved;
   const saved = await readFile();
-  if (saved.version === version || draft.saved.version !== version) return true;
-  const clashes = draft.clashesWith(saved);
-  const winner = clashes.length ? mayAsk && (await askWhoWins(clashes)) : "mine";
-  if (!winner) return false;
-  draft.rebase(saved, winner);
+  if (draft.saved !== base) return sync(editor, { mayAsk });
+  if (saved.version === base.version) return [];
+  const mine = draft.values;
+  const merge = (winner) => call("editor/merge", { json: { base: base.values, mine, theirs: saved.values, winner } });
+  let merged = draft.isDirty ? await merge("mine") : { values: saved.values, clashes: [], renamed: [] };
+  if (merged.clashes.length) {
+    const winner = mayAsk && (await askWhoWins(merged.clashes));
+    if (!winner) return null;
+    if (winner === "theirs") merged = await merge(winner);
+  }
+  if (draft.saved !== base || draft.values !== mine) return sync(editor, { mayAsk }); // Work went on meanwhile.
+  draft.rebase(saved, merged.values);
   editor.select([]);
-  return true;
+  if (merged.renamed.length) editor.say(merged.renamed.join(" "));
+  return merged.renamed;
+}
+
+/** Take in what can be taken in without a question. A failure can wait for the save. */
+export const catchUp = (editor) => editor.isSaving || sync(editor).catch(() => {});
+
+export async function discard(editor) {
+  const saved = await readFile();
+  editor.select([]);
+  editor.draft.discard(saved);
+}
+
+/** Send a change of the site file. If it would stop the locating of tags, ask first. */
+export async function sendChange(path, method, json) {
+  try {
+    return await call(path, { method, json });
+  } catch (error) {
+    if (error.status !== 428) throw error;
+    if (!(await ask("Stop locating tags?", error.message, { yes: "Go ahead" }))) throw new Cancelled("The site file is as it was.");
+    return call(path, { method, json: { ...json, may_stop_locating: true } });
+  }
 }
 
 function askWhoWins(clashes) {
@@ -47,15 +83,22 @@ export async function save(editor) {
 
 async function write(editor) {
   const { draft } = editor;
-  const opened = draft.saved;
-  if (!(await sync(editor, { mayAsk: true }))) return false;
-  if (!draft.isDirty) return true;
-  if (!draft.values.anchors?.length) throw new Error("A site needs an anchor before it can be saved. Your drawing is kept in this browser.");
-  const { values, labels, saved } = draft;
-  const written = await call("editor/site", { method: "PUT", json: { values, base: saved.version, note: noteOf(labels) } });
-  draft.markSaved({ ...written, exists: true }, values, labels);
-  editor.say(`Saved${saved === opened ? "" : ", together with someone else’s changes"}.${editor.live ? " The server is changing to it." : ""}`);
-  return true;
+  const [opened, remarks] = [draft.saved, []];
+  for (let tries = 1; ; tries += 1) {
+    const renamed = await sync(editor, { mayAsk: true });
+    if (!renamed) return false;
+    remarks.push(...renamed);
+    if (!draft.isDirty) return true;
+    if (!draft.values.anchors?.length) throw new Error("A site needs an anchor before it can be saved. Your drawing is kept in this browser.");
+    const { values, labels, saved } = draft;
+    const overtaken = (error) => (error.status === 409 && tries < MAX_TRIES ? null : Promise.reject(error));
+    const written = await sendChange("editor/site", "PUT", { values, base: saved.version, note: noteOf(labels) }).catch(overtaken);
+    if (!written) continue;
+    draft.markSaved({ version: written.version, exists: true }, values, labels);
+    const outcome = `Saved${saved === opened ? "" : ", together with someone else’s changes"}.`;
+    editor.say([outcome, ...remarks, ...(editor.live ? ["The server is changing to it."] : [])].join(" "));
+    return true;
+  }
 }
 
 /** Sum up some edits, such as "Draw walls (3), Place an anchor". */

@@ -85,3 +85,20 @@ def test_walls_are_read_with_the_choices_given(client):
     assert response.json()["walls"] == [{"line_m": [[0, 0], [4, 3]], "material": "wood"}]
     assert client.post("walls", params={"choices": "{}"}, content=b"{").status_code == 400
     assert client.post("walls", params={"choices": '{"unit_m": 0}'}, content=drawing).status_code in (400, 422)
+
+
+def test_a_save_or_a_restore_that_would_stop_the_locating_needs_a_second_word(client, site_file):
+    opened = client.get("site").json()
+    rough = opened["values"] | {"anchors": [each | {"surveyed": False} for each in opened["values"]["anchors"]]}
+    save = {"base": opened["version"], "values": rough}
+    refusal = client.put("site", json=save)
+    assert (refusal.status_code, site_file.read_text()) == (428, ROOM_TOML)
+    assert "go from 4 to 0" in refusal.text
+    assert client.put("site", json=save | {"may_stop_locating": True}).status_code == 200
+    assert [client.post(f"revisions/{n}/restore", json={"base": None}).status_code for n in (1, 2)] == [200, 428]
+
+
+def test_versions_that_are_no_sites_are_not_joined(client):
+    values = client.get("site").json()["values"]
+    for mine in ({}, values | {"anchors": [{"id": 1}]}, values | {"walls": [{"line_m": [[0, 0]]}]}):
+        assert client.post("merge", json={"base": values, "mine": mine, "theirs": values}).status_code == 400

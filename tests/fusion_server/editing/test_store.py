@@ -1,9 +1,13 @@
+import errno
+import os
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import pytest
 
 from crossfix.fusion_server.editing import revisions
+from crossfix.fusion_server.editing.identities import UID
 from crossfix.fusion_server.editing.store import ConflictError, SiteStore
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import load_site
@@ -122,3 +126,50 @@ def test_the_oldest_revisions_go(store, monkeypatch):
     assert len(list((store.revisions.folder / "contents").iterdir())) == 4
     store.restore(4)
     assert load_site(store.site_file).anchors[0].yaw_deg == 3
+
+
+@pytest.mark.parametrize("change", [lambda store: store.update(turn(45), "Turned"), lambda store: store.restore(1)])
+def test_a_disk_that_fills_at_any_step_leaves_all_as_it_was(store, monkeypatch, change):
+    plan = store.site_file.with_name("plan.png")
+    store.update(turn(90), "")
+    plan.write_bytes(b"second plan")
+    before = store.site_file.read_bytes()
+
+    def fill_after(files):
+        flushed = count()
+
+        def flush(_descriptor):
+            if next(flushed) >= files:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        monkeypatch.setattr(os, "fsync", flush)
+
+    for files in count():
+        fill_after(files)
+        try:
+            change(store)
+            break
+        except InputError as error:
+            assert "No space left" in str(error)
+        assert (store.site_file.read_bytes(), plan.read_bytes()) == (before, b"second plan")
+        assert store.revisions.all()[0].contents == store.present_digest()
+    assert files > 1
+    assert store.site_file.read_bytes() != before
+    assert store.revisions.all()[0].contents == store.present_digest()
+
+
+def test_uids_outlast_saves_and_hand_edits_and_stay_out_of_the_file(store):
+    values = store.with_uids(store.read().values)
+    (anchor,) = values["anchors"]
+    anchor |= {"id": "b", "position_m": [2, 2, 2.5]}
+    store.save(values, store.read().version, "")
+    assert store.site_file.read_text() == TEXT.replace('"a"', '"b"').replace("[1, 1, 2.5]", "[2, 2, 2.5]")
+    store.site_file.write_text(store.site_file.read_text().replace('"b"', '"c"'))
+    assert SiteStore(store.site_file).with_uids(store.read().values)["anchors"][0][UID] == anchor[UID]
+
+
+def test_a_new_anchor_does_not_take_over_a_deleted_ones_comment(store):
+    store.site_file.write_text(TEXT + "yaw_deg = 3  # measured twice\n")
+    proposed = {"id": "anchor-1", "position_m": [4, 4, 2.5], "yaw_deg": 0, UID: "new"}
+    store.save(store.read().values | {"anchors": [proposed]}, store.read().version, "")
+    assert "measured" not in store.site_file.read_text()

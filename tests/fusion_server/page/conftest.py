@@ -34,8 +34,9 @@ def visit(browser):
     """Open pages, and fail on a script error, a breach of the page's policy or a request to another origin."""
     faults = []
 
-    def visit(url, script=None, **options):
-        page = browser.new_page(**{"viewport": {"width": 1000, "height": 700}, **options})
+    def visit(url, script=None, context=None, **options):
+        """Pages of one `context` are tabs of one browser."""
+        page = (context or browser.new_context(**{"viewport": {"width": 1000, "height": 700}, **options})).new_page()
         origin = re.match(r"http://[^/]+", url)[0]
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))

@@ -1,8 +1,12 @@
+import re
+
 from playwright.sync_api import expect
 
 from crossfix.cli.options import scene_site_file
 from crossfix.shared.site import load_site
 from tests.fusion_server.page.drawing import WINDOW, Drawing, start_setup
+from tests.fusion_server.page.screen import row
+from tests.fusion_server.page.sites import ADMIN_TOKEN
 
 
 def test_the_editor_forecasts_a_draft_and_proposes_anchors(lab, visit):
@@ -19,3 +23,30 @@ def test_the_editor_forecasts_a_draft_and_proposes_anchors(lab, visit):
     assert whole.text_content() < first
     drawing.save()
     assert len(load_site(site_file).anchors) == before + 4
+
+
+def test_a_save_that_would_stop_a_running_site_asks_first(depot, visit):
+    drawing = Drawing(visit(f"{depot.url}/editor#admin={ADMIN_TOKEN}", **WINDOW), depot.site_file)
+    before = depot.site_file.read_text()
+
+    def refuse_save():
+        drawing.press("Save")
+        expect(drawing.page.locator("dialog")).to_contain_text(re.compile("Stop locating tags.*go from 3 to [01]"))
+        drawing.press("Cancel")
+        expect(drawing.page.locator("#message")).to_have_text("The site file is as it was.")
+        assert depot.site_file.read_text() == before
+
+    for name in ("Forecast", "Replace", "Propose"):
+        drawing.press(name)
+    refuse_save()
+    drawing.press("Discard")
+    expect(drawing.page.locator("#status")).to_have_text("Saved")
+    drawing.press("List")
+    for name in ("a0", "a1"):  # No radio has the new ids.
+        row(drawing.page, name).click()
+        drawing.fill("Id, as the receiver names itself", f"not-{name}")
+    refuse_save()
+    drawing.press("Save")
+    drawing.press("Go ahead")
+    expect(drawing.page.locator("#status")).to_have_text("Saved")
+    assert "not-a1" in load_site(depot.site_file).anchor_ids

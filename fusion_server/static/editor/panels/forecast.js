@@ -74,6 +74,7 @@ export function forecast(editor) {
           ? numberField("Anchors", wanted.count, set("count", Math.ceil), { above: 0 })
           : numberField("95% of errors within (m)", wanted.p95_m, set("p95_m"), { above: 0 }),
         segments("Present anchors", wanted.keep, [[true, "Keep"], [false, "Replace"]], set("keep")),
+        !wanted.keep && note("Proposed anchors are rough. Once they are saved in place of the present ones, no tag is located until they are mounted and measured.", "warn"),
         line(button(isProposing ? "Planning…" : "Propose", propose, { kind: "primary", disabled: isProposing })),
       ),
       zones.length > 0 && group("Zones on this floor", zones.map(figures)),

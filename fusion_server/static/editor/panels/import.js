@@ -4,6 +4,7 @@ import { count, metres } from "../../util.js";
 import { button, choiceField, group, line, note, numberField } from "../form.js";
 import { isBlank, onFloor, setArea } from "../site/building.js";
 import { add, boxAround, minus, roundedPoint } from "../site/geometry.js";
+import { missingWalls } from "../site/walls.js";
 import { trace } from "../sketch.js";
 import { MATERIAL_CHOICES } from "../tools/walls.js";
 
@@ -33,12 +34,23 @@ export async function importWalls(editor, file) {
   }
 
   const choose = (changed) => editor.attempt(() => read(changed));
-  const placed = () => result.walls.map(({ line_m, material }) => ({ ...onFloor(editor.floor), line_m: line_m.map((corner_m) => roundedPoint(add(corner_m, by_m))), material }));
+
+  let [missing, missingFor] = [[], []];
+  /** The walls that would be added: those of the drawing, where the user has put it, that the floor does not have yet. */
+  function placed() {
+    const { floor } = editor;
+    const question = [result, floor, ...by_m];
+    if (question.some((each, index) => each !== missingFor[index])) {
+      const walls = result.walls.map(({ line_m, material }) => ({ ...onFloor(floor), line_m: line_m.map((corner_m) => roundedPoint(add(corner_m, by_m))), material }));
+      [missing, missingFor] = [missingWalls(floor, walls), question];
+    }
+    return missing;
+  }
 
   function accept() {
     editor.edit("Import walls", (values) => {
       if (isBlank(values)) setArea(values, box_m.map((corner_m) => add(corner_m, by_m)));
-      values.walls = [...(values.walls ?? []), ...placed()];
+      values.walls = [...(values.walls ?? []), ...structuredClone(placed())];
     });
     editor.canvas.fit();
     editor.useTool();
@@ -61,10 +73,11 @@ export async function importWalls(editor, file) {
       group(
         `Walls from ${file.name}`,
         problem ? note(editor.explain({ message: problem }), "bad") : note(`${count(walls.length)} walls, over ${minus(box_m[1], box_m[0]).map(metres).join(" × ")}.`),
+        !problem && editor.floor.walls.length > 0 && note(`New on this floor: ${count(placed().length)}. The walls that stand, and their doors, stay as they are.`),
         unit_guessed && note("The file names no unit, so this one is a guess. Check the size.", "warn"),
         unit_m && choiceField("Unit", choices.unit_m ?? unit, UNITS, (chosen_m) => choose({ unit_m: chosen_m })),
         !problem && line(cornerField("Left edge at x, m", 0), cornerField("Lower edge at y, m", 1)),
-        line(button("Cancel", () => editor.useTool()), button(isReading ? "Reading…" : "Add the walls", accept, { kind: "primary", disabled: isReading || !walls.length })),
+        line(button("Cancel", () => editor.useTool()), button(isReading ? "Reading…" : "Add the walls", accept, { kind: "primary", disabled: isReading || !placed().length })),
       ),
       group("Layers", layers.map(layerField)),
     ];

@@ -2,14 +2,14 @@
 
 import { dotted, timeText } from "../../util.js";
 import { ask, group, note, row } from "../form.js";
-import { sync } from "../saving.js";
+import { sendChange, sync } from "../saving.js";
 import { call } from "../server.js";
 
 /** Ask, and restore a revision if the file still has the version `base`. Resolve to whether it was restored. */
 export async function restore(number, base) {
   const text = "The site file and its plans go back to how they were. The present state stays in the list.";
   if (!(await ask(`Restore revision ${number}?`, text, { yes: "Restore" }))) return false;
-  await call(`editor/revisions/${number}/restore`, { json: { base } });
+  await sendChange(`editor/revisions/${number}/restore`, "POST", { base });
   return true;
 }
 

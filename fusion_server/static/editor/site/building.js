@@ -13,7 +13,7 @@ export const NEW_SITE = {
   name: "site",
   model: "builtin",
   area: { min_m: [0, 0, 0], max_m: [20, 12, STOREY_M], tag_height_m: [0.5, 1.5] },
-  floors: [{ name: "Ground", level_m: 0 }],
+  floors: [{ name: "Ground", level_m: 0, uid: "ground" }],
 };
 
 /** An edit that cannot be made. Its message is for the user. */

@@ -1,8 +1,12 @@
 // The site as it is being edited: its undo history, and the copy in the browser that outlasts a reload.
 
-import { merge, same } from "./merge.js";
+import { giveUids } from "./uids.js";
 
 const MAX_UNDO = 200;
+
+const isTable = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+const sortedKeys = (_key, value) => (isTable(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value);
+const same = (one, other) => one === other || JSON.stringify(one, sortedKeys) === JSON.stringify(other, sortedKeys);
 
 export class Draft {
   /** The site file as last read or written: {values, version}. */
@@ -16,17 +20,13 @@ export class Draft {
   isKept = true;
   #past = [];
   #future = [];
-  #key;
-  /** What this draft last put into the browser's storage. */
-  #text;
+  #shelf;
 
-  /** Begin with whatever this tab, or else this browser, has left unsaved of `file`. */
-  constructor(file, saved) {
-    this.#key = `crossfix-draft ${file}`;
-    this.#text = sessionStorage.getItem(this.#key) ?? localStorage.getItem(this.#key);
-    const kept = JSON.parse(this.#text);
-    Object.assign(this, kept ?? { saved, values: saved.values });
-    this.isDirty = Boolean(kept);
+  /** Begin with `kept`, the unsaved work that was found on the `shelf`, or else with the file. */
+  constructor(shelf, kept, saved) {
+    this.#shelf = shelf;
+    this.saved = kept?.saved ?? saved;
+    this.#set((kept ?? saved).values, kept?.labels ?? []);
   }
 
   get undoLabel() {
@@ -41,26 +41,31 @@ export class Draft {
   edit(label, change) {
     const values = structuredClone(this.values);
     change(values);
+    giveUids(values);
     // A key that is unchanged keeps its old object, which the history shares and the drawing's caches know.
     for (const key of Object.keys(values)) {
       if (values[key].length === 0 && !(key in this.saved.values && same(values[key], this.saved.values[key]))) delete values[key];
       else if (JSON.stringify(values[key]) === JSON.stringify(this.values[key])) values[key] = this.values[key];
     }
     if (Object.keys({ ...values, ...this.values }).every((key) => values[key] === this.values[key])) return;
-    this.#past = [...this.#past.slice(1 - MAX_UNDO), { label, values: this.values }];
-    this.#future = [];
+    this.#remember({ label, values: this.values });
     this.#set(values, [...this.labels, label]);
   }
 
+  /** Drop the unsaved changes for the file as it now is. Undoing that also goes back to the file that they were made to. */
+  discard(saved) {
+    this.#remember({ label: "Discard changes", values: this.values, saved: this.saved });
+    this.saved = saved;
+    this.#set(saved.values, []);
+  }
+
   undo() {
-    const { label, values } = this.#past.pop();
-    this.#future.push({ label, values: this.values });
+    const { label, values } = this.#step(this.#past, this.#future);
     this.#set(values, this.labels.at(-1) === label ? this.labels.slice(0, -1) : [...this.labels, `Undo: ${label}`]);
   }
 
   redo() {
-    const { label, values } = this.#future.pop();
-    this.#past.push({ label, values: this.values });
+    const { label, values } = this.#step(this.#future, this.#past);
     this.#set(values, [...this.labels, label]);
   }
 
@@ -70,35 +75,28 @@ export class Draft {
     this.#set(this.values, this.labels.slice(sentLabels.length));
   }
 
-  /** What both this draft and a newer file have changed, in different ways. */
-  clashesWith(saved) {
-    return merge(this.saved.values, this.values, saved.values).clashes;
-  }
-
-  /** Carry the unsaved changes over to a newer file. The history ends, since its steps would undo the other's work. */
-  rebase(saved, winner) {
-    const { values } = merge(this.saved.values, this.values, saved.values, winner);
+  /** Go on from a newer file, with `values` that hold its changes. The history ends, since its steps would undo those. */
+  rebase(saved, values) {
     [this.saved, this.#past, this.#future] = [saved, [], []];
     this.#set(values, this.labels);
+  }
+
+  #remember(step) {
+    this.#past = [...this.#past.slice(1 - MAX_UNDO), step];
+    this.#future = [];
+  }
+
+  #step(from, to) {
+    const step = from.pop();
+    to.push({ label: step.label, values: this.values, saved: step.saved && this.saved });
+    this.saved = step.saved ?? this.saved;
+    return step;
   }
 
   #set(values, labels) {
     this.values = values;
     this.isDirty = Object.keys({ ...values, ...this.saved.values }).some((key) => !same(values[key], this.saved.values[key]));
     this.labels = this.isDirty ? labels : [];
-    this.#keep();
-  }
-
-  /** Each tab keeps its own draft. The browser also keeps the latest of any tab, in case that tab is closed. */
-  #keep() {
-    if (localStorage.getItem(this.#key) === this.#text) localStorage.removeItem(this.#key);
-    sessionStorage.removeItem(this.#key);
-    try {
-      this.#text = this.isDirty ? JSON.stringify({ saved: this.saved, values: this.values, labels: this.labels }) : null;
-      for (const storage of this.isDirty ? [sessionStorage, localStorage] : []) storage.setItem(this.#key, this.#text);
-      this.isKept = true;
-    } catch {
-      this.isKept = false;
-    }
+    this.isKept = this.#shelf.keep(this.isDirty ? { saved: this.saved, values, labels } : null);
   }
 }

@@ -21,7 +21,7 @@ function materialField(editor) {
   });
 }
 
-const build = (editor, line_m) => editor.edit("Draw walls", (values) => addWalls(values, editor.floor, line_m, material));
+const build = (editor, line_m, options) => editor.edit("Draw walls", (values) => addWalls(values, editor.floor, line_m, material, options));
 
 export function wallTool(editor) {
   const line = polyline(editor, (line_m) => build(editor, line_m));
@@ -52,7 +52,7 @@ export function roomTool(editor) {
     reset,
     tap(pointer) {
       const { point_m } = snap(editor, pointer);
-      if (first_m) build(editor, outline(point_m));
+      if (first_m) build(editor, outline(point_m), { keepDoors: true });
       first_m = first_m ? null : point_m;
     },
     draw(pen, pointer) {

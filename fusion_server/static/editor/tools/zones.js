@@ -4,6 +4,7 @@ import { faded } from "../../map/palette.js";
 import { button, numberField } from "../form.js";
 import { freeName, onFloor, Refused } from "../site/building.js";
 import { areaOf, closed, crossingsAt, holds, isSamePoint, least } from "../site/geometry.js";
+import { WIDEST_DOOR_M } from "../site/walls.js";
 import { trace } from "../sketch.js";
 import { polyline } from "./polyline.js";
 
@@ -28,7 +29,7 @@ function offerName(editor, index) {
 }
 
 export function zoneTool(editor) {
-  let door_m = 2;
+  let door_m = WIDEST_DOOR_M;
   /** The rooms of some walls: {rooms, answer}, where `answer` resolves once `rooms` is filled. */
   let found = null;
   let foundFor = [];

@@ -1,0 +1,1 @@
+"""Joining two people's changes to one site."""
