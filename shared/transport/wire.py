@@ -1,9 +1,13 @@
-"""The binary batches that nodes send each other. docs/mqtt.md gives the layout."""
+"""The binary batches that nodes send each other. docs/mqtt.md gives the layout.
 
+A batch names its columns, so a new column needs no new `VERSION`: it is enough that readers have a default for it.
+"""
+
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -13,22 +17,24 @@ from crossfix.shared.reports.rows import MAX_TAG_LENGTH, SCALAR_COLUMNS
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError
 
-VERSION = 2
+VERSION = 3
 SEQUENCE_MASK = 0xFFFF
 #: Some brokers take no packet of over 128 kB, so a larger batch goes out as several messages.
 MAX_PAYLOAD_BYTES = 120_000
 #: So many positions, events or alerts fit that size as JSON, at up to 900 bytes each.
 FIXES_PER_MESSAGE = 128
+#: Several times the rows that a payload of that size can hold.
+MAX_ROWS = 50_000
 #: No measurement or feature is this large, and squares of smaller ones stay finite in float32.
 MAX_MAGNITUDE = 1e10
 
-_PLAIN_FIELDS = ("sequence", "channel", "polarization", *SCALAR_COLUMNS)
-#: The bit of a measurement's polarisation byte that holds `Reports.from_per_axis`.
-_FROM_PER_AXIS = np.uint8(0x80)
+_PLAIN_FIELDS = ("sequence", "channel", "polarization", "from_per_axis", *SCALAR_COLUMNS)
+#: A column's name, its kind of number, the bytes of one, and how many a row has if they form a list.
+_COLUMN = re.compile(r"([a-z][a-z0-9_]*):([a-z]([1-9]\d?)(?:\*(\d{1,5}))?)", re.ASCII)
 _NO_BUNDLE = "0" * 16
 _MAGIC = b"CF"
 _VECTORS, _MEASUREMENTS = 1, 2
-_HEADER = struct.Struct("<2sBB8sHI")  # magic, version, kind, id, part, rows
+_HEADER = struct.Struct("<2sBB8sHIH")  # magic, version, kind, id, part, rows, bytes of the list of columns
 
 
 @dataclass(frozen=True)
@@ -65,11 +71,14 @@ def decode_vectors(payload: bytes, bundle_id: str, members: dict[int, int], feat
         raise BadMessageError(
             f"its sender does not run submodel {part} in this process's site file; give both the same", "other_site"
         )
-    records, tags = _unpack(payload, _vector_record(members[part], features), rows)
-    values, heard = np.ascontiguousarray(records["values"]), records["heard"].astype(np.uint64)
+    columns, tags = _unpack(payload, _vector_record(members[part], features), rows)
+    if missing := {"sequence", "heard", "values"} - columns.keys():
+        raise BadMessageError(f"it has no column {min(missing)}")
+    values, heard = np.ascontiguousarray(columns["values"]), columns["heard"].astype(np.uint64)
     if not np.abs(values).max() <= MAX_MAGNITUDE or not 0 < heard.min() <= heard.max() < 1 << members[part]:
         raise BadMessageError("it holds impossible values")
-    return part, Vectors(tags, records["sequence"].astype(np.int64), heard, values, records["waited_s"])
+    waited_s = columns["waited_s"] if "waited_s" in columns else np.zeros(rows, np.float16)
+    return part, Vectors(tags, columns["sequence"].astype(np.int64), heard, values, waited_s)
 
 
 def bundle_of(payload: bytes) -> str:
@@ -83,7 +92,6 @@ def encode_measurements(site: Site, anchor: int, packets: Joined) -> Iterator[by
     records = np.empty(len(reports), _measurement_record(elements))
     for name in _PLAIN_FIELDS:
         records[name] = getattr(reports, name)
-    records["polarization"] |= reports.from_per_axis * _FROM_PER_AXIS
     records["iq"] = reports.iq[:, :elements]
     return _pack(_MEASUREMENTS, site.array_ids[anchor], 0, records, reports.tag, packets.fix)
 
@@ -94,23 +102,21 @@ def decode_measurements(payload: bytes, site: Site, anchor: int, time_s: float) 
     if sender_id != site.array_ids[anchor]:
         raise BadMessageError("the anchor's site file gives it another array than this process's does", "other_site")
     elements = int(site.element_counts[anchor])
-    records, tags = _unpack(payload, _measurement_record(elements), rows)
+    columns, tags = _unpack(payload, _measurement_record(elements), rows)
     iq = np.zeros((rows, site.element_counts.max()), np.complex64)
-    iq[:, :elements] = records["iq"]
-    columns = {name: records[name] for name in _PLAIN_FIELDS}
-    columns["from_per_axis"] = records["polarization"] & _FROM_PER_AXIS
-    columns["polarization"] = records["polarization"] & ~_FROM_PER_AXIS
+    iq[:, :elements] = columns.pop("iq", 0)
+    reports = Reports.build(site, rows, tag=tags, time_s=time_s, anchor=anchor, iq=iq, **columns)
     sane = (
         (np.abs(iq.view(np.float32)) <= MAX_MAGNITUDE).all()
-        and not any((np.abs(records[name]) > MAX_MAGNITUDE).any() for name in SCALAR_COLUMNS)
-        and NO_SEQUENCE <= records["sequence"].min() <= records["sequence"].max() <= SEQUENCE_MASK
-        and NO_CHANNEL <= records["channel"].min() <= records["channel"].max() <= 39
-        and columns["polarization"].max() < len(POLARIZATIONS)
-        and not iq[records["channel"] == NO_CHANNEL].any()
+        and not any((np.abs(getattr(reports, name)) > MAX_MAGNITUDE).any() for name in SCALAR_COLUMNS)
+        and NO_SEQUENCE <= reports.sequence.min() <= reports.sequence.max() <= SEQUENCE_MASK
+        and NO_CHANNEL <= reports.channel.min() <= reports.channel.max() <= 39
+        and 0 <= reports.polarization.min() <= reports.polarization.max() < len(POLARIZATIONS)
+        and not iq[reports.channel == NO_CHANNEL].any()
     )
     if not sane:
         raise BadMessageError("it holds impossible values")
-    return Reports.build(site, rows, tag=tags, time_s=time_s, anchor=anchor, iq=iq, **columns)
+    return reports
 
 
 def encode_truth(reports: Reports) -> Iterator[bytes]:
@@ -134,15 +140,44 @@ def _vector_record(members: int, features: int) -> np.dtype:
 @cache
 def _measurement_record(elements: int) -> np.dtype:
     scalars = [(name, "<f4") for name in SCALAR_COLUMNS]
-    head = [("sequence", "<i4"), ("channel", "i1"), ("polarization", "u1")]
+    head = [("sequence", "<i4"), ("channel", "i1"), ("polarization", "u1"), ("from_per_axis", "u1")]
     return np.dtype([*head, *scalars, ("iq", "<c8", (elements,))])
+
+
+@cache
+def _column_list(record: np.dtype) -> bytes:
+    """Name a row's columns, as in `sequence:u2,values:f4*24`."""
+    return ",".join(f"{name}:{_type_name(record[name])}" for name in record.names or ()).encode()
+
+
+def _type_name(column: np.dtype) -> str:
+    return f"{column.base.kind}{column.base.itemsize}" + "".join(f"*{count}" for count in column.shape)
+
+
+@lru_cache(maxsize=256)
+def _sent_record(column_list: bytes, known: np.dtype) -> np.dtype:
+    """Return the layout of a sender's rows, with only the columns that are `known`. The others are stepped over."""
+    offsets, size = {}, 0
+    for entry in column_list.decode("latin-1").split(","):
+        if not (match := _COLUMN.fullmatch(entry)) or match[1] in offsets:
+            raise BadMessageError(f"its list of columns is damaged at {entry[:40]!r}")
+        name, type_name, item_bytes, count = match.groups()
+        if name in (known.names or ()):
+            if type_name != _type_name(known[name]):
+                raise BadMessageError(f"its column {name} is {type_name}, where {_type_name(known[name])} is expected")
+            offsets[name] = size
+        size += int(item_bytes) * int(count or 1)
+    if not 0 < size <= MAX_PAYLOAD_BYTES:
+        raise BadMessageError(f"its rows have {size} bytes")
+    formats = [known[name] for name in offsets]
+    return np.dtype({"names": list(offsets), "formats": formats, "offsets": list(offsets.values()), "itemsize": size})
 
 
 def _pack(
     kind: int, sender_id: bytes, part: int, records: np.ndarray, tags: np.ndarray, fix: np.ndarray | None = None
 ) -> Iterator[bytes]:
     """Yield the rows in payloads of at most `MAX_PAYLOAD_BYTES`. Rows of one `fix` (row,), ascending, stay together."""
-    start = 0
+    start, column_list = 0, _column_list(records.dtype)
     while start < len(records):
         rows = min(len(records) - start, MAX_PAYLOAD_BYTES // records.itemsize + 1)
         while True:
@@ -150,28 +185,33 @@ def _pack(
             if fix is not None and stop < len(records):
                 stop = max(int(fix.searchsorted(fix[stop])), int(fix.searchsorted(fix[start], "right")))
             text = "\n".join(tags[start:stop].tolist()).encode()
-            size = _HEADER.size + (stop - start) * records.itemsize + len(text)
+            size = _HEADER.size + len(column_list) + (stop - start) * records.itemsize + len(text)
             if size <= MAX_PAYLOAD_BYTES or rows == 1:
                 break
             rows = max(rows * MAX_PAYLOAD_BYTES // size, 1)
-        header = _HEADER.pack(_MAGIC, VERSION, kind, sender_id, part, stop - start)
-        yield b"".join([header, records[start:stop].tobytes(), text])
+        header = _HEADER.pack(_MAGIC, VERSION, kind, sender_id, part, stop - start, len(column_list))
+        yield b"".join([header, column_list, records[start:stop].tobytes(), text])
         start = stop
 
 
 def _header(payload: bytes, kind: int) -> tuple[bytes, int, int]:
     if len(payload) < _HEADER.size or not payload.startswith(_MAGIC):
         raise BadMessageError("it is not a Crossfix batch")
-    _, version, sent_kind, sender_id, part, rows = _HEADER.unpack_from(payload)
+    _, version, sent_kind, sender_id, part, rows, _ = _HEADER.unpack_from(payload)
     if version != VERSION:
         raise BadMessageError(f"its format is version {version}, and this release reads {VERSION}", "other_version")
     if sent_kind != kind:
         raise BadMessageError("it is the wrong kind of batch for its topic")
+    if rows > MAX_ROWS:
+        raise BadMessageError(f"a batch may have at most {MAX_ROWS} rows", "oversize")
     return sender_id, part, rows
 
 
-def _unpack(payload: bytes, record: np.dtype, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    end = _HEADER.size + rows * record.itemsize
+def _unpack(payload: bytes, known: np.dtype, rows: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Return those of the `known` columns (row, ...) that a batch has, and its tags (row,)."""
+    start = _HEADER.size + _HEADER.unpack_from(payload)[-1]
+    record = _sent_record(payload[_HEADER.size : start], known)
+    end = start + rows * record.itemsize
     if end >= len(payload) or payload.count(b"\n", end) != rows - 1:
         raise BadMessageError("its length does not match its header")
     try:
@@ -181,4 +221,5 @@ def _unpack(payload: bytes, record: np.dtype, rows: int) -> tuple[np.ndarray, np
     tags = text.split("\n")
     if not all(tags) or max(map(len, tags)) > MAX_TAG_LENGTH or not text.replace("\n", "").isprintable():
         raise BadMessageError(f"its tags must be 1 to {MAX_TAG_LENGTH} printable characters")
-    return np.frombuffer(payload, record, rows, _HEADER.size), np.array(tags, object)
+    records = np.frombuffer(payload, record, rows, start)
+    return {name: records[name] for name in record.names or ()}, np.array(tags, object)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossfix.shared.reports import join
+from crossfix.shared.reports import Reports, join
 from crossfix.shared.transport.drops import BadMessageError
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics, login_name, partition_of
@@ -17,13 +17,21 @@ from crossfix.shared.transport.wire import (
     encode_vectors,
 )
 from tests.helpers import damaged, plane_waves
+from tests.vendors import with_array
 
 BUNDLE = "0011223344556677"
 #: Tuple 3, two rows of two features: ("t1", 65535, heard by both) and ("ü", 2, heard by the second, held 1/8 s).
-LATENTS = bytes.fromhex(
-    "4346 02 01 0011223344556677 0300 02000000  ffff 03 0000 0000803f 000000c0  0200 02 0030 0000003f 00000000"
-    "74310ac3bc"
+LATENTS = (
+    bytes.fromhex("4346 03 01 0011223344556677 0300 02000000 2c00")
+    + b"sequence:u2,heard:u1,waited_s:f2,values:f4*2"
+    + bytes.fromhex("ffff 03 0000 0000803f 000000c0  0200 02 0030 0000003f 00000000  74310ac3bc")
 )
+
+
+def batch(columns, row_hex, kind=1, sender=BUNDLE, rows=1):
+    """A batch of part 3 with one row, of the tag t."""
+    head = f"4346 03 {kind:02x} {sender} 0300 {rows.to_bytes(4, 'little').hex()} {len(columns):02x}00"
+    return bytes.fromhex(head) + columns + bytes.fromhex(row_hex) + b"t"
 
 
 def measurements(room):
@@ -39,6 +47,33 @@ def test_literal_latents():
     assert list(encode_vectors(BUNDLE, 3, vectors, 2)) == [LATENTS]
 
 
+def test_latents_of_another_release_may_add_reorder_and_leave_out_columns():
+    payload = batch(b"values:f4*2,battery:z3*2,heard:u1,sequence:u2", "0000803f 000000c0 0a0a0a0a0a0a 01 0900")
+    _, vectors = decode_vectors(payload, BUNDLE, {3: 2}, 2)
+    assert [column.tolist() for column in vars(vectors).values()] == [["t"], [9], [1], [[1, -2]], [0]]
+
+
+def test_measurements_of_another_release_may_add_and_leave_out_columns(room):
+    payload = batch(b"gain_db:f8,range_m:f4", "0000000000001040 00002040", 2, room.array_ids[1].hex())
+    expected = Reports.build(room, 1, tag="t", anchor=1, time_s=7, range_m=2.5)
+    np.testing.assert_equal(vars(decode_measurements(payload, room, 1, 7)), vars(expected))
+
+
+def test_literal_measurements(room):
+    site = with_array(room, elements_m=[(0, 0), (0.05, 0)])
+    values = {"sequence": 258, "channel": 37, "polarization": 2, "from_per_axis": True, "rssi_dbm": -64}
+    values |= {"azimuth_deg": 1, "elevation_deg": -2, "range_m": 2.5, "iq": [1 + 0.5j, -2j + 1]}
+    reports = Reports.build(site, 1, tag="t", **values)
+    payload = (
+        bytes.fromhex(f"4346 03 02 {site.array_ids[0].hex()} 0000 01000000 7600")
+        + b"sequence:i4,channel:i1,polarization:u1,from_per_axis:u1,"
+        + b"rssi_dbm:f4,azimuth_deg:f4,elevation_deg:f4,range_m:f4,iq:c8*2"
+        + bytes.fromhex("02010000 25 02 01 000080c2 0000803f 000000c0 00002040 0000803f 0000003f 0000803f 000000c0 74")
+    )
+    assert list(encode_measurements(site, 0, join(reports))) == [payload]
+    np.testing.assert_equal(vars(decode_measurements(payload, site, 0, 0)), vars(reports))
+
+
 def test_a_latent_of_the_default_model_is_under_128_bytes():
     vectors = Vectors.fresh(np.full(50, "ble-pd-00AA11BB22CC", object), np.arange(50), np.ones((50, 24)))
     assert len(next(encode_vectors(BUNDLE, 0, vectors, 2))) / 50 < 128
@@ -48,7 +83,12 @@ def test_a_latent_of_the_default_model_is_under_128_bytes():
     ("payload", "bundle", "cause", "reason"),
     [
         (LATENTS, "f" * 16, "other_bundle", f"bundle {BUNDLE}, and this process runs bundle f"),
-        (b"CF\x01" + LATENTS[3:], BUNDLE, "other_version", "version 1"),
+        (b"CF\x02" + LATENTS[3:], BUNDLE, "other_version", "version 2"),
+        (LATENTS.replace(b"heard:", b"hears:"), BUNDLE, "malformed", "no column heard"),
+        (LATENTS.replace(b"f4*2", b"f2*4"), BUNDLE, "malformed", r"values is f2\*4, where f4\*2"),
+        (batch(b"heard:u1,heard:u1", "01 01"), BUNDLE, "malformed", "damaged at 'heard:u1'"),
+        (batch(b"x:u1*0", ""), BUNDLE, "malformed", "0 bytes"),
+        (batch(b"x:u1", "00", rows=10**6), BUNDLE, "oversize", "at most"),
         (LATENTS[:-6], BUNDLE, "malformed", "length"),
         (LATENTS.replace(bytes.fromhex("0000803f"), bytes.fromhex("0000c07f")), BUNDLE, "malformed", "impossible"),
         (LATENTS.replace(b"\xff\xff\x03", b"\xff\xff\x04"), BUNDLE, "malformed", "impossible"),
