@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from crossfix.joining.counter_check import CounterCheck
 from crossfix.joining.gather import Gather
 from crossfix.joining.quorum import as_bits, quorum_for
+from crossfix.joining.strays import StrayFilter
 from crossfix.locating.engines import bundle_engine
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.shared.bundles.bundle import load_bundle
@@ -37,8 +37,8 @@ class Submodels:
         self._gathers: dict[int, Gather[Vectors]] = {
             index: Gather(site.joining.tuple_deadline_s, quorum, drops) for index, quorum in self._quorums.items()
         }
-        self._counters = {
-            index: CounterCheck(site.joining, drops, len(members), members.index(anchor) if anchor in members else None)
+        self._strays = {
+            index: StrayFilter(site.joining, drops, len(members), members.index(anchor) if anchor in members else None)
             for index, members in self._hosted.items()
         }
         readers = sorted({spec.host for spec in tuples if anchor in spec.members} - {anchor})
@@ -56,7 +56,7 @@ class Submodels:
         """Take the same bundle for a revision that `fits`."""
         self._engine, self._site = engine, engine.site
         for index, gather in self._gathers.items():
-            gather.wait_s, self._counters[index].joining = engine.site.joining.tuple_deadline_s, engine.site.joining
+            gather.wait_s, self._strays[index].joining = engine.site.joining.tuple_deadline_s, engine.site.joining
 
     @property
     def deadline_s(self) -> float:
@@ -93,7 +93,7 @@ class Submodels:
             names = [self._site.anchor_ids[member] for member in members]
             awaited = [name == self._name or self.roster.runs(name, self.bundle_id, now_s) for name in names]
             self._quorums[index].awaited = as_bits(awaited)
-            if (closed := self._counters[index].sift(self._gathers[index].pop(now_s))) is None:
+            if (closed := self._strays[index].sift(self._gathers[index].pop(now_s))) is None:
                 continue
             heard = closed.spread(closed.rows.heard, len(members))
             values = self._engine.fuse(index, closed.spread(closed.rows.values, len(members)), heard)
@@ -124,7 +124,7 @@ class Submodels:
         for index, members in self._hosted.items():
             if anchor in members:
                 member = members.index(anchor)
-                self._gathers[index].add(self._counters[index].admit(embeddings, member, now_s), member, now_s)
+                self._gathers[index].add(self._strays[index].admit(embeddings, member, now_s), member, now_s)
 
 
 def open_distributed(site: Site, model: Path | None) -> NeuralEngine | None:

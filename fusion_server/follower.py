@@ -10,11 +10,11 @@ from crossfix.fusion_server.admission import Admission
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.latest import LatestPositions
 from crossfix.fusion_server.records import Event, Position, event_at, positions_of
+from crossfix.joining.numbering import Unwrapper
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker, Tracks
 from crossfix.locating.zones import Zones
 from crossfix.shared.reports import Joined
-from crossfix.shared.reports.sequences import Unwrapper
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.wire import SEQUENCE_MASK, Vectors

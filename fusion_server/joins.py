@@ -1,21 +1,34 @@
-"""The server's joins: the one for its engine, and for a moment the one for the engine before."""
+"""Running the engine on joined fixes. For a moment after a change of model, the engine before runs too."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from crossfix.fusion_server.latent_join import LatentJoin
-from crossfix.fusion_server.measurement_join import MeasurementJoin
 from crossfix.fusion_server.overload import Overload
-from crossfix.fusion_server.rollout import Attendance
-from crossfix.fusion_server.solved import Solved
+from crossfix.fusion_server.rollout import Attendance, only_well_supported
+from crossfix.joining.latents import LatentJoin
+from crossfix.joining.measurements import MeasurementJoin
 from crossfix.locating.engine import Engine
+from crossfix.locating.engines.neural import Latents
+from crossfix.locating.fixes import Estimates
+from crossfix.shared.reports import Joined
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.wire import bundle_of
 
 #: After a change of model, anchors that still run the old one are served for this long.
 GRACE_S = 30.0
+
+
+class Solved(NamedTuple):
+    """Fixes that have left a join, answered or not."""
+
+    estimates: Estimates
+    tag: np.ndarray  # (fix,)
+    counter: np.ndarray  # (fix,), as heard, or NO_SEQUENCE
+    opened_s: np.ndarray  # (fix,), monotonic
+    joined: Joined | None  # The reports, where the server has them.
 
 
 class Joins:
@@ -24,6 +37,7 @@ class Joins:
     def __init__(self, engine: Engine, drops: Drops, overload: Overload) -> None:
         self._drops, self._overload = drops, overload
         self._joins: dict[str | None, LatentJoin | MeasurementJoin] = {}
+        self._engines: dict[str | None, Engine] = {}
         #: When the join of each earlier bundle ends.
         self._until_s: dict[str | None, float] = {}
         self._now_s = 0.0
@@ -31,19 +45,19 @@ class Joins:
 
     def reconfigure(self, engine: Engine) -> None:
         """Take another engine. Fixes that are under way are finished."""
-        stages = engine.distributed
+        stages, site, shared = engine.distributed, engine.site, (self._drops, self._overload)
         #: The bundle whose latents the server takes; None if it takes measurements.
         self.bundle_id = stages.bundle_id if stages else None
-        self._anchors = len(engine.site.anchors)
+        self._anchors, self._engines[self.bundle_id] = len(site.anchors), engine
         join = self._joins.get(self.bundle_id)
-        if isinstance(join, MeasurementJoin):
-            join.reconfigure(engine)
-        elif join and stages:
-            join.reconfigure(stages)
-        else:
-            shared = self._drops, self._overload
-            join = LatentJoin(stages, *shared) if stages else MeasurementJoin(engine, *shared)
-        self._joins[self.bundle_id] = join
+        if stages:
+            tuples = [(spec.host, stages.part(n), len(spec.members)) for n, spec in enumerate(stages.layout.tuples)]
+            if not isinstance(join, LatentJoin):
+                join = LatentJoin(site, stages.bundle_id, stages.latent_size, len(tuples), *shared)
+            join.reconfigure(stages.site, tuples)
+        elif isinstance(join, MeasurementJoin):
+            join.reconfigure(site)
+        self._joins[self.bundle_id] = join or MeasurementJoin(site, *shared)
         earlier = self._joins.keys() - {self.bundle_id}
         self._until_s = {bundle_id: self._until_s.get(bundle_id, self._now_s + GRACE_S) for bundle_id in earlier}
 
@@ -67,10 +81,12 @@ class Joins:
         for bundle_id, until_s in list(self._until_s.items()):
             # An anchor that has just changed may still send the last of its old latents.
             awaited, left_out = attendance(bundle_id)
-            solved = self._solve(bundle_id, Attendance(awaited + up_to_date.awaited, left_out), now_s)
-            yield from map(self._without_anchors, solved)
+            for solved in self._solve(bundle_id, Attendance(awaited + up_to_date.awaited, left_out), now_s):
+                # Nothing goes on that names an anchor by its index in an earlier revision of the site.
+                bearings = np.full((len(solved.tag), self._anchors, 3), np.nan, np.float32)
+                yield solved._replace(estimates=replace(solved.estimates, bearings=bearings), joined=None)
             if now_s > until_s:
-                del self._joins[bundle_id], self._until_s[bundle_id]
+                del self._joins[bundle_id], self._engines[bundle_id], self._until_s[bundle_id]
 
     def forget(self, tag: str) -> None:
         """Drop what has been learnt of a tag."""
@@ -78,15 +94,17 @@ class Joins:
             join.forget(tag)
 
     def _solve(self, bundle_id: str | None, attendance: Attendance, now_s: float) -> Iterator[Solved]:
-        join = self._joins[bundle_id]
-        if isinstance(join, MeasurementJoin):  # Its engine is told which anchors take part.
-            return join.solve(attendance.awaited, now_s)
-        return join.solve(attendance.awaited, attendance.left_out, now_s)
-
-    def _without_anchors(self, solved: Solved) -> Solved:
-        """Leave out all that names an anchor by its index in an earlier revision of the site."""
-        bearings = np.full((len(solved.tag), self._anchors, 3), np.nan, np.float32)
-        return solved._replace(estimates=replace(solved.estimates, bearings=bearings), joined=None)
+        join, engine = self._joins[bundle_id], self._engines[bundle_id]
+        if isinstance(join, MeasurementJoin):
+            for joined, up, counter, opened_s in join.pop(attendance.awaited, now_s):
+                yield Solved(engine.locate(joined, up=up), joined.tag, counter, opened_s, joined)
+        elif (stages := engine.distributed) and (closed := join.pop(attendance.awaited, now_s)):
+            bits, index = np.arange(stages.members.shape[1], dtype=np.uint64), join.tuple_of[closed.member]
+            latents = Latents(closed.fix, index, closed.rows.heard[:, None] >> bits & 1 > 0, closed.rows.values)
+            estimates = stages.combine(latents if index.min() >= 0 else latents[index >= 0], len(closed.tag))
+            if attendance.left_out:
+                estimates = only_well_supported(stages.site, estimates, attendance.left_out)
+            yield Solved(estimates, closed.tag, closed.sequence, closed.opened_s, None)
 
 
 def bundle_misfit(theirs: str | None, ours: str | None) -> str:

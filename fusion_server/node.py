@@ -28,13 +28,12 @@ from crossfix.fusion_server.heard import HeardTags
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.history.writer import HistoryWriter
-from crossfix.fusion_server.joins import Joins
+from crossfix.fusion_server.joins import Joins, Solved
 from crossfix.fusion_server.outputs import News, Output
 from crossfix.fusion_server.outputs.mqtt import MqttOutput
 from crossfix.fusion_server.overload import Overload
 from crossfix.fusion_server.recent import Recent
 from crossfix.fusion_server.records import Position, last_known
-from crossfix.fusion_server.solved import Solved
 from crossfix.fusion_server.workers.team import Team
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes

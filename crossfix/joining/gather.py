@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import compress, count
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -62,6 +62,15 @@ class Closed(Generic[Rows]):
         old, opened_s = fix[starts], np.minimum.reduceat(arrived_s, np.flatnonzero(starts))
         by_fix = self.tag[old], self.sequence[old], opened_s, self.keys[old]
         return Closed(self.rows[rows], starts.cumsum() - 1, self.member[rows], arrived_s, *by_fix)
+
+
+class Shedding(Protocol):
+    """Chooses among finished fixes while a site is overloaded, which is while it has a `limit_hz`."""
+
+    limit_hz: float | None
+
+    def sift(self, closed: Closed[Rows], counter: np.ndarray, whole: np.ndarray, now_s: float) -> Closed[Rows] | None:
+        """Keep the fixes to be solved, given each one's counter (fix,) and whether it has all its anchors (fix,)."""
 
 
 class _Arrival(NamedTuple):

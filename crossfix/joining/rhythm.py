@@ -2,35 +2,21 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby, pairwise
-from operator import attrgetter
+from operator import attrgetter, eq
 from statistics import median
 from typing import NamedTuple
 
+from crossfix.joining.counters import MAX_WINDOW_S, STRAY_RUN, Counters, Hearing, interval_of
 from crossfix.shared.reports import NO_SEQUENCE
-from crossfix.shared.reports.sequences import counts_between
 from crossfix.shared.site.service import Joining
 
-#: The longest window that a rhythm may give. A walking tag moves over a metre in this time.
-MAX_WINDOW_S = 1.0
-#: One late report is the network's doing. This many in a row, each in its own turn, are the counter's.
-STRAY_RUN = 3
-#: Reports of one packet that come by different ways differ in time by about this much.
-JITTER_S = 0.025
 #: Fewer steps of the counters than this may all skip a packet by chance.
 LEAST_STEPS = 4
 #: The rounds that are measured to find a window. More add time and no accuracy.
 MAX_ROUNDS = 24
-
-
-class Hearing(NamedTuple):
-    """One anchor's report of one packet, however many rows it has."""
-
-    time_s: float
-    anchor: str
-    counter: int  # Or NO_SEQUENCE.
 
 
 class Rhythm(NamedTuple):
@@ -45,7 +31,7 @@ class Rhythm(NamedTuple):
     #: Whether every report has a counter, trusted or not.
     counted: bool = True
     #: The anchors whose counter is not the others', and the number of reports that show it for each.
-    strays: dict[str, int] = {}  # noqa: RUF012
+    strays: dict[int, int] = {}  # noqa: RUF012
     #: Where an anchor measures several times in its turn, the turn ends within this time of its first report.
     turn_s: float = 0.0
 
@@ -62,7 +48,7 @@ def _turns(hearings: Sequence[Hearing]) -> tuple[Sequence[Hearing], float]:
     Otherwise return all hearings, and 0.
     """
     anchors = list(map(attrgetter("anchor"), hearings))
-    if 5 * sum(map(str.__eq__, anchors, anchors[1:])) < len(anchors):
+    if 5 * sum(map(eq, anchors, anchors[1:])) < len(anchors):
         return hearings, 0.0
     turns = [list(turn) for _, turn in groupby(hearings, attrgetter("anchor"))]
     long = [turn for turn in turns if len(turn) > 1 and turn[-1].time_s - turn[0].time_s < MAX_WINDOW_S]
@@ -86,26 +72,23 @@ def _rhythm_of(hearings: Sequence[Hearing], joining: Joining) -> Rhythm:
     Counters are used unless some report has none, they repeat, an anchor counts on its own, or the anchors keep
     different packets.
     """
-    by_anchor: dict[str, list[Hearing]] = defaultdict(list)
-    for hearing in hearings:
-        by_anchor[hearing.anchor].append(hearing)
-    successive = [pair for own in by_anchor.values() for pair in pairwise(own)]
+    counters = Counters(hearings)
+    successive = counters.successive
     if any(hearing.counter == NO_SEQUENCE for hearing in hearings):
         return _by_time(hearings, successive, joining)._replace(counted=False)
 
-    steps = [(counts_between(one.counter, two.counter), two.time_s - one.time_s) for one, two in successive]
+    steps = counters.steps()
     repeats = sum(counts == 0 and gap_s > joining.anchor_window_s for counts, gap_s in steps)
     if repeats >= max(STRAY_RUN, len(steps) / 20):
         return _by_time(hearings, successive, joining)
-    intervals_s = [gap_s / counts for counts, gap_s in steps if counts > 0]
-    if 4 * len(intervals_s) <= 3 * len(steps) or (interval_s := median(intervals_s)) <= 0:
+    if (interval_s := interval_of(steps)) is None:
         return Rhythm(False, joining.tuple_deadline_s)  # Counters that do not rise with time cannot be compared to it.
 
-    strays, spread_s = _compare_counters(list(by_anchor.values()), interval_s, joining)
+    strays, spread_s = counters.strays(interval_s, joining.prompt_s)
     # Throttled anchors seldom report two packets in a row, and together they report more packets than any one does.
     throttled = len(steps) >= LEAST_STEPS and 10 * sum(counts == 1 for counts, _ in steps) < len(steps)
     packets = len({hearing.counter for hearing in hearings})
-    if strays or (throttled and packets > 1.25 * max(map(len, by_anchor.values()))):
+    if strays or (throttled and packets > 1.25 * max(map(len, counters.by_anchor.values()))):
         return _by_time(hearings, successive, joining)._replace(strays=strays)
     return Rhythm(False, max(joining.tuple_deadline_s, min(spread_s + joining.transit_s, MAX_WINDOW_S)))
 
@@ -137,44 +120,6 @@ def _by_time(hearings: Sequence[Hearing], successive: list[tuple[Hearing, Hearin
     window_s = min(_quantile(busy_s, 0.9) + min(silence_s / 2, joining.spread_s), MAX_WINDOW_S)
     # Anchors that take turns evenly leave no silence that stands out, and then a round may start anywhere.
     return Rhythm(True, window_s, 0.75 * silence_s if silence_s > 2 * median(second_s) else math.inf)
-
-
-def _compare_counters(
-    by_anchor: list[list[Hearing]], interval_s: float, joining: Joining
-) -> tuple[dict[str, int], float]:
-    """Return the stray anchors, and how far apart in time the anchors usually report one counter.
-
-    An anchor strays if it reports each counter a whole interval or more before or after a reference anchor does. The
-    reference may itself be the stray, so up to three are tried, and the one that most anchors agree with is kept.
-    """
-    limit_s = max(interval_s - min(interval_s / 4, JITTER_S), joining.prompt_s)
-    verdicts = []
-    for reference in sorted(by_anchor, key=len, reverse=True)[:3]:
-        strays, usual_s = {}, [0.0]
-        for own in by_anchor:
-            if own is not reference and (lags_s := _lags_s(own, reference, interval_s)):
-                usual_s.append(median(lags_s))
-                runs = [len(list(run)) for off, run in groupby(abs(lag_s) > limit_s for lag_s in lags_s) if off]
-                least = min(STRAY_RUN, max(len(lags_s), 2))
-                if reports := sum(run for run in runs if run >= least):
-                    strays[own[0].anchor] = reports
-        verdicts.append((strays, max(usual_s) - min(usual_s)))
-        if not strays:
-            break
-    return min(verdicts, key=lambda verdict: len(verdict[0]))
-
-
-def _lags_s(own: list[Hearing], reference: list[Hearing], interval_s: float) -> list[float]:
-    """Say how long after the reference an anchor reported each counter, going by the reference's nearest report."""
-    halfway_s = [(one.time_s + two.time_s) / 2 for one, two in pairwise(reference)]
-    lags_s, previous_s = [], -math.inf
-    for time_s, _, counter in own:
-        nearest_s, _, nearest_counter = reference[bisect_left(halfway_s, time_s)]
-        # A backlog that comes all at once is late, and says nothing about the counter.
-        if abs(time_s - nearest_s) <= MAX_WINDOW_S and time_s - previous_s > interval_s / 4:
-            lags_s.append(time_s - nearest_s - counts_between(nearest_counter, counter) * interval_s)
-        previous_s = time_s
-    return lags_s
 
 
 def _quantile(values: list[float], share: float) -> float:

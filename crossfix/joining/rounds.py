@@ -8,9 +8,10 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from crossfix.joining.rhythm import MAX_WINDOW_S, Hearing, Rhythm, read_rhythm
+from crossfix.joining.counters import MAX_WINDOW_S, Hearing
+from crossfix.joining.numbering import REORDER_S
+from crossfix.joining.rhythm import Rhythm, read_rhythm
 from crossfix.shared.reports import NO_SEQUENCE
-from crossfix.shared.reports.sequences import REORDER_S
 from crossfix.shared.site.service import Joining
 
 #: A rhythm is read from this many hearings, which is several rounds even where dozens of anchors hear a tag.
@@ -34,7 +35,7 @@ class Round:
     rhythm: Rhythm
     #: The counter that its anchors share, or NO_SEQUENCE.
     counter: int = NO_SEQUENCE
-    anchors: set[str] = field(default_factory=set)
+    anchors: set[int] = field(default_factory=set)
 
 
 class TagRounds:
@@ -44,13 +45,13 @@ class TagRounds:
         self._joining = joining
         self._rhythm = Rhythm(False, joining.tuple_deadline_s)
         #: Each anchor's latest hearing, and when each kind of row in it came.
-        self._latest: dict[str, tuple[Hearing, dict[int, float]]] = {}
+        self._latest: dict[int, tuple[Hearing, dict[int, float]]] = {}
         #: Each anchor's latest round, and the counter that it gave.
-        self._placed: dict[str, tuple[Round, int]] = {}
+        self._placed: dict[int, tuple[Round, int]] = {}
         self._by_counter: dict[int, Round] = {}  # Oldest first.
         self._newest = Round(-math.inf, self._rhythm)
         #: Who was heard last, and when its turn began.
-        self._heard = ""
+        self._heard = -1
         self._heard_s = self._went_back_s = -math.inf
         self._history: deque[Hearing] = deque(maxlen=4 * LIVE_ROUNDS)
         self._until_reread = self._surprises = 0

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossfix.joining.rhythm import MAX_WINDOW_S, Hearing
+from crossfix.joining.counters import MAX_WINDOW_S, Hearing
+from crossfix.joining.numbering import REORDER_COUNTS
 from crossfix.joining.rounds import Round, TagRounds
 from crossfix.shared.columns import Columns, factorize, run_starts
 from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, join
-from crossfix.shared.reports.sequences import COUNTS, REORDER_COUNTS
+from crossfix.shared.reports.sequences import COUNTS
 from crossfix.shared.site import Site
 
 
@@ -90,11 +91,10 @@ def number_fixes(site: Site, keys: Keys) -> Numbered:
     doubtful = Spans.of(keys.tag, keys.sequence, keys.time_s, keys.anchor).doubtful_tags(site)
     order = np.flatnonzero(np.isin(keys.tag, doubtful))
     order = order[np.lexsort((keys.anchor[order], keys.time_s[order], keys.tag[order]))]
-    anchor_ids = np.array(site.anchor_ids, object)
     for rows in np.split(order, np.flatnonzero(np.diff(keys.tag[order])) + 1) if len(order) else ():
         starts = run_starts(keys.time_s[rows], keys.anchor[rows], keys.sequence[rows])
         heads = keys[rows[starts]]
-        hearings = list(map(Hearing, heads.time_s.tolist(), anchor_ids[heads.anchor], heads.sequence.tolist()))
+        hearings = list(map(Hearing, heads.time_s.tolist(), heads.anchor.tolist(), heads.sequence.tolist()))
         rounds, rhythms = TagRounds(site.joining).take_all(hearings, heads.kind.tolist())
         sequence_of = _sequences(list(dict.fromkeys(rounds)))
         sequence, counter = np.array([sequence_of[found] for found in rounds]), np.array([r.counter for r in rounds])
@@ -105,7 +105,7 @@ def number_fixes(site: Site, keys: Keys) -> Numbered:
         restarts = (np.diff(sequence) > COUNTS // 2).any()
         numbered.unwrapped[rows] = not (restarts or any(rhythm.by_time for rhythm in rhythms))
         for rhythm in rhythms:
-            numbered.strays.update(rhythm.strays)
+            numbered.strays.update({site.anchor_ids[anchor]: count for anchor, count in rhythm.strays.items()})
     return numbered
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from crossfix.files.recording import read_reports, recording_table, write_recording
 from crossfix.files.table_writer import stream_table
 from crossfix.files.tables import format_of
-from crossfix.joining.tap import Tap
+from crossfix.fusion_server.walking.tap import Tap
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile
 from crossfix.shared.reports import Reports

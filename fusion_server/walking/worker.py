@@ -13,7 +13,7 @@ from typing import Any
 
 from crossfix.fusion_server.walking.outcome import Outcome, outcome_of
 from crossfix.fusion_server.walking.recording import Recording
-from crossfix.joining.tap import POLL_S, Tap
+from crossfix.fusion_server.walking.tap import POLL_S, Tap
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import BrokerAddress

@@ -41,7 +41,7 @@ def command(
     from rich.live import Live
     from rich.text import Text
 
-    from crossfix.joining.tap import Tap
+    from crossfix.fusion_server.walking.tap import Tap
     from crossfix.ops.recorder import Tally, heard_batches, journal_of, save
     from crossfix.shared.files.outputs import OutputFile, claim
     from crossfix.shared.site import load_site

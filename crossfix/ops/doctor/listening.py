@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from crossfix.anchor_node.vendors.silabs import TOPIC
-from crossfix.joining.tap import Tap
+from crossfix.fusion_server.walking.tap import Tap
 from crossfix.ops.doctor.data import MAX_ROWS
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import MAX_ANCHORS, Site

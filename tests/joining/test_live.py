@@ -1,14 +1,14 @@
 """Which live reports make one fix."""
 
 from itertools import combinations
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
 from crossfix.fusion_server.bearings import bearing_residuals_deg
-from crossfix.fusion_server.measurement_join import MeasurementJoin
+from crossfix.fusion_server.overload import Overload
+from crossfix.joining.measurements import MeasurementJoin
 from crossfix.locating.engines import open_engine
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined, join
@@ -37,13 +37,13 @@ def play(bus, reports):
 @pytest.mark.parametrize("name", LOGS)
 def test_once_a_rhythm_is_learnt_live_fixes_are_those_of_the_recording(room, name):
     reports, fixes = LOGS[name](room), []
-    live = MeasurementJoin(Mock(site=room), Drops(), Mock(limit_hz=None))
+    live = MeasurementJoin(room, Drops(), Overload(room.tracking, Drops(), leads=True))
     for row in range(len(reports)):
         one, now_s, anchor = reports[row : row + 1], reports.time_s[row], reports.anchor[row]
-        fixes += live.solve(room.anchor_ids, now_s)
+        fixes += live.pop(room.anchor_ids, now_s)
         live.receive(room.anchor_ids[anchor], next(encode_measurements(room, anchor, join(one))), now_s)
-    fixes += live.solve(room.anchor_ids, now_s + 1.3)
-    made = {fix for fix in packets_of(Joined.concat([solved.joined for solved in fixes])) if len(fix) > 2}
+    fixes += live.pop(room.anchor_ids, now_s + 1.3)
+    made = {fix for fix in packets_of(Joined.concat([batch.joined for batch in fixes])) if len(fix) > 2}
     expected = {fix for fix in true_packets(reports) if len(fix) > 2}
     # Live there is no looking ahead, so a rhythm takes a few rounds to learn.
     assert len(expected - made) <= 4

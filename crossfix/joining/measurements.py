@@ -4,19 +4,19 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from crossfix.fusion_server.overload import Overload
-from crossfix.fusion_server.solved import Solved
-from crossfix.joining.gather import Closed, Gather
+from crossfix.joining.counters import Hearing
+from crossfix.joining.gather import Closed, Gather, Shedding
 from crossfix.joining.quorum import Quorum, quorum_for
-from crossfix.joining.rhythm import Hearing, Rhythm
-from crossfix.joining.rounds import Round, TagRounds
-from crossfix.locating.engine import Engine
+from crossfix.joining.rhythm import Rhythm
+from crossfix.joining.rounds import TagRounds
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import NO_SEQUENCE, ROW_KINDS, Joined, Reports, arrange
 from crossfix.shared.reports.correction import apply_calibration
+from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.wire import decode_measurements
 
@@ -28,15 +28,24 @@ WAIT_STEP = 1.2
 DEAF_S = 60.0
 
 
+class Batch(NamedTuple):
+    """Finished fixes, calibrated."""
+
+    joined: Joined
+    up: np.ndarray  # (anchor,): whether its silence is evidence
+    counter: np.ndarray  # (fix,), as heard, or NO_SEQUENCE
+    opened_s: np.ndarray  # (fix,), monotonic
+
+
 class MeasurementJoin:
-    """Sorts rows into rounds, holds each round until it is complete or its window ends, and runs the engine.
+    """Sorts rows into rounds, and holds each until it is complete or its window ends.
 
     Held rows name their anchor by a sender number, which stays with the anchor's id when the site changes.
     """
 
-    def __init__(self, engine: Engine, drops: Drops, overload: Overload) -> None:
-        self._drops, self._overload = drops, overload
-        self._quorum = quorum_for(len(engine.site.anchors))
+    def __init__(self, site: Site, drops: Drops, shedding: Shedding) -> None:
+        self._drops, self._shedding = drops, shedding
+        self._quorum = quorum_for(len(site.anchors))
         #: By their wait, and by whether their fixes may close early.
         self._gathers: dict[tuple[float, bool], Gather[Reports]] = {}
         self._tags: dict[str, TagRounds] = {}
@@ -45,16 +54,15 @@ class MeasurementJoin:
         self._senders: dict[tuple[str, bytes], int] = {}
         #: By anchor id, when it last sent something, or else when it was first awaited.
         self._sent_s: dict[str, float] = {}
-        self._site = engine.site
-        self.reconfigure(engine)
+        self._site = site
+        self.reconfigure(site)
 
-    def reconfigure(self, engine: Engine) -> None:
-        """Take another site or engine. Held rows go on to it, unless their anchor is gone or has another array."""
-        site = engine.site
+    def reconfigure(self, site: Site) -> None:
+        """Take another site. Held rows go on to it, unless their anchor is gone or has another array."""
         if site.joining != self._site.joining:
             for rounds in (*self._tags.values(), *self._idle_tags.values()):
                 rounds.reconfigure(site.joining)
-        self._engine, self._site = engine, site
+        self._site = site
         self._awaited: list[str] | None = None
         self._up = np.ones(len(site.anchors), bool)
         keys = list(zip(site.anchor_ids, site.array_ids, strict=True))
@@ -68,7 +76,7 @@ class MeasurementJoin:
 
     @property
     def deadline_s(self) -> float:
-        """When `solve` is next due."""
+        """When `pop` is next due."""
         return min((gather.deadline_s for gather in self._gathers.values()), default=math.inf)
 
     def receive(self, name: str, payload: bytes, now_s: float) -> None:
@@ -81,7 +89,7 @@ class MeasurementJoin:
         heads = zip(reports.tag[starts].tolist(), reports.sequence[starts].tolist(), kind[starts].tolist(), strict=True)
         if len(self._tags) > MAX_TAGS or now_s > self._turned_s + IDLE_S:
             self._idle_tags, self._tags, self._turned_s = self._tags, {}, now_s
-        rounds = [self._rounds_of(tag).take(Hearing(now_s, name, counter), first) for tag, counter, first in heads]
+        rounds = [self._rounds_of(tag).take(Hearing(now_s, sender, counter), first) for tag, counter, first in heads]
 
         runs_by_wait: dict[tuple[float, bool], list[int]] = defaultdict(list)
         for run, found in enumerate(rounds):
@@ -91,8 +99,8 @@ class MeasurementJoin:
             rows = np.isin(run_of_row, runs) if len(runs_by_wait) > 1 else slice(None)
             self._gather(*wait).add(reports[rows], member[rows], now_s, np.array(rounds, object)[run_of_row[rows]])
 
-    def solve(self, awaited: list[str], now_s: float) -> Iterator[Solved]:
-        """Solve the fixes that every awaited anchor has reported, or that have had their time."""
+    def pop(self, awaited: list[str], now_s: float) -> Iterator[Batch]:
+        """Yield the fixes that every awaited anchor has reported, or that have had their time."""
         if awaited is not self._awaited:
             self._awaited, index = awaited, self._site.anchor_index
             self._quorum.awaited = sum(1 << self._sender_of[index[name]] for name in awaited if name in index)
@@ -100,11 +108,13 @@ class MeasurementJoin:
             self._up = np.array([name in working for name in self._site.anchor_ids])
         for gather in self._gathers.values():
             closed = gather.pop(now_s)
-            if closed and self._overload.limit_hz:
+            if closed and self._shedding.limit_hz:
                 counter = np.array([found.counter if found.rhythm.counted else NO_SEQUENCE for found in closed.keys])
-                closed = self._overload.sift(closed, counter, now_s < closed.opened_s + gather.wait_s, now_s)
+                closed = self._shedding.sift(closed, counter, now_s < closed.opened_s + gather.wait_s, now_s)
+            if closed and self._renumbered:
+                closed = closed.where(self._anchor_of[closed.rows.anchor] >= 0)
             if closed:
-                yield from self._solved(closed)
+                yield self._batch(closed)
 
     def forget(self, tag: str) -> None:
         """Drop what has been learnt of a tag."""
@@ -133,18 +143,9 @@ class MeasurementJoin:
             self._gathers[wait_s, closes_early] = Gather(wait_s, quorum, self._drops, ROW_KINDS)
         return self._gathers[wait_s, closes_early]
 
-    def _solved(self, closed: Closed[Reports]) -> Iterator[Solved]:
-        rounds: list[Round] = closed.keys.tolist()
-        counter = np.array([NO_SEQUENCE if found.rhythm.by_time else found.counter for found in rounds])
-        joined = Joined(replace(closed.rows, anchor=self._anchor_of[closed.rows.anchor]), closed.fix)
-        fixes: np.ndarray | slice = slice(None)
-        if self._renumbered:
-            known = joined.reports.anchor >= 0
-            fixes, joined = np.unique(joined.fix[known]), joined.where(known)
-            joined = arrange(joined.reports, joined.fix)
-        if len(joined):
-            joined = Joined(apply_calibration(self._site, joined.reports), joined.fix)
-            up = self._up.copy()
-            up[joined.reports.anchor] = True  # What an anchor sent before it went down still counts.
-            estimates = self._engine.locate(joined, up=up)
-            yield Solved(estimates, closed.tag[fixes], counter[fixes], closed.opened_s[fixes], joined)
+    def _batch(self, closed: Closed[Reports]) -> Batch:
+        counter = np.array([NO_SEQUENCE if found.rhythm.by_time else found.counter for found in closed.keys.tolist()])
+        reports, up = replace(closed.rows, anchor=self._anchor_of[closed.rows.anchor]), self._up.copy()
+        joined = arrange(reports, closed.fix) if self._renumbered else Joined(reports, closed.fix)
+        up[reports.anchor] = True  # What an anchor sent before it went down still counts.
+        return Batch(Joined(apply_calibration(self._site, joined.reports), joined.fix), up, counter, closed.opened_s)
