@@ -38,6 +38,8 @@ class Expiry:
 
     def step(self, retention_days: float, now_s: float, utc_s: float) -> None:
         """Delete some old rows, if that is due. `now_s` is monotonic."""
+        if retention_days < self._retention_days:
+            log.warning("retention_days has fallen from %g to %g", self._retention_days, retention_days)
         if self._clock.step_s(now_s, utc_s) or retention_days != self._retention_days:
             self._retention_days, self._due_s = retention_days, -math.inf
         if now_s < self._due_s:

@@ -62,6 +62,7 @@ export class Model {
     const records = await this.assets.follow(this.assetsRevision);
     for (const { state, last_seen } of records ?? []) if (state === "gone") this.lastSeen.keep(last_seen);
     if (records) this.relabel();
+    if (records) await this.alerts.catchUp().catch(() => {}); // Their messages hold the names.
   }
 
   /** Start again from a snapshot. Tags may have come, gone or been deleted meanwhile. */

@@ -1,9 +1,16 @@
 """Alerts and the admin token, in Chromium."""
 
+import time
+
+import httpx
 from playwright.sync_api import expect
 
+from crossfix.fusion_server.history.changes import Changes
+from crossfix.fusion_server.history.store import Store
+from tests.fusion_server.history.rows import sample
 from tests.fusion_server.page.screen import row
 from tests.fusion_server.page.sites import ADMIN_TOKEN, DEPOT, ZONE, running
+from tests.live import wait_for
 
 RULES = f"""
 alerts = [
@@ -41,6 +48,15 @@ def test_an_alert_is_shown_acknowledged_and_cleared(tmp_path, visit):
 
         row(page, "Show on the map").click()
         expect(page.locator("#detail-name")).to_have_text("Forklift <i>7</i>")
+
+        page.keyboard.press("Escape")
+        page.click("#tabs >> text=Alerts")
+        admin = {"headers": {"Authorization": f"Bearer {ADMIN_TOKEN}"}, "trust_env": False}
+        httpx.patch(f"{site.url}/api/v1/assets/t1", json={"name": "Truck"}, **admin)
+        expect(row(page, f"Truck entered {ZONE}")).to_be_visible()
+        httpx.delete(f"{site.url}/api/v1/assets/t1", **admin)
+        expect(forklift).to_be_visible()
+        row(page, "Show on the map").click()
         page.set_viewport_size({"width": 740, "height": 360})  # A phone on its side has the narrowest panel.
         page.reload()
         page.wait_for_selector("#detail:not([hidden])")
@@ -49,3 +65,21 @@ def test_an_alert_is_shown_acknowledged_and_cleared(tmp_path, visit):
         expect(count).to_have_text("1")
         assert page.evaluate("tabs.scrollWidth <= tabs.clientWidth")
         expect(forklift).to_contain_text("Cleared")
+
+
+def test_a_shorter_retention_is_confirmed_on_the_map(tmp_path, visit):
+    with running(DEPOT, tmp_path) as site:
+        (history,) = tmp_path.glob("crossfix-*.db")
+        Store(str(history)).write(Changes([sample("old", time.time() - 20 * 86_400)]))
+        text = site.site_file.read_text(encoding="utf-8")
+        site.site_file.write_text(text.replace("history = { ", "history = { retention_days = 7, "), encoding="utf-8")
+        page = visit(site.url)
+        page.click("#tabs >> text=Alerts")
+        (alert := row(page, "Expiry would delete 23 days")).click()
+        assert site.get("history?tag=old")["positions"]
+        page.once("dialog", lambda dialog: dialog.accept())
+        row(page, "Delete the old history now").click()
+        page.fill("#admin input", ADMIN_TOKEN)
+        page.keyboard.press("Enter")
+        expect(alert).to_contain_text("Cleared")
+        wait_for(lambda: not site.get("history?tag=old")["positions"])
