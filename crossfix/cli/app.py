@@ -15,7 +15,7 @@ from crossfix.shared.errors import InputError
 EXTRAS = {
     **dict.fromkeys(("onnx", "optuna", "torch"), "train"),
     **dict.fromkeys(("amqtt", "cryptography", "fastapi", "matplotlib", "prometheus_client", "scipy"), "server"),
-    **dict.fromkeys(("alembic", "psutil", "shapely", "sqlalchemy", "starlette", "tomlkit", "uvicorn"), "server"),
+    **dict.fromkeys(("alembic", "psutil", "sqlalchemy", "starlette", "tomlkit", "uvicorn"), "server"),
     **dict.fromkeys(("ezdxf", "filelock", "PIL", "pypdfium2"), "server"),
 }
 

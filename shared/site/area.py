@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from crossfix.shared.site.outline import Rings
 from crossfix.shared.site.schema import Metres, Point3, Section
 
 MAX_EXTENT_M = 5000
@@ -16,6 +17,8 @@ class Area(Section):
     min_m: Point3
     max_m: Point3
     tag_height_m: tuple[Metres, Metres]
+    #: The building's shape. It serves the floors that have none of their own.
+    outline_m: Rings | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

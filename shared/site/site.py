@@ -17,6 +17,7 @@ from crossfix.shared.site.area import Area, Furniture
 from crossfix.shared.site.arrays import BOARDS, Array
 from crossfix.shared.site.building import MAX_FLOORS, MAX_WALL_SEGMENTS, Building, Floor, LossDb, Material, Stairs, Wall
 from crossfix.shared.site.calibration import PHASE_KEYS, AnchorCalibration, ErrorModel, PriorFile, correction_tables
+from crossfix.shared.site.outline import check_within
 from crossfix.shared.site.profiles import profile_of, with_profile
 from crossfix.shared.site.schema import Name, Point3, Section
 from crossfix.shared.site.service import FloorPlan, Joining, Retention, Tracking, Zone
@@ -105,6 +106,8 @@ class Site(Section):
                     raise ValueError(f"stairs #{number}: no floor is above {floor!r}; name the floor at their foot")
         if sum(len(wall.line_m) - 1 for wall in self.walls) > MAX_WALL_SEGMENTS:
             raise ValueError(f"the walls may have at most {MAX_WALL_SEGMENTS:,} straight pieces in all")
+        outlines = {f"floor {floor.name!r}": floor.outline_m for floor in self.floors} | {"area": self.area.outline_m}
+        check_within(outlines, self.area.tag_box_m[:, :2])
         building = self.building
         if building.levels_m[0] < self.area.min_m[2]:
             raise ValueError(f"floor {self.floors[0].name!r}: its level_m is below area.min_m")
@@ -214,7 +217,7 @@ class Site(Section):
     @cached_property
     def building(self) -> Building:
         """The floors and walls."""
-        return Building(self.area, self.floors, self.walls, self.materials)
+        return Building(self.area, self.floors, self.walls, self.materials, self.positions_m[self.surveyed])
 
     @cached_property
     def path_origins_m(self) -> np.ndarray:
@@ -222,10 +225,16 @@ class Site(Section):
         return self.positions_m + STAND_OFF_M * self.rotations[:, :, 0]
 
     @cached_property
+    def served_floors(self) -> np.ndarray:
+        """(anchor,): the floor under each anchor. One on a slab's underside or a hall's roof serves what it faces."""
+        building, origins_m = self.building, self.path_origins_m.copy()
+        origins_m[:, 2] = building.levels_m[building.levels_m[1:].searchsorted(origins_m[:, 2], "right")]
+        return building.floor_at(origins_m)
+
+    @cached_property
     def anchor_floors(self) -> list[str]:
-        """By anchor, its floor's name. An anchor on the underside of a slab belongs to the floor that it faces."""
-        floors = self.building.levels_m[1:].searchsorted(self.path_origins_m[:, 2], "right")
-        return [self.building.floor_names[floor] for floor in floors]
+        """By anchor, the name of the floor that it serves."""
+        return [self.building.floor_names[floor] for floor in self.served_floors]
 
     @cached_property
     def plans(self) -> dict[str, FloorPlan]:

@@ -75,7 +75,8 @@ def test_many_paths_from_one_point_cross_what_each_does_alone():
 def test_crossings_agree_with_shapely(seed, one_start):
     rng = np.random.default_rng(seed)
     walls = [wall(*rng.uniform(0, 8, (3, 2)).tolist(), floor=FLOORS[n % 2]["name"]) for n in range(6)]
-    building = site_with(walls=walls).building
+    slab_m = [[0, 0], [10, 0], [10, 3], [4, 3], [4, 8], [0, 8]]
+    building = site_with(walls=walls, floors=[floor | {"outline_m": [slab_m]} for floor in FLOORS]).building
     ends_m = rng.uniform([-3, -3, 0], [13, 11, 6], (200 if one_start else 30, 2, 3))
     if one_start:
         ends_m[:, 0] = ends_m[0, 0]
@@ -87,7 +88,7 @@ def test_crossings_agree_with_shapely(seed, one_start):
                 height_m = start_m[2] + line.project(point, normalized=True) * (end_m[2] - start_m[2])
                 expected |= {(path, piece)} if height_m // 3 == floor else set()
         share = (3 - start_m[2]) / (end_m[2] - start_m[2])
-        if 0 < share < 1 and shapely.box(0, 0, 10, 8).contains(line.interpolate(share, normalized=True)):
+        if 0 < share < 1 and shapely.Polygon(slab_m).contains(line.interpolate(share, normalized=True)):
             expected.add((path, len(building.segments_m)))
     assert sorted(zip(*building.crossings(ends_m[:, 0], ends_m[:, 1]), strict=True)) == sorted(expected)
 
