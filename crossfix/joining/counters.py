@@ -54,8 +54,9 @@ class Counters:
         busiest = sorted(self.by_anchor.values(), key=len, reverse=True)[:3]
         for reference in [self.by_anchor[favoured]] if favoured in self.by_anchor else busiest:
             strays, usual_s = {}, [0.0]
+            halfway_s = [(one.time_s + two.time_s) / 2 for one, two in pairwise(reference)]
             for anchor, own in self.by_anchor.items():
-                if own is not reference and (lags_s := _lags_s(own, reference, interval_s)):
+                if own is not reference and (lags_s := _lags_s(own, reference, halfway_s, interval_s)):
                     usual_s.append(median(lags_s))
                     runs = [len(list(run)) for off, run in groupby(abs(lag_s) > limit_s for lag_s in lags_s) if off]
                     least = min(STRAY_RUN, max(len(lags_s), 2 if surely else 1))
@@ -74,9 +75,8 @@ def interval_of(steps: list[tuple[int, float]]) -> float | None:
     return interval_s if 4 * len(intervals_s) > 3 * len(steps) and (interval_s := median(intervals_s)) > 0 else None
 
 
-def _lags_s(own: list[Hearing], reference: list[Hearing], interval_s: float) -> list[float]:
+def _lags_s(own: list[Hearing], reference: list[Hearing], halfway_s: list[float], interval_s: float) -> list[float]:
     """Say how long after the reference an anchor reported each count, going by the reference's nearest report."""
-    halfway_s = [(one.time_s + two.time_s) / 2 for one, two in pairwise(reference)]
     lags_s, previous_s = [], -math.inf
     for time_s, _, counter in own:
         nearest_s, _, nearest_counter = reference[bisect_left(halfway_s, time_s)]

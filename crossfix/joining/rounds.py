@@ -84,6 +84,8 @@ class TagRounds:
             self._rhythm = read_rhythm(around, self._joining)
             rhythms.append(self._rhythm)
             placed += map(self._place, hearings[start : start + RHYTHM_HEARINGS])
+        if len(hearings) == len(rows):
+            return placed, rhythms
         following, latest, rounds = iter(placed), {}, []
         for row, first in zip(rows, begins, strict=True):
             if first:
