@@ -65,10 +65,13 @@ def changed_by_hand(gone: list[Values], come: list[Values]) -> dict[str, str]:
 
 
 def origins_by_uid(old: Values, new: Values) -> dict[str, dict[int, int]]:
-    """Return, by key and by index into the new entries, the index of the old entry that has the same uid."""
+    """Return, by key and by index into the new entries, the index of the old entry that it came from."""
     origins = {}
     for key, entries in entries_of(new).items():
         if all(map(_has_uid, entries)):
-            places = {entry[UID]: index for index, entry in enumerate(entries_of(old).get(key, []))}
-            origins[key] = {n: places.pop(entry[UID]) for n, entry in enumerate(entries) if entry[UID] in places}
+            earlier = entries_of(old).get(key, [])
+            places = {entry[UID]: index for index, entry in enumerate(earlier)}
+            # The record of uids may have been lost, so an entry with an unknown one can still be an old one.
+            known = _with_uids([each if each[UID] in places else without_uid(each) for each in entries], earlier)
+            origins[key] = {index: places[each[UID]] for index, each in enumerate(known) if each[UID] in places}
     return origins

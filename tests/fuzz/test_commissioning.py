@@ -56,6 +56,7 @@ def test_fuzz_editor_routes(editor, random):
             ("PUT", "site", {"values": values, "base": store.read().version, "note": "A note"}),
             ("PUT", "site", {"values": values, "base": store.read().version}),
             ("POST", "check", {"values": values}),
+            ("POST", "merge", {"base": values, "mine": values, "theirs": values, "winner": "theirs"}),
             ("POST", "forecast", {"values": values}),
             ("POST", "proposal", {"values": values, "count": 2, "keep": True}),
             ("POST", "rooms", FLOOR),

@@ -173,3 +173,15 @@ def test_a_new_anchor_does_not_take_over_a_deleted_ones_comment(store):
     proposed = {"id": "anchor-1", "position_m": [4, 4, 2.5], "yaw_deg": 0, UID: "new"}
     store.save(store.read().values | {"anchors": [proposed]}, store.read().version, "")
     assert "measured" not in store.site_file.read_text()
+
+
+def test_an_anchor_keeps_its_comment_when_the_record_of_uids_is_lost(store):
+    store.site_file.write_text(text := TEXT + "yaw_deg = 3  # measured twice\n")
+    opened = store.read()
+    store.save(opened.values | {"anchors": [opened.values["anchors"][0] | {UID: "unknown"}]}, opened.version, "")
+    store.update(turn(4), "")
+    known = store.with_uids(store.read().values)
+    (store.revisions.folder / "uids").unlink()
+    turn(5)(known)
+    store.save(known, store.read().version, "")
+    assert store.site_file.read_text() == text.replace("= 3 ", "= 5 ")
