@@ -62,7 +62,7 @@ class TagRules:
         self._members = {rule.name: set() for rule in self._counts}
         for rule in own:
             (self._silences if rule.when == "silent" else self._by_place).setdefault(rule.zone, []).append(rule)
-        believed = {tag: position for tag, position in latest.items() if not self._doubts(position)}
+        believed = {tag: position for tag, position in latest.items() if not self._doubted_for(position)}
         self._present = self._present | believed if own else {}
         if not own:
             self._lost.clear()
@@ -83,11 +83,11 @@ class TagRules:
             before = present.get(tag := position["tag"])
             if before is not None and 0 < before["time_s"] - position["time_s"] < OVERTAKEN_S:
                 continue
-            if "settling" in position and self._doubts(position):
-                if before is not None:  # It is heard, and stays where it was.
-                    present[tag] = {**before, "time_s": position["time_s"]}
-                    present[tag].pop("restored", None)
-                continue
+            if "settling" in position and (last := self._doubted_for(position)):
+                if before is None and _places(last) != _places(position):
+                    continue  # It stays lost, and so enters no place.
+                position = {**last, "time_s": position["time_s"]}  # It is heard, and is where it was.
+                position.pop("restored", None)
             present[tag] = position
             if before is None or before["zones"] != position["zones"] or before["inside"] != position["inside"]:
                 self._move(before, position, utc_s)
@@ -115,15 +115,13 @@ class TagRules:
         for members in self._members.values():
             members.discard(tag)
 
-    def _doubts(self, position: Position) -> bool:
-        """Whether a new track puts a tag in other places, but is too vague to rule out that it is where it last was."""
-        if "settling" not in position:
-            return False
+    def _doubted_for(self, position: Position) -> Position | None:
+        """Return a tag's last place on an earlier track, if a new track is still too vague to rule that out."""
         last = self._present.get(position["tag"]) or self._lost.get(position["tag"])
-        if last is None or _places(last) == _places(position):
-            return False
+        if "settling" not in position or last is None or "settling" in last:
+            return None
         apart_m = math.hypot(position["x_m"] - last["x_m"], position["y_m"] - last["y_m"])
-        return apart_m <= position["radius95_m"] + last["radius95_m"]
+        return last if apart_m <= position["radius95_m"] + last["radius95_m"] else None
 
     def _move(self, before: Position | None, position: Position, utc_s: float) -> None:
         tag, places = position["tag"], _places(position)

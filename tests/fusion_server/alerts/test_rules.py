@@ -88,6 +88,12 @@ def test_a_vague_first_fix_does_not_move_a_tag(room, then, told, sharpens):
     assert stage.wait(0.5 if sharpens else 4, p1=then) == told
 
 
+def test_a_vague_tag_of_which_nothing_else_is_known_is_believed(room):
+    stage = Stage(room, rule("enters", zone="east"))
+    stage.radius_m = 20
+    assert stage.wait(0.5, p1="west") + stage.wait(0.5, p1="east") == [("active", "Pump 1 entered east")]
+
+
 def test_a_rules_labels_may_be_spelt_as_they_were_entered(room):
     stage = Stage(room, rule("enters", kind="pump ", labels={"Next service": " Due"}))
     stage.node.assets.update({"p1": Edit(kind="pump", labels={"Next service": "due"}).applied_to("p1", Asset())})
