@@ -16,10 +16,10 @@ import numpy as np
 import typer
 
 from crossfix.fusion_server.assets.registry import Asset
-from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.outputs.settings import Webhook
 from crossfix.fusion_server.outputs.webhooks import Webhooks
-from crossfix.fusion_server.records import event_at
+from crossfix.fusion_server.tags.records import event_at
 from crossfix.locating.engines import open_engine
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops

@@ -15,7 +15,7 @@ import typer
 from paho.mqtt.client import Client
 from playwright.sync_api import Page
 
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.records import Position
 from tests.browser import chromium
 from tests.live import Lab, get_json, wait_for
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import orjson
 
+from crossfix.files.bundle_folder import BundleFolder
 from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import ENGINES, open_engine
 from crossfix.models.architectures import train
@@ -16,7 +17,6 @@ from crossfix.models.job import TrainingJob
 from crossfix.models.multiview.networks import DESIGNS
 from crossfix.ops.error_report import Errors
 from crossfix.shared.bundles.bundle import MANIFEST
-from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.files.outputs import replacing
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import load_site

@@ -19,9 +19,9 @@ from paho.mqtt.client import topic_matches_sub
 
 from crossfix.anchor_node.node import AnchorNode
 from crossfix.anchor_node.sources.base import Source
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
-from crossfix.fusion_server.node import FusionNode
 from crossfix.locating.engine import Engine
 from crossfix.locating.engines import neural, open_engine
 from crossfix.shared.reports import Reports

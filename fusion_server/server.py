@@ -14,7 +14,7 @@ from crossfix.fusion_server.api.editor import add_editor
 from crossfix.fusion_server.commissioning.task import Commissioning
 from crossfix.fusion_server.editing.drawings import ReadWalls
 from crossfix.fusion_server.editing.store import SiteStore
-from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.locating.engine import Engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.watch import SiteWatch

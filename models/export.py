@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from crossfix.files.bundle_folder import BundleFolder
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.models.architectures import architecture
 from crossfix.models.checkpoint import Checkpoint
@@ -17,7 +18,6 @@ from crossfix.models.tracing import TOLERANCE_M, disagreement, trace
 from crossfix.models.tuples.export import export_tuples
 from crossfix.models.tuples.network import Network
 from crossfix.shared.bundles.bundle import CHECKPOINT, Bundle, BundleLayout, TupleSpec
-from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.reports import Joined, Reports, join
 from crossfix.shared.reports.correction import apply_calibration
 from crossfix.simulator.channel import Room

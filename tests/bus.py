@@ -6,7 +6,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from crossfix.anchor_node.node import AnchorNode
 from crossfix.anchor_node.sources.report_topic import ReportTopic
-from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 from tests.helpers import report_messages

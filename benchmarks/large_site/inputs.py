@@ -15,7 +15,7 @@ import tomlkit
 
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.store import Store
-from crossfix.fusion_server.records import event_at
+from crossfix.fusion_server.tags.records import event_at
 from crossfix.shared.site import Site
 
 #: A floor is two corridors, each with a row of twelve rooms on either side.

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from crossfix.files.edited_site import edited, keep_files_in_reach
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, write_files
-from crossfix.shared.site.edited import edited, keep_files_in_reach
 from crossfix.shared.site.file import parse_values, read_contents
 from crossfix.survey.planning.forecast import Forecast
 from crossfix.survey.planning.information import measured_by

@@ -11,6 +11,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress, TaskID
 
+from crossfix.files.bundle_folder import BundleFolder
 from crossfix.files.plots import loss_curves, png
 from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
@@ -20,7 +21,6 @@ from crossfix.models.export import write_bundle
 from crossfix.models.job import Trained, TrainingJob, teaching_fixes
 from crossfix.ops.retraining import Incumbent
 from crossfix.shared.bundles.bundle import CHECKPOINT, Manifest, PortableManifest
-from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import write_files
 from crossfix.shared.reports import Joined

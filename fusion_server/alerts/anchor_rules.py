@@ -6,8 +6,8 @@ from scipy.spatial import KDTree
 from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.record import Condition
 from crossfix.fusion_server.alerts.wording import about_anchor
-from crossfix.fusion_server.anchors import SILENT_S, AnchorHealth
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.anchors.health import SILENT_S, AnchorHealth
+from crossfix.fusion_server.tags.records import Position
 from crossfix.shared.site import Site
 from crossfix.shared.site.alerts import AlertRule
 

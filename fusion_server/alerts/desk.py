@@ -14,13 +14,13 @@ from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.judge import Judge
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter, Condition, merged, stamped
 from crossfix.fusion_server.alerts.wording import EXPIRY_RULE_NAME, about_expiry
-from crossfix.fusion_server.forgotten import Forgotten
 from crossfix.fusion_server.history.alerts import alerts_by_id, last_alert_id, read_alerts, unended_alerts
 from crossfix.fusion_server.history.database import Database, describe
 from crossfix.fusion_server.history.last_seen import last_positions, stored_tags
 from crossfix.fusion_server.history.pace import DAY_S, Pace, Pacer
 from crossfix.fusion_server.history.writer import HistoryWriter
-from crossfix.fusion_server.records import Position, last_known
+from crossfix.fusion_server.tags.forgotten import Forgotten
+from crossfix.fusion_server.tags.records import Position, last_known
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import parse_json
 

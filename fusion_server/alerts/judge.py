@@ -7,7 +7,7 @@ from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.record import Condition
 from crossfix.fusion_server.alerts.tag_rules import TagRules
 from crossfix.fusion_server.alerts.wording import about_broker
-from crossfix.fusion_server.anchors import AnchorWatch
+from crossfix.fusion_server.anchors.health import AnchorWatch
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.workers.team import Team
 from crossfix.shared.site import Site

@@ -10,7 +10,7 @@ from crossfix.fusion_server.alerts.record import Condition
 from crossfix.fusion_server.alerts.wording import about_count, about_tag
 from crossfix.fusion_server.assets.edits import label_key, one_line
 from crossfix.fusion_server.assets.registry import Registry
-from crossfix.fusion_server.records import Position, with_renamed_zones
+from crossfix.fusion_server.tags.records import Position, with_renamed_zones
 from crossfix.locating.zones import OVERTAKEN_S
 from crossfix.shared.site.alerts import AlertRule
 

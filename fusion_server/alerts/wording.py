@@ -1,9 +1,9 @@
 """Drawing up the alert for a condition that has just begun."""
 
 from crossfix.fusion_server.alerts.record import Alert, AlertType
-from crossfix.fusion_server.anchors import AnchorHealth
+from crossfix.fusion_server.anchors.health import AnchorHealth
 from crossfix.fusion_server.history.pace import DAY_S, GRACE_S
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.records import Position
 from crossfix.shared.site import Site
 from crossfix.shared.site.alerts import AlertRule
 

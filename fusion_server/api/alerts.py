@@ -9,7 +9,7 @@ from crossfix.fusion_server.alerts.desk import Action
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter, AlertType, State
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, Text, json, problems
-from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.fusing.node import FusionNode
 
 router = APIRouter(tags=["alerts"], responses=problems(503))
 

@@ -26,8 +26,8 @@ from crossfix.fusion_server.api.access import SESSION_PATH, SESSION_S, Access, H
 from crossfix.fusion_server.api.common import KeepEscapedSlashes, json, problems
 from crossfix.fusion_server.api.pages import STATIC, page_response
 from crossfix.fusion_server.api.parameters import check_query
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.database import RefusedError
-from crossfix.fusion_server.node import FusionNode
 from crossfix.shared.errors import InputError
 from crossfix.shared.transport.broker import BrokerConnection
 

@@ -16,8 +16,8 @@ from crossfix.fusion_server.api.saving import read_body
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, as_tag, page_of_tags
 from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.assets.keeper import InUseError
-from crossfix.fusion_server.node import FusionNode
-from crossfix.fusion_server.records import Sample
+from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.tags.records import Sample
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports.rows import MAX_TAG_LENGTH, is_valid_tag
 from crossfix.shared.site.schema import explain

@@ -10,8 +10,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.assets.edits import MAX_LABELS, MAX_TEXT_LENGTH, label_key
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.store import Filter
-from crossfix.fusion_server.node import FusionNode
 from crossfix.shared.reports.rows import MAX_TAG_LENGTH
 
 _PRINTABLE = r"^[^\x00-\x1f\x7f]+$"

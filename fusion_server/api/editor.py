@@ -14,6 +14,7 @@ from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field, Json
 from shapely.errors import ShapelyError
 
+from crossfix.files.toml_rewrite import Values
 from crossfix.fusion_server.api import planning, walk
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import json
@@ -34,7 +35,6 @@ from crossfix.shared.site import Site
 from crossfix.shared.site.arrays import BOARDS
 from crossfix.shared.site.building import MAX_WALL_SEGMENTS
 from crossfix.shared.site.file import parse_values
-from crossfix.shared.site.rewrite import Values
 from crossfix.shared.site.schema import Point2
 from crossfix.shared.site.service import PLAN_NAME
 

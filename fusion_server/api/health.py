@@ -11,10 +11,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.anchors import SILENT_S
+from crossfix.fusion_server.anchors.bearings import bearing_residuals_deg
+from crossfix.fusion_server.anchors.health import SILENT_S
 from crossfix.fusion_server.api.common import Node, json
-from crossfix.fusion_server.bearings import bearing_residuals_deg
-from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.shared.transport.broker import BrokerConnection
 
 router = APIRouter(tags=["health"])

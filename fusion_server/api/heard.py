@@ -7,8 +7,8 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.common import AssetText, Node, TagId, Text, json, problems
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, page_of_tags
-from crossfix.fusion_server.heard import Listeners, last_heard_s, listeners_of
-from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.tags.heard import Listeners, last_heard_s, listeners_of
 
 router = APIRouter(tags=["tags"])
 

@@ -12,10 +12,10 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, TagId, Text, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.history.writer import HistoryWriter
-from crossfix.fusion_server.node import FusionNode
-from crossfix.fusion_server.records import Event, Sample
+from crossfix.fusion_server.tags.records import Event, Sample
 from crossfix.shared.site.schema import Name
 
 router = APIRouter(tags=["history"], responses=problems(404, 503))

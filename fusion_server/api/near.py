@@ -7,7 +7,7 @@ from fastapi import Depends, HTTPException, Query
 from pydantic import TypeAdapter, ValidationError
 
 from crossfix.fusion_server.api.common import Node, Text
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.records import Position
 from crossfix.shared.site.building import Building
 from crossfix.shared.site.schema import Point2
 

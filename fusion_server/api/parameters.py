@@ -7,9 +7,9 @@ from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.dependencies.models import Dependant
 
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.places import Kind, is_stored
 from crossfix.fusion_server.history.store import Filter
-from crossfix.fusion_server.node import FusionNode
 from crossfix.shared.errors import suggest
 
 #: The parameters that name a place, whichever route has them.

@@ -7,17 +7,17 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import FileResponse
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.anchors import AnchorHealth
+from crossfix.files.toml_rewrite import Values
+from crossfix.fusion_server.anchors.bearings import bearing_residuals_deg
+from crossfix.fusion_server.anchors.health import AnchorHealth
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import Node, TagId, Text, json, problems
 from crossfix.fusion_server.api.pages import plan_response
 from crossfix.fusion_server.api.saving import Store
-from crossfix.fusion_server.bearings import bearing_residuals_deg
 from crossfix.fusion_server.editing.store import ConflictError
 from crossfix.shared.site import Anchor, Area, Furniture
 from crossfix.shared.site.building import Material, Stairs, Wall
 from crossfix.shared.site.calibration import AnchorCalibration
-from crossfix.shared.site.rewrite import Values
 from crossfix.shared.site.schema import Point2, Point3
 from crossfix.shared.site.service import FloorPlan, Tracking, Zone
 from crossfix.survey.checks.faults import Fault, Kind

@@ -16,9 +16,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.record import AlertFilter
 from crossfix.fusion_server.api.common import MAX_ID, Node, Text, problems
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.store import Filter
-from crossfix.fusion_server.node import FusionNode
-from crossfix.fusion_server.records import Event
+from crossfix.fusion_server.tags.records import Event
 
 router = APIRouter(tags=["tags"])
 

@@ -9,12 +9,12 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
+from crossfix.fusion_server.anchors.bearings import bearings_of
 from crossfix.fusion_server.api.common import AssetText, KindAndLabels, Node, TagId, Text, json, problems
 from crossfix.fusion_server.api.near import Near, nearest_first
-from crossfix.fusion_server.bearings import bearings_of
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.store import Filter
-from crossfix.fusion_server.node import FusionNode
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.records import Position
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
 

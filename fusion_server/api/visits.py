@@ -13,10 +13,10 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.common import KindAndLabels, Node, PlaceAndTime, Text, Time, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
 from crossfix.fusion_server.api.history import Cursor, Limit, cursor_of, history_of, key_of_cursor
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.heat import sample_moments
 from crossfix.fusion_server.history.last_seen import stored_tags
 from crossfix.fusion_server.history.visits import OPEN, VisitFilter, VisitKey, read_visits, visit_totals
-from crossfix.fusion_server.node import FusionNode
 from crossfix.shared.site.schema import Name
 
 router = APIRouter(tags=["visits"], responses=problems(404, 503))

@@ -7,7 +7,7 @@ from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.history.database import Database
 from crossfix.fusion_server.history.last_seen import last_positions, stored_tags
 from crossfix.fusion_server.outputs import News, Output
-from crossfix.fusion_server.records import Sample
+from crossfix.fusion_server.tags.records import Sample
 
 #: With no history, this many tags that are not assets are remembered.
 MAX_STRANGERS = 50_000

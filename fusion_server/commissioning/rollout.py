@@ -14,7 +14,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.anchors import AnchorWatch
+from crossfix.fusion_server.anchors.health import AnchorWatch
 from crossfix.locating.engine import Engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site

@@ -6,7 +6,7 @@ from crossfix.fusion_server.commissioning.radios import Radios
 from crossfix.fusion_server.commissioning.rollout import Rollout
 from crossfix.fusion_server.commissioning.undo import Undo
 from crossfix.fusion_server.editing.store import SiteStore
-from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.locating.engine import Engine
 from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport.broker import Message

@@ -6,6 +6,7 @@ The site file stays the truth, so an undo is a save like any other, and is rolle
 from contextlib import suppress
 from typing import NamedTuple
 
+from crossfix.files.toml_rewrite import Values
 from crossfix.fusion_server.commissioning.rollout import Shipment
 from crossfix.fusion_server.editing.store import ConflictError, SiteStore
 from crossfix.locating.engines.neural import NeuralEngine
@@ -14,7 +15,6 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import write_files
 from crossfix.shared.site import BUILTIN, Site
 from crossfix.shared.site.file import site_of
-from crossfix.shared.site.rewrite import Values
 
 
 class Ran(NamedTuple):

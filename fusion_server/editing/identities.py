@@ -7,7 +7,7 @@ keeps the uids of the last save beside the revisions, and an entry that was writ
 import hashlib
 from collections import Counter
 
-from crossfix.shared.site.rewrite import Values, fingerprint, is_entries, recognise
+from crossfix.files.toml_rewrite import Values, fingerprint, is_entries, recognise
 
 UID = "uid"
 #: Begins the uid of an entry that was first met in a file. The page makes up those of the entries that it adds.

@@ -16,15 +16,15 @@ from pathlib import Path
 import orjson
 from filelock import FileLock, Timeout
 
+from crossfix.files.edited_site import edited
+from crossfix.files.toml_rewrite import Values, fingerprint
 from crossfix.fusion_server.editing.identities import origins_by_uid, with_uids, without_uids
 from crossfix.fusion_server.editing.revisions import Revisions
 from crossfix.locating.zone_map import ZoneMap
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import staged, write_files
 from crossfix.shared.site import Site
-from crossfix.shared.site.edited import edited
 from crossfix.shared.site.file import parse_values, read_contents, site_of
-from crossfix.shared.site.rewrite import Values, fingerprint
 
 #: How long a save waits for another one, whose check may have to open a model.
 LOCK_WAIT_S = 60.0

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from crossfix.fusion_server.alerts.record import Alert
-from crossfix.fusion_server.records import Event, Sample
+from crossfix.fusion_server.tags.records import Event, Sample
 
 
 @dataclass

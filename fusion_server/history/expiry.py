@@ -6,7 +6,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from crossfix.fusion_server.clock import ClockSteps
+from crossfix.fusion_server.fusing.clock import ClockSteps
 from crossfix.fusion_server.history.pace import DAY_S, GRACE_S, Pace, Pacer
 from crossfix.fusion_server.history.schema import DATED, expiry
 from crossfix.fusion_server.history.store import Store

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from crossfix.fusion_server.history.schema import positions, rewound
 from crossfix.fusion_server.history.sql import among, given, insert_new, last_time_s, records
-from crossfix.fusion_server.records import Sample
+from crossfix.fusion_server.tags.records import Sample
 from crossfix.locating.zones import OVERTAKEN_S
 
 #: Ids come off the air, so there may be any number. Listing this many takes about a second.

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from crossfix.fusion_server.history.schema import places
 from crossfix.fusion_server.history.sql import insert_new
-from crossfix.fusion_server.records import Sample
+from crossfix.fusion_server.tags.records import Sample
 
 #: Time is cut into slots of this length. The stored numbers depend on it, so changing it takes a migration.
 SLOT_S = 600

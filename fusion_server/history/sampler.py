@@ -2,7 +2,7 @@
 
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.outputs import News
-from crossfix.fusion_server.records import Position, Sample
+from crossfix.fusion_server.tags.records import Position, Sample
 
 #: Tags that have fallen silent are looked for this often.
 SWEEP_S = 0.25

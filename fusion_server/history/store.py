@@ -30,7 +30,7 @@ from crossfix.fusion_server.history.schema import (
 )
 from crossfix.fusion_server.history.sql import among, insert_new, records
 from crossfix.fusion_server.history.visits import expire_visits, moves_of, write_visits
-from crossfix.fusion_server.records import Event, Sample
+from crossfix.fusion_server.tags.records import Event, Sample
 
 #: Old rows go this many at a time, so that no transaction is long.
 EXPIRY_ROWS = 5000

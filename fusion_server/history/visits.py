@@ -11,7 +11,7 @@ from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.last_seen import last_positions
 from crossfix.fusion_server.history.schema import positions, visits
 from crossfix.fusion_server.history.sql import among, given, insert_new, records
-from crossfix.fusion_server.records import Sample
+from crossfix.fusion_server.tags.records import Sample
 
 #: The stored end of a visit that goes on. Unlike NULL, it compares as the latest time.
 OPEN = math.inf

@@ -21,7 +21,7 @@ from crossfix.fusion_server.history.sampler import Sampler
 from crossfix.fusion_server.history.spool import Spool
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.outputs import News, Output
-from crossfix.fusion_server.records import Event
+from crossfix.fusion_server.tags.records import Event
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from crossfix.fusion_server.alerts.record import Alert
-from crossfix.fusion_server.records import Event, Position
+from crossfix.fusion_server.tags.records import Event, Position
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.transport.broker import Message
 

@@ -4,7 +4,7 @@ import orjson
 
 from crossfix.fusion_server.assets.registry import Asset
 from crossfix.fusion_server.outputs.endpoint import iso_time
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.records import Position
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.topics import Topics, plain_name
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.assets.registry import Asset
-from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.discovery import Discovery
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.records import Position
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
 from crossfix.shared.transport.topics import plain_name
 

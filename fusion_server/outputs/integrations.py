@@ -5,8 +5,8 @@ from pathlib import Path
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.database import describe
-from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.home_assistant import HomeAssistantOutput
 from crossfix.fusion_server.outputs.omlox import OmloxOutput

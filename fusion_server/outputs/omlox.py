@@ -8,13 +8,13 @@ from http import HTTPStatus
 import httpx
 import orjson
 
-from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.endpoint import Endpoint, iso_time
 from crossfix.fusion_server.outputs.settings import Omlox
 from crossfix.fusion_server.outputs.tokens import Tokens
 from crossfix.fusion_server.outputs.trackables import Trackables
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.records import Position
 from crossfix.shared.site.building import Building
 
 LOCATIONS_PER_REQUEST = 500

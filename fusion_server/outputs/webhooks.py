@@ -17,14 +17,14 @@ import orjson
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.store import Filter
-from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.outputs import News, Output
 from crossfix.fusion_server.outputs.endpoint import Endpoint, iso_time
 from crossfix.fusion_server.outputs.outbox import Letter, Outbox
 from crossfix.fusion_server.outputs.settings import Webhook
-from crossfix.fusion_server.records import Event
+from crossfix.fusion_server.tags.records import Event
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import orjson
 from pydantic import BaseModel, Field
 
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.records import Position
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops, parse_json
 from crossfix.shared.transport.topics import Topics

@@ -13,8 +13,8 @@ import numpy as np
 import orjson
 from pydantic import BaseModel
 
-from crossfix.fusion_server.latest import LatestPositions
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.latest import LatestPositions
+from crossfix.fusion_server.tags.records import Position
 from crossfix.fusion_server.workers.asking import in_parts
 from crossfix.locating.zones import Names
 from crossfix.shared.site import Site

@@ -10,11 +10,11 @@ from pydantic import TypeAdapter
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.anchor_rules import deaf_anchors
-from crossfix.fusion_server.anchors import AnchorWatch
-from crossfix.fusion_server.forgotten import Forgotten
+from crossfix.fusion_server.anchors.health import AnchorWatch
 from crossfix.fusion_server.history.store import Store
-from crossfix.fusion_server.latest import LatestPositions
-from crossfix.fusion_server.records import Position, last_known
+from crossfix.fusion_server.tags.forgotten import Forgotten
+from crossfix.fusion_server.tags.latest import LatestPositions
+from crossfix.fusion_server.tags.records import Position, last_known
 from crossfix.fusion_server.workers.asking import Asking
 from crossfix.fusion_server.workers.moves import MoveLog, MoveMirror, Moves
 from crossfix.shared.site import Site

@@ -14,8 +14,8 @@ from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
 from crossfix.fusion_server.api.commissioning import add_commissioning
 from crossfix.fusion_server.api.editor import add_editor
+from crossfix.fusion_server.commissioning.setup_server import create_setup_app
 from crossfix.fusion_server.editing.store import SiteStore
-from crossfix.fusion_server.setup_server import create_setup_app
 from crossfix.importers.drawings.walls import read_walls
 from crossfix.shared.site import load_site
 from crossfix.shared.transport.broker import Message

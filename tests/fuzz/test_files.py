@@ -23,10 +23,10 @@ from crossfix.fusion_server.assets.sheet import read_sheet
 from crossfix.fusion_server.editing.drawings import Choices
 from crossfix.fusion_server.editing.plans import read_plan
 from crossfix.fusion_server.editing.store import check_site
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.backup import restore
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.store import Store
-from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.outputs.settings import load_outputs
 from crossfix.importers.drawings.walls import read_walls
 from crossfix.joining.recordings import load_joined

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
-from crossfix.fusion_server.bearings import bearing_residuals_deg
-from crossfix.fusion_server.overload import Overload
+from crossfix.fusion_server.anchors.bearings import bearing_residuals_deg
+from crossfix.fusion_server.fusing.overload import Overload
 from crossfix.joining.measurements import MeasurementJoin
 from crossfix.locating.engines import open_engine
 from crossfix.shared.columns import run_starts

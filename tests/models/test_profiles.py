@@ -2,12 +2,12 @@ import pytest
 import torch
 
 import crossfix
+from crossfix.files.bundle_folder import BundleFolder
 from crossfix.files.recording import write_recording
 from crossfix.models.checkpoint import Checkpoint, load_checkpoint
 from crossfix.models.export import export_bundle, write_bundle
 from crossfix.models.multiview.model import MultiView
 from crossfix.shared.bundles.bundle import load_bundle
-from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.errors import InputError
 from tests.helpers import plane_waves
 from tests.shared.site.test_profiles import ceiling

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import nn
 
+from crossfix.files.bundle_folder import BundleFolder
 from crossfix.files.recording import write_recording
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.models.architectures import train
@@ -15,7 +16,6 @@ from crossfix.models.regression import Schedule, fit_best
 from crossfix.models.resnet.model import ResNet
 from crossfix.models.resnet.network import MapStack, PositionNetwork
 from crossfix.models.resnet.tuning import SPACE, tune
-from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.errors import InputError
 from crossfix.shared.geometry import angles_deg
 from crossfix.shared.reports import Reports, join

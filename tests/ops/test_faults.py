@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
+from crossfix.files.bundle_folder import BundleFolder
 from crossfix.shared.bundles.bundle import Bundle, load_bundle
-from crossfix.shared.bundles.folder import BundleFolder
 from crossfix.shared.site import load_site
 from tests.helpers import plane_waves, report_messages
 from tests.live import Lab, free_port, get_json, needs_mosquitto, wait_for

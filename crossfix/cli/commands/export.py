@@ -14,10 +14,10 @@ def command(
     force: Force = False,
 ) -> None:
     """Write a checkpoint as a bundle of ONNX files, checked against torch."""
+    from crossfix.files.bundle_folder import BundleFolder
     from crossfix.models.checkpoint import load_checkpoint
     from crossfix.models.export import write_bundle
     from crossfix.shared.bundles.bundle import CHECKPOINT
-    from crossfix.shared.bundles.folder import BundleFolder
 
     folder = BundleFolder(out, "export", force)
     if checkpoint.resolve() in (out.resolve(), out.resolve() / CHECKPOINT):

@@ -49,10 +49,10 @@ def command(
 
     from crossfix.fusion_server.api.access import Access
     from crossfix.fusion_server.editing.store import check_site
+    from crossfix.fusion_server.fusing.node import FusionNode
     from crossfix.fusion_server.history.database import default_path
     from crossfix.fusion_server.history.store import Store
     from crossfix.fusion_server.history.writer import HistoryWriter
-    from crossfix.fusion_server.node import FusionNode
     from crossfix.fusion_server.outputs.silabs import SilabsOutput
     from crossfix.fusion_server.server import listen, run_server
     from crossfix.importers.drawings.walls import read_walls

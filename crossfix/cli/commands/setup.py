@@ -18,9 +18,9 @@ def command(
     from contextlib import suppress
 
     from crossfix.fusion_server.api.access import Access, editor_link, new_token
+    from crossfix.fusion_server.commissioning.setup_server import create_setup_app, run_setup
     from crossfix.fusion_server.editing.store import SiteStore
     from crossfix.fusion_server.server import listen
-    from crossfix.fusion_server.setup_server import create_setup_app, run_setup
     from crossfix.importers.drawings.walls import read_walls
     from crossfix.ops.processes import http_port
 

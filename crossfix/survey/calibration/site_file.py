@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+from crossfix.files.edited_site import edited, keep_files_in_reach
 from crossfix.files.tables import FORMATS
+from crossfix.files.toml_rewrite import Values
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, Target, claim, path_of, write_files
 from crossfix.shared.site import Site
-from crossfix.shared.site.edited import edited, keep_files_in_reach
 from crossfix.shared.site.file import parse_values, read_contents
-from crossfix.shared.site.rewrite import Values
 from crossfix.survey.calibration.held_out import Fit
 
 

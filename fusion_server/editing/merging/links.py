@@ -6,8 +6,8 @@ A wall, a zone or stairs name their floor, and a rule names its zone. An anchor 
 import math
 from decimal import Decimal
 
+from crossfix.files.toml_rewrite import Values
 from crossfix.fusion_server.editing.identities import UID, entries_of
-from crossfix.shared.site.rewrite import Values
 from crossfix.shared.site.site import STAND_OFF_M
 
 #: By the site file's key, and then by uid.

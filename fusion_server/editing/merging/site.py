@@ -9,6 +9,7 @@ from copy import deepcopy
 from itertools import count
 from typing import NamedTuple
 
+from crossfix.files.toml_rewrite import Values, fingerprint
 from crossfix.fusion_server.editing.identities import UID, changed_by_hand, entries_of, with_uids, without_uid
 from crossfix.fusion_server.editing.merging.links import (
     LINKS,
@@ -21,7 +22,6 @@ from crossfix.fusion_server.editing.merging.links import (
 )
 from crossfix.fusion_server.editing.merging.values import Referee, Side
 from crossfix.fusion_server.editing.merging.walls import drop_doubles, merge_doors
-from crossfix.shared.site.rewrite import Values, fingerprint
 
 #: The kinds of entry whose names must differ: what one is called, and the key of its name.
 _NAMED = {

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from crossfix.shared.site.rewrite import Values
+from crossfix.files.toml_rewrite import Values
 
 Side = Literal["mine", "theirs"]
 

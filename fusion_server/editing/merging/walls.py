@@ -9,9 +9,9 @@ import numpy as np
 import shapely
 from shapely.ops import substring
 
+from crossfix.files.toml_rewrite import Values
 from crossfix.fusion_server.editing.identities import UID
 from crossfix.fusion_server.editing.merging.values import Referee
-from crossfix.shared.site.rewrite import Values
 
 #: By uid.
 Walls = dict[str, Values]

@@ -4,8 +4,8 @@ import json
 
 from crossfix.fusion_server.alerts.record import AlertFilter
 from crossfix.fusion_server.assets.registry import Asset
-from crossfix.fusion_server.node import FusionNode
-from crossfix.fusion_server.records import last_known
+from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.tags.records import last_known
 from crossfix.locating.engines import open_engine
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import Status

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from crossfix.fusion_server.records import last_known
+from crossfix.fusion_server.tags.records import last_known
 from tests.fusion_server.history.rows import sample
 from tests.fusion_server.rest import ZONES, Served
 

@@ -5,8 +5,8 @@ from PIL import Image
 
 from crossfix.fusion_server.api import editor
 from crossfix.fusion_server.api.access import Access
+from crossfix.fusion_server.commissioning.setup_server import create_setup_app
 from crossfix.fusion_server.editing.store import SiteStore
-from crossfix.fusion_server.setup_server import create_setup_app
 from crossfix.importers.drawings.walls import read_walls
 from tests.fusion_server.rest import serving
 from tests.helpers import ROOM_TOML

@@ -4,7 +4,7 @@ import time
 
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.outputs import News
-from crossfix.fusion_server.records import last_known
+from crossfix.fusion_server.tags.records import last_known
 
 
 def sample(tag, time_s, zones=(), floor="", inside=True):

@@ -10,7 +10,7 @@ from crossfix.fusion_server.history.backup import back_up, restore
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.database import RefusedError
 from crossfix.fusion_server.history.store import Filter, Store
-from crossfix.fusion_server.records import event_at
+from crossfix.fusion_server.tags.records import event_at
 from crossfix.shared.errors import InputError
 from tests.fusion_server.history.rows import hear, sample, stored_tags
 from tests.live import wait_for

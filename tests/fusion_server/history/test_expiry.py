@@ -10,7 +10,7 @@ from crossfix.fusion_server.history.expiry import Expiry
 from crossfix.fusion_server.history.schema import events, places, positions, visits
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.outputs.outbox import Letter, Outbox
-from crossfix.fusion_server.records import event_at
+from crossfix.fusion_server.tags.records import event_at
 from tests.bus import EPOCH_S
 from tests.fusion_server.alerts.stage import Stage
 from tests.fusion_server.history.rows import sample

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from crossfix.fusion_server.history import store as store_module
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.store import Filter, Store
-from crossfix.fusion_server.records import event_at, last_known
+from crossfix.fusion_server.tags.records import event_at, last_known
 from tests.fusion_server.history.rows import sample
 
 ODD = "x'); DROP TABLE crossfix_positions; --%"

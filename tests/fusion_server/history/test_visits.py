@@ -11,7 +11,7 @@ from crossfix.fusion_server.history import database, migrations
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.schema import events, places, positions, visits
 from crossfix.fusion_server.history.store import Filter, Store
-from crossfix.fusion_server.records import event_at
+from crossfix.fusion_server.tags.records import event_at
 from tests.fusion_server.history.rows import sample
 from tests.fusion_server.rest import ZONES, Served
 

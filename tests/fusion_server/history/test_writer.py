@@ -16,7 +16,7 @@ from crossfix.fusion_server.history.sampler import Sampler
 from crossfix.fusion_server.history.schema import meta
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.outputs import News
-from crossfix.fusion_server.records import event_at, last_known
+from crossfix.fusion_server.tags.records import event_at, last_known
 from tests.fusion_server.history.rows import hear, sample, stored_tags
 from tests.helpers import plane_waves
 from tests.live import wait_for

@@ -10,7 +10,7 @@ from crossfix.anchor_node.shipped.start import open_receiver
 from crossfix.cli.options import DEMO_FOLDER
 from crossfix.fusion_server.commissioning.task import Commissioning
 from crossfix.fusion_server.editing.store import SiteStore
-from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.locating.engines import open_engine
 from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport import retained

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
-from crossfix.fusion_server.node import FusionNode
 from crossfix.fusion_server.workers import asking
 from crossfix.locating.engines import open_engine
 from crossfix.shared.transport.broker import Message

@@ -5,9 +5,9 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.checks import LiveChecks
-from crossfix.fusion_server.joins import bundle_misfit
-from crossfix.fusion_server.rollout import Attendance
+from crossfix.fusion_server.anchors.checks import LiveChecks
+from crossfix.fusion_server.fusing.joins import bundle_misfit
+from crossfix.fusion_server.fusing.support import Attendance
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError
 from crossfix.shared.transport.status import EXPIRY_S, SILENT_S, Roster, Status

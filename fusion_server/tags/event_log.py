@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.history.store import Filter, Store
-from crossfix.fusion_server.records import Event
+from crossfix.fusion_server.tags.records import Event
 
 MAX_RECENT = 20_000
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
+from crossfix.fusion_server.anchors.bearings import bearing_residuals_deg
 from crossfix.fusion_server.api.tags import as_tag
-from crossfix.fusion_server.bearings import bearing_residuals_deg
 from crossfix.locating.engines import open_engine
 from crossfix.shared.reports import join
 from crossfix.shared.site import load_site

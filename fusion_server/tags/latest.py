@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
-from crossfix.fusion_server.outages import Outages
-from crossfix.fusion_server.records import Position, with_renamed_zones
-from crossfix.fusion_server.rhythms import GONE_PAUSES, STALE_PAUSES, Rhythms
+from crossfix.fusion_server.tags.outages import Outages
+from crossfix.fusion_server.tags.records import Position, with_renamed_zones
+from crossfix.fusion_server.tags.rhythms import GONE_PAUSES, STALE_PAUSES, Rhythms
 from crossfix.locating.zones import OVERTAKEN_S, VAGUE_DWELL_S
 from crossfix.shared.site import Site
 from crossfix.shared.site.service import Tracking

@@ -15,25 +15,25 @@ from sqlalchemy.exc import SQLAlchemyError
 from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.desk import AlertDesk
 from crossfix.fusion_server.alerts.judge import Judge
-from crossfix.fusion_server.anchors import AnchorWatch
+from crossfix.fusion_server.anchors.checks import LiveChecks
+from crossfix.fusion_server.anchors.health import AnchorWatch
 from crossfix.fusion_server.assets.keeper import AssetKeeper
 from crossfix.fusion_server.assets.last_seen import RememberedLastSeen, StoredLastSeen
 from crossfix.fusion_server.assets.registry import Registry
-from crossfix.fusion_server.checks import LiveChecks
-from crossfix.fusion_server.clock import ClockSteps
-from crossfix.fusion_server.event_log import EventLog
-from crossfix.fusion_server.follower import Follower, lost_zone_names
-from crossfix.fusion_server.forgotten import Forgotten
-from crossfix.fusion_server.heard import HeardTags
+from crossfix.fusion_server.fusing.clock import ClockSteps
+from crossfix.fusion_server.fusing.joins import Joins, Solved
+from crossfix.fusion_server.fusing.overload import Overload
+from crossfix.fusion_server.fusing.recent import Recent
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.history.writer import HistoryWriter
-from crossfix.fusion_server.joins import Joins, Solved
 from crossfix.fusion_server.outputs import News, Output
 from crossfix.fusion_server.outputs.mqtt import MqttOutput
-from crossfix.fusion_server.overload import Overload
-from crossfix.fusion_server.recent import Recent
-from crossfix.fusion_server.records import Position, last_known
+from crossfix.fusion_server.tags.event_log import EventLog
+from crossfix.fusion_server.tags.follower import Follower, lost_zone_names
+from crossfix.fusion_server.tags.forgotten import Forgotten
+from crossfix.fusion_server.tags.heard import HeardTags
+from crossfix.fusion_server.tags.records import Position, last_known
 from crossfix.fusion_server.workers.team import Team
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes

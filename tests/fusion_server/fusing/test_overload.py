@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
+from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.fusing.overload import Overload
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import HistoryWriter
-from crossfix.fusion_server.node import FusionNode
-from crossfix.fusion_server.overload import Overload
 from crossfix.locating.engines import open_engine
 from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.site import load_site

@@ -9,7 +9,7 @@ from crossfix.shared.bundles.bundle import Bundle
 from crossfix.shared.reports import join
 from crossfix.shared.site import BUILTIN, load_site
 from tests.bus import Bus
-from tests.fusion_server.test_reconfigure import CHANGES, HERE, reconfigure, run
+from tests.fusion_server.fusing.test_reconfigure import CHANGES, HERE, reconfigure, run
 from tests.helpers import plane_waves
 from tests.locating.test_builtin import heard
 

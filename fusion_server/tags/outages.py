@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.records import Position
 from crossfix.shared.site import Site
 
 #: A tag depends on this many anchors, the nearest that were listening at its last fix. It takes two to locate it.

@@ -1,6 +1,6 @@
 """The tags that were deleted a moment ago."""
 
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.records import Position
 
 #: A deleted id stays in memory this long: far longer than a fix is under way, or a stream takes to be told.
 KEEP_S = 60.0

@@ -4,9 +4,9 @@ import codecs
 import os
 from pathlib import Path
 
+from crossfix.files.toml_rewrite import Origins, Values, rewrite
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.file import parse_values
-from crossfix.shared.site.rewrite import Origins, Values, rewrite
 from crossfix.shared.site.site import BUILTIN
 
 

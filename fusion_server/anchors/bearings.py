@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from crossfix.fusion_server.checks import LiveChecks
-from crossfix.fusion_server.recent import Recent
+from crossfix.fusion_server.anchors.checks import LiveChecks
+from crossfix.fusion_server.fusing.recent import Recent
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.geometry import angle_between_deg, comparable_m

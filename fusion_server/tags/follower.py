@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from crossfix.fusion_server.admission import Admission
 from crossfix.fusion_server.assets.registry import Registry
-from crossfix.fusion_server.latest import LatestPositions
-from crossfix.fusion_server.records import Event, Position, event_at, positions_of
+from crossfix.fusion_server.tags.admission import Admission
+from crossfix.fusion_server.tags.latest import LatestPositions
+from crossfix.fusion_server.tags.records import Event, Position, event_at, positions_of
 from crossfix.joining.numbering import Unwrapper
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker, Tracks

@@ -3,8 +3,8 @@ import tomllib
 
 import pytest
 
-from crossfix.shared.site.edited import keep_files_in_reach
-from crossfix.shared.site.rewrite import rewrite
+from crossfix.files.edited_site import keep_files_in_reach
+from crossfix.files.toml_rewrite import rewrite
 
 TEXT = """\
 # The lab.

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from crossfix.fusion_server.records import Position
+from crossfix.fusion_server.tags.records import Position
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
 

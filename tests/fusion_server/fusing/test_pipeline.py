@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crossfix.cli.options import DEMO_FOLDER
-from crossfix.fusion_server.node import FusionNode
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.locating.engines import open_engine
 from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.shared.bundles.bundle import Bundle

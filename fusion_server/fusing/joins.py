@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossfix.fusion_server.overload import Overload
-from crossfix.fusion_server.rollout import Attendance, only_well_supported
+from crossfix.fusion_server.fusing.overload import Overload
+from crossfix.fusion_server.fusing.support import Attendance, only_well_supported
 from crossfix.joining.latents import LatentJoin
 from crossfix.joining.measurements import MeasurementJoin
 from crossfix.locating.engine import Engine

@@ -5,7 +5,7 @@ import pytest
 from crossfix.fusion_server.api.tags import as_tag
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
-from crossfix.fusion_server.latest import LatestPositions
+from crossfix.fusion_server.tags.latest import LatestPositions
 from crossfix.locating.engines import open_engine
 from crossfix.shared.transport.drops import Drops
 from tests.bus import EPOCH_S, Bus

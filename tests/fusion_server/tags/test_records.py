@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from crossfix.fusion_server.records import event_at, positions_of
+from crossfix.fusion_server.tags.records import event_at, positions_of
 
 
 def test_the_track_and_the_raw_fix_each_have_their_own_floor_and_inside(room):

@@ -1,0 +1,1 @@
+"""What the server knows of each anchor: whether it is up, and whether it can be trusted."""

@@ -1,0 +1,1 @@
+"""What the server knows of each tag, from its admission to its deletion."""
