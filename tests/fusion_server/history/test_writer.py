@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from crossfix.fusion_server import event_log
 from crossfix.fusion_server.history import claim, database, sqlite_file
 from crossfix.fusion_server.history import writer as writer_module
 from crossfix.fusion_server.history.changes import Changes
@@ -16,6 +15,7 @@ from crossfix.fusion_server.history.sampler import Sampler
 from crossfix.fusion_server.history.schema import meta
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.outputs import News
+from crossfix.fusion_server.tags import event_log
 from crossfix.fusion_server.tags.records import event_at, last_known
 from tests.fusion_server.history.rows import hear, sample, stored_tags
 from tests.helpers import plane_waves
