@@ -60,9 +60,10 @@ class Revisions:
 
     @contextmanager
     def adding(self, contents: bytes, files: dict[str, bytes], revision: str | None, note: str) -> Iterator[None]:
-        """Keep a state, unless it is the newest one already, and take it back if the block fails.
+        """Keep a state if the block succeeds, unless it is the newest one already.
 
-        It is on the disk before the block begins. Afterwards, the oldest beyond `MAX_REVISIONS` go.
+        It takes its room on the disk before the block begins, but is listed only afterwards, so a process that is
+        killed lists no state that the site never had. The oldest beyond `MAX_REVISIONS` then go.
         """
         earlier = self.all()
         record = Revision(
@@ -78,19 +79,22 @@ class Revisions:
             return
         stored = {self._stored(_digest(each)): each for each in (contents, *files.values())}
         missing: dict[Target, bytes] = {path: each for path, each in stored.items() if not path.exists()}
-        write_files({**missing, self._record(record): record.model_dump_json(indent=1).encode()})
+        pending = self.folder / "pending"
+        write_files({**missing, pending: record.model_dump_json(indent=1).encode()})
         try:
             yield
         except BaseException:
+            pending.unlink()
             self._drop([record], earlier)
             raise
-        with suppress(OSError):  # The next save tries again.
+        with suppress(OSError):  # The next save keeps the file as it finds it, and drops the oldest.
+            pending.replace(self._record(record))
             self._drop(earlier[MAX_REVISIONS - 1 :], [record, *earlier[: MAX_REVISIONS - 1]])
 
     def _drop(self, dropped: list[Revision], kept: list[Revision]) -> None:
         needed = {digest for each in kept for digest in (each.contents, *each.files.values())}
         for revision in dropped:
-            self._record(revision).unlink()
+            self._record(revision).unlink(missing_ok=True)
             for digest in {revision.contents, *revision.files.values()} - needed:
                 self._stored(digest).unlink(missing_ok=True)
 
