@@ -79,9 +79,11 @@ class ZoneMap:
 
     def cannot_rule_out(self, name: str, xy_m: np.ndarray, radius95_m: float) -> bool:
         """Say whether a position's circle is wider than a zone, and reaches it."""
-        index = self._index[name]
-        wider = radius95_m > 2 * self._thickness_m[index]
-        return bool(wider and shapely.dwithin(self._polygons[index], shapely.Point(xy_m), radius95_m))
+        return bool(radius95_m > 2 * self._thickness_m[self._index[name]]) and self.reaches(name, xy_m, radius95_m)
+
+    def reaches(self, name: str, xy_m: np.ndarray, radius_m: float) -> bool:
+        """Say whether a circle touches a zone, on whichever floor."""
+        return bool(shapely.dwithin(self._polygons[self._index[name]], shapely.Point(xy_m), radius_m))
 
     def _by_point(self, points: int, point: np.ndarray, zone: np.ndarray) -> list[Names]:
         names: list[Names] = [()] * points

@@ -18,6 +18,8 @@ CLEAR_S = 1.0
 LIKELY = 0.4
 #: Positions too vague to tell whether a tag has left its zone must lie outside it for this long.
 VAGUE_DWELL_S = 5.0
+#: A new track is vague until its 95% radius is down to this, or for `VAGUE_DWELL_S`.
+SETTLED_M = 1.0
 #: A tag that has stayed just across a border for this long changes zone if it is this sure to be there.
 SETTLE_S = 5.0
 SURE = 0.95
@@ -39,13 +41,16 @@ class _Membership:
     steady_s: float = -math.inf  # The last time that nothing called for a change.
     across_s: float = math.inf  # Since when the positions have lain in other zones.
     time_s: float = -math.inf
+    #: Until when the tag's track is new, if its zones are from an earlier one. It is infinite before the first fix.
+    new_until_s: float = -math.inf
 
 
 class Zones:
     """A tag that comes from afar changes zone as soon as it has crossed a border for `DWELL_S`.
 
     From then until it gets clear of the border by a margin, crossing back counts only once it is sure. A tag that
-    leaves the area or a zone's floor exits at once, since the tracker has steadied both.
+    leaves the area or a zone's floor exits at once, since the tracker has steadied both. A new track is not steady
+    yet, so a restored tag keeps its zones while that track is too vague to rule them out.
     """
 
     def __init__(self, site: Site) -> None:
@@ -81,6 +86,9 @@ class Zones:
                     state.steady_s, state.across_s = now_s, math.inf
                     zones.append(before)
                     continue
+                if now_s < state.new_until_s and self._may_have_stayed(state, holding, tracks, fix):
+                    zones.append(before)
+                    continue
                 self._review(state, holding, near, tracks, fix)
             if floor[fix] < 0 or (state.zones != holding and len(self._building.floor_names) > 1):
                 state.zones = self._map.on_floor(state.zones, floor[fix])
@@ -92,11 +100,20 @@ class Zones:
 
     def restore(self, tag: str, zones: Names) -> None:
         """Take up a tag where an earlier run left it, with no events."""
-        self._tags[tag] = _Membership(self._map.in_order(zones), on_border=None)
+        self._tags[tag] = _Membership(self._map.in_order(zones), on_border=None, new_until_s=math.inf)
 
     def forget(self, tag: str) -> None:
         """Drop a tag that is gone."""
         self._tags.pop(tag, None)
+
+    def _may_have_stayed(self, state: _Membership, holding: Names, tracks: Fixes, fix: int) -> bool:
+        """Whether a new track's position lies outside some of its tag's zones, but is vague and reaches them all."""
+        state.new_until_s = min(state.new_until_s, state.time_s + VAGUE_DWELL_S)
+        xy_m, radius_m, left = tracks.position_m[fix, :2], tracks.radius95_m[fix], set(state.zones).difference(holding)
+        if not left or radius_m <= SETTLED_M or not all(self._map.reaches(name, xy_m, radius_m) for name in left):
+            return False
+        state.across_s = min(state.across_s, state.time_s)
+        return True
 
     def _review(self, state: _Membership, holding: Names, near: Names, tracks: Fixes, fix: int) -> None:
         """Judge a position that lies in other zones (`holding`) than its tag's, or has left a border."""

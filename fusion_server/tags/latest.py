@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from crossfix.fusion_server.tags.outages import Outages
 from crossfix.fusion_server.tags.records import Position, with_renamed_zones
 from crossfix.fusion_server.tags.rhythms import GONE_PAUSES, STALE_PAUSES, Rhythms
-from crossfix.locating.zones import OVERTAKEN_S, VAGUE_DWELL_S
+from crossfix.locating.zones import OVERTAKEN_S, SETTLED_M, VAGUE_DWELL_S
 from crossfix.shared.site import Site
 from crossfix.shared.site.service import Tracking
 
@@ -15,8 +15,6 @@ UNKNOWN_S = 150.0
 _DEFAULT_GONE_S = Tracking().gone_s
 #: A tag that is found in the same zones after an outage of at most this long is taken to have stayed there.
 BRIDGED_S = 300.0
-#: A new track is `settling` until its 95% radius is down to this, or for `VAGUE_DWELL_S`.
-SETTLED_M = 1.0
 
 
 class LatestPositions:

@@ -88,6 +88,17 @@ def test_vague_positions_that_stay_away_do_end_a_visit():
     assert Zones(HOUSE).update(fixes)[1] == [(0, "enter", "down west"), (6, "exit", "down west")]
 
 
+@pytest.mark.parametrize(("poor_m", "height_m"), [((-0.5, 2.5), 1), ((2.5, 2.5), 4), ((6.5, 2.5), 1)])
+@pytest.mark.parametrize(("sigma_m", "poor_fixes", "exit_fix"), [(0.8, 1, None), (0.8, 9, 5), (0.1, 9, 0)])
+def test_a_vague_first_fix_after_a_restart_ends_no_visit(poor_m, height_m, sigma_m, poor_fixes, exit_fix):
+    """The poor fixes lie outside the building, upstairs, or in the next room."""
+    poor = np.arange(9) < poor_fixes
+    fixes = noisy(standing(9, 2.5, 2.5), sigma_m=np.where(poor, sigma_m, 0.1)[:, None], time_s=np.arange(9.0))
+    fixes.position_m[:] = np.where(poor[:, None], [*poor_m, height_m], [2.5, 2.5, 1])
+    (zones := Zones(HOUSE)).restore(fixes.tag[0], ("down west",))
+    assert zones.update(fixes)[1][:1] == ([] if exit_fix is None else [(exit_fix, "exit", "down west")])
+
+
 def test_zones_know_their_floor_and_end_at_the_area():
     site = HOUSE.changed(zones=[*HOUSE.zones, box("wing", -5, 5)])
     fixes = noisy(np.array([[2, 2], [2, 2], [-1, 2]]), sigma_m=0.1, height_m=[1, 4, 4], time_s=np.arange(3.0))
