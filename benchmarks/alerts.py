@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 import typer
 
+from crossfix.fusion_server.assembly import Server, assemble
 from crossfix.fusion_server.assets.registry import Asset
-from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.outputs import News
 from crossfix.fusion_server.outputs.settings import Webhook
 from crossfix.fusion_server.outputs.webhooks import Webhooks
 from crossfix.fusion_server.tags.records import event_at
@@ -35,7 +36,7 @@ PATTERNS = [
 ]
 
 
-def server(rules: int, tags: int) -> FusionNode:
+def server(rules: int, tags: int) -> Server:
     """Make a server with rules of every type, each for one kind of tag and one zone."""
     site = Site.model_validate(
         {
@@ -49,9 +50,9 @@ def server(rules: int, tags: int) -> FusionNode:
             ],
         }
     )
-    node = FusionNode(site, open_engine(site), Drops())
-    node.assets.update({f"t{tag}": Asset(kind=f"k{tag % KINDS}") for tag in range(tags)})
-    return node
+    assembled = assemble(site, open_engine(site), Drops())
+    assembled.node.assets.update({f"t{tag}": Asset(kind=f"k{tag % KINDS}") for tag in range(tags)})
+    return assembled
 
 
 def position(tag: int, zone: int, utc_s: float) -> Any:
@@ -62,12 +63,12 @@ def position(tag: int, zone: int, utc_s: float) -> Any:
 
 def time_rules(rules: int, tags: int) -> tuple[float, float]:
     """Return the median processor time in microseconds for each fix, and in milliseconds for a second's sweep."""
-    node, rng, start_s = server(rules, tags), np.random.default_rng(0), time.time() + 100
+    node, rng, start_s = server(rules, tags).node, np.random.default_rng(0), time.time() + 100
     zones, times_s = rng.integers(ZONES, size=tags), []
     for second in range(SECONDS):
         zones = np.where(rng.random(tags) < 0.01, rng.integers(ZONES, size=tags), zones)
         positions = [position(tag, zone, start_s + second) for tag, zone in enumerate(zones.tolist())]
-        node.latest.by_tag.update((each["tag"], each) for each in positions)
+        node.team.own.by_tag.update((each["tag"], each) for each in positions)
         node.anchors.update("a", Status(online=True, silent_s=0).model_dump_json().encode(), second)
         node.alerts.note_broker(second)
         started_s = time.process_time()
@@ -98,9 +99,11 @@ def webhooks_per_s() -> float:
         hook = Webhook.model_validate(
             {"url": f"http://127.0.0.1:{receiver.server_port}", "secret": "whsec_" + "A" * 32}
         )
-        node = server(0, 0)
-        output, started_s = Webhooks([hook], node, Path(folder, "outbox")), time.process_time()
-        node.events.number([event_at(position(tag, 0, 0), "enter", "z0", time.time()) for tag in range(EVENTS)])
+        node, view = server(0, 0)
+        node.dispatch.outputs.clear()
+        output, started_s = Webhooks([hook], view, Path(folder, "outbox")), time.process_time()
+        events = [event_at(position(tag, 0, 0), "enter", "z0", time.time()) for tag in range(EVENTS)]
+        node.dispatch.send(News(time.time(), events=events))
         for _ in range(EVENTS):
             taken.acquire()
         used_s = time.process_time() - started_s

@@ -19,7 +19,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from crossfix.anchor_node.node import AnchorNode
 from crossfix.anchor_node.sources.base import Source
-from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.assembly import assemble
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.locating.engine import Engine
@@ -66,7 +66,7 @@ class Pipeline:
         for worker in range(workers):
             own, drops = range(worker, site.joining.partitions, workers), Drops()
             writer = HistoryWriter(Store(str(history)), site, drops, own)
-            self.servers.append(FusionNode(site, engine, drops, writer, own, lambda: started_s + self.now_s))
+            self.servers.append(assemble(site, engine, drops, writer, own, lambda: started_s + self.now_s).node)
 
     def play(self, ticks: range) -> None:
         """Have the anchors hear some packets, and pass messages round until none is left."""

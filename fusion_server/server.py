@@ -11,10 +11,10 @@ from crossfix.fusion_server.api.app import create_app
 from crossfix.fusion_server.api.commissioning import add_commissioning
 from crossfix.fusion_server.api.connections import HttpServer
 from crossfix.fusion_server.api.editor import add_editor
+from crossfix.fusion_server.assembly import Server
 from crossfix.fusion_server.commissioning.task import Commissioning
 from crossfix.fusion_server.editing.drawings import ReadWalls
 from crossfix.fusion_server.editing.store import SiteStore
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.locating.engine import Engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.watch import SiteWatch
@@ -39,7 +39,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def run_server(
-    node: FusionNode,
+    server: Server,
     watch: SiteWatch[Engine],
     broker: BrokerAddress,
     listener: socket.socket,
@@ -48,17 +48,18 @@ def run_server(
     stop: threading.Event,
 ) -> None:
     """Serve until `stop` is set."""
+    node, view = server
     runner = NodeRunner(node, broker, SERVER_PACE)
-    app = create_app(node, runner.connection, access, stop)
+    app = create_app(view, runner.connection, access, stop)
     store = SiteStore(watch.site_file, watch.check)
     add_editor(app, store, read_walls)
-    commissioning = Commissioning(node, watch, store)
+    commissioning = Commissioning(view, watch, store)
     add_commissioning(app, commissioning)
-    server = HttpServer(app)
+    http_server = HttpServer(app)
 
     def serve_http() -> None:
         try:
-            server.run([listener])
+            http_server.run([listener])
         finally:
             stop.set()
 
@@ -71,12 +72,10 @@ def run_server(
     try:
         with watch, TaskRunner(commissioning, broker, stop, logged=False) as shipper, ExitStack() as stack:
             commissioning.rollout.undelivered = lambda: shipper.retained.problem
-            if node.team.shared:
-                node.team.asking.wake = stack.enter_context(
-                    TaskRunner(node.team.asking, broker, stop, logged=False)
-                ).wake
+            if asking := node.team.asking:
+                asking.wake = stack.enter_context(TaskRunner(asking, broker, stop, logged=False)).wake
             run_nodes([runner], commissioning.rollout, stop)
     finally:
-        server.should_exit = True
+        http_server.should_exit = True
         node.close()
         http.join(3)

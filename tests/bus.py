@@ -6,7 +6,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from crossfix.anchor_node.node import AnchorNode
 from crossfix.anchor_node.sources.report_topic import ReportTopic
-from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.assembly import assemble
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 from tests.helpers import report_messages
@@ -20,7 +20,7 @@ class Bus:
     def __init__(self, site, engine, history=None, epoch_s=EPOCH_S):
         self.site, self.epoch_s, self.now_s, self.sent = site, epoch_s, 0.0, []
         self.deliver = lambda messages: messages
-        self.server = FusionNode(site, engine, Drops(), history, utc_s=lambda: self.epoch_s + self.now_s)
+        self.server, self.view = assemble(site, engine, Drops(), history, utc_s=lambda: self.epoch_s + self.now_s)
         self.nodes = {"server": self.server}
         for anchor in range(len(site.anchors)):
             self.start_anchor(anchor, engine)

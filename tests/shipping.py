@@ -63,7 +63,7 @@ class Shipping(Bus):
         self.watch = SiteWatch(folder / "site.toml", None, open_engine)
         super().__init__(*self.watch.first)
         self.nodes, self.retained, self.slow, self._seen = {"server": self.server}, {}, set(), 0
-        self.commissioning = Commissioning(self.server, self.watch, self.store)
+        self.commissioning = Commissioning(self.view, self.watch, self.store)
         self.rollout, self.tasks = self.commissioning.rollout, {"server": Subscriber(self.commissioning, {})}
         for name in self.site.anchor_ids:
             self.start(name)

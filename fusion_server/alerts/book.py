@@ -93,7 +93,7 @@ class AlertBook:
                 self.end(Condition.of(alert), utc_s)
                 self.holding[Condition.of(alert)] = alert
 
-    def erase(self, tag: str) -> None:
+    def forget(self, tag: str) -> None:
         """Drop a tag's alerts."""
         with self._lock:
             self.holding = {condition: alert for condition, alert in self.holding.items() if condition.tag != tag}

@@ -123,12 +123,6 @@ class AlertDesk:
             self._history.keep_alerts(unstored)
         return untold
 
-    def forget(self, tag: str) -> None:
-        """Drop all that is in memory of a tag."""
-        self.book.erase(tag)
-        if self.judge:
-            self.judge.tags.forget(tag)
-
     def _deleted(self, alert: Alert) -> bool:
         return self._forgotten.covers(alert["tag"] or "", alert["time_s"])
 

@@ -1,7 +1,6 @@
 """Judging the rules about tags: where they go, how many there are, and whether they are heard."""
 
 import math
-from collections import OrderedDict
 from collections.abc import Container, Iterable
 from contextlib import suppress
 
@@ -10,12 +9,11 @@ from crossfix.fusion_server.alerts.record import Condition
 from crossfix.fusion_server.alerts.wording import about_count, about_tag
 from crossfix.fusion_server.assets.edits import label_key, one_line
 from crossfix.fusion_server.assets.registry import Registry
+from crossfix.fusion_server.tags import stores
 from crossfix.fusion_server.tags.records import Position, with_renamed_zones
+from crossfix.fusion_server.tags.stores import TagTable
 from crossfix.locating.zones import OVERTAKEN_S
 from crossfix.shared.site.alerts import AlertRule
-
-#: The last places of this many lost tags are kept, so that one that turns up elsewhere is seen to have left.
-MAX_LOST = 100_000
 
 #: A zone's name, or None for the building.
 Place = str | None
@@ -36,7 +34,7 @@ class TagRules:
         #: By a rule's name, its kind and labels as an asset's are spelt.
         self._wanted: dict[str, tuple[str | None, dict[str, str]]] = {}
         self._present: dict[str, Position] = {}
-        self._lost: OrderedDict[str, Position] = OrderedDict()
+        self._lost: TagTable[str, Position] = TagTable()
 
     @property
     def watches_leaving(self) -> bool:
@@ -46,7 +44,7 @@ class TagRules:
     def restore_lost(self, last: Iterable[Position]) -> None:
         """Take up tags' last stored positions. Those of the tags that are not known otherwise are of lost ones."""
         lost = sorted((each for each in last if each["tag"] not in self._present), key=lambda each: each["time_s"])
-        self._lost = OrderedDict((each["tag"], each) for each in lost[-MAX_LOST:]) | self._lost
+        self._lost = TagTable({each["tag"]: each for each in lost[-stores.MAX_LOST :]} | self._lost)
 
     def rename_zones(self, names: dict[str, str | None]) -> None:
         """Give the zones in which tags were lost new names, or with None remove them."""
@@ -154,9 +152,7 @@ class TagRules:
             self._depart(rule, tag, utc_s)
         for rule in self._silences_of(position):
             self._begin(rule, position, position["time_s"], utc_s)
-        self._lost[tag] = position
-        if len(self._lost) > MAX_LOST:
-            self._lost.popitem(last=False)
+        self._lost.put(tag, position, stores.MAX_LOST)
 
     def _judge_silences(self, talking: Container[str], utc_s: float) -> None:
         """End the silence of the tags that are heard again, and catch a `for_s` that runs out before a tag is lost."""

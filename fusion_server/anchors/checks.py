@@ -93,6 +93,7 @@ class LiveChecks:
         """Drop what is held under a tag's id."""
         self._lots.sampler.forget(tag)
         self.recent = deque((lot for lot in self.recent if tag not in lot.fixes.tag), RECENT_LOTS)
+        self._lots.forget(tag)
 
     def close(self) -> None:
         """Give up the reviews that still wait."""

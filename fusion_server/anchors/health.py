@@ -11,7 +11,7 @@ from crossfix.fusion_server.fusing.support import Attendance
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError
 from crossfix.shared.transport.status import EXPIRY_S, SILENT_S, Roster, Status
-from crossfix.survey.checks.faults import Kind
+from crossfix.survey.checks.faults import Fault, Kind
 
 State = Literal["up", "silent", "refused", "offline"] | Kind
 
@@ -59,6 +59,11 @@ class AnchorWatch:
         self._awaited_until_s = -math.inf
         self._roster.follow(site.anchor_ids)
         self.received_bytes = {name: self.received_bytes.get(name, 0) for name in site.anchor_ids}
+
+    @property
+    def faults(self) -> dict[str, Fault]:
+        """By the id of each anchor that is not trusted, what is wrong with it."""
+        return self._checks.faults
 
     def received(self, name: str, size: int, refusal: BadMessageError | None, now_s: float) -> None:
         """Note an anchor's latents or measurements, and why they were refused, if they were."""

@@ -9,7 +9,7 @@ from crossfix.fusion_server.alerts.desk import Action
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter, AlertType, State
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, Text, json, problems
-from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["alerts"], responses=problems(503))
 
@@ -68,12 +68,12 @@ def clear_alert(node: Node, id: AlertId) -> Response:
     return _stamp(node, id, "cleared_s")
 
 
-def _find(node: FusionNode, id: int) -> Alert:
+def _find(node: ServerView, id: int) -> Alert:
     if found := node.alerts.read(AlertFilter(id=id), 1):
         return found[0]
     raise HTTPException(404, "there is no such alert")
 
 
-def _stamp(node: FusionNode, id: int, action: Action) -> Response:
+def _stamp(node: ServerView, id: int, action: Action) -> Response:
     alert = _find(node, id)
     return json(alert if alert[action] else node.alerts.request(alert, action).result(timeout=10))

@@ -26,13 +26,13 @@ from crossfix.fusion_server.api.access import SESSION_PATH, SESSION_S, Access, H
 from crossfix.fusion_server.api.common import KeepEscapedSlashes, json, problems
 from crossfix.fusion_server.api.pages import STATIC, page_response
 from crossfix.fusion_server.api.parameters import check_query
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.database import RefusedError
+from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import InputError
 from crossfix.shared.transport.broker import BrokerConnection
 
 
-def create_app(node: FusionNode, connection: BrokerConnection, access: Access, stop: threading.Event) -> FastAPI:
+def create_app(node: ServerView, connection: BrokerConnection, access: Access, stop: threading.Event) -> FastAPI:
     """Make the application. Streams end when `stop` is set."""
     # `TokenCheck` does the checking; this tells OpenAPI about it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.token or access.admin_token else []

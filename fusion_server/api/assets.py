@@ -16,8 +16,8 @@ from crossfix.fusion_server.api.saving import read_body
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, as_tag, page_of_tags
 from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.assets.keeper import InUseError
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.tags.records import Sample
+from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports.rows import MAX_TAG_LENGTH, is_valid_tag
 from crossfix.shared.site.schema import explain
@@ -159,7 +159,7 @@ def delete_asset(node: Node, id: TagId) -> None:
     node.asset_keeper.edit({id: None})
 
 
-def _views(node: FusionNode, tags: list[str]) -> list[dict[str, object]]:
+def _views(node: ServerView, tags: list[str]) -> list[dict[str, object]]:
     utc_s = node.utc_s()
     live = {tag: as_tag(node, position, utc_s) for tag, position in node.team.latest(tags).items()}
     gone = node.last_seen.of(silent) if (silent := [tag for tag in tags if tag not in live]) else {}

@@ -10,8 +10,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.assets.edits import MAX_LABELS, MAX_TEXT_LENGTH, label_key
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.store import Filter
+from crossfix.fusion_server.view import ServerView
 from crossfix.shared.reports.rows import MAX_TAG_LENGTH
 
 _PRINTABLE = r"^[^\x00-\x1f\x7f]+$"
@@ -48,11 +48,11 @@ class KeepEscapedSlashes:
         await self._app(scope, receive, send)
 
 
-async def _node(request: Request) -> FusionNode:
+async def _node(request: Request) -> ServerView:
     return request.app.state.node
 
 
-Node = Annotated[FusionNode, Depends(_node)]
+Node = Annotated[ServerView, Depends(_node)]
 TagId = Annotated[str, Path(max_length=3 * MAX_TAG_LENGTH, pattern=_PRINTABLE), AfterValidator(lambda id: unquote(id))]
 Text = Annotated[str | None, Query(max_length=MAX_TAG_LENGTH, pattern=_PRINTABLE)]
 Time = Annotated[AwareDatetime | None, Query(description="Unix seconds, or ISO 8601 with a time zone.")]

@@ -1,6 +1,5 @@
 """Health checks and Prometheus metrics."""
 
-import math
 import time
 from collections.abc import Iterator
 from typing import Literal
@@ -11,10 +10,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.anchors.bearings import bearing_residuals_deg
 from crossfix.fusion_server.anchors.health import SILENT_S
 from crossfix.fusion_server.api.common import Node, json
-from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.view import ServerView
 from crossfix.shared.transport.broker import BrokerConnection
 
 router = APIRouter(tags=["health"])
@@ -61,7 +59,7 @@ async def readyz(request: Request, node: Node) -> Response:
     return json(answer | {"problem": None if can_locate else problem}, 200 if ready else 503)
 
 
-def _can_locate(node: FusionNode, anchors_up: int) -> bool:
+def _can_locate(node: ServerView, anchors_up: int) -> bool:
     """Two anchors can locate a tag. Whether one can depends on what it measures, so its latest fixes must show that."""
     if anchors_up != 1:
         return anchors_up > 1
@@ -77,48 +75,41 @@ def metrics(request: Request, node: Node) -> Response:
 
 
 class _Metrics(Collector):
-    def __init__(self, node: FusionNode, connection: BrokerConnection) -> None:
+    def __init__(self, node: ServerView, connection: BrokerConnection) -> None:
         self._node, self._connection = node, connection
 
     def collect(self) -> Iterator[Metric]:
         node, counter, gauge = self._node, CounterMetricFamily, GaugeMetricFamily
-        yield counter("crossfix_fixes", "Positions made.", node.fixes)
-        yield counter("crossfix_events", "Zone and lost events made.", node.events_made)
+        for collect in node.metrics:
+            yield from collect()
         yield gauge("crossfix_tags", "Tags that are not gone.", node.team.tags)
         yield gauge("crossfix_broker_up", "Whether the broker is connected and answers.", self._connection.answering)
-        limit_hz = node.overload.limit_hz or math.inf
-        yield gauge("crossfix_tag_limit_hertz", "Packets a second that a tag keeps; finite in an overload.", limit_hz)
-        yield from node.latency.collect()
         if node.history:
             yield gauge("crossfix_history_up", "Whether the history is being written.", node.history.healthy)
             yield gauge("crossfix_history_backlog_rows", "Rows that wait to be written.", node.history.backlog)
             yield counter("crossfix_history_rows", "Rows written.", node.history.written)
-        if node.alerts.judge:
-            open_alerts = sum(alert["state"] in ("active", "acknowledged") for alert in node.alerts.book.alerts())
+        if node.team.leads:
+            open_alerts = sum(alert["state"] in ("active", "acknowledged") for alert in node.alert_book.alerts())
             yield gauge("crossfix_alerts_open", "Alerts that are active or acknowledged.", open_alerts)
-        outputs = gauge("crossfix_output_up", "Whether another server takes what it is sent.", labels=["output"])
-        for output in node.outputs:
-            for name, problem in output.problems().items():
-                outputs.add_metric([name], problem is None)
-        yield outputs
 
         anchors = node.anchors.health(time.monotonic())
         drops = counter("crossfix_drops", "Messages, rows or fixes dropped.", labels=["node", "cause"])
-        for name, counts in [(node.name, node.drops.counts.copy()), *((a["id"], a["drops"]) for a in anchors)]:
+        for name, counts in [(node.team.name, node.drops.counts.copy()), *((a["id"], a["drops"]) for a in anchors)]:
             for cause, count in counts.items():
                 drops.add_metric([name, cause], count)
         yield drops
         faults = gauge("crossfix_anchor_fault", "1 for an anchor that is not trusted.", labels=["anchor", "kind"])
-        for name, fault in node.checks.faults.items():
+        for name, fault in node.anchors.faults.items():
             faults.add_metric([name, fault.kind], 1)
         yield faults
-        trusted = {anchor["id"]: anchor["id"] not in node.checks.faults for anchor in anchors}
-        residuals_deg = bearing_residuals_deg(node.site, node.engine, node.recent, node.checks, node.utc_s())
+        trusted = {anchor["id"]: anchor["id"] not in node.anchors.faults for anchor in anchors}
+        received_bytes = {anchor["id"]: anchor["received_bytes"] for anchor in anchors}
+        residuals_deg = node.bearing_residuals_deg()
         for kind, name, meaning, values in (
             (gauge, "up", "Whether it is connected, hears tags and is trusted.", {a["id"]: a["up"] for a in anchors}),
             (gauge, "trusted", "Whether the other anchors find no fault with it.", trusted),
             (counter, "reports", "Rows that it has taken in.", {a["id"]: a["reports"] for a in anchors}),
-            (counter, "received_bytes", "Bytes that it has sent this server.", node.anchors.received_bytes),
+            (counter, "received_bytes", "Bytes that it has sent this server.", received_bytes),
             (gauge, "bearing_residual_degrees", "Median angle between its bearings and the fixes.", residuals_deg),
         ):
             family = kind(f"crossfix_anchor_{name}", meaning, labels=["anchor"])

@@ -7,8 +7,8 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.common import AssetText, Node, TagId, Text, json, problems
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, page_of_tags
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.tags.heard import Listeners, last_heard_s, listeners_of
+from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["tags"])
 
@@ -42,7 +42,7 @@ class HeardPage(TypedDict):
 @router.get("/heard", response_model=HeardPage)
 def list_heard(node: Node, search: AssetText = None, after: Text = None, limit: TagLimit = PAGE_TAGS) -> Response:
     """List the tags heard but not located: those with no position in the `stale_s` up to their last packet."""
-    heard, latest, utc_s = dict(node.heard.by_tag), node.latest.by_tag.copy(), node.utc_s()
+    heard, latest, utc_s = dict(node.heard), node.team.own_latest(), node.utc_s()
     ids = [
         tag
         for tag, listeners in heard.items()
@@ -55,8 +55,8 @@ def list_heard(node: Node, search: AssetText = None, after: Text = None, limit: 
 @router.get("/tags/{id}/heard", response_model=HeardTag, responses=problems(404))
 def get_heard(node: Node, id: TagId) -> Response:
     """Say which anchors hear a tag, and how strongly."""
-    listeners = dict(node.heard.by_tag.get(id, {}))
-    if id in node.latest.by_tag and (located := node.recent.last_of(id)):
+    listeners = dict(node.heard.get(id, {}))
+    if node.team.own_latest([id]) and (located := node.recent.last_of(id)):
         for anchor, hearing in listeners_of(node.site, *located)[0].items():
             listeners[anchor] = max(hearing, listeners.get(anchor, hearing))
     if not listeners:
@@ -64,7 +64,7 @@ def get_heard(node: Node, id: TagId) -> Response:
     return json(_heard_tag(node, id, listeners, node.utc_s()))
 
 
-def _heard_tag(node: FusionNode, tag: str, listeners: Listeners, utc_s: float) -> HeardTag:
+def _heard_tag(node: ServerView, tag: str, listeners: Listeners, utc_s: float) -> HeardTag:
     last_s = last_heard_s(listeners)
     heard: list[Listener] = [
         {"anchor": anchor, "rssi_dbm": None if isnan(rssi_dbm) else round(rssi_dbm, 1), "time_s": round(time_s, 6)}

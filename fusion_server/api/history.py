@@ -12,10 +12,9 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, TagId, Text, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.store import Filter
-from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.tags.records import Event, Sample
+from crossfix.fusion_server.view import HistoryView, ServerView
 from crossfix.shared.site.schema import Name
 
 router = APIRouter(tags=["history"], responses=problems(404, 503))
@@ -82,7 +81,7 @@ def delete_tag_history(request: Request, node: Node, id: TagId) -> Response:
     """Delete a tag's positions, events, visits and last known place. It needs the admin token."""
     if not request.app.state.access.may_delete(request):
         raise HTTPException(403, "deleting needs the token that the server was given as --admin-token")
-    deleted_s = node.forget(id).result(timeout=10)
+    deleted_s = node.request_deletion(id).result(timeout=10)
     if node.history is None:
         return json({"deleted": 0})
     (rows, failures), file = node.history.erase(id, deleted_s), node.history.store.database.file
@@ -155,7 +154,7 @@ def key_of_cursor(cursor: str | None, form: TypeAdapter[Key]) -> Key | None:
         raise HTTPException(400, "the cursor is not the `next` of an earlier page") from error
 
 
-def history_of(node: FusionNode) -> HistoryWriter:
+def history_of(node: ServerView) -> HistoryView:
     """Return the server's history, or refuse the request if it keeps none."""
     if node.history is None:
         raise HTTPException(404, "this server keeps no history")
@@ -163,7 +162,7 @@ def history_of(node: FusionNode) -> HistoryWriter:
 
 
 def _positions(
-    node: FusionNode, wanted: Filter, after: tuple[float, str, int] | None, limit: int, order: Order = "oldest"
+    node: ServerView, wanted: Filter, after: tuple[float, str, int] | None, limit: int, order: Order = "oldest"
 ) -> list[Sample]:
     rows = history_of(node).store.positions(wanted, after, limit, newest_first=order == "newest")
     for row in rows:

@@ -7,9 +7,9 @@ from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.dependencies.models import Dependant
 
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.places import Kind, is_stored
 from crossfix.fusion_server.history.store import Filter
+from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import suggest
 
 #: The parameters that name a place, whichever route has them.
@@ -40,14 +40,14 @@ def _parameters(dependant: Dependant) -> Iterator[tuple[str, bool]]:
         yield from _parameters(dependency)
 
 
-async def _check_place(node: FusionNode, kind: Kind, name: str) -> None:
+async def _check_place(node: ServerView, kind: Kind, name: str) -> None:
     known = [place.name for place in (node.site.zones if kind == "zone" else node.site.floors)]
     if name in known or (name.isprintable() and await run_in_threadpool(_is_in_history, node, kind, name)):
         return
     raise HTTPException(400, f"neither the site nor its history has a {kind} {name[:100]!r}; {suggest(name, known)}")
 
 
-def _is_in_history(node: FusionNode, kind: Kind, name: str) -> bool:
+def _is_in_history(node: ServerView, kind: Kind, name: str) -> bool:
     if node.history is None:
         return bool(node.events.read(Filter(zone=name) if kind == "zone" else Filter(floor=name), 0, 1))
     with node.history.store.database.reading() as connection:

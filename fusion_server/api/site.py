@@ -8,7 +8,6 @@ from fastapi.responses import FileResponse
 from typing_extensions import TypedDict
 
 from crossfix.files.toml_rewrite import Values
-from crossfix.fusion_server.anchors.bearings import bearing_residuals_deg
 from crossfix.fusion_server.anchors.health import AnchorHealth
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import Node, TagId, Text, json, problems
@@ -155,8 +154,8 @@ def get_floor_plan(node: Node, floor: Text = None) -> Response:
 @router.get("/anchors", response_model=AnchorList)
 def list_anchors(node: Node) -> Response:
     """Give each anchor's health."""
-    site, faults = node.site, node.checks.faults
-    residuals_deg = bearing_residuals_deg(site, node.engine, node.recent, node.checks, node.utc_s())
+    site, faults = node.site, node.anchors.faults
+    residuals_deg = node.bearing_residuals_deg()
     anchors = [
         {
             **health,
@@ -184,7 +183,7 @@ def list_anchors(node: Node) -> Response:
 )
 def accept_change(node: Node, store: Store, id: TagId) -> Response:
     """Save the change that is offered for a faulty anchor to the site file. Every process then follows it."""
-    site, fault = node.site, node.checks.faults.get(id)
+    site, fault = node.site, node.anchors.faults.get(id)
     if fault is None or not fault.change:
         raise HTTPException(404, "no change is offered for this anchor")
 

@@ -16,9 +16,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.record import AlertFilter
 from crossfix.fusion_server.api.common import MAX_ID, Node, Text, problems
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Event
+from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["tags"])
 
@@ -65,11 +65,11 @@ def stream(
 class _Feed:
     """One client's place in the positions and the events. It pulls, so nothing queues up behind a slow client."""
 
-    def __init__(self, node: FusionNode, wanted: Filter, event_id: int) -> None:
+    def __init__(self, node: ServerView, wanted: Filter, event_id: int) -> None:
         self._node, self._wanted = node, wanted
         self._batch, self._event_id = node.recent.number, event_id
         self._query_due_s = 0.0
-        self._alert_change = node.alerts.book.last_change
+        self._alert_change = node.alert_book.last_change
         self._told_deletions_s = node.forgotten.deleted_s
 
     async def run(self, interval_s: float | None, stop: threading.Event) -> AsyncIterator[bytes]:
@@ -108,7 +108,7 @@ class _Feed:
         return events
 
     def _alerts(self) -> list[bytes]:
-        changes = self._node.alerts.book.changes_after(self._alert_change)
+        changes = self._node.alert_book.changes_after(self._alert_change)
         self._alert_change = changes[-1].number if changes else self._alert_change
         wanted = AlertFilter(tag=self._wanted.tag, zone=self._wanted.zone, floor=self._wanted.floor)
         return [b"event: alert\ndata: %s\n\n" % orjson.dumps(c.alert) for c in changes if wanted.admits(c.alert)]

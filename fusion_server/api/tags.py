@@ -12,9 +12,9 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.anchors.bearings import bearings_of
 from crossfix.fusion_server.api.common import AssetText, KindAndLabels, Node, TagId, Text, json, problems
 from crossfix.fusion_server.api.near import Near, nearest_first
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Position
+from crossfix.fusion_server.view import ServerView
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
 
@@ -68,7 +68,7 @@ class Likelihood(TypedDict):
     probability: list[list[float]]
 
 
-def as_tag(node: FusionNode, position: Position, utc_s: float) -> Tag:
+def as_tag(node: ServerView, position: Position, utc_s: float) -> Tag:
     """Add what depends on the moment of asking."""
     age_s = round(abs(utc_s - position["time_s"]), 3)
     # A position read back from history is stale however young it is: nothing says that the tag is still heard.
@@ -85,7 +85,7 @@ def as_tag(node: FusionNode, position: Position, utc_s: float) -> Tag:
 
 
 def page_of_tags(
-    node: FusionNode, ids: Collection[str], search: str | None, after: str | None, limit: int
+    node: ServerView, ids: Collection[str], search: str | None, after: str | None, limit: int
 ) -> tuple[list[str], int, str | None]:
     """Return the first ids that match a search and follow `after`, how many match, and the `after` of the next page."""
     ids = _matching(node, ids, search)
@@ -126,7 +126,7 @@ def list_tags(
 async def get_tag(node: Node, id: TagId) -> Response:
     """Give one tag's latest position."""
     # Handing over to a thread takes longer than the look-up, unless another worker has to be asked.
-    position = node.latest.by_tag.get(id) or await run_in_threadpool(_latest, node, id)
+    position = node.team.own_latest([id]).get(id) or await run_in_threadpool(_latest, node, id)
     return json(as_tag(node, position, node.utc_s()))
 
 
@@ -165,21 +165,21 @@ def get_likelihood(node: Node, id: TagId, cells: Annotated[int, Query(ge=16, le=
     )
 
 
-def _matching(node: FusionNode, ids: Collection[str], search: str | None) -> Collection[str]:
+def _matching(node: ServerView, ids: Collection[str], search: str | None) -> Collection[str]:
     if search is None:
         return ids
     return [tag for tag in ids if search.casefold() in f"{tag}\n{node.assets.names.get(tag, '')}".casefold()]
 
 
-def _latest(node: FusionNode, tag: str) -> Position:
+def _latest(node: ServerView, tag: str) -> Position:
     if (position := node.team.latest([tag]).get(tag)) is None:
-        if tag in node.heard.by_tag:
+        if tag in node.heard:
             raise HTTPException(404, "this tag is heard, but too poorly for a position: see /tags/{id}/heard")
         raise HTTPException(404, "this tag has not been heard, or is gone: /assets/{id} says where it was last seen")
     return position
 
 
-def _last_fix(node: FusionNode, tag: str) -> tuple[Fixes, Joined | None]:
+def _last_fix(node: ServerView, tag: str) -> tuple[Fixes, Joined | None]:
     _latest(node, tag)
     if (found := node.recent.last_of(tag)) is None:
         raise HTTPException(404, "this server holds no recent packet of this tag")

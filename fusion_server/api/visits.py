@@ -13,10 +13,10 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.common import KindAndLabels, Node, PlaceAndTime, Text, Time, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
 from crossfix.fusion_server.api.history import Cursor, Limit, cursor_of, history_of, key_of_cursor
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.heat import sample_moments
 from crossfix.fusion_server.history.last_seen import stored_tags
 from crossfix.fusion_server.history.visits import OPEN, VisitFilter, VisitKey, read_visits, visit_totals
+from crossfix.fusion_server.view import ServerView
 from crossfix.shared.site.schema import Name
 
 router = APIRouter(tags=["visits"], responses=problems(404, 503))
@@ -146,7 +146,7 @@ def get_heat_map(
     return json({"cells": cells, "cell_m": cell_m, "step_s": moments.step_s})
 
 
-def _read(node: FusionNode, wanted: VisitFilter, after: VisitKey | None, limit: int) -> list[dict[str, Any]]:
+def _read(node: ServerView, wanted: VisitFilter, after: VisitKey | None, limit: int) -> list[dict[str, Any]]:
     """Return visits clipped to the period, each with the `key` that the next would follow."""
     with history_of(node).store.database.reading() as connection:
         rows = read_visits(connection, wanted, after, limit)
@@ -165,7 +165,7 @@ def _read(node: FusionNode, wanted: VisitFilter, after: VisitKey | None, limit: 
     ]
 
 
-def _totals(node: FusionNode, wanted: VisitFilter) -> dict[str, list[dict[str, Any]]]:
+def _totals(node: ServerView, wanted: VisitFilter) -> dict[str, list[dict[str, Any]]]:
     with history_of(node).store.database.reading() as connection:
         pairs = visit_totals(connection, wanted)
     by_tag = _summed("tag", [(tag, visits, duration_s) for tag, _, visits, duration_s in pairs])

@@ -7,10 +7,8 @@ from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.history.database import Database
 from crossfix.fusion_server.history.last_seen import last_positions, stored_tags
 from crossfix.fusion_server.outputs import News, Output
+from crossfix.fusion_server.tags import stores
 from crossfix.fusion_server.tags.records import Sample
-
-#: With no history, this many tags that are not assets are remembered.
-MAX_STRANGERS = 50_000
 
 
 class StoredLastSeen:
@@ -45,7 +43,7 @@ class RememberedLastSeen(Output):
         for position in news.positions:
             by_tag[position["tag"]] = position
             by_tag.move_to_end(position["tag"])
-        while len(by_tag) > MAX_STRANGERS + len(assets):
+        while len(by_tag) > stores.MAX_STRANGERS + len(assets):
             if (oldest := next(iter(by_tag))) in assets:
                 by_tag.move_to_end(oldest)
             else:

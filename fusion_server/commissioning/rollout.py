@@ -14,7 +14,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.anchors.health import AnchorWatch
+from crossfix.fusion_server.view import AnchorsView
 from crossfix.locating.engine import Engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
@@ -73,7 +73,7 @@ class Shipment:
 class Rollout:
     """The server's `RevisionSource`. One thread steps it, the fusion thread takes from it, and any thread reads."""
 
-    def __init__(self, watch: SiteWatch[Engine], anchors: AnchorWatch) -> None:
+    def __init__(self, watch: SiteWatch[Engine], anchors: AnchorsView) -> None:
         self._watch, self._anchors = watch, anchors
         self._topics = Topics(watch.first[0].name)
         self.running = Shipment.of(*watch.first)

@@ -6,7 +6,7 @@ from crossfix.fusion_server.commissioning.radios import Radios
 from crossfix.fusion_server.commissioning.rollout import Rollout
 from crossfix.fusion_server.commissioning.undo import Undo
 from crossfix.fusion_server.editing.store import SiteStore
-from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.view import ServerView
 from crossfix.locating.engine import Engine
 from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport.broker import Message
@@ -18,7 +18,7 @@ from crossfix.shared.transport.topics import SERVER_NODE
 class Commissioning:
     """Of servers that share a site only the first publishes the offer, but all wait for the anchors alike."""
 
-    def __init__(self, node: FusionNode, watch: SiteWatch[Engine], store: SiteStore) -> None:
+    def __init__(self, node: ServerView, watch: SiteWatch[Engine], store: SiteStore) -> None:
         self._node = node
         self.rollout, self.radios = Rollout(watch, node.anchors), Radios()
         self.undo = Undo(store, overridden=watch.bundle is not None)
@@ -41,7 +41,7 @@ class Commissioning:
                 node.drops.refuse(message.topic, error)
         offered = self.rollout.step(now_s)
         self.undo.follow(self.rollout.running)
-        outgoing = offered if node.name == SERVER_NODE else []
+        outgoing = offered if node.team.name == SERVER_NODE else []
         if now_s >= self._sweep_s:
             self._sweep_s = now_s + INTERVAL_S / 2
             self.radios.sweep(now_s)

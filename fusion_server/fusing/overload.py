@@ -106,6 +106,10 @@ class Overload:
         self._drops.count("shed", len(kept) - int(np.count_nonzero(kept)), REASON)
         return closed.where(kept[closed.fix])
 
+    def forget(self, tag: str) -> None:
+        """Drop a tag's rate."""
+        self._rates.forget(tag)
+
     def _note(self, node: str, lag_s: float, drops: Mapping[str, int], now_s: float) -> None:
         counts = drops.get("shed", 0), drops.get("overflow", 0)
         (shed, overflow), self._counts[node] = self._counts.get(node, counts), counts

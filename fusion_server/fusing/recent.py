@@ -69,7 +69,7 @@ class Recent:
         with self._lock:
             return list(takewhile(lambda batch: batch.number > number, reversed(self._batches)))[::-1]
 
-    def erase(self, tag: str) -> None:
+    def forget(self, tag: str) -> None:
         """Take a tag out of every batch."""
         with self._lock:
             self._batches = deque(batch.without(tag) for batch in self._batches)

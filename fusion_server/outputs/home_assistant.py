@@ -9,10 +9,10 @@ from typing import NamedTuple
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.assets.registry import Asset
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.discovery import Discovery
 from crossfix.fusion_server.tags.records import Position
+from crossfix.fusion_server.view import ServerView
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
 from crossfix.shared.transport.topics import plain_name
 
@@ -33,7 +33,7 @@ class _Told(NamedTuple):
 class HomeAssistantOutput(Output):
     """It has a connection of its own, since Home Assistant may have another broker, and needs a last will."""
 
-    def __init__(self, broker: BrokerAddress, prefix: str, node: FusionNode) -> None:
+    def __init__(self, broker: BrokerAddress, prefix: str, node: ServerView) -> None:
         self._node, self._discovery = node, Discovery(node.topics, prefix)
         topics = [self._discovery.birth_topic, self._discovery.trackers_filter]
         self._connection = BrokerConnection(broker, topics, node.drops, self._discovery.availability(online=False))

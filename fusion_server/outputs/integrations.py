@@ -5,7 +5,6 @@ from pathlib import Path
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.home_assistant import HomeAssistantOutput
@@ -13,15 +12,16 @@ from crossfix.fusion_server.outputs.omlox import OmloxOutput
 from crossfix.fusion_server.outputs.outbox import outbox_beside
 from crossfix.fusion_server.outputs.settings import OutputSettings
 from crossfix.fusion_server.outputs.webhooks import Webhooks
+from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import InputError
 from crossfix.shared.transport.broker import BrokerAddress
 
 log = logging.getLogger(__name__)
 
 
-def start_outputs(settings: OutputSettings, node: FusionNode, broker: BrokerAddress) -> list[Output]:
+def start_outputs(settings: OutputSettings, node: ServerView, broker: BrokerAddress) -> list[Output]:
     """Of the workers that share a site, only the one that judges its alerts sends anything, and does so for all."""
-    if node.alerts.judge is None:
+    if not node.team.leads:
         log.info("the worker with partition 0 serves the outputs, so this one leaves them to it")
         return []
     outputs: list[Output] = []
@@ -40,6 +40,6 @@ def start_outputs(settings: OutputSettings, node: FusionNode, broker: BrokerAddr
     return outputs
 
 
-def _outbox_path(node: FusionNode) -> Path | None:
+def _outbox_path(node: ServerView) -> Path | None:
     """A server that keeps no history writes nothing about tags to the disk."""
     return outbox_beside(node.history.beside) if node.history else None

@@ -8,13 +8,13 @@ from http import HTTPStatus
 import httpx
 import orjson
 
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.endpoint import Endpoint, iso_time
 from crossfix.fusion_server.outputs.settings import Omlox
 from crossfix.fusion_server.outputs.tokens import Tokens
 from crossfix.fusion_server.outputs.trackables import Trackables
 from crossfix.fusion_server.tags.records import Position
+from crossfix.fusion_server.view import ServerView
 from crossfix.shared.site.building import Building
 
 LOCATIONS_PER_REQUEST = 500
@@ -55,7 +55,7 @@ def location_of(position: Position, building: Building, hub: Omlox, trackables: 
 class OmloxOutput(Output):
     """Its own thread sends each tag's latest position, if that is new. Nothing queues while the hub is away."""
 
-    def __init__(self, hub: Omlox, node: FusionNode) -> None:
+    def __init__(self, hub: Omlox, node: ServerView) -> None:
         root = httpx.URL(hub.url.get_secret_value())
         self._endpoint = Endpoint("omlox hub", root.copy_with(path=root.path.rstrip("/") + "/providers/locations"))
         self._tokens, self._trackables = Tokens.of(hub), Trackables(self._endpoint, hub.zone_id)

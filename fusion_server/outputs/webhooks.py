@@ -17,7 +17,6 @@ import orjson
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.outputs import News, Output
@@ -25,6 +24,7 @@ from crossfix.fusion_server.outputs.endpoint import Endpoint, iso_time
 from crossfix.fusion_server.outputs.outbox import Letter, Outbox
 from crossfix.fusion_server.outputs.settings import Webhook
 from crossfix.fusion_server.tags.records import Event
+from crossfix.fusion_server.view import ServerView
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Webhooks(Output):
     Events are read by id from the log, so those of every worker come in one order, and a crash loses none.
     """
 
-    def __init__(self, receivers: Sequence[Webhook], node: FusionNode, outbox_file: Path | None) -> None:
+    def __init__(self, receivers: Sequence[Webhook], node: ServerView, outbox_file: Path | None) -> None:
         self._node, self._stop = node, threading.Event()
         self._types = {kind for receiver in receivers for kind in receiver.types}
         self._outbox = Outbox(outbox_file, [_mark_name(receiver) for receiver in receivers])
@@ -110,7 +110,7 @@ class Webhooks(Output):
             self._problem = None
 
     def _fill_outbox(self) -> None:
-        changes = self._node.alerts.book.changes_after(self._alert_change)  # First, so each follows its event.
+        changes = self._node.alert_book.changes_after(self._alert_change)  # First, so each follows its event.
         alerts = [*self._missed, *(change.alert for change in changes)]
         events, event_id = self._new_events()
         letters = [*map(self._event_letter, events), *map(self._alert_letter, alerts)]

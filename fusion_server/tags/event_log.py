@@ -2,10 +2,13 @@
 
 import threading
 from collections import deque
+from collections.abc import Sequence
 from itertools import takewhile
 
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.history.store import Filter, Store
+from crossfix.fusion_server.history.writer import HistoryWriter
+from crossfix.fusion_server.tags.forgotten import Forgotten
 from crossfix.fusion_server.tags.records import Event
 
 MAX_RECENT = 20_000
@@ -15,19 +18,17 @@ class EventLog:
     """A server that makes all of a site's events numbers them itself, so that they flow with the database away.
 
     Its ids start from the time in microseconds, or from the last one stored if that is higher, so none comes twice.
-    When the work is shared, the database numbers them, and is the only place where they can be read in order.
     """
 
-    def __init__(self, store: Store | None, assets: Registry, last_id: int, *, shared: bool) -> None:
+    def __init__(self, store: Store | None, assets: Registry, last_id: int) -> None:
         self.last_id = last_id
-        self.shared = shared
         self._store, self._assets = store, assets
         self._recent: deque[Event] = deque()
         self._complete_after = last_id  # Every later event is in `_recent`.
         self._lock = threading.Lock()
 
-    def number(self, events: list[Event]) -> None:
-        """Give new events their ids, and keep them."""
+    def add(self, events: Sequence[Event]) -> None:
+        """Take new events, before the history does. Give them their ids, and keep them."""
         with self._lock:
             for event in events:
                 event["id"] = self.last_id = self.last_id + 1
@@ -35,13 +36,17 @@ class EventLog:
             while len(self._recent) > MAX_RECENT:
                 self._complete_after = self._recent.popleft()["id"]
 
+    def numbered(self, added: Sequence[Event]) -> Sequence[Event]:
+        """Return the events that have got their ids since the last call, given those that were added since then."""
+        return added
+
     def newest_id(self) -> int:
         """Return an id that all events from now on will follow."""
-        return self._store.last_event_id() if self.shared and self._store else self.last_id
+        return self.last_id
 
     def needs_database(self, after: int) -> bool:
         """Whether `read` would block on a query."""
-        return self._store is not None and (self.shared or after < self._complete_after)
+        return self._store is not None and after < self._complete_after
 
     def read(self, wanted: Filter, after: int, limit: int, *, newest_first: bool = False) -> list[Event]:
         """Return the first events that follow an id, or the last ones, with the names that their tags have now."""
@@ -59,10 +64,34 @@ class EventLog:
         """Return the first events that follow an id, and the id after which to ask next."""
         newest_id = self.last_id
         events = self.read(wanted, after, limit)
-        caught_up = len(events) < limit and not self.shared
-        return events, max(events[-1]["id"] if events else after, newest_id if caught_up else 0)
+        return events, max(events[-1]["id"] if events else after, newest_id if len(events) < limit else 0)
 
-    def erase(self, tag: str) -> None:
+    def forget(self, tag: str) -> None:
         """Drop a tag's events from memory."""
         with self._lock:
             self._recent = deque(event for event in self._recent if event["tag"] != tag)
+
+
+class SharedEventLog(EventLog):
+    """The database numbers the events of several workers, and is the only place where they can be read in order."""
+
+    def __init__(self, history: HistoryWriter, assets: Registry, forgotten: Forgotten) -> None:
+        super().__init__(history.store, assets, last_id=0)
+        self._history, self._forgotten = history, forgotten
+
+    def add(self, events: Sequence[Event]) -> None:
+        """Leave new events to the history."""
+
+    def numbered(self, added: Sequence[Event]) -> Sequence[Event]:
+        """Return the events that the history has stored since the last call."""
+        return [
+            each for each in self._history.take_numbered() if not self._forgotten.covers(each["tag"], each["time_s"])
+        ]
+
+    def newest_id(self) -> int:
+        """See `EventLog`."""
+        return self._history.store.last_event_id()
+
+    def needs_database(self, after: int) -> bool:
+        """See `EventLog`."""
+        return True

@@ -1,15 +1,16 @@
 """From fixes to positions and events: admission, tracking and zones."""
 
-from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from crossfix.fusion_server.assets.registry import Registry
+from crossfix.fusion_server.tags import stores
 from crossfix.fusion_server.tags.admission import Admission
 from crossfix.fusion_server.tags.latest import LatestPositions
 from crossfix.fusion_server.tags.records import Event, Position, event_at, positions_of
+from crossfix.fusion_server.tags.stores import TagTable
 from crossfix.joining.numbering import Unwrapper
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker, Tracks
@@ -18,8 +19,6 @@ from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.wire import SEQUENCE_MASK, Vectors
-
-MAX_TRUTHS = 50_000
 
 
 class Follower:
@@ -32,7 +31,7 @@ class Follower:
         self._unwrapper = Unwrapper()
         self._tracker = Tracker(site)
         self._zones = Zones(site)
-        self._truths: OrderedDict[tuple[str, int], list[float]] = OrderedDict()
+        self._truths: TagTable[tuple[str, int], list[float]] = TagTable()
         self._events: list[Event] = []
 
     def reconfigure(self, site: Site, zone_names: dict[str, str | None]) -> None:
@@ -87,7 +86,7 @@ class Follower:
         """Note where simulated or replayed packets were really sent from."""
         keys = zip(truth.tag.tolist(), truth.sequence.tolist(), strict=True)
         self._truths.update(zip(keys, truth.values.astype(float).round(4).tolist(), strict=True))
-        while len(self._truths) > MAX_TRUTHS:
+        while len(self._truths) > stores.MAX_TRUTHS:
             self._truths.popitem(last=False)
 
     def sweep(self, listening: list[str], utc_s: float) -> None:
@@ -98,6 +97,8 @@ class Follower:
         """Drop all that is held of a tag."""
         self.latest.remove(tag)
         self._release(tag)
+        self._truths = TagTable(item for item in self._truths.items() if item[0][0] != tag)
+        self._events = [event for event in self._events if event["tag"] != tag]
 
     def take_events(self) -> list[Event]:
         """Return the events since the last call. They have no ids yet."""

@@ -1,10 +1,9 @@
 """Who hears a tag, and how strongly, when its packets give no position."""
 
-from collections import OrderedDict
-
 import numpy as np
 
 from crossfix.fusion_server.assets.registry import Registry
+from crossfix.fusion_server.tags.stores import TagTable
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
@@ -44,7 +43,7 @@ class HeardTags:
     def __init__(self, assets: Registry) -> None:
         self._assets = assets
         #: The tag that has been silent for longest comes first.
-        self.by_tag: OrderedDict[str, Listeners] = OrderedDict()
+        self.by_tag: TagTable[str, Listeners] = TagTable()
 
     def add(self, site: Site, fixes: Fixes, joined: Joined | None) -> None:
         """Take fixes that have no position, and their reports."""
@@ -52,10 +51,11 @@ class HeardTags:
         for tag, listeners in zip(fixes.tag.tolist(), listeners_of(site, fixes, joined), strict=True):
             if listeners and (not settings.only_listed or tag in listed):
                 merged = by_tag.get(tag, {}) | listeners
-                by_tag[tag] = merged if len(merged) <= MAX_LISTENERS else listeners
-                by_tag.move_to_end(tag)
-        while len(by_tag) > settings.max_tags + len(listed):
-            by_tag.popitem(last=False)
+                by_tag.put(tag, merged if len(merged) <= MAX_LISTENERS else listeners, settings.max_tags + len(listed))
+
+    def forget(self, tag: str) -> None:
+        """Drop a tag."""
+        self.by_tag.pop(tag, None)
 
     def sweep(self, gone_s: float, utc_s: float) -> None:
         """Remove the tags that nobody has heard for `gone_s`."""

@@ -1,7 +1,9 @@
 """How long each tag usually stays silent, so that one which sends once a minute is neither stale nor lost."""
 
-from collections import OrderedDict
 from typing import NamedTuple
+
+from crossfix.fusion_server.tags import stores
+from crossfix.fusion_server.tags.stores import TagTable
 
 #: A tag is stale after this many of its usual pauses, and gone after so many: by then it has missed three packets.
 STALE_PAUSES, GONE_PAUSES = 1.5, 3.5
@@ -14,7 +16,6 @@ KEPT_S = 3600.0
 QUICKER_SHARE = 0.4
 #: No silence longer than this is a pause.
 LONGEST_S = 6 * 3600.0
-MAX_TAGS = 100_000
 
 
 class _Rhythm(NamedTuple):
@@ -29,7 +30,7 @@ class Rhythms:
     """Learns from the pauses between tags' fixes, and remembers the tags that are gone too. Times are UTC."""
 
     def __init__(self) -> None:
-        self._rhythms: OrderedDict[str, _Rhythm] = OrderedDict()
+        self._rhythms: TagTable[str, _Rhythm] = TagTable()
         #: When each tag that is gone was last heard.
         self._left_s: dict[str, float] = {}
         #: The tags that have a usual pause.
@@ -83,8 +84,6 @@ class Rhythms:
         self.slow.discard(tag)
 
     def _keep(self, tag: str, rhythm: _Rhythm) -> None:
-        self._rhythms[tag] = rhythm
-        self._rhythms.move_to_end(tag)
         (self.slow.add if rhythm.usual_pause_s else self.slow.discard)(tag)
-        if len(self._rhythms) > MAX_TAGS:
-            self.forget(next(iter(self._rhythms)))
+        if (dropped := self._rhythms.put(tag, rhythm, stores.MAX_RHYTHMS)) is not None:
+            self.forget(dropped)

@@ -51,7 +51,7 @@ class Asking:
     """A `Task`, so that a long answer holds up no fix. `own` gives the latest positions of this worker's tags."""
 
     def __init__(
-        self, topics: Topics, name: str, own: Callable[[Collection[str] | None], list[Position]], drops: Drops
+        self, topics: Topics, name: str, own: Callable[[Collection[str] | None], dict[str, Position]], drops: Drops
     ) -> None:
         self._topics, self._name, self._own, self._drops = topics, name, own, drops
         self._asker = secrets.token_hex(8)  # Servers with no partitions all have one name.
@@ -90,7 +90,7 @@ class Asking:
         return outgoing
 
     def _answer(self, question: _Question) -> list[Message]:
-        parts, topic = in_parts(self._own(question.tags)), self._topics.of("answer", question.asker)
+        parts, topic = in_parts([*self._own(question.tags).values()]), self._topics.of("answer", question.asker)
         head = {"worker": self._name, "number": question.number, "parts": len(parts)}
         return [Message(topic, orjson.dumps(head | {"positions": part})) for part in parts]
 

@@ -111,6 +111,12 @@ class TagRates:
         row = packets.row[kept]
         self._tags.kept_counter[row], self._tags.kept_s[row] = packets.counter[kept], now_s
 
+    def forget(self, tag: str) -> None:
+        """Drop a tag. Rows are numbered by their count, so its row stays, blank and under a key that is no id."""
+        if (row := self._rows.pop(tag, None)) is not None:
+            self._rows[f"\0{row}"] = row
+            self._tags[np.array([row])] = self._first([""], np.zeros(1, int), 0.0)
+
     def _find(self, tags: list[str], counter: np.ndarray, now_s: float) -> np.ndarray:
         """Return each tag's row, and start one for each new tag at its first packet."""
         if len(self._rows) > MAX_TAGS:

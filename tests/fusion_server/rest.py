@@ -45,10 +45,10 @@ def serving(app):
 
 
 @contextmanager
-def client_of(node, access):
-    """Serve a node's routes."""
+def client_of(view, access):
+    """Serve a server's routes."""
     stop, link = threading.Event(), SimpleNamespace(answering=True)
-    with serving(create_app(node, link, access, stop)) as client:
+    with serving(create_app(view, link, access, stop)) as client:
         client.link = link
         try:
             yield client
@@ -67,7 +67,7 @@ class Served:
         self.bus.now_s = -0.5  # An anchor that has just started holds packets for a step, so the first fixes are at 0.
         self.node, self._stack = self.bus.server, ExitStack()
         self._stack.callback(self.node.close)
-        self.client = self._stack.enter_context(client_of(self.node, Access(admin_token="changing-token")))
+        self.client = self._stack.enter_context(client_of(self.bus.view, Access(admin_token="changing-token")))
 
     def __enter__(self):
         return self

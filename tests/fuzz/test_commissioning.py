@@ -75,7 +75,7 @@ def test_fuzz_editor_routes(editor, random):
 @pytest.fixture(scope="module")
 def live(tmp_path_factory):
     site = Shipping(tmp_path_factory.mktemp("live"))
-    app = create_app(site.server, SimpleNamespace(answering=True), ACCESS, threading.Event())
+    app = create_app(site.view, SimpleNamespace(answering=True), ACCESS, threading.Event())
     add_editor(app, site.store, read_walls)
     add_commissioning(app, site.commissioning)
     with client_of(app) as client:
@@ -128,5 +128,5 @@ def test_fuzz_offers_leave_the_anchors_on_the_servers_revision(shipping, random)
     shipping.wait(0.2, 0.05)
     sequence = next(shipping.sequences)
     shipping.hear(plane_waves(site, [[5, 4, 1.1]], first_sequence=sequence))
-    position = shipping.server.latest.by_tag["t1"]
+    position = shipping.server.team.own.by_tag["t1"]
     assert (position["sequence"], position["anchors"]) == (sequence, 4)

@@ -18,12 +18,12 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from crossfix.cli.app import app
+from crossfix.fusion_server.assembly import assemble
 from crossfix.fusion_server.assets.registry import UNKNOWN
 from crossfix.fusion_server.assets.sheet import read_sheet
 from crossfix.fusion_server.editing.drawings import Choices
 from crossfix.fusion_server.editing.plans import read_plan
 from crossfix.fusion_server.editing.store import check_site
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.history.backup import restore
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.store import Store
@@ -69,7 +69,7 @@ def test_fuzz_site_file(folder, random):
         check_site(site, folder / "site.toml")
         offer, files = make_offer(site, None)
         assert ShippedSite.parse(files["site"][SITE_FILE], offer.revision).geometry_id == site.geometry_id
-        FusionNode(site, engine := open_engine(site), Drops()).close()
+        assemble(site, engine := open_engine(site), Drops()).node.close()
         if len(reports := Scene(site, "walk", 1, 1, 0).reports(range(2))):
             estimates = engine.locate(join_reports(site, reports))
             assert np.isfinite(estimates.radius95_m[estimates.answered]).all()

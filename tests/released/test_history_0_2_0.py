@@ -48,7 +48,7 @@ def test_it_opens_whole_and_its_site_carries_on(released, room):
             ("Pumpe Süd 7 left west", "cleared"),
         ]
         assert [visit["zone"] for visit in served.get("/visits", tag="pump")["visits"]] == ["west", "east", "west"]
-        served.node.asset_keeper.edit({"pump": None})
+        served.bus.view.asset_keeper.edit({"pump": None})
         assert "Pumpe" not in str(served.get("/alerts")) + str(
             read_alerts(served.node.history.store.database, AlertFilter(), 9)
         )

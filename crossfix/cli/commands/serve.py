@@ -48,8 +48,8 @@ def command(
     import logging
 
     from crossfix.fusion_server.api.access import Access
+    from crossfix.fusion_server.assembly import assemble
     from crossfix.fusion_server.editing.store import check_site
-    from crossfix.fusion_server.fusing.node import FusionNode
     from crossfix.fusion_server.history.database import default_path
     from crossfix.fusion_server.history.store import Store
     from crossfix.fusion_server.history.writer import HistoryWriter
@@ -93,12 +93,12 @@ def command(
         store = Store(history or str(default_path(site.name)))
         logging.getLogger(__name__).info("keeping history in %s", store.database.name)
         writer = HistoryWriter(store, site, drops, own, adopt=adopt_history, on_refusal=stop.set)
-    node = FusionNode(site, locator, drops, writer, own)
+    server = assemble(site, locator, drops, writer, own)
     if silabs_id:
-        node.outputs.append(SilabsOutput(silabs_id))
+        server.node.dispatch.outputs.append(SilabsOutput(silabs_id))
     if outputs:
-        node.outputs += start_outputs(output_settings, node, address)
-    run_server(node, watch, address, listener, access, read_walls, stop)
+        server.node.dispatch.outputs += start_outputs(output_settings, server.view, address)
+    run_server(server, watch, address, listener, access, read_walls, stop)
     if writer and writer.failure:
         raise writer.failure
 

@@ -62,6 +62,10 @@ class Lots:
                 reports = None if joined is None else Joined.concat([part.joined for part in parts if part.joined])
                 yield index, Lot(Fixes.concat([part.fixes for part in parts]), reports)
 
+    def forget(self, tag: str) -> None:
+        """Drop a tag's samples from the lot that is being filled."""
+        self._parts = [part for part in self._parts if tag not in part.fixes.tag]
+
 
 class RecordingChecks:
     """Checks a recording. A verdict holds from the fix after the lot that led to it, however the batches are cut."""

@@ -17,7 +17,7 @@ LEAST_LOOKS_HZ, MOST_LOOKS_HZ = 20, 60
 _LOOKS_PER_PACING = 32
 #: A tag gives a new sample when it has moved this far, but no sooner and no later than these times after its last.
 STEP_M, SOONEST_S, LATEST_S = 0.2, 0.19, 5.0
-_MOST_TAGS = 4096
+MAX_TAGS = 4096
 _PARTS = np.zeros((5, 2))
 _PARTS[DIRECTION, 0] = _PARTS[RANGE, 1] = 1
 
@@ -66,7 +66,7 @@ class Sampler:
             return False
         self._last[tag] = time_s, position_m
         self._last.move_to_end(tag)
-        if len(self._last) > _MOST_TAGS:
+        if len(self._last) > MAX_TAGS:
             self._last.popitem(last=False)
         return True
 

@@ -3,8 +3,8 @@
 import json
 
 from crossfix.fusion_server.alerts.record import AlertFilter
+from crossfix.fusion_server.assembly import assemble
 from crossfix.fusion_server.assets.registry import Asset
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.tags.records import last_known
 from crossfix.locating.engines import open_engine
 from crossfix.shared.transport.drops import Drops
@@ -38,12 +38,12 @@ class Stage:
         self.now_s, self.epoch_s, self.places, self.sent, self.broker = 0.0, epoch_s, {}, [], True
         #: By anchor that is connected, how long it has heard nothing.
         self.silent_s = dict.fromkeys(room.anchor_ids, 0.0)
-        self.node = FusionNode(self.site, open_engine(self.site), Drops(), history, partitions, self.utc_s)
+        self.node, self.view = assemble(self.site, open_engine(self.site), Drops(), history, partitions, self.utc_s)
         self.node.assets.update(ASSETS)
         self.worker = self.start_worker() if self.remote else self.node
 
     def start_worker(self):
-        self.worker = FusionNode(self.site, open_engine(self.site), Drops(), None, range(1, 64), self.utc_s)
+        self.worker = assemble(self.site, open_engine(self.site), Drops(), None, range(1, 64), self.utc_s).node
         return self.worker
 
     def utc_s(self):
@@ -63,7 +63,7 @@ class Stage:
             messages = [Status(online=True, silent_s=s).message(topics, name) for name, s in self.silent_s.items()]
             messages.append(self.node.status(self.now_s).message(topics, self.node.name))
             if self.worker and self.broker:
-                self.worker.latest.post(positions := list(map(self._position, self.places)))
+                self.worker.team.own.post(positions := list(map(self._position, self.places)))
                 self.worker.alerts.follow(positions, self.utc_s())
                 self.worker.team.follow(positions)
             if self.worker not in (self.node, None):

@@ -62,7 +62,7 @@ def stamp(node, alert, action, step):
 
 def test_a_restart_doubles_no_alert_and_resets_no_timer(start, location):
     bus = start(location)
-    bus.server.asset_keeper.edit({"t1": Edit(kind="pump")})
+    bus.view.asset_keeper.edit({"t1": Edit(kind="pump")})
     hear(bus)
     stamp(bus.server, bus.rows("alerts")[0], "acknowledged_s", lambda: bus.wait(0.5))
     assert told(bus) == [("in", "active"), ("in", "acknowledged")]
@@ -105,7 +105,7 @@ def test_a_vague_first_fix_after_a_restart_clears_no_alert(room, tmp_path, lost)
     rule, location = {"name": "out", "when": "leaves"}, str(tmp_path / "h.db")
     with closing((stage := staged(room, location, rule, 0)).node):
         assert len(stage.wait(1, p1="west") + stage.wait(1, p1=OUTSIDE)) == 1
-        stage.node.history.store.write(Changes([stage.node.latest.by_tag["p1"]], presence={"p1": not lost}))
+        stage.node.history.store.write(Changes([stage.node.team.own.by_tag["p1"]], presence={"p1": not lost}))
     with closing((stage := staged(room, location, rule, 20)).node):
         stage.radius_m = 50
         assert stage.wait(1, p1="east") == []
@@ -116,13 +116,13 @@ def test_a_vague_first_fix_after_a_restart_clears_no_alert(room, tmp_path, lost)
 
 def test_an_alert_has_the_name_that_its_tag_has_now_and_stores_none(start, tmp_path):
     bus = start(str(tmp_path / "h.db"))
-    bus.server.asset_keeper.edit({"t1": Edit(name="Ms Secret")})
+    bus.view.asset_keeper.edit({"t1": Edit(name="Ms Secret")})
     hear(bus)
     assert bus.rows("alerts")[0]["message"] == "Ms Secret entered west"
     (stored,) = wait_for(lambda: read_alerts(bus.server.history.store.database, AlertFilter(), 10))
     assert "Secret" not in str(stored)
     for edit, name in ((Edit(name="Bed"), "Bed"), (None, None)):
-        bus.server.asset_keeper.edit({"t1": edit})
+        bus.view.asset_keeper.edit({"t1": edit})
         (listed,), (change,) = bus.server.alerts.read(AlertFilter(), 10), bus.server.alerts.book.changes_after(0)
         assert (listed["name"], listed["message"], listed) == (name, f"{name or 't1'} entered west", change.alert)
     hear(bus, 6)
@@ -169,7 +169,7 @@ def test_deleting_a_tag_deletes_its_alerts(start, location):
     hear(bus, tag="private")
     hear(bus, tag="other")
     history, copy = bus.server.history, bus.rows("alerts")[0]
-    done = bus.server.forget("private")
+    done = bus.server.stores.request_deletion("private")
     bus.wait(0.5)
     history.erase("private", done.result(0))
     history.keep_alerts([copy])  # As from a worker that has not heard of the deletion.

@@ -24,7 +24,7 @@ def api(room):
         stage.wait(1, **places)
     stop, listener = threading.Event(), listen("127.0.0.1", 0)
     access = Access(token="reading-token", admin_token="admin-token")
-    server = HttpServer(create_app(stage.node, SimpleNamespace(answering=True), access, stop))
+    server = HttpServer(create_app(stage.view, SimpleNamespace(answering=True), access, stop))
 
     def turn_clock():
         while not stop.wait(0.01):

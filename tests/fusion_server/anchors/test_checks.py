@@ -27,9 +27,7 @@ def served(tmp_path, monkeypatch):
     bus.wait(0.5)
     for module in ("site", "health"):  # The routes ask the anchors' health on the bus's clock.
         monkeypatch.setattr(f"crossfix.fusion_server.api.{module}.time", SimpleNamespace(monotonic=lambda: bus.now_s))
-    app = create_app(
-        bus.server, SimpleNamespace(answering=True), Access(admin_token="changing-token"), threading.Event()
-    )
+    app = create_app(bus.view, SimpleNamespace(answering=True), Access(admin_token="changing-token"), threading.Event())
     app.state.site_store = SiteStore(site_file)
     with serving(app) as client:
         yield bus, client, site_file

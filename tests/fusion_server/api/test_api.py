@@ -43,7 +43,7 @@ def serving(room, folder, access):
             bus.hear(plane_waves(site, [[x_m, 3, 1.2]], tag=tag, first_sequence=sequence))
         bus.wait(1.1)
     wait_for(lambda: bus.server.history.written == 12)
-    with client_of(bus.server, access) as client:
+    with client_of(bus.view, access) as client:
         client.bus = bus
         yield client
     bus.server.close()
@@ -156,7 +156,7 @@ def test_a_client_that_never_reads_holds_up_nobody(api):
         stuck.sendall(b"GET /api/v1/stream HTTP/1.1\r\nHost: localhost\r\n\r\n")
         stuck.recv(1)
         for _ in range(10):
-            api.bus.server.recent.add([api.bus.server.latest.by_tag["cart"]] * 20_000)
+            api.bus.server.recent.add([api.bus.server.team.own.by_tag["cart"]] * 20_000)
             time.sleep(0.06)
         api.bus.hear(plane_waves(api.bus.site, [[1, 3, 1.2]], tag="last"))
         api.bus.wait(0.1)
@@ -246,7 +246,7 @@ def test_a_deleted_tag_is_taken_off_streams_even_with_a_packet_under_way(api):
         bus.hear(plane_waves(bus.site, [[6, 3, 1.2]], tag="bed", first_sequence=3))
         part = plane_waves(bus.site, [[6, 3, 1.2]], tag="bed", first_sequence=4)
         bus.hear(part[part.anchor < 3])
-        node.forget("bed")
+        node.stores.request_deletion("bed")
         bus.wait(0.5)
         bus.hear(plane_waves(bus.site, [[2, 3, 1.2]], tag="cart", first_sequence=3))
         bus.wait(0.1)
@@ -288,6 +288,6 @@ def test_a_floor_filters_tags_history_events_exports_and_the_stream(room, tmp_pa
         row = next(csv.DictReader(io.StringIO(api.get("/history/export").text)))
         assert (row["floor"], row["inside"]) == ("ground", "true")
         with api.stream("GET", "/stream?floor=first") as response:
-            cart = api.bus.server.latest.by_tag["cart"]
+            cart = api.bus.server.team.own.by_tag["cart"]
             api.bus.server.recent.add([cart, cart | {"floor": "first"}])
             assert [position["floor"] for position in read_stream(response, 1)[0][2]] == ["first"]

@@ -9,6 +9,7 @@ from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.assets.registry import Asset, Registry
 from crossfix.fusion_server.history.database import Database
 from crossfix.fusion_server.outputs import News
+from crossfix.fusion_server.tags import stores
 from crossfix.locating.engines import open_engine
 from crossfix.shared.reports import Joined
 from crossfix.survey.evaluation import answers, located
@@ -119,7 +120,7 @@ def test_with_no_history_all_lasts_as_long_as_the_server(site):
 
 
 def test_a_flood_of_strangers_pushes_no_asset_out_of_memory(monkeypatch):
-    monkeypatch.setattr(last_seen, "MAX_STRANGERS", 2)
+    monkeypatch.setattr(stores, "MAX_STRANGERS", 2)
     memory = last_seen.RememberedLastSeen(Registry({"p": "Pump"}))
     memory.send(News(0, [sample(tag, 1) for tag in "pabcd"]))
     assert sorted(memory.tags()) == ["c", "d", "p"]

@@ -16,7 +16,7 @@ PLACES = {"here": (1, 1, "ground"), "far": (7, 1, "ground"), "above": (4, 1, "fi
 def ward(room):
     with Served(room.changed(floors=FLOORS, area={**room.area.model_dump(), "max_m": [8, 6, 8]})) as served:
         for tag, (x_m, y_m, floor) in PLACES.items():
-            served.node.latest.post([last_known(sample(tag, served.epoch_s, floor=floor) | {"x_m": x_m, "y_m": y_m})])
+            served.node.team.own.post([last_known(sample(tag, served.epoch_s, floor=floor) | {"x_m": x_m, "y_m": y_m})])
         served.upload("tag,kind,state\nhere,pump,busy\nfar,Pump,free\nabove,pump,free\nbed,bed,free\n")
         yield served
 

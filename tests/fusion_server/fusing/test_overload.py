@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
-from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.assembly import assemble
 from crossfix.fusion_server.fusing.overload import Overload
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import HistoryWriter
@@ -52,7 +52,7 @@ def overloaded(bus, node):
 def test_all_nodes_shed_the_same_packets_of_fast_tags_until_the_load_is_over(engine, lagging):
     bus = Bus(SITE, engine := open_engine(SITE, name=engine))
     for partition in (0, 1):
-        worker = FusionNode(SITE, engine, Drops(), partitions=[partition], utc_s=bus.server.utc_s)
+        worker = assemble(SITE, engine, Drops(), partitions=[partition], utc_s=bus.server.utc_s).node
         bus.nodes[worker.name] = worker
     play(overloaded(bus, bus.nodes[lagging]), 7)
     assert all(node.shedding for node in bus.nodes.values())

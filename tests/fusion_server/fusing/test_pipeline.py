@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crossfix.cli.options import DEMO_FOLDER
+from crossfix.fusion_server.assembly import assemble
 from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.locating.engines import open_engine
 from crossfix.locating.engines.neural import NeuralEngine
@@ -188,7 +189,7 @@ def test_a_silent_tag_is_lost_once_and_enters_again_when_it_returns():
     assert [(event["type"], event["zones"]) for event in events] == [("enter", ["stores"]), ("lost", ["stores"])] * 2
     assert np.diff([event["id"] for event in events]).tolist() == [1, 1, 1]
     assert events[1]["time_s"] - EPOCH_S == pytest.approx(2.2, abs=0.2)
-    assert not bus.server.latest.by_tag
+    assert not bus.server.team.own.by_tag
 
 
 def test_only_listed_tags_can_be_followed():
@@ -213,8 +214,8 @@ def test_a_flood_of_new_tags_pushes_out_no_tracked_one_and_shuts_out_no_new_one(
                 ]
             )
     bus.wait(0.5)
-    assert len(bus.server.latest.by_tag) == 20
-    assert {"old", "new"} <= bus.server.latest.by_tag.keys()
+    assert len(bus.server.team.own.by_tag) == 20
+    assert {"old", "new"} <= bus.server.team.own.by_tag.keys()
     assert bus.server.drops.counts["too_many_tags"] > 40
 
 
@@ -223,14 +224,14 @@ def test_a_tag_deleted_at_one_server_is_forgotten_by_its_worker():
     bus, engine = Bus(site, ENGINES["neural"]), ENGINES["neural"]
     del bus.nodes["server"]
     for own in ([0], [1], []):
-        node = FusionNode(site, engine, Drops(), partitions=own, utc_s=bus.server.utc_s)
+        node = assemble(site, engine, Drops(), partitions=own, utc_s=bus.server.utc_s).node
         bus.nodes[node.name] = node
     bus.hear(plane_waves(site, HERE))
     bus.wait(1)
-    assert [*bus.nodes["server"].latest.by_tag, *bus.nodes["server-1"].latest.by_tag] == ["t1"]
-    node.forget("t1")
+    assert [*bus.nodes["server"].team.own.by_tag, *bus.nodes["server-1"].team.own.by_tag] == ["t1"]
+    node.stores.request_deletion("t1")
     bus.wait(40, step_s=1)
-    assert not any(server.latest.by_tag for server in bus.nodes.values() if isinstance(server, FusionNode))
+    assert not any(server.team.own.by_tag for server in bus.nodes.values() if isinstance(server, FusionNode))
     assert "lost" not in [event["type"] for event in bus.rows("events")]
 
 

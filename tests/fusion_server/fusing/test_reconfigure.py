@@ -93,7 +93,7 @@ def test_a_tags_zone_changes(zones, after, new_events):
 
     def change():
         reconfigure(bus, site, NeuralEngine(site, MODEL.bundle))
-        assert set(bus.server.latest.by_tag["t1"]["zones"]) == set(after) - {"bay"}
+        assert set(bus.server.team.own.by_tag["t1"]["zones"]) == set(after) - {"bay"}
 
     rows = run(bus, change, 18)
     assert (len(rows), tuple(rows[-1]["zones"])) == (18, after)

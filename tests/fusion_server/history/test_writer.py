@@ -37,9 +37,9 @@ def test_sampling_and_a_restart(location, start):
 
     again = start(location)
     again.wait(1)
-    assert again.server.latest.by_tag["t1"]["x_m"] == bus.rows("positions")[-1]["x_m"]
+    assert again.server.team.own.by_tag["t1"]["x_m"] == bus.rows("positions")[-1]["x_m"]
     walk(again, [[2.2 + number / 10, 3, 1.2] for number in range(35)], 100)
-    assert [event["type"] for event in again.server.events.read(Filter(), 0, 10)] == ["enter", "exit"]
+    assert [event["type"] for event in again.view.events.read(Filter(), 0, 10)] == ["enter", "exit"]
 
 
 def test_events_are_whole_across_memory_and_the_database(location, start, monkeypatch):
@@ -49,8 +49,8 @@ def test_events_are_whole_across_memory_and_the_database(location, start, monkey
         bus.hear(plane_waves(bus.site, [[2, 3, 1.2]], tag=f"t{number}"))
     bus.wait(0.5)
     wait_for(lambda: bus.server.history.written >= 14)
-    first = bus.server.events.read(Filter(zone="west"), 0, 4)
-    rest = bus.server.events.read(Filter(zone="west"), first[-1]["id"], 4)
+    first = bus.view.events.read(Filter(zone="west"), 0, 4)
+    rest = bus.view.events.read(Filter(zone="west"), first[-1]["id"], 4)
     assert [event["id"] for event in first + rest] == [event["id"] for event in bus.rows("events")]
 
 

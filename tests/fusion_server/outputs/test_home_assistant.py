@@ -84,11 +84,11 @@ def test_a_lost_tag_keeps_its_time_until_it_is_deleted(room, lab, monkeypatch):
     bus, client = Bus(site, open_engine(site)), lab.client("crossfix/room/home-assistant/t1/attributes")
     bus.hear(plane_waves(site, [[2, 3, 1.2]]))
     bus.wait(1)
-    bus.server.latest.by_tag.clear()
-    (output,) = start_outputs(OutputSettings(home_assistant={}), bus.server, BrokerAddress.parse(lab.broker_url))
+    bus.server.team.own.by_tag.clear()
+    (output,) = start_outputs(OutputSettings(home_assistant={}), bus.view, BrokerAddress.parse(lab.broker_url))
     try:
         assert json.loads(wait_for(lambda: client.received)[0][1])["last_seen"].startswith("2027-01-15T08:00:00")
-        bus.server.forget("t1")
+        bus.server.stores.request_deletion("t1")
         bus.wait(0.1)
         assert json.loads(wait_for(lambda: client.received[1:])[0][1])["last_seen"] is None
     finally:
@@ -108,7 +108,7 @@ def test_devices_follow_the_names_and_the_tags(room, lab, monkeypatch):
     def holds(topic, payload):
         return wait_for(lambda: dict(client.received.copy()).get(topic) == payload)
 
-    (output,) = start_outputs(OutputSettings(home_assistant={}), stage.node, BrokerAddress.parse(lab.broker_url))
+    (output,) = start_outputs(OutputSettings(home_assistant={}), stage.view, BrokerAddress.parse(lab.broker_url))
     try:
         holds(states + "status", b"online")
         holds(states + "p1/state", b"home")

@@ -78,7 +78,7 @@ def sending(room, receiver, tmp_path):
     def start(lines=""):
         text = f'[omlox]\nurl = "{hub.url}/v2"\nzone_id = "{ZONE_ID}"\ninterval_s = 0.1\n{lines}'
         (tmp_path / "outputs.toml").write_text(text)
-        (output,) = start_outputs(load_outputs(tmp_path / "outputs.toml"), stage.node, None)
+        (output,) = start_outputs(load_outputs(tmp_path / "outputs.toml"), stage.view, None)
         return stack.enter_context(closing(output))
 
     with ExitStack() as stack:
@@ -162,7 +162,7 @@ def test_a_hub_that_was_away_gets_only_the_latest_and_each_only_once(room, recei
     hub, stage = receiver(), Stage(room)
     hub.status = 503
     settings = OutputSettings(omlox={"url": hub.url + "/v2/", "zone_id": ZONE_ID, "token": "t0ken", "interval_s": 0.1})
-    (output,) = start_outputs(settings, stage.node, None)
+    (output,) = start_outputs(settings, stage.view, None)
     try:
         stage.wait(1, p1="west", p2="west")
         wait_for(lambda: hub.requests)
@@ -184,4 +184,4 @@ def test_a_hub_that_was_away_gets_only_the_latest_and_each_only_once(room, recei
 
 def test_only_one_of_several_workers_sends(room):
     settings = OutputSettings(omlox={"url": "http://127.0.0.1/v2", "zone_id": ZONE_ID})
-    assert start_outputs(settings, Stage(room, partitions=[1]).node, None) == []
+    assert start_outputs(settings, Stage(room, partitions=[1]).view, None) == []

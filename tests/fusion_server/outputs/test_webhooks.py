@@ -39,7 +39,7 @@ def start(room, tmp_path):
         writer = HistoryWriter(Store(str(tmp_path / "h.db")), site, Drops()) if history else None
         buses.append(Bus(site, open_engine(site), writer, time.time() + 10 * len(buses)))
         settings = OutputSettings(webhooks=[{"secret": SECRET, **webhook} for webhook in webhooks])
-        buses[-1].server.outputs += start_outputs(settings, buses[-1].server, None)
+        buses[-1].server.dispatch.outputs += start_outputs(settings, buses[-1].view, None)
         return buses[-1]
 
     yield start
@@ -95,7 +95,10 @@ def test_a_dead_receiver_holds_nothing_up_and_gets_it_all_after_a_restart(start,
     appear(bus, "a")
     wait_for(lambda: tags(sound) == ["a", "a"] and failing.requests)
     assert (len(bus.rows("positions")), hung.requests) == (1, [])
-    assert list(wait_for(lambda: caplog.text and bus.server.outputs[-1].problems()).values())[1] == "it answers 503"
+    assert (
+        list(wait_for(lambda: caplog.text and bus.server.dispatch.outputs[-1].problems()).values())[1]
+        == "it answers 503"
+    )
 
     bus = start(*reversed(webhooks), {"url": newcomer.url})
     appear(bus, "b")
@@ -111,7 +114,7 @@ def test_a_dead_receiver_holds_nothing_up_and_gets_it_all_after_a_restart(start,
 def test_what_a_crash_left_only_in_the_history_is_sent(start, receiver):
     sound = receiver()
     bus = start({"url": sound.url})
-    bus.server.outputs.pop().close()
+    bus.server.dispatch.outputs.pop().close()
     appear(bus, "a")
     start({"url": sound.url})
     wait_for(lambda: [message["type"] for message in sound.accepted] == EAST)
@@ -132,7 +135,7 @@ def test_a_deleted_tag_is_not_sent_and_leaves_no_trace(start, receiver, tmp_path
     bus = start({"url": failing.url})
     appear(bus, "private-tag")
     wait_for(lambda: failing.requests)
-    bus.server.forget("private-tag")
+    bus.server.stores.request_deletion("private-tag")
     appear(bus, "other")
     wait_for(lambda: b"other" in failing.requests[-1].body)
     failing.status = 200
@@ -146,7 +149,7 @@ def test_an_outbox_that_cannot_be_made_is_named(start, tmp_path):
         f'outbox = "outputs.toml/box"\n[[webhooks]]\nurl = "http://127.0.0.1"\nsecret = "{SECRET}"'
     )
     with pytest.raises(InputError, match=f"webhooks cannot wait in {path}/box: File exists"):
-        start_outputs(load_outputs(path), start().server, None)
+        start_outputs(load_outputs(path), start().view, None)
 
 
 def test_gone_stops_a_receiver(start, receiver):

@@ -30,7 +30,7 @@ def test_a_tag_with_no_fix_is_known_to_be_heard_until_it_is_located_deleted_or_g
             bus.hear(one_range(site, tag, 0, 10, -80.5))
         bus.wait(1)
         bus.hear(one_range(site, "pump", 2, 11, -61))
-        bus.server.forget("deleted")
+        bus.server.stores.request_deletion("deleted")
         bus.wait(1)
         assert unlocated() == {"pump": [("a3", -61), ("a1", -80.5)], "silent": [("a1", -80.5)]}
         assert (api.get("/tags").json()["total"], "is heard" in api.get("/tags/pump").json()["detail"]) == (3, True)

@@ -90,7 +90,7 @@ def test_a_slow_tag_enters_once_and_stays_fresh_also_across_a_restart(room, tmp_
         for minute in range(3):
             send(bus, 3 * run + minute)
             bus.wait(60, 2)
-        assert as_tag(bus.server, bus.server.latest.by_tag["t1"], bus.server.utc_s())["state"] == "fresh"
+        assert as_tag(bus.view, bus.server.team.own.by_tag["t1"], bus.view.utc_s())["state"] == "fresh"
         kinds += [event["type"] for event in bus.rows("events")]
         bus.server.close()
     assert kinds == ["enter"]
@@ -106,6 +106,6 @@ def test_no_tag_is_lost_while_the_broker_is_away(room):
         bus.now_s += 1
         bus.server.step([], bus.now_s)
     bus.wait(28, 1)
-    assert [*bus.server.latest.by_tag] == ["t1"]
+    assert [*bus.server.team.own.by_tag] == ["t1"]
     bus.wait(4, 1)
     assert [event["type"] for event in bus.rows("events")] == ["lost"]

@@ -39,7 +39,7 @@ def test_packets_of_one_anchor_move_a_track_live_as_they_do_offline(model):
     rows = bus.rows("positions")
     assert [row["raw"].get("tracked") for row in rows] == [None] * 5 + [True] * 18
     assert all(row["raw"][key] == row[key] for row in rows[5:] for key in row["raw"].keys() - {"tracked"})
-    assert as_tag(bus.server, rows[-1], EPOCH_S + bus.now_s)["state"] == "fresh"
+    assert as_tag(bus.view, rows[-1], EPOCH_S + bus.now_s)["state"] == "fresh"
     assert not bus.server.drops.counts
     live_m = np.array([[row["x_m"], row["y_m"], row["radius95_m"]] for row in rows])
     assert live_m[-1, :2] == pytest.approx(POINTS_M[-1, :2], abs=0.5)

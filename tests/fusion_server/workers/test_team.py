@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.assembly import assemble
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.workers import asking
@@ -35,7 +35,7 @@ def bus(room, tmp_path):
     bus, stop = Bus(site, engine := open_engine(site), epoch_s=time.time()), threading.Event()
     for own in ([0], [1], []):
         history = HistoryWriter(Store(str(tmp_path / "h.db")), site, Drops(), own)
-        node = FusionNode(site, engine, Drops(), history, own, bus.server.utc_s)
+        node = assemble(site, engine, Drops(), history, own, bus.server.utc_s).node
         bus.nodes[node.name] = node
     servers, bus.asked = [bus.nodes[name] for name in OWN], []
 
@@ -62,7 +62,9 @@ def test_a_worker_holds_only_its_own_tags_and_asks_only_the_owner_for_others(bus
     for name, own in OWN.items():
         node = bus.nodes[name]
         assert (
-            {each["tag"] for batch in node.recent.after(0) for each in batch.positions} == own == {*node.latest.by_tag}
+            {each["tag"] for batch in node.recent.after(0) for each in batch.positions}
+            == own
+            == {*node.team.own.by_tag}
         )
         assert not any(topic.endswith(("positions", "moves/+")) for topic in node.subscriptions)
         assert (node.team.latest(), node.team.tags) == (published, 4)

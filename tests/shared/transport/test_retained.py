@@ -8,9 +8,9 @@ import pytest
 
 from crossfix.anchor_node.shipped.start import open_receiver
 from crossfix.cli.options import DEMO_FOLDER
+from crossfix.fusion_server.assembly import assemble
 from crossfix.fusion_server.commissioning.task import Commissioning
 from crossfix.fusion_server.editing.store import SiteStore
-from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.locating.engines import open_engine
 from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport import retained
@@ -28,7 +28,7 @@ def test_too_low_a_limit_is_reported_and_128_kb_is_enough(lab, monkeypatch, capl
     monkeypatch.setattr(retained, "PATIENCE_S", 0.6)
     site_file = shutil.copy(DEMO_FOLDER / "site.toml", lab.folder / "site.toml")
     watch = SiteWatch(site_file, DEMO_FOLDER / "bundle", lambda site: open_engine(site, DEMO_FOLDER / "bundle"))
-    server = Commissioning(FusionNode(*watch.first, Drops()), watch, SiteStore(site_file))
+    server = Commissioning(assemble(*watch.first, Drops()).view, watch, SiteStore(site_file))
     address, stop = BrokerAddress.parse(lab.broker_url), threading.Event()
     anchor = open_receiver("a1", address, "demo", lab.folder / "state", open_for_anchors)
     broker = lab.mosquitto(f"allow_anonymous true\n{limit} 32000")

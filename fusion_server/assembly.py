@@ -1,0 +1,158 @@
+"""The composition root: the one place where a server's parts are chosen, built and joined."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from crossfix.fusion_server.alerts.book import AlertBook
+from crossfix.fusion_server.alerts.desk import AlertDesk
+from crossfix.fusion_server.alerts.judge import Judge
+from crossfix.fusion_server.anchors.bearings import bearing_residuals_deg
+from crossfix.fusion_server.anchors.checks import LiveChecks
+from crossfix.fusion_server.anchors.health import AnchorWatch
+from crossfix.fusion_server.assets.keeper import AssetKeeper
+from crossfix.fusion_server.assets.last_seen import RememberedLastSeen, StoredLastSeen
+from crossfix.fusion_server.assets.registry import Registry
+from crossfix.fusion_server.fusing.joins import Joins
+from crossfix.fusion_server.fusing.node import FusionNode
+from crossfix.fusion_server.fusing.overload import Overload
+from crossfix.fusion_server.fusing.recent import Recent
+from crossfix.fusion_server.history.database import describe
+from crossfix.fusion_server.history.store import Filter, Store
+from crossfix.fusion_server.history.writer import HistoryWriter
+from crossfix.fusion_server.outputs import Output
+from crossfix.fusion_server.outputs.dispatch import Dispatch
+from crossfix.fusion_server.outputs.mqtt import MqttOutput
+from crossfix.fusion_server.tags.event_log import EventLog, SharedEventLog
+from crossfix.fusion_server.tags.follower import Follower
+from crossfix.fusion_server.tags.heard import HeardTags
+from crossfix.fusion_server.tags.records import Position, last_known
+from crossfix.fusion_server.tags.stores import TagStores
+from crossfix.fusion_server.view import ServerView
+from crossfix.fusion_server.workers.team import Team
+from crossfix.fusion_server.workers.worker import Worker
+from crossfix.locating.engine import Engine
+from crossfix.shared.site import Site
+from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.topics import Topics
+
+log = logging.getLogger(__name__)
+
+#: At a start, this many tags' rhythms are read from the history, at a query each. The others' are learnt anew.
+MAX_RHYTHMS_RESTORED = 5000
+
+
+class Server(NamedTuple):
+    """The `node` is for the fusion thread, and the `view` for all others."""
+
+    node: FusionNode
+    view: ServerView
+
+
+def assemble(
+    site: Site,
+    engine: Engine,
+    drops: Drops,
+    history: HistoryWriter | None = None,
+    partitions: Sequence[int] | None = None,
+    utc_s: Callable[[], float] = time.time,
+) -> Server:
+    """Build a server, and take up what its history holds. Given only some of the partitions, it is one of several."""
+    store, topics = history.store if history else None, Topics(site.name)
+    assets, stores = Registry(site.tags), TagStores()
+    keeper = AssetKeeper(assets, store.database if store else None)
+    follower, heard, recent = Follower(site, assets, drops, utc_s()), HeardTags(assets), Recent()
+
+    team, events = Team(follower.latest), None
+    if partitions is not None and len(partitions) < site.joining.partitions:
+        team = Worker(site, partitions, follower.latest, store, stores.forgotten, drops, utc_s)
+        events = SharedEventLog(history, assets, stores.forgotten) if history else None
+    last_event_id = _restore(store, team, follower) if store else 0
+    event_log = events or EventLog(store, assets, max(last_event_id, int(utc_s() * 1e6)))
+
+    overload, checks = Overload(site.tracking, drops, leads=team.leads), LiveChecks(site, engine)
+    joins = Joins(checks.trusted, drops, overload)
+    anchors = AnchorWatch(site, joins.bundle_id, checks)
+
+    book = AlertBook(drops, assets)
+    judge = Judge(book, site, anchors, team, assets, utc_s()) if team.leads else None
+    alerts = AlertDesk(book, judge, history, stores.forgotten, utc_s())
+
+    last_seen = StoredLastSeen(store.database) if store else RememberedLastSeen(assets)
+    outputs = [MqttOutput(topics), *([last_seen] if isinstance(last_seen, Output) else [])]
+    dispatch = Dispatch(event_log, history, outputs)
+
+    # Every part that holds anything under a tag's id. The dispatch tells the outputs, and the history among them.
+    stores.register(overload, joins, checks, follower, heard, recent, team, event_log, book, dispatch)
+    if judge:
+        stores.register(judge.tags)
+
+    def close() -> None:
+        for part in (keeper, checks, dispatch):
+            part.close()
+
+    node = FusionNode(
+        site,
+        engine,
+        drops,
+        utc_s,
+        team=team,
+        anchors=anchors,
+        checks=checks,
+        overload=overload,
+        joins=joins,
+        assets=assets,
+        _follower=follower,
+        heard=heard,
+        recent=recent,
+        alerts=alerts,
+        stores=stores,
+        history=history,
+        dispatch=dispatch,
+        close=close,
+    )
+    view = ServerView(
+        node,
+        topics,
+        drops,
+        utc_s,
+        metrics=[node.collect, dispatch.collect],
+        anchors=anchors,
+        bearing_residuals_deg=lambda: bearing_residuals_deg(node.site, node.engine, recent, checks, utc_s()),
+        team=team,
+        heard=heard.by_tag,
+        recent=recent,
+        last_seen=last_seen,
+        events=event_log,
+        alerts=alerts,
+        alert_book=book,
+        history=history,
+        assets=assets,
+        asset_keeper=keeper,
+        forgotten=stores.forgotten,
+        request_deletion=stores.request_deletion,
+    )
+    return Server(node, view)
+
+
+def _restore(store: Store, team: Team, follower: Follower) -> int:
+    """Take up this server's tags of the last run, and return that run's last event's id."""
+    try:
+        stored, last_id = store.last_known(), store.last_event_id()
+        known = [last_known(each) for each in compress(stored, team.owns([each["tag"] for each in stored]))]
+        earlier = {each["tag"]: _before(store, each) for each in known[:MAX_RHYTHMS_RESTORED]}
+    except SQLAlchemyError as error:
+        log.error("starting without the last known positions, as the history cannot be read: %s", describe(error))
+        return 0
+    follower.restore(known, earlier)
+    return last_id
+
+
+def _before(store: Store, position: Position) -> list[Position]:
+    """Read the few positions of a tag that came before one, the oldest first."""
+    wanted = Filter(position["tag"], end_s=position["time_s"])
+    return [last_known(sample) for sample in store.positions(wanted, None, 3, newest_first=True)][::-1]
