@@ -1,8 +1,12 @@
 """paho's MQTT client, reading many messages at a time.
 
-paho takes four system calls and some 30 µs for each message, which would be most of an anchor's work on hardware that
-sends one message a packet. So the stream is read in blocks and cut into MQTT packets here. A message at QoS 0 is only a
-topic and a payload (MQTT 3.1.1, section 3.3), and is taken directly. Every other packet is handed on to paho.
+paho takes four system calls for each message, which would be most of an anchor's work on hardware that sends one
+message a packet. So the stream is read in blocks and cut into MQTT packets here, in a twelfth of the processor time. A
+message at QoS 0 is only a topic and a payload (MQTT 3.1.1, section 3.3), and is taken directly. Every other packet is
+handed on to paho.
+
+That needs paho to read its socket only through the private `_sock_recv`. So pyproject.toml bounds its version: raise
+the bound once test_bulk_client.py passes with the next one.
 """
 
 import io

@@ -1,5 +1,9 @@
-"""Cutting MQTT's byte stream into messages, on literal packets."""
+"""Cutting MQTT's byte stream into messages, on literal packets.
 
+The CONNACK and the message at QoS 1 reach paho only through its private `_sock_recv`, so this fails if that changes.
+"""
+
+import select
 import socket
 
 import pytest
@@ -26,7 +30,7 @@ def test_messages_come_whole_however_the_stream_is_cut_and_a_new_connection_star
         drops = Drops(logged=False)
         connection = BrokerConnection(BrokerAddress(*listener.getsockname()), [], drops, logged=False)
         for _ in range(2):
-            wait_for(lambda: connection.poll(0) or connection._client.socket())
+            wait_for(lambda: connection.poll(0) or select.select([listener], [], [], 0)[0])
             stream, messages = b"".join(STREAM) + b"\x30\x20\x00\x01fcut off", []
             with listener.accept()[0] as broker:
                 broker.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
