@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from itsdangerous import BadSignature, Signer
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -71,7 +72,7 @@ class Access:
     @property
     def cookie_name(self) -> str:
         """Browsers share cookies between ports, so servers with different tokens need different names."""
-        return f"crossfix_{self._sign('name')[:6]}"
+        return f"crossfix_{self._signer.get_signature('name')[:6].decode()}"
 
     def knows_host(self, header: str) -> bool:
         """Check a Host header. An unknown name may be another site's, pointed at this address to read it."""
@@ -90,9 +91,11 @@ class Access:
             return True
         if _bearer_token(connection) is not None:
             return False
-        expiry, _, signature = connection.cookies.get(self.cookie_name, "").partition(".")
-        signed = hmac.compare_digest(signature.encode(), self._sign(f"session {expiry}").encode())
-        return signed and int(expiry) > time.time() and connection.scope["method"] in ("GET", "HEAD")
+        try:
+            expiry_s = int(self._signer.unsign(connection.cookies.get(self.cookie_name, "")))
+        except BadSignature:
+            return False
+        return expiry_s > time.time() and connection.scope["method"] in ("GET", "HEAD")
 
     def may_delete(self, connection: HTTPConnection) -> bool:
         """Check for the admin token. A cookie never deletes."""
@@ -100,11 +103,12 @@ class Access:
 
     def new_session(self) -> str:
         """Return a cookie's value. It does not hold the token, and ends when the token changes."""
-        expiry = int(time.time()) + SESSION_S
-        return f"{expiry}.{self._sign(f'session {expiry}')}"
+        return self._signer.sign(str(int(time.time()) + SESSION_S)).decode()
 
-    def _sign(self, text: str) -> str:
-        return hmac.new((self.token or "").encode(), text.encode(), hashlib.sha256).hexdigest()
+    @property
+    def _signer(self) -> Signer:
+        """A `TimestampSigner` would end every session when the clock is set back, so a cookie holds its expiry."""
+        return Signer(self.token or "", salt="session", digest_method=hashlib.sha256)
 
 
 class HostCheck:

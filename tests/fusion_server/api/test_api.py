@@ -230,6 +230,13 @@ def test_the_cookie_reads_and_only_the_admin_token_deletes(guarded):
     assert ("bed" in left, "cart" in left) == (False, True)
 
 
+def test_a_cookie_ends_when_it_expires(guarded, monkeypatch):
+    monkeypatch.setattr("crossfix.fusion_server.api.access.SESSION_S", -1)
+    cookie = guarded.post("/session", headers=bearer(TOKEN)).headers["set-cookie"].split(";")[0]
+    guarded.cookies.clear()
+    assert guarded.get("/tags", headers={"Cookie": cookie}).status_code == 401
+
+
 def test_schemathesis_finds_no_500_and_no_answer_outside_the_spec(guarded, tmp_path):
     command = [Path(sys.executable).with_name("schemathesis"), "run", guarded.root + "/openapi.json"]
     command += ["--header", f"Authorization: Bearer {TOKEN}", "--exclude-path", "/api/v1/stream", "--seed", "1"]
