@@ -228,10 +228,8 @@ class AnchorNode:
 
     def _subscribe(self) -> None:
         peers = sorted({peer for submodels in self._listening for peer in submodels.peers})
-        topics = [self.topics.tap, *self._source.subscriptions]
+        topics = [self.topics.tap, self.topics.identify, *self._source.subscriptions]
         topics += [self.topics.embedding(peer, self.name) for peer in peers]
-        if self._offer_id():  # The access list of an anchor with a site file may be older, and refuse this topic.
-            topics.append(self.topics.identify)
         if self.topics.of("status") not in topics:
             topics += [self.topics.of("status", node) for node in (SERVER_NODE, *peers)]
         self.subscriptions = topics

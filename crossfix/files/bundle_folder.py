@@ -43,5 +43,5 @@ class BundleFolder:
             (self.path / name).unlink(missing_ok=True)
 
     def _claim(self, name: str) -> OutputFile:
-        # A bundle without stamps is a copy, or from release 0.1.0. `train` may take it, since it compares the scores.
+        # A bundle without stamps is a copy. `train` may take it, since it compares the scores.
         return claim(self.path / name, self.command, force=self.force, recognise=lambda _: self.command == "train")

@@ -16,7 +16,6 @@ from crossfix.locating.fixes import Fixes
 from crossfix.shared.columns import Columns
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, claim
-from crossfix.shared.files.stamps import read_stamp
 from crossfix.shared.geometry import angle_between_deg, angles_deg, comparable_m, wrap_deg
 from crossfix.shared.site import Site
 from crossfix.survey.score import horizontal_error_m
@@ -106,9 +105,7 @@ def draw_cdf(axes: Axes, error_m: np.ndarray, label: str | None = None) -> None:
 
 def claim_report(folder: Path, *, force: bool = False, inputs: Sequence[Path] = ()) -> list[OutputFile]:
     """Return the report's outputs, in the order of `FILES`, or refuse a folder in which they would replace others."""
-    # Release 0.1.0 stamped no file, but the four names together are its report.
-    earlier = all((folder / name).is_file() and read_stamp(folder / name) is None for name in FILES)
-    return [claim(folder / name, "evaluate", force=force, inputs=inputs, recognise=lambda _: earlier) for name in FILES]
+    return [claim(folder / name, "evaluate", force=force, inputs=inputs) for name in FILES]
 
 
 def write_report(outputs: list[OutputFile], site: Site, errors: Errors) -> None:

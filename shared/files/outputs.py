@@ -32,7 +32,7 @@ class OutputFile:
     command: str
     #: Whether to replace a file that the command did not make.
     force: bool = False
-    #: Tells whether a file without a stamp is safe to replace all the same, as some of release 0.1.0 are.
+    #: Tells whether a file without a stamp is safe to replace all the same, as an unedited copy is.
     recognise: Callable[[Path], bool] | None = None
 
 

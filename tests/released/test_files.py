@@ -90,10 +90,11 @@ def test_the_checkpoint_exports_the_same_model(site, tmp_path):
     assert_gives_the_released_positions(site, tmp_path)
 
 
-def test_locate_knows_its_old_positions_from_a_recording(tmp_path):
+def test_locate_replaces_old_files_only_when_forced(tmp_path):
     for name in ("positions.csv", "boarding.csv"):
         shutil.copyfile(HERE / name, tmp_path / name)
     command = ("locate", HERE / "site.toml", HERE / "recording.parquet", "--out")
-    assert "Located 30" in invoke(*command, tmp_path / "positions.csv")
-    with pytest.raises(crossfix.InputError, match="--force"):
-        invoke(*command, tmp_path / "boarding.csv")
+    for name in ("positions.csv", "boarding.csv"):
+        with pytest.raises(crossfix.InputError, match="--force"):
+            invoke(*command, tmp_path / name)
+    assert "Located 30" in invoke(*command, tmp_path / "positions.csv", "--force")

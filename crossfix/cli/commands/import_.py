@@ -117,7 +117,7 @@ def _write_site(site: "Site", path: Path, notes: list[str], claim_file: Callable
     from crossfix.shared.files.outputs import write_files
 
     text = site_text(site, notes).encode()
-    write_files({claim_file(path, recognise=lambda old: old.read_bytes() == text): text})
+    write_files({claim_file(path): text})
     typer.echo("\n".join([f"Wrote a site with {len(site.anchors)} anchors: {path}", *notes]))
 
 

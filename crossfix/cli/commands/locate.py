@@ -7,10 +7,6 @@ from typing import Annotated
 import typer
 
 from crossfix.cli.options import EngineName, Force, Model, RecordingFile, SiteFile, Track
-from crossfix.shared.errors import InputError
-
-#: The columns that release 0.1.0 wrote. It stamped no file, but no other table has just these.
-_FIRST_COLUMNS = {"tag", "sequence", "time_s", "x_m", "y_m", "z_m", "radius95_m", "anchors"}
 
 
 def command(
@@ -32,7 +28,7 @@ def command(
     from crossfix.shared.site import load_site
     from crossfix.survey.evaluation import answers, located_files
 
-    output = claim(out, "locate", force=force, inputs=[site_file, recording], recognise=_from_first_release)
+    output = claim(out, "locate", force=force, inputs=[site_file, recording])
     site = load_site(site_file)
     opened = open_engine(site, model, engine)
     results = located_files(opened, [recording], track=track)
@@ -48,12 +44,3 @@ def command(
     typer.echo(f"Located {written} of {total} fixes: {out}")
     for line in explain(opened, recording, written / max(total, 1)):
         typer.echo(line, err=True)
-
-
-def _from_first_release(path: Path) -> bool:
-    from crossfix.files.tables import read_chunks
-
-    try:
-        return set(next(read_chunks(path, _FIRST_COLUMNS.__contains__)).names) == _FIRST_COLUMNS
-    except (InputError, StopIteration):
-        return False

@@ -3,7 +3,6 @@
 import re
 import socket
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from crossfix.locating.engines import choose_engine
@@ -14,7 +13,7 @@ from crossfix.ops.deployment.anchor_folders import (
     present_host,
     present_sources,
 )
-from crossfix.ops.deployment.credentials import ENROLLED, enrolled_ids, write_credentials
+from crossfix.ops.deployment.credentials import enrolled_ids, write_credentials
 from crossfix.ops.deployment.owner import container_user, hand_over
 from crossfix.ops.deployment.sources import Sources
 from crossfix.ops.deployment.templates import filled, output, template
@@ -52,15 +51,13 @@ def write_deployment(
         host = broker_host or present_host(folder, anchor_ids) or f"{socket.gethostname().partition('.')[0]}.local"
         if len(host) > 253 or not re.fullmatch(r"[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63})*", host):
             raise InputError(f"--broker-host {host!r} must be a host name or an IPv4 address, with no port")
-        # Release 0.1.0 stamped nothing and wrote other texts, so its folder is known by a file that it lacks.
-        oldest = (folder / COMPOSE).exists() and not (credentials / ENROLLED).exists()
 
         (credentials / "broker").mkdir(parents=True, exist_ok=True)
         tls = prepare_tls(credentials, host)
         files = _server_files(folder, tls, bundle, force=force)
         files |= {OutputFile(path, "init", force): contents for path, contents in site_files.items()}
         files |= anchor_files(folder, tls, dict(zip(anchor_ids, options, strict=True)), force=force)
-        write_files({_known(target) if oldest else target: contents for target, contents in files.items()})
+        write_files(files)
         write_credentials(site, credentials, force=force)  # Its new salts have a running broker read its certificates.
         copy_passwords(folder, anchor_ids)
         (folder / "history").mkdir(mode=0o700, exist_ok=True)
@@ -68,11 +65,6 @@ def write_deployment(
     except OSError as error:
         raise InputError(f"cannot write the deployment: {error.filename}: {error.strerror}") from error
     return tls
-
-
-def _known(target: Target) -> Target:
-    """Let a file without a stamp be replaced."""
-    return replace(target, recognise=lambda _: True) if isinstance(target, OutputFile) else target
 
 
 def _server_files(folder: Path, tls: Tls, model: Path | None, *, force: bool) -> dict[Target, bytes]:
