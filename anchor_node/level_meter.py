@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from crossfix.shared.reports import Reports
 from crossfix.shared.reports.rows import is_valid_tag
-from crossfix.shared.transport.levels import INTERVAL_S, MAX_DBM, MAX_TAGS, MIN_DBM, Levels
+from crossfix.shared.transport.levels import INTERVAL_S, MAX_DBM, MAX_TAGS, MIN_DBM, LevelsMessage
 
 #: About what a 0 dBm tag gives at one metre in free space. It turns a range into a level.
 _AT_ONE_METRE_DBM = -40.0
@@ -41,7 +41,7 @@ class LevelMeter:
         self._rows: list[Hearing] = []
         self._due_s = -math.inf
 
-    def measure(self, hearings: list[Hearing], source: str, now_s: float) -> Levels | None:
+    def measure(self, hearings: list[Hearing], source: str, now_s: float) -> LevelsMessage | None:
         """Take what has been heard, and return the levels if they are due."""
         if now_s > self._due_s + INTERVAL_S:  # What is held is from an earlier spell of measuring.
             self._rows.clear()
@@ -58,7 +58,7 @@ class LevelMeter:
                 by_tag[hearing.tag].append(level)
         self._rows, self._due_s = [], now_s + INTERVAL_S
         strongest = heapq.nlargest(MAX_TAGS, ((round(fmean(levels), 1), tag) for tag, levels in by_tag.items()))
-        return Levels(source=source, rssi_dbm={tag: level for level, tag in strongest})
+        return LevelsMessage(source=source, rssi_dbm={tag: level for level, tag in strongest})
 
 
 def _level_dbm(hearing: Hearing) -> float | None:

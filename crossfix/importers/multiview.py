@@ -24,13 +24,13 @@ Phasors = Annotated[list[float], Field(min_length=len(ELEMENTS_M), max_length=le
 Decibels = Annotated[float, Field(ge=-1e4, le=1e4)]
 
 
-class _Record(BaseModel):
+class _MultiviewRecord(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     anchor: int
 
 
-class _AnchorRecord(_Record):
+class _AnchorRecord(_MultiviewRecord):
     x_anchor: Metres
     y_anchor: Metres
     z_anchor: Metres
@@ -50,7 +50,7 @@ class _AnchorRecord(_Record):
         }
 
 
-class _TagRecord(_Record):
+class _TagRecord(_MultiviewRecord):
     point: int = Field(ge=0, lt=2**53)
     x_tag: Metres
     y_tag: Metres
@@ -64,7 +64,7 @@ class _TagRecord(_Record):
         return self.x_tag, self.y_tag, self.z_tag
 
 
-RecordT = TypeVar("RecordT", bound=_Record)
+RecordT = TypeVar("RecordT", bound=_MultiviewRecord)
 
 
 def is_multiview_folder(path: Path) -> bool:

@@ -27,7 +27,7 @@ INTERVAL_S, PAUSE_S = 0.1, 60.0
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _LogRows:
     """Reports, with each one's survey point and raw samples (row,), which are "" and None if it has none."""
 
     reports: Reports
@@ -35,9 +35,9 @@ class _Rows:
     samples: np.ndarray
 
     @staticmethod
-    def concat(parts: "list[_Rows]") -> "_Rows":
+    def concat(parts: "list[_LogRows]") -> "_LogRows":
         point, samples = (np.concatenate([getattr(part, name) for part in parts]) for name in ("point", "samples"))
-        return _Rows(Reports.concat([part.reports for part in parts]), point, samples)
+        return _LogRows(Reports.concat([part.reports for part in parts]), point, samples)
 
 
 def read_tables(job: ImportJob, paths: list[Path]) -> tuple[list[Reports], np.ndarray | None]:
@@ -47,9 +47,9 @@ def read_tables(job: ImportJob, paths: list[Path]) -> tuple[list[Reports], np.nd
     if len(set(timed)) > 1:
         raise InputError(f"{paths[timed.index(False)]} has no column of times, unlike {paths[timed.index(True)]}")
     files = [(table, list(_read(job, table, timed[0]))) for table in tables]
-    if not (parts := [_in_anchor_frame(job, table, _Rows.concat(parts)) for table, parts in files if parts]):
+    if not (parts := [_in_anchor_frame(job, table, _LogRows.concat(parts)) for table, parts in files if parts]):
         return [], None
-    read = _Rows.concat(parts)
+    read = _LogRows.concat(parts)
     reports, point = read.reports, read.point
     if not timed[0]:
         reports = _with_made_up_times(job, reports, point)
@@ -65,7 +65,7 @@ def read_tables(job: ImportJob, paths: list[Path]) -> tuple[list[Reports], np.nd
     return [reports[keep]], point[keep] if (point != "").any() else None
 
 
-def _read(job: ImportJob, table: ForeignTable, timed: bool) -> Iterator[_Rows]:
+def _read(job: ImportJob, table: ForeignTable, timed: bool) -> Iterator[_LogRows]:
     path, columns = table.path, {role.column for role in table.roles.values()}
     if columns.isdisjoint((*MEASUREMENT_COLUMNS, "samples")):
         raise InputError(
@@ -97,7 +97,7 @@ def _read(job: ImportJob, table: ForeignTable, timed: bool) -> Iterator[_Rows]:
             samples = np.full(len(chunk), None)
             if "samples" in given:
                 samples = sample_column(given["samples"], reports.channel, bad)
-            yield _Rows(reports[~bad.mask], given["point"].values()[~bad.mask], samples[~bad.mask])
+            yield _LogRows(reports[~bad.mask], given["point"].values()[~bad.mask], samples[~bad.mask])
 
 
 def _raw_columns_gathered(site: Site, given: dict[str, Any]) -> dict[str, Any]:
@@ -109,7 +109,7 @@ def _raw_columns_gathered(site: Site, given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _in_anchor_frame(job: ImportJob, table: ForeignTable, rows: _Rows) -> _Rows:
+def _in_anchor_frame(job: ImportJob, table: ForeignTable, rows: _LogRows) -> _LogRows:
     """Recognise Silicon Labs' angle reports saved as a table, and read them as the vendor means them.
 
     They are known by the vendor's own keys; or else by coming from its locators, with an elevation that is never

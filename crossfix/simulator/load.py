@@ -17,7 +17,7 @@ LIFE_PACKETS = 1200
 
 
 @dataclass(frozen=True)
-class Packets(Columns):
+class TickPackets(Columns):
     """What some ticks play. Every field is (tick,)."""
 
     tag: np.ndarray
@@ -62,12 +62,12 @@ class Load:
         """Return the rows of one of the recording's fixes."""
         return self._rows[self._bounds[fix] : self._bounds[fix + 1]]
 
-    def packets(self, ticks: np.ndarray) -> Packets:
+    def packets(self, ticks: np.ndarray) -> TickPackets:
         """Say what some ticks (tick,) play."""
         counter = ticks // self._tags
         tag = ticks - counter * self._tags
         number = tag + self._tags * (tag > 0) * ((counter + self._first_age[tag]) // LIFE_PACKETS)
-        return Packets(tag, number, counter, self._route[(counter + self._first_step[tag]) % len(self._route)])
+        return TickPackets(tag, number, counter, self._route[(counter + self._first_step[tag]) % len(self._route)])
 
     def reports(
         self,
@@ -90,7 +90,7 @@ class Load:
         rows = (first - count.cumsum() + count).repeat(count) + np.arange(count.sum())
         return replace(self._rows[rows], tag=ids.repeat(count), sequence=counter.repeat(count))
 
-    def _ids_of(self, packets: Packets) -> np.ndarray:
+    def _ids_of(self, packets: TickPackets) -> np.ndarray:
         """Return str objects (packet,). An id is spelt out only when a tag takes a new one."""
         ids, changed = self._ids[packets.tag], np.flatnonzero(self._numbers[packets.tag] != packets.number)
         if len(changed):

@@ -8,7 +8,7 @@ from crossfix.survey.folds import FOLDS, deal
 from crossfix.survey.points import on_plan_m
 
 #: Echoes change little over this distance, so a surveyed position always speaks for that much around it.
-LEAST_REACH_M = 0.5
+MIN_REACH_M = 0.5
 #: The reach is the distance from the rest of the survey within which this share of the held-out fixes lay.
 _REACHED_SHARE = 0.9
 _SAMPLES = 2000
@@ -22,7 +22,7 @@ def reach_m(site: Site, surveyed_m: np.ndarray, group: np.ndarray) -> float:
         gaps_m[fold == index] = _gap_m(site, surveyed_m[fold == index], surveyed_m[fold != index])
     # A longer gap is that of a floor's only point, to another floor.
     gaps_m[gaps_m > np.linalg.norm(np.ptp(site.building.tag_box_m, axis=0))] = 0
-    return max(float(np.quantile(gaps_m, _REACHED_SHARE)), LEAST_REACH_M)
+    return max(float(np.quantile(gaps_m, _REACHED_SHARE)), MIN_REACH_M)
 
 
 def covered_share(site: Site, surveyed_m: np.ndarray, group: np.ndarray) -> float:

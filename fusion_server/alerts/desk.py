@@ -17,7 +17,7 @@ from crossfix.fusion_server.alerts.wording import EXPIRY_RULE_NAME, about_expiry
 from crossfix.fusion_server.history.alerts import alerts_by_id, last_alert_id, read_alerts, unended_alerts
 from crossfix.fusion_server.history.database import Database, describe
 from crossfix.fusion_server.history.last_seen import last_positions, stored_tags
-from crossfix.fusion_server.history.pace import DAY_S, Pace, Pacer
+from crossfix.fusion_server.history.pace import DAY_S, ExpiryPace, Pacer
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.tags.forgotten import Forgotten
 from crossfix.fusion_server.tags.records import Position, last_known
@@ -48,7 +48,7 @@ class AlertDesk:
         self._requests: deque[tuple[Alert, Action, Future[Alert]]] = deque()
         self._expired_s = self._failing_s = -math.inf
         self._restored, self._pacer = False, Pacer()
-        self._judged_pace: Pace | None = None
+        self._judged_pace: ExpiryPace | None = None
         self._restore(utc_s)
 
     def read(self, wanted: AlertFilter, limit: int) -> list[Alert]:
@@ -126,7 +126,7 @@ class AlertDesk:
     def _deleted(self, alert: Alert) -> bool:
         return self._forgotten.covers(alert["tag"] or "", alert["time_s"])
 
-    def _judge_expiry(self, pace: Pace, retention_days: float, utc_s: float) -> None:
+    def _judge_expiry(self, pace: ExpiryPace, retention_days: float, utc_s: float) -> None:
         """Keep an alert while expiry waits. If what it would delete changes, so does the alert."""
         condition = Condition(EXPIRY_RULE_NAME)
         alert, known = about_expiry(pace.held_s, retention_days, utc_s), self.book.holding.get(condition)

@@ -25,7 +25,7 @@ def _desk(request: Request, _store: Store) -> WalkDesk:
 Desk = Annotated[WalkDesk, Depends(_desk)]
 
 
-class Start(BaseModel):
+class WalkRequest(BaseModel):
     """The tag that will be carried."""
 
     tag: str = Field(min_length=1, max_length=MAX_TAG_LENGTH)
@@ -47,7 +47,7 @@ def state(desk: Desk) -> Response:
 
 
 @router.post("/start")
-def start(body: Annotated[Start, json_body(Start)], desk: Desk, store: Store, request: Request) -> Response:
+def start(body: Annotated[WalkRequest, json_body(WalkRequest)], desk: Desk, store: Store, request: Request) -> Response:
     """Begin to record one tag."""
     if (connection := getattr(request.app.state, "connection", None)) is None:
         raise ConflictError("a walk needs the running server: open its editor, and not that of `crossfix setup`")

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError
-from crossfix.shared.transport.levels import INTERVAL_S, Levels
+from crossfix.shared.transport.levels import INTERVAL_S, LevelsMessage
 from crossfix.shared.transport.topics import check_anchor_id
 
 MAX_UNPLACED = 256
@@ -33,7 +33,7 @@ class Radio(TypedDict):
 
 class _Sent(NamedTuple):
     time_s: float
-    levels: Levels
+    levels: LevelsMessage
 
 
 class Radios:
@@ -52,7 +52,7 @@ class Radios:
             unplaced = self._sent.keys() - site.anchor_index.keys()
             if len(unplaced) >= MAX_UNPLACED:
                 raise BadMessageError(f"at most {MAX_UNPLACED} unplaced radios are listed", "too_many_radios")
-        self._sent[name] = _Sent(now_s, Levels.parse(payload))
+        self._sent[name] = _Sent(now_s, LevelsMessage.parse(payload))
 
     def sweep(self, now_s: float) -> None:
         """Forget the radios that have fallen silent."""

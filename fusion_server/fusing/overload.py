@@ -25,7 +25,7 @@ FIRST_LIMIT_HZ = LONGEST_GAP
 TARGET_LAG_S = 0.06
 #: Each step multiplies it by (target / lag) to this power, within these bounds. Changes must be gentle, since the
 #: anchors learn of each at slightly different times, and disagree meanwhile.
-GAIN, LEAST_FACTOR, MOST_FACTOR = 0.12, 0.8, 1.3
+GAIN, MIN_FACTOR, MAX_FACTOR = 0.12, 0.8, 1.3
 #: Shedding ends when the limit has cost no packet for this long.
 CALM_S = 2.0
 #: Two nodes may differ by this much on the time over which they measure a tag's rate.
@@ -133,7 +133,7 @@ class Overload:
             self.limit_hz, self._lagging_since_s = None, math.inf
         else:
             # A limit that holds no tag back rises no further, so that it is still near when the load returns.
-            most = MOST_FACTOR if now_s < self._shed_s + HEARTBEAT_S + REPORT_S else 1.0
-            factor = min(max((TARGET_LAG_S / max(lag_s, 1e-6)) ** GAIN, LEAST_FACTOR), most)
+            most = MAX_FACTOR if now_s < self._shed_s + HEARTBEAT_S + REPORT_S else 1.0
+            factor = min(max((TARGET_LAG_S / max(lag_s, 1e-6)) ** GAIN, MIN_FACTOR), most)
             self.limit_hz = round(max(self.limit_hz * factor, least_hz), 6)
             log.debug("the worst lag is %.0f ms, and a tag keeps %.2f packets a second", 1e3 * lag_s, self.limit_hz)

@@ -22,7 +22,7 @@ NEAREST, AGREEING = 4, 3
 class Attendance(NamedTuple):
     """The ids of the anchors that are up, as the join of one bundle sees them."""
 
-    #: They run that bundle, and are worth waiting for.
+    #: They run that bundle, so a fix waits for their parts.
     awaited: list[str]
     #: They run another, or their messages are refused.
     left_out: list[str]

@@ -7,7 +7,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from crossfix.fusion_server.fusing.clock import ClockSteps
-from crossfix.fusion_server.history.pace import DAY_S, GRACE_S, Pace, Pacer
+from crossfix.fusion_server.history.pace import DAY_S, GRACE_S, ExpiryPace, Pacer
 from crossfix.fusion_server.history.schema import DATED, expiry
 from crossfix.fusion_server.history.store import Store
 
@@ -29,7 +29,7 @@ class Expiry:
 
     def __init__(self, store: Store, *, leads: bool) -> None:
         #: None until the history has been read.
-        self.pace: Pace | None = None
+        self.pace: ExpiryPace | None = None
         self._store, self._leads = store, leads
         self._pacer, self._clock = Pacer(), ClockSteps()
         self._positions = self._events = 0  # Removed, but not yet logged.
@@ -83,17 +83,17 @@ class Expiry:
                 self.report()
 
 
-def _stored_pace(connection: sa.Connection, *, lock: bool = False) -> Pace | None:
-    query = sa.select(*(expiry.c[name] for name in Pace._fields))
+def _stored_pace(connection: sa.Connection, *, lock: bool = False) -> ExpiryPace | None:
+    query = sa.select(*(expiry.c[name] for name in ExpiryPace._fields))
     row = connection.execute(query.with_for_update() if lock else query).first()
-    return Pace(*row) if row else None
+    return ExpiryPace(*row) if row else None
 
 
-def _first_pace(connection: sa.Connection, retention_s: float) -> Pace | None:
+def _first_pace(connection: sa.Connection, retention_s: float) -> ExpiryPace | None:
     """Judge how far an earlier release had come: not past its oldest row, and its clock had read its newest."""
     ends = (sa.select(end(table.c.time_s)) for table in DATED for end in (sa.func.min, sa.func.max))
     times_s = [time_s for time_s in map(connection.scalar, ends) if time_s is not None]
-    return Pace(min(*times_s, max(times_s) - retention_s)) if times_s else None
+    return ExpiryPace(min(*times_s, max(times_s) - retention_s)) if times_s else None
 
 
 def _has_rows(connection: sa.Connection, start_s: float, end_s: float) -> bool:

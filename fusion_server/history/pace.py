@@ -12,13 +12,13 @@ DAY_S = 86_400.0
 #: How long a leap waits. Only the time that a server runs counts, since the calendar is what is in doubt.
 GRACE_S = 7 * DAY_S
 #: A leap of this share of the retention, within these bounds, does not wait. So a weekend without a server is no alarm.
-SMALL_SHARE, SMALL_LEAST_S, SMALL_MOST_S = 0.1, 3600.0, 3 * DAY_S
+SMALL_SHARE, SMALL_MIN_S, SMALL_MAX_S = 0.1, 3600.0, 3 * DAY_S
 
 #: Says whether anything is kept from a period: its start, which is included, and its end.
 HasRows = Callable[[float, float], bool]
 
 
-class Pace(NamedTuple):
+class ExpiryPace(NamedTuple):
     """How far expiry has come, and what it waits for."""
 
     #: Rows from before this time, in UTC, expire.
@@ -29,29 +29,33 @@ class Pace(NamedTuple):
     leap_s: float = 0.0
     waited_s: float = 0.0
 
-    def advanced(self, passed_s: float, utc_s: float, retention_s: float, has_rows: HasRows) -> "Pace":
+    def advanced(self, passed_s: float, utc_s: float, retention_s: float, has_rows: HasRows) -> "ExpiryPace":
         """Return the pace after some real time has passed. A leap that would delete nothing is made at once."""
         before_s, leap_s, waited_s = self.before_s + passed_s, self.leap_s, self.waited_s + passed_s
         if waited_s >= GRACE_S:
             before_s, leap_s = before_s + leap_s, 0.0
         wanted_s = utc_s - retention_s
-        held_s, small_s = wanted_s - before_s, min(max(SMALL_SHARE * retention_s, SMALL_LEAST_S), SMALL_MOST_S)
+        held_s, small_s = wanted_s - before_s, min(max(SMALL_SHARE * retention_s, SMALL_MIN_S), SMALL_MAX_S)
         if held_s <= small_s or not has_rows(before_s, wanted_s):
-            return Pace(wanted_s)
-        return Pace(before_s, held_s, min(leap_s, held_s), waited_s) if leap_s else Pace(before_s, held_s, held_s)
+            return ExpiryPace(wanted_s)
+        return (
+            ExpiryPace(before_s, held_s, min(leap_s, held_s), waited_s)
+            if leap_s
+            else ExpiryPace(before_s, held_s, held_s)
+        )
 
 
 class Pacer:
     """Advances a pace from call to call."""
 
-    def __init__(self, pace: Pace | None = None) -> None:
+    def __init__(self, pace: ExpiryPace | None = None) -> None:
         """With no pace, the first call's clock and retention are believed."""
         self.pace = pace
         self._now_s: float | None = None
 
-    def advance(self, now_s: float, utc_s: float, retention_s: float, has_rows: HasRows) -> Pace:
+    def advance(self, now_s: float, utc_s: float, retention_s: float, has_rows: HasRows) -> ExpiryPace:
         """Return the pace at a moment, given as a monotonic time (`now_s`) and in UTC."""
         passed_s = 0.0 if self._now_s is None else now_s - self._now_s
-        self.pace = (self.pace or Pace(utc_s - retention_s)).advanced(passed_s, utc_s, retention_s, has_rows)
+        self.pace = (self.pace or ExpiryPace(utc_s - retention_s)).advanced(passed_s, utc_s, retention_s, has_rows)
         self._now_s = now_s
         return self.pace

@@ -8,7 +8,7 @@ from crossfix.fusion_server.tags.records import Position, Sample
 SWEEP_S = 0.25
 
 
-class Sampler:
+class HistorySampler:
     """Keeps a tag's first position, one every `sample_s`, each with new zones, floor or `inside`, and its last."""
 
     def __init__(self) -> None:

@@ -17,7 +17,7 @@ from crossfix.fusion_server.history.claim import BEAT_S, Claim
 from crossfix.fusion_server.history.database import RefusedError, default_path, describe
 from crossfix.fusion_server.history.expiry import Expiry
 from crossfix.fusion_server.history.leftovers import erase_leftovers
-from crossfix.fusion_server.history.sampler import Sampler
+from crossfix.fusion_server.history.sampler import HistorySampler
 from crossfix.fusion_server.history.spool import Spool
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.outputs import News, Output
@@ -74,7 +74,7 @@ class HistoryWriter(Output):
         self.failure: InputError | None = None
         own, database = range(site.joining.partitions) if partitions is None else partitions, store.database
         self._drops, self._on_refusal = drops, on_refusal
-        self._sampler, self.expiry = Sampler(), Expiry(store, leads=0 in own)
+        self._sampler, self.expiry = HistorySampler(), Expiry(store, leads=0 in own)
         #: The names of the server's other files begin with this path.
         self.beside = database.file.path if database.file else default_path(site.name)
         self._claim = Claim(database, site, own, adopt=adopt)

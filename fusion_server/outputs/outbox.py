@@ -10,7 +10,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
-from crossfix.fusion_server.history.pace import Pace, Pacer
+from crossfix.fusion_server.history.pace import ExpiryPace, Pacer
 from crossfix.fusion_server.history.sqlite_file import SqliteFile
 
 #: At most this many messages wait: about 400 MB in a file, or 40 MB in memory.
@@ -78,7 +78,7 @@ class Outbox:
             #: The number of the newest letter that there has been.
             self.newest: int = connection.scalar(sa.text("SELECT max(seq) FROM sqlite_sequence")) or 0
             self._mark(connection, {name: self._marks.get(name, self.newest) for name in receivers})
-        self._pacer = Pacer(Pace(self._marks["expiry"]) if "expiry" in self._marks else None)
+        self._pacer = Pacer(ExpiryPace(self._marks["expiry"]) if "expiry" in self._marks else None)
 
     def mark(self, name: str) -> int | None:
         """Return how far a receiver or a source has got."""

@@ -20,7 +20,7 @@ from crossfix.survey.score import score
 _COMPARED_FIXES = 1000
 
 
-class Figures(TypedDict):
+class WalkAccuracy(TypedDict):
     """How well a site locates the recording. The error is None if no fix is answered."""
 
     error_m: float | None
@@ -42,8 +42,8 @@ class Report(TypedDict):
 
     #: Whether the errors are means at surveyed points, or else the median 95% radius of the walk's fixes.
     measure: Literal["points", "radius"]
-    before: Figures
-    after: Figures
+    before: WalkAccuracy
+    after: WalkAccuracy
     anchors: list[AnchorOutcome]
     notes: list[str]
     has_changes: bool
@@ -67,7 +67,7 @@ def outcome_of(site: Site, joined: Joined) -> Outcome:
     if calibration.after:
         points = labelled(site, joined)
         before = score(site, located(LikelihoodEngine(site), [calibrated(site, points)]))
-        figures = [Figures(error_m=each.mean_m, answered=each.answered) for each in (before, calibration.after)]
+        figures = [WalkAccuracy(error_m=each.mean_m, answered=each.answered) for each in (before, calibration.after)]
         if calibration.laid_out:
             notes.append("The new anchors were placed from these points too, so the error after is a little low.")
     else:
@@ -84,11 +84,11 @@ def outcome_of(site: Site, joined: Joined) -> Outcome:
     return Outcome(site, fitted, report)
 
 
-def _by_radius(site: Site, joined: Joined) -> Figures:
+def _by_radius(site: Site, joined: Joined) -> WalkAccuracy:
     estimates = LikelihoodEngine(site).locate(calibrated(site, joined))
     radius_m = estimates.radius95_m[estimates.answered]
     error_m = float(np.median(radius_m)) if len(radius_m) else None
-    return Figures(error_m=error_m, answered=float(estimates.answered.mean()))
+    return WalkAccuracy(error_m=error_m, answered=float(estimates.answered.mean()))
 
 
 def _anchors(calibration: Calibration) -> list[AnchorOutcome]:

@@ -36,7 +36,7 @@ class Progress(TypedDict):
     is_full: bool
 
 
-class Recording:
+class WalkRecording:
     """Times are on the clock of the reports."""
 
     def __init__(self, site: Site, tag: str) -> None:

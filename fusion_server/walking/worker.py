@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from crossfix.fusion_server.walking.outcome import Outcome, outcome_of
-from crossfix.fusion_server.walking.recording import Recording
+from crossfix.fusion_server.walking.recording import WalkRecording
 from crossfix.fusion_server.walking.tap import POLL_S, Tap
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
@@ -24,11 +24,11 @@ log = logging.getLogger(__name__)
 MAX_AGE_S = 2 * 3600.0
 
 
-class Worker:
+class WalkFitter:
     """Records until it is asked to fit. Its public methods but `listen` are the requests that the server may make."""
 
     def __init__(self, site: Site, tag: str, broker: BrokerAddress) -> None:
-        self._recording, self._tap = Recording(site, tag), Tap(site, broker)
+        self._recording, self._tap = WalkRecording(site, tag), Tap(site, broker)
         self._fitting: Future[Outcome] | None = None
         self._fitter = ThreadPoolExecutor(1)
 
@@ -89,7 +89,7 @@ def work(site: Site, tag: str, broker: BrokerAddress, server: Connection) -> Non
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends this process.
     if hasattr(os, "nice"):
         os.nice(5)
-    worker, end_s = Worker(site, tag, broker), time.monotonic() + MAX_AGE_S
+    worker, end_s = WalkFitter(site, tag, broker), time.monotonic() + MAX_AGE_S
     while time.monotonic() < end_s:
         worker.listen()
         while server.poll():

@@ -13,9 +13,9 @@ MAX_GATE_M = 5.0
 #: An anchor or a wall this near to the outer walls is on them, and so is the area's edge.
 _ON_WALL_M = 0.3
 #: Outer walls hold at least this share of the floor's walls, by length. The rest may be fences.
-_LEAST_WALL_SHARE = 0.8
+_MIN_WALL_SHARE = 0.8
 #: Walls that reach all four sides of the area need hold only this share of the anchors. The rest may watch a yard.
-_LEAST_ANCHOR_SHARE, _REACH_M = 0.75, 1.0
+_MIN_ANCHOR_SHARE, _REACH_M = 0.75, 1.0
 
 
 def outline_within(segments_m: np.ndarray, box_m: np.ndarray, anchors_m: np.ndarray) -> Outline | None:
@@ -35,8 +35,8 @@ def outline_within(segments_m: np.ndarray, box_m: np.ndarray, anchors_m: np.ndar
     parts = shapely.get_parts(shape.intersection(area))
     outline = Outline(shapely.union_all(parts[shapely.area(parts) > 0]))
     spans_area = np.abs(outline.box_m - box_m).max() <= _REACH_M
-    anchors_needed = len(anchors_m) * (_LEAST_ANCHOR_SHARE if spans_area else 1)
-    outer = walls_held >= _LEAST_WALL_SHARE and shapely.intersects_xy(generous, anchors_m).sum() >= anchors_needed
+    anchors_needed = len(anchors_m) * (_MIN_ANCHOR_SHARE if spans_area else 1)
+    outer = walls_held >= _MIN_WALL_SHARE and shapely.intersects_xy(generous, anchors_m).sum() >= anchors_needed
     return outline if outer else None
 
 

@@ -11,7 +11,7 @@ import numpy as np
 #: Paths are set against pieces in about this many pairs at a time, which keeps the work in the processor's cache.
 _PAIRS_PER_RUN = 1 << 15
 #: From this many paths on, sorting them by direction is quicker than trying every pair.
-_LEAST_IN_FAN = 64
+_MIN_IN_FAN = 64
 
 #: Each (meeting,): the path, the piece, and the share of the path's length at which its line meets the piece.
 Meetings = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -23,7 +23,7 @@ def meetings(start_m: np.ndarray, span_m: np.ndarray, pieces_m: np.ndarray) -> I
     A path goes from `start_m` (path, xy) to that plus `span_m` (path, xy).
     """
     pieces_m = pieces_m - start_m[0]
-    if len(start_m) >= _LEAST_IN_FAN and (start_m == start_m[0]).all():
+    if len(start_m) >= _MIN_IN_FAN and (start_m == start_m[0]).all():
         return _in_a_fan(span_m, pieces_m)
     return _of_every_pair(start_m - start_m[0], span_m, pieces_m)
 

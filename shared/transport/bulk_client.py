@@ -17,7 +17,7 @@ import paho.mqtt.client as mqtt
 BLOCK_BYTES = 1 << 18
 #: A packet's first byte, if it is a message at QoS 0. Its lowest bit is the retain flag.
 _PUBLISH = 0x30
-_MOST_LENGTH_BYTES = 4
+_MAX_LENGTH_BYTES = 4
 
 
 class BulkClient(mqtt.Client):
@@ -74,9 +74,9 @@ def _packet_at(stream: bytearray, start: int) -> tuple[int, int] | None:
     Its length follows its first byte, seven bits to a byte with the lowest first. A set top bit means that more follow.
     """
     length = 0
-    for number, byte in enumerate(stream[start + 1 : start + 1 + _MOST_LENGTH_BYTES]):
+    for number, byte in enumerate(stream[start + 1 : start + 1 + _MAX_LENGTH_BYTES]):
         length |= (byte & 0x7F) << 7 * number
-        if byte < 0x80 or number == _MOST_LENGTH_BYTES - 1:
+        if byte < 0x80 or number == _MAX_LENGTH_BYTES - 1:
             body = start + 2 + number
             return (body, body + length) if body + length <= len(stream) else None
     return None

@@ -20,7 +20,7 @@ MIN_DBM, MAX_DBM = -150.0, 30.0
 _Tag = Annotated[str, Field(min_length=1, max_length=MAX_TAG_LENGTH)]
 
 
-class Levels(BaseModel):
+class LevelsMessage(BaseModel):
     """The payload of `levels/<anchor>`."""
 
     model_config = ConfigDict(allow_inf_nan=False)
@@ -29,8 +29,8 @@ class Levels(BaseModel):
     rssi_dbm: dict[_Tag, Annotated[float, Field(ge=MIN_DBM, le=MAX_DBM)]] = Field(max_length=MAX_TAGS)
 
     @staticmethod
-    def parse(payload: bytes) -> "Levels":
+    def parse(payload: bytes) -> "LevelsMessage":
         """Read a payload."""
         if len(payload) > MAX_LEVELS_BYTES:
             raise BadMessageError(f"levels may hold at most {MAX_LEVELS_BYTES} bytes", "oversize")
-        return parse_json(Levels.model_validate_json, payload)
+        return parse_json(LevelsMessage.model_validate_json, payload)

@@ -34,13 +34,13 @@ BURST_S, MAX_REST_S = 0.01, 0.035
 #: A node that handles fewer packets a second than this may use twice its share, so that a lone fix does not wait.
 QUIET_HZ = 200
 #: A turn counts as at least this long, since what it sends costs the broker and the readers too.
-LEAST_TURN_S = 0.0008
+MIN_TURN_S = 0.0008
 #: After a step this slow, the next takes only as much of the newest input as fits in that time, or else so many bytes.
 #: The allowance then grows back by an eighth a step.
 SLOW_STEP_S, MIN_STEP_BYTES = 0.2, 256 << 10
 #: Shedding packets cannot help a small batch that only waits for the processor. So a lag counts as at most this many
 #: times the processor time that the batch took.
-MOST_STRETCH = 4
+MAX_STRETCH = 4
 _STDERR = 2
 
 
@@ -145,7 +145,7 @@ class NodeRunner:
             bytes_per_s = sum(len(message.payload) for message in messages) / (ended_s - now_s)
             self._most_bytes = max(int(bytes_per_s * SLOW_STEP_S), MIN_STEP_BYTES)
         # Time spent waiting for the processor counts too, so that a busy node gives way on a crowded machine.
-        used_s = max(time.thread_time() - used_s, 0 if self._quiet else ended_s - started_s, LEAST_TURN_S)
+        used_s = max(time.thread_time() - used_s, 0 if self._quiet else ended_s - started_s, MIN_TURN_S)
         self._plan_rest(started_s, used_s)
         latest_s = self._heartbeat_s if connection.ready else ended_s + MAX_WAIT_S
         self.due_s = max(min(node.due_s(ended_s), latest_s), self.rested_s)
@@ -204,7 +204,7 @@ def run_nodes(runners: list[NodeRunner], watch: RevisionSource, stop: threading.
 
 def lag_of(took_s: float, used_s: float, fixed_s: float) -> float:
     """Return the lag that shedding could lessen, given the time, processor time and fixed cost of a round of turns."""
-    return round(min(took_s - fixed_s, MOST_STRETCH * (used_s - fixed_s)), 4)
+    return round(min(took_s - fixed_s, MAX_STRETCH * (used_s - fixed_s)), 4)
 
 
 def relax_collector() -> None:

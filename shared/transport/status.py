@@ -95,5 +95,5 @@ class Roster:
         return status if status and status.online and now_s < self._seen_s[node] + EXPIRY_S else None
 
     def runs(self, node: str, bundle: str | None, now_s: float) -> bool:
-        """Say whether a node is worth waiting for: it is up and runs this bundle."""
+        """Say whether a node is up and runs this bundle."""
         return (status := self.up(node, now_s)) is not None and status.bundle == bundle

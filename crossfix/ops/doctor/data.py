@@ -32,7 +32,7 @@ MAX_ROWS = 400_000
 #: Behind walls, an anchor's silence is a problem only if a neighbour has this many rows.
 _HEARD_NEARBY_ROWS = 30
 #: It is a problem if less than this share of the fixes have two anchors.
-_LEAST_SHARED = 0.1
+_MIN_SHARED = 0.1
 #: Slight turns are a problem if fitting them leaves less than this share of the error.
 _TURNED_ERROR = 0.8
 #: The share of fixes that get a position is judged on this many.
@@ -93,7 +93,7 @@ def _check_joining(site: Site, joined: Joined) -> Iterator[Verdict]:
     summary = f"{shared.sum()} of {len(joined)} fixes have two or more anchors"
     # Behind walls, each anchor may have a room to itself.
     neighbourly = (has_neighbour(site, anchor, reporting) for anchor in np.flatnonzero(reporting).tolist())
-    if shared.mean() < _LEAST_SHARED and len(site.anchors) > 1 and (not site.building.barriers or any(neighbourly)):
+    if shared.mean() < _MIN_SHARED and len(site.anchors) > 1 and (not site.building.barriers or any(neighbourly)):
         advice = (
             "put a tag in range of several anchors. They must give it one id, and their times must agree to within a "
             "second, or to within [joining] window_s if that is set."

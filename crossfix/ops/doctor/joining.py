@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from crossfix.ops.doctor.verdicts import Verdict
 
 #: A few reports can be out of step for a moment, as when a tag restarts.
-LEAST_STRAY_REPORTS = 4
+MIN_STRAY_REPORTS = 4
 
 
 def check_counters(strays: Counter[str]) -> Iterator[Verdict]:
     """Name the anchors whose counter is their own, given how many of each one's reports show it."""
     for name, reports in sorted(strays.items()):
-        if reports >= LEAST_STRAY_REPORTS:
+        if reports >= MIN_STRAY_REPORTS:
             yield Verdict(
                 f"anchor {name}",
                 "does not share the others' packet counter (sequence): at the same moment it gives another count",

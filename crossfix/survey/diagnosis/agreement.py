@@ -14,7 +14,7 @@ AGREES_M = 1.0
 #: Tags nearer to each other than this share their echoes, and count as one place.
 _PLACE_M = 0.8
 #: Errors that are alike everywhere, such as an antenna's, do not average out. So more places than this add no weight.
-_MOST_PLACES = 20
+_MAX_PLACES = 20
 #: The scales (scale, 5) that an anchor's errors may have, for each column of `Sightings.values`: from 4 to 16 degrees,
 #: and from 0.5 to 2 m. Finer errors are for calibration, and count for little here.
 _SCALES = np.outer([1, 2, 4], [0.07, 0.07, 0.07, 0.07, 0.5])
@@ -64,7 +64,7 @@ class View:
     @property
     def weight(self) -> float:
         """How many independent sightings the view is worth. It turns `log_likelihood` into that of the whole view."""
-        return min(self.places, _MOST_PLACES) / max(float(self.clear.mean()), 1e-9)
+        return min(self.places, _MAX_PLACES) / max(float(self.clear.mean()), 1e-9)
 
     def agreement(self, frames: np.ndarray, slack: float = 1) -> float:
         """Return the share of the clear sightings that agree, within `slack` times the usual tolerance."""

@@ -18,18 +18,18 @@ from crossfix.survey.diagnosis.mistakes import Mistake, likeliest_mistake
 from crossfix.survey.diagnosis.traffic import LEAST_FIXES, Traffic
 
 #: With the tags in fewer places, a wrong pose cannot be told from an echo.
-LEAST_PLACES = 2.5
+MIN_PLACES = 2.5
 #: A guess is taken when its posterior log odds reach this: 20 to 1.
-LEAST_LOG_ODDS = 3.0
+MIN_LOG_ODDS = 3.0
 #: An anchor of whose sightings this share agrees is not suspected.
 _SOUND_AGREEMENT = 0.75
 #: Short of that, undoing a mistake must multiply the share that agrees by this.
-_LEAST_GAIN = 1.8
+_MIN_GAIN = 1.8
 #: Two swaps explain the sightings alike when the lesser has this share of the other's log odds.
 _TIE = 0.8
 #: Without ground truth, this many of a round's single mistakes are tried on the whole site.
-_MOST_TRIED = 4
-_MOST_ROUNDS = 8
+_MAX_TRIED = 4
+_MAX_ROUNDS = 8
 
 
 def diagnose_anchors(traffic: Traffic) -> list[Finding]:
@@ -38,7 +38,7 @@ def diagnose_anchors(traffic: Traffic) -> list[Finding]:
     findings: list[Finding] = []
     open_anchors, doubted = traffic.anchors, set(traffic.anchors)
     views: dict[int, View] = {}
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         # An anchor that agreed despite the others' faults need not be looked at again.
         views = {anchor: view for anchor, view in views.items() if anchor not in doubted}
         views |= traffic.held_out_views(sorted(doubted))
@@ -83,7 +83,7 @@ def _best_guess(
         guesses += conventions(site, directed)
     if not traffic.has_truth:
         # The positions that judged an anchor may be another's fault, so its mistake must help the whole site too.
-        likeliest = sorted(singles, key=lambda anchor: -singles[anchor][1])[:_MOST_TRIED]
+        likeliest = sorted(singles, key=lambda anchor: -singles[anchor][1])[:_MAX_TRIED]
         guesses += [Guess([singles[anchor][0].finding(site.anchors[anchor])], 0.01) for anchor in likeliest]
         singles = {}
 
@@ -93,7 +93,7 @@ def _best_guess(
         # With ground truth, anchors are judged one by one. A guess at several must beat their own best explanations.
         alone = sum(singles[anchor][1] for anchor in changes if anchor in singles)
         log_odds = traffic.gain(changes) + np.log(guess.odds)
-        if log_odds >= max(LEAST_LOG_ODDS, alone) and _places(traffic, guess) >= LEAST_PLACES:
+        if log_odds >= max(MIN_LOG_ODDS, alone) and _places(traffic, guess) >= MIN_PLACES:
             rated.append((log_odds - alone, guess))
     if not rated:
         return [mistake.finding(site.anchors[anchor]) for anchor, (mistake, _) in sorted(singles.items())]
@@ -110,9 +110,9 @@ def _single_mistakes(
 ) -> Iterator[tuple[int, tuple[Mistake, float]]]:
     """Yield each suspect that one gross mistake explains, with that mistake and its log odds."""
     for anchor in suspects:
-        if views[anchor].has_directions and views[anchor].places >= LEAST_PLACES:
+        if views[anchor].has_directions and views[anchor].places >= MIN_PLACES:
             mistake, log_odds = likeliest_mistake(views[anchor], site.anchors[anchor])
-            if mistake.is_gross and log_odds >= LEAST_LOG_ODDS and _stands_out(views[anchor], site, anchor, mistake):
+            if mistake.is_gross and log_odds >= MIN_LOG_ODDS and _stands_out(views[anchor], site, anchor, mistake):
                 yield anchor, (mistake, log_odds)
 
 
@@ -120,7 +120,7 @@ def _stands_out(view: View, site: Site, anchor: int, mistake: Mistake) -> bool:
     """Whether undoing a mistake makes an anchor sound, or far better. A wrong pose can fit a room's echoes a little."""
     given = view.agreement(site.rotations[anchor])
     reached = replace(view, offset_m=view.offset_m - mistake.shift_m).agreement(mistake.frame(site.anchors[anchor]))
-    return reached >= min(_SOUND_AGREEMENT, _LEAST_GAIN * given)
+    return reached >= min(_SOUND_AGREEMENT, _MIN_GAIN * given)
 
 
 def _places(traffic: Traffic, guess: Guess) -> float:
@@ -156,7 +156,7 @@ def _disagreeing(site: Site, views: Mapping[int, View], agreements: Mapping[int,
     for anchor in judged:
         if not views[anchor].has_directions:
             disagrees = agreements[anchor] < max(usual / 2, 0.03)
-        elif views[anchor].places < LEAST_PLACES:
+        elif views[anchor].places < MIN_PLACES:
             # In one place an echo may bend every bearing alike, so only a large error counts.
             disagrees = views[anchor].agreement(site.rotations[anchor], slack=2) < usual / 4
         else:
@@ -169,7 +169,7 @@ def _disagreement(traffic: Traffic, anchor: int, view: View, agreement: float) -
     what = "bearings" if view.has_directions else "ranges"
     judge = "the ground truth" if traffic.has_truth else "the other anchors"
     advice = "check its id, its position_m, its mounting, and what stands in front of it."
-    if view.has_directions and view.places < LEAST_PLACES:
+    if view.has_directions and view.places < MIN_PLACES:
         advice += " With a tag in three or more places, its orientation can be checked too."
     name = traffic.site.anchor_ids[anchor]
     return Finding(what, f"the {what} of anchor {name!r} disagree with {judge} (about {agreement:.0%} agree)", advice)

@@ -7,7 +7,7 @@ from typing import Any
 from crossfix.shared.site import Site
 from crossfix.survey.edits import with_anchors
 
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -32,5 +32,5 @@ def mended(site: Site, findings: Iterable[Finding]) -> Site:
 def listed(kind: str, names: Iterable[str | int]) -> str:
     """Name things of one kind in a sentence: "anchors 'a1', 'a2'". Numbers count tables in the site file."""
     words = [f"#{name}" if isinstance(name, int) else repr(name) for name in names]
-    more = f" and {len(words) - _MOST_LISTED} more" if len(words) > _MOST_LISTED else ""
-    return f"{kind}{'s' * (len(words) > 1)} {', '.join(words[:_MOST_LISTED])}{more}"
+    more = f" and {len(words) - _MAX_LISTED} more" if len(words) > _MAX_LISTED else ""
+    return f"{kind}{'s' * (len(words) > 1)} {', '.join(words[:_MAX_LISTED])}{more}"

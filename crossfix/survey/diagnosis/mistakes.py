@@ -18,7 +18,7 @@ _SHIFTS_M = np.mgrid[-8:8.1:0.5, -8:8.1:0.5, 0:1].reshape(3, -1).T
 #: Rough prior odds against a site file that is right. A rarer mistake must explain the sightings better to be named.
 _ODDS = {"mirror": 0.3, "roll": 0.1, "pitch": 0.01, "quarter turn": 0.1, "other turn": 0.001, "shift": 1e-4}
 #: A smaller turn or shift alone is no mistake, but something for calibration to refine.
-_LEAST_TURN_DEG, _LEAST_SHIFT_M = 10, 1.0
+_MIN_TURN_DEG, _MIN_SHIFT_M = 10, 1.0
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Mistake:
     @property
     def is_gross(self) -> bool:
         """Whether it is large enough to be named."""
-        large = abs(self.turn_deg) >= _LEAST_TURN_DEG or np.linalg.norm(self.shift_m) >= _LEAST_SHIFT_M
+        large = abs(self.turn_deg) >= _MIN_TURN_DEG or np.linalg.norm(self.shift_m) >= _MIN_SHIFT_M
         return bool(large or self.roll_deg or self.pitch_deg or self.mirrored)
 
     def frame(self, anchor: Anchor) -> np.ndarray:
@@ -79,7 +79,7 @@ def likeliest_mistake(view: View, anchor: Anchor) -> tuple[Mistake, float]:
         odds[Mistake(roll_deg=roll_deg)] = _ODDS["roll"]
         odds[Mistake(roll_deg=roll_deg, mirrored=True)] = _ODDS["roll"] * _ODDS["mirror"]
     for pitch_deg in range(-90, 91, 15):
-        if abs(pitch_deg - anchor.pitch_deg) >= _LEAST_TURN_DEG:
+        if abs(pitch_deg - anchor.pitch_deg) >= _MIN_TURN_DEG:
             odds[Mistake(pitch_deg=pitch_deg - anchor.pitch_deg)] = _ODDS["pitch"]
     turn_odds = np.select([_TURNS_DEG == 0, _TURNS_DEG % 90 == 0], [1, _ODDS["quarter turn"]], _ODDS["other turn"])
     turns = Rotation.from_euler("z", _TURNS_DEG[:, None], degrees=True).as_matrix()

@@ -11,11 +11,11 @@ from crossfix.survey.diagnosis.findings import Finding
 from crossfix.survey.folds import some_of
 
 #: An anchor is judged on at most this many rows, and not at all on fewer than the least.
-_MOST_ROWS, _LEAST_ROWS = 200, 30
+_MAX_ROWS, _MIN_ROWS = 200, 30
 #: Any few phasors are close to some plane wave.
-_LEAST_ELEMENTS = 5
+_MIN_ELEMENTS = 5
 #: IQ is not from the array if one wave explains less than this of what it cannot explain of random phases.
-_LEAST_FIT = 0.2
+_MIN_FIT = 0.2
 #: Another order of the elements is named if it leaves less unexplained in this share of the rows...
 _BETTER_SHARE = 0.75
 #: ...and the median row is left with at most this share of what the given order leaves.
@@ -28,9 +28,9 @@ _ADVICE = "check the array's board, pattern (the order of switching) and pitch_m
 def wrong_patterns(site: Site, reports: Reports) -> dict[int, Finding]:
     """Name, by index, the anchors whose calibrated IQ fits no wave, or fits better in another order."""
     findings, with_iq = {}, np.flatnonzero(reports.has_iq)
-    for anchor in np.flatnonzero(site.element_counts >= _LEAST_ELEMENTS).tolist():
+    for anchor in np.flatnonzero(site.element_counts >= _MIN_ELEMENTS).tolist():
         rows = with_iq[reports.anchor[with_iq] == anchor]
-        if len(rows) >= _LEAST_ROWS and (fault := _fault(site, anchor, reports[rows[some_of(len(rows), _MOST_ROWS)]])):
+        if len(rows) >= _MIN_ROWS and (fault := _fault(site, anchor, reports[rows[some_of(len(rows), _MAX_ROWS)]])):
             findings[anchor] = Finding("arrays", f"the IQ of anchor {site.anchor_ids[anchor]!r} {fault}", _ADVICE)
     return findings
 
@@ -50,11 +50,11 @@ def _fault(site: Site, anchor: int, reports: Reports) -> str | None:
     kinds = [reports.polarization == code for code in np.unique(reports.polarization)]
     for words, order in _other_orders(site, anchor):
         ratio = unexplained(iq[:, order]) / given
-        for rows in (ratio[kind] for kind in kinds if kind.sum() >= _LEAST_ROWS / 2):
+        for rows in (ratio[kind] for kind in kinds if kind.sum() >= _MIN_ROWS / 2):
             if np.mean(rows < 1) >= _BETTER_SHARE and np.median(rows) < best:
                 best, fault = np.median(rows), f"does not fit its array's pattern: it fits better {words}"
     scrambled = iq * np.exp(2j * np.pi * np.random.default_rng(0).random(iq.shape)).astype(np.complex64)
-    if fault is None and np.median(given) > (1 - _LEAST_FIT) * np.median(unexplained(scrambled)):
+    if fault is None and np.median(given) > (1 - _MIN_FIT) * np.median(unexplained(scrambled)):
         return "does not fit its array: it is little more like a wave than random phases are"
     return fault
 

@@ -14,7 +14,7 @@ from crossfix.survey.points import OUTSIDE_M
 #: An engine that answers less than this share of the fixes owes the user a reason.
 FEW_ANSWERED = 0.5
 #: An anchor joins no fix if it shares less than this part of its own.
-_LEAST_SHARED = 0.02
+_MIN_SHARED = 0.02
 #: Two anchors hear the same tags if they are this near, with less than this loss between them.
 _NEIGHBOUR_M, _NEIGHBOUR_DB = 20.0, 10.0
 #: An anchor that reports this share of its azimuths from in front of it is taken for a flat board.
@@ -51,7 +51,7 @@ def lone_anchors(site: Site, joined: Joined) -> Iterator[Finding]:
     """Name the anchors that join no fix, although a neighbour with little between them does."""
     heard = joined.heard(len(site.anchors))
     fixes, shared = heard.sum(axis=0), heard[heard.sum(axis=1) > 1].sum(axis=0)
-    joins = shared > _LEAST_SHARED * fixes
+    joins = shared > _MIN_SHARED * fixes
     for anchor in np.flatnonzero((fixes >= LEAST_FIXES) & ~joins).tolist():
         if not has_neighbour(site, anchor, joins):
             continue

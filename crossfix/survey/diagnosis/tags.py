@@ -12,9 +12,9 @@ from crossfix.survey.points import squares
 from crossfix.survey.sightings import likely_clear, seen_from, sightings_of
 
 #: The tags are judged on a sample of about this many rows.
-_MOST_ROWS = 20_000
+_MAX_ROWS = 20_000
 #: A tag is judged once it has been in this many squares of this side. In fewer, an echo could be to blame.
-_LEAST_SQUARES, _SQUARE_M = 5, 1.0
+_MIN_SQUARES, _SQUARE_M = 5, 1.0
 #: An odd tag's agreement falls short of the other tags' by this share of theirs, and by this many standard errors.
 _SHORTFALL, _STANDARD_ERRORS = 0.2, 4.5
 #: An anchor is named if its agreement falls short by this share.
@@ -26,7 +26,7 @@ def odd_tags(traffic: Traffic) -> dict[str, Finding]:
     site, (tags, tag) = traffic.site, factorize(traffic.joined.tag)
     if len(tags) < 2:
         return {}
-    picked = thinned(traffic.joined, tag, _MOST_ROWS)
+    picked = thinned(traffic.joined, tag, _MAX_ROWS)
     joined, tag = calibrated(site, traffic.joined[picked]), tag[picked]
     position_m = joined.truth_m if traffic.has_truth else traffic.engine.locate(joined).position_m
     sightings = sightings_of(site, joined)
@@ -38,13 +38,13 @@ def odd_tags(traffic: Traffic) -> dict[str, Finding]:
     counts, sums = np.bincount(anchor), np.bincount(anchor, agrees)
 
     findings = {}
-    for index in np.flatnonzero(np.bincount(tag) >= _LEAST_SQUARES).tolist():
+    for index in np.flatnonzero(np.bincount(tag) >= _MIN_SQUARES).tolist():
         own = tag == index
         others = counts - np.bincount(anchor[own], minlength=len(counts))
         usual = (sums - np.bincount(anchor[own], agrees[own], len(counts))) / np.maximum(others, 1)
-        own &= others[anchor] >= _LEAST_SQUARES
+        own &= others[anchor] >= _MIN_SQUARES
         visited, visit = np.unique(square[own], return_inverse=True)
-        if len(visited) < _LEAST_SQUARES:
+        if len(visited) < _MIN_SQUARES:
             continue
         # Sightings from one square share their echoes, so the squares are the independent samples.
         shortfall = np.bincount(visit, (usual[anchor] - agrees)[own]) / np.bincount(visit)

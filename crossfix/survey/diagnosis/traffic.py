@@ -18,7 +18,7 @@ from crossfix.survey.points import labelled
 from crossfix.survey.sightings import sightings_of
 
 #: An anchor is judged on at most this many of its fixes, and not at all on fewer than the least.
-MOST_FIXES = 160
+MAX_FIXES = 160
 LEAST_FIXES = 8
 
 #: By anchor index, keys of the site file.
@@ -64,7 +64,7 @@ class Traffic:
         heard = self.joined.heard(len(self.site.anchors))
         usable = heard[:, list(anchors)].any(axis=1) & (self.has_truth | (heard.sum(axis=1) >= least_anchors))
         fixes = np.flatnonzero(usable)
-        return calibrated(self.site, self.joined[fixes[some_of(len(fixes), MOST_FIXES)]])
+        return calibrated(self.site, self.joined[fixes[some_of(len(fixes), MAX_FIXES)]])
 
     def held_out_views(self, anchors: Iterable[int]) -> dict[int, View]:
         """Set each anchor's sightings against ground truth, or else against where two or more others put the tag."""

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from crossfix.shared.site import Site
-from crossfix.survey.layout.judgement import MOST_RADIUS_M, MOST_YAW_ERROR_DEG, Placement
+from crossfix.survey.layout.judgement import MAX_RADIUS_M, MAX_YAW_ERROR_DEG, Placement
 from crossfix.survey.layout.place import LaidOut
 
 #: More walking is worth it for a placed anchor whose error may be over this share of what is allowed.
@@ -15,7 +15,7 @@ _WORTH_MORE = 0.5
 
 def where_to_walk(site: Site, placement: Placement) -> str:
     """Say what would make an anchor of a laid-out site surer, or nothing if it is sure enough."""
-    allowed_share = max(placement.radius95_m / MOST_RADIUS_M, (placement.yaw95_deg or 0) / MOST_YAW_ERROR_DEG)
+    allowed_share = max(placement.radius95_m / MAX_RADIUS_M, (placement.yaw95_deg or 0) / MAX_YAW_ERROR_DEG)
     if placement.placed and allowed_share < _WORTH_MORE:
         return ""
     anchor = site.anchor_index[placement.anchor]

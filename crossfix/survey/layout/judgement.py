@@ -14,13 +14,13 @@ from crossfix.survey.points import squares
 from crossfix.survey.sightings import AZIMUTH
 
 #: An anchor is placed if its pose is this sure, 95 times in 100. It then adds less error than its echoes do.
-MOST_RADIUS_M, MOST_YAW_ERROR_DEG = 1.0, 10.0
+MAX_RADIUS_M, MAX_YAW_ERROR_DEG = 1.0, 10.0
 #: Anchors whose reported angles err by more than this are allowed more in proportion, up to this factor.
-_PRECISE_RAD, _MOST_ALLOWANCE = 0.07, 1.6
+_PRECISE_RAD, _MAX_ALLOWANCE = 0.07, 1.6
 #: Its pose must also have this much more log-likelihood than any quite different one,
-_LEAST_LEAD = 2.0
+_MIN_LEAD = 2.0
 #: and its sightings must fit the layout in this many squares of a metre, and this share of them in all.
-_LEAST_SQUARES, _LEAST_AGREEMENT = 4, 0.35
+_MIN_SQUARES, _MIN_AGREEMENT = 4, 0.35
 #: A pose that is up to this many times less sure still helps to place the anchors beyond it.
 _HELPFUL_EXCESS = 3.0
 #: 95% of normal errors lie within this many standard errors: on a line, and as the root of both axes' variances.
@@ -59,21 +59,21 @@ def judge(site: Site, walk: Walk, adjustment: Adjustment, scores: Mapping[int, S
     errors, agreement = _WIDENING * adjustment.pose_errors(), adjustment.agreement()
     square = squares(site, layout.tags_m, 1.0)[seen.fix]
 
-    allowance = float(np.clip(layout.errors[AZIMUTH] / _PRECISE_RAD, 1, _MOST_ALLOWANCE))
+    allowance = float(np.clip(layout.errors[AZIMUTH] / _PRECISE_RAD, 1, _MAX_ALLOWANCE))
 
     def placement(anchor: int) -> Placement:
         own = seen.anchor == anchor
         radius_m = _RADIUS_95 * float(np.linalg.norm(errors[anchor, :YAW]))
         yaw_deg = _YAW_95 * float(np.degrees(errors[anchor, YAW])) if scores[anchor].has_yaw else None
-        excess = max(radius_m / MOST_RADIUS_M, (yaw_deg or 0) / MOST_YAW_ERROR_DEG)
+        excess = max(radius_m / MAX_RADIUS_M, (yaw_deg or 0) / MAX_YAW_ERROR_DEG)
         excess /= allowance if np.isfinite(seen.values[own, AZIMUTH]).any() else 1
         # The pose from which the adjustment set out has led to this one, so it is no rival.
         lead = scores[anchor].lead(layout.poses[anchor], adjustment.start.poses[anchor])
         doubts = {
-            "it heard the tag in too few places": len(np.unique(square[own & (agreement > 0.5)])) < _LEAST_SQUARES,
-            "no pose near the given one fits what it measured": agreement[own].mean() < _LEAST_AGREEMENT,
+            "it heard the tag in too few places": len(np.unique(square[own & (agreement > 0.5)])) < _MIN_SQUARES,
+            "no pose near the given one fits what it measured": agreement[own].mean() < _MIN_AGREEMENT,
             "too little of the walk ties it to surveyed anchors": excess > 1,
-            "quite different poses fit the walk about as well": lead < _LEAST_LEAD,
+            "quite different poses fit the walk about as well": lead < _MIN_LEAD,
         }
         doubt = next((words for words, holds in doubts.items() if holds), "")
         return Placement(site.anchor_ids[anchor], radius_m, yaw_deg, doubt, excess < _HELPFUL_EXCESS and lead > 0)

@@ -13,7 +13,7 @@ from crossfix.survey.layout.search import Search
 from crossfix.survey.layout.walk import Walk
 
 #: Each round carries the surveyed anchors' certainty a few rooms further.
-_MOST_ROUNDS = 6
+_MAX_ROUNDS = 6
 #: A pose (x y yaw) that a round changes by less than this, in metres and radians, has settled.
 _SETTLED = np.array([0.3, 0.3, 0.1])
 
@@ -36,7 +36,7 @@ def lay_out(site: Site, joined: Joined) -> LaidOut:
     sought = np.intersect1d(np.flatnonzero(rough), walk.sightings.anchor).tolist()
     trusted, layout = site.surveyed, None
     placements = [Placement.unheard(site, anchor) for anchor in np.flatnonzero(rough).tolist()]
-    for _ in range(_MOST_ROUNDS if sought else 0):
+    for _ in range(_MAX_ROUNDS if sought else 0):
         search = Search(site, with_poses(site, poses, rough), walk, trusted)
         scores = {anchor: search.scores(anchor) for anchor in sought}
         moved = [anchor for anchor in sought if layout is None or scores[anchor].lead(poses[anchor]) < 0]

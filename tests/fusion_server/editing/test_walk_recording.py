@@ -7,7 +7,7 @@ import pytest
 
 from crossfix.fusion_server.walking import recording as module
 from crossfix.fusion_server.walking.outcome import outcome_of
-from crossfix.fusion_server.walking.recording import Recording
+from crossfix.fusion_server.walking.recording import WalkRecording
 from crossfix.shared.errors import InputError
 from crossfix.survey.edits import with_anchors
 from tests.helpers import plane_waves
@@ -20,7 +20,7 @@ def heard_at(room, place_m, time_s, tag="t1"):
 
 def test_only_the_chosen_tag_is_kept_and_only_up_to_the_limit(room, monkeypatch):
     monkeypatch.setattr(module, "MAX_ROWS", 48)
-    recording = Recording(room, "t1")
+    recording = WalkRecording(room, "t1")
     recording.hear(heard_at(room, (2, 2, 1.2), 0, tag="other"))
     with pytest.raises(InputError, match="no anchor has heard the tag 't1'"):
         recording.fixes(room)
@@ -31,7 +31,7 @@ def test_only_the_chosen_tag_is_kept_and_only_up_to_the_limit(room, monkeypatch)
 
 
 def test_a_point_holds_from_when_the_tag_has_settled_until_the_wait_is_over(room):
-    recording = Recording(room, "t1")
+    recording = WalkRecording(room, "t1")
     with pytest.raises(InputError, match="outside"):
         recording.stand((20, 2, 1.2), 10)
     recording.stand((2, 2, 1.2), 10)
@@ -46,14 +46,14 @@ def test_a_point_holds_from_when_the_tag_has_settled_until_the_wait_is_over(room
 
 
 def test_reports_follow_their_anchor_when_the_site_changes(room):
-    recording = Recording(room, "t1")
+    recording = WalkRecording(room, "t1")
     reports = heard_at(room, (2, 2, 1.2), 0)
     recording.hear(reports[reports.anchor != 2])
     assert set(recording.fixes(room.changed(anchors=room.anchors[1:])).reports.anchor) == {0, 2}
 
 
 def test_a_survey_shows_the_error_before_and_after(room):
-    recording = Recording(room, "t1")
+    recording = WalkRecording(room, "t1")
     for number, place_m in enumerate([(x_m, y_m, 1.2) for x_m in (1.5, 4, 6.5) for y_m in (1.5, 4.5)]):
         recording.stand(place_m, 20 * number)
         recording.hear(heard_at(room, place_m, 20 * number + 2))

@@ -11,7 +11,7 @@ from crossfix.fusion_server.history import claim, database, sqlite_file
 from crossfix.fusion_server.history import writer as writer_module
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.database import RefusedError
-from crossfix.fusion_server.history.sampler import Sampler
+from crossfix.fusion_server.history.sampler import HistorySampler
 from crossfix.fusion_server.history.schema import meta
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.outputs import News
@@ -87,7 +87,7 @@ def test_a_full_disk_stops_nothing_and_loses_nothing(tmp_path, start):
 def test_a_change_of_floor_or_of_inside_is_always_sampled():
     places = [("ground", True), ("ground", True), ("first", True), ("first", False), ("first", False)]
     positions = [last_known(sample("a", 1 + n / 10, (), *place)) for n, place in enumerate(places)]
-    assert [row["time_s"] for row in Sampler().changes(News(2, positions), 60).samples] == [1, 1.2, 1.3]
+    assert [row["time_s"] for row in HistorySampler().changes(News(2, positions), 60).samples] == [1, 1.2, 1.3]
 
 
 def test_expiry_says_what_it_removed(location, writer, caplog):
