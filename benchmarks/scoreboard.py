@@ -54,6 +54,8 @@ RECORDINGS = (
     Recording("ray-traced", "warehouse/test", "warehouse/train", tracks=False),
     Recording("ray-traced", "ward/test", "ward/train", tracks=False),
     Recording("ray-traced", "ward/walk"),
+    Recording("ray-traced", "depot/test", "depot/train", tracks=False),
+    Recording("ray-traced", "depot/walk"),
     Recording("simulated", "cabin/test"),
 )
 

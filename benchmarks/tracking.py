@@ -58,11 +58,10 @@ def lag_s(fixes: Fixes, tracks: Fixes, truth_m: np.ndarray) -> float:
 def rooms(site: Site, tracks: Fixes, truth_m: np.ndarray) -> list[str]:
     """Compare the zones that one tag entered with those that it was in."""
     building = site.building
-    floor = np.where(building.inside(truth_m), building.floor_of(truth_m[:, 2]), -1)
-    holding, _ = ZoneMap(site).around(truth_m[:, :2], floor, np.zeros(len(floor)))
+    holding = ZoneMap(site).holding(truth_m)
     true = [name for names, _ in groupby(holding) for name in names]
     entered = [name for _, kind, name in Zones(site).update(tracks)[1] if kind == "enter"]
-    floors, insides = building.floor_of(tracks.position_m[:, 2]), building.inside(tracks.position_m)
+    floors, insides = building.floor_at(tracks.position_m), building.inside(tracks.position_m)
     return [
         f"True rooms: {' '.join(true)}",
         f"Entered:    {' '.join(entered)}",

@@ -59,7 +59,7 @@ class Fixes(Estimates):
             "z_m": z_m,
             "radius95_m": self.radius95_m,
             "anchors": self.anchors,
-            "floor": np.array(building.floor_names, object)[building.floor_of(z_m)],
+            "floor": np.array(building.floor_names, object)[building.floor_at(self.position_m)],
             "inside": building.inside(self.position_m),
         }
 

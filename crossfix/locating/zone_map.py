@@ -12,6 +12,8 @@ from crossfix.shared.site import Site
 #: Names of zones, in the site file's order.
 Names = tuple[str, ...]
 
+#: A zone that reaches no further than this past a building's outline is only drawn loosely, and is wholly on one side.
+_LOOSE_M = 0.5
 _SAMPLES = 64
 _GOLDEN_ANGLE_RAD = np.pi * (3 - np.sqrt(5))
 _RADII = np.sqrt(-2 * np.log((np.arange(_SAMPLES) + 0.5) / _SAMPLES))
@@ -21,7 +23,11 @@ _UNIT_GAUSSIAN = _RADII * np.array([np.cos(_TURNS_RAD), np.sin(_TURNS_RAD)])
 
 
 class ZoneMap:
-    """Answers where points lie among the zones. It knows nothing of tags."""
+    """Answers where points lie among the zones. It knows nothing of tags.
+
+    Zones are kept in layers: first the indoors of each floor, then its outdoors. A yard is in the latter only, and a
+    dock that straddles a door is in both.
+    """
 
     def __init__(self, site: Site) -> None:
         self.names = [zone.name for zone in site.zones]
@@ -37,28 +43,46 @@ class ZoneMap:
         shapely.prepare(self._polygons)
         #: (zone,): half the width of a strip, or a quarter of a square's.
         self._thickness_m = shapely.area(self._polygons) / shapely.length(self._polygons)
-        floor_names = site.building.floor_names
-        self._on_floor = np.array([[zone.floor in (None, name) for zone in site.zones] for name in floor_names], bool)
-        #: By floor: the indices of its zones, and their tree.
-        self._trees = [(np.flatnonzero(here), shapely.STRtree(self._polygons[here])) for here in self._on_floor]
+        self._building = building = site.building
+        on_floor = np.array([[zone.floor in (None, n) for zone in site.zones] for n in building.floor_names], bool)
+        sides = {outline: self._sides(outline.shape) for outline in set(building.indoors)}
+        #: (layer, zone)
+        self._in_layer = np.vstack(np.stack([sides[outline] for outline in building.indoors], axis=1) & on_floor)
+        #: By layer: the indices of its zones, and their tree.
+        self._trees = [(np.flatnonzero(here), shapely.STRtree(self._polygons[here])) for here in self._in_layer]
+
+    def _sides(self, indoors: shapely.Geometry) -> np.ndarray:
+        """Mark (indoors and outdoors, zone) where each zone lies."""
+        wider, narrower = shapely.buffer(indoors, [_LOOSE_M, -_LOOSE_M], join_style="mitre")
+        outdoors = ~shapely.covers(wider, self._polygons) | ~shapely.intersects(indoors, self._polygons)
+        return np.array([~outdoors | shapely.intersects(narrower, self._polygons), outdoors])
+
+    def layer_of(self, position_m: np.ndarray) -> np.ndarray:
+        """Return the layers (point,) of positions (point, xyz)."""
+        building = self._building
+        return building.floor_at(position_m) + len(building.floor_names) * ~building.inside(position_m)
+
+    def holding(self, position_m: np.ndarray) -> list[Names]:
+        """Return the zones that hold each position (point, xyz)."""
+        return self.around(position_m[:, :2], self.layer_of(position_m), np.zeros(len(position_m)))[0]
 
     def in_order(self, names: Iterable[str]) -> Names:
         """Return those of some names that the site has."""
         return tuple(sorted((name for name in names if name in self._index), key=self._index.__getitem__))
 
-    def on_floor(self, names: Names, floor: int) -> Names:
-        """Return those of some zones that reach a floor. Floor -1 is outside, where there is none."""
-        return tuple(name for name in names if floor >= 0 and self._on_floor[floor, self._index[name]])
+    def in_layer(self, names: Names, layer: int) -> Names:
+        """Return those of some zones that reach a layer."""
+        return tuple(name for name in names if self._in_layer[layer, self._index[name]])
 
-    def around(self, xy_m: np.ndarray, floor: np.ndarray, margin_m: np.ndarray) -> tuple[list[Names], list[Names]]:
-        """Return the zones that hold each point (point, xy) on its floor (point,), and those whose border is near.
+    def around(self, xy_m: np.ndarray, layer: np.ndarray, margin_m: np.ndarray) -> tuple[list[Names], list[Names]]:
+        """Return the zones that hold each point (point, xy) in its layer (point,), and those whose border is near.
 
         Near is within a margin (point,), but less in a narrow zone, whose middle must be clear of its border.
         """
         boxes = shapely.box(*(xy_m - margin_m[:, None]).T, *(xy_m + margin_m[:, None]).T)
         pairs = [np.empty((2, 0), int)]
-        for number in set(floor.tolist()) - {-1}:
-            (zones, tree), points = self._trees[number], np.flatnonzero(floor == number)
+        for number in set(layer.tolist()):
+            (zones, tree), points = self._trees[number], np.flatnonzero(layer == number)
             point, zone = tree.query(boxes[points])
             pairs.append(np.array([points[point], zones[zone]]))
         point, zone = np.concatenate(pairs, axis=1)

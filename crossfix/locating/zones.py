@@ -49,8 +49,8 @@ class Zones:
     """A tag that comes from afar changes zone as soon as it has crossed a border for `DWELL_S`.
 
     From then until it gets clear of the border by a margin, crossing back counts only once it is sure. A tag that
-    leaves the area or a zone's floor exits at once, since the tracker has steadied both. A new track is not steady
-    yet, so a restored tag keeps its zones while that track is too vague to rule them out.
+    leaves a zone's floor, or its side of the outer walls, exits at once, since the tracker has steadied both. A new
+    track is not steady yet, so a restored tag keeps its zones while that track is too vague to rule them out.
     """
 
     def __init__(self, site: Site) -> None:
@@ -59,8 +59,7 @@ class Zones:
 
     def reconfigure(self, site: Site) -> None:
         """Take a changed site. Tags stay in the zones whose names remain, and drop out of the others with no event."""
-        self._map = ZoneMap(site)
-        self._building, self._margin_m = site.building, site.tracking.zone_margin_m
+        self._map, self._margin_m = ZoneMap(site), site.tracking.zone_margin_m
         for state in self._tags.values():
             state.zones = self._map.in_order(state.zones)
             state.on_border = state.on_border and self._map.in_order(state.on_border)
@@ -69,9 +68,9 @@ class Zones:
         """Take tracked positions. Return each fix's zones, and the changes: (fix, enter or exit, zone)."""
         if not self._map.names:
             return [()] * len(tracks), []
-        floor = np.where(self._building.inside(tracks.position_m), self._building.floor_of(tracks.position_m[:, 2]), -1)
+        layer = self._map.layer_of(tracks.position_m)
         margin_m = np.maximum(self._margin_m, np.minimum(tracks.radius95_m, MAX_MARGIN_M))
-        around = self._map.around(tracks.position_m[:, :2], floor, margin_m)
+        around = self._map.around(tracks.position_m[:, :2], layer, margin_m)
         zones: list[Names] = []
         changes: list[Change] = []
         known = self._tags
@@ -90,8 +89,8 @@ class Zones:
                     zones.append(before)
                     continue
                 self._review(state, holding, near, tracks, fix)
-            if floor[fix] < 0 or (state.zones != holding and len(self._building.floor_names) > 1):
-                state.zones = self._map.on_floor(state.zones, floor[fix])
+            if state.zones != holding:
+                state.zones = self._map.in_layer(state.zones, layer[fix])
             if state.zones != before:
                 changes += [(fix, "exit", name) for name in before if name not in state.zones]
                 changes += [(fix, "enter", name) for name in state.zones if name not in before]

@@ -47,7 +47,7 @@ class Errors(Columns):
         for fixes, truth_m in results:
             scored = fixes.answered & np.isfinite(truth_m[:, :2]).all(axis=1)
             fixes, truth_m = fixes[scored], truth_m[scored]
-            usual_m = site.building.tag_heights_m.mean(axis=1)[site.building.floor_of(fixes.position_m[:, 2])]
+            usual_m = site.building.tag_heights_m.mean(axis=1)[site.building.floor_at(fixes.position_m)]
             truth_m[:, 2] = np.where(np.isnan(truth_m[:, 2]), usual_m, truth_m[:, 2])
             towards_m = comparable_m(truth_m[:, None] - site.positions_m, fixes.bearings, site.rotations)
             towards_m = towards_m.astype(np.float32)
@@ -84,7 +84,7 @@ def draw_map(
     sides_m = np.full(2, cell_m) if grid_m is None else grid_m
     edges_m = [low_m[axis] + sides_m[axis] * np.arange(extent_m[axis] // sides_m[axis] + 2) for axis in range(2)]
     building = site.building
-    own = building.floor_of(points_m[:, 2]) == floor
+    own = building.floor_at(points_m) == floor
     counts, sums = (np.histogramdd(points_m[own, :2], edges_m, weights=each)[0] for each in (None, values[own]))
     means = np.ma.divide(sums, counts)
     mesh = axes.pcolormesh(*edges_m, means.T, **style)  # type: ignore[arg-type]
@@ -127,7 +127,7 @@ def floor_maps(
 ) -> Figure:
     """Map errors (point,) at points (point, xyz) on each floor that has any, the highest first, in one scale."""
     building = site.building
-    floors = np.unique(building.floor_of(points_m[:, 2]))[::-1].tolist()
+    floors = np.unique(building.floor_at(points_m))[::-1].tolist()
     length_m, width_m, _ = np.ptp(np.vstack([site.area.min_m, site.area.max_m, points_m]), axis=0)
     height_in = 1.1 + len(floors) * (0.6 + min(8 * width_m / length_m, 8))
     figure = Figure((9, min(height_in, MAX_HEIGHT_IN)), layout="constrained")

@@ -15,6 +15,8 @@ from crossfix.shared.site import Site
 
 #: The scale of a level's error, which follows a Student's t distribution.
 LEVEL_ERROR_DB = 4.5
+#: A wall's loss is known only to this share: walls differ, and a signal may come through a window or a door beside it.
+WALL_ERROR_SHARE = 0.4
 #: What tags give at 1 m, and how far that differs between makes. Rows without a level weigh as `USUAL_LEVEL_DBM`.
 POWER_DBM, POWER_SPREAD_DB = -46.0, 10.0
 USUAL_LEVEL_DBM = -70.0
@@ -77,9 +79,17 @@ class Levels(Evidence):
         """See `Evidence`."""
         heard, silent = self.links, self._silent
         sent_dbm = self._level_dbm + _path_loss_db(cells, heard)
-        power_dbm = heard.per_fix(sent_dbm) / np.maximum(self._count, 1)
+        walls_db = cells.seen_by(heard).loss_db
+        if walls_db is None:
+            weight, weights = np.float32(1), np.maximum(self._count, 1)
+        else:
+            weight = 1 / (1 + np.square(walls_db * (WALL_ERROR_SHARE / LEVEL_ERROR_DB)))
+            weights = heard.per_fix(weight) + (self._count == 0)
+        power_dbm = heard.per_fix(weight * sent_dbm) / weights
         error_db = sent_dbm - power_dbm[heard.fix]
-        total = -2 * heard.per_fix(np.log(1 + error_db * error_db * (1 / (4 * LEVEL_ERROR_DB**2))))
+        total = -2 * heard.per_fix(np.log(1 + error_db * error_db * (weight / (4 * LEVEL_ERROR_DB**2))))
+        # Wider errors cost a place once and not for each link, since its links mostly pass one wall and err together.
+        total += 0.5 * np.log(weights / np.maximum(self._count, 1))
         total -= (self._count > 0) * 2.5 * np.log(1 + np.square(power_dbm - POWER_DBM) / (4 * POWER_SPREAD_DB**2))
         if len(silent.fix):
             margin_db = (power_dbm - self._weakest_dbm)[silent.fix] - _path_loss_db(cells, silent)

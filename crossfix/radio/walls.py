@@ -37,10 +37,11 @@ class WallLosses:
 
     def __init__(self, site: Site) -> None:
         building = site.building
-        self._floor = building.floor_of(site.path_origins_m[:, 2])
+        self._floor = site.served_floors
         parts = (building.segments_m, building.segment_floor, building.barrier_loss_db, building.ceilings_m)
         fingerprint = hashlib.sha256(
             b"".join(p.tobytes() for p in (*parts, building.tag_heights_m, building.tag_box_m))
+            + b"".join(outline.shape.wkb for outline in building.outlines)
         )
         tables = []
         for anchor, origin_m in enumerate(site.path_origins_m):
@@ -74,7 +75,7 @@ def _tabulate(site: Site, anchor: int) -> np.ndarray:
     xy_m = np.stack(np.meshgrid(side_m, side_m, indexing="ij"), -1).reshape(-1, 2) + site.positions_m[anchor, :2]
     table_db = np.full((LAYERS, len(xy_m)), MOST_LOSS_DB, np.float32)
     for layer in range(LAYERS):
-        floor = building.floor_of(origin_m[2]) + layer - LAYERS // 2
+        floor = site.served_floors[anchor] + layer - LAYERS // 2
         if 0 <= floor < len(building.levels_m):
             places_m = np.column_stack([xy_m, np.full(len(xy_m), building.tag_heights_m[floor].mean())])
             table_db[layer] = effective_loss_db(building.loss_db(origin_m, places_m))

@@ -6,8 +6,8 @@ import numpy as np
 
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
-from crossfix.simulator.roadmap import Roadmap
 from crossfix.simulator.walkers import Walkers, carried_m, numbered_tags, random_walks, there_and_back
+from crossfix.ways.roadmap import Roadmap
 
 SPEED_M_S = 1.1
 #: The tags take turns at standing this far along x from a zone's middle, so that they do not hide each other.

@@ -6,7 +6,8 @@ import numpy as np
 
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
-from crossfix.simulator.roadmap import FURNITURE_CLEARANCE_M, Roadmap, is_clear
+from crossfix.ways.legs import FURNITURE_CLEARANCE_M, is_clear
+from crossfix.ways.roadmap import Roadmap
 
 STOPS = 24
 SPEED_M_S = (0.6, 1.3)
@@ -62,7 +63,7 @@ def numbered_tags(count: int) -> list[str]:
 def random_walks(site: Site, count: int, seed: int) -> list[np.ndarray]:
     """Draw walks for `count` tags. They begin on each floor in turn, and stay inside."""
     rng = np.random.default_rng(seed)
-    if site.building.barriers:
+    if site.building.barriers or not site.building.is_box:
         roadmap = Roadmap(site, rng)
         return [_walk_among_walls(site, roadmap, number, rng) for number in range(min(count, _MAX_ROUTES))]
     stops_m = _stops_in_the_open(site, count, rng)

@@ -65,14 +65,14 @@ def labelled(site: Site, joined: Joined) -> Joined:
 def _loudest_floor(site: Site, joined: Joined) -> np.ndarray:
     """Return the floor (fix,) whose anchors received the most power or, without levels, made the most reports."""
     reports, floors = joined.reports, len(site.building.floor_names)
-    floor = site.building.floor_of(site.path_origins_m[reports.anchor, 2])
+    floor = site.served_floors[reports.anchor]
     power_mw = 10 ** (np.nan_to_num(reports.rssi_dbm.astype(float), nan=-100).clip(-150, 30) / 10)
     return np.bincount(joined.fix * floors + floor, power_mw, len(joined) * floors).reshape(-1, floors).argmax(axis=1)
 
 
 def on_plan_m(site: Site, position_m: np.ndarray) -> np.ndarray:
     """Return positions (fix, xyz) with only their floors left of their heights."""
-    return np.column_stack([position_m[:, :2], _FLOOR_GAP_M * site.building.floor_of(position_m[:, 2])])
+    return np.column_stack([position_m[:, :2], _FLOOR_GAP_M * site.building.floor_at(position_m)])
 
 
 def _gathered(places_m: np.ndarray, radius_m: float) -> tuple[np.ndarray, np.ndarray]:

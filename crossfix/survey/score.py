@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossfix.locating.fixes import Fixes
-from crossfix.locating.zone_map import Names, ZoneMap
+from crossfix.locating.zone_map import ZoneMap
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
 
@@ -34,7 +34,7 @@ class Score:
     right_floor: float | None = None
     #: Of the tags that were in a zone: the share placed in the same zones, and in no other.
     right_room: float | None = None
-    #: The shares placed outside the area, of the tags that were inside it and of those that were outside.
+    #: The shares placed outside the building, of the tags that were inside it and of those that were outside.
     inside_called_outside: float | None = None
     outside_called_outside: float | None = None
 
@@ -71,8 +71,8 @@ def _marks(
     building, error_m = site.building, horizontal_error_m(position_m, truth_m)
     inside, called_outside = building.inside(truth_m), ~building.inside(position_m)
     several_floors, has_height = len(building.floor_names) > 1, np.isfinite(truth_m[:, 2])
-    same_floor = building.floor_of(position_m[:, 2]) == building.floor_of(truth_m[:, 2])
-    found, true = (_zones(site, zone_map, places_m) for places_m in (position_m, truth_m))
+    same_floor = building.floor_at(position_m) == building.floor_at(truth_m)
+    found, true = zone_map.holding(position_m), zone_map.holding(truth_m)
     in_a_zone = np.array([bool(zones) for zones in true], bool)
     same_zones = np.array([one == other for one, other in zip(found, true, strict=True)], bool)
     return {
@@ -83,11 +83,3 @@ def _marks(
         "inside_called_outside": called_outside[inside],
         "outside_called_outside": called_outside[~inside],
     }
-
-
-def _zones(site: Site, zone_map: ZoneMap, position_m: np.ndarray) -> list[Names]:
-    """Return the zones that hold each position (fix, xyz)."""
-    if not site.zones:
-        return [()] * len(position_m)
-    floor = np.where(site.building.inside(position_m), site.building.floor_of(position_m[:, 2]), -1)
-    return zone_map.around(position_m[:, :2], floor, np.zeros(len(floor)))[0]

@@ -59,7 +59,7 @@ def likely_clear(site: Site, anchor: np.ndarray, position_m: np.ndarray) -> np.n
     One from the floor above does not, however light the slab is: it meets a ceiling anchor from behind.
     """
     building, origin_m = site.building, site.path_origins_m[anchor]
-    from_above = building.floor_of(position_m[:, 2]) > building.floor_of(origin_m[:, 2])
+    from_above = building.floor_at(position_m) > site.served_floors[anchor]
     return building.loss_db(origin_m, position_m) <= np.where(from_above, 0, _CLEAR_DB)
 
 

@@ -119,16 +119,18 @@ def merge_changes(body: Annotated[_Versions, json_body(_Versions, sites=3)]) -> 
         raise HTTPException(400, f"these versions of the site cannot be joined: {error!r}") from error
 
 
-@router.post("/check", status_code=204)
-def check_draft(_site: Draft) -> None:
-    """Say what is wrong with a draft. Nothing is written."""
+@router.post("/check")
+def check_draft(site: Draft) -> Response:
+    """Say what is wrong with a draft, or else give by floor the outline that it has. Nothing is written."""
+    return json({"outlines_m": dict(zip(site.building.floor_names, site.building.rings_m, strict=True))})
 
 
 @router.get("/revisions")
 def list_revisions(store: Store) -> Response:
     """List the revisions, newest first, and mark the one that the file now holds."""
-    present = store.present_digest()
-    return json([each.model_dump() | {"present": each.contents == present} for each in store.revisions.all()])
+    revisions, digest = store.revisions.all(), store.present_digest()
+    present = next((each for each in revisions if each.contents == digest), None)  # A restored one has a twin.
+    return json([each.model_dump() | {"present": each is present} for each in revisions])
 
 
 @router.post("/revisions/{number}/restore")

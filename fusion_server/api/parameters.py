@@ -13,7 +13,7 @@ from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import suggest
 
 #: The parameters that name a place, whichever route has them.
-PLACES: dict[str, Kind] = {"zone": "zone", "floor": "floor", "near_floor": "floor"}
+PLACES: dict[str, Kind] = {"zone": "zone", "floor": "floor", "near_floor": "floor", "to_floor": "floor"}
 
 
 async def check_query(request: Request) -> None:

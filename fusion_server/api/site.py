@@ -39,10 +39,12 @@ class FloorView(TypedDict):
     material: Material
     loss_db: float | None
     plan: FloorPlanCorners | None
+    #: Where it has a slab, whether the site file gives that or it follows from the walls. Null for the whole area.
+    outline_m: list[list[Point2]] | None
 
 
 class PlacedAnchor(Anchor):
-    """An anchor of the site file, with the floor that its height puts it on."""
+    """An anchor of the site file, with the floor that it serves."""
 
     floor: str
 
@@ -125,6 +127,8 @@ def get_site(node: Node) -> Response:
     view = site.model_dump(mode="json", include=set(SiteView.__required_keys__))
     for anchor, floor in zip(view["anchors"], site.anchor_floors, strict=True):
         anchor["floor"] = floor
+    for table, rings_m in zip(view["floors"] or [view["area"]], site.building.rings_m, strict=True):
+        table["outline_m"] = rings_m
     for storey in view["floors"]:
         storey["plan"] = _corners(site.plans.get(storey["name"]), site.area)
     return json(

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.anchors.bearings import bearings_of
 from crossfix.fusion_server.api.common import AssetText, KindAndLabels, Node, TagId, Text, json, problems
-from crossfix.fusion_server.api.near import Near, nearest_first
+from crossfix.fusion_server.api.near import Corner, Goal, Near, nearest_first, way_between
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Position
 from crossfix.fusion_server.view import ServerView
@@ -34,6 +34,15 @@ class Tag(Position):
     state: State
     #: Only with `near` or `near_tag`.
     distance_m: NotRequired[float]
+    #: Likewise. It is by doors and stairs, and null if the site file shows no way.
+    walk_m: NotRequired[float | None]
+
+
+class Walks(TypedDict):
+    """By tag, how far it is by doors and stairs, or null. `way` leads to `to` or `to_tag`, if there is one."""
+
+    walks_m: dict[str, float | None]
+    way: list[Corner] | None
 
 
 class TagPage(TypedDict):
@@ -117,9 +126,19 @@ def list_tags(
     if after is not None:
         raise HTTPException(400, "the nearest tags come on one page: raise `limit` in place of `after`")
     others = [latest[tag] for tag in _matching(node, ids, search) if tag != origin.tag]
-    nearest = nearest_first(node.site.building, origin, others)[:limit]
-    tags = [{**as_tag(node, position, utc_s), "distance_m": distance_m} for position, distance_m in nearest]
+    nearest = nearest_first(node.site, origin, others)[:limit]
+    tags = [{**as_tag(node, n.position, utc_s), "distance_m": n.distance_m, "walk_m": n.walk_m} for n in nearest]
     return json({"tags": tags, "total": len(others), "next": None})
+
+
+@router.get("/ways", response_model=Walks, responses=problems(404))
+def get_ways(node: Node, origin: Near, goal: Goal) -> Response:
+    """Give the length of the walk from a place to every tag, and the way to one place or tag."""
+    if origin is None:
+        raise HTTPException(400, "say where the walks start: give `near` or `near_tag`")
+    nearest = nearest_first(node.site, origin, list(node.team.latest().values()))
+    walks_m = {each.position["tag"]: each.walk_m for each in nearest}
+    return json({"walks_m": walks_m, "way": goal and way_between(node.site, origin, goal)})
 
 
 @router.get("/tags/{id}", response_model=Tag, responses=problems(404))

@@ -13,8 +13,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from crossfix.fusion_server.editing.changes import changes_between
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import Target, write_files
+from crossfix.shared.site.file import parse_values
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,8 @@ class Revision(BaseModel):
     number: int
     time_s: float
     note: str
+    #: How it differs from the one before.
+    changes: str = ""
     #: What running processes call it (`Site.revision`). None if the file was not valid.
     revision: str | None
     #: The SHA-256 of the site file, and by name those of the files that it names.
@@ -39,6 +43,7 @@ class Revisions:
     """The folder of one site file's revisions. The caller keeps other writers out."""
 
     def __init__(self, site_file: Path) -> None:
+        self._site_file = site_file
         self.folder = site_file.with_name(f"{site_file.name}.revisions")
 
     def all(self) -> list[Revision]:
@@ -77,6 +82,11 @@ class Revisions:
         if earlier and (earlier[0].contents, earlier[0].files) == (record.contents, record.files):
             yield
             return
+        with suppress(InputError, IndexError):  # The first has none before it, and a hand edit may be no TOML.
+            states = (parse_values(each, self._site_file) for each in (self._load(earlier[0].contents), contents))
+            record.changes = changes_between(*states) or (
+                "Comments or layout" if record.files == earlier[0].files else "A plan or the prior"
+            )
         stored = {self._stored(_digest(each)): each for each in (contents, *files.values())}
         missing: dict[Target, bytes] = {path: each for path, each in stored.items() if not path.exists()}
         pending = self.folder / "pending"

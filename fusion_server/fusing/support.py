@@ -37,8 +37,8 @@ def only_well_supported(site: Site, estimates: Estimates, left_out: list[str]) -
     offset_m = estimates.position_m[:, None] - site.positions_m[hearing]
     distance_m = np.linalg.norm(offset_m, axis=2) + 1e-9
     agrees = np.vecdot(offset_m, estimates.bearings[:, hearing]) > np.cos(np.radians(AGREE_DEG)) * distance_m
-    floors = site.building.floor_of(site.path_origins_m[hearing, 2])
-    other_floor = floors != site.building.floor_of(estimates.position_m[:, 2:])
+    floors = site.served_floors[hearing]
+    other_floor = floors != site.building.floor_at(estimates.position_m[:, None])
     nearest = np.lexsort((distance_m, other_floor))[:, :NEAREST]
     # In a site so small that all its anchors are the nearest, there are no far ones, and two will do.
     needed = AGREEING if len(hearing) > NEAREST else 2

@@ -8,6 +8,7 @@ export function floorsOf(site) {
     const isHere = (thing) => (thing.floor ?? floor.name) === floor.name;
     return {
       ...floor,
+      outline_m: floor.outline_m ?? site.area.outline_m,
       walls: site.walls.filter(isHere),
       stairs: site.stairs.filter((flight) => isHere(flight) || flight.floor === named[index - 1]?.name),
       zones: zones.filter(isHere),
@@ -23,5 +24,5 @@ export const isOutside = (position) => position.inside === false;
 
 /** Where a position is, in words: its zones and its floor. */
 export function placeOf(position) {
-  return isOutside(position) ? ["Outside"] : [...position.zones, position.floor].filter(Boolean);
+  return isOutside(position) ? ["Outside", ...position.zones] : [...position.zones, position.floor].filter(Boolean);
 }

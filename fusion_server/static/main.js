@@ -26,7 +26,7 @@ const REFRESH_MS = 500;
 const model = new Model();
 const selection = new Selection(model, () => map.redraw());
 const replay = new Replay(model, refresh);
-const nearest = new Nearest(model);
+const nearest = new Nearest({ model, selection }, refresh);
 const heat = new Heat({ model, selection }, refresh);
 const state = { model, selection, replay, nearest, heat, plans: new Plans(refresh) };
 const map = new SiteMap(state, { select, measureFrom, changedFloor: refresh });
@@ -44,6 +44,7 @@ function refresh() {
   if (!model.site) return;
   if (asked) obeyAddress();
   lists.show();
+  nearest.follow();
   showAlertCount(state);
   floorSwitch.show();
   showDetail(state);

@@ -93,7 +93,7 @@ def positions_of(
     raw_m = np.where(alone[:, None], fixes.position_m, tracks.position_m)
     raw_radius_m = np.where(alone, fixes.radius95_m, tracks.radius95_m)
     places_m = np.concatenate([tracks.position_m, raw_m])  # One pass for both costs a lone fix less.
-    floors = [building.floor_names[floor] for floor in building.floor_of(places_m[:, 2]).tolist()]
+    floors = [building.floor_names[floor] for floor in building.floor_at(places_m).tolist()]
     insides, count = building.inside(places_m).tolist(), len(zones)
     lengths = np.column_stack([tracks.position_m, tracks.radius95_m, tracks.velocity_m_s, raw_m, raw_radius_m])
     x_m, y_m, z_m, radius_m, vx_m_s, vy_m_s, *raw_lengths = lengths.round(4).T.tolist()

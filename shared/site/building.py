@@ -146,6 +146,12 @@ class Building:
         """Whether every floor fills the area."""
         return all(outline.fills(self.tag_box_m[:, :2]) for outline in set(self.outlines))
 
+    @property
+    def rings_m(self) -> list[list[list[list[float]]] | None]:
+        """By floor, its outline as `outline_m` would spell it, or None if it fills the area."""
+        box_m = self.tag_box_m[:, :2]
+        return [None if each.fills(box_m) else [ring_m.tolist() for ring_m in each.rings_m] for each in self.outlines]
+
     def floor_of(self, height_m: np.ndarray) -> np.ndarray:
         """Return the floors (...) at heights (...), slab or no slab. Below the lowest floor counts as on it."""
         return self.levels_m[1:].searchsorted(height_m + _BELOW_FLOOR_M, "right")

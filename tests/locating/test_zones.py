@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from crossfix.locating.tracking import Tracker
+from crossfix.locating.zone_map import ZoneMap
 from crossfix.locating.zones import Zones
 from crossfix.shared.errors import InputError
-from tests.locating.walks import HOUSE, SITE, box, crowd, line, noisy, standing
+from tests.locating.walks import HOUSE, SITE, box, crowd, line, noisy, standing, through
+from tests.shapes import ELL, box_m
 
 
 def zone_events(zones, fixes):
@@ -99,10 +101,10 @@ def test_a_vague_first_fix_after_a_restart_ends_no_visit(poor_m, height_m, sigma
     assert zones.update(fixes)[1][:1] == ([] if exit_fix is None else [(exit_fix, "exit", "down west")])
 
 
-def test_zones_know_their_floor_and_end_at_the_area():
+def test_zones_know_their_floor_and_may_reach_beyond_the_area():
     site = HOUSE.changed(zones=[*HOUSE.zones, box("wing", -5, 5)])
     fixes = noisy(np.array([[2, 2], [2, 2], [-1, 2]]), sigma_m=0.1, height_m=[1, 4, 4], time_s=np.arange(3.0))
-    assert Zones(site).update(fixes)[0] == [("down west", "wing"), ("up west", "wing"), ()]
+    assert Zones(site).update(fixes)[0] == [("down west", "wing"), ("up west", "wing"), ("wing",)]
 
 
 def test_a_thousand_zones_each_get_their_own_tags():
@@ -111,3 +113,16 @@ def test_a_thousand_zones_each_get_their_own_tags():
     fixes = noisy(corners_m + 1, sigma_m=0.1)
     fixes.tag[:] = [zone.name for zone in site.zones]
     assert Zones(site).update(fixes)[0] == [(tag,) for tag in fixes.tag]
+
+
+def test_a_yard_holds_the_tags_outdoors_and_a_loosely_drawn_room_does_not():
+    zones = {"yard": box_m(7.8, 5.8, 20, 16), "wing": box_m(8, -0.2, 20.2, 6.2), "dock": box_m(11, 4, 15, 9)}
+    site = ELL.changed(zones=[{"name": name, "polygon_m": polygon_m} for name, polygon_m in zones.items()])
+    places_m = np.array([[17, 5.9, 1], [17, 6.1, 1], [13, 5, 1], [13, 8, 1]])
+    assert ZoneMap(site).holding(places_m) == [("wing",), ("yard",), ("wing", "dock"), ("yard", "dock")]
+    changes = Zones(site).update(Tracker(site).update(noisy(through((13, 2), (13, 12)))))[1]
+    assert [f"{kind} {zone}" for _, kind, zone in changes if zone != "dock"] == [
+        "enter wing",
+        "exit wing",
+        "enter yard",
+    ]

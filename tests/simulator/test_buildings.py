@@ -8,6 +8,8 @@ from crossfix.shared.site.enclosure import rooms_m
 from crossfix.simulator.channel import Room, hear_anywhere
 from crossfix.simulator.random_sites import random_places_m, random_site
 from crossfix.simulator.scene import Scene
+from tests.shapes import ELL, HALL
+from tests.turning import turned_site
 
 HOSPITAL = load_site(scene_site_file("hospital")).changed(model=None)
 
@@ -133,3 +135,12 @@ def test_random_sites_vary_and_can_all_be_simulated():
         assert np.isfinite(iq).all()
         assert np.isfinite(rssi_dbm).all()
         assert iq[inside].any(axis=(1, 2, 3, 4)).mean() > 0.7
+
+
+def test_walkers_keep_to_an_outline_and_off_the_air_beside_a_mezzanine():
+    unwalled = turned_site(ELL, 20).changed(walls=[])
+    assert unwalled.building.inside(tracks_m(Scene(unwalled, "walk", 6, None, 0), 200, 0.5)).all()
+    x_m, y_m, z_m = tracks_m(Scene(HALL, "walk", 8, None, 0), 300, 0.5).reshape(-1, 3).T
+    aloft = (z_m > 1.5) & (x_m > 6)
+    assert aloft.any()
+    assert y_m[aloft] == pytest.approx(15)  # On the stairs.

@@ -28,6 +28,6 @@ def onto_peak_m(posterior: Posterior, position_m: np.ndarray) -> np.ndarray:
         fit = np.sum([evidence.fit(points) for evidence in posterior.evidence], axis=0)
         start_fit = fit[:, _STAY] if start_fit is None else start_fit
         best_m = places_m[fix, fit.argmax(axis=1)]
-    # To cross the area's border, it must fit better by as much as the prior differs there.
+    # To cross the building's outline, it must fit better by as much as the prior differs there.
     margin = -np.log(OUTSIDE_DENSITY) * (building.inside(best_m) != was_inside)
     return np.where((fit.max(axis=1) > start_fit + margin)[:, None], best_m, position_m)

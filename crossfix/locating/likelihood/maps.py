@@ -19,7 +19,7 @@ def map_of(posterior: Posterior, position_m: np.ndarray, max_cells: int) -> Like
     (low_m,), (high_m,) = space.around.core_m(space.site)
     if ((position_m[:2] < low_m) | (position_m[:2] > high_m)).any():
         low_m, high_m = np.minimum(low_m, position_m[:2] - BELT_M), np.maximum(high_m, position_m[:2] + BELT_M)
-    floor = space.around.first_floor[0] if np.isnan(position_m[2]) else building.floor_of(position_m[2])
+    floor = space.around.first_floor[0] if np.isnan(position_m[2]) else building.floor_at(position_m)
     bottom_m, top_m = building.tag_heights_m[floor]
     bottom_m, top_m = np.fmin(bottom_m, position_m[2]), np.fmax(top_m, position_m[2])
 

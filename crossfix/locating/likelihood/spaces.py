@@ -20,8 +20,8 @@ FIELDS = 9
 #: The search reaches at least this far beyond the anchors that heard a tag, but a tag is usually nearer to them.
 REACH_M = 25.0
 NEAR_M = 10.0
-#: The width of the inner of the two belts of tiles around the area.
-BELT_M = 5.0
+#: How far the inner belt of tiles around the area reaches, and the middle one that a site with walls also has.
+BELT_M, MIDDLE_BELT_M = 5.0, 11.0
 #: The chances that a tag lies below `tag_height_m`, as when it was dropped, and above it, up to this far.
 BELOW_SHARE, ABOVE_SHARE, ABOVE_M = 0.05, 0.02, 1.0
 #: The floor of the anchor that heard a tag best is searched, and those on either side. Without levels it is the floor
@@ -47,7 +47,7 @@ class Neighbourhoods(Columns):
         low_m, high_m = (edge.reduceat(heard_m[:, :2], joined.first_row) for edge in (np.minimum, np.maximum))
         first_floor = np.zeros(len(joined), int)
         if (spare := len(building.levels_m) - FLOORS) > 0:
-            floors, rssi_dbm = building.floor_of(heard_m[:, 2]), joined.reports.rssi_dbm
+            floors, rssi_dbm = site.served_floors[joined.reports.anchor], joined.reports.rssi_dbm
             loudest = np.lexsort((-rssi_dbm, joined.fix))[joined.first_row]  # NaN sorts last.
             middle = medians(floors.astype(float), joined.fix, len(joined)).astype(int)
             floor = np.where(np.isfinite(rssi_dbm[loudest]), floors[loudest], middle)
@@ -133,7 +133,7 @@ class Space(ABC):
 
 
 class Grid(Space):
-    """The world's own axes. Small tiles cover the area near the anchors, and two belts of large ones lie around it."""
+    """The world's own axes. Small tiles cover the area near the anchors, and belts of large ones lie around it."""
 
     def __init__(self, site: Site, around: Neighbourhoods, columns: int) -> None:
         """`columns` of the 64 small tiles lie along x."""
@@ -157,8 +157,10 @@ class Grid(Space):
             return _plan(edges_m[:, 0], edges_m[:, 1])[..., _rim(parts + 2)]
 
         rows = 64 // self._columns
-        belts = np.concatenate([belt(0, BELT_M, 4), belt(BELT_M, reach_m, 2)], axis=-1)
-        return self._stack(core(self._columns, rows), core(self._columns // 2, rows // 2), belts)
+        belts = [belt(0, BELT_M, 4), belt(BELT_M, reach_m, 2)]
+        if self.site.walls:  # Their losses change from place to place, so a large tile's centre says little of it.
+            belts[1:] = belt(BELT_M, MIDDLE_BELT_M, 4), belt(MIDDLE_BELT_M, reach_m, 2)
+        return self._stack(core(self._columns, rows), core(self._columns // 2, rows // 2), np.concatenate(belts, -1))
 
     def centres_m(self, tiles: np.ndarray) -> np.ndarray:
         """See `Space`."""

@@ -11,7 +11,7 @@ from crossfix.radio.cells import Cells
 
 #: A tag is called outside when that is more likely than not. If the best place inside lies over `APART_M` from the
 #: best outside, a wrong call would be a large error, and it takes a higher chance.
-OUTSIDE_CHANCE, APART_M, APART_CHANCE = 0.5, 3.0, 0.9
+OUTSIDE_CHANCE, APART_M, APART_CHANCE = 0.5, 3.0, 0.75
 #: Echoes bend bearings as a wrong height would. So unusual heights count for less in the position than in the radius.
 UNUSUAL_WEIGHT = 0.05
 #: A small error in the bearings of a tag just outside lets the prior pull it inside. So places outside count this many

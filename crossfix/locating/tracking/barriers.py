@@ -1,4 +1,4 @@
-"""Keeping a track on its side of a wall, and of the area's edge, until the evidence says that it is beyond.
+"""Keeping a track on its side of a wall, and of the building's outline, until the evidence says that it is beyond.
 
 The filter itself knows no walls. Its position is shown unless the way there from the last one shown leads through a
 barrier; then the position shown slides along the barrier, and pressure builds up. Pressure is the log-likelihood
@@ -12,7 +12,7 @@ import shapely
 from crossfix.locating.tracking.matrices import length
 from crossfix.shared.site.building import Building
 
-#: The pressure that takes a track through a wall, and over the area's edge.
+#: The pressure that takes a track through a wall, and over the outline, which is called the edge here.
 WALL_PRESSURE = 4.0
 EDGE_PRESSURE = 0.5
 #: Within this many standard deviations beyond the edge no pressure builds, or a tag that stands there would flap.
@@ -41,6 +41,7 @@ class Barriers:
 
     def __init__(self, building: Building) -> None:
         self._building = building
+        self._beside_edge = [_beside(outline.shape) for outline in building.indoors]
         self._segments_m = building.segments_m + _shift_m(building.segment_floor)[:, None]
         self._walls = shapely.STRtree(shapely.linestrings(self._segments_m))
         ends = shapely.points(self._segments_m.reshape(-1, 2))
@@ -64,10 +65,12 @@ class Barriers:
 
         The rest is (tag,). Return the positions to show, and the new pressures.
         """
-        if not len(self._segments_m) and self._building.inside(np.concatenate([shown_m, wanted_m])).all():
+        was_inside, is_inside = self._inside(np.concatenate([shown_m, wanted_m]), np.tile(floor, 2)).reshape(2, -1)
+        over = was_inside != is_inside
+        if not len(self._segments_m) and not over.any():
             return wanted_m, np.zeros(len(floor))
         deviation_m = (radius95_m / _DEVIATIONS_IN_RADIUS).clip(*DEVIATION_M)
-        held_m, walled = self._at_edge(shown_m, wanted_m), np.zeros(len(floor), bool)
+        held_m, walled = self._at_edge(wanted_m, floor, was_inside, over), np.zeros(len(floor), bool)
         if len(self._segments_m):
             shift_m = _shift_m(floor)
             detour_m = JAMB_M + deviation_m + WALK_M_S * step_s
@@ -80,16 +83,16 @@ class Barriers:
         holds = pressure < np.where(walled, WALL_PRESSURE, EDGE_PRESSURE)
         return np.where(holds[:, None], held_m, wanted_m), pressure * holds
 
-    def _at_edge(self, shown_m: np.ndarray, wanted_m: np.ndarray) -> np.ndarray:
-        """Return the points (tag, xy) nearest to those wanted that are on the same side of the edge as those shown."""
-        was_inside, is_inside = self._building.inside(shown_m), self._building.inside(wanted_m)
-        held_m, (low_m, high_m) = wanted_m.copy(), self._building.tag_box_m[:, :2]
-        if (was_inside != is_inside).any():
-            leaving, entering = was_inside & ~is_inside, np.flatnonzero(is_inside & ~was_inside)
-            held_m[leaving] = wanted_m[leaving].clip(low_m + CLEARANCE_M, high_m - CLEARANCE_M)
-            sides_m = np.concatenate([low_m - CLEARANCE_M, high_m + CLEARANCE_M])
-            side = np.abs(np.tile(wanted_m[entering], 2) - sides_m).argmin(axis=1)
-            held_m[entering, side % 2] = sides_m[side]
+    def _inside(self, xy_m: np.ndarray, floor: np.ndarray) -> np.ndarray:
+        return self._building.inside(np.column_stack([xy_m, self._building.levels_m[floor]]))
+
+    def _at_edge(self, wanted_m: np.ndarray, floor: np.ndarray, was_inside: np.ndarray, over: np.ndarray) -> np.ndarray:
+        """Bring the points (tag, xy) that are `over` the edge to the nearest ones on the side where they were."""
+        held_m = wanted_m.copy()
+        for number, inside in set(zip(floor[over].tolist(), was_inside[over].tolist(), strict=True)):
+            own = over & (floor == number) & (was_inside == inside)
+            steps = shapely.shortest_line(self._beside_edge[number][inside], shapely.points(wanted_m[own]))
+            held_m[own] = shapely.get_coordinates(steps)[::2]
         return held_m
 
     def _at_walls(self, start_m: np.ndarray, end_m: np.ndarray, detour_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -119,3 +122,9 @@ class Barriers:
 
 def _shift_m(floor: np.ndarray) -> np.ndarray:
     return floor[:, None] * np.array([_FLOOR_SHIFT_M, 0])
+
+
+def _beside(shape: shapely.Geometry) -> list[shapely.Geometry]:
+    """Return the lines just outside a shape's edge, and just inside it."""
+    shapes = shapely.buffer(shape, [CLEARANCE_M, -CLEARANCE_M], join_style="mitre")
+    return [(shape if each.is_empty else each).boundary for each in shapes]

@@ -145,10 +145,8 @@ class HeldOut:
         if self.survey.has_truth:
             answered_m = first._error_m[np.isfinite(first._error_m)]
             most_m = max(10 * np.median(answered_m) if len(answered_m) else 0, 2)
-            floor_of = self.fold_fits[0].site.building.floor_of
-            wrong_floor = [
-                floor_of(fixes.position_m[:, 2]) != floor_of(truth_m[:, 2]) for fixes, truth_m in self._located
-            ]
+            floor_at = self.fold_fits[0].site.building.floor_at
+            wrong_floor = [floor_at(fixes.position_m) != floor_at(truth_m) for fixes, truth_m in self._located]
             return np.where(np.concatenate(wrong_floor), most_m, np.fmin(self._error_m, most_m))
         fix, residual = self._residuals
         misfit = np.nansum(np.square(residual / typical_errors(first._residuals[1], np.zeros_like(fix))), axis=1)

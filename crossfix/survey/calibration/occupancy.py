@@ -45,7 +45,7 @@ def fit_occupancy(site: Site, survey: Survey, even_share: float) -> Occupancy:
     visit = _visits(survey)
     weight = building.inside(survey.position_m) * np.minimum(_FIXES_PER_VISIT / np.bincount(visit)[visit], 1)
     counts = np.zeros((2, floors, *(extent_m[::-1] / cell_m + 1).astype(int)), np.float32)  # (half, floor, y, x)
-    np.add.at(counts, (deal(survey.group, 2), building.floor_of(survey.position_m[:, 2]), y, x), weight)
+    np.add.at(counts, (deal(survey.group, 2), building.floor_at(survey.position_m), y, x), weight)
     even = even_share * cell_m**2 / (high_m - low_m).prod()
 
     def smoothed(count: np.ndarray, cells: float) -> np.ndarray:
@@ -62,7 +62,7 @@ def fit_occupancy(site: Site, survey: Survey, even_share: float) -> Occupancy:
     if floors == 1:
         return Occupancy(min_m, cell_m, density[0])
     # A floor that few tags visited keeps an even prior.
-    floor_of_visit = building.floor_of(survey.position_m[np.unique(visit, return_index=True)[1], 2])
+    floor_of_visit = building.floor_at(survey.position_m[np.unique(visit, return_index=True)[1]])
     visits = np.bincount(floor_of_visit, minlength=floors)
     known = visits >= min(MIN_VISITS / 2, visits.max())
     return Occupancy(min_m, cell_m, density[known], tuple(np.array(building.floor_names)[known].tolist()))

@@ -60,7 +60,7 @@ def mistyped_points(traffic: Traffic) -> list[MistypedPoint]:
     estimates = traffic.engine.locate(joined)
     offset_m = estimates.position_m - joined.truth_m
     # Height is measured poorly, and counts only if it is that of another floor.
-    offset_m[:, 2] *= site.building.floor_of(estimates.position_m[:, 2]) != site.building.floor_of(joined.truth_m[:, 2])
+    offset_m[:, 2] *= site.building.floor_at(estimates.position_m) != site.building.floor_at(joined.truth_m)
     stop = _stops(point, picked, offset_m)
     own, stops = stop[picked], int(stop.max()) + 1
 

@@ -72,7 +72,7 @@ class Adjustment:
         places, terms = np.split(np.arange(self._unknowns), [3 * (anchors + fixes)])
         self._pose_columns, self._tag_columns = np.split(places.reshape(-1, 3), [anchors])
         self._term_columns = terms.reshape(start.distortions.shape)
-        self._floor = site.building.floor_of(start.tags_m[:, 2])
+        self._floor = site.building.floor_at(start.tags_m)
         self._loss_db = site.building.loss_db(origins_m(site, start.poses)[seen.anchor], start.tags_m[seen.fix])
         self._relative_errors = relative_errors(seen, self._loss_db)
         place = squares(site, start.tags_m, PLACE_M)

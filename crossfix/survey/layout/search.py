@@ -139,7 +139,7 @@ def _among_loudest_m(site: Site, joined: Joined) -> np.ndarray:
     weight = 10 ** (levels_dbm(reports) / 20) / np.fmax(reports.range_m, 1) ** 2
     sums_m = [np.bincount(joined.fix, weight * axis_m) for axis_m in site.positions_m[reports.anchor, :2].T]
     loudest = reports.anchor[np.lexsort((-weight, joined.fix))[joined.first_row]]
-    floor = site.building.floor_of(site.path_origins_m[loudest, 2])
+    floor = site.served_floors[loudest]
     height_m = site.building.tag_heights_m.mean(axis=1)[floor]
     return np.column_stack([*(sums_m / np.bincount(joined.fix, weight)), height_m])
 

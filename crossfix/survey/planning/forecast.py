@@ -12,6 +12,8 @@ from crossfix.survey.planning.information import covariance_m2, prospect
 
 #: The grid is this fine, unless that would give a floor or the site more places than these.
 CELL_M, PLACES_PER_FLOOR, MAX_PLACES = 0.25, 6000, 24_000
+#: Where buildings fill little of the area, the grid has up to this many times more cells, most of them outdoors.
+_MOST_SPARE_CELLS = 4
 #: At each place, this many packets are drawn: who hears them, by which paths, and the error that results.
 PACKETS = 24
 #: Some links are worse than others in ways that no site file shows. This is the spread of the logarithm of a fix's size
@@ -30,17 +32,22 @@ class FloorGrid:
     min_m: np.ndarray  # (xy,)
     cell_m: np.ndarray  # (xy,)
     places_m: np.ndarray  # (floor, y, x, xyz): their centres, at the middle of the tags' heights
+    on_slab: np.ndarray  # bool (floor, y, x): the cells that are part of their floor
 
     @staticmethod
     def of(site: Site, cell_m: float, most_per_floor: int) -> "FloorGrid":
         """Lay cells of about a size, or as much larger as keeps their number within a limit."""
         low_m, high_m = site.building.tag_box_m[:, :2]
         extent_m = high_m - low_m
-        cell_m = max(cell_m, np.sqrt(extent_m.prod() / most_per_floor), extent_m.max() / most_per_floor)
+        floor_m2 = max(extent_m.prod() / _MOST_SPARE_CELLS, *(outline.shape.area for outline in site.building.outlines))
+        cell_m = max(cell_m, np.sqrt(floor_m2 / most_per_floor), extent_m.max() / most_per_floor)
         counts = np.maximum(extent_m / cell_m, 1).round().astype(int)
         x_m, y_m = (low_m[axis] + extent_m[axis] * (np.arange(n) + 0.5) / n for axis, n in enumerate(counts))
         z_m, y_m, x_m = np.meshgrid(site.building.tag_heights_m.mean(axis=1), y_m, x_m, indexing="ij")
-        return FloorGrid(low_m, extent_m / counts, np.stack([x_m, y_m, z_m], axis=-1))
+        places_m = np.stack([x_m, y_m, z_m], axis=-1)
+        off_m = site.building.off_slab_m(places_m, np.arange(len(places_m))[:, None, None])
+        # A floor that is narrower than a cell takes the nearest.
+        return FloorGrid(low_m, extent_m / counts, places_m, (off_m < 0) | (off_m == off_m.min((1, 2), keepdims=True)))
 
 
 @dataclass(frozen=True)
@@ -50,10 +57,12 @@ class Forecast:
     site: Site
     grid: FloorGrid
     error_m: np.ndarray  # (floor, y, x, packet)
+    #: (floor, y, x): the cells that are forecast. They are those of the floors, and of the zones outdoors.
+    covered: np.ndarray
 
     @property
     def mean_m(self) -> np.ndarray:
-        """(floor, y, x): each cell's mean error, or NaN where no fix is possible."""
+        """(floor, y, x): each cell's mean error, or NaN where no fix is possible or none is forecast."""
         answered = np.isfinite(self.error_m).mean(axis=-1)
         mean_m = np.nan_to_num(self.error_m).mean(axis=-1) / np.maximum(answered, 1e-9)
         return np.where(answered >= LEAST_ANSWERED, mean_m, np.nan)
@@ -63,15 +72,16 @@ class Forecast:
         places_m, building = self.grid.places_m.reshape(-1, 3), self.site.building
         error_m, mean_m = self.error_m.reshape(len(places_m), -1), self.mean_m.ravel()
         floor, zones = building.floor_of(places_m[:, 2]), ZoneMap(self.site)
+        covered, on_slab = np.flatnonzero(self.covered), self.grid.on_slab.ravel()
         members: dict[str, list[int]] = {name: [] for name in zones.names}
-        for place, names in enumerate(zones.around(places_m[:, :2], floor, np.zeros(len(floor)))[0]):
+        for place, names in zip(covered.tolist(), zones.holding(places_m[covered]), strict=True):
             for name in names:
                 members[name].append(place)
         for zone in self.site.zones:  # One that is smaller than a cell takes the nearest.
             if not members[zone.name]:
                 apart_m = np.linalg.norm(places_m[:, :2] - np.mean(zone.polygon_m, axis=0), axis=1)
                 elsewhere = zone.floor is not None and floor != building.floor_names.index(zone.floor)
-                members[zone.name] = [int(np.where(elsewhere, np.inf, apart_m).argmin())]
+                members[zone.name] = [int(np.where(elsewhere | ~self.covered.ravel(), np.inf, apart_m).argmin())]
 
         def of(places: Any) -> dict[str, Any]:
             answers_m = error_m[places][np.isfinite(error_m[places])]
@@ -81,8 +91,10 @@ class Forecast:
                 "no_fix_share": round(float(np.isnan(mean_m[places]).mean()), 4),
             }
 
-        return of(slice(None)) | {
-            "floors": [{"name": name} | of(floor == index) for index, name in enumerate(building.floor_names)],
+        return of(on_slab) | {
+            "floors": [
+                {"name": name} | of(on_slab & (floor == index)) for index, name in enumerate(building.floor_names)
+            ],
             "zones": [{"name": name} | of(places) for name, places in members.items()],
         }
 
@@ -91,20 +103,28 @@ def forecast(site: Site) -> Forecast:
     """Forecast a site from its file alone."""
     floors = len(site.building.levels_m)
     grid = FloorGrid.of(site, CELL_M, min(PLACES_PER_FLOOR, MAX_PLACES // floors))
-    error_m = errors_at_m(site, grid.places_m.reshape(-1, 3))
-    return Forecast(site, grid, error_m.reshape(*grid.places_m.shape[:3], PACKETS))
+    covered, outdoors = grid.on_slab.copy(), ~site.building.inside(grid.places_m)
+    outdoors[np.arange(floors) != site.building.ground_floor] = False
+    covered[outdoors] |= np.array([bool(names) for names in ZoneMap(site).holding(grid.places_m[outdoors])], bool)
+    error_m = np.full((*covered.shape, PACKETS), np.nan, np.float32)
+    error_m[covered] = errors_at_m(site, grid.places_m[covered])
+    return Forecast(site, grid, error_m, covered)
 
 
 def figures_and_maps(site: Site) -> dict[str, Any]:
-    """Return a forecast's figures, the area's corners, and by floor the mean errors as [y][x], as plain JSON values."""
+    """Return a forecast's figures, the area's corners, and by floor the mean errors as [y][x], as plain JSON values.
+
+    A cell that is not forecast holds -1.
+    """
     expected = forecast(site)
-    maps_m = dict(zip(site.building.floor_names, expected.mean_m.astype(float).round(3).tolist(), strict=True))
+    mean_m = np.where(expected.covered, expected.mean_m.astype(float).round(3), -1)
+    maps_m = dict(zip(site.building.floor_names, mean_m.tolist(), strict=True))
     return expected.figures() | {"min_m": site.area.min_m[:2], "max_m": site.area.max_m[:2], "maps_m": maps_m}
 
 
 def errors_at_m(site: Site, places_m: np.ndarray) -> np.ndarray:
     """Draw errors (place, packet) at places (place, xyz). All places get the same draws, so that a map is smooth."""
-    rng, floor = np.random.default_rng(0), site.building.floor_of(places_m[:, 2])
+    rng, floor = np.random.default_rng(0), site.building.floor_at(places_m)
     information = np.zeros((6, len(places_m), PACKETS), np.float32)
     coordinates = np.zeros((len(places_m), PACKETS), np.float32)
 
@@ -113,7 +133,7 @@ def errors_at_m(site: Site, places_m: np.ndarray) -> np.ndarray:
 
     for anchor, position_m in enumerate(site.positions_m):
         near = np.linalg.norm(places_m - position_m, axis=1) < _REACH_M
-        near = np.flatnonzero(near & (np.abs(floor - site.building.floor_of(position_m[2])) <= _FLOORS_APART))
+        near = np.flatnonzero(near & (np.abs(floor - site.served_floors[anchor]) <= _FLOORS_APART))
         seen, draw = prospect(site, anchor, places_m[near]), evenly()
         # They are mostly whole floors, and adding to a slice is several times quicker.
         own = slice(near[0], near[-1] + 1) if len(near) and np.ptp(near) < len(near) else near

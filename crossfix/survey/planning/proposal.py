@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import shapely
+from scipy.spatial import KDTree
 
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Anchor, Site
+from crossfix.shared.site.building import Building
 from crossfix.survey.planning.forecast import FloorGrid, forecast
 from crossfix.survey.planning.information import Prospect, covariance_m2, measured_by, prospect
 
@@ -32,16 +34,18 @@ class _FloorLayout:
     def __init__(self, site: Site, floor: int, kept: list[int]) -> None:
         """The site's last anchor is the one to copy. `kept` are those that stay."""
         self._site, building, pattern = site, site.building, len(site.anchors) - 1
-        places_m = FloorGrid.of(site, PLACE_M, PLACES_PER_FLOOR).places_m[floor].reshape(-1, 3)
-        spots_m = FloorGrid.of(site, SPOT_M, SPOTS_PER_FLOOR).places_m[floor].reshape(-1, 3)
+        grids = FloorGrid.of(site, PLACE_M, PLACES_PER_FLOOR), FloorGrid.of(site, SPOT_M, SPOTS_PER_FLOOR)
+        places_m, spots_m = (grid.places_m[floor][grid.on_slab[floor]] for grid in grids)
+        #: The cost is a mean over the places, and this makes it a sum that floors of any size can compare.
+        self._share = building.outlines[floor].shape.area / max(outline.shape.area for outline in building.outlines)
         walls = shapely.multilinestrings(building.segments_m[building.segment_floor == floor])
         crowded = shapely.dwithin(walls, shapely.points(spots_m[:, :2]), WALL_CLEARANCE_M)
         self.spots_m = spots_m if crowded.all() else spots_m[~crowded]
-        self.spots_m[:, 2] = _mounting_height_m(site, floor)
+        self.spots_m[:, 2] = _mounting_heights_m(site, floor, self.spots_m)
         shifts_m = self.spots_m - site.positions_m[pattern]
         #: (entry, spot, place)
         self._gains = np.stack([_expected(prospect(site, pattern, places_m, shift_m)) for shift_m in shifts_m], axis=1)
-        own = [anchor for anchor in kept if building.floor_of(site.positions_m[anchor, 2]) == floor]
+        own = [anchor for anchor in kept if site.served_floors[anchor] == floor]
         self._given = sum((_expected(prospect(site, n, places_m)) for n in own), np.zeros_like(self._gains[:, 0]))
         self.taken: list[int] = []
         self.best = self._best_spot()
@@ -67,7 +71,7 @@ class _FloorLayout:
 
     def _cost(self, information: np.ndarray) -> np.ndarray:
         xx, _, yy = covariance_m2(self._site, information)
-        return ((xx + yy) ** (POWER / 2)).mean(axis=-1)
+        return self._share * ((xx + yy) ** (POWER / 2)).mean(axis=-1)
 
 
 def propose(
@@ -134,10 +138,25 @@ def _commonest_hardware(site: Site) -> dict[str, Any]:
     return {"yaw_deg": 0, "pitch_deg": 0 if array is None and "elevation" not in measures else -90} | hardware
 
 
-def _mounting_height_m(site: Site, floor: int) -> float:
-    """Return the usual height of the floor's anchors, or else one under its ceiling."""
-    building, heights_m = site.building, site.positions_m[:-1, 2]
-    heights_m = heights_m[(building.floor_of(heights_m) == floor) & (heights_m > building.tag_heights_m[floor, 1])]
-    if len(heights_m):
-        return float(np.median(heights_m))
-    return float(min(building.ceilings_m[floor] - UNDER_SLAB_M, building.levels_m[floor] + HIGHEST_M))
+def _mounting_heights_m(site: Site, floor: int, spots_m: np.ndarray) -> np.ndarray:
+    """Return (spot,) the height of the anchors that hang under the same ceiling as each spot, or else of the storey."""
+    building, anchors_m = site.building, site.positions_m[:-1]
+    anchors_m = anchors_m[(site.served_floors[:-1] == floor) & (anchors_m[:, 2] > building.tag_heights_m[floor, 1])]
+    ceilings_m, over_anchors_m = (_ceilings_m(building, floor, places_m) for places_m in (spots_m, anchors_m))
+    storey_m = min(building.ceilings_m[floor] - UNDER_SLAB_M, building.levels_m[floor] + HIGHEST_M)
+    heights_m = np.full(len(spots_m), storey_m)
+    for ceiling_m in np.unique(over_anchors_m):
+        own, alike_m = ceilings_m == ceiling_m, anchors_m[over_anchors_m == ceiling_m]
+        if ceiling_m == building.ceilings_m[floor]:
+            heights_m[own] = np.median(alike_m[:, 2])
+        else:  # With no slab above, it may be a tall hall or a low wing, and only the anchors nearby tell which.
+            heights_m[own] = alike_m[KDTree(alike_m[:, :2]).query(spots_m[own, :2])[1], 2]
+    return heights_m
+
+
+def _ceilings_m(building: Building, floor: int, places_m: np.ndarray) -> np.ndarray:
+    """Return (place,) the height of the next slab above a floor at places (place, xyz), or of the roof."""
+    ceilings_m = np.full(len(places_m), building.ceilings_m[-1])
+    for above in range(len(building.levels_m) - 1, floor, -1):
+        ceilings_m[building.on_slab(places_m, above)] = building.levels_m[above]
+    return ceilings_m

@@ -19,6 +19,8 @@ import { trace } from "./sketch.js";
 const REACH_PX = { mouse: 9, touch: 18 };
 /** A press becomes a drag once it has moved this far. */
 const DRAG_PX = 4;
+/** A second tap this soon, on the same place, makes a double click. */
+const DOUBLE_CLICK_MS = 500;
 /** The view may go this far beyond the site, so that there is room to draw more. */
 const SURROUNDINGS_M = 50;
 const LEAST_FRAME_M = 10;
@@ -32,6 +34,7 @@ export class Canvas {
   #pictures = new Map();
   #at = [NaN, NaN];
   #lastEvent = {};
+  #lastTap = null;
   /** The drag that the tool has taken: {move, drop, from, hasMoved}. */
   #drag = null;
   #drawnFrom = [];
@@ -146,7 +149,10 @@ export class Canvas {
   #tap(x, y) {
     this.#at = [x, y];
     this.view.fitted = false; // The view must not move under the pointer when the area grows.
-    this.#editor.tool.tap?.(this.#pointer);
+    const [last, { tool }, { timeStamp }, pointer] = [this.#lastTap, this.#editor, this.#lastEvent, this.#pointer];
+    const isSecond = last?.tool === tool && timeStamp - last.timeStamp < DOUBLE_CLICK_MS && distance(last.point_m, pointer.point_m) < pointer.reach_m / 2;
+    this.#lastTap = { tool, timeStamp, point_m: pointer.point_m };
+    if (!isSecond || tool.takesDoubleClick) tool.tap?.(pointer);
     this.#editor.refresh();
   }
 
@@ -182,10 +188,10 @@ export class Canvas {
   }
 
   #drawStill() {
-    const [{ floor, floors, values, selected, tool, tools }, { view }, pen] = [this.#editor, this, this.#sitePen];
+    const [{ floor, floors, outline_m, values, selected, tool, tools }, { view }, pen] = [this.#editor, this, this.#sitePen];
     const picture = floor.plan && this.pictureOf(floor.plan);
     const turnable = tool === tools[0] && selected.length === 1 && selected[0].position_m && selected[0];
-    const from = [view.x(0), view.y(0), view.scale, view.width, view.height, devicePixelRatio, floor, picture, this.#palette, turnable];
+    const from = [view.x(0), view.y(0), view.scale, view.width, view.height, devicePixelRatio, floor, outline_m, picture, this.#palette, turnable];
     if (from.every((value, index) => value === this.#drawnFrom[index])) return;
     this.#drawnFrom = from;
     const anchors = floor.anchors.map((anchor) => ({
@@ -195,7 +201,7 @@ export class Canvas {
       state: isRough(anchor) ? "unknown" : "up",
     }));
     pen.begin(this.#palette);
-    drawSite(pen, values.area, floor, picture, anchors);
+    drawSite(pen, values.area, { ...floor, outline_m }, picture, anchors);
     // Until a floor has walls of its own, those of the floor below show where it lies.
     const below = floor.walls.length ? [] : (floors[floors.indexOf(floor) - 1]?.walls ?? []);
     trace(pen, below.flatMap(({ line_m }) => piecesOf(line_m)), null, faded(pen.palette.muted, 0.5), 1, [2, 4]);

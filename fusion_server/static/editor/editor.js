@@ -4,7 +4,7 @@ import { Cancelled } from "../admin.js";
 import { capitalised } from "../util.js";
 import { call } from "./server.js";
 import { allSendIq, fitModel } from "./site/anchors.js";
-import { drawnBox, floorsIn, growArea, Refused, removeThings } from "./site/building.js";
+import { drawnBox, floorsIn, followDrawing, Refused, removeThings } from "./site/building.js";
 
 const MESSAGE_S = 6;
 
@@ -24,6 +24,10 @@ export class Editor {
   /** Why the draft could not be saved as it is, or null. */
   problem = null;
   isSaving = false;
+  /** By floor name, the outlines that the server found at its last check of the draft. */
+  checkedOutlines_m = {};
+  /** By an area that has grown with the drawing, the area that it was before. */
+  #ungrown = new WeakMap();
   #floorUid = null;
   #floors = new WeakMap();
   #listeners = [];
@@ -48,6 +52,11 @@ export class Editor {
 
   get floor() {
     return this.floors.find(({ uid }) => uid === this.#floorUid) ?? this.floors[0];
+  }
+
+  /** The rings of the floor on show, as the site file gives them or as they follow from its walls. Null for the whole area. */
+  get outline_m() {
+    return this.floor.outline_m ?? this.checkedOutlines_m[this.floor.name] ?? null;
   }
 
   get selected() {
@@ -80,6 +89,7 @@ export class Editor {
   /**
    * Take a tool in hand, or with none the first. All its parts are optional:
    * `hint()` and `options()` give a line of help and some fields; `tap(pointer)` and `draw(pen, pointer)`;
+   * a double click is one tap, unless it `takesDoubleClick`;
    * `grab(pointer)` may return {move(pointer), drop(pointer)} to take a drag; `key(event)` returns true if it took a key;
    * `reset()` drops what is half done, and returns true if there was any; `panel()` takes the open panel's place.
    * For `pointer` see canvas.js.
@@ -104,10 +114,14 @@ export class Editor {
   /** Make one step that can be undone: `change` alters a copy of `values`. Return false if it was `Refused`. */
   edit(label, change) {
     const [drawn_m, sentIq] = [drawnBox(this.values), allSendIq(this.values)];
+    const { area } = this.values;
+    let ungrown = this.#ungrown.get(area) ?? area;
     try {
       this.draft.edit(label, (values) => {
         change(values);
-        growArea(values, drawn_m);
+        const isSetByHand = ["min_m", "max_m"].some((key) => `${values.area[key].slice(0, 2)}` !== `${area[key].slice(0, 2)}`);
+        if (isSetByHand) ungrown = structuredClone(values.area);
+        followDrawing(values, drawn_m, ungrown);
         if (allSendIq(values) !== sentIq) fitModel(values, !this.draft.saved.values.anchors);
       });
     } catch (error) {
@@ -115,6 +129,7 @@ export class Editor {
       this.say(error.message, true);
       return false;
     }
+    this.#ungrown.set(this.values.area, ungrown);
     this.selection = this.selection.filter(({ key, index }) => this.values[key]?.[index]);
     this.refresh();
     return true;

@@ -35,11 +35,26 @@ export function textField(label, value, changed, properties = {}) {
   return field(label, part("input", "", { defaultValue: value ?? "", onchange, autocomplete: "off", spellcheck: false, ...properties }));
 }
 
-/** It takes a decimal comma too, and ignores what is no number or is not above `above`. */
+/** By a field's unit, the units that may be typed, and what each is worth. */
+const UNITS = {
+  m: { "": 1, m: 1, metre: 1, metres: 1, meter: 1, meters: 1, cm: 0.01, mm: 0.001, km: 1000, ft: 0.3048, "'": 0.3048, in: 0.0254, '"': 0.0254 },
+  "°": { "": 1, "°": 1, deg: 1, degrees: 1 },
+  dB: { "": 1, db: 1 },
+};
+
+/** Read a number in a unit, with a decimal point or comma, and perhaps a unit of its own. NaN if it is none. */
+export function numberIn(text, unit = "m") {
+  const [, digits, typedUnit] = text.toLowerCase().replace(",", ".").replace("−", "-").match(/^([+-]?(?:\d+\.?\d*|\.\d+))\s*(\S*)\s*$/) ?? [];
+  return Number((Number(digits) * UNITS[unit][typedUnit]).toPrecision(12));
+}
+
+/** The label's unit, which is metres unless it names another, may be typed too. Other text raises the event `refused`. */
 export function numberField(label, value, changed, { above = -Infinity } = {}) {
   function take(text) {
-    const number = Number(text.replace(",", ".").replace("−", "-") || NaN);
-    if (Number.isFinite(number) && number > above) changed(number);
+    const number = numberIn(text, label.match(/°|dB/)?.[0]);
+    if (number > above) return changed(number);
+    const fault = Number.isNaN(number) ? `“${text}” is not a number such as 16 or 2.5` : `it must be more than ${above}`;
+    dispatchEvent(new CustomEvent("refused", { detail: `${label}: ${fault}.` }));
   }
   return textField(label, value === undefined ? "" : `${Number(value.toFixed(3))}`, take, { inputMode: above < 0 ? "text" : "decimal" });
 }

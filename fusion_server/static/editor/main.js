@@ -16,6 +16,7 @@ import { Draft } from "./site/draft.js";
 import { Shelf } from "./site/shelf.js";
 import { anchorTool } from "./tools/anchors.js";
 import { drawThings, selectTool } from "./tools/select.js";
+import { shapeTool } from "./tools/shape.js";
 import { doorTool, roomTool, stairsTool, wallTool } from "./tools/walls.js";
 import { outlineTool, zoneTool } from "./tools/zones.js";
 
@@ -24,7 +25,7 @@ async function start(about, saved) {
   const editor = new Editor(about, new Draft(shelf, await shelf.takeOver(), saved));
   editor.canvas = new Canvas(editor);
   editor.anchorTool = anchorTool(editor);
-  editor.tools.push(...[selectTool, wallTool, roomTool, doorTool, stairsTool, zoneTool, outlineTool].map((make) => make(editor)), editor.anchorTool);
+  editor.tools.push(...[selectTool, wallTool, roomTool, doorTool, stairsTool, shapeTool, zoneTool, outlineTool].map((make) => make(editor)), editor.anchorTool);
   editor.addPanel(buildingPanel(editor));
   editor.addPanel(contentsPanel(editor));
   for (const extend of EXTENSIONS) extend(editor);
@@ -35,6 +36,7 @@ async function start(about, saved) {
   keepChecking(editor);
   watchKeys(editor);
 
+  addEventListener("refused", ({ detail }) => editor.say(detail, true));
   // Coming back from a text editor or another tab shows what was changed there.
   addEventListener("focus", () => catchUp(editor));
   addEventListener("beforeunload", (event) => editor.draft.isKept || event.preventDefault());

@@ -112,9 +112,11 @@ function noteOf(labels) {
 export function keepChecking(editor) {
   let [checked, timer] = [null, 0];
   async function check(values) {
-    const failure = await call("editor/check", { json: { values } }).then(() => null, (error) => error);
+    const answer = await call("editor/check", { json: { values } }).catch((error) => error);
     if (values !== editor.values) return;
-    editor.problem = failure?.status === 400 ? editor.explain(failure) : null;
+    editor.problem = answer.status === 400 ? editor.explain(answer) : null;
+    // An outline that the file gives is known here already, and must not linger once it is removed.
+    editor.checkedOutlines_m = Object.fromEntries(editor.floors.map(({ name, outline_m }) => [name, outline_m ? null : answer.outlines_m?.[name]]));
     editor.refresh();
   }
   editor.onChange(() => {

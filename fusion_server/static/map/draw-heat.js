@@ -1,4 +1,4 @@
-// The heat map, and the place that distances are measured from.
+// The heat map, the place that distances are measured from, and the way from there.
 
 import { HEAT_RANGE } from "../heat.js";
 import { clamp } from "../util.js";
@@ -27,4 +27,18 @@ export function drawOrigin(pen, { x_m, y_m }) {
   const [x, y, { ink }] = [pen.view.x(x_m), pen.view.y(y_m), pen.palette];
   pen.circle(x, y, 10, faded(ink, 0.08), ink, 1.5);
   for (const [right, down] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) pen.line(x + 6 * right, y + 6 * down, x + 15 * right, y + 15 * down, ink, 1.5);
+}
+
+/** Draw the corners {x_m, y_m, floor} of a way. What lies on other floors is faint, and a label says where it goes on. */
+export function drawWay(pen, way, floorName) {
+  const { view, palette } = pen;
+  way.slice(1).forEach((to, index) => {
+    const from = way[index];
+    const [start, end] = [from, to].map(({ x_m, y_m }) => [view.x(x_m), view.y(y_m)]);
+    const isHere = from.floor === floorName || to.floor === floorName;
+    pen.line(...start, ...end, isHere ? palette.chosen : faded(palette.chosen, 0.35), isHere ? 3 : 2, isHere ? null : [1, 6]);
+    if (!isHere || from.floor === to.floor) return;
+    const [text, [x, y]] = from.floor === floorName ? [`To ${to.floor}`, end] : [`From ${from.floor}`, start];
+    pen.label(text, [[x, y - 18, 0]], palette.floor, { plate: palette.chosen, size: 11 });
+  });
 }

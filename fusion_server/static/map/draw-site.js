@@ -16,11 +16,14 @@ const STATE_COLOURS = { up: "ink", silent: "warn", offline: "bad", refused: "bad
 const colourOf = (state) => STATE_COLOURS[state] ?? "bad";
 
 /** Draw one of `floorsOf`, with the picture of its plan or null, and its anchors. `underWalls` may draw more. */
-export function drawSite(pen, area, { plan, zones, walls, stairs, furniture }, picture, anchors, underWalls = () => {}) {
+export function drawSite(pen, area, { plan, outline_m, zones, walls, stairs, furniture }, picture, anchors, underWalls = () => {}) {
   const { context, view, palette } = pen;
   const floor = view.rectangle(area);
-  pen.box([floor[0] - 5, floor[1] - 5, floor[2] + 10, floor[3] + 10], 7, faded(palette.wall, 0.13));
-  pen.box(floor, 2, palette.floor);
+  const traceSlab = () => traceRings(pen, outline_m ?? [cornersOf(area)]);
+  traceSlab();
+  pen.paint(null, faded(palette.wall, 0.13), 10);
+  context.fillStyle = palette.floor;
+  context.fill("evenodd");
   if (picture) {
     // Plans are dark lines on white. Inverted, they suit a dark page and the marks stay visible.
     Object.assign(context, { globalAlpha: 0.55, filter: darkScheme.matches ? "invert(0.9) hue-rotate(180deg)" : "none" });
@@ -34,7 +37,8 @@ export function drawSite(pen, area, { plan, zones, walls, stairs, furniture }, p
   underWalls();
   for (const flight of stairs) drawStairs(pen, flight);
   // Among walls, lines are faint unless they are walls, or they would seem to close the doors.
-  pen.box(floor, 2, null, faded(palette.wall, walls.length ? 0.3 : 1), 1.25);
+  traceSlab();
+  pen.paint(null, faded(palette.wall, walls.length ? 0.3 : 1), 1.25);
   drawWalls(pen, walls);
   const placed = anchors
     .map((anchor) => ({ ...anchor, x: view.x(anchor.position_m[0]), y: view.y(anchor.position_m[1]) }))
@@ -43,6 +47,16 @@ export function drawSite(pen, area, { plan, zones, walls, stairs, furniture }, p
   for (const zone of zones) nameZone(pen, zone, palette[zoneColour(zone.index)]);
   nameAnchors(pen, placed, floor);
   numberGrid(pen, ticks, floor);
+}
+
+const cornersOf = ({ min_m: [left, bottom], max_m: [right, top] }) => [[left, bottom], [right, bottom], [right, top], [left, top]];
+
+function traceRings({ context, view }, rings_m) {
+  context.beginPath();
+  for (const ring_m of rings_m) {
+    ring_m.forEach(([x_m, y_m], index) => context[index ? "lineTo" : "moveTo"](view.x(x_m), view.y(y_m)));
+    context.closePath();
+  }
 }
 
 /** The grid's lines that are both in the area and on the screen, in metres. */
@@ -69,10 +83,7 @@ function numberGrid(pen, [xs_m, ys_m], [left, top, , height]) {
 }
 
 function drawZone(pen, { polygon_m }, colour, amongWalls) {
-  const { context, view } = pen;
-  context.beginPath();
-  for (const [x_m, y_m] of polygon_m) context.lineTo(view.x(x_m), view.y(y_m));
-  context.closePath();
+  traceRings(pen, [polygon_m]);
   pen.paint(faded(colour, 0.065), faded(colour, amongWalls ? 0.14 : 0.4));
 }
 

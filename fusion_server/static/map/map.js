@@ -3,7 +3,7 @@
 import { isOutside } from "../floors.js";
 import { byId, clamp } from "../util.js";
 import { drawEvidence, drawHearing, drawLoupe } from "./draw-evidence.js";
-import { drawHeat, drawOrigin } from "./draw-heat.js";
+import { drawHeat, drawOrigin, drawWay } from "./draw-heat.js";
 import { drawRoute, drawSite } from "./draw-site.js";
 import { drawTags } from "./draw-tags.js";
 import { watchGestures, ZOOM_STEP } from "./gestures.js";
@@ -127,6 +127,7 @@ export class SiteMap {
     if (evidence) drawEvidence(pen, evidence, selection.position, anchors);
     const hearing = !replaying && model.hearingOf(selection.id);
     if (hearing) drawHearing(pen, hearing, anchors);
+    if (!replaying && nearest.way) drawWay(pen, nearest.way, selection.floor.name);
     if (!replaying && nearest.place && selection.shows(nearest.place)) drawOrigin(pen, nearest.place);
     const matching = this.#marks.reduce((sum, { matches }) => sum + matches, 0);
     this.#crowd = clamp(this.#crowd, matching / CROWD_SLACK, matching * CROWD_SLACK);

@@ -55,8 +55,8 @@ function distanceRow(state, id) {
   const [row, tag] = [tagRow(state, id), state.model.tags.get(id)];
   const position = state.model.positionOf(id);
   if (!position) return row;
-  const detail = tag && state.model.isFresh(tag) ? row.detail : dotted(row.detail, row.aside);
-  return { ...row, detail, aside: `${tag ? "" : "was "}${state.nearest.distance_m(position).toFixed(1)} m away` };
+  const detail = dotted(row.detail, !(tag && state.model.isFresh(tag)) && row.aside, state.nearest.walk_m(id) === null && "straight line");
+  return { ...row, detail, aside: `${tag ? "" : "was "}${state.nearest.distance_m(id).toFixed(1)} m away` };
 }
 
 /** Every zone, and under the chosen one the tags that are in it. */

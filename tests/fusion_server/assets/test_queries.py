@@ -12,11 +12,15 @@ FLOORS = [{"name": "ground", "level_m": 0}, {"name": "first", "level_m": 4}]
 PLACES = {"here": (1, 1, "ground"), "far": (7, 1, "ground"), "above": (4, 1, "first"), "bed": (2, 1, "ground")}
 
 
+def post_places(served):
+    for tag, (x_m, y_m, floor) in PLACES.items():
+        served.node.team.own.post([last_known(sample(tag, served.epoch_s, floor=floor) | {"x_m": x_m, "y_m": y_m})])
+
+
 @pytest.fixture
 def ward(room):
     with Served(room.changed(floors=FLOORS, area={**room.area.model_dump(), "max_m": [8, 6, 8]})) as served:
-        for tag, (x_m, y_m, floor) in PLACES.items():
-            served.node.team.own.post([last_known(sample(tag, served.epoch_s, floor=floor) | {"x_m": x_m, "y_m": y_m})])
+        post_places(served)
         served.upload("tag,kind,state\nhere,pump,busy\nfar,Pump,free\nabove,pump,free\nbed,bed,free\n")
         yield served
 
@@ -34,6 +38,25 @@ def ward(room):
 )
 def test_nearest_first_and_the_same_floor_before_others(ward, query, expected):
     assert [(tag["tag"], tag["distance_m"]) for tag in ward.get(f"/tags?{query}")["tags"]] == list(expected.items())
+
+
+def test_the_nearest_is_the_nearest_by_doors_and_stairs(room):
+    walls = [{"floor": "ground", "line_m": [[1.5, -9], [1.5, 5]], "material": "brick"}]
+    stairs = [{"floor": "ground", "line_m": [[0.7, 1], [0.7, 1]]}]
+    area = {**room.area.model_dump(), "max_m": [8, 6, 8]}
+    with Served(room.changed(floors=FLOORS, area=area, walls=walls, stairs=stairs)) as served:
+        post_places(served)
+        tags = served.get("/tags?near_tag=here")["tags"]
+        assert [(tag["tag"], tag["distance_m"]) for tag in tags] == [("above", 5), ("bed", 1), ("far", 6)]
+        assert [tag["walk_m"] for tag in tags] == pytest.approx([7.6, 8.1, 10.8], rel=0.12)
+        ways = served.get("/ways?near_tag=here&to_tag=above")
+        assert ways["walks_m"] == {"here": 0} | {tag["tag"]: tag["walk_m"] for tag in tags}
+        assert ways["way"][1:3] == [{"x_m": 0.7, "y_m": 1, "floor": floor} for floor in ("ground", "first")]
+        assert "attic" in served.get("/ways?near=1,1&to=2,2&to_floor=attic", status=404)["detail"]
+
+
+def test_with_no_stairs_another_floor_has_no_walk(ward):
+    assert [tag["walk_m"] for tag in ward.get("/tags?near_tag=here")["tags"]] == [1, 6, None]
 
 
 def test_a_query_that_makes_no_sense_is_refused(ward):

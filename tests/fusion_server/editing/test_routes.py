@@ -60,6 +60,19 @@ def test_a_broken_file_is_named_and_a_revision_mends_it(client, site_file):
     assert [(each["number"], each["present"]) for each in client.get("revisions").json()][:2] == [(4, True), (3, False)]
 
 
+def test_one_revision_is_the_present_one_and_each_says_what_changed(client):
+    opened = client.get("site").json()
+    first, *others = opened["values"]["anchors"]
+    changed = {"anchors": [first | {"yaw_deg": 12}, *others], "walls": [{"line_m": [[1, 1], [2, 2]], "loss_db": 3}]}
+    client.put("site", json={"base": opened["version"], "values": opened["values"] | changed})
+    client.post("revisions/1/restore", json={"base": None})
+    assert [(each["present"], each["changes"]) for each in client.get("revisions").json()] == [
+        (True, f"Anchor {first['id']}: yaw_deg; 1 wall removed"),
+        (False, f"Anchor {first['id']}: yaw_deg; 1 wall added"),
+        (False, ""),
+    ]
+
+
 def test_an_upload_over_the_limit_is_refused_with_or_without_a_length(client, monkeypatch):
     monkeypatch.setattr(editor, "MAX_UPLOAD_BYTES", 1 << 20)
     for body in (bytes(2 << 20), iter([bytes(1 << 20), b"more"])):

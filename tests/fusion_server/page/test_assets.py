@@ -73,7 +73,8 @@ def test_the_nearest_tags_are_listed_as_the_server_has_them(clinic, visit):
     nearest = clinic.get("tags?near_tag=tag10")["tags"]
     assert [tag["tag"] for tag in nearest] == ["b21", "b3"]  # b3 is closer, but on another floor.
     expect(titles(page)).to_have_text([tag["name"] for tag in nearest])
-    expect(page.locator(".row > :last-child")).to_have_text([f"{tag['distance_m']:.1f} m away" for tag in nearest])
+    away_m = [tag["walk_m"] or tag["distance_m"] for tag in nearest]
+    expect(page.locator(".row > :last-child")).to_have_text([f"{each_m:.1f} m away" for each_m in away_m])
 
     page.click("#near")
     page.click("#near")

@@ -400,3 +400,36 @@ def test_a_drawing_that_is_imported_again_adds_only_what_is_new_and_closes_no_do
 
 def lines_of(walls):
     return sorted(wall["line_m"] for wall in walls)
+
+
+def test_an_outline_is_drawn_reshaped_and_removed(editor):
+    editor.tool("Shape")
+    editor.click((2, 2), (4, 2), (4, 3), (2, 2))  # Within the outer walls, which fill the area.
+    editor.press("Remove the outline")
+    editor.click((0, 0), (12, 0), (12, 8), (0, 8), (0, 0), (2, 2), (4, 2), (4, 3), (2, 2))
+    editor.drag((12, 8), (10, 6))
+    assert editor.save()["area"]["outline_m"] == [[[0, 0], [12, 0], [10, 6], [0, 8]], [[2, 2], [4, 2], [4, 3]]]
+    editor.press("Remove ring 2")
+    editor.press("Remove the outline")
+    assert "outline_m" not in editor.save()["area"]
+
+
+def test_a_dragged_wall_takes_its_zone_along(editor):
+    editor.click((6, 1))
+    editor.drag((6, 1), (8, 1))
+    values = editor.save()
+    assert values["walls"][1]["line_m"] == [[8, 0], [8, 8]]
+    assert values["zones"][0]["polygon_m"] == [[0, 0], [8, 0], [8, 8], [0, 8]]
+
+
+def test_a_double_click_places_one_anchor_and_slips_of_typing_do_no_harm(editor):
+    editor.tool("Anchor")
+    editor.page.mouse.dblclick(*editor.pixels((9, 6))[0])
+    editor.fill("x, m", "sixteen")
+    expect(editor.page.locator("#message")).to_contain_text("“sixteen” is not a number")
+    editor.fill("x, m", "105 m")
+    assert editor.save()["area"]["max_m"] == [105, 8, 3]
+    editor.fill("x, m", "1050 cm")
+    values = editor.save()
+    assert values["area"]["max_m"] == [12, 8, 3]
+    assert [anchor["position_m"][0] for anchor in values["anchors"]] == [3, 9, 10.5]

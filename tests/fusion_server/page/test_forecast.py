@@ -7,6 +7,7 @@ from crossfix.shared.site import load_site
 from tests.fusion_server.page.drawing import WINDOW, Drawing, start_setup
 from tests.fusion_server.page.screen import row
 from tests.fusion_server.page.sites import ADMIN_TOKEN
+from tests.live import wait_for
 
 
 def test_the_editor_forecasts_a_draft_and_proposes_anchors(lab, visit):
@@ -18,7 +19,11 @@ def test_the_editor_forecasts_a_draft_and_proposes_anchors(lab, visit):
     whole = drawing.page.locator(".row", has_text="The whole site")
     expect(whole).to_contain_text("95% within")
     first = whole.text_content()
+    held = []
+    drawing.page.route("**/editor/forecast", lambda route: held.append(route), times=1)
     drawing.press("Propose")
+    expect(drawing.page.get_by_text("Working it out…")).to_be_visible(timeout=60_000)
+    wait_for(lambda: drawing.settle() or held)[0].continue_()
     expect(whole).not_to_have_text(first, timeout=60_000)
     assert whole.text_content() < first
     drawing.save()

@@ -5,12 +5,15 @@ import pytest
 
 from crossfix.cli.options import scene_site_file
 from crossfix.locating.likelihood.engine import LikelihoodEngine
+from crossfix.radio.cells import Cells
 from crossfix.radio.walls import WallLosses
 from crossfix.shared.reports import Joined, join
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import load_site
 from crossfix.simulator.channel import Room
+from tests.shapes import ELL, HALL
 from tests.sightings import altered, errors_m, measured, room_with, scattered, site_of, waves
+from tests.turning import turned_m, turned_site
 
 CLUSTER = site_of([(2, 0, 2), (-0.5, -0.5, 2), (0.7, -1, 0.6), (0, 1, 0.5)], (125, 125, 3), (-125, -125, 0), (0.8, 1.4))
 
@@ -180,3 +183,33 @@ def test_where_many_anchors_hear_a_tag_only_the_strongest_give_their_iq():
     assert np.isfinite(level_dbm).sum(axis=1).min() > 12 and used.sum(axis=1).tolist() == [12, 12]
     assert all(levels[own].mean() > levels[~own].max() for levels, own in zip(level_dbm, used, strict=True))
     assert errors_m(found, joined).max() < 0.5
+
+
+@pytest.mark.parametrize("angle_deg", [0, 30])
+def test_tags_in_the_yard_of_an_l_are_outside(angle_deg):
+    site, rng = turned_site(ELL, angle_deg), np.random.default_rng(0)
+    yard_m = turned_m(rng.uniform([9.5, 7.5, 1], [16, 14, 1], (100, 3)), angle_deg)
+    found = LikelihoodEngine(site).locate(heard(site, np.vstack([yard_m, site.building.anywhere_m(rng, 100)])))
+    inside = site.building.inside(found.position_m)
+    assert inside[:100].mean() < 0.15
+    assert inside[100:].mean() > 0.95
+
+
+def test_no_tag_floats_beside_a_mezzanine():
+    joined = heard(HALL, HALL.building.anywhere_m(np.random.default_rng(0), 150))
+    found_m = LikelihoodEngine(HALL).locate(joined).position_m
+    assert np.mean(HALL.building.floor_at(found_m) == HALL.building.floor_at(joined.truth_m)) > 0.97
+    assert found_m[found_m[:, 0] > 6.5, 2].max() < 3
+
+
+def test_a_level_behind_a_heavy_wall_may_be_far_off():
+    """One of three anchors hears 15 dB more than the site file predicts, as through a window that it lacks."""
+    site = site_of([(1, 2, 2), (3, 7, 2), (10, 4, 2)], walls=[{"line_m": [(6, 0), (6, 10)], "material": "concrete"}])
+    engine, joined = LikelihoodEngine(site), measured(site, [(3, 4, 1)], range_m=0)
+    tag = Cells.at(joined.truth_m[:, None], np.zeros((1, 1)), engine.walls)
+
+    def fit(*surprise_db):
+        rssi_dbm = np.array([-56, -57, -88.0]) + surprise_db
+        return sum(evidence.log_likelihood(tag) for evidence in engine.evidence(altered(joined, rssi_dbm=rssi_dbm)))
+
+    assert 0 < fit(0, 0, 0) - fit(0, 0, 15) < 0.7 * (fit(0, 0, 0) - fit(15, 0, 0))

@@ -6,6 +6,8 @@ import pytest
 from crossfix.locating.tracking import Tracker
 from crossfix.locating.zones import Zones
 from tests.locating.walks import HOUSE, crowd, error_m, noisy, standing, through
+from tests.shapes import ELL
+from tests.turning import turned_m, turned_site
 
 
 def entered(tracks):
@@ -76,3 +78,15 @@ def test_one_fix_on_a_wrong_floor_changes_nothing_but_more_do(period_s):
     np.testing.assert_allclose(tracks.position_m[10], tracks.position_m[9], atol=0.1)
     assert entered(tracks) == ["down west", "up west"]
     assert tracks.position_m[26 + int(2 / period_s), 2] == 4
+
+
+def test_a_tag_in_a_yards_door_does_not_flap_either_and_is_followed_into_the_yard():
+    site = turned_site(ELL, 30)
+    fixes = crowd(5, turned_m(np.concatenate([through((13, 3), (13, 6)), standing(200, 13, 6)]), 30), lasting_s=2)
+    alone, tracked = (
+        site.building.inside(f.position_m.reshape(5, -1, 3)) for f in (fixes, Tracker(site).update(fixes))
+    )
+    assert changes(alone) > 5 * 10
+    assert np.diff(tracked).sum(axis=1).max() <= 1
+    tracks = Tracker(site).update(noisy(turned_m(through((13, 3), (13, 12), (13, 3)), 30)))
+    assert changes(site.building.inside(tracks.position_m)) == 2

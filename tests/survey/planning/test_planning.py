@@ -15,6 +15,7 @@ from crossfix.simulator.channel import Room
 from crossfix.survey.planning.forecast import errors_at_m, forecast
 from crossfix.survey.planning.information import covariance_m2, prospect
 from crossfix.survey.planning.proposal import propose, with_proposal
+from tests.shapes import ELL, HALL, box_m
 from tests.sightings import errors_m, site_of
 
 BOARD = {"pitch_deg": -90, "array": "BRD4191A"}
@@ -80,3 +81,17 @@ def test_the_command_forecasts_proposes_and_draws(tmp_path):
     assert len(load_site(tmp_path / "new.toml").anchors) == len(load_site(source).anchors) + 2
     with pytest.raises(InputError, match="also an input"):
         plan(source, "--anchors", 2, "--out", source)
+
+
+def test_the_planner_keeps_to_the_building():
+    spots_m = np.array([table["position_m"] for table in propose(ELL, count=8)])
+    assert ELL.building.inside(spots_m).all()
+    expected = forecast(ELL)
+    assert expected.covered.mean() == pytest.approx(200 / 320, abs=0.02)
+    yard = forecast(ELL.changed(zones=[{"name": "yard", "polygon_m": box_m(10, 8, 20, 16)}])).figures()
+    assert yard["zones"][0]["mean_m"] > yard["mean_m"] == expected.figures()["mean_m"]
+
+
+def test_anchors_are_proposed_on_a_halls_roof_and_under_its_mezzanine():
+    spots_m = np.array([table["position_m"] for table in propose(HALL, count=10)])
+    assert {(x_m <= 6, z_m) for x_m, _, z_m in spots_m.tolist()} == {(False, 6), (True, 2.9), (True, 6)}

@@ -38,8 +38,8 @@ function advice(editor) {
     [!floor.anchors.length, "Take Anchor, and click where each one hangs."],
     [rough, `${count(rough)} of the anchors are rough, and give no positions yet. Measure at least three on each floor, and walk a tag round for the rest.`],
   ].find(([applies]) => applies)?.[1];
-  const isLoose = floor.walls.length > 0 && floor.anchors.length > 0 && slack_m > SLACK_M;
-  return (next || isLoose) && group("Next", next && note(next), isLoose && note("The area reaches well beyond the drawing, and tags there count as inside. If the outer walls are drawn, fit the area to them below."));
+  const isLoose = !editor.outline_m && floor.walls.length > 0 && floor.anchors.length > 0 && slack_m > SLACK_M;
+  return (next || isLoose) && group("Next", next && note(next), isLoose && note("The area reaches well beyond the drawing, and tags there count as inside. Close the outer walls, draw the floor’s edge with Shape, or fit the area below."));
 }
 
 function floorGroup(editor) {

@@ -21,7 +21,8 @@ export function forecast(editor) {
   /** `expected` is the forecast of the values `askedFor`, or of earlier ones while the answer is on its way. */
   let [expected, askedFor, problem, timer] = [null, null, "", null];
   const wanted = { by: "count", count: 4, p95_m: 1, keep: true };
-  let isProposing = false;
+  let [isProposing, answeredFor] = [false, null];
+  const isOutdated = () => answeredFor !== editor.values;
 
   function follow() {
     if (editor.panel?.name !== "forecast" || askedFor === editor.values) return;
@@ -30,6 +31,7 @@ export function forecast(editor) {
     timer = setTimeout(async () => {
       const answer = await editor.call("editor/forecast", { json: { values } }).catch((error) => error);
       if (values !== askedFor) return;
+      answeredFor = values;
       [expected, problem] = answer instanceof Error ? [null, answer.message] : [answer, ""];
       editor.refresh();
     }, PAUSE_MS);
@@ -60,11 +62,12 @@ export function forecast(editor) {
     if (!editor.values.anchors?.length) return group("Forecast", note("Place one anchor first: proposals copy its hardware and height."));
     const zones = expected?.zones.filter(({ name }) => editor.floor.zones.some((zone) => zone.name === name)) ?? [];
     const floors = expected?.floors.length > 1 ? expected.floors : [];
+    const listed = (parts) => part("div", isOutdated() ? "outdated" : "", { ariaBusy: isOutdated() }, parts.map(figures));
     return [
       group(
         "Error of single fixes",
-        problem ? note(problem, "bad") : expected ? figures({ ...expected, name: "The whole site" }) : note("Working it out…"),
-        floors.map(figures),
+        part("div", "", { role: "status" }, isOutdated() ? note("Working it out…") : problem && note(problem, "bad")),
+        expected && listed([{ ...expected, name: "The whole site" }, ...floors]),
         part("div", "line", { style: "flex-wrap: wrap" }, BANDS.map(swatch)),
       ),
       group(
@@ -77,7 +80,7 @@ export function forecast(editor) {
         !wanted.keep && note("Proposed anchors are rough. Once they are saved in place of the present ones, no tag is located until they are mounted and measured.", "warn"),
         line(button(isProposing ? "Planning…" : "Propose", propose, { kind: "primary", disabled: isProposing })),
       ),
-      zones.length > 0 && group("Zones on this floor", zones.map(figures)),
+      zones.length > 0 && group("Zones on this floor", listed(zones)),
     ];
   }
 
@@ -85,7 +88,10 @@ export function forecast(editor) {
   editor.onChange(follow);
   editor.addLayer((pen) => {
     const map_m = editor.panel.name === "forecast" && expected?.maps_m[editor.floor.name ?? ""];
-    if (map_m) pen.context.drawImage(pictureOf(map_m), ...pen.view.rectangle(expected));
+    if (!map_m) return;
+    pen.context.globalAlpha = isOutdated() ? 0.35 : 1;
+    pen.context.drawImage(pictureOf(map_m), ...pen.view.rectangle(expected));
+    pen.context.globalAlpha = 1;
   });
 }
 
@@ -107,6 +113,7 @@ function pictureOf(map_m) {
     const context = canvas.getContext("2d");
     map_m.toReversed().forEach((cells_m, y) =>
       cells_m.forEach((error_m, x) => {
+        if (error_m < 0) return; // The floor does not reach there.
         context.fillStyle = faded(bandOf(error_m).colour, bandOf(error_m).alpha);
         context.fillRect(x, y, 1, 1);
       }),

@@ -42,7 +42,7 @@ function anchors(editor, { things, common, changing }) {
     delete own.calibration;
   });
   const setHeight = changing("Move", (own, height_m) => {
-    checkHeight(floor, height_m);
+    checkHeight(editor, own.position_m, height_m);
     own.position_m[2] = rounded(floor.level_m + height_m);
   });
   const placeField = (label, axis) => numberField(label, common((own) => own.position_m[axis]), changing("Move", (own, value_m) => (own.position_m[axis] = value_m)));

@@ -1,7 +1,7 @@
 // The Revisions panel: every saved state of the site file, and the way back to each.
 
 import { dotted, timeText } from "../../util.js";
-import { ask, group, note, row } from "../form.js";
+import { ask, group, note, part, row } from "../form.js";
 import { sendChange, sync } from "../saving.js";
 import { call } from "../server.js";
 
@@ -13,9 +13,9 @@ export async function restore(number, base) {
   return true;
 }
 
-export function revisionRow({ number, time_s, note: what, present }, chosen) {
+export function revisionRow({ number, time_s, note: what, changes, present }, chosen) {
   const title = dotted(`Revision ${number}`, timeText(time_s, Date.now() / 1000));
-  return row({ mark: present ? "done" : "stale", title, subtitle: what, end: present ? "Present" : "Restore", onclick: present ? null : () => chosen(number) });
+  return row({ mark: present ? "done" : "stale", title, subtitle: part("span", "wrapping", {}, dotted(what, changes)), end: present ? "Present" : "Restore", onclick: present ? null : () => chosen(number) });
 }
 
 export function revisionsPanel(editor) {

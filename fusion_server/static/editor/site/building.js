@@ -1,11 +1,13 @@
 // Reading and changing the floors and the area, in the keys of a site file.
 
 import { floorAt, floorsOf } from "../../floors.js";
-import { boxAround, rounded, towards } from "./geometry.js";
+import { boxAround, depthIn, least, rounded, towards } from "./geometry.js";
 
 const STOREY_M = 3;
 /** As in the server, an anchor belongs to the floor of the point this far in front of it. */
 const STAND_OFF_M = 0.1;
+/** And to the floor below, if it is further than this from that floor's slab. */
+const OFF_SLAB_M = 0.5;
 /** The keys whose entries name a floor. */
 const ON_FLOORS = ["walls", "stairs", "zones"];
 
@@ -28,12 +30,23 @@ export function boresightOf({ yaw_deg = 0, pitch_deg = 0 }) {
   return [...towards(yaw_deg).map((part) => part * level), up];
 }
 
+const hasSlabAt = ({ outline_m }, point_m) => !outline_m || depthIn(outline_m, point_m) >= -OFF_SLAB_M;
+
+function servedBy(floors, anchor) {
+  const level = floorAt(floors, anchor.position_m[2] + STAND_OFF_M * boresightOf(anchor)[2]);
+  const ground = least(floors, ({ level_m }) => Math.abs(level_m));
+  return floors.slice(floors.indexOf(ground), floors.indexOf(level) + 1).findLast((floor) => hasSlabAt(floor, anchor.position_m)) ?? level;
+}
+
+/** The height of the next slab, or of the roof, over a point of one of `floorsIn`. */
+export const ceilingOver = (floors, floor, point_m) => floors.slice(floors.indexOf(floor) + 1).find((above) => hasSlabAt(above, point_m))?.level_m ?? floors.at(-1).ceiling_m;
+
 /** The map's `floorsOf`, where each floor also has `anchors`, `ceiling_m` and a plan with both corners. */
 export function floorsIn(values) {
   const { area } = values;
   const lowestFirst = (values.floors ?? []).toSorted((one, other) => one.level_m - other.level_m);
   const floors = floorsOf({ walls: [], stairs: [], zones: [], furniture: [], ...values, floors: lowestFirst });
-  const anchors = Map.groupBy(values.anchors ?? [], (anchor) => floorAt(floors, anchor.position_m[2] + STAND_OFF_M * boresightOf(anchor)[2]));
+  const anchors = Map.groupBy(values.anchors ?? [], (anchor) => servedBy(floors, anchor));
   return floors.map((floor, index) => {
     const plan = floor.plan ?? values.floor_plan;
     return {
@@ -70,6 +83,15 @@ export function setPlan(values, name, plan) {
   else delete values.floor_plan;
 }
 
+/** The table that holds a floor's `outline_m`, if any does. */
+export const outlineHolder = (values, name) => [name && tableOf(values, name), values.area].find((table) => table?.outline_m);
+
+/** Give a floor its rings, or with none take its outline away. */
+export function setOutline(values, name, rings_m) {
+  if (rings_m.length) (name ? tableOf(values, name) : values.area).outline_m = rings_m;
+  else delete outlineHolder(values, name).outline_m;
+}
+
 /** Name the one floor of a site that has none, and tie to it all that stood on it, before another floor comes. */
 function settleOnlyFloor(values) {
   if (!values.floors?.length) {
@@ -87,10 +109,10 @@ export function addFloor(values, isBelow) {
   settleOnlyFloor(values);
   const { min_m, max_m } = values.area;
   const floors = floorsIn(values);
-  const { level_m, ceiling_m } = floors.at(isBelow ? 0 : -1);
+  const { level_m, ceiling_m, outline_m } = floors.at(isBelow ? 0 : -1);
   const name = freeName(isBelow ? "Basement " : "Floor ", floorNames(values));
   const height_m = ceiling_m - level_m;
-  values.floors.push({ name, level_m: isBelow ? rounded(level_m - height_m) : ceiling_m });
+  values.floors.push({ name, level_m: isBelow ? rounded(level_m - height_m) : ceiling_m, ...(outline_m && { outline_m: structuredClone(outline_m) }) });
   if (isBelow) min_m[2] = Math.min(min_m[2], rounded(level_m - height_m));
   else max_m[2] = rounded(ceiling_m + height_m);
   return name;
@@ -108,10 +130,12 @@ export function renameFloor(values, name, newName) {
 export function setHeight(values, name, height_m) {
   const floors = floorsIn(values);
   const floor = floors.find((each) => each.name === name);
-  const highest_m = Math.max(values.area.tag_height_m[1], ...floor.anchors.map(({ position_m }) => position_m[2] - floor.level_m));
+  const isAbove = ({ position_m }) => position_m[2] > floor.ceiling_m; // Such as one on the roof of a tall hall.
+  const highest_m = Math.max(values.area.tag_height_m[1], ...floor.anchors.filter((anchor) => !isAbove(anchor)).map(({ position_m }) => position_m[2] - floor.level_m));
   if (height_m < rounded(highest_m)) throw new Refused(`The floor has tags or anchors at ${rounded(highest_m)} m. Lower them first.`);
   const rise_m = floor.level_m + height_m - floor.ceiling_m;
   const raise = (point_m) => (point_m[2] = rounded(point_m[2] + rise_m));
+  for (const { position_m } of floors.slice(0, floors.indexOf(floor) + 1).flatMap(({ anchors }) => anchors).filter(isAbove)) raise(position_m);
   for (const above of floors.slice(floors.indexOf(floor) + 1)) {
     tableOf(values, above.name).level_m = rounded(above.level_m + rise_m);
     for (const { position_m } of above.anchors) raise(position_m);
@@ -128,7 +152,7 @@ export function removeFloor(values, name) {
   removeThings(values, [...floor.anchors, ...floor.furniture, ...ON_FLOORS.flatMap((key) => (values[key] ?? []).filter((thing) => thing.floor === name))]);
   if (isTop) removeThings(values, floor.stairs);
   values.floors = values.floors.filter((each) => each.name !== name);
-  if (isTop) values.area.max_m[2] = floor.level_m;
+  if (isTop) values.area.max_m[2] = Math.max(floor.level_m, ...(values.anchors ?? []).map(({ position_m }) => position_m[2]));
   else if (floors[0].name === name) values.area.min_m[2] = floors[1].level_m;
 }
 
@@ -147,7 +171,11 @@ export function renameZone(values, zone, name) {
 }
 
 /** The box [low, high] around all that is drawn. */
-export const drawnBox = (values) => boxAround(["anchors", ...ON_FLOORS].flatMap((key) => values[key] ?? []).flatMap(cornersOf));
+export function drawnBox(values) {
+  const outlines_m = [values.area, ...(values.floors ?? [])].flatMap(({ outline_m = [] }) => outline_m.flat());
+  return boxAround([...["anchors", ...ON_FLOORS].flatMap((key) => values[key] ?? []).flatMap(cornersOf), ...outlines_m]);
+}
+
 export const isBlank = (values) => !Number.isFinite(drawnBox(values)[0][0]);
 
 /** Set the area as seen from above. A plan that had no corners of its own stays where it was. */
@@ -160,12 +188,16 @@ export function setArea(values, [low_m, high_m]) {
   [area.min_m, area.max_m] = [[low_m, area.min_m], [high_m, area.max_m]].map(([corner_m, old_m]) => [...corner_m.map(rounded), old_m[2]]);
 }
 
-/** Widen the area on each side where the drawing has grown beyond it, since positions beyond it count as outside. */
-export function growArea(values, [lowBefore_m, highBefore_m]) {
-  const [[low_m, high_m], { min_m, max_m }] = [drawnBox(values), values.area];
-  const grown_m = [
-    [0, 1].map((axis) => (low_m[axis] < Math.min(lowBefore_m[axis], min_m[axis]) ? low_m : min_m)[axis]),
-    [0, 1].map((axis) => (high_m[axis] > Math.max(highBefore_m[axis], max_m[axis]) ? high_m : max_m)[axis]),
-  ];
-  if (`${grown_m}` !== `${[min_m.slice(0, 2), max_m.slice(0, 2)]}`) setArea(values, grown_m);
+/**
+ * Widen the area on each side where the drawing has grown beyond it. Where the drawing has drawn back, so does the area,
+ * but no further than to what it was before it grew: `ungrown`.
+ */
+export function followDrawing(values, before_m, ungrown) {
+  const [drawn_m, { area }] = [drawnBox(values), values];
+  const box_m = [["min_m", Math.min, Math.max], ["max_m", Math.max, Math.min]].map(([key, outer, inner], side) => [0, 1].map((axis) => {
+    const [now_m, edge_m] = [drawn_m[side][axis], area[key][axis]];
+    const hasGrown = outer(now_m, before_m[side][axis]) !== before_m[side][axis];
+    return hasGrown ? outer(now_m, edge_m) : inner(edge_m, outer(now_m, ungrown[key][axis]));
+  }));
+  if (`${box_m}` !== `${[area.min_m.slice(0, 2), area.max_m.slice(0, 2)]}`) setArea(values, box_m);
 }

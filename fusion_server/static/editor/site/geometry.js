@@ -39,6 +39,12 @@ export function crossingsAt(polygon, y) {
 /** Whether a polygon holds a point, by the even-odd rule. */
 export const holds = (polygon, [x, y]) => crossingsAt(polygon, y).filter((crossing) => crossing > x).length % 2 === 1;
 
+/** How far a point lies within some rings, by the even-odd rule. It is negative outside them. */
+export function depthIn(rings, point) {
+  const apart = rings.flatMap((ring) => piecesOf(closed(ring))).reduce((most, piece) => Math.min(most, distance(nearestOn(piece, point), point)), Infinity);
+  return rings.filter((ring) => holds(ring, point)).length % 2 ? apart : -apart;
+}
+
 /** The item with the least `cost`, if that is under `limit`. */
 export function least(items, cost, limit = Infinity) {
   let best;

@@ -3,7 +3,7 @@
 import { faded } from "../../map/palette.js";
 import { choiceField, numberField, segments } from "../form.js";
 import { addAnchor, receiverOf, receiversOf, UNDER_CEILING_M } from "../site/anchors.js";
-import { Refused } from "../site/building.js";
+import { ceilingOver, Refused } from "../site/building.js";
 import { add, cross, headingOf, minus, rounded, towards } from "../site/geometry.js";
 import { wallAt } from "../site/walls.js";
 import { drawSnap, onScreen, trace } from "../sketch.js";
@@ -16,9 +16,9 @@ const WALL_PITCH_DEG = -30;
 export const SURVEYED_CHOICES = [[false, "Rough"], [true, "Measured"]];
 
 /** Refuse a height above a floor that would put an anchor on another. */
-export function checkHeight({ level_m, ceiling_m }, height_m) {
-  const most_m = rounded(ceiling_m - level_m);
-  if (height_m < 0 || height_m > most_m) throw new Refused(`This floor is ${most_m} m high. Set its height under Building first.`);
+export function checkHeight({ floors, floor }, point_m, height_m) {
+  const most_m = rounded(ceilingOver(floors, floor, point_m) - floor.level_m);
+  if (height_m < 0 || height_m > most_m) throw new Refused(`This floor is ${most_m} m high there. Set its height under Building first.`);
 }
 
 /** `tool.settings()` gives what the next anchor will be: {isOnWall, height_m, receiver, isSurveyed}. */
@@ -53,7 +53,7 @@ export function anchorTool(editor) {
   function place(pointer, id) {
     const [{ point_m, yaw_deg, pitch_deg }, { height_m, receiver, isSurveyed }] = [poseAt(pointer), settings()];
     const isPlaced = editor.edit("Place an anchor", (values) => {
-      checkHeight(editor.floor, height_m);
+      checkHeight(editor, point_m, height_m);
       addAnchor(values, { id, position_m: [...point_m, editor.floor.level_m + height_m], yaw_deg, pitch_deg, receiver, isSurveyed });
     });
     if (isPlaced) editor.select([{ key: "anchors", index: editor.values.anchors.length - 1 }]);

@@ -1,8 +1,8 @@
 // Selecting things, and dragging them, their corners, or the handle that turns an anchor.
 
 import { faded } from "../../map/palette.js";
-import { cornersOf } from "../site/building.js";
-import { add, areaOf, between, boxAround, closed, distance, headingOf, holds, isSamePoint, least, minus, piecesOf, rounded, roundedPoint, towards } from "../site/geometry.js";
+import { cornersOf, outlineHolder } from "../site/building.js";
+import { add, areaOf, between, boxAround, closed, distance, headingOf, holds, isSamePoint, least, minus, nearestOn, piecesOf, rounded, roundedPoint, shareAlong, towards } from "../site/geometry.js";
 import { wallAt } from "../site/walls.js";
 import { drawHandle, drawSnap, drawTip, onScreen, trace } from "../sketch.js";
 import { align, snap } from "./snap.js";
@@ -11,6 +11,8 @@ const TURN_HANDLE_PX = 40;
 const TURN_STEP_DEG = 5;
 /** A piece that is shorter than this on the screen has no handle for a new corner. */
 const LEAST_SPLIT_PX = 44;
+/** A corner that is this near to a wall is on it. */
+const ON_WALL_M = 0.03;
 
 const outlineOf = (thing) => (thing.polygon_m ? closed(thing.polygon_m) : cornersOf(thing));
 const isSame = (one) => (other) => one.key === other.key && one.index === other.index;
@@ -49,6 +51,22 @@ function shift(thing, by_m) {
   for (const corner_m of cornersOf(thing)) corner_m.splice(0, 2, ...roundedPoint(add(corner_m, by_m)));
 }
 
+/** The rings of the outline that the site file gives the floor on show, in some values. */
+const ringsIn = (values, { floor }) => outlineHolder(values, floor.name)?.outline_m ?? [];
+
+/**
+ * The corners of a line or ring that go with some pieces of wall: those on them, and both ends of a ring's side that
+ * runs mostly along them, since a door may lie at its corner.
+ */
+function cornersHeld(corners_m, isRing, pieces_m) {
+  const held_m = corners_m.filter((corner_m) => pieces_m.some((piece) => distance(nearestOn(piece, corner_m), corner_m) < ON_WALL_M));
+  const isAlong = (side) => {
+    const inLine = pieces_m.filter((piece) => piece.every((end_m) => distance(between(...side, shareAlong(side, end_m)), end_m) < ON_WALL_M));
+    return inLine.reduce((sum_m, piece) => sum_m + distance(...piece.map((end_m) => nearestOn(side, end_m))), 0) > distance(...side) / 2;
+  };
+  return new Set([...held_m, ...(isRing ? piecesOf(closed(corners_m)).filter(isAlong).flat() : [])]);
+}
+
 export function selectTool(editor) {
   /** While something is dragged, a function of the pen that draws how it would end. */
   let preview = null;
@@ -74,7 +92,7 @@ export function selectTool(editor) {
     return dragOf(aim, draw, (yaw_deg) => editor.edit("Turn an anchor", (values) => (editor.selectedIn(values)[0].yaw_deg = yaw_deg)));
   }
 
-  /** A wall's corner takes along the other walls and the zones that share it. */
+  /** A wall's corner takes along the other walls, the zones and the outline that share it. */
   function reshape({ point_m: from_m, after }) {
     const [own] = editor.selection;
     const sharing = own.key === "walls" && after === undefined ? thingsOn(editor).filter(({ key }) => key === "walls" || key === "zones") : [own];
@@ -91,16 +109,27 @@ export function selectTool(editor) {
       trace(pen, moved.map(({ key, index }) => outlineOf(change(structuredClone(editor.values[key][index]), snapped.point_m))), null, pen.palette.chosen, 2);
       drawSnap(pen, snapped);
     }
-    const make = ({ point_m }) => editor.edit("Move a corner", (values) => moved.forEach(({ key, index }) => change(values[key][index], point_m)));
+    const make = ({ point_m }) => editor.edit("Move a corner", (values) => {
+      for (const { key, index } of moved) change(values[key][index], point_m);
+      const rings_m = own.key === "walls" && after === undefined ? ringsIn(values, editor) : [];
+      rings_m.forEach((polygon_m, ring) => (rings_m[ring] = change({ polygon_m }, point_m).polygon_m));
+    });
     return dragOf((pointer) => snap(editor, pointer, { moving_m: from_m }), draw, make);
   }
 
-  /** Move the selection by the corner of `held` that is nearest to where it was grabbed. */
+  /** Move the selection by the corner of `held` that is nearest to where it was grabbed. Walls take along what ends on them. */
   function move(held, grabbed_m) {
     const selection = editor.selection.some(isSame(held)) ? editor.selection : [held];
     const things = selection.map(({ key, index }) => editor.values[key][index]);
     const lead_m = least(cornersOf(held.thing), (corner_m) => distance(corner_m, grabbed_m)).slice(0, 2);
     const others_m = editor.floor.anchors.filter((anchor) => !things.includes(anchor)).map(({ position_m }) => position_m.slice(0, 2));
+    const pieces_m = selection.flatMap(({ key }, number) => (key === "walls" ? piecesOf(things[number].line_m) : []));
+    const bystanders = thingsOn(editor).filter((each) => ["walls", "zones"].includes(each.key) && !selection.some(isSame(each)));
+    const attached = bystanders.filter(({ thing }) => cornersHeld(cornersOf(thing), thing.polygon_m, pieces_m).size);
+    function stretch(thing, by_m) {
+      shift({ line_m: [...cornersHeld(cornersOf(thing), thing.polygon_m, pieces_m)] }, by_m);
+      return thing;
+    }
     function aim(pointer) {
       const atLead = { ...pointer, point_m: add(lead_m, minus(pointer.point_m, grabbed_m)) };
       return held.key === "anchors" ? align(atLead, others_m) : snap(editor, atLead, { drawn_m: [lead_m], moving_m: lead_m });
@@ -108,12 +137,18 @@ export function selectTool(editor) {
     function draw(pen, snapped) {
       const copies = structuredClone(things);
       for (const copy of copies) shift(copy, minus(snapped.point_m, lead_m));
+      trace(pen, attached.map(({ thing }) => outlineOf(stretch(structuredClone(thing), minus(snapped.point_m, lead_m)))), null, pen.palette.chosen, 2);
       drawThings(pen, copies, pen.palette.chosen);
       drawSnap(pen, snapped);
     }
     return dragOf(aim, draw, ({ point_m }) => {
       editor.select(selection);
-      editor.edit("Move", (values) => editor.selectedIn(values).forEach((thing) => shift(thing, minus(point_m, lead_m))));
+      const by_m = minus(point_m, lead_m);
+      editor.edit("Move", (values) => {
+        for (const thing of editor.selectedIn(values)) shift(thing, by_m);
+        for (const { key, index } of attached) stretch(values[key][index], by_m);
+        for (const polygon_m of ringsIn(values, editor)) stretch({ polygon_m }, by_m);
+      });
     });
   }
 

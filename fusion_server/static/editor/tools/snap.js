@@ -12,7 +12,7 @@ const targets = new WeakMap();
 function targetsOf({ floor, floors, values: { area } }) {
   if (!targets.has(floor)) {
     const walls = floor.walls.length ? floor.walls : (floors[floors.indexOf(floor) - 1]?.walls ?? []);
-    const lines_m = [...walls.map(cornersOf), ...floor.zones.map((zone) => closed(zone.polygon_m))];
+    const lines_m = [...walls.map(cornersOf), ...floor.zones.map((zone) => closed(zone.polygon_m)), ...(floor.outline_m ?? []).map(closed)];
     const corners_m = [...lines_m.flat(), ...floor.stairs.flatMap(cornersOf)];
     if (!floor.plan) corners_m.push(area.min_m.slice(0, 2), area.max_m.slice(0, 2));
     targets.set(floor, { corners_m, pieces_m: lines_m.flatMap(piecesOf) });
