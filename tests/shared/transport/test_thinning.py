@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.thinning import Thinning
+from crossfix.shared.transport.thinning import TagRates, Thinning
 
 TAGS = 60
 
@@ -59,3 +59,10 @@ def test_slow_tags_stuck_counters_and_reports_with_no_counter_lose_nothing():
 def test_a_tag_that_slows_down_or_restarts_its_counter_does_not_fall_silent(then):
     time_s, tag, counter = map(np.concatenate, zip(packets(50, end_s=10), then, strict=True))
     assert longest_gap_s(time_s, tag, kept_by_an_anchor(time_s, tag, counter, 2.2)[1]) < 2.2
+
+
+def test_a_forgotten_tag_starts_afresh_and_the_others_keep_their_rates():
+    rates, tags = TagRates(sees_all=False), np.array(["gone", "stays", "new"], object)
+    rates.rank(tags[:2], np.array([0, 0]), 0.0)
+    rates.forget("gone")
+    assert rates.rank(tags, np.array([10, 10, 10]), 1.0).baseline_s.tolist() == [0, 1, 0]
