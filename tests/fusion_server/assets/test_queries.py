@@ -52,7 +52,7 @@ def test_the_nearest_is_the_nearest_by_doors_and_stairs(room):
         ways = served.get("/ways?near_tag=here&to_tag=above")
         assert ways["walks_m"] == {"here": 0} | {tag["tag"]: tag["walk_m"] for tag in tags}
         assert ways["way"][1:3] == [{"x_m": 0.7, "y_m": 1, "floor": floor} for floor in ("ground", "first")]
-        assert "attic" in served.get("/ways?near=1,1&to=2,2&to_floor=attic", status=404)["detail"]
+        assert "attic" in served.get("/ways?near=1,1&to=2,2&to_floor=attic", status=400)["detail"]
 
 
 def test_with_no_stairs_another_floor_has_no_walk(ward):
