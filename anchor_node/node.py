@@ -13,7 +13,7 @@ from crossfix.anchor_node.losses import Losses
 from crossfix.anchor_node.packets import PacketGather
 from crossfix.anchor_node.sources.base import Source, Wanted, only_wanted
 from crossfix.anchor_node.submodels import Submodels
-from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.engine import NeuralEngine
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, group
 from crossfix.shared.site import MAX_ANCHORS, Site

@@ -8,8 +8,8 @@ import numpy as np
 from crossfix.joining.gather import Gather
 from crossfix.joining.quorum import as_bits, quorum_for
 from crossfix.joining.strays import StrayFilter
+from crossfix.locating.engine import NeuralEngine
 from crossfix.locating.engines import bundle_engine
-from crossfix.locating.engines.neural import NeuralEngine
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.correction import apply_calibration

@@ -49,6 +49,8 @@ def main(data: Path, model: Path | None = None) -> None:
         "warehouse": load(data, "warehouse", "test"),
         "ward": load(data, "ward", "test"),
         "ward/outside": load(data, "ward", "outside"),
+        "depot": load(data, "depot", "test"),
+        "depot/outside": load(data, "depot", "outside"),
         "office/high cut to x < 10, tags inside": (cut, high[high.truth_m[:, 0] < 10]),
         "the same, tags over 1 m beyond": (cut, high[high.truth_m[:, 0] > 11]),
         "breakroom, strongest anchor alone": (breakroom, strongest_alone(breakroom, captures)),

@@ -12,8 +12,8 @@ import typer
 
 from crossfix.files.recording import write_recording
 from crossfix.joining.recordings import load_joined
+from crossfix.locating.engine import Latents
 from crossfix.locating.engines import open_engine
-from crossfix.locating.engines.neural import Latents
 from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.site import BUILTIN, Site
 

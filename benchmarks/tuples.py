@@ -21,7 +21,10 @@ from crossfix.survey.score import score
 
 #: The folder whose train file is the survey (None for `builtin` as it ships), and the folder whose test file is scored.
 CASES = (
-    *((None, name) for name in ("office/high", "office/high-concrete", "paper-room", "warehouse", "ward", "breakroom")),
+    *(
+        (None, name)
+        for name in ("office/high", "office/high-concrete", "paper-room", "warehouse", "ward", "depot", "breakroom")
+    ),
     ("office/low", "office/high-concrete"),
     *((name, name) for name in ("office/high", "ward", "paper-room", "warehouse", "office/low", "breakroom")),
 )

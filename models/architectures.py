@@ -13,8 +13,8 @@ from crossfix.models.multiview.networks import DESIGNS
 from crossfix.models.multiview.training import train_multiview
 from crossfix.models.resnet.model import ResNet
 from crossfix.models.resnet.training import Settings, train_resnet
-from crossfix.models.site_tuples.network import SiteTuples
 from crossfix.models.staged import StagedModel
+from crossfix.models.stored.site_tuples.network import SiteTuples
 from crossfix.models.tuples.training import train_tuples
 from crossfix.shared.errors import InputError, suggest
 

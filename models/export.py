@@ -10,14 +10,16 @@ import torch
 from torch import Tensor
 
 from crossfix.files.bundle_folder import BundleFolder
-from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.engines.site_bound import SiteBoundEngine
 from crossfix.models.architectures import architecture
 from crossfix.models.checkpoint import Checkpoint
 from crossfix.models.staged import Answer, StagedModel
+from crossfix.models.stored.box_tuples import BoxTuples
 from crossfix.models.tracing import TOLERANCE_M, disagreement, trace
 from crossfix.models.tuples.export import export_tuples
 from crossfix.models.tuples.network import Network
-from crossfix.shared.bundles.bundle import CHECKPOINT, Bundle, BundleLayout, TupleSpec
+from crossfix.shared.bundles.bundle import CHECKPOINT, Bundle
+from crossfix.shared.bundles.manifests import BundleLayout, TupleSpec
 from crossfix.shared.reports import Joined, Reports, join
 from crossfix.shared.reports.correction import apply_calibration
 from crossfix.simulator.channel import Room
@@ -49,6 +51,8 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
     """Trace every stage, and check that the files together give the positions that torch gives."""
     if isinstance(checkpoint.model, Network):
         return export_tuples(checkpoint.model, checkpoint.validation)
+    if isinstance(checkpoint.model, BoxTuples):
+        return Bundle.portable(checkpoint.model.models, checkpoint.model.tuning, checkpoint.validation, 2)
     model, site = checkpoint.model.eval(), checkpoint.model.site
     probe = _probe(model, architecture(checkpoint.architecture).iq)
     examples = model.examples(probe)
@@ -81,7 +85,7 @@ def export_bundle(checkpoint: Checkpoint) -> Bundle:
     )
     bundle = Bundle.assemble(site, layout, models, checkpoint.validation)
 
-    engine = NeuralEngine(site, bundle)
+    engine = SiteBoundEngine(site, bundle)
     outputs = {name: part.numpy() for name, part in model(examples)._asdict().items()}
     expected = engine.estimates(outputs, np.count_nonzero(examples.heard.numpy(), axis=1), outputs["bearings"])
     found = engine.locate(probe)

@@ -8,8 +8,9 @@ import numpy as np
 import typer
 
 from crossfix.models.architectures import repeatable
-from crossfix.models.checkpoint import Checkpoint
+from crossfix.models.checkpoint import Checkpoint, load_checkpoint
 from crossfix.models.export import export_bundle
+from crossfix.models.stored.growing import grown
 from crossfix.models.tuples.network import Network
 from crossfix.models.tuples.pretraining import SHARDS, STEPS, kept_shard, pretrain
 from crossfix.shared.bundles.bundle import BUILTIN_FOLDER, CHECKPOINT
@@ -21,7 +22,8 @@ def main(
     work: Annotated[
         Path, typer.Option(help="Keeps the simulated fixes and a checkpoint. Empty it when the simulator changes.")
     ] = Path("build/builtin"),
-    shards: Annotated[int, typer.Option(min=1, help="Each holds 98 sites and 28,800 fixes.")] = SHARDS,
+    start: Annotated[Path | None, typer.Option(help="A checkpoint to go on from, of format 2 or 3.")] = None,
+    shards: Annotated[int, typer.Option(min=1, help="Each holds 63 sites and 30,000 fixes.")] = SHARDS,
     steps: Annotated[int, typer.Option(min=10)] = STEPS,
 ) -> None:
     """Simulate random sites, train on them, and write the bundle."""
@@ -35,10 +37,18 @@ def main(
         write_files({work / CHECKPOINT: Checkpoint("tuples", network, {}).to_bytes()})
 
     with repeatable(0):
-        network = pretrain([kept_shard(number, work) for number in range(shards)], steps, save)
+        network = _first_network(start)
+        pretrain(network, [kept_shard(number, work) for number in range(shards)], steps, save)
         checkpoint = Checkpoint("tuples", network, {"simulated": True})
         files = {CHECKPOINT: checkpoint.to_bytes()} | export_bundle(checkpoint).files
     write_files({out / name: contents for name, contents in files.items()})
+
+
+def _first_network(start: Path | None) -> Network:
+    if start is None:
+        return Network()
+    model = load_checkpoint(start).model
+    return model if isinstance(model, Network) else grown(model.state_dict())
 
 
 if __name__ == "__main__":

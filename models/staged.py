@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from crossfix.locating.engines.neural import encoder_inputs
+from crossfix.locating.submodel import encoder_inputs
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 

@@ -64,7 +64,7 @@ def exact(monkeypatch):
 
     def scene(site, rng):
         ordinary = conditions.ordinary_conditions(site, rng)
-        walls_m = np.array([[site.area.min_m, site.area.max_m]], float)
-        return replace(ordinary, walls_m=walls_m, slack_m=np.zeros(1), pattern_exponent=np.full(1, 0.5))
+        box_m, margin_m = np.array([[site.area.min_m, site.area.max_m]], float), np.zeros((1, 2, 3))
+        return replace(ordinary, box_m=box_m, margin_m=margin_m, slack_m=np.zeros(1), pattern_exponent=np.full(1, 0.5))
 
     monkeypatch.setattr(channel, "ordinary_conditions", scene)

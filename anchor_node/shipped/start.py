@@ -9,7 +9,7 @@ from pathlib import Path
 
 from crossfix.anchor_node.shipped.receiver import Receiver
 from crossfix.anchor_node.shipped.shelf import Shelf
-from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.engine import NeuralEngine
 from crossfix.shared.bundles.bundle import BUILTIN_FOLDER, Bundle, read_manifest
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from crossfix.shared.bundles.bundle import MANIFEST, Manifest, PortableManifest, read_manifest
+from crossfix.shared.bundles.bundle import MANIFEST, read_manifest
+from crossfix.shared.bundles.manifests import Manifest
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, claim, write_files
 
@@ -18,7 +19,7 @@ class BundleFolder:
     command: str
     force: bool = False
 
-    def earlier(self) -> Manifest | PortableManifest | None:
+    def earlier(self) -> Manifest | None:
         """Return the manifest of the bundle that is there, if one is."""
         try:
             return read_manifest(self.path)

@@ -36,6 +36,8 @@ class LatentJoin:
         self.tuple_of = np.full(len(self._senders), -1)
         self.tuple_of[numbers] = range(len(numbers))
         self._awaited: list[str] = []
+        #: (anchor,): those that were awaited at the last `pop`.
+        self.up = np.zeros(len(site.anchors), bool)
 
     @property
     def deadline_s(self) -> float:
@@ -53,7 +55,7 @@ class LatentJoin:
     def pop(self, awaited: list[str], now_s: float) -> Closed[Vectors] | None:
         """Return the fixes that have a latent from every awaited anchor, or have had their time."""
         if awaited is not self._awaited:
-            self._awaited = awaited
+            self._awaited, self.up = awaited, np.isin(list(self._hosted), awaited)
             up = {self._senders[name, part] for name in awaited for part in self._hosted.get(name, ())}
             self._quorum.awaited = sum(1 << sender for sender in up)
         if self._received:

@@ -1,17 +1,17 @@
-"""The one interface of every engine."""
+"""The one interface of every engine, and that of the engines which run a bundle."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from crossfix.locating.fixes import Estimates
-from crossfix.shared.reports import Joined
+from crossfix.locating.submodel import Submodel, encoder_inputs
+from crossfix.shared.bundles.bundle import Bundle
+from crossfix.shared.bundles.manifests import BundleLayout
+from crossfix.shared.columns import Columns
+from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
-
-if TYPE_CHECKING:
-    from crossfix.locating.engines.neural import NeuralEngine
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,16 @@ class LikelihoodMap:
     min_m: tuple[float, float]  # the corner (x, y) of the first cell
     cell_m: float
     probability: np.ndarray  # (y, x), summing to 1
+
+
+@dataclass(frozen=True)
+class Latents(Columns):
+    """The latents that some fixes have, in order of fix and tuple. A tuple that gave none has no row."""
+
+    fix: np.ndarray  # (row,)
+    index: np.ndarray  # (row,): the tuple's
+    heard: np.ndarray  # bool (row, member), as wide as the largest tuple
+    values: np.ndarray  # float32 (row, feature)
 
 
 class Engine(ABC):
@@ -57,3 +67,86 @@ class Engine(ABC):
     def likelihood_map(self, joined: Joined, max_cells: int = 10_000) -> LikelihoodMap | None:
         """Return the map of a batch of one fix, if the engine makes maps."""
         return None
+
+
+class NeuralEngine(Engine):
+    """The three stages of a bundle of any format, which the anchors, the server and the offline commands all run.
+
+    An anchor `embed`s its rows of a packet, a tuple's host `fuse`s its members' embeddings into a latent, and the
+    server `combine`s the latents. A process opens only the files that it runs.
+    """
+
+    name = "neural"
+
+    def __init__(self, site: Site, bundle: Bundle, layout: BundleLayout) -> None:
+        """`site` is as the bundle's manifest reads it."""
+        self.site, self.bundle, self.layout = site, bundle, layout
+        #: (tuple, member): anchor indices, padded with zeros.
+        self.members = np.zeros((len(self.layout.tuples), max(len(spec.members) for spec in self.layout.tuples)), int)
+        for index, spec in enumerate(self.layout.tuples):
+            self.members[index, : len(spec.members)] = spec.members
+        self._open: dict[str, Submodel] = {}
+
+    @property
+    def bundle_id(self) -> str:
+        """The digest of the bundle."""
+        return self.bundle.manifest.id
+
+    @property
+    def distributed(self) -> "NeuralEngine | None":
+        """This engine, unless its model runs on the server alone."""
+        return self if self.layout.distributed else None
+
+    def submodel(self, file: str) -> Submodel:
+        """Return a file's session."""
+        if file not in self._open:
+            fixes_per_run = self.layout.fixes_per_run if file == self.layout.combination else None
+            self._open[file] = Submodel(self.bundle.models[file], fixes_per_run)
+        return self._open[file]
+
+    def prepare_anchor(self, anchor: int) -> None:
+        """Open all that an anchor runs, which keeps that delay away from its first packet."""
+        hosted = [spec.file for spec in self.layout.tuples if spec.host == anchor]
+        for file in filter(None, [self.layout.encoders[anchor], *hosted]):
+            self.submodel(file)
+
+    def prepare_server(self) -> None:
+        """Open all that the server runs, which keeps that delay away from its first fix."""
+        self.submodel(self.layout.combination)
+
+    def part(self, index: int) -> int:
+        """Return the number that a tuple's latents carry. The server takes no others from its host."""
+        return index
+
+    def embedding_size(self, index: int) -> int:
+        """The number of features that a tuple takes from each member."""
+        return self.submodel(self.layout.tuples[index].file).inputs["embeddings"][2]
+
+    @property
+    def latent_size(self) -> int:
+        """The number of features that the combination takes from each tuple."""
+        return self.submodel(self.layout.combination).inputs["latents"][2]
+
+    def usable(self, anchor: int, reports: Reports) -> np.ndarray:
+        """Mark (row,) the rows that an anchor's encoder can use."""
+        file = self.layout.encoders[anchor]
+        if file is None:
+            return np.zeros(len(reports), bool)
+        if "iq" not in self.submodel(file).inputs:
+            return reports.has_range_or_azimuth
+        return reports.usable_iq(self.layout.channels)
+
+    def embed(self, anchor: int, joined: Joined) -> np.ndarray:
+        """Turn one anchor's usable rows into embeddings (fix, feature)."""
+        file = self.layout.encoders[anchor]
+        assert file is not None
+        return self.submodel(file)(encoder_inputs(joined, self.site.element_counts[anchor]))["embedding"]
+
+    def fuse(self, index: int, embeddings: np.ndarray, heard: np.ndarray) -> np.ndarray:
+        """Turn a tuple's embeddings (fix, member, feature) and mask (fix, member) into latents (fix, feature)."""
+        inputs = {"embeddings": embeddings, "heard": heard.astype(np.float32)}
+        return self.submodel(self.layout.tuples[index].file)(inputs)["latent"]
+
+    @abstractmethod
+    def combine(self, latents: Latents, fixes: int, up: np.ndarray | None = None) -> Estimates:
+        """Turn the latents of some fixes into positions. `up` is as in `locate`."""

@@ -20,7 +20,8 @@ from crossfix.models.checkpoint import Checkpoint
 from crossfix.models.export import write_bundle
 from crossfix.models.job import Trained, TrainingJob, teaching_fixes
 from crossfix.ops.retraining import Incumbent
-from crossfix.shared.bundles.bundle import CHECKPOINT, Manifest, PortableManifest
+from crossfix.shared.bundles.bundle import CHECKPOINT
+from crossfix.shared.bundles.manifests import Manifest
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import write_files
 from crossfix.shared.reports import Joined
@@ -46,7 +47,7 @@ def train_bundle(
     steps: int | None = None,
     options: dict[str, Any] | None = None,
     force: bool = False,
-) -> Manifest | PortableManifest:
+) -> Manifest:
     """Train a model, and write its bundle and checkpoint. Bad input is refused before any training.
 
     Without `force`, a bundle in `out` that does better on the held-out points stays.
@@ -87,7 +88,7 @@ def read_surveys(
     return survey, validation
 
 
-def verdict(manifest: Manifest | PortableManifest, out: Path) -> str:
+def verdict(manifest: Manifest, out: Path) -> str:
     """Set a bundle's held-out error beside the likelihood engine's, and say which to deploy."""
     figures = manifest.validation
     model_m, likelihood_m = figures["mean_m"], figures["likelihood_mean_m"]
@@ -102,7 +103,7 @@ def verdict(manifest: Manifest | PortableManifest, out: Path) -> str:
     )
     lines = [
         f"Mean horizontal error on {held_out} held out from training:",
-        f"  {manifest.architecture:<12}{model_m:.3f} m",
+        f"  {manifest.model_name:<12}{model_m:.3f} m",
         f"  {'likelihood':<12}{likelihood_m:.3f} m",
         f"Deploy the model: --model {out}"
         if model_m < likelihood_m

@@ -1,34 +1,43 @@
-"""The echoes that the surfaces around an anchor are expected to give, by the image method.
+"""The echoes off the surfaces of an enclosure, by the image method. The simulator and the model's tables both use it.
 
-A path off a surface is as long as the straight one from the tag's mirror image in it, and arrives from there. Along
-each of x, y and z, an image is the tag itself, or its mirror image in the low or in the high surface of a box. That
-makes 27 paths, of which the first is the direct one.
+A path off a surface is as long as the straight one from the tag's mirror image in it, and arrives from there. A path
+off several has the image of an image. Surfaces are numbered: x low, x high, y low, y high, floor, ceiling.
 """
 
+from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from crossfix.radio.enclosure import Enclosure
 from crossfix.shared.geometry import WAVENUMBER_RAD_M, phasor
 from crossfix.shared.site import Site
-from crossfix.shared.site.enclosure import rooms_m
 
-#: (path, xyz): 0 where a path meets no surface of that axis, 1 for the low one and 2 for the high one.
-_MIRRORS = np.argwhere(np.ones((3, 3, 3)))
-#: A usual surface, between plasterboard and concrete.
-_PERMITTIVITY = 4.0
-#: An element's amplitude is ((1 + cos off boresight) / 2) to this power, but no less than the second figure.
-_PATTERN_EXPONENT, _BACK_LOBE = 1.5, 0.1
+FLOOR, CEILING, NO_SURFACE = 4, 5, 6
 #: A wall this close to an anchor is near: the phase of its echo changes only slowly as the tag moves.
 NEAR_WALL_M = 0.55
-#: A board that is drawn on a surface still has its case and bracket between them.
-_LEAST_CLEARANCE_M = 0.08
+#: (path, bounce): the paths that a model expects. Each meets at most one surface of each axis, and the first none.
+_EXPECTED = np.array(list(product((NO_SURFACE, 0, 1), (NO_SURFACE, 2, 3), (NO_SURFACE, FLOOR, CEILING))))
+#: A usual surface, between plasterboard and concrete.
+_PERMITTIVITY = np.full((1, 6), 4.0, np.float32)
+#: An element's amplitude is ((1 + cos off boresight) / 2) to this power, but no less than the second figure.
+_PATTERN_EXPONENT, _BACK_LOBE = 1.5, 0.1
 #: A tag in another room is taken to have that room's walls this far behind it.
 _BEHIND_TAG_M = 1.5
 
 
+class Images(NamedTuple):
+    """The paths of some links, in the site's axes."""
+
+    arrival_m: np.ndarray  # (xyz, link, path): from the anchor to the tag's image
+    length_m: np.ndarray  # (link, path)
+    departure: np.ndarray  # (xyz, link, path): the unit vector along which the path leaves the tag
+    reflection: np.ndarray  # (vertical and horizontal, link, path): the product of Fresnel's coefficients
+
+
 class Echoes(NamedTuple):
-    """The paths from some places to one anchor."""
+    """The paths from some places to one anchor, as that anchor meets them."""
 
     cosines: np.ndarray  # (place, path, yz): where each arrives from, in the anchor's frame
     excess_m: np.ndarray  # (place, path): how much longer it is than the direct one
@@ -36,11 +45,52 @@ class Echoes(NamedTuple):
     near: np.ndarray  # bool (path,): it meets no surface but near walls
 
 
-def clearances_m(site: Site) -> np.ndarray:
-    """Return how far (anchor, low and high, xyz) the surfaces of each anchor's room are from it, by the site file."""
-    room_m = rooms_m(site.building, site.path_origins_m)
-    room_m = np.where(np.isnan(room_m), [site.area.min_m, site.area.max_m], room_m)
-    return ((room_m - site.positions_m[:, None]) * [[-1], [1]]).clip(_LEAST_CLEARANCE_M)
+def fresnel(permittivity: np.ndarray | float, cosine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the reflection coefficients of a field across the plane of incidence, and of one along it.
+
+    A vertical field lies in that plane at the floor and the ceiling, and nearly across it at a wall.
+    """
+    root = np.sqrt(permittivity - 1 + cosine**2)
+    return (cosine - root) / (cosine + root), (permittivity * cosine - root) / (permittivity * cosine + root)
+
+
+def images(around: Enclosure, tag_m: np.ndarray, bounces: np.ndarray, permittivity: np.ndarray) -> Images:
+    """Trace paths from tags (link, xyz) to the points from which they and the enclosures (link,) are measured.
+
+    `bounces` (path, bounce) lists each path's surfaces, from the tag on, and `permittivity` is (link or 1, surface).
+    """
+    links = len(tag_m)
+    # (normal's xyz, clearance and permittivity; link, surface). The last surface is none, and mirrors nothing.
+    planes = np.zeros((5, links, NO_SURFACE + 1), np.float32)
+    walls = around.normals.mT.reshape(-1, 4)
+    planes[0, :, :FLOOR], planes[1, :, :FLOOR], planes[2, :, FLOOR:NO_SURFACE] = walls.real, walls.imag, (-1, 1)
+    planes[3, :, :NO_SURFACE] = around.clearance_m.mT.reshape(-1, NO_SURFACE)
+    planes[4, :, :NO_SURFACE], planes[4, :, NO_SURFACE] = permittivity, 2
+    met = [planes[..., surface] for surface in bounces.T]
+
+    image_m = tag_m.T.astype(np.float32)[..., None]
+    # Of two walls that form a corner, a path first meets the one to which the tag is nearer, against the anchor. The
+    # order matters only where the corner is not square.
+    first, second = bounces.T[:2]
+    corner = np.flatnonzero((first < FLOOR) & (second < FLOOR) & (first // 2 != second // 2))
+    one, other = met[0][..., corner], met[1][..., corner]
+    swap = _dot(image_m, one) * other[3] < _dot(image_m, other) * one[3]
+    met[0][..., corner], met[1][..., corner] = np.where(swap, other, one), np.where(swap, one, other)
+    for plane in met:
+        image_m = image_m + 2 * (plane[3] - _dot(image_m, plane)) * plane[:3]
+
+    length_m = np.sqrt(_dot(image_m, image_m) + 1e-8)
+    backwards, reflection = image_m / length_m, np.ones((2, *length_m.shape), np.float32)
+    for plane, surface in zip(met[::-1], bounces.T[::-1], strict=True):
+        cosine = _dot(backwards, plane)
+        backwards = backwards - 2 * cosine * plane[:3]
+        both = np.stack(fresnel(plane[4], np.abs(cosine)))
+        reflection *= np.where(surface == NO_SURFACE, 1, np.where(surface < FLOOR, both, both[::-1]))
+    return Images(image_m, length_m, -backwards, reflection)
+
+
+def _dot(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return one[0] * other[0] + one[1] * other[1] + one[2] * other[2]
 
 
 def near_walls(clearance_m: np.ndarray) -> np.ndarray:
@@ -48,31 +98,18 @@ def near_walls(clearance_m: np.ndarray) -> np.ndarray:
     return (clearance_m < NEAR_WALL_M) & [True, True, False]
 
 
-def echoes(rotation: np.ndarray, clearance_m: np.ndarray, offset_m: np.ndarray, *, only_near: bool = False) -> Echoes:
-    """Trace the paths from places (place, xyz), which count from an anchor with a rotation (world from anchor)."""
-    near = np.asarray(np.vstack([np.ones(3, bool), near_walls(clearance_m)])[_MIRRORS, np.arange(3)].all(axis=1))
-    mirrors, near = (_MIRRORS[near], near[near]) if only_near else (_MIRRORS, near)
-    offset_m, outwards = offset_m.astype(np.float32), np.array([[-1], [1]], np.float32)
-    reach_m = offset_m[:, None] * outwards
-    walls_m = np.where(reach_m > clearance_m + 1e-3, reach_m + _BEHIND_TAG_M, clearance_m.astype(np.float32)) * outwards
-    images_m = np.concatenate([offset_m[:, None], 2 * walls_m - offset_m[:, None]], 1)[:, mirrors, np.arange(3)]
-    length_m = np.linalg.norm(images_m, axis=2) + 1e-4
-    arrival = images_m / length_m[..., None]
+def echoes(rotation: np.ndarray, around: Enclosure, offset_m: np.ndarray, *, only_near: bool = False) -> Echoes:
+    """Trace the paths from places (place, xyz), which count from an anchor with a rotation (site from anchor)."""
+    near = np.asarray(np.append(near_walls(around.clearance_m).T, True)[_EXPECTED].all(axis=1))
+    bounces, near = (_EXPECTED[near], near[near]) if only_near else (_EXPECTED, near)
+    reach_m = around.outwards_m(offset_m)
+    clearance_m = np.where(reach_m > around.clearance_m + 1e-3, reach_m + _BEHIND_TAG_M, around.clearance_m)
+    found = images(replace(around, clearance_m=clearance_m), offset_m, bounces, _PERMITTIVITY)
+    arrival, length_m = np.moveaxis(found.arrival_m / found.length_m, 0, -1), found.length_m
     local = arrival @ rotation.astype(np.float32)
 
-    # Fresnel's coefficients, for a field across the plane of incidence and one along it. A vertical field lies in
-    # that plane at the floor and the ceiling, and nearly across it at a wall.
-    cosine = np.abs(arrival)
-    root = np.sqrt(_PERMITTIVITY - 1 + cosine**2)
-    across, along = (
-        np.where(mirrors > 0, (factor * cosine - root) / (factor * cosine + root), 1) for factor in (1, _PERMITTIVITY)
-    )
-    vertical, horizontal = (
-        across[..., 0] * across[..., 1] * along[..., 2],
-        along[..., 0] * along[..., 1] * across[..., 2],
-    )
     # A board that is rolled or tilted has its V port partly on the horizontal field.
-    up, direct = rotation[:, 2].astype(np.float32), arrival[:, 0]
+    (vertical, horizontal), up, direct = found.reflection, rotation[:, 2].astype(np.float32), arrival[:, 0]
     upright, sideways = up[2] - local[:, 0, 2] * direct[:, 2], up[0] * direct[:, 1] - up[1] * direct[:, 0]
     share = (upright**2 / (upright**2 + sideways**2 + 1e-9))[:, None]
     ports = np.stack([horizontal + share * (vertical - horizontal), vertical + share * (horizontal - vertical)])
@@ -91,10 +128,10 @@ def waves(found: Echoes, elements_m: np.ndarray, wavenumber_rad_m: np.ndarray | 
 
 
 def near_waves(
-    site: Site, anchor: int, clearance_m: np.ndarray, tag_m: np.ndarray, channel: np.ndarray, polarization: np.ndarray
+    site: Site, anchor: int, around: Enclosure, tag_m: np.ndarray, channel: np.ndarray, polarization: np.ndarray
 ) -> np.ndarray:
     """Return the IQ (row, element) of the direct wave, of amplitude 1, with its echoes off an anchor's near walls."""
-    found = echoes(site.rotations[anchor], clearance_m, tag_m - site.positions_m[anchor], only_near=True)
+    found = echoes(site.rotations[anchor], around, tag_m - site.positions_m[anchor], only_near=True)
     # A row of unknown polarisation counts half for each.
     amplitude = np.einsum("rp,prk->rk", np.array([[0.5, 0.5], [1, 0], [0, 1]], "f4")[polarization], found.amplitude)
     arriving = waves(found, site.elements_m[anchor], WAVENUMBER_RAD_M[channel, None, None])

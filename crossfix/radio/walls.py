@@ -10,7 +10,7 @@ from crossfix.shared.site import Site
 #: Behind many barriers a signal finds a way round them, so its loss levels off at about this.
 MOST_LOSS_DB = 30.0
 #: Of the packets that are heard at all, the share whose direct wave stands out falls by a factor e with this loss.
-CLEAR_LOSS_DB = 30.0
+CLEAR_LOSS_DB = 45.0
 #: An anchor's table has this many squares along x and along y. They are 0.25 m wide under the anchor and grow with
 #: distance, fourfold at `HALF_WAY_M`, so that a table of one size covers a site of any extent.
 SQUARES = 80
@@ -35,8 +35,9 @@ def clear_chance(loss_db: np.ndarray) -> np.ndarray:
 class WallLosses:
     """Looks up the effective loss to a tag at its usual height."""
 
-    def __init__(self, site: Site) -> None:
-        building = site.building
+    def __init__(self, site: Site, headings: np.ndarray | None = None) -> None:
+        """`headings` (anchor,), as unit complex numbers, turn each table's x axis. `loss_db` takes offsets in those."""
+        building, headings = site.building, np.ones(len(site.anchors)) if headings is None else headings
         self._floor = site.served_floors
         parts = (building.segments_m, building.segment_floor, building.barrier_loss_db, building.ceilings_m)
         fingerprint = hashlib.sha256(
@@ -46,8 +47,9 @@ class WallLosses:
         tables = []
         for anchor, origin_m in enumerate(site.path_origins_m):
             key = fingerprint.digest() + np.round([origin_m, site.positions_m[anchor]], 2).tobytes()
+            key += np.complex64(headings[anchor]).tobytes()
             table = _kept.pop(key, None)
-            tables.append(_tabulate(site, anchor) if table is None else table)
+            tables.append(_tabulate(site, anchor, headings[anchor]) if table is None else table)
             _kept[key] = tables[-1]
             if len(_kept) > _KEPT_TABLES:
                 _kept.popitem(last=False)
@@ -62,17 +64,18 @@ class WallLosses:
         return self.tables_db.take((((LAYERS * anchor[:, None]) + layer) * SQUARES + x) * SQUARES + y)
 
 
-def wall_losses(site: Site) -> WallLosses | None:
+def wall_losses(site: Site, headings: np.ndarray | None = None) -> WallLosses | None:
     """Return a site's tables, or None if it has nothing that could stand in a signal's way."""
-    return WallLosses(site) if site.building.barriers else None
+    return WallLosses(site, headings) if site.building.barriers else None
 
 
-def _tabulate(site: Site, anchor: int) -> np.ndarray:
+def _tabulate(site: Site, anchor: int, heading: complex) -> np.ndarray:
     """Return one anchor's table (layer, x, y)."""
     building, origin_m = site.building, site.path_origins_m[anchor]
     warped = (np.arange(SQUARES) + 0.5) * (2 / SQUARES) - 1
     side_m = HALF_WAY_M * warped / (1 - np.abs(warped))
-    xy_m = np.stack(np.meshgrid(side_m, side_m, indexing="ij"), -1).reshape(-1, 2) + site.positions_m[anchor, :2]
+    offset_m = heading * (side_m[:, None] + 1j * side_m).ravel()
+    xy_m = np.column_stack([offset_m.real, offset_m.imag]) + site.positions_m[anchor, :2]
     table_db = np.full((LAYERS, len(xy_m)), MOST_LOSS_DB, np.float32)
     for layer in range(LAYERS):
         floor = site.served_floors[anchor] + layer - LAYERS // 2

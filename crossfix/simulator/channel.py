@@ -13,7 +13,15 @@ from crossfix.shared.reports import Reports
 from crossfix.shared.site import Site
 from crossfix.simulator import tags
 from crossfix.simulator.angles_and_ranges import AnglesAndRanges
-from crossfix.simulator.conditions import SCATTERERS, draw_boards, draw_conditions, draw_scatterers, ordinary_conditions
+from crossfix.simulator.conditions import (
+    SCATTERERS,
+    draw_boards,
+    draw_conditions,
+    draw_scatterers,
+    ordinary_conditions,
+    with_taped_poses,
+    with_taped_walls,
+)
 from crossfix.simulator.miscalibration import undo_calibration
 from crossfix.simulator.paths import random_obstacles, through_furniture
 from crossfix.simulator.receiver import SENSITIVITY_DBM, receive
@@ -32,17 +40,21 @@ def hear_anywhere(
     channel: np.ndarray,
     rng: np.random.Generator,
     dipole_share: float = 0.0,
+    taped: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Simulate each fix with furniture, surfaces and hardware of its own, as the reports are after calibration.
 
     `positions_m` (fix, xyz) may lie outside. `anchor` (fix, slot) holds anchors with arrays, or -1 for none, and
     `channel` is (fix, channel). `dipole_share` of the tags are dipoles that point anywhere; the rest send every way.
+    `taped` (fix,) marks the fixes whose anchors and walls are as far off the site file as a tape measure leaves them.
     Returns IQ (fix, slot, channel, polarization, element), zero where unheard; RSSI without the last axis; and
     `Conditions.traits` (fix, trait).
     """
     iq = np.zeros((*anchor.shape, channel.shape[1], 2, site.element_counts.max()), np.complex64)
     rssi_dbm = np.zeros(iq.shape[:-1], np.float32)
     all_scenes, surroundings = draw_conditions(site, rng, len(anchor)), Surroundings(site)
+    if taped is not None:
+        all_scenes = with_taped_walls(all_scenes, taped, rng)
     if dipole_share:
         all_scenes = tags.with_antennas(all_scenes, rng.random((len(anchor), 4)), positions_m, dipole_share)
     scatterer_m, strength_m = draw_scatterers(rng, positions_m, all_scenes)
@@ -51,7 +63,7 @@ def hear_anywhere(
         for start in range(0, len(links), _LINKS_PER_RUN):
             fix, slot = links[start : start + _LINKS_PER_RUN].T
             scenes, index = all_scenes[fix], anchor[fix, slot]
-            boards = draw_boards(rng, scenes, len(elements_m))
+            boards = with_taped_poses(draw_boards(rng, scenes, len(elements_m)), scenes, rng)
             anchor_m = site.positions_m[index] + boards.shift_m
             paths, scenes = surroundings.trace(
                 scenes, index, anchor_m, positions_m[fix], scatterer_m[fix], strength_m[fix]

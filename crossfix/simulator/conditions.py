@@ -17,6 +17,9 @@ SCATTERERS = 5
 TRAITS = 17
 #: How far (xyz) scatterers stand from the tag, as standard deviations.
 _SCATTERER_SPREAD_M = np.array([2.5, 2.5, 0.8])
+#: The errors (xyz) of a taped site file, as standard deviations: of an anchor's place and turn, and of a surface.
+_TAPED_PLACE_M, _TAPED_TURN_RAD = np.array([0.08, 0.08, 0.03]), np.radians([2, 2, 4])
+_TAPED_SURFACE_M = np.array([0.05, 0.05, 0])
 #: ln(10) / 20.
 _NEPERS_PER_DB = 0.11512925
 
@@ -45,8 +48,10 @@ def amplitude(level_db: np.ndarray) -> np.ndarray:
 class Conditions(Columns):
     """A room, a make of tag and a make of board to each row. Every field is (scene,) unless it says otherwise."""
 
-    walls_m: np.ndarray  # (scene, low and high, xyz): the box whose six surfaces reflect
-    margin_m: np.ndarray  # (scene, low and high, xyz): how far the walls lie outside the site's area
+    box_m: np.ndarray  # (scene, low and high, xyz): the area with its margins, which holds the scatterers
+    margin_m: np.ndarray  # (scene, low and high, xyz): how far surfaces that are not drawn lie beyond the site's end
+    wall_shift_m: np.ndarray  # (scene, low and high, xyz): how far any surface lies beyond its place in the site file
+    taped: np.ndarray  # bool: the site file is from a tape measure and an eye, with errors beyond `slack_m`
     slack_m: np.ndarray  # how far walls and anchors are from where the site file has them, as a standard deviation
     permittivity: np.ndarray  # (scene, surface): x low, x high, y low, y high, floor, ceiling
     reflectivity: np.ndarray  # complex (scene, surface): what roughness and thickness do to the Fresnel coefficient
@@ -90,7 +95,7 @@ class Conditions(Columns):
             3 * surfaces[:, :4].mean(axis=1),
             1.5 * surfaces[:, 4:],
             2 * np.tanh(self.margin_m[..., :2].mean(axis=(1, 2))) - 0.5,
-            np.log(self.slack_m) + 4.5,
+            np.log(self.slack_m + _TAPED_PLACE_M[0] * self.taped) + 4.5,
             20 * self.element_error - 2.4,
             10 * self.squint.mean(axis=1),
             10 * (self.aperture.mean(axis=(1, 2)) - 1),
@@ -137,8 +142,10 @@ def draw_conditions(site: Site, rng: np.random.Generator, count: int) -> Conditi
     # One surface in 25 reflects like metal, and so do the desks, raised floor and ceiling of many an office.
     metal = rng.random((count, 6)) < 0.04 + clutter[:, None] * [0, 0, 0, 0, 0.55, 0.25]
     return Conditions(
-        walls_m=box_m + margin_m * [[-1], [1]],
+        box_m=box_m + margin_m * [[-1], [1]],
         margin_m=margin_m,
+        wall_shift_m=np.zeros((count, 2, 3)),
+        taped=np.zeros(count, bool),
         slack_m=slack_m,
         # From 2.2 (wood, plaster) to 11 (damp concrete).
         permittivity=np.exp(uniform(rng, 0.8, 2.4, count, 6) + 3 * metal).astype(np.float32),
@@ -167,6 +174,19 @@ def draw_conditions(site: Site, rng: np.random.Generator, count: int) -> Conditi
         + 0.05 * unknown * normal(rng, count, 2, 2),
         squint=left * 0.045 * measured * normal(rng, count, 1, 2) + 0.03 * unknown * normal(rng, count, 2, 2),
     )
+
+
+def with_taped_walls(scenes: Conditions, taped: np.ndarray, rng: np.random.Generator) -> Conditions:
+    """Give some scenes (scene,) a site file from a tape measure. `with_taped_poses` does the rest."""
+    shift_m = taped[:, None, None] * _TAPED_SURFACE_M * normal(rng, len(taped), 2, 3)
+    return replace(scenes, taped=taped, wall_shift_m=shift_m)
+
+
+def with_taped_poses(boards: BoardErrors, scenes: Conditions, rng: np.random.Generator) -> BoardErrors:
+    """Move and turn the boards of the taped scenes."""
+    shift, turn = scenes.taped[:, None] * normal(rng, 2, len(scenes), 3)
+    shift_m, turn_rad = boards.shift_m + _TAPED_PLACE_M * shift, boards.turn_rad + _TAPED_TURN_RAD * turn
+    return replace(boards, shift_m=shift_m, turn_rad=turn_rad)
 
 
 def ordinary_conditions(site: Site, rng: np.random.Generator) -> Conditions:
@@ -202,9 +222,9 @@ def draw_scatterers(rng: np.random.Generator, near_m: np.ndarray, scenes: Condit
 
     Returns their positions (point, scatterer, xyz) and complex strengths in metres (point, scatterer, polarization).
     """
-    count, walls_m = len(near_m), scenes.walls_m
+    count, box_m = len(near_m), scenes.box_m
     position_m = near_m[:, None] + normal(rng, count, SCATTERERS, 3) * _SCATTERER_SPREAD_M
     # A strength is the square root of a radar cross-section over 4 pi: from 0.05 m2 (a chair) to 3 m2 (a cabinet).
     strength_db = uniform(rng, -24, -6, count, 1, 1) + 7 * scenes.clutter[:, None, None]
     strength_m = amplitude(strength_db) * complex_normal(rng, count, SCATTERERS, 2)
-    return np.clip(position_m, walls_m[:, :1], walls_m[:, 1:]), strength_m
+    return np.clip(position_m, box_m[:, :1], box_m[:, 1:]), strength_m

@@ -1,8 +1,6 @@
-"""The ways from a tag to an anchor: direct, off one or two surfaces of a box, and off scatterers.
+"""The ways from a tag to an anchor: direct, off one or two surfaces of an enclosure, and off scatterers.
 
-Reflections use the image method: a path off a surface is as long as the straight one from the tag's mirror image in
-it, and arrives from there. Surfaces are numbered x low, x high, y low, y high, floor, ceiling.
-Vectors are in the world's axes.
+`crossfix.radio.echoes` traces the reflections, and numbers the surfaces. Vectors are in the site's axes.
 """
 
 from collections.abc import Sequence
@@ -11,20 +9,19 @@ from itertools import product
 
 import numpy as np
 
+from crossfix.radio.echoes import CEILING, FLOOR, NO_SURFACE, images
+from crossfix.radio.enclosure import Enclosure
 from crossfix.shared.geometry import phasor
 from crossfix.shared.site import Furniture
 from crossfix.simulator.conditions import SCATTERERS, Conditions, amplitude, uniform
 
-_NO_SURFACE = 6
-_FLOOR = 4
-#: (image, bounce): the surfaces that each image's path meets. Two mirrors at right angles give one image in either
-#: order, so only one order is listed. The direct path comes first, then the six single bounces, then the double ones.
+#: (image, bounce): the surfaces that each image's path meets. Only one order of two that form a corner is possible,
+#: so one is listed. The direct path comes first, then the six single bounces, then the double ones.
 _BOUNCES = np.array(
-    [(_NO_SURFACE, _NO_SURFACE), *((surface, _NO_SURFACE) for surface in range(6))]
+    [(NO_SURFACE, NO_SURFACE), *((surface, NO_SURFACE) for surface in range(6))]
     + [(a, b) for a, b in product(range(6), repeat=2) if a // 2 < b // 2 or (a // 2 == b // 2 and a != b)]
 )
 IMAGES = len(_BOUNCES)
-_FIRST_DOUBLE = 7
 #: A scatterer is no point: adding this to each leg keeps its echo finite beside a tag or an anchor.
 _SCATTERER_SIZE_M = 0.3
 #: However many obstacles a path meets, some energy bends round them.
@@ -43,23 +40,9 @@ def _first_alike(surfaces: tuple[int, ...]) -> np.ndarray:
 
 
 #: Paths that look the same from above meet the same tall obstacles; those alike from the side, the same low ones.
-_ROUTE, _TIER = _first_alike((0, 1, 2, 3)), _first_alike((4, 5))
+_ROUTE, _TIER = _first_alike((0, 1, 2, 3)), _first_alike((FLOOR, CEILING))
 #: (path,): how readily low obstacles catch a path. One that dips to the floor meets far more of them.
-_LOWNESS = np.array([*(0.4 + 3 * (_BOUNCES == _FLOOR).any(axis=1)), *[0.4] * SCATTERERS], np.float32)
-
-
-def _mirrors() -> tuple[np.ndarray, np.ndarray]:
-    """Return signs (xyz, 1, image) and multiples (xyz, low and high, image): image = sign tag + walls @ multiples."""
-    sign, multiples = np.ones((3, 1, IMAGES), np.float32), np.zeros((3, 2, IMAGES), np.float32)
-    for image, bounces in enumerate(_BOUNCES):
-        for axis, side in (divmod(surface, 2) for surface in bounces if surface != _NO_SURFACE):
-            sign[axis, :, image] *= -1
-            multiples[axis, :, image] *= -1
-            multiples[axis, side, image] += 2
-    return sign, multiples
-
-
-_SIGN, _MULTIPLES = _mirrors()
+_LOWNESS = np.array([*(0.4 + 3 * (_BOUNCES == FLOOR).any(axis=1)), *[0.4] * SCATTERERS], np.float32)
 
 
 @dataclass(frozen=True)
@@ -68,39 +51,31 @@ class Paths:
 
     #: (xyz, link, path): from the anchor to the tag's image, or to the scatterer.
     arrival_m: np.ndarray
+    #: (xyz, link, path): along the leg that leaves the tag, as long as `arrival_m` or up to the scatterer.
+    departure_m: np.ndarray
     length_m: np.ndarray  # (link, path)
     #: complex (vertical and horizontal, link, path): the field that arrives, over the tag's at 1 m, without the delay.
     field: np.ndarray
 
 
 def trace(
-    scenes: Conditions, anchor_m: np.ndarray, tag_m: np.ndarray, scatterer_m: np.ndarray, strength_m: np.ndarray
+    scenes: Conditions, around: Enclosure, tag_m: np.ndarray, scatterer_m: np.ndarray, strength_m: np.ndarray
 ) -> Paths:
-    """Find the paths between points (link, xyz), with a scene and `draw_scatterers`' results for each link."""
-    tag = (tag_m - anchor_m).T.astype(np.float32)[..., None]
-    walls = (scenes.walls_m - anchor_m[:, None]).transpose(2, 0, 1).astype(np.float32, order="C")
-    images = _SIGN * tag + walls @ _MULTIPLES
-    scatterers = (scatterer_m - anchor_m[:, None]).transpose(2, 0, 1).astype(np.float32)
-    image_m = norm(images)
-    first_m, last_m = norm(scatterers - tag) + _SCATTERER_SIZE_M, norm(scatterers) + _SCATTERER_SIZE_M
+    """Find the paths from tags (link, xyz), with a scene, an enclosure and `draw_scatterers`' results for each link.
 
-    reflected = np.ones((2, *image_m.shape), np.float32)
-    roughened = np.ones(image_m.shape, np.complex64)
-    for surface, start in ((_BOUNCES[1:, 0], 1), (_BOUNCES[_FIRST_DOUBLE:, 1], _FIRST_DOUBLE)):
-        cosine = np.abs(images[surface // 2, :, np.arange(start, IMAGES)].T) / image_m[:, start:]
-        permittivity = scenes.permittivity[:, surface]
-        # Fresnel's coefficients, for a field across the plane of incidence and one along it.
-        root = np.sqrt(permittivity - 1 + cosine**2)
-        across = (cosine - root) / (cosine + root)
-        along = (permittivity * cosine - root) / (permittivity * cosine + root)
-        # A vertical field lies in the plane of incidence at the floor and ceiling, and nearly across it at a wall.
-        reflected[0, :, start:] *= np.where(surface >= _FLOOR, along, across)
-        reflected[1, :, start:] *= np.where(surface >= _FLOOR, across, along)
-        roughened[:, start:] *= scenes.reflectivity[:, surface]
-    mirrored = reflected / image_m * roughened * _radiated(scenes, -_SIGN * images / image_m)
+    All places count from the link's anchor.
+    """
+    found = images(around, tag_m, _BOUNCES, scenes.permittivity)
+    scatterers_m = scatterer_m.transpose(2, 0, 1).astype(np.float32)
+    to_scatterers_m = scatterers_m - found.arrival_m[..., :1]
+    first_m, last_m = norm(to_scatterers_m) + _SCATTERER_SIZE_M, norm(scatterers_m) + _SCATTERER_SIZE_M
+    roughness = np.pad(scenes.reflectivity, ((0, 0), (0, 1)), constant_values=1)
+    roughened = roughness[:, _BOUNCES[:, 0]] * roughness[:, _BOUNCES[:, 1]]
+    mirrored = found.reflection / found.length_m * roughened * _radiated(scenes, found.departure)
     return Paths(
-        np.concatenate([images, scatterers], 2),
-        np.concatenate([image_m, first_m + last_m], 1),
+        np.concatenate([found.arrival_m, scatterers_m], 2),
+        np.concatenate([found.departure * found.length_m, to_scatterers_m], 2),
+        np.concatenate([found.length_m, first_m + last_m], 1),
         np.concatenate([mirrored, strength_m.transpose(2, 0, 1) / (first_m * last_m)], 2),
     )
 
@@ -151,9 +126,7 @@ def through_furniture(
 
     By the slab method, a leg meets a box if the stretches of it that are level with the box on each axis overlap.
     """
-    to_scatterer_m = paths.arrival_m[..., IMAGES:] - paths.arrival_m[..., :1]
-    departure_m = np.concatenate([-_SIGN * paths.arrival_m[..., :IMAGES], to_scatterer_m], 2)
-    legs_m = np.stack([paths.arrival_m, departure_m], 1)
+    legs_m = np.stack([paths.arrival_m, paths.departure_m], 1)
     per_m = 1 / np.where(legs_m == 0, np.float32(1e-9), legs_m)
     start_m = np.stack([anchor_m, tag_m])
     loss_db = np.zeros(paths.length_m.shape, np.float32)

@@ -1,145 +1,174 @@
 """Sites drawn at random, from one room to several floors, for a model that must work in any building."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import shapely
 
+from crossfix.radio.enclosure import flat
 from crossfix.shared.site import Site
 from crossfix.shared.site.arrays import BOARDS
-
-#: A table of a site file.
-Table = dict[str, Any]
+from crossfix.shared.site.outline import Outline
+from crossfix.simulator.random_plans import (
+    Block,
+    Table,
+    blocks_of,
+    corners_m,
+    floor_plan,
+    joined_shape,
+    outer_walls,
+    pick,
+    straight_walls,
+)
 
 #: How often each kind of site is drawn: a single room, an open hall, or a building with inner walls.
 KINDS = {"room": 0.35, "hall": 0.15, "building": 0.5}
-INNER_WALLS = {"plasterboard": 0.55, "brick": 0.2, "glass": 0.08, "wood": 0.07, "concrete": 0.1}
-OUTER_WALLS = {"brick": 0.45, "concrete": 0.3, "glass": 0.15, "metal": 0.1}
-SLABS = {"concrete": 0.85, "wood": 0.15}
-FLOORS = {1: 0.35, 2: 0.35, 3: 0.2, 4: 0.1}
-SHAPES = {"board": 0.27, "grid": 0.2, "large grid": 0.01, "ell": 0.35, "cross": 0.05, "ring": 0.08, "line": 0.04}
+OUTER_WALLS = {"brick": 0.4, "concrete": 0.4, "glass": 0.08, "metal": 0.12}
+SLABS, MEZZANINES = {"concrete": 0.85, "wood": 0.15}, {"wood": 0.5, "concrete": 0.35, "metal": 0.15}
+FLOORS = {1: 0.35, 2: 0.4, 3: 0.2, 4: 0.05}
+#: The shares of the halls that have a mezzanine, and of the buildings of several floors that have an atrium.
+MEZZANINE_SHARE, ATRIUM_SHARE = 0.55, 0.25
+SHAPES = {
+    "square": 0.32,
+    "board": 0.17,
+    "grid": 0.1,
+    "large grid": 0.01,
+    "ell": 0.28,
+    "cross": 0.03,
+    "ring": 0.06,
+    "line": 0.03,
+}
 #: The share of the sites whose boards have been calibrated.
 CALIBRATED_SHARE = 0.3
-DOOR_M = 1.0
-#: No room is narrower than this.
-MIN_ROOM_M = 2.5
 #: Anchors hang this far under the floor above, which leaves room for the slab and a false ceiling.
 UNDER_CEILING_M = (0.35, 0.7)
-#: Elements are at most about half a wavelength (61 mm) apart, or directions become ambiguous.
-PITCH_M = (0.03, 0.06)
-#: A tag outside is up to this far from the area.
-OUTSIDE_M = 12.0
+#: Elements are at most about half a wavelength (61 mm) apart, or directions become ambiguous. Most boards that are
+#: sold are squares of 4 x 4, with a narrower range.
+PITCH_M, SQUARE_PITCH_M = (0.03, 0.06), (0.034, 0.046)
+#: A tag outside is this far from the outline, and one that was dropped this far above the floor.
+OUTSIDE_M, DROPPED_M = (0.3, 12.0), (0.02, 0.15)
 
 
 def random_site(rng: np.random.Generator, kind: str | None = None) -> Site:
-    """Draw a site of anchors with arrays, of one of `KINDS`. Each room is a zone, and a lift joins the floors."""
-    kind = kind or _pick(rng, KINDS)
-    smallest_m, largest_m = {"room": (4, 18), "hall": (12, 45), "building": (8, 36)}[kind]
-    size_m = np.exp(rng.uniform(np.log(smallest_m), np.log(largest_m), 2))
-    storey_m = rng.uniform(3.5, 9) if kind == "hall" else rng.uniform(2.8, 4.2)
-    floors = _pick(rng, FLOORS) if kind == "building" else 1
-    lowest_m = rng.uniform(0.3, 1.6)
-    tag_height_m = [lowest_m, lowest_m + rng.choice([0, rng.uniform(0.1, min(2 - lowest_m, 1.5))])]
-    arrays = {f"array-{number}": _random_array(rng) for number in range(_pick(rng, {1: 0.8, 2: 0.2}))}
+    """Draw a site of anchors with arrays, of one of `KINDS`. Each room is a zone, and a lift joins the floors.
+
+    Its main block lies along x. Wings leave that at any angle, and may have fewer floors.
+    """
+    kind = kind or pick(rng, KINDS)
+    smallest_m, largest_m = {"room": (4, 18), "hall": (12, 40), "building": (8, 34)}[kind]
+    size_m = np.sort(np.exp(rng.uniform(np.log(smallest_m), np.log(largest_m), 2)))[::-1]
+    floors = {"room": 1, "hall": 1 + (rng.random() < MEZZANINE_SHARE), "building": pick(rng, FLOORS)}[kind]
+    storey_m = rng.uniform(2.8, 4.2 if kind == "room" else 3.8)
+    roof_m = floors * storey_m + (rng.uniform(0, 6 / floors**2) if kind == "hall" else 0)
+    blocks = blocks_of(rng, kind, size_m, floors)
+    # What the main block's upper floors leave open: all but a mezzanine at one end or side, or an atrium.
+    mezzanine_m = np.array([[0, 0], size_m * rng.permutation([1, rng.uniform(0.25, 0.5)])])
+    void = shapely.Polygon()
+    if floors > 1 and kind == "hall":
+        void = blocks[0].shape - shapely.box(*mezzanine_m.ravel())
+    elif rng.random() < ATRIUM_SHARE and size_m.min() > 10:
+        void = shapely.box(*(size_m * rng.uniform([[0.15], [0.6]], [[0.35], [0.8]], (2, 2))).ravel())
+
     tables: dict[str, list[Table]] = {name: [] for name in ("floors", "walls", "stairs", "zones", "anchors")}
-    whole_m, outer, slab = np.array([[0, 0], size_m]), _pick(rng, OUTER_WALLS), _pick(rng, SLABS)
-    # The spacing of anchors, and the share of the rooms that have any.
-    spacings_m = {"room": size_m.mean() / np.array([2.8, 1.2]), "hall": (5, 12), "building": (3.5, 8)}[kind]
-    spacing_m, served = rng.uniform(spacings_m[0], spacings_m[1]), rng.uniform(0.5, 1.2)
-    on_walls = rng.choice([0, 0.3, 1], p=[0.4, 0.1, 0.5] if kind == "room" else [0.65, 0.15, 0.2])
+    outer, slab = pick(rng, OUTER_WALLS), pick(rng, MEZZANINES if kind == "hall" else SLABS)
+    # Many site files draw no outer wall around a single room.
+    walled = kind == "building" or len(blocks) * floors > 1 or rng.random() < 0.4
+    glazing = (rng.random() < 0.6) * rng.uniform(0.15, 0.7)
+    spacings_m = {"room": size_m.mean() / np.array([2.8, 1.2]), "hall": (5, 11), "building": (3.5, 8)}[kind]
+    on_walls = rng.choice([0, 0.3, 1], p=[0.45, 0.1, 0.45] if kind == "room" else [0.7, 0.2, 0.1])
+    mounting = _Mounting(rng.uniform(spacings_m[0], spacings_m[1]), rng.uniform(0.5, 1.1), on_walls)
     for number in range(floors):
-        floor, level_m = f"floor-{number}", number * storey_m
-        rooms_m, walls = _floor_plan(rng, whole_m) if kind == "building" else ([whole_m], [])
-        # Many site files draw no outer wall around a single room.
-        if kind == "building" or rng.random() < 0.4:
-            walls += _outer_walls(rng, whole_m, outer, door=number == 0)
-        tables["floors"].append({"name": floor, "level_m": level_m, "material": slab})
+        floor, standing = f"floor-{number}", [block for block in blocks if number < block.floors]
+        hole = void if number else shapely.Polygon()
+        walls = outer_walls(rng, standing, outer, glazing, doors=number == 0) if walled else []
+        for block in standing:
+            is_open = kind != "building" and (block is blocks[0] or kind == "room")
+            rooms_m, inner = ([block.box_m], []) if is_open else floor_plan(rng, block.box_m)
+            for line_m, material in inner:
+                walls += straight_walls(block.placed(shapely.LineString(line_m)) & (block.shape - hole), material)
+            for room_m in rooms_m:
+                for part in shapely.get_parts(block.placed(shapely.box(*room_m.ravel())) & (block.shape - hole)):
+                    if part.area > 2:
+                        polygon_m = shapely.get_coordinates(part.exterior)[:-1].round(3).tolist()
+                        name = f"room-{number}-{len(tables['zones'])}"
+                        tables["zones"].append({"name": name, "floor": floor, "polygon_m": polygon_m})
+            on_roof = block is blocks[0] and number + 1 == floors
+            rooms_m = [mezzanine_m] if is_open and kind == "hall" and not on_roof else rooms_m
+            ceiling_m = roof_m if on_roof or kind == "room" else (number + 1) * storey_m
+            tables["anchors"] += _anchors(
+                rng, block, rooms_m, block.shape if on_roof else block.shape - void, ceiling_m, mounting
+            )
+        rings_m = Outline(joined_shape(standing) - hole).rings_m
+        outline_m = [ring_m.round(3).tolist() for ring_m in rings_m]
+        tables["floors"].append({"name": floor, "level_m": number * storey_m, "material": slab, "outline_m": outline_m})
         tables["walls"] += [wall | {"floor": floor} for wall in walls]
         if number + 1 < floors:
-            tables["stairs"].append({"floor": floor, "line_m": [(size_m / 2).tolist()] * 2})
-        for index, room_m in enumerate(rooms_m):
-            tables["zones"].append({"name": f"room-{number}-{index}", "floor": floor, "polygon_m": _corners(room_m)})
-            if index == 0 or rng.random() < served:
-                mount = _wall_anchors if rng.random() < on_walls else _ceiling_anchors
-                tables["anchors"] += mount(rng, room_m, level_m + storey_m - rng.uniform(*UNDER_CEILING_M), spacing_m)
+            tables["stairs"].append({"floor": floor, "line_m": [[1, 1]] * 2})
+
+    arrays = {f"array-{number}": _random_array(rng) for number in range(pick(rng, {1: 0.85, 2: 0.15}))}
     calibration = {"array_scale": rng.uniform(0.9, 1)} if rng.random() < CALIBRATED_SHARE else {}
+    tables["anchors"] = tables["anchors"] or [{"position_m": [1, 1, storey_m - 0.4], "pitch_deg": -90}]
     for number, anchor in enumerate(tables["anchors"], 1):
         anchor |= {"id": f"a{number}", "array": str(rng.choice(list(arrays))), "calibration": calibration}
-    area = {"min_m": [0, 0, 0], "max_m": [*size_m, floors * storey_m], "tag_height_m": tag_height_m}
+    lowest_m, ground_m = rng.uniform(0.3, 1.6), np.concatenate(tables["floors"][0]["outline_m"])
+    tag_height_m = [lowest_m, lowest_m + (rng.random() < 0.6) * rng.uniform(0.1, min(2 - lowest_m, 1.5))]
+    area = {"min_m": [*ground_m.min(axis=0), 0], "max_m": [*ground_m.max(axis=0), roof_m], "tag_height_m": tag_height_m}
     return Site.model_validate({"name": kind, "area": area, "arrays": arrays, **tables})
 
 
 def random_places_m(
     site: Site, rng: np.random.Generator, count: int, outside_share: float = 0.1, odd_height_share: float = 0.05
 ) -> np.ndarray:
-    """Draw places (count, xyz) for tags. Some are outside on the ground, and some dropped or held high."""
+    """Draw places (count, xyz) for tags. Some are outside on the ground, and some on the floor or at any height."""
     building = site.building
     places_m = building.anywhere_m(rng, count)
     odd = np.flatnonzero(rng.random(count) < odd_height_share)
     floor = building.floor_of(places_m[odd, 2])
-    headroom_m = np.minimum(building.ceilings_m - building.levels_m, 2.0)[floor]
-    places_m[odd, 2] = building.levels_m[floor] + headroom_m * rng.uniform(0.02, 1, len(odd))
+    anyhow_m = np.minimum(building.ceilings_m - building.levels_m, 2.0)[floor] * rng.uniform(0.02, 1, len(odd))
+    dropped_m = rng.uniform(*DROPPED_M, len(odd))
+    places_m[odd, 2] = building.levels_m[floor] + np.where(rng.random(len(odd)) < 0.6, dropped_m, anyhow_m)
 
-    outside = np.flatnonzero(rng.random(count) < outside_share)
-    low_m, high_m = building.tag_box_m[:, :2]
-    places_m[outside, :2] = rng.uniform(low_m - OUTSIDE_M / 2, high_m + OUTSIDE_M / 2, (len(outside), 2))
-    axis, beyond_m = rng.integers(2, size=len(outside)), rng.uniform(-OUTSIDE_M, OUTSIDE_M, len(outside))
-    # The nearer a place is, the more often a tag is there.
-    beyond_m *= np.minimum(rng.uniform(0.05, 1.5, len(outside)), 1)
-    places_m[outside, axis] = np.where(beyond_m < 0, low_m[axis], high_m[axis]) + beyond_m
-    places_m[outside, 2] = building.tag_heights_m[0].mean()
+    outside, outline = np.flatnonzero(rng.random(count) < outside_share), building.outlines[building.ground_floor]
+    places_m[outside, 2] = rng.uniform(*building.tag_heights_m[building.ground_floor], len(outside))
+    start_m, end_m = flat(outline.edges_m).T
+    while len(outside):
+        edge = rng.choice(len(start_m), len(outside), p=np.abs(end_m - start_m) / np.abs(end_m - start_m).sum())
+        along, turn, nearness = rng.random((3, len(outside)))
+        # The nearer a place is, the more often a tag is there.
+        away_m = rng.uniform(*OUTSIDE_M, len(outside)) * np.minimum(0.2 + 1.3 * nearness, 1)
+        place_m = start_m[edge] + along * (end_m - start_m)[edge] + away_m * np.exp(2j * np.pi * turn)
+        places_m[outside, 0], places_m[outside, 1] = place_m.real, place_m.imag
+        outside = outside[outline.holds(places_m[outside])]
     return places_m
 
 
-def _pick(rng: np.random.Generator, shares: dict[Any, float]) -> Any:
-    return list(shares)[rng.choice(len(shares), p=list(shares.values()))]
+class _Mounting(NamedTuple):
+    """How a site's anchors are hung."""
+
+    spacing_m: float
+    served_share: float  # of the rooms, which have any
+    on_walls_share: float  # of those rooms
 
 
-def _corners(room_m: np.ndarray) -> list[list[float]]:
-    """Return the corners of a room (low and high, xy), anticlockwise from the lowest."""
-    (west, south), (east, north) = room_m.tolist()
-    return [[west, south], [east, south], [east, north], [west, north]]
-
-
-def _floor_plan(rng: np.random.Generator, whole_m: np.ndarray) -> tuple[list[np.ndarray], list[Table]]:
-    """Divide a floor (low and high, xy) into rooms, on both sides of a corridor or opening into each other."""
-    size_m, usual = whole_m[1] - whole_m[0], _pick(rng, INNER_WALLS)
-    along, room_size_m = int(size_m.argmax()), rng.uniform(2 * MIN_ROOM_M, 11)
-    rooms_m, walls = [], []
-
-    def build(axis: int, at_m: float, span_m: np.ndarray, door: bool) -> None:
-        """Build a wall across `axis`, over a span (low and high) of the other."""
-        door_m = rng.uniform(span_m[0] + 0.2, span_m[1] - DOOR_M - 0.2)
-        material = usual if rng.random() < 0.8 else _pick(rng, INNER_WALLS)
-        for ends_m in [(span_m[0], door_m), (door_m + DOOR_M, span_m[1])] if door else [span_m]:
-            walls.append({"line_m": [[at_m, end_m][:: 1 - 2 * axis] for end_m in ends_m], "material": material})
-
-    def divide(room_m: np.ndarray, axes: list[int], doors: bool) -> list[np.ndarray]:
-        """Cut a room across its longest side, again and again (binary space partitioning)."""
-        axis = max(axes, key=lambda each: np.ptp(room_m[:, each]))
-        if np.ptp(room_m[:, axis]) <= room_size_m:
-            return [room_m]
-        first_m, second_m = room_m.copy(), room_m.copy()
-        first_m[1, axis] = second_m[0, axis] = rng.uniform(room_m[0, axis] + MIN_ROOM_M, room_m[1, axis] - MIN_ROOM_M)
-        build(axis, first_m[1, axis], room_m[:, 1 - axis], doors)
-        return divide(first_m, axes, doors) + divide(second_m, axes, doors)
-
-    if size_m.min() > 20 or rng.random() < 0.3:
-        return divide(whole_m, [0, 1], doors=True), walls
-    corridor_m, across = whole_m.copy(), 1 - along
-    corridor_m[:, across] = size_m[across] / 2 + rng.uniform(0.8, 1.5) * np.array([-1, 1])
-    for side in (0, 1):
-        wing_m = whole_m.copy()
-        wing_m[1 - side, across] = corridor_m[side, across]
-        for room_m in divide(wing_m, [along], doors=False):
-            build(across, corridor_m[side, across], room_m[:, along], door=True)
-            rooms_m.append(room_m)
-    return [corridor_m, *rooms_m], walls
-
-
-def _outer_walls(rng: np.random.Generator, whole_m: np.ndarray, material: str, door: bool) -> list[Table]:
-    first, *others = _corners(whole_m)
-    door_m = rng.uniform(0.3, whole_m[1, 0] - DOOR_M - 0.3)
-    return [{"line_m": [[door_m + DOOR_M * door, 0], *others, first, [door_m, 0]], "material": material}]
+def _anchors(
+    rng: np.random.Generator,
+    block: Block,
+    rooms_m: list[np.ndarray],
+    roofed: shapely.Geometry,
+    ceiling_m: float,
+    mounting: _Mounting,
+) -> list[Table]:
+    """Hang anchors in rooms (low and high, xy) of a block, where there is a ceiling. The first room always has some."""
+    anchors = []
+    for index, room_m in enumerate(rooms_m):
+        if index == 0 or rng.random() < mounting.served_share:
+            mount = _wall_anchors if rng.random() < mounting.on_walls_share else _ceiling_anchors
+            for anchor in mount(rng, room_m, ceiling_m - rng.uniform(*UNDER_CEILING_M), mounting.spacing_m):
+                place = block.placed(shapely.Point(anchor["position_m"][:2]))
+                if roofed.contains(place) and roofed.boundary.distance(place) > 0.05:
+                    position_m, yaw_deg = [place.x, place.y, anchor["position_m"][2]], anchor["yaw_deg"]
+                    anchors.append(anchor | {"position_m": position_m, "yaw_deg": yaw_deg + block.angle_deg})
+    return anchors
 
 
 def _ceiling_anchors(rng: np.random.Generator, room_m: np.ndarray, height_m: float, spacing_m: float) -> list[Table]:
@@ -156,12 +185,12 @@ def _ceiling_anchors(rng: np.random.Generator, room_m: np.ndarray, height_m: flo
 def _wall_anchors(rng: np.random.Generator, room_m: np.ndarray, height_m: float, spacing_m: float) -> list[Table]:
     """Hang anchors around a room's edge, in its corners if there are four, that face its middle and tilt down."""
     inset_m = rng.uniform(0.1, 0.4)
-    corners_m = np.array(_corners(room_m + np.array([[inset_m], [-inset_m]])))
+    inset_corners_m = corners_m(room_m + np.array([[inset_m], [-inset_m]]))
     count = max(round(float(np.ptp(room_m, axis=0).sum() / spacing_m * rng.uniform(0.6, 1.6))), 1)
     count, start = (4, 0) if 3 <= count <= 6 and rng.random() < 0.6 else (count, rng.choice([0, 0.5]))
     # Places around the edge, in a unit that is 1 from one corner to the next.
     around = rng.integers(4) + start + 4 * np.arange(count) / count
-    places_m = np.column_stack([np.interp(around, range(4), axis_m, period=4) for axis_m in corners_m.T])
+    places_m = np.column_stack([np.interp(around, range(4), axis_m, period=4) for axis_m in inset_corners_m.T])
     inwards_m, pitch_deg = room_m.mean(axis=0) - places_m, min(rng.uniform(-55, 10), 0)
     yaws_deg = np.degrees(np.arctan2(inwards_m[:, 1], inwards_m[:, 0])) + rng.normal(0, 12, count)
     height_m -= rng.uniform(0, 0.8)
@@ -172,14 +201,16 @@ def _wall_anchors(rng: np.random.Generator, room_m: np.ndarray, height_m: float,
 
 
 def _random_array(rng: np.random.Generator) -> Table:
-    """Draw a built-in board's layout, a grid, an L, a cross, a ring or a line."""
-    shape = _pick(rng, SHAPES)
+    """Draw a built-in board's layout, a square of 4 x 4, another grid, an L, a cross, a ring or a line."""
+    shape = pick(rng, SHAPES)
     if shape == "board":
         return {"elements_m": BOARDS[rng.choice(list(BOARDS))].elements_m}
     if shape == "ring":
         count = rng.integers(5, 13)
         angle_rad = 2 * np.pi * np.arange(count) / count
         steps = np.column_stack([np.cos(angle_rad), np.sin(angle_rad)]) / (2 * np.sin(np.pi / count))
+    elif shape == "square":
+        steps = np.argwhere(np.ones((4, 4)))
     elif shape == "line":
         steps = np.argwhere(np.ones((rng.integers(3, 9), 1)))
     elif shape == "large grid":
@@ -188,4 +219,5 @@ def _random_array(rng: np.random.Generator) -> Table:
         steps = np.argwhere(np.ones(rng.choice([2, 3, 3, 4], 2) + (shape == "cross")))
         if shape != "grid":
             steps = steps[(steps == (steps.max(axis=0) // 2 if shape == "cross" else 0)).any(axis=1)]
-    return {"elements_m": (steps * rng.choice([-1, 1], 2) * rng.uniform(*PITCH_M)).round(4).tolist()}
+    pitch_m = rng.uniform(*SQUARE_PITCH_M if shape == "square" else PITCH_M)
+    return {"elements_m": (steps * rng.choice([-1, 1], 2) * pitch_m).round(4).tolist()}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from crossfix.files.toml_rewrite import Values
 from crossfix.fusion_server.commissioning.rollout import Shipment
 from crossfix.fusion_server.editing.store import ConflictError, SiteStore
-from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.engine import NeuralEngine
 from crossfix.shared.bundles.bundle import Bundle, load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import write_files

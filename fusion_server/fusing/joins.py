@@ -10,8 +10,7 @@ from crossfix.fusion_server.fusing.overload import Overload
 from crossfix.fusion_server.fusing.support import Attendance, only_well_supported
 from crossfix.joining.latents import LatentJoin
 from crossfix.joining.measurements import MeasurementJoin
-from crossfix.locating.engine import Engine
-from crossfix.locating.engines.neural import Latents
+from crossfix.locating.engine import Engine, Latents
 from crossfix.locating.fixes import Estimates
 from crossfix.shared.reports import Joined
 from crossfix.shared.transport.drops import BadMessageError, Drops
@@ -101,7 +100,7 @@ class Joins:
         elif (stages := engine.distributed) and (closed := join.pop(attendance.awaited, now_s)):
             bits, index = np.arange(stages.members.shape[1], dtype=np.uint64), join.tuple_of[closed.member]
             latents = Latents(closed.fix, index, closed.rows.heard[:, None] >> bits & 1 > 0, closed.rows.values)
-            estimates = stages.combine(latents if index.min() >= 0 else latents[index >= 0], len(closed.tag))
+            estimates = stages.combine(latents if index.min() >= 0 else latents[index >= 0], len(closed.tag), join.up)
             if attendance.left_out:
                 estimates = only_well_supported(stages.site, estimates, attendance.left_out)
             yield Solved(estimates, closed.tag, closed.sequence, closed.opened_s, None)

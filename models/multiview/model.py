@@ -11,7 +11,7 @@ from crossfix.locating.crossing import cross_azimuths
 from crossfix.models.multiview.features import SILENT, Scaling, strongest_packets
 from crossfix.models.multiview.networks import DESIGNS, AngleNetwork, choose_hosts, choose_tuples, sized
 from crossfix.models.staged import Answer, Examples, StagedModel, as_tensor
-from crossfix.shared.bundles.bundle import MAX_MEMBERS
+from crossfix.shared.bundles.manifests import MAX_MEMBERS
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
 

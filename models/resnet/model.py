@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from crossfix.locating.gaussian_maps import GRID_SIDE, log_likelihood_maps, residual_maps
 from crossfix.models.resnet.network import PositionNetwork
 from crossfix.models.staged import Answer, StagedModel
-from crossfix.shared.bundles.bundle import MAX_MEMBERS
+from crossfix.shared.bundles.manifests import MAX_MEMBERS
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ import torch
 from torch import Tensor
 
 from crossfix.locating.tuples.geometry import COLUMNS, origin_m
-from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, neighbours
+from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, anchors_nearby, first_silent, neighbours
 from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.staged import as_tensor
 from crossfix.models.tuples.front import LINK_FEATURES, MEASURED, ROW_FEATURES, features
-from crossfix.radio.walls import LAYERS, SQUARES, wall_losses
+from crossfix.models.tuples.links import Tables
+from crossfix.radio.walls import LAYERS, SQUARES
 from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined, Reports, arrange
 from crossfix.shared.site import Site
@@ -22,7 +24,8 @@ from crossfix.shared.site import Site
 ROWS = 6
 #: A batch has one of these numbers of slots, and rows, so that little of it is padding.
 _SLOT_COUNTS, _ROW_COUNTS = (MIN_SLOTS, 6, 8, MAX_SLOTS), (2, ROWS)
-_LOSS_TABLE = sum(list(COLUMNS.values())[: list(COLUMNS).index("loss_table")])
+#: Where each of `COLUMNS` begins.
+_COLUMN = dict(zip(COLUMNS, accumulate(COLUMNS.values(), initial=0), strict=False))
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class TrainingFixes(Columns):
     polarization: np.ndarray  # (fix, slot, row)
     rssi_dbm: np.ndarray  # (fix, slot, row)
     traits: np.ndarray  # (fix, trait) of the simulated scene, or zeros
+    radius_weight: np.ndarray  # (fix,): how much it counts that the radius holds this fix
 
     def joined(self, site: Site) -> Joined:
         """Return the fixes that any anchor heard, as an engine takes them."""
@@ -52,9 +56,12 @@ class Batch(NamedTuple):
     share: Tensor  # (row, slot, fix)
     measured: Tensor  # (feature, slot, fix)
     link: Tensor  # (feature, slot, fix)
-    anchor: Tensor  # (slot, fix): a row of `Atlas.anchors`
+    anchor: Tensor  # (slot, fix): a row of `Tables.anchors`
     neighbour: Tensor  # (slot, fix): the slot of the tuple's other member, or the link's own if that heard nothing
+    silent_anchor: Tensor  # (silent slot, fix): another row
+    silent: Tensor  # (silent slot, fix): 1 if that anchor heard nothing, and 0 for padding
     traits: Tensor  # (trait, fix)
+    radius_weight: Tensor  # (fix,)
     truth_m: Tensor  # (xyz, fix), from the site's origin
     floor: Tensor  # (fix,)
     outside: Tensor  # (fix,)
@@ -69,24 +76,18 @@ class Batch(NamedTuple):
         return Batch(*(torch.cat(tensors, -1) for tensors in zip(*batches, strict=True)))
 
 
-class Atlas(NamedTuple):
-    """The combination's tables, for the anchors of one site or of many."""
-
-    anchors: Tensor  # (anchor, column)
-    losses_db: Tensor  # uint8, flat (table, layer, x, y)
-
-    @staticmethod
-    def of(sites: Sequence[SiteTables]) -> "Atlas":
-        """Number the anchors of some sites one after another. Sites without walls share the first table, of zeros."""
-        anchors, losses_db, tables = [], [np.zeros(LAYERS * SQUARES**2, np.uint8)], 1
-        for each in sites:
-            site = each.site
-            anchors.append(each.anchors.copy())
-            if walls := wall_losses(site):
-                anchors[-1][:, _LOSS_TABLE] += tables
-                losses_db.append(walls.tables_db.round().astype(np.uint8))
-                tables += len(site.anchors)
-        return Atlas(torch.from_numpy(np.concatenate(anchors)), torch.from_numpy(np.concatenate(losses_db)))
+def atlas_of(sites: Sequence[SiteTables]) -> Tables:
+    """Number the anchors of some sites one after another. Sites without walls share the first losses, of zeros."""
+    anchors, losses_db, lines = [], [np.zeros(LAYERS * SQUARES**2, np.uint8)], []
+    for each in sites:
+        tables = each.combination
+        anchors.append(tables["anchors"].copy())
+        anchors[-1][:, _COLUMN["first_square"]] += sum(map(len, lines))
+        lines.append(tables["lines"])
+        if each.site.building.barriers:
+            anchors[-1][:, _COLUMN["loss_table"]] += sum(map(len, losses_db)) // (LAYERS * SQUARES**2)
+            losses_db.append(tables["losses_db"].round().astype(np.uint8))
+    return Tables(*(torch.from_numpy(np.concatenate(parts)) for parts in (anchors, losses_db, lines)))
 
 
 def with_faults(heard: TrainingFixes, rng: np.random.Generator) -> TrainingFixes:
@@ -115,7 +116,7 @@ def batches(
 ) -> list[Batch]:
     """Run the encoders' fronts, and sort the fixes that were heard into a batch for each number of rows and slots.
 
-    `first_anchor` is where the site's anchors begin in their `Atlas`.
+    `first_anchor` is where the site's anchors begin in their atlas.
     """
     valid = np.asarray(heard.iq.any(axis=-1))
     count, slots, rows = valid.shape
@@ -144,9 +145,12 @@ def batches(
     anchor = np.take_along_axis(heard.anchor, np.where(used, order, order[:, :1]), 1)
     is_neighbour = (neighbours(site)[anchor][..., None] == anchor[:, None]) & used[:, None]
     neighbour = np.where(is_neighbour.any(axis=2) & used, is_neighbour.argmax(axis=2), np.arange(MAX_SLOTS))
+    # An anchor that was not simulated counts as one that is down.
+    nearby, unheard = anchors_nearby(site)[anchor[:, 0]], np.where(valid.any(axis=2), -1, heard.anchor)
+    silent_anchor, silent = first_silent(nearby, (nearby[..., None] == unheard[:, None]).any(axis=2))
     building = site.building
-    of_fix = [heard.traits, heard.truth_m - origin_m(site), building.floor_of(heard.truth_m[:, 2])]
-    of_fix.append(~building.inside(heard.truth_m))
+    of_fix = [silent, heard.traits, heard.radius_weight, heard.truth_m - origin_m(site)]
+    of_fix += [building.floor_of(heard.truth_m[:, 2]), ~building.inside(heard.truth_m)]
 
     slot_count = np.take(_SLOT_COUNTS, np.searchsorted(_SLOT_COUNTS, used.sum(axis=1))) * used[:, 0]
     row_count = np.take(_ROW_COUNTS, np.searchsorted(_ROW_COUNTS, valid.sum(axis=2).max(axis=1)))
@@ -155,8 +159,11 @@ def batches(
         fix = np.flatnonzero((slot_count == slots) & (row_count == rows))
         row_features, share, *of_links = (table[fix[:, None], order[fix, :slots]] for table in tables)
         of_link = (row_features[..., :rows], share[..., :rows], *of_links, anchor[fix, :slots] + first_anchor)
-        parts = [torch.from_numpy(part).movedim((0, 1), (-1, -2)) for part in (*of_link, neighbour[fix, :slots])]
-        found.append(Batch(*(part.contiguous() for part in parts), *(as_tensor(part[fix].T) for part in of_fix)))
+        indices = neighbour[fix, :slots], silent_anchor[fix] + first_anchor
+        parts = [torch.from_numpy(part).movedim((0, 1), (-1, -2)) for part in (*of_link, *indices)]
+        found.append(
+            Batch(*(part.contiguous() for part in parts), *(as_tensor(part[fix].T).contiguous() for part in of_fix))
+        )
     return found
 
 

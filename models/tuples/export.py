@@ -1,4 +1,4 @@
-"""From the `tuples` network to the three ONNX files of a bundle of format 2."""
+"""From the `tuples` network to the three ONNX files of a bundle of format 3."""
 
 from typing import Any
 
@@ -6,19 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crossfix.locating.engines.neural import encoder_inputs
-from crossfix.locating.tuples.engine import TuplesEngine
+from crossfix.locating.submodel import encoder_inputs
+from crossfix.locating.tuples.engine import SOLUTION_COLUMNS, TuplesEngine
 from crossfix.locating.tuples.geometry import origin_m
+from crossfix.locating.tuples.pairing import SILENT_SLOTS
 from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.tracing import TOLERANCE_M, disagreement, trace
-from crossfix.models.tuples.batches import Atlas, batches
+from crossfix.models.tuples.batches import atlas_of, batches
 from crossfix.models.tuples.fitting import run
 from crossfix.models.tuples.front import features
 from crossfix.models.tuples.layers import LATENT
-from crossfix.models.tuples.links import Links
+from crossfix.models.tuples.links import Links, Tables
 from crossfix.models.tuples.network import Network
 from crossfix.models.tuples.simulation import simulated
-from crossfix.shared.bundles.bundle import COMBINATION, ENCODER, TUPLE, Bundle
+from crossfix.shared.bundles.bundle import Bundle
+from crossfix.shared.bundles.manifests import COMBINATION, ENCODER, TUPLE
 from crossfix.shared.bundles.tuning import CODE
 from crossfix.shared.site import Site
 
@@ -52,7 +54,7 @@ def export_tuples(network: Network, validation: dict[str, Any]) -> Bundle:
     """Trace the three stages, and check that the files together give the positions that torch gives."""
     site, models = Site.model_validate(_ROOM), trace_stages(network)
     heard = simulated(site, np.random.default_rng(0), 70)
-    joined, atlas, centre_m = heard.joined(site), Atlas.of([SiteTables(site)]), origin_m(site)
+    joined, atlas, centre_m = heard.joined(site), atlas_of([SiteTables(site)]), origin_m(site)
     found_m = TuplesEngine(site, Bundle.portable(models, None, {})).locate(joined).position_m - centre_m
     agreeing = []
     for batch in batches(SiteTables(site), heard, np.float32):
@@ -60,7 +62,9 @@ def export_tuples(network: Network, validation: dict[str, Any]) -> Bundle:
         # Batches come in another order, so a fix is known by its true position.
         fix = np.linalg.norm(joined.truth_m[:, None] - centre_m - batch.truth_m.numpy().T, axis=2).argmin(axis=0)
         apart_m = np.hypot(*(found_m[fix].T - expected.position_m.numpy())[:2])
-        agreeing += (apart_m <= TOLERANCE_M * expected.radius95_m[0].clamp(min=1).numpy()).tolist()
+        # The engine moves a position that is on the wrong side of the outline.
+        stays = (expected.outside_logit > 0) == (expected.lines.beyond_m[0, 0] > 0)
+        agreeing += (apart_m <= TOLERANCE_M * expected.radius95_m[0].clamp(min=1).numpy())[stays[0].numpy()].tolist()
     if np.mean(agreeing) < _LEAST_AGREEING:
         raise disagreement()
     return Bundle.portable(models, network.tuning, validation)
@@ -78,17 +82,17 @@ def trace_stages(network: Network) -> dict[str, bytes]:
     def fuse(embeddings: Tensor, heard: Tensor) -> Tensor:
         return network.fuse(embeddings.flatten(1).T, heard.T[1:]).T
 
-    def combine(latents: Tensor, anchor: Tensor, heard: Tensor, anchors: Tensor, losses_db: Tensor) -> Tensor:
+    def combine(
+        latents: Tensor, anchor: Tensor, heard: Tensor, silent_anchor: Tensor, silent: Tensor, **tables: Tensor
+    ) -> Tensor:
         # Transposing a matrix is several times faster than permuting three axes.
         heard = heard.T
-        latents, anchors = (
-            table.T.reshape(-1, *heard.shape)
-            for table in (latents.transpose(0, 1).reshape(-1, LATENT), anchors[anchor.T.flatten()])
-        )
-        links = Links(latents, anchors, heard, losses_db)
+        latents = latents.transpose(0, 1).reshape(-1, LATENT).T.reshape(-1, *heard.shape)
+        links = Links(latents, anchor.T, heard, silent_anchor.T, silent.T, Tables(**tables))
         found = network.combination(links)
         # The first aim rests on each link alone, so it shows an anchor that disagrees with the others.
-        return torch.cat([*found[:4], links.bearings(found.first_aim.measured).flatten(0, 1)]).T
+        bearings = links.bearings(found.first_aim.measured).flatten(0, 1)
+        return torch.cat([*(getattr(found, name) for name in SOLUTION_COLUMNS), bearings]).T
 
     rows = encoder_inputs(joined.where(joined.reports.anchor == 0), site.element_counts[0], _ROW_INPUTS)
     site_tables = SiteTables(site)
@@ -97,9 +101,10 @@ def trace_stages(network: Network) -> dict[str, bytes]:
     pairs = {"embeddings": torch.zeros(3, 2, LATENT), "heard": torch.ones(3, 2)}
     models[TUPLE] = trace(network, fuse, pairs, ["latent"], dict.fromkeys(pairs, ("fix",)))
     slots = {"latents": torch.ones(7, 5, LATENT), "anchor": torch.arange(5).repeat(7, 1), "heard": torch.ones(7, 5)}
-    axes = dict.fromkeys(slots, ("fix", "slot")) | {"anchors": ("site_anchor",), "losses_db": ("square",)}
-    slots |= _tensors({"anchors": site_tables.anchors})
-    slots["losses_db"] = Atlas.of([site_tables]).losses_db.float()
+    silence = {"silent_anchor": torch.zeros(7, SILENT_SLOTS, dtype=torch.long), "silent": torch.ones(7, SILENT_SLOTS)}
+    axes = dict.fromkeys(slots, ("fix", "slot")) | dict.fromkeys(silence, ("fix",))
+    axes |= {"anchors": ("site_anchor",), "losses_db": ("loss_square",), "lines": ("plan_square",)}
+    slots |= silence | _tensors(site_tables.combination)
     models[COMBINATION] = trace(network, combine, slots, ["solution"], axes)
     return models
 

@@ -8,33 +8,34 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from crossfix.locating.tuples.geometry import DESCRIPTION
 from crossfix.models.soap import Soap
-from crossfix.models.tuples.batches import Atlas, Batch
+from crossfix.models.tuples.batches import Batch
 from crossfix.models.tuples.combination import Solution
 from crossfix.models.tuples.front import Features
 from crossfix.models.tuples.layers import Layer
-from crossfix.models.tuples.links import Links
+from crossfix.models.tuples.links import Links, Tables
 from crossfix.models.tuples.network import Network
 from crossfix.shared.bundles.tuning import CODE
 
 #: The loss on a position is the log of its error plus this, so that a hopeless fix does not drown the others.
 SOFT_M = 0.5
 #: The weights of the losses. An earlier pass counts for a share of the last one's.
-POSITION, EARLIER_PASS, AIM, PLACES, FLOOR, OUTSIDE, COVARIANCE, RADIUS = 3, 0.2, 0.2, 0.3, 0.5, 0.7, 0.15, 1.0
+POSITION, EARLIER_PASS, AIM, PLACES, FLOOR, OUTSIDE, COVARIANCE, RADIUS = 3, 0.2, 0.2, 0.3, 0.8, 0.8, 0.15, 0.8
+HEIGHT = 0.03
 #: Codes learn far faster than the weights: they have further to go, and are too few to memorise.
 CODE_RATE = 0.05
 
 
-def run(network: Network, atlas: Atlas, batch: Batch, codes: Tensor) -> tuple[Solution, Links]:
+def run(network: Network, atlas: Tables, batch: Batch, codes: Tensor) -> tuple[Solution, Links]:
     """Run all stages on all slots at once. `codes` is (CODE, slot or 1, fix)."""
     slots, fixes = batch.anchor.shape
-    anchors = atlas.anchors[batch.anchor.flatten()].T.contiguous()
-    description = torch.cat([anchors[-DESCRIPTION:-CODE], codes.expand(CODE, slots, fixes).flatten(1)])
+    described = atlas.anchors[:, -DESCRIPTION:-CODE][batch.anchor.flatten()].T
+    description = torch.cat([described, codes.expand(CODE, slots, fixes).flatten(1)])
     rows, *others = (part.float() for part in batch[:4])
     own = network.encode(Features(rows.flatten(2), *(part.flatten(1) for part in others)), description)
     other_heard = (batch.neighbour != torch.arange(slots)[:, None]).float().view(1, -1)
     other = own.index_select(1, (batch.neighbour * fixes + torch.arange(fixes)).flatten()) * other_heard
     latents = network.fuse(torch.cat([own, other]), other_heard).view(-1, slots, fixes)
-    links = Links(latents, anchors.view(-1, slots, fixes), (batch.share[0] > 0).float(), atlas.losses_db)
+    links = Links(latents, batch.anchor, (batch.share[0] > 0).float(), batch.silent_anchor, batch.silent, atlas)
     links.column["description"] = description.view(-1, slots, fixes)
     return network.combination(links), links
 
@@ -56,14 +57,20 @@ def losses(solution: Solution, links: Links, batch: Batch) -> Tensor:
 
     passes_m = torch.stack(solution.passes_m)
     # A tag inside that is placed beyond the edge will be moved back, so most of that part of the error is forgiven.
-    low_m, high_m = links.first["sides_m"].split(2)
-    flat_m = passes_m[:, :2].lerp(passes_m[:, :2].clamp(-low_m, high_m), 0.6 * (1 - batch.outside))
-    rise_m = (passes_m[:, 2] - truth_m[2]) * (solution.floor[0] == batch.floor)
+    normal, beyond_m = (part[0, 0] for part in solution.lines)
+    passes_beyond_m = beyond_m + ((passes_m - solution.position_m)[:, :2] * normal).sum(1, keepdim=True)
+    flat_m = passes_m[:, :2] - 0.6 * (1 - batch.outside) * torch.relu(passes_beyond_m) * normal
+    on_floor = solution.floor[0] == batch.floor
+    rise_m = (passes_m[:, 2] - truth_m[2]) * on_floor
     errors_m = ((flat_m - truth_m[:2]).square().sum(1) + 0.1 * rise_m.square() + 1e-4).sqrt()
     positions = torch.tensor([EARLIER_PASS] * (len(errors_m) - 1) + [1.0]) @ torch.log(errors_m + SOFT_M)
     outside = binary_cross_entropy_with_logits(solution.outside_logit[0], batch.outside, reduction="none")
 
-    (xx, xy, yy), (x_m, y_m, _) = solution.covariance_m2, solution.position_m - truth_m
+    # The engine moves a position to the side of the outline that the model names.
+    moved_m = torch.where(solution.outside_logit > 0, beyond_m.clamp(max=0), beyond_m.clamp(min=0)) * normal
+    (xx, xy, yy), (x_m, y_m) = solution.covariance_m2, (solution.position_m - truth_m)[:2] - moved_m
+    zz = solution.with_height_m2[2].clamp(min=1e-5)
+    height = (5 * torch.log1p(rise_m[-1].detach().square() / zz / 9) + zz.log() / 2) * on_floor
     determinant = (xx * yy - xy * xy).clamp(min=1e-12)
     mahalanobis = ((yy * x_m * x_m - 2 * xy * x_m * y_m + xx * y_m * y_m) / determinant).clamp(min=0)
     covariance = 5 * torch.log1p(mahalanobis / 8) + determinant.log() / 2
@@ -77,7 +84,8 @@ def losses(solution: Solution, links: Links, batch: Batch) -> Tensor:
         + FLOOR * floors
         + OUTSIDE * outside
         + COVARIANCE * covariance
-        + RADIUS * radius
+        + HEIGHT * height
+        + RADIUS * radius * batch.radius_weight
     )
 
 

@@ -19,7 +19,7 @@ from crossfix.models.staged import as_tensor
 from crossfix.models.tuples.layers import length
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 
-ROW_FEATURES, MEASURED, LINK_FEATURES = 16, 8, 28
+ROW_FEATURES, MEASURED, LINK_FEATURES = 24, 8, 28
 #: A beam's weight falls by e for each 1 / 8.5 of the least misfit by which its own is greater. Such a soft minimum
 #: moves smoothly between beams, so rounding never makes it jump.
 _SHARPNESS = 8.5
@@ -33,14 +33,15 @@ _BAND = as_tensor(WAVENUMBER_RAD_M / MID_BAND_RAD_M)
 #: Sines of the direction cosines, with which tuning can learn what goes wrong in one direction: (wave, xyz), (wave, 1).
 _WAVES_RAD = as_tensor(np.tile([[0, 4, 0], [0, 0, 4], [0, 9, 0], [0, 0, 9]], (2, 1)))
 _WAVE_PHASES_RAD = as_tensor(np.repeat([[0], [np.pi / 2]], 4, axis=0))
-#: Each of the five shapes after the flat one mixes with this one when the axes turn. See `smooth_shapes`.
-_PARTNERS = torch.tensor([0, 3, 4, 1, 2])
-#: From an axis (cos, sin) and its products (cos cos, cos sin, sin cos, sin sin): what each shape keeps of itself, and
-#: then what it takes of its partner. The bowl keeps all.
-_MIXING = as_tensor(
-    [[0, 0, 1, 0, 0, 1], *[[1, 0, 0, 0, 0, 0], [0, 0, 1, 0, 0, -1]] * 2, [0] * 6]
-    + [np.multiply(sign, row) for sign in (1, -1) for row in ([0, 1, 0, 0, 0, 0], [0, 0, 0, 2, 0, 0])]
-)
+#: Each shape after the flat one mixes with this one when the axes turn, by this multiple of the angle. The second of a
+#: pair takes its part with a minus. See `smooth_shapes`.
+_PARTNERS, _MULTIPLES = torch.tensor([0, 3, 4, 1, 2, 7, 8, 5, 6]), np.array([0, 1, 2, -1, -2, 1, 3, -1, -3])
+#: The cosines and the sines (multiple, power) of multiples of an angle, from the powers cos, sin, cos^2, sin^2, cos^3,
+#: sin^3 and cos sin.
+_COSINES = np.array([[0, 0, 1, 1, 0, 0, 0], [1, 0, 0, 0, 0, 0, 0], [0, 0, 1, -1, 0, 0, 0], [-3, 0, 0, 0, 4, 0, 0]])
+_SINES = np.array([[0, 0, 0, 0, 0, 0, 0], [0, 1, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 0, 2], [0, 3, 0, 0, 0, -4, 0]])
+#: From those powers: what each shape keeps of itself, and then what it takes of its partner.
+_MIXING = as_tensor(np.vstack([_COSINES[abs(_MULTIPLES)], np.sign(_MULTIPLES)[:, None] * _SINES[abs(_MULTIPLES)]]))
 _SWAP, _MINUS_J = torch.tensor([1, 0]), as_tensor([1, -1]).view(2, 1, 1, 1)
 
 
@@ -87,7 +88,7 @@ def features(inputs: dict[str, Tensor]) -> Features:
     residuals, beam = _residuals(iq * steered_rad.cos() + turned_iq * steered_rad.sin(), inputs["shapes"], axis)
     below = (level - mean_level).clamp(min=-7) * 0.7
     scalars = torch.stack([torch.log(4.5 * (1.02 - beam)), below, 2 * power, 75 * (band - 1)])
-    row_features = torch.cat([residuals, scalars, kinds[1:]])
+    row_features = torch.cat([scalars, kinds[1:], residuals])
 
     # Strength is in tens of decibels. A clean wave is more likely to be the direct one, so it gets up to 5 dB more.
     explained = (beam * power).sum(0, keepdim=True)
@@ -127,12 +128,16 @@ def _beams(iq: Tensor, turned_iq: Tensor, power: Tensor, inputs: dict[str, Tenso
 def _residuals(iq: Tensor, shapes: Tensor, axis: Tensor) -> tuple[Tensor, Tensor]:
     """Measure the smooth shapes in rows (part, element, row, link) from which the wave's phases have been taken.
 
-    Returns ten numbers (feature, row, link), and the share (row, link) of each row that the wave explains.
+    Returns two numbers for each shape but the flat one (feature, row, link), and the share (row, link) of each row
+    that the wave explains.
     """
     _, _, rows, links = iq.shape
-    flat, others = (shapes @ iq.flatten(2)).view(2, 6, rows, links).split([1, 5], 1)
+    flat, others = (shapes @ iq.flatten(2)).view(2, -1, rows, links).split([1, len(_PARTNERS)], 1)
     beam = (flat * flat).sum((0, 1))
     real, imag = (flat / (beam * 0.16 + 1e-4).sqrt()).split(1)
     others = others * real + _times_minus_j(others) * imag
-    kept, taken = (_MIXING @ torch.cat([axis, (axis[:, None] * axis).view(4, -1)]))[:, None].split(5)
-    return (others * kept + others.index_select(1, _PARTNERS) * taken).view(10, rows, links), beam
+    squares = axis * axis
+    kept, taken = (_MIXING @ torch.cat([axis, squares, squares * axis, axis[:1] * axis[1:]]))[:, None].split(
+        len(_PARTNERS)
+    )
+    return (others * kept + others.index_select(1, _PARTNERS) * taken).view(-1, rows, links), beam

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crossfix.locating.tuples.geometry import COLUMNS
+from crossfix.locating.tuples.geometry import COLUMNS, LISTENER_COLUMNS
+from crossfix.locating.tuples.plans import LINES
 from crossfix.models.staged import as_tensor
 from crossfix.models.tuples.front import MEASURED
 from crossfix.models.tuples.layers import LATENT, length
@@ -21,6 +22,7 @@ from crossfix.radio.walls import HALF_WAY_M, LAYERS, SQUARES
 _DAMPING, _LEAST_DAMPING = 3e-5, 1e-4
 #: (measurement, 1, 1): marks the log of the distance.
 _DISTANCE = as_tensor([0, 0, 1]).view(3, 1, 1)
+_FLAT, _CONJUGATE, _SWAP = as_tensor([[1], [1], [0]]), as_tensor([1, -1]).view(2, 1, 1), torch.tensor([1, 0])
 #: Turns two squashed offsets and a difference of floors into a square of `WallLosses`, and that into an index.
 _SQUARE_SCALE = as_tensor([SQUARES / 2 - 1e-3] * 2 + [1]).view(3, 1, 1)
 _SQUARE_MIDDLE = as_tensor([SQUARES / 2] * 2 + [LAYERS // 2]).view(3, 1, 1)
@@ -43,7 +45,7 @@ def _factors() -> tuple[Tensor, Tensor]:
 
 _FACTORS, _FACTOR_OFFSETS = _factors()
 #: Where a prior on the height enters the normal equations: the matrix's last entry, and the right side's.
-_HEIGHT_WEIGHT, _HEIGHT_MISS = as_tensor(np.eye(12)[10:, :, None])
+_HEIGHT_WEIGHT, _HEIGHT_RESIDUAL = as_tensor(np.eye(12)[10:, :, None])
 
 
 class Sight(NamedTuple):
@@ -60,14 +62,56 @@ class Sight(NamedTuple):
         return self.phases_rad + _DISTANCE * self.log_distance
 
 
-class Links:
-    """Latents (feature, slot, fix), with their anchors' rows of `anchor_table`."""
+class Lines(NamedTuple):
+    """The lines of `Plans` that are nearest to some places. The outline is the first."""
 
-    def __init__(self, latents: Tensor, anchors: Tensor, heard: Tensor, losses_db: Tensor) -> None:
-        widths = list(COLUMNS.values())
-        self.column = dict(zip(COLUMNS, anchors.split(widths), strict=True))
+    normal: Tensor  # (place, line, xy, fix)
+    beyond_m: Tensor  # (place, line, 1, fix): how far each place lies along the normal
+
+
+class Listeners:
+    """Anchors, by their rows of `SiteTables.anchors`: (column, slot, fix), or only the `LISTENER_COLUMNS`."""
+
+    def __init__(self, anchors: Tensor, losses_db: Tensor, widths: dict[str, int] = LISTENER_COLUMNS) -> None:
+        self.column = dict(zip(widths, anchors.split(list(widths.values())), strict=True))
+        self._losses_db = losses_db
+
+    def loss_db(self, offset_m: Tensor, floors_up: Tensor) -> Tensor:
+        """Look up what walls take on the way to places (place, ...), some floors above each anchor."""
+        (x_m, y_m, _), heading = offset_m.split(1, 1), self.column["heading"]
+        flat_m = x_m * (heading * _CONJUGATE) + y_m * heading.index_select(0, _SWAP)
+        floors_up = floors_up.clamp(-(LAYERS // 2), LAYERS // 2)
+        square = (
+            torch.cat([flat_m / (flat_m.abs() + HALF_WAY_M), floors_up], 1) * _SQUARE_SCALE + _SQUARE_MIDDLE
+        ).floor()
+        # The clamp is for the NaN that a latent of absurd size can lead to.
+        within = (square * _STRIDES).sum(1, keepdim=True).long().clamp(0, LAYERS * SQUARES**2 - 1)
+        index = self.column["loss_table"].long() * (LAYERS * SQUARES**2) + within
+        return self._losses_db.gather(0, index.view(-1)).view_as(index).float()
+
+
+class Tables(NamedTuple):
+    """`SiteTables.combination`, for one site or for many."""
+
+    anchors: Tensor  # (anchor, column)
+    losses_db: Tensor  # flat (table, layer, x, y)
+    lines: Tensor  # (square, line x 3)
+
+
+class Links(Listeners):
+    """Latents (feature, slot, fix) with their anchors, and the anchors that heard nothing."""
+
+    def __init__(
+        self, latents: Tensor, anchor: Tensor, heard: Tensor, silent_anchor: Tensor, silent: Tensor, tables: Tables
+    ) -> None:
+        """The anchors are indices into the tables, and like the two masks (slot, fix)."""
+        # Transposing a matrix is several times faster than permuting three axes.
+        anchors = tables.anchors[anchor.flatten()].T.reshape(-1, *heard.shape)
+        super().__init__(anchors, tables.losses_db, COLUMNS)
         #: The same (feature, fix), of the strongest link's anchor.
-        self.first = dict(zip(COLUMNS, anchors[:, 0].split(widths), strict=True))
+        self.first = dict(zip(COLUMNS, anchors[:, 0].split(list(COLUMNS.values())), strict=True))
+        listeners = tables.anchors[:, : sum(LISTENER_COLUMNS.values())][silent_anchor.flatten()]
+        self.unheard, self.silent = Listeners(listeners.T.reshape(-1, *silent.shape), tables.losses_db), silent
         *measured, self.learned = latents.split([1, 3, 1, 1, 2, LATENT - MEASURED])
         self.strength, self.direction, cosine, sine, shift_rad = (each.detach() for each in measured)
         axes_rad = cosine * self.column["phase_axes_rad"] + sine * self.column["turned_axes_rad"]
@@ -79,7 +123,7 @@ class Links:
         self.heard = heard
         self.count = heard.sum(0, keepdim=True)
         self.share = heard / self.count
-        self._losses_db = losses_db
+        self._lines = tables.lines
 
     def by_slot(self, values: Tensor) -> Tensor:
         """Turn (feature, slot x fix) into (feature, slot, fix)."""
@@ -101,29 +145,29 @@ class Links:
         seen = direction if direction.dim() == 3 else direction[:, None]
         return Sight(direction, distance_m, distance_m.log(), (self.axes_rad * seen).sum(-3))
 
-    def loss_db(self, offset_m: Tensor, floors_up: Tensor) -> Tensor:
-        """Look up what walls take on the way to places (place, ...), some floors above each anchor."""
-        flat_m, floors_up = offset_m[:, :2], floors_up.clamp(-(LAYERS // 2), LAYERS // 2)
-        square = (
-            torch.cat([flat_m / (flat_m.abs() + HALF_WAY_M), floors_up], 1) * _SQUARE_SCALE + _SQUARE_MIDDLE
-        ).floor()
-        # The clamp is for the NaN that a latent of absurd size can lead to.
-        within = (square * _STRIDES).sum(1, keepdim=True).long().clamp(0, LAYERS * SQUARES**2 - 1)
-        index = self.column["loss_table"].long() * (LAYERS * SQUARES**2) + within
-        return self._losses_db.gather(0, index.view(-1)).view_as(index).float()
+    def lines(self, position_m: Tensor, floor: Tensor) -> Lines:
+        """Look up the outline and the walls nearest to places (place, xyz, fix) on floors (place, 1, fix)."""
+        first, (places, _, fixes) = self.first, position_m.shape
+        point_m = (position_m * _FLAT + _DISTANCE[:, 0])[:, None]
+        square = (first["to_square"].view(2, 3, -1) * point_m).sum(2).clamp(min=0).minimum(first["last_square"]).floor()
+        index = ((torch.cat([square, floor], 1) * first["square_strides"]).sum(1) + first["first_square"]).long()
+        # The remainder is for the NaN that a latent of absurd size can lead to.
+        found = self._lines[index.flatten().clamp(min=0) % self._lines.shape[0]]
+        found = found.view(places, fixes, 3 * LINES).transpose(1, 2).reshape(places, LINES, 3, fixes)
+        return Lines(found[:, :, :2], (found * point_m).sum(2, keepdim=True))
 
-    def slopes(self, direction: Tensor, phases_rad: Tensor, distance_m: Tensor) -> Tensor:
-        """Return the Jacobian (measurement, xyz, slot, fix): how the three measurements change as a place moves."""
+    def jacobian(self, direction: Tensor, phases_rad: Tensor, distance_m: Tensor) -> Tensor:
+        """Return (measurement, xyz, slot, fix): how the three measurements change as a place moves."""
         return (self.axes_rad - (phases_rad - _DISTANCE)[:, None] * direction) / distance_m
 
 
-def normal_equations(slopes: Tensor, misses: Tensor, weights: Tensor) -> Tensor:
+def normal_equations(jacobian: Tensor, residuals: Tensor, weights: Tensor) -> Tensor:
     """Return each link's (12, slot, fix): a 3 x 3 matrix with the right side as its fourth column.
 
-    `misses` and `weights`, which are one over variances, are (measurement, slot, fix).
+    `residuals` and `weights`, which are one over variances, are (measurement, slot, fix).
     """
-    both = torch.cat([slopes, misses[:, None]], 1)
-    return ((slopes * weights[:, None])[:, :, None] * both[:, None]).sum(0).view(12, *slopes.shape[2:])
+    both = torch.cat([jacobian, residuals[:, None]], 1)
+    return ((jacobian * weights[:, None])[:, :, None] * both[:, None]).sum(0).view(12, *jacobian.shape[2:])
 
 
 def solve(equations: Tensor, rise_m: Tensor, height_weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -131,7 +175,7 @@ def solve(equations: Tensor, rise_m: Tensor, height_weight: Tensor) -> tuple[Ten
 
     Returns the step (xyz, case) and its covariance (9, case).
     """
-    equations = equations + height_weight * (_HEIGHT_WEIGHT + _HEIGHT_MISS * rise_m)
+    equations = equations + height_weight * (_HEIGHT_WEIGHT + _HEIGHT_RESIDUAL * rise_m)
     a, b, c, d, row, right = torch.addmm(_FACTOR_OFFSETS, _FACTORS, equations).split([9, 9, 9, 9, 3, 3])
     cofactors = a * b - c * d
     inverse = cofactors / (row * cofactors[:3]).sum(0).clamp(min=1e-12)

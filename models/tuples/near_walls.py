@@ -3,9 +3,12 @@
 The phase of such a wall's echo turns once for each 6 cm or so, and few site files are that exact.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from crossfix.radio.echoes import NEAR_WALL_M, near_walls, near_waves
+from crossfix.radio.enclosure import Enclosure
 from crossfix.radio.iq import unit_rows
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
@@ -19,11 +22,12 @@ _CLEAR_GAIN = 3.5
 _MAX_ROWS, _ROUNDS = 1500, 2
 
 
-def fitted_clearance_m(site: Site, anchor: int, clearance_m: np.ndarray, survey: Joined) -> np.ndarray | None:
+def fitted_clearance_m(site: Site, anchor: int, around: Enclosure, survey: Joined) -> np.ndarray | None:
     """Return an anchor's clearances (low and high, xyz) with those of its near walls fitted, one after the other.
 
     Returns None if it has no such wall, or the survey shows no echo off any.
     """
+    clearance_m = around.clearance_m
     rows = np.flatnonzero((survey.reports.anchor == anchor) & survey.reports.usable_iq())
     rows, walls = rows[some_of(len(rows), _MAX_ROWS)], np.argwhere(near_walls(clearance_m))
     if not (len(walls) and len(rows)):
@@ -32,7 +36,8 @@ def fitted_clearance_m(site: Site, anchor: int, clearance_m: np.ndarray, survey:
     iq, tag_m = unit_rows(reports.iq[:, : site.element_counts[anchor]]), survey.truth_m[fix]
 
     def log_misfits(trial_m: np.ndarray) -> np.ndarray:
-        expected = unit_rows(near_waves(site, anchor, trial_m, tag_m, reports.channel, reports.polarization))
+        trial = replace(around, clearance_m=trial_m)
+        expected = unit_rows(near_waves(site, anchor, trial, tag_m, reports.channel, reports.polarization))
         return np.log(1.05 - np.abs(np.vecdot(expected, iq)) ** 2)
 
     best_m = clearance_m.copy()

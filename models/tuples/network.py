@@ -9,7 +9,7 @@ from crossfix.models.tuples.front import LINK_FEATURES, MEASURED, ROW_FEATURES, 
 from crossfix.models.tuples.layers import LATENT, Layer
 from crossfix.shared.bundles.tuning import Tuning
 
-_ROW_WIDTH, _LINK_WIDTH, _TUPLE_WIDTH = 32, 80, 24
+_ROW_WIDTH, _LINK_WIDTH, _DEEP_WIDTH, _TUPLE_WIDTH = 48, 96, 48, 24
 _LEARNED = LATENT - MEASURED
 
 
@@ -27,7 +27,8 @@ class Network(nn.Module):
         self.row_context = Layer(LINK_FEATURES, _ROW_WIDTH, 0.4, bias=False)
         self.link_mounting = Layer(DESCRIPTION, _LINK_WIDTH, 0.5)
         self.link_first = Layer(_ROW_WIDTH + LINK_FEATURES, _LINK_WIDTH, bias=False)
-        self.link_second = Layer(_LINK_WIDTH, _LEARNED, 1)
+        self.link_deep = Layer(_LINK_WIDTH, _DEEP_WIDTH)
+        self.link_second = Layer(_LINK_WIDTH + _DEEP_WIDTH, _LEARNED, 1)
         self.tuple_first = Layer(2 * _LEARNED + 3, _TUPLE_WIDTH)
         self.tuple_second = Layer(_TUPLE_WIDTH, _LEARNED, 0.2, bias=False)
         self.combination = Combination()
@@ -40,7 +41,7 @@ class Network(nn.Module):
         hidden = torch.relu(self.row(rows).view(shape) + context[:, None]) * self.row_gate(rows).view(shape)
         pooled = torch.cat([(hidden * features.share).sum(1), features.link])
         hidden = torch.relu(self.link_first(pooled, self.link_mounting(description)))
-        return torch.cat([features.measured, self.link_second(hidden)])
+        return torch.cat([features.measured, self.link_second(torch.cat([hidden, torch.relu(self.link_deep(hidden))]))])
 
     def fuse(self, both: Tensor, other_heard: Tensor) -> Tensor:
         """Turn an anchor's embeddings, stacked on its neighbour's, into latents.

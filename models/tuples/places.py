@@ -1,4 +1,4 @@
-"""Where a tag may be: the places that small sets of links give, as in RANSAC, and the sides of the area.
+"""Where a tag may be: the places that small sets of links give, as in RANSAC, and the lines near them.
 
 The axes of tensors are as in `links`. Nothing here is learned.
 """
@@ -10,22 +10,23 @@ import torch
 from torch import Tensor
 
 from crossfix.models.staged import as_tensor
-from crossfix.models.tuples.links import Links, normal_equations, solve
+from crossfix.models.tuples.links import Lines, Links, normal_equations, solve
 
 #: The sets of links: their members among the four strongest, or 4 for all links; and the floor, as an index into an
-#: anchor's `heights_m`. The floor counts from that of the set's first member.
+#: anchor's `by_floor`. The floor counts from that of the set's first member.
 _SETS = [(members, 0) for members in ((0,), (1,), (2,), (0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3))]
 _SETS += [((4,), floor) for floor in range(3)]
+# Through a light slab, or past the edge of a mezzanine, the strongest anchors may be on another floor than the tag.
+_SETS += [((0,), 2), ((0, 1), 2), ((0, 2), 2), ((0, 1), 1)]
 PLACES = len(_SETS)
 _MEMBERS = as_tensor([np.isin(range(5), members) for members, _ in _SETS])
 _LAST = torch.tensor([members[-1] % 4 for members, _ in _SETS])
 _FLOOR_AND_FIRST = torch.tensor([4 * floor + members[0] % 4 for members, floor in _SETS])
-#: (side, xyz): the outward directions of the area's low sides in x and y, and then of its high ones.
-OUTWARDS = as_tensor(np.vstack([-np.eye(2, 3), np.eye(2, 3)]))
-_ALONG_AND_ACROSS = 2 * torch.cat([OUTWARDS.T, as_tensor([[0, 1, 0], [-1, 0, 0], [0, 0, 0]]) @ OUTWARDS.T])
-_NEAR_SIDE_M = 0.8
-#: A position that is called outside lies at least this far beyond the area.
-_JUST_OUTSIDE_M = 0.05
+#: The echo of a wall merges with the direct wave while the tag is within about this of it. Closer than the second
+#: figure, it is not known on which side the tag is.
+_NEAR_WALL_M, _EITHER_SIDE_M = 0.8, 0.12
+#: (feature, line x xy): sums up the two walls' vectors, turns that by a right angle, and does both to the outline's.
+_ALONG_AND_ACROSS = 2 * as_tensor(np.kron([[0, 1, 1], [1, 0, 0]], [[1, 0], [0, 1], [0, 1], [-1, 0]]))
 
 
 class Places(NamedTuple):
@@ -40,10 +41,10 @@ class Places(NamedTuple):
 def places(links: Links, measured: Tensor, weights: Tensor) -> Places:
     """Solve each set of links, every link linearised about the point that it gives alone."""
     centre_m, distance_m = links.first["position_m"], measured[2:].exp()
-    slopes = links.slopes(links.direction, links.phases_rad, distance_m)
+    jacobian = links.jacobian(links.direction, links.phases_rad, distance_m)
     from_centre_m = links.direction * distance_m + links.column["position_m"] - centre_m[:, None]
-    misses = (measured - links.phases_rad) * as_tensor([1, 1, 0]).view(3, 1, 1) + (slopes * from_centre_m).sum(1)
-    each = normal_equations(slopes, misses, weights * weights * links.heard)
+    residuals = (measured - links.phases_rad) * as_tensor([1, 1, 0]).view(3, 1, 1) + (jacobian * from_centre_m).sum(1)
+    each = normal_equations(jacobian, residuals, weights * weights * links.heard)
     equations = _MEMBERS @ torch.cat([each[:, :4], each.sum(1, keepdim=True)], 1)
 
     by_floor = links.column["by_floor"][:, :4].reshape(3, 12, -1).index_select(1, _FLOOR_AND_FIRST)
@@ -56,22 +57,14 @@ def places(links: Links, measured: Tensor, weights: Tensor) -> Places:
     return Places(*found.transpose(0, 1).split([3, 1, 1, 1], 1))
 
 
-def beyond_sides_m(links: Links, position_m: Tensor) -> Tensor:
-    """Return (..., side, fix): how far positions (..., xyz, fix) lie beyond each side of the area."""
-    return OUTWARDS @ position_m - links.first["sides_m"]
+def towards_lines(links: Links, lines: Lines) -> Tensor:
+    """Return (4, slot, fix) the parts, along each link and across it, of vectors that point at lines near one place.
 
-
-def towards_sides(links: Links, sides_m: Tensor) -> Tensor:
-    """Return (2, slot, fix) the parts, along each link and across it, of a vector that points at the nearby sides.
-
-    A wall beside the tag gives an echo that draws the link's direction towards it.
+    A wall beside the tag gives an echo that draws the link's direction towards it. The walls' vector comes first, and
+    then the outline's, which always points outwards.
     """
-    vectors = _ALONG_AND_ACROSS @ torch.exp(sides_m.clamp(-20, 0) / _NEAR_SIDE_M)
-    return (vectors.view(2, 3, 1, -1) * links.direction).sum(1)
-
-
-def on_its_side(position_m: Tensor, sides_m: Tensor, outside: Tensor) -> Tensor:
-    """Move positions (xyz, fix) the shortest way into the area, or out of it where they are `outside` (1, fix)."""
-    nearest = sides_m == sides_m.amax(0, keepdim=True)
-    outwards_m = torch.where(outside, torch.relu(_JUST_OUTSIDE_M - sides_m) * nearest, -torch.relu(sides_m))
-    return torch.addmm(position_m, OUTWARDS.T, outwards_m)
+    outline_m, walls_m = lines.beyond_m[0].split([1, 2])
+    nearness = torch.exp(torch.cat([outline_m.clamp(-20, 0), -walls_m.abs()]) / _NEAR_WALL_M)
+    pull = nearness * torch.cat([1 + 0 * outline_m, torch.tanh(walls_m / -_EITHER_SIDE_M)])
+    vectors = _ALONG_AND_ACROSS @ (pull * lines.normal[0]).flatten(0, 1)
+    return (vectors.view(4, 2, 1, -1) * links.direction[:2]).sum(1)

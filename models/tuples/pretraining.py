@@ -9,27 +9,31 @@ import torch
 from torch import Tensor
 
 from crossfix.locating.tuples.tables import SiteTables
-from crossfix.models.tuples.batches import Atlas, Batch, batches, regrouped, with_faults
+from crossfix.models.tuples.batches import Batch, atlas_of, batches, regrouped, with_faults
 from crossfix.models.tuples.fitting import fit, losses, run
+from crossfix.models.tuples.links import Tables
 from crossfix.models.tuples.network import Network
 from crossfix.models.tuples.simulation import simulated
+from crossfix.shared.site import Site
 from crossfix.simulator.random_sites import random_site
 
 log = logging.getLogger(__name__)
 
-SHARDS, STEPS = 28, 40_000
-RATE, WEIGHT_DECAY = 4e-3, 0.03
+SHARDS, STEPS = 17, 25_000
+RATE, WEIGHT_DECAY = 3e-3, 0.03
 LINKS_PER_BATCH = 2560
 #: The share of fixes whose scene's traits the network is told, as its anchors' code. So a code has a meaning before
 #: any survey, and a survey only has to find it.
 TOLD_SHARE = 0.3
 #: A shard has this many sites of each kind, and this many fixes in each. Tables of wall losses make a building costly.
-_SITES = {"room": (80, 220), "hall": (10, 320), "building": (8, 1000)}
+_SITES = {"room": (44, 280), "hall": (10, 700), "building": (9, 1200)}
+#: In this share of the sites, the site file leaves the windows out.
+_NO_WINDOWS_SHARE = 0.15
 #: Larger sites teach nothing more, since a fix uses only the anchors around it.
-_MAX_ANCHORS = 32
+_MAX_ANCHORS = 36
 _STEPS_PER_SAVE = 2000
 
-Shard = tuple[Atlas, list[Batch]]
+Shard = tuple[Tables, list[Batch]]
 
 
 def simulate_shard(number: int) -> Shard:
@@ -39,10 +43,19 @@ def simulate_shard(number: int) -> Shard:
         for _ in range(count):
             while len((site := random_site(rng, kind)).anchors) > _MAX_ANCHORS:
                 pass
-            sites.append(SiteTables(site))
+            sites.append(SiteTables(_without_windows(site) if rng.random() < _NO_WINDOWS_SHARE else site))
             parts += batches(sites[-1], with_faults(simulated(site, rng, fixes), rng), first_anchor=anchors)
             anchors += len(site.anchors)
-    return Atlas.of(sites), regrouped(parts, LINKS_PER_BATCH, rng)
+    return atlas_of(sites), regrouped(parts, LINKS_PER_BATCH, rng)
+
+
+def _without_windows(site: Site) -> Site:
+    """Draw each pane of glass in the material of the wall before it."""
+    walls = list(site.walls)
+    for index in range(1, len(walls)):
+        if walls[index].material == "glass":
+            walls[index] = walls[index].model_copy(update={"material": walls[index - 1].material})
+    return site.changed(walls=walls)
 
 
 def kept_shard(number: int, folder: Path) -> Shard:
@@ -54,12 +67,12 @@ def kept_shard(number: int, folder: Path) -> Shard:
         torch.save([tuple(atlas), [tuple(batch) for batch in found]], path.with_suffix(".part"))
         path.with_suffix(".part").replace(path)
     tables, parts = torch.load(path, weights_only=True)
-    return Atlas(*tables), [Batch(*part) for part in parts]
+    return Tables(*tables), [Batch(*part) for part in parts]
 
 
-def pretrain(shards: list[Shard], steps: int, save: Callable[[Network], None]) -> Network:
-    """Train a new network, and `save` it now and then."""
-    network, rng, recent = Network(), np.random.default_rng(0), []
+def pretrain(network: Network, shards: list[Shard], steps: int, save: Callable[[Network], None]) -> None:
+    """Train a network, and `save` it now and then."""
+    rng, recent = np.random.default_rng(0), []
     pool = [(atlas, batch) for atlas, found in shards for batch in found]
 
     def step_losses() -> Iterator[Tensor]:
@@ -77,4 +90,3 @@ def pretrain(shards: list[Shard], steps: int, save: Callable[[Network], None]) -
             save(network)
 
     fit(network, step_losses(), steps, RATE, WEIGHT_DECAY, tick)
-    return network

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from crossfix.models.tuples.batches import ROWS, TrainingFixes
 from crossfix.models.tuples.simulation import nearest_anchors
 from crossfix.radio.echoes import near_waves
+from crossfix.radio.enclosure import Enclosure, anchor_enclosures, enclosures
 from crossfix.shared.columns import rank_in_run, run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M, phasor
 from crossfix.shared.reports import POLARIZATIONS, Joined, Reports
@@ -39,9 +40,10 @@ POINTS_TO_TRUST = 20
 class SurveySampler:
     """A source of fixes that are made from surveyed links."""
 
-    def __init__(self, site: Site, walled: dict[int, np.ndarray], joined: Joined, rng: np.random.Generator) -> None:
-        """`walled` holds the clearances of the anchors whose near walls were found in the survey."""
+    def __init__(self, site: Site, walled: dict[int, Enclosure], joined: Joined, rng: np.random.Generator) -> None:
+        """`walled` holds the surfaces around the anchors whose near walls were found in the survey."""
         self._site, self._walled, self._rng = site, walled, rng
+        self._headings = anchor_enclosures(site).heading
         #: (anchor,): the same number for anchors with the same array.
         self._array = np.unique([digest.hex() for digest in site.array_ids], return_inverse=True)[1]
         self._elements_m = np.zeros((len(site.anchors), site.element_counts.max(), 2), np.float32)
@@ -107,9 +109,9 @@ class SurveySampler:
     ) -> np.ndarray:
         """Return the factors (row, element) by which near walls change plane waves (row, element)."""
         factors = np.ones_like(wave)
-        for walled, clearance_m in self._walled.items():
+        for walled, around in self._walled.items():
             own, count = anchor == walled, self._site.element_counts[walled]
-            echoed = near_waves(self._site, walled, clearance_m, tag_m[own], channel[own], polarization[own])
+            echoed = near_waves(self._site, walled, around, tag_m[own], channel[own], polarization[own])
             factors[own, :count] = echoed * wave[own, :count].conj()
         return factors
 
@@ -135,9 +137,11 @@ class SurveySampler:
         self, iq: np.ndarray, position_m: np.ndarray, anchor: np.ndarray, channel: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Weaken links (link, row, element), and add an echo. Also return the change of level (link, row) in dB."""
-        rng, count, image_m = self._rng, len(iq), position_m.copy()
-        side, axis = rng.integers(2, size=(2, count))
-        image_m[range(count), axis] = 2 * self._site.building.tag_box_m[side, axis] - position_m[range(count), axis]
+        rng, count = self._rng, len(iq)
+        around = enclosures(self._site.building, position_m, self._headings[anchor])
+        wall = np.arange(count), *rng.integers(2, size=(2, count))
+        aside_m = 2 * around.clearance_m[wall] * around.normals[wall]
+        image_m = position_m + np.column_stack([aside_m.real, aside_m.imag, np.zeros(count)])
         echo = amplitude(uniform(rng, -18, -6, count, 1, 1)) * complex_normal(rng, *channel.shape, 1)
         iq = iq * amplitude(uniform(rng, -BLOCKED_DB, -3, count, 1, 1))
         iq += echo * self._free_space(image_m, anchor, channel)[0] * (iq != 0)
@@ -147,10 +151,10 @@ class SurveySampler:
         """Make fixes, most of them near the surveyed points. Every point has the same say."""
         rng, building = self._rng, self._site.building
         position_m = self._points_m[rng.integers(len(self._points_m), size=count)]
-        heights_m = building.tag_heights_m[building.floor_of(position_m[:, 2])]
+        floor = building.floor_of(position_m[:, 2])
         position_m = np.clip(position_m + SHIFT_M * rng.normal(size=(count, 3)), *building.tag_box_m)
-        position_m[:, 2] = position_m[:, 2].clip(*heights_m.T)
-        anywhere = rng.random(count) < ANYWHERE_SHARE
+        position_m[:, 2] = position_m[:, 2].clip(*building.tag_heights_m[floor].T)
+        anywhere = (rng.random(count) < ANYWHERE_SHARE) | ~building.on_slab(position_m, floor)
         position_m[anywhere] = building.anywhere_m(rng, int(anywhere.sum()))
         anchor = nearest_anchors(self._site, position_m)
         link = self._donors(position_m, anchor)
@@ -167,7 +171,9 @@ class SurveySampler:
         fix, _ = links = np.nonzero(rng.random(anchor.shape) < BLOCKED_SHARE)
         iq[links], change_db = self._blocked(iq[links], position_m[fix], anchor[links], channel[links])
         rssi_dbm[links] += change_db
-        return TrainingFixes(position_m, anchor, iq, channel, polarization, rssi_dbm, np.zeros((count, TRAITS)))
+        return TrainingFixes(
+            position_m, anchor, iq, channel, polarization, rssi_dbm, np.zeros((count, TRAITS)), np.ones(count)
+        )
 
 
 def _usual_distortion(

@@ -9,9 +9,13 @@ from crossfix.simulator.channel import hear_anywhere
 from crossfix.simulator.random_sites import random_places_m
 
 #: The shares of the tags that are outside the area, dropped or held high, and dipoles that point anywhere.
-OUTSIDE_SHARE, ODD_HEIGHT_SHARE, DIPOLE_SHARE = 0.09, 0.05, 0.3
+OUTSIDE_SHARE, ODD_HEIGHT_SHARE, DIPOLE_SHARE = 0.09, 0.06, 0.45
+#: The share of the fixes in a site that was measured with a tape.
+TAPED_SHARE = 0.2
+#: A fix seldom shows that its site is taped or its tag dropped. The radius must hold those too, so they count more.
+_TAPED_RADIUS_WEIGHT, _ODD_HEIGHT_RADIUS_WEIGHT = 2.0, 4.0
 #: The share of the tags that send on the three advertising channels. Most of the others use one data channel a packet.
-_ADVERTISING_SHARE = 0.55
+_ADVERTISING_SHARE = 0.42
 #: To choose the anchors that may hear a tag, a slab between them counts as this far.
 _SLAB_M = 4.0
 
@@ -19,7 +23,7 @@ _SLAB_M = 4.0
 def nearest_anchors(site: Site, positions_m: np.ndarray) -> np.ndarray:
     """Return the anchors (fix, slot) with arrays that are likeliest to hear tags at positions (fix, xyz)."""
     used, floor_of = np.flatnonzero(site.element_counts), site.building.floor_of
-    slabs = np.abs(floor_of(positions_m[:, 2:]) - floor_of(site.path_origins_m[used, 2]))
+    slabs = np.abs(floor_of(positions_m[:, 2:]) - site.served_floors[used])
     apart_m = np.linalg.norm(positions_m[:, None] - site.positions_m[used], axis=2) + _SLAB_M * slabs
     return used[np.sort(np.argsort(apart_m)[:, :MAX_SLOTS])]
 
@@ -31,7 +35,10 @@ def simulated(site: Site, rng: np.random.Generator, count: int, outside_share: f
     channel = (rng.integers(37, size=(count, 1)) + rng.integers(1, 13, (count, 3)).cumsum(axis=1)) % 37
     advertising = rng.random(count) < _ADVERTISING_SHARE
     channel[advertising] = 37 + (rng.integers(3, size=(advertising.sum(), 1)) + np.arange(3)) % 3
-    iq, rssi_dbm, traits = hear_anywhere(site, positions_m, anchor, channel, rng, DIPOLE_SHARE)
+    taped = rng.random(count) < TAPED_SHARE
+    iq, rssi_dbm, traits = hear_anywhere(site, positions_m, anchor, channel, rng, DIPOLE_SHARE, taped)
+    low_m, high_m = site.building.tag_heights_m[site.building.floor_of(positions_m[:, 2])].T
+    odd = np.abs(positions_m[:, 2] - positions_m[:, 2].clip(low_m, high_m)) > 0.1
 
     iq[rng.random(count) < np.where(advertising, 0.08, 0.9), :, 1:] = 0
     # Some radios report one polarisation only: whichever is stronger, or a fixed one, which may be the weaker always.
@@ -48,4 +55,5 @@ def simulated(site: Site, rng: np.random.Generator, count: int, outside_share: f
         np.broadcast_to(named * np.array([1, 2]), rssi_dbm.shape).reshape(shape),
         rssi_dbm.reshape(shape),
         traits,
+        np.select([odd, taped], [_ODD_HEIGHT_RADIUS_WEIGHT, _TAPED_RADIUS_WEIGHT], 1),
     )

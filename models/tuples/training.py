@@ -15,14 +15,16 @@ from crossfix.locating.engines import bundle_engine
 from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS
 from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.job import Trained, TrainingJob
-from crossfix.models.tuples.batches import Atlas, Batch, TrainingFixes, batches, regrouped, with_faults
+from crossfix.models.tuples.batches import Batch, TrainingFixes, atlas_of, batches, regrouped, with_faults
 from crossfix.models.tuples.builtin import builtin_network
 from crossfix.models.tuples.export import trace_stages
 from crossfix.models.tuples.fitting import fit, losses, run
+from crossfix.models.tuples.links import Tables
 from crossfix.models.tuples.near_walls import fitted_clearance_m
 from crossfix.models.tuples.network import Network
 from crossfix.models.tuples.sampler import SurveySampler
 from crossfix.models.tuples.simulation import simulated
+from crossfix.radio.enclosure import Enclosure
 from crossfix.shared.bundles.bundle import Bundle
 from crossfix.shared.bundles.tuning import CODE, TunedAnchor, Tuning
 from crossfix.shared.errors import InputError
@@ -72,11 +74,12 @@ class _Tuner(torch.nn.Module):
         super().__init__()
         self.given, self.site, self.network = given, site, builtin_network()
         self.site_tables = SiteTables(site)
-        #: The clearances of the anchors whose near walls the survey shows.
-        self.walled: dict[int, np.ndarray] = {}
-        for anchor, clearance_m in enumerate(self.site_tables.clearances_m):
-            if survey is not None and (fitted_m := fitted_clearance_m(site, anchor, clearance_m, survey)) is not None:
-                self.walled[anchor] = clearance_m[:] = fitted_m.round(3)
+        #: The surfaces around the anchors whose near walls the survey shows.
+        self.walled: dict[int, Enclosure] = {}
+        for anchor in range(len(site.anchors)):
+            around = self.site_tables.around[anchor]
+            if survey is not None and (fitted_m := fitted_clearance_m(site, anchor, around, survey)) is not None:
+                self.walled[anchor], around.clearance_m[:] = around, fitted_m.round(3)
         #: The first trait tells the network that it has been given any.
         self.shared_code = torch.nn.Parameter(torch.eye(CODE)[0] * 0.3)
         self.own_codes = torch.nn.Parameter(torch.zeros(len(site.anchors), CODE))
@@ -114,7 +117,7 @@ class _Tuner(torch.nn.Module):
             anchor.id: TunedAnchor(
                 given=self.given.geometry[anchor.id],
                 fitted=anchor,
-                clearance_m=self.walled[index].tolist() if index in self.walled else None,
+                clearance_m=self.walled[index].clearance_m.tolist() if index in self.walled else None,
                 code=codes[index],
             )
             for index, anchor in enumerate(site.anchors)
@@ -135,7 +138,7 @@ class _Tuner(torch.nn.Module):
 class _Rehearsal(NamedTuple):
     """What all rounds of tuning share."""
 
-    atlas: Atlas
+    atlas: Tables
     simulated: list[Batch]
     rng: np.random.Generator
 
@@ -224,7 +227,7 @@ def _ticker(job: TrainingJob, steps: int) -> Callable[[], None]:
 def _rehearsal(site_tables: SiteTables, rng: np.random.Generator) -> _Rehearsal:
     site = site_tables.site
     heard = with_faults(simulated(site, rng, _SIMULATED_LINKS // _slots(site), outside_share=0.3), rng)
-    return _Rehearsal(Atlas.of([site_tables]), regrouped(batches(site_tables, heard), LINKS_PER_BATCH, rng), rng)
+    return _Rehearsal(atlas_of([site_tables]), regrouped(batches(site_tables, heard), LINKS_PER_BATCH, rng), rng)
 
 
 def _slots(site: Site) -> int:

@@ -15,7 +15,9 @@ from crossfix.shared.site import BUILTIN
 from crossfix.simulator.channel import Room
 from crossfix.simulator.random_sites import random_places_m, random_site
 from tests.helpers import plane_waves
+from tests.shapes import ELL, HALL
 from tests.sightings import scattered
+from tests.turning import turned_m, turned_site
 
 SITE = crossfix.load_site(DEMO_FOLDER / "site.toml")
 ENGINE = open_engine(SITE, BUILTIN)
@@ -63,20 +65,29 @@ def test_scale_common_phase_and_the_rest_of_the_batch_count_for_nothing():
     assert ENGINE.locate(join(reports[reports.sequence == 0])).position_m == pytest.approx(usual_m[:1], abs=1e-3)
 
 
-def test_moving_and_turning_the_whole_site_moves_the_answers_alike():
+def test_moving_the_whole_site_moves_the_answers_alike():
     def moved(point_m):
-        return [4000 - point_m[1], point_m[0] - 900, point_m[2]]
+        return np.add(point_m, [4000, -900, 0]).tolist()
 
-    corners_m = np.array([moved(SITE.area.min_m), moved(SITE.area.max_m)])
     far = SITE.changed(
         zones=[],
         furniture=[],
-        area=SITE.area.model_dump() | {"min_m": corners_m.min(0).tolist(), "max_m": corners_m.max(0).tolist()},
-        anchors=[a.model_dump() | {"position_m": moved(a.position_m), "yaw_deg": a.yaw_deg + 90} for a in SITE.anchors],
+        area=SITE.area.model_dump() | {"min_m": moved(SITE.area.min_m), "max_m": moved(SITE.area.max_m)},
+        anchors=[anchor.model_dump() | {"position_m": moved(anchor.position_m)} for anchor in SITE.anchors],
     )
     joined = join(heard(SITE, POINTS_M[:20]))
-    expected_m = np.array([moved(point_m) for point_m in ENGINE.locate(joined).position_m])
+    expected_m = np.array(moved(ENGINE.locate(joined).position_m))
     assert open_engine(far, BUILTIN).locate(joined).position_m == pytest.approx(expected_m, abs=2e-3)
+
+
+@pytest.mark.parametrize(("site", "angle_deg"), [(SITE, 30), (ELL, 45), (HALL, -107)])
+def test_turning_the_whole_site_turns_the_answers_alike(site, angle_deg):
+    joined = join(heard(site, random_places_m(site, np.random.default_rng(0), 100)))
+    straight, turned = (open_engine(each, BUILTIN).locate(joined) for each in (site, turned_site(site, angle_deg)))
+    apart_m = np.linalg.norm(turned.position_m - turned_m(straight.position_m, angle_deg), axis=1)
+    # Past 45 degrees an anchor's axes change names, and the squares of the plans lie a little otherwise.
+    assert np.nanquantile(apart_m, 0.9) < 0.005
+    assert np.median(turned.radius95_m / straight.radius95_m) == pytest.approx(1, abs=0.005)
 
 
 def test_one_ceiling_anchor_is_enough(room):

@@ -7,7 +7,8 @@ import torch
 
 from benchmarks import multiview as benchmark
 from crossfix.files.recording import write_recording
-from crossfix.locating.engines.neural import Latents, NeuralEngine
+from crossfix.locating.engine import Latents
+from crossfix.locating.engines import bundle_engine
 from crossfix.models import regression
 from crossfix.models.architectures import train
 from crossfix.models.checkpoint import Checkpoint
@@ -29,7 +30,7 @@ def survey(site, count, seed, **options):
 
 def engine_for(site, name, steps, reports):
     model = train(name, TrainingJob(site, join(reports), steps=steps)).model
-    return NeuralEngine(site, export_bundle(Checkpoint(name, model, {})))
+    return bundle_engine(site, export_bundle(Checkpoint(name, model, {})))
 
 
 @pytest.fixture(scope="module", params=DESIGNS)

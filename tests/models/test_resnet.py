@@ -7,7 +7,7 @@ from torch import nn
 
 from crossfix.files.bundle_folder import BundleFolder
 from crossfix.files.recording import write_recording
-from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.engines import bundle_engine
 from crossfix.models.architectures import train
 from crossfix.models.checkpoint import Checkpoint, load_checkpoint
 from crossfix.models.export import export_bundle, write_bundle
@@ -57,12 +57,12 @@ def test_it_learns_and_runs_live_and_its_checkpoint_exports_the_same_bundle(room
     )
     bundle = write_bundle(Checkpoint("resnet", model.model, {}), BundleFolder(tmp_path, "train"))
     joined = join(survey(room, 100, 1))
-    estimates = NeuralEngine(room, bundle).locate(joined)
+    estimates = bundle_engine(room, bundle).locate(joined)
     error_m = np.linalg.norm(estimates.position_m - joined.truth_m, axis=1)
     assert error_m.mean() < 0.4 and not bundle.manifest.layout.distributed
     assert (error_m < estimates.radius95_m).mean() > 0.85
     assert export_bundle(load_checkpoint(tmp_path)).manifest.id == bundle.manifest.id
-    assert "latent" not in live_topic_kinds(room, NeuralEngine(room, bundle), survey(room, 3, 2))
+    assert "latent" not in live_topic_kinds(room, bundle_engine(room, bundle), survey(room, 3, 2))
 
 
 def test_a_range_and_an_azimuth_may_come_in_rows_of_their_own(room):

@@ -59,6 +59,7 @@ def test_the_bundle_gives_the_fixes_that_it_gave():
 def test_the_checkpoint_exports_the_same_model(tmp_path):
     invoke("export", TUNED / "bundle/checkpoint.pt", "--out", tmp_path)
     assert_gives_the_released_fixes(tmp_path)
+    assert load_bundle(tmp_path, SITE).manifest.id == BUNDLE_ID
 
 
 def test_an_anchor_starts_from_either_revision_that_it_was_shipped(tmp_path):

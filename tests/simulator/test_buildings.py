@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from crossfix.cli.options import scene_site_file
+from crossfix.radio.enclosure import enclosures
 from crossfix.shared.geometry import direction, steering
 from crossfix.shared.site import load_site
-from crossfix.shared.site.enclosure import rooms_m
 from crossfix.simulator.channel import Room, hear_anywhere
 from crossfix.simulator.random_sites import random_places_m, random_site
 from crossfix.simulator.scene import Scene
@@ -66,9 +66,11 @@ def test_training_knows_the_walls_too(next_door):
 
 
 def test_echoes_come_from_the_room_and_storey_of_each_end():
-    emergency, theatre, outside = rooms_m(HOSPITAL.building, np.array([[7, 2, 1], [2, 9, 4.4], [-3, 2, 1]]))
+    points_m = np.array([[7, 2, 1], [2, 9, 4.4], [-3, 2, 1]])
+    around = enclosures(HOSPITAL.building, points_m, np.ones(3, complex))
+    emergency, theatre, outside = points_m[:, None] + around.clearance_m * [[-1], [1]]
     assert emergency == pytest.approx(np.array([[6, 0, 0], [14, 4.8, 3.1]]))
-    assert theatre == pytest.approx(np.array([[0, 7.2, 3.4], [8, 12, np.nan]]), nan_ok=True)
+    assert theatre == pytest.approx(np.array([[0, 7.2, 3.4], [8, 12, HOSPITAL.area.max_m[2]]]))
     assert outside[0, 0] < -100
     assert outside[1, 0] == 0
 
@@ -125,6 +127,8 @@ def test_random_sites_vary_and_can_all_be_simulated():
     assert {bool(site.walls) for site in sites} == {True, False}
     assert {anchor.pitch_deg == -90 for site in sites for anchor in site.anchors} == {True, False}
     assert len({count for site in sites for count in site.element_counts.tolist()}) > 5
+    assert {site.building.is_box for site in sites} == {True, False}
+    assert any((site.served_floors < site.building.floor_of(site.path_origins_m[:, 2])).any() for site in sites)
     for site in sites:
         assert site.building.inside(site.positions_m).all()
         places_m = random_places_m(site, rng, 40, outside_share=0.3)

@@ -1,16 +1,18 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from crossfix.files.recording import write_recording
 from crossfix.locating.engines import open_engine
+from crossfix.radio.enclosure import enclosures
+from crossfix.shared.geometry import direction, steering
 from crossfix.shared.reports import join
 from crossfix.simulator.channel import Room, hear_anywhere
 from crossfix.simulator.conditions import TRAITS, draw_conditions, draw_scatterers
 from crossfix.simulator.load import LIFE_PACKETS, Load
 from crossfix.simulator.paths import trace
 from crossfix.simulator.scene import Scene
+from tests.shapes import ELL
+from tests.turning import turned_m, turned_site
 
 
 def hear(site, points_m, **options):
@@ -19,9 +21,12 @@ def hear(site, points_m, **options):
 
 
 def test_path_lengths_are_those_of_the_mirror_images(room):
-    rng, tag_m = np.random.default_rng(0), np.array([[5.0, 1, 1]])
-    scenes = replace(draw_conditions(room, rng, 1), walls_m=np.array([[[0, 0, 0], [8, 6, 3]]]))
-    length_m = trace(scenes, np.array([[1.0, 1, 2]]), tag_m, *draw_scatterers(rng, tag_m, scenes)).length_m[0]
+    rng, offset_m = np.random.default_rng(0), np.array([[4.0, 0, -1]])
+    scenes, around = (
+        draw_conditions(room, rng, 1),
+        enclosures(room.building, np.array([[1.0, 1, 2]]), np.ones(1, complex)),
+    )
+    length_m = trace(scenes, around, offset_m, *draw_scatterers(rng, offset_m, scenes)).length_m[0]
     # Direct, off the wall at x = 0, off the floor, and off the floor and the ceiling in both orders.
     assert length_m[[0, 1, 5]] == pytest.approx([17**0.5, 37**0.5, 5], abs=1e-3)
     assert all(np.isclose(length_m, expected_m, atol=1e-3).any() for expected_m in (41**0.5, 65**0.5))
@@ -57,6 +62,30 @@ def test_every_training_fix_has_a_room_of_its_own(room):
     assert rssi_dbm[:, 0, 0, 0].std() > 3
     assert traits.shape == (50, TRAITS)
     assert 0.1 < traits[:, 1:].std(axis=0).min() < traits.std(axis=0).max() < 2
+
+
+def test_a_building_sounds_the_same_when_it_is_turned():
+    points_m = np.array([[4, 3, 1], [15, 2, 1.2], [3, 12, 0.9]]).repeat(100, axis=0)
+    anchor, channel = np.tile(np.arange(5), (300, 1)), np.full((300, 1), 37)
+    straight_dbm, turned_dbm = (
+        hear_anywhere(turned_site(ELL, deg), turned_m(points_m, deg), anchor, channel, np.random.default_rng(0))[1]
+        for deg in (0, 33)
+    )
+    # Scatterers and the tags' patterns are drawn in the site's axes, so only the means agree.
+    assert (straight_dbm - turned_dbm).reshape(3, 100, 5, 2).mean(axis=(1, 3)) == pytest.approx(0, abs=1.5)
+
+
+def test_a_taped_site_turns_its_bearings_by_about_four_degrees(room):
+    site = room.changed(anchors=[{"id": "a", "position_m": [1, 3, 1.2], "array": "BRD4185A"}])
+    positions_m, anchor, channel = (np.tile(row, (2000, 1)) for row in ([2.5, 3, 1.2], [0], [37]))
+    taped = np.arange(2000) < 1000
+    iq = hear_anywhere(site, positions_m, anchor, channel, np.random.default_rng(0), taped=taped)[0][:, 0, 0]
+    azimuths_deg = np.arange(-40, 40, 0.25)
+    power = np.abs(iq @ steering(site.elements_m[0], direction(azimuths_deg, 0 * azimuths_deg), 37).conj().T) ** 2
+    error_deg = np.abs(azimuths_deg[power.sum(axis=1).argmax(axis=1)])
+    taped_deg, exact_deg = (1.48 * np.median(error_deg[own]) for own in (taped, ~taped))
+    # 8 cm at 1.5 m is 3 degrees more.
+    assert (taped_deg**2 - exact_deg**2) ** 0.5 == pytest.approx(5, abs=1.2)
 
 
 def test_a_loads_tags_come_and_go(room, tmp_path):

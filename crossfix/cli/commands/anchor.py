@@ -22,7 +22,7 @@ from crossfix.shared.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from crossfix.anchor_node.sources.base import Source
-    from crossfix.locating.engines.neural import NeuralEngine
+    from crossfix.locating.engine import NeuralEngine
     from crossfix.shared.site import Site
     from crossfix.shared.transport.drops import Drops
     from crossfix.simulator.scene import Scene

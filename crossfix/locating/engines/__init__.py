@@ -2,15 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from crossfix.locating.engine import Engine
-from crossfix.shared.bundles.bundle import Bundle, PortableManifest, load_bundle
+from crossfix.locating.engine import Engine, NeuralEngine
+from crossfix.shared.bundles.bundle import Bundle, load_bundle
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.site import BUILTIN, Site
-
-if TYPE_CHECKING:
-    from crossfix.locating.engines.neural import NeuralEngine
 
 ENGINES = ("likelihood", "neural", "pdda", "gaussian")
 
@@ -57,9 +53,10 @@ def open_engine(site: Site, model: Path | None = None, name: str | None = None) 
     return LikelihoodEngine(site)
 
 
-def bundle_engine(site: Site, bundle: Bundle) -> "NeuralEngine":
+def bundle_engine(site: Site, bundle: Bundle) -> NeuralEngine:
     """Return the engine that runs a bundle's format."""
-    from crossfix.locating.engines.neural import NeuralEngine
+    from crossfix.locating.engines.site_bound import SiteBoundEngine
+    from crossfix.locating.engines.stored_tuples import StoredTuplesEngine
     from crossfix.locating.tuples.engine import TuplesEngine
 
-    return (TuplesEngine if isinstance(bundle.manifest, PortableManifest) else NeuralEngine)(site, bundle)
+    return {1: SiteBoundEngine, 2: StoredTuplesEngine, 3: TuplesEngine}[bundle.manifest.format_version](site, bundle)

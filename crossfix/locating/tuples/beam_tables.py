@@ -15,13 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossfix.locating.tuples.beam_directions import lattice, tag_offsets_m, wall_directions
+from crossfix.locating.tuples.beam_directions import Outlook, lattice, tag_offsets_m, wall_directions
 from crossfix.radio.echoes import Echoes, echoes, waves
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
-from crossfix.shared.site import Site
 
 MID_BAND_RAD_M = float(WAVENUMBER_RAD_M.mean())
-#: What `BeamTables` says of each beam: its cosines (yz), its heading (east, north), and the squared lengths of both.
+#: What `BeamTables` says of each beam: its cosines (yz), its heading (xy), and the squared lengths of both.
 MARKS = 6
 #: The beams use at most this many elements, those nearest to the array's centre.
 _MAX_ELEMENTS = 16
@@ -53,19 +52,19 @@ class BeamTables(NamedTuple):
     room_marks: np.ndarray  # (beam, MARKS)
 
 
-def beam_tables(site: Site, anchor: int, clearance_m: np.ndarray) -> BeamTables:
-    """Tabulate the beams of an anchor, whose room's surfaces are `clearance_m` (low and high, xyz) away."""
-    rotation, centred_m = site.rotations[anchor], site.elements_m[anchor] - site.elements_m[anchor].mean(axis=0)
+def beam_tables(elements_m: np.ndarray, outlook: Outlook) -> BeamTables:
+    """Tabulate the beams of an anchor with an array (element, yz)."""
+    rotation, centred_m = outlook.rotation, elements_m - elements_m.mean(axis=0)
     used = np.sort(np.argsort(np.hypot(*centred_m.T).round(6), kind="stable")[:_MAX_ELEMENTS])
-    used_m = site.elements_m[anchor][used]
+    used_m = elements_m[used]
     spread_rad = np.linalg.norm(phase_spread_rad(used_m), 2) + 1e-9
-    room = wall_directions(site, anchor, clearance_m)
+    room = wall_directions(outlook)
     if len(room):
         ports, plain_step_rad = np.eye(2), _PLAIN_STEP_BESIDE_WALL_RAD
     else:
-        room, unusual = lattice(site, anchor, _ROOM_STEP_RAD / spread_rad)
+        room, unusual = lattice(outlook, _ROOM_STEP_RAD / spread_rad)
         room, ports, plain_step_rad = room[unusual == unusual.min()], np.ones((1, 2)), _PLAIN_STEP_RAD
-    plain, unusual = lattice(site, anchor, plain_step_rad / spread_rad)
+    plain, unusual = lattice(outlook, plain_step_rad / spread_rad)
     parts = (
         np.pad(MID_BAND_RAD_M * centred_m, ((0, 0), (1, 0))),
         smooth_shapes(centred_m),
@@ -73,7 +72,7 @@ def beam_tables(site: Site, anchor: int, clearance_m: np.ndarray) -> BeamTables:
         np.column_stack([ports.mean(axis=1), ports]),
         _plain_beams(plain, used_m) * np.where(unusual, _UNUSUAL_FACTOR, 1),
         _marks(plain, rotation),
-        _room_beams(echoes(rotation, clearance_m, tag_offsets_m(site, anchor, room @ rotation.T)), used_m, ports),
+        _room_beams(echoes(rotation, outlook.around, tag_offsets_m(outlook.box_m, room @ rotation.T)), used_m, ports),
         _marks(room, rotation),
     )
     return BeamTables(*(np.ascontiguousarray(part, np.int64 if part is used else np.float32) for part in parts))
@@ -89,17 +88,22 @@ def phase_spread_rad(elements_m: np.ndarray) -> np.ndarray:
 
 
 def smooth_shapes(elements_m: np.ndarray) -> np.ndarray:
-    """Return six patterns (shape, element) across an array: flat, bowl, slope in y, saddle, slope in z, turned saddle.
+    """Return ten patterns (shape, element) across an array, which describe how a packet differs from a plane wave.
 
-    They describe how a packet differs from a plane wave. Finer detail belongs to the make of board, and a network that
-    learns it from a simulator misreads real hardware. Turning the axes by an angle mixes the two slopes by that angle,
-    and the two saddles by twice as much. A pattern that an array is too small to show is zero.
+    They are Zernike's: flat, bowl, slope in y, saddle, slope in z and turned saddle, and then coma in y, trefoil, coma
+    in z and turned trefoil. Finer detail belongs to the make of board, and a network that learns it from a simulator
+    misreads real hardware. Turning the axes by an angle mixes each pair of slopes or comas by that angle, the saddles
+    by twice and the trefoils by three times as much. A pattern that an array is too small to show is zero.
     """
     y, z = np.linalg.pinv(phase_spread_rad(elements_m), 1e-3) @ (MID_BAND_RAD_M * elements_m.T)
-    plane = np.stack([np.ones_like(y), y, z])
-    curves = np.stack([y * y + z * z, y * y - z * z, 2 * y * z])
-    bowl, saddle, turned = 0.7 * (curves - curves @ np.linalg.pinv(plane, 1e-3) @ plane)
-    return np.stack([plane[0], bowl, y, saddle, z, turned]) / len(y) ** 0.5
+
+    def beyond(patterns: np.ndarray, simpler: np.ndarray) -> np.ndarray:
+        return patterns - patterns @ np.linalg.pinv(simpler, 1e-3) @ simpler
+
+    plane, square, cube = np.stack([np.ones_like(y), y, z]), y * y + z * z, (y + 1j * z) ** 3
+    bowl, saddle, turned = curves = 0.7 * beyond(np.stack([square, y * y - z * z, 2 * y * z]), plane)
+    cubics = 0.4 * beyond(np.stack([2 * square * y, cube.real, 2 * square * z, cube.imag]), np.vstack([plane, curves]))
+    return np.stack([plane[0], bowl, y, saddle, z, turned, *cubics]) / len(y) ** 0.5
 
 
 def _plain_beams(directions: np.ndarray, elements_m: np.ndarray) -> np.ndarray:

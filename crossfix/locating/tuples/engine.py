@@ -1,72 +1,87 @@
-"""Running a bundle of format 2, whose three files serve every anchor of any site.
+"""Running a portable bundle, whose three files serve every anchor of any site. These are the inputs of format 3.
 
-encoder      an anchor's rows as in `engines.neural`, `SiteTables.encoder`  ->  embedding (fix, feature)
+encoder      an anchor's `encoder_inputs`, `SiteTables.encoder`  ->  embedding (fix, feature)
 tuple        embeddings (fix, host and neighbour, feature), heard (fix, host and neighbour)  ->  latent (fix, feature)
-combination  latents (fix, slot, feature), anchor and heard (fix, slot), the strongest first; `anchor_table` and
-             `WallLosses.tables_db`  ->  solution (fix, number): the nine that `_estimates` unpacks, and then
-             the bearings (xyz, slot)
+combination  latents (fix, slot, feature), anchor and heard (fix, slot), the strongest first; silent_anchor and silent
+             (fix, silent slot); `SiteTables.combination`  ->  solution (fix, number): the `SOLUTION_COLUMNS`, and
+             then the bearings (xyz, slot)
 """
 
 import hashlib
+from abc import abstractmethod
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 import orjson
 
-from crossfix.locating.engines.neural import Latents, NeuralEngine, encoder_inputs
+from crossfix.locating.engine import Latents, NeuralEngine
 from crossfix.locating.fixes import Estimates
+from crossfix.locating.submodel import encoder_inputs
 from crossfix.locating.tuples.geometry import origin_m
-from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, neighbours
+from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, anchors_nearby, first_silent, neighbours
+from crossfix.locating.tuples.sides import Sides
 from crossfix.locating.tuples.tables import SiteTables
-from crossfix.radio.walls import LAYERS, SQUARES, wall_losses
-from crossfix.shared.bundles.bundle import (
-    COMBINATION,
-    ENCODER,
-    TUPLE,
-    Bundle,
-    BundleLayout,
-    PortableManifest,
-    TupleSpec,
-)
+from crossfix.shared.bundles.bundle import Bundle
+from crossfix.shared.bundles.manifests import COMBINATION, ENCODER, TUPLE, BundleLayout, PortableManifest, TupleSpec
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 
 #: A latent starts with its link's strength, and then the direction (xyz) of its strongest wave in the world.
 STRENGTH, DIRECTION = 0, slice(1, 4)
+#: What the combination says of a fix, and the width of each. See `crossfix.models.tuples.combination.Solution`.
+SOLUTION_COLUMNS = {
+    "position_m": 3,
+    "covariance_m2": 3,
+    "with_height_m2": 3,
+    "radius95_m": 1,
+    "floor": 1,
+    "floor_chance": 1,
+    "outside_logit": 1,
+}
 #: A fix is given only if its floor is at least this likely, since the radius says nothing of a wrong one.
 LEAST_FLOOR_CHANCE = 0.6
 #: A position stays this far under the next floor, so that its height names the floor that the model chose.
 _UNDER_CEILING_M = 0.15
 
+#: By name, a column (fix,) or several (fix, column).
+Solved = dict[str, np.ndarray]
 
-class TuplesEngine(NeuralEngine):
-    """Each anchor with an array hosts one tuple: itself and its nearest neighbour."""
 
-    def __init__(self, site: Site, bundle: Bundle) -> None:
-        super().__init__(site, bundle)
+class PortableEngine(NeuralEngine):
+    """What formats 2 and 3 share. Each anchor with an array hosts one tuple: itself and its nearest neighbour."""
+
+    def __init__(self, site: Site, bundle: Bundle, tables: type[SiteTables], columns: dict[str, int]) -> None:
+        """`tables` makes the format's inputs, and `columns` names its outputs."""
         assert isinstance(bundle.manifest, PortableManifest)
-        tuning = bundle.manifest.tuning
-        self._tables = SiteTables(self.site, tuning)
-        self._radius_scale = tuning.radius_scale if tuning else 1.0
-
-    @cached_property
-    def _neighbours(self) -> np.ndarray:
-        return neighbours(self.site)
-
-    def _layout(self) -> BundleLayout:
-        site, neighbour = self.site, self._neighbours.tolist()
-        return BundleLayout(
+        site, tuning = bundle.manifest.reading_of(site), bundle.manifest.tuning
+        self._tables, self._neighbours = tables(site, tuning), neighbours(site)
+        self._radius_scale, self._solution_size = tuning.radius_scale if tuning else 1.0, sum(columns.values())
+        self._columns = {
+            name: slice(end - width, end) if width > 1 else end - 1
+            for (name, width), end in zip(columns.items(), accumulate(columns.values()), strict=True)
+        }
+        layout = BundleLayout(
             architecture="tuples",
             distributed=True,
             encoders=tuple(ENCODER if count else None for count in site.element_counts),
             tuples=tuple(
-                TupleSpec(host=host, members=tuple(dict.fromkeys([host, neighbour[host]])), file=TUPLE)
+                TupleSpec(host=host, members=tuple(dict.fromkeys([host, self._neighbours.item(host)])), file=TUPLE)
                 for host in np.flatnonzero(site.element_counts).tolist()
             ),
             combination=COMBINATION,
             origin_m=tuple(origin_m(site).tolist()),
         )
+        super().__init__(site, bundle, layout)
+
+    @abstractmethod
+    def _silence(self, strongest: np.ndarray, heard: np.ndarray, up: np.ndarray | None) -> dict[str, np.ndarray]:
+        """Return further inputs (fix, ...), from the strongest anchors (fix,) and all that heard (fix, anchor)."""
+
+    @abstractmethod
+    def _settle(self, solved: Solved) -> None:
+        """Bring the combination's answers, in the site's coordinates, into line with the building."""
 
     @property
     def needs(self) -> str:
@@ -87,14 +102,7 @@ class TuplesEngine(NeuralEngine):
     def prepare_server(self) -> None:
         """See `NeuralEngine`."""
         super().prepare_server()
-        _ = self.combination_tables
-
-    @cached_property
-    def combination_tables(self) -> dict[str, np.ndarray]:
-        """The combination's inputs that are the same for all fixes."""
-        walls = wall_losses(self.site)
-        losses_db = walls.tables_db if walls else np.zeros(LAYERS * SQUARES**2, np.float32)
-        return {"anchors": self._tables.anchors, "losses_db": losses_db}
+        _ = self._tables.combination
 
     def embed(self, anchor: int, joined: Joined) -> np.ndarray:
         """See `NeuralEngine`."""
@@ -107,10 +115,10 @@ class TuplesEngine(NeuralEngine):
             embeddings, heard = np.pad(embeddings, ((0, 0), (0, 1), (0, 0))), np.pad(heard, ((0, 0), (0, 1)))
         return super().fuse(index, embeddings, heard)
 
-    def combine(self, latents: Latents, fixes: int) -> Estimates:
+    def combine(self, latents: Latents, fixes: int, up: np.ndarray | None = None) -> Estimates:
         """See `NeuralEngine`. A latent counts if its host heard the packet."""
         rows = np.flatnonzero(latents.heard[:, 0])
-        return self._solve(latents.fix[rows], self.members[latents.index[rows], 0], latents.values[rows], fixes)
+        return self._solve(latents.fix[rows], self.members[latents.index[rows], 0], latents.values[rows], fixes, up)
 
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """Run every stage in one process, on the links that there are. Anchors that are not `up` give none."""
@@ -121,7 +129,7 @@ class TuplesEngine(NeuralEngine):
         first = rows[run_starts(reports.anchor[rows], joined.fix[rows])]
         fix, anchor = joined.fix[first], reports.anchor[first]
         if not len(rows):
-            return self._solve(fix, anchor, np.empty((0, self.latent_size), np.float32), len(joined))
+            return self._solve(fix, anchor, np.empty((0, self.latent_size), np.float32), len(joined), up)
         by_anchor = np.split(rows, np.flatnonzero(run_starts(reports.anchor[rows]))[1:])
         own = np.concatenate([self.embed(reports.anchor.item(each[0]), joined.where(each)) for each in by_anchor])
 
@@ -129,16 +137,19 @@ class TuplesEngine(NeuralEngine):
         other = key.searchsorted(wanted).clip(max=len(key) - 1)
         heard = np.column_stack([np.ones(len(key), bool), (key[other] == wanted) & (wanted != key)])
         latents = self.fuse(0, np.stack([own, own[other] * heard[:, 1:]], 1), heard)
-        return self._solve(fix, anchor, latents, len(joined))
+        return self._solve(fix, anchor, latents, len(joined), up)
 
-    def _solve(self, fix: np.ndarray, anchor: np.ndarray, latents: np.ndarray, fixes: int) -> Estimates:
+    def _solve(
+        self, fix: np.ndarray, anchor: np.ndarray, latents: np.ndarray, fixes: int, up: np.ndarray | None
+    ) -> Estimates:
         """Run the combination on links (link, ...), of which each fix takes its strongest."""
         bearings = np.full((fixes, len(self.site.anchors), 3), np.nan, np.float32)
         bearings[fix, anchor] = latents[:, DIRECTION]
         order = np.lexsort((anchor, -latents[:, STRENGTH], fix))
         counts = np.bincount(fix, minlength=fixes)
         starts, used = counts.cumsum() - counts, np.minimum(counts, MAX_SLOTS)
-        solution = np.full((fixes, 9), np.nan)
+        solution = np.full((fixes, self._solution_size), np.nan)
+        any_heard = bearings[..., 0] == bearings[..., 0]
         # Fixes of about the same size run together. A slot that is only padding repeats the strongest link.
         sizes = np.where(used > 0, -(-used // MIN_SLOTS) * MIN_SLOTS, 0)
         for size in set(sizes.tolist()) - {0}:
@@ -146,21 +157,55 @@ class TuplesEngine(NeuralEngine):
             heard = slot < used[own, None]
             link = order[starts[own, None] + slot * heard]
             inputs = {"latents": latents[link], "anchor": anchor[link].astype(np.int64), "heard": heard.astype("f4")}
-            found = self.submodel(COMBINATION)(inputs, self.combination_tables)["solution"]
-            solution[own] = found[:, :9]
-            bearings[own[:, None], inputs["anchor"]] = found[:, 9:].reshape(-1, 3, size).mT
-        return self._estimates(solution, used, bearings)
+            inputs |= self._silence(inputs["anchor"][:, 0], any_heard[own], up)
+            found = self.submodel(COMBINATION)(inputs, self._tables.combination)["solution"]
+            solution[own] = found[:, : self._solution_size]
+            bearings[own[:, None], inputs["anchor"]] = found[:, self._solution_size :].reshape(-1, 3, size).mT
+        return self._estimates({name: solution[:, own] for name, own in self._columns.items()}, used, bearings)
 
-    def _estimates(self, solution: np.ndarray, anchors: np.ndarray, bearings: np.ndarray) -> Estimates:
-        """Unpack (fix, 9): x, y, z; the covariance's xx, xy and yy; the radius; the floor and its chance."""
-        building, (low_m, high_m) = self.site.building, self.site.building.tag_box_m[:, :2]
-        position_m, radius_m, floor_chance = solution[:, :3] + self.layout.origin_m, solution[:, 6], solution[:, 8]
-        floor = np.nan_to_num(solution[:, 7]).astype(int).clip(0, len(building.levels_m) - 1)
-        highest_m = building.ceilings_m[floor] - _UNDER_CEILING_M
-        position_m[:, 2] = position_m[:, 2].clip(building.levels_m[floor], highest_m)
-        # A position that the model moved onto the area's edge must not be rounded off it.
-        inside_m = position_m[:, :2].clip(low_m, high_m)
-        position_m[:, :2] = np.where(np.abs(inside_m - position_m[:, :2]) < 1e-3, inside_m, position_m[:, :2])
-        position_m[~(floor_chance >= LEAST_FLOOR_CHANCE)] = np.nan
-        covariance_m2 = solution[:, [3, 4, 4, 5]].reshape(-1, 2, 2) * self._radius_scale**2
-        return Estimates(position_m, covariance_m2, radius_m * self._radius_scale, anchors, bearings)
+    def _estimates(self, solved: Solved, anchors: np.ndarray, bearings: np.ndarray) -> Estimates:
+        building, scale = self.site.building, self._radius_scale
+        solved["position_m"] = position_m = solved["position_m"] + self.layout.origin_m
+        solved["floor"] = floor = np.fmax(solved["floor"], 0).astype(int).clip(max=len(building.levels_m) - 1)
+        self._settle(solved)
+        position_m[:, 2] = position_m[:, 2].clip(
+            building.levels_m[floor], building.ceilings_m[floor] - _UNDER_CEILING_M
+        )
+        position_m[~(solved["floor_chance"] >= LEAST_FLOOR_CHANCE)] = np.nan
+        covariance_m2 = solved["covariance_m2"][:, [0, 1, 1, 2]].reshape(-1, 2, 2) * scale**2
+        return Estimates(position_m, covariance_m2, solved["radius95_m"] * scale, anchors, bearings)
+
+
+class TuplesEngine(PortableEngine):
+    """Format 3."""
+
+    def __init__(self, site: Site, bundle: Bundle) -> None:
+        super().__init__(site, bundle, SiteTables, SOLUTION_COLUMNS)
+
+    @cached_property
+    def _nearby(self) -> np.ndarray:
+        return anchors_nearby(self.site)
+
+    @cached_property
+    def _sides(self) -> Sides:
+        return Sides(self.site.building)
+
+    def prepare_server(self) -> None:
+        """See `NeuralEngine`."""
+        super().prepare_server()
+        _ = self._nearby, self._sides
+
+    def _silence(self, strongest: np.ndarray, heard: np.ndarray, up: np.ndarray | None) -> dict[str, np.ndarray]:
+        nearby = self._nearby[strongest]
+        is_silent = ~heard[np.arange(len(heard))[:, None], nearby]
+        anchor, silent = first_silent(nearby, is_silent if up is None else is_silent & up[nearby])
+        return {"silent_anchor": anchor, "silent": silent.astype(np.float32)}
+
+    def _settle(self, solved: Solved) -> None:
+        """A tag that is called outside is on the ground, whichever floor's anchors heard it best."""
+        building, position_m, floor = self.site.building, solved["position_m"], solved["floor"]
+        outside = solved["outside_logit"] > 0
+        if outside.any():
+            position_m[outside, 2] -= building.levels_m[floor[outside]] - building.levels_m[building.ground_floor]
+            floor[outside], solved["floor_chance"][outside] = building.ground_floor, 1
+        self._sides.put(position_m, floor, outside)

@@ -6,29 +6,42 @@ The learned layers see only a `description` and lengths between things, so they 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from crossfix.locating.tuples.beam_tables import phase_spread_rad
+from crossfix.locating.tuples.plans import Plans
 from crossfix.radio.echoes import near_walls
+from crossfix.radio.enclosure import Enclosure
 from crossfix.shared.bundles.tuning import CODE
 from crossfix.shared.site import Site
 
 #: The length of `Mounting.description`, which ends with the code.
 DESCRIPTION = 11 + CODE
-#: The columns of `anchor_table`, and their widths.
-COLUMNS = {
+#: The first columns of `SiteTables.anchors`, and their widths: all that is needed of an anchor that heard nothing.
+LISTENER_COLUMNS = {
     "position_m": 3,
     "boresight": 3,
+    "heading": 2,  # the x axis (xy) of its table of wall losses
+    "floor": 1,  # the one that it serves
+    "loss_table": 1,  # its place among those tables
+}
+#: All the columns.
+COLUMNS = LISTENER_COLUMNS | {
     "phase_axes_rad": 6,  # (yz, xyz): times a direction in the world, the phases that the array measures
     "turned_axes_rad": 6,  # the same, turned by a right angle
     "cosine_axes": 6,  # (yz, xyz): how a direction in the world moves along the board with each of the two phases
-    "sides_m": 4,  # how far out the area's low sides in x and y lie, and then its high ones
-    "floor": 1,
     # For the anchor's floor, the one above and the one below: the middle of the tags' heights, then their numbers, and
     # then whether each exists.
     "by_floor": 9,
     "per_drop": 1,  # one over how far the tags lie above the anchor, which is taken as half a metre below at least
     "height_weight": 1,  # one over the variance of the tags' heights
-    "loss_table": 1,  # the anchor's place among the tables of wall losses
+    "ground_floor": 1,
+    # Of the site's `Plans`: `to_square`, the last column and row, what those and the floor add to an index, and the
+    # index of the first square.
+    "to_square": 6,
+    "last_square": 2,
+    "square_strides": 3,
+    "first_square": 1,
     "description": DESCRIPTION,
 }
 #: An echo off a wall merges with the direct wave while the anchor is within about this distance of the wall.
@@ -51,11 +64,11 @@ class Mounting(NamedTuple):
     description: np.ndarray  # (feature, 1)
 
 
-def mounting(site: Site, anchor: int, clearance_m: np.ndarray, code: np.ndarray) -> Mounting:
-    """Describe an anchor, given how far (low and high, xyz) its room's surfaces are, and its code (CODE,)."""
+def mounting(site: Site, anchor: int, around: Enclosure, code: np.ndarray) -> Mounting:
+    """Describe an anchor, given the surfaces around it and its code (CODE,)."""
     rotation, spread_rad = site.rotations[anchor], phase_spread_rad(site.elements_m[anchor])
-    east, north = _towards_walls(clearance_m)
-    walls = np.array([[east, north, 0], [-north, east, 0]]) @ rotation
+    towards = _towards_walls(around)
+    walls = np.array([[towards.real, towards.imag, 0], [-towards.imag, towards.real, 0]]) @ rotation
     padded_rad = spread_rad + _LEAST_SPREAD_RAD * np.eye(2)
 
     def of_plain(matrix: np.ndarray) -> np.ndarray:
@@ -70,36 +83,44 @@ def mounting(site: Site, anchor: int, clearance_m: np.ndarray, code: np.ndarray)
         np.vstack([of_plain(rotation), *phases, of_plain(surroundings)]),
         # The small constant gives a wave from straight below an axis too.
         padded_rad @ rotation[2, 1:, None] + 1e-4,
-        _description(site, anchor, clearance_m, code)[:, None],
+        _description(site, anchor, around, code)[:, None],
     )
     return Mounting(*(np.ascontiguousarray(part, np.float32) for part in parts))
 
 
-def anchor_table(site: Site, clearance_m: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Return the combination's (anchor, column), from clearances and codes. Places count from `origin_m`."""
+def anchor_columns(site: Site, anchor: int, around: Enclosure, code: np.ndarray) -> dict[str, ArrayLike]:
+    """Return an anchor's `COLUMNS`, but for those of `plan_columns`. Places count from `origin_m`."""
     building, centre_m = site.building, origin_m(site)
-    table = np.zeros((len(site.anchors), sum(COLUMNS.values())), np.float32)
-    for anchor in np.flatnonzero(site.element_counts).tolist():
-        floors = building.floor_of(site.path_origins_m[anchor, 2]) + np.array([0, 1, -1])
-        existing = floors.clip(0, len(building.levels_m) - 1)
-        axes_rad = phase_spread_rad(site.elements_m[anchor]) @ site.rotations[anchor, :, 1:].T
-        heights_m = building.tag_heights_m[existing].mean(axis=1)
-        columns = {
-            "position_m": site.positions_m[anchor] - centre_m,
-            "boresight": site.rotations[anchor, :, 0],
-            "phase_axes_rad": axes_rad,
-            "turned_axes_rad": _RIGHT_ANGLE @ axes_rad,
-            "cosine_axes": np.linalg.pinv(axes_rad, 1e-3).T,
-            "sides_m": (building.tag_box_m - centre_m)[:, :2] * [[-1], [1]],
-            "floor": floors[0],
-            "by_floor": np.array([heights_m - centre_m[2], floors, floors == existing]),
-            "per_drop": 1 / min(heights_m[0] - site.positions_m[anchor, 2], -0.5),
-            "height_weight": 1 / (np.ptp(site.area.tag_height_m) ** 2 / 12 + _HEIGHT_ERROR_M**2),
-            "loss_table": anchor if building.barriers else 0,
-            "description": _description(site, anchor, clearance_m[anchor], codes[anchor]),
-        }
-        table[anchor] = np.concatenate([columns[name] for name in COLUMNS], axis=None)
-    return table
+    floors = site.served_floors[anchor] + np.array([0, 1, -1])
+    existing = floors.clip(0, len(building.levels_m) - 1)
+    axes_rad = phase_spread_rad(site.elements_m[anchor]) @ site.rotations[anchor, :, 1:].T
+    heights_m = building.tag_heights_m[existing].mean(axis=1)
+    return {
+        "position_m": site.positions_m[anchor] - centre_m,
+        "boresight": site.rotations[anchor, :, 0],
+        "heading": [around.heading.real, around.heading.imag],
+        "floor": floors[0],
+        "loss_table": anchor if building.barriers else 0,
+        "phase_axes_rad": axes_rad,
+        "turned_axes_rad": _RIGHT_ANGLE @ axes_rad,
+        "cosine_axes": np.linalg.pinv(axes_rad, 1e-3).T,
+        "by_floor": np.array([heights_m - centre_m[2], floors, floors == existing]),
+        "per_drop": 1 / min(heights_m[0] - site.positions_m[anchor, 2], -0.5),
+        "height_weight": 1 / (np.ptp(site.area.tag_height_m) ** 2 / 12 + _HEIGHT_ERROR_M**2),
+        "ground_floor": building.ground_floor,
+        "description": _description(site, anchor, around, code),
+    }
+
+
+def plan_columns(plans: Plans) -> dict[str, ArrayLike]:
+    """Return the `COLUMNS` with which a place's square is found."""
+    strides = [plans.squares[1], 1, plans.squares.prod()]
+    return {
+        "to_square": plans.to_square,
+        "last_square": plans.squares - 1,
+        "square_strides": strides,
+        "first_square": 0,
+    }
 
 
 def origin_m(site: Site) -> np.ndarray:
@@ -107,16 +128,15 @@ def origin_m(site: Site) -> np.ndarray:
     return site.building.tag_box_m.mean(axis=0)
 
 
-def _towards_walls(clearance_m: np.ndarray) -> np.ndarray:
-    """Return a vector (xy,) that points at the walls near an anchor, and is 1 long right at one."""
-    low, high = np.exp(-clearance_m[:, :2] / _MERGING_M)
-    return high - low
+def _towards_walls(around: Enclosure) -> complex:
+    """Return a flat vector that points at the walls near an anchor, and is 1 long right at one."""
+    return complex((np.exp(-around.clearance_m[:, :2] / _MERGING_M) * around.normals).sum())
 
 
-def _description(site: Site, anchor: int, clearance_m: np.ndarray, code: np.ndarray) -> np.ndarray:
+def _description(site: Site, anchor: int, around: Enclosure, code: np.ndarray) -> np.ndarray:
     """Return (DESCRIPTION,). The constants only bring each number to about -1 to 1."""
     building, height_m = site.building, site.positions_m[anchor, 2]
-    floor = building.floor_of(site.path_origins_m[anchor, 2])
+    floor, clearance_m = site.served_floors[anchor], around.clearance_m
     narrow_rad, wide_rad = np.linalg.eigvalsh(phase_spread_rad(site.elements_m[anchor]))
     described = [
         np.log(min(site.element_counts[anchor], 32) / 8),
@@ -127,7 +147,7 @@ def _description(site: Site, anchor: int, clearance_m: np.ndarray, code: np.ndar
         min(building.tag_heights_m[floor].mean() - building.levels_m[floor], 2.5) * 2 - 2,
         min(np.ptp(site.area.tag_height_m), 2) * 2 - 0.5,
         2 * np.exp(-clearance_m[1, 2]) - 1,
-        np.hypot(*_towards_walls(clearance_m)),
+        abs(_towards_walls(around)),
         near_walls(clearance_m).any(),
         site.calibrations[anchor].describes_board,
     ]

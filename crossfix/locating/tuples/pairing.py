@@ -7,13 +7,30 @@ from crossfix.shared.site import Site
 #: The combination takes the latents of at most this many anchors, the strongest, so a fix costs the same in a site of
 #: any size. It is padded to at least the smaller number.
 MIN_SLOTS, MAX_SLOTS = 4, 12
+#: It is also told of this many anchors that were up and heard nothing, of those nearest to the strongest.
+SILENT_SLOTS = 6
 
 
 def neighbours(site: Site) -> np.ndarray:
     """Return (anchor,) the nearest other anchor with an array, on the same floor if any is. A lone one is its own."""
     used, nearest = np.flatnonzero(site.element_counts), np.arange(len(site.anchors))
-    floor = site.building.floor_of(site.path_origins_m[used, 2])
+    floor = site.served_floors[used]
     for index, anchor in enumerate(used):
         apart_m = np.linalg.norm(site.positions_m[used] - site.positions_m[anchor], axis=1)
         nearest[anchor] = used[np.lexsort((apart_m.round(3), floor != floor[index], used == anchor))[0]]
     return nearest
+
+
+def anchors_nearby(site: Site) -> np.ndarray:
+    """Return (anchor, MAX_SLOTS) the anchors with arrays that are nearest to each, padded with the anchor itself."""
+    used, nearby = np.flatnonzero(site.element_counts), np.arange(len(site.anchors))[:, None].repeat(MAX_SLOTS, axis=1)
+    for anchor in used:
+        apart_m = np.linalg.norm(site.positions_m[used] - site.positions_m[anchor], axis=1)
+        nearby[anchor, : len(used)] = used[np.argsort(apart_m.round(3), kind="stable")[:MAX_SLOTS]]
+    return nearby
+
+
+def first_silent(nearby: np.ndarray, is_silent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Keep the first `SILENT_SLOTS` of anchors (fix, nearby) that are marked, and return them with their marks."""
+    kept = np.arange(len(nearby))[:, None], np.argsort(~is_silent, kind="stable")[:, :SILENT_SLOTS]
+    return nearby[kept], is_silent[kept]

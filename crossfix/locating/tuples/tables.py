@@ -4,11 +4,14 @@ from functools import cached_property
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from crossfix.locating.tuples.beam_directions import usual_box_m
+from crossfix.locating.tuples.beam_directions import Outlook
 from crossfix.locating.tuples.beam_tables import beam_tables
-from crossfix.locating.tuples.geometry import anchor_table, mounting
-from crossfix.radio.echoes import clearances_m
+from crossfix.locating.tuples.geometry import COLUMNS, anchor_columns, mounting, origin_m, plan_columns
+from crossfix.locating.tuples.plans import Plans, plans
+from crossfix.radio.enclosure import Enclosure, anchor_enclosures
+from crossfix.radio.walls import LAYERS, SQUARES, wall_losses
 from crossfix.shared.bundles.tuning import CODE, Tuning
 from crossfix.shared.site import Site
 
@@ -27,31 +30,49 @@ class SiteTables:
     def __init__(self, site: Site, tuning: Tuning | None = None) -> None:
         self.site = site
         self._codes = tuning.codes(site) if tuning else np.zeros((len(site.anchors), CODE))
-        #: (anchor, low and high, xyz): how far the surfaces of each anchor's room are.
-        self.clearances_m = clearances_m(site)
+        #: (anchor,): the surfaces around each.
+        self.around = self._enclosures()
         for anchor, clearance_m in tuning.clearances_m(site).items() if tuning else ():
-            self.clearances_m[anchor] = clearance_m
+            self.around.clearance_m[anchor] = clearance_m
         self._encoders: dict[int, dict[str, np.ndarray]] = {}
 
     def encoder(self, anchor: int) -> dict[str, np.ndarray]:
         """Return the encoder's inputs that are the same for all of an anchor's packets."""
         if anchor not in self._encoders:
-            site, clearance_m = self.site, self.clearances_m[anchor]
-            hanging = mounting(site, anchor, clearance_m, self._codes[anchor])
-            sources = (
-                *hanging,
-                site.elements_m[anchor],
-                site.rotations[anchor],
-                clearance_m,
-                usual_box_m(site, anchor),
-            )
+            elements_m, outlook = self.site.elements_m[anchor], self._outlook(anchor)
+            hanging = mounting(self.site, anchor, self.around[anchor], self._codes[anchor])
+            sources = *hanging, elements_m, outlook.rotation, outlook.box_m, *vars(outlook.around).values()
             key = b"".join(source.tobytes() for source in sources)
             if (tables := _in_use.get(key)) is None:
-                tables = _EncoderTables(beam_tables(site, anchor, clearance_m)._asdict() | hanging._asdict())
+                tables = _EncoderTables(beam_tables(elements_m, outlook)._asdict() | hanging._asdict())
             self._encoders[anchor] = _in_use[key] = tables
         return self._encoders[anchor]
 
     @cached_property
-    def anchors(self) -> np.ndarray:
-        """See `anchor_table`."""
-        return anchor_table(self.site, self.clearances_m, self._codes)
+    def combination(self) -> dict[str, np.ndarray]:
+        """The combination's inputs that are the same for all fixes."""
+        anchors = self._anchor_table(COLUMNS, plan_columns(self.plans))
+        return {"anchors": anchors, "losses_db": self._losses_db(), "lines": self.plans.lines}
+
+    @cached_property
+    def plans(self) -> Plans:
+        """The lines of the outlines and walls."""
+        return plans(self.site, self.around.heading[0], origin_m(self.site))
+
+    def _enclosures(self) -> Enclosure:
+        return anchor_enclosures(self.site)
+
+    def _outlook(self, anchor: int) -> Outlook:
+        return Outlook.of(self.site, anchor, self.around[anchor])
+
+    def _anchor_table(self, widths: dict[str, int], of_site: dict[str, ArrayLike]) -> np.ndarray:
+        """Return (anchor, column), with some of the columns that are an anchor's own or the same for all."""
+        table = np.zeros((len(self.site.anchors), sum(widths.values())), np.float32)
+        for anchor in np.flatnonzero(self.site.element_counts).tolist():
+            columns = anchor_columns(self.site, anchor, self.around[anchor], self._codes[anchor]) | of_site
+            table[anchor] = np.concatenate([columns[name] for name in widths], axis=None)
+        return table
+
+    def _losses_db(self) -> np.ndarray:
+        walls = wall_losses(self.site, self.around.heading)
+        return walls.tables_db if walls else np.zeros(LAYERS * SQUARES**2, np.float32)

@@ -15,7 +15,7 @@ from crossfix.shared.site import Site
 from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sightings
 
 if TYPE_CHECKING:
-    from crossfix.locating.engines.neural import NeuralEngine
+    from crossfix.locating.engine import NeuralEngine
 
 
 def sightings_along(site: Site, bearings: np.ndarray) -> Sightings:

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from crossfix.cli.options import DEMO_FOLDER
 from crossfix.fusion_server.assembly import assemble
 from crossfix.fusion_server.fusing.node import FusionNode
-from crossfix.locating.engines import open_engine
-from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.engines import bundle_engine, open_engine
 from crossfix.shared.bundles.bundle import Bundle
 from crossfix.shared.reports import NO_SEQUENCE, join
 from crossfix.shared.site import load_site
@@ -110,7 +109,7 @@ def test_latents_of_another_bundle_are_refused_by_name(caplog):
         SITE, bundle.manifest.layout.model_copy(update={"architecture": "other"}), bundle.models, {}
     )
     bus = Bus(SITE, ENGINES["neural"])
-    bus.start_anchor(0, NeuralEngine(SITE, other))
+    bus.start_anchor(0, bundle_engine(SITE, other))
     bus.hear(plane_waves(SITE, HERE))
     bus.wait(1)
     assert [row["anchors"] for row in bus.rows("positions")] == [3]

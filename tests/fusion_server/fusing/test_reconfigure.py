@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
-from crossfix.locating.engines import open_engine
-from crossfix.locating.engines.neural import NeuralEngine
+from crossfix.locating.engines import bundle_engine, open_engine
 from crossfix.ops.doctor.live import _versions
 from crossfix.shared.bundles.bundle import Bundle
 from crossfix.shared.site import load_site
@@ -92,7 +91,7 @@ def test_a_tags_zone_changes(zones, after, new_events):
     bus, site = Bus(SITE, MODEL), SITE.changed(zones=zones)
 
     def change():
-        reconfigure(bus, site, NeuralEngine(site, MODEL.bundle))
+        reconfigure(bus, site, bundle_engine(site, MODEL.bundle))
         assert set(bus.server.team.own.by_tag["t1"]["zones"]) == set(after) - {"bay"}
 
     rows = run(bus, change, 18)
@@ -102,7 +101,7 @@ def test_a_tags_zone_changes(zones, after, new_events):
 
 def other_model():
     layout = MODEL.layout.model_copy(update={"architecture": "other"})
-    return NeuralEngine(SITE, Bundle.assemble(SITE, layout, MODEL.bundle.models, {}))
+    return bundle_engine(SITE, Bundle.assemble(SITE, layout, MODEL.bundle.models, {}))
 
 
 @pytest.mark.parametrize("first", ["anchors", "server"])

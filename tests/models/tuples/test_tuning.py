@@ -13,7 +13,7 @@ from crossfix.models.architectures import train
 from crossfix.models.job import TrainingJob
 from crossfix.models.tuples import training
 from crossfix.models.tuples.near_walls import fitted_clearance_m
-from crossfix.radio.echoes import clearances_m
+from crossfix.radio.enclosure import anchor_enclosures
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports, join
@@ -101,10 +101,11 @@ def test_another_site_is_refused(room, tuned):
 
 
 def test_a_survey_measures_the_walls_beside_an_anchor_and_finds_none_in_free_space(exact):
-    points_m, really_m = scattered(SITE, 150), clearances_m(SITE)[0]
-    typed_m = really_m + np.array([[0.08, -0.05, 0], [0, 0, 0]])
-    assert fitted_clearance_m(SITE, 0, typed_m, join(heard(SITE, points_m))) == pytest.approx(really_m, abs=0.011)
-    assert fitted_clearance_m(SITE, 0, typed_m, join(plane_waves(SITE, points_m))) is None
+    points_m, really = scattered(SITE, 150), anchor_enclosures(SITE)[0]
+    typed = replace(really, clearance_m=really.clearance_m + np.array([[0.08, -0.05, 0], [0, 0, 0]]))
+    fitted_m = fitted_clearance_m(SITE, 0, typed, join(heard(SITE, points_m)))
+    assert fitted_m == pytest.approx(really.clearance_m, abs=0.011)
+    assert fitted_clearance_m(SITE, 0, typed, join(plane_waves(SITE, points_m))) is None
 
 
 def test_fitted_walls_are_dropped_once_their_anchor_has_moved(room, tuned):
@@ -112,9 +113,9 @@ def test_fitted_walls_are_dropped_once_their_anchor_has_moved(room, tuned):
     anchors = {name: each.model_copy(update={"clearance_m": clearance_m}) for name, each in tuning.anchors.items()}
     tuning = tuning.model_copy(update={"anchors": anchors})
     site = tuning.calibrated(room)
-    assert (SiteTables(site, tuning).clearances_m == clearance_m).all()
+    assert (SiteTables(site, tuning).around.clearance_m == clearance_m).all()
     moved = with_anchors(site, lambda anchor: {"position_m": np.add(anchor.position_m, [0.1, 0, 0]).tolist()})
-    assert SiteTables(moved, tuning).clearances_m == pytest.approx(clearances_m(moved))
+    assert SiteTables(moved, tuning).around.clearance_m == pytest.approx(anchor_enclosures(moved).clearance_m)
 
 
 def test_a_point_is_scored_by_a_model_that_never_saw_it(room):

@@ -54,7 +54,7 @@ class Beamformer:
         self.shapes = as_tensor(_shapes(elements_m))
 
     def __call__(self, inputs: dict[str, Tensor]) -> Features:
-        """Describe `crossfix.locating.engines.neural`'s encoder inputs."""
+        """Describe `encoder_inputs`."""
         count = len(self.elements_m)
         valid, rssi_dbm = inputs["valid"].T, inputs["rssi_dbm"].T
         iq = inputs["iq"].flatten(2).permute(2, 1, 0)

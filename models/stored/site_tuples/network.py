@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from crossfix.locating.solver import cross_rays
-from crossfix.models.site_tuples.beams import LINK_FEATURES, ROW_FEATURES, Beamformer, Features
-from crossfix.models.site_tuples.layers import Dense
 from crossfix.models.staged import Answer, StagedModel, as_tensor
+from crossfix.models.stored.site_tuples.beams import LINK_FEATURES, ROW_FEATURES, Beamformer, Features
+from crossfix.models.stored.site_tuples.layers import Dense
 from crossfix.shared.site import Site
 
 #: The most anchors that one fix uses, which keeps its cost the same in a site of any size.

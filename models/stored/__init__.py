@@ -1,0 +1,1 @@
+"""What serves only the checkpoints that earlier releases stored. Nothing new is trained with it."""
