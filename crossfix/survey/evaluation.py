@@ -86,8 +86,14 @@ def located_files(
 
 
 def answers(site: Site, fixes: Fixes) -> pa.Table:
-    """Return the answered fixes as the table that `crossfix locate` writes. A site with `[tags]` adds `name`."""
+    """Return the answered fixes as the table that `crossfix locate` writes.
+
+    A site with `[world]` adds `latitude_deg` and `longitude_deg`, and one with `[tags]` adds `name`.
+    """
     columns = fixes[fixes.answered].table(site.building)
+    if site.world:
+        points_m = np.column_stack([columns["x_m"], columns["y_m"]]).astype(float)
+        columns["latitude_deg"], columns["longitude_deg"] = site.world.to_degrees(points_m).T[::-1]
     texts = {"tag": columns["tag"], "floor": columns["floor"]}
     if site.tags:
         texts["name"] = np.array(list(map(site.tags.get, columns["tag"].tolist())), object)

@@ -14,6 +14,7 @@ from crossfix.fusion_server.api import (
     admin,
     alerts,
     assets,
+    geojson,
     health,
     heard,
     history,
@@ -46,7 +47,7 @@ def create_app(node: ServerView, connection: BrokerConnection, access: Access, s
         responses=problems(400, 401),
     )
     app.state.node, app.state.connection, app.state.access, app.state.stop = node, connection, access, stop
-    for module in (tags, assets, visits, heard, stream, site, history, alerts, admin):
+    for module in (tags, assets, visits, heard, stream, site, geojson, history, alerts, admin):
         app.include_router(module.router, prefix="/api/v1")
     app.include_router(health.router)
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -16,11 +16,14 @@ from crossfix.fusion_server.api.saving import read_body
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, as_tag, page_of_tags
 from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.assets.keeper import InUseError
-from crossfix.fusion_server.tags.records import Sample
+from crossfix.fusion_server.tags.records import Sample, add_degrees
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports.rows import MAX_TAG_LENGTH, is_valid_tag
 from crossfix.shared.site.schema import explain
+from crossfix.shared.site.world import DEGREE_KEYS
+
+_SAMPLE_KEYS = [key for key in Sample.__annotations__ if key not in DEGREE_KEYS]
 
 router = APIRouter(tags=["assets"], responses=problems(503))
 
@@ -167,8 +170,9 @@ def _views(node: ServerView, tags: list[str]) -> list[dict[str, object]]:
     for tag in tags:
         (name, kind, labels), last = node.assets.of(tag), live.get(tag) or gone.get(tag)
         state = live[tag]["state"] if tag in live else "gone" if last else "unseen"
-        sample = last and {key: last.get(key) for key in Sample.__annotations__} | {"name": name}
+        sample = last and {key: last.get(key) for key in _SAMPLE_KEYS} | {"name": name}
         views.append(
             {"tag": tag, "name": name, "kind": kind, "labels": dict(labels), "state": state, "last_seen": sample}
         )
+    add_degrees(node.site.world, [view["last_seen"] for view in views if view["last_seen"]])
     return views

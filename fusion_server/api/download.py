@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Literal, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
 from fastapi import Response
@@ -17,16 +17,16 @@ EXPORT_ROWS = 20_000
 MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "parquet": "application/vnd.apache.parquet"}
 #: Declares a download to OpenAPI.
 DOWNLOAD: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}, MEDIA_TYPES["parquet"]: {}}}}
+#: Gives a page of records, when asked with the last record of the page before and a limit.
+PageAfter = Callable[[Any, int], list[Any]]
 
 
-def download_records(
-    name: str, file_format: Format, record: type, page_after: Callable[[Any, int], list[Any]]
-) -> Response:
-    """Stream pages of records, each asked for with the last record of the one before and a limit."""
+def download_records(name: str, file_format: Format, columns: dict[str, Any], page_after: PageAfter) -> Response:
+    """Stream pages of records, given the type of each column."""
     import pyarrow as pa  # It is large, and most servers never export.
 
     types = {int: pa.int64(), float: pa.float64(), float | None: pa.float64(), bool: pa.bool_()}
-    schema = pa.schema({key: types.get(kind, pa.string()) for key, kind in get_type_hints(record).items()})
+    schema = pa.schema({key: types.get(kind, pa.string()) for key, kind in columns.items()})
     first = page_after(None, EXPORT_ROWS)  # While a failure can still be an error status.
 
     def tables() -> Iterator[pa.Table]:

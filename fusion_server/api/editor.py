@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 
+import numpy as np
 from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
@@ -37,6 +38,7 @@ from crossfix.shared.site.building import MAX_WALL_SEGMENTS
 from crossfix.shared.site.file import parse_values
 from crossfix.shared.site.schema import Point2
 from crossfix.shared.site.service import PLAN_NAME
+from crossfix.shared.site.world import Latitude, Longitude, World
 
 MAX_UPLOAD_BYTES = 64 << 20
 
@@ -82,6 +84,16 @@ class _Floor(BaseModel):
     lines_m: list[Annotated[list[Point2], Field(min_length=2)]] = Field(max_length=MAX_WALL_SEGMENTS)
     box_m: tuple[Point2, Point2]
     door_m: float = Field(gt=0, le=10)
+
+
+class _KnownPoint(BaseModel):
+    point_m: Point2
+    latitude_deg: Latitude
+    longitude_deg: Longitude
+
+
+class _KnownPoints(BaseModel):
+    points: tuple[_KnownPoint, _KnownPoint]
 
 
 @router.get("")
@@ -164,8 +176,15 @@ def get_plan(store: Store, image: Annotated[str, Query(pattern=PLAN_NAME, max_le
 
 @router.post("/walls")
 async def import_walls(request: Request, _store: Store, choices: Annotated[Json[Choices], Query()]) -> Response:
-    """Give the walls in the DXF or GeoJSON file that the body holds. Nothing is written."""
+    """Give the building in the DXF, GeoJSON or IMDF file that the body holds. Nothing is written."""
     return json(await _read_upload(request, partial(request.app.state.read_walls, choices=choices)))
+
+
+@router.post("/world")
+def place_site(known: Annotated[_KnownPoints, json_body(_KnownPoints)], _store: Store) -> Response:
+    """Give the `[world]` that puts two points of the site at their places. Nothing is written."""
+    places_deg = np.array([(each.longitude_deg, each.latitude_deg) for each in known.points])
+    return json(World.through(np.array([each.point_m for each in known.points]), places_deg).model_dump())
 
 
 @router.post("/rooms")

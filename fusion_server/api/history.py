@@ -1,7 +1,7 @@
 """Where the tags have been, and what happened."""
 
 import base64
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 import orjson
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -11,11 +11,12 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, TagId, Text, json, problems
-from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
+from crossfix.fusion_server.api.download import DOWNLOAD, Format, PageAfter, download_records
 from crossfix.fusion_server.history.store import Filter
-from crossfix.fusion_server.tags.records import Event, Sample
+from crossfix.fusion_server.tags.records import Event, Sample, add_degrees
 from crossfix.fusion_server.view import HistoryView, ServerView
 from crossfix.shared.site.schema import Name
+from crossfix.shared.site.world import DEGREE_KEYS
 
 router = APIRouter(tags=["history"], responses=problems(404, 503))
 
@@ -63,7 +64,8 @@ def get_history(
     limit: Limit = 5000,
 ) -> Response:
     """Page through stored positions, by tag, zone, floor and time. `start` is included and `end` is not."""
-    rows = _positions(node, wanted._replace(tag=tag), key_of_cursor(cursor, _KEY), limit + 1, order)
+    rows = _stored(node, wanted._replace(tag=tag), key_of_cursor(cursor, _KEY), limit + 1, order)
+    add_degrees(node.site.world, rows)
     following = cursor_of(_key(rows[limit - 1])) if len(rows) > limit else None
     return json({"positions": rows[:limit], "next": following})
 
@@ -111,8 +113,8 @@ def expire_history(node: Node) -> Response:
 def export_history(node: Node, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
     """Download all matching positions as one file."""
     matching: Filter = wanted._replace(tag=tag)
-    return download_records(
-        "positions", format, Sample, lambda last, rows: _positions(node, matching, last and _key(last), rows)
+    return _export(
+        node, "positions", format, Sample, lambda last, rows: _stored(node, matching, last and _key(last), rows)
     )
 
 
@@ -136,8 +138,8 @@ def get_events(
 def export_events(node: Node, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
     """Download all matching events as one file."""
     matching: Filter = wanted._replace(tag=tag)
-    return download_records(
-        "events", format, Event, lambda last, rows: node.events.read(matching, last["id"] if last else 0, rows)
+    return _export(
+        node, "events", format, Event, lambda last, rows: node.events.read(matching, last["id"] if last else 0, rows)
     )
 
 
@@ -161,7 +163,22 @@ def history_of(node: ServerView) -> HistoryView:
     return node.history
 
 
-def _positions(
+def _export(node: ServerView, name: str, file_format: Format, record: type, page_after: PageAfter) -> Response:
+    """Download records. In a site with a `[world]` the last two columns are the latitude and longitude."""
+    world = node.site.world
+    columns = {key: kind for key, kind in get_type_hints(record).items() if key not in DEGREE_KEYS}
+    if world is None:
+        return download_records(name, file_format, columns, page_after)
+
+    def placed_after(last: Any, limit: int) -> list[Any]:
+        page = list(map(dict, page_after(last, limit)))
+        add_degrees(world, page)
+        return page
+
+    return download_records(name, file_format, columns | dict.fromkeys(DEGREE_KEYS, float), placed_after)
+
+
+def _stored(
     node: ServerView, wanted: Filter, after: tuple[float, str, int] | None, limit: int, order: Order = "oldest"
 ) -> list[Sample]:
     rows = history_of(node).store.positions(wanted, after, limit, newest_first=order == "newest")

@@ -19,6 +19,7 @@ from crossfix.shared.site.building import Material, Stairs, Wall
 from crossfix.shared.site.calibration import AnchorCalibration
 from crossfix.shared.site.schema import Point2, Point3
 from crossfix.shared.site.service import FloorPlan, Tracking, Zone
+from crossfix.shared.site.world import World
 from crossfix.survey.checks.faults import Fault, Kind
 
 router = APIRouter(tags=["site"])
@@ -54,6 +55,7 @@ class SiteView(TypedDict):
 
     name: str
     area: Area
+    world: World | None
     arrays: dict[str, dict[str, Any]]
     anchors: list[PlacedAnchor]
     floors: list[FloorView]

@@ -2,10 +2,10 @@
 
 import heapq
 from collections.abc import Collection
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
@@ -102,8 +102,7 @@ def page_of_tags(
     return page[:limit], len(ids), page[limit - 1] if len(page) > limit else None
 
 
-@router.get("/tags", response_model=TagPage, responses=problems(404))
-def list_tags(
+def _listed(
     node: Node,
     described: KindAndLabels,
     origin: Near,
@@ -113,8 +112,7 @@ def list_tags(
     search: AssetText = None,
     after: Text = None,
     limit: TagLimit = PAGE_TAGS,
-) -> Response:
-    """List the tags that are not gone, by id or nearest first. `search` looks in ids and names, ignoring case."""
+) -> dict[str, Any]:
     latest, utc_s = node.team.latest(), node.utc_s()
     wanted = Filter(zone=zone, floor=floor)
     ids = [tag for tag in latest if (described is None or tag in described) and wanted.admits_position(latest[tag])]
@@ -122,13 +120,23 @@ def list_tags(
         ids = [tag for tag in ids if as_tag(node, latest[tag], utc_s)["state"] == state]
     if origin is None:
         page, total, following = page_of_tags(node, ids, search, after, limit)
-        return json({"tags": [as_tag(node, latest[tag], utc_s) for tag in page], "total": total, "next": following})
+        return {"tags": [as_tag(node, latest[tag], utc_s) for tag in page], "total": total, "next": following}
     if after is not None:
         raise HTTPException(400, "the nearest tags come on one page: raise `limit` in place of `after`")
     others = [latest[tag] for tag in _matching(node, ids, search) if tag != origin.tag]
     nearest = nearest_first(node.site, origin, others)[:limit]
     tags = [{**as_tag(node, n.position, utc_s), "distance_m": n.distance_m, "walk_m": n.walk_m} for n in nearest]
-    return json({"tags": tags, "total": len(others), "next": None})
+    return {"tags": tags, "total": len(others), "next": None}
+
+
+#: The `TagPage` that a request's parameters ask for.
+Listed = Annotated[dict[str, Any], Depends(_listed)]
+
+
+@router.get("/tags", response_model=TagPage, responses=problems(404))
+def list_tags(page: Listed) -> Response:
+    """List the tags that are not gone, by id or nearest first. `search` looks in ids and names, ignoring case."""
+    return json(page)
 
 
 @router.get("/ways", response_model=Walks, responses=problems(404))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import numpy as np
 from fastapi import APIRouter, Depends, Query, Response
@@ -119,7 +119,9 @@ def get_visits(node: Node, wanted: Wanted, cursor: Cursor = None, limit: Limit =
 @router.get("/visits/export", response_class=StreamingResponse, responses=DOWNLOAD)
 def export_visits(node: Node, wanted: Wanted, format: Format = "csv") -> Response:
     """Download all matching visits as one file."""
-    return download_records("visits", format, Visit, lambda last, rows: _read(node, wanted, last and last["key"], rows))
+    return download_records(
+        "visits", format, get_type_hints(Visit), lambda last, rows: _read(node, wanted, last and last["key"], rows)
+    )
 
 
 @router.get("/heatmap", response_model=HeatMap)

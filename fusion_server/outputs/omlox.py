@@ -16,6 +16,7 @@ from crossfix.fusion_server.outputs.trackables import Trackables
 from crossfix.fusion_server.tags.records import Position
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.site.building import Building
+from crossfix.shared.site.world import DEGREE_KEYS
 
 LOCATIONS_PER_REQUEST = 500
 #: A floor this little below the ground's level is still the ground floor, and no basement.
@@ -37,6 +38,7 @@ def location_of(position: Position, building: Building, hub: Omlox, trackables: 
     floor = names.index(position["floor"]) if position["floor"] in names else 0
     basements = int((building.levels_m < hub.ground_level_m - SUNKEN_M).sum()) if position["floor"] else 0
     height_m = round(position["z_m"] - float(building.levels_m[floor]), 4)
+    degrees = {key: value for key in DEGREE_KEYS if (value := position.get(key)) is not None}
     return {
         "position": {"type": "Point", "coordinates": [position["x_m"], position["y_m"], height_m]},
         "crs": "local",
@@ -48,7 +50,7 @@ def location_of(position: Position, building: Building, hub: Omlox, trackables: 
         "floor": floor - basements,
         "elevation_ref": "floor",
         "speed": round(math.hypot(position["vx_m_s"], position["vy_m_s"]), 3),
-        "properties": {"tag": position["tag"], "name": position.get("name"), "zones": position["zones"]},
+        "properties": {"tag": position["tag"], "name": position.get("name"), "zones": position["zones"]} | degrees,
     } | ({"trackables": trackables} if trackables else {})
 
 

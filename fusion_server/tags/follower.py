@@ -9,7 +9,7 @@ from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.tags import stores
 from crossfix.fusion_server.tags.admission import Admission
 from crossfix.fusion_server.tags.latest import LatestPositions
-from crossfix.fusion_server.tags.records import Event, Position, event_at, positions_of
+from crossfix.fusion_server.tags.records import Event, Position, add_degrees, event_at, positions_of
 from crossfix.fusion_server.tags.stores import TagTable
 from crossfix.joining.numbering import Unwrapper
 from crossfix.locating.fixes import Fixes
@@ -26,7 +26,7 @@ class Follower:
 
     def __init__(self, site: Site, assets: Registry, drops: Drops, started_utc_s: float) -> None:
         self.latest = LatestPositions(site, started_utc_s)
-        self._building, self._assets = site.building, assets
+        self._building, self._world, self._assets = site.building, site.world, assets
         self._admission = Admission(site, assets, drops)
         self._unwrapper = Unwrapper()
         self._tracker = Tracker(site)
@@ -36,7 +36,9 @@ class Follower:
 
     def reconfigure(self, site: Site, zone_names: dict[str, str | None]) -> None:
         """Take a changed site, given what became of the zone names that it lacks (see `lost_zone_names`)."""
-        self._building = site.building
+        if site.world != self._world:
+            self.latest.move_in(site.world)
+        self._building, self._world = site.building, site.world
         for holder in (self.latest, self._admission, self._tracker, self._zones):
             holder.reconfigure(site)
         renamed = set(zone_names.values())
@@ -49,6 +51,7 @@ class Follower:
 
         `earlier` holds, by tag, a few positions from before its last, the oldest first. They show its rhythm.
         """
+        add_degrees(self._world, positions)
         for position in positions:
             if self._admission.restore(position["tag"]):
                 self.latest.post([*earlier.get(position["tag"], ()), position])
@@ -75,6 +78,7 @@ class Follower:
         fixes, tracks = replace(fixes, sequence=sequence), replace(tracks, sequence=sequence)
         zones, changes = self._zones.update(tracks)
         positions = positions_of(self._building, fixes, tracks, zones, self._assets.names)
+        add_degrees(self._world, positions)
         for position in positions if self._truths else ():
             if truth_m := self._truths.get((position["tag"], position["sequence"] & SEQUENCE_MASK)):
                 position["true_x_m"], position["true_y_m"] = truth_m

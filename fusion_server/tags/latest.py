@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable
 
 from crossfix.fusion_server.tags.outages import Outages
-from crossfix.fusion_server.tags.records import Position, with_renamed_zones
+from crossfix.fusion_server.tags.records import Position, add_degrees, with_renamed_zones, without_degrees
 from crossfix.fusion_server.tags.rhythms import GONE_PAUSES, STALE_PAUSES, Rhythms
 from crossfix.locating.zones import OVERTAKEN_S, SETTLED_M, VAGUE_DWELL_S
 from crossfix.shared.site import Site
 from crossfix.shared.site.service import Tracking
+from crossfix.shared.site.world import World
 
 #: A tag with a single fix has shown no rhythm yet, and is given this long for its second. A site that sets `gone_s`
 #: below its default wants prompt word, and gets it.
@@ -94,6 +95,12 @@ class LatestPositions:
         changed = with_renamed_zones(self.by_tag.values(), names)
         self.by_tag.update((position["tag"], position) for position in changed)
         return changed
+
+    def move_in(self, world: World | None) -> None:
+        """Give every position its latitude and longitude anew, when the site's place in the world has changed."""
+        moved = list(map(without_degrees, self.by_tag.values()))
+        add_degrees(world, moved)
+        self.by_tag.update((position["tag"], position) for position in moved)
 
     def sweep(self, listening: Collection[str], utc_s: float) -> list[Position]:
         """Remove and return the tags that are gone, given the ids of the anchors that are listening.

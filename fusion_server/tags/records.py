@@ -1,7 +1,7 @@
 """The positions and events that the server hands out, on MQTT and REST alike."""
 
-from collections.abc import Iterable, Mapping
-from typing import Literal, NotRequired
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NotRequired
 
 import numpy as np
 from pydantic import ConfigDict, with_config
@@ -11,6 +11,7 @@ from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracks
 from crossfix.locating.zones import Names
 from crossfix.shared.site.building import Building
+from crossfix.shared.site.world import DEGREE_KEYS, World
 
 _FINITE = ConfigDict(allow_inf_nan=False)
 
@@ -46,6 +47,9 @@ class Sample(TypedDict):
     inside: bool
     #: The asset's name. The history does not keep it: it is added on reading.
     name: NotRequired[str | None]
+    #: Only in a site with a `[world]`. They too are added on reading.
+    latitude_deg: NotRequired[float]
+    longitude_deg: NotRequired[float]
 
 
 @with_config(_FINITE)
@@ -130,6 +134,19 @@ def positions_of(
             *packets, x_m, y_m, z_m, radius_m, zones, floors[:count], insides[:count], vx_m_s, vy_m_s, raws, strict=True
         )
     ]
+
+
+def add_degrees(world: World | None, records: Sequence[Any]) -> None:
+    """Give records the latitude and longitude of their `x_m` and `y_m`, if the site has a place in the world."""
+    if world and records:
+        places_deg = world.to_degrees(np.array([(record["x_m"], record["y_m"]) for record in records]))
+        for record, (longitude_deg, latitude_deg) in zip(records, places_deg.tolist(), strict=True):
+            record["latitude_deg"], record["longitude_deg"] = latitude_deg, longitude_deg
+
+
+def without_degrees(record: Any) -> Any:
+    """Return a copy of a record, less its latitude and longitude."""
+    return {key: value for key, value in record.items() if key not in DEGREE_KEYS}
 
 
 def last_known(sample: Sample) -> Position:

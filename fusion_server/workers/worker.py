@@ -14,7 +14,7 @@ from crossfix.fusion_server.anchors.health import AnchorWatch
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.tags.forgotten import Forgotten
 from crossfix.fusion_server.tags.latest import LatestPositions
-from crossfix.fusion_server.tags.records import Position, last_known
+from crossfix.fusion_server.tags.records import Position, add_degrees, last_known
 from crossfix.fusion_server.workers.asking import Asking
 from crossfix.fusion_server.workers.moves import MoveLog, MoveMirror, Moves
 from crossfix.fusion_server.workers.team import Team
@@ -65,6 +65,7 @@ class Worker(Team):
         self.reconfigure(site, {}, starting=True)
 
     def reconfigure(self, site: Site, zone_names: dict[str, str | None], *, starting: bool = False) -> None:
+        self._world = site.world
         rules = [rule for rule in rules_in_force(site.alerts).values() if rule.when != "anchor"]
         self._quiet_s = min((rule.for_s for rule in rules if rule.when == "silent" and rule.for_s), default=math.inf)
         if not (rules and self.partitions):
@@ -164,5 +165,6 @@ class Worker(Team):
         if partitions and self._store:
             with suppress(SQLAlchemyError):  # The history's writer tells of that.
                 samples = self._store.last_known(tags)
+        add_degrees(self._world, samples)
         partition = partition_of(np.array([sample["tag"] for sample in samples], object), self._count).tolist()
         return [last_known(sample) for sample, own in zip(samples, partition, strict=True) if own in partitions]

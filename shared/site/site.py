@@ -21,6 +21,7 @@ from crossfix.shared.site.outline import check_within
 from crossfix.shared.site.profiles import profile_of, with_profile
 from crossfix.shared.site.schema import Name, Point3, Section
 from crossfix.shared.site.service import FloorPlan, Joining, Retention, Tracking, Zone
+from crossfix.shared.site.world import MAX_REACH_M, World
 
 MAX_ANCHORS = 4096
 #: Stands for the model that ships with Crossfix, wherever a bundle's folder may be given.
@@ -60,6 +61,8 @@ class Site(Section):
     #: "builtin", or a bundle's folder, relative to the site file's. Without it the likelihood engine runs.
     model: str | None = Field(None, min_length=1, max_length=1024, pattern=r"^[^\x00-\x1f]+$")
     area: Area
+    #: Where on the earth it is. Positions then carry a latitude and a longitude.
+    world: World | None = None
     arrays: dict[str, Array] = Field(default_factory=dict)
     anchors: tuple[Anchor, ...] = Field(min_length=1, max_length=MAX_ANCHORS)
     floors: tuple[Floor, ...] = Field((), max_length=MAX_FLOORS)
@@ -108,6 +111,8 @@ class Site(Section):
             raise ValueError(f"the walls may have at most {MAX_WALL_SEGMENTS:,} straight pieces in all")
         outlines = {f"floor {floor.name!r}": floor.outline_m for floor in self.floors} | {"area": self.area.outline_m}
         check_within(outlines, self.area.tag_box_m[:, :2])
+        if self.world and np.abs(self.area.tag_box_m[:, :2]).max() > MAX_REACH_M:
+            raise ValueError(f"world: it places the origin, so the area must lie within {MAX_REACH_M:,} m of [0, 0]")
         building = self.building
         if building.levels_m[0] < self.area.min_m[2]:
             raise ValueError(f"floor {self.floors[0].name!r}: its level_m is below area.min_m")

@@ -7,7 +7,7 @@ from crossfix.files.toml_rewrite import Values
 Side = Literal["mine", "theirs"]
 
 #: Tables whose keys make sense only together.
-_WHOLE = ("plan", "floor_plan", "calibration", "prior")
+_WHOLE = ("plan", "floor_plan", "calibration", "prior", "world")
 #: Lists whose items can be changed one at a time: corners, and the area's limits along each axis.
 _BY_ITEM = ("line_m", "polygon_m", "min_m", "max_m")
 

@@ -6,10 +6,11 @@ import { isRough } from "../site/anchors.js";
 import { addFloor, checkName, drawnBox, isBlank, Refused, removeFloor, renameFloor, setArea, setHeight, setPlan, tableOf } from "../site/building.js";
 import { loadPlan, scaleTool, slideTool } from "../tools/plan.js";
 import { MATERIAL_CHOICES } from "../tools/walls.js";
+import { worldGroup } from "../tools/world.js";
 import { importWalls } from "./import.js";
 
 const PLAN_FILES = ".pdf,.png,.jpg,.jpeg,.webp,.tif,.tiff,.gif,.bmp,.svg";
-const DRAWING_FILES = ".dxf,.geojson,.json";
+const DRAWING_FILES = ".dxf,.geojson,.json,.zip,.imdf";
 /** An area that reaches this far beyond all that is drawn is worth a remark. */
 const SLACK_M = 1;
 
@@ -23,7 +24,7 @@ export function buildingPanel(editor) {
     const isDrawing = DRAWING_FILES.split(",").some((suffix) => file.name.toLowerCase().endsWith(suffix));
     editor.attempt(() => (isDrawing ? importWalls : loadPlan)(editor, file));
   });
-  return { name: "building", label: "Building", render: () => [advice(editor), floorGroup(editor), siteGroup(editor)] };
+  return { name: "building", label: "Building", render: () => [advice(editor), floorGroup(editor), siteGroup(editor), worldGroup(editor)] };
 }
 
 function advice(editor) {
