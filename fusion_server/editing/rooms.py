@@ -37,9 +37,14 @@ def find_rooms(lines_m: Sequence[Sequence[Point2]], box_m: tuple[Point2, Point2]
             continue
         walled = not face.dwithin(unwalled, GRID_M)
         if walled or not face.interiors:  # Otherwise it is the ground around the building.
-            outline = _without_holes(face).simplify(2 * GRID_M).exterior
-            rooms.append({"polygon_m": shapely.get_coordinates(outline)[:-1].round(3).tolist(), "walled": walled})
+            rooms.append({"polygon_m": zone_corners_m(face), "walled": walled})
     return sorted(rooms, key=lambda room: (-max(y_m for _, y_m in room["polygon_m"]), min(room["polygon_m"])))
+
+
+def zone_corners_m(room: shapely.Polygon) -> list[list[float]]:
+    """Return the `polygon_m` of a zone that fills a room."""
+    outline = _without_holes(room).simplify(2 * GRID_M).exterior
+    return (shapely.get_coordinates(outline)[:-1].round(3) + 0.0).tolist()
 
 
 def _without_holes(face: shapely.Polygon) -> shapely.Polygon:

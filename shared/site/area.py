@@ -19,6 +19,8 @@ class Area(Section):
     tag_height_m: tuple[Metres, Metres]
     #: The building's shape. It serves the floors that have none of their own.
     outline_m: Rings | None = None
+    #: Where the site's origin is in drawings on a surveyor's grid. The editor notes it, so that imports line up.
+    drawing_origin_m: tuple[float, float] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

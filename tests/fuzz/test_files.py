@@ -13,6 +13,7 @@ from pathlib import Path
 import ezdxf
 import numpy as np
 import pytest
+import shapely
 import tomlkit
 from PIL import Image
 from typer.testing import CliRunner
@@ -36,6 +37,7 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.site import load_site
 from crossfix.shared.site.building import Wall
 from crossfix.shared.site.file import site_of
+from crossfix.shared.site.service import Zone
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.offer import SITE_FILE, ShippedSite, make_offer
 from crossfix.simulator.scene import Scene
@@ -46,6 +48,7 @@ from tests.fuzz import building
 from tests.fuzz.mutations import altered, corrupted, fuzz, retyped
 from tests.importers import test_range_logs, test_raw_samples
 from tests.importers.importing import saved, with_ids
+from tests.importers.indoor_maps import CLINIC, collection, zipped
 
 
 @pytest.fixture(scope="module")
@@ -99,10 +102,13 @@ def drawings():
     shapes = [("LineString", [[0, 0], [9, 0]]), ("Polygon", [[*building.SQUARE_M, [0, 0]]])]
     features = [feature | {"geometry": {"type": kind, "coordinates": corners}} for kind, corners in shapes]
     geojson = {"type": "FeatureCollection", "crs": "EPSG:3857", "features": features}
+    indoor_map = json.loads(collection(*CLINIC["level"], *CLINIC["unit"][::3], *CLINIC["opening"][:2]))
     return [
         lambda random: head + retyped(random, entities) + tail,
         lambda random: retyped(random, head) + entities + tail,
         lambda random: corrupted(random, binary),
+        lambda random: corrupted(random, zipped(CLINIC)),
+        lambda random: json.dumps(altered(random, indoor_map)).encode(),
         lambda random: json.dumps(altered(random, geojson | {"crs": random.choice([None, "EPSG:3857"])})).encode(),
     ]
 
@@ -114,6 +120,8 @@ def test_fuzz_drawings(drawings, random):
         assert found["walls"] or found["problem"]
         for wall in found["walls"]:
             Wall.model_validate(wall)
+        for zone in found["zones"]:
+            assert shapely.Polygon(Zone.model_validate(zone).polygon_m).is_valid
 
 
 @pytest.fixture(scope="module")

@@ -1,1 +1,1 @@
-"""Walls from architects' drawings and indoor maps."""
+"""Floors, walls and rooms from architects' drawings and indoor maps."""

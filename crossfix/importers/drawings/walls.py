@@ -1,123 +1,144 @@
-"""From a DXF or GeoJSON file to the walls of a site file, guessing the layers, their materials and the unit."""
+"""From a drawing or an indoor map to the floors, walls and zones of a site file."""
 
 import codecs
 import re
+from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 import shapely
 
-from crossfix.fusion_server.editing.drawings import Choices, DrawnWall, DrawnWalls, LayerMaterial
-from crossfix.importers.drawings.centre_lines import centre_lines, joined
-from crossfix.importers.drawings.geojson import read_geojson
+from crossfix.fusion_server.editing.drawings import Choices, DrawnLevel, DrawnWalls, DrawnZone, LayerMaterial
+from crossfix.importers.drawings.drawing import Drawing, Level, Shape, Transform
+from crossfix.importers.drawings.layers import guess_materials
+from crossfix.importers.drawings.levels import numbered
+from crossfix.importers.drawings.pieces import pieces_of
+from crossfix.importers.drawings.placing import place
+from crossfix.importers.drawings.spaces import extent_of, outline_m, rooms_of, shafts_m
+from crossfix.importers.drawings.wall_lines import walls_of
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.area import MAX_EXTENT_M
-from crossfix.shared.site.building import MAX_WALL_SEGMENTS, Material
-
-#: Words in a layer's name, in the national standards' English and a few other languages.
-_WALL = re.compile(r"wall|partition|glaz|wand|wände|\bmur|pared|cloison|vägg|vegg", re.IGNORECASE)
-_NOT_WALL = re.compile(r"door|furn|dim|text|anno|hatch|patt|grid|iden|opening", re.IGNORECASE)
-_MATERIAL_WORDS: dict[Material, str] = {
-    "glass": "glas|glaz|window",
-    "concrete": "conc|beton",
-    "brick": "brick|mason|ext",
-    "metal": "metal|steel",
-    "wood": "wood|timber",
-}
-#: A wall that is drawn this thick is taken for masonry, and a thinner one for a partition.
-_MASONRY_M = 0.18
-#: A drawing that names no unit is in metres if it spans up to the first, in centimetres up to the second, and beyond
-#: that in millimetres, which are the commonest. The editor shows the size that results.
-_MOST_METRES, _MOST_CENTIMETRES = 400, 5000
-#: A drawing that lies further from its origin is on a surveyor's grid, and is moved to the origin.
-_FAR_M = 1000.0
-#: The WGS 84 ellipsoid: its radius at the equator, and its eccentricity squared.
-_RADIUS_M, _ECCENTRICITY_2 = 6_378_137.0, 0.00669438
+from crossfix.shared.site.building import MAX_WALL_SEGMENTS
+from crossfix.shared.site.world import MAX_REACH_M
 
 
 def read_walls(contents: bytes, choices: Choices) -> DrawnWalls:
-    """Read a drawing, and return its walls as centre lines in metres."""
+    """Read a file, and return its walls as centre lines in metres, with its levels and rooms."""
+    drawing = _read(contents)
+    if not drawing.layers:
+        raise InputError("the drawing holds no lines, or shows none")
+    materials = guess_materials(drawing) if choices.materials is None else choices.materials
+    materials = {name: material for name, material in sorted(materials.items()) if name in drawing.layers}
+    pieces = drawing.pieces_on(*(materials or drawing.layers))
+    with np.errstate(over="ignore", invalid="ignore"):  # Absurd coordinates end as a span that is refused.
+        placement = place(drawing, pieces, choices)
+    imported: DrawnWalls = {
+        "layers": [
+            {"name": name, "pieces": len(drawing.pieces_on(name)), "material": materials.get(name)}
+            for name in sorted(drawing.layers)
+        ],
+        "unit_m": placement.unit_m,
+        "unit_guessed": not (choices.unit_m or drawing.unit_m or placement.world),
+        "world": placement.world.model_dump() if placement.world else None,
+        "origin_m": placement.origin_m,
+        "levels": [],
+        "walls": [],
+        "zones": [],
+        "stairs": [],
+        "notes": drawing.notes,
+        "problem": None,
+    }
+    try:
+        if not materials:
+            raise InputError("choose the layers that hold walls")
+        _check_size(drawing, pieces, placement.to_metres)
+        _add_levels(imported, drawing, materials, placement.to_metres)
+    except InputError as error:
+        imported.update({"levels": [], "walls": [], "zones": [], "stairs": [], "problem": str(error)})
+    return imported
+
+
+def _read(contents: bytes) -> Drawing:
+    # Here, so that a server starts without waiting for ezdxf and pyproj.
+    from crossfix.importers.drawings.geojson import read_geojson, unpacked
+
     if not contents:
         raise InputError("the file is empty")
     if re.match(rb"AC10\d\d", contents):
         raise InputError("this is a DWG file: save it as DXF in your CAD program")
-    from crossfix.importers.drawings.dxf import read_dxf  # Here, so that a server starts without waiting for ezdxf.
+    if contents.startswith(b"PK"):
+        return read_geojson(unpacked(contents))
+    if contents.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
+        return read_geojson({"": contents})
+    from crossfix.importers.drawings.dxf import read_dxf
 
-    text = contents.removeprefix(codecs.BOM_UTF8)
-    drawing = read_geojson(text) if text.lstrip().startswith((b"{", b"[")) else read_dxf(contents)
-    layers = {name: np.array(pieces) for name, pieces in sorted(drawing.layers.items())}
-    if not layers:
-        raise InputError("the drawing holds no lines")
-    if not all(np.isfinite(pieces).all() for pieces in layers.values()):
-        raise InputError("the drawing holds a coordinate that is not a number")
-    materials = _guess_materials(list(layers)) if choices.materials is None else choices.materials
-    chosen = {name: pieces for name, pieces in layers.items() if name in materials}
-    points = np.concatenate(list((chosen or layers).values())).reshape(-1, 2)
-    unit_m = choices.unit_m or drawing.unit_m or _guess_unit_m(np.ptp(points, axis=0).max())
-    scale_m = _metres_per_degree(points[:, 1].mean()) if drawing.geographic else unit_m
-    is_far = drawing.geographic or np.abs(points * scale_m).min(axis=0).max() > _FAR_M
-    origin = points.min(axis=0) if is_far else 0
-    imported: DrawnWalls = {
-        "layers": [
-            {"name": name, "pieces": len(each), "material": materials.get(name)} for name, each in layers.items()
-        ],
-        "unit_m": None if drawing.geographic else unit_m,
-        "unit_guessed": not (choices.unit_m or drawing.unit_m or drawing.geographic),
-        "walls": [],
-        "problem": None,
-    }
-    by_material: dict[LayerMaterial, list[np.ndarray]] = {}
-    for name, pieces in chosen.items():
-        by_material.setdefault(materials[name], []).append((pieces - origin) * scale_m)
-    try:
-        imported["walls"] = _walls({material: np.concatenate(parts) for material, parts in by_material.items()})
-    except InputError as error:
-        imported["problem"] = str(error)
-    return imported
+    return read_dxf(contents)
 
 
-def _walls(pieces_m: dict[LayerMaterial, np.ndarray]) -> list[DrawnWall]:
-    """Join straight pieces (piece, end, xy), which are given by material, into polylines."""
-    if not pieces_m:
-        raise InputError("choose the layers that hold walls")
-    everything_m = np.concatenate(list(pieces_m.values()))
-    if not 1 <= (extent_m := np.ptp(everything_m, axis=(0, 1)).max()) <= MAX_EXTENT_M:
-        raise InputError(f"the walls would span {extent_m:,.2f} m; check the unit")
-    if len(everything_m) > 2 * MAX_WALL_SEGMENTS:
+def _check_size(drawing: Drawing, pieces: np.ndarray, to_metres: Transform) -> None:
+    if len(pieces) > 2 * MAX_WALL_SEGMENTS:
         raise InputError(f"these layers hold over {2 * MAX_WALL_SEGMENTS:,} straight pieces; choose fewer")
-    lines_m, thickness_m = zip(*map(centre_lines, pieces_m.values()), strict=True)
-    walls_m = joined(np.concatenate(lines_m), np.concatenate(thickness_m)).round(3) + 0.0
-    materials = np.repeat(list(pieces_m), [len(each) for each in lines_m])
-    by_thickness = np.where(np.concatenate(thickness_m) >= _MASONRY_M, "brick", "plasterboard")
-    materials = np.where(materials == "by thickness", by_thickness, materials)
-    walls: list[DrawnWall] = []
-    for material in np.unique(materials).tolist():
-        own_m = walls_m[materials == material]
-        merged = shapely.line_merge(shapely.multilinestrings(shapely.linestrings(own_m))).simplify(0.005)
-        lines = [line for line in shapely.get_parts(merged) if line.length]
-        walls += [{"line_m": shapely.get_coordinates(line).tolist(), "material": material} for line in lines]
-    return walls
+    with np.errstate(over="ignore", invalid="ignore"):
+        points_m = to_metres(pieces.reshape(-1, 2))
+        extent_m = np.ptp(points_m, axis=0).max()
+    if drawing.to_degrees and (reach_m := np.hypot(*points_m.T).min()) > MAX_REACH_M:
+        raise InputError(f"the drawing lies {reach_m / 1000:,.0f} km from where the site has been placed in the world")
+    if not 1 <= extent_m <= MAX_EXTENT_M:
+        advice = "choose other layers" if drawing.to_degrees else "check the unit"
+        raise InputError(f"the walls would span {extent_m:,.2f} m; {advice}")
 
 
-def _guess_materials(layers: list[str]) -> dict[str, LayerMaterial]:
-    """Take the layers that are named as walls or, if none is, all that are not named as something else."""
-    possible = [name for name in layers if not _NOT_WALL.search(name.lower().replace("indoor", ""))]
-    return {name: _guess_material(name) for name in [*filter(_WALL.search, possible)] or possible}
+def _add_levels(
+    imported: DrawnWalls, drawing: Drawing, materials: dict[str, LayerMaterial], to_metres: Transform
+) -> None:
+    """Fill in the levels. Walls and outlines that name none are on each, and such rooms and doors on the ground."""
+    named = sorted(filter(None, {*drawing.shapes, *(level for name in materials for level in drawing.layers[name])}))
+    levels: list[Level | None] = [*named] or [None]
+    ground = min(levels, key=lambda level: abs(level.storey) if level else 0)
+    common = _in_metres(drawing.shapes[None], to_metres)
+    wells: dict[Level, shapely.Geometry] = {}
+    for level in levels:
+        own = _in_metres(drawing.shapes[level], to_metres) if level else []
+        shapes = own + [shape for shape in common if level == ground or shape.role == "slab"]
+        pieces_m: dict[LayerMaterial, list[np.ndarray]] = defaultdict(list)
+        for name, material in materials.items():
+            if parts := [part for key in dict.fromkeys([level, None]) for part in drawing.layers[name].get(key, ())]:
+                pieces_m[material].append(to_metres(np.concatenate(parts).reshape(-1, 2)).reshape(-1, 2, 2))
+        slab = extent_of(own if any(shape.role == "slab" for shape in own) else shapes, "slab")
+        if slab.is_empty and not (slab := extent_of(shapes, "unit")).is_empty:
+            pieces_m["by thickness"].append(pieces_of(slab))  # The outer wall, which open units do not give.
+        # A hole in the ground floor's slab would count as outdoors.
+        voids = extent_of(shapes if level and level.storey > 0 else [], "void")
+        drawn: DrawnLevel = {
+            "name": level.name if level else None,
+            "storey": level.storey if level else 0,
+            "outline_m": outline_m(slab, voids),
+        }
+        imported["levels"].append(drawn)
+        walls = walls_of(pieces_m, shapes, slab)
+        zones: list[DrawnZone] = [{"name": name, "polygon_m": corners_m} for name, corners_m in rooms_of(shapes)]
+        if level:
+            wells[level] = extent_of(own, "stairs")
+            walls = [{**wall, "floor": level.name} for wall in walls]
+            zones = [{**zone, "floor": level.name} for zone in zones]
+        imported["walls"] += walls
+        imported["zones"] += zones
+    if not imported["walls"]:
+        raise InputError("these layers hold no walls")
+    for lower, upper in pairwise(wells):
+        points_m = shafts_m(wells[lower], wells[upper])
+        imported["stairs"] += [{"floor": lower.name, "line_m": [point_m, point_m]} for point_m in points_m]
+    for zone, name in zip(imported["zones"], numbered(zone["name"] for zone in imported["zones"]), strict=True):
+        zone["name"] = name
 
 
-def _guess_material(layer: str) -> LayerMaterial:
-    named = (material for material, words in _MATERIAL_WORDS.items() if re.search(words, layer, re.IGNORECASE))
-    return next(named, "by thickness")
-
-
-def _guess_unit_m(extent: float) -> float:
-    if extent <= _MOST_METRES:
-        return 1.0
-    return 0.01 if extent <= _MOST_CENTIMETRES else 0.001
-
-
-def _metres_per_degree(latitude_deg: float) -> np.ndarray:
-    """Return (east and north) the scale of the plane that touches the ellipsoid at a latitude."""
-    latitude_rad = np.radians(latitude_deg)
-    flattening = 1 - _ECCENTRICITY_2 * np.sin(latitude_rad) ** 2
-    radii_m = _RADIUS_M * np.array([np.cos(latitude_rad) / flattening**0.5, (1 - _ECCENTRICITY_2) / flattening**1.5])
-    return np.radians(radii_m)
+def _in_metres(shapes: list[Shape], to_metres: Transform) -> list[Shape]:
+    """Convert shapes, and drop those that no site could hold, such as a district in an extract of a map."""
+    if not shapes:
+        return []
+    with np.errstate(over="ignore", invalid="ignore"):
+        geometries = shapely.transform([shape.geometry for shape in shapes], to_metres)
+        boxes_m = shapely.bounds(geometries)
+        is_small = (boxes_m[:, 2:] - boxes_m[:, :2] <= MAX_EXTENT_M).all(axis=1)
+    fits = is_small & (np.abs(boxes_m) < MAX_REACH_M).all(axis=1)
+    return [shape._replace(geometry=each) for shape, each, kept in zip(shapes, geometries, fits, strict=True) if kept]

@@ -5,11 +5,13 @@ import tomllib
 from typing import NamedTuple
 
 import pytest
+import shapely
 from PIL import Image
 from playwright.sync_api import expect
 
 from tests.fusion_server.page.drawing import WINDOW, Drawing, start_setup
 from tests.fusion_server.page.screen import row
+from tests.importers.indoor_maps import CLINIC, PLACE, collection, feature, zipped
 from tests.live import Lab, wait_for
 
 SITE = """\
@@ -433,3 +435,50 @@ def test_a_double_click_places_one_anchor_and_slips_of_typing_do_no_harm(editor)
     values = editor.save()
     assert values["area"]["max_m"] == [12, 8, 3]
     assert [anchor["position_m"][0] for anchor in values["anchors"]] == [3, 9, 10.5]
+
+
+def test_an_imdf_archive_becomes_a_building_and_adds_nothing_a_second_time(running_setup, visit, tmp_path):
+    running_setup.site_file.unlink(missing_ok=True)
+    editor = Drawing(visit(running_setup.link, **WINDOW), running_setup.site_file)
+    (tmp_path / "clinic.zip").write_bytes(zipped(CLINIC))
+    editor.upload("Import walls", tmp_path / "clinic.zip")
+    expect(editor.page.locator("#panel")).to_contain_text("9 rooms on 2 levels", timeout=20_000)
+    editor.press("Add the walls")
+    editor.tool("Anchor")
+    editor.click((3, 3))
+    editor.tool("Select")
+    saved = editor.save()
+    floors = [(floor["name"], floor["level_m"], len(floor["outline_m"])) for floor in saved["floors"]]
+    assert floors == [("Lobby", 0, 2), ("Wards", 3, 2)]
+    assert saved["world"] == pytest.approx(PLACE.model_dump(), abs=0.002)
+    assert [zone["floor"] for zone in saved["zones"]] == ["Lobby"] * 6 + ["Wards"] * 3
+    assert [stairs["floor"] for stairs in saved["stairs"]] == ["Lobby"]
+
+    editor.fill("Floor name", "Entrance")
+    editor.upload("Import walls", tmp_path / "clinic.zip")
+    expect(editor.page.locator("#panel")).to_contain_text("New: 0 walls and 0 rooms", timeout=20_000)
+    expect(editor.page.get_by_role("button", name="Add the walls")).to_be_disabled()
+    editor.press("Cancel")
+
+    (tmp_path / "cellar.geojson").write_bytes(collection(feature(shapely.box(9, 2, 20, 10), level=-1)))
+    editor.upload("Import walls", tmp_path / "cellar.geojson")
+    editor.press("Add the walls")
+    saved = editor.save()
+    assert saved["floors"][-1] == {"name": "Level -1", "level_m": -3}
+    assert shapely.LineString(saved["walls"][-1]["line_m"]).bounds == pytest.approx((9, 2, 20, 10), abs=0.005)
+
+
+def test_the_site_is_placed_in_the_world_from_two_points(editor):
+    editor.press("Place from two points")
+    editor.click((12, 0))
+    editor.page.keyboard.type("60°00'00.0\"S 10°00'00.0\"W\n")
+    editor.click((12, 8))
+    editor.page.keyboard.type("-60,001; -10\n")
+    editor.press("Place the site")
+    expect(editor.page.locator("#message")).to_contain_text("8.0 m apart in the site, but 111.4 m")
+    editor.fill("Latitude, longitude", "-60.0000718, -10", within="section:has(#place-1)")
+    editor.press("Place the site")
+    expect(editor.page.locator("#panel")).to_contain_text("270.00° from north")
+    # +y is south, so +x is west, and the origin is 12 m to the east of the first point.
+    world = editor.save()["world"]
+    assert (world["latitude_deg"], world["longitude_deg"]) == pytest.approx((-60, -10 + 12 / 55_800), abs=1e-7)
