@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from crossfix.shared.bundles.manifests import BundleLayout
 from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
+from crossfix.shared.site.calibration import ErrorModel
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class Engine(ABC):
         `up` (anchor,) marks the anchors that were running; None means all. One that is up and did not hear a packet
         is evidence too.
         """
+
+    def under(self, error_model: ErrorModel) -> Self:
+        """Return the engine with other errors of ranges and angles than the site file's, if it takes those."""
+        return self
 
     @property
     def needs(self) -> str | None:

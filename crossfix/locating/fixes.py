@@ -20,12 +20,16 @@ class Estimates(Columns):
     #: float32 (fix, anchor, xyz): world unit vectors towards the tag as each anchor sees it, NaN where it has none.
     #: Unless bearings were asked for, the anchor axis may be empty.
     bearings: np.ndarray
+    #: (fix, xyz): the covariances of x, y and z with z, which say how the position would move at another height.
+    #: They are 0 from an engine that does not know them.
+    with_height_m2: np.ndarray
 
     @staticmethod
     def unanswered(fixes: int, anchors: int) -> "Estimates":
         """Return fixes with no position, and with room for the bearings of so many anchors."""
         position_m, bearings = np.full((fixes, 3), np.nan), np.full((fixes, anchors, 3), np.nan, np.float32)
-        return Estimates(position_m, np.zeros((fixes, 2, 2)), np.full(fixes, np.inf), np.zeros(fixes, int), bearings)
+        covariance_m2, radius_m = np.zeros((fixes, 2, 2)), np.full(fixes, np.inf)
+        return Estimates(position_m, covariance_m2, radius_m, np.zeros(fixes, int), bearings, np.zeros((fixes, 3)))
 
     @property
     def answered(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from crossfix.files.plots import save_figure
 from crossfix.files.table_writer import write_table
 from crossfix.locating.fixes import Fixes
+from crossfix.radio.heights import usual_height_m
 from crossfix.shared.columns import Columns
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, claim
@@ -47,7 +48,7 @@ class Errors(Columns):
         for fixes, truth_m in results:
             scored = fixes.answered & np.isfinite(truth_m[:, :2]).all(axis=1)
             fixes, truth_m = fixes[scored], truth_m[scored]
-            usual_m = site.building.tag_heights_m.mean(axis=1)[site.building.floor_at(fixes.position_m)]
+            usual_m = usual_height_m(site, site.building.floor_at(fixes.position_m))
             truth_m[:, 2] = np.where(np.isnan(truth_m[:, 2]), usual_m, truth_m[:, 2])
             towards_m = comparable_m(truth_m[:, None] - site.positions_m, fixes.bearings, site.rotations)
             towards_m = towards_m.astype(np.float32)

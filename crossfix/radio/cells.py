@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from crossfix.radio.links import Links
+from crossfix.radio.propagation import behind_share
 from crossfix.radio.walls import WallLosses
 
 #: Keeps divisions finite at an anchor's own position.
@@ -28,14 +29,19 @@ class Cells:
     floor: np.ndarray  # int32
     #: None where the site has no walls and one floor.
     walls: WallLosses | None = None
+    are_points: bool = False
     _seen: dict[bytes, "Sightlines"] = field(default_factory=dict)
 
     @staticmethod
     def at(position_m: np.ndarray, floor: np.ndarray, walls: WallLosses | None = None) -> "Cells":
         """Make points of positions (fix, point, xyz) in the world, on floors (fix, point)."""
-        centre_m = (position_m - position_m[:, :1]).mT
-        none_m2 = np.zeros(floor.shape)
-        return Cells(position_m[:, 0], centre_m, none_m2, none_m2, none_m2, floor.astype(np.int32), walls)
+        return Cells.about(position_m[:, 0], (position_m - position_m[:, :1]).mT.astype(np.float32), floor, walls)
+
+    @staticmethod
+    def about(origin_m: np.ndarray, centre_m: np.ndarray, floor: np.ndarray, walls: WallLosses | None) -> "Cells":
+        """Make points of places (fix, xyz, point) that count from origins (fix, xyz)."""
+        none_m2 = np.zeros((len(floor), 1), np.float32)
+        return Cells(origin_m, centre_m, none_m2, none_m2, none_m2, floor.astype(np.int32), walls, True)
 
     def seen_by(self, links: Links) -> "Sightlines":
         """Return the lines from links' anchors to these cells. Kinds of evidence with the same links share them."""
@@ -49,7 +55,7 @@ class Sightlines:
     """The straight lines from each link's anchor to its fix's cells. Arrays are (link, cell), made when first used."""
 
     def __init__(self, cells: Cells, links: Links) -> None:
-        self._cells, self._links = cells, links
+        self._cells, self._links, self.fix = cells, links, links.fix
         shift_m = (cells.origin_m[links.fix] - links.anchor_m).T.astype(np.float32)
         #: (xyz, link, cell): from the anchor, along the world's axes.
         self.offset_m = cells.centre_m.swapaxes(0, 1).take(links.fix, axis=1)
@@ -65,10 +71,16 @@ class Sightlines:
         return local_m
 
     @cached_property
+    def flat_m(self) -> np.ndarray:
+        """The length in the anchor's xy plane."""
+        ahead_m, left_m, _ = self.local_m
+        return np.sqrt(ahead_m * ahead_m + left_m * left_m + TINY_M2)
+
+    @cached_property
     def behind(self) -> np.ndarray:
-        """0 for a cell that reaches in front of the anchor's board, rising to 1 at 15 degrees behind it."""
+        """See `behind_share`. A cell counts by its foremost part."""
         reach_m = np.sqrt(3 * (self._cells.wide_m2 + self._cells.tall_m2))[self._links.fix]
-        return np.clip(-4 * (self.local_m[0] + reach_m) / self.distance_m, 0, 1)
+        return behind_share((self.local_m[0] + reach_m) / self.distance_m)
 
     @cached_property
     def loss_db(self) -> np.ndarray | None:

@@ -4,20 +4,23 @@ That share is the misfit, from near 0 to near 1. If the wave's amplitude and the
 likelihood of a direction is a power of its misfit.
 """
 
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
 
-from crossfix.radio.beam_grid import MAX_WAVENUMBER_RAD_M, BeamGrid
+from crossfix.radio.beam_grid import MAX_WAVENUMBER_RAD_M, VERTICAL_SPREAD_RAD, BeamGrid
 from crossfix.radio.cells import Cells, Sightlines
 from crossfix.radio.kind import MOST_SQUARE, Evidence, Kind
 from crossfix.radio.levels import levels_dbm
 from crossfix.radio.links import Links, Sums
-from crossfix.radio.walls import clear_chance
+from crossfix.radio.propagation import past_barriers
+from crossfix.radio.ranges import RANGE
 from crossfix.shared.columns import rank_in_run, run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import MAX_ANCHORS, Site
+from crossfix.shared.site.calibration import ErrorModel
 
 #: A link's log-likelihood is -SHARPNESS log(misfit). Echoes reach all elements alike, so it is below their number.
 SHARPNESS = 8.0
@@ -28,6 +31,8 @@ USUAL_EXCESS = 0.085
 #: A fix takes the IQ of this many anchors, the strongest. Where more hear a tag, the rest are far off or behind walls,
 #: and add only time. Their levels still count.
 MOST_LINKS = 12
+#: Indoors, echoes and a board's flaws tilt the phases across an array by about this much, per radian of spread.
+PHASE_ERROR_RAD = 0.08
 
 
 def unit_rows(iq: np.ndarray) -> np.ndarray:
@@ -36,42 +41,69 @@ def unit_rows(iq: np.ndarray) -> np.ndarray:
     return iq / np.linalg.norm(iq, axis=1, keepdims=True)
 
 
+def cosine_jacobian(axis: np.ndarray, local_m: np.ndarray) -> np.ndarray:
+    """Return (xyz, place) how the direction cosine along an axis (xyz,) changes as a tag at (xyz, place) moves."""
+    distance_m = RANGE.predicted(local_m)
+    return (axis[:, None] - (axis @ local_m) * local_m / distance_m**2) / distance_m
+
+
 class IqKind(Kind):
     """A site's shapes of array, and what depends on how each anchor is mounted."""
 
+    measures = ("IQ",)
+
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        self.boards: list[BeamGrid] = []
-        #: (anchor,): an index into `boards`, or -1.
-        self.board_of = np.full(len(site.anchors), -1)
         self._whiteners: dict[int, np.ndarray] = {}
+
+    @cached_property
+    def _shapes(self) -> tuple[list[BeamGrid], np.ndarray]:
+        """Each shape of array, and (anchor,) which of them each anchor has, or -1."""
+        boards, board_of = list[BeamGrid](), np.full(len(self.site.anchors), -1)
         known: dict[bytes, int] = {}
-        for anchor in np.flatnonzero(site.element_counts):
-            elements_m = site.elements_m[anchor]
-            self.board_of[anchor] = known.setdefault(elements_m.tobytes(), len(known))
-            if len(known) > len(self.boards):
-                self.boards.append(BeamGrid(elements_m))
+        for anchor in np.flatnonzero(self.site.element_counts):
+            elements_m = self.site.elements_m[anchor]
+            board_of[anchor] = known.setdefault(elements_m.tobytes(), len(known))
+            if len(known) > len(boards):
+                boards.append(BeamGrid(elements_m))
+        return boards, board_of
+
+    def board(self, anchor: int) -> BeamGrid:
+        """Return the array of an anchor that has one."""
+        boards, board_of = self._shapes
+        return boards[board_of[anchor]]
 
     def whiteners(self, anchors: np.ndarray) -> np.ndarray:
         """Return (link, element, element) for anchors (link,) of one board."""
         for anchor in set(anchors.tolist()).difference(self._whiteners):
-            self._whiteners[anchor] = self.boards[self.board_of[anchor]].whitener(self.site.rotations[anchor, 2, 1:])
+            self._whiteners[anchor] = self.board(anchor).whitener(self.site.rotations[anchor, 2, 1:])
         return np.array([self._whiteners[anchor] for anchor in anchors.tolist()])
 
     def locating_rows(self, reports: Reports) -> np.ndarray:
         """Mark (row,) the rows with usable IQ."""
-        return reports.usable_iq() & (self.board_of[reports.anchor] >= 0)
+        return reports.usable_iq() & (self.site.element_counts[reports.anchor] > 0)
 
-    def read(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
+    def read(self, joined: Joined, model: ErrorModel, up: np.ndarray | None = None) -> list[Evidence]:
         """See `Kind`."""
         return [*self.beams(joined, MOST_LINKS)]
+
+    def forecast(self, anchor: int, measures: Collection[str], local_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        """An array measures the direction cosine along each of its principal axes. A line of elements has one."""
+        variances_m2, axes = np.linalg.eigh(np.cov(self.site.elements_m[anchor].T, bias=True))
+        found = []
+        for variance_m2, axis in zip(variances_m2, np.pad(axes, ((1, 0), (0, 0))).T, strict=True):
+            if variance_m2 > 1e-3 * variances_m2[-1]:
+                error = PHASE_ERROR_RAD / (WAVENUMBER_RAD_M.mean() * np.sqrt(variance_m2))
+                upright = self.site.rotations[anchor, 2] @ axis
+                found.append((cosine_jacobian(axis, local_m), float(np.hypot(error, VERTICAL_SPREAD_RAD * upright))))
+        return found
 
     def beams(self, joined: Joined, most_links: int = MAX_ANCHORS) -> list["Beams"]:
         """Return a batch's IQ links, one shape of array at a time. Of each fix's, only so many of the strongest."""
         used = self.locating_rows(joined.reports)
         if len(self.site.anchors) > most_links:
             used[used] = _strength_rank(joined, used) < most_links
-        board = np.where(used, self.board_of[joined.reports.anchor], -1)
+        board = np.where(used, self._shapes[1][joined.reports.anchor], -1)
         return [Beams(self, joined, np.flatnonzero(board == index)) for index in np.unique(board[board >= 0])]
 
 
@@ -94,7 +126,7 @@ class Beams(Evidence):
         starts = run_starts(fix, reports.anchor)
         self.fix, self.anchor = fix[starts], reports.anchor[starts]
         self.links = Links(arrays.site, self.fix, self.anchor, len(joined))
-        self.board = board = arrays.boards[arrays.board_of[self.anchor[0]]]
+        self.board = board = arrays.board(self.anchor[0])
 
         link = starts.cumsum() - 1
         power_mw = 10 ** (levels_dbm(reports) / 10)
@@ -145,7 +177,7 @@ class Beams(Evidence):
         if lines.loss_db is None:
             return self.links.per_fix(-self._sharpness * np.log(self._least + excess) - np.log(dilution))
         # Where the direct wave is lost in a wall, the IQ comes from echoes and says nothing of the tag's direction.
-        clear = clear_chance(lines.loss_db)
+        clear = past_barriers(lines.loss_db)
         direct = np.exp(-self._sharpness * np.log(1 + excess / self._least)) / (dilution * self._peak_share)
         return self.links.per_fix(np.log(clear * direct + (1 - clear) + 1e-20))
 
@@ -158,7 +190,7 @@ class Beams(Evidence):
         """See `Evidence`. A link counts as far as it is likely to be clear."""
         lines, rank = points.seen_by(self.links), self.board.rank
         found = (np.maximum(self._misfit(lines) / self._least - 1, 0) / USUAL_EXCESS).clip(max=MOST_SQUARE * rank)
-        weight = np.ones_like(found) if lines.loss_db is None else clear_chance(lines.loss_db)
+        weight = np.ones_like(found) if lines.loss_db is None else past_barriers(lines.loss_db)
         return self.links.per_fix(weight * found), self.links.per_fix(weight * rank)
 
     @property

@@ -1,13 +1,17 @@
-"""What every kind of measurement gives the engine: the likelihood of each place."""
+"""What every kind of measurement provides: the likelihood of each place, and what it would tell of one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import ClassVar
 
 import numpy as np
 
 from crossfix.radio.cells import Cells
 from crossfix.radio.links import Links
+from crossfix.radio.propagation import past_barriers
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
+from crossfix.shared.site.calibration import ErrorModel
 
 #: In `Evidence.disagreement`, an error counts as at most this square: beyond that it is just an outlier.
 MOST_SQUARE = 5.0
@@ -42,6 +46,9 @@ class Evidence(ABC):
 class Kind(ABC):
     """Finds one kind of measurement among reports. It holds whatever depends on the site alone."""
 
+    #: What an anchor must measure, at least one of, to give it.
+    measures: ClassVar[tuple[str, ...]] = ()
+
     def __init__(self, site: Site) -> None:
         self.site = site
 
@@ -50,5 +57,16 @@ class Kind(ABC):
         return np.zeros(len(reports), bool)
 
     @abstractmethod
-    def read(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
+    def read(self, joined: Joined, model: ErrorModel, up: np.ndarray | None = None) -> list[Evidence]:
         """Return a batch's evidence. `up` (anchor,) marks the anchors that were listening; None means all."""
+
+    def clear_chance(self, distance_m2: np.ndarray, loss_db: np.ndarray) -> np.ndarray:
+        """Return the chance that a report from so far, through so much effective loss, is of the direct path."""
+        return past_barriers(loss_db)
+
+    def forecast(self, anchor: int, measures: Collection[str], local_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        """Return the Jacobian (xyz, place) and the error of each number that an anchor would measure on a clear path.
+
+        Together they give the Fisher information. Places (xyz, place) and Jacobians are in the anchor's frame.
+        """
+        return []

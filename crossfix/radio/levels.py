@@ -9,26 +9,24 @@ import numpy as np
 from crossfix.radio.cells import Cells
 from crossfix.radio.kind import Evidence, Kind
 from crossfix.radio.links import Links
+from crossfix.radio.propagation import POWER_DBM, POWER_SPREAD_DB, path_loss_db
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
+from crossfix.shared.site.calibration import ErrorModel
 
 #: The scale of a level's error, which follows a Student's t distribution.
 LEVEL_ERROR_DB = 4.5
 #: A wall's loss is known only to this share: walls differ, and a signal may come through a window or a door beside it.
 WALL_ERROR_SHARE = 0.4
-#: What tags give at 1 m, and how far that differs between makes. Rows without a level weigh as `USUAL_LEVEL_DBM`.
-POWER_DBM, POWER_SPREAD_DB = -46.0, 10.0
+#: Rows without a level weigh as this.
 USUAL_LEVEL_DBM = -70.0
-#: An antenna hears this much less from behind its board.
-BEHIND_DB = 8.0
 #: Even a strong packet is missed this often: to a collision, or because the anchor was on another channel.
 MISSED_SHARE = 0.15
 #: Silence counts from this many anchors: the nearest to the one that heard the tag best.
 SILENT_ANCHORS = 8
 SILENCE_DB = 4.0
 _NEIGHBOURS = 64
-_DB_PER_NEPER = 10 / float(np.log(10))
 
 
 def levels_dbm(reports: Reports) -> np.ndarray:
@@ -45,7 +43,7 @@ class LevelKind(Kind):
             [np.linalg.norm(site.positions_m - own_m, axis=1).argsort()[:_NEIGHBOURS] for own_m in site.positions_m]
         )
 
-    def read(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
+    def read(self, joined: Joined, model: ErrorModel, up: np.ndarray | None = None) -> list[Evidence]:
         """See `Kind`."""
         site, reports = self.site, joined.reports
         rows = np.isfinite(reports.rssi_dbm) & (bool(site.building.barriers) | reports.has_iq)
@@ -99,7 +97,6 @@ class Levels(Evidence):
 
 
 def _path_loss_db(cells: Cells, links: Links) -> np.ndarray:
-    """Return (link, cell), from 1 m. Within a metre or so of an anchor the level stops growing."""
+    """Return (link, cell)."""
     lines = cells.seen_by(links)
-    loss_db = _DB_PER_NEPER * np.log(lines.distance_m2 + (2 * cells.wide_m2 + 1)[links.fix]) + BEHIND_DB * lines.behind
-    return loss_db if lines.loss_db is None else loss_db + lines.loss_db
+    return path_loss_db(lines.distance_m2 + 2 * cells.wide_m2[links.fix], lines.behind, lines.loss_db)

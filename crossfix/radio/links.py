@@ -6,7 +6,7 @@ import numpy as np
 
 from crossfix.shared.columns import Columns, rank_in_run, run_starts
 from crossfix.shared.geometry import wrap_deg
-from crossfix.shared.reports import Joined
+from crossfix.shared.reports import Joined, Reports, arrange
 from crossfix.shared.site import Site
 
 
@@ -46,6 +46,11 @@ class Readings(Columns):
     range_m: np.ndarray
     azimuth_deg: np.ndarray
     elevation_deg: np.ndarray
+
+    def as_reports(self, site: Site) -> Joined:
+        """Return them as reports. Fixes that have no link are left out."""
+        columns = {name: column for name, column in vars(self).items() if name != "fix"}
+        return arrange(Reports.build(site, len(self), **columns), np.unique(self.fix, return_inverse=True)[1])
 
 
 def medians(values: np.ndarray, key: np.ndarray, keys: int) -> np.ndarray:

@@ -1,24 +1,35 @@
-"""The evidence of ranges and angles: a path is clear or blocked (NLOS), or the report is an outlier."""
+"""The evidence of what anchors work out themselves: a path is clear or blocked (NLOS), or the report is an outlier."""
 
 import math
+from collections.abc import Collection
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from crossfix.radio.cells import TINY_M2, Cells
+from crossfix.radio.angles import AZIMUTH, ELEVATION
+from crossfix.radio.cells import Cells
 from crossfix.radio.kind import MOST_SQUARE, Evidence, Kind
 from crossfix.radio.links import Links, Readings, links_of
-from crossfix.radio.walls import clear_chance
+from crossfix.radio.propagation import clear_chance
+from crossfix.radio.quantity import Quantity
+from crossfix.radio.ranges import RANGE
 from crossfix.shared.geometry import direction
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import ErrorModel
 
-#: An outlying range is as likely as one drawn evenly from this span.
-OUTLIER_SPAN_M = 30.0
-#: About the density of a range that is blocked, or wrong, by a few metres.
-STRAY_DENSITY_PER_M = 0.01
-#: Longer ranges are absurd, and all alike.
-MAX_RANGE_M = 1e5
+QUANTITIES: tuple[Quantity, ...] = (RANGE, AZIMUTH, ELEVATION)
+#: The keys of `ErrorModel` that hold for all of them.
+PATH_KEYS = ("clear_share", "clear_distance_m", "outlier_share")
+#: About the density of a range that is blocked, or wrong, by a few metres, against that of one drawn at random.
+STRAY_RANGE_DENSITY = 0.3
+#: The shortest of so many ranges shows how far the nearest anchor is.
+OPEN_ANCHORS = 3
+#: See `Mixture.wary`.
+WARY_FACTORS = {"clear_distance_m": 0.35, "blocked_growth": 8.0}
+#: Larger values are absurd, and all alike.
+MAX_VALUE = 1e5
 #: A plausible range supports a position by this much even if it is blocked, so that three of them give a fix.
 BLOCKED_SUPPORT = 0.7
 #: The mean of a Student's t error's square, when it is cut off at `MOST_SQUARE`.
@@ -26,121 +37,183 @@ USUAL_SQUARE = 1.5
 
 
 class MixtureKind(Kind):
-    """Reads what anchors worked out themselves."""
+    """Reads ranges and angles."""
+
+    measures = tuple(quantity.name for quantity in QUANTITIES)
 
     def locating_rows(self, reports: Reports) -> np.ndarray:
         """Mark (row,) the rows with a range or an angle."""
-        return reports.has_range_or_azimuth | np.isfinite(reports.elevation_deg)
+        return np.isfinite([getattr(reports, quantity.column) for quantity in QUANTITIES]).any(axis=0)
 
-    def read(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
+    def read(self, joined: Joined, model: ErrorModel, up: np.ndarray | None = None) -> list[Evidence]:
         """See `Kind`."""
-        return [*self.mixtures(joined)]
+        return [mixture.wary() for mixture in mixtures(self.site, model, links_of(joined), len(joined))]
 
-    def mixtures(self, joined: Joined) -> list["Mixture"]:
-        """Split a batch's links by the quantities that they measured."""
-        found = links_of(joined)
-        kind = np.isfinite(found.range_m) + 2 * np.isfinite(found.azimuth_deg) + 4 * np.isfinite(found.elevation_deg)
-        return [Mixture(self.site, found[kind == present], len(joined)) for present in np.unique(kind)]
+    def clear_chance(self, distance_m2: np.ndarray, loss_db: np.ndarray) -> np.ndarray:
+        """See `Kind`."""
+        return clear_chance(self.site.error_model, distance_m2, loss_db)
+
+    def forecast(self, anchor: int, measures: Collection[str], local_m: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        """See `Kind`."""
+        model, ranged = self.site.error_model, RANGE.name in measures
+        return [
+            (each.jacobian(local_m), each.scale(model, ranged=ranged)) for each in QUANTITIES if each.name in measures
+        ]
+
+
+def mixtures(site: Site, model: ErrorModel, readings: Readings, fixes: int) -> list["Mixture"]:
+    """Split a batch's links by the quantities that they measured."""
+    code = sum(np.isfinite(getattr(readings, each.column)) << bit for bit, each in enumerate(QUANTITIES))
+    return [Mixture(site, model, readings, code == present, fixes) for present in np.unique(code)]
+
+
+class Linearised(NamedTuple):
+    """Links at one place for each fix. Residuals and their Jacobians are in units of the errors' scales."""
+
+    residual: np.ndarray  # (link, quantity)
+    jacobian: np.ndarray  # (link, quantity, xyz): of the prediction, along the world's axes
+    weight: np.ndarray  # (link,): for iteratively reweighted least squares; near 0 unless the link is clear
+
+
+def normal_equations(
+    found: list["Mixture"], points: Cells, spread_m2: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, list[Linearised]]:
+    """Linearise links as `Mixture.linearised` does.
+
+    Return the robust least-squares information (fix, xyz, xyz), its pull (fix, xyz) from each point, and the links.
+    """
+    information, pull = np.zeros_like(spread_m2), np.zeros(spread_m2.shape[:2])
+    linearised = [mixture.linearised(points, spread_m2) for mixture in found]
+    for mixture, (residual, jacobian, weight) in zip(found, linearised, strict=True):
+        weighted = (weight[:, None, None] * jacobian).mT
+        information += mixture.links.per_fix(weighted @ jacobian)
+        pull += mixture.links.per_fix(np.matvec(weighted, residual))
+    return information, pull, linearised
 
 
 class Mixture(Evidence):
     """Links that all measured the same quantities. A link's range and angles are clear or blocked together.
 
-    Densities are relative to that of an angle drawn at random.
+    Densities are relative to that of values drawn at random.
     """
 
-    def __init__(self, site: Site, readings: Readings, fixes: int) -> None:
-        self.links, self._readings = Links(site, readings.fix, readings.anchor, fixes), readings
-        self._model = site.error_model
-        measured = np.isfinite([readings.range_m[0], readings.azimuth_deg[0], readings.elevation_deg[0]]).tolist()
-        self._ranged, self._has_azimuth, self._has_elevation = measured
-        self._count = sum(measured)
-        self._range_m = np.clip(readings.range_m, -MAX_RANGE_M, MAX_RANGE_M)[:, None]
-        angles_rad = np.radians([readings.azimuth_deg, readings.elevation_deg], dtype=np.float32)[..., None]
-        self._cos_azimuth, self._cos_elevation = np.cos(angles_rad)
-        self._sin_azimuth, self._sin_elevation = np.sin(angles_rad)
-
+    def __init__(self, site: Site, model: ErrorModel, readings: Readings, rows: np.ndarray, fixes: int) -> None:
+        """Take the `rows` (link,) of some readings that are marked."""
+        self.rows, readings = rows, readings if rows.all() else readings[rows]
+        self.links, self.readings, self.model = Links(site, readings.fix, readings.anchor, fixes), readings, model
+        #: By quantity, (link, 1).
+        self.values = {
+            each: (each.to_si * column[:, None]).clip(-MAX_VALUE, MAX_VALUE).astype(np.float32)
+            for each in QUANTITIES
+            if np.isfinite((column := getattr(readings, each.column))[0])
+        }
+        self._ranged, self._count = RANGE in self.values, len(self.values)
+        self._open_m = None
+        if self._ranged:
+            nearest_m = np.full((fixes, 1), MAX_VALUE, np.float32)
+            np.minimum.at(nearest_m, readings.fix, self.values[RANGE])
+            self._open_m = (nearest_m[:, 0] * (np.bincount(readings.fix, minlength=fixes) >= OPEN_ANCHORS)).take(
+                readings.fix
+            )[:, None]
         # Errors on a clear path follow a Student's t distribution, with degrees of freedom that make its exponent
         # whole. A range and an angle that agree are unlikely both to be echoes, so their tails are lighter.
-        self._exponent = self._count + (4 if self._ranged and self._count > 1 else 1)
+        self._exponent = self._count + (4 if self._ranged and self._count > 1 else 3 if self._ranged else 1)
         self._dof = 2 * self._exponent - self._count
-        self._peak = math.gamma(self._exponent) / math.gamma(self._dof / 2) / math.pi ** (self._count / 2)
-        self._peak *= (2 * math.pi) ** self._has_azimuth * math.pi**self._has_elevation
+        self._peak = math.gamma(self._exponent) / math.gamma(self._dof / 2) / (math.pi * self._dof) ** (self._count / 2)
+        self._peak *= math.prod(each.span for each in self.values)
 
-    def _errors(self, cells: Cells, model: ErrorModel) -> tuple[np.ndarray, np.ndarray]:
-        """Return (link, cell) the squared Mahalanobis distance over the degrees of freedom, and the determinant."""
-        lines, fix, dof = cells.seen_by(self.links), self.links.fix, self._dof
-        squares, variances = [], []
-        if self._ranged:
-            squares.append(np.square(self._range_m - lines.distance_m))
-            steepness = np.square(lines.offset_m[2]) / lines.distance_m2
-            variances.append(steepness * (dof * cells.tall_m2)[fix] + (dof * (cells.deep_m2 + model.range_m**2))[fix])
-        if self._has_azimuth or self._has_elevation:
-            ahead_m, left_m, up_m = lines.local_m
-            flat_m2 = ahead_m * ahead_m + left_m * left_m + TINY_M2
-            flat_m, to_rad = np.sqrt(flat_m2), math.radians(model.ranged_angle_factor if self._ranged else 1)
-            # The squared chord between two directions is their squared angle when small, and needs no trigonometry.
-            if self._has_azimuth:
-                squares.append(2 - 2 * (ahead_m * self._cos_azimuth + left_m * self._sin_azimuth) / flat_m)
-                variances.append((dof * cells.wide_m2)[fix] / flat_m2 + dof * (model.azimuth_deg * to_rad) ** 2)
-            if self._has_elevation:
-                squares.append(2 - 2 * (flat_m * self._cos_elevation + up_m * self._sin_elevation) / lines.distance_m)
-                blur_m2 = (dof * (cells.wide_m2 + cells.tall_m2))[fix]
-                variances.append(blur_m2 / lines.distance_m2 + dof * (model.elevation_deg * to_rad) ** 2)
-        distance, determinant = squares[0] / variances[0], variances[0]
-        for square, variance in zip(squares[1:], variances[1:], strict=True):
-            distance, determinant = distance + square / variance, determinant * variance
-        return distance, determinant
+    def under(self, model: ErrorModel) -> Self:
+        """Return the same links under another error model."""
+        other = copy(self)
+        other.model = model
+        return other
 
-    def _clear_chance(self, cells: Cells, model: ErrorModel) -> np.ndarray:
-        """Return (link, cell). It falls with the length of the path, and with the walls on it."""
-        lines, halving_m2 = cells.seen_by(self.links), model.clear_distance_m**2
-        clear = (1 - model.outlier_share) * model.clear_share * halving_m2 / (halving_m2 + lines.distance_m2)
-        return clear if lines.loss_db is None else clear * clear_chance(lines.loss_db)
+    def wary(self) -> Self:
+        """Return the links as tags are located by them. Ranges then expect more and longer detours than were fitted.
 
-    def densities(self, cells: Cells, model: ErrorModel) -> tuple[np.ndarray, np.ndarray]:
-        """Return the densities (link, cell) of each report having come by a clear path, and in any other way."""
-        lines, clear = cells.seen_by(self.links), self._clear_chance(cells, model)
-        if self._ranged:
-            # A blocked path only adds length, by a log-logistic amount.
-            excess_m = self._range_m - lines.distance_m
-            median_m2 = (cells.deep_m2 + model.blocked_excess_m**2)[self.links.fix]
-            blocked = (excess_m + np.abs(excess_m)) * median_m2 / np.square(excess_m * excess_m + median_m2)
-            other = (1 - model.outlier_share - clear) * blocked + model.outlier_share / OUTLIER_SPAN_M
-        else:
-            other = 1 - clear
-        distance, determinant = self._errors(cells, model)
-        distance += 1
-        clear *= self._peak / np.sqrt(determinant)
+        Links are taken to be independent, but one obstacle blocks several anchors, for as long as the tag is behind it.
+        Counted as separate evidence, their detours would be better explained by a place further from them all.
+        """
+        if not self._ranged:
+            return self
+        wider = {key: factor * getattr(self.model, key) for key, factor in WARY_FACTORS.items()}
+        return self.under(self.model.model_copy(update=wider))
+
+    def scale(self, quantity: Quantity) -> float:
+        """Return the scale of a quantity's errors on a clear path."""
+        return quantity.scale(self.model, ranged=self._ranged)
+
+    def _errors(self, cells: Cells) -> tuple[np.ndarray, np.ndarray | float]:
+        """Return (link, cell) the squared Mahalanobis distance, and the determinant of the errors' scale matrix."""
+        lines, squares, determinant = cells.seen_by(self.links), [], 1.0
+        for quantity, value in self.values.items():
+            variance = self.scale(quantity) ** 2 + (0.0 if cells.are_points else quantity.blur(cells, lines))
+            squares.append(quantity.squared_error(value, lines) / variance)
+            determinant = determinant * variance
+        return sum(squares[1:], squares[0]), determinant
+
+    def _clear_chance(self, cells: Cells) -> np.ndarray:
+        lines = cells.seen_by(self.links)
+        return clear_chance(self.model, lines.distance_m2, lines.loss_db, self._open_m)
+
+    def _densities(
+        self, cells: Cells, square: np.ndarray, determinant: np.ndarray | float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        lines, clear, outliers = cells.seen_by(self.links), self._clear_chance(cells), self.model.outlier_share
+        other = 1 - outliers - clear
+        for quantity, value in self.values.items():
+            other *= quantity.blocked_density(value, cells, lines, self.model)
+        spread = 1 + square * (1 / self._dof)
+        clear *= self._peak / determinant**0.5
         for _ in range(self._exponent):
-            clear /= distance
-        return clear, other
+            clear /= spread
+        return clear, other + outliers
+
+    def densities(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+        """Return the densities (link, cell) of each report having come by a clear path, and in any other way."""
+        return self._densities(cells, *self._errors(cells))
 
     def log_likelihood(self, cells: Cells) -> np.ndarray:
         """See `Evidence`."""
-        clear, other = self.densities(cells, self._model)
+        clear, other = self.densities(cells)
         return self.links.per_fix(np.log(clear + other))
+
+    def linearised(self, points: Cells, spread_m2: np.ndarray) -> Linearised:
+        """Set the links against one point for each fix, from which its tag may be off by (fix, xyz, xyz)."""
+        local_m = points.seen_by(self.links).local_m[..., 0].astype(float)
+        scales = np.array([self.scale(each) for each in self.values])
+        residual = np.array(
+            [each.residual(value[:, 0], each.predicted(local_m)) for each, value in self.values.items()]
+        )
+        residual, jacobian = residual.T / scales, np.array([each.jacobian(local_m) for each in self.values])
+        jacobian = jacobian.transpose(2, 0, 1) @ self.links.anchor_from_world / scales[:, None]
+        growth = 1 + np.vecdot(jacobian @ spread_m2[self.links.fix], jacobian)
+        square = (np.square(residual) / growth).sum(axis=1, keepdims=True)
+        clear, other = self._densities(points, square, growth.prod(axis=1, keepdims=True) * scales.prod() ** 2)
+        weight = clear / (clear + other) * (self._dof + self._count) / (self._dof + square)
+        return Linearised(residual, jacobian, weight[:, 0])
 
     def fit(self, points: Cells) -> np.ndarray:
         """A range that is longer than the distance counts as an outlier, like one that is shorter."""
-        clear, other = self.densities(points, self._model)
-        return self.links.per_fix(np.log(clear + (STRAY_DENSITY_PER_M if self._ranged else other)))
+        clear, other = self.densities(points)
+        return self.links.per_fix(np.log(clear + (STRAY_RANGE_DENSITY if self._ranged else other)))
 
     def support(self, points: Cells) -> np.ndarray:
         """Count the measurements of the links that may well be clear."""
-        clear, other = self.densities(points, self._model)
-        plausible = (self._range_m > 0) & (self._range_m < points.seen_by(self.links).distance_m + OUTLIER_SPAN_M)
+        clear, other = self.densities(points)
+        range_m = self.readings.range_m[:, None]
+        plausible = (range_m > 0) & (range_m < points.seen_by(self.links).distance_m + RANGE.span)
         return self.links.per_fix(np.where(clear > other / 10, self._count, BLOCKED_SUPPORT * plausible))
 
     def disagreement(self, points: Cells) -> tuple[np.ndarray, np.ndarray]:
         """See `Evidence`. A link that is not clear is expected to be far off."""
-        most, clear = MOST_SQUARE * self._count, self._clear_chance(points, self._model)
-        found = np.minimum(self._dof * self._errors(points, self._model)[0], most)
+        most, clear = MOST_SQUARE * self._count, self._clear_chance(points)
+        found = np.minimum(self._errors(points)[0], most)
         return self.links.per_fix(found), self.links.per_fix(clear * USUAL_SQUARE * self._count + (1 - clear) * most)
 
     def bearings(self) -> np.ndarray:
         """Return the reported directions (link, xyz). One without an elevation lies in the anchor's own xy plane."""
-        if not self._has_azimuth:
+        if AZIMUTH not in self.values:
             return super().bearings()
-        own = direction(self._readings.azimuth_deg, np.nan_to_num(self._readings.elevation_deg))
+        own = direction(self.readings.azimuth_deg, np.nan_to_num(self.readings.elevation_deg))
         return np.einsum("la,lax->lx", own, self.links.anchor_from_world)

@@ -2,15 +2,15 @@
 
 import hashlib
 from collections import OrderedDict
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from crossfix.radio.heights import usual_height_m
+from crossfix.radio.propagation import MOST_LOSS_DB, effective_loss_db
 from crossfix.shared.site import Site
+from crossfix.shared.site.building import Building
 
-#: Behind many barriers a signal finds a way round them, so its loss levels off at about this.
-MOST_LOSS_DB = 30.0
-#: Of the packets that are heard at all, the share whose direct wave stands out falls by a factor e with this loss.
-CLEAR_LOSS_DB = 45.0
 #: An anchor's table has this many squares along x and along y. They are 0.25 m wide under the anchor and grow with
 #: distance, fourfold at `HALF_WAY_M`, so that a table of one size covers a site of any extent.
 SQUARES = 80
@@ -20,16 +20,6 @@ LAYERS = 5
 #: Calibration makes many engines whose anchors and walls are the same, so this many anchors' tables are kept.
 _KEPT_TABLES = 512
 _kept: OrderedDict[bytes, np.ndarray] = OrderedDict()
-
-
-def effective_loss_db(loss_db: np.ndarray) -> np.ndarray:
-    """Turn the sum of the barriers' losses on a straight path into the loss that a receiver sees."""
-    return MOST_LOSS_DB * np.tanh(loss_db / MOST_LOSS_DB)
-
-
-def clear_chance(loss_db: np.ndarray) -> np.ndarray:
-    """Return the chance that a packet heard through so much effective loss still came by the direct path."""
-    return np.exp(loss_db * (-1 / CLEAR_LOSS_DB))
 
 
 class WallLosses:
@@ -64,9 +54,19 @@ class WallLosses:
         return self.tables_db.take((((LAYERS * anchor[:, None]) + layer) * SQUARES + x) * SQUARES + y)
 
 
+#: The engine and the tracker of a site share its tables. Each site has a `Building` of its own.
+_by_building: WeakKeyDictionary[Building, WallLosses] = WeakKeyDictionary()
+
+
 def wall_losses(site: Site, headings: np.ndarray | None = None) -> WallLosses | None:
     """Return a site's tables, or None if it has nothing that could stand in a signal's way."""
-    return WallLosses(site, headings) if site.building.barriers else None
+    if not site.building.barriers:
+        return None
+    if headings is not None:
+        return WallLosses(site, headings)
+    if site.building not in _by_building:
+        _by_building[site.building] = WallLosses(site)
+    return _by_building[site.building]
 
 
 def _tabulate(site: Site, anchor: int, heading: complex) -> np.ndarray:
@@ -80,6 +80,6 @@ def _tabulate(site: Site, anchor: int, heading: complex) -> np.ndarray:
     for layer in range(LAYERS):
         floor = site.served_floors[anchor] + layer - LAYERS // 2
         if 0 <= floor < len(building.levels_m):
-            places_m = np.column_stack([xy_m, np.full(len(xy_m), building.tag_heights_m[floor].mean())])
+            places_m = np.column_stack([xy_m, np.full(len(xy_m), usual_height_m(site, floor))])
             table_db[layer] = effective_loss_db(building.loss_db(origin_m, places_m))
     return table_db

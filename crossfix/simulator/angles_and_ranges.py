@@ -5,7 +5,10 @@ Their firmware is unknown, so the errors are drawn from a statistical model and 
 
 import numpy as np
 
-from crossfix.shared.geometry import angles_deg, wrap_deg
+from crossfix.radio.angles import AZIMUTH, ELEVATION
+from crossfix.radio.propagation import effective_loss_db, past_barriers
+from crossfix.radio.ranges import RANGE
+from crossfix.shared.geometry import wrap_deg
 from crossfix.shared.site import Site
 from crossfix.simulator.receiver import SENSITIVITY_DBM
 from crossfix.simulator.surroundings import least_loss_db
@@ -28,8 +31,6 @@ _PACKET_ERROR_DEG, _RSSI_ERROR_DB, _FADING_DB = 2.0, 1.5, 3.0
 _EDGE_LOSS_DB = 8.0
 _DATA_CHANNELS = 37
 
-#: Behind this much loss, the strongest path is a detour in half of all places.
-_HALF_BLOCKED_DB = 12.0
 #: A detour's error of angle. The length that it adds is log-normal: this is its median, and its logarithm's spread.
 _DETOUR_ERROR_DEG, _DETOUR_EXCESS_M, _DETOUR_SPREAD = 30.0, 1.5, 0.7
 
@@ -61,13 +62,16 @@ class AnglesAndRanges:
         """
         measures, count = self._site.anchors[anchor].measures, len(tag_m)
         offset_m = (tag_m - self._site.positions_m[anchor]) @ self._site.rotations[anchor]
-        distance_m = np.linalg.norm(offset_m, axis=1)
+        distance_m = RANGE.predicted(offset_m.T)
         lasting = self._lasting_errors(anchor, tag_m, time_s)
         bend, fading, blockage, detour = lasting[:2], *lasting[2:]
         # The logistic curve is close to the normal distribution function, so it spreads `blockage` evenly over (0, 1).
-        blocked = 1 / (1 + np.exp(-1.7 * blockage)) > 0.5 ** (barriers_db / _HALF_BLOCKED_DB)
+        blocked = 1 / (1 + np.exp(-1.7 * blockage)) > past_barriers(effective_loss_db(barriers_db))
         level_dbm = level_dbm - least_loss_db(barriers_db)
-        true_deg = np.array(angles_deg(offset_m)) + blocked * _DETOUR_ERROR_DEG * bend
+        true_deg = (
+            np.degrees([AZIMUTH.predicted(offset_m.T), ELEVATION.predicted(offset_m.T)])
+            + blocked * _DETOUR_ERROR_DEG * bend
+        )
 
         if "range" in measures:
             excess_m = rng.exponential(_ECHO_EXCESS_M, count) * (rng.random(count) < _ECHO_SHARE)

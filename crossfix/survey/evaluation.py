@@ -14,7 +14,7 @@ import pyarrow as pa
 from crossfix.joining.recordings import read_joined
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
-from crossfix.locating.tracking import Tracker, Tracks
+from crossfix.locating.tracking import Tracks
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
@@ -55,12 +55,9 @@ def _tracked(engine: Engine, batches: Iterable[Joined], *, bearings: bool) -> It
     """Follow the tags as the server would, with the anchors checking each other."""
     from crossfix.survey.checks.checker import RecordingChecks  # It brings scipy, which takes half a second to load.
 
-    tracker, checks = Tracker(engine.site), RecordingChecks(engine)
+    checks = RecordingChecks(engine)
     for joined, located_ahead in _ahead(partial(checks.locate, bearings=bearings), batches):
-        # The server has no reports where the anchors run a model, and tracks must be the same as there.
-        parts = checks.follow(joined, *located_ahead)
-        tracks = [tracker.update(fixes, None if engine.distributed else reports) for fixes, reports in parts]
-        if tracks:
+        if tracks := [part for _, part in checks.follow(joined, *located_ahead)]:
             yield Tracks.concat(tracks), joined.truth_m
     for line in checks.summary():
         log.warning("%s", line)

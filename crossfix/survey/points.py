@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from crossfix.radio.heights import usual_height_m
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
@@ -57,7 +58,7 @@ def labelled(site: Site, joined: Joined) -> Joined:
         )
     joined, truth_m = joined[given & ~far], truth_m[given & ~far]
     if (missing := ~np.isfinite(truth_m[:, 2])).any():
-        truth_m[missing, 2] = site.building.tag_heights_m.mean(axis=1)[_loudest_floor(site, joined)[missing]]
+        truth_m[missing, 2] = usual_height_m(site, _loudest_floor(site, joined)[missing])
         joined = Joined(replace(joined.reports, truth_m=truth_m[joined.fix]), joined.fix)
     return joined
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crossfix.radio import angles, ranges
 from crossfix.radio.iq import IqKind
 from crossfix.radio.links import links_of, medians
+from crossfix.radio.propagation import effective_loss_db, past_barriers
 from crossfix.shared.columns import Columns
 from crossfix.shared.geometry import wrap_deg
 from crossfix.shared.reports import Joined
@@ -15,7 +17,7 @@ from crossfix.shared.site import Site
 COSINES, AZIMUTH, ELEVATION, RANGE = slice(0, 2), 2, 3, 4
 DIRECTION = slice(0, 4)
 #: One light partition leaves a path clear. Behind more, echoes through doors often outweigh the direct wave.
-_CLEAR_DB = 5.0
+_LIKELY = 0.895
 _FIXES_PER_RUN = 256
 _LEAST_ERRORS = np.array([0.005, 0.005, 0.005, 0.005, 0.02])
 
@@ -60,15 +62,15 @@ def likely_clear(site: Site, anchor: np.ndarray, position_m: np.ndarray) -> np.n
     """
     building, origin_m = site.building, site.path_origins_m[anchor]
     from_above = building.floor_at(position_m) > site.served_floors[anchor]
-    return building.loss_db(origin_m, position_m) <= np.where(from_above, 0, _CLEAR_DB)
+    return past_barriers(effective_loss_db(building.loss_db(origin_m, position_m))) >= np.where(from_above, 1, _LIKELY)
 
 
 def expected(local_m: np.ndarray) -> np.ndarray:
     """Return the values (..., 5) of perfect sightings of tags at (..., xyz) in the anchors' frames."""
-    x, y, z = np.moveaxis(local_m, -1, 0)
-    flat_m = np.sqrt(x * x + y * y)
-    range_m = np.sqrt(flat_m * flat_m + z * z) + 1e-9
-    return np.stack([y / range_m, z / range_m, np.arctan2(y, x), np.arctan2(z, flat_m), range_m], axis=-1)
+    local_m = np.moveaxis(local_m, -1, 0)
+    range_m = ranges.RANGE.predicted(local_m)
+    angles_rad = angles.AZIMUTH.predicted(local_m), angles.ELEVATION.predicted(local_m)
+    return np.stack([*local_m[1:] / range_m, *angles_rad, range_m], axis=-1)
 
 
 def residuals(sightings: Sightings, values: np.ndarray) -> np.ndarray:

@@ -4,7 +4,9 @@ import logging
 import math
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
@@ -14,6 +16,7 @@ from crossfix.survey.checks.checker import Lot, Lots
 from crossfix.survey.checks.faults import Fault, distrusted_ids
 from crossfix.survey.checks.review import Reviewer
 from crossfix.survey.checks.trusted import Trusted
+from crossfix.survey.learning.learner import Collector, Learner
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,8 @@ class LiveChecks:
         self._site, self._lots, self._reviewer = site, Lots(len(site.anchors)), Reviewer(engine.site)
         self._thread = ThreadPoolExecutor(1, "anchor checks")
         self._waiting: deque[Future[None]] = deque()
+        self._collector, self._learner = Collector(site), Learner(engine.site)
+        self._fitting: Future[None] | None = None
         self._failed = False
         self._saved_s, self._earned_until_s = MOST_SAVED_S, math.inf
 
@@ -50,8 +55,9 @@ class LiveChecks:
         )
         if _basis(site, engine) != _basis(before, self.trusted.engine):
             self._lots, self._reviewer = Lots(len(site.anchors)), Reviewer(engine.site, standing)
+            self._collector, self._learner = Collector(site), Learner(engine.site)
             self.recent = deque(maxlen=RECENT_LOTS)
-        self.trusted = Trusted(engine, self.trusted.distrusted_ids)
+        self.trusted = Trusted(engine, self.trusted.distrusted_ids, self._learner.learned)
         self.take_verdicts()
 
     def screen(self, fixes: Fixes, joined: Joined | None) -> tuple[Fixes, Joined | None]:
@@ -68,6 +74,15 @@ class LiveChecks:
                     self._waiting.append(self._thread.submit(self._review, lot, self._reviewer))
         return trusted.without_bearings(fixes), None if joined is None else trusted.reports(joined)
 
+    def learn(self, tracks: Fixes, joined: Joined | None) -> None:
+        """Sample tracked packets, with the reports that `screen` gave, for the site to learn its errors from."""
+        if joined is None or not joined.reports.has_range_or_azimuth.any():
+            return
+        self._collector.take(tracks, joined)
+        if (self._fitting is None or self._fitting.done()) and (cells := self._collector.due()):
+            self._fitting = self._thread.submit(self._guarded, partial(self._learner.fit, cells))
+            self._waiting.append(self._fitting)
+
     def take_verdicts(self) -> bool:
         """Bring `faults` and `trusted` up to date with the reviews, and say whether `trusted` changed."""
         found = self._reviewer.faults
@@ -79,9 +94,10 @@ class LiveChecks:
         for name in self.faults.keys() - faults.keys():
             log.info("anchor %r is trusted again", name)
         self.faults = faults
-        if distrusted_ids(found) == self.trusted.distrusted_ids:
+        learned = self._learner.learned
+        if distrusted_ids(found) == self.trusted.distrusted_ids and learned is self.trusted.learned:
             return False
-        self.trusted = Trusted(self.trusted.engine, distrusted_ids(found))
+        self.trusted = Trusted(self.trusted.engine, distrusted_ids(found), learned)
         return True
 
     def wait(self) -> None:
@@ -92,6 +108,7 @@ class LiveChecks:
     def forget(self, tag: str) -> None:
         """Drop what is held under a tag's id."""
         self._lots.sampler.forget(tag)
+        self._collector.sampler.forget(tag)
         self.recent = deque((lot for lot in self.recent if tag not in lot.fixes.tag), RECENT_LOTS)
         self._lots.forget(tag)
 
@@ -100,13 +117,17 @@ class LiveChecks:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     def _review(self, lot: Lot, reviewer: Reviewer) -> None:
-        time_s, started_s = float(lot.fixes.time_s[-1]), time.thread_time()
+        time_s = float(lot.fixes.time_s[-1])
         earned_s, self._earned_until_s = TIME_SHARE * max(time_s - self._earned_until_s, 0), time_s
         self._saved_s = min(self._saved_s + earned_s, MOST_SAVED_S)
+        if reviewer is self._reviewer and self._saved_s > 0:
+            self._guarded(partial(lot.review, reviewer, self._learner.learned))
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        started_s = time.thread_time()
         try:
-            if reviewer is self._reviewer and self._saved_s > 0:
-                lot.review(reviewer)
-        except Exception:  # Positions go on without this lot's verdict.
+            work()
+        except Exception:  # Positions go on without its outcome.
             if not self._failed:
                 log.exception("a check of the anchors failed; please report this")
             self._failed = True
@@ -115,4 +136,4 @@ class LiveChecks:
 
 def _basis(site: Site, engine: Engine) -> tuple[object, ...]:
     """Return what samples depend on. A change of zones or of names keeps them."""
-    return site.geometry_id, site.area, site.floors, site.walls, site.materials, engine.bundle_id
+    return site.geometry_id, site.area, site.floors, site.walls, site.materials, site.error_model, engine.bundle_id

@@ -59,7 +59,7 @@ class ErrorModel(Section):
     """How far the `likelihood` engine trusts a report. A bundle does not depend on it."""
 
     #: The scales of the errors on a clear path.
-    range_m: float = Field(default=0.3, ge=0.005, le=100)
+    range_m: float = Field(default=0.4, ge=0.005, le=100)
     azimuth_deg: float = Field(default=7.0, ge=0.1, le=60)
     elevation_deg: float = Field(default=10.0, ge=0.1, le=60)
     #: An anchor that also measures range picks out the first path, so its angles' errors are smaller by this factor.
@@ -67,8 +67,9 @@ class ErrorModel(Section):
     #: The chance that a short path is clear, and the length at which that chance has halved.
     clear_share: float = Field(default=0.85, ge=0.01, le=0.999)
     clear_distance_m: float = Field(default=35.0, ge=0.5, le=1e4)
-    #: The median length that a blocked path adds to a range.
-    blocked_excess_m: float = Field(default=1.5, ge=0.01, le=100)
+    #: The median length that a blocked path adds to a range, and the share of the distance that comes on top.
+    blocked_excess_m: float = Field(default=1.0, ge=0.01, le=100)
+    blocked_growth: float = Field(default=0.05, ge=0.001, le=1)
     #: The chance that a report has nothing to do with the tag's place.
     outlier_share: float = Field(default=0.04, ge=1e-4, le=0.9)
     #: Multiplies `radius95_m`, for the errors that all anchors share and no single fix reveals.

@@ -23,7 +23,13 @@ def noisy(path_m, *, time_s=None, sigma_m=SIGMA_M, tag="t", seed=0, lasting_s=0,
     time_s = np.arange(count) / 10 if time_s is None else time_s
     labels = np.full(count, tag, object), np.arange(count), time_s
     return Fixes(
-        position_m, covariance_m2, radius95_m(covariance_m2), np.full(count, 4), np.empty((count, 0, 3)), *labels
+        position_m,
+        covariance_m2,
+        radius95_m(covariance_m2),
+        np.full(count, 4),
+        np.empty((count, 0, 3)),
+        np.zeros((count, 3)),
+        *labels,
     )
 
 

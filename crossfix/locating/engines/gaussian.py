@@ -44,7 +44,9 @@ class GaussianEngine(Engine):
             seen = direction(reports.azimuth_deg[angled], np.nan_to_num(reports.elevation_deg[angled]))
             rotations = self.site.rotations[reports.anchor[angled]]
             world[joined.fix[angled], reports.anchor[angled]] = np.einsum("rij,rj->ri", rotations, seen)
-        return Estimates(position_m, covariance_m2, radius95_m(covariance_m2), anchors, world)
+        return Estimates(
+            position_m, covariance_m2, radius95_m(covariance_m2), anchors, world, np.zeros_like(position_m)
+        )
 
     def _log_product(self, joined: Joined, rows: slice) -> np.ndarray:
         """Return the logarithm (fix, cell) of the paper's equation 3, for some whole fixes' rows."""

@@ -106,4 +106,6 @@ class PddaEngine(Engine):
         position_m[used.sum(axis=1) < 2] = np.nan
         bearings[~used] = np.nan
         kept = bearings[:, : None if keep_bearings else 0].astype(np.float32)
-        return Estimates(position_m, covariance_m2, radius95_m(covariance_m2), used.sum(axis=1), kept)
+        return Estimates(
+            position_m, covariance_m2, radius95_m(covariance_m2), used.sum(axis=1), kept, np.zeros_like(position_m)
+        )

@@ -72,7 +72,9 @@ class SiteBoundEngine(NeuralEngine):
             moved_m = (position_m - inside_m)[:, :2]
             position_m, covariance_m2 = inside_m, covariance_m2 + moved_m[:, :, None] * moved_m[:, None] / 2
         position_m[anchors < self.layout.min_anchors] = np.nan
-        return Estimates(position_m, covariance_m2, radius95_m(covariance_m2), anchors, bearings)
+        return Estimates(
+            position_m, covariance_m2, radius95_m(covariance_m2), anchors, bearings, np.zeros_like(position_m)
+        )
 
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """Run every stage in one process. Anchors that are not `up` give neither reports nor latents."""

@@ -1,7 +1,9 @@
 """The `likelihood` engine: positions from any mix of IQ, angles and ranges, with no training."""
 
 from collections.abc import Iterator
+from copy import copy
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -13,17 +15,14 @@ from crossfix.locating.likelihood.prior import Prior, load_occupancy
 from crossfix.locating.likelihood.search import BROAD, HALVINGS, ONE_ANCHOR_WIDTHS, SHARP, search
 from crossfix.locating.likelihood.spaces import Grid, Neighbourhoods, Rings, Space
 from crossfix.locating.likelihood.summary import summarize
-from crossfix.radio.iq import IqKind
-from crossfix.radio.kind import Evidence, Kind
-from crossfix.radio.levels import LevelKind
-from crossfix.radio.mixture import MixtureKind
+from crossfix.radio.kind import Evidence
+from crossfix.radio.kinds import KINDS
 from crossfix.radio.walls import wall_losses
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
+from crossfix.shared.site.calibration import ErrorModel
 
-#: Every kind of measurement that the engine knows.
-READERS: tuple[type[Kind], ...] = (IqKind, MixtureKind, LevelKind)
 #: A fix from no more anchors than this has a broad posterior.
 FEW_ANCHORS = 4
 #: The search goes on until the tiles at the peak can be about this wide.
@@ -42,8 +41,8 @@ class LikelihoodEngine(Engine):
 
     def __init__(self, site: Site, prior: Prior | None = None) -> None:
         """`prior` stands in for the one that the site file names."""
-        self.site = site
-        self._readers = [reader(site) for reader in READERS]
+        self.site, self.error_model = site, site.error_model
+        self._kinds = [kind(site) for kind in KINDS]
         self.walls = wall_losses(site)
         if prior is None and site.prior is not None:
             prior = Prior(site, load_occupancy(site.folder / site.prior.file), site.prior.floor)
@@ -51,9 +50,15 @@ class LikelihoodEngine(Engine):
         # Until it has freed a large block, glibc hands each temporary array back to the kernel, which halves the speed.
         np.empty(16 << 20, np.uint8)
 
+    def under(self, error_model: ErrorModel) -> Self:
+        """See `Engine`."""
+        other = copy(self)
+        other.error_model = error_model
+        return other
+
     def evidence(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
         """Return all that a batch's reports say."""
-        return [evidence for reader in self._readers for evidence in reader.read(joined, up)]
+        return [evidence for kind in self._kinds for evidence in kind.read(joined, self.error_model, up)]
 
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """Estimate every fix of a batch. An anchor with `surveyed = false` has no say, not even by its level."""
@@ -68,7 +73,7 @@ class LikelihoodEngine(Engine):
     def _locate(self, joined: Joined, bearings: bool, up: np.ndarray | None) -> Estimates:
         fixes, reports = len(joined), joined.reports
         position_m, covariance_m2 = np.full((fixes, 3), np.nan), np.zeros((fixes, 2, 2))
-        radius95_m = np.full(fixes, np.inf)
+        radius95_m, with_height_m2 = np.full(fixes, np.inf), np.zeros((fixes, 3))
         directions = np.full((fixes, len(self.site.anchors) * bearings, 3), np.nan, np.float32)
         anchors, around = self._anchors(joined), Neighbourhoods.of(self.site, joined)
 
@@ -89,12 +94,13 @@ class LikelihoodEngine(Engine):
             summary = summarize(posterior, *search(posterior, rounds[fix[0]], effort), widths, arcs=arcs[fix[0]])
             position_m[fix] = np.where(summary.support[:, None] >= 2, summary.position_m, np.nan)
             covariance_m2[fix], radius95_m[fix] = summary.covariance_m2, summary.radius95_m
+            with_height_m2[fix] = summary.with_height_m2
             for evidence in posterior.evidence if bearings else ():
                 own, links = evidence.bearings(), evidence.links
                 given = np.isfinite(own[:, 0])
                 directions[fix[links.fix[given]], links.anchor[given]] = own[given]
-        scale = self.site.error_model.radius_scale
-        return Estimates(position_m, covariance_m2 * scale**2, radius95_m * scale, anchors, directions)
+        scale = self.error_model.radius_scale
+        return Estimates(position_m, covariance_m2 * scale**2, radius95_m * scale, anchors, directions, with_height_m2)
 
     def likelihood_map(self, joined: Joined, max_cells: int = 10_000) -> LikelihoodMap:
         """Return the posterior of a batch of one fix, over the part of the site that lies near its anchors."""
@@ -106,7 +112,7 @@ class LikelihoodEngine(Engine):
 
     def _anchors(self, joined: Joined) -> np.ndarray:
         """Count (fix,) the anchors that measured a direction or a distance."""
-        used = np.any([reader.locating_rows(joined.reports) for reader in self._readers], axis=0)
+        used = np.any([kind.locating_rows(joined.reports) for kind in self._kinds], axis=0)
         fix = joined.fix[used]
         return np.bincount(fix[run_starts(fix, joined.reports.anchor[used])], minlength=len(joined))
 

@@ -10,6 +10,7 @@ from functools import cache
 
 import numpy as np
 
+from crossfix.radio.heights import layers
 from crossfix.radio.links import medians
 from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined
@@ -22,8 +23,6 @@ REACH_M = 25.0
 NEAR_M = 10.0
 #: How far the inner belt of tiles around the area reaches, and the middle one that a site with walls also has.
 BELT_M, MIDDLE_BELT_M = 5.0, 11.0
-#: The chances that a tag lies below `tag_height_m`, as when it was dropped, and above it, up to this far.
-BELOW_SHARE, ABOVE_SHARE, ABOVE_M = 0.05, 0.02, 1.0
 #: The floor of the anchor that heard a tag best is searched, and those on either side. Without levels it is the floor
 #: of the middle one of the anchors that heard it.
 FLOORS = 3
@@ -113,23 +112,21 @@ class Space(ABC):
 
         `usual` is for the tags' usual heights, `unusual` for those below and above, and `rough` for both at once.
         """
-        building, layers = self.site.building, []
+        building, stacked = self.site.building, []
         for floor in self.around.first_floor + np.arange(min(FLOORS, len(building.levels_m)))[:, None]:
-            level_m, (low_m, high_m) = building.levels_m[floor], building.tag_heights_m[floor].T
-            top_m = np.minimum(high_m + ABOVE_M, np.maximum(building.ceilings_m[floor] - 0.5, high_m))
-            for plan, bottom_m, upper_m, share in (
-                (usual, low_m, high_m, 1 - BELOW_SHARE - ABOVE_SHARE),
-                (unusual, level_m, low_m, BELOW_SHARE),
-                (unusual, high_m, top_m, ABOVE_SHARE),
-                *([] if rough is None else [(rough, low_m, high_m, 1)]),
+            ordinary, *others = layers(self.site, floor)
+            for plan, (bottom_m, upper_m, share) in (
+                (usual, ordinary),
+                *((unusual, layer) for layer in others),
+                *([] if rough is None else [(rough, ordinary._replace(share=1))]),
             ):
                 tiles = np.empty((len(plan), FIELDS, plan.shape[-1]), np.float32)
                 tiles[:, :2], tiles[:, 3:5], tiles[:, LOG_CHANCE] = plan[:, 0], plan[:, 1], np.log(share)
                 tiles[:, 2] = ((bottom_m + upper_m) / 2 - self.origin_m[:, 2])[:, None]
                 tiles[:, 5], tiles[:, FLOOR] = (upper_m - bottom_m)[:, None], floor[:, None]
                 tiles[:, USUAL] = plan is not unusual
-                layers.append(tiles)
-        return np.concatenate(layers, axis=2)
+                stacked.append(tiles)
+        return np.concatenate(stacked, axis=2)
 
 
 class Grid(Space):

@@ -34,6 +34,7 @@ class Summary:
     position_m: np.ndarray  # (fix, xyz), in the world
     covariance_m2: np.ndarray  # (fix, xy, xy), about the position
     radius95_m: np.ndarray  # (fix,)
+    with_height_m2: np.ndarray  # (fix, xyz): see `Estimates`
     support: np.ndarray  # (fix,): see `Evidence.support`
 
 
@@ -57,7 +58,10 @@ def summarize(
     chosen = mass * (outside == is_outside[:, None]) * (UNUSUAL_WEIGHT + (1 - UNUSUAL_WEIGHT) * tiles[:, USUAL])
     chosen = _shares(_on_likeliest_floor(chosen, tiles[:, FLOOR]) + 1e-30)
     peak_m = centre_m[fix, :, (chosen * per_m2).argmax(axis=1)]
-    mean_m = _robust_mean_m(centre_m, own_m2, chosen, peak_m, widths)
+    mean_m, near = _robust_mean_m(centre_m, own_m2, chosen, peak_m, widths)
+    about_mean_m = centre_m - mean_m[..., None]
+    with_height_m2 = np.matvec(about_mean_m, near * about_mean_m[:, 2])
+    with_height_m2[:, 2] += np.vecdot(near, np.square(sides_m[:, 2])) / 12
 
     points = posterior.points(space.origin_m[:, None] + np.stack([mean_m, peak_m], axis=1))
     fit = sum((evidence.log_likelihood(points) for evidence in posterior.evidence), np.zeros((len(fix), 2)))
@@ -75,13 +79,14 @@ def summarize(
     edge = order[fix, (wary.take(order).cumsum(axis=1) < 0.95).sum(axis=1)]
     covariance_m2 = (offset_m * mass[:, None]) @ offset_m.mT + np.eye(2) * np.vecdot(mass, own_m2)[:, None, None] / 2
     radius95_m = np.sqrt(distance_m2.take(edge) * growth**RADIUS_EXPONENT)
-    return Summary(space.origin_m + position_m, covariance_m2 * growth[:, None, None], radius95_m, support)
+    covariance_m2 *= growth[:, None, None]
+    return Summary(space.origin_m + position_m, covariance_m2, radius95_m, with_height_m2, support)
 
 
 def _robust_mean_m(
     centre_m: np.ndarray, own_m2: np.ndarray, mass: np.ndarray, start_m: np.ndarray, widths: np.ndarray
-) -> np.ndarray:
-    """Return the middle (fix, xyz) of the peak around a start, by an iteratively reweighted mean.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the middle (fix, xyz) of the peak around a start, by an iteratively reweighted mean, and its weights.
 
     A plain mean would fall between two peaks, and follow far outliers. Here tiles weigh less as they lie further from
     the estimate than the posterior's typical width, which is the harmonic mean of their distances.
@@ -90,8 +95,9 @@ def _robust_mean_m(
     for _ in range(3):
         distance_m2 = np.square(centre_m[:, :2] - mean_m[:, :2]).sum(axis=1) + own_m2
         width_m2 = widths[:, None] ** 2 / (mass / distance_m2).sum(axis=1, keepdims=True)
-        mean_m = centre_m @ _shares(mass / np.square(1 + distance_m2 / width_m2))[..., None]
-    return mean_m[..., 0]
+        weight = _shares(mass / np.square(1 + distance_m2 / width_m2))
+        mean_m = centre_m @ weight[..., None]
+    return mean_m[..., 0], weight
 
 
 def _agreement(posterior: Posterior, points: Cells) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from crossfix.locating.tracking.matrices import length
+from crossfix.shared.columns import even_slices
 from crossfix.shared.site.building import Building
 
 #: The pressure that takes a track through a wall, and over the outline, which is called the edge here.
@@ -30,6 +31,8 @@ WALK_M_S = 1.0
 CLEARANCE_M = 0.02
 #: An end of a wall that is this near to another wall is a corner, and no door.
 _JOINT_M = 0.15
+#: A cloud of particles meets the walls within this distance of its middle, so many pairs of them at a time.
+_CLOUD_M, _PAIRS_PER_STEP = 8.0, 128
 #: A round Gaussian holds 95% within this many standard deviations.
 _DEVIATIONS_IN_RADIUS = 2.45
 #: All floors share one tree, side by side: each is shifted in x by this much. A site is at most 5 km wide.
@@ -82,6 +85,27 @@ class Barriers:
         )
         holds = pressure < np.where(walled, WALL_PRESSURE, EDGE_PRESSURE)
         return np.where(holds[:, None], held_m, wanted_m), pressure * holds
+
+    def crossed(self, floor: np.ndarray, origin_m: np.ndarray, start_m: np.ndarray, end_m: np.ndarray) -> np.ndarray:
+        """Mark (tag, way) the straight ways (tag, xy, way) that cross a wall. They count from origins (tag, xy)."""
+        crossed, origin_m = np.zeros(start_m[:, 0].shape, bool), origin_m + _shift_m(floor)
+        if not len(self._segments_m):
+            return crossed
+        low_m, high_m = (origin_m + edge(end_m, axis=2).clip(-_CLOUD_M, _CLOUD_M) for edge in (np.min, np.max))
+        tag, wall = self._walls.query(shapely.box(*low_m.T, *high_m.T))
+        for part in even_slices(len(tag), _PAIRS_PER_STEP):
+            own = tag[part]
+            corner_m, far_m = (self._segments_m[wall[part]] - origin_m[own, None]).astype(np.float32).swapaxes(0, 1)
+            # Turn each way into its distances across the wall and along it, in units of the wall's length.
+            along_m = (far_m - corner_m) / (np.vecdot(far_m - corner_m, far_m - corner_m)[:, None] + 1e-12)
+            axes = np.stack([along_m[:, ::-1] * np.float32([-1, 1]), along_m], axis=1)
+            before, after = (axes @ (each[own] - corner_m[..., None]) for each in (start_m, end_m))
+            pair, way = np.nonzero(before[:, 0] * after[:, 0] < 0)
+            before, after = before[pair, :, way], after[pair, :, way]
+            met = before[:, 1] + (after - before)[:, 1] * before[:, 0] / (before - after)[:, 0]
+            within = np.abs(met - 0.5) <= 0.5
+            crossed[own[pair[within]], way[within]] = True
+        return crossed
 
     def _inside(self, xy_m: np.ndarray, floor: np.ndarray) -> np.ndarray:
         return self._building.inside(np.column_stack([xy_m, self._building.levels_m[floor]]))

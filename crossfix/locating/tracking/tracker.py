@@ -8,11 +8,13 @@ import numpy as np
 
 from crossfix.locating.fixes import Fixes, radius95_m
 from crossfix.locating.tracking.barriers import Barriers
-from crossfix.locating.tracking.biases import Biases
-from crossfix.locating.tracking.measurements import NO_MEASUREMENTS, Measurements
-from crossfix.locating.tracking.packets import Packets, vague
-from crossfix.locating.tracking.state import State
-from crossfix.locating.tracking.step import advance
+from crossfix.locating.tracking.packets import Packets
+from crossfix.locating.tracking.particles import Clouds
+from crossfix.locating.tracking.reported import Reported
+from crossfix.locating.tracking.state import NO_CLOUD, Pool, State
+from crossfix.locating.tracking.step import Step
+from crossfix.radio.kinds import KINDS
+from crossfix.radio.learned import Learned
 from crossfix.shared.columns import even_slices, rank_in_run
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
@@ -40,34 +42,36 @@ class Tracker:
 
     def __init__(self, site: Site) -> None:
         self._rows: dict[str, int] = {}
-        self._free: list[int] = []
-        self._states = _blank(0)
+        self._pools = [Pool(table) for table in _BLANK]
+        self._clouds = Pool(Clouds.about(_BLANK.belief))
         self.reconfigure(site)
 
     def reconfigure(self, site: Site) -> None:
         """Take a changed site. Every track goes on."""
-        self._site, self._barriers = site, Barriers(site.building)
+        self._site, self._barriers, self._kinds = site, Barriers(site.building), [kind(site) for kind in KINDS]
         # These are held by the anchors' indices, which may have changed, and are soon learnt again.
-        self._states = self._states._replace(biases=Biases.none(len(self._states.biases)))
+        self._states.biases[:] = _BLANK.biases
 
-    def update(self, fixes: Fixes, joined: Joined | None = None) -> Tracks:
+    def update(self, fixes: Fixes, joined: Joined | None = None, learned: Learned | None = None) -> Tracks:
         """Take packets in order of arrival, and return the track at each.
 
-        A packet that gave no fix still updates a track that exists, by the ranges and angles in its reports
-        (`joined`). Where there are no reports, as when the anchors run a model, the model's bearings serve.
+        Where a fix is vague or missing, its reports (`joined`) update the track. Where there are no reports, as when
+        the anchors run a model, the model's bearings serve. `learned` is what the fixes were made with, if anything.
         """
-        count, measurements = len(fixes), self._measurements(fixes, joined)
-        packets = Packets.of(fixes, measurements)
+        count, learned = len(fixes), learned or Learned(self._site.error_model)
+        packets = Packets.of(fixes, learned.shared_error_m)
+        reported = Reported(self._site, self._kinds, learned, joined and learned.corrected(joined), fixes.bearings)
+        step = Step(self._site, self._barriers, self._clouds, reported)
         position_m, covariance_m2 = np.full((count, 3), np.nan), np.zeros((count, 2, 2))
         velocity_m_s, shared_id = np.full((count, 2), np.nan), np.zeros(count, bool)
         rows = np.fromiter(map(self._rows.get, fixes.tag.tolist(), repeat(-1)), int, count)
         for new in (rows < 0).nonzero()[0].tolist():
             rows[new] = self._row(fixes.tag[new], packets.answered[new])
-        for fix in _rounds(rows, (rows >= 0) & (packets.answered | (packets.links > 0))):
+        for fix in _rounds(rows):
             row = rows[fix]
-            state = State._make(table[row] for table in self._states)
-            state, shown = advance(self._site, self._barriers, state, packets[fix], measurements)
-            self._store(row, state)
+            state, shown = step(State._make(table[row] for table in self._states), packets[fix])
+            for table, values in zip(self._states, state, strict=True):
+                table[row] = values
             position_m[fix], covariance_m2[fix], velocity_m_s[fix] = shown
             shared_id[fix] = state.rivals.shared_id
         tracked = {"position_m": position_m, "covariance_m2": covariance_m2, "radius95_m": radius95_m(covariance_m2)}
@@ -76,37 +80,25 @@ class Tracker:
     def forget(self, tag: str) -> None:
         """Free the filter of a tag that is gone."""
         if (row := self._rows.pop(tag, None)) is not None:
-            self._store(np.array([row]), _BLANK)
-            self._free.append(row)
+            cloud = self._states.course.cloud[[row]]
+            self._clouds.free(cloud[cloud != NO_CLOUD])
+            for pool in self._pools:
+                pool.free(np.array([row]))
 
-    def _measurements(self, fixes: Fixes, joined: Joined | None) -> Measurements:
-        wanted = vague(fixes)
-        if not wanted.any():
-            return NO_MEASUREMENTS
-        if joined is None:
-            return Measurements.along(self._site, fixes.bearings, wanted)
-        return Measurements.reported(self._site, joined, wanted)
+    @property
+    def _states(self) -> State:
+        return State._make(pool.table for pool in self._pools)
 
     def _row(self, tag: str, answered: bool) -> int:
-        """Return a tag's row in the table of states. It gets one with its first fix, and has -1 until then."""
-        row = self._rows.get(tag, -1)
-        if row < 0 and answered:
-            if not self._free:
-                size = len(self._states.belief)
-                more = zip(self._states, _blank(size + 16), strict=True)
-                self._states = State._make(table.concat([table, blank]) for table, blank in more)
-                self._free = list(range(size, 2 * size + 16))
-            row = self._rows[tag] = self._free.pop()
-        return row
-
-    def _store(self, rows: np.ndarray, state: State) -> None:
-        for table, values in zip(self._states, state, strict=True):
-            table[rows] = values
+        """Return a tag's row in the tables of states. It gets one with its first fix, and has -1 until then."""
+        if answered and tag not in self._rows:
+            (self._rows[tag],) = {pool.take(1).item() for pool in self._pools}
+        return self._rows.get(tag, -1)
 
 
-def _rounds(rows: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the wanted packets (packet,) in rounds. A tag's must be taken in turn, so a round has one at most."""
-    packets = wanted.nonzero()[0]
+def _rounds(rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the packets (packet,) that have a row, in rounds. A tag's are taken in turn, one to a round."""
+    packets = np.flatnonzero(rows >= 0)
     bounds = [0, len(packets)]
     if len(set(rows[packets].tolist())) < len(packets):
         packets = packets[np.argsort(rows[packets], kind="stable")]
@@ -116,9 +108,5 @@ def _rounds(rows: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
         yield from (packets[first:last][part] for part in even_slices(last - first, TRACKS_PER_STEP))
 
 
-def _blank(tags: int) -> State:
-    """Return tracks that ended long ago."""
-    return State.first(np.full(tags, -np.inf), np.zeros((tags, 3)), np.tile(np.eye(2), (tags, 1, 1)))
-
-
-_BLANK = _blank(1)
+#: A track that ended long ago.
+_BLANK = State.first(np.array([-np.inf]), np.zeros((1, 3)), np.eye(2)[None])

@@ -173,7 +173,9 @@ class PortableEngine(NeuralEngine):
         )
         position_m[~(solved["floor_chance"] >= LEAST_FLOOR_CHANCE)] = np.nan
         covariance_m2 = solved["covariance_m2"][:, [0, 1, 1, 2]].reshape(-1, 2, 2) * scale**2
-        return Estimates(position_m, covariance_m2, solved["radius95_m"] * scale, anchors, bearings)
+        return Estimates(
+            position_m, covariance_m2, solved["radius95_m"] * scale, anchors, bearings, np.zeros_like(position_m)
+        )
 
 
 class TuplesEngine(PortableEngine):

@@ -12,6 +12,7 @@ from crossfix.locating.tuples.beam_tables import phase_spread_rad
 from crossfix.locating.tuples.plans import Plans
 from crossfix.radio.echoes import near_walls
 from crossfix.radio.enclosure import Enclosure
+from crossfix.radio.heights import usual_height_m, usual_variance_m2
 from crossfix.shared.bundles.tuning import CODE
 from crossfix.shared.site import Site
 
@@ -46,8 +47,6 @@ COLUMNS = LISTENER_COLUMNS | {
 }
 #: An echo off a wall merges with the direct wave while the anchor is within about this distance of the wall.
 _MERGING_M = 1.0
-#: A tag's stated height is good to about this.
-_HEIGHT_ERROR_M = 0.03
 #: A line of elements is given this much phase spread across itself, only to keep its axes defined.
 _LEAST_SPREAD_RAD = 0.1
 _RIGHT_ANGLE = np.array([[0, 1], [-1, 0]])
@@ -94,7 +93,7 @@ def anchor_columns(site: Site, anchor: int, around: Enclosure, code: np.ndarray)
     floors = site.served_floors[anchor] + np.array([0, 1, -1])
     existing = floors.clip(0, len(building.levels_m) - 1)
     axes_rad = phase_spread_rad(site.elements_m[anchor]) @ site.rotations[anchor, :, 1:].T
-    heights_m = building.tag_heights_m[existing].mean(axis=1)
+    heights_m = usual_height_m(site, existing)
     return {
         "position_m": site.positions_m[anchor] - centre_m,
         "boresight": site.rotations[anchor, :, 0],
@@ -106,7 +105,7 @@ def anchor_columns(site: Site, anchor: int, around: Enclosure, code: np.ndarray)
         "cosine_axes": np.linalg.pinv(axes_rad, 1e-3).T,
         "by_floor": np.array([heights_m - centre_m[2], floors, floors == existing]),
         "per_drop": 1 / min(heights_m[0] - site.positions_m[anchor, 2], -0.5),
-        "height_weight": 1 / (np.ptp(site.area.tag_height_m) ** 2 / 12 + _HEIGHT_ERROR_M**2),
+        "height_weight": 1 / usual_variance_m2(site),
         "ground_floor": building.ground_floor,
         "description": _description(site, anchor, around, code),
     }
@@ -143,8 +142,8 @@ def _description(site: Site, anchor: int, around: Enclosure, code: np.ndarray) -
         min(narrow_rad, 4) - 1.5,
         min(wide_rad, 5) - 2.2,
         2 * site.rotations[anchor, 2, 0] + 1,
-        np.arcsinh(np.clip(height_m - building.tag_heights_m[floor].mean(), -2, 12)) - 1.4,
-        min(building.tag_heights_m[floor].mean() - building.levels_m[floor], 2.5) * 2 - 2,
+        np.arcsinh(np.clip(height_m - usual_height_m(site, floor), -2, 12)) - 1.4,
+        min(usual_height_m(site, floor) - building.levels_m[floor], 2.5) * 2 - 2,
         min(np.ptp(site.area.tag_height_m), 2) * 2 - 0.5,
         2 * np.exp(-clearance_m[1, 2]) - 1,
         abs(_towards_walls(around)),

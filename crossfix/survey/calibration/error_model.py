@@ -4,7 +4,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from crossfix.radio.cells import Cells
-from crossfix.radio.mixture import MixtureKind
+from crossfix.radio.links import links_of
+from crossfix.radio.mixture import mixtures
 from crossfix.radio.walls import wall_losses
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
@@ -21,6 +22,7 @@ _BOUNDS = {
     "clear_share": (0.1, 0.99),
     "clear_distance_m": (2, 1000),
     "blocked_excess_m": (0.1, 30),
+    "blocked_growth": (0.001, 1),
     "outlier_share": (0.005, 0.6),
 }
 
@@ -28,7 +30,7 @@ _BOUNDS = {
 def fit_error_model(site: Site, survey: Survey) -> Site:
     """Find the likeliest model for the errors at the surveyed positions, under a broad prior about the defaults."""
     survey = survey.sample
-    mixtures = MixtureKind(site).mixtures(calibrated(site, survey.joined))
+    readings = links_of(calibrated(site, survey.joined))
     position_m = survey.position_m[:, None]
     truth = Cells.at(position_m, site.building.floor_of(position_m[..., 2]), wall_losses(site))
     defaults = np.log([getattr(ErrorModel(), key) for key in _BOUNDS])
@@ -38,10 +40,12 @@ def fit_error_model(site: Site, survey: Survey) -> Site:
 
     def cost(logs: np.ndarray) -> float:
         total = np.square(logs - defaults).sum() / 2
-        for mixture in mixtures:
-            clear, other = mixture.densities(truth, model(np.exp(logs).tolist()))
+        for mixture in mixtures(site, model(np.exp(logs).tolist()), readings, len(position_m)):
+            clear, other = mixture.densities(truth)
             total -= survey.weight[mixture.links.fix] @ np.log(clear + other)[:, 0]
         return total / survey.weight.sum()
 
-    best = minimize(cost, defaults, method="L-BFGS-B", bounds=np.log(list(_BOUNDS.values())), tol=1e-6).x
+    best = minimize(
+        cost, defaults, method="L-BFGS-B", bounds=np.log(list(_BOUNDS.values())), tol=1e-6, options={"eps": 1e-3}
+    ).x
     return site.changed(error_model=model([float(f"{value:.3g}") for value in np.exp(best)]))

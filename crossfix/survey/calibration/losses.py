@@ -8,7 +8,8 @@ from scipy.sparse import csr_array
 
 from crossfix.radio.cells import Cells
 from crossfix.radio.levels import LevelKind
-from crossfix.radio.walls import WallLosses, effective_loss_db
+from crossfix.radio.propagation import effective_loss_db
+from crossfix.radio.walls import WallLosses
 from crossfix.shared.site import Site
 from crossfix.shared.site.building import Floor, Wall
 from crossfix.survey.calibration.survey import Survey
@@ -58,7 +59,7 @@ def fit_losses(site: Site, survey: Survey) -> Site:
     Anchors that heard nothing count too. Without them, only the packets that got through would speak for a wall.
     """
     survey, building = survey.sample, site.building
-    evidence = LevelKind(site).read(survey.joined)
+    evidence = LevelKind(site).read(survey.joined, site.error_model)
     kinds = [_kind(barrier) for barrier in building.barriers]
     free = [kind for kind, _ in Counter(kinds).most_common(_MOST_KINDS)]
     member = np.array([[kind == each for each in free] for kind in kinds])  # (barrier, kind)

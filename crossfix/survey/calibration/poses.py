@@ -12,6 +12,7 @@ from scipy.sparse import coo_array, diags_array
 from scipy.sparse.linalg import spsolve
 from scipy.spatial.transform import Rotation
 
+from crossfix.radio.heights import usual_variance_m2
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.survey import Survey
@@ -73,7 +74,7 @@ def _solve(
     if not survey.has_truth:
         columns = [*columns, *COLUMNS["position"]]
         owners += [10 * anchors + axis * fixes + sightings.fix for axis in range(3)]
-        usual = np.append(usual, np.repeat([2, 2, np.ptp(site.area.tag_height_m) / 3 + 1e-3], fixes))
+        usual = np.append(usual, np.repeat([2, 2, np.sqrt(usual_variance_m2(site))], fixes))
     unknown = np.zeros(len(usual))
     # Moving a tag is moving its anchors the other way.
     signs = np.where(np.array([owner[0] for owner in owners]) < 10 * anchors, 1, -1)

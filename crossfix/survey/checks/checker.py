@@ -8,16 +8,21 @@ import numpy as np
 
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Estimates, Fixes
+from crossfix.locating.tracking import Tracker, Tracks
+from crossfix.radio.learned import Learned
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
 from crossfix.survey.checks.faults import Fault, distrusted_ids
 from crossfix.survey.checks.review import DUE, Reviewer
 from crossfix.survey.checks.samples import Sampler
 from crossfix.survey.checks.trusted import Trusted, sightings_along
+from crossfix.survey.learning.learner import Collector, Learner
 from crossfix.survey.sightings import sightings_of
 
 #: A lot spans at least this many fixes. Every fix of a slow tag is a sample, and reviews would cost more than locating.
 LOT_FIXES = 24
+#: A recording is cut at least after this many fixes, to see whether there is more to learn.
+MOST_BETWEEN_LOOKS = 10_000
 
 
 class Lot(NamedTuple):
@@ -26,17 +31,17 @@ class Lot(NamedTuple):
     fixes: Fixes
     joined: Joined | None
 
-    def review(self, reviewer: Reviewer) -> None:
+    def review(self, reviewer: Reviewer, learned: Learned) -> None:
         """Work out what each anchor saw, and have it reviewed. This may take a part of a second."""
         loudest = np.full(len(self.fixes), -1)
         if self.joined is None:
             sightings = sightings_along(reviewer.site, self.fixes.bearings)
         else:
-            sightings, reports = sightings_of(reviewer.site, self.joined), self.joined.reports
+            sightings, reports = sightings_of(reviewer.site, learned.corrected(self.joined)), self.joined.reports
             strongest = np.lexsort((-reports.rssi_dbm, self.joined.fix))[run_starts(self.joined.fix)]
             loudest = np.where(np.isfinite(reports.rssi_dbm[strongest]), reports.anchor[strongest], -1)
         if len(sightings):
-            reviewer.review(sightings, loudest, self.fixes.position_m)
+            reviewer.review(sightings, loudest, self.fixes.position_m, learned.error_model)
 
 
 class Lots:
@@ -68,31 +73,45 @@ class Lots:
 
 
 class RecordingChecks:
-    """Checks a recording. A verdict holds from the fix after the lot that led to it, however the batches are cut."""
+    """Tracks a recording as the server would, checking its anchors and learning their errors.
+
+    What is found holds from the fix after those that led to it, however the batches are cut.
+    """
 
     def __init__(self, engine: Engine) -> None:
-        self.trusted = Trusted(engine)
-        self._lots, self._reviewer = Lots(len(engine.site.anchors)), Reviewer(engine.site)
+        site, self.trusted = engine.site, Trusted(engine)
+        self._lots, self._reviewer, self._tracker = Lots(len(site.anchors)), Reviewer(site), Tracker(site)
+        self._collector, self._learner = Collector(site), Learner(site)
+        #: How many fixes with ranges or angles have gone by, and after how many the learning is next looked at.
+        self._passed, self._learning_due = 0, 1
         #: Each change of the faults that stand, with the time of the fix that led to it.
         self.verdicts: list[tuple[float, tuple[Fault, ...]]] = []
 
     def locate(self, joined: Joined, *, bearings: bool = False) -> tuple[Trusted, Estimates]:
-        """Locate a batch with the anchors that are trusted now. Any thread may do this ahead of `follow`."""
+        """Locate a batch as things stand now. Any thread may do this ahead of `follow`."""
         trusted = self.trusted
-        return trusted, (trusted).locate(joined, bearings=bearings)
+        return trusted, trusted.locate(joined, bearings=bearings)
 
-    def follow(self, joined: Joined, used: Trusted, estimates: Estimates) -> Iterator[tuple[Fixes, Joined]]:
-        """Check a batch that `locate` has located, and yield it in parts: their fixes and their trusted reports."""
-        engine, bearings = self.trusted.engine, bool(estimates.bearings.size)
-        while len(joined):
-            if used is not self.trusted and not engine.distributed:
-                used, estimates = self.locate(joined, bearings=bearings)
-            used, fixes = self.trusted, Fixes.of(estimates, joined.tag, joined.sequence, joined.time_s)
-            # The server has no reports where the anchors run a model, and must come to the same verdicts.
-            fixes, reports = (used.revised(fixes), None) if engine.distributed else (fixes, joined)
-            count = self._check(fixes, reports)
-            yield used.without_bearings(fixes[:count]), used.reports(joined[:count])
-            joined, estimates = joined[count:], estimates[count:]
+    def follow(self, joined: Joined, used: Trusted, estimates: Estimates) -> Iterator[tuple[Fixes, Tracks]]:
+        """Check and track a batch that `locate` has located, and yield it in parts: its single fixes and its tracks."""
+        # The server has no reports where the anchors run a model, and must come to the same verdicts and tracks.
+        has_reports = not self.trusted.distributed
+        telling = np.bincount(joined.fix, joined.reports.has_range_or_azimuth) > 0
+        passed, start = self._passed + (telling & has_reports).cumsum(), 0
+        while start < len(joined):
+            span, trusted = slice(start, int(passed.searchsorted(self._learning_due)) + 1), self.trusted
+            part, found = joined[span], estimates[span]
+            if trusted is not used and has_reports:
+                found = trusted.locate(part, bearings=bool(found.bearings.size))
+            fixes = Fixes.of(found, part.tag, part.sequence, part.time_s)
+            fixes = fixes if has_reports else trusted.revised(fixes)
+            count = self._check(fixes, part if has_reports else None)
+            fixes, reports = trusted.without_bearings(fixes[:count]), trusted.reports(part[:count])
+            tracks = self._tracker.update(fixes, reports if has_reports else None, trusted.learned)
+            start += count
+            if has_reports:
+                self._learn(tracks, reports, int(passed[start - 1]))
+            yield fixes, tracks
 
     def summary(self) -> Iterator[str]:
         """Say of each anchor or pair that was ever blamed what was last found, and what would put it right."""
@@ -112,10 +131,19 @@ class RecordingChecks:
         """Review fixes until the trusted anchors change, and return how many were taken."""
         for index, lot in self._lots.gather(fixes, joined):
             before = self._reviewer.faults
-            lot.review(self._reviewer)
+            lot.review(self._reviewer, self.trusted.learned)
             if (faults := self._reviewer.faults) != before:
                 self.verdicts.append((float(fixes.time_s[index]), faults))
             if distrusted_ids(faults) != self.trusted.distrusted_ids:
-                self.trusted = Trusted(self.trusted.engine, distrusted_ids(faults))
+                self.trusted = Trusted(self.trusted.engine, distrusted_ids(faults), self.trusted.learned)
                 return index + 1
         return len(fixes)
+
+    def _learn(self, tracks: Tracks, joined: Joined, passed: int) -> None:
+        self._collector.take(tracks, joined)
+        self._passed = passed
+        if passed >= self._learning_due:
+            self._learning_due = passed + min(passed // 4 + 1, MOST_BETWEEN_LOOKS)
+            if cells := self._collector.due():
+                self._learner.fit(cells)
+                self.trusted = Trusted(self.trusted.engine, self.trusted.distrusted_ids, self._learner.learned)

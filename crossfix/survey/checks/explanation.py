@@ -41,8 +41,12 @@ class Explanation:
 
     def is_gross(self, share: float = 1) -> bool:
         """Say whether it rests on enough places and, for a pose, reaches a share of the `LIMITS`."""
-        if not self.is_pose or self.places < LEAST_PLACES:
-            return self.places >= LEAST_PLACES
+        if self.places < LEAST_PLACES:
+            return False
+        if self.kind != "frozen" and all(self.fit.may_be_blocked(anchor, share) for anchor in self.anchors):
+            return False
+        if not self.is_pose:
+            return True
         window = self.fit.window
         among_few = len(np.unique(window.sightings.anchor)) <= FEW_ANCHORS and not window.dimensions[:, 1].any()
         least_shift_m = _LEAST_SHIFT_AMONG_FEW_M if among_few else _LEAST_SHIFT_M

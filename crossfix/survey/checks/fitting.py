@@ -15,28 +15,35 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from crossfix.locating.fixes import radius95_m
+from crossfix.radio.heights import any_variance_m2, usual_height_m
 from crossfix.radio.links import medians
+from crossfix.radio.propagation import clear_chance, effective_loss_db
+from crossfix.radio.ranges import detour_density
 from crossfix.shared.site import Site
+from crossfix.shared.site.calibration import ErrorModel
 from crossfix.survey.checks.samples import Window, by_part
 from crossfix.survey.sightings import AZIMUTH, ELEVATION, RANGE, expected, residuals
 
 #: The columns of a change of pose (6,): a rotation vector and a shift, both in the world's frame.
 ROTATION, SHIFT = slice(0, 3), slice(3, 6)
-#: The least, first and greatest scale of the errors, for each column of `Sightings.values`. Errors below the least are
-#: for calibration to mend.
-_LEAST_SCALE, FIRST_SCALE, _MOST_SCALE = (
-    np.array([angle_rad] * 4 + [range_m]) for angle_rad, range_m in ((0.038, 0.12), (0.08, 0.25), (0.2, 0.6))
-)
+#: The least and the usual scale of the errors of sound anchors, for each column of `Sightings.values`. Errors below
+#: the least are for calibration to mend.
+_LEAST_SCALE, _USUAL_SCALE = np.array([[0.038] * 4 + [0.12], [0.08] * 4 + [0.25]])
+#: A fault may make the errors of all anchors seem this many times their usual scale.
+_MOST_GROWTH = 2.5
 #: A pose is at fault when it puts bearings, elevations or ranges off by this much; less is for calibration. The first
 #: is 10 degrees less the error of its estimate. Echoes off the floor can bend a sound anchor's elevations by 20.
 LIMITS = np.array([np.radians(7), np.radians(24), 0.5])
+#: Where sound anchors err much, they do so alike over whole parts of a site. So it takes this many of their scales too.
+LIMIT_SCALES = 2.5
+#: This share of an anchor's ranges may be outliers.
+_FEW = 0.15
 #: A sighting that says nothing falls evenly in a span of this width.
 _SPANS = np.array([2, 2, 2, 2, 20])
-#: Of the ranges that are not direct, this share are longer than the direct path by a little.
-_DETOUR_SHARE = 0.6
-#: The chance that a short open path is clear, the loss through walls that divides it by e, and the length that halves
-#: it: furniture and racks are in no site file.
-_CLEAR_CHANCE, _CLEAR_LOSS_DB, _CLEAR_M = 0.85, 10.0, 25.0
+#: Of the ranges that are not direct, this share have come by a detour. The rest say nothing.
+_DETOUR_SHARE = 0.8
+#: Walls count this many times over.
+_WALL_DOUBT = 4.5
 #: Anchors are hung as densely as the clutter demands. So past the few best placed for a tag, each further one has this
 #: share of the chance of the one before.
 _BEST_PLACED, _PER_RANK = 4, 0.7
@@ -44,8 +51,8 @@ _BEST_PLACED, _PER_RANK = 4, 0.7
 _LOUDEST_CLEAR = 0.7
 #: Before its sightings, a tag is known to within this much across the floor.
 _VAGUE_M = 5.0
-#: A tag may be this much above or below the site's usual heights.
-_HEIGHT_SLACK_M = 0.3
+#: Echoes bend bearings as a wrong height would, so a tag's height may be this many times further off than usual.
+_HEIGHT_DOUBT = 1.8
 #: Keeps a step of a pose (6,) finite along what the sightings cannot show, such as the turn of a ranging anchor.
 _POSE_DAMPING = np.diag([4.0] * 3 + [0.5] * 3)
 _NUDGE_M = 1e-4
@@ -73,12 +80,18 @@ class Poses(NamedTuple):
         return self.with_pose(anchor, self.positions_m[anchor] + change[SHIFT], frame)
 
 
-def clear_chances(site: Site, window: Window, poses: Poses, position_m: np.ndarray) -> np.ndarray:
+def usual_scale(model: ErrorModel) -> np.ndarray:
+    """Return the scale (5,) of a sound anchor's errors, for each column of `Sightings.values`."""
+    return np.maximum(_USUAL_SCALE, [0, 0, *np.radians([model.azimuth_deg, model.elevation_deg]), model.range_m])
+
+
+def clear_chances(site: Site, model: ErrorModel, window: Window, poses: Poses, position_m: np.ndarray) -> np.ndarray:
     """Return (link,) the chance that each sighting is of the direct wave, for tags at (fix, xyz)."""
     anchor, fix = window.sightings.anchor, window.sightings.fix
     origin_m = poses.positions_m[anchor] + 0.1 * poses.frames[anchor, :, 0]  # Off the wall that it hangs on.
-    chance = _CLEAR_CHANCE * np.exp(-site.building.loss_db(origin_m, position_m[fix]) / _CLEAR_LOSS_DB)
-    chance = chance / (1 + np.square(position_m[fix] - origin_m).sum(axis=1) / _CLEAR_M**2)
+    loss_db = effective_loss_db(site.building.loss_db(origin_m, position_m[fix]))
+    # A link through a wall may well be direct, but it is too often bent to judge an anchor by.
+    chance = clear_chance(model, np.square(position_m[fix] - origin_m).sum(axis=1), _WALL_DOUBT * loss_db)
     order, rank = np.lexsort((-chance, fix)), np.empty(len(fix))
     rank[order] = np.arange(len(fix)) - fix[order].searchsorted(fix[order])
     chance = chance * _PER_RANK ** np.maximum(rank + 1 - _BEST_PLACED, 0)
@@ -103,6 +116,7 @@ class Fit:
     """One explanation of a window."""
 
     site: Site
+    model: ErrorModel
     window: Window
     poses: Poses
     position_m: np.ndarray  # (fix, xyz)
@@ -112,16 +126,24 @@ class Fit:
     @classmethod
     def best_start(cls, like: "Fit", poses: Poses, ignored: Sequence[int], starts_m: list[np.ndarray]) -> Self:
         """Explain the window of another fit anew, each tag from the best of some positions (fix, xyz)."""
-        site, window = like.site, like.window
+        site, model, window = like.site, like.model, like.window
         counts = ~np.isin(window.sightings.anchor, ignored)
         tried = [
-            cls(site, window, poses, start_m, like.scale, counts * clear_chances(site, window, poses, start_m))
+            cls(
+                site,
+                model,
+                window,
+                poses,
+                start_m,
+                like.scale,
+                counts * clear_chances(site, model, window, poses, start_m),
+            )
             for start_m in starts_m
         ]
         best = np.argmax([fit._at_peak for fit in tried], axis=0)
         link_best = best[window.sightings.fix]
         clear = np.array([fit.clear for fit in tried])[link_best, np.arange(len(link_best))]
-        return cls(site, window, poses, np.array(starts_m)[best, np.arange(len(best))], like.scale, clear)
+        return cls(site, model, window, poses, np.array(starts_m)[best, np.arange(len(best))], like.scale, clear)
 
     def refined(self, steps: int, anchor: int = 0, free: Sequence[int] = ()) -> Self:
         """Improve the tags' positions, and the `free` columns of an anchor's pose."""
@@ -157,9 +179,31 @@ class Fit:
         errors[:, 0] = (errors[:, 0] + np.pi) % (2 * np.pi) - np.pi
         directed, ranged = (self.window.dimensions[links] > 0).any(axis=0)
         typical = np.sort(np.abs(errors), axis=0)[len(links) * 2 // 3]
-        return float((typical / LIMITS * [directed, directed, ranged]).max())
+        reported = np.isfinite(sightings.values[:, AZIMUTH:]).any(axis=0)
+        limits = np.maximum(LIMITS, LIMIT_SCALES * reported * self._own_scale)
+        return float((typical / limits * [directed, directed, ranged]).max())
 
-    def rescaled(self, most: np.ndarray = _MOST_SCALE) -> Self:
+    def may_be_blocked(self, anchor: int, share: float = 1) -> bool:
+        """Say whether an anchor measures only ranges, which obstacles and a bias could explain where the file puts it.
+
+        Obstacles only ever lengthen a range, and a bias changes all alike. So a fault shows in ranges that are too
+        short, by a `share` of the limit, and by more than the tags' positions are
+        unsure. They must be so both against the distance and against the anchor's other ranges.
+        """
+        links = self.window.sightings.anchor == anchor
+        if not links.any() or self.window.dimensions[links, 0].any():
+            return False
+        sightings = self.window.sightings[links]
+        distance_m = np.linalg.norm(self.position_m[sightings.fix] - self.site.positions_m[anchor], axis=1)
+        short_m, long_m = np.quantile(sightings.values[:, RANGE] - distance_m, [_FEW, 1 - _FEW])
+        short_m += np.median(radius95_m(self._covariance_m2[sightings.fix, :2, :2]))
+        return bool(short_m > min(long_m, 0) - share * max(LIMITS[-1], LIMIT_SCALES * self.model.range_m))
+
+    @property
+    def _own_scale(self) -> np.ndarray:
+        return np.array([*np.radians([self.model.azimuth_deg, self.model.elevation_deg]), self.model.range_m])
+
+    def rescaled(self, most: np.ndarray | None = None) -> Self:
         """Take the scales of the errors from the typical anchor's residuals, so that a faulty one has little say."""
         sightings, usable = self.window.sightings, self.clear > 0.4
         anchors, key = np.unique(sightings.anchor[usable], return_inverse=True)
@@ -168,7 +212,9 @@ class Fit:
         growth = np.sqrt(errors / max(errors - 2 * len(self.window), errors / 4, 1)) / 0.74
         typical = np.array([medians(column, key, len(anchors)) for column in np.abs(self._residual[usable]).T])
         by_column = medians(typical.ravel(), np.arange(5).repeat(len(anchors)), 5)
-        return replace(self, scale=np.fmin(np.maximum(growth * by_column, _LEAST_SCALE), most))
+        most = _MOST_GROWTH * usual_scale(self.model) if most is None else most
+        least = np.maximum(_LEAST_SCALE, [0, 0, *self._own_scale])
+        return replace(self, scale=np.fmin(np.maximum(growth * by_column, least), most))
 
     @cached_property
     def log_likelihood(self) -> np.ndarray:
@@ -227,8 +273,8 @@ class Fit:
         peak = peak * np.exp(by_part(self.window.measured * np.log(_SPANS / self.scale)))
         direct = self.clear[:, None] * peak * (spread / 4) ** (-2 - dimensions / 2)
         stray = np.repeat(1 - self.clear[:, None], 2, axis=1)
-        excess_m, usual_m = self._scaled[:, RANGE] * self.scale[RANGE], self.site.error_model.blocked_excess_m
-        detour = (excess_m > 0) * np.exp(-np.abs(excess_m) / usual_m) / usual_m * _SPANS[RANGE]
+        distance_m = np.linalg.norm(self._offset_m, axis=1)
+        detour = detour_density(self._scaled[:, RANGE] * self.scale[RANGE], distance_m, self.model) * _SPANS[RANGE]
         stray[:, 1] *= 1 + (self.clear > 0) * _DETOUR_SHARE * (detour - 1)
         total = np.where(dimensions > 0, direct + stray, 1)
         return direct, total, direct / total * (4 + dimensions) / spread
@@ -236,9 +282,8 @@ class Fit:
     @cached_property
     def _height_prior(self) -> tuple[np.ndarray, float]:
         """Return how far (fix,) each tag is below the middle of its floor's usual heights, and the prior's weight."""
-        building = self.site.building
-        usual_m = building.tag_heights_m[building.floor_of(self.position_m[:, 2])].mean(axis=1)
-        return usual_m - self.position_m[:, 2], (np.ptp(self.site.area.tag_height_m) / 3 + _HEIGHT_SLACK_M) ** -2
+        usual_m = usual_height_m(self.site, self.site.building.floor_of(self.position_m[:, 2]))
+        return usual_m - self.position_m[:, 2], 1 / (_HEIGHT_DOUBT**2 * any_variance_m2(self.site))
 
     @cached_property
     def _at_peak(self) -> np.ndarray:

@@ -9,9 +9,10 @@ import numpy as np
 
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.shared.site import Site
+from crossfix.shared.site.calibration import ErrorModel
 from crossfix.survey.checks.explanation import FEW_ANCHORS, Explanation
 from crossfix.survey.checks.faults import Fault
-from crossfix.survey.checks.fitting import FIRST_SCALE, Fit, Poses, clear_chances
+from crossfix.survey.checks.fitting import Fit, Poses, clear_chances, usual_scale
 from crossfix.survey.checks.inquiry import Findings, Inquiry
 from crossfix.survey.checks.samples import Sample, Window
 from crossfix.survey.checks.screen import DOUBT_LOG_ODDS, IN_VIEW, LEAST_PLACES, direct_share, doubt
@@ -64,15 +65,19 @@ class Reviewer:
 
     def __init__(self, site: Site, faults: tuple[Fault, ...] = ()) -> None:
         self.site, self.faults = site, faults
-        self._poses = Poses(site.positions_m, site.rotations)
+        self._poses, self._model = Poses(site.positions_m, site.rotations), site.error_model
         self._records: dict[int, _Record] = defaultdict(_Record)
         #: By anchor and length of window, the doubt that starts an inquiry.
         self._bars: dict[tuple[int, int], float] = {}
         self._count = 0
         self._credit, self._vain_doubts = float(MOST_IN_VAIN), deque[float](maxlen=MOST_IN_VAIN)
 
-    def review(self, sightings: Sightings, loudest: np.ndarray, position_m: np.ndarray) -> None:
-        """Take some sampled fixes, with what `Sample` holds of each (fix, ...), and bring `faults` up to date."""
+    def review(self, sightings: Sightings, loudest: np.ndarray, position_m: np.ndarray, model: ErrorModel) -> None:
+        """Take some sampled fixes, with what `Sample` holds of each (fix, ...), and bring `faults` up to date.
+
+        `model` says how sound anchors err on this site.
+        """
+        self._model = model
         self._keep(sightings, loudest, position_m)
         due = [anchor for anchor, record in self._records.items() if record.due_in <= 0]
         due = [anchor for anchor in due if len(self._records[anchor].samples) >= FEWEST]
@@ -92,7 +97,7 @@ class Reviewer:
         self._count += len(loudest)
         self._credit = min(self._credit + len(loudest) / SAMPLES_PER_INQUIRY, MOST_IN_VAIN)
         window = Window(numbers, sightings, loudest, position_m)
-        in_view = clear_chances(self.site, window, self._poses, position_m) > IN_VIEW
+        in_view = clear_chances(self.site, self._model, window, self._poses, position_m) > IN_VIEW
         for fix, bounds in enumerate(pairwise(sightings.fix.searchsorted(np.arange(len(window) + 1)))):
             own = sightings[np.arange(*bounds)]
             if len(set(own.anchor.tolist())) < 2:
@@ -218,10 +223,11 @@ class Reviewer:
 
     def _fit(self, samples: list[Sample], ignored: list[int]) -> Fit:
         window = Window.of(samples)
-        clear = clear_chances(self.site, window, self._poses, window.position_m)
+        clear = clear_chances(self.site, self._model, window, self._poses, window.position_m)
         clear[np.isin(window.sightings.anchor, ignored)] = 0
-        fit = Fit(self.site, window, self._poses, window.position_m, FIRST_SCALE, clear).refined(2)
-        return fit.rescaled(most=FIRST_SCALE)  # Wider errors would hide the fault that widened them.
+        scale = usual_scale(self._model)
+        fit = Fit(self.site, self._model, window, self._poses, window.position_m, scale, clear).refined(2)
+        return fit.rescaled(most=scale)  # Wider errors would hide the fault that widened them.
 
     def _anchors_of(self, fault: Fault) -> list[int]:
         return [self.site.anchor_index[name] for name in fault.anchor_ids]

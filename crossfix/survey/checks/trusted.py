@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from crossfix.locating.engine import Engine
-from crossfix.locating.fixes import Estimates, Fixes
+from crossfix.locating.fixes import Estimates, Fixes, radius95_m
 from crossfix.locating.likelihood.engine import LikelihoodEngine
+from crossfix.radio.learned import Learned
+from crossfix.radio.links import Readings
 from crossfix.shared.geometry import angles_deg
-from crossfix.shared.reports import Joined, Reports, arrange
+from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sightings
 
@@ -45,16 +47,21 @@ def as_reports(site: Site, sightings: Sightings) -> Joined:
     forward = np.sqrt(np.maximum(1 - np.square(cosines).sum(axis=1), 0))
     azimuth_deg[from_iq], elevation_deg[from_iq] = angles_deg(np.column_stack([forward, cosines]))
     elevation_deg[from_iq & (sightings.span[:, 1, 1] < 0.5)] = np.nan  # A level line array measures none.
-    columns = {"azimuth_deg": azimuth_deg, "elevation_deg": elevation_deg, "range_m": sightings.values[:, RANGE]}
-    reports = Reports.build(site, len(sightings), anchor=sightings.anchor, **columns)
-    return arrange(reports, np.unique(sightings.fix, return_inverse=True)[1])
+    range_m = sightings.values[:, RANGE]
+    return Readings(sightings.fix, sightings.anchor, range_m, azimuth_deg, elevation_deg).as_reports(site)
 
 
 class Trusted(Engine):
-    """An engine that leaves some anchors out. Where the anchors run a model, that takes `revised` afterwards."""
+    """An engine that leaves some anchors out, and uses what the site has learned.
 
-    def __init__(self, engine: Engine, distrusted_ids: frozenset[str] = frozenset()) -> None:
+    Where the anchors run a model, leaving them out takes `revised` afterwards.
+    """
+
+    def __init__(
+        self, engine: Engine, distrusted_ids: frozenset[str] = frozenset(), learned: Learned | None = None
+    ) -> None:
         self.engine, self.distrusted_ids, self.name, self.site = engine, distrusted_ids, engine.name, engine.site
+        self.learned = learned or Learned(engine.site.error_model)
         self._trusted = np.array([name not in distrusted_ids for name in engine.site.anchor_ids])
 
     @property
@@ -78,10 +85,15 @@ class Trusted(Engine):
 
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """See `Engine`."""
-        if not self.distrusted_ids or self.distributed:
+        if self.distributed:
             return self.engine.locate(joined, bearings=bearings, up=up)
-        up = self._trusted if up is None else up & self._trusted
-        return self.engine.locate(self.reports(joined), bearings=bearings, up=up)
+        if self.distrusted_ids:
+            up = self._trusted if up is None else up & self._trusted
+        joined = self.learned.corrected(self.reports(joined))
+        found = self.engine.under(self.learned.error_model).locate(joined, bearings=bearings, up=up)
+        shared_m2 = self.learned.shared_error_m**2 * np.eye(2)
+        radius_m = np.hypot(found.radius95_m, radius95_m(shared_m2[None]))
+        return replace(found, covariance_m2=found.covariance_m2 + shared_m2, radius95_m=radius_m)
 
     def revised(self, fixes: Fixes) -> Fixes:
         """Locate anew, from the trusted anchors' bearings, each of a model's fixes that a distrusted one took part in.

@@ -6,7 +6,7 @@ which. Their levels differ by the whole loss of the slab.
 
 import numpy as np
 
-from crossfix.radio.walls import effective_loss_db
+from crossfix.radio.propagation import effective_loss_db, path_loss_db
 from crossfix.survey.diagnosis.traffic import LEAST_FIXES, Traffic
 
 #: A fix tells the two apart if the site file has one of them hear it this much better. Fading seldom undoes so much.
@@ -32,8 +32,8 @@ def levels_rule_out_swap(traffic: Traffic, pair: list[int]) -> bool:
     for side, anchor in enumerate(pair):
         own, origin_m = reports.anchor == anchor, site.path_origins_m[anchor]
         np.maximum.at(level_dbm[side], joined.fix[own], np.nan_to_num(reports.rssi_dbm[own]))
-        free_space_db = 20 * np.log10(np.linalg.norm(position_m - origin_m, axis=1) + 1)
-        loss_db[side] = free_space_db + effective_loss_db(site.building.loss_db(origin_m, position_m))
+        barriers_db = effective_loss_db(site.building.loss_db(origin_m, position_m))
+        loss_db[side] = path_loss_db(np.square(position_m - origin_m).sum(axis=1), 0, barriers_db)
     expected_db, measured_db = loss_db[1] - loss_db[0], level_dbm[0] - level_dbm[1]
     borne_out = (expected_db * measured_db > 0)[np.abs(expected_db) > _TELLING_DB]
     return len(borne_out) >= LEAST_FIXES and bool(borne_out.mean() >= _CLEAR_SHARE)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, vstack
 from scipy.sparse.linalg import SuperLU, splu
 
+from crossfix.radio.heights import usual_height_m, usual_variance_m2
 from crossfix.radio.links import medians
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.survey import FIXES_PER_PLACE, PLACE_M
@@ -174,11 +175,10 @@ class Adjustment:
         pose_miss = poses_of(site) - layout.poses
         pose_miss[~site.surveyed, YAW] = 0
         pose_error = np.where(site.surveyed[:, None], _SURVEYED_ERRORS, [CLICK_ERROR_M, CLICK_ERROR_M, 1.0])
-        heights_m = site.building.tag_heights_m[self._floor]
-        usual_m = np.column_stack([layout.tags_m[:, :2], heights_m.mean(axis=1)])
+        usual_m = np.column_stack([layout.tags_m[:, :2], usual_height_m(site, self._floor)])
         tag_miss_m = np.where(walk.has_truth[:, None], walk.truth_m, usual_m) - layout.tags_m
         # The height is held loosely, since a tag is carried at one height and a tight hold on every fix would add up.
-        loose_m = [10.0, 10.0, np.ptp(site.area.tag_height_m) + 0.1]
+        loose_m = [10.0, 10.0, 4 * np.sqrt(usual_variance_m2(site))]
         tag_error_m = np.where(walk.has_truth[:, None], _TRUTH_ERROR_M, loose_m)
         miss = np.concatenate([pose_miss.ravel(), tag_miss_m.ravel(), -layout.distortions.ravel()])
         error = np.concatenate(

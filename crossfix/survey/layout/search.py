@@ -10,6 +10,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from crossfix.locating.likelihood.engine import LikelihoodEngine
+from crossfix.radio.heights import usual_height_m
 from crossfix.radio.levels import levels_dbm
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import levels_only
@@ -140,7 +141,7 @@ def _among_loudest_m(site: Site, joined: Joined) -> np.ndarray:
     sums_m = [np.bincount(joined.fix, weight * axis_m) for axis_m in site.positions_m[reports.anchor, :2].T]
     loudest = reports.anchor[np.lexsort((-weight, joined.fix))[joined.first_row]]
     floor = site.served_floors[loudest]
-    height_m = site.building.tag_heights_m.mean(axis=1)[floor]
+    height_m = usual_height_m(site, floor)
     return np.column_stack([*(sums_m / np.bincount(joined.fix, weight)), height_m])
 
 

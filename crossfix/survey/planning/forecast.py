@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from crossfix.locating.zone_map import ZoneMap
+from crossfix.radio.heights import usual_height_m
 from crossfix.shared.site import Site
 from crossfix.survey.planning.information import covariance_m2, prospect
 
@@ -43,7 +44,7 @@ class FloorGrid:
         cell_m = max(cell_m, np.sqrt(floor_m2 / most_per_floor), extent_m.max() / most_per_floor)
         counts = np.maximum(extent_m / cell_m, 1).round().astype(int)
         x_m, y_m = (low_m[axis] + extent_m[axis] * (np.arange(n) + 0.5) / n for axis, n in enumerate(counts))
-        z_m, y_m, x_m = np.meshgrid(site.building.tag_heights_m.mean(axis=1), y_m, x_m, indexing="ij")
+        z_m, y_m, x_m = np.meshgrid(usual_height_m(site, slice(None)), y_m, x_m, indexing="ij")
         places_m = np.stack([x_m, y_m, z_m], axis=-1)
         off_m = site.building.off_slab_m(places_m, np.arange(len(places_m))[:, None, None])
         # A floor that is narrower than a cell takes the nearest.

@@ -8,23 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crossfix.radio.levels import BEHIND_DB, POWER_DBM
-from crossfix.radio.walls import clear_chance, effective_loss_db
-from crossfix.shared.geometry import WAVENUMBER_RAD_M
+from crossfix.radio.heights import usual_variance_m2
+from crossfix.radio.kinds import KINDS
+from crossfix.radio.propagation import POWER_DBM, behind_share, effective_loss_db, path_loss_db
 from crossfix.shared.site import Anchor, Site
 
 #: Half of the packets are heard at this level. Fading and the tags' own patterns spread levels by about so much.
 SENSITIVITY_DBM, FADING_DB = -88.0, 3.0
-#: The share of strong packets that are lost, and of those with no wall in the way that come by the direct path.
-LOST_SHARE, CLEAR_SHARE = 0.02, 0.97
-#: Indoors, echoes and a board's flaws tilt the phases across an array by about this much, per radian of spread.
-PHASE_ERROR_RAD = 0.08
-#: Floor and ceiling echoes bend a bearing up or down by about this much more.
-VERTICAL_ERROR_RAD = 0.08
+#: The share of strong packets that are lost.
+LOST_SHARE = 0.02
 #: What is near the tag, such as a hand or a trolley, shifts where each anchor sees it by about this much.
 PLACE_ERROR_M = 0.14
-#: Ranges share a bias, which more anchors do not average out. They act like errors this many times the model's scale.
-RANGE_FACTOR = 1.4
 #: With no useful anchor, a tag that is heard at all is still known to about this much.
 VAGUE_M = 4.0
 _ROW, _COLUMN = [0, 0, 1, 0, 1, 2], [0, 1, 1, 2, 2, 2]
@@ -53,45 +47,28 @@ def measured_by(site: Site, anchor: Anchor) -> tuple[str, ...]:
 
 def prospect(site: Site, anchor: int, places_m: np.ndarray, shift_m: np.ndarray | float = 0.0) -> Prospect:
     """Work out what an anchor, moved by `shift_m` (xyz,), would make of tags at places (place, xyz)."""
-    measures, model, rotation = measured_by(site, site.anchors[anchor]), site.error_model, site.rotations[anchor]
-    offset_m = (places_m - site.positions_m[anchor] - shift_m).T
-    distance_m = np.linalg.norm(offset_m, axis=0) + 0.01
-    towards = offset_m / distance_m
+    measures, rotation = measured_by(site, site.anchors[anchor]), site.rotations[anchor]
+    kind = next(kind for kind in KINDS if measures[0] in kind.measures)(site)
+    local_m = ((places_m - site.positions_m[anchor] - shift_m) @ rotation).T
+    distance_m2 = np.square(local_m).sum(axis=0) + 1e-4
     loss_db = effective_loss_db(site.building.loss_db(site.path_origins_m[anchor] + shift_m, places_m))
     ranged = "range" in measures
-    behind = np.zeros(len(places_m)) if ranged else np.clip(-4 * rotation[:, 0] @ towards, 0, 1)
-    level_dbm = POWER_DBM - 20 * np.log10(distance_m + 0.5) - loss_db - BEHIND_DB * behind
+    behind = behind_share(local_m[0] / np.sqrt(distance_m2)) * (not ranged)
+    level_dbm = POWER_DBM - path_loss_db(distance_m2, behind, loss_db)
     heard = (1 - LOST_SHARE) / (1 + np.exp((SENSITIVITY_DBM - level_dbm) / FADING_DB))
-    clear = CLEAR_SHARE * clear_chance(loss_db) * (1 - behind)
 
-    # Each measurement is a gradient (xyz, place) of what is measured, for each metre across the line of sight.
-    gradients: list[tuple[np.ndarray, np.ndarray | float]] = []
-    if measures == ("IQ",):
-        variances_m2, axes = np.linalg.eigh(np.cov(site.elements_m[anchor].T, bias=True))
-        for variance_m2, axis in zip(variances_m2, (rotation[:, 1:] @ axes).T, strict=True):
-            if variance_m2 > 1e-3 * variances_m2[-1]:  # A line of elements measures one direction cosine.
-                error = PHASE_ERROR_RAD / (WAVENUMBER_RAD_M.mean() * np.sqrt(variance_m2))
-                gradients.append(
-                    (axis[:, None] - (axis @ towards) * towards, np.hypot(error, VERTICAL_ERROR_RAD * axis[2]))
-                )
-    sideways = np.cross(rotation[:, 2], towards, axis=0)
-    flat = np.linalg.norm(sideways, axis=0) + 1e-3
-    to_rad = np.radians(model.ranged_angle_factor if ranged else 1)
-    if "azimuth" in measures:
-        gradients.append((sideways / flat, model.azimuth_deg * to_rad))
-    if "elevation" in measures:
-        gradients.append((np.cross(towards, sideways, axis=0) / flat, model.elevation_deg * to_rad))
-    scaled = [gradient / np.hypot(error * distance_m, PLACE_ERROR_M) for gradient, error in gradients]
-    if ranged:
-        scaled.append(towards / (RANGE_FACTOR * model.range_m))
-    information = sum((each[_ROW] * each[_COLUMN] for each in scaled), np.zeros((6, len(places_m))))
-    return Prospect(information.astype(np.float32), heard, clear, len(gradients) + 0.7 * ranged)
+    measured, information = kind.forecast(anchor, measures, local_m), np.zeros((6, len(places_m)), np.float32)
+    for jacobian, error in measured:
+        scaled = rotation @ jacobian / np.sqrt(error**2 + PLACE_ERROR_M**2 * np.square(jacobian).sum(axis=0))
+        information += scaled[_ROW] * scaled[_COLUMN]
+    clear = kind.clear_chance(distance_m2, loss_db) * (1 - behind)
+    return Prospect(information, heard, clear, len(measured) - 0.3 * ranged)
 
 
 def covariance_m2(site: Site, information: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Turn information (entry, ...) into the horizontal covariance (xx, xy, yy), given the tags' range of heights."""
     xx, xy, yy, xz, yz, zz = information
-    zz = zz + float(1 / (np.ptp(site.area.tag_height_m) ** 2 / 12 + 0.03**2))
+    zz = zz + 1 / usual_variance_m2(site)
     # Eliminating the height leaves a 2 x 2 matrix (the Schur complement).
     xx, xy, yy = xx + VAGUE_M**-2 - xz * xz / zz, xy - xz * yz / zz, yy + VAGUE_M**-2 - yz * yz / zz
     determinant = xx * yy - xy * xy

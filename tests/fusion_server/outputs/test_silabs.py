@@ -14,6 +14,7 @@ def test_every_key_is_there_and_tags_stay_one_level():
         radius95_m=np.ones(2),
         anchors=np.array([3, 1]),
         bearings=np.empty((2, 0, 3)),
+        with_height_m2=np.zeros((2, 3)),
         tag=np.array(["a/#", "b"], object),
         sequence=np.array([65_536 + 4711, 1]),
         time_s=np.zeros(2),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker
 from crossfix.locating.zones import Zones
 from tests.locating.walks import HOUSE, crowd, error_m, noisy, standing, through
@@ -71,13 +72,29 @@ def test_one_climb_is_one_change_of_floor():
 
 @pytest.mark.parametrize("period_s", [0.1, 2, 60])
 def test_one_fix_on_a_wrong_floor_changes_nothing_but_more_do(period_s):
-    height_m = np.where((np.arange(50) == 10) | (np.arange(50) >= 25), 4, 1)
-    fixes = noisy(standing(50, 2, 2), sigma_m=0.1, height_m=height_m, time_s=period_s * np.arange(50))
+    height_m = np.where((np.arange(120) == 10) | (np.arange(120) >= 40), 4, 1)
+    fixes = noisy(standing(120, 2, 2), sigma_m=0.1, height_m=height_m, time_s=period_s * np.arange(120))
     fixes.position_m[10, 0] += 0.3
     tracks = Tracker(HOUSE).update(fixes)
     np.testing.assert_allclose(tracks.position_m[10], tracks.position_m[9], atol=0.1)
     assert entered(tracks) == ["down west", "up west"]
-    assert tracks.position_m[26 + int(2 / period_s), 2] == 4
+    assert tracks.position_m[40 + max(int(6 / period_s), 12), 2] == 4
+
+
+@pytest.mark.parametrize("period_s", [1, 10])
+@pytest.mark.parametrize("share", [0.1, 0.3])
+def test_a_still_tag_whose_fixes_stray_makes_no_visit_to_the_floor_below(period_s, share):
+    below = (np.random.default_rng(0).random((30, 120)) < share) & (np.arange(120) >= 10)
+    still_m, time_s = standing(120, 2, 2), period_s * np.arange(120)
+    fixes = Fixes.concat(
+        [noisy(still_m, tag=f"t{n}", seed=n, height_m=4 - 3 * below[n], time_s=time_s) for n in range(30)]
+    )
+    assert set(entered(Tracker(HOUSE).update(fixes))) == {"up west"}
+
+
+def test_a_first_fix_on_the_wrong_floor_is_put_right_by_the_second():
+    fixes = noisy(standing(20, 2, 2), height_m=np.where(np.arange(20) == 0, 1, 4), time_s=np.arange(20.0))
+    assert Tracker(HOUSE).update(fixes).position_m[1:, 2] == pytest.approx(4)
 
 
 def test_a_tag_in_a_yards_door_does_not_flap_either_and_is_followed_into_the_yard():

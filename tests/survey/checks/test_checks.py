@@ -118,7 +118,9 @@ def test_tracking_leaves_a_faulty_anchor_out_and_says_so(room, caplog):
 def test_a_busy_site_is_sampled_a_few_times_a_second():
     count, random = 200_000, np.random.default_rng(0)
     tag = (np.arange(count) % 2000).astype(str).astype(object)
-    columns = dict.fromkeys(("covariance_m2", "radius95_m", "anchors", "bearings", "sequence"), np.zeros(count))
+    columns = dict.fromkeys(
+        ("covariance_m2", "radius95_m", "anchors", "bearings", "with_height_m2", "sequence"), np.zeros(count)
+    )
     fixes = Fixes(position_m=random.uniform(0, 50, (count, 3)), tag=tag, time_s=np.arange(count) / 20_000, **columns)
     assert 100 < len(list(Sampler(4).pick(fixes))) < 500
 

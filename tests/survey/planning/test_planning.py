@@ -37,8 +37,8 @@ def plan(*arguments):
 def test_two_ranges_at_right_angles_worked_by_hand():
     site, place_m = site_of([(0, 5, 1), (5, 0, 1)]), np.array([[5, 5, 1.0]])
     information = sum(prospect(site, anchor, place_m).information for anchor in range(2))
-    # 1.4 x 0.3 m along each axis, and the 4 m that is known anyway.
-    assert np.ravel(covariance_m2(site, information)) == pytest.approx([0.1745, 0, 0.1745], abs=0.002)
+    # 0.4 m of error and 0.14 m from the tag's surroundings along each axis, and the 4 m that is known anyway.
+    assert np.ravel(covariance_m2(site, information)) == pytest.approx([0.1776, 0, 0.1776], abs=0.002)
     assert np.isnan(errors_at_m(site, place_m)).all()  # They cross in two places.
 
 

@@ -1,0 +1,72 @@
+"""The height at which each tag is carried.
+
+One fix says little of it, but it hardly changes, so the fixes along a track add up. An anchor above sees a low tag
+where it would see a high one nearer by, so a known height also corrects each fix's x and y.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from crossfix.locating.tracking.matrices import outer
+from crossfix.locating.tracking.packets import Packets
+from crossfix.radio.heights import any_variance_m2, usual_height_m
+from crossfix.shared.columns import Columns
+from crossfix.shared.site import Site
+
+#: The error of a fix's height belongs to the place. It is new after a walk this long, or after this time at rest.
+PLACE_M, PLACE_S = 1.5, 30.0
+#: The time in which what has been learned fades, and that if the fixes contradict it: the tag was dropped or lifted.
+MEMORY_S, CHANGE_S = 40.0, 1.0
+#: They contradict it when their recent mean is so many of a fix's standard deviations away.
+CHANGE_DEVIATIONS = 2.0
+#: A fix's height is drawn towards the usual one. It is taken to have gone at least this share of the way to the truth.
+LEAST_GAIN = 0.3
+#: The share of the correction by which it may itself be wrong.
+DOUBT = 0.5
+
+
+@dataclass(frozen=True)
+class Heights(Columns):
+    """What each track's fixes have said of its height above the usual one, in information form."""
+
+    information: np.ndarray  # (tag,), in 1 / m^2
+    pull: np.ndarray  # (tag,), in 1 / m
+
+    @classmethod
+    def none(cls, tags: int) -> Self:
+        """Return the heights of new tracks."""
+        return cls(*np.zeros((2, tags)))
+
+    def take(
+        self, site: Site, packets: Packets, recent_m: np.ndarray, step_s: np.ndarray, speed_m_s: np.ndarray
+    ) -> tuple["Heights", np.ndarray, Packets]:
+        """Learn from a packet for each track, given the recent mean of its fixes' heights. Every array is (tag,).
+
+        Also return the height above the usual one that is now believed (NaN if the fix says nothing of it), and the
+        packets as they would be at that height.
+        """
+        prior_m2, floor = any_variance_m2(site), site.building.floor_of(packets.position_m[:, 2])
+        usual_m, variance_m2 = usual_height_m(site, floor), packets.with_height_m2[:, 2]
+        telling = (variance_m2 > 0) & (floor == site.building.floor_of(recent_m))
+        variance_m2 = np.where(telling, variance_m2, 1)
+        above_m, gain = packets.position_m[:, 2] - usual_m, np.maximum(1 - variance_m2 / prior_m2, LEAST_GAIN)
+        # The prior is in every fix, and must count only once.
+        information, pull = telling * gain / variance_m2, telling * above_m / variance_m2
+
+        expected_m = gain * self.pull / (self.information + 1 / prior_m2)
+        changed = telling & (np.square(recent_m - usual_m - expected_m) > CHANGE_DEVIATIONS**2 * variance_m2)
+        kept = np.exp(-step_s / np.where(changed, CHANGE_S, MEMORY_S))
+        new = -np.expm1(-step_s * (speed_m_s / PLACE_M + 1 / PLACE_S))
+        learned = Heights(kept * self.information + new * information, kept * self.pull + new * pull)
+
+        total = learned.information + (1 - new) * information + (1 - gain) / variance_m2
+        believed_m = (learned.pull + (1 - new) * pull) / np.maximum(total, 1e-9)
+        shift_m = packets.with_height_m2[:, :2] * (telling * (believed_m - above_m) / variance_m2)[:, None]
+        moved = replace(
+            packets,
+            position_m=packets.position_m + np.pad(shift_m, ((0, 0), (0, 1))),
+            covariance_m2=packets.covariance_m2 + outer(DOUBT * shift_m),
+        )
+        return learned, np.where(telling, believed_m, np.nan), moved
