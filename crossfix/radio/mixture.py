@@ -43,7 +43,7 @@ class MixtureKind(Kind):
 
     def locating_rows(self, reports: Reports) -> np.ndarray:
         """Mark (row,) the rows with a range or an angle."""
-        return np.isfinite([getattr(reports, quantity.column) for quantity in QUANTITIES]).any(axis=0)
+        return np.logical_or.reduce([np.isfinite(getattr(reports, each.column)) for each in QUANTITIES])
 
     def read(self, joined: Joined, model: ErrorModel, up: np.ndarray | None = None) -> list[Evidence]:
         """See `Kind`."""

@@ -98,7 +98,7 @@ class Barriers:
             corner_m, far_m = (self._segments_m[wall[part]] - origin_m[own, None]).astype(np.float32).swapaxes(0, 1)
             # Turn each way into its distances across the wall and along it, in units of the wall's length.
             along_m = (far_m - corner_m) / (np.vecdot(far_m - corner_m, far_m - corner_m)[:, None] + 1e-12)
-            axes = np.stack([along_m[:, ::-1] * np.float32([-1, 1]), along_m], axis=1)
+            axes = np.stack([along_m[:, ::-1] * np.array([-1, 1], "f4"), along_m], axis=1)
             before, after = (axes @ (each[own] - corner_m[..., None]) for each in (start_m, end_m))
             pair, way = np.nonzero(before[:, 0] * after[:, 0] < 0)
             before, after = before[pair, :, way], after[pair, :, way]

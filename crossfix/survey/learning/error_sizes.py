@@ -36,6 +36,8 @@ PRIORS = {
     "clear_distance_m": Prior(0.8, 2, 1000),
     "outlier_share": Prior(0.7, 0.005, 0.6),
 }
+#: A key that the site file sets was measured against ground truth, and is believed this firmly.
+GIVEN_DEVIATION = 0.1
 #: The step of the numerical derivatives, and the longest step of the fit.
 _NUDGE, _LONGEST = 0.02, 0.7
 #: Standard normal draws (point, xyz), spread evenly by Roberts' sequence. They are scaled to be wider than a posterior.
@@ -70,7 +72,8 @@ def improve_error_model(sample: Sample) -> Step:
     nudged = [log_likelihood(_model(model, keys, values + nudge)) for nudge in _NUDGE * np.eye(len(keys))]
     scores = np.vecdot(nudged - here, share) / _NUDGE
 
-    firmness = np.array([PRIORS[key].deviation ** -2 for key in keys])
+    given = site.error_model.model_fields_set
+    firmness = np.array([(GIVEN_DEVIATION if key in given else PRIORS[key].deviation) ** -2 for key in keys])
     offset = values - _unbounded(site.error_model.model_dump(), keys)
     information = (scores * weight) @ scores.T
     # A few scores understate the curvature in most directions, so the diagonal is raised, as Marquardt does.
