@@ -21,10 +21,12 @@ POINTS_M = np.column_stack([np.linspace(2, 10, 23), np.linspace(3, 5, 23), np.fu
 
 
 def play(engine, reports):
-    """Send two packets a second, so that each is done with before the next."""
+    """Send a packet a second, so that each is done with before the next."""
     bus = Bus(SITE, engine)
     for sequence in np.unique(reports.sequence):
         bus.hear(reports[reports.sequence == sequence])
+        bus.wait(0.5, 0.25)
+        bus.server.checks.wait()  # Offline, what is learned holds from the next packet.
         bus.wait(0.5, 0.25)
     bus.wait(0.5)
     return bus
