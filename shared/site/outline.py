@@ -142,7 +142,7 @@ class Outline:
         """The first node's xy, the step between nodes, and their signed distances (y, x)."""
         low_m, high_m = self.box_m[0] - _TABLE_MARGIN_M, self.box_m[1] + _TABLE_MARGIN_M
         step_m = max(float(np.sqrt(np.prod(high_m - low_m) / _TABLE_NODES)), _FINEST_STEP_M)
-        x_m, y_m = (np.arange(0, extent_m + step_m, step_m, np.float32) for extent_m in high_m - low_m)
+        x_m, y_m = (np.arange(0, extent_m + step_m, step_m, dtype=np.float32) for extent_m in high_m - low_m)
         squared_m2 = np.full((len(y_m), len(x_m)), np.inf, np.float32)
         for start_m, end_m in (Outline(self.shape.simplify(_ROUNDING_M)).edges_m - low_m).astype(np.float32):
             dx_m, dy_m, along_m = x_m - start_m[0], y_m[:, None] - start_m[1], end_m - start_m

@@ -11,7 +11,9 @@ from crossfix.radio.walls import WallLosses
 #: Before any measurement, a place just outside the building is this likely against one inside. It halves over
 #: `OUTSIDE_M`, and it is less again beside an upper floor, where there is seldom anything to stand on.
 OUTSIDE_DENSITY = 0.06
-OUTSIDE_M = 6.0
+OUTSIDE_M = 3.0
+#: Where walls are drawn they weigh against a place outside by themselves, and the prior may fall more slowly.
+OUTSIDE_WALLS_M = 6.0
 UPSTAIRS_OUTSIDE = 0.1
 #: Likewise a place indoors with no slab under it, as beside a mezzanine. Only stairs and lifts take a tag there.
 ALOFT_DENSITY = 0.003
@@ -58,7 +60,7 @@ class Posterior:
         """Lower the prior's density (fix, tile) where there is no floor to stand on."""
         building, beyond_m = self.space.site.building, self.beyond_m(centre_m)
         outside = np.where(floor != building.ground_floor, np.float32(UPSTAIRS_OUTSIDE), 1) * OUTSIDE_DENSITY
-        outside /= 1 + np.square(np.maximum(beyond_m, 0) / OUTSIDE_M)
+        outside /= 1 + np.square(np.maximum(beyond_m, 0) / (OUTSIDE_WALLS_M if self.space.site.walls else OUTSIDE_M))
         if building.is_box:  # The tiles then end at its sides.
             return np.where(beyond_m > 0, outside, density)
         width_m = np.maximum(sides_m[:, 0], sides_m[:, 1]) + 1e-6

@@ -11,7 +11,9 @@ from crossfix.radio.cells import Cells
 
 #: A tag is called outside when that is more likely than not. If the best place inside lies over `APART_M` from the
 #: best outside, a wrong call would be a large error, and it takes a higher chance.
-OUTSIDE_CHANCE, APART_M, APART_CHANCE = 0.5, 3.0, 0.75
+OUTSIDE_CHANCE, APART_M, APART_CHANCE = 0.5, 3.0, 0.9
+#: With walls drawn, the levels show which side a tag is on, and less will do.
+APART_CHANCE_WITH_WALLS = 0.75
 #: Echoes bend bearings as a wrong height would. So unusual heights count for less in the position than in the radius.
 UNUSUAL_WEIGHT = 0.05
 #: A small error in the bearings of a tag just outside lets the prior pull it inside. So places outside count this many
@@ -54,7 +56,7 @@ def summarize(
 
     # First decide between inside and outside, and between floors, so that the position lies in one of them.
     outside = posterior.beyond_m(centre_m) > 0
-    is_outside = _is_outside(mass, mass * per_m2, centre_m, outside)
+    is_outside = _is_outside(mass, mass * per_m2, centre_m, outside, walled=bool(space.site.walls))
     chosen = mass * (outside == is_outside[:, None]) * (UNUSUAL_WEIGHT + (1 - UNUSUAL_WEIGHT) * tiles[:, USUAL])
     chosen = _shares(_on_likeliest_floor(chosen, tiles[:, FLOOR]) + 1e-30)
     peak_m = centre_m[fix, :, (chosen * per_m2).argmax(axis=1)]
@@ -112,11 +114,15 @@ def _agreement(posterior: Posterior, points: Cells) -> tuple[np.ndarray, np.ndar
     return support.max(axis=1), np.maximum(growth.min(axis=1), 1)
 
 
-def _is_outside(mass: np.ndarray, density: np.ndarray, centre_m: np.ndarray, outside: np.ndarray) -> np.ndarray:
+def _is_outside(
+    mass: np.ndarray, density: np.ndarray, centre_m: np.ndarray, outside: np.ndarray, *, walled: bool
+) -> np.ndarray:
     """Decide (fix,) from tiles (fix, tile), of which some lie outside."""
     best_m = [centre_m[np.arange(len(mass)), :2, (density * side).argmax(axis=1)] for side in (outside, ~outside)]
     apart = np.linalg.norm(best_m[0] - best_m[1], axis=1) > APART_M
-    return np.vecdot(mass, outside) > np.where(apart, APART_CHANCE, OUTSIDE_CHANCE)
+    return np.vecdot(mass, outside) > np.where(
+        apart, APART_CHANCE_WITH_WALLS if walled else APART_CHANCE, OUTSIDE_CHANCE
+    )
 
 
 def _shares(weight: np.ndarray) -> np.ndarray:
