@@ -197,6 +197,16 @@ def test_curved_faces_that_are_cut_up_differently_become_one_thick_wall(draw, mi
     assert_walls(imported, shapely.LineString(middle), within_m=0.05)
 
 
+def test_a_round_column_counts_as_a_square_one():
+    def with_column(draw):
+        return lines_of(
+            read_walls(dxf(lambda space: [space.add_lwpolyline(OUTER), draw(space)], ezdxf.units.M), Choices())
+        )
+
+    square = with_column(lambda space: space.add_lwpolyline(shapely.box(2.8, 2.8, 3.2, 3.2).exterior.coords))
+    assert with_column(lambda space: space.add_circle((3, 3), 0.2)).equals(square)
+
+
 def geojson(*geometries, **properties):
     features = [{"type": "Feature", "properties": properties, "geometry": geometry} for geometry in geometries]
     return json.dumps({"type": "FeatureCollection", "features": features}).encode("utf-8-sig")

@@ -24,6 +24,10 @@ def curved_walls(pieces_m: np.ndarray) -> tuple[list[tuple[np.ndarray, float]], 
     if not len(pieces_m):
         return [], pieces_m
     runs, is_curve = _smooth_runs(pieces_m)
+    # The opposite chords of a round column would each pair up. As a square, it is two faces each way.
+    is_column = shapely.is_closed(runs) & (shapely.minimum_bounding_radius(runs) <= MAX_THICKNESS_M / 2)
+    runs[is_column] = shapely.boundary(shapely.envelope(runs[is_column]))
+    is_curve &= ~is_column
     tree, free = shapely.STRtree(runs), dict(enumerate(runs))
     walls, lone = [], []
     for index in sorted(np.flatnonzero(is_curve).tolist(), key=lambda index: -runs[index].length):
@@ -42,7 +46,7 @@ def curved_walls(pieces_m: np.ndarray) -> tuple[list[tuple[np.ndarray, float]], 
                 walls += [(ends_m, thickness_m) for ends_m in pieces_of(middle.simplify(SLIP_M / 10))]
             else:
                 lone.append(guide)
-    return walls, pieces_of(np.array([*lone, *free.values()], object)) if walls else pieces_m
+    return walls, pieces_of(np.array([*lone, *free.values()], object)) if walls or is_column.any() else pieces_m
 
 
 def _smooth_runs(pieces_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
