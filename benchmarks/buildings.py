@@ -1,6 +1,10 @@
-"""Floors, rooms, tags outside, one anchor and dropped tags: `python -m benchmarks.buildings DATA [--model BUNDLE]`."""
+"""Floors, rooms, tags outside, one anchor, dropped tags, and taped and turned sites.
+
+python -m benchmarks.buildings DATA [--model BUNDLE]
+"""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +19,7 @@ from crossfix.shared.site import Site, load_site
 from crossfix.simulator.channel import Room
 from crossfix.survey.evaluation import located
 from crossfix.survey.score import score
+from tests.turning import turned_m, turned_site
 
 SHARES = (
     "coverage95",
@@ -40,6 +45,12 @@ def dropped(site: Site) -> tuple[Site, Joined]:
     return site, calibrated(site, join(Room(site, 0).hear("t", count, count, places_m, rng)))
 
 
+def turned(site: Site, joined: Joined, angle_deg: float) -> tuple[Site, Joined]:
+    """Turn a site and the truth of its recording."""
+    reports = replace(joined.reports, truth_m=turned_m(joined.reports.truth_m, angle_deg))
+    return turned_site(site, angle_deg), Joined(reports, joined.fix)
+
+
 def main(data: Path, model: Path | None = None) -> None:
     """Score the test files in DATA."""
     office, high = load(data, "office/high", "test")
@@ -57,6 +68,10 @@ def main(data: Path, model: Path | None = None) -> None:
         "dropped tags, simulated in the office": dropped(office),
         "the same in the breakroom": dropped(breakroom),
     }
+    for name in ("office/high", "warehouse", "ward", "depot"):
+        site, joined = cases.setdefault(name, (office, high))
+        cases[f"{name}, taped"] = load_site(data / name.partition("/")[0] / "taped.toml"), joined
+        cases[f"{name}, turned by 30 degrees"] = turned(site, joined, 30)
     for run in ("run2", "run4") if model is None else ():
         site = load_site(data / "yard" / run / "site.toml")
         joined = load_joined(site, [data / "yard" / run / "test.parquet"])

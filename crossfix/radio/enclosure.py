@@ -18,11 +18,11 @@ SIDES = np.array([[-1, -1j], [1, 1j]])
 #: A side that has no wall gets one so far away that its echo is lost.
 OPEN_SIDE_M = 1000.0
 #: A board that is drawn on a surface still has its case and bracket between them.
-LEAST_CLEARANCE_M = 0.08
+MIN_CLEARANCE_M = 0.08
 #: A ceiling is a slab's thickness under the next floor, but always a little above what hangs from it.
 _SLAB_THICKNESS_M, _HEADROOM_M = 0.3, 0.15
 #: A wall that faces further than 44 degrees from a side belongs to the next side.
-_LEAST_FACING = 0.72
+_MIN_FACING = 0.72
 #: To find the nearest piece of wall, each is sampled at about this step.
 _SAMPLE_STEP_M = 0.25
 
@@ -71,7 +71,7 @@ def anchor_enclosures(site: Site) -> Enclosure:
         start_m, end_m = nearest_pieces_m(pieces_m, flat(origins_m[level == number]))
         heading[level == number] = np.exp(0.25j * np.angle((end_m - start_m) ** 4))
     found = enclosures(building, origins_m, heading).seen_from(site.positions_m - origins_m)
-    return replace(found, clearance_m=found.clearance_m.clip(LEAST_CLEARANCE_M))
+    return replace(found, clearance_m=found.clearance_m.clip(MIN_CLEARANCE_M))
 
 
 def enclosures(building: Building, points_m: np.ndarray, heading: np.ndarray) -> Enclosure:
@@ -90,7 +90,7 @@ def enclosures(building: Building, points_m: np.ndarray, heading: np.ndarray) ->
         own = own[~drawn[own]]
         reach_m[own], normals[own] = first_hits(building.indoors[number].edges_m, starts_m[own], rays[own])
     facing = (rays * normals.conj()).real
-    found = np.isfinite(reach_m) & (facing > _LEAST_FACING)
+    found = np.isfinite(reach_m) & (facing > _MIN_FACING)
     walls_m, normals = np.where(found, reach_m * facing, OPEN_SIDE_M), np.where(found, normals, rays)
 
     ceiling_m, covered = np.full(len(points_m), building.ceilings_m[-1]), np.zeros(len(points_m), bool)

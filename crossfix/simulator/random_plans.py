@@ -35,7 +35,7 @@ _TOUCHING_M = 0.002
 
 
 @dataclass(frozen=True)
-class Block:
+class BuildingBlock:
     """A rectangular part of a building. In its own axes it reaches from the origin to `size_m`."""
 
     size_m: np.ndarray  # (xy,)
@@ -72,19 +72,19 @@ def corners_m(room_m: np.ndarray) -> np.ndarray:
     return np.array([[west, south], [east, south], [east, north], [west, north]])
 
 
-def joined_shape(blocks: list[Block]) -> shapely.Geometry:
+def joined_shape(blocks: list[BuildingBlock]) -> shapely.Geometry:
     """Return the ground that blocks cover together."""
     grown = shapely.union_all([block.shape.buffer(_TOUCHING_M, join_style="mitre") for block in blocks])
     return grown.buffer(-_TOUCHING_M, join_style="mitre").simplify(_TOUCHING_M)
 
 
-def blocks_of(rng: np.random.Generator, kind: str, size_m: np.ndarray, floors: int) -> list[Block]:
+def blocks_of(rng: np.random.Generator, kind: str, size_m: np.ndarray, floors: int) -> list[BuildingBlock]:
     """Return a main block, whose corner at the origin is whole, and those that adjoin it or stand nearby."""
-    layout, blocks, (length_m, depth_m) = pick(rng, LAYOUTS[kind]), [Block(size_m, floors)], size_m
+    layout, blocks, (length_m, depth_m) = pick(rng, LAYOUTS[kind]), [BuildingBlock(size_m, floors)], size_m
     lower = rng.integers(1, floors + 1) if kind == "building" else 1
 
     def add(size_m: list[float], origin_m: tuple[float, float], angle_deg: float) -> None:
-        blocks.append(Block(np.array(size_m), lower, origin_m, angle_deg, joined_shape(blocks)))
+        blocks.append(BuildingBlock(np.array(size_m), lower, origin_m, angle_deg, joined_shape(blocks)))
 
     if layout == "cut corner":
         return [replace(blocks[0], taken=shapely.Polygon(size_m * (1 - np.eye(3, 2) * rng.uniform(0.3, 0.7, 2))))]
@@ -118,7 +118,7 @@ def straight_walls(lines: shapely.Geometry, material: str) -> list[Table]:
 
 
 def outer_walls(
-    rng: np.random.Generator, blocks: list[Block], material: str, glazing: float, doors: bool
+    rng: np.random.Generator, blocks: list[BuildingBlock], material: str, glazing: float, doors: bool
 ) -> list[Table]:
     """Wall blocks in, with windows in a share of each bay. Doors join them, and may lead outside."""
     whole = joined_shape(blocks)

@@ -10,7 +10,7 @@ from crossfix.shared.site import Site
 from crossfix.shared.site.arrays import BOARDS
 from crossfix.shared.site.outline import Outline
 from crossfix.simulator.random_plans import (
-    Block,
+    BuildingBlock,
     Table,
     blocks_of,
     corners_m,
@@ -152,7 +152,7 @@ class _Mounting(NamedTuple):
 
 def _anchors(
     rng: np.random.Generator,
-    block: Block,
+    block: BuildingBlock,
     rooms_m: list[np.ndarray],
     roofed: shapely.Geometry,
     ceiling_m: float,

@@ -49,7 +49,7 @@ class TrainingFixes(Columns):
         return arrange(reports, np.unique(fix, return_inverse=True)[1])
 
 
-class Batch(NamedTuple):
+class TrainingBatch(NamedTuple):
     """`TrainingFixes` after the encoder's front, with the strongest link first. Features may be float16."""
 
     rows: Tensor  # (feature, row, slot, fix)
@@ -66,14 +66,14 @@ class Batch(NamedTuple):
     floor: Tensor  # (fix,)
     outside: Tensor  # (fix,)
 
-    def part(self, fixes: Tensor | slice) -> "Batch":
+    def part(self, fixes: Tensor | slice) -> "TrainingBatch":
         """Pick fixes."""
-        return Batch(*(tensor[..., fixes].contiguous() for tensor in self))
+        return TrainingBatch(*(tensor[..., fixes].contiguous() for tensor in self))
 
     @staticmethod
-    def concat(batches: Sequence["Batch"]) -> "Batch":
+    def concat(batches: Sequence["TrainingBatch"]) -> "TrainingBatch":
         """Join batches with the same numbers of rows and slots."""
-        return Batch(*(torch.cat(tensors, -1) for tensors in zip(*batches, strict=True)))
+        return TrainingBatch(*(torch.cat(tensors, -1) for tensors in zip(*batches, strict=True)))
 
 
 def atlas_of(sites: Sequence[SiteTables]) -> Tables:
@@ -113,7 +113,7 @@ def with_faults(heard: TrainingFixes, rng: np.random.Generator) -> TrainingFixes
 @torch.no_grad()
 def batches(
     site_tables: SiteTables, heard: TrainingFixes, dtype: type = np.float16, first_anchor: int = 0
-) -> list[Batch]:
+) -> list[TrainingBatch]:
     """Run the encoders' fronts, and sort the fixes that were heard into a batch for each number of rows and slots.
 
     `first_anchor` is where the site's anchors begin in their atlas.
@@ -162,19 +162,21 @@ def batches(
         indices = neighbour[fix, :slots], silent_anchor[fix] + first_anchor
         parts = [torch.from_numpy(part).movedim((0, 1), (-1, -2)) for part in (*of_link, *indices)]
         found.append(
-            Batch(*(part.contiguous() for part in parts), *(as_tensor(part[fix].T).contiguous() for part in of_fix))
+            TrainingBatch(
+                *(part.contiguous() for part in parts), *(as_tensor(part[fix].T).contiguous() for part in of_fix)
+            )
         )
     return found
 
 
-def regrouped(parts: Sequence[Batch], links: int, rng: np.random.Generator) -> list[Batch]:
+def regrouped(parts: Sequence[TrainingBatch], links: int, rng: np.random.Generator) -> list[TrainingBatch]:
     """Shuffle the fixes of some batches into batches of about so many links."""
-    by_shape: dict[tuple[int, ...], list[Batch]] = {}
+    by_shape: dict[tuple[int, ...], list[TrainingBatch]] = {}
     for part in parts:
         by_shape.setdefault(part.share.shape[:2], []).append(part)
-    found: list[Batch] = []
+    found: list[TrainingBatch] = []
     for (_, slots), alike in by_shape.items():
-        whole = Batch.concat(alike)
+        whole = TrainingBatch.concat(alike)
         order = torch.from_numpy(rng.permutation(len(whole.floor)))
         found += map(whole.part, order.tensor_split(max(round(len(order) * slots / links), 1)))
     return found

@@ -19,9 +19,9 @@ from torch import Tensor, nn
 from crossfix.locating.tuples.geometry import DESCRIPTION
 from crossfix.models.staged import as_tensor
 from crossfix.models.tuples.front import MEASURED
-from crossfix.models.tuples.layers import LATENT, Layer, length
-from crossfix.models.tuples.links import Lines, Links, normal_equations, solve
-from crossfix.models.tuples.places import PLACES, Places, places, towards_lines
+from crossfix.models.tuples.layers import LATENT, LinearLayer, length
+from crossfix.models.tuples.links import FixLinks, NearLines, normal_equations, solve
+from crossfix.models.tuples.places import PLACES, TrialPlaces, places, towards_lines
 
 WIDTH, PASSES = 64, 2
 _FIT_WIDTH, _SILENCE_WIDTH, _SCORE_WIDTH, _DOUBT_WIDTH = 16, 4, 32, 64
@@ -68,10 +68,10 @@ class Solution(NamedTuple):
     floor_chance: Tensor  # (1, fix)
     outside_logit: Tensor  # (1, fix)
     first_aim: Aim
-    places: Places
+    places: TrialPlaces
     place_scores: Tensor  # (place, 1, fix): logits
     passes_m: list[Tensor]  # by pass, (xyz, fix)
-    lines: Lines  # nearest to the position
+    lines: NearLines  # nearest to the position
 
 
 class _Doubt(NamedTuple):
@@ -81,7 +81,7 @@ class _Doubt(NamedTuple):
     with_height_m2: Tensor
     radius95_m: Tensor
     outside_logit: Tensor
-    lines: Lines
+    lines: NearLines
 
 
 class _Pass(nn.Module):
@@ -89,10 +89,10 @@ class _Pass(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.first = Layer(WIDTH + _VIEW, WIDTH, 1)
-        self.context = Layer(WIDTH + _PLACE, WIDTH, 0.7)
-        self.second = Layer(WIDTH, WIDTH, 0.7, bias=False)
-        self.aim = Layer(WIDTH, _AIM, 0.02, bias=False)
+        self.first = LinearLayer(WIDTH + _VIEW, WIDTH, 1)
+        self.context = LinearLayer(WIDTH + _PLACE, WIDTH, 0.7)
+        self.second = LinearLayer(WIDTH, WIDTH, 0.7, bias=False)
+        self.aim = LinearLayer(WIDTH, _AIM, 0.02, bias=False)
 
 
 class Combination(nn.Module):
@@ -100,18 +100,18 @@ class Combination(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.opening = Layer(LATENT - MEASURED + DESCRIPTION + 5, WIDTH)
-        self.opening_aim = Layer(WIDTH, _AIM + _FIT_WIDTH, 0.02)
-        self.fit = Layer(_AROUND + 2, _FIT_WIDTH, bias=False)
-        self.silence = Layer(4, _SILENCE_WIDTH)
-        self.score_first = Layer(_FIT_WIDTH + 3 + _SILENCE_WIDTH + 3, _SCORE_WIDTH)
-        self.score_second = Layer(_SCORE_WIDTH, 1, 0.3, bias=False)
+        self.opening = LinearLayer(LATENT - MEASURED + DESCRIPTION + 5, WIDTH)
+        self.opening_aim = LinearLayer(WIDTH, _AIM + _FIT_WIDTH, 0.02)
+        self.fit = LinearLayer(_AROUND + 2, _FIT_WIDTH, bias=False)
+        self.silence = LinearLayer(4, _SILENCE_WIDTH)
+        self.score_first = LinearLayer(_FIT_WIDTH + 3 + _SILENCE_WIDTH + 3, _SCORE_WIDTH)
+        self.score_second = LinearLayer(_SCORE_WIDTH, 1, 0.3, bias=False)
         self.set_scores = nn.Parameter(torch.zeros(PLACES, 1, 1))
         self.passes = nn.ModuleList(_Pass() for _ in range(PASSES))
-        self.doubt_first = Layer(WIDTH + _PLACE + 3 + _SCORE_WIDTH + 1, _DOUBT_WIDTH)
-        self.doubt_second = Layer(_DOUBT_WIDTH, 6, 0.1)
+        self.doubt_first = LinearLayer(WIDTH + _PLACE + 3 + _SCORE_WIDTH + 1, _DOUBT_WIDTH)
+        self.doubt_second = LinearLayer(_DOUBT_WIDTH, 6, 0.1)
 
-    def forward(self, links: Links) -> Solution:
+    def forward(self, links: FixLinks) -> Solution:
         """Solve fixes of at least four slots, the strongest first."""
         rise = links.direction[2:]
         nearness = torch.log((rise * links.column["per_drop"]).clamp(min=1 / _FLAT_RAY_M))
@@ -162,7 +162,7 @@ class Combination(nn.Module):
         steps = {"first_aim": first_aim, "places": found, "place_scores": scores, "passes_m": passes_m}
         return Solution(position_m, floor=floor, floor_chance=floor_chance, **doubt._asdict(), **steps)
 
-    def _choose(self, links: Links, aim: Aim, character: Tensor) -> tuple[Places, Tensor, Start]:
+    def _choose(self, links: FixLinks, aim: Aim, character: Tensor) -> tuple[TrialPlaces, Tensor, Start]:
         """Score the places by how the links fit each, and choose among them."""
         with torch.no_grad():
             found = places(links, aim.measured, aim.weights)
@@ -206,7 +206,7 @@ class Combination(nn.Module):
         return found, scores, Start(start_m, chosen, rivals_m2, (around * weight[:, None]).sum(0), evidence)
 
     def _doubt(
-        self, links: Links, pooled: Tensor, position_m: Tensor, covariance: Tensor, start: Start, steady: Tensor
+        self, links: FixLinks, pooled: Tensor, position_m: Tensor, covariance: Tensor, start: Start, steady: Tensor
     ) -> _Doubt:
         """Say how far off a position may be, and whether it is outside."""
         solved_m2, solved_with_height_m2 = covariance[[0, 1, 4, 2, 5, 8]].split(3)
@@ -227,7 +227,7 @@ class Combination(nn.Module):
         return _Doubt(covariance_m2, with_height_m2, radius95_m, 3 * outside_logit - 2, lines)
 
 
-def _unheard(links: Links, found: Places, tag_power: Tensor) -> Tensor:
+def _unheard(links: FixLinks, found: TrialPlaces, tag_power: Tensor) -> Tensor:
     """Return (place, feature, slot, fix): how loud a tag of some power (place, 1, 1, fix) is at the silent anchors."""
     column = links.unheard.column
     offset_m = found.position_m[:, :, None] - column["position_m"]
@@ -240,7 +240,7 @@ def _unheard(links: Links, found: Places, tag_power: Tensor) -> Tensor:
     return torch.cat([torch.tanh(level - weakest) * 2, level + 1.5, facing, loss], 1)
 
 
-def _aim(links: Links, plain: Tensor, changes: Tensor) -> Aim:
+def _aim(links: FixLinks, plain: Tensor, changes: Tensor) -> Aim:
     """Apply a layer's outputs (_AIM, slot x fix) to what the plain beams measured (measurement, slot, fix)."""
     shift, room_trust, logs = links.by_slot(changes.clamp(-6, 4)).split([3, 1, 4])
     measured = plain + _SHIFT_SCALES * shift + (2 * room_trust).sigmoid() * links.room_shift_rad
@@ -257,7 +257,7 @@ def _squashed(beyond_m: Tensor) -> Tensor:
     return torch.tanh(beyond_m * as_tensor([[2], [0.2]]))
 
 
-def _place(links: Links, position_m: Tensor, start: Start, steady: Tensor) -> tuple[Tensor, Lines]:
+def _place(links: FixLinks, position_m: Tensor, start: Start, steady: Tensor) -> tuple[Tensor, NearLines]:
     """Return the features (_PLACE, fix) of a position, and the lines that are nearest to it."""
     lines = links.lines(position_m[None], start.floor[None, :1])
     risen = torch.tanh(2 * (position_m - start.position_m)[2:])

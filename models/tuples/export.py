@@ -16,7 +16,7 @@ from crossfix.models.tuples.batches import atlas_of, batches
 from crossfix.models.tuples.fitting import run
 from crossfix.models.tuples.front import features
 from crossfix.models.tuples.layers import LATENT
-from crossfix.models.tuples.links import Links, Tables
+from crossfix.models.tuples.links import FixLinks, Tables
 from crossfix.models.tuples.network import Network
 from crossfix.models.tuples.simulation import simulated
 from crossfix.shared.bundles.bundle import Bundle
@@ -26,7 +26,7 @@ from crossfix.shared.site import Site
 
 _ROW_INPUTS = ("iq", "channel", "polarization", "rssi_dbm", "valid")
 #: Rounding can tip one of the model's choices, such as that of a floor, so a few fixes may differ by more.
-_LEAST_AGREEING = 0.9
+_MIN_AGREEING = 0.9
 #: A room to trace and check the files in. No two of its axes are equally long, so that none is taken for another.
 _ROOM: dict[str, Any] = {
     "name": "probe",
@@ -65,7 +65,7 @@ def export_tuples(network: Network, validation: dict[str, Any]) -> Bundle:
         # The engine moves a position that is on the wrong side of the outline.
         stays = (expected.outside_logit > 0) == (expected.lines.beyond_m[0, 0] > 0)
         agreeing += (apart_m <= TOLERANCE_M * expected.radius95_m[0].clamp(min=1).numpy())[stays[0].numpy()].tolist()
-    if np.mean(agreeing) < _LEAST_AGREEING:
+    if np.mean(agreeing) < _MIN_AGREEING:
         raise disagreement()
     return Bundle.portable(models, network.tuning, validation)
 
@@ -88,7 +88,7 @@ def trace_stages(network: Network) -> dict[str, bytes]:
         # Transposing a matrix is several times faster than permuting three axes.
         heard = heard.T
         latents = latents.transpose(0, 1).reshape(-1, LATENT).T.reshape(-1, *heard.shape)
-        links = Links(latents, anchor.T, heard, silent_anchor.T, silent.T, Tables(**tables))
+        links = FixLinks(latents, anchor.T, heard, silent_anchor.T, silent.T, Tables(**tables))
         found = network.combination(links)
         # The first aim rests on each link alone, so it shows an anchor that disagrees with the others.
         bearings = links.bearings(found.first_aim.measured).flatten(0, 1)

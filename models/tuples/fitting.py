@@ -8,11 +8,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from crossfix.locating.tuples.geometry import DESCRIPTION
 from crossfix.models.soap import Soap
-from crossfix.models.tuples.batches import Batch
+from crossfix.models.tuples.batches import TrainingBatch
 from crossfix.models.tuples.combination import Solution
 from crossfix.models.tuples.front import Features
-from crossfix.models.tuples.layers import Layer
-from crossfix.models.tuples.links import Links, Tables
+from crossfix.models.tuples.layers import LinearLayer
+from crossfix.models.tuples.links import FixLinks, Tables
 from crossfix.models.tuples.network import Network
 from crossfix.shared.bundles.tuning import CODE
 
@@ -25,7 +25,7 @@ HEIGHT = 0.03
 CODE_RATE = 0.05
 
 
-def run(network: Network, atlas: Tables, batch: Batch, codes: Tensor) -> tuple[Solution, Links]:
+def run(network: Network, atlas: Tables, batch: TrainingBatch, codes: Tensor) -> tuple[Solution, FixLinks]:
     """Run all stages on all slots at once. `codes` is (CODE, slot or 1, fix)."""
     slots, fixes = batch.anchor.shape
     described = atlas.anchors[:, -DESCRIPTION:-CODE][batch.anchor.flatten()].T
@@ -35,12 +35,12 @@ def run(network: Network, atlas: Tables, batch: Batch, codes: Tensor) -> tuple[S
     other_heard = (batch.neighbour != torch.arange(slots)[:, None]).float().view(1, -1)
     other = own.index_select(1, (batch.neighbour * fixes + torch.arange(fixes)).flatten()) * other_heard
     latents = network.fuse(torch.cat([own, other]), other_heard).view(-1, slots, fixes)
-    links = Links(latents, batch.anchor, (batch.share[0] > 0).float(), batch.silent_anchor, batch.silent, atlas)
+    links = FixLinks(latents, batch.anchor, (batch.share[0] > 0).float(), batch.silent_anchor, batch.silent, atlas)
     links.column["description"] = description.view(-1, slots, fixes)
     return network.combination(links), links
 
 
-def losses(solution: Solution, links: Links, batch: Batch) -> Tensor:
+def losses(solution: Solution, links: FixLinks, batch: TrainingBatch) -> Tensor:
     """Score (fix,) every step on the way to a position, and what is said of its error."""
     truth_m, aim = batch.truth_m, solution.first_aim
     squares = ((aim.measured - links.sight(truth_m[:, None] - links.column["position_m"]).expected) * aim.weights) ** 2
@@ -102,7 +102,7 @@ def fit(
 
     The learning rate rises quickly to `rate`, and falls to nothing over the last four fifths.
     """
-    matrices = [layer.weight for layer in network.modules() if isinstance(layer, Layer)]
+    matrices = [layer.weight for layer in network.modules() if isinstance(layer, LinearLayer)]
     others = [parameter for name, parameter in network.named_parameters() if not name.endswith("weight")]
     optimiser = Soap(matrices, others, decay)
     code_optimiser = torch.optim.Adam([{"params": list(codes)}], betas=(0.9, 0.99))

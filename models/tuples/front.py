@@ -24,7 +24,7 @@ ROW_FEATURES, MEASURED, LINK_FEATURES = 24, 8, 28
 #: moves smoothly between beams, so rounding never makes it jump.
 _SHARPNESS = 8.5
 #: A smaller misfit than this is taken as this, or a clean wave would snap to the nearest beam.
-_LEAST_MISFIT = {"plain": 0.33, "room": 0.1}
+_MIN_MISFIT = {"plain": 0.33, "room": 0.1}
 #: A row without a level is taken to have this one.
 _USUAL_DBM = -70
 _NEPERS_PER_DB = 0.23026
@@ -117,7 +117,7 @@ def _beams(iq: Tensor, turned_iq: Tensor, power: Tensor, inputs: dict[str, Tenso
     for kind, terms in (("plain", products.sum(0)), ("room", products)):
         misfit = terms.flatten(0, -2).T @ inputs[f"{kind}_beams"]
         least = misfit.amin(1, keepdim=True)
-        weight = (misfit * (-_SHARPNESS / least.clamp(min=_LEAST_MISFIT[kind]))).softmax(1)
+        weight = (misfit * (-_SHARPNESS / least.clamp(min=_MIN_MISFIT[kind]))).softmax(1)
         found += [weight @ inputs[f"{kind}_marks"], least]
     marks = torch.cat(found, 1).T.reshape(2, MARKS + 1, -1)
     means, squares, least = marks.split([4, 2, 1], 1)

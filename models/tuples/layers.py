@@ -11,7 +11,7 @@ from torch import Tensor, nn
 LATENT = 28
 
 
-class Layer(nn.Linear):
+class LinearLayer(nn.Linear):
     """A linear layer on the last axis but one."""
 
     def __init__(self, inputs: int, outputs: int, gain: float = 1.4, *, bias: bool = True) -> None:

@@ -19,7 +19,7 @@ from crossfix.models.tuples.layers import LATENT, length
 from crossfix.radio.walls import HALF_WAY_M, LAYERS, SQUARES
 
 #: This share of the links' weight, and a constant, hold a solution in place. That keeps parallel rays solvable.
-_DAMPING, _LEAST_DAMPING = 3e-5, 1e-4
+_DAMPING, _MIN_DAMPING = 3e-5, 1e-4
 #: (measurement, 1, 1): marks the log of the distance.
 _DISTANCE = as_tensor([0, 0, 1]).view(3, 1, 1)
 _FLAT, _CONJUGATE, _SWAP = as_tensor([[1], [1], [0]]), as_tensor([1, -1]).view(2, 1, 1), torch.tensor([1, 0])
@@ -38,9 +38,7 @@ def _factors() -> tuple[Tensor, Tensor]:
     steps = ((1, 1), (2, 2), (1, 2), (2, 1))
     picks = [4 * ((row + down) % 3) + (column + right) % 3 for down, right in steps for row, column in np.ndindex(3, 3)]
     picks += [0, 1, 2, 3, 7, 11]
-    return as_tensor((np.eye(12) + _DAMPING * diagonal * diagonal.T)[picks]), as_tensor(
-        _LEAST_DAMPING * diagonal[picks]
-    )
+    return as_tensor((np.eye(12) + _DAMPING * diagonal * diagonal.T)[picks]), as_tensor(_MIN_DAMPING * diagonal[picks])
 
 
 _FACTORS, _FACTOR_OFFSETS = _factors()
@@ -62,7 +60,7 @@ class Sight(NamedTuple):
         return self.phases_rad + _DISTANCE * self.log_distance
 
 
-class Lines(NamedTuple):
+class NearLines(NamedTuple):
     """The lines of `Plans` that are nearest to some places. The outline is the first."""
 
     normal: Tensor  # (place, line, xy, fix)
@@ -98,7 +96,7 @@ class Tables(NamedTuple):
     lines: Tensor  # (square, line x 3)
 
 
-class Links(Listeners):
+class FixLinks(Listeners):
     """Latents (feature, slot, fix) with their anchors, and the anchors that heard nothing."""
 
     def __init__(
@@ -145,7 +143,7 @@ class Links(Listeners):
         seen = direction if direction.dim() == 3 else direction[:, None]
         return Sight(direction, distance_m, distance_m.log(), (self.axes_rad * seen).sum(-3))
 
-    def lines(self, position_m: Tensor, floor: Tensor) -> Lines:
+    def lines(self, position_m: Tensor, floor: Tensor) -> NearLines:
         """Look up the outline and the walls nearest to places (place, xyz, fix) on floors (place, 1, fix)."""
         first, (places, _, fixes) = self.first, position_m.shape
         point_m = (position_m * _FLAT + _DISTANCE[:, 0])[:, None]
@@ -154,7 +152,7 @@ class Links(Listeners):
         # The remainder is for the NaN that a latent of absurd size can lead to.
         found = self._lines[index.flatten().clamp(min=0) % self._lines.shape[0]]
         found = found.view(places, fixes, 3 * LINES).transpose(1, 2).reshape(places, LINES, 3, fixes)
-        return Lines(found[:, :, :2], (found * point_m).sum(2, keepdim=True))
+        return NearLines(found[:, :, :2], (found * point_m).sum(2, keepdim=True))
 
     def jacobian(self, direction: Tensor, phases_rad: Tensor, distance_m: Tensor) -> Tensor:
         """Return (measurement, xyz, slot, fix): how the three measurements change as a place moves."""

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from crossfix.locating.tuples.geometry import DESCRIPTION
 from crossfix.models.tuples.combination import Combination
 from crossfix.models.tuples.front import LINK_FEATURES, MEASURED, ROW_FEATURES, Features
-from crossfix.models.tuples.layers import LATENT, Layer
+from crossfix.models.tuples.layers import LATENT, LinearLayer
 from crossfix.shared.bundles.tuning import Tuning
 
 _ROW_WIDTH, _LINK_WIDTH, _DEEP_WIDTH, _TUPLE_WIDTH = 48, 96, 48, 24
@@ -20,17 +20,17 @@ class Network(nn.Module):
         super().__init__()
         #: What a survey taught beside the weights, if there was one.
         self.tuning: Tuning | None = None
-        self.row = Layer(ROW_FEATURES, _ROW_WIDTH)
-        self.row_gate = Layer(ROW_FEATURES, _ROW_WIDTH, 0.7)
+        self.row = LinearLayer(ROW_FEATURES, _ROW_WIDTH)
+        self.row_gate = LinearLayer(ROW_FEATURES, _ROW_WIDTH, 0.7)
         nn.init.constant_(self.row_gate.bias, 0.7)
-        self.row_mounting = Layer(DESCRIPTION, _ROW_WIDTH, 0.4)
-        self.row_context = Layer(LINK_FEATURES, _ROW_WIDTH, 0.4, bias=False)
-        self.link_mounting = Layer(DESCRIPTION, _LINK_WIDTH, 0.5)
-        self.link_first = Layer(_ROW_WIDTH + LINK_FEATURES, _LINK_WIDTH, bias=False)
-        self.link_deep = Layer(_LINK_WIDTH, _DEEP_WIDTH)
-        self.link_second = Layer(_LINK_WIDTH + _DEEP_WIDTH, _LEARNED, 1)
-        self.tuple_first = Layer(2 * _LEARNED + 3, _TUPLE_WIDTH)
-        self.tuple_second = Layer(_TUPLE_WIDTH, _LEARNED, 0.2, bias=False)
+        self.row_mounting = LinearLayer(DESCRIPTION, _ROW_WIDTH, 0.4)
+        self.row_context = LinearLayer(LINK_FEATURES, _ROW_WIDTH, 0.4, bias=False)
+        self.link_mounting = LinearLayer(DESCRIPTION, _LINK_WIDTH, 0.5)
+        self.link_first = LinearLayer(_ROW_WIDTH + LINK_FEATURES, _LINK_WIDTH, bias=False)
+        self.link_deep = LinearLayer(_LINK_WIDTH, _DEEP_WIDTH)
+        self.link_second = LinearLayer(_LINK_WIDTH + _DEEP_WIDTH, _LEARNED, 1)
+        self.tuple_first = LinearLayer(2 * _LEARNED + 3, _TUPLE_WIDTH)
+        self.tuple_second = LinearLayer(_TUPLE_WIDTH, _LEARNED, 0.2, bias=False)
         self.combination = Combination()
 
     def encode(self, features: Features, description: Tensor) -> Tensor:

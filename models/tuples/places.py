@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from crossfix.models.staged import as_tensor
-from crossfix.models.tuples.links import Lines, Links, normal_equations, solve
+from crossfix.models.tuples.links import FixLinks, NearLines, normal_equations, solve
 
 #: The sets of links: their members among the four strongest, or 4 for all links; and the floor, as an index into an
 #: anchor's `by_floor`. The floor counts from that of the set's first member.
@@ -29,7 +29,7 @@ _NEAR_WALL_M, _EITHER_SIDE_M = 0.8, 0.12
 _ALONG_AND_ACROSS = 2 * as_tensor(np.kron([[0, 1, 1], [1, 0, 0]], [[1, 0], [0, 1], [0, 1], [-1, 0]]))
 
 
-class Places(NamedTuple):
+class TrialPlaces(NamedTuple):
     """One place for each set."""
 
     position_m: Tensor  # (place, xyz, fix), at the tags' usual height
@@ -38,7 +38,7 @@ class Places(NamedTuple):
     vagueness: Tensor  # (place, 1, fix): the log of its variance
 
 
-def places(links: Links, measured: Tensor, weights: Tensor) -> Places:
+def places(links: FixLinks, measured: Tensor, weights: Tensor) -> TrialPlaces:
     """Solve each set of links, every link linearised about the point that it gives alone."""
     centre_m, distance_m = links.first["position_m"], measured[2:].exp()
     jacobian = links.jacobian(links.direction, links.phases_rad, distance_m)
@@ -54,10 +54,10 @@ def places(links: Links, measured: Tensor, weights: Tensor) -> Places:
     flat_m = step_m[:2].clamp(-100, 100).view(2, PLACES, -1) + centre_m[:2, None]
     vagueness = torch.log((covariance[0] + covariance[4]).clamp(min=1e-4)).view(1, PLACES, -1) / 3
     found = torch.cat([flat_m, height_m, floor, exists * links.heard.index_select(0, _LAST), vagueness])
-    return Places(*found.transpose(0, 1).split([3, 1, 1, 1], 1))
+    return TrialPlaces(*found.transpose(0, 1).split([3, 1, 1, 1], 1))
 
 
-def towards_lines(links: Links, lines: Lines) -> Tensor:
+def towards_lines(links: FixLinks, lines: NearLines) -> Tensor:
     """Return (4, slot, fix) the parts, along each link and across it, of vectors that point at lines near one place.
 
     A wall beside the tag gives an echo that draws the link's direction towards it. The walls' vector comes first, and

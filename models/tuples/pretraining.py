@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from crossfix.locating.tuples.tables import SiteTables
-from crossfix.models.tuples.batches import Batch, atlas_of, batches, regrouped, with_faults
+from crossfix.models.tuples.batches import TrainingBatch, atlas_of, batches, regrouped, with_faults
 from crossfix.models.tuples.fitting import fit, losses, run
 from crossfix.models.tuples.links import Tables
 from crossfix.models.tuples.network import Network
@@ -33,7 +33,7 @@ _NO_WINDOWS_SHARE = 0.15
 _MAX_ANCHORS = 36
 _STEPS_PER_SAVE = 2000
 
-Shard = tuple[Tables, list[Batch]]
+Shard = tuple[Tables, list[TrainingBatch]]
 
 
 def simulate_shard(number: int) -> Shard:
@@ -67,7 +67,7 @@ def kept_shard(number: int, folder: Path) -> Shard:
         torch.save([tuple(atlas), [tuple(batch) for batch in found]], path.with_suffix(".part"))
         path.with_suffix(".part").replace(path)
     tables, parts = torch.load(path, weights_only=True)
-    return Tables(*tables), [Batch(*part) for part in parts]
+    return Tables(*tables), [TrainingBatch(*part) for part in parts]
 
 
 def pretrain(network: Network, shards: list[Shard], steps: int, save: Callable[[Network], None]) -> None:

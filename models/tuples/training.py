@@ -15,7 +15,7 @@ from crossfix.locating.engines import bundle_engine
 from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS
 from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.job import Trained, TrainingJob
-from crossfix.models.tuples.batches import Batch, TrainingFixes, atlas_of, batches, regrouped, with_faults
+from crossfix.models.tuples.batches import TrainingBatch, TrainingFixes, atlas_of, batches, regrouped, with_faults
 from crossfix.models.tuples.builtin import builtin_network
 from crossfix.models.tuples.export import trace_stages
 from crossfix.models.tuples.fitting import fit, losses, run
@@ -39,8 +39,8 @@ from crossfix.survey.score import horizontal_error_m
 
 log = logging.getLogger(__name__)
 
-#: The steps for a site of up to `_FEW_ANCHORS`. A larger one gets up to `_MOST_STEPS_FACTOR` times as many.
-STEPS, _FEW_ANCHORS, _MOST_STEPS_FACTOR = 1100, 4, 2.5
+#: The steps for a site of up to `_FEW_ANCHORS`. A larger one gets up to `_MAX_STEPS_FACTOR` times as many.
+STEPS, _FEW_ANCHORS, _MAX_STEPS_FACTOR = 1100, 4, 2.5
 RATE, WEIGHT_DECAY = 6e-3, 0.0
 LINKS_PER_BATCH = 768
 #: A survey of this many points gets the full rate. Fewer get less, since the network would learn their echoes by heart.
@@ -57,7 +57,7 @@ SURVEY_REPEATS, SIMULATED_REPEATS = 2, 4
 OWN_CODE_PACE = 0.3
 #: The radius that tuning learns fits the very links that it saw, and a few dozen held-out points seldom show by how
 #: much that is too small. So it is widened by at least this.
-LEAST_RADIUS_SCALE = 1.15
+MIN_RADIUS_SCALE = 1.15
 _SIMULATED_LINKS, _LINKS_PER_DRAW, _SCORED_FIXES = 24_000, 24_000, 4000
 
 
@@ -139,7 +139,7 @@ class _Rehearsal(NamedTuple):
     """What all rounds of tuning share."""
 
     atlas: Tables
-    simulated: list[Batch]
+    simulated: list[TrainingBatch]
     rng: np.random.Generator
 
 
@@ -166,7 +166,7 @@ def train_tuples(job: TrainingJob) -> Trained:
     validated = [] if job.validation is None else [_score(tuner.finished(), given, job.validation)]
     fixes, error_m, radius_m = _pooled(scores + validated)
     factor = radius_factor(error_m, radius_m, point_of(given, fixes.truth_m))
-    network = tuner.finished(max(factor, LEAST_RADIUS_SCALE))
+    network = tuner.finished(max(factor, MIN_RADIUS_SCALE))
     return Trained(network, *_pooled(validated or scores)[:2])
 
 
@@ -216,7 +216,7 @@ def _tune(tuner: _Tuner, job: TrainingJob, given_survey: Joined, rng: np.random.
 
 def _usual_steps(site: Site) -> int:
     growth = (np.count_nonzero(site.element_counts) / _FEW_ANCHORS) ** 0.5
-    return round(STEPS * min(max(growth, 1), _MOST_STEPS_FACTOR))
+    return round(STEPS * min(max(growth, 1), _MAX_STEPS_FACTOR))
 
 
 def _ticker(job: TrainingJob, steps: int) -> Callable[[], None]:
@@ -236,7 +236,7 @@ def _slots(site: Site) -> int:
 
 def _drawn(
     site_tables: SiteTables, draw: Callable[[int], TrainingFixes], rng: np.random.Generator, repeats: int
-) -> Iterator[Batch]:
+) -> Iterator[TrainingBatch]:
     """Yield batches for ever, each of them several times."""
     while True:
         heard = with_faults(draw(_LINKS_PER_DRAW // _slots(site_tables.site)), rng)

@@ -129,6 +129,41 @@ def test_it_tells_floors_and_outside_in_a_building_with_an_honest_radius():
     assert (error_m < estimates.radius95_m)[answered].mean() > 0.92
 
 
+def test_it_tells_a_mezzanine_from_the_hall_whose_roof_anchors_serve_both():
+    site = HALL.changed(floors=[HALL.floors[0], HALL.floors[1].model_dump() | {"material": "wood"}])
+    building, joined = site.building, join(heard(site, site.building.anywhere_m(np.random.default_rng(0), 300)))
+    error_m, estimates = errors_m(open_engine(site, BUILTIN), joined)
+    floor = building.floor_of(estimates.position_m[:, 2])
+    assert (estimates.answered & (floor == building.floor_of(joined.truth_m[:, 2]))).mean() > 0.97
+    assert building.on_slab(estimates.position_m, floor)[estimates.answered & (floor == 1)].all()
+    assert np.nanmedian(error_m) < 0.3
+
+
+def test_a_tag_in_the_yard_of_an_ell_is_outside():
+    rng = np.random.default_rng(0)
+    points_m = np.vstack([rng.uniform([9.5, 7.5, 1], [19, 15, 1], (100, 3)), ELL.building.anywhere_m(rng, 200)])
+    joined = join(heard(ELL, points_m))
+    called_inside, inside = (
+        ELL.building.inside(m) for m in (open_engine(ELL, BUILTIN).locate(joined).position_m, joined.truth_m)
+    )
+    assert called_inside[inside].mean() > 0.98
+    assert called_inside[~inside].mean() < 0.15
+
+
+def test_an_anchor_that_is_up_and_silent_counts_against_the_places_near_it():
+    # Between the anchors at x = 4 and 11, and heard by the one at x = 17 alone.
+    engine, joined = open_engine(ELL, BUILTIN), join(heard(ELL, np.tile([11.0, 3, 1.1], (50, 1)), anchors=[2]))
+    alone, among_silent = (engine.locate(joined, up=up) for up in (np.arange(5) == 2, None))
+    from_silent_m = [np.linalg.norm(each.position_m[:, :2] - [11, 3], axis=1).mean() for each in (alone, among_silent)]
+    assert from_silent_m[1] > from_silent_m[0] or among_silent.radius95_m.mean() > 1.1 * alone.radius95_m.mean()
+
+
+def test_the_radius_holds_a_tag_on_the_floor():
+    points_m = ELL.building.anywhere_m(np.random.default_rng(0), 300) * [1, 1, 0] + [0, 0, 0.05]
+    error_m, estimates = errors_m(open_engine(ELL, BUILTIN), join(heard(ELL, points_m)))
+    assert (error_m < estimates.radius95_m).mean() > 0.88
+
+
 def test_noise_gets_no_small_radius():
     reports, rng = heard(SITE, POINTS_M), np.random.default_rng(0)
     noise = (rng.normal(size=reports.iq.shape) + 1j * rng.normal(size=reports.iq.shape)).astype(np.complex64)

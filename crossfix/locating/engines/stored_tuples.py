@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from crossfix.locating.tuples.beam_directions import Outlook
-from crossfix.locating.tuples.engine import PortableEngine, Solved
+from crossfix.locating.tuples.engine import PortableEngine, SolutionColumns
 from crossfix.locating.tuples.geometry import COLUMNS, origin_m
 from crossfix.locating.tuples.tables import SiteTables
 from crossfix.radio.enclosure import (
-    LEAST_CLEARANCE_M,
+    MIN_CLEARANCE_M,
     OPEN_SIDE_M,
     SIDES,
     Enclosure,
@@ -61,7 +61,7 @@ class _BoxTables(SiteTables):
         clearance_m += (origins_m - site.positions_m)[:, None] * outwards
         clearance_m[..., 2] = np.where(real.drawn[..., 2], real.clearance_m[..., 2], clearance_m[..., 2])
         heading = np.ones(len(origins_m), complex)
-        return Enclosure(heading, heading[:, None, None] * SIDES, clearance_m.clip(LEAST_CLEARANCE_M), real.drawn)
+        return Enclosure(heading, heading[:, None, None] * SIDES, clearance_m.clip(MIN_CLEARANCE_M), real.drawn)
 
     def _outlook(self, anchor: int) -> Outlook:
         outlook = super()._outlook(anchor)
@@ -78,7 +78,7 @@ class StoredTuplesEngine(PortableEngine):
     def _silence(self, strongest: np.ndarray, heard: np.ndarray, up: np.ndarray | None) -> dict[str, np.ndarray]:
         return {}
 
-    def _settle(self, solved: Solved) -> None:
+    def _settle(self, solved: SolutionColumns) -> None:
         """A position that the model moved onto the area's edge must not be rounded off it."""
         xy_m = solved["position_m"][:, :2]
         inside_m = xy_m.clip(*self.site.building.tag_box_m[:, :2])

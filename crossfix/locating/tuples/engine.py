@@ -41,12 +41,12 @@ SOLUTION_COLUMNS = {
     "outside_logit": 1,
 }
 #: A fix is given only if its floor is at least this likely, since the radius says nothing of a wrong one.
-LEAST_FLOOR_CHANCE = 0.6
+MIN_FLOOR_CHANCE = 0.6
 #: A position stays this far under the next floor, so that its height names the floor that the model chose.
 _UNDER_CEILING_M = 0.15
 
 #: By name, a column (fix,) or several (fix, column).
-Solved = dict[str, np.ndarray]
+SolutionColumns = dict[str, np.ndarray]
 
 
 class PortableEngine(NeuralEngine):
@@ -80,7 +80,7 @@ class PortableEngine(NeuralEngine):
         """Return further inputs (fix, ...), from the strongest anchors (fix,) and all that heard (fix, anchor)."""
 
     @abstractmethod
-    def _settle(self, solved: Solved) -> None:
+    def _settle(self, solved: SolutionColumns) -> None:
         """Bring the combination's answers, in the site's coordinates, into line with the building."""
 
     @property
@@ -163,7 +163,7 @@ class PortableEngine(NeuralEngine):
             bearings[own[:, None], inputs["anchor"]] = found[:, self._solution_size :].reshape(-1, 3, size).mT
         return self._estimates({name: solution[:, own] for name, own in self._columns.items()}, used, bearings)
 
-    def _estimates(self, solved: Solved, anchors: np.ndarray, bearings: np.ndarray) -> Estimates:
+    def _estimates(self, solved: SolutionColumns, anchors: np.ndarray, bearings: np.ndarray) -> Estimates:
         building, scale = self.site.building, self._radius_scale
         solved["position_m"] = position_m = solved["position_m"] + self.layout.origin_m
         solved["floor"] = floor = np.fmax(solved["floor"], 0).astype(int).clip(max=len(building.levels_m) - 1)
@@ -171,7 +171,7 @@ class PortableEngine(NeuralEngine):
         position_m[:, 2] = position_m[:, 2].clip(
             building.levels_m[floor], building.ceilings_m[floor] - _UNDER_CEILING_M
         )
-        position_m[~(solved["floor_chance"] >= LEAST_FLOOR_CHANCE)] = np.nan
+        position_m[~(solved["floor_chance"] >= MIN_FLOOR_CHANCE)] = np.nan
         covariance_m2 = solved["covariance_m2"][:, [0, 1, 1, 2]].reshape(-1, 2, 2) * scale**2
         return Estimates(
             position_m, covariance_m2, solved["radius95_m"] * scale, anchors, bearings, np.zeros_like(position_m)
@@ -203,7 +203,7 @@ class TuplesEngine(PortableEngine):
         anchor, silent = first_silent(nearby, is_silent if up is None else is_silent & up[nearby])
         return {"silent_anchor": anchor, "silent": silent.astype(np.float32)}
 
-    def _settle(self, solved: Solved) -> None:
+    def _settle(self, solved: SolutionColumns) -> None:
         """A tag that is called outside is on the ground, whichever floor's anchors heard it best."""
         building, position_m, floor = self.site.building, solved["position_m"], solved["floor"]
         outside = solved["outside_logit"] > 0

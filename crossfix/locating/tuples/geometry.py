@@ -48,7 +48,7 @@ COLUMNS = LISTENER_COLUMNS | {
 #: An echo off a wall merges with the direct wave while the anchor is within about this distance of the wall.
 _MERGING_M = 1.0
 #: A line of elements is given this much phase spread across itself, only to keep its axes defined.
-_LEAST_SPREAD_RAD = 0.1
+_MIN_SPREAD_RAD = 0.1
 _RIGHT_ANGLE = np.array([[0, 1], [-1, 0]])
 
 
@@ -68,7 +68,7 @@ def mounting(site: Site, anchor: int, around: Enclosure, code: np.ndarray) -> Mo
     rotation, spread_rad = site.rotations[anchor], phase_spread_rad(site.elements_m[anchor])
     towards = _towards_walls(around)
     walls = np.array([[towards.real, towards.imag, 0], [-towards.imag, towards.real, 0]]) @ rotation
-    padded_rad = spread_rad + _LEAST_SPREAD_RAD * np.eye(2)
+    padded_rad = spread_rad + _MIN_SPREAD_RAD * np.eye(2)
 
     def of_plain(matrix: np.ndarray) -> np.ndarray:
         return np.pad(matrix, ((0, 0), (0, 2)))

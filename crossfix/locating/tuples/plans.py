@@ -16,7 +16,7 @@ from crossfix.shared.site.outline import Outline
 #: (xy) and a constant, which times (x, y, 1) give a signed distance. That of the outline is positive outside.
 LINES = 3
 #: The side of a square, unless a site would then have more than so many.
-_SQUARE_M, _MOST_SQUARES = 0.5, 1 << 19
+_SQUARE_M, _MAX_SQUARES = 0.5, 1 << 19
 #: The grid reaches this far beyond the building, and further places take the square at its edge.
 _MARGIN_M = 2.0
 #: A wall counts as running on this far, across a door. Where there is none, it is put this far away.
@@ -38,7 +38,7 @@ def plans(site: Site, heading: complex, origin_m: np.ndarray) -> Plans:
     low_m = np.array([corners_m.real.min(), corners_m.imag.min()]) - _MARGIN_M
     size_m = np.array([corners_m.real.max(), corners_m.imag.max()]) + _MARGIN_M - low_m
     # The odd factor keeps the squares' middles off the round numbers at which walls stand.
-    step_m = 1.013 * max(_SQUARE_M, np.sqrt(size_m.prod() * len(building.outlines) / _MOST_SQUARES))
+    step_m = 1.013 * max(_SQUARE_M, np.sqrt(size_m.prod() * len(building.outlines) / _MAX_SQUARES))
     squares, first_m = np.ceil(size_m / step_m), start_m + heading * flat(low_m)
     middles_m = first_m + heading * step_m * flat(np.argwhere(np.ones(squares.astype(int))) + 0.5)
 

@@ -24,7 +24,7 @@ _MID_BAND_RAD_M = float(WAVENUMBER_RAD_M.mean())
 _SHARPNESS = 24
 
 
-class Features(NamedTuple):
+class BeamFeatures(NamedTuple):
     """What the learned layers see of one anchor."""
 
     rows: Tensor  # (feature, row, fix)
@@ -53,7 +53,7 @@ class Beamformer:
         self.cells = as_tensor(cells.T)
         self.shapes = as_tensor(_shapes(elements_m))
 
-    def __call__(self, inputs: dict[str, Tensor]) -> Features:
+    def __call__(self, inputs: dict[str, Tensor]) -> BeamFeatures:
         """Describe `encoder_inputs`."""
         count = len(self.elements_m)
         valid, rssi_dbm = inputs["valid"].T, inputs["rssi_dbm"].T
@@ -108,7 +108,7 @@ class Beamformer:
             2 / heard.clamp(max=6),
         ]
         waves = torch.cat([4 * direction[1:], 9 * direction[1:]])
-        return Features(rows, valid / heard, torch.cat([direction, torch.stack(summary), waves.cos(), waves.sin()]))
+        return BeamFeatures(rows, valid / heard, torch.cat([direction, torch.stack(summary), waves.cos(), waves.sin()]))
 
 
 def _shapes(elements_m: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from crossfix.locating.solver import cross_rays
 from crossfix.models.staged import Answer, StagedModel, as_tensor
-from crossfix.models.stored.site_tuples.beams import LINK_FEATURES, ROW_FEATURES, Beamformer, Features
+from crossfix.models.stored.site_tuples.beams import LINK_FEATURES, ROW_FEATURES, BeamFeatures, Beamformer
 from crossfix.models.stored.site_tuples.layers import Dense
 from crossfix.shared.site import Site
 
@@ -34,7 +34,7 @@ class Rays(NamedTuple):
     normal: Tensor  # (xyz, slot, fix)
 
 
-class Solution(NamedTuple):
+class RaySolution(NamedTuple):
     """What the combination finds."""
 
     #: Each anchor's own opinion, before it is set against the others'.
@@ -96,7 +96,7 @@ class SiteTuples(StagedModel):
         self.doubt_second = Dense(32, 2, 0.1)
         self.register_buffer("radius_scale", torch.ones(()))
 
-    def encode(self, features: Features, code: Tensor) -> Tensor:
+    def encode(self, features: BeamFeatures, code: Tensor) -> Tensor:
         """Fuse channels: return embeddings (feature, link), given each link's code (feature, link)."""
         rows, links = features.share.shape
         hidden = self.row_first(features.rows.flatten(1)).view(ROW_WIDTH, rows, links)
@@ -111,7 +111,7 @@ class SiteTuples(StagedModel):
         change = self.tuple_second(torch.relu(self.tuple_first(torch.cat([own, other, other_heard, code]))))
         return own[:LATENT] + change * as_tensor([[0.1]] * 3 + [[1]] * (LATENT - 3))
 
-    def solve(self, latents: Tensor, code: Tensor, pose: Tensor, mask: Tensor) -> Solution:
+    def solve(self, latents: Tensor, code: Tensor, pose: Tensor, mask: Tensor) -> RaySolution:
         """Cross the rays of latents, codes and poses, all (feature, slot, fix), where the mask (slot, fix) is 1."""
         slots = self.slots
         origin_m, rotation = pose[:3], pose[3:].unflatten(0, (3, 3))
@@ -180,7 +180,7 @@ class SiteTuples(StagedModel):
         )
         shaped, floor = torch.exp(2 * doubt.clamp(-4, 4) - 3).unbind()
         covariance_m2 = spread_m2 * (shaped / (spread_m2[0] + spread_m2[2])) + floor * as_tensor([[1], [0], [1]])
-        return Solution(own, positions_m, covariance_m2)
+        return RaySolution(own, positions_m, covariance_m2)
 
     def _codes(self, anchors: list[int]) -> Tensor:
         """Return the real codes (feature, anchor), as constants."""
