@@ -19,6 +19,7 @@ from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import BUILTIN, load_site
+from crossfix.survey.calibration.calibrate import calibrate
 from crossfix.survey.evaluation import located
 from crossfix.survey.score import WRONG_M, WRONG_RADII, horizontal_error_m
 
@@ -36,12 +37,16 @@ class Recording(NamedTuple):
     train: str = ""
     #: Whether its tags are followed over time. A survey with one packet from each point has no tracks.
     tracks: bool = True
+    #: The recording beside it, if any, on which the site is calibrated first.
+    survey: str = ""
 
 
 RECORDINGS = (
     Recording("measured", "wifi-office/test1", "wifi-office/train1"),
     Recording("measured", "wifi-office/test2", "wifi-office/train2"),
     Recording("measured", "", "wifi-office/train3"),
+    Recording("measured", "wifi-office/test1", "wifi-office/train2", survey="train1"),
+    Recording("measured", "wifi-office/test2", "wifi-office/train3", survey="train1"),
     Recording("measured", "wifi-carpark/test", "wifi-carpark/train"),
     Recording("measured", "lab-uwb/test", "lab-uwb/train"),
     Recording("measured", "hall-uwb/test", "hall-uwb/train"),
@@ -82,10 +87,9 @@ class Figures(NamedTuple):
 
 def main(data: Path, cases: Path | None = None, part: Literal["test", "train"] = "test", only: str = "") -> None:
     """Print a Markdown table. `--cases` adds each `walk` file in that folder's folders, and `--only` is a pattern."""
-    jobs = [
-        (data / f"{name}.parquet", name, each.data, each.tracks) for each in RECORDINGS if (name := getattr(each, part))
-    ]
-    jobs += [(path, path.parent.name, "made up", True) for path in sorted(cases.glob("*/walk.*") if cases else ())]
+    jobs = [(data / f"{name}.parquet", name, each) for each in RECORDINGS if (name := getattr(each, part))]
+    walks = sorted(cases.glob("*/walk.*")) if cases else []
+    jobs += [(path, path.parent.name, Recording("made up", "")) for path in walks]
     figures = "mean, m | In radius | Confidently wrong | Median radius, m"
     print(f"| Recording | Data | Engine | Fixes: {figures} | Tracks: {figures} | At packets, m | Lag, s | Left out |")
     print("|---" * 14 + "|")
@@ -94,9 +98,13 @@ def main(data: Path, cases: Path | None = None, part: Literal["test", "train"] =
             print(*rows, sep="", end="", flush=True)
 
 
-def rows_of(path: Path, name: str, data: str, tracks: bool) -> list[str]:
+def rows_of(path: Path, name: str, recording: Recording) -> list[str]:
     """Score one recording with the likelihood engine and, if it has IQ, with `builtin`."""
     site = load_site(next(file for folder in path.parents if (file := folder / "site.toml").exists()))
+    data, tracks = recording.data, recording.tracks
+    if recording.survey:
+        surveyed = load_joined(site, [path.with_stem(recording.survey)], calibrated=False)
+        site, name = calibrate(site, surveyed).fit.site, f"{name}, calibrated"
     joined, rows = load_joined(site, [path]), []
     if np.isnan(joined.truth_m).all():
         return []

@@ -35,7 +35,8 @@ def layers(site: Site, floor: np.ndarray) -> tuple[Layer, Layer, Layer]:
 
 def usual_height_m(site: Site, floor: np.ndarray | slice | int) -> np.ndarray:
     """Return the middle of the usual heights on floors (...)."""
-    return site.building.tag_heights_m.mean(axis=1)[floor]
+    low_m, high_m = site.building.tag_heights_m.T
+    return ((low_m + high_m) / 2)[floor]
 
 
 def usual_variance_m2(site: Site) -> float:

@@ -4,16 +4,16 @@ One fix says little of it, but it hardly changes, so the fixes along a track add
 where it would see a high one nearer by, so a known height also corrects each fix's x and y.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from crossfix.locating.tracking.matrices import outer
 from crossfix.locating.tracking.packets import Packets
-from crossfix.radio.heights import any_variance_m2, usual_height_m
+from crossfix.locating.tracking.reported import Setting
+from crossfix.radio.heights import usual_height_m
 from crossfix.shared.columns import Columns
-from crossfix.shared.site import Site
 
 #: The error of a fix's height belongs to the place. It is new after a walk this long, or after this time at rest.
 PLACE_M, PLACE_S = 1.5, 30.0
@@ -40,14 +40,20 @@ class Heights(Columns):
         return cls(*np.zeros((2, tags)))
 
     def take(
-        self, site: Site, packets: Packets, recent_m: np.ndarray, step_s: np.ndarray, speed_m_s: np.ndarray
-    ) -> tuple["Heights", np.ndarray, Packets]:
+        self,
+        setting: Setting,
+        packets: Packets,
+        recent_m: np.ndarray,
+        step_s: np.ndarray,
+        speed_m_s: np.ndarray,
+    ) -> tuple["Heights", np.ndarray]:
         """Learn from a packet for each track, given the recent mean of its fixes' heights. Every array is (tag,).
 
-        Also return the height above the usual one that is now believed (NaN if the fix says nothing of it), and the
-        packets as they would be at that height.
+        The packets are moved, in place, to where they would be at the height that is now believed. That is returned
+        too, above the usual one; NaN if the fix says nothing of it.
         """
-        prior_m2, floor = any_variance_m2(site), site.building.floor_of(packets.position_m[:, 2])
+        site, prior_m2 = setting.site, setting.height_m2
+        floor = site.building.floor_of(packets.position_m[:, 2])
         usual_m, variance_m2 = usual_height_m(site, floor), packets.with_height_m2[:, 2]
         telling = (variance_m2 > 0) & (floor == site.building.floor_of(recent_m))
         variance_m2 = np.where(telling, variance_m2, 1)
@@ -64,9 +70,6 @@ class Heights(Columns):
         total = learned.information + (1 - new) * information + (1 - gain) / variance_m2
         believed_m = (learned.pull + (1 - new) * pull) / np.maximum(total, 1e-9)
         shift_m = packets.with_height_m2[:, :2] * (telling * (believed_m - above_m) / variance_m2)[:, None]
-        moved = replace(
-            packets,
-            position_m=packets.position_m + np.pad(shift_m, ((0, 0), (0, 1))),
-            covariance_m2=packets.covariance_m2 + outer(DOUBT * shift_m),
-        )
-        return learned, np.where(telling, believed_m, np.nan), moved
+        packets.position_m[:, :2] += shift_m
+        packets.covariance_m2[:] += outer(DOUBT * shift_m)
+        return learned, np.where(telling, believed_m, np.nan)

@@ -12,7 +12,6 @@ import numpy as np
 from crossfix.locating.tracking.matrices import EYE, inverse, outer
 from crossfix.locating.tracking.reported import Reported
 from crossfix.radio.cells import Cells
-from crossfix.radio.heights import any_variance_m2
 from crossfix.radio.links import Readings
 from crossfix.radio.mixture import QUANTITIES, mixtures, normal_equations
 
@@ -36,12 +35,12 @@ def fit(
 
     `biases` (link, quantity) are taken off first. Every packet has a link.
     """
-    site, packets, height_m2 = reported.site, len(expected_m), any_variance_m2(reported.site)
+    site, packets, height_m2 = reported.site, len(expected_m), reported.setting.height_m2
     if biases is not None:
         columns = {each.column: getattr(links, each.column) - biases[:, n] for n, each in enumerate(QUANTITIES)}
         links = replace(links, **columns)
     found = [mixture.wary() for mixture in mixtures(site, reported.learned.error_model, links, packets)]
-    points = Cells.at(expected_m[:, None], site.building.floor_of(expected_m[:, 2:]), reported.walls)
+    points = Cells.at(expected_m[:, None], site.building.floor_of(expected_m[:, 2:]), reported.setting.walls)
     prior_m2 = np.zeros((packets, 3, 3))
     prior_m2[:, :2, :2], prior_m2[:, 2, 2] = spread_m2, height_m2
     information, pull, linearised = normal_equations(found, points, prior_m2)

@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from crossfix.radio.kind import Evidence, Kind
+from crossfix.radio.heights import any_variance_m2
+from crossfix.radio.kind import Evidence
+from crossfix.radio.kinds import KINDS
 from crossfix.radio.learned import Learned
 from crossfix.radio.links import Readings, links_of
 from crossfix.radio.walls import WallLosses, wall_losses
@@ -15,23 +17,29 @@ from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 
 
-class Reported:
-    """A batch's reports or, where the anchors run a model, its bearings. Most batches need neither, so all is lazy."""
+class Setting:
+    """What tracking needs of a site's radio model, worked out once."""
 
-    def __init__(
-        self, site: Site, kinds: list[Kind], learned: Learned, joined: Joined | None, bearings: np.ndarray
-    ) -> None:
-        self.site, self._kinds, self.learned, self._joined, self._bearings = site, kinds, learned, joined, bearings
-
-    @property
-    def has_likelihoods(self) -> bool:
-        """Whether there are reports to ask `evidence` of. A model's fix says more than its bearings would."""
-        return self._joined is not None
+    def __init__(self, site: Site) -> None:
+        self.site, self.kinds, self.height_m2 = site, [kind(site) for kind in KINDS], any_variance_m2(site)
 
     @cached_property
     def walls(self) -> WallLosses | None:
         """What stands in the signals' way."""
         return wall_losses(self.site)
+
+
+class Reported:
+    """A batch's reports or, where the anchors run a model, its bearings. Most batches need neither, so all is lazy."""
+
+    def __init__(self, setting: Setting, learned: Learned, joined: Joined | None, bearings: np.ndarray) -> None:
+        self.setting, self.site, self.learned = setting, setting.site, learned
+        self._joined, self._bearings = joined, bearings
+
+    @property
+    def has_likelihoods(self) -> bool:
+        """Whether there are reports to ask `evidence` of. A model's fix says more than its bearings would."""
+        return self._joined is not None
 
     def reports(self, packets: np.ndarray) -> Joined:
         """Return the reports of some packets (packet,), in that order."""
@@ -41,7 +49,7 @@ class Reported:
 
     def evidence(self, joined: Joined) -> list[Evidence]:
         """Return all that some of the reports say."""
-        return [each for kind in self._kinds for each in kind.read(joined, self.learned.error_model)]
+        return [each for kind in self.setting.kinds for each in kind.read(joined, self.learned.error_model)]
 
     def readings(self, packets: np.ndarray) -> Readings:
         """Return the ranges and angles of some packets (packet,), which are numbered in that order."""

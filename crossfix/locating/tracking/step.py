@@ -35,9 +35,9 @@ TURN_S = 0.15
 POOR_FACTOR = 3.0
 #: A packet with no fix gives no position vaguer than this.
 VAGUEST_M = 20.0
-#: A track turns to particles when its recent fixes' standard deviation is over the first of these even in their best
-#: direction, and back to its Kalman filters under the second. A thin arc is better followed by those.
-VAGUE_FROM_M, VAGUE_UNTIL_M = 0.3, 0.2
+#: A track turns to particles when its recent fixes have this radius, and this standard deviation even in their best
+#: direction: a thin arc is better followed by the Kalman filters. It turns back under a share of either.
+VAGUE_RADIUS_M, VAGUE_DEVIATION_M, STAYS_VAGUE = 1.5, 0.3, 0.65
 #: A fix whose radius is this many times its least standard deviation is a piece of an arc, however sharp it is.
 ARC_DEVIATIONS = 4.5
 #: Measurements have heavy tails, and links that only seem clear. Their fit's covariance is too small by this factor.
@@ -92,7 +92,7 @@ class Step:
         speed_m_s = length(mean[:, VELOCITY])
         above_m, heights = np.full(len(packets), np.nan), state.heights
         if packets.with_height_m2.any():
-            heights, above_m, packets = heights.take(site, packets, state.floors.height_m, step_s, speed_m_s)
+            heights, above_m = heights.take(self._reported.setting, packets, state.floors.height_m, step_s, speed_m_s)
         gate_m = GATE_RADII * np.hypot(packets.radius95_m, radius95_m(spread_m2 + noise.fixed_m2))
         miss_m = length(packets.position_m[:, :2] - expected_m)
         near = miss_m < gate_m + SWERVE_M_S * (step_s + lag_s) * alive
@@ -100,19 +100,8 @@ class Step:
         # Observe each track by its packet's fix, or by its measurements if the fix says too little.
         plausible = alive & (near | ~packets.answered)
         seen = _Observed.by_fixes(packets, plausible)
-        limit_m = np.where(course.cloud == NO_CLOUD, VAGUE_FROM_M, VAGUE_UNTIL_M)
-        is_vague = alive & (minor_variance(noise.usual_m2) > limit_m**2) & self._reported.has_likelihoods
-        self._drop_clouds(state, ~is_vague)
-        is_arc = packets.radius95_m**2 > ARC_DEVIATIONS**2 * minor_variance(packets.covariance_m2)
-        says_little = (packets.radius95_m > SHARP_M) | (is_arc & self._reported.has_likelihoods)
-        if len(rows := np.flatnonzero(plausible & ~is_vague & course.unambiguous & says_little)):
-            tag_m = np.column_stack([expected_m, state.floors.height_m])
-            self._by_measurements(state, seen, packets, rows, tag_m, spread_m2, step_s)
-        rows = np.flatnonzero(plausible & is_vague)
-        followed = [
-            (rows[part], self._by_clouds(state, seen, packets, rows[part], step_s))
-            for part in even_slices(len(rows), CLOUDS_PER_STEP)
-        ]
+        tag_m = np.column_stack([expected_m, state.floors.height_m])
+        followed = self._observe_closer(state, seen, packets, alive, plausible, tag_m, spread_m2, step_s)
 
         contradicts = alive & packets.answered & ~seen.fits
         foreseen = seen.fits & (miss_m < GATE_RADII * packets.radius95_m)
@@ -134,6 +123,36 @@ class Step:
             self._drop_clouds(state, afresh)
             _start_afresh(state, packets, afresh, resumed & near, stayed)
         return self._show(state, packets, step_s, used, np.where(used, above_m, np.nan))
+
+    def _observe_closer(
+        self,
+        state: State,
+        seen: _Observed,
+        packets: Packets,
+        alive: np.ndarray,
+        plausible: np.ndarray,
+        tag_m: np.ndarray,
+        spread_m2: np.ndarray,
+        step_s: np.ndarray,
+    ) -> list[tuple[np.ndarray, vague.Followed]]:
+        """Use the reports of the packets whose fixes say too little. Return the rows and outcomes of the clouds."""
+        says_little, followed = packets.radius95_m > SHARP_M, []
+        if self._reported.has_likelihoods:
+            usual_m2, hysteresis = state.noise.usual_m2, np.where(state.course.cloud == NO_CLOUD, 1, STAYS_VAGUE)
+            is_vague = alive & (minor_variance(usual_m2) > np.square(hysteresis * VAGUE_DEVIATION_M))
+            if is_vague.any():
+                is_vague &= radius95_m(usual_m2) > hysteresis * VAGUE_RADIUS_M
+            self._drop_clouds(state, ~is_vague)
+            rows = np.flatnonzero(plausible & is_vague)
+            parts = (rows[part] for part in even_slices(len(rows), CLOUDS_PER_STEP))
+            followed = [(own, self._by_clouds(state, seen, packets, own, step_s)) for own in parts]
+            says_little |= packets.radius95_m**2 > ARC_DEVIATIONS**2 * minor_variance(packets.covariance_m2)
+            says_little &= ~is_vague
+        else:
+            self._drop_clouds(state, np.ones(len(packets), bool))
+        if len(rows := np.flatnonzero(plausible & state.course.unambiguous & says_little)):
+            self._by_measurements(state, seen, packets, rows, tag_m, spread_m2, step_s)
+        return followed
 
     def _by_measurements(
         self,
@@ -218,9 +237,9 @@ class Step:
         doubt = packets.answered & (unsure | (length(to_fix_m) > np.hypot(packets.radius95_m, radius_m)))
         # A position is shown until the next, and by then a moving tag has gone on.
         covariance_m2 += outer(wanted_m - shown_m) / 3 + outer(mean[:, VELOCITY] * step_s[:, None]) / 12
-        # While one anchor alone hears a tag, it may walk along that anchor's ring or ray unnoticed.
-        unseen_m = WALK_M_S * (packets.time_s - course.used_s).clip(0, GAP_S) * ~packets.answered
-        covariance_m2 += (unseen_m**2 / 6)[:, None, None] * EYE
+        if not packets.answered.all():  # Heard by one anchor alone, a tag may walk along its ring or ray unnoticed.
+            unseen_m = WALK_M_S * (packets.time_s - course.used_s).clip(0, GAP_S) * ~packets.answered
+            covariance_m2 += (unseen_m**2 / 6)[:, None, None] * EYE
         if doubt.any():
             covariance_m2[doubt] += outer(to_fix_m[doubt]) / 3 + packets.covariance_m2[doubt]
         height_m = np.maximum(usual_height_m(self._site, floor) + above_m, building.levels_m[floor])

@@ -10,10 +10,9 @@ from crossfix.locating.fixes import Fixes, radius95_m
 from crossfix.locating.tracking.barriers import Barriers
 from crossfix.locating.tracking.packets import Packets
 from crossfix.locating.tracking.particles import Clouds
-from crossfix.locating.tracking.reported import Reported
+from crossfix.locating.tracking.reported import Reported, Setting
 from crossfix.locating.tracking.state import NO_CLOUD, Pool, State
 from crossfix.locating.tracking.step import Step
-from crossfix.radio.kinds import KINDS
 from crossfix.radio.learned import Learned
 from crossfix.shared.columns import even_slices, rank_in_run
 from crossfix.shared.reports import Joined
@@ -48,7 +47,7 @@ class Tracker:
 
     def reconfigure(self, site: Site) -> None:
         """Take a changed site. Every track goes on."""
-        self._site, self._barriers, self._kinds = site, Barriers(site.building), [kind(site) for kind in KINDS]
+        self._site, self._barriers, self._setting = site, Barriers(site.building), Setting(site)
         # These are held by the anchors' indices, which may have changed, and are soon learnt again.
         self._states.biases[:] = _BLANK.biases
 
@@ -60,7 +59,7 @@ class Tracker:
         """
         count, learned = len(fixes), learned or Learned(self._site.error_model)
         packets = Packets.of(fixes, learned.shared_error_m)
-        reported = Reported(self._site, self._kinds, learned, joined and learned.corrected(joined), fixes.bearings)
+        reported = Reported(self._setting, learned, joined and learned.corrected(joined), fixes.bearings)
         step = Step(self._site, self._barriers, self._clouds, reported)
         position_m, covariance_m2 = np.full((count, 3), np.nan), np.zeros((count, 2, 2))
         velocity_m_s, shared_id = np.full((count, 2), np.nan), np.zeros(count, bool)

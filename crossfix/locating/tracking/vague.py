@@ -12,7 +12,7 @@ from crossfix.locating.tracking.packets import Packets
 from crossfix.locating.tracking.particles import ANCHOR_PLACES, PARTICLES, Clouds
 from crossfix.locating.tracking.reported import Reported
 from crossfix.radio.cells import Cells
-from crossfix.radio.heights import any_variance_m2, usual_height_m
+from crossfix.radio.heights import usual_height_m
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
 
@@ -58,9 +58,10 @@ def follow(
     seeds = moved.reseed(seeded, SEEDS, packets.position_m[seeded, :2], SEED_WIDTH * packets.covariance_m2[seeded])
     log_weight[seeded[:, None], seeds] = np.log(SEED_WEIGHT * PARTICLES / SEEDS * power[seeded] + 1e-20)
 
-    origin_m, deviation_m = np.column_stack([moved.origin_m, usual_height_m(site, floor)]), any_variance_m2(site) ** 0.5
+    origin_m = np.column_stack([moved.origin_m, usual_height_m(site, floor)])
+    deviation_m = reported.setting.height_m2**0.5
     centre_m = np.concatenate([moved.xy_m, deviation_m * moved.height[:, None]], axis=1)
-    points = Cells.about(origin_m, centre_m, np.broadcast_to(floor[:, None], log_weight.shape), reported.walls)
+    points = Cells.about(origin_m, centre_m, np.broadcast_to(floor[:, None], log_weight.shape), reported.setting.walls)
     outside = ~site.building.inside(origin_m[:, None] + centre_m.mT)
     log_likelihood = np.float32(np.log(OUTSIDE_DENSITY)) * outside
     for evidence in reported.evidence(joined):

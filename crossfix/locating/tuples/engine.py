@@ -173,9 +173,8 @@ class PortableEngine(NeuralEngine):
         )
         position_m[~(solved["floor_chance"] >= MIN_FLOOR_CHANCE)] = np.nan
         covariance_m2 = solved["covariance_m2"][:, [0, 1, 1, 2]].reshape(-1, 2, 2) * scale**2
-        return Estimates(
-            position_m, covariance_m2, solved["radius95_m"] * scale, anchors, bearings, np.zeros_like(position_m)
-        )
+        with_height_m2 = solved.get("with_height_m2", np.zeros_like(position_m))
+        return Estimates(position_m, covariance_m2, solved["radius95_m"] * scale, anchors, bearings, with_height_m2)
 
 
 class TuplesEngine(PortableEngine):

@@ -11,20 +11,7 @@ from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import ErrorModel
 from crossfix.survey.calibration.survey import Survey
-
-#: The keys that are fitted, with their bounds. The share of outliers stays above zero, since no survey is long enough
-#: to show that they never happen.
-_BOUNDS = {
-    "range_m": (0.02, 30),
-    "azimuth_deg": (0.5, 45),
-    "elevation_deg": (0.5, 45),
-    "ranged_angle_factor": (0.05, 3),
-    "clear_share": (0.1, 0.99),
-    "clear_distance_m": (2, 1000),
-    "blocked_excess_m": (0.1, 30),
-    "blocked_growth": (0.001, 1),
-    "outlier_share": (0.005, 0.6),
-}
+from crossfix.survey.learning.error_sizes import PRIORS
 
 
 def fit_error_model(site: Site, survey: Survey) -> Site:
@@ -33,10 +20,10 @@ def fit_error_model(site: Site, survey: Survey) -> Site:
     readings = links_of(calibrated(site, survey.joined))
     position_m = survey.position_m[:, None]
     truth = Cells.at(position_m, site.building.floor_of(position_m[..., 2]), wall_losses(site))
-    defaults = np.log([getattr(ErrorModel(), key) for key in _BOUNDS])
+    defaults = np.log([getattr(ErrorModel(), key) for key in PRIORS])
 
     def model(values: list[float]) -> ErrorModel:
-        return site.error_model.model_copy(update=dict(zip(_BOUNDS, values, strict=True)))
+        return site.error_model.model_copy(update=dict(zip(PRIORS, values, strict=True)))
 
     def cost(logs: np.ndarray) -> float:
         total = np.square(logs - defaults).sum() / 2
@@ -45,7 +32,6 @@ def fit_error_model(site: Site, survey: Survey) -> Site:
             total -= survey.weight[mixture.links.fix] @ np.log(clear + other)[:, 0]
         return total / survey.weight.sum()
 
-    best = minimize(
-        cost, defaults, method="L-BFGS-B", bounds=np.log(list(_BOUNDS.values())), tol=1e-6, options={"eps": 1e-3}
-    ).x
+    bounds = np.log([(prior.least, prior.most) for prior in PRIORS.values()])
+    best = minimize(cost, defaults, method="L-BFGS-B", bounds=bounds, tol=1e-6, options={"eps": 1e-3}).x
     return site.changed(error_model=model([float(f"{value:.3g}") for value in np.exp(best)]))

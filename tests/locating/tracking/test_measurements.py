@@ -9,7 +9,7 @@ from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracker, Tracks
 from crossfix.locating.tracking.measurements import fit
-from crossfix.locating.tracking.reported import Reported
+from crossfix.locating.tracking.reported import Reported, Setting
 from crossfix.radio.learned import Learned
 from crossfix.radio.links import Readings
 from crossfix.shared.reports import Joined
@@ -38,7 +38,7 @@ def test_a_range_and_an_azimuth_pull_as_worked_by_hand():
     site = HALL.changed(anchors=[{"id": "a", "position_m": (0, 0, 1), "yaw_deg": 90}])
     site = site.changed(error_model={"range_m": 1, "azimuth_deg": np.degrees(0.1), "ranged_angle_factor": 1})
     links = Readings(*np.array([[0], [0]]), *np.array([[5.01], [np.degrees(0.002)], [np.nan]]))
-    reported = Reported(site, [], Learned(site.error_model), None, np.empty((1, 0, 3)))
+    reported = Reported(Setting(site), Learned(site.error_model), None, np.empty((1, 0, 3)))
     xy_m, information, weight, _ = fit(reported, links, None, np.array([[0.0, 5, 1]]), np.zeros((1, 2, 2)))
     assert xy_m[0] == pytest.approx([-0.01, 5.01], abs=1e-4)
     assert information[0] == pytest.approx(weight * np.diag([4, 1]), abs=1e-3)
