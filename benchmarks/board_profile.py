@@ -31,7 +31,7 @@ OFFSETS = 20
 #: The fits that leave something out are many, so each takes about this many rows.
 CHECK_ROWS = 3000
 HEADER = f"""\
-# The distortion that {BOARD} boards share, in the keys of an anchor's calibration (docs/calibration.md).
+# The distortion that {BOARD} boards share, in the keys of an anchor's calibration (docs/guides/calibration.md).
 # Written by `python -m benchmarks.board_profile DATA --write`, from five boards that heard a tag at ten points.
 # The captures are Yi Jin's: github.com/Jennyee1/Indoor-3d-Direct-Positioning (MIT licence).
 

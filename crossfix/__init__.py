@@ -1,4 +1,4 @@
-"""Crossfix: indoor positions of Bluetooth tags. docs/python.md describes these names."""
+"""Crossfix: indoor positions of Bluetooth tags. docs/reference/api.md describes these names."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Frames, directions and wavelengths, as docs/conventions.md defines them."""
+"""Frames, directions and wavelengths, as docs/reference/conventions.md defines them."""
 
 import numpy as np
 from numpy.typing import ArrayLike

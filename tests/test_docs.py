@@ -14,7 +14,7 @@ from crossfix.shared.site import load_site
 from tests.helpers import run_crossfix
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -42,10 +42,10 @@ def test_the_readmes_next_commands_run_without_torch(tmp_path):
 
 def test_the_site_file_and_the_python_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    Path("site.toml").write_text(blocks("docs/site-file.md", "toml")[0])
+    Path("site.toml").write_text(blocks("docs/reference/site-file.md", "toml")[0])
     assert load_site("site.toml").element_counts.tolist() == [5, 16]
     assert run_crossfix("simulate", "site.toml", "--out", "walk.parquet", "--duration-s", 2).returncode == 0
-    exec(blocks("docs/python.md", "python")[0], {})
+    exec(blocks("docs/reference/api.md", "python")[0], {})
     positions, errors_m = capsys.readouterr().out.splitlines()
     assert positions.count("x_m") == 3
     assert all(0 < float(error_m) < 3 for error_m in errors_m.split())
@@ -73,8 +73,8 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_command_reference_is_current():
-    page = (ROOT / "docs" / "commands.md").read_text()
-    assert page == reference(), "run: python -m crossfix.cli.reference > docs/commands.md"
+    page = (ROOT / "docs/reference/commands.md").read_text()
+    assert page == reference(), "run: python -m crossfix.cli.reference > docs/reference/commands.md"
     assert "| `--out RECORDING` | Where to write: .parquet, .csv or .jsonl. | required |" in page
 
 

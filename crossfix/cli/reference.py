@@ -1,4 +1,4 @@
-"""The command reference, from the commands themselves: `python -m crossfix.cli.reference > docs/commands.md`."""
+"""Prints docs/reference/commands.md from the commands themselves: `python -m crossfix.cli.reference`."""
 
 import inspect
 from collections.abc import Iterator
@@ -11,10 +11,11 @@ from crossfix.cli.app import app
 _HEAD = """\
 # Commands
 
-<!-- Made by `python -m crossfix.cli.reference > docs/commands.md`. Edit the commands' help, not this page. -->
+<!-- Made by `python -m crossfix.cli.reference > docs/reference/commands.md`. Edit the commands' help instead. -->
 
 `crossfix COMMAND --help` prints the same, and `crossfix --version` the release. Every option can also be set as a
-variable: `--broker` is `CROSSFIX_BROKER`. [Files](files.md) says what a command replaces, and when it needs `--force`.
+variable: `--broker` is `CROSSFIX_BROKER`. [Files](recordings.md#files-that-commands-write)
+says what a command replaces, and when it needs `--force`.
 """
 
 

@@ -14,7 +14,7 @@ from crossfix.shared.errors import InputError
 
 ADVICE = (
     "its format is not one that Crossfix reads. A table would be, with a row for each report and a header such as "
-    "time_s,tag,anchor,range_m (or azimuth_deg,elevation_deg; or channel,samples): see docs/importing.md"
+    "time_s,tag,anchor,range_m (or azimuth_deg,elevation_deg; or channel,samples): see docs/reference/recordings.md"
 )
 #: A JSON array of objects, or an object that is not a line of JSON Lines: it is spread out, or holds a list of records.
 _JSON_DOCUMENT = re.compile(r'\s*(\[\s*\{|\{\s*\n|\{.*"Records"\s*:)')

@@ -22,7 +22,7 @@ _NUMBERS = ("time_s", *TRUTH_COLUMNS)
 def read_walks(site: Site, path: Path) -> dict[str, np.ndarray]:
     """Return each tag's waypoints (waypoint, time x y z), with times that count from the file's earliest.
 
-    The columns are x and y, and if wanted time, floor, z and tag. docs/simulator.md says how gaps are filled.
+    The columns are x and y, and if wanted time, floor, z and tag. docs/reference/simulator.md says how gaps are filled.
     """
     parts = []
     tags: list[str] = []

@@ -1,4 +1,4 @@
-"""The keys of a site file that `crossfix calibrate` fits. docs/calibration.md and docs/likelihood.md explain them."""
+"""The keys of a site file that `crossfix calibrate` fits. docs/guides/calibration.md explains them."""
 
 from functools import lru_cache
 from typing import Annotated, Literal

@@ -1,6 +1,6 @@
 """Board profiles: the distortion that all boards of one make share, as the calibration that an anchor starts with.
 
-`python -m benchmarks.board_profile` fits them. docs/hardware.md says when one applies.
+`python -m benchmarks.board_profile` fits them. docs/guides/hardware.md says when one applies.
 """
 
 import tomllib

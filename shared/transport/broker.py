@@ -62,7 +62,7 @@ class BrokerAddress:
 
     @staticmethod
     def parse(url: str) -> "BrokerAddress":
-        """Read a URL. docs/mqtt.md explains its parameters."""
+        """Read a URL. docs/reference/mqtt.md explains its parameters."""
         usage = (
             "the broker must be mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT][?NAME=PATH&...], where NAME is one of "
             f"password_file, {', '.join(_TLS_FILES)}"

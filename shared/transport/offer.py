@@ -1,4 +1,4 @@
-"""What the server ships to the anchors, and how it is packed. docs/mqtt.md gives the topics.
+"""What the server ships to the anchors, and how it is packed. docs/reference/mqtt.md gives the topics.
 
 An *offer* is a small retained message that describes one revision of the site as *packages* of files: the site, and
 the model if the anchors run one. A package's files are laid end to end and cut into *parts*. The offer holds the

@@ -1,4 +1,4 @@
-"""The binary batches that nodes send each other. docs/mqtt.md gives the layout.
+"""The binary batches that nodes send each other. docs/reference/mqtt.md gives the layout.
 
 A batch names its columns, so a new column needs no new `VERSION`: it is enough that readers have a default for it.
 """

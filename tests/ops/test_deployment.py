@@ -224,7 +224,7 @@ def deployment(lab):
 
 
 def test_the_manuals_copy_step_updates_an_anchor(deployment, tmp_path):
-    line = re.search(r"sudo (cp .*)", (ROOT / "docs/deployment.md").read_text())[1]
+    line = re.search(r"sudo (cp .*)", (ROOT / "docs/guides/deployment.md").read_text())[1]
     line = line.replace("anchor-<id>", "anchor-anchor-2").replace("/etc/crossfix", str(tmp_path / "etc"))
     for text in ("first", "second"):
         (deployment / "anchors/anchor-anchor-2/password").write_text(text)

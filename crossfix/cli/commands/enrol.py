@@ -38,5 +38,5 @@ def command(
         if not folders:
             typer.echo("Every anchor of the site has its login. To enrol another radio, give its id.")
     if folders:
-        typer.echo("Copy each folder to its anchor, as docs/deployment.md says:")
+        typer.echo("Copy each folder to its anchor, as docs/guides/deployment.md says:")
         typer.echo("\n".join(f"  {folder}" for folder in folders))

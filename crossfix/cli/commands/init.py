@@ -81,5 +81,5 @@ def command(
             "  In the Crossfix folder:  docker build --target server --tag crossfix-server .\n"
             f"  In {deploy}:  docker compose up --detach\n"
             f"  Open http://127.0.0.1:8000 with the token in {deploy / 'credentials' / 'server' / 'token'}\n"
-            f"  Copy each folder in {deploy / 'anchors'} to its anchor, as docs/deployment.md says."
+            f"  Copy each folder in {deploy / 'anchors'} to its anchor, as docs/guides/deployment.md says."
         )

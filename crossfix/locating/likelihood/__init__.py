@@ -1,1 +1,1 @@
-"""The maths of the `likelihood` engine, as docs/likelihood.md describes it."""
+"""The maths of the `likelihood` engine, as docs/internals/tracking.md describes it."""

@@ -23,7 +23,7 @@ DROP_SHARE = 0.2
 DROP_ADVICE = {
     "pattern_mismatch": "make the array's board, pattern and slot_us match antennaMode, antennaArray and slotDuration.",
     "damaged": "check the array's board and pattern against the radio's settings, then look for interference.",
-    "malformed": "compare the messages with docs/hardware.md; on a serial line, check --baud.",
+    "malformed": "compare the messages with docs/guides/hardware.md; on a serial line, check --baud.",
     "oversize": "send smaller messages.",
     "stale": "publish reports without the retain flag.",
     "stale_burst": "send each report as it is measured, or give the reports a counter.",

@@ -1,1 +1,1 @@
-"""Fitting a site file to recordings, as docs/calibration.md describes it."""
+"""Fitting a site file to recordings, as docs/guides/calibration.md describes it."""

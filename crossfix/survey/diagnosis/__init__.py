@@ -1,1 +1,1 @@
-"""Finding what is wrong with a site file or a survey, as docs/doctor.md describes it."""
+"""Finding what is wrong with a site file or a survey, as docs/guides/faults.md describes it."""

@@ -28,7 +28,9 @@ def proxied(tmp_path_factory, room, room_file):
         server = lab.serve(room_file, "--token", TOKEN)
         lab.anchor(room_file, "a1", "--id", "a2", "--id", "a3", "--id", "a4", "--source", "report")
         write_certificate([], lab.folder / "crossfix.crt", lab.folder / "authority")
-        example = re.search(r"```nginx\n(.*?)```", (Path(__file__).parents[3] / "docs/access.md").read_text(), re.S)[1]
+        example = re.search(
+            r"```nginx\n(.*?)```", (Path(__file__).parents[3] / "docs/guides/deployment.md").read_text(), re.S
+        )[1]
         example = example.replace("/etc/ssl", str(lab.folder)).replace(
             ":8000;", f":{server.port}; proxy_bind 127.0.0.2;"
         )

@@ -76,7 +76,7 @@ def test_slips_destroy_nothing(writer):
 
 
 def test_the_manuals_steps(writer):
-    back_up_steps, restore_steps = blocks("docs/backup.md", "sh")
+    back_up_steps, restore_steps = blocks("docs/guides/history.md", "sh")[-2:]
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     running = writer("crossfix-room.db")
     hear(running, "monday")

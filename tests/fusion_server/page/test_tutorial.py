@@ -1,4 +1,4 @@
-"""docs/tutorial.md, step by step: from an empty folder to a tag in the right room, with Mosquitto and Chromium.
+"""docs/guides/tutorial.md, step by step: from an empty folder to a tag in the right room, with Mosquitto and Chromium.
 
 With TUTORIAL_PICTURES=docs/images it also takes the tutorial's pictures.
 """
