@@ -24,6 +24,7 @@ from crossfix.fusion_server.fusing.recent import Recent
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import HistoryWriter
+from crossfix.fusion_server.learning.live import LiveLearning
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.dispatch import Dispatch
 from crossfix.fusion_server.outputs.mqtt import MqttOutput
@@ -74,7 +75,8 @@ def assemble(
     last_event_id = _restore(store, team, follower) if store else 0
     event_log = events or EventLog(store, assets, max(last_event_id, int(utc_s() * 1e6)))
 
-    overload, checks = Overload(site.tracking, drops, leads=team.leads), LiveChecks(site, engine)
+    learning = LiveLearning(site, engine)
+    overload, checks = Overload(site.tracking, drops, leads=team.leads), LiveChecks(site, engine, learning.learned)
     joins = Joins(checks.trusted, drops, overload)
     anchors = AnchorWatch(site, joins.bundle_id, checks)
 
@@ -87,12 +89,12 @@ def assemble(
     dispatch = Dispatch(event_log, history, outputs)
 
     # Every part that holds anything under a tag's id. The dispatch tells the outputs, and the history among them.
-    stores.register(overload, joins, checks, follower, heard, recent, team, event_log, book, dispatch)
+    stores.register(overload, joins, learning, checks, follower, heard, recent, team, event_log, book, dispatch)
     if judge:
         stores.register(judge.tags)
 
     def close() -> None:
-        for part in (keeper, checks, dispatch):
+        for part in (keeper, learning, checks, dispatch):
             part.close()
 
     node = FusionNode(
@@ -102,6 +104,7 @@ def assemble(
         utc_s,
         team=team,
         anchors=anchors,
+        learning=learning,
         checks=checks,
         overload=overload,
         joins=joins,

@@ -10,13 +10,13 @@ from functools import partial
 
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
+from crossfix.radio.learned import Learned
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.survey.checks.checker import Lot, Lots
 from crossfix.survey.checks.faults import Fault, distrusted_ids
 from crossfix.survey.checks.review import Reviewer
 from crossfix.survey.checks.trusted import Trusted
-from crossfix.survey.learning.learner import Collector, Learner
 
 log = logging.getLogger(__name__)
 
@@ -31,21 +31,19 @@ TIME_SHARE, MOST_SAVED_S = 0.04, 5.0
 class LiveChecks:
     """The fusion thread calls its methods. Any thread may read `faults`, which is replaced and never changed."""
 
-    def __init__(self, site: Site, engine: Engine) -> None:
+    def __init__(self, site: Site, engine: Engine, learned: Learned) -> None:
         #: By the id of each anchor that is not trusted, what is wrong with it.
         self.faults: dict[str, Fault] = {}
-        self.trusted = Trusted(engine)
+        self.trusted = Trusted(engine, learned=learned)
         #: The latest lots, which hold what all anchors measured, trusted or not.
         self.recent: deque[Lot] = deque(maxlen=RECENT_LOTS)
         self._site, self._lots, self._reviewer = site, Lots(len(site.anchors)), Reviewer(engine.site)
         self._thread = ThreadPoolExecutor(1, "anchor checks")
         self._waiting: deque[Future[None]] = deque()
-        self._collector, self._learner = Collector(site), Learner(engine.site)
-        self._fitting: Future[None] | None = None
         self._failed = False
         self._saved_s, self._earned_until_s = MOST_SAVED_S, math.inf
 
-    def reconfigure(self, site: Site, engine: Engine) -> None:
+    def reconfigure(self, site: Site, engine: Engine, learned: Learned) -> None:
         """Take another revision. An anchor whose pose or calibration it changes is trusted again, and judged anew."""
         before, self._site = self._site, site
         standing = tuple(
@@ -55,10 +53,9 @@ class LiveChecks:
         )
         if _basis(site, engine) != _basis(before, self.trusted.engine):
             self._lots, self._reviewer = Lots(len(site.anchors)), Reviewer(engine.site, standing)
-            self._collector, self._learner = Collector(site), Learner(engine.site)
             self.recent = deque(maxlen=RECENT_LOTS)
-        self.trusted = Trusted(engine, self.trusted.distrusted_ids, self._learner.learned)
-        self.take_verdicts()
+        self.trusted = Trusted(engine, self.trusted.distrusted_ids, learned)
+        self.take_verdicts(learned)
 
     def screen(self, fixes: Fixes, joined: Joined | None) -> tuple[Fixes, Joined | None]:
         """Sample a batch that `trusted` has solved, and return it with nothing that a distrusted anchor measured."""
@@ -74,17 +71,8 @@ class LiveChecks:
                     self._waiting.append(self._thread.submit(self._review, lot, self._reviewer))
         return trusted.without_bearings(fixes), None if joined is None else trusted.reports(joined)
 
-    def learn(self, tracks: Fixes, joined: Joined | None) -> None:
-        """Sample tracked packets, with the reports that `screen` gave, for the site to learn its errors from."""
-        if joined is None or not joined.reports.has_range_or_azimuth.any():
-            return
-        self._collector.take(tracks, joined)
-        if (self._fitting is None or self._fitting.done()) and (cells := self._collector.due()):
-            self._fitting = self._thread.submit(self._guarded, partial(self._learner.fit, cells))
-            self._waiting.append(self._fitting)
-
-    def take_verdicts(self) -> bool:
-        """Bring `faults` and `trusted` up to date with the reviews, and say whether `trusted` changed."""
+    def take_verdicts(self, learned: Learned) -> bool:
+        """Bring `faults` and `trusted` up to date with the reviews and the learning. Say if `trusted` changed."""
         found = self._reviewer.faults
         faults = {name: fault for fault in found for name in fault.anchor_ids}
         for fault in found:
@@ -94,7 +82,6 @@ class LiveChecks:
         for name in self.faults.keys() - faults.keys():
             log.info("anchor %r is trusted again", name)
         self.faults = faults
-        learned = self._learner.learned
         if distrusted_ids(found) == self.trusted.distrusted_ids and learned is self.trusted.learned:
             return False
         self.trusted = Trusted(self.trusted.engine, distrusted_ids(found), learned)
@@ -108,7 +95,6 @@ class LiveChecks:
     def forget(self, tag: str) -> None:
         """Drop what is held under a tag's id."""
         self._lots.sampler.forget(tag)
-        self._collector.sampler.forget(tag)
         self.recent = deque((lot for lot in self.recent if tag not in lot.fixes.tag), RECENT_LOTS)
         self._lots.forget(tag)
 
@@ -121,7 +107,7 @@ class LiveChecks:
         earned_s, self._earned_until_s = TIME_SHARE * max(time_s - self._earned_until_s, 0), time_s
         self._saved_s = min(self._saved_s + earned_s, MOST_SAVED_S)
         if reviewer is self._reviewer and self._saved_s > 0:
-            self._guarded(partial(lot.review, reviewer, self._learner.learned))
+            self._guarded(partial(lot.review, reviewer, self.trusted.learned))
 
     def _guarded(self, work: Callable[[], None]) -> None:
         started_s = time.thread_time()

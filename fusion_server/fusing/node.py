@@ -21,6 +21,7 @@ from crossfix.fusion_server.fusing.joins import Joins, Solved
 from crossfix.fusion_server.fusing.overload import Overload
 from crossfix.fusion_server.fusing.recent import Recent
 from crossfix.fusion_server.history.writer import HistoryWriter
+from crossfix.fusion_server.learning.live import LiveLearning
 from crossfix.fusion_server.outputs import News
 from crossfix.fusion_server.outputs.dispatch import Dispatch
 from crossfix.fusion_server.tags.follower import Follower, lost_zone_names
@@ -57,6 +58,7 @@ class FusionNode:
     team: Team
     # From the anchors' messages to fixes.
     anchors: AnchorWatch
+    learning: LiveLearning
     checks: LiveChecks
     overload: Overload
     joins: Joins
@@ -103,7 +105,8 @@ class FusionNode:
         self._follower.reconfigure(site, zone_names)
         self.team.reconfigure(site, zone_names)
         self.overload.tracking = site.tracking
-        self.checks.reconfigure(site, model)
+        self.learning.reconfigure(site, model)
+        self.checks.reconfigure(site, model, self.learning.learned)
         self.joins.reconfigure(self.checks.trusted)
         self.anchors.reconfigure(site, self.joins.bundle_id)
         if self.history:
@@ -173,7 +176,7 @@ class FusionNode:
 
     def _sweep(self, now_s: float, utc_s: float) -> list[Message]:
         """Do what depends on time alone, and return what to publish."""
-        if self.checks.take_verdicts():
+        if self.checks.take_verdicts(self.learning.learned):
             self.joins.reconfigure(self.checks.trusted)
         if self.history:
             self.history.least_sample_s = self.overload.least_sample_s
@@ -224,7 +227,7 @@ class FusionNode:
         admitted[answered] = self._follower.admit(fixes.tag[answered])
         fixes, joined = _pick(fixes, joined, admitted)
         tracks = self._follower.track(fixes, joined, self.checks.trusted.learned)
-        self.checks.learn(tracks, joined)
+        self.learning.take(tracks, joined)
         if not (placed := tracks.answered).all():
             self.drops.count("no_fix", int(np.count_nonzero(~placed)))
             self.heard.add(self.site, *_pick(fixes, joined, ~placed))

@@ -26,7 +26,7 @@ def play(engine, reports):
     for sequence in np.unique(reports.sequence):
         bus.hear(reports[reports.sequence == sequence])
         bus.wait(0.5, 0.25)
-        bus.server.checks.wait()  # Offline, what is learned holds from the next packet.
+        bus.server.learning.wait()  # Offline, what is learned holds from the next packet.
         bus.wait(0.5, 0.25)
     bus.wait(0.5)
     return bus

@@ -1,0 +1,1 @@
+"""What a running server learns of its site from the traffic."""
