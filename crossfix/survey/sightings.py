@@ -6,10 +6,10 @@ import numpy as np
 
 from crossfix.radio import angles, ranges
 from crossfix.radio.iq import IqKind
-from crossfix.radio.links import links_of, medians
+from crossfix.radio.links import Readings, links_of, medians
 from crossfix.radio.propagation import effective_loss_db, past_barriers
 from crossfix.shared.columns import Columns
-from crossfix.shared.geometry import wrap_deg
+from crossfix.shared.geometry import angles_deg, wrap_deg
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 
@@ -32,15 +32,26 @@ class Sightings(Columns):
     span: np.ndarray  # (link, yz, yz): projects onto the cosines that the array measures
     misfit: np.ndarray  # (link,): the share of the IQ that its direction leaves unexplained; 0 without IQ
 
+    @property
+    def dimensions(self) -> np.ndarray:
+        """(link,): how many numbers each holds. A line array gives one cosine."""
+        return np.isfinite(self.values[:, AZIMUTH:]).sum(axis=1) + np.trace(self.span, axis1=1, axis2=2).round()
 
-def sightings_of(site: Site, joined: Joined) -> Sightings:
-    """Return the sightings of calibrated fixes."""
+    @property
+    def readings(self) -> Readings:
+        """The ranges and reported angles, of the links that have any."""
+        seen = self[np.isfinite(self.values[:, AZIMUTH:]).any(axis=1)]
+        return Readings(seen.fix, seen.anchor, seen.values[:, RANGE], *np.degrees(seen.values[:, AZIMUTH:RANGE]).T)
+
+
+def sightings_of(site: Site, joined: Joined, arrays: IqKind | None = None) -> Sightings:
+    """Return the sightings of calibrated fixes. A caller that comes often keeps the site's `arrays`."""
     links = links_of(joined)
     values = np.full((len(links), 5), np.nan)
     values[:, AZIMUTH], values[:, ELEVATION] = np.radians([wrap_deg(links.azimuth_deg), links.elevation_deg])
     values[:, RANGE] = links.range_m
     parts = [Sightings(links.fix, links.anchor, values, np.zeros((len(links), 2, 2)), np.zeros(len(links)))]
-    arrays = IqKind(site)
+    arrays = arrays or IqKind(site)
     for start in range(0, len(joined), _FIXES_PER_RUN):
         for beams in arrays.beams(joined[start : start + _FIXES_PER_RUN]):
             values = np.full((len(beams.fix), 5), np.nan)
@@ -48,6 +59,25 @@ def sightings_of(site: Site, joined: Joined) -> Sightings:
             span = np.tile(beams.board.span, (len(values), 1, 1))
             parts.append(Sightings(start + beams.fix, beams.anchor, values, span, beams.least_misfit))
     return Sightings.concat(parts)
+
+
+def sightings_along(site: Site, bearings: np.ndarray) -> Sightings:
+    """Return a model's bearings (fix, anchor, xyz) as what each anchor measured.
+
+    Of a bearing in space from an array, that is the direction cosines that the array spans. The rest is a guess.
+    """
+    fix, anchor = np.nonzero(np.isfinite(bearings[..., 0]))
+    world = bearings[fix, anchor].astype(float)
+    local, values = np.vecmat(world, site.rotations[anchor]), np.full((len(fix), 5), np.nan)
+    level = world[:, 2] == 0  # Some models give only a direction across the floor.
+    span, from_iq = np.zeros((len(fix), 2, 2)), (site.element_counts[anchor] > 0) & ~level
+    for each in np.unique(anchor[from_iq]).tolist():
+        spread_m = site.elements_m[each] - site.elements_m[each].mean(axis=0)
+        span[from_iq & (anchor == each)] = np.linalg.pinv(spread_m, 0.01) @ spread_m
+    values[from_iq, COSINES] = np.matvec(span, local[:, 1:])[from_iq]
+    values[~from_iq, AZIMUTH], values[~from_iq, ELEVATION] = np.radians(angles_deg(local[~from_iq]))
+    values[level, ELEVATION] = np.nan
+    return Sightings(fix, anchor, values, span, np.zeros(len(fix)))
 
 
 def seen_from(site: Site, anchor: np.ndarray, position_m: np.ndarray) -> np.ndarray:

@@ -8,7 +8,8 @@ from crossfix.locating.fixes import Fixes
 from crossfix.radio.learned import Learned
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
-from crossfix.survey.learning.learner import Collector, Learner
+from crossfix.survey.learning.learner import Learner
+from crossfix.survey.learning.sample import Collector
 
 log = logging.getLogger(__name__)
 

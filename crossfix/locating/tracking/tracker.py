@@ -59,7 +59,7 @@ class Tracker:
         """
         count, learned = len(fixes), learned or Learned(self._site.error_model)
         packets = Packets.of(fixes, learned.shared_error_m)
-        reported = Reported(self._setting, learned, joined and learned.corrected(joined), fixes.bearings)
+        reported = Reported(self._setting, learned, joined and learned.corrected(self._site, joined), fixes.bearings)
         step = Step(self._site, self._barriers, self._clouds, reported)
         position_m, covariance_m2 = np.full((count, 3), np.nan), np.zeros((count, 2, 2))
         velocity_m_s, shared_id = np.full((count, 2), np.nan), np.zeros(count, bool)

@@ -15,9 +15,10 @@ from crossfix.shared.reports import Joined
 from crossfix.survey.checks.faults import Fault, distrusted_ids
 from crossfix.survey.checks.review import DUE, Reviewer
 from crossfix.survey.checks.samples import Sampler
-from crossfix.survey.checks.trusted import Trusted, sightings_along
-from crossfix.survey.learning.learner import Collector, Learner
-from crossfix.survey.sightings import sightings_of
+from crossfix.survey.checks.trusted import Trusted
+from crossfix.survey.learning.learner import Learner
+from crossfix.survey.learning.sample import Collector
+from crossfix.survey.sightings import sightings_along, sightings_of
 
 #: A lot spans at least this many fixes. Every fix of a slow tag is a sample, and reviews would cost more than locating.
 LOT_FIXES = 24
@@ -37,7 +38,10 @@ class Lot(NamedTuple):
         if self.joined is None:
             sightings = sightings_along(reviewer.site, self.fixes.bearings)
         else:
-            sightings, reports = sightings_of(reviewer.site, learned.corrected(self.joined)), self.joined.reports
+            sightings, reports = (
+                sightings_of(reviewer.site, learned.corrected(reviewer.site, self.joined)),
+                self.joined.reports,
+            )
             strongest = np.lexsort((-reports.rssi_dbm, self.joined.fix))[run_starts(self.joined.fix)]
             loudest = np.where(np.isfinite(reports.rssi_dbm[strongest]), reports.anchor[strongest], -1)
         if len(sightings):
@@ -144,6 +148,6 @@ class RecordingChecks:
         self._passed = passed
         if passed >= self._learning_due:
             self._learning_due = passed + min(passed // 4 + 1, MOST_BETWEEN_LOOKS)
-            if cells := self._collector.due():
-                self._learner.fit(cells)
+            if sample := self._collector.due():
+                self._learner.fit(sample)
                 self.trusted = Trusted(self.trusted.engine, self.trusted.distrusted_ids, self._learner.learned)

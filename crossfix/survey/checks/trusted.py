@@ -14,29 +14,10 @@ from crossfix.radio.links import Readings
 from crossfix.shared.geometry import angles_deg
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
-from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sightings
+from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sightings, sightings_along
 
 if TYPE_CHECKING:
     from crossfix.locating.engine import NeuralEngine
-
-
-def sightings_along(site: Site, bearings: np.ndarray) -> Sightings:
-    """Return a model's bearings (fix, anchor, xyz) as what each anchor measured.
-
-    Of a bearing in space from an array, that is the direction cosines that the array spans. The rest is a guess.
-    """
-    fix, anchor = np.nonzero(np.isfinite(bearings[..., 0]))
-    world = bearings[fix, anchor].astype(float)
-    local, values = np.vecmat(world, site.rotations[anchor]), np.full((len(fix), 5), np.nan)
-    level = world[:, 2] == 0  # Some models give only a direction across the floor.
-    span, from_iq = np.zeros((len(fix), 2, 2)), (site.element_counts[anchor] > 0) & ~level
-    for each in np.unique(anchor[from_iq]).tolist():
-        spread_m = site.elements_m[each] - site.elements_m[each].mean(axis=0)
-        span[from_iq & (anchor == each)] = np.linalg.pinv(spread_m, 0.01) @ spread_m
-    values[from_iq, COSINES] = np.matvec(span, local[:, 1:])[from_iq]
-    values[~from_iq, AZIMUTH], values[~from_iq, ELEVATION] = np.radians(angles_deg(local[~from_iq]))
-    values[level, ELEVATION] = np.nan
-    return Sightings(fix, anchor, values, span, np.zeros(len(fix)))
 
 
 def as_reports(site: Site, sightings: Sightings) -> Joined:
@@ -89,7 +70,7 @@ class Trusted(Engine):
             return self.engine.locate(joined, bearings=bearings, up=up)
         if self.distrusted_ids:
             up = self._trusted if up is None else up & self._trusted
-        joined = self.learned.corrected(self.reports(joined))
+        joined = self.learned.corrected(self.site, self.reports(joined))
         found = self.engine.under(self.learned.error_model).locate(joined, bearings=bearings, up=up)
         shared_m2 = self.learned.shared_error_m**2 * np.eye(2)
         radius_m = np.hypot(found.radius95_m, radius95_m(shared_m2[None]))

@@ -13,7 +13,7 @@ from scipy.special import expit, logit, logsumexp, ndtri
 
 from crossfix.radio.mixture import PATH_KEYS
 from crossfix.shared.site.calibration import ErrorModel
-from crossfix.survey.learning.sample import Sample
+from crossfix.survey.learning.guess import Sample
 
 
 class Prior(NamedTuple):

@@ -8,7 +8,7 @@ from scipy.sparse import coo_array, diags_array
 from scipy.sparse.linalg import splu
 
 from crossfix.radio.ranges import RANGE
-from crossfix.survey.learning.sample import Sample
+from crossfix.survey.learning.guess import Sample
 
 #: The scales of the Cauchy priors of the bias, in metres, and of the scale. Most radios are nearly right, and some are
 #: far off.

@@ -1,76 +1,144 @@
-"""Fixes to learn from, and where their tags are taken to be."""
+"""The sample of traffic that a site learns from. It is bounded, spread over places, and names no tag and no time."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from crossfix.radio.cells import Cells
-from crossfix.radio.heights import usual_height_m, usual_variance_m2
-from crossfix.radio.learned import Learned
-from crossfix.radio.links import Readings
-from crossfix.radio.mixture import Mixture, mixtures, normal_equations
-from crossfix.radio.walls import WallLosses
+from crossfix.locating.fixes import Fixes
+from crossfix.radio.iq import IqKind
+from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
+from crossfix.survey.checks.samples import Sampler
+from crossfix.survey.sightings import Sightings, sightings_along, sightings_of
 
-#: A tag is about this near to where its track was, by a Student's t distribution with two degrees of freedom.
-TRACK_ERROR_M = 1.0
+#: Fixes in one cell of this size share their errors. It keeps so many, which together count as one.
+CELL_M, PER_CELL = (0.7, 0.7, 3.0), 2
+#: The sample keeps so many cells for each anchor, within these bounds. Those that were visited longest ago go first.
+CELLS_PER_ANCHOR, FEWEST_CELLS, MOST_CELLS = 50, 400, 4000
+#: A fit is due when the fixes taken since the last are this share of all before, or this many.
+NEW_SHARE, MOST_NEW = 0.5, 2000
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Some fixes under one guess of what is to be learned."""
+    """Some fixes. Their sightings are in the anchors' own frames, so they hold whatever the anchors' poses are."""
 
-    site: Site
-    walls: WallLosses | None
-    #: Calibrated, but not corrected by `learned`.
-    readings: Readings
-    #: (fix,): how much each says that the others do not.
-    weight: np.ndarray
+    #: What the sightings' anchor indices stand for.
+    anchor_ids: tuple[str, ...]
+    #: Calibrated by the site file, and not corrected by what has been learned.
+    sightings: Sightings
     track_m: np.ndarray  # (fix, xyz): where each tag's track was
-    learned: Learned
-    position_m: np.ndarray  # (fix, xyz)
-    spread_m2: np.ndarray  # (fix, xyz, xyz): the covariance of the position
 
-    @cached_property
-    def mixtures(self) -> list[Mixture]:
-        """The corrected links."""
-        corrected = replace(self.readings, range_m=self.learned.true_ranges_m(self.readings.range_m))
-        return mixtures(self.site, self.learned.error_model, corrected, len(self.weight))
-
-    @cached_property
-    def floor(self) -> np.ndarray:
-        """(fix,): a tag stays on its track's floor."""
-        return self.site.building.floor_of(self.track_m[:, 2])
-
-    def points(self, places_m: np.ndarray) -> Cells:
-        """Make points of some places (fix, point, xyz) for each tag."""
-        return Cells.at(places_m, np.broadcast_to(self.floor[:, None], places_m.shape[:2]), self.walls)
+    def __len__(self) -> int:
+        return len(self.track_m)
 
     @property
-    def usual_m(self) -> np.ndarray:
-        """(fix, xyz): the middle of each tag's prior."""
-        return np.column_stack([self.track_m[:, :2], usual_height_m(self.site, self.floor)])
+    def cell(self) -> np.ndarray:
+        """(fix,): the cells, numbered from 0."""
+        return np.unique(self.track_m // CELL_M, axis=0, return_inverse=True)[1]
 
-    def log_prior(self, places_m: np.ndarray) -> np.ndarray:
-        """Return (fix, point) for places (fix, point, xyz), up to a constant.
+    def where(self, links: np.ndarray) -> Self:
+        """Keep the sightings of a mask (link,), and the fixes that then still can show errors."""
+        seen = self.sightings[links]
+        # Two numbers go into the position, and only further ones show errors.
+        telling = np.bincount(seen.fix, seen.dimensions, len(self)) > 2.5
+        seen = seen[telling[seen.fix]]
+        return replace(self, sightings=replace(seen, fix=telling.cumsum()[seen.fix] - 1), track_m=self.track_m[telling])
 
-        Alone, a fix often fits best where blocked ranges look clear. Its track has seen more, and holds it back.
+    def for_site(self, site: Site) -> Self:
+        """Number the anchors as a site does. Those that it lacks, or has not surveyed, are left out."""
+        index = np.array([site.anchor_index.get(name, -1) for name in self.anchor_ids])[self.sightings.anchor]
+        renumbered = replace(self, anchor_ids=tuple(site.anchor_ids), sightings=replace(self.sightings, anchor=index))
+        return renumbered.where((index >= 0) & site.surveyed[index])
+
+    def to_json(self) -> dict[str, Any]:
+        """Return it as plain JSON values."""
+        columns = vars(self.sightings) | {"track_m": self.track_m}
+        plain = {name: np.where(np.isnan(each), np.array(None), each).tolist() for name, each in columns.items()}
+        return {"anchor_ids": list(self.anchor_ids)} | plain
+
+    @classmethod
+    def from_json(cls, values: Any) -> Self:
+        """Undo `to_json`. Raises ValueError for anything else."""
+        try:
+            ids, track_m = tuple(map(str, values["anchor_ids"])), np.array(values["track_m"], float).reshape(-1, 3)
+            fix, anchor = (np.array(values[name], int).ravel() for name in ("fix", "anchor"))
+            shapes = {"values": (5,), "span": (2, 2), "misfit": ()}
+            rest = (np.array(values[name], float).reshape(len(fix), *shape) for name, shape in shapes.items())
+            sightings = Sightings(fix, anchor.reshape(len(fix)), *rest)
+        except (KeyError, TypeError, OverflowError) as error:
+            raise ValueError(f"not a sample of traffic: {error!r}") from error
+        within = ((fix >= 0) & (fix < len(track_m)) & (anchor >= 0) & (anchor < len(ids))).all()
+        if not (within and (np.diff(fix) >= 0).all() and np.isfinite(track_m).all()):
+            raise ValueError("not a sample of traffic: its sightings do not match its fixes and anchors")
+        return cls(ids, sightings, track_m)
+
+
+class _Kept(NamedTuple):
+    sightings: Sightings
+    track_m: np.ndarray  # (xyz,)
+
+
+class Collector:
+    """Keeps the sample. This is all of the learning that runs for every batch."""
+
+    def __init__(self, site: Site, sample: Sample | None = None) -> None:
+        """`sample` is one to go on from, perhaps of another revision of the site."""
+        self.site, self.sampler, self._arrays = site, Sampler(len(site.anchors)), IqKind(site)
+        self._most_cells = min(max(CELLS_PER_ANCHOR * len(site.anchors), FEWEST_CELLS), MOST_CELLS)
+        self._cells: dict[tuple[int, ...], list[_Kept]] = {}
+        self._taken = self._handed_over = 0
+        if sample is not None:
+            self.add(sample.for_site(site))
+
+    def take(self, tracks: Fixes, joined: Joined | None, posed: Site | None = None) -> None:
+        """Take some tracked packets with their calibrated reports or, if there are none, with a model's bearings.
+
+        `posed` is the site with the poses under which the model gave those, if they are not the site file's.
         """
-        square_m2 = np.square(places_m - self.usual_m[:, None])
-        across = np.log1p(square_m2[..., :2].sum(axis=2) / (2 * TRACK_ERROR_M**2))
-        return -2 * across - square_m2[..., 2] / (2 * usual_variance_m2(self.site))
+        picked = np.array([index for index in self.sampler.pick(tracks) if np.isfinite(tracks.position_m[index, 0])])
+        if len(picked):
+            self.add(
+                self.sample_of(tracks.position_m[picked], joined and joined[picked], tracks.bearings[picked], posed)
+            )
 
-    @property
-    def firmness(self) -> np.ndarray:
-        """(fix, xyz): the weights, in 1 / m^2, with which least squares follows that prior."""
-        across = 4 / (2 * TRACK_ERROR_M**2 + np.square(self.position_m - self.track_m)[:, :2].sum(axis=1))
-        return np.column_stack([across, across, np.full(len(across), 1 / usual_variance_m2(self.site))])
+    def sample_of(self, track_m: np.ndarray, joined: Joined | None, bearings: np.ndarray, posed: Site | None) -> Sample:
+        """Make a sample of all of some fixes at (fix, xyz). The rest is as in `take`."""
+        site = posed or self.site
+        seen = sightings_along(site, bearings) if joined is None else sightings_of(self.site, joined, self._arrays)
+        sample = Sample(tuple(site.anchor_ids), seen[np.argsort(seen.fix, kind="stable")], track_m)
+        return sample.where(np.ones(len(seen), bool))
 
-    def relocated(self) -> Self:
-        """Move the tags by one step of iteratively reweighted least squares."""
-        information, pull, _ = normal_equations(self.mixtures, self.points(self.position_m[:, None]), self.spread_m2)
-        spread_m2 = np.linalg.inv(information + self.firmness[..., None] * np.eye(3))
-        step_m = np.matvec(spread_m2, pull + self.firmness * (self.usual_m - self.position_m))
-        return replace(self, position_m=self.position_m + step_m, spread_m2=spread_m2)
+    def add(self, sample: Sample) -> None:
+        """Put every fix of a sample of this site into its cell."""
+        bounds = sample.sightings.fix.searchsorted(np.arange(len(sample) + 1))
+        for fix, cell in enumerate(map(tuple, (sample.track_m // CELL_M).astype(int).tolist())):
+            # Indexing by an array copies, so that a cell does not keep a whole batch alive.
+            kept = _Kept(sample.sightings[np.arange(bounds[fix], bounds[fix + 1])], sample.track_m[fix].copy())
+            self._cells[cell] = [*self._cells.pop(cell, [])[1 - PER_CELL :], kept]
+            if len(self._cells) > self._most_cells:
+                del self._cells[next(iter(self._cells))]
+        self._taken += len(sample)
+
+    def sample(self) -> Sample | None:
+        """Return all that is kept, if anything is."""
+        if not self._cells:
+            return None
+        parts, tracks_m = zip(*(kept for cell in self._cells.values() for kept in cell), strict=True)
+        sightings = replace(Sightings.concat(parts), fix=np.arange(len(parts)).repeat([*map(len, parts)]))
+        return Sample(tuple(self.site.anchor_ids), sightings, np.array(tracks_m))
+
+    def due(self) -> Sample | None:
+        """Return the sample if enough is new for another fit."""
+        if self._taken - self._handed_over <= min(NEW_SHARE * self._handed_over, MOST_NEW):
+            return None
+        self._handed_over = self._taken
+        return self.sample()
+
+    def forget_anchor(self, anchor_id: str) -> None:
+        """Drop what an anchor has measured so far, as when it was knocked. Fits then come often again."""
+        sample, self._cells = self.sample(), {}
+        if sample is not None:
+            self.add(sample.where(sample.sightings.anchor != self.site.anchor_index[anchor_id]))
+        self._taken = self._handed_over = min(self._taken, CELLS_PER_ANCHOR)
