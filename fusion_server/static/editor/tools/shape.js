@@ -43,7 +43,7 @@ export function shapeTool(editor) {
     label: "Shape",
     shortcut: "h",
     icon: "M3.5 3.5h6v6.5h7v6.5h-13z",
-    hint: () => line.hint() ?? "Click round the floor’s edge, or drag a corner. A ring inside another is a courtyard or a void.",
+    hint: () => line.hint() ?? "Click round the floor’s edge or a void in it, or drag a corner.",
     options() {
       const rings_m = editor.floor.outline_m ?? [];
       return rings_m.map((_, ring) => button(rings_m.length > 1 ? `Remove ring ${ring + 1}` : "Remove the outline", () => put("Remove an outline", rings_m.toSpliced(ring, 1))));
