@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from crossfix.anchor_node.level_meter import Hearing, LevelMeter, hearings_of
+from crossfix.anchor_node.level_meter import LevelMeter, SignalLevel, signal_levels_of
 from crossfix.anchor_node.losses import Losses
 from crossfix.anchor_node.packets import PacketGather
 from crossfix.anchor_node.sources.base import Source, Wanted, only_wanted
@@ -198,7 +198,7 @@ class AnchorNode:
                 outgoing += [Message(self.topics.of("raw", self.name), payload) for payload in raw]
                 reports = only_wanted(reports, wanted) if wanted else reports
             outgoing += self._take(reports, now_s) if len(reports) else ()
-        return outgoing + self._levels(hearings_of(batches), now_s) if now_s < self._levels_until_s else outgoing
+        return outgoing + self._levels(signal_levels_of(batches), now_s) if now_s < self._levels_until_s else outgoing
 
     def _wanted(self, now_s: float) -> Wanted | None:
         """Return the choice of packets, for as long as the server says that the site is overloaded."""
@@ -215,8 +215,8 @@ class AnchorNode:
             self._heard_s = now_s
         return thinning.keeps(tag, counter, now_s)
 
-    def _levels(self, hearings: list[Hearing], now_s: float) -> list[Message]:
-        levels = self._meter.measure(hearings, self._source.name, now_s)
+    def _levels(self, signals: list[SignalLevel], now_s: float) -> list[Message]:
+        levels = self._meter.measure(signals, self._source.name, now_s)
         return [Message(self.topics.of("levels", self.name), levels.model_dump_json().encode())] if levels else []
 
     def _own(self, reports: Reports) -> Reports:

@@ -11,7 +11,7 @@ from benchmarks.likelihood import load
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
 from crossfix.survey.calibration.calibrate import calibrate
-from crossfix.survey.calibration.held_out import Fit
+from crossfix.survey.calibration.held_out import FittedSite
 from crossfix.survey.edits import with_anchors
 from crossfix.survey.evaluation import located
 from crossfix.survey.score import score
@@ -31,7 +31,8 @@ def main(data: Path) -> None:
         first = calibrate(site, train)
         time_s = time.process_time() - start_s
         before, after = (
-            score(site, located(fit.engine(), [calibrated(fit.site, test)])) for fit in (Fit(site, None), first.fit)
+            score(site, located(fit.engine(), [calibrated(fit.site, test)]))
+            for fit in (FittedSite(site, None), first.fit)
         )
         second = calibrate(first.fit.site.changed(prior=None), train, prior=False)
         kept, again = (", ".join(t.name for t in run.trials if t.kept) or "nothing" for run in (first, second))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from crossfix.anchor_node.level_meter import Hearing, hearings_of
+from crossfix.anchor_node.level_meter import SignalLevel, signal_levels_of
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import Site
@@ -34,9 +34,9 @@ class Source(ABC):
         """Take the place of `read` while the site sheds load. A source that can do so skips the work for the rest."""
         return [only_wanted(reports, wanted) for reports in self.read(messages, now_s)]
 
-    def listen(self, messages: list[Message], now_s: float) -> list[Hearing]:
+    def listen(self, messages: list[Message], now_s: float) -> list[SignalLevel]:
         """Take the place of `read` for a radio that the site does not list, and whose array is therefore unknown."""
-        return hearings_of(self.read(messages, now_s))
+        return signal_levels_of(self.read(messages, now_s))
 
     def due_s(self, now_s: float) -> float:
         """When `read` should be called even if no message arrives."""

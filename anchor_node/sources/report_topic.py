@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 
 from crossfix.anchor_node.backlog import BacklogFilter
-from crossfix.anchor_node.level_meter import Hearing
+from crossfix.anchor_node.level_meter import SignalLevel
 from crossfix.anchor_node.sources.base import Source, Wanted, wanted_rows
 from crossfix.anchor_node.vendors.cte_reports import sample_column, with_phasors
 from crossfix.shared.errors import InputError
@@ -75,11 +75,11 @@ class ReportTopic(Source):
             batches += self._sift(keys, list(compress(rows, kept.tolist())), now_s) if kept.any() else []
         return batches
 
-    def listen(self, messages: list[Message], now_s: float) -> list[Hearing]:
+    def listen(self, messages: list[Message], now_s: float) -> list[SignalLevel]:
         """Read only the keys that mean the same for any array."""
         rows = [row for _, rows in self._parse_all(messages) for row in rows]
         tags = _texts("tag", rows, BadRows(len(rows))).values()
-        return [Hearing(tag, row.get("rssi_dbm"), row.get("range_m")) for tag, row in zip(tags, rows, strict=True)]
+        return [SignalLevel(tag, row.get("rssi_dbm"), row.get("range_m")) for tag, row in zip(tags, rows, strict=True)]
 
     def _alike(self, messages: list[Message]) -> list[tuple[frozenset[str], list[Row]]]:
         """Return the rows of all messages, by the keys that each message has."""

@@ -1,7 +1,7 @@
 """Keeping stale bursts out of any source."""
 
 from crossfix.anchor_node.bursts import BurstSieve
-from crossfix.anchor_node.level_meter import Hearing
+from crossfix.anchor_node.level_meter import SignalLevel
 from crossfix.anchor_node.sources.base import Source, Wanted
 from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.transport.broker import Message
@@ -33,7 +33,7 @@ class Sieved(Source):
             batches.append(reports)
         return batches + self._sieve.pop(now_s)
 
-    def listen(self, messages: list[Message], now_s: float) -> list[Hearing]:
+    def listen(self, messages: list[Message], now_s: float) -> list[SignalLevel]:
         """Levels need no sieving. What the sieve still held is dropped."""
         self._sieve.pop(now_s)
         return self._source.listen(messages, now_s)

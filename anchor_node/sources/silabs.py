@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 import orjson
 
-from crossfix.anchor_node.level_meter import Hearing
+from crossfix.anchor_node.level_meter import SignalLevel
 from crossfix.anchor_node.sources.base import Source, Wanted
 from crossfix.anchor_node.vendors.silabs import MAX_PAYLOAD_BYTES, Payload, canonical_id, reports_from_payloads
 from crossfix.shared.reports import NO_SEQUENCE, Reports
@@ -47,10 +47,10 @@ class Silabs(Source):
         kept = wanted(tags, np.array([_counter(body) for _, _, body in payloads], int))
         return reports_from_payloads(self._site, self._anchor, list(compress(payloads, kept.tolist())), self._drops)
 
-    def listen(self, messages: list[Message], now_s: float) -> list[Hearing]:
+    def listen(self, messages: list[Message], now_s: float) -> list[SignalLevel]:
         """Read only the level of each IQ report. Angles come with none."""
         payloads = self._payloads(messages, now_s)
-        return [Hearing(tag, body.get("rssi")) for tag, _, body in payloads if isinstance(body, dict)]
+        return [SignalLevel(tag, body.get("rssi")) for tag, _, body in payloads if isinstance(body, dict)]
 
     def _payloads(self, messages: list[Message], now_s: float) -> list[Payload]:
         if self._connection:

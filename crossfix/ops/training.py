@@ -33,7 +33,7 @@ from crossfix.survey.score import horizontal_error_m
 #: The engines are compared on at most this many fixes.
 _COMPARED_FIXES = 2000
 #: If the likelihood engine's radius holds less of a survey than this, the survey and the site file disagree.
-_LEAST_COVERAGE = 0.4
+_MIN_COVERAGE = 0.4
 
 
 def train_bundle(
@@ -111,7 +111,7 @@ def verdict(manifest: Manifest, out: Path) -> str:
     ]
     if figures["simulated"]:
         lines.append("Simulation favours the model. To compare on your hardware, give --data with two or more points.")
-    elif figures["likelihood_coverage95"] < _LEAST_COVERAGE:
+    elif figures["likelihood_coverage95"] < _MIN_COVERAGE:
         lines[-1] = (
             "Check before you deploy either: most of the survey lies far from where the anchors point. The ground "
             "truth or the site file may be wrong; run `crossfix doctor` and `crossfix calibrate` on the survey."

@@ -21,7 +21,7 @@ STRETCH_M = 1.0
 OUTSIDE_M = 20.0
 #: The units in which lengths get typed in place of metres, with their lengths in metres.
 WRONG_UNITS_M = {"centimetres": 0.01, "millimetres": 0.001}
-_LEAST_TYPED_M = 0.8
+_MIN_TYPED_M = 0.8
 #: Floors are set this far apart for grouping, so that no distance above reaches from one to the next.
 _FLOOR_GAP_M = 1000.0
 
@@ -36,7 +36,7 @@ def unit_hint(site: Site, position_m: np.ndarray) -> str:
     for unit, length_m in WRONG_UNITS_M.items():
         fits = np.median(beyond_area_m(site, position_m * [length_m, length_m, np.nan])) < 1
         # Any place shrinks into an area that holds the origin, so it must not shrink to next to nothing.
-        if fits and np.nanmax(np.abs(position_m)) * length_m > _LEAST_TYPED_M:
+        if fits and np.nanmax(np.abs(position_m)) * length_m > _MIN_TYPED_M:
             return f"it looks like {unit}, and must be in metres"
     return "it must be in metres, and in the frame of the site file"
 

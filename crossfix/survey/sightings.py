@@ -19,7 +19,7 @@ DIRECTION = slice(0, 4)
 #: One light partition leaves a path clear. Behind more, echoes through doors often outweigh the direct wave.
 _LIKELY = 0.895
 _FIXES_PER_RUN = 256
-_LEAST_ERRORS = np.array([0.005, 0.005, 0.005, 0.005, 0.02])
+_MIN_ERRORS = np.array([0.005, 0.005, 0.005, 0.005, 0.02])
 
 
 @dataclass(frozen=True)
@@ -116,10 +116,10 @@ def typical_errors(residual: np.ndarray, key: np.ndarray) -> np.ndarray:
     keys, given, size = int(key.max()) + 1, np.isfinite(residual), np.nan_to_num(np.abs(residual))
     scale = np.array([medians(np.abs(column), key, keys) for column in residual.T]).T
     for _ in range(6):
-        weight = given * inlier_weights(size / np.fmax(scale, _LEAST_ERRORS)[key])
+        weight = given * inlier_weights(size / np.fmax(scale, _MIN_ERRORS)[key])
         total, squares = (np.array([np.bincount(key, c) for c in part.T]).T for part in (weight, weight * size**2))
         scale = 1.2 * np.sqrt(squares / np.maximum(total, 1e-30))
-    return np.maximum(scale, _LEAST_ERRORS)[key]
+    return np.maximum(scale, _MIN_ERRORS)[key]
 
 
 def inlier_weights(scaled: np.ndarray) -> np.ndarray:

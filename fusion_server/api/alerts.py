@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.alerts.desk import Action
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter, AlertType, State
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
-from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, Text, json, problems
+from crossfix.fusion_server.api.common import MAX_ID, PlaceAndTime, Text, View, json, problems
 from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["alerts"], responses=problems(503))
@@ -32,7 +32,7 @@ class AlertPage(TypedDict):
 
 @router.get("/alerts", response_model=AlertPage)
 def list_alerts(
-    node: Node,
+    server: View,
     where: PlaceAndTime,
     state: Literal["all", "open", "active", "acknowledged", "cleared"] = "all",
     type: AlertType | None = None,
@@ -46,34 +46,34 @@ def list_alerts(
     wanted = AlertFilter(
         STATES[state], None, type, rule, tag, where.zone, anchor, where.floor, where.start_s, where.end_s, before
     )
-    found = node.alerts.read(wanted, limit + 1)
+    found = server.alerts.read(wanted, limit + 1)
     return json({"alerts": found[:limit], "next": found[limit - 1]["id"] if len(found) > limit else None})
 
 
 @router.get("/alerts/{id}", response_model=Alert, responses=problems(404))
-def get_alert(node: Node, id: AlertId) -> Response:
+def get_alert(server: View, id: AlertId) -> Response:
     """Give one alert."""
-    return json(_find(node, id))
+    return json(_find(server, id))
 
 
 @router.post("/alerts/{id}/acknowledge", response_model=Alert, responses=problems(403, 404), dependencies=ADMIN_ONLY)
-def acknowledge_alert(node: Node, id: AlertId) -> Response:
+def acknowledge_alert(server: View, id: AlertId) -> Response:
     """Say that someone has seen an alert. It stays open. It needs the admin token."""
-    return _stamp(node, id, "acknowledged_s")
+    return _stamp(server, id, "acknowledged_s")
 
 
 @router.post("/alerts/{id}/clear", response_model=Alert, responses=problems(403, 404), dependencies=ADMIN_ONLY)
-def clear_alert(node: Node, id: AlertId) -> Response:
+def clear_alert(server: View, id: AlertId) -> Response:
     """Clear an alert. It is raised again only if its condition ends and comes back. It needs the admin token."""
-    return _stamp(node, id, "cleared_s")
+    return _stamp(server, id, "cleared_s")
 
 
-def _find(node: ServerView, id: int) -> Alert:
-    if found := node.alerts.read(AlertFilter(id=id), 1):
+def _find(server: ServerView, id: int) -> Alert:
+    if found := server.alerts.read(AlertFilter(id=id), 1):
         return found[0]
     raise HTTPException(404, "there is no such alert")
 
 
-def _stamp(node: ServerView, id: int, action: Action) -> Response:
-    alert = _find(node, id)
-    return json(alert if alert[action] else node.alerts.request(alert, action).result(timeout=10))
+def _stamp(server: ServerView, id: int, action: Action) -> Response:
+    alert = _find(server, id)
+    return json(alert if alert[action] else server.alerts.request(alert, action).result(timeout=10))

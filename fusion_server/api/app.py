@@ -33,7 +33,7 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.transport.broker import BrokerConnection
 
 
-def create_app(node: ServerView, connection: BrokerConnection, access: Access, stop: threading.Event) -> FastAPI:
+def create_app(server: ServerView, connection: BrokerConnection, access: Access, stop: threading.Event) -> FastAPI:
     """Make the application. Streams end when `stop` is set."""
     # `TokenCheck` does the checking; this tells OpenAPI about it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.token or access.admin_token else []
@@ -46,7 +46,7 @@ def create_app(node: ServerView, connection: BrokerConnection, access: Access, s
         dependencies=[Depends(check_query), *bearer],
         responses=problems(400, 401),
     )
-    app.state.node, app.state.connection, app.state.access, app.state.stop = node, connection, access, stop
+    app.state.server, app.state.connection, app.state.access, app.state.stop = server, connection, access, stop
     for module in (tags, assets, visits, heard, stream, site, geojson, history, alerts, admin):
         app.include_router(module.router, prefix="/api/v1")
     app.include_router(health.router)

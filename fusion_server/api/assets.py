@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
-from crossfix.fusion_server.api.common import AssetText, KindAndLabels, Node, TagId, Text, json, problems
+from crossfix.fusion_server.api.common import AssetText, KindAndLabels, TagId, Text, View, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, download
 from crossfix.fusion_server.api.saving import read_body
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, as_tag, page_of_tags
@@ -75,7 +75,7 @@ def _takes(media_type: str, schema: dict[str, Any]) -> dict[str, Any]:
 
 @router.get("/assets", response_model=AssetPage)
 def list_assets(
-    node: Node,
+    server: View,
     wanted: KindAndLabels,
     search: AssetText = None,
     heard: Annotated[bool | None, Query(description="True keeps the tags that are in /tags, false the rest.")] = None,
@@ -84,30 +84,30 @@ def list_assets(
     limit: TagLimit = PAGE_TAGS,
 ) -> Response:
     """List every tag that has been described or seen, gone ones too."""
-    live, listed = set(node.team.latest()), set(node.assets.by_tag)
+    live, listed = set(server.team.latest()), set(server.assets.by_tag)
     ids = listed if wanted is None else wanted
     if wanted is None and not described:
-        ids = ids.union(live, () if heard else node.last_seen.tags())
+        ids = ids.union(live, () if heard else server.last_seen.tags())
     for keep, those in ((heard, live), (described, listed)):
         if keep is not None:
             ids = ids & those if keep else ids - those
-    page, total, following = page_of_tags(node, ids, search, after, limit)
-    return json({"assets": _views(node, page), "total": total, "next": following})
+    page, total, following = page_of_tags(server, ids, search, after, limit)
+    return json({"assets": _views(server, page), "total": total, "next": following})
 
 
 @router.get("/assets.csv", response_class=Response, responses=DOWNLOAD)
-def export_assets(node: Node) -> Response:
+def export_assets(server: View) -> Response:
     """Download the assets for a spreadsheet. Tags that are being heard have a row too, ready to be named."""
     from crossfix.fusion_server.assets.sheet import table_of  # It loads pyarrow, which most servers never need.
 
-    assets = {tag: node.assets.of(tag) for tag in (*node.assets.by_tag, *node.team.latest())}
+    assets = {tag: server.assets.of(tag) for tag in (*server.assets.by_tag, *server.team.latest())}
     return download("assets", "csv", [table_of(assets)], codecs.BOM_UTF8)  # Without the mark, Excel garbles accents.
 
 
 @router.post(
     "/assets.csv", response_model=SheetSummary, openapi_extra=_takes("text/csv", {"type": "string"}), **_CHANGES
 )
-def import_assets(node: Node, body: Body) -> Response:
+def import_assets(server: View, body: Body) -> Response:
     """Take a CSV file's rows, all or none. Tags that it does not list stay as they are. It needs the admin token."""
     from crossfix.fusion_server.assets.sheet import read_sheet
 
@@ -119,14 +119,14 @@ def import_assets(node: Node, body: Body) -> Response:
         except InputError as error:
             raise InputError(str(error).replace(str(path), "the file")) from error
     labels = sorted(next(iter(edits.values())).labels)  # Every row has every column.
-    return json({"tags": len(edits), "changed": node.asset_keeper.edit(edits), "labels": labels})
+    return json({"tags": len(edits), "changed": server.asset_keeper.edit(edits), "labels": labels})
 
 
 @router.get("/assets/{id}", response_model=AssetView, responses=problems(404))
-def get_asset(node: Node, id: TagId) -> Response:
+def get_asset(server: View, id: TagId) -> Response:
     """Give one tag's name, kind and labels, and where it was last seen."""
-    (view,) = _views(node, [id])
-    if view["state"] == "unseen" and id not in node.assets.by_tag:
+    (view,) = _views(server, [id])
+    if view["state"] == "unseen" and id not in server.assets.by_tag:
         raise HTTPException(404, "this tag has been neither described nor seen")
     return json(view)
 
@@ -139,7 +139,7 @@ def get_asset(node: Node, id: TagId) -> Response:
     responses=problems(403, 412, 413),
 )
 def edit_asset(
-    node: Node,
+    server: View,
     id: TagId,
     body: Body,
     if_none_match: Annotated[str | None, Header(description="`*` refuses a tag that is described already.")] = None,
@@ -148,31 +148,31 @@ def edit_asset(
     if not is_valid_tag(id):
         raise InputError(f"a tag's id is 1 to {MAX_TAG_LENGTH} printable characters")
     try:
-        node.asset_keeper.edit({id: Edit.model_validate_json(body)}, only_new=if_none_match == "*")
+        server.asset_keeper.edit({id: Edit.model_validate_json(body)}, only_new=if_none_match == "*")
     except InUseError as error:
         raise HTTPException(412, str(error)) from error
     except ValidationError as error:
         raise InputError(explain(error)) from error
-    return json(_views(node, [id])[0])
+    return json(_views(server, [id])[0])
 
 
 @router.delete("/assets/{id}", status_code=204, **_CHANGES)
-def delete_asset(node: Node, id: TagId) -> None:
+def delete_asset(server: View, id: TagId) -> None:
     """Remove what was entered for a tag. Its history and a name in the site file stay. It needs the admin token."""
-    node.asset_keeper.edit({id: None})
+    server.asset_keeper.edit({id: None})
 
 
-def _views(node: ServerView, tags: list[str]) -> list[dict[str, object]]:
-    utc_s = node.utc_s()
-    live = {tag: as_tag(node, position, utc_s) for tag, position in node.team.latest(tags).items()}
-    gone = node.last_seen.of(silent) if (silent := [tag for tag in tags if tag not in live]) else {}
+def _views(server: ServerView, tags: list[str]) -> list[dict[str, object]]:
+    utc_s = server.utc_s()
+    live = {tag: as_tag(server, position, utc_s) for tag, position in server.team.latest(tags).items()}
+    gone = server.last_seen.of(silent) if (silent := [tag for tag in tags if tag not in live]) else {}
     views: list[dict[str, object]] = []
     for tag in tags:
-        (name, kind, labels), last = node.assets.of(tag), live.get(tag) or gone.get(tag)
+        (name, kind, labels), last = server.assets.of(tag), live.get(tag) or gone.get(tag)
         state = live[tag]["state"] if tag in live else "gone" if last else "unseen"
         sample = last and {key: last.get(key) for key in _SAMPLE_KEYS} | {"name": name}
         views.append(
             {"tag": tag, "name": name, "kind": kind, "labels": dict(labels), "state": state, "last_seen": sample}
         )
-    add_degrees(node.site.world, [view["last_seen"] for view in views if view["last_seen"]])
+    add_degrees(server.site.world, [view["last_seen"] for view in views if view["last_seen"]])
     return views

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
-from crossfix.fusion_server.api.common import Node, Text, json, problems
+from crossfix.fusion_server.api.common import Text, View, json, problems
 from crossfix.fusion_server.api.saving import Store
 from crossfix.fusion_server.commissioning.radios import Radio, radio_over
 from crossfix.fusion_server.commissioning.rollout import AnchorProgress
@@ -76,9 +76,9 @@ def undo_rollout(task: _Task, _: Store, revision: Annotated[Digest, Query()]) ->
 
 
 @router.get("/radios", response_model=RadioList)
-async def list_radios(task: _Task, node: Node, tag: Text = None) -> Response:
+async def list_radios(task: _Task, server: View, tag: Text = None) -> Response:
     """List how strongly each radio hears its nearest tags. Ask about once a second while a tag is held under one."""
     task.identifying = True
-    site = node.site
-    radios = task.radios.describe(site, lambda each: not site.tracking.only_listed or each in node.assets.by_tag)
+    site = server.site
+    radios = task.radios.describe(site, lambda each: not site.tracking.only_listed or each in server.assets.by_tag)
     return json(RadioList(radios=radios, over_tag=radio_over(radios, tag) if tag else None))

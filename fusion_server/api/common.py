@@ -48,11 +48,11 @@ class KeepEscapedSlashes:
         await self._app(scope, receive, send)
 
 
-async def _node(request: Request) -> ServerView:
-    return request.app.state.node
+async def _server(request: Request) -> ServerView:
+    return request.app.state.server
 
 
-Node = Annotated[ServerView, Depends(_node)]
+View = Annotated[ServerView, Depends(_server)]
 TagId = Annotated[str, Path(max_length=3 * MAX_TAG_LENGTH, pattern=_PRINTABLE), AfterValidator(lambda id: unquote(id))]
 Text = Annotated[str | None, Query(max_length=MAX_TAG_LENGTH, pattern=_PRINTABLE)]
 Time = Annotated[AwareDatetime | None, Query(description="Unix seconds, or ISO 8601 with a time zone.")]
@@ -68,7 +68,7 @@ AssetText = Annotated[str | None, Query(max_length=MAX_TEXT_LENGTH, pattern=_PRI
 
 
 def _kind_and_labels(
-    node: Node,
+    server: View,
     kind: AssetText = None,
     label: Annotated[list[str], Query(max_length=MAX_LABELS, description="KEY=VALUE. All must hold.")] = [],  # noqa: B006
 ) -> set[str] | None:
@@ -83,7 +83,7 @@ def _kind_and_labels(
         labels[label_key(key)] = value.strip()
     if kind is None and not labels:
         return None
-    return {tag for tag, asset in node.assets.by_tag.items() if asset.matches(kind, labels)}
+    return {tag for tag, asset in server.assets.by_tag.items() if asset.matches(kind, labels)}
 
 
 #: The ids of the tags that the parameters `kind` and `label` choose, or None if there are neither.

@@ -99,7 +99,7 @@ class _KnownPoints(BaseModel):
 @router.get("")
 def describe(request: Request, store: Store) -> Response:
     """Say what is being edited, and whether a running server follows it."""
-    live = hasattr(request.app.state, "node")
+    live = hasattr(request.app.state, "server")
     paths = {"file": str(store.site_file.absolute()), "name": str(store.site_file)}  # Messages begin with the latter.
     return json({**paths, "live": live, "boards": list(BOARDS)})
 
@@ -202,10 +202,10 @@ async def _read_upload(request: Request, read: Callable[[bytes], Result]) -> Res
 def _refuse_stoppage(request: Request, store: SiteStore, site: Site) -> None:
     """Answer 428 if a site would stop the locating of tags. The page then asks the user, and may send it again."""
     state, cause = request.app.state, None
-    if hasattr(state, "node"):
-        anchors = {each["id"] for each in state.node.anchors.health(time.monotonic()) if each["state"] != "offline"}
-        radios = {each["id"] for each in state.commissioning.radios.describe(state.node.site, lambda _tag: False)}
-        cause = stoppage(state.node.site, site, anchors | radios)
+    if hasattr(state, "server"):
+        anchors = {each["id"] for each in state.server.anchors.health(time.monotonic()) if each["state"] != "offline"}
+        radios = {each["id"] for each in state.commissioning.radios.describe(state.server.site, lambda _tag: False)}
+        cause = stoppage(state.server.site, site, anchors | radios)
     with suppress(InputError):  # A file that is missing or broken locates nothing.
         cause = cause or stoppage(store.site_of(store.read().values), site, None)
     if cause:

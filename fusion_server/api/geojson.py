@@ -10,7 +10,7 @@ import shapely
 from fastapi import APIRouter, Depends, HTTPException, Response
 from shapely.affinity import translate
 
-from crossfix.fusion_server.api.common import Node, problems
+from crossfix.fusion_server.api.common import View, problems
 from crossfix.fusion_server.api.tags import Listed
 from crossfix.shared.site import Site
 from crossfix.shared.site.world import World
@@ -28,10 +28,10 @@ class GeoJsonResponse(Response):
 router = APIRouter(responses=problems(404))
 
 
-async def _world(node: Node) -> World:
-    if node.site.world is None:
+async def _world(server: View) -> World:
+    if server.site.world is None:
         raise HTTPException(404, "the site has no place on the earth: set it in the editor, or give the file a [world]")
-    return node.site.world
+    return server.site.world
 
 
 Placed = Annotated[World, Depends(_world)]
@@ -51,9 +51,9 @@ def tags_as_geojson(world: Placed, page: Listed) -> Response:
 
 
 @router.get("/site.geojson", response_class=GeoJsonResponse, tags=["site"])
-def site_as_geojson(world: Placed, node: Node) -> Response:
+def site_as_geojson(world: Placed, server: View) -> Response:
     """Give the floors' outlines, and the zones, walls, stairs and anchors. The site needs a `[world]`."""
-    shapes_m, properties = zip(*_parts_of(node.site), strict=True)
+    shapes_m, properties = zip(*_parts_of(server.site), strict=True)
     shapes_deg = _on_earth(world, list(shapes_m))
     return _collection(
         [

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.anchors.health import SILENT_S
-from crossfix.fusion_server.api.common import Node, json
+from crossfix.fusion_server.api.common import View, json
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.transport.broker import BrokerConnection
 
@@ -47,64 +47,64 @@ async def healthz() -> Response:
 
 
 @router.get("/readyz", response_model=Readiness, responses={503: {"model": Readiness}}, openapi_extra={"security": []})
-async def readyz(request: Request, node: Node) -> Response:
+async def readyz(request: Request, server: View) -> Response:
     """Say whether the server can do all its work."""
     broker = request.app.state.connection.answering
-    history = "off" if node.history is None else "ok" if node.history.healthy else "failing"
+    history = "off" if server.history is None else "ok" if server.history.healthy else "failing"
     ready = broker and history != "failing"
-    anchors_up = sum(anchor["up"] for anchor in node.anchors.health(time.monotonic()))
-    can_locate = _can_locate(node, anchors_up)
-    problem = f"too few anchors are up to locate anything: {anchors_up} of {len(node.site.anchors)}"
+    anchors_up = sum(anchor["up"] for anchor in server.anchors.health(time.monotonic()))
+    can_locate = _can_locate(server, anchors_up)
+    problem = f"too few anchors are up to locate anything: {anchors_up} of {len(server.site.anchors)}"
     answer = {"ready": ready, "broker": broker, "history": history, "anchors_up": anchors_up, "can_locate": can_locate}
     return json(answer | {"problem": None if can_locate else problem}, 200 if ready else 503)
 
 
-def _can_locate(node: ServerView, anchors_up: int) -> bool:
+def _can_locate(server: ServerView, anchors_up: int) -> bool:
     """Two anchors can locate a tag. Whether one can depends on what it measures, so its latest fixes must show that."""
     if anchors_up != 1:
         return anchors_up > 1
-    since_s, latest = node.utc_s() - SILENT_S, node.recent.after(node.recent.number - 1)
+    since_s, latest = server.utc_s() - SILENT_S, server.recent.after(server.recent.number - 1)
     positions = (position for batch in latest for position in batch.positions)
     return any(each["raw"] and each["anchors"] == 1 and each["time_s"] > since_s for each in positions)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(request: Request, node: Node) -> Response:
+def metrics(request: Request, server: View) -> Response:
     """Give Prometheus metrics."""
-    return Response(generate_latest(_Metrics(node, request.app.state.connection)), media_type=CONTENT_TYPE_LATEST)
+    return Response(generate_latest(_Metrics(server, request.app.state.connection)), media_type=CONTENT_TYPE_LATEST)
 
 
 class _Metrics(Collector):
-    def __init__(self, node: ServerView, connection: BrokerConnection) -> None:
-        self._node, self._connection = node, connection
+    def __init__(self, server: ServerView, connection: BrokerConnection) -> None:
+        self._server, self._connection = server, connection
 
     def collect(self) -> Iterator[Metric]:
-        node, counter, gauge = self._node, CounterMetricFamily, GaugeMetricFamily
-        for collect in node.metrics:
+        server, counter, gauge = self._server, CounterMetricFamily, GaugeMetricFamily
+        for collect in server.metrics:
             yield from collect()
-        yield gauge("crossfix_tags", "Tags that are not gone.", node.team.tags)
+        yield gauge("crossfix_tags", "Tags that are not gone.", server.team.tags)
         yield gauge("crossfix_broker_up", "Whether the broker is connected and answers.", self._connection.answering)
-        if node.history:
-            yield gauge("crossfix_history_up", "Whether the history is being written.", node.history.healthy)
-            yield gauge("crossfix_history_backlog_rows", "Rows that wait to be written.", node.history.backlog)
-            yield counter("crossfix_history_rows", "Rows written.", node.history.written)
-        if node.team.leads:
-            open_alerts = sum(alert["state"] in ("active", "acknowledged") for alert in node.alert_book.alerts())
+        if server.history:
+            yield gauge("crossfix_history_up", "Whether the history is being written.", server.history.healthy)
+            yield gauge("crossfix_history_backlog_rows", "Rows that wait to be written.", server.history.backlog)
+            yield counter("crossfix_history_rows", "Rows written.", server.history.written)
+        if server.team.leads:
+            open_alerts = sum(alert["state"] in ("active", "acknowledged") for alert in server.alert_book.alerts())
             yield gauge("crossfix_alerts_open", "Alerts that are active or acknowledged.", open_alerts)
 
-        anchors = node.anchors.health(time.monotonic())
+        anchors = server.anchors.health(time.monotonic())
         drops = counter("crossfix_drops", "Messages, rows or fixes dropped.", labels=["node", "cause"])
-        for name, counts in [(node.team.name, node.drops.counts.copy()), *((a["id"], a["drops"]) for a in anchors)]:
+        for name, counts in [(server.team.name, server.drops.counts.copy()), *((a["id"], a["drops"]) for a in anchors)]:
             for cause, count in counts.items():
                 drops.add_metric([name, cause], count)
         yield drops
         faults = gauge("crossfix_anchor_fault", "1 for an anchor that is not trusted.", labels=["anchor", "kind"])
-        for name, fault in node.anchors.faults.items():
+        for name, fault in server.anchors.faults.items():
             faults.add_metric([name, fault.kind], 1)
         yield faults
-        trusted = {anchor["id"]: anchor["id"] not in node.anchors.faults for anchor in anchors}
+        trusted = {anchor["id"]: anchor["id"] not in server.anchors.faults for anchor in anchors}
         received_bytes = {anchor["id"]: anchor["received_bytes"] for anchor in anchors}
-        residuals_deg = node.bearing_residuals_deg()
+        residuals_deg = server.bearing_residuals_deg()
         for kind, name, meaning, values in (
             (gauge, "up", "Whether it is connected, hears tags and is trusted.", {a["id"]: a["up"] for a in anchors}),
             (gauge, "trusted", "Whether the other anchors find no fault with it.", trusted),

@@ -5,7 +5,7 @@ from math import isnan
 from fastapi import APIRouter, HTTPException, Response
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.common import AssetText, Node, TagId, Text, json, problems
+from crossfix.fusion_server.api.common import AssetText, TagId, Text, View, json, problems
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, page_of_tags
 from crossfix.fusion_server.tags.heard import Listeners, last_heard_s, listeners_of
 from crossfix.fusion_server.view import ServerView
@@ -40,37 +40,39 @@ class HeardPage(TypedDict):
 
 
 @router.get("/heard", response_model=HeardPage)
-def list_heard(node: Node, search: AssetText = None, after: Text = None, limit: TagLimit = PAGE_TAGS) -> Response:
+def list_heard(server: View, search: AssetText = None, after: Text = None, limit: TagLimit = PAGE_TAGS) -> Response:
     """List the tags heard but not located: those with no position in the `stale_s` up to their last packet."""
-    heard, latest, utc_s = dict(node.heard), node.team.own_latest(), node.utc_s()
+    heard, latest, utc_s = dict(server.heard), server.team.own_latest(), server.utc_s()
     ids = [
         tag
         for tag, listeners in heard.items()
-        if tag not in latest or last_heard_s(listeners) > latest[tag]["time_s"] + node.site.tracking.stale_s
+        if tag not in latest or last_heard_s(listeners) > latest[tag]["time_s"] + server.site.tracking.stale_s
     ]
-    page, total, following = page_of_tags(node, ids, search, after, limit)
-    return json({"tags": [_heard_tag(node, tag, heard[tag], utc_s) for tag in page], "total": total, "next": following})
+    page, total, following = page_of_tags(server, ids, search, after, limit)
+    return json(
+        {"tags": [_heard_tag(server, tag, heard[tag], utc_s) for tag in page], "total": total, "next": following}
+    )
 
 
 @router.get("/tags/{id}/heard", response_model=HeardTag, responses=problems(404))
-def get_heard(node: Node, id: TagId) -> Response:
+def get_heard(server: View, id: TagId) -> Response:
     """Say which anchors hear a tag, and how strongly."""
-    listeners = dict(node.heard.get(id, {}))
-    if node.team.own_latest([id]) and (located := node.recent.last_of(id)):
-        for anchor, hearing in listeners_of(node.site, *located)[0].items():
+    listeners = dict(server.heard.get(id, {}))
+    if server.team.own_latest([id]) and (located := server.recent.last_of(id)):
+        for anchor, hearing in listeners_of(server.site, *located)[0].items():
             listeners[anchor] = max(hearing, listeners.get(anchor, hearing))
     if not listeners:
         raise HTTPException(404, "this server holds no recent packet of this tag")
-    return json(_heard_tag(node, id, listeners, node.utc_s()))
+    return json(_heard_tag(server, id, listeners, server.utc_s()))
 
 
-def _heard_tag(node: ServerView, tag: str, listeners: Listeners, utc_s: float) -> HeardTag:
+def _heard_tag(server: ServerView, tag: str, listeners: Listeners, utc_s: float) -> HeardTag:
     last_s = last_heard_s(listeners)
     heard: list[Listener] = [
         {"anchor": anchor, "rssi_dbm": None if isnan(rssi_dbm) else round(rssi_dbm, 1), "time_s": round(time_s, 6)}
         for anchor, (time_s, rssi_dbm) in listeners.items()
-        if time_s >= last_s - node.site.tracking.stale_s
+        if time_s >= last_s - server.site.tracking.stale_s
     ]
     heard.sort(key=lambda each: (each["rssi_dbm"] is None, -(each["rssi_dbm"] or 0), each["anchor"]))
-    name, age_s = node.assets.names.get(tag), round(abs(utc_s - last_s), 3)
+    name, age_s = server.assets.names.get(tag), round(abs(utc_s - last_s), 3)
     return {"tag": tag, "name": name, "time_s": round(last_s, 6), "age_s": age_s, "heard": heard}

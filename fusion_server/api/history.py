@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
-from crossfix.fusion_server.api.common import MAX_ID, Node, PlaceAndTime, TagId, Text, json, problems
+from crossfix.fusion_server.api.common import MAX_ID, PlaceAndTime, TagId, Text, View, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, PageAfter, download_records
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Event, Sample, add_degrees
@@ -56,7 +56,7 @@ class Deleted(TypedDict):
 
 @router.get("/history", response_model=HistoryPage)
 def get_history(
-    node: Node,
+    server: View,
     wanted: PlaceAndTime,
     tag: Text = None,
     order: Order = "oldest",
@@ -64,29 +64,29 @@ def get_history(
     limit: Limit = 5000,
 ) -> Response:
     """Page through stored positions, by tag, zone, floor and time. `start` is included and `end` is not."""
-    rows = _stored(node, wanted._replace(tag=tag), key_of_cursor(cursor, _KEY), limit + 1, order)
-    add_degrees(node.site.world, rows)
+    rows = _stored(server, wanted._replace(tag=tag), key_of_cursor(cursor, _KEY), limit + 1, order)
+    add_degrees(server.site.world, rows)
     following = cursor_of(_key(rows[limit - 1])) if len(rows) > limit else None
     return json({"positions": rows[:limit], "next": following})
 
 
 @router.get("/tags/{id}/history", response_model=HistoryPage)
 def get_tag_history(
-    node: Node, id: TagId, wanted: PlaceAndTime, order: Order = "oldest", cursor: Cursor = None, limit: Limit = 5000
+    server: View, id: TagId, wanted: PlaceAndTime, order: Order = "oldest", cursor: Cursor = None, limit: Limit = 5000
 ) -> Response:
     """Page through one tag's stored positions."""
-    return get_history(node, wanted, id, order, cursor, limit)
+    return get_history(server, wanted, id, order, cursor, limit)
 
 
 @router.delete("/tags/{id}/history", response_model=Deleted, responses=problems(403))
-def delete_tag_history(request: Request, node: Node, id: TagId) -> Response:
+def delete_tag_history(request: Request, server: View, id: TagId) -> Response:
     """Delete a tag's positions, events, visits and last known place. It needs the admin token."""
     if not request.app.state.access.may_delete(request):
         raise HTTPException(403, "deleting needs the token that the server was given as --admin-token")
-    deleted_s = node.request_deletion(id).result(timeout=10)
-    if node.history is None:
+    deleted_s = server.request_deletion(id).result(timeout=10)
+    if server.history is None:
         return json({"deleted": 0})
-    (rows, failures), file = node.history.erase(id, deleted_s), node.history.store.database.file
+    (rows, failures), file = server.history.erase(id, deleted_s), server.history.store.database.file
     if file and file.log_holds_deleted:
         raise HTTPException(
             503,
@@ -102,25 +102,25 @@ def delete_tag_history(request: Request, node: Node, id: TagId) -> Response:
 
 
 @router.post("/history/expire", response_model=Expiring, responses=problems(403, 409), dependencies=ADMIN_ONLY)
-def expire_history(node: Node) -> Response:
+def expire_history(server: View) -> Response:
     """Let an expiry that waits go ahead, within seconds. It cannot be undone, and needs the admin token."""
-    if (before_s := history_of(node).expiry.go_ahead()) is None:
+    if (before_s := history_of(server).expiry.go_ahead()) is None:
         raise HTTPException(409, "no expiry is waiting: one that does is an alert of the type `expiry`")
     return json({"before_s": round(before_s, 3)})
 
 
 @router.get("/history/export", response_class=StreamingResponse, responses=DOWNLOAD)
-def export_history(node: Node, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
+def export_history(server: View, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
     """Download all matching positions as one file."""
     matching: Filter = wanted._replace(tag=tag)
     return _export(
-        node, "positions", format, Sample, lambda last, rows: _stored(node, matching, last and _key(last), rows)
+        server, "positions", format, Sample, lambda last, rows: _stored(server, matching, last and _key(last), rows)
     )
 
 
 @router.get("/events", response_model=EventPage)
 def get_events(
-    node: Node,
+    server: View,
     wanted: PlaceAndTime,
     tag: Text = None,
     after: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
@@ -128,18 +128,22 @@ def get_events(
     limit: Limit = 1000,
 ) -> Response:
     """Give the events that follow an id: the first of them, or with `order=newest` the last, newest first."""
-    found = node.events.read(wanted._replace(tag=tag), after, limit + 1, newest_first=order == "newest")
+    found = server.events.read(wanted._replace(tag=tag), after, limit + 1, newest_first=order == "newest")
     events = found[:limit]
     last_id = max((event["id"] for event in events), default=after)
     return json({"events": events, "last_id": last_id, "more": len(found) > limit})
 
 
 @router.get("/events/export", response_class=StreamingResponse, responses=DOWNLOAD)
-def export_events(node: Node, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
+def export_events(server: View, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
     """Download all matching events as one file."""
     matching: Filter = wanted._replace(tag=tag)
     return _export(
-        node, "events", format, Event, lambda last, rows: node.events.read(matching, last["id"] if last else 0, rows)
+        server,
+        "events",
+        format,
+        Event,
+        lambda last, rows: server.events.read(matching, last["id"] if last else 0, rows),
     )
 
 
@@ -156,16 +160,16 @@ def key_of_cursor(cursor: str | None, form: TypeAdapter[Key]) -> Key | None:
         raise HTTPException(400, "the cursor is not the `next` of an earlier page") from error
 
 
-def history_of(node: ServerView) -> HistoryView:
+def history_of(server: ServerView) -> HistoryView:
     """Return the server's history, or refuse the request if it keeps none."""
-    if node.history is None:
+    if server.history is None:
         raise HTTPException(404, "this server keeps no history")
-    return node.history
+    return server.history
 
 
-def _export(node: ServerView, name: str, file_format: Format, record: type, page_after: PageAfter) -> Response:
+def _export(server: ServerView, name: str, file_format: Format, record: type, page_after: PageAfter) -> Response:
     """Download records. In a site with a `[world]` the last two columns are the latitude and longitude."""
-    world = node.site.world
+    world = server.site.world
     columns = {key: kind for key, kind in get_type_hints(record).items() if key not in DEGREE_KEYS}
     if world is None:
         return download_records(name, file_format, columns, page_after)
@@ -179,11 +183,11 @@ def _export(node: ServerView, name: str, file_format: Format, record: type, page
 
 
 def _stored(
-    node: ServerView, wanted: Filter, after: tuple[float, str, int] | None, limit: int, order: Order = "oldest"
+    server: ServerView, wanted: Filter, after: tuple[float, str, int] | None, limit: int, order: Order = "oldest"
 ) -> list[Sample]:
-    rows = history_of(node).store.positions(wanted, after, limit, newest_first=order == "newest")
+    rows = history_of(server).store.positions(wanted, after, limit, newest_first=order == "newest")
     for row in rows:
-        row["name"] = node.assets.names.get(row["tag"])
+        row["name"] = server.assets.names.get(row["tag"])
     return rows
 
 

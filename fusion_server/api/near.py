@@ -8,7 +8,7 @@ from fastapi import Depends, HTTPException, Query
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.common import Node, Text
+from crossfix.fusion_server.api.common import Text, View
 from crossfix.fusion_server.tags.records import Position
 from crossfix.shared.site import Site
 from crossfix.shared.site.schema import Point2
@@ -37,31 +37,31 @@ class Origin(NamedTuple):
 
 
 def _origin(
-    node: Node,
+    server: View,
     near: Annotated[str | None, Query(max_length=100, description="X,Y in metres. Nearest tags come first.")] = None,
     near_floor: Text = None,
     near_tag: Text = None,
 ) -> Origin | None:
-    return _place(node, "near", near, near_floor, near_tag)
+    return _place(server, "near", near, near_floor, near_tag)
 
 
 def _goal(
-    node: Node,
+    server: View,
     to: Annotated[str | None, Query(max_length=100, description="X,Y in metres.")] = None,
     to_floor: Text = None,
     to_tag: Text = None,
 ) -> Origin | None:
-    return _place(node, "to", to, to_floor, to_tag)
+    return _place(server, "to", to, to_floor, to_tag)
 
 
-def _place(node: Node, key: str, point: str | None, floor: str | None, tag: str | None) -> Origin | None:
+def _place(server: View, key: str, point: str | None, floor: str | None, tag: str | None) -> Origin | None:
     """Read a place from the parameters `key`, `key`_floor and `key`_tag."""
     if point is not None and tag is not None:
         raise HTTPException(400, f"give `{key}` or `{key}_tag`, not both")
     if point is None and floor is not None:
         raise HTTPException(400, f"`{key}_floor` is the floor of the point `{key}`, which is missing")
     if tag is not None:
-        if (position := node.team.latest([tag]).get(tag)) is None:
+        if (position := server.team.latest([tag]).get(tag)) is None:
             raise HTTPException(404, f"{key}_tag is {tag!r}, which has no position now")
         return Origin((position["x_m"], position["y_m"]), position["floor"], tag)
     try:

@@ -29,7 +29,7 @@ async def check_query(request: Request) -> None:
         if len(query.getlist(name)) > 1 and not repeatable[name]:
             raise HTTPException(400, f"the query parameter {name!r} may be given only once")
         if name in PLACES:
-            await _check_place(request.app.state.node, PLACES[name], query[name])
+            await _check_place(request.app.state.server, PLACES[name], query[name])
 
 
 def _parameters(dependant: Dependant) -> Iterator[tuple[str, bool]]:
@@ -40,15 +40,15 @@ def _parameters(dependant: Dependant) -> Iterator[tuple[str, bool]]:
         yield from _parameters(dependency)
 
 
-async def _check_place(node: ServerView, kind: Kind, name: str) -> None:
-    known = [place.name for place in (node.site.zones if kind == "zone" else node.site.floors)]
-    if name in known or (name.isprintable() and await run_in_threadpool(_is_in_history, node, kind, name)):
+async def _check_place(server: ServerView, kind: Kind, name: str) -> None:
+    known = [place.name for place in (server.site.zones if kind == "zone" else server.site.floors)]
+    if name in known or (name.isprintable() and await run_in_threadpool(_is_in_history, server, kind, name)):
         return
     raise HTTPException(400, f"neither the site nor its history has a {kind} {name[:100]!r}; {suggest(name, known)}")
 
 
-def _is_in_history(node: ServerView, kind: Kind, name: str) -> bool:
-    if node.history is None:
-        return bool(node.events.read(Filter(zone=name) if kind == "zone" else Filter(floor=name), 0, 1))
-    with node.history.store.database.reading() as connection:
+def _is_in_history(server: ServerView, kind: Kind, name: str) -> bool:
+    if server.history is None:
+        return bool(server.events.read(Filter(zone=name) if kind == "zone" else Filter(floor=name), 0, 1))
+    with server.history.store.database.reading() as connection:
         return is_stored(connection, kind, name)

@@ -27,7 +27,7 @@ def get_forecast(site: Draft, request: Request) -> Response:
 
     # A large site takes seconds, in which a running server's fixes would wait.
     work = partial(figures_and_maps, site)
-    return json(run_apart(work, "the forecast") if hasattr(request.app.state, "node") else work())
+    return json(run_apart(work, "the forecast") if hasattr(request.app.state, "server") else work())
 
 
 @router.post("/proposal")

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from crossfix.files.toml_rewrite import Values
 from crossfix.fusion_server.anchors.health import AnchorHealth
 from crossfix.fusion_server.api.admin import ADMIN_ONLY
-from crossfix.fusion_server.api.common import Node, TagId, Text, json, problems
+from crossfix.fusion_server.api.common import TagId, Text, View, json, problems
 from crossfix.fusion_server.api.pages import plan_response
 from crossfix.fusion_server.api.saving import Store
 from crossfix.fusion_server.editing.store import ConflictError
@@ -123,9 +123,9 @@ class ZoneList(TypedDict):
 
 
 @router.get("/site", response_model=SiteView)
-def get_site(node: Node) -> Response:
+def get_site(server: View) -> Response:
     """Describe the site."""
-    site = node.site
+    site = server.site
     view = site.model_dump(mode="json", include=set(SiteView.__required_keys__))
     for anchor, floor in zip(view["anchors"], site.anchor_floors, strict=True):
         anchor["floor"] = floor
@@ -138,19 +138,19 @@ def get_site(node: Node) -> Response:
         | {
             "floor_plan": _corners(site.plans.get(site.building.floor_names[0]), site.area),
             "revision": site.revision,
-            "refusal": node.refusal,
-            "engine": node.engine.name,
-            "bundle": node.engine.bundle_id,
-            "history": node.history is not None,
+            "refusal": server.refusal,
+            "engine": server.engine.name,
+            "bundle": server.engine.bundle_id,
+            "history": server.history is not None,
             "history_sample_s": site.history.sample_s,
         }
     )
 
 
 @router.get("/site/floor-plan", response_class=FileResponse, responses=problems(404))
-def get_floor_plan(node: Node, floor: Text = None) -> Response:
+def get_floor_plan(server: View, floor: Text = None) -> Response:
     """Give the picture of a floor's plan; by default the lowest floor's."""
-    site = node.site
+    site = server.site
     plan = site.plans.get(floor or site.building.floor_names[0])
     if plan is None or not (path := site.folder / plan.image).is_file():
         raise HTTPException(404, "the site has no plan of this floor")
@@ -158,10 +158,10 @@ def get_floor_plan(node: Node, floor: Text = None) -> Response:
 
 
 @router.get("/anchors", response_model=AnchorList)
-def list_anchors(node: Node) -> Response:
+def list_anchors(server: View) -> Response:
     """Give each anchor's health."""
-    site, faults = node.site, node.anchors.faults
-    residuals_deg = node.bearing_residuals_deg()
+    site, faults = server.site, server.anchors.faults
+    residuals_deg = server.bearing_residuals_deg()
     anchors = [
         {
             **health,
@@ -175,21 +175,21 @@ def list_anchors(node: Node) -> Response:
         for anchor, floor, health, boresight in zip(
             site.anchors,
             site.anchor_floors,
-            node.anchors.health(time.monotonic(), site.anchor_ids),
+            server.anchors.health(time.monotonic(), site.anchor_ids),
             site.rotations[:, :, 0].round(4).tolist(),
             strict=True,
         )
     ]
-    revisions = {"revision": site.revision, "assets_revision": node.assets.revision}
-    return json({"anchors": anchors, **revisions, "time_s": node.utc_s()})
+    revisions = {"revision": site.revision, "assets_revision": server.assets.revision}
+    return json({"anchors": anchors, **revisions, "time_s": server.utc_s()})
 
 
 @router.post(
     "/anchors/{id}/accept", response_model=FaultView, dependencies=ADMIN_ONLY, responses=problems(400, 403, 404, 409)
 )
-def accept_change(node: Node, store: Store, id: TagId) -> Response:
+def accept_change(server: View, store: Store, id: TagId) -> Response:
     """Save the change that is offered for a faulty anchor to the site file. Every process then follows it."""
-    site, fault = node.site, node.anchors.faults.get(id)
+    site, fault = server.site, server.anchors.faults.get(id)
     if fault is None or not fault.change:
         raise HTTPException(404, "no change is offered for this anchor")
 
@@ -206,11 +206,11 @@ def accept_change(node: Node, store: Store, id: TagId) -> Response:
 
 
 @router.get("/zones", response_model=ZoneList)
-def list_zones(node: Node) -> Response:
+def list_zones(server: View) -> Response:
     """Give each zone's occupancy."""
-    site = node.site
+    site = server.site
     tags: dict[str, list[str]] = {zone.name: [] for zone in site.zones}
-    for tag, position in sorted(node.team.latest().items()):
+    for tag, position in sorted(server.team.latest().items()):
         for name in position["zones"]:
             tags.get(name, []).append(tag)
     zones = [{**zone.model_dump(), "occupancy": len(tags[zone.name]), "tags": tags[zone.name]} for zone in site.zones]

@@ -15,7 +15,7 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.record import AlertFilter
-from crossfix.fusion_server.api.common import MAX_ID, Node, Text, problems
+from crossfix.fusion_server.api.common import MAX_ID, Text, View, problems
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Event
 from crossfix.fusion_server.view import ServerView
@@ -38,7 +38,7 @@ SUBSCRIBING_S = 0.15
 )
 def stream(
     request: Request,
-    node: Node,
+    server: View,
     tag: Text = None,
     zone: Text = None,
     floor: Text = None,
@@ -54,10 +54,10 @@ def stream(
     `alert` is an alert that was raised, acknowledged or cleared, and `forget` names a tag that was deleted.
     A client that reads too slowly misses positions, but never events.
     """
-    if positions and node.team.follow_all():
+    if positions and server.team.follow_all():
         time.sleep(SUBSCRIBING_S)
     start = next((number for number in (last_event_id, after) if number is not None), None)
-    feed = _Feed(node, Filter(tag, zone, floor=floor), node.events.newest_id() if start is None else start)
+    feed = _Feed(server, Filter(tag, zone, floor=floor), server.events.newest_id() if start is None else start)
     content = feed.run(interval_s if positions else None, request.app.state.stop)
     return StreamingResponse(content, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
@@ -65,12 +65,12 @@ def stream(
 class _Feed:
     """One client's place in the positions and the events. It pulls, so nothing queues up behind a slow client."""
 
-    def __init__(self, node: ServerView, wanted: Filter, event_id: int) -> None:
-        self._node, self._wanted = node, wanted
-        self._batch, self._event_id = node.recent.number, event_id
+    def __init__(self, server: ServerView, wanted: Filter, event_id: int) -> None:
+        self._server, self._wanted = server, wanted
+        self._batch, self._event_id = server.recent.number, event_id
         self._query_due_s = 0.0
-        self._alert_change = node.alert_book.last_change
-        self._told_deletions_s = node.forgotten.deleted_s
+        self._alert_change = server.alert_book.last_change
+        self._told_deletions_s = server.forgotten.deleted_s
 
     async def run(self, interval_s: float | None, stop: threading.Event) -> AsyncIterator[bytes]:
         # Sending the id at once lets a client that has seen no event yet resume without a gap.
@@ -83,11 +83,11 @@ class _Feed:
             parts += [
                 b"id: %d\nevent: %s\ndata: %s\n\n" % (event["id"], event["type"].encode(), orjson.dumps(event))
                 for event in events
-                if not self._node.forgotten.covers(event["tag"], event["time_s"])
+                if not self._server.forgotten.covers(event["tag"], event["time_s"])
             ]
             parts += self._alerts()
             if interval_s is not None:
-                self._node.team.follow_all()
+                self._server.team.follow_all()
             if interval_s is not None and now_s >= positions_due_s:
                 positions_due_s = now_s + interval_s
                 parts += self._positions(latest_only=interval_s > 0)
@@ -97,9 +97,9 @@ class _Feed:
             await asyncio.sleep(TICK_S)
 
     async def _events(self, now_s: float) -> list[Event]:
-        follow = partial(self._node.events.follow, self._wanted, self._event_id, EVENTS_PER_TICK)
+        follow = partial(self._server.events.follow, self._wanted, self._event_id, EVENTS_PER_TICK)
         events: list[Event] = []
-        if not self._node.events.needs_database(self._event_id):
+        if not self._server.events.needs_database(self._event_id):
             events, self._event_id = follow()
         elif now_s >= self._query_due_s:
             self._query_due_s = now_s + QUERY_S
@@ -108,14 +108,14 @@ class _Feed:
         return events
 
     def _alerts(self) -> list[bytes]:
-        changes = self._node.alert_book.changes_after(self._alert_change)
+        changes = self._server.alert_book.changes_after(self._alert_change)
         self._alert_change = changes[-1].number if changes else self._alert_change
         wanted = AlertFilter(tag=self._wanted.tag, zone=self._wanted.zone, floor=self._wanted.floor)
         return [b"event: alert\ndata: %s\n\n" % orjson.dumps(c.alert) for c in changes if wanted.admits(c.alert)]
 
     def _deletions(self) -> list[bytes]:
         """Tell of the tags that were deleted since the last call. Their places are gone, so only `tag` filters them."""
-        told_s, self._told_deletions_s = self._told_deletions_s, self._node.forgotten.deleted_s
+        told_s, self._told_deletions_s = self._told_deletions_s, self._server.forgotten.deleted_s
         return [
             b"event: forget\ndata: %s\n\n" % orjson.dumps({"tag": tag})
             for tag, time_s in self._told_deletions_s.items()
@@ -123,7 +123,7 @@ class _Feed:
         ]
 
     def _positions(self, *, latest_only: bool) -> list[bytes]:
-        batches = self._node.recent.after(self._batch)
+        batches = self._server.recent.after(self._batch)
         self._batch = batches[-1].number if batches else self._batch
         found = [position for batch in batches for position in batch.positions]
         if any(self._wanted):

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.anchors.bearings import bearings_of
-from crossfix.fusion_server.api.common import AssetText, KindAndLabels, Node, TagId, Text, json, problems
+from crossfix.fusion_server.api.common import AssetText, KindAndLabels, TagId, Text, View, json, problems
 from crossfix.fusion_server.api.near import Corner, Goal, Near, nearest_first, way_between
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Position
@@ -77,12 +77,12 @@ class Likelihood(TypedDict):
     probability: list[list[float]]
 
 
-def as_tag(node: ServerView, position: Position, utc_s: float) -> Tag:
+def as_tag(server: ServerView, position: Position, utc_s: float) -> Tag:
     """Add what depends on the moment of asking."""
     age_s = round(abs(utc_s - position["time_s"]), 3)
     # A position read back from history is stale however young it is: nothing says that the tag is still heard.
-    stale = age_s > position.get("stale_s", node.site.tracking.stale_s) or "restored" in position
-    asset = node.assets.of(position["tag"])
+    stale = age_s > position.get("stale_s", server.site.tracking.stale_s) or "restored" in position
+    asset = server.assets.of(position["tag"])
     return {
         **position,
         "name": asset.name,
@@ -94,16 +94,16 @@ def as_tag(node: ServerView, position: Position, utc_s: float) -> Tag:
 
 
 def page_of_tags(
-    node: ServerView, ids: Collection[str], search: str | None, after: str | None, limit: int
+    server: ServerView, ids: Collection[str], search: str | None, after: str | None, limit: int
 ) -> tuple[list[str], int, str | None]:
     """Return the first ids that match a search and follow `after`, how many match, and the `after` of the next page."""
-    ids = _matching(node, ids, search)
+    ids = _matching(server, ids, search)
     page = heapq.nsmallest(limit + 1, ids if after is None else [tag for tag in ids if tag > after])
     return page[:limit], len(ids), page[limit - 1] if len(page) > limit else None
 
 
 def _listed(
-    node: Node,
+    server: View,
     described: KindAndLabels,
     origin: Near,
     zone: Text = None,
@@ -113,19 +113,19 @@ def _listed(
     after: Text = None,
     limit: TagLimit = PAGE_TAGS,
 ) -> dict[str, Any]:
-    latest, utc_s = node.team.latest(), node.utc_s()
+    latest, utc_s = server.team.latest(), server.utc_s()
     wanted = Filter(zone=zone, floor=floor)
     ids = [tag for tag in latest if (described is None or tag in described) and wanted.admits_position(latest[tag])]
     if state is not None:
-        ids = [tag for tag in ids if as_tag(node, latest[tag], utc_s)["state"] == state]
+        ids = [tag for tag in ids if as_tag(server, latest[tag], utc_s)["state"] == state]
     if origin is None:
-        page, total, following = page_of_tags(node, ids, search, after, limit)
-        return {"tags": [as_tag(node, latest[tag], utc_s) for tag in page], "total": total, "next": following}
+        page, total, following = page_of_tags(server, ids, search, after, limit)
+        return {"tags": [as_tag(server, latest[tag], utc_s) for tag in page], "total": total, "next": following}
     if after is not None:
         raise HTTPException(400, "the nearest tags come on one page: raise `limit` in place of `after`")
-    others = [latest[tag] for tag in _matching(node, ids, search) if tag != origin.tag]
-    nearest = nearest_first(node.site, origin, others)[:limit]
-    tags = [{**as_tag(node, n.position, utc_s), "distance_m": n.distance_m, "walk_m": n.walk_m} for n in nearest]
+    others = [latest[tag] for tag in _matching(server, ids, search) if tag != origin.tag]
+    nearest = nearest_first(server.site, origin, others)[:limit]
+    tags = [{**as_tag(server, n.position, utc_s), "distance_m": n.distance_m, "walk_m": n.walk_m} for n in nearest]
     return {"tags": tags, "total": len(others), "next": None}
 
 
@@ -140,29 +140,29 @@ def list_tags(page: Listed) -> Response:
 
 
 @router.get("/ways", response_model=Walks, responses=problems(404))
-def get_ways(node: Node, origin: Near, goal: Goal) -> Response:
+def get_ways(server: View, origin: Near, goal: Goal) -> Response:
     """Give the length of the walk from a place to every tag, and the way to one place or tag."""
     if origin is None:
         raise HTTPException(400, "say where the walks start: give `near` or `near_tag`")
-    nearest = nearest_first(node.site, origin, list(node.team.latest().values()))
+    nearest = nearest_first(server.site, origin, list(server.team.latest().values()))
     walks_m = {each.position["tag"]: each.walk_m for each in nearest}
-    return json({"walks_m": walks_m, "way": goal and way_between(node.site, origin, goal)})
+    return json({"walks_m": walks_m, "way": goal and way_between(server.site, origin, goal)})
 
 
 @router.get("/tags/{id}", response_model=Tag, responses=problems(404))
-async def get_tag(node: Node, id: TagId) -> Response:
+async def get_tag(server: View, id: TagId) -> Response:
     """Give one tag's latest position."""
     # Handing over to a thread takes longer than the look-up, unless another worker has to be asked.
-    position = node.team.own_latest([id]).get(id) or await run_in_threadpool(_latest, node, id)
-    return json(as_tag(node, position, node.utc_s()))
+    position = server.team.own_latest([id]).get(id) or await run_in_threadpool(_latest, server, id)
+    return json(as_tag(server, position, server.utc_s()))
 
 
 @router.get("/tags/{id}/bearings", response_model=Bearings, responses=problems(404))
-def get_bearings(node: Node, id: TagId) -> Response:
+def get_bearings(server: View, id: TagId) -> Response:
     """Give each anchor's own view of the tag's last packet."""
-    fix, joined = _last_fix(node, id)
-    directions = bearings_of(node.engine, fix, joined)[0]
-    ranges_m = np.full(len(node.site.anchors), np.nan)
+    fix, joined = _last_fix(server, id)
+    directions = bearings_of(server.engine, fix, joined)[0]
+    ranges_m = np.full(len(server.site.anchors), np.nan)
     if joined is not None:
         np.fmin.at(ranges_m, joined.reports.anchor, joined.reports.range_m)
     bearings = [
@@ -172,7 +172,7 @@ def get_bearings(node: Node, id: TagId) -> Response:
             "range_m": range_m,
         }
         for name, direction, range_m in zip(
-            node.site.anchor_ids, directions.astype(float), ranges_m.round(3).tolist(), strict=True
+            server.site.anchor_ids, directions.astype(float), ranges_m.round(3).tolist(), strict=True
         )
         if np.isfinite(direction).all() or np.isfinite(range_m)
     ]
@@ -180,34 +180,34 @@ def get_bearings(node: Node, id: TagId) -> Response:
 
 
 @router.get("/tags/{id}/likelihood", response_model=Likelihood, responses=problems(404))
-def get_likelihood(node: Node, id: TagId, cells: Annotated[int, Query(ge=16, le=40_000)] = 10_000) -> Response:
+def get_likelihood(server: View, id: TagId, cells: Annotated[int, Query(ge=16, le=40_000)] = 10_000) -> Response:
     """Give the likelihood map of the tag's last packet, in at most `cells` cells."""
-    fix, joined = _last_fix(node, id)
-    found = None if joined is None else node.engine.likelihood_map(joined, cells)
+    fix, joined = _last_fix(server, id)
+    found = None if joined is None else server.engine.likelihood_map(joined, cells)
     if found is None:
-        raise HTTPException(404, f"the {node.engine.name} engine makes no likelihood maps")
+        raise HTTPException(404, f"the {server.engine.name} engine makes no likelihood maps")
     probability = np.ascontiguousarray(found.probability, float).round(9)
     return json(
         {"time_s": float(fix.time_s[0]), "min_m": found.min_m, "cell_m": found.cell_m, "probability": probability}
     )
 
 
-def _matching(node: ServerView, ids: Collection[str], search: str | None) -> Collection[str]:
+def _matching(server: ServerView, ids: Collection[str], search: str | None) -> Collection[str]:
     if search is None:
         return ids
-    return [tag for tag in ids if search.casefold() in f"{tag}\n{node.assets.names.get(tag, '')}".casefold()]
+    return [tag for tag in ids if search.casefold() in f"{tag}\n{server.assets.names.get(tag, '')}".casefold()]
 
 
-def _latest(node: ServerView, tag: str) -> Position:
-    if (position := node.team.latest([tag]).get(tag)) is None:
-        if tag in node.heard:
+def _latest(server: ServerView, tag: str) -> Position:
+    if (position := server.team.latest([tag]).get(tag)) is None:
+        if tag in server.heard:
             raise HTTPException(404, "this tag is heard, but too poorly for a position: see /tags/{id}/heard")
         raise HTTPException(404, "this tag has not been heard, or is gone: /assets/{id} says where it was last seen")
     return position
 
 
-def _last_fix(node: ServerView, tag: str) -> tuple[Fixes, Joined | None]:
-    _latest(node, tag)
-    if (found := node.recent.last_of(tag)) is None:
+def _last_fix(server: ServerView, tag: str) -> tuple[Fixes, Joined | None]:
+    _latest(server, tag)
+    if (found := server.recent.last_of(tag)) is None:
         raise HTTPException(404, "this server holds no recent packet of this tag")
     return found

@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.common import KindAndLabels, Node, PlaceAndTime, Text, Time, json, problems
+from crossfix.fusion_server.api.common import KindAndLabels, PlaceAndTime, Text, Time, View, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
 from crossfix.fusion_server.api.history import Cursor, Limit, cursor_of, history_of, key_of_cursor
 from crossfix.fusion_server.history.heat import sample_moments
@@ -95,38 +95,38 @@ Tags = Annotated[set[str] | None, Depends(_tags)]
 
 
 def _wanted(
-    node: Node,
+    server: View,
     place: PlaceAndTime,
     tags: Tags,
     is_open: Annotated[bool | None, Query(alias="open", description="True keeps the visits that go on.")] = None,
 ) -> VisitFilter:
-    return VisitFilter(*place.period_s, node.utc_s(), tags, place.zone, place.floor, is_open)
+    return VisitFilter(*place.period_s, server.utc_s(), tags, place.zone, place.floor, is_open)
 
 
 Wanted = Annotated[VisitFilter, Depends(_wanted)]
 
 
 @router.get("/visits", response_model=VisitPage)
-def get_visits(node: Node, wanted: Wanted, cursor: Cursor = None, limit: Limit = 5000) -> Response:
+def get_visits(server: View, wanted: Wanted, cursor: Cursor = None, limit: Limit = 5000) -> Response:
     """Page through the visits that overlap a period, and give their totals by tag and by zone."""
-    rows = _read(node, wanted, key_of_cursor(cursor, _KEY), limit + 1)
+    rows = _read(server, wanted, key_of_cursor(cursor, _KEY), limit + 1)
     following = cursor_of(rows[limit - 1]["key"]) if len(rows) > limit else None
     for row in rows:
         del row["key"]
-    return json({"visits": rows[:limit], "totals": None if cursor else _totals(node, wanted), "next": following})
+    return json({"visits": rows[:limit], "totals": None if cursor else _totals(server, wanted), "next": following})
 
 
 @router.get("/visits/export", response_class=StreamingResponse, responses=DOWNLOAD)
-def export_visits(node: Node, wanted: Wanted, format: Format = "csv") -> Response:
+def export_visits(server: View, wanted: Wanted, format: Format = "csv") -> Response:
     """Download all matching visits as one file."""
     return download_records(
-        "visits", format, get_type_hints(Visit), lambda last, rows: _read(node, wanted, last and last["key"], rows)
+        "visits", format, get_type_hints(Visit), lambda last, rows: _read(server, wanted, last and last["key"], rows)
     )
 
 
 @router.get("/heatmap", response_model=HeatMap)
 def get_heat_map(
-    node: Node,
+    server: View,
     tags: Tags,
     floor: Text = None,
     start: Time = None,
@@ -134,9 +134,9 @@ def get_heat_map(
     cell_m: Annotated[float, Query(ge=0.1, le=1000, description="The side of a cell.")] = 1.0,
 ) -> Response:
     """Estimate how much time tags spent in each cell of a grid on each floor."""
-    max_gap_s = node.site.tracking.gone_s + node.site.history.sample_s
+    max_gap_s = server.site.tracking.gone_s + server.site.history.sample_s
     period_s = start.timestamp() if start else -math.inf, end.timestamp() if end else math.inf
-    with history_of(node).store.database.reading() as connection:
+    with history_of(server).store.database.reading() as connection:
         moments = sample_moments(connection, stored_tags(connection) if tags is None else tags, *period_s, max_gap_s)
     centres_m = ((np.floor(moments.xy_m / cell_m) + 0.5) * cell_m).round(4)
     counts = Counter(zip(moments.floor.tolist(), *centres_m.T.tolist(), strict=True))
@@ -148,14 +148,14 @@ def get_heat_map(
     return json({"cells": cells, "cell_m": cell_m, "step_s": moments.step_s})
 
 
-def _read(node: ServerView, wanted: VisitFilter, after: VisitKey | None, limit: int) -> list[dict[str, Any]]:
+def _read(server: ServerView, wanted: VisitFilter, after: VisitKey | None, limit: int) -> list[dict[str, Any]]:
     """Return visits clipped to the period, each with the `key` that the next would follow."""
-    with history_of(node).store.database.reading() as connection:
+    with history_of(server).store.database.reading() as connection:
         rows = read_visits(connection, wanted, after, limit)
     return [
         {
             "tag": row["tag"],
-            "name": node.assets.names.get(row["tag"]),
+            "name": server.assets.names.get(row["tag"]),
             "zone": row["zone"],
             "floor": row["floor"],
             "start_s": max(row["start_s"], wanted.start_s),
@@ -167,12 +167,12 @@ def _read(node: ServerView, wanted: VisitFilter, after: VisitKey | None, limit: 
     ]
 
 
-def _totals(node: ServerView, wanted: VisitFilter) -> dict[str, list[dict[str, Any]]]:
-    with history_of(node).store.database.reading() as connection:
+def _totals(server: ServerView, wanted: VisitFilter) -> dict[str, list[dict[str, Any]]]:
+    with history_of(server).store.database.reading() as connection:
         pairs = visit_totals(connection, wanted)
     by_tag = _summed("tag", [(tag, visits, duration_s) for tag, _, visits, duration_s in pairs])
     by_zone = _summed("zone", [(zone, visits, duration_s) for _, zone, visits, duration_s in pairs])
-    return {"by_tag": [total | {"name": node.assets.names.get(total["tag"])} for total in by_tag], "by_zone": by_zone}
+    return {"by_tag": [total | {"name": server.assets.names.get(total["tag"])} for total in by_tag], "by_zone": by_zone}
 
 
 def _summed(column: str, parts: list[tuple[str, int, float]]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ _NAMED = {"anchors": "id", "zones": "name", "floors": "name", "alerts": "name"}
 _SINGULAR = {"walls": "wall", "stairs": "flight of stairs", "furniture": "piece of furniture", "alerts": "alert rule"}
 _PLURAL = {"stairs": "flights of stairs", "furniture": "pieces of furniture", "alerts": "alert rules"}
 #: Up to this many entries are named, and more are counted.
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 def changes_between(old: dict[str, Any], new: dict[str, Any]) -> str:
@@ -34,7 +34,7 @@ def _are_entries(value: Any) -> bool:
 
 def _differing(old: dict[str, Any], new: dict[str, Any]) -> str:
     keys = [key for key in new | old if old.get(key) != new.get(key)]
-    return ", ".join(keys[:_MOST_NAMED]) + " and more" * (len(keys) > _MOST_NAMED)
+    return ", ".join(keys[:_MAX_NAMED]) + " and more" * (len(keys) > _MAX_NAMED)
 
 
 def _counted(kind: str, count: int) -> str:
@@ -49,7 +49,7 @@ def _of_named(kind: str, before: list[dict[str, Any]], after: list[dict[str, Any
         "removed": [name for name in old if name not in new],
         "changed": [name for name in new if name in old and old[name] != new[name]],
     }.items():
-        if len(names) > _MOST_NAMED:
+        if len(names) > _MAX_NAMED:
             parts.append(f"{_counted(kind, len(names))} {verb}")
         elif verb == "changed":
             parts += [f"{word} {name}: {_differing(old[name], new[name])}" for name in names]

@@ -31,7 +31,7 @@ class Choices(BaseModel):
     origin_m: tuple[FiniteFloat, FiniteFloat] | None = None
 
 
-class Layer(TypedDict):
+class DrawingLayer(TypedDict):
     """A layer of a drawing."""
 
     name: str
@@ -76,7 +76,7 @@ class DrawnLevel(TypedDict):
 class DrawnWalls(TypedDict):
     """The building in a drawing, and the choices that gave it."""
 
-    layers: list[Layer]
+    layers: list[DrawingLayer]
     #: None if the drawing says where on the earth it is.
     unit_m: float | None
     #: Whether the unit is a guess from the drawing's size.

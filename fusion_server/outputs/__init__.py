@@ -32,7 +32,7 @@ class Output:
         """Take news, and return any MQTT messages to publish.
 
         This runs on the fusion thread, so it must not wait. Work for a disk or another server goes to a thread of the
-        output's own, through a queue with a limit. An output that reads the node at its own pace needs no news.
+        output's own, through a queue with a limit. An output that reads the view at its own pace needs no news.
         """
         return ()
 

@@ -33,10 +33,10 @@ class _Told(NamedTuple):
 class HomeAssistantOutput(Output):
     """It has a connection of its own, since Home Assistant may have another broker, and needs a last will."""
 
-    def __init__(self, broker: BrokerAddress, prefix: str, node: ServerView) -> None:
-        self._node, self._discovery = node, Discovery(node.topics, prefix)
+    def __init__(self, broker: BrokerAddress, prefix: str, server: ServerView) -> None:
+        self._server, self._discovery = server, Discovery(server.topics, prefix)
         topics = [self._discovery.birth_topic, self._discovery.trackers_filter]
-        self._connection = BrokerConnection(broker, topics, node.drops, self._discovery.availability(online=False))
+        self._connection = BrokerConnection(broker, topics, server.drops, self._discovery.availability(online=False))
         #: By tag, what has been sent since the connection or Home Assistant started.
         self._announced: dict[str, tuple[Asset, bool]] = {}
         self._told: dict[str, _Told] = {}
@@ -84,12 +84,12 @@ class HomeAssistantOutput(Output):
 
     def _updates(self) -> Iterator[list[Message]]:
         """Give what Home Assistant lacks, a tag at a time and the most urgent first. Each counts as sent once given."""
-        node = self._node
-        assets, floors = node.assets.by_tag, bool(node.site.floors)
+        server = self._server
+        assets, floors = server.assets.by_tag, bool(server.site.floors)
         named = [tag for tag, asset in assets.items() if asset.name]
-        self._latest = node.team.latest(named)
+        self._latest = server.team.latest(named)
         # Just after a start, a tag may not have been heard yet, or the names not have been read from the history.
-        settled = time.monotonic() >= self._started_s + node.site.tracking.gone_s
+        settled = time.monotonic() >= self._started_s + server.site.tracking.gone_s
         for tag in named:
             if tag in self._announced:
                 yield self._states(tag, settled=settled, refresh=False)
@@ -103,7 +103,7 @@ class HomeAssistantOutput(Output):
             yield self._remove(plain_name(tag))
         if self._named[0] is not assets:
             self._named = (assets, set(map(plain_name, named)))
-        if settled and (node.history is None or node.history.healthy):
+        if settled and (server.history is None or server.history.healthy):
             yield from map(self._remove, self._devices - self._named[1])
         for tag in named:
             yield self._states(tag, settled=settled)
@@ -112,7 +112,7 @@ class HomeAssistantOutput(Output):
         """Return a tag's state if its place has changed, or with `refresh` also if only its coordinates are old."""
         position, told = self._latest.get(tag), self._told.get(tag)
         if position is None:
-            deleted = tag in self._node.forgotten.deleted_s
+            deleted = tag in self._server.forgotten.deleted_s
             known = told is not None and told.place is None and not (deleted and told.seen_s)
             if known or not (told or settled):
                 return []
@@ -126,9 +126,9 @@ class HomeAssistantOutput(Output):
         return self._discovery.states(tag, position, now.seen_s)
 
     def _last_seen_s(self, tag: str) -> float | None:
-        if self._node.history is None or self._node.history.healthy:
+        if self._server.history is None or self._server.history.healthy:
             with suppress(SQLAlchemyError):
-                last = self._node.last_seen.of([tag]).get(tag)
+                last = self._server.last_seen.of([tag]).get(tag)
                 return last["time_s"] if last else None
         return None
 

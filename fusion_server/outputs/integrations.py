@@ -19,27 +19,27 @@ from crossfix.shared.transport.broker import BrokerAddress
 log = logging.getLogger(__name__)
 
 
-def start_outputs(settings: OutputSettings, node: ServerView, broker: BrokerAddress) -> list[Output]:
+def start_outputs(settings: OutputSettings, server: ServerView, broker: BrokerAddress) -> list[Output]:
     """Of the workers that share a site, only the one that judges its alerts sends anything, and does so for all."""
-    if not node.team.leads:
+    if not server.team.leads:
         log.info("the worker with partition 0 serves the outputs, so this one leaves them to it")
         return []
     outputs: list[Output] = []
     if home := settings.home_assistant:
         address = BrokerAddress.parse(home.broker.get_secret_value()) if home.broker else broker
-        outputs.append(HomeAssistantOutput(address, home.prefix, node))
+        outputs.append(HomeAssistantOutput(address, home.prefix, server))
     if settings.omlox:
-        outputs.append(OmloxOutput(settings.omlox, node))
+        outputs.append(OmloxOutput(settings.omlox, server))
     if settings.webhooks:
-        path = settings.outbox or _outbox_path(node)
+        path = settings.outbox or _outbox_path(server)
         try:
-            outputs.append(Webhooks(settings.webhooks, node, path))
+            outputs.append(Webhooks(settings.webhooks, server, path))
         except (SQLAlchemyError, InputError) as error:
             cause = getattr(error.__cause__, "strerror", None) or describe(error)
             raise InputError(f"webhooks cannot wait in {path}: {cause}. Name another file as `outbox`") from error
     return outputs
 
 
-def _outbox_path(node: ServerView) -> Path | None:
+def _outbox_path(server: ServerView) -> Path | None:
     """A server that keeps no history writes nothing about tags to the disk."""
-    return outbox_beside(node.history.beside) if node.history else None
+    return outbox_beside(server.history.beside) if server.history else None

@@ -57,11 +57,11 @@ def location_of(position: Position, building: Building, hub: Omlox, trackables: 
 class OmloxOutput(Output):
     """Its own thread sends each tag's latest position, if that is new. Nothing queues while the hub is away."""
 
-    def __init__(self, hub: Omlox, node: ServerView) -> None:
+    def __init__(self, hub: Omlox, server: ServerView) -> None:
         root = httpx.URL(hub.url.get_secret_value())
         self._endpoint = Endpoint("omlox hub", root.copy_with(path=root.path.rstrip("/") + "/providers/locations"))
         self._tokens, self._trackables = Tokens.of(hub), Trackables(self._endpoint, hub.zone_id)
-        self._hub, self._node, self._stop = hub, node, threading.Event()
+        self._hub, self._server, self._stop = hub, server, threading.Event()
         #: By tag, the time of the last position that the hub took.
         self._sent_s: dict[str, float] = {}
         threading.Thread(target=self._run, name="omlox", daemon=True).start()
@@ -81,16 +81,16 @@ class OmloxOutput(Output):
         self._tokens.close()
 
     def _push(self) -> None:
-        node, hub = self._node, self._hub
-        latest = node.team.latest()
+        server, hub = self._server, self._hub
+        latest = server.team.latest()
         self._sent_s = {tag: time_s for tag, time_s in self._sent_s.items() if tag in latest}
         new = [p for tag, p in latest.items() if self._sent_s.get(tag) != p["time_s"] and "restored" not in p]
         for start in range(0, len(new), LOCATIONS_PER_REQUEST):
             if (headers := self._tokens.headers()) is None:
                 return
             self._trackables.refresh(headers)
-            batch = node.forgotten.remaining(new[start : start + LOCATIONS_PER_REQUEST])
-            building, trackables = node.site.building, self._trackables.of
+            batch = server.forgotten.remaining(new[start : start + LOCATIONS_PER_REQUEST])
+            building, trackables = server.site.building, self._trackables.of
             locations = [location_of(each, building, hub, trackables(provider_id(each["tag"]))) for each in batch]
             if not self._endpoint.send(hub.method, orjson.dumps(locations), headers):
                 if self._endpoint.status == HTTPStatus.UNAUTHORIZED:

@@ -52,8 +52,8 @@ class Webhooks(Output):
     Events are read by id from the log, so those of every worker come in one order, and a crash loses none.
     """
 
-    def __init__(self, receivers: Sequence[Webhook], node: ServerView, outbox_file: Path | None) -> None:
-        self._node, self._stop = node, threading.Event()
+    def __init__(self, receivers: Sequence[Webhook], server: ServerView, outbox_file: Path | None) -> None:
+        self._server, self._stop = server, threading.Event()
         self._types = {kind for receiver in receivers for kind in receiver.types}
         self._outbox = Outbox(outbox_file, [_mark_name(receiver) for receiver in receivers])
         self._endpoints = [
@@ -110,14 +110,14 @@ class Webhooks(Output):
             self._problem = None
 
     def _fill_outbox(self) -> None:
-        changes = self._node.alert_book.changes_after(self._alert_change)  # First, so each follows its event.
+        changes = self._server.alert_book.changes_after(self._alert_change)  # First, so each follows its event.
         alerts = [*self._missed, *(change.alert for change in changes)]
         events, event_id = self._new_events()
         letters = [*map(self._event_letter, events), *map(self._alert_letter, alerts)]
         marks = {"alerts": max([self._outbox.mark("alerts") or 0, *(alert["id"] for alert in alerts)])}
         marks |= {} if event_id is None else {"events": event_id}
         if letters or any(self._outbox.mark(name) != number for name, number in marks.items()):
-            deleted = self._node.forgotten.covers
+            deleted = self._server.forgotten.covers
             wanted = [each for each in letters if each.type in self._types and not deleted(each.tag or "", each.time_s)]
             self._outbox.add(wanted, marks)
         self._missed, self._event_id = [], event_id
@@ -130,13 +130,13 @@ class Webhooks(Output):
                 self._forgotten.popleft()
         if time.monotonic() >= self._pruned_s + PRUNE_S:
             self._pruned_s = time.monotonic()
-            days = min(GIVE_UP_DAYS, self._node.site.history.retention_days)
-            lost = self._outbox.prune(days * 86_400, self._pruned_s, self._node.utc_s())
-            self._node.drops.count("webhook_given_up", lost, "a webhook's receiver is too far behind")
+            days = min(GIVE_UP_DAYS, self._server.site.history.retention_days)
+            lost = self._outbox.prune(days * 86_400, self._pruned_s, self._server.utc_s())
+            self._server.drops.count("webhook_given_up", lost, "a webhook's receiver is too far behind")
 
     def _new_events(self) -> tuple[list[Event], int | None]:
         """Return the next events and the id to go on from. While the history is away they wait, but alerts do not."""
-        events, after = self._node.events, self._event_id
+        events, after = self._server.events, self._event_id
         with suppress(SQLAlchemyError):
             if after is None:  # A mark beyond the newest event is from a history that has since been replaced.
                 newest_id, marked_id = events.newest_id(), self._outbox.mark("events")
@@ -148,7 +148,7 @@ class Webhooks(Output):
         """Return the alerts that a run which crashed had stored, but not yet put into the outbox."""
         last_id = self._outbox.mark("alerts")
         with suppress(SQLAlchemyError):
-            newest = self._node.alerts.read(AlertFilter(), 1000)
+            newest = self._server.alerts.read(AlertFilter(), 1000)
             if last_id is None:
                 self._outbox.add([], {"alerts": newest[0]["id"] if newest else 0})
             return [alert for alert in reversed(newest) if last_id is not None and alert["id"] > last_id]
@@ -163,7 +163,7 @@ class Webhooks(Output):
         return self._letter(name, ALERT_TYPES[alert["state"]], alert["tag"], time_s, alert)
 
     def _letter(self, name: str, kind: str, tag: str | None, time_s: float, data: Mapping[str, object]) -> Letter:
-        site = self._node.site.name
+        site = self._server.site.name
         body = orjson.dumps({"type": kind, "timestamp": iso_time(time_s), "data": {"site": site, **data}})
         return Letter(f"msg_{zlib.crc32(site.encode()):08x}_{name}", kind, tag, time_s, body)
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 #: How far from its origin a site may lie. There the plane stretches lengths by 1 cm in a kilometre.
 MAX_REACH_M = 50_000
 #: Two known points must be this far apart. The distance on the earth may differ by this much, or by this share.
-_LEAST_BASELINE_M, _SLACK_M, _SLACK_SHARE = 2.0, 2.0, 0.1
+_MIN_BASELINE_M, _SLACK_M, _SLACK_SHARE = 2.0, 2.0, 0.1
 
 #: What a position gains in a site that has a place in the world.
 DEGREE_KEYS = ("latitude_deg", "longitude_deg")
@@ -40,10 +40,8 @@ class World(Section):
         """Fit two points (point, xy) to their places (point, longitude and latitude). Both take half of any misfit."""
         span_m = points_m[1] - points_m[0]
         bearing_deg, _, earth_m = _ellipsoid().inv(*places_deg.ravel().tolist())
-        if min(site_m := float(np.hypot(*span_m)), earth_m) < _LEAST_BASELINE_M:
-            raise InputError(
-                f"the two points must be at least {_LEAST_BASELINE_M:g} m apart, and the further the better"
-            )
+        if min(site_m := float(np.hypot(*span_m)), earth_m) < _MIN_BASELINE_M:
+            raise InputError(f"the two points must be at least {_MIN_BASELINE_M:g} m apart, and the further the better")
         if abs(earth_m - site_m) > max(_SLACK_M, _SLACK_SHARE * site_m):
             raise InputError(
                 f"the points are {site_m:,.1f} m apart in the site, but {earth_m:,.1f} m on the earth. "

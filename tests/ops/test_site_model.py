@@ -14,7 +14,7 @@ from crossfix.ops.deployment.sources import Sources
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import BUILTIN, load_site
 from crossfix.shared.site.watch import SiteWatch
-from crossfix.survey.calibration.held_out import Fit
+from crossfix.survey.calibration.held_out import FittedSite
 from crossfix.survey.calibration.site_file import write_site
 from tests.helpers import plane_waves, report_messages
 from tests.live import get_json, needs_mosquitto, wait_for
@@ -95,7 +95,7 @@ def test_a_deployment_carries_the_bundle(path):
 def test_a_calibrated_file_in_another_folder_keeps_its_bundle(path):
     site, out = load_site(path), path.parent / "elsewhere" / "calibrated.toml"
     out.parent.mkdir()
-    write_site(path, site, Fit(site, None), out)
+    write_site(path, site, FittedSite(site, None), out)
     assert load_site(out).model == "../models/tuned"
 
 

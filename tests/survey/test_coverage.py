@@ -3,7 +3,7 @@ import pytest
 
 from crossfix.shared.reports.correction import calibrated
 from crossfix.survey.calibration.calibrate import calibrate
-from crossfix.survey.calibration.held_out import Fit
+from crossfix.survey.calibration.held_out import FittedSite
 from crossfix.survey.calibration.occupancy import fit_occupancy
 from crossfix.survey.calibration.survey import PLACE_M, Survey
 from crossfix.survey.coverage import covered_share
@@ -47,7 +47,7 @@ def test_a_quiet_corner_does_not_narrow_the_radii_of_the_whole_hall():
     assert np.mean(errors_m(estimates, rough) < estimates.radius95_m) > 0.9
     quiet = measured(HALL, strewn(100, seed=2), range_m=0.05, seed=2)
     default_m, corner_m, whole_m = (
-        np.median(locate(fit, quiet).radius95_m) for fit in (Fit(HALL, None), corner.fit, whole.fit)
+        np.median(locate(fit, quiet).radius95_m) for fit in (FittedSite(HALL, None), corner.fit, whole.fit)
     )
     assert whole_m < 0.3 * default_m < 0.6 * default_m < corner_m < default_m
 

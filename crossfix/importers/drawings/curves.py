@@ -12,7 +12,7 @@ from crossfix.importers.drawings.pieces import MAX_THICKNESS_M, SLIP_M, cross, d
 #: A line that turns by more than this at one point has a corner there.
 _CORNER_DEG = 25.0
 #: A line without corners is a curve if it is this long, and turns by this much in all, at so many points or more.
-_LEAST_LENGTH_M, _LEAST_TURN_DEG, _LEAST_BENDS = 1.0, 5.0, 3
+_MIN_LENGTH_M, _MIN_TURN_DEG, _MIN_BENDS = 1.0, 5.0, 3
 #: The distance between two faces may vary by this much, and by no more than this share of their length.
 _WOBBLE_M, _WOBBLE_SHARE = 0.25, 0.25
 #: Where along a line it is looked at.
@@ -61,8 +61,8 @@ def _smooth_runs(pieces_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     run = np.append(0, np.cumsum(~goes_on))
     runs = shapely.remove_repeated_points(shapely.linestrings(ordered_m.reshape(-1, 2), indices=run.repeat(2)))
     bends_deg = np.append(0, turn_deg * goes_on)
-    is_bent = (np.bincount(run, bends_deg > 0.05) >= _LEAST_BENDS) & (np.bincount(run, bends_deg) >= _LEAST_TURN_DEG)
-    return runs, is_bent & (shapely.length(runs) >= _LEAST_LENGTH_M)
+    is_bent = (np.bincount(run, bends_deg > 0.05) >= _MIN_BENDS) & (np.bincount(run, bends_deg) >= _MIN_TURN_DEG)
+    return runs, is_bent & (shapely.length(runs) >= _MIN_LENGTH_M)
 
 
 def _lines_of(geometry: shapely.Geometry) -> list[shapely.LineString]:

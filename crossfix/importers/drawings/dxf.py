@@ -22,7 +22,7 @@ MAX_DEPTH = 16
 #: A curve becomes straight pieces that stray from it by this share of its size.
 _CURVE_TOLERANCE = 0.001
 #: In the drawing's unit. A surveyor's grid in millimetres reaches 1e10, and rounding errors at 1e11 are 1e-5.
-_FARTHEST, _LEAST_TOLERANCE = 1e11, 1e-4
+_FARTHEST, _MIN_TOLERANCE = 1e11, 1e-4
 _LINES = {"LINE", "LWPOLYLINE", "POLYLINE", "ARC", "CIRCLE", "ELLIPSE", "SPLINE"}
 _BINARY = b"AutoCAD Binary DXF"
 _SURVEY_FOOT_M = 1200 / 3937
@@ -133,7 +133,7 @@ def _corners(entity: Any) -> Iterable[Vec3]:
     # A curve is halved until it is within the tolerance. That never ends if rounding errors are larger, or with NaN.
     if not all(corner.magnitude < _FARTHEST for corner in outline.control_vertices()):
         raise InputError("the drawing holds a curve whose coordinates are not numbers, or far too large")
-    return outline.flattening(max(_CURVE_TOLERANCE * outline.bbox().size.magnitude, _LEAST_TOLERANCE))
+    return outline.flattening(max(_CURVE_TOLERANCE * outline.bbox().size.magnitude, _MIN_TOLERANCE))
 
 
 def _place(drawing: Drawing, geodata: Any) -> None:

@@ -12,12 +12,12 @@ from crossfix.shared.site.world import World
 
 #: A drawing that names no unit is in metres if it spans up to the first, in centimetres up to the second, and beyond
 #: that in millimetres, which are the commonest. The editor shows the size that results.
-_MOST_METRES, _MOST_CENTIMETRES = 400, 5000
+_MAX_METRES, _MAX_CENTIMETRES = 400, 5000
 #: A drawing that lies further from its origin is on a surveyor's grid, and is moved to the origin.
 _FAR_M = 1000.0
 
 
-class Placement(NamedTuple):
+class DrawingPlacement(NamedTuple):
     """Where a drawing goes. See `DrawnWalls` for the last three."""
 
     to_metres: Transform
@@ -26,21 +26,21 @@ class Placement(NamedTuple):
     origin_m: list[float] | None = None
 
 
-def place(drawing: Drawing, walls: np.ndarray, choices: Choices) -> Placement:
+def place(drawing: Drawing, walls: np.ndarray, choices: Choices) -> DrawingPlacement:
     """Place a drawing, given the pieces (piece, end, xy) of its walls."""
     points, shift_m = walls.reshape(-1, 2), np.array(choices.shift_m)
     if to_degrees := drawing.to_degrees:
         world = choices.world or _world_around(to_degrees(points), choices.x_bearing_deg)
         kept = choices.world or world.with_origin_at(-shift_m)
-        return Placement(lambda points: world.to_metres(to_degrees(points)) + shift_m, world=kept)
+        return DrawingPlacement(lambda points: world.to_metres(to_degrees(points)) + shift_m, world=kept)
     unit_m = choices.unit_m or drawing.unit_m or _guess_unit_m(np.ptp(points, axis=0).max())
     origin_m = points.min(axis=0) * unit_m
     if np.abs(points * unit_m).min(axis=0).max() <= _FAR_M:
-        return Placement(lambda points: points * unit_m + shift_m, unit_m)
+        return DrawingPlacement(lambda points: points * unit_m + shift_m, unit_m)
     if choices.origin_m and np.abs(origin_m - choices.origin_m).max() < MAX_EXTENT_M:
         origin_m = np.array(choices.origin_m)
     origin_m = (origin_m - shift_m).round(4)
-    return Placement(lambda points: points * unit_m - origin_m, unit_m, origin_m=origin_m.tolist())
+    return DrawingPlacement(lambda points: points * unit_m - origin_m, unit_m, origin_m=origin_m.tolist())
 
 
 def _world_around(corners_deg: np.ndarray, x_bearing_deg: float | None) -> World:
@@ -65,6 +65,6 @@ def _main_heading_deg(pieces_m: np.ndarray) -> float:
 
 
 def _guess_unit_m(extent: float) -> float:
-    if extent <= _MOST_METRES:
+    if extent <= _MAX_METRES:
         return 1.0
-    return 0.01 if extent <= _MOST_CENTIMETRES else 0.001
+    return 0.01 if extent <= _MAX_CENTIMETRES else 0.001

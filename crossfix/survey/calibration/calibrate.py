@@ -13,7 +13,7 @@ from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import PriorFile
 from crossfix.survey.calibration.error_model import fit_error_model
-from crossfix.survey.calibration.held_out import MIN_POINTS, Fit, HeldOut, Step
+from crossfix.survey.calibration.held_out import MIN_POINTS, FittedSite, HeldOut, Step
 from crossfix.survey.calibration.losses import fit_losses
 from crossfix.survey.calibration.occupancy import fit_occupancy, shows_habits
 from crossfix.survey.calibration.phases import fit_arrays
@@ -58,7 +58,7 @@ class Trial:
 class Calibration:
     """A calibrated site, and how it came about."""
 
-    fit: Fit
+    fit: FittedSite
     findings: list[Finding]
     #: The mistyped points and odd tags that were not fitted to.
     left_out: list[Finding]
@@ -88,9 +88,9 @@ def _on_clear_links(fit_site: Callable[[Site, Survey], Site]) -> Step:
     return _on_site(step)
 
 
-def _learn_prior(fit: Fit, survey: Survey) -> Fit:
+def _learn_prior(fit: FittedSite, survey: Survey) -> FittedSite:
     prior = fit.site.prior or PriorFile(file="prior.npz")
-    return Fit(fit.site.changed(prior=prior), fit_occupancy(fit.site, survey, prior.floor))
+    return FittedSite(fit.site.changed(prior=prior), fit_occupancy(fit.site, survey, prior.floor))
 
 
 def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) -> Iterator[tuple[str, Step]]:
@@ -140,7 +140,7 @@ def _surveyed(traffic: Traffic) -> Survey | None:
     return Survey(joined, joined.truth_m, group, place, has_truth=True) if group.max() + 1 >= MIN_POINTS else None
 
 
-def _walked(fit: Fit, joined: Joined, *, mended: bool) -> Survey:
+def _walked(fit: FittedSite, joined: Joined, *, mended: bool) -> Survey:
     """Take the fixes that the site can place, if the tags went around enough."""
     joined = joined[thinned(joined, np.zeros(len(joined), int), 2 * MAX_ROWS)]
     estimates = fit.engine().locate(calibrated(fit.site, joined))
@@ -186,12 +186,12 @@ def gain_from_turns(traffic: Traffic) -> tuple[float, float] | None:
     if survey is None or survey.group.max() + 1 < MIN_POINTS_FOR_TURNS:
         return None
     survey = survey[thinned(survey.joined, survey.group, MAX_ROWS // 4)]
-    first = HeldOut.start(Fit(traffic.site.changed(prior=None), None), survey)
+    first = HeldOut.start(FittedSite(traffic.site.changed(prior=None), None), survey)
     turned = first.after(_on_clear_links(partial(fit_geometry, free=["turn"])))
     return (first.loss, turned.loss) if turned.beats(first, clearly=True) else None
 
 
-def _fit(given: Fit, mended: Site, survey: Survey, prior: bool | None) -> tuple[HeldOut, HeldOut, list[Trial]]:
+def _fit(given: FittedSite, mended: Site, survey: Survey, prior: bool | None) -> tuple[HeldOut, HeldOut, list[Trial]]:
     """Return the held-out fits of the site as given and as calibrated, and the trials that led there."""
     first = HeldOut.start(given, survey)
     if mended.anchors == given.site.anchors:
@@ -213,7 +213,7 @@ def calibrate(site: Site, joined: Joined, *, prior: bool | None = None) -> Calib
     for finding in wrong_units(site):
         raise InputError(finding.message)
     occupancy = load_occupancy(site.folder / site.prior.file) if site.prior and prior is not False else None
-    given = Fit(site.changed(prior=None) if occupancy is None else site, occupancy)
+    given = FittedSite(site.changed(prior=None) if occupancy is None else site, occupancy)
     if site.surveyed.all():
         return _refine(given, joined, prior)
     if (message := ranges_in_wrong_units(site, joined.reports)) is not None:
@@ -229,7 +229,7 @@ def calibrate(site: Site, joined: Joined, *, prior: bool | None = None) -> Calib
         return unrefined
 
 
-def _refine(given: Fit, joined: Joined, prior: bool | None) -> Calibration:
+def _refine(given: FittedSite, joined: Joined, prior: bool | None) -> Calibration:
     """Mend and fit the anchors that are placed."""
     site, diagnosis = given.site, diagnose(given.site, joined)
     findings, left_out, traffic = diagnosis.findings, diagnosis.left_out, diagnosis.traffic

@@ -27,13 +27,13 @@ MIN_BLIND_GAIN = 0.08
 
 
 @dataclass(frozen=True)
-class Fit:
+class FittedSite:
     """A site, and the contents of its prior's file."""
 
     site: Site
     occupancy: Occupancy | None
 
-    def differs(self, other: "Fit") -> bool:
+    def differs(self, other: "FittedSite") -> bool:
         """Whether anything would be written differently."""
         return self.occupancy is not other.occupancy or self.site.model_dump() != other.site.model_dump()
 
@@ -44,7 +44,7 @@ class Fit:
         return LikelihoodEngine(self.site, Prior(self.site, self.occupancy, self.site.prior.floor))
 
 
-Step = Callable[[Fit, Survey], Fit]
+Step = Callable[[FittedSite, Survey], FittedSite]
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,16 @@ class HeldOut:
     survey: Survey
     #: The survey's sample by fold, and the rest of the survey for each.
     folds: list[tuple[Survey, Survey]]
-    fold_fits: list[Fit]
+    fold_fits: list[FittedSite]
     #: Makes the fit to the whole survey, which is only needed if these steps are kept.
-    make: Callable[[], Fit]
+    make: Callable[[], FittedSite]
     #: The state before any step, which sets the scale of the losses.
     first: "HeldOut | None" = None
     #: The steps since then.
     steps: tuple[Step, ...] = ()
 
     @staticmethod
-    def start(fit: Fit, survey: Survey) -> "HeldOut":
+    def start(fit: FittedSite, survey: Survey) -> "HeldOut":
         """Deal a survey into folds."""
         fold = deal(np.arange(survey.group.max() + 1), FOLDS)
         folds = [
@@ -95,7 +95,7 @@ class HeldOut:
         return reduce(HeldOut.after, self.steps, HeldOut(survey, folds, [given] * len(folds), lambda: given))
 
     @cached_property
-    def fit(self) -> Fit:
+    def fit(self) -> FittedSite:
         """The fit to the whole survey."""
         return self.make()
 

@@ -19,11 +19,11 @@ _USUAL_FACTOR = 2.0
 #: Losses are fitted as the logarithms of themselves plus this, so that a loss of 0 can grow.
 _OFFSET_DB = 1.0
 #: Beyond this a barrier lets nothing through, and levels cannot tell more.
-_MOST_DB = 60.0
+_MAX_DB = 60.0
 #: A loss keeps its value unless the fit moves it by this much, and by this share.
-_LEAST_CHANGE_DB, _LEAST_CHANGE = 0.5, 0.1
+_MIN_CHANGE_DB, _MIN_CHANGE = 0.5, 0.1
 #: Only the commonest kinds of barrier have their loss fitted. Each costs time, and needs paths through it.
-_MOST_KINDS = 16
+_MAX_KINDS = 16
 
 #: What barriers share if they share a loss: whether they are slabs, their material, and their own `loss_db`.
 Kind = tuple[bool, str | None, float | None]
@@ -61,7 +61,7 @@ def fit_losses(site: Site, survey: Survey) -> Site:
     survey, building = survey.sample, site.building
     evidence = LevelKind(site).read(survey.joined, site.error_model)
     kinds = [_kind(barrier) for barrier in building.barriers]
-    free = [kind for kind, _ in Counter(kinds).most_common(_MOST_KINDS)]
+    free = [kind for kind, _ in Counter(kinds).most_common(_MAX_KINDS)]
     member = np.array([[kind == each for each in free] for kind in kinds])  # (barrier, kind)
     given_db = building.barrier_loss_db[member.argmax(axis=0)].astype(float)
     start, trial, position_m = np.log(given_db + _OFFSET_DB), _TrialLosses(site), survey.position_m[:, None]
@@ -74,11 +74,11 @@ def fit_losses(site: Site, survey: Survey) -> Site:
         log_likelihood = sum(survey.weight @ levels.log_likelihood(truth)[:, 0] for levels in evidence)
         return np.square((logs - start) / np.log(_USUAL_FACTOR)).sum() / 2 - log_likelihood
 
-    bounds = [np.log([_OFFSET_DB, _MOST_DB + _OFFSET_DB])] * len(free)
+    bounds = [np.log([_OFFSET_DB, _MAX_DB + _OFFSET_DB])] * len(free)
     # The step of the finite differences stands well above the rounding of the evidence, which is in float32.
     best = minimize(cost, start, method="L-BFGS-B", bounds=bounds, tol=1e-6, options={"eps": 1e-3}).x
     fitted_db = np.exp(best) - _OFFSET_DB
-    moved = np.abs(fitted_db - given_db) > np.maximum(_LEAST_CHANGE_DB, _LEAST_CHANGE * given_db)
+    moved = np.abs(fitted_db - given_db) > np.maximum(_MIN_CHANGE_DB, _MIN_CHANGE * given_db)
     return _with_losses(site, {free[index]: round(float(fitted_db[index]), 1) for index in np.flatnonzero(moved)})
 
 

@@ -90,8 +90,8 @@ def _solve(
         residual = _residuals(site, sightings, position_m, change)
         nudged = [_residuals(site, sightings, position_m, change + _STEP * np.eye(10)[column]) for column in columns]
         # Clipping tames the jumps of an azimuth at half a turn and right by an anchor.
-        slopes = np.clip(signs[:, None] * (np.array(nudged) - residual)[:, link, part] / _STEP, -1e3, 1e3)
-        jacobian = coo_array((slopes.ravel(), places), shape=(len(link), len(unknown))).tocsr()
+        derivatives = np.clip(signs[:, None] * (np.array(nudged) - residual)[:, link, part] / _STEP, -1e3, 1e3)
+        jacobian = coo_array((derivatives.ravel(), places), shape=(len(link), len(unknown))).tocsr()
         weighted = jacobian.T * (_weights(sightings, residual) * survey.weight[sightings.fix, None])[link, part]
         stiffness = 1 / (usual**2 + unknown**2 / 4)
         normal = (weighted @ jacobian + diags_array(stiffness)).tocsc()

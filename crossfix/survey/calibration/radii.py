@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from crossfix.shared.site.calibration import ErrorModel
-from crossfix.survey.calibration.held_out import Fit, HeldOut
+from crossfix.survey.calibration.held_out import FittedSite, HeldOut
 from crossfix.survey.calibration.survey import Survey
 
 _SCALE_BOUNDS = (0.6, 5.0)
@@ -26,7 +26,7 @@ def with_honest_radii(held: HeldOut, covered: float) -> HeldOut:
         return held
     scale = round(float(np.clip(held.fit.site.error_model.radius_scale * factor, *_SCALE_BOUNDS)), 2)
 
-    def scaled(fit: Fit, _: Survey) -> Fit:
+    def scaled(fit: FittedSite, _: Survey) -> FittedSite:
         error_model = fit.site.error_model.model_copy(update={"radius_scale": scale})
         return replace(fit, site=fit.site.changed(error_model=error_model))
 
@@ -39,7 +39,7 @@ def _partly_narrowed(held: HeldOut, factor: float, covered: float) -> float:
     The default radii allow for a room that nobody has seen. The share that is taken back, in the logarithm, is the
     square of the uncovered share: a survey of half the area has met most kinds of place, and one of a corner has not.
     """
-    default = held.after(lambda fit, _: Fit(fit.site.changed(error_model=ErrorModel(), prior=None), None))
+    default = held.after(lambda fit, _: FittedSite(fit.site.changed(error_model=ErrorModel(), prior=None), None))
     both = np.isfinite(held.radius95_m + default.radius95_m)
     if not both.any():
         return factor

@@ -10,7 +10,7 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, Target, claim, path_of, write_files
 from crossfix.shared.site import Site
 from crossfix.shared.site.file import parse_values, read_contents
-from crossfix.survey.calibration.held_out import Fit
+from crossfix.survey.calibration.held_out import FittedSite
 
 
 def _update(table: Values, old: Values, new: Values) -> None:
@@ -52,7 +52,7 @@ def put_fitted(values: Values, given: Site, fitted: Site) -> None:
     _update(values, *(site.model_dump(mode="json", include={"error_model", "materials"}) for site in (given, fitted)))
 
 
-def write_site(source: Path, given: Site, fit: Fit, out: Target) -> None:
+def write_site(source: Path, given: Site, fit: FittedSite, out: Target) -> None:
     """Write `source`, which holds `given`, with the fitted keys changed and every comment kept."""
     values = parse_values(contents := read_contents(source), source)
     put_fitted(values, given, fit.site)

@@ -15,7 +15,7 @@ from crossfix.survey.diagnosis.findings import Finding, mended
 from crossfix.survey.diagnosis.guesses import Guess, angle_readings, conventions, swaps
 from crossfix.survey.diagnosis.loudness import levels_rule_out_swap
 from crossfix.survey.diagnosis.mistakes import Mistake, likeliest_mistake
-from crossfix.survey.diagnosis.traffic import LEAST_FIXES, Traffic
+from crossfix.survey.diagnosis.traffic import MIN_FIXES, Traffic
 
 #: With the tags in fewer places, a wrong pose cannot be told from an echo.
 MIN_PLACES = 2.5
@@ -70,7 +70,7 @@ def _best_guess(
     site, settled = traffic.site, set(traffic.anchors) - set(open_anchors)
     suspects = [anchor for anchor in open_anchors if agreements.get(anchor, 1) < _SOUND_AGREEMENT]
     # Where no tag came, as on a floor that was not walked, nothing agrees. Such anchors must not crowd out the others.
-    suspects.sort(key=lambda anchor: (np.count_nonzero(views[anchor].clear) < LEAST_FIXES, agreements[anchor]))
+    suspects.sort(key=lambda anchor: (np.count_nonzero(views[anchor].clear) < MIN_FIXES, agreements[anchor]))
     singles = dict(_single_mistakes(site, views, suspects))
     guesses = list(angle_readings(traffic))
     for guess in swaps(site, views, suspects, settled):
@@ -151,7 +151,7 @@ def _unless_ambiguous(best: Finding, rivals: list[Guess]) -> Finding:
 
 def _disagreeing(site: Site, views: Mapping[int, View], agreements: Mapping[int, float]) -> Iterator[int]:
     """Yield the anchors that agree far less than the others, for no reason that could be found."""
-    judged = [anchor for anchor, view in views.items() if np.count_nonzero(view.clear) >= LEAST_FIXES]
+    judged = [anchor for anchor, view in views.items() if np.count_nonzero(view.clear) >= MIN_FIXES]
     usual = float(np.median([agreements[anchor] for anchor in judged] or 0))
     for anchor in judged:
         if not views[anchor].has_directions:

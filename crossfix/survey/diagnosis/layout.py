@@ -24,7 +24,7 @@ _SAME_M = 0.05
 #: A board that faces down from less than this above a floor is meant for the ceiling below.
 _SLAB_M = 0.4
 #: A board faces away if less than this share of the tags' space within this reach is in front of it.
-_LEAST_IN_FRONT, _REACH_M = 0.08, 10.0
+_MIN_IN_FRONT, _REACH_M = 0.08, 10.0
 
 
 def diagnose_layout(site: Site) -> list[Finding]:
@@ -59,7 +59,7 @@ def facing_away(site: Site, anchors: list[int]) -> Iterator[Finding]:
         grid_m = np.stack(np.meshgrid(*np.linspace(low_m, high_m, 15).T), axis=-1).reshape(-1, 3)
         grid_m = grid_m[on_slab] if (on_slab := building.on_slab(grid_m, floor)).any() else grid_m
         # A board at the tags' own height that faces up or down has them at its edge, and not behind it.
-        if np.mean((grid_m - own_m) @ site.rotations[anchor, :, 0] > -_SAME_M) < _LEAST_IN_FRONT:
+        if np.mean((grid_m - own_m) @ site.rotations[anchor, :, 0] > -_SAME_M) < _MIN_IN_FRONT:
             away.append(anchor)
     for anchor in away:
         upward = site.rotations[anchor, 2, 0]

@@ -7,7 +7,7 @@ which. Their levels differ by the whole loss of the slab.
 import numpy as np
 
 from crossfix.radio.propagation import effective_loss_db, path_loss_db
-from crossfix.survey.diagnosis.traffic import LEAST_FIXES, Traffic
+from crossfix.survey.diagnosis.traffic import MIN_FIXES, Traffic
 
 #: A fix tells the two apart if the site file has one of them hear it this much better. Fading seldom undoes so much.
 _TELLING_DB = 10.0
@@ -20,7 +20,7 @@ _SILENT_DBM = -200.0
 def levels_rule_out_swap(traffic: Traffic, pair: list[int]) -> bool:
     """Whether, of two anchors, the one that should hear a tag far better nearly always does."""
     site, joined = traffic.site, traffic.sample(pair, least_anchors=3)
-    if len(joined) < LEAST_FIXES:
+    if len(joined) < MIN_FIXES:
         return False
     reports, position_m = joined.reports, joined.truth_m
     if not traffic.has_truth:
@@ -36,4 +36,4 @@ def levels_rule_out_swap(traffic: Traffic, pair: list[int]) -> bool:
         loss_db[side] = path_loss_db(np.square(position_m - origin_m).sum(axis=1), 0, barriers_db)
     expected_db, measured_db = loss_db[1] - loss_db[0], level_dbm[0] - level_dbm[1]
     borne_out = (expected_db * measured_db > 0)[np.abs(expected_db) > _TELLING_DB]
-    return len(borne_out) >= LEAST_FIXES and bool(borne_out.mean() >= _CLEAR_SHARE)
+    return len(borne_out) >= MIN_FIXES and bool(borne_out.mean() >= _CLEAR_SHARE)

@@ -8,7 +8,7 @@ from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
 from crossfix.survey.diagnosis.findings import Finding, listed
 from crossfix.survey.diagnosis.layout import facing_away
-from crossfix.survey.diagnosis.traffic import LEAST_FIXES
+from crossfix.survey.diagnosis.traffic import MIN_FIXES
 from crossfix.survey.points import OUTSIDE_M
 
 #: An engine that answers less than this share of the fixes owes the user a reason.
@@ -52,7 +52,7 @@ def lone_anchors(site: Site, joined: Joined) -> Iterator[Finding]:
     heard = joined.heard(len(site.anchors))
     fixes, shared = heard.sum(axis=0), heard[heard.sum(axis=1) > 1].sum(axis=0)
     joins = shared > _MIN_SHARED * fixes
-    for anchor in np.flatnonzero((fixes >= LEAST_FIXES) & ~joins).tolist():
+    for anchor in np.flatnonzero((fixes >= MIN_FIXES) & ~joins).tolist():
         if not has_neighbour(site, anchor, joins):
             continue
         own = heard[:, anchor]

@@ -19,7 +19,7 @@ from crossfix.survey.sightings import sightings_of
 
 #: An anchor is judged on at most this many of its fixes, and not at all on fewer than the least.
 MAX_FIXES = 160
-LEAST_FIXES = 8
+MIN_FIXES = 8
 
 #: By anchor index, keys of the site file.
 Changes = Mapping[int, Mapping[str, Any]]
@@ -38,7 +38,7 @@ class Traffic:
         """Keep the fixes that have ground truth, if there are enough. Anchors that are not placed are left out."""
         joined = joined.where(site.surveyed[joined.reports.anchor])
         surveyed = labelled(site, joined)
-        has_truth = len(surveyed) >= min(LEAST_FIXES, len(joined))
+        has_truth = len(surveyed) >= min(MIN_FIXES, len(joined))
         return Traffic(site, surveyed if has_truth else joined, has_truth)
 
     @cached_property
@@ -70,13 +70,13 @@ class Traffic:
         """Set each anchor's sightings against ground truth, or else against where two or more others put the tag."""
         views = {}
         for anchor in anchors:
-            if len(joined := self.sample([anchor], least_anchors=3)) < LEAST_FIXES:
+            if len(joined := self.sample([anchor], least_anchors=3)) < MIN_FIXES:
                 continue
             own = joined.reports.anchor == anchor
             position_m = joined.truth_m if self.has_truth else self.engine.locate(joined.where(~own)).position_m
             sightings = sightings_of(self.site, joined.where(own))
             sightings = sightings[np.isfinite(position_m[sightings.fix, 0])]
-            if len(sightings) >= LEAST_FIXES:
+            if len(sightings) >= MIN_FIXES:
                 views[anchor] = View.of(self.site, anchor, sightings, position_m[sightings.fix])
         return views
 
@@ -86,7 +86,7 @@ class Traffic:
         Any two bearings cross somewhere. All that can be asked of them is to cross in the area.
         `own_only` leaves out the views of the other anchors that heard those fixes.
         """
-        if len(joined := self.sample(anchors, least_anchors=2)) < LEAST_FIXES:
+        if len(joined := self.sample(anchors, least_anchors=2)) < MIN_FIXES:
             return {}
         position_m = joined.truth_m
         if not self.has_truth:

@@ -21,15 +21,15 @@ from crossfix.survey.points import points_or_stretches
 from crossfix.survey.sightings import likely_clear, seen_from, sightings_of
 
 #: The points are judged on a sample of about this many rows.
-_MOST_ROWS = 20_000
+_MAX_ROWS = 20_000
 #: A tag is on the move if this share of its fixes follow one at another point, sooner than anyone could note a point
 #: down and at no more than walking speed.
 _WALKED_SHARE, _STOP_S, _WALKING_M_S = 1 / 3, 10.0, 2.0
 #: A mistyped point is off by this much or more: by this many times the median point's error, and by this many times
 #: that of the worst point that is not named.
-_LEAST_M, _OVER_MEDIAN, _OVER_NEXT = 0.8, 4.0, 1.7
+_MIN_M, _OVER_MEDIAN, _OVER_NEXT = 0.8, 4.0, 1.7
 #: At most this share of the points can be named. If more are off, the fault lies elsewhere.
-_MOST_NAMED = 1 / 3
+_MAX_NAMED = 1 / 3
 #: With this many fixes, a point's noise averages out.
 _MANY_FIXES = 4
 #: A point with fewer is also judged in metres if it is off by this many of its radii.
@@ -55,7 +55,7 @@ def mistyped_points(traffic: Traffic) -> list[MistypedPoint]:
     point, is_walk = points_or_stretches(site, traffic.joined.truth_m)
     if is_walk or point.max() < 2 or _on_the_move(traffic.joined, point):
         return []
-    picked = np.flatnonzero(thinned(traffic.joined, point, _MOST_ROWS))
+    picked = np.flatnonzero(thinned(traffic.joined, point, _MAX_ROWS))
     joined = calibrated(site, traffic.joined[picked])
     estimates = traffic.engine.locate(joined)
     offset_m = estimates.position_m - joined.truth_m
@@ -69,7 +69,7 @@ def mistyped_points(traffic: Traffic) -> list[MistypedPoint]:
     radii = np.nan_to_num(distance_m / medians(estimates.radius95_m, own, stops))
     typed, found = (_agreement(site, joined, own, stops, joined.truth_m + moved_m) for moved_m in (0, shift_m[own]))
     many = np.bincount(own, minlength=stops) >= _MANY_FIXES
-    suspect = (distance_m > _LEAST_M) & (typed < _AGREEING_TYPED * found)
+    suspect = (distance_m > _MIN_M) & (typed < _AGREEING_TYPED * found)
     suspect &= found >= np.where(many, _AGREEING_MANY * np.median(found), _AGREEING_FEW)
     # One fix's radius says how far off it may be. The median of many is better than their radii, and counts in metres.
     in_metres = _standing_apart(np.nan_to_num(distance_m), suspect & (many | (radii > _CLEAR_RADII)))
@@ -90,7 +90,7 @@ def _on_the_move(joined: Joined, point: np.ndarray) -> bool:
 def _standing_apart(error: np.ndarray, suspect: np.ndarray) -> np.ndarray:
     """Return the stops with the largest errors (stop,), as far as all are suspects (stop,) and a gap follows them."""
     suspect = suspect & (error > _OVER_MEDIAN * np.median(error))
-    worst = np.argsort(-error)[: int(_MOST_NAMED * len(error)) + 1]
+    worst = np.argsort(-error)[: int(_MAX_NAMED * len(error)) + 1]
     apart = np.logical_and.accumulate(suspect[worst[:-1]]) & (error[worst[:-1]] > _OVER_NEXT * error[worst[1:]])
     return worst[: np.flatnonzero(apart).max(initial=-1) + 1]
 
@@ -120,7 +120,7 @@ def _stops(point: np.ndarray, picked: np.ndarray, offset_m: np.ndarray) -> np.nd
             scatter_m = np.median(
                 np.linalg.norm(np.vstack([errors_m[:cut] - before_m, errors_m[cut:] - after_m]), axis=1)
             )
-            if np.linalg.norm(before_m - after_m) > max(_LEAST_M, 2 * scatter_m):
+            if np.linalg.norm(before_m - after_m) > max(_MIN_M, 2 * scatter_m):
                 stop[(point == each) & (np.arange(len(point)) >= picked[own][cut])] = stop.max() + 1
     return stop
 

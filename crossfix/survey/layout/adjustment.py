@@ -16,7 +16,7 @@ from crossfix.radio.heights import usual_height_m, usual_variance_m2
 from crossfix.radio.links import medians
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.survey import FIXES_PER_PLACE, PLACE_M
-from crossfix.survey.layout.distortions import OWN_SIZES, SHARED_SIZES, distortion_slopes
+from crossfix.survey.layout.distortions import OWN_SIZES, SHARED_SIZES, distortion_jacobian
 from crossfix.survey.layout.poses import CLICK_ERROR_M, YAW, origins_m, poses_of, rotations_of
 from crossfix.survey.layout.walk import USUAL_ERRORS, Walk, relative_errors
 from crossfix.survey.points import squares
@@ -57,10 +57,10 @@ class Layout:
 
 
 class Equations(NamedTuple):
-    """`slopes @ step = misses`, each row divided by its error."""
+    """`jacobian @ step = residual`, each row divided by its error."""
 
-    slopes: csr_array  # (row, unknown)
-    misses: np.ndarray  # (row,)
+    jacobian: csr_array  # (row, unknown)
+    residual: np.ndarray  # (row,)
 
 
 class Adjustment:
@@ -87,7 +87,7 @@ class Adjustment:
             if tolerance == 1:
                 self.layout = replace(self.layout, errors=self._found_errors())
             equations = _stacked(self._sightings(tolerance), self._priors(), self._motion(tolerance))
-            step, layout = _factorised(equations).solve(equations.slopes.T @ equations.misses), self.layout
+            step, layout = _factorised(equations).solve(equations.jacobian.T @ equations.residual), self.layout
             limits = np.array([_LONGEST_STEP_M, _LONGEST_STEP_M, _LONGEST_TURN_RAD])
             self.layout = replace(
                 layout,
@@ -99,8 +99,8 @@ class Adjustment:
 
     def agreement(self) -> np.ndarray:
         """Return (link,) the weight that each sighting has kept: near 1 if it fits the layout, 0 for an outlier."""
-        miss = self._misses(self._offsets_m())
-        return inlier_weights(miss / (self.layout.errors * self._relative_errors))[:, 0]
+        residual = self._residuals(self._offsets_m())
+        return inlier_weights(residual / (self.layout.errors * self._relative_errors))[:, 0]
 
     def pose_errors(self) -> np.ndarray:
         """Return (anchor, x y yaw) the standard errors of the poses, by a wild cluster bootstrap.
@@ -117,10 +117,10 @@ class Adjustment:
         clicks = len(cluster) + self._pose_columns[~self._site.surveyed, :YAW]
         factors, squared = _factorised(equations), np.zeros(self._pose_columns.shape)
         for _ in range(_DRAWS):
-            errors = rng.standard_normal(len(equations.misses))
-            errors[: len(cluster)] += sightings.misses * rng.choice([-1, 1], cluster.max() + 1)[cluster]
+            errors = rng.standard_normal(len(equations.residual))
+            errors[: len(cluster)] += sightings.residual * rng.choice([-1, 1], cluster.max() + 1)[cluster]
             errors[clicks] += rng.standard_normal(2)
-            squared += factors.solve(equations.slopes.T @ errors)[self._pose_columns] ** 2
+            squared += factors.solve(equations.jacobian.T @ errors)[self._pose_columns] ** 2
         return np.sqrt(squared / _DRAWS)
 
     def _offsets_m(self) -> np.ndarray:
@@ -132,16 +132,18 @@ class Adjustment:
         rotations = rotations_of(self._site, self.layout.poses)[self._walk.sightings.anchor]
         return np.einsum("lxa,lx->la", rotations, offset_m)
 
-    def _misses(self, offset_m: np.ndarray) -> np.ndarray:
+    def _residuals(self, offset_m: np.ndarray) -> np.ndarray:
         """Return (link, 5) what was measured, less what tags at these offsets (link, xyz) would give."""
         seen, distortions, values = self._walk.sightings, self.layout.distortions, expected(self._local_m(offset_m))
         terms = distortions[seen.anchor] + distortions[-1]
-        return residuals(seen, values + np.einsum("lvt,lt->lv", distortion_slopes(seen, values, self._loss_db), terms))
+        return residuals(
+            seen, values + np.einsum("lvt,lt->lv", distortion_jacobian(seen, values, self._loss_db), terms)
+        )
 
     def _found_errors(self) -> np.ndarray:
         """Estimate the usual errors (5,) from the median residuals, which fitting the tags' places has made smaller."""
         seen = self._walk.sightings
-        size = np.abs(self._misses(self._offsets_m()) / self._relative_errors)
+        size = np.abs(self._residuals(self._offsets_m()) / self._relative_errors)
         # A line array measures one cosine, and its residual in the other is zero.
         measured = np.isfinite(size)
         measured[:, COSINES] &= np.einsum("lyy->ly", seen.span) > 0.5
@@ -153,34 +155,36 @@ class Adjustment:
 
     def _sightings(self, tolerance: float) -> Equations:
         seen, offset_m = self._walk.sightings, self._offsets_m()
-        miss, local_m = self._misses(offset_m), self._local_m(offset_m)
-        by_tag = np.stack([miss - self._misses(offset_m + nudge_m) for nudge_m in _NUDGE_M * np.eye(3)], axis=-1)
+        residual, local_m = self._residuals(offset_m), self._local_m(offset_m)
+        by_tag = np.stack([residual - self._residuals(offset_m + nudge_m) for nudge_m in _NUDGE_M * np.eye(3)], axis=-1)
         by_tag = np.clip(by_tag / _NUDGE_M, -3, 3)  # An azimuth jumps at half a turn, and right by its anchor.
         # To move or turn an anchor is to move or turn its tag the other way.
         by_yaw = by_tag[..., 0] * offset_m[:, 1:2] - by_tag[..., 1] * offset_m[:, :1]
-        by_term = distortion_slopes(seen, expected(local_m), self._loss_db)
-        slopes = np.dstack([-by_tag[..., :2], by_yaw, by_tag, by_term, by_term])
+        by_term = distortion_jacobian(seen, expected(local_m), self._loss_db)
+        jacobian = np.dstack([-by_tag[..., :2], by_yaw, by_tag, by_term, by_term])
         own, shared = self._term_columns[seen.anchor], np.tile(self._term_columns[-1], (len(seen), 1))
         columns = np.hstack([self._pose_columns[seen.anchor], self._tag_columns[seen.fix], own, shared])
 
         error = self.layout.errors * self._relative_errors
-        behind = (local_m[:, 0] < 0) & np.isfinite(miss[:, 0])
-        weight = inlier_weights(miss / (tolerance * error))[:, 0] * self._place_weight
+        behind = (local_m[:, 0] < 0) & np.isfinite(residual[:, 0])
+        weight = inlier_weights(residual / (tolerance * error))[:, 0] * self._place_weight
         scale = (np.sqrt(weight * np.where(behind, _BEHIND_WEIGHT, 1))[:, None] / error)[self._link, self._part]
-        return self._equations(columns[self._link], slopes[self._link, self._part], miss[self._link, self._part], scale)
+        return self._equations(
+            columns[self._link], jacobian[self._link, self._part], residual[self._link, self._part], scale
+        )
 
     def _priors(self) -> Equations:
         """One row to each unknown, in their order. What is barely known is held loosely where it is."""
         site, walk, layout = self._site, self._walk, self.layout
-        pose_miss = poses_of(site) - layout.poses
-        pose_miss[~site.surveyed, YAW] = 0
+        pose_residual = poses_of(site) - layout.poses
+        pose_residual[~site.surveyed, YAW] = 0
         pose_error = np.where(site.surveyed[:, None], _SURVEYED_ERRORS, [CLICK_ERROR_M, CLICK_ERROR_M, 1.0])
         usual_m = np.column_stack([layout.tags_m[:, :2], usual_height_m(site, self._floor)])
-        tag_miss_m = np.where(walk.has_truth[:, None], walk.truth_m, usual_m) - layout.tags_m
+        tag_residual_m = np.where(walk.has_truth[:, None], walk.truth_m, usual_m) - layout.tags_m
         # The height is held loosely, since a tag is carried at one height and a tight hold on every fix would add up.
         loose_m = [10.0, 10.0, 4 * np.sqrt(usual_variance_m2(site))]
         tag_error_m = np.where(walk.has_truth[:, None], _TRUTH_ERROR_M, loose_m)
-        miss = np.concatenate([pose_miss.ravel(), tag_miss_m.ravel(), -layout.distortions.ravel()])
+        residual = np.concatenate([pose_residual.ravel(), tag_residual_m.ravel(), -layout.distortions.ravel()])
         error = np.concatenate(
             [pose_error.ravel(), tag_error_m.ravel(), np.tile(OWN_SIZES, len(site.anchors)), SHARED_SIZES]
         )
@@ -188,8 +192,8 @@ class Adjustment:
         # positions and distortions stay normal: they keep the layout from shrinking, which a smooth path favours.
         may_slip = np.ones(self._unknowns, bool)
         may_slip[self._pose_columns[site.surveyed, :YAW]] = may_slip[self._term_columns] = False
-        scale = 1 / np.sqrt(error**2 + may_slip * miss**2 / 4)
-        return self._equations(np.arange(self._unknowns)[:, None], np.ones((len(miss), 1)), miss, scale)
+        scale = 1 / np.sqrt(error**2 + may_slip * residual**2 / 4)
+        return self._equations(np.arange(self._unknowns)[:, None], np.ones((len(residual), 1)), residual, scale)
 
     def _motion(self, tolerance: float) -> Equations:
         """A tag keeps its velocity, and its height, from one fix to the next."""
@@ -201,10 +205,10 @@ class Adjustment:
 
         def steady(fixes: np.ndarray, axes: slice, factors: np.ndarray, error: np.ndarray) -> list[Equations]:
             """Ask that factors (row, term) times the positions of some fixes (row, term) add up to zero."""
-            miss = -np.einsum("rt,rtx->rx", factors, tags_m[fixes, axes])
-            scale = np.sqrt(inlier_weights(miss / (tolerance * error[:, None]))[:, 0]) / error
+            residual = -np.einsum("rt,rtx->rx", factors, tags_m[fixes, axes])
+            scale = np.sqrt(inlier_weights(residual / (tolerance * error[:, None]))[:, 0]) / error
             columns = np.moveaxis(self._tag_columns[fixes, axes], -1, 0)
-            return [self._equations(each, factors, own, scale) for each, own in zip(columns, miss.T, strict=True)]
+            return [self._equations(each, factors, own, scale) for each, own in zip(columns, residual.T, strict=True)]
 
         pair, triple = np.flatnonzero(follows)[:, None], np.flatnonzero(follows[1:] & follows[:-1])[:, None]
         before_s, after_s = gap_s[triple], gap_s[triple + 1]
@@ -216,19 +220,23 @@ class Adjustment:
             *steady(pair + np.arange(2), slice(2, 3), np.tile([-1.0, 1.0], (len(pair), 1)), error_m),
         )
 
-    def _equations(self, columns: np.ndarray, slopes: np.ndarray, miss: np.ndarray, scale: np.ndarray) -> Equations:
-        """Take the unknowns and slopes (row, term) of some rows, their misses (row,), and 1 over their errors."""
-        places = np.arange(len(miss)).repeat(columns.shape[1]), columns.ravel()
-        matrix = coo_array(((scale[:, None] * slopes).ravel(), places), shape=(len(miss), self._unknowns)).tocsr()
+    def _equations(
+        self, columns: np.ndarray, jacobian: np.ndarray, residual: np.ndarray, scale: np.ndarray
+    ) -> Equations:
+        """Take some rows' unknowns and derivatives (row, term), their residuals (row,), and 1 over their errors."""
+        places = np.arange(len(residual)).repeat(columns.shape[1]), columns.ravel()
+        matrix = coo_array(((scale[:, None] * jacobian).ravel(), places), shape=(len(residual), self._unknowns)).tocsr()
         matrix.eliminate_zeros()
-        return Equations(matrix, scale * miss)
+        return Equations(matrix, scale * residual)
 
 
 def _stacked(*parts: Equations) -> Equations:
-    return Equations(vstack([part.slopes for part in parts], "csr"), np.concatenate([part.misses for part in parts]))
+    return Equations(
+        vstack([part.jacobian for part in parts], "csr"), np.concatenate([part.residual for part in parts])
+    )
 
 
 def _factorised(equations: Equations) -> SuperLU:
     """Factorise the normal equations. They are positive definite, so they need no pivoting, which would fill them."""
-    normal = (equations.slopes.T @ equations.slopes).tocsc()
+    normal = (equations.jacobian.T @ equations.jacobian).tocsc()
     return splu(normal, "COLAMD", diag_pivot_thresh=0, options={"SymmetricMode": True})

@@ -28,9 +28,9 @@ _REPORTED_SIZES = (0.25, 2.5, 2.5)
 SHARED_SIZES, OWN_SIZES = np.array(list(_TERMS.values())).T
 
 
-def distortion_slopes(seen: Sightings, values: np.ndarray, loss_db: np.ndarray) -> np.ndarray:
+def distortion_jacobian(seen: Sightings, values: np.ndarray, loss_db: np.ndarray) -> np.ndarray:
     """Return (link, 5, term) what each term adds to perfect values (link, 5), on paths with some loss (link,)."""
-    slopes = np.zeros((*values.shape, len(_TERMS)))
+    jacobian = np.zeros((*values.shape, len(_TERMS)))
     # Scaling an azimuth means nothing behind the board, where it would tear at half a turn.
     azimuth_rad = values[:, AZIMUTH] * (np.abs(values[:, AZIMUTH]) < np.pi / 2)
     for parts, (u, v) in (
@@ -38,9 +38,9 @@ def distortion_slopes(seen: Sightings, values: np.ndarray, loss_db: np.ndarray) 
         (slice(AZIMUTH, RANGE), (azimuth_rad, values[:, ELEVATION])),
     ):
         one, zero = np.ones_like(u), np.zeros_like(u)
-        slopes[:, parts, :5] = np.transpose([[u, v], [one, zero], [zero, one], [u, -v], [v, u]])
-    slopes[:, AZIMUTH:RANGE, :3] *= _REPORTED_SIZES
-    slopes[:, COSINES, 5] = values[:, COSINES] * np.square(values[:, COSINES]).sum(axis=1, keepdims=True) ** 4
-    slopes[:, RANGE, 6], slopes[:, RANGE, 7] = 1, loss_db
-    slopes[:, COSINES] = seen.span @ slopes[:, COSINES]
-    return slopes
+        jacobian[:, parts, :5] = np.transpose([[u, v], [one, zero], [zero, one], [u, -v], [v, u]])
+    jacobian[:, AZIMUTH:RANGE, :3] *= _REPORTED_SIZES
+    jacobian[:, COSINES, 5] = values[:, COSINES] * np.square(values[:, COSINES]).sum(axis=1, keepdims=True) ** 4
+    jacobian[:, RANGE, 6], jacobian[:, RANGE, 7] = 1, loss_db
+    jacobian[:, COSINES] = seen.span @ jacobian[:, COSINES]
+    return jacobian

@@ -25,7 +25,7 @@ _MOVES_M, _TURNS_RAD = np.linspace(-3.5, 3.5, 15), np.radians(np.arange(0, 360, 
 #: The true pose lies about this far from the nearest on that grid.
 _OFF_GRID_M, _OFF_GRID_RAD = 0.2, 0.06
 #: An anchor is tried on at most this many links, each from a square of this side, so that their echoes differ.
-_MOST_LINKS, _SQUARE_M = 70, 0.7
+_MAX_LINKS, _SQUARE_M = 70, 0.7
 #: The error, along each axis, of a place that only the anchors' levels give.
 _LEVELS_ERROR_M = 3.0
 #: A 95% radius is this many standard errors along one axis.
@@ -39,7 +39,7 @@ _RIVAL_M, _RIVAL_RAD = 1.5, np.radians(30)
 
 
 @dataclass(frozen=True)
-class Places:
+class TagPlaces:
     """Where tags were, as far as is known."""
 
     position_m: np.ndarray  # (fix, xyz)
@@ -117,13 +117,13 @@ class Search:
         # A metre of distance counts as much as a decibel of wall.
         doubt = self._site.building.loss_db(origin_m, tags_m) + np.linalg.norm(tags_m - origin_m, axis=1)
         distinct = np.unique(self._square[seen.fix], return_index=True)[1]
-        nearest = distinct[doubt[distinct].argsort()[: 2 * _MOST_LINKS]]
-        seen = seen[nearest[:: 1 + (len(nearest) > _MOST_LINKS)]]
+        nearest = distinct[doubt[distinct].argsort()[: 2 * _MAX_LINKS]]
+        seen = seen[nearest[:: 1 + (len(nearest) > _MAX_LINKS)]]
         return seen[seen.fix.argsort()]
 
-    def _locate(self, joined: Joined, truth_m: np.ndarray) -> Places:
+    def _locate(self, joined: Joined, truth_m: np.ndarray) -> TagPlaces:
         """Take the ground truth (fix, xyz), or else the engine's answer, or else the place that the levels give."""
-        places = Places(_among_loudest_m(self._placed, joined), np.full(len(joined), _LEVELS_ERROR_M))
+        places = TagPlaces(_among_loudest_m(self._placed, joined), np.full(len(joined), _LEVELS_ERROR_M))
         known = np.isfinite(truth_m[:, 0])
         places.position_m[known], places.error_m[known] = truth_m[known], 0
         if len(fix := np.flatnonzero(~known)):

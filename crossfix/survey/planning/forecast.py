@@ -14,14 +14,14 @@ from crossfix.survey.planning.information import covariance_m2, prospect
 #: The grid is this fine, unless that would give a floor or the site more places than these.
 CELL_M, PLACES_PER_FLOOR, MAX_PLACES = 0.25, 6000, 24_000
 #: Where buildings fill little of the area, the grid has up to this many times more cells, most of them outdoors.
-_MOST_SPARE_CELLS = 4
+_MAX_SPARE_CELLS = 4
 #: At each place, this many packets are drawn: who hears them, by which paths, and the error that results.
 PACKETS = 24
 #: Some links are worse than others in ways that no site file shows. This is the spread of the logarithm of a fix's size
 #: of error.
 ERROR_SPREAD = 0.3
 #: A place where fewer packets than this give a fix is marked as having none.
-LEAST_ANSWERED = 0.5
+MIN_ANSWERED = 0.5
 #: No anchor hears a tag beyond this distance, or through more slabs.
 _REACH_M, _FLOORS_APART = 150.0, 2
 
@@ -40,7 +40,7 @@ class FloorGrid:
         """Lay cells of about a size, or as much larger as keeps their number within a limit."""
         low_m, high_m = site.building.tag_box_m[:, :2]
         extent_m = high_m - low_m
-        floor_m2 = max(extent_m.prod() / _MOST_SPARE_CELLS, *(outline.shape.area for outline in site.building.outlines))
+        floor_m2 = max(extent_m.prod() / _MAX_SPARE_CELLS, *(outline.shape.area for outline in site.building.outlines))
         cell_m = max(cell_m, np.sqrt(floor_m2 / most_per_floor), extent_m.max() / most_per_floor)
         counts = np.maximum(extent_m / cell_m, 1).round().astype(int)
         x_m, y_m = (low_m[axis] + extent_m[axis] * (np.arange(n) + 0.5) / n for axis, n in enumerate(counts))
@@ -66,7 +66,7 @@ class Forecast:
         """(floor, y, x): each cell's mean error, or NaN where no fix is possible or none is forecast."""
         answered = np.isfinite(self.error_m).mean(axis=-1)
         mean_m = np.nan_to_num(self.error_m).mean(axis=-1) / np.maximum(answered, 1e-9)
-        return np.where(answered >= LEAST_ANSWERED, mean_m, np.nan)
+        return np.where(answered >= MIN_ANSWERED, mean_m, np.nan)
 
     def figures(self) -> dict[str, Any]:
         """Sum up the whole site, each floor and each zone, as plain JSON values."""

@@ -13,7 +13,7 @@ from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.reports.per_axis import per_axis_from_azimuth
 from crossfix.shared.site import Anchor, load_site
 from crossfix.survey.calibration.calibrate import calibrate
-from crossfix.survey.calibration.held_out import Fit
+from crossfix.survey.calibration.held_out import FittedSite
 from crossfix.survey.calibration.site_file import write_site
 from crossfix.survey.edits import pose_keys, with_anchors
 from tests.helpers import ROOM_TOML, run_crossfix
@@ -202,7 +202,7 @@ def test_inline_tables_and_windows_text_are_rewritten(tmp_path):
     )
     given_site = load_site(source)
     site = with_anchors(given_site, {1: {"range_bias_m": 0.2, "yaw_deg": 3}}).changed(error_model={"range_m": 0.1})
-    write_site(source, given_site, Fit(site, None), out)
+    write_site(source, given_site, FittedSite(site, None), out)
     assert load_site(out).model_dump() == site.model_dump()
     assert "# Bé" in out.read_text(encoding="utf-8")
 
