@@ -62,7 +62,7 @@ def test_odd_ids_stay_apart_and_in_one_level():
     assert all(topic.count("/") == 4 and not {"+", "#"} & set(topic) for topic in topics)
 
 
-@pytest.mark.skipif(not PYTHON, reason="HOME_ASSISTANT_PYTHON is not set: see docs/guides/alerts.md")
+@pytest.mark.skipif(not PYTHON, reason="HOME_ASSISTANT_PYTHON is not set: see docs/internals/development.md")
 def test_home_assistants_own_schemas_and_templates_take_every_key():
     odd, messages = "ü/{{ 1 }} #", []
     for tag, position in [("t7", POSITION), (odd, None)]:
