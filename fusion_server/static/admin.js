@@ -41,7 +41,7 @@ export async function change(path, options = {}) {
 
 const isRefusal = (error) => error.status === 401 || error.status === 403;
 
-async function send(path, bearer, { json, headers, ...options }) {
+async function send(path, bearer, { json = undefined, headers = {}, ...options }) {
   const content = json === undefined ? {} : { "Content-Type": "application/json" };
   const response = await fetch(`${API}/${path}`, {
     method: "POST",
@@ -88,7 +88,7 @@ function ask() {
     dialog.addEventListener("close", () => {
       dialog.remove();
       if (token === null) reject(new Cancelled("Nothing was changed."));
-      else resolve();
+      else resolve(token);
     }),
   );
 }

@@ -13,6 +13,7 @@ export class Alerts {
   chosen = null;
   /** Why the last action failed. */
   problem = "";
+  /** @type {Map<number, Alert>} */
   #byId = new Map();
   /** The ids that were listed when the list was told to stand still, or null. */
   #held = null;
@@ -35,6 +36,7 @@ export class Alerts {
     this.#held = still && this.#byId.size ? this.listed.map(({ id }) => id) : null;
   }
 
+  /** @param {Alert} alert */
   add(alert) {
     const known = this.#byId.get(alert.id);
     if (!known || rank(known) < rank(alert)) this.#byId.set(alert.id, alert);

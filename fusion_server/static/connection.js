@@ -12,6 +12,7 @@ const MAX_UNLOCATED = 1000;
 /**
  * Run for ever. `on.moved` is called when positions have come, `on.changed` when anything else has, and
  * `on.forget` with the id of a tag whose history was deleted.
+ * @param {Model} model
  */
 export async function stayConnected(model, on) {
   for (;;) {
@@ -26,7 +27,10 @@ export async function stayConnected(model, on) {
   }
 }
 
-/** Follow the site until the tab is hidden, or throw when the server is lost. */
+/**
+ * Follow the site until the tab is hidden, or throw when the server is lost.
+ * @param {Model} model
+ */
 async function follow(model, on) {
   let revision = await pollHealth(model);
   const site = await download("site");

@@ -14,6 +14,7 @@ export class Heat {
   map = null;
   /** The query that was last sent, but for its times. */
   #asked = null;
+  /** @type {State} */
   #state;
   #changed;
 
@@ -29,7 +30,7 @@ export class Heat {
   show() {
     const { model, selection } = this.#state;
     byId("heat").hidden = !this.shown;
-    byId("open-heat").ariaPressed = this.shown;
+    byId("open-heat").ariaPressed = String(this.shown);
     if (!this.shown) return;
     const kinds = [["", "All tags"], ...model.assets.kinds.map((kind) => [kind, kind])];
     setOptions(byId("heat-of"), selection.id === null ? kinds : [["", model.labelOf(selection.id)]]);

@@ -18,7 +18,10 @@ export class LastSeen {
     return [...this.#entries.keys()].filter((id) => this.of(id));
   }
 
-  /** A position; null if there is none; undefined if that is not known yet. */
+  /**
+   * A position; null if there is none; undefined if that is not known yet.
+   * @returns {Position | null | undefined}
+   */
   of(id) {
     return this.#entries.get(id)?.position;
   }
@@ -35,7 +38,10 @@ export class LastSeen {
     return this.#entries.get(id).answered;
   }
 
-  /** Note where a tag was seen, unless a later place is known. */
+  /**
+   * Note where a tag was seen, unless a later place is known.
+   * @param {Position} position
+   */
   keep(position) {
     if (!(this.of(position.tag)?.time_s > position.time_s)) this.#put(position.tag, { position });
   }

@@ -12,15 +12,18 @@ export const TRAIL_S = 6;
 const ERROR_WINDOW_S = 30;
 
 export class Model {
+  /** @type {Site | null} */
   site = null;
+  /** @type {FurnishedFloor[]} */
   floors = [];
-  /** "connecting", "live" or "lost". */
+  /** @type {"connecting" | "live" | "lost"} */
   link = "connecting";
   /** When the server last gave `ready` and `anchors`. */
   contact_s = 0;
   ready = null;
+  /** @type {Anchor[]} */
   anchors = [];
-  /** By id: {id, label, position, trail, shown, matches}. `shown` is where the map draws it. */
+  /** @type {Map<string, Tag>} By id. */
   tags = new Map();
   /** By id, the tags whose packets give no position: {time_s, heard}, with the strongest anchor first. */
   unlocated = new Map();
@@ -32,6 +35,7 @@ export class Model {
   /** The server's, which `assets` follows. */
   assetsRevision = null;
   #offset_s = Infinity;
+  /** @type {Tag[] | null} */
   #sorted = null;
   #errors = [];
 
@@ -44,6 +48,7 @@ export class Model {
     this.#offset_s = clamp(this.#offset_s, time_s - answered_s, time_s - asked_s);
   }
 
+  /** @param {Site} site */
   adopt(site) {
     this.site = site;
     this.floors = floorsOf(site);
@@ -65,7 +70,11 @@ export class Model {
     if (records) await this.alerts.catchUp().catch(() => {}); // Their messages hold the names.
   }
 
-  /** Start again from a snapshot. Tags may have come, gone or been deleted meanwhile. */
+  /**
+   * Start again from a snapshot. Tags may have come, gone or been deleted meanwhile.
+   * @param {Site} site
+   * @param {Position[]} positions
+   */
   reset(site, positions) {
     this.tags.clear();
     this.lastSeen = new LastSeen();
@@ -77,6 +86,7 @@ export class Model {
     this.update(positions);
   }
 
+  /** @param {Position[]} positions */
   update(positions) {
     const now_s = this.now_s;
     const errors = { time_s: now_s, count: 0, sum_m: 0 };
@@ -127,12 +137,18 @@ export class Model {
     return this.link === "live" && this.ageOf(record, now_s) <= this.staleAfter(record);
   }
 
-  /** The server gives the positions of a tag that seldom sends a limit of their own. */
+  /**
+   * The server gives the positions of a tag that seldom sends a limit of their own.
+   * @param {{ stale_s?: number }} record
+   */
   staleAfter({ stale_s }) {
     return stale_s ?? this.site.tracking.stale_s;
   }
 
-  /** A position that the server read back from history is stale, however young it is. */
+  /**
+   * A position that the server read back from history is stale, however young it is.
+   * @param {Tag} tag
+   */
   isFresh({ position }, now_s = this.now_s) {
     return !position.restored && this.isRecent(position, now_s);
   }
@@ -162,7 +178,11 @@ export class Model {
     return Object.hasOwn(this.site.tags, id) ? this.site.tags[id] : null;
   }
 
-  /** The floor that a position is on. One from the history may name a floor that the site no longer has. */
+  /**
+   * The floor that a position is on. One from the history may name a floor that the site no longer has.
+   * @param {Position} position
+   * @returns {FurnishedFloor}
+   */
   floorOf({ floor, z_m }) {
     return this.floors.find(({ name }) => name === floor) ?? floorAt(this.floors, z_m);
   }
@@ -182,6 +202,10 @@ export class Model {
     return this.#errors.length ? total("sum_m") / total("count") : null;
   }
 
+  /**
+   * @param {Position} position
+   * @returns {Tag}
+   */
   #add(position) {
     const tag = { id: position.tag, label: this.labelOf(position.tag), position, trail: [], shown: null };
     this.tags.set(tag.id, tag);
@@ -196,4 +220,5 @@ export class Model {
   }
 }
 
+/** @param {Position} position */
 export const errorOf = (position) => Math.hypot(position.x_m - position.true_x_m, position.y_m - position.true_y_m);

@@ -19,7 +19,9 @@ export class Nearest {
   /** The server's last answer: {origin, goal, walks_m, way}. */
   #answer = null;
   #askAgain_s = 0;
+  /** @type {Model} */
   #model;
+  /** @type {State["selection"]} */
   #selection;
   #changed;
 
@@ -95,7 +97,7 @@ export class Nearest {
     const ranked = ids
       .map((id) => {
         const position = model.positionOf(id);
-        const group = !position ? 4 : Number.isFinite(this.walk_m(id)) ? -1 : (model.tags.has(id) ? 0 : 2) + (model.floorOf(position) !== floor);
+        const group = !position ? 4 : Number.isFinite(this.walk_m(id)) ? -1 : (model.tags.has(id) ? 0 : 2) + Number(model.floorOf(position) !== floor);
         return { id, rank: before.get(id) ?? before.size, group, distance_m: position ? this.distance_m(id) : 0 };
       })
       .sort((a, b) => a.rank - b.rank || a.group - b.group || a.distance_m - b.distance_m);

@@ -10,12 +10,16 @@ const MAX_ROWS = 100000;
 export class Replay {
   /** The tag being replayed, or null when the map is live. */
   id = null;
-  /** Oldest first. `joined` says whether the tag was heard all the way from the sample before. */
+  /**
+   * Oldest first. `joined` says whether the tag was heard all the way from the sample before.
+   * @type {(Position & { joined?: boolean })[]}
+   */
   samples = [];
   time_s = 0;
   #playing = false;
   #message = "";
   #loads = 0;
+  /** @type {Model} */
   #model;
   #changed;
 
@@ -24,8 +28,8 @@ export class Replay {
     this.#changed = changed;
     byId("replay-span").addEventListener("change", () => this.open(this.id));
     byId("close-replay").addEventListener("click", () => this.close());
-    byId("replay-time").addEventListener("input", ({ target }) => {
-      this.#seek(this.samples[0].time_s + target.valueAsNumber, false);
+    byId("replay-time").addEventListener("input", () => {
+      this.#seek(this.samples[0].time_s + byId("replay-time").valueAsNumber, false);
       changed();
     });
     byId("replay-play").addEventListener("click", () => {

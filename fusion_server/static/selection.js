@@ -14,6 +14,7 @@ export class Selection {
   zone = null;
   floorName = null;
   #evidence = null;
+  /** @type {Model} */
   #model;
 
   constructor(model, changed) {

@@ -33,7 +33,7 @@ async function takeFragment() {
   const written = location.hash.slice(FRAGMENT.length);
   history.replaceState(null, "", location.pathname + location.search);
   // A token may itself hold a percent sign, so it is tried both decoded and as written.
-  const decoded = written.replace(/%([0-7][0-9a-f])/gi, (escape) => decodeURIComponent(escape));
+  const decoded = written.replace(/%([0-7][0-9a-f])/gi, decodeURIComponent);
   if (!(await submit(decoded)) && decoded !== written) await submit(written);
 }
 

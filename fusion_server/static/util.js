@@ -4,6 +4,7 @@ const TIME = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23"
 const DATE_AND_TIME = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
 
 export const collator = new Intl.Collator(undefined, { numeric: true });
+/** @type {(id: string) => PageElement} */
 export const byId = (id) => document.getElementById(id);
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const monotonic_s = () => performance.now() / 1000;
@@ -47,11 +48,11 @@ export function timeText(time_s, now_s) {
 export function duration(length_s) {
   if (length_s < 0.95) return `${Number(length_s.toPrecision(1))} s`;
   const [seconds, minutes] = [Math.round(length_s), Math.round(length_s / 60)];
-  const parts = seconds < 3600 ? [[seconds / 60, "min"], [seconds % 60, "s"]] : [[minutes / 60, "h"], [minutes % 60, "min"]];
-  return parts.filter(([number]) => number >= 1).map(([number, unit]) => `${count(Math.floor(number))} ${unit}`).join(" ");
+  const parts = seconds < 3600 ? { min: seconds / 60, s: seconds % 60 } : { h: minutes / 60, min: minutes % 60 };
+  return Object.entries(parts).filter(([, number]) => number >= 1).map(([unit, number]) => `${count(Math.floor(number))} ${unit}`).join(" ");
 }
 
 export function ago(age_s) {
-  const [unit_s, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size_s]) => age_s >= size_s) ?? [1, "s"];
+  const [unit, unit_s] = Object.entries({ d: 86400, h: 3600, min: 60 }).find(([, size_s]) => age_s >= size_s) ?? ["s", 1];
   return `${Math.floor(age_s / unit_s)} ${unit} ago`;
 }

@@ -17,6 +17,8 @@ export class Editor {
   tools = [];
   panel = null;
   tool = null;
+  canvas = null;
+  anchorTool = null;
   /** What is selected, each as {key, index}: an entry of the site file, such as `values.walls[3]`. */
   selection = [];
   /** {text, isBad}, or null. */
@@ -36,7 +38,12 @@ export class Editor {
 
   /** `about` is {file, name, live, boards}. It is `live` if a running server follows the file. */
   constructor(about, draft) {
-    Object.assign(this, about, { draft, call });
+    this.file = about.file;
+    this.name = about.name;
+    this.live = about.live;
+    this.boards = about.boards;
+    this.call = call;
+    this.draft = draft;
   }
 
   /** The keys of the site file, with the unsaved changes. A new object stands for every change. */

@@ -23,7 +23,7 @@ export function watchKeys(editor) {
   };
   for (const [id, command] of Object.entries(commands)) byId(id).addEventListener("click", command);
 
-  function escape() {
+  function backOut() {
     if (editor.tool.reset?.()) editor.refresh();
     else if (editor.selection.length) editor.select([]);
     else editor.useTool();
@@ -47,14 +47,15 @@ export function watchKeys(editor) {
     const tool = editor.tools.find(({ shortcut }) => shortcut === key);
     if (tool) return () => editor.useTool(tool);
     const remove = editor.selection.length > 0 && (() => editor.removeSelected());
-    return { escape, delete: remove, backspace: remove, pageup: () => climb(1), pagedown: () => climb(-1) }[key];
+    return { escape: backOut, delete: remove, backspace: remove, pageup: () => climb(1), pagedown: () => climb(-1) }[key];
   }
 
   addEventListener("keydown", (event) => {
     if (document.querySelector("dialog[open]")) return;
     // Enter or Escape in a field hands the keys back to the drawing, and only Enter takes what was typed.
-    if (event.target.matches("input:not([type=radio])") && ["Enter", "Escape"].includes(event.key)) {
-      if (event.key === "Escape") event.target.value = event.target.defaultValue;
+    const field = event.target;
+    if (field instanceof HTMLInputElement && field.type !== "radio" && ["Enter", "Escape"].includes(event.key)) {
+      if (event.key === "Escape") field.value = field.defaultValue;
       return byId("tag-layer").focus();
     }
     const command = commandOf(event);

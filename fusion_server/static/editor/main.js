@@ -36,7 +36,7 @@ async function start(about, saved) {
   keepChecking(editor);
   watchKeys(editor);
 
-  addEventListener("refused", ({ detail }) => editor.say(detail, true));
+  addEventListener("refused", (/** @type {CustomEvent} */ { detail }) => editor.say(detail, true));
   // Coming back from a text editor or another tab shows what was changed there.
   addEventListener("focus", () => catchUp(editor));
   addEventListener("beforeunload", (event) => editor.draft.isKept || event.preventDefault());

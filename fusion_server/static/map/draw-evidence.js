@@ -1,7 +1,7 @@
 // Why the selected tag is where it is: its likelihood map, and each anchor's bearing or range.
 
 import { isOutside } from "../floors.js";
-import { clamp, dotted, level } from "../util.js";
+import { dotted, level } from "../util.js";
 import { faded, rgbOf } from "./palette.js";
 
 /** The likelihood map fades out over this many powers of ten below its peak. */

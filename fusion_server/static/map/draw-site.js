@@ -15,7 +15,12 @@ const STATE_COLOURS = { up: "ink", silent: "warn", offline: "bad", refused: "bad
 /** Any other state is a fault that the anchors' checks have found. */
 const colourOf = (state) => STATE_COLOURS[state] ?? "bad";
 
-/** Draw one of `floorsOf`, with the picture of its plan or null, and its anchors. `underWalls` may draw more. */
+/**
+ * Draw one of `floorsOf`, with the picture of its plan or null, and its anchors. `underWalls` may draw more.
+ * @param {import("./pen.js").Pen} pen
+ * @param {Area} area
+ * @param {FurnishedFloor} floor
+ */
 export function drawSite(pen, area, { plan, outline_m, zones, walls, stairs, furniture }, picture, anchors, underWalls = () => {}) {
   const { context, view, palette } = pen;
   const floor = view.rectangle(area);
@@ -30,7 +35,8 @@ export function drawSite(pen, area, { plan, outline_m, zones, walls, stairs, fur
     context.drawImage(picture, ...view.rectangle(plan));
     Object.assign(context, { globalAlpha: 1, filter: "none" });
   }
-  const ticks = [0, 1].map((axis) => ticksOf(view, area, axis));
+  /** @type {[number[], number[]]} */
+  const ticks = [ticksOf(view, area, 0), ticksOf(view, area, 1)];
   if (!picture && !walls.length) drawGrid(pen, ticks, floor);
   for (const zone of zones) drawZone(pen, zone, palette[zoneColour(zone.index)], walls.length > 0);
   for (const box of furniture) pen.box(view.rectangle(box), Math.min(3, view.scale / 15), palette.furniture, faded(palette.wall, 0.4));
@@ -49,6 +55,7 @@ export function drawSite(pen, area, { plan, outline_m, zones, walls, stairs, fur
   numberGrid(pen, ticks, floor);
 }
 
+/** @param {Box} box */
 const cornersOf = ({ min_m: [left, bottom], max_m: [right, top] }) => [[left, bottom], [right, bottom], [right, top], [left, top]];
 
 function traceRings({ context, view }, rings_m) {

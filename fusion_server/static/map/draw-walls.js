@@ -35,6 +35,7 @@ export function drawWalls(pen, walls) {
   context.restore();
 }
 
+/** @param {Wall[]} walls */
 function outline(walls) {
   const paths = new Map(MATERIALS.map((material) => [material, new Path2D()]));
   for (const wall of walls) {

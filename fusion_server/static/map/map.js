@@ -32,6 +32,7 @@ export class SiteMap {
   #pointer = [NaN, NaN];
   #requested = false;
   #lastFrame_ms = null;
+  /** @type {State} */
   #state;
   #changedFloor;
 
@@ -164,6 +165,7 @@ export class SiteMap {
     const [view, pen, floor] = [this.#view, this.#sitePen, selection.floor];
     const placed = anchors.map(({ id, position_m, boresight, state }) => ({ id, position_m, boresight, state: model.link === "live" ? state : "unknown" }));
     const picture = plans.pictureOf(floor);
+    /** @type {unknown[]} */
     const from = [view.x(0), view.y(0), view.scale, view.width, view.height, devicePixelRatio];
     from.push(floor, picture, this.#palette, placed.map(({ state }) => state).join(), replay.samples, heat.map);
     if (from.every((value, index) => value === this.#drawnFrom[index])) return;

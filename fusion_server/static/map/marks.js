@@ -10,7 +10,10 @@ const GLIDE_S = 0.12;
 const EDGE_PX = 22;
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
-/** The tags in view, and the selected one's last place if it is gone. */
+/**
+ * The tags in view, and the selected one's last place if it is gone.
+ * @param {State} state
+ */
 export function liveMarks({ model, selection }, view, now_s) {
   const marks = [];
   const add = (tag, fresh) => {
@@ -23,6 +26,7 @@ export function liveMarks({ model, selection }, view, now_s) {
   return marks;
 }
 
+/** @param {State} state */
 export function replayMarks({ model, selection, replay }, view, moment) {
   if (!moment || !selection.shows(moment.position)) return [];
   const { index, heard, position } = moment;
@@ -34,6 +38,10 @@ export function replayMarks({ model, selection, replay }, view, moment) {
   return [markOf(view, { id, label: model.labelOf(id), position, trail, matches: true }, heard, time_s - position.time_s)];
 }
 
+/**
+ * @param {import("./view.js").View} view
+ * @param {Tag} tag
+ */
 function markOf(view, { id, label, position, shown, trail, matches }, fresh, age_s) {
   const { x_m, y_m, radius95_m, true_x_m, true_y_m } = shown ?? position;
   const truth = Number.isFinite(true_x_m) ? [view.x(true_x_m), view.y(true_y_m)] : null;

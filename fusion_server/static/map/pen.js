@@ -24,7 +24,9 @@ export class Pen {
     context.reset();
     context.scale(ratio, ratio);
     Object.assign(context, { lineCap: "round", lineJoin: "round", textBaseline: "middle" });
-    Object.assign(this, { palette, ratio, taken: [...taken] });
+    this.palette = palette;
+    this.ratio = ratio;
+    this.taken = [...taken];
   }
 
   /** Fill and stroke the current path. Either colour may be null. */

@@ -4,6 +4,7 @@ import { byId, capitalised, count, dotted, setText, timeText } from "../util.js"
 
 const MAX_ROWS = 200;
 
+/** @param {State} state */
 export function alerts({ model }) {
   const { listed, chosen, waiting } = model.alerts;
   const rows = listed.slice(0, MAX_ROWS).flatMap((alert) => {
@@ -23,6 +24,10 @@ export function alerts({ model }) {
   return { rows, waiting, note: rows.length ? "" : "No alerts. Add rules to the site file as [[alerts]]." };
 }
 
+/**
+ * @param {Model} model
+ * @param {Alert} alert
+ */
 function actionRows(model, { id, state, type, tag, zone, x_m, y_m, floor, acknowledged_s, ended_s }) {
   const outline = model.site.zones.find(({ name }) => name === zone);
   const point = x_m !== null && { points: [[x_m, y_m]], floor };
@@ -38,7 +43,10 @@ function actionRows(model, { id, state, type, tag, zone, x_m, y_m, floor, acknow
   return rows.filter(Boolean).map((row) => ({ ...row, key: `${row.title} ${id}`, mark: "none", nested: true }));
 }
 
-/** The tab counts the open alerts, in red while any is not acknowledged. */
+/**
+ * The tab counts the open alerts, in red while any is not acknowledged.
+ * @param {State} state
+ */
 export function showAlertCount({ model }) {
   const active = model.alerts.count("active");
   const open = active + model.alerts.count("acknowledged");

@@ -9,6 +9,7 @@ import { ago, byId, dotted, element, level, metres, setText, timeText } from "..
 /** Of the anchors that hear a tag with no position, the card names this many. */
 const MAX_ANCHORS = 6;
 
+/** @param {State} state */
 export function showDetail({ model, selection, replay }) {
   const { id, tag } = selection;
   byId("detail").hidden = id === null;
@@ -26,9 +27,9 @@ export function showDetail({ model, selection, replay }) {
   showLabels(model.assets.of(id));
   showFacts(hearing ? hearingFacts(model, hearing, position) : position ? factsOf(model, position, heard) : []);
 
-  byId("follow").ariaPressed = selection.following;
+  byId("follow").ariaPressed = String(selection.following);
   byId("follow").disabled = byId("near-tag").disabled = !position;
-  byId("open-replay").ariaPressed = replaying;
+  byId("open-replay").ariaPressed = String(replaying);
   byId("open-replay").disabled = byId("open-timeline").disabled = !model.site.history;
   setText(byId("open-replay"), !model.site.history ? "No history is kept" : replaying ? "Stop replay" : "Replay history");
 }
@@ -44,6 +45,10 @@ function replayState(model, heard, position) {
   return position && !heard ? `Replay, not heard since ${timeText(position.time_s, model.now_s)}` : "Replay";
 }
 
+/**
+ * @param {Model} model
+ * @param {Position} position
+ */
 function factsOf(model, position, heard) {
   const place = [
     ["x", metres(position.x_m)],

@@ -5,18 +5,19 @@ import { byId, count, element, setText } from "../util.js";
 
 export class FloorSwitch {
   #floors = null;
+  /** @type {State} */
   #state;
   #choose;
 
   constructor(state, { chooseFloor, frameOutside }) {
     this.#state = state;
     this.#choose = chooseFloor;
-    byId("floors").addEventListener("change", ({ target }) => chooseFloor(target.value));
+    byId("floors").addEventListener("change", ({ target }) => chooseFloor(/** @type {PageElement} */ (target).value));
     byId("outside").addEventListener("click", frameOutside);
     addEventListener("keydown", (event) => {
       const step = { PageUp: 1, PageDown: -1 }[event.key];
       // In the lists these keys scroll.
-      if (step && !event.ctrlKey && !event.target.closest(".scroll, dialog")) this.#climb(step, event);
+      if (step && !event.ctrlKey && !/** @type {PageElement} */ (event.target).closest(".scroll, dialog")) this.#climb(step, event);
     });
   }
 
@@ -27,14 +28,15 @@ export class FloorSwitch {
 
     const tags = Map.groupBy(model.tags.values(), ({ position }) => (isOutside(position) ? null : model.floorOf(position).name));
     const matching = (name) => tags.get(name)?.filter(({ matches }) => matches).length ?? 0;
-    for (const { children: [radio, , number] } of byId("floors").children) {
+    for (const option of byId("floors").children) {
+      const [radio, number] = [option.querySelector("input"), option.lastElementChild];
       radio.checked = radio.value === selection.floor.name;
       setText(number, count(matching(radio.value)));
     }
     setText(byId("outside").lastElementChild, count(matching(null)));
     byId("floors").hidden = model.floors.length < 2;
     byId("outside").hidden = !tags.has(null);
-    byId("places").hidden = byId("floors").hidden && byId("outside").hidden;
+    byId("places").hidden = model.floors.length < 2 && !tags.has(null);
   }
 
   #climb(step, event) {

@@ -6,8 +6,11 @@ import { byId, capitalised, element } from "../util.js";
 const wallKeys = new Map(MATERIALS.map((material) => [material, element("li", "", element("i", "key wall"), capitalised(material))]));
 for (const [material, key] of wallKeys) key.firstChild.style.color = `var(--${material})`;
 byId("legend").append(...wallKeys.values());
-byId("open-legend").addEventListener("click", ({ currentTarget }) => (currentTarget.ariaExpanded = currentTarget.ariaExpanded !== "true"));
+byId("open-legend").addEventListener("click", () => {
+  byId("open-legend").ariaExpanded = String(byId("open-legend").ariaExpanded !== "true");
+});
 
+/** @param {State} state */
 export function showLegend({ model, selection, replay }) {
   const evidence = replay.id === null ? selection.evidence : null;
   byId("legend").hidden = byId("open-legend").hidden = false;

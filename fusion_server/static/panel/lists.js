@@ -1,12 +1,17 @@
 // The search box, the tabs and the list under them.
 
 import { byId, dotted, element, isolated, setText } from "../util.js";
-import * as contents from "./rows.js";
+import { alerts } from "./alert-rows.js";
+import { anchors, events, tags, zones } from "./rows.js";
+
+/** By tab, what makes its rows. */
+const CONTENTS = { tags, zones, anchors, events, alerts };
 
 export class Lists {
   #tab = "tags";
   /** By key. Buttons outlive a refresh, so that the focus and a click under way do too. */
   #buttons = new Map();
+  /** @type {State} */
   #state;
   #actions;
 
@@ -21,9 +26,9 @@ export class Lists {
       actions.changed();
       this.#lookUpSearch();
     });
-    for (const tab of byId("tabs").children) tab.addEventListener("click", () => this.open(tab.value));
+    for (const tab of byId("tabs").querySelectorAll("button")) tab.addEventListener("click", () => this.open(tab.value));
     // New events, alerts and distances would push the rows away from under the pointer.
-    for (const [type, still] of [["pointerenter", true], ["pointerleave", false]]) {
+    for (const [type, still] of Object.entries({ pointerenter: true, pointerleave: false })) {
       byId("list").addEventListener(type, () => {
         state.model.events.hold(still);
         state.model.alerts.hold(still);
@@ -33,10 +38,10 @@ export class Lists {
     }
     for (const type of ["pointermove", "pointerdown"]) byId("list").addEventListener(type, () => state.nearest.hold(true));
     byId("browse").addEventListener("keydown", (event) => {
-      const stops = [search, ...byId("list").children];
-      const index = stops.indexOf(event.target);
+      const stops = [search, ...byId("list").querySelectorAll("button")];
+      const index = stops.indexOf(/** @type {PageElement} */ (event.target));
       const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-      if (event.key === "Enter" && index === 0) this.#lookUpSearch().then(() => byId("list").firstChild?.click());
+      if (event.key === "Enter" && index === 0) this.#lookUpSearch().then(() => byId("list").querySelector("button")?.click());
       if (step && index >= 0) {
         event.preventDefault();
         stops[index + step]?.focus();
@@ -45,7 +50,7 @@ export class Lists {
   }
 
   focus() {
-    byId("list").querySelector("[tabindex='0']")?.focus({ preventScroll: true });
+    /** @type {PageElement} */ (byId("list").querySelector("[tabindex='0']"))?.focus({ preventScroll: true });
   }
 
   clearSearch() {
@@ -55,7 +60,7 @@ export class Lists {
   show() {
     if (!this.#state.model.site) return;
     const list = byId("list");
-    const { rows, note, waiting } = contents[this.#tab](this.#state);
+    const { rows, note, waiting } = CONTENTS[this.#tab](this.#state);
     const buttons = new Map(rows.map(({ key }) => [key, this.#buttons.get(key) ?? this.#newButton()]));
     const focused = document.activeElement;
     const focusedAt = [...list.children].indexOf(focused);
@@ -69,20 +74,20 @@ export class Lists {
     // A button loses the focus when it is moved. When it is removed, the one that takes its place gets it.
     if (focusedAt >= 0) {
       const heir = focused.isConnected ? focused : (list.children[focusedAt] ?? list.lastChild ?? byId("search"));
-      heir.focus({ preventScroll: true });
+      /** @type {PageElement} */ (heir).focus({ preventScroll: true });
     }
     // The list is one stop for the Tab key; the arrow keys move within it.
     const stop = rows.find(({ key }) => buttons.get(key) === document.activeElement) ?? rows.find((row) => row.current) ?? rows[0];
     for (const row of rows) fill(buttons.get(row.key), row, row === stop);
     setText(byId("list-note"), note);
     byId("list-waiting").hidden = !waiting;
-    byId("near").ariaPressed = this.#state.nearest.active;
+    byId("near").ariaPressed = String(this.#state.nearest.active);
     setText(byId("near-note"), nearNote(this.#state));
   }
 
   open(name) {
     this.#tab = name;
-    for (const tab of byId("tabs").children) tab.ariaPressed = tab.value === name;
+    for (const tab of byId("tabs").querySelectorAll("button")) tab.ariaPressed = String(tab.value === name);
     byId("list").parentElement.scrollTop = 0;
     this.show();
   }
@@ -111,6 +116,7 @@ export class Lists {
   }
 }
 
+/** @param {State} state */
 function nearNote({ model, nearest: { picking, origin } }) {
   if (origin === null) return picking ? "Choose a place or a tag on the map" : "";
   if (origin.id !== undefined) return `Nearest to ${isolated(model.labelOf(origin.id))}`;

@@ -5,6 +5,7 @@ import { byId, capitalised, count, element, isolated, setText } from "../util.js
 /** The server notices a hung broker within this time. Until then, nothing else is blamed for a lack of positions. */
 const BROKER_NOTICED_S = 3;
 
+/** @param {State} state */
 export function showNotices({ model, selection, replay, plans }) {
   const notices = [liveNotice(model, replay.id !== null)];
   if (model.link === "live") notices.push(faultNotice(model), historyNotice(model), planNotice(plans, selection.floor));
@@ -18,7 +19,10 @@ export function showNotices({ model, selection, replay, plans }) {
   });
 }
 
-/** The first break on the way from the tags to the page, counted from the page: all else follows from it. */
+/**
+ * The first break on the way from the tags to the page, counted from the page: all else follows from it.
+ * @param {Model} model
+ */
 function liveNotice({ link, site, contact_s, ready, anchors, tags, unlocated }, replaying) {
   if (link === "connecting") return null;
   const lastKnown = tags.size && !replaying ? "These are the last known positions. " : "";
@@ -44,6 +48,7 @@ function liveNotice({ link, site, contact_s, ready, anchors, tags, unlocated }, 
   return ["warn", "No tag is being located", `${lastKnown}${missing}“crossfix doctor” can say why.`];
 }
 
+/** @param {Model} model */
 function faultNotice({ anchors }) {
   const faulty = anchors.filter(({ fault }) => fault);
   if (!faulty.length) return null;

@@ -1,15 +1,21 @@
-// What each list holds: {rows, note}. A row is {key, mark, title, detail, aside}, with a `tag` to select, or
-// `points` and a `floor` to bring into view, or an `act` to call.
+// What each list holds: {rows, note}.
 
 import { Cancelled, change } from "../admin.js";
 import { isOutside, placeOf } from "../floors.js";
 import { zoneColour } from "../map/palette.js";
 import { ago, capitalised, count, dotted, isolated, level, metres, timeText } from "../util.js";
 
-export { alerts } from "./alert-rows.js";
-
 const MAX_TAG_ROWS = 100;
 
+/**
+ * A click selects its `tag`, or brings its `points` and `floor` into view, or calls its `act`.
+ * @typedef {{
+ *   key: string, title: string, mark?: string, detail?: string, aside?: string, current?: boolean, nested?: boolean,
+ *   tag?: string, points?: Point[], floor?: string, act?: () => unknown,
+ * }} Row
+ */
+
+/** @param {State} state */
 export function tags(state) {
   const { model, nearest } = state;
   const found = searchResults(model);
@@ -21,7 +27,10 @@ export function tags(state) {
   return { rows, note: rows.length ? "" : model.search.text ? "No tag matches." : "No tags." };
 }
 
-/** The ids of the tags on the map, then of those that are only heard and, in a search, of those that are away. */
+/**
+ * The ids of the tags on the map, then of those that are only heard and, in a search, of those that are away.
+ * @param {Model} model
+ */
 function searchResults(model) {
   const { search, tags, unlocated, assets, lastSeen } = model;
   const located = model.sortedTags.filter((tag) => tag.matches).map((tag) => tag.id);
@@ -32,6 +41,11 @@ function searchResults(model) {
   return [...ids.filter(isExact), ...ids.filter((id) => !isExact(id))];
 }
 
+/**
+ * @param {State} state
+ * @param {string} id
+ * @returns {Row}
+ */
 function tagRow({ model, selection }, id) {
   const tag = model.tags.get(id);
   const row = { key: `tag ${id}`, tag: id, title: model.labelOf(id), current: id === selection.id, mark: "stale" };
@@ -50,7 +64,10 @@ function tagRow({ model, selection }, id) {
   return { ...row, detail, mark: row.current ? "chosen" : isOutside(position) ? "outside" : "fresh", aside: `± ${metres(radius95_m)}` };
 }
 
-/** The distance takes the place of the radius, or of a stale tag's age, which joins the detail. */
+/**
+ * The distance takes the place of the radius, or of a stale tag's age, which joins the detail.
+ * @param {State} state
+ */
 function distanceRow(state, id) {
   const [row, tag] = [tagRow(state, id), state.model.tags.get(id)];
   const position = state.model.positionOf(id);
@@ -59,7 +76,10 @@ function distanceRow(state, id) {
   return { ...row, detail, aside: `${tag ? "" : "was "}${state.nearest.distance_m(id).toFixed(1)} m away` };
 }
 
-/** Every zone, and under the chosen one the tags that are in it. */
+/**
+ * Every zone, and under the chosen one the tags that are in it.
+ * @param {State} state
+ */
 export function zones(state) {
   const { model, selection } = state;
   const occupants = new Map(model.site.zones.map(({ name }) => [name, []]));
@@ -75,8 +95,9 @@ export function zones(state) {
   return { rows, note: rows.length ? "" : "This site has no zones. Add them to the site file as [[zones]]." };
 }
 
+/** @param {State} state */
 export function anchors({ model }) {
-  const rows = model.anchors.flatMap(({ id, state, problem, fault, reports_hz, bearing_residual_deg, position_m, floor }) => {
+  const rows = model.anchors.flatMap(/** @returns {Row | Row[]} */ ({ id, state, problem, fault, reports_hz, bearing_residual_deg, position_m, floor }) => {
     const row = { key: `anchor ${id}`, title: id, points: [position_m], floor };
     if (model.link !== "live") return { ...row, mark: "anchor", aside: "unknown" };
     const residual = bearing_residual_deg === null ? "" : ` · bearings off by ${bearing_residual_deg.toFixed(1)}°`;
@@ -90,7 +111,12 @@ export function anchors({ model }) {
 /** By anchor id, why the server did not take its change. */
 const refusals = new Map();
 
-/** The change to the site file that would put a faulty anchor right. */
+/**
+ * The change to the site file that would put a faulty anchor right.
+ * @param {string} id
+ * @param {Fault} fault
+ * @returns {Row}
+ */
 function offerRow(id, fault) {
   const keys = Object.entries(fault.change[id]).map(([key, value]) => `${key} = ${JSON.stringify(value)}`);
   const act = () =>
@@ -102,6 +128,7 @@ function offerRow(id, fault) {
   return { key: `offer ${id}`, mark: "none", nested: true, title, detail: refusals.get(id) ?? keys.join(", "), act };
 }
 
+/** @param {State} state */
 export function events({ model }) {
   const rows = model.events.listed.map(({ id, type, tag, zone, time_s }) => {
     const detail = type === "lost" ? "Lost" : `${type === "enter" ? "Entered" : "Left"} ${isolated(zone)}`;

@@ -5,6 +5,7 @@ import { showNotices } from "./notices.js";
 
 const LINKS = { connecting: "Connecting", live: "Live", lost: "Offline", replay: "Replay" };
 
+/** @param {State} state */
 export function showStatus(state) {
   const { model, replay } = state;
   const link = model.link === "live" && replay.id !== null ? "replay" : model.link;

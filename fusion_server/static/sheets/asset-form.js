@@ -11,6 +11,7 @@ const pathOf = (tag) => `assets/${encodeURIComponent(tag)}`;
 export class AssetForm {
   /** The asset as it was when the form opened. */
   #before;
+  /** @type {Model} */
   #model;
   #changed;
 
@@ -46,7 +47,7 @@ export class AssetForm {
   async #save() {
     const before = this.#before;
     const fields = [["name", byId("asset-name").value.trim()], ["kind", byId("asset-kind").value.trim()]];
-    const typed = [...byId("asset-labels").children].map(({ children: [key, value] }) => [key.value.trim(), value.value.trim()]);
+    const typed = [...byId("asset-labels").children].map((row) => [...row.querySelectorAll("input")].map(({ value }) => value.trim()));
     const removed = Object.keys(before.labels).filter((key) => !typed.some(([other]) => other === key));
     const labels = [...removed.map((key) => [key, ""]), ...differing(typed, before.labels)];
     const json = { ...Object.fromEntries(differing(fields, before)), labels: Object.fromEntries(labels) };

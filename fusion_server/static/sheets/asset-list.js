@@ -12,6 +12,7 @@ export class AssetList {
   #filledFrom = null;
   /** By id, the button that says where and when a listed tag was last seen. */
   #seen = new Map();
+  /** @type {Model} */
   #model;
   #actions;
 
@@ -26,9 +27,10 @@ export class AssetList {
     byId("assets-search").addEventListener("input", () => this.#fill());
     byId("new-asset").addEventListener("click", () => actions.edit());
     byId("import-assets").addEventListener("click", () => byId("assets-file").click());
-    byId("assets-file").addEventListener("change", async ({ target }) => {
-      await attempt(byId("assets-outcome"), () => upload(target.files[0]));
-      target.value = ""; // So that the same file can be chosen again, once it is mended.
+    const chooser = byId("assets-file");
+    chooser.addEventListener("change", async () => {
+      await attempt(byId("assets-outcome"), () => upload(chooser.files[0]));
+      chooser.value = ""; // So that the same file can be chosen again, once it is mended.
     });
   }
 

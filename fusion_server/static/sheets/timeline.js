@@ -21,7 +21,7 @@ export function timeline(heading, lanes, period) {
   const bars = ({ visits }) => visits.map(({ start_s, duration_s }) => [share(start_s), share(start_s + duration_s)]);
   const ticks = ticksOf(period).map((date) => {
     const tick = element("span", "", (period.days === 1 ? HOUR : DAY).format(date));
-    tick.style.left = `${100 * share(date / 1000)}%`;
+    tick.style.left = `${100 * share(date.getTime() / 1000)}%`;
     return tick;
   });
   const axis = element("div", "lane axis", element("span"), element("div", "", ...ticks), element("span"));
@@ -42,7 +42,7 @@ function laneOf({ title, colour, duration_s, choose }, bars) {
   path.setAttribute("d", bars.map(box).join(""));
   picture.setAttribute("viewBox", `0 0 ${WIDTH} 1`);
   picture.setAttribute("preserveAspectRatio", "none");
-  picture.ariaHidden = true;
+  picture.ariaHidden = "true";
   picture.style.color = `var(--${colour})`;
   picture.append(path);
   return element("div", "lane", link(title, choose), picture, element("span", "", duration(duration_s)));

@@ -13,6 +13,7 @@ export class Visits {
   /** {tag, zone}, either of which may be null. */
   #scope;
   #loads = 0;
+  /** @type {Model} */
   #model;
 
   constructor({ model, selection }) {
@@ -21,7 +22,7 @@ export class Visits {
     byId("open-timeline").addEventListener("click", () => this.#open({ tag: selection.id, zone: null }));
     byId("visits-all").addEventListener("click", () => this.#load({ tag: null, zone: null }));
     byId("visits").addEventListener("change", () => this.#load(this.#scope));
-    for (const [id, sign] of [["visits-earlier", -1], ["visits-later", 1]]) {
+    for (const [id, sign] of Object.entries({ "visits-earlier": -1, "visits-later": 1 })) {
       byId(id).addEventListener("click", () => {
         byId("visits-day").stepUp(sign * Number(byId("visits-days").value));
         this.#load(this.#scope);
@@ -65,8 +66,8 @@ export class Visits {
   #charts({ visits, totals, next }, period) {
     const model = this.#model, { tag, zone } = this.#scope;
     const colourOf = (name) => ((index) => (index < 0 ? "stale" : zoneColour(index)))(model.site.zones.findIndex((known) => known.name === name));
-    const lanes = (key, style) =>
-      totals[`by_${key}`].slice(0, MAX_LANES).map(({ [key]: id, duration_s }) => ({
+    const lanes = (/** @type {string} */ key, style) =>
+      totals[`by_${key}`].slice(0, MAX_LANES).map((/** @type {Record<string, any>} */ { [key]: id, duration_s }) => ({
         ...style(id),
         duration_s,
         visits: visits.filter((visit) => visit[key] === id),

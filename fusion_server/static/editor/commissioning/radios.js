@@ -87,7 +87,7 @@ export function radiosPart(editor) {
   function render() {
     const named = (id) => dotted(id, Object.hasOwn(editor.values.tags ?? {}, id) && editor.values.tags[id]);
     const choices = [["", "None"], ...[...tags].map((id) => [id, named(id)])];
-    const unplaced = radios.filter(({ placed }) => !placed).sort((one, other) => (other.id === overId) - (one.id === overId));
+    const unplaced = radios.filter(({ placed }) => !placed).sort((one, other) => Number(other.id === overId) - Number(one.id === overId));
     function hold(id) {
       [tag, overId] = [id, null];
       editor.refresh();

@@ -8,6 +8,7 @@ import { trace } from "../sketch.js";
 import { MATERIAL_CHOICES } from "../tools/walls.js";
 
 const LAYER_CHOICES = [["", "Not walls"], ["by thickness", "Brick if thick, else plasterboard"], ...MATERIAL_CHOICES];
+/** @type {[number, string][]} */
 const UNITS = [[0.001, "Millimetres"], [0.01, "Centimetres"], [1, "Metres"], [0.0254, "Inches"], [0.3048, "Feet"], [1200 / 3937, "US survey feet"]];
 
 const some = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

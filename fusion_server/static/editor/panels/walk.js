@@ -46,6 +46,7 @@ export function walkPanel(editor) {
   /** A tag that only unplaced anchors hear has no position, so both lists count. */
   async function heardTags() {
     const lists = await Promise.all([editor.call("tags"), editor.call("heard")]);
+    /** @type {[string, string][]} */
     const named = lists.flatMap((list) => list.tags).map((each) => [each.tag, each.name || each.tag]);
     return [...new Map(named.reverse())].sort(([, a], [, b]) => a.localeCompare(b));
   }

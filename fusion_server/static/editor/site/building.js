@@ -178,7 +178,11 @@ export function drawnBox(values) {
 
 export const isBlank = (values) => !Number.isFinite(drawnBox(values)[0][0]);
 
-/** Set the area as seen from above. A plan that had no corners of its own stays where it was. */
+/**
+ * Set the area as seen from above. A plan that had no corners of its own stays where it was.
+ * @param {any} values
+ * @param {Point[]} box_m
+ */
 export function setArea(values, [low_m, high_m]) {
   const { area } = values;
   if (!(low_m[0] < high_m[0] && low_m[1] < high_m[1])) throw new Refused("The area needs a width and a depth.");
@@ -194,7 +198,8 @@ export function setArea(values, [low_m, high_m]) {
  */
 export function followDrawing(values, before_m, ungrown) {
   const [drawn_m, { area }] = [drawnBox(values), values];
-  const box_m = [["min_m", Math.min, Math.max], ["max_m", Math.max, Math.min]].map(([key, outer, inner], side) => [0, 1].map((axis) => {
+  const box_m = ["min_m", "max_m"].map((key, side) => [0, 1].map((axis) => {
+    const [outer, inner] = side ? [Math.max, Math.min] : [Math.min, Math.max];
     const [now_m, edge_m] = [drawn_m[side][axis], area[key][axis]];
     const hasGrown = outer(now_m, before_m[side][axis]) !== before_m[side][axis];
     return hasGrown ? outer(now_m, edge_m) : inner(edge_m, outer(now_m, ungrown[key][axis]));

@@ -1,9 +1,11 @@
 // Points [x, y] and straight pieces [start, end], in the plane of a floor.
 
+/** @type {(point: Point, step: Point, times?: number) => Point} */
 export const add = ([x, y], [u, v], times = 1) => [x + times * u, y + times * v];
 export const minus = (point, other) => add(point, other, -1);
 export const distance = (point, other) => Math.hypot(...minus(point, other));
 export const between = (start, end, share) => add(start, minus(end, start), share);
+/** @type {(one: Point, other: Point) => number} */
 export const cross = ([x, y], [u, v]) => x * v - y * u;
 export const isSamePoint = (point, other) => distance(point, other) < 0.002;
 /** Lengths are kept to the millimetre. */
@@ -12,7 +14,8 @@ export const roundedPoint = (point_m) => point_m.map(rounded);
 export const piecesOf = (line) => line.slice(1).map((end, index) => [line[index], end]);
 export const lengthOf = (line) => piecesOf(line).reduce((sum, piece) => sum + distance(...piece), 0);
 export const closed = (polygon) => [...polygon, polygon[0]];
-export const areaOf = (polygon) => Math.abs(piecesOf(closed(polygon)).reduce((sum, piece) => sum + cross(...piece), 0)) / 2;
+export const areaOf = (polygon) => Math.abs(piecesOf(closed(polygon)).reduce((sum, [start, end]) => sum + cross(start, end), 0)) / 2;
+/** @type {(direction: Point) => number} */
 export const headingOf = ([x, y]) => (Math.atan2(y, x) * 180) / Math.PI;
 export const towards = (heading_deg) => [Math.cos, Math.sin].map((part) => part((heading_deg * Math.PI) / 180));
 
@@ -36,7 +39,10 @@ export function crossingsAt(polygon, y) {
   return crossing.map(([[x0, y0], [x1, y1]]) => x0 + ((y - y0) / (y1 - y0)) * (x1 - x0)).sort((a, b) => a - b);
 }
 
-/** Whether a polygon holds a point, by the even-odd rule. */
+/**
+ * Whether a polygon holds a point, by the even-odd rule.
+ * @type {(polygon: Point[], point: Point) => boolean}
+ */
 export const holds = (polygon, [x, y]) => crossingsAt(polygon, y).filter((crossing) => crossing > x).length % 2 === 1;
 
 /** How far a point lies within some rings, by the even-odd rule. It is negative outside them. */
@@ -57,7 +63,7 @@ export function least(items, cost, limit = Infinity) {
 
 /** The corners [low, high] of the box around any number of points. With none, low is above high. */
 export function boxAround(points) {
-  return [[Math.min, Infinity], [Math.max, -Infinity]].map(([pick, none]) => [0, 1].map((axis) => points.reduce((most, point) => pick(most, point[axis]), none)));
+  return [Math.min, Math.max].map((pick) => [0, 1].map((axis) => points.reduce((most, point) => pick(most, point[axis]), pick())));
 }
 
 /** The part of a polyline between two distances from its start. */

@@ -85,7 +85,10 @@ export function wallAt(walls, point_m, reach_m) {
   return found && { ...found, point_m: nearestOn(found.piece, point_m) };
 }
 
-/** How far along its wall a door starts and ends, if it is centred on a result of `wallAt`. It rounds no corner. */
+/**
+ * How far along its wall a door starts and ends, if it is centred on a result of `wallAt`. It rounds no corner.
+ * @returns {[number, number]}
+ */
 export function doorAt({ wall, number, piece, point_m }, width_m) {
   const [before_m, length_m] = [lengthOf(wall.line_m.slice(0, number + 1)), distance(...piece)];
   const start_m = Math.max(Math.min(Math.round((distance(piece[0], point_m) - width_m / 2) * 20) / 20, length_m - width_m), 0);

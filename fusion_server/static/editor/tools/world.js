@@ -17,7 +17,7 @@ function placeIn(text) {
   if (!found) return null;
   const angles = [found.slice(1, 5), found.slice(5)].map(([degrees, minutes = 0, seconds = 0, side]) => {
     const isNegative = degrees.startsWith("-") || side === "S" || side === "W";
-    return (isNegative ? -1 : 1) * (Math.abs(degrees) + minutes / 60 + seconds / 3600);
+    return (isNegative ? -1 : 1) * (Math.abs(Number(degrees)) + Number(minutes) / 60 + Number(seconds) / 3600);
   });
   const [latitude_deg, longitude_deg] = ["E", "W"].includes(found[4]) ? angles.reverse() : angles;
   return Math.abs(latitude_deg) <= 90 && Math.abs(longitude_deg) <= 180 ? { latitude_deg, longitude_deg } : null;
