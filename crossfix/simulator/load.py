@@ -46,7 +46,7 @@ class Load:
         self.rate_hz = tags * (rate_hz or TAG_RATE_HZ)
         self._tags = tags
         #: The recording's fixes, one tag's after another's.
-        self._route = np.lexsort((joined.sequence, joined.tag))
+        self._route = np.lexsort((joined.time_s, joined.tag))
         self._route = np.concatenate([self._route, self._route[::-1]])
         own = np.isin(joined.reports.anchor, anchors)
         self._rows = joined.reports[own]
