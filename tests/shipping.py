@@ -41,12 +41,12 @@ class Subscriber:
     """Steps a task as a broker would serve it: a new subscription brings the retained messages."""
 
     def __init__(self, task, retained):
-        self.task, self.retained, self._topics, self.received = task, retained, [], []
+        self.task, self.retained, self.topics, self.received = task, retained, [], []
 
     def step(self, messages, now_s):
         topics = self.task.subscriptions
-        if topics != self._topics:
-            self._topics, messages = list(topics), [*self.retained.values(), *messages]
+        if topics != self.topics:
+            self.topics, messages = list(topics), [*self.retained.values(), *messages]
         own = [message for message in messages if any(topic_matches_sub(each, message.topic) for each in topics)]
         self.received += own
         return self.task.step(own, now_s)
@@ -88,7 +88,7 @@ class Shipping(Bus):
         messages = list(messages)
         for name, subscriber in self.tasks.items():
             if name in self.slow:
-                subscriber._topics = []
+                subscriber.topics = []
                 continue
             messages += subscriber.step(fresh, self.now_s)
             source = self.rollout if name == "server" else subscriber.task

@@ -70,7 +70,8 @@ class Boarding:
         self._tags = np.array([f"seat-{r + 1:02}{'ABCDEF'[s]}" for r, s in zip(row, seat, strict=True)], object)
         self._paths = _walk(row, seat, rng)
         self._entry_s = np.array([path[0, 0] for path in self._paths])
-        self._carried_m = np.column_stack(
+        #: (tag, xyz): from where a passenger stands in the cabin's plan to their tag.
+        self.carried_m = np.column_stack(
             [
                 rng.normal(0, 0.04, (PASSENGERS, 2)) + self._corner_m[:2],
                 rng.uniform(*site.area.tag_height_m, PASSENGERS),
@@ -82,7 +83,7 @@ class Boarding:
     def positions(self, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the tags (tag,) that are aboard at a time since the start, and where they are (tag, xyz)."""
         aboard = int(np.searchsorted(self._entry_s, time_s, side="right"))
-        positions_m = self._carried_m[:aboard].copy()
+        positions_m = self.carried_m[:aboard].copy()
         for position_m, (times_s, x_m, y_m) in zip(positions_m, self._paths, strict=False):
             position_m[:2] += np.interp(time_s, times_s, x_m), np.interp(time_s, times_s, y_m)
         return self._tags[:aboard], positions_m

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from crossfix.locating.engines import open_engine
-from crossfix.ops.doctor import live
 from crossfix.ops.doctor.listening import Overheard
+from crossfix.ops.doctor.live import check_overheard
 from crossfix.shared.site import BUILTIN
-from crossfix.shared.transport.broker import BrokerAddress
 from tests.bus import Bus
 from tests.helpers import plane_waves
 
@@ -31,13 +30,12 @@ def send(bus, spoil, seconds):
     return bus.server.anchors.health(bus.now_s)[0]
 
 
-def doctors_word(bus, monkeypatch):
+def doctors_word(bus):
     heard = Overheard()
     for message in bus.sent:
         if "/status/" in message.topic:
             heard.take(bus.server.topics, message._replace(retain=False))
-    monkeypatch.setattr(live, "listen", lambda *_: heard)
-    verdicts = live.check_live(bus.site, BrokerAddress.parse("127.0.0.1"), 2, None)
+    verdicts = check_overheard(bus.site, heard)
     return "".join(str(verdict) for verdict in verdicts if verdict.subject == "anchor a1")
 
 
@@ -49,18 +47,18 @@ def doctors_word(bus, monkeypatch):
         ("bad channel", "silent", "channel is 99"),
     ],
 )
-def test_an_anchor_is_not_up_while_it_drops_every_report(room, monkeypatch, fault, state, words):
+def test_an_anchor_is_not_up_while_it_drops_every_report(room, fault, state, words):
     bus = Bus(room, open_engine(room, BUILTIN))
     health = send(bus, SPOILT[fault], 2)
     assert (health["up"], health["state"]) == (False, state) and words in health["problem"]
-    assert (said := doctors_word(bus, monkeypatch)).startswith("PROBLEM") and words in said
+    assert (said := doctors_word(bus)).startswith("PROBLEM") and words in said
     assert send(bus, lambda own: own, 1)["up"]
     assert send(bus, SPOILT[fault], 2)["up"]
     assert not send(bus, SPOILT[fault], 4)["up"]
 
 
-def test_an_anchor_that_is_not_surveyed_is_told_to_calibrate(room, monkeypatch):
+def test_an_anchor_that_is_not_surveyed_is_told_to_calibrate(room):
     rough = room.changed(anchors=[room.anchors[0].model_dump() | {"surveyed": False}, *room.anchors[1:]])
     bus = Bus(rough, open_engine(rough, BUILTIN))
-    said = send(bus, lambda own: own, 2)["problem"] + doctors_word(bus, monkeypatch)
+    said = send(bus, lambda own: own, 2)["problem"] + doctors_word(bus)
     assert "surveyed = false" in said and "crossfix calibrate" in said and "IQ" not in said

@@ -1,5 +1,6 @@
 import re
 import signal
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -44,11 +45,14 @@ def test_the_demo_locates_survives_an_anchor_and_leaves_nothing_behind(lab):
     assert [path.name for path in lab.folder.iterdir()] == ["demo.log"]
 
 
-def test_the_cabin_boards_and_a_killed_demo_takes_its_processes_along(lab):
+def test_the_cabin_boards_on_a_copy_of_its_site_and_a_killed_demo_takes_its_processes_along(lab):
     demo, url = start_demo(lab, "--scene", "cabin")
     assert wait_for(lambda: get_json(url())["tags"])[0]["tag"].startswith("seat-")
     wait_for(lambda: get_json(url())["total"] > 90)  # From an empty cabin that would take six minutes.
     children = psutil.Process(demo.pid).children()
+    (site_file,) = {Path(word) for child in children for word in child.cmdline() if word.endswith(".toml")}
+    assert site_file.read_text() == (DEMO_FOLDER / "cabin.toml").read_text()
+    assert not site_file.resolve().is_relative_to(DEMO_FOLDER.resolve())  # Or the editor would change the package's.
     demo.kill()
     wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
 

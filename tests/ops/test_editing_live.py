@@ -5,8 +5,6 @@ import yaml
 from typer.testing import CliRunner
 
 from crossfix.cli.app import app
-from crossfix.cli.options import DEMO_FOLDER
-from crossfix.ops import demo
 from crossfix.shared.site import load_site
 from tests.helpers import ROOM_TOML
 from tests.live import get_json, needs_mosquitto, wait_for
@@ -34,15 +32,6 @@ def test_a_server_follows_the_admins_save_and_refuses_one_that_it_could_not_foll
     assert site_file.read_text() == ROOM_TOML
     assert save(ADMIN, tags={"t": "Pump"}).status_code == 200
     wait_for(lambda: get_json(f"{url}/api/v1/site", READER)["revision"] == load_site(site_file).revision)
-
-
-def test_the_demo_runs_a_copy_of_its_own_site(monkeypatch):
-    ran = {}
-    monkeypatch.setattr(demo, "run_demo", lambda wanted: ran.update({wanted.site_file: wanted.site_file.read_text()}))
-    assert CliRunner().invoke(app, ["demo", "--scene", "hospital"]).exit_code == 0
-    ((path, text),) = ran.items()
-    assert text == (DEMO_FOLDER / "hospital.toml").read_text()
-    assert not path.resolve().is_relative_to(DEMO_FOLDER.resolve())
 
 
 def test_a_deployments_server_may_write_its_site_folder(tmp_path, monkeypatch):

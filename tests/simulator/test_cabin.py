@@ -32,12 +32,11 @@ def test_everybody_enters_by_the_door_and_ends_in_a_seat_of_their_own(boarding):
 
 
 def test_nobody_runs_or_overtakes_in_the_aisle(boarding):
-    carried_m = boarding._carried_m
     for time_s in range(10, int(boarding.duration_s), 23):
         _, now_m = boarding.positions(time_s)
         _, later_m = boarding.positions(time_s + 1)
         assert np.linalg.norm(later_m[: len(now_m)] - now_m, axis=1).max() < 0.81
-        body_m = now_m - carried_m[: len(now_m)]
+        body_m = now_m - boarding.carried_m[: len(now_m)]
         assert (np.diff(body_m[np.isclose(body_m[:, 1], AISLE_Y_M), 0]) < -0.39).all()
 
 

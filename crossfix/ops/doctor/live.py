@@ -65,7 +65,11 @@ def check_live(site: Site, broker: BrokerAddress, seconds: float, bundle: str | 
         yield Verdict("broker", str(error), advice)
         return
     yield Verdict("broker", f"connected to {broker}")
+    yield from check_overheard(site, heard, bundle)
 
+
+def check_overheard(site: Site, heard: Overheard, bundle: str | None = None) -> Iterator[Verdict]:
+    """Judge what was heard on a site's broker."""
     running = {node: last for node, (_, last) in heard.statuses.items() if last.online}
     servers = [node for node in running if _SERVER.fullmatch(node) and node not in site.anchor_index]
     yield from _unknown_ids(site, heard, [node for node in running if node not in servers])

@@ -36,6 +36,8 @@ class Stage:
     def __init__(self, room, *rules, history=None, partitions=(0,), epoch_s=EPOCH_S):
         self.site = room.changed(zones=ZONES, alerts=rules, joining={"partitions": 64}, tracking={"gone_s": 10})
         self.now_s, self.epoch_s, self.places, self.sent, self.broker = 0.0, epoch_s, {}, [], True
+        #: Every message that has reached the judge.
+        self.received = []
         #: By anchor that is connected, how long it has heard nothing.
         self.silent_s = dict.fromkeys(room.anchor_ids, 0.0)
         self.node, self.view = assemble(self.site, open_engine(self.site), Drops(), history, partitions, self.utc_s)
@@ -73,6 +75,7 @@ class Stage:
         return [(alert["state"], alert["message"]) for alert in self.sent[before:]]
 
     def step(self, messages):
+        self.received += messages
         outgoing = self.node.step(messages, self.now_s)
         self.sent += [row for m in outgoing if m.topic == self.node.topics.alerts for row in json.loads(m.payload)]
         return outgoing

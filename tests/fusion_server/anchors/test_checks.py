@@ -10,6 +10,7 @@ import pytest
 from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
 from crossfix.fusion_server.editing.store import SiteStore
+from crossfix.joining.rows import join_reports
 from crossfix.locating.engines import open_engine
 from crossfix.shared.site import load_site
 from crossfix.simulator import faults
@@ -88,15 +89,16 @@ def test_too_few_anchors_are_told_of_but_leave_the_server_ready(served):
     assert "too few anchors" in answer.json()["problem"]
 
 
-def test_silence_is_evidence_only_from_anchors_that_are_up_and_have_heard_something(room, monkeypatch):
-    engine, told = open_engine(room), []
-    locate = engine.locate
-    monkeypatch.setattr(engine, "locate", lambda joined, **keys: told.append(keys["up"].tolist()) or locate(joined))
-    bus = Bus(room, engine)
+def test_silence_is_evidence_only_from_anchors_that_are_up_and_have_heard_something(room):
+    """One anchor hears the tag. Each silent one that counts pushes the fix away from itself."""
+    bus, engine = Bus(room, open_engine(room)), open_engine(room)
     del bus.nodes["a4"]
-    for sequence, pause_s in enumerate((3, 70)):
+    for sequence, (pause_s, counted) in enumerate([(3, 3), (70, 1)]):
         bus.wait(pause_s, 1)
         reports = plane_waves(room, [[3, 3, 1.2]], first_sequence=sequence)
-        bus.hear(reports[reports.anchor < 2])
+        bus.hear(reports := reports[reports.anchor == 0])
         bus.wait(1, 0.25)
-    assert told == [[True, True, True, False], [True, True, False, False]]
+        raw, joined = bus.rows("positions")[-1]["raw"], join_reports(room, reports)
+        fixes_m = {count: engine.locate(joined, up=np.arange(4) < count).position_m[0, :2] for count in (1, 2, 3, 4)}
+        same = [count for count, fix_m in fixes_m.items() if np.allclose(fix_m, [raw["x_m"], raw["y_m"]], 0, 1e-4)]
+        assert same == [counted]

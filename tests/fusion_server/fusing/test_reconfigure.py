@@ -5,7 +5,8 @@ import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
 from crossfix.locating.engines import bundle_engine, open_engine
-from crossfix.ops.doctor.live import _versions
+from crossfix.ops.doctor.listening import Overheard
+from crossfix.ops.doctor.live import check_overheard
 from crossfix.shared.bundles.bundle import Bundle
 from crossfix.shared.site import load_site
 from tests.bus import Bus
@@ -161,8 +162,8 @@ def test_the_doctor_blames_only_the_nodes_that_a_change_concerns():
     bus = Bus(SITE, open_engine(SITE))
 
     def blamed(**keys):
-        statuses = {name: node.status(0) for name, node in bus.nodes.items()}
-        return [verdict.subject for verdict in _versions(SITE.changed(**keys), statuses, None)]
+        heard = Overheard({name: (node.status(0),) * 2 for name, node in bus.nodes.items()})
+        return [each.subject for each in check_overheard(SITE.changed(**keys), heard) if "site file" in each.finding]
 
     assert blamed() == []
     assert blamed(zones=OTHER_ZONES) == ["server"]

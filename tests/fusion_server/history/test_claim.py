@@ -58,11 +58,21 @@ def test_a_dead_writers_partitions_are_free(location, writer, monkeypatch, host,
 
 
 def test_a_paused_writer_that_was_replaced_writes_no_more_and_stops_its_server(location, writer, monkeypatch):
-    stop = threading.Event()
+    stop, stalled, resume = threading.Event(), threading.Event(), threading.Event()
     paused = writer(location, on_refusal=stop.set)
-    with paused._writing, monkeypatch.context() as patch:
+    write = paused.store.write
+
+    def stall(*arguments):
+        stalled.set()
+        resume.wait(60)
+        return write(*arguments)
+
+    monkeypatch.setattr(paused.store, "write", stall)
+    hear(paused, "late")
+    wait_for(stalled.is_set)
+    with monkeypatch.context() as patch:
         patch.setattr(claim, "LEASE_S", 0.3)
         successor = writer(location)
-        hear(paused, "late")
+    resume.set()
     wait_for(stop.is_set)
     assert ("already writing" in str(paused.failure), successor.healthy, stored_tags(location)) == (True, True, [])

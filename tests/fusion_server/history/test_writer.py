@@ -1,5 +1,6 @@
 import logging
 import sqlite3
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -119,6 +120,7 @@ def locked(location):
 
 
 def test_rows_that_wait_at_a_stop_are_stored_at_the_next_start(location, writer, impatient, tmp_path, caplog):
+    threads = set(threading.enumerate())
     first = writer(location)
     with locked(location):
         hear(first, "a", "b")
@@ -126,7 +128,7 @@ def test_rows_that_wait_at_a_stop_are_stored_at_the_next_start(location, writer,
         (waiting,) = tmp_path.glob("*.unwritten-*")
         assert f"2 rows could not be written, and wait in {waiting}" in caplog.text
         assert (waiting.stat().st_mode & 0o077, first.failure) == (0, None)
-        wait_for(lambda: not first._thread.is_alive())  # As if the process had ended.
+        wait_for(lambda: set(threading.enumerate()) <= threads)  # As if the process had ended.
     writer(location)
     assert (stored_tags(location), waiting.exists()) == (["a", "b"], False)
 

@@ -1,5 +1,6 @@
 """Servers that share a site: what each holds, and how each still answers for all."""
 
+import json
 import threading
 import time
 
@@ -110,12 +111,13 @@ def test_bad_questions_answers_and_moves_are_counted(room):
     assert node.drops.counts == {"malformed": 3}
 
 
-def test_the_judge_is_sent_no_position_that_changes_nothing(room, monkeypatch):
-    stage, taken = Stage(room, ENTERS, SILENT), []
+def test_the_judge_is_sent_no_position_that_changes_nothing(room):
+    stage = Stage(room, ENTERS, SILENT)
     stage.wait(3, p1="east")
-    monkeypatch.setattr(stage.node.alerts, "follow", lambda positions, _: taken.extend(positions))
-    assert stage.wait(20) + stage.wait(20, p1="west") == []
-    assert [position["zones"] for position in taken] == [("west",)]
+    stage.received.clear()
+    assert stage.wait(20) + stage.wait(20, p1="west") == [("active", "Pump 1 entered west")]
+    moves = [json.loads(message.payload) for message in stage.received if "/moves/" in message.topic]
+    assert [position["zones"] for each in moves for position in each["positions"]] == [["west"]]
 
 
 def test_the_judge_catches_up_after_lost_messages(room, monkeypatch):

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,6 @@ from crossfix.files.recording import write_recording
 from crossfix.ops.doctor import data, live
 from crossfix.ops.doctor.listening import Overheard
 from crossfix.shared.geometry import angles_deg
-from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics
 from tests.helpers import ROOM_TOML, plane_waves
@@ -47,12 +47,15 @@ def test_a_sound_recording(problems, walk):
     assert problems(walk) == []
 
 
-def test_the_sample_of_a_long_recording_holds_tags_that_take_turns(problems, walk, monkeypatch):
-    sampled = []
+def test_the_sample_of_a_long_recording_holds_tags_that_take_turns(room, walk, monkeypatch, tmp_path):
+    """One anchor alone hears the odd tag, so the count of fixes that have two tells the tags apart."""
+    walk = replace(walk, tag=np.array(["even", "odd"], object)[walk.sequence % 2])
+    walk = walk[(walk.tag == "even") | (walk.anchor == 0)]
+    write_recording(room, tmp_path / "r.parquet", [walk])
     monkeypatch.setattr(data, "MAX_ROWS", len(walk) - 1)
-    monkeypatch.setattr(data, "check_reports", lambda _, joined: sampled.extend(joined.tag) or ())
-    problems(replace(walk, tag=np.array(["even", "odd"], object)[walk.sequence % 2]))
-    assert set(sampled) == {"even", "odd"} and len(sampled) < len(POINTS_M)
+    said = "".join(map(str, data.check_recordings(room, [tmp_path / "r.parquet"])))
+    even, sampled = map(int, re.search(r"(\d+) of (\d+) fixes have two", said).groups())
+    assert 0 < even < sampled < len(POINTS_M)
 
 
 def test_an_anchor_turned_by_90_degrees_is_named(problems, walk):
@@ -117,7 +120,7 @@ def test_lengths_in_centimetres(problems, walk):
     assert "range_m is typically 430" in problem
 
 
-def test_statuses_that_tell_of_other_bundles_sites_and_sources(room, monkeypatch):
+def test_statuses_that_tell_of_other_bundles_sites_and_sources(room):
     heard, topics = Overheard(), Topics("room")
     for node, bundle, where in (
         ("server", "a" * 16, topics),
@@ -128,8 +131,7 @@ def test_statuses_that_tell_of_other_bundles_sites_and_sources(room, monkeypatch
         heard.take(topics, status.message(where, node)._replace(retain=False))
     heard.take(topics, status.message(topics, "a3"))
     heard.inputs.update([("silabs", "a1"), ("report", "a\x1b[2J")])
-    monkeypatch.setattr(live, "listen", lambda *_: heard)
-    text = "\n".join(map(str, live.check_live(room, BrokerAddress.parse("127.0.0.1"), 2, None)))
+    text = "\n".join(map(str, live.check_overheard(room, heard)))
     for words in (
         f"a1: runs bundle {'b' * 16}, but server runs bundle {'a' * 16}",
         "restart it with --source silabs",
