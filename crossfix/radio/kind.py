@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -25,6 +25,10 @@ class Evidence(ABC):
     @abstractmethod
     def log_likelihood(self, cells: Cells) -> np.ndarray:
         """Return (fix, cell): how well a tag somewhere in each cell explains it, up to a constant for each fix."""
+
+    def repeated(self) -> Self:
+        """Return it as a track should take it, which meets the errors of a place again with every packet."""
+        return self
 
     def fit(self, points: Cells) -> np.ndarray:
         """Return (fix, cell) the log-likelihood without any part that rewards a place for missing a measurement."""

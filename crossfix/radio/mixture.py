@@ -28,6 +28,8 @@ STRAY_RANGE_DENSITY = 0.3
 OPEN_ANCHORS = 3
 #: See `Mixture.wary`.
 WARY_FACTORS = {"clear_distance_m": 0.35, "blocked_growth": 8.0}
+#: See `Mixture.repeated`.
+LIGHT_TAILS_FACTOR = 1.25
 #: Larger values are absurd, and all alike.
 MAX_VALUE = 1e5
 #: A plausible range supports a position by this much even if it is blocked, so that three of them give a fix.
@@ -115,10 +117,12 @@ class Mixture(Evidence):
             self._open_m = (nearest_m[:, 0] * (np.bincount(readings.fix, minlength=fixes) >= OPEN_ANCHORS)).take(
                 readings.fix
             )[:, None]
-        # Errors on a clear path follow a Student's t distribution, with degrees of freedom that make its exponent
-        # whole. A range and an angle that agree are unlikely both to be echoes, so their tails are lighter.
-        self._exponent = self._count + (4 if self._ranged and self._count > 1 else 3 if self._ranged else 1)
-        self._dof = 2 * self._exponent - self._count
+        # A range picks out the first path, so errors have lighter tails where there is one.
+        self._set_tails(4 if self._ranged and self._count > 1 else 3 if self._ranged else 1)
+
+    def _set_tails(self, lightness: int) -> None:
+        """Errors on a clear path follow a Student's t distribution, whose degrees of freedom make its power whole."""
+        self._exponent, self._dof = self._count + lightness, self._count + 2 * lightness
         self._peak = math.gamma(self._exponent) / math.gamma(self._dof / 2) / (math.pi * self._dof) ** (self._count / 2)
         self._peak *= math.prod(each.span for each in self.values)
 
@@ -138,6 +142,18 @@ class Mixture(Evidence):
             return self
         wider = {key: factor * getattr(self.model, key) for key, factor in WARY_FACTORS.items()}
         return self.under(self.model.model_copy(update=wider))
+
+    def repeated(self) -> Self:
+        """Angles get lighter tails about the same spread.
+
+        With heavy ones, many packets from one place would side with whichever anchors happen to agree best there.
+        """
+        if self._ranged:
+            return self
+        wider = {each.column: LIGHT_TAILS_FACTOR * getattr(self.model, each.column) for each in self.values}
+        other = self.under(self.model.model_copy(update=wider))
+        other._set_tails(3)
+        return other
 
     def scale(self, quantity: Quantity) -> float:
         """Return the scale of a quantity's errors on a clear path."""

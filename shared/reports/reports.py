@@ -71,6 +71,14 @@ class Reports(Columns):
         last, range_m = np.append(first[1:], len(self)) - 1, self.range_m[np.lexsort((self.range_m, starts.cumsum()))]
         return replace(self[first], range_m=(range_m[(first + last) // 2] + range_m[(first + last + 1) // 2]) / 2)
 
+    def only_of(self, anchors: np.ndarray) -> Self:
+        """Blank what was measured by all but the anchors that are marked (anchor,). Every row stays."""
+        if (kept := anchors[self.anchor]).all():
+            return self
+        names = ("rssi_dbm", "azimuth_deg", "elevation_deg", "range_m")
+        blanked = {name: np.where(kept, getattr(self, name), np.float32(np.nan)) for name in names}
+        return replace(self, iq=self.iq * kept[:, None], **blanked)
+
     @property
     def has_iq(self) -> np.ndarray:
         """(row,): whether any element was measured."""

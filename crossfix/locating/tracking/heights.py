@@ -39,6 +39,11 @@ class Heights(Columns):
         """Return the heights of new tracks."""
         return cls(*np.zeros((2, tags)))
 
+    def belief(self, setting: Setting) -> tuple[np.ndarray, np.ndarray]:
+        """Return (tag,) the height above the usual one that each track has learned, and its variance."""
+        variance_m2 = 1 / (self.information + 1 / setting.height_m2)
+        return self.pull * variance_m2, variance_m2
+
     def take(
         self,
         setting: Setting,
@@ -61,7 +66,7 @@ class Heights(Columns):
         # The prior is in every fix, and must count only once.
         information, pull = telling * gain / variance_m2, telling * above_m / variance_m2
 
-        expected_m = gain * self.pull / (self.information + 1 / prior_m2)
+        expected_m = gain * self.belief(setting)[0]
         changed = telling & (np.square(recent_m - usual_m - expected_m) > CHANGE_DEVIATIONS**2 * variance_m2)
         kept = np.exp(-step_s / np.where(changed, CHANGE_S, MEMORY_S))
         new = -np.expm1(-step_s * (speed_m_s / PLACE_M + 1 / PLACE_S))

@@ -29,21 +29,17 @@ class LinkSolution(NamedTuple):
 
 
 def fit(
-    reported: Reported, links: Readings, biases: np.ndarray | None, expected_m: np.ndarray, spread_m2: np.ndarray
+    reported: Reported, links: Readings, biases: np.ndarray, expected_m: np.ndarray, spread_m2: np.ndarray
 ) -> LinkSolution:
-    """Take one step of weighted least squares from each track's prediction: (packet, xyz) and (packet, xy, xy).
+    """Take one step of weighted least squares from each track's prediction: (packet, xyz) and (packet, xyz, xyz).
 
     `biases` (link, quantity) are taken off first. Every packet has a link.
     """
-    site, packets, height_m2 = reported.site, len(expected_m), reported.setting.height_m2
-    if biases is not None:
-        columns = {each.column: getattr(links, each.column) - biases[:, n] for n, each in enumerate(QUANTITIES)}
-        links = replace(links, **columns)
+    site, packets, height_m2 = reported.site, len(expected_m), spread_m2[:, 2, 2:]
+    links = replace(links, **{q.column: getattr(links, q.column) - biases[:, n] for n, q in enumerate(QUANTITIES)})
     found = [mixture.wary() for mixture in mixtures(site, reported.learned.error_model, links, packets)]
     points = Cells.at(expected_m[:, None], site.building.floor_of(expected_m[:, 2:]), reported.setting.walls)
-    prior_m2 = np.zeros((packets, 3, 3))
-    prior_m2[:, :2, :2], prior_m2[:, 2, 2] = spread_m2, height_m2
-    information, pull, linearised = normal_equations(found, points, prior_m2)
+    information, pull, linearised = normal_equations(found, points, spread_m2)
     # The height is uncertain too, and is eliminated (a Schur complement).
     coupling, vertical = information[:, :2, 2], information[:, 2, 2:] + 1 / height_m2
     information = information[:, :2, :2] - outer(coupling) / vertical[..., None] + UNKNOWN_PER_M2

@@ -41,7 +41,7 @@ class Clouds(Columns):
     steps: np.ndarray  # (tag,)
     heard_s: np.ndarray  # (tag, place)
     xy_m: np.ndarray  # (tag, xy, particle)
-    #: (tag, particle): the height, in standard deviations from the usual one
+    #: (tag, particle): the height, in standard deviations from the one that the track has learned
     height: np.ndarray
     velocity_m_s: np.ndarray  # (tag, xy, particle)
     speed_m2_s2: np.ndarray  # (tag, particle): the variance of each part of the velocity

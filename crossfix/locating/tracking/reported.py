@@ -45,7 +45,7 @@ class Reported:
         """Return the reports of some packets (packet,), in that order."""
         assert self._joined is not None
         fix, rows = _rows_of(self._joined.fix, packets)
-        return Joined(self._joined.reports[rows], fix)
+        return Joined(self._joined.reports[rows].only_of(self.site.surveyed), fix)
 
     def evidence(self, joined: Joined) -> list[Evidence]:
         """Return all that some of the reports say."""
@@ -64,7 +64,8 @@ class Reported:
     @cached_property
     def _readings(self) -> Readings:
         assert self._joined is not None
-        return links_of(self._joined)
+        readings = links_of(self._joined)
+        return readings[self.site.surveyed[readings.anchor]]
 
 
 def _rows_of(fix: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,11 +8,12 @@ import numpy as np
 
 from crossfix.locating.fixes import Fixes, radius95_m
 from crossfix.locating.tracking.barriers import Barriers
+from crossfix.locating.tracking.observing import Observer
 from crossfix.locating.tracking.packets import Packets
 from crossfix.locating.tracking.particles import Clouds
 from crossfix.locating.tracking.reported import Reported, Setting
 from crossfix.locating.tracking.state import NO_CLOUD, Pool, State
-from crossfix.locating.tracking.step import Step
+from crossfix.locating.tracking.step import advance
 from crossfix.radio.learned import Learned
 from crossfix.shared.columns import even_slices, rank_in_run
 from crossfix.shared.reports import Joined
@@ -60,7 +61,7 @@ class Tracker:
         count, learned = len(fixes), learned or Learned(self._site.error_model)
         packets = Packets.of(fixes, learned.shared_error_m)
         reported = Reported(self._setting, learned, joined and learned.corrected(self._site, joined), fixes.bearings)
-        step = Step(self._site, self._barriers, self._clouds, reported)
+        observer = Observer(reported, self._barriers, self._clouds)
         position_m, covariance_m2 = np.full((count, 3), np.nan), np.zeros((count, 2, 2))
         velocity_m_s, shared_id = np.full((count, 2), np.nan), np.zeros(count, bool)
         rows = np.fromiter(map(self._rows.get, fixes.tag.tolist(), repeat(-1)), int, count)
@@ -68,7 +69,7 @@ class Tracker:
             rows[new] = self._row(fixes.tag[new], packets.answered[new])
         for fix in _rounds(rows):
             row = rows[fix]
-            state, shown = step(State._make(table[row] for table in self._states), packets[fix])
+            state, shown = advance(observer, State._make(table[row] for table in self._states), packets[fix])
             for table, values in zip(self._states, state, strict=True):
                 table[row] = values
             position_m[fix], covariance_m2[fix], velocity_m_s[fix] = shown

@@ -12,7 +12,6 @@ from crossfix.locating.tracking.packets import Packets
 from crossfix.locating.tracking.particles import ANCHOR_PLACES, PARTICLES, Clouds
 from crossfix.locating.tracking.reported import Reported
 from crossfix.radio.cells import Cells
-from crossfix.radio.heights import usual_height_m
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
 
@@ -21,7 +20,7 @@ from crossfix.shared.reports import Joined
 LASTING_S = 0.35
 #: Each second, particles drift by this share of a fix's covariance. So a tag that stands still is never known much
 #: better than a few fixes would tell, and its particles stay apart.
-DRIFT_PER_S = 0.2
+DRIFT_PER_S = 0.6
 #: Each fix draws so many particles anew, this much wider than its covariance. Together they have this weight, so that
 #: a track that has lost its tag finds it again.
 SEEDS, SEED_WIDTH, SEED_WEIGHT = 32, 1.5, 0.003
@@ -42,15 +41,17 @@ def follow(
     packets: Packets,
     reported: Reported,
     barriers: Barriers,
-    floor: np.ndarray,
+    heights: tuple[np.ndarray, np.ndarray],
     step_s: np.ndarray,
     usual_m2: np.ndarray,
 ) -> Followed:
-    """Move clouds on their floors (tag,) by a step (tag,), and weigh them by their packets' likelihoods.
+    """Move clouds by a step (tag,), and weigh them by their packets' likelihoods.
 
-    `usual_m2` (tag, xy, xy) is the covariance of each track's recent single fixes.
+    `heights` (tag,) are the mean and the variance that each track has learned, and `usual_m2` (tag, xy, xy) is the
+    covariance of its recent single fixes.
     """
     site, joined = reported.site, reported.reports(packets.index)
+    floor, deviation_m = site.building.floor_of(heights[0]), np.sqrt(heights[1], dtype=np.float32)
     moved = clouds.moved(step_s, usual_m2 * (DRIFT_PER_S * np.minimum(step_s, 1))[:, None, None])
     log_weight = np.float32(np.log(THROUGH_WALL)) * barriers.crossed(floor, clouds.origin_m, clouds.xy_m, moved.xy_m)
     power = _power(moved, joined, packets.time_s)
@@ -58,14 +59,13 @@ def follow(
     seeds = moved.reseed(seeded, SEEDS, packets.position_m[seeded, :2], SEED_WIDTH * packets.covariance_m2[seeded])
     log_weight[seeded[:, None], seeds] = np.log(SEED_WEIGHT * PARTICLES / SEEDS * power[seeded] + 1e-20)
 
-    origin_m = np.column_stack([moved.origin_m, usual_height_m(site, floor)])
-    deviation_m = reported.setting.height_m2**0.5
-    centre_m = np.concatenate([moved.xy_m, deviation_m * moved.height[:, None]], axis=1)
+    origin_m = np.column_stack([moved.origin_m, heights[0]])
+    centre_m = np.concatenate([moved.xy_m, (deviation_m[:, None] * moved.height)[:, None]], axis=1)
     points = Cells.about(origin_m, centre_m, np.broadcast_to(floor[:, None], log_weight.shape), reported.setting.walls)
     outside = ~site.building.inside(origin_m[:, None] + centre_m.mT)
     log_likelihood = np.float32(np.log(OUTSIDE_DENSITY)) * outside
     for evidence in reported.evidence(joined):
-        log_likelihood += evidence.log_likelihood(points)
+        log_likelihood += evidence.repeated().log_likelihood(points)
     log_weight += power * log_likelihood
     weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True))
     weight /= weight.sum(axis=1, keepdims=True)

@@ -39,7 +39,8 @@ def test_a_range_and_an_azimuth_pull_as_worked_by_hand():
     site = site.changed(error_model={"range_m": 1, "azimuth_deg": np.degrees(0.1), "ranged_angle_factor": 1})
     links = Readings(*np.array([[0], [0]]), *np.array([[5.01], [np.degrees(0.002)], [np.nan]]))
     reported = Reported(Setting(site), Learned(site.error_model), None, np.empty((1, 0, 3)))
-    xy_m, information, weight, _ = fit(reported, links, None, np.array([[0.0, 5, 1]]), np.zeros((1, 2, 2)))
+    expected_m, spread_m2 = np.array([[0.0, 5, 1]]), np.diag([0, 0, 0.01])[None]
+    xy_m, information, weight, _ = fit(reported, links, np.zeros((1, 3)), expected_m, spread_m2)
     assert xy_m[0] == pytest.approx([-0.01, 5.01], abs=1e-4)
     assert information[0] == pytest.approx(weight * np.diag([4, 1]), abs=1e-3)
     assert weight == pytest.approx(
