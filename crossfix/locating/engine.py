@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from crossfix.locating.fixes import Estimates
 from crossfix.locating.submodel import Submodel, encoder_inputs
+from crossfix.radio.learned import Correction, Learned
 from crossfix.shared.bundles.bundle import Bundle
 from crossfix.shared.bundles.manifests import BundleLayout
 from crossfix.shared.columns import Columns
@@ -42,6 +44,8 @@ class Engine(ABC):
     name: str
     #: The site whose calibration is applied to the engine's reports.
     site: Site
+    #: False for a model that was trained on one site as it was, and has made up for that site's errors by itself.
+    takes_corrections = True
 
     @abstractmethod
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
@@ -54,6 +58,22 @@ class Engine(ABC):
     def under(self, error_model: ErrorModel) -> Self:
         """Return the engine with other errors of ranges and angles than the site file's, if it takes those."""
         return self
+
+    def posed(self, learned: Learned) -> "Engine":
+        """Return the engine for the anchors' poses as they were learned. Its `site` has those.
+
+        The last answer is kept, so another thread can work it out before it is needed.
+        """
+        if not self.takes_corrections or not any(each.changes_pose for each in learned.corrections.values()):
+            return self
+        last = _last_posed.get(self)
+        if last is None or last[0] != learned.corrections:
+            site = learned.posed(self.site).in_building_of(self.site)
+            last = _last_posed[self] = learned.corrections, self._with_poses(site)
+        return last[1]
+
+    def _with_poses(self, site: Site) -> "Engine":
+        return type(self)(site)  # type: ignore[call-arg]
 
     @property
     def needs(self) -> str | None:
@@ -73,6 +93,9 @@ class Engine(ABC):
     def likelihood_map(self, joined: Joined, max_cells: int = 10_000) -> LikelihoodMap | None:
         """Return the map of a batch of one fix, if the engine makes maps."""
         return None
+
+
+_last_posed: WeakKeyDictionary[Engine, tuple[dict[str, Correction], Engine]] = WeakKeyDictionary()
 
 
 class NeuralEngine(Engine):

@@ -226,7 +226,7 @@ class FusionNode:
         admitted, answered = np.ones(len(fixes), bool), fixes.answered
         admitted[answered] = self._follower.admit(fixes.tag[answered])
         fixes, joined = _pick(fixes, joined, admitted)
-        tracks = self._follower.track(fixes, joined, self.checks.trusted.learned)
+        tracks = self._follower.track(fixes, joined, self.checks.trusted.learned, self.checks.trusted.site)
         self.learning.take(tracks, joined)
         if not (placed := tracks.answered).all():
             self.drops.count("no_fix", int(np.count_nonzero(~placed)))

@@ -173,6 +173,16 @@ class Site(Section):
         site._folder = self._folder
         return site
 
+    def in_building_of(self, other: "Site") -> Self:
+        """Have this new copy share the building of the site whose anchors it corrects, and return it.
+
+        An anchor that is found a few centimetres from its place is not thereby behind a wall or on another floor.
+        """
+        vars(self).update(
+            building=other.building, served_floors=other.served_floors, path_origins_m=other.path_origins_m
+        )
+        return self
+
     def without_profiles(self) -> "Site":
         """Return the site with its boards taken as drawn. It is this very site if no anchor's board has a profile."""
         known, used = BOARDS | self.arrays, {anchor.array for anchor in self.anchors}

@@ -24,6 +24,8 @@ from crossfix.shared.site import Site
 class SiteBoundEngine(NeuralEngine):
     """The manifest says which anchors form the tuples."""
 
+    takes_corrections = False
+
     def __init__(self, site: Site, bundle: Bundle) -> None:
         assert isinstance(bundle.manifest, SiteBoundManifest)
         super().__init__(bundle.manifest.reading_of(site), bundle, bundle.manifest.layout)

@@ -46,8 +46,11 @@ class _BoxTables(SiteTables):
 
     @cached_property
     def combination(self) -> dict[str, np.ndarray]:
+        return {"anchors": self._anchors(), "losses_db": self._losses_db()}
+
+    def _anchors(self) -> np.ndarray:
         sides_m = (self.site.building.tag_box_m - origin_m(self.site))[:, :2] * [[-1], [1]]
-        return {"anchors": self._anchor_table(_COLUMNS, {"sides_m": sides_m}), "losses_db": self._losses_db()}
+        return self._anchor_table(_COLUMNS, {"sides_m": sides_m})
 
     def _enclosures(self) -> Enclosure:
         """The sides of a room are the first walls along x and along y, or else those of the area."""

@@ -56,6 +56,9 @@ class LikelihoodEngine(Engine):
         other.error_model = error_model
         return other
 
+    def _with_poses(self, site: Site) -> Self:
+        return type(self)(site, self._prior)
+
     def evidence(self, joined: Joined, up: np.ndarray | None = None) -> list[Evidence]:
         """Return all that a batch's reports say."""
         return [evidence for kind in self._kinds for evidence in kind.read(joined, self.error_model, up)]

@@ -52,12 +52,17 @@ class Tracker:
         # These are held by the anchors' indices, which may have changed, and are soon learnt again.
         self._states.biases[:] = _BLANK.biases
 
-    def update(self, fixes: Fixes, joined: Joined | None = None, learned: Learned | None = None) -> Tracks:
+    def update(
+        self, fixes: Fixes, joined: Joined | None = None, learned: Learned | None = None, posed: Site | None = None
+    ) -> Tracks:
         """Take packets in order of arrival, and return the track at each.
 
         Where a fix is vague or missing, its reports (`joined`) update the track. Where there are no reports, as when
-        the anchors run a model, the model's bearings serve. `learned` is what the fixes were made with, if anything.
+        the anchors run a model, the model's bearings serve. `learned` is what the fixes were made with, if anything,
+        and `posed` the site with the poses that it gives the anchors.
         """
+        if posed is not None and posed is not self._setting.site:
+            self._setting = Setting(posed)
         count, learned = len(fixes), learned or Learned(self._site.error_model)
         packets = Packets.of(fixes, learned.shared_error_m)
         reported = Reported(self._setting, learned, joined and learned.corrected(self._site, joined), fixes.bearings)

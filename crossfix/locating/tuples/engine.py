@@ -9,8 +9,10 @@ combination  latents (fix, slot, feature), anchor and heard (fix, slot), the str
 
 import hashlib
 from abc import abstractmethod
+from copy import copy
 from functools import cached_property
 from itertools import accumulate
+from typing import Self
 
 import numpy as np
 import orjson
@@ -57,6 +59,8 @@ class PortableEngine(NeuralEngine):
         assert isinstance(bundle.manifest, PortableManifest)
         site, tuning = bundle.manifest.reading_of(site), bundle.manifest.tuning
         self._tables, self._neighbours = tables(site, tuning), neighbours(site)
+        #: (anchor, 3, 3): with learned poses, what turns the direction in each anchor's latents.
+        self._turns: np.ndarray | None = None
         self._radius_scale, self._solution_size = tuning.radius_scale if tuning else 1.0, sum(columns.values())
         self._columns = {
             name: slice(end - width, end) if width > 1 else end - 1
@@ -83,6 +87,16 @@ class PortableEngine(NeuralEngine):
     def _settle(self, solved: SolutionColumns) -> None:
         """Bring the combination's answers, in the site's coordinates, into line with the building."""
 
+    def _with_poses(self, site: Site) -> Self:
+        """The anchors go on as they were, whichever site file they read. Only the combination learns of the poses.
+
+        A latent's direction is all of it that is in the world's frame.
+        """
+        other = copy(self)
+        other.site, other._tables = site, self._tables.with_poses(site)
+        other._turns = (site.rotations @ self.site.rotations.mT).astype(np.float32)
+        return other
+
     @property
     def needs(self) -> str:
         """What a fix must have."""
@@ -90,7 +104,7 @@ class PortableEngine(NeuralEngine):
 
     def part(self, index: int) -> int:
         """Return 16 bits of a digest of the host's pose, array and calibration, with which its latents are made."""
-        geometry = self.site.geometry[self.site.anchor_ids[self.layout.tuples[index].host]]
+        geometry = self._tables.site.geometry[self.site.anchor_ids[self.layout.tuples[index].host]]
         return int.from_bytes(hashlib.sha256(orjson.dumps(geometry, option=orjson.OPT_SORT_KEYS)).digest()[:2])
 
     def prepare_anchor(self, anchor: int) -> None:
@@ -143,6 +157,9 @@ class PortableEngine(NeuralEngine):
         self, fix: np.ndarray, anchor: np.ndarray, latents: np.ndarray, fixes: int, up: np.ndarray | None
     ) -> Estimates:
         """Run the combination on links (link, ...), of which each fix takes its strongest."""
+        if self._turns is not None:
+            latents = latents.copy()
+            latents[:, DIRECTION] = np.matvec(self._turns[anchor], latents[:, DIRECTION])
         bearings = np.full((fixes, len(self.site.anchors), 3), np.nan, np.float32)
         bearings[fix, anchor] = latents[:, DIRECTION]
         order = np.lexsort((anchor, -latents[:, STRENGTH], fix))

@@ -1,6 +1,8 @@
 """All that the model's three files are told of a site."""
 
+from copy import copy
 from functools import cached_property
+from typing import Self
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -28,13 +30,20 @@ class SiteTables:
     """A calibrated site's tables, with what a survey has taught of it. Each is worked out when it is first needed."""
 
     def __init__(self, site: Site, tuning: Tuning | None = None) -> None:
-        self.site = site
+        self.site = self._posed = site
         self._codes = tuning.codes(site) if tuning else np.zeros((len(site.anchors), CODE))
         #: (anchor,): the surfaces around each.
         self.around = self._enclosures()
         for anchor, clearance_m in tuning.clearances_m(site).items() if tuning else ():
             self.around.clearance_m[anchor] = clearance_m
         self._encoders: dict[int, dict[str, np.ndarray]] = {}
+
+    def with_poses(self, posed: Site) -> Self:
+        """Return tables whose combination has the anchors' poses of another site. The encoder's stay as they are."""
+        combination, other = self.combination, copy(self)
+        other._posed = posed
+        other.combination = combination | {"anchors": other._anchors()}
+        return other
 
     def encoder(self, anchor: int) -> dict[str, np.ndarray]:
         """Return the encoder's inputs that are the same for all of an anchor's packets."""
@@ -51,8 +60,7 @@ class SiteTables:
     @cached_property
     def combination(self) -> dict[str, np.ndarray]:
         """The combination's inputs that are the same for all fixes."""
-        anchors = self._anchor_table(COLUMNS, plan_columns(self.plans))
-        return {"anchors": anchors, "losses_db": self._losses_db(), "lines": self.plans.lines}
+        return {"anchors": self._anchors(), "losses_db": self._losses_db(), "lines": self.plans.lines}
 
     @cached_property
     def plans(self) -> Plans:
@@ -65,11 +73,14 @@ class SiteTables:
     def _outlook(self, anchor: int) -> Outlook:
         return Outlook.of(self.site, anchor, self.around[anchor])
 
+    def _anchors(self) -> np.ndarray:
+        return self._anchor_table(COLUMNS, plan_columns(self.plans))
+
     def _anchor_table(self, widths: dict[str, int], of_site: dict[str, ArrayLike]) -> np.ndarray:
         """Return (anchor, column), with some of the columns that are an anchor's own or the same for all."""
         table = np.zeros((len(self.site.anchors), sum(widths.values())), np.float32)
         for anchor in np.flatnonzero(self.site.element_counts).tolist():
-            columns = anchor_columns(self.site, anchor, self.around[anchor], self._codes[anchor]) | of_site
+            columns = anchor_columns(self._posed, anchor, self.around[anchor], self._codes[anchor]) | of_site
             table[anchor] = np.concatenate([columns[name] for name in widths], axis=None)
         return table
 

@@ -12,6 +12,7 @@ from crossfix.locating.tracking import Tracker, Tracks
 from crossfix.radio.learned import Learned
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
 from crossfix.survey.checks.faults import Fault, distrusted_ids
 from crossfix.survey.checks.review import DUE, Reviewer
 from crossfix.survey.checks.samples import Sampler
@@ -86,7 +87,7 @@ class RecordingChecks:
         site, self.trusted = engine.site, Trusted(engine)
         self._lots, self._reviewer, self._tracker = Lots(len(site.anchors)), Reviewer(site), Tracker(site)
         self._collector, self._learner = Collector(site), Learner(site)
-        #: How many fixes with ranges or angles have gone by, and after how many the learning is next looked at.
+        #: How many fixes with IQ, ranges or angles have gone by, and after how many the learning is next looked at.
         self._passed, self._learning_due = 0, 1
         #: Each change of the faults that stand, with the time of the fix that led to it.
         self.verdicts: list[tuple[float, tuple[Fault, ...]]] = []
@@ -100,21 +101,21 @@ class RecordingChecks:
         """Check and track a batch that `locate` has located, and yield it in parts: its single fixes and its tracks."""
         # The server has no reports where the anchors run a model, and must come to the same verdicts and tracks.
         has_reports = not self.trusted.distributed
-        telling = np.bincount(joined.fix, joined.reports.has_range_or_azimuth) > 0
-        passed, start = self._passed + (telling & has_reports).cumsum(), 0
+        telling = np.bincount(joined.fix, joined.reports.has_range_or_azimuth | joined.reports.has_iq) > 0
+        passed, start = self._passed + (telling & self.trusted.engine.takes_corrections).cumsum(), 0
         while start < len(joined):
             span, trusted = slice(start, int(passed.searchsorted(self._learning_due)) + 1), self.trusted
             part, found = joined[span], estimates[span]
-            if trusted is not used and has_reports:
+            if trusted is not used and (has_reports or trusted.site is not used.site):
                 found = trusted.locate(part, bearings=bool(found.bearings.size))
             fixes = Fixes.of(found, part.tag, part.sequence, part.time_s)
             fixes = fixes if has_reports else trusted.revised(fixes)
             count = self._check(fixes, part if has_reports else None)
             fixes, reports = trusted.without_bearings(fixes[:count]), trusted.reports(part[:count])
-            tracks = self._tracker.update(fixes, reports if has_reports else None, trusted.learned)
+            tracks = self._tracker.update(fixes, reports if has_reports else None, trusted.learned, trusted.site)
             start += count
-            if has_reports:
-                self._learn(tracks, reports, int(passed[start - 1]))
+            if trusted.engine.takes_corrections:
+                self._learn(tracks, reports if has_reports else None, trusted.site, int(passed[start - 1]))
             yield fixes, tracks
 
     def summary(self) -> Iterator[str]:
@@ -143,11 +144,10 @@ class RecordingChecks:
                 return index + 1
         return len(fixes)
 
-    def _learn(self, tracks: Tracks, joined: Joined, passed: int) -> None:
-        self._collector.take(tracks, joined)
+    def _learn(self, tracks: Tracks, joined: Joined | None, posed: Site, passed: int) -> None:
+        self._collector.take(tracks, joined, posed)
         self._passed = passed
         if passed >= self._learning_due:
             self._learning_due = passed + min(passed // 4 + 1, MOST_BETWEEN_LOOKS)
-            if sample := self._collector.due():
-                self._learner.fit(sample)
+            if (sample := self._collector.due()) and self._learner.fit(sample) != self.trusted.learned:
                 self.trusted = Trusted(self.trusted.engine, self.trusted.distrusted_ids, self._learner.learned)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sighti
 
 if TYPE_CHECKING:
     from crossfix.locating.engine import NeuralEngine
+
+Found = TypeVar("Found", bound=Estimates)
 
 
 def as_reports(site: Site, sightings: Sightings) -> Joined:
@@ -41,14 +43,17 @@ class Trusted(Engine):
     def __init__(
         self, engine: Engine, distrusted_ids: frozenset[str] = frozenset(), learned: Learned | None = None
     ) -> None:
-        self.engine, self.distrusted_ids, self.name, self.site = engine, distrusted_ids, engine.name, engine.site
+        self.engine, self.distrusted_ids, self.name = engine, distrusted_ids, engine.name
         self.learned = learned or Learned(engine.site.error_model)
+        #: The engine and its site, with the anchors' poses as they were learned.
+        self.posed_engine = engine.posed(self.learned)
+        self.site = self.posed_engine.site
         self._trusted = np.array([name not in distrusted_ids for name in engine.site.anchor_ids])
 
     @property
     def distributed(self) -> "NeuralEngine | None":
         """See `Engine`."""
-        return self.engine.distributed
+        return self.posed_engine.distributed
 
     @property
     def bundle_id(self) -> str | None:
@@ -67,14 +72,11 @@ class Trusted(Engine):
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """See `Engine`."""
         if self.distributed:
-            return self.engine.locate(joined, bearings=bearings, up=up)
+            return self.posed_engine.locate(joined, bearings=bearings, up=up)
         if self.distrusted_ids:
             up = self._trusted if up is None else up & self._trusted
         joined = self.learned.corrected(self.site, self.reports(joined))
-        found = self.engine.under(self.learned.error_model).locate(joined, bearings=bearings, up=up)
-        shared_m2 = self.learned.shared_error_m**2 * np.eye(2)
-        radius_m = np.hypot(found.radius95_m, radius95_m(shared_m2[None]))
-        return replace(found, covariance_m2=found.covariance_m2 + shared_m2, radius95_m=radius_m)
+        return self._widened(self.posed_engine.under(self.learned.error_model).locate(joined, bearings=bearings, up=up))
 
     def revised(self, fixes: Fixes) -> Fixes:
         """Locate anew, from the trusted anchors' bearings, each of a model's fixes that a distrusted one took part in.
@@ -83,15 +85,15 @@ class Trusted(Engine):
         bearings, which are kept, are what shows that it has been mended.
         """
         if not self.distrusted_ids or not fixes.bearings.size:
-            return fixes
+            return self._widened(fixes)
         tainted = np.flatnonzero(np.isfinite(fixes.bearings[:, ~self._trusted, 0]).any(axis=1))
         fixes = fixes[np.arange(len(fixes))]  # A copy.
         fixes.position_m[tainted] = np.nan
-        if len(sightings := sightings_along(self.engine.site, self.without_bearings(fixes[tainted]).bearings)):
-            found = self._crossing.locate(as_reports(self.engine.site, sightings))
+        if len(sightings := sightings_along(self.site, self.without_bearings(fixes[tainted]).bearings)):
+            found = self._crossing.locate(as_reports(self.site, sightings))
             for name in ("position_m", "covariance_m2", "radius95_m", "anchors"):
                 getattr(fixes, name)[tainted[np.unique(sightings.fix)]] = getattr(found, name)
-        return fixes
+        return self._widened(fixes)
 
     def without_bearings(self, fixes: Fixes) -> Fixes:
         """Blank the distrusted anchors' bearings, which would otherwise move tracks."""
@@ -99,6 +101,14 @@ class Trusted(Engine):
             return fixes
         return replace(fixes, bearings=np.where(self._trusted[:, None], fixes.bearings, np.float32(np.nan)))
 
+    def _widened(self, found: Found) -> Found:
+        """Add the error that all anchors share, which no single fix shows."""
+        if not self.learned.shared_error_m:
+            return found
+        shared_m2 = self.learned.shared_error_m**2 * np.eye(2)
+        radius_m = np.hypot(found.radius95_m, radius95_m(shared_m2[None]))
+        return replace(found, covariance_m2=found.covariance_m2 + shared_m2, radius95_m=radius_m)
+
     @cached_property
     def _crossing(self) -> LikelihoodEngine:
-        return LikelihoodEngine(self.engine.site)
+        return LikelihoodEngine(self.site)
