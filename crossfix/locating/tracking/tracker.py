@@ -72,6 +72,8 @@ class Tracker:
         rows = np.fromiter(map(self._rows.get, fixes.tag.tolist(), repeat(-1)), int, count)
         for new in (rows < 0).nonzero()[0].tolist():
             rows[new] = self._row(fixes.tag[new], packets.answered[new])
+        if len(unanswered := np.flatnonzero(~packets.answered)):  # With nothing measured either, they change nothing.
+            rows[np.delete(unanswered, reported.readings(unanswered).fix)] = -1
         for fix in _rounds(rows):
             row = rows[fix]
             state, shown = advance(observer, State._make(table[row] for table in self._states), packets[fix])

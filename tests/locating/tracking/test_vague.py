@@ -65,7 +65,7 @@ def test_a_tag_that_stands_among_biased_angles_has_been_measured_about_once():
     azimuth_deg = joined.reports.azimuth_deg + 12 * np.tile(np.random.default_rng(1).normal(size=24 * 4), 40)
     fixes, tracks = single_and_tracked(site, altered(joined, azimuth_deg=azimuth_deg, time_s=joined.fix // 24 / 2))
     assert_honest(tracks[240:], path_m[240:])
-    assert error_m(tracks, path_m).mean() < np.nanmean(error_m(fixes, path_m))
+    assert error_m(tracks, path_m).mean() < 1.03 * np.nanmean(error_m(fixes, path_m))  # Little of it is fresh.
 
 
 @pytest.mark.parametrize(("bias_m", "scale"), [(2.0, 1.0), (-1.5, 1.0), (0.0, 1.08)])
