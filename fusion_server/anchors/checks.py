@@ -10,13 +10,13 @@ from functools import partial
 
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
+from crossfix.locating.trusted import Trusted
 from crossfix.radio.learned import Learned
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.survey.checks.checker import Lot, Lots
 from crossfix.survey.checks.faults import Fault, distrusted_ids
 from crossfix.survey.checks.review import Reviewer
-from crossfix.survey.checks.trusted import Trusted
 
 log = logging.getLogger(__name__)
 

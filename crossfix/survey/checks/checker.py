@@ -9,6 +9,7 @@ import numpy as np
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Estimates, Fixes
 from crossfix.locating.tracking import Tracker, Tracks
+from crossfix.locating.trusted import Trusted
 from crossfix.radio.learned import Learned
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
@@ -16,7 +17,6 @@ from crossfix.shared.site import Site
 from crossfix.survey.checks.faults import Fault, distrusted_ids
 from crossfix.survey.checks.review import DUE, Reviewer
 from crossfix.survey.checks.samples import Sampler
-from crossfix.survey.checks.trusted import Trusted
 from crossfix.survey.learning.learner import Learner
 from crossfix.survey.learning.sample import Collector
 from crossfix.survey.sightings import sightings_along, sightings_of

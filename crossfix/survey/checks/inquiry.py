@@ -12,8 +12,8 @@ from crossfix.shared.geometry import world_from_anchor
 from crossfix.survey.checks.explanation import Explanation
 from crossfix.survey.checks.faults import Kind
 from crossfix.survey.checks.fitting import Fit, Poses
+from crossfix.survey.checks.samples import as_reports
 from crossfix.survey.checks.screen import COSTS, FROZEN_LOG_ODDS, IN_VIEW, RANGING_COSTS, direct_share, is_constant
-from crossfix.survey.checks.trusted import as_reports
 from crossfix.survey.diagnosis.agreement import View
 from crossfix.survey.diagnosis.guesses import swaps
 from crossfix.survey.diagnosis.mistakes import likeliest_mistake

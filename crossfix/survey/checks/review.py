@@ -14,9 +14,8 @@ from crossfix.survey.checks.explanation import FEW_ANCHORS, Explanation
 from crossfix.survey.checks.faults import Fault
 from crossfix.survey.checks.fitting import Fit, Poses, clear_chances, usual_scale
 from crossfix.survey.checks.inquiry import Findings, Inquiry
-from crossfix.survey.checks.samples import Sample, Window
+from crossfix.survey.checks.samples import Sample, Window, as_reports
 from crossfix.survey.checks.screen import DOUBT_LOG_ODDS, IN_VIEW, LEAST_PLACES, direct_share, doubt
-from crossfix.survey.checks.trusted import as_reports
 from crossfix.survey.sightings import Sightings
 
 #: An anchor is judged on its latest samples. A gross fault shows in few, before the older ones are gone, and a slight

@@ -9,8 +9,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from crossfix.locating.fixes import Fixes
-from crossfix.radio.links import Sums
-from crossfix.survey.sightings import COSINES, DIRECTION, RANGE, Sightings
+from crossfix.radio.links import Readings, Sums
+from crossfix.shared.geometry import angles_deg
+from crossfix.shared.reports import Joined
+from crossfix.shared.site import Site
+from crossfix.survey.sightings import AZIMUTH, COSINES, DIRECTION, ELEVATION, RANGE, Sightings
 
 #: However busy a site is, about this many fixes a second are looked at, or one for each anchor if that is more.
 LEAST_LOOKS_HZ, MOST_LOOKS_HZ = 20, 60
@@ -121,3 +124,15 @@ class Window:
 def by_part(columns: np.ndarray) -> np.ndarray:
     """Add the columns of sightings (link, 5) up into (link, direction or range)."""
     return columns @ _PARTS
+
+
+def as_reports(site: Site, sightings: Sightings) -> Joined:
+    """Return sightings as reports of angles and ranges. Fixes that have none are left out."""
+    azimuth_deg, elevation_deg = np.degrees(sightings.values[:, AZIMUTH : ELEVATION + 1]).T
+    from_iq = np.isfinite(sightings.values[:, 0])
+    cosines = sightings.values[from_iq, COSINES]
+    forward = np.sqrt(np.maximum(1 - np.square(cosines).sum(axis=1), 0))
+    azimuth_deg[from_iq], elevation_deg[from_iq] = angles_deg(np.column_stack([forward, cosines]))
+    elevation_deg[from_iq & (sightings.span[:, 1, 1] < 0.5)] = np.nan  # A level line array measures none.
+    range_m = sightings.values[:, RANGE]
+    return Readings(sightings.fix, sightings.anchor, range_m, azimuth_deg, elevation_deg).as_reports(site)

@@ -14,7 +14,6 @@ from crossfix.radio.links import Readings
 from crossfix.shared.geometry import angles_deg
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
-from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sightings, sightings_along
 
 if TYPE_CHECKING:
     from crossfix.locating.engine import NeuralEngine
@@ -22,16 +21,15 @@ if TYPE_CHECKING:
 Found = TypeVar("Found", bound=Estimates)
 
 
-def as_reports(site: Site, sightings: Sightings) -> Joined:
-    """Return sightings as reports of angles and ranges. Fixes that have none are left out."""
-    azimuth_deg, elevation_deg = np.degrees(sightings.values[:, AZIMUTH : ELEVATION + 1]).T
-    from_iq = np.isfinite(sightings.values[:, 0])
-    cosines = sightings.values[from_iq, COSINES]
-    forward = np.sqrt(np.maximum(1 - np.square(cosines).sum(axis=1), 0))
-    azimuth_deg[from_iq], elevation_deg[from_iq] = angles_deg(np.column_stack([forward, cosines]))
-    elevation_deg[from_iq & (sightings.span[:, 1, 1] < 0.5)] = np.nan  # A level line array measures none.
-    range_m = sightings.values[:, RANGE]
-    return Readings(sightings.fix, sightings.anchor, range_m, azimuth_deg, elevation_deg).as_reports(site)
+def _as_readings(site: Site, bearings: np.ndarray) -> Readings:
+    """Return a model's bearings (fix, anchor, xyz) as angles. Level ones and level line arrays give no elevation."""
+    fix, anchor = np.nonzero(np.isfinite(bearings[..., 0]))
+    world = bearings[fix, anchor].astype(float)
+    azimuth_deg, elevation_deg = angles_deg(np.vecmat(world, site.rotations[anchor]))
+    heard, link = np.unique(anchor, return_inverse=True)
+    flat = [site.element_counts[each] > 0 and np.ptp(site.elements_m[each][:, 1]) == 0 for each in heard.tolist()]
+    elevation_deg[(world[:, 2] == 0) | np.array(flat, bool)[link]] = np.nan
+    return Readings(fix, anchor, np.full(len(fix), np.nan), azimuth_deg, elevation_deg)
 
 
 class Trusted(Engine):
@@ -89,10 +87,10 @@ class Trusted(Engine):
         tainted = np.flatnonzero(np.isfinite(fixes.bearings[:, ~self._trusted, 0]).any(axis=1))
         fixes = fixes[np.arange(len(fixes))]  # A copy.
         fixes.position_m[tainted] = np.nan
-        if len(sightings := sightings_along(self.site, self.without_bearings(fixes[tainted]).bearings)):
+        if len(readings := _as_readings(self.site, self.without_bearings(fixes[tainted]).bearings)):
             found = self._crossing.locate(as_reports(self.site, sightings))
             for name in ("position_m", "covariance_m2", "radius95_m", "anchors"):
-                getattr(fixes, name)[tainted[np.unique(sightings.fix)]] = getattr(found, name)
+                getattr(fixes, name)[tainted[np.unique(readings.fix)]] = getattr(found, name)
         return self._widened(fixes)
 
     def without_bearings(self, fixes: Fixes) -> Fixes:
