@@ -154,7 +154,7 @@ class Gather(Generic[Rows]):
 
         `keys` (row,) are objects that tell all fixes apart, if the rows' tags and sequences do not.
         """
-        self._forget(now_s - self.wait_s - MEMORY_S)
+        self._free_keys(now_s - self.wait_s - MEMORY_S)
         keys = packet_keys(rows.tag, rows.sequence) if keys is None else keys
         log = self._log = self._log or _Log(rows, keys.dtype)
         start, listed = log.end, keys.tolist()
@@ -174,12 +174,12 @@ class Gather(Generic[Rows]):
         too_late = self._join_earlier(log, added, oldest) if len(opened) < len(listed) else 0
         self._judged_with = None
         while len(self._fixes) > MAX_KEYS or (self._waiting and log.end - self._waiting[0].start > MAX_ROWS):
-            self._forget((self._remembered or self._waiting)[0].time_s)
+            self._free_keys((self._remembered or self._waiting)[0].time_s)
         return too_late
 
     def pop(self, now_s: float) -> Closed[Rows] | None:
         """Remove and return the fixes that are overdue or complete."""
-        self._forget(now_s - self.wait_s - MEMORY_S)
+        self._free_keys(now_s - self.wait_s - MEMORY_S)
         log, quorum, waiting = self._log, self.quorum, self._waiting
         changed = quorum is not None and quorum.awaited != self._judged_with
         if log is None or not waiting or not (changed or now_s >= self.deadline_s):
@@ -195,7 +195,7 @@ class Gather(Generic[Rows]):
         while waiting and waiting[0].stop <= oldest_open:
             self._remembered.append(waiting.popleft())
         if not quorum and self._remembered:
-            self._forget(self._remembered[-1].time_s)
+            self._free_keys(self._remembered[-1].time_s)
         return closed
 
     def revise(self, quorum: Quorum | None, conversion: Callable[[Rows], Rows]) -> None:
@@ -203,6 +203,14 @@ class Gather(Generic[Rows]):
         self.quorum = quorum
         if self._log:
             self._log.rows = conversion(self._log.rows)
+
+    def forget(self, tag: str) -> None:
+        """Drop what is known of a tag, with its open fixes."""
+        if self.quorum:
+            self.quorum.forget(tag)
+        if log := self._log:
+            own = np.flatnonzero(log.rows.tag == tag)
+            log.rows.tag[own], log.notes.is_open[own] = "", False
 
     def _join_earlier(self, log: _Log[Rows], added: slice, oldest: int) -> int:
         """Enter the senders of new rows in their fixes, unless those have closed. Return how many rows came too late.
@@ -239,7 +247,7 @@ class Gather(Generic[Rows]):
         by_fix = tag, log.rows.sequence[first], notes.arrived_s[first], notes.key[first]
         return Closed(rows, fix, notes.member[row], notes.arrived_s[row], *by_fix)
 
-    def _forget(self, until_s: float) -> None:
+    def _free_keys(self, until_s: float) -> None:
         """Free the keys that were opened up to some time, and drop any of their fixes that are still open."""
         for arrivals in (self._remembered, self._waiting):
             while arrivals and arrivals[0].time_s <= until_s:

@@ -74,3 +74,4 @@ class LatentJoin:
     def forget(self, tag: str) -> None:
         """Drop what has been learnt of a tag."""
         self._strays.forget(tag)
+        self._gather.forget(tag)

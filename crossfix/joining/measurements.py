@@ -120,6 +120,8 @@ class MeasurementJoin:
         """Drop what has been learnt of a tag."""
         self._tags.pop(tag, None)
         self._idle_tags.pop(tag, None)
+        for gather in self._gathers.values():
+            gather.forget(tag)
 
     def _rounds_of(self, tag: str) -> TagRounds:
         if tag not in self._tags:

@@ -23,6 +23,9 @@ class Quorum:
         """Mark (fix,) the fixes with nobody left to wait for, given who has come (fix,) and who is expected (fix,)."""
         return np.asarray(senders & self.awaited == self.awaited)
 
+    def forget(self, tag: str) -> None:
+        """Drop what is known of a tag."""
+
 
 class LocalQuorum(Quorum):
     """For a large site: a fix waits only for the senders that took part in its tag's last two, even if too late.
@@ -54,6 +57,11 @@ class LocalQuorum(Quorum):
         last, older = self._last, self._older
         for tag, came in zip(tags.tolist(), senders.tolist(), strict=True):
             last[tag] = came, came | (last.get(tag) or older.get(tag) or (0, 0))[0]
+
+    def forget(self, tag: str) -> None:
+        """See `Quorum`."""
+        self._last.pop(tag, None)
+        self._older.pop(tag, None)
 
     def note_late(self, tags: np.ndarray, senders: np.ndarray) -> None:
         """Note senders (row,) that came too late for the last fix of some tags (row,)."""

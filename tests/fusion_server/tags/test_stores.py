@@ -13,7 +13,6 @@ from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.tags import stores
 from crossfix.joining import measurements
-from crossfix.joining.gather import Gather
 from crossfix.locating.engines import open_engine
 from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined
@@ -30,9 +29,8 @@ RULES = [
     {"name": "out", "when": "leaves", "zone": "west"},
     {"name": "crowd", "when": "too_many", "zone": "west", "limit": 1},
 ]
-#: Beside code and the test's own bus, two buffers that hold ids until later work overwrites them: a gather's table of
-#: spent rows, and the parameters with which SQLAlchemy first compiled each statement.
-NOT_SEARCHED = (type, ModuleType, FunctionType, Bus, Gather, sa.Engine)
+#: Beside code and the test's own bus, the parameters with which SQLAlchemy first compiled each statement.
+NOT_SEARCHED = (type, ModuleType, FunctionType, Bus, sa.Engine)
 #: These are limited by their length, whatever the number of tags in them.
 LOGS = {"Recent._batches", "EventLog._recent", "LiveChecks.recent"}
 
