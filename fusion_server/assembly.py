@@ -24,7 +24,9 @@ from crossfix.fusion_server.fusing.recent import Recent
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import HistoryWriter
+from crossfix.fusion_server.learning.keeper import KnowledgeKeeper
 from crossfix.fusion_server.learning.live import LiveLearning
+from crossfix.fusion_server.learning.metrics import learning_metrics
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.dispatch import Dispatch
 from crossfix.fusion_server.outputs.mqtt import MqttOutput
@@ -75,7 +77,8 @@ def assemble(
     last_event_id = _restore(store, team, follower) if store else 0
     event_log = events or EventLog(store, assets, max(last_event_id, int(utc_s() * 1e6)))
 
-    learning = LiveLearning(site, engine)
+    knowledge = KnowledgeKeeper(site, engine, store.database if store else None, fits=team.leads)
+    learning = LiveLearning(knowledge, utc_s)
     overload, checks = Overload(site.tracking, drops, leads=team.leads), LiveChecks(site, engine, learning.learned)
     joins = Joins(checks.trusted, drops, overload)
     anchors = AnchorWatch(site, joins.bundle_id, checks)
@@ -123,9 +126,12 @@ def assemble(
         topics,
         drops,
         utc_s,
-        metrics=[node.collect, dispatch.collect],
+        metrics=[node.collect, dispatch.collect, lambda: learning_metrics(learning.learned)],
         anchors=anchors,
-        bearing_residuals_deg=lambda: bearing_residuals_deg(node.site, node.engine, recent, checks, utc_s()),
+        bearing_residuals_deg=lambda: bearing_residuals_deg(
+            checks.trusted.site, checks.trusted.posed_engine, recent, checks, utc_s()
+        ),
+        learning=knowledge,
         team=team,
         heard=heard.by_tag,
         recent=recent,

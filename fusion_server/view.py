@@ -23,6 +23,7 @@ from crossfix.fusion_server.fusing.recent import RecentBatch
 from crossfix.fusion_server.history.expiry import Expiry
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import Erased
+from crossfix.fusion_server.learning.keeper import Standing
 from crossfix.fusion_server.tags.heard import Listeners
 from crossfix.fusion_server.tags.records import Event, Position
 from crossfix.locating.engine import Engine
@@ -62,6 +63,14 @@ class AnchorsView(Protocol):
     def faults(self) -> Mapping[str, Fault]: ...
     def health(self, now_s: float, anchor_ids: list[str] | None = None) -> list[AnchorHealth]: ...
     def status(self, name: str, now_s: float) -> Status | None: ...
+
+
+class LearningView(Protocol):
+    """Of `KnowledgeKeeper`."""
+
+    @property
+    def standing(self) -> Standing: ...
+    def reset(self) -> None: ...
 
 
 class RecentView(Protocol):
@@ -136,6 +145,7 @@ class ServerView:
     anchors: AnchorsView
     #: By anchor, the median angle between its recent bearings and the positions.
     bearing_residuals_deg: Callable[[], dict[str, float]]
+    learning: LearningView
 
     team: TeamView
     #: Who hears the tags whose packets give no position.

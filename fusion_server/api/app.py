@@ -18,6 +18,7 @@ from crossfix.fusion_server.api import (
     health,
     heard,
     history,
+    learning,
     site,
     stream,
     tags,
@@ -47,7 +48,7 @@ def create_app(server: ServerView, connection: BrokerConnection, access: Access,
         responses=problems(400, 401),
     )
     app.state.server, app.state.connection, app.state.access, app.state.stop = server, connection, access, stop
-    for module in (tags, assets, visits, heard, stream, site, geojson, history, alerts, admin):
+    for module in (tags, assets, visits, heard, stream, site, learning, geojson, history, alerts, admin):
         app.include_router(module.router, prefix="/api/v1")
     app.include_router(health.router)
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -161,7 +161,7 @@ async def get_tag(server: View, id: TagId) -> Response:
 def get_bearings(server: View, id: TagId) -> Response:
     """Give each anchor's own view of the tag's last packet."""
     fix, joined = _last_fix(server, id)
-    directions = bearings_of(server.engine, fix, joined)[0]
+    directions = bearings_of(server.learning.standing.posed_engine, fix, joined)[0]
     ranges_m = np.full(len(server.site.anchors), np.nan)
     if joined is not None:
         np.fmin.at(ranges_m, joined.reports.anchor, joined.reports.range_m)
@@ -183,7 +183,7 @@ def get_bearings(server: View, id: TagId) -> Response:
 def get_likelihood(server: View, id: TagId, cells: Annotated[int, Query(ge=16, le=40_000)] = 10_000) -> Response:
     """Give the likelihood map of the tag's last packet, in at most `cells` cells."""
     fix, joined = _last_fix(server, id)
-    found = None if joined is None else server.engine.likelihood_map(joined, cells)
+    found = None if joined is None else server.learning.standing.posed_engine.likelihood_map(joined, cells)
     if found is None:
         raise HTTPException(404, f"the {server.engine.name} engine makes no likelihood maps")
     probability = np.ascontiguousarray(found.probability, float).round(9)

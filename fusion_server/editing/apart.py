@@ -5,6 +5,7 @@ There it can neither crash the server nor hold up its fixes.
 
 import multiprocessing
 import os
+import signal
 import sys
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -18,8 +19,9 @@ MAX_MEMORY_BYTES = 2 << 30
 Result = TypeVar("Result")
 
 
-def run_apart(work: Callable[[], Result], doing: str = "reading the file") -> Result:
+def run_apart(work: Callable[[], Result], doing: str = "reading the file", limit_s: float | None = None) -> Result:
     """Return what `work` does, or raise its `InputError`. It and its result must be picklable."""
+    limit_s = limit_s or MAX_READING_S
     context = multiprocessing.get_context("spawn")
     results, sender = context.Pipe(duplex=False)
     child = context.Process(target=_run, args=(work, doing, sender), daemon=True)
@@ -27,8 +29,8 @@ def run_apart(work: Callable[[], Result], doing: str = "reading the file") -> Re
         with sender:
             child.start()
         try:
-            if not results.poll(MAX_READING_S):
-                raise InputError(f"{doing} took over {MAX_READING_S:g} s; try a simpler one")
+            if not results.poll(limit_s):
+                raise InputError(f"{doing} took over {limit_s:g} s; try a simpler one")
             result = results.recv()
         except EOFError as error:
             raise InputError(f"{doing} failed, and the log may say why; is the input damaged?") from error
@@ -41,6 +43,7 @@ def run_apart(work: Callable[[], Result], doing: str = "reading the file") -> Re
 
 
 def _run(work: Callable[[], object], doing: str, sender: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this process as it stops.
     if sys.platform == "linux":
         import resource
 

@@ -227,7 +227,7 @@ class FusionNode:
         admitted[answered] = self._follower.admit(fixes.tag[answered])
         fixes, joined = _pick(fixes, joined, admitted)
         tracks = self._follower.track(fixes, joined, self.checks.trusted.learned, self.checks.trusted.site)
-        self.learning.take(tracks, joined)
+        self.learning.take(tracks, joined, self.checks.trusted.site, now_s)
         if not (placed := tracks.answered).all():
             self.drops.count("no_fix", int(np.count_nonzero(~placed)))
             self.heard.add(self.site, *_pick(fixes, joined, ~placed))

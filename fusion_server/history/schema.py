@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = 5
+SCHEMA_VERSION = 6
 
 #: Names hold no control characters, so this can stand between them.
 SEPARATOR = "\n"
@@ -146,4 +146,13 @@ rewound = sa.Table(
     tables,
     sa.Column("tag", sa.Text, primary_key=True),
     sa.Column("time_s", sa.Double, nullable=False),
+)
+#: One row: what the site has learned, as JSON, and the sample that it learns from, as JSON packed by zlib.
+learning = sa.Table(
+    "crossfix_learning",
+    tables,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("stamp", sa.BigInteger, nullable=False),  # It changes when the row does.
+    sa.Column("knowledge", sa.Text, nullable=False),
+    sa.Column("sample", sa.LargeBinary),
 )

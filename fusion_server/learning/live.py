@@ -1,52 +1,71 @@
 """Learning on a running server. The fusion thread only picks samples; they are fitted elsewhere."""
 
 import logging
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+import math
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
 
+from crossfix.fusion_server.editing.apart import run_apart
+from crossfix.fusion_server.learning.keeper import KnowledgeKeeper, Standing
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
 from crossfix.radio.learned import Learned
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.survey.learning.learner import Learner
-from crossfix.survey.learning.sample import Collector
+from crossfix.survey.learning.sample import Collector, Sample
 
 log = logging.getLogger(__name__)
 
+#: A sample of fewer fixes is fitted in a thread, since that takes less time than a process needs to start.
+FEWEST_APART = 100
+MAX_FIT_S = 1200.0
+#: Fits in a process take at most this share of one core's time.
+TIME_SHARE = 0.2
+#: They also come ever more seldom: the rest after one is this share of the time spent learning, up to a limit.
+REST_SHARE, LONGEST_REST_S = 0.25, 600.0
+
 
 class LiveLearning:
-    """The fusion thread calls its methods."""
+    """The fusion thread calls its methods. `now_s` is monotonic."""
 
-    def __init__(self, site: Site, engine: Engine) -> None:
-        self._thread = ThreadPoolExecutor(1, "learning")
-        self._fitting: Future[None] | None = None
-        self._basis: tuple[object, ...] = ()
-        self._failed = False
-        self.reconfigure(site, engine)
+    def __init__(self, keeper: KnowledgeKeeper, utc_s: Callable[[], float]) -> None:
+        self._keeper, self._utc_s = keeper, utc_s
+        self._collector, self._start = Collector(keeper.standing.engine.site), -1
+        self._fitting: threading.Thread | None = None
+        self._started_s, self._resting_until_s = 0.0, -math.inf
+        self._failed = self._closed = False
 
     @property
     def learned(self) -> Learned:
         """What is known now. It is replaced and never changed."""
-        return self._learner.learned
+        return self._keeper.standing.knowledge.learned
 
     def reconfigure(self, site: Site, engine: Engine) -> None:
-        """Take another revision. A change of zones or of names keeps what was learned."""
-        basis = site.geometry_id, site.area, site.floors, site.walls, site.materials, site.error_model, engine.bundle_id
-        if basis != self._basis:
-            self._basis, self._collector, self._learner = basis, Collector(site), Learner(engine.site)
+        """Take another revision."""
+        self._keeper.reconfigure(site, engine)
 
-    def take(self, tracks: Fixes, joined: Joined | None) -> None:
-        """Sample tracked packets, with the reports of the trusted anchors."""
-        if joined is None or not joined.reports.has_range_or_azimuth.any():
+    def take(self, tracks: Fixes, joined: Joined | None, posed: Site, now_s: float) -> None:
+        """Sample tracked packets, with the trusted anchors' reports. `posed` is the site as they were located in."""
+        is_idle = not (self._fitting and self._fitting.is_alive())  # Read first, so that its outcome is in `standing`.
+        standing = self._keeper.standing
+        if not (self._keeper.fits and standing.engine.takes_corrections):
             return
-        self._collector.take(tracks, joined)
-        if (self._fitting is None or self._fitting.done()) and (cells := self._collector.due()):
-            self._fitting = self._thread.submit(self._learner.fit, cells)
-            self._fitting.add_done_callback(self._note_failure)
+        if standing.start != self._start:
+            self._collector, self._start = Collector(standing.engine.site, standing.knowledge.sample), standing.start
+            self._started_s, self._resting_until_s = now_s, -math.inf
+        self._collector.take(tracks, joined, posed)
+        if is_idle and now_s >= self._resting_until_s and (sample := self._collector.due()):
+            # A daemon, so that a server which is told to stop does not wait for it.
+            self._fitting = threading.Thread(target=self._fit, args=[standing, sample, now_s], name="fit", daemon=True)
+            self._fitting.start()
 
     def wait(self) -> None:
         """Wait for the fit that is under way."""
-        wait([self._fitting] if self._fitting else [])
+        if self._fitting:
+            self._fitting.join()
 
     def forget(self, tag: str) -> None:
         """Drop what is held under a tag's id."""
@@ -54,9 +73,26 @@ class LiveLearning:
 
     def close(self) -> None:
         """Give up the fit that is under way."""
-        self._thread.shutdown(wait=False, cancel_futures=True)
+        self._closed = True
+        self._keeper.close()
 
-    def _note_failure(self, fitting: Future[None]) -> None:
-        if not self._failed and not fitting.cancelled() and (error := fitting.exception()):
+    def _fit(self, standing: Standing, sample: Sample, now_s: float) -> None:
+        before, site, began_s = standing.knowledge, standing.engine.site, time.monotonic()
+        is_large = len(sample) >= FEWEST_APART
+        try:
+            if is_large:  # A copy of the site, since other threads add to what this one has cached.
+                fit = partial(Learner(site.changed(), before.learned).fit, sample)
+                learned = run_apart(fit, "learning from the traffic", MAX_FIT_S)
+            else:
+                learned = Learner(site, before.learned).fit(sample)
+            if not self._closed and self._keeper.take_up(before, before.after_fit(learned, sample, self._utc_s())):
+                self._keeper.synchronise()
+                if learned.corrections and not before.learned.corrections:
+                    log.info("the traffic has shown corrections for %d anchors", len(learned.corrections))
+        except Exception:  # Positions go on with what was known.
+            if not (self._failed or self._closed):
+                log.exception("learning from the traffic failed; please report this")
             self._failed = True
-            log.error("learning from the traffic failed; please report this", exc_info=error)
+        if is_large and standing.start == self._keeper.standing.start:
+            rest_s = min(REST_SHARE * (now_s - self._started_s), LONGEST_REST_S)
+            self._resting_until_s = now_s + max(rest_s, (time.monotonic() - began_s) / TIME_SHARE)
