@@ -88,7 +88,7 @@ class Trusted(Engine):
         fixes = fixes[np.arange(len(fixes))]  # A copy.
         fixes.position_m[tainted] = np.nan
         if len(readings := _as_readings(self.site, self.without_bearings(fixes[tainted]).bearings)):
-            found = self._crossing.locate(as_reports(self.site, sightings))
+            found = self._crossing.locate(readings.as_reports(self.site))
             for name in ("position_m", "covariance_m2", "radius95_m", "anchors"):
                 getattr(fixes, name)[tainted[np.unique(readings.fix)]] = getattr(found, name)
         return self._widened(fixes)
