@@ -88,6 +88,8 @@ def test_onnxruntime_is_told_not_to_call_home_before_it_loads():
     program = (
         "import os, sys; os.environ.pop('ORT_DISABLE_TELEMETRY', None);"
         "sys.addaudithook(lambda event, args: event == 'import' and args[0] == 'onnxruntime'"
-        " and print(os.environ.get('ORT_DISABLE_TELEMETRY'))); import crossfix.ops.training"
+        " and print(os.environ.get('ORT_DISABLE_TELEMETRY')));"
+        "from crossfix.locating.submodel import Submodel; Submodel(open(sys.argv[1], 'rb').read())"
     )
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "1\n"
+    command = [sys.executable, "-c", program, ROOT / "shared/bundles/builtin/tuple.onnx"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "1\n"
