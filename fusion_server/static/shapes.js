@@ -150,6 +150,7 @@
  *   replay: import("./replay.js").Replay,
  *   nearest: import("./nearest.js").Nearest,
  *   heat: import("./heat.js").Heat,
+ *   learning: import("./sheets/learning.js").Learning,
  *   plans: import("./map/plans.js").Plans,
  * }} State
  */

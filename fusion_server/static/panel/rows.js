@@ -96,16 +96,27 @@ export function zones(state) {
 }
 
 /** @param {State} state */
-export function anchors({ model }) {
+export function anchors({ model, learning }) {
+  learning.follow();
   const rows = model.anchors.flatMap(/** @returns {Row | Row[]} */ ({ id, state, problem, fault, reports_hz, bearing_residual_deg, position_m, floor }) => {
     const row = { key: `anchor ${id}`, title: id, points: [position_m], floor };
     if (model.link !== "live") return { ...row, mark: "anchor", aside: "unknown" };
     const residual = bearing_residual_deg === null ? "" : ` · bearings off by ${bearing_residual_deg.toFixed(1)}°`;
     const detail = problem ? capitalised(problem) : `${count(Math.round(reports_hz))} reports/s${residual}`;
-    const shown = { ...row, mark: `anchor ${fault ? "refused" : state}`, detail: dotted(floor, detail), aside: state };
+    const shown = { ...row, mark: `anchor ${fault ? "refused" : state}`, detail: dotted(floor, detail, learning.describe(id)), aside: state };
     return fault?.change ? [shown, offerRow(id, fault)] : shown;
   });
-  return { rows, note: "" };
+  return { rows: learning.known?.enabled ? [learningRow(learning), ...rows] : rows, note: "" };
+}
+
+/**
+ * @param {State["learning"]} learning
+ * @returns {Row}
+ */
+function learningRow(learning) {
+  const { accuracy_m } = learning.known;
+  const aside = accuracy_m === null ? "" : `error ${metres(accuracy_m)}`;
+  return { key: "learning", mark: "none", title: "What the site has learned", detail: learning.summary, aside, act: () => learning.open() };
 }
 
 /** By anchor id, why the server did not take its change. */
