@@ -25,7 +25,7 @@ _FIXES_PER_RUN = 1024
 
 @dataclass(frozen=True)
 class TrainingJob:
-    """A request to train. Recordings are calibrated, and every fix in them has truth and IQ."""
+    """A request to train. Recordings are calibrated, and every fix has IQ and, but in `traffic`, truth."""
 
     site: Site
     survey: Joined | None = None
@@ -38,6 +38,18 @@ class TrainingJob:
     options: dict[str, Any] = field(default_factory=dict)
     #: Called with the name of a phase, and how much of it is done out of what total.
     progress: Callable[[str, int, int], None] = lambda phase, done, total: None
+    #: Fixes with no ground truth, for an architecture that learns from them.
+    traffic: Joined | None = None
+
+
+@dataclass(frozen=True)
+class TrafficCheck:
+    """How far the anchors disagreed with a model on traffic that it had not seen. See `traffic.agreement`."""
+
+    raw: Joined  # uncalibrated
+    place: np.ndarray  # (fix,)
+    before_deg: float
+    after_deg: float
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,8 @@ class Trained:
     #: (check, 3): the epoch, the training loss and the validation loss, if the architecture keeps them.
     losses: np.ndarray | None = None
     loss_label: str = ""
+    #: Given if the model was tuned on traffic. With no ground truth at all, `held_out` is empty.
+    traffic: TrafficCheck | None = None
 
 
 def teaching_fixes(site: Site, joined: Joined, source: str, *, iq: bool = True, anchors: int = 2) -> Joined:

@@ -67,7 +67,7 @@ class _Score(NamedTuple):
     radius_m: np.ndarray  # (fix,)
 
 
-class _Tuner(torch.nn.Module):
+class Tuner(torch.nn.Module):
     """The network and the codes of one site, which has been calibrated."""
 
     def __init__(self, given: Site, site: Site, survey: Joined | None = None) -> None:
@@ -85,7 +85,7 @@ class _Tuner(torch.nn.Module):
         self.own_codes = torch.nn.Parameter(torch.zeros(len(site.anchors), CODE))
 
     def tune(
-        self, survey: Joined | None, rehearsal: "_Rehearsal", steps: int, rate: float, tick: Callable[[], None]
+        self, survey: Joined | None, rehearsal: "Rehearsal", steps: int, rate: float, tick: Callable[[], None]
     ) -> None:
         """Take steps on fixes that are made from a survey, or else simulated, with the rehearsal's in between."""
         atlas, pool, rng = rehearsal
@@ -135,7 +135,7 @@ class _Tuner(torch.nn.Module):
         return self.shared_code + OWN_CODE_PACE * self.own_codes
 
 
-class _Rehearsal(NamedTuple):
+class Rehearsal(NamedTuple):
     """What all rounds of tuning share."""
 
     atlas: Tables
@@ -152,22 +152,28 @@ def train_tuples(job: TrainingJob) -> Trained:
     torch.set_flush_denormal(False)
     rng, given = np.random.default_rng(job.seed), job.site
     if job.survey is None:
-        tuner, steps = _Tuner(given, given), job.steps or _usual_steps(given)
-        tuner.tune(None, _rehearsal(tuner.site_tables, rng), steps, RATE, _ticker(job, steps))
+        tuner, steps = Tuner(given, given), job.steps or usual_steps(given)
+        tuner.tune(None, rehearsal_for(tuner.site_tables, rng), steps, RATE, ticker(job, steps))
         return _scored_alone(tuner.finished(), job, rng)
+    return tuned_to_survey(job, rng)[1]
 
+
+def tuned_to_survey(job: TrainingJob, rng: np.random.Generator) -> tuple[Tuner, Trained]:
+    """Calibrate and tune on a job's survey. The tuner holds the trained network, and can go on from it."""
+    given = job.site
+    assert job.survey is not None
     job.progress("Calibrating", 0, 1)
-    site = _calibrated(given, job.survey)
-    tuner = _Tuner(given, site, recalibrated(job.survey, given, site))
+    site = calibrated_site(given, job.survey)
+    tuner = Tuner(given, site, recalibrated(job.survey, given, site))
     job.progress("Calibrating", 1, 1)
     scores = _tune(tuner, job, job.survey, rng)
     if not scores and job.validation is None:
-        return _scored_alone(tuner.finished(), job, rng)
-    validated = [] if job.validation is None else [_score(tuner.finished(), given, job.validation)]
+        return tuner, _scored_alone(tuner.finished(), job, rng)
+    validated = [] if job.validation is None else [scored(tuner.finished(), given, job.validation)]
     fixes, error_m, radius_m = _pooled(scores + validated)
     factor = radius_factor(error_m, radius_m, point_of(given, fixes.truth_m))
     network = tuner.finished(max(factor, MIN_RADIUS_SCALE))
-    return Trained(network, *_pooled(validated or scores)[:2])
+    return tuner, Trained(network, *_pooled(validated or scores)[:2])
 
 
 def _scored_alone(network: Network, job: TrainingJob, rng: np.random.Generator) -> Trained:
@@ -175,12 +181,13 @@ def _scored_alone(network: Network, job: TrainingJob, rng: np.random.Generator) 
     fixes = job.validation
     if fixes is None:
         fixes = simulated(job.site, rng, _SCORED_FIXES, outside_share=0).joined(job.site)
-    return Trained(network, *_score(network, job.site, fixes)[:2], simulated=job.validation is None)
+    return Trained(network, *scored(network, job.site, fixes)[:2], simulated=job.validation is None)
 
 
-def _calibrated(site: Site, survey: Joined) -> Site:
+def calibrated_site(site: Site, survey: Joined) -> Site:
     """Return the site with the anchors that `crossfix calibrate` would write, or as it is if that is not possible."""
-    if point_of(site, survey.truth_m).max() + 1 < MIN_POINTS:
+    truth_m = survey.truth_m
+    if np.isfinite(truth_m).all() and point_of(site, truth_m).max() + 1 < MIN_POINTS:
         return site
     try:
         calibration = calibrate(site, recalibrated(survey, site, None), prior=False)
@@ -192,7 +199,7 @@ def _calibrated(site: Site, survey: Joined) -> Site:
     return site.changed(anchors=calibration.fit.site.anchors)
 
 
-def _tune(tuner: _Tuner, job: TrainingJob, given_survey: Joined, rng: np.random.Generator) -> list[_Score]:
+def _tune(tuner: Tuner, job: TrainingJob, given_survey: Joined, rng: np.random.Generator) -> list[_Score]:
     """Tune a copy for each fold that is held out, go on from their mean on all points, and return the folds' scores."""
     site, survey = tuner.site, recalibrated(given_survey, job.site, tuner.site)
     point = point_of(site, survey.truth_m)
@@ -200,34 +207,37 @@ def _tune(tuner: _Tuner, job: TrainingJob, given_survey: Joined, rng: np.random.
     fold = deal(point, FOLDS, job.seed)
     held_out = 0 if points == 1 else min(points, FOLDS) if points < POINTS_FOR_ONE_FOLD else 1
     boldness = min(points / MANY_POINTS, 1)
-    steps = job.steps or _usual_steps(site) * (1 + boldness) / 2
+    steps = job.steps or usual_steps(site) * (1 + boldness) / 2
     fold_steps, last_steps = max(round(steps * (1 - LAST_STEPS) / max(held_out, 1)), 2), round(steps * LAST_STEPS)
-    rehearsal, tick = _rehearsal(tuner.site_tables, rng), _ticker(job, held_out * fold_steps + last_steps)
+    rehearsal, tick = rehearsal_for(tuner.site_tables, rng), ticker(job, held_out * fold_steps + last_steps)
     start, states, scores = deepcopy(tuner.state_dict()), [], []
     for index in range(held_out):
         tuner.load_state_dict(start)
         tuner.tune(survey[fold != index], rehearsal, fold_steps, boldness * RATE, tick)
         states.append(deepcopy(tuner.state_dict()))
-        scores.append(_score(tuner.finished(), job.site, given_survey[fold == index]))
+        scores.append(scored(tuner.finished(), job.site, given_survey[fold == index]))
     tuner.load_state_dict({name: torch.stack([state[name] for state in states or [start]]).mean(0) for name in start})
     tuner.tune(survey, rehearsal, last_steps, LAST_RATE * boldness * RATE, tick)
     return scores
 
 
-def _usual_steps(site: Site) -> int:
+def usual_steps(site: Site) -> int:
+    """Return the steps that a large survey of a site gets."""
     growth = (np.count_nonzero(site.element_counts) / _FEW_ANCHORS) ** 0.5
     return round(STEPS * min(max(growth, 1), _MAX_STEPS_FACTOR))
 
 
-def _ticker(job: TrainingJob, steps: int) -> Callable[[], None]:
+def ticker(job: TrainingJob, steps: int) -> Callable[[], None]:
+    """Return what to call after each of so many steps."""
     done = count(1)
     return lambda: job.progress("Tuning", next(done), steps)
 
 
-def _rehearsal(site_tables: SiteTables, rng: np.random.Generator) -> _Rehearsal:
+def rehearsal_for(site_tables: SiteTables, rng: np.random.Generator) -> Rehearsal:
+    """Simulate the fixes that are rehearsed, inside and around a site."""
     site = site_tables.site
     heard = with_faults(simulated(site, rng, _SIMULATED_LINKS // _slots(site), outside_share=0.3), rng)
-    return _Rehearsal(atlas_of([site_tables]), regrouped(batches(site_tables, heard), LINKS_PER_BATCH, rng), rng)
+    return Rehearsal(atlas_of([site_tables]), regrouped(batches(site_tables, heard), LINKS_PER_BATCH, rng), rng)
 
 
 def _slots(site: Site) -> int:
@@ -245,7 +255,7 @@ def _drawn(
             yield from (found[index] for index in rng.permutation(len(found)))
 
 
-def _score(network: Network, given: Site, joined: Joined) -> _Score:
+def scored(network: Network, given: Site, joined: Joined) -> _Score:
     """Run a network as its bundle would be run, on fixes that were read with the site as it was given."""
     joined = joined[some_of(len(joined), _SCORED_FIXES)]
     engine = bundle_engine(given, Bundle.portable(trace_stages(network), network.tuning, {}))
