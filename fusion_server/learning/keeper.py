@@ -112,7 +112,8 @@ class KnowledgeKeeper:
                 values, sample = read_learning(connection, with_sample=self.fits)
                 found = Knowledge.from_json(values, sample and Sample.from_json(sample))
             except ValueError as error:
-                log.warning("the site learns anew, as what %s holds of it is damaged: %.200s", database.name, error)
+                cause = " ".join(str(error).split())
+                log.warning("the site learns anew, as what %s holds of it is damaged: %.200s", database.name, cause)
                 self._stamp = stamp
                 return stamp
         engine = self.standing.engine
