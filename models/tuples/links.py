@@ -149,7 +149,7 @@ class FixLinks(Listeners):
         point_m = (position_m * _FLAT + _DISTANCE[:, 0])[:, None]
         square = (first["to_square"].view(2, 3, -1) * point_m).sum(2).clamp(min=0).minimum(first["last_square"]).floor()
         index = ((torch.cat([square, floor], 1) * first["square_strides"]).sum(1) + first["first_square"]).long()
-        # The remainder is for the NaN that a latent of absurd size can lead to.
+        # A floor that does not exist, or the NaN that a latent of absurd size can lead to, gets just any square.
         found = self._lines[index.flatten().clamp(min=0) % self._lines.shape[0]]
         found = found.view(places, fixes, 3 * LINES).transpose(1, 2).reshape(places, LINES, 3, fixes)
         return NearLines(found[:, :, :2], (found * point_m).sum(2, keepdim=True))
