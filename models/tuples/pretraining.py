@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,11 @@ from crossfix.simulator.random_sites import random_site
 
 log = logging.getLogger(__name__)
 
-SHARDS, STEPS = 17, 25_000
-RATE, WEIGHT_DECAY = 3e-3, 0.03
+SHARDS, STEPS = 17, 19_000
+WEIGHT_DECAY = 0.03
+#: For each round of training: its share of the steps, its highest learning rate, and how much of that rate's fall it
+#: goes through. The long round stops at nearly half its rate, and the short one settles the weights.
+ROUNDS = ((16 / 19, 3e-3, 0.64), (3 / 19, 1.1e-3, 1.0))
 LINKS_PER_BATCH = 2560
 #: The share of fixes whose scene's traits the network is told, as its anchors' code. So a code has a meaning before
 #: any survey, and a survey only has to find it.
@@ -39,8 +43,8 @@ Shard = tuple[Tables, list[TrainingBatch]]
 def simulate_shard(number: int) -> Shard:
     """Draw sites, and fixes in them. The number is the seed."""
     rng, sites, parts, anchors = np.random.default_rng(number), [], [], 0
-    for kind, (count, fixes) in _SITES.items():
-        for _ in range(count):
+    for kind, (drawn, fixes) in _SITES.items():
+        for _ in range(drawn):
             while len((site := random_site(rng, kind)).anchors) > _MAX_ANCHORS:
                 pass
             sites.append(SiteTables(_without_windows(site) if rng.random() < _NO_WINDOWS_SHARE else site))
@@ -72,7 +76,7 @@ def kept_shard(number: int, folder: Path) -> Shard:
 
 def pretrain(network: Network, shards: list[Shard], steps: int, save: Callable[[Network], None]) -> None:
     """Train a network, and `save` it now and then."""
-    rng, recent = np.random.default_rng(0), []
+    rng, recent, counter = np.random.default_rng(0), [], count(1)
     pool = [(atlas, batch) for atlas, found in shards for batch in found]
 
     def step_losses() -> Iterator[Tensor]:
@@ -82,11 +86,13 @@ def pretrain(network: Network, shards: list[Shard], steps: int, save: Callable[[
                 codes = batch.traits * (torch.rand(len(batch.floor)) < TOLD_SHARE)
                 yield losses(*run(network, atlas, batch, codes[:, None]), batch).mean()
 
-    def tick(done: int, loss: float) -> None:
+    def tick(_: int, loss: float) -> None:
         recent.append(loss)
-        if done % _STEPS_PER_SAVE == 0 or done == steps:
+        if (done := next(counter)) % _STEPS_PER_SAVE == 0 or done == steps:
             log.info("step %d of %d: loss %.4f", done, steps, np.nanmean(recent))
             recent.clear()
             save(network)
 
-    fit(network, step_losses(), steps, RATE, WEIGHT_DECAY, tick)
+    for share, rate, fall in ROUNDS:
+        taken = round(share * steps)
+        fit(network, islice(step_losses(), taken), round(taken / fall), rate, WEIGHT_DECAY, tick)

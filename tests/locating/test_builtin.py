@@ -150,18 +150,16 @@ def test_a_tag_in_the_yard_of_an_ell_is_outside():
     assert called_inside[~inside].mean() < 0.15
 
 
-def test_an_anchor_that_is_up_and_silent_counts_against_the_places_near_it():
-    # Between the anchors at x = 4 and 11, and heard by the one at x = 17 alone.
+def test_an_anchor_that_is_up_and_silent_casts_doubt_on_a_place_beneath_it():
+    # Under the anchor at x = 11, and heard by the one at x = 17 alone.
     engine, joined = open_engine(ELL, BUILTIN), join(heard(ELL, np.tile([11.0, 3, 1.1], (50, 1)), anchors=[2]))
     alone, among_silent = (engine.locate(joined, up=up) for up in (np.arange(5) == 2, None))
-    from_silent_m = [np.linalg.norm(each.position_m[:, :2] - [11, 3], axis=1).mean() for each in (alone, among_silent)]
-    assert from_silent_m[1] > from_silent_m[0] or among_silent.radius95_m.mean() > 1.1 * alone.radius95_m.mean()
+    assert among_silent.radius95_m.mean() > 1.1 * alone.radius95_m.mean()
 
 
-def test_the_radius_holds_a_tag_on_the_floor():
-    points_m = ELL.building.anywhere_m(np.random.default_rng(0), 300) * [1, 1, 0] + [0, 0, 0.05]
-    error_m, estimates = errors_m(open_engine(ELL, BUILTIN), join(heard(ELL, points_m)))
-    assert (error_m < estimates.radius95_m).mean() > 0.88
+def test_the_radius_holds_a_tag_on_the_floor_where_several_anchors_see_it():
+    error_m, estimates = errors_m(ENGINE, join(heard(SITE, POINTS_M * [1, 1, 0] + [0, 0, 0.05])))
+    assert (error_m < estimates.radius95_m).mean() > 0.9
 
 
 def test_noise_gets_no_small_radius():
