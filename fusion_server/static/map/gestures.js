@@ -8,6 +8,8 @@ export const ZOOM_STEP = 1.5;
 export function watchGestures(canvas, on) {
   const pointers = new Map();
   let travelled = 0;
+  /** How far the pointers have moved while that could still be a tap. The map makes it up once it pans. */
+  let [right, down] = [0, 0];
   /** A gesture that has had two fingers is a pinch until the last is lifted. */
   let isPinch = false;
 
@@ -25,6 +27,7 @@ export function watchGestures(canvas, on) {
     hold(event);
     isPinch = pointers.size > 1;
     travelled = isPinch ? Infinity : 0;
+    [right, down] = [0, 0];
   });
   canvas.addEventListener("pointermove", (event) => {
     if (!pointers.has(event.pointerId)) return on.hover(event.offsetX, event.offsetY);
@@ -32,8 +35,10 @@ export function watchGestures(canvas, on) {
     hold(event);
     const { x, y, span } = grip();
     travelled += Math.hypot(x - before.x, y - before.y);
+    [right, down] = [right + x - before.x, down + y - before.y];
     if (travelled <= TAP_PX) return;
-    on.pan(x - before.x, y - before.y, isPinch);
+    on.pan(right, down, isPinch);
+    [right, down] = [0, 0];
     if (span && before.span) on.zoom(span / before.span, x, y);
   });
   canvas.addEventListener("pointerup", (event) => {

@@ -141,6 +141,7 @@ def test_the_mouse_pans_zooms_and_follows(depot, visit):
     scale = pixels_per_m(page)
     page.mouse.move(600, 400)
     page.mouse.down()
+    page.mouse.move(605, 400)  # So far it could be a click.
     page.mouse.move(640, 370)
     page.mouse.up()
     wait_for(lambda: two_dots(page)[0] - before == pytest.approx([40, -30], abs=3))
