@@ -132,6 +132,8 @@ def errors_at_m(site: Site, places_m: np.ndarray) -> np.ndarray:
     def evenly() -> np.ndarray:
         return (rng.permutation(PACKETS) + 0.5) / PACKETS
 
+    # These come before the anchors' draws, so that a further anchor changes only what it adds.
+    direction_rad, size = np.pi * evenly(), np.quantile(_sizes(), evenly())
     for anchor, position_m in enumerate(site.positions_m):
         near = np.linalg.norm(places_m - position_m, axis=1) < _REACH_M
         near = np.flatnonzero(near & (np.abs(floor - site.served_floors[anchor]) <= _FLOORS_APART))
@@ -141,9 +143,15 @@ def errors_at_m(site: Site, places_m: np.ndarray) -> np.ndarray:
         coordinates[own] += np.float32(seen.coordinates) * (draw < seen.heard[:, None])
         information[:, own] += seen.information[..., None] * (draw < (seen.heard * seen.clear)[:, None])
     xx, xy, yy = covariance_m2(site, information)
-    # A Gaussian error has a Rayleigh-distributed size in a uniform direction, stretched by the covariance.
-    direction_rad = np.pi * evenly()
     cosine, sine = np.cos(direction_rad), np.sin(direction_rad)
-    size = np.sqrt(-2 * np.log(evenly())) * np.exp(ERROR_SPREAD * ndtri(evenly()))
     error_m = size * np.sqrt(xx * cosine**2 + 2 * xy * cosine * sine + yy * sine**2)
     return np.where(coordinates >= 2, error_m, np.nan).astype(np.float32)
+
+
+def _sizes() -> np.ndarray:
+    """Return an even sample of an error's size, before the covariance stretches it.
+
+    A Gaussian error has a Rayleigh-distributed size in a uniform direction. `ERROR_SPREAD` scales that size.
+    """
+    share = (np.arange(100) + 0.5) / 100
+    return np.outer(np.sqrt(-2 * np.log(share)), np.exp(ERROR_SPREAD * ndtri(share))).ravel()

@@ -49,6 +49,13 @@ def test_the_forecast_is_near_the_simulated_error():
     assert 1 / 1.5 < forecast(site).figures()["mean_m"] / found_m < 1.5
 
 
+def test_a_further_anchor_never_worsens_the_forecast():
+    site = load_site(scene_site_file("hospital"))
+    places_m = site.building.anywhere_m(np.random.default_rng(0), 200)
+    drawn_m = np.array([errors_at_m(site.changed(anchors=site.anchors[:count]), places_m) for count in range(8, 13)])
+    assert np.nanmax(np.diff(drawn_m, axis=0)) < 1e-4
+
+
 def test_a_room_that_no_anchor_hears_is_marked():
     zones = {zone["name"]: zone for zone in forecast(vault()).figures()["zones"]}
     assert (zones["hall"]["no_fix_share"], zones["vault"]["no_fix_share"]) == (0, 1)
