@@ -122,4 +122,5 @@ def test_measurements_give_the_same_tracks_in_any_batches():
     parts = [tracker.update(fixes[start : start + 7], joined[start : start + 7]) for start in range(0, 120, 7)]
     whole = Tracker(HALL).update(fixes, joined)
     assert whole.answered.all()
-    np.testing.assert_allclose(Tracks.concat(parts).position_m, whole.position_m, atol=1e-9)
+    # Particles are weighed in float32, whose rounding depends on the other packets of a step.
+    np.testing.assert_allclose(Tracks.concat(parts).position_m, whole.position_m, atol=1e-4)
