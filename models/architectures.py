@@ -15,7 +15,7 @@ from crossfix.models.resnet.model import ResNet
 from crossfix.models.resnet.training import Settings, train_resnet
 from crossfix.models.staged import StagedModel
 from crossfix.models.stored.site_tuples.network import SiteTuples
-from crossfix.models.tuples.training import train_tuples
+from crossfix.models.traffic.tuning import train_with_traffic
 from crossfix.shared.errors import InputError, suggest
 
 
@@ -32,10 +32,12 @@ class Architecture:
     iq: bool = True
     #: The fewest anchors that it can place a tag with.
     anchors: int = 2
+    #: Whether it also learns from fixes with no ground truth.
+    traffic: bool = False
 
 
 ARCHITECTURES = {
-    "tuples": Architecture(SiteTuples, train_tuples, anchors=1),
+    "tuples": Architecture(SiteTuples, train_with_traffic, anchors=1, traffic=True),
     **{name: Architecture(MultiView, partial(train_multiview, name), ("size", "augment")) for name in DESIGNS},
     "resnet": Architecture(ResNet, train_resnet, tuple(option.name for option in fields(Settings)), iq=False),
 }

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from crossfix.locating.engines import bundle_engine
+from crossfix.models.job import TrafficCheck
+from crossfix.models.traffic.agreement import Disagreement
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined
@@ -14,7 +16,7 @@ from crossfix.survey.points import point_of, point_weights
 from crossfix.survey.score import horizontal_error_m
 
 #: One model's positions in torch and in ONNX may differ by this much, so a smaller difference is a tie.
-_TIE_M = 1e-3
+_TIE_M, _TIE_DEG = 1e-3, 0.01
 
 
 class Incumbent:
@@ -32,12 +34,26 @@ class Incumbent:
         except InputError:
             return None
 
-    def refuse_without_survey(self) -> None:
-        """Refuse to replace a model that was scored on real points with one that knows simulation alone."""
+    def refuse_without_survey(self, *, has_traffic: bool) -> None:
+        """Refuse to replace a model with one that cannot be scored as it was: on real points, or on traffic."""
         if self._figures.get("simulated") is False:
             raise InputError(
                 f"the bundle in {self._folder} was made with a survey, and without one the two cannot be compared. "
+                "Give --data with ground truth, choose another --out, or add --force to replace it"
+            )
+        if "traffic" in self._figures and not has_traffic:
+            raise InputError(
+                f"the bundle in {self._folder} was tuned on traffic, and without any the two cannot be compared. "
                 "Give --data, choose another --out, or add --force to replace it"
+            )
+
+    def refuse_more_disagreement(self, check: TrafficCheck) -> None:
+        """Refuse a model with which the anchors disagree more than with this bundle, on the same traffic."""
+        old_deg = Disagreement.of(self._engine, check.raw, check.place).typical_deg
+        if check.after_deg > old_deg + _TIE_DEG:
+            raise InputError(
+                f"the anchors disagree more with the new model ({check.after_deg:.2f} degrees) than with the bundle "
+                f"in {self._folder} ({old_deg:.2f}), which therefore stays; --force replaces it"
             )
 
     def refuse_worse(self, site: Site, held_out: Joined, error_m: np.ndarray, *, cross_validated: bool) -> None:

@@ -18,7 +18,8 @@ from crossfix.locating.engines import open_engine
 from crossfix.models.architectures import Architecture, architecture, train
 from crossfix.models.checkpoint import Checkpoint
 from crossfix.models.export import write_bundle
-from crossfix.models.job import Trained, TrainingJob, teaching_fixes
+from crossfix.models.job import TrafficCheck, Trained, TrainingJob, teaching_fixes
+from crossfix.models.traffic.tuning import NothingLearnedError
 from crossfix.ops.retraining import Incumbent
 from crossfix.shared.bundles.bundle import CHECKPOINT
 from crossfix.shared.bundles.manifests import Manifest
@@ -57,17 +58,23 @@ def train_bundle(
     folder = BundleFolder(out, "train", force)
     folder.check()
     incumbent = None if force else Incumbent.find(site, out)
-    if incumbent and not data and not validate:
-        incumbent.refuse_without_survey()
-    survey, validation = read_surveys(site, data, validate, arch)
-    with progress_bar() as progress:
-        trained = train(arch, TrainingJob(site, survey, validation, seed, steps, options or {}, progress))
+    survey, validation, traffic = read_recordings(site, data, validate, arch)
+    has_truth = survey is not None or validation is not None
+    if incumbent and not has_truth:
+        incumbent.refuse_without_survey(has_traffic=traffic is not None)
+    try:
+        with progress_bar() as progress:
+            trained = train(arch, TrainingJob(site, survey, validation, seed, steps, options or {}, progress, traffic))
+    except NothingLearnedError as error:
+        raise InputError(f"{error}. Nothing was written to {out}") from error
     picked = some_of(len(trained.held_out), _COMPARED_FIXES)
     trained = replace(trained, held_out=trained.held_out[picked], error_m=trained.error_m[picked])
-    checkpoint = Checkpoint(arch, trained.model, _compare(site, trained))
+    checkpoint = Checkpoint(arch, trained.model, _compare(site, trained) | _traffic_figures(trained.traffic))
     plots = {} if trained.losses is None else {"loss.png": png(loss_curves(trained.losses, trained.loss_label))}
     try:
-        if incumbent:
+        if incumbent and trained.traffic and not has_truth:
+            incumbent.refuse_more_disagreement(trained.traffic)
+        elif incumbent:
             incumbent.refuse_worse(site, trained.held_out, trained.error_m, cross_validated=validation is None)
         return write_bundle(checkpoint, folder, plots).manifest
     except InputError as error:
@@ -76,20 +83,36 @@ def train_bundle(
         raise InputError(f"{error}. The trained model is kept for `crossfix export` as {rescued}") from error
 
 
-def read_surveys(
+def read_recordings(
     site: Site, data: Sequence[Path], validate: Sequence[Path], arch: str
-) -> tuple[Joined | None, Joined | None]:
-    """Read what an architecture trains and validates on."""
+) -> tuple[Joined | None, Joined | None, Joined | None]:
+    """Read an architecture's survey, what it validates on, and its traffic: the fixes of `data` with no truth."""
     chosen = architecture(arch)
-    survey, validation = _read(site, data, chosen), _read(site, validate, chosen)
+    survey, traffic = _read(site, data, chosen, with_traffic=chosen.traffic)
+    validation = _read(site, validate, chosen, with_traffic=False)[0]
     # Walks through a cabin all share its aisle and seats, so keeping their points apart would leave no survey.
     if chosen.iq and survey is not None and validation is not None:
         survey = apart_from(site, survey, validation)
-    return survey, validation
+    return survey, validation, traffic
 
 
 def verdict(manifest: Manifest, out: Path) -> str:
     """Set a bundle's held-out error beside the likelihood engine's, and say which to deploy."""
+    figures = manifest.validation
+    if (traffic := figures.get("traffic")) is None:
+        return _verdict_on_errors(manifest, out)
+    lines = [
+        f"How far the anchors disagree on {traffic['fixes']} fixes of traffic, at {traffic['places']} places held out:",
+        f"  {'before':<12}{traffic['before_deg']:.2f} degrees",
+        f"  {'after':<12}{traffic['after_deg']:.2f} degrees",
+        _verdict_on_errors(manifest, out)
+        if "mean_m" in figures
+        else f"With no ground truth the error in metres is not known.\nDeploy the model: --model {out}",
+    ]
+    return "\n".join(lines)
+
+
+def _verdict_on_errors(manifest: Manifest, out: Path) -> str:
     figures = manifest.validation
     model_m, likelihood_m = figures["mean_m"], figures["likelihood_mean_m"]
     if model_m is None:
@@ -119,17 +142,35 @@ def verdict(manifest: Manifest, out: Path) -> str:
     return "\n".join(lines)
 
 
-def _read(site: Site, paths: Sequence[Path], chosen: Architecture) -> Joined | None:
-    parts = [
-        teaching_fixes(site, load_joined(site, [path]), str(path), iq=chosen.iq, anchors=chosen.anchors)
-        for path in paths
-    ]
-    return Joined.concat(parts) if parts else None
+def _read(
+    site: Site, paths: Sequence[Path], chosen: Architecture, *, with_traffic: bool
+) -> tuple[Joined | None, Joined | None]:
+    """Return the files' fixes with ground truth, and those without."""
+    surveys, traffic = [], []
+    for path in paths:
+        joined = load_joined(site, [path])
+        if with_traffic and joined.reports.has_iq.any():
+            has_truth = np.isfinite(joined.truth_m[:, :2]).all(axis=1)
+            if len(unlabelled := joined.where(joined.reports.has_iq & ~has_truth[joined.fix])):
+                traffic.append(unlabelled)
+            if not has_truth.any():
+                continue
+        surveys.append(teaching_fixes(site, joined, str(path), iq=chosen.iq, anchors=chosen.anchors))
+    return Joined.concat(surveys) if surveys else None, Joined.concat(traffic) if traffic else None
+
+
+def _traffic_figures(check: TrafficCheck | None) -> dict[str, Any]:
+    if check is None:
+        return {}
+    angles = {"before_deg": round(check.before_deg, 3), "after_deg": round(check.after_deg, 3)}
+    return {"traffic": {"fixes": len(check.raw), "places": int(check.place.max()) + 1, **angles}}
 
 
 def _compare(site: Site, trained: Trained) -> dict[str, Any]:
     """Score both engines on the held-out fixes that both answer, with every point counting alike."""
     held_out, model_m = trained.held_out, trained.error_m
+    if not len(held_out):
+        return {}
     estimates = open_engine(site, name="likelihood").locate(held_out)
     likelihood_m = horizontal_error_m(estimates.position_m, held_out.truth_m)
     both = np.isfinite(model_m + likelihood_m)

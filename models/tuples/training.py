@@ -227,10 +227,10 @@ def usual_steps(site: Site) -> int:
     return round(STEPS * min(max(growth, 1), _MAX_STEPS_FACTOR))
 
 
-def ticker(job: TrainingJob, steps: int) -> Callable[[], None]:
+def ticker(job: TrainingJob, steps: int, phase: str = "Tuning") -> Callable[[], None]:
     """Return what to call after each of so many steps."""
     done = count(1)
-    return lambda: job.progress("Tuning", next(done), steps)
+    return lambda: job.progress(phase, next(done), steps)
 
 
 def rehearsal_for(site_tables: SiteTables, rng: np.random.Generator) -> Rehearsal:

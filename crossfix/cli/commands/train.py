@@ -12,7 +12,8 @@ def command(
     site_file: SiteFile,
     out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder for the bundle and its checkpoint.")],
     data: Annotated[
-        list[Path] | None, typer.Option(metavar="RECORDING", help="A survey with ground truth. May be repeated.")
+        list[Path] | None,
+        typer.Option(metavar="RECORDING", help="A survey with ground truth, or traffic without. May be repeated."),
     ] = None,
     validate: Annotated[
         list[Path] | None,
@@ -47,7 +48,7 @@ def command(
     dropout: Annotated[float | None, typer.Option(min=0, max=0.9, help="resnet: default 0.2.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the bundle in --out even if it is better.")] = False,
 ) -> None:
-    """Calibrate a site on a survey and tune the built-in model to it, or train one of the papers' models."""
+    """Calibrate a site on recordings and tune the built-in model to it, or train one of the papers' models."""
     from crossfix.ops.training import train_bundle, verdict
     from crossfix.shared.site import load_site
 

@@ -27,12 +27,12 @@ def command(
     """Search for the optimizer, learning rate, batch size and dropout of `train --arch resnet`."""
     from crossfix.models.job import TrainingJob
     from crossfix.models.resnet.tuning import tune
-    from crossfix.ops.training import read_surveys
+    from crossfix.ops.training import read_recordings
     from crossfix.shared.site import load_site
 
     site = load_site(site_file)
     options = {"epochs": epochs} | ({"width": width} if width else {})
-    job = TrainingJob(site, *read_surveys(site, data, validate or [], "resnet"), seed, options=options)
+    job = TrainingJob(site, *read_recordings(site, data, validate or [], "resnet")[:2], seed, options=options)
     row = "{:>5}  {optimizer:<9}  {learning_rate:>13}  {batch_size:>10}  {dropout:>7}  {:>21}"
     titles = {"optimizer": "Optimizer", "learning_rate": "Learning rate", "batch_size": "Batch size"}
     typer.echo(row.format("Trial", "Validation loss (m^2)", **titles, dropout="Dropout"))

@@ -1,0 +1,1 @@
+"""Tuning the built-in model to traffic: recordings that have no ground truth."""
