@@ -109,7 +109,13 @@ class Learned:
             keys = {"range_bias_m": round(old.range_bias_m + bias_m * old.range_scale, 4)}
             for key, scale in zip(("range_scale", "azimuth_scale", "elevation_scale"), scales, strict=True):
                 keys[key] = round(min(max(getattr(old, key) * scale, 0.5), 2), 4)
-            if (bias_m, *scales) != (0, 1, 1, 1) and anchor.array is None:
+            # What all ranges share is not written into an array that was never seen to range.
+            seen_to_range = (
+                self.deviations.get(name, _NONE).range_bias_m or self.corrections.get(name, _NONE).range_bias_m
+            )
+            if anchor.array is not None and not seen_to_range:
+                del keys["range_bias_m"], keys["range_scale"]
+            if (bias_m, *scales) != (0, 1, 1, 1):
                 anchor = anchor.model_copy(update={"calibration": old.model_copy(update=keys)})
             anchors.append(anchor)
         errors = {

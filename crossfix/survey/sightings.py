@@ -18,6 +18,10 @@ COSINES, AZIMUTH, ELEVATION, RANGE = slice(0, 2), 2, 3, 4
 DIRECTION = slice(0, 4)
 #: One light partition leaves a path clear. Behind more, echoes through doors often outweigh the direct wave.
 _LIKELY = 0.895
+#: The errors of `Sightings.values` on a clear path, in radians and metres. The fit finds the site's own from these.
+USUAL_ERRORS = np.array([0.05, 0.05, 0.1, 0.1, 0.15])
+#: Walls and slabs that take this much double the errors. A range suffers most, since a detour always adds to it.
+_DOUBLING_LOSS_DB = np.array([50.0, 50.0, 10.0, 10.0, 6.0])
 _FIXES_PER_RUN = 256
 _MIN_ERRORS = np.array([0.005, 0.005, 0.005, 0.005, 0.02])
 
@@ -109,6 +113,17 @@ def residuals(sightings: Sightings, values: np.ndarray) -> np.ndarray:
     residual[..., COSINES] = residual[..., :1] * sightings.span[:, 0] + residual[..., 1:2] * sightings.span[:, 1]
     residual[..., AZIMUTH] -= 2 * np.pi * np.round(residual[..., AZIMUTH] / (2 * np.pi))
     return residual
+
+
+def relative_errors(sightings: Sightings, loss_db: np.ndarray) -> np.ndarray:
+    """Return (link, 5) how many times the usual error to expect of links that lose so much (link,) in walls.
+
+    Echoes both bend an array's direction and leave IQ that no single direction explains. The error grows about as
+    the ratio of unexplained to explained power, and is the usual one where a quarter is unexplained.
+    """
+    relative = 1 + loss_db[:, None] / _DOUBLING_LOSS_DB
+    relative[:, COSINES] *= 0.4 + 1.8 * (sightings.misfit / np.maximum(1 - sightings.misfit, 0.1))[:, None]
+    return relative
 
 
 def typical_errors(residual: np.ndarray, key: np.ndarray) -> np.ndarray:

@@ -36,7 +36,8 @@ def command(
     # The site file is not among the inputs that may never be replaced, since the output is that same text, edited.
     output = claim_site(out, force=force, inputs=recordings, with_prior=prior is not False)
     site = load_site(site_file)
-    calibration = calibrate(site, load_joined(site, recordings, calibrated=False), prior=prior)
+    joined = load_joined(site, recordings, calibrated=False)
+    calibration = calibrate(site, joined, prior=prior, progress=lambda stage: typer.echo(f"{stage} ...", err=True))
     write_site(site_file, site, calibration.fit, output)
     typer.echo("\n".join(summary(site, calibration)))
     typer.echo(f"\nWrote {out}")

@@ -13,16 +13,17 @@ from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import PriorFile
 from crossfix.survey.calibration.error_model import fit_error_model
+from crossfix.survey.calibration.geometry import fit_geometry
 from crossfix.survey.calibration.held_out import MIN_POINTS, FittedSite, HeldOut, Step
 from crossfix.survey.calibration.losses import fit_losses
 from crossfix.survey.calibration.occupancy import fit_occupancy, shows_habits
 from crossfix.survey.calibration.phases import fit_arrays
-from crossfix.survey.calibration.poses import fit_geometry
 from crossfix.survey.calibration.radii import with_honest_radii
 from crossfix.survey.calibration.survey import MAX_ROWS, PLACE_M, Survey
+from crossfix.survey.calibration.traffic import learn_from_traffic
 from crossfix.survey.coverage import covered_share
 from crossfix.survey.diagnosis.diagnose import diagnose
-from crossfix.survey.diagnosis.findings import Finding
+from crossfix.survey.diagnosis.findings import Finding, mended
 from crossfix.survey.diagnosis.layout import wrong_units
 from crossfix.survey.diagnosis.reach import boards_facing_away, ranges_in_wrong_units
 from crossfix.survey.diagnosis.traffic import Traffic
@@ -30,6 +31,7 @@ from crossfix.survey.diagnosis.truth import mistyped_points, without_points
 from crossfix.survey.edits import other_angle_reading, with_anchors
 from crossfix.survey.folds import MANY_TAGS, held_out_groups, thinned
 from crossfix.survey.layout.place import LaidOut, lay_out
+from crossfix.survey.learning.learner import Learner
 from crossfix.survey.points import squares
 from crossfix.survey.score import Score
 
@@ -39,6 +41,11 @@ MIN_POINTS_FOR_TURNS = 10
 MIN_WALKED_SQUARES = 8
 #: The names of the trials that have rules of their own.
 MENDS, LOSSES, ERROR_MODEL = "gross mistakes", "wall losses", "error model"
+#: A fit that moves an anchor further than this says so, since no tape measure is that wrong.
+FAR_MOVE_M = 0.5
+
+#: Is told of each stage as it starts.
+Progress = Callable[[str], None]
 
 
 class TooSmallError(InputError):
@@ -74,6 +81,8 @@ class Calibration:
     covered: float | None = None
     #: What became of the anchors that were not surveyed, if there were any. All else starts from its site.
     laid_out: LaidOut | None = None
+    #: Without ground truth, the learner as it ended.
+    learner: Learner | None = None
 
 
 def _on_site(fit_site: Callable[[Site, Survey], Site]) -> Step:
@@ -107,19 +116,19 @@ def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) 
 
     if reread := other_angle_reading(site, reports):
         yield "angle reading", _on_site(lambda site, _: with_anchors(site, reread))
-    if survey.has_truth and has_ranges:
+    if not survey.has_truth:
+        return
+    if has_ranges:
         yield geometry("range bias")
     if has_iq or has_angles:
         yield geometry("turn")
-    if survey.has_truth and has_angles:
+    if has_angles:
         yield geometry("angle scales")
-    if survey.has_truth and has_iq:
+    if has_iq:
         yield "shared phases", _on_clear_links(partial(fit_arrays, shared=True))
         yield "coupling", _on_clear_links(partial(fit_arrays, shared=True, coupled=True))
     if has_iq or has_angles:
         yield geometry("tilt")
-    if not survey.has_truth:
-        return
     yield geometry("position")
     if has_iq:
         yield "own phases", _on_clear_links(partial(fit_arrays, shared=False))
@@ -140,7 +149,7 @@ def _surveyed(traffic: Traffic) -> Survey | None:
     return Survey(joined, joined.truth_m, group, place, has_truth=True) if group.max() + 1 >= MIN_POINTS else None
 
 
-def _walked(fit: FittedSite, joined: Joined, *, mended: bool) -> Survey:
+def _walked(fit: FittedSite, joined: Joined, *, is_mended: bool) -> Survey:
     """Take the fixes that the site can place, if the tags went around enough."""
     joined = joined[thinned(joined, np.zeros(len(joined), int), 2 * MAX_ROWS)]
     estimates = fit.engine().locate(calibrated(fit.site, joined))
@@ -149,7 +158,7 @@ def _walked(fit: FittedSite, joined: Joined, *, mended: bool) -> Survey:
     square = squares(fit.site, position_m, 1.0)
     filled = np.sort(np.bincount(square))[::-1].cumsum()
     if (filled < 0.8 * len(square)).sum() + 1 < MIN_WALKED_SQUARES:
-        if not (mended and len(square)):
+        if not (is_mended and len(square)):
             raise TooSmallError(
                 f"the recordings are too small to calibrate from: they need ground truth at {MIN_POINTS} or more "
                 "points, or a tag that walks around the site and is heard by three or more anchors at once"
@@ -166,10 +175,11 @@ def _is_worth_keeping(name: str, trial: HeldOut, held: HeldOut) -> bool:
     return trial.beats(held, clearly=name != ERROR_MODEL)
 
 
-def _try_steps(held: HeldOut, prior: bool | None) -> tuple[HeldOut, list[Trial]]:
+def _try_steps(held: HeldOut, prior: bool | None, progress: Progress) -> tuple[HeldOut, list[Trial]]:
     """Try each fit in turn, on top of those that were kept."""
     trials: list[Trial] = []
     for name, step in _steps(held.fit.site, held.survey, trials, prior) if held.groups >= MIN_POINTS else ():
+        progress(f"Trying: {name}")
         trial = held.after(step)
         kept = _is_worth_keeping(name, trial, held) and trial.fit.differs(held.fit)
         trials.append(Trial(name, trial.loss, kept))
@@ -191,20 +201,49 @@ def gain_from_turns(traffic: Traffic) -> tuple[float, float] | None:
     return (first.loss, turned.loss) if turned.beats(first, clearly=True) else None
 
 
-def _fit(given: FittedSite, mended: Site, survey: Survey, prior: bool | None) -> tuple[HeldOut, HeldOut, list[Trial]]:
-    """Return the held-out fits of the site as given and as calibrated, and the trials that led there."""
+def _borne_out(first: HeldOut, findings: list[Finding]) -> tuple[HeldOut, list[Finding]]:
+    """Apply the mends under which the fixes agree no worse than without them, and return those findings too."""
+
+    def with_mends(some: list[Finding]) -> HeldOut:
+        return first.after(_on_site(lambda *_: mended(first.fit.site, some))) if some else first
+
+    kept = [finding for finding in findings if finding.mend]
+    held = with_mends(kept)
+    for finding in list(kept):
+        others = [other for other in kept if other is not finding]
+        if (without := with_mends(others)).loss < held.loss:
+            held, kept = without, others
+    return (held, kept) if held.loss <= first.loss else (first, [])
+
+
+def _fit(
+    given: FittedSite, findings: list[Finding], survey: Survey, prior: bool | None, progress: Progress
+) -> tuple[HeldOut, HeldOut, list[Trial], list[Finding]]:
+    """Return the held-out fits of the site as given and as calibrated, the trials that led there, and the mends."""
     first = HeldOut.start(given, survey)
-    if mended.anchors == given.site.anchors:
-        return first, *_try_steps(first, prior)
-    start = first.after(_on_site(lambda *_: mended))
-    held, trials = _try_steps(start, prior)
+    start, mends = _borne_out(first, findings)
+    held, trials = _try_steps(start, prior, progress)
+    if not mends:
+        return first, held, trials, []
     # Large phase errors can pass for a wrong pose, so the mends must stand against the fits alone.
-    if survey.has_truth and (unmended := _try_steps(first, prior))[0].beats(held, clearly=True):
-        return first, *unmended
-    return first, held, [Trial(MENDS, start.loss, kept=True), *trials]
+    if survey.has_truth and (unmended := _try_steps(first, prior, progress))[0].beats(held, clearly=True):
+        return first, *unmended, []
+    return first, held, [Trial(MENDS, start.loss, kept=True), *trials], mends
 
 
-def calibrate(site: Site, joined: Joined, *, prior: bool | None = None) -> Calibration:
+def _far_moves(before: Site, after: Site) -> Iterator[Finding]:
+    """Name the anchors that the fits have moved further than a tape measure errs."""
+    for name, moved_m in zip(
+        after.anchor_ids, np.linalg.norm(after.positions_m - before.positions_m, axis=1), strict=True
+    ):
+        if moved_m > FAR_MOVE_M:
+            message = f"anchor {name!r} was moved by {moved_m:.1f} m, more than a tape measure errs: measure it again"
+            yield Finding(name, message, "Check its position_m, and the ground truth near it.")
+
+
+def calibrate(
+    site: Site, joined: Joined, *, prior: bool | None = None, progress: Progress = lambda _: None
+) -> Calibration:
     """Fit a site to uncalibrated fixes, starting from whatever calibration it has.
 
     Anchors with `surveyed = false` are placed first.
@@ -215,40 +254,42 @@ def calibrate(site: Site, joined: Joined, *, prior: bool | None = None) -> Calib
     occupancy = load_occupancy(site.folder / site.prior.file) if site.prior and prior is not False else None
     given = FittedSite(site.changed(prior=None) if occupancy is None else site, occupancy)
     if site.surveyed.all():
-        return _refine(given, joined, prior)
+        return _refine(given, joined, prior, progress)
     if (message := ranges_in_wrong_units(site, joined.reports)) is not None:
         raise InputError(message)
+    progress("Placing the anchors that are not surveyed")
     laid_out = lay_out(given.site, joined)
     given = replace(given, site=laid_out.site)
     unrefined = Calibration(given, [], [], [], 0, np.nan, None, None, laid_out=laid_out)
     if not laid_out.site.surveyed[joined.reports.anchor].any():
         return unrefined
     try:
-        return replace(_refine(given, joined, prior), laid_out=laid_out)
+        return replace(_refine(given, joined, prior, progress), laid_out=laid_out)
     except TooSmallError:
         return unrefined
 
 
-def _refine(given: FittedSite, joined: Joined, prior: bool | None) -> Calibration:
+def _refine(given: FittedSite, joined: Joined, prior: bool | None, progress: Progress) -> Calibration:
     """Mend and fit the anchors that are placed."""
+    progress("Looking for gross mistakes")
     site, diagnosis = given.site, diagnose(given.site, joined)
     findings, left_out, traffic = diagnosis.findings, diagnosis.left_out, diagnosis.traffic
     is_mended = any(finding.mend for finding in findings)
-    survey = _surveyed(traffic) or _walked(
-        replace(given, site=traffic.site), joined if traffic.has_truth else traffic.joined, mended=is_mended
-    )
-    first, held, trials = _fit(given, traffic.site, survey, prior)
+    unlabelled = joined if traffic.has_truth else traffic.joined
+    survey = _surveyed(traffic) or _walked(replace(given, site=traffic.site), unlabelled, is_mended=is_mended)
+    first, held, trials, mends = _fit(given, findings, survey, prior, progress)
     if survey.has_truth and held is not first:
         # A mistyped point can hide among the errors of an uncalibrated site.
         points = mistyped_points(replace(traffic, site=held.fit.site))
         if points and (rest := _surveyed(without_points(traffic, points))):
             left_out = [*left_out, *(point.finding for point in points)]
-            first, held, trials = _fit(given, traffic.site, rest, prior)
-    if not any(trial.name == MENDS for trial in trials):
-        findings = [finding for finding in findings if not finding.mend]
-    findings = [*findings, *boards_facing_away(held.fit.site, joined.reports)]
+            first, held, trials, mends = _fit(given, findings, rest, prior, progress)
+    findings = [finding for finding in findings if not finding.mend or finding in mends]
+    findings += [*_far_moves(mended(site, mends), held.fit.site), *boards_facing_away(held.fit.site, joined.reports)]
     if not survey.has_truth:
-        return Calibration(held.fit, findings, left_out, trials, held.groups, first.loss, None, None)
+        learner = learn_from_traffic(held.fit.site, unlabelled, progress)
+        fit = replace(held.fit, site=learner.learned.applied(held.fit.site))
+        return Calibration(fit, findings, left_out, trials, held.groups, first.loss, None, None, learner=learner)
     covered = covered_share(site, held.survey.position_m, held.survey.group)
     held = with_honest_radii(held, covered)
     return Calibration(

@@ -10,6 +10,7 @@ from crossfix.shared.site.building import Floor
 from crossfix.shared.site.calibration import COUPLING_KEYS, PHASE_KEYS
 from crossfix.survey.calibration.calibrate import Calibration
 from crossfix.survey.layout.advice import layout_summary
+from crossfix.survey.learning.learner import Learner
 from crossfix.survey.score import Score
 
 _SUSPICIOUS_WIDENING = 2
@@ -47,6 +48,18 @@ def _losses(given: Site, site: Site) -> Iterator[str]:
             yield f"{name}: {new_db:.1f} dB, in place of {old_db:.1f}"
 
 
+def _learning(learner: Learner) -> Iterator[str]:
+    learned, verdict = learner.learned, learner.verdict
+    if verdict is None:
+        yield f"The traffic covers {learned.places} places, too few to fit each anchor's pose and errors."
+    elif verdict.is_better:
+        yield f"Each anchor's pose and errors are fitted to {learned.places} places. Held-out places agree better."
+    else:
+        yield "Fitting each anchor's pose and errors does not make held-out places agree clearly better, so they stay."
+    if learned.accuracy_m is not None:
+        yield f"A single fix should now be off by about {learned.accuracy_m:.2f} m on average."
+
+
 def _figures(name: str, score: Score) -> str:
     if not score.answered:
         return f"{name:<7}no fix was answered"
@@ -71,13 +84,15 @@ def summary(given: Site, calibration: Calibration) -> Iterator[str]:
         yield f"{'Mended' if finding.mend else 'Warning'}: {finding.message}."
     yield from (f"Left out: {finding.message}." for finding in calibration.left_out)
     if calibration.before is None:
-        yield "With too little ground truth for more, only orientations are fitted, from the anchors' agreement."
+        yield "With too little ground truth, the site is fitted to the anchors' agreement."
         yield f"Disagreement on held-out places ({calibration.groups} in all):"
     else:
         yield f"Mean error in metres on held-out points or walks ({calibration.groups} in all):"
     yield f"  {'as given':<16}{calibration.loss:.3f}"
     for trial in calibration.trials:
         yield f"  {trial.name:<16}{trial.loss:.3f}  {'kept' if trial.kept else 'dropped'}"
+    if calibration.learner:
+        yield from _learning(calibration.learner)
     if calibration.before and calibration.after:
         yield from ("", _figures("before", calibration.before), _figures("after", calibration.after))
     site = calibration.fit.site

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossfix.shared.site import Site
-from crossfix.survey.layout.adjustment import Adjustment
 from crossfix.survey.layout.poses import YAW
 from crossfix.survey.layout.search import Scores
 from crossfix.survey.layout.walk import Walk
+from crossfix.survey.layout.walk_fit import WalkFit
 from crossfix.survey.points import squares
 from crossfix.survey.sightings import AZIMUTH
 
@@ -53,7 +53,7 @@ class Placement:
         return Placement(site.anchor_ids[anchor], np.inf, None, "it reported no direction or range of the tag")
 
 
-def judge(site: Site, walk: Walk, adjustment: Adjustment, scores: Mapping[int, Scores]) -> list[Placement]:
+def judge(site: Site, walk: Walk, adjustment: WalkFit, scores: Mapping[int, Scores]) -> list[Placement]:
     """Judge each anchor that is not surveyed, after an adjustment. Those that have sightings have `scores`."""
     layout, seen = adjustment.layout, walk.sightings
     errors, agreement = _WIDENING * adjustment.pose_errors(), adjustment.agreement()

@@ -6,11 +6,11 @@ import numpy as np
 
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
-from crossfix.survey.layout.adjustment import Adjustment, Layout
 from crossfix.survey.layout.judgement import Placement, judge
 from crossfix.survey.layout.poses import poses_of, with_poses
 from crossfix.survey.layout.search import Search
 from crossfix.survey.layout.walk import Walk
+from crossfix.survey.layout.walk_fit import Layout, WalkFit
 
 #: Each round carries the surveyed anchors' certainty a few rooms further.
 _MAX_ROUNDS = 6
@@ -44,7 +44,7 @@ def lay_out(site: Site, joined: Joined) -> LaidOut:
         for anchor in moved:
             poses[anchor] = scores[anchor].best
         start = replace(layout, poses=poses, tags_m=tags_m) if layout else Layout.start(poses, tags_m)
-        adjustment = Adjustment(site, walk, start)
+        adjustment = WalkFit(site, walk, start)
         layout = adjustment.run()
         poses, placements = layout.poses, judge(site, walk, adjustment, scores)
         before, trusted = trusted, site.surveyed.copy()

@@ -23,11 +23,6 @@ def turns(yaw_rad: np.ndarray) -> np.ndarray:
     return Rotation.from_rotvec(yaw_rad[:, None] * [0, 0, 1]).as_matrix()
 
 
-def rotations_of(site: Site, poses: np.ndarray) -> np.ndarray:
-    """Return (anchor, 3, 3) world from anchor, with the site's pitches and rolls and the yaws of some poses."""
-    return turns(poses[:, YAW] - poses_of(site)[:, YAW]) @ site.rotations
-
-
 def origins_m(site: Site, poses: np.ndarray) -> np.ndarray:
     """Return (anchor, xyz) what `Site.path_origins_m` would be with these poses."""
     return with_poses(site, poses, ~site.surveyed).path_origins_m

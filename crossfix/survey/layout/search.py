@@ -16,9 +16,9 @@ from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import levels_only
 from crossfix.shared.site import Site
 from crossfix.survey.layout.poses import CLICK_ERROR_M, YAW, poses_of, turns
-from crossfix.survey.layout.walk import USUAL_ERRORS, Walk, relative_errors
+from crossfix.survey.layout.walk import Walk
 from crossfix.survey.points import squares
-from crossfix.survey.sightings import AZIMUTH, RANGE, Sightings, expected, residuals
+from crossfix.survey.sightings import AZIMUTH, RANGE, USUAL_ERRORS, Sightings, expected, relative_errors, residuals
 
 #: The grid of poses: moves from the click along each axis, and turns.
 _MOVES_M, _TURNS_RAD = np.linspace(-3.5, 3.5, 15), np.radians(np.arange(0, 360, 10))

@@ -11,16 +11,12 @@ from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.survey.folds import thinned
 from crossfix.survey.points import labelled
-from crossfix.survey.sightings import COSINES, Sightings, sightings_of
+from crossfix.survey.sightings import Sightings, sightings_of
 
 #: One fix of a tag is taken from each such interval. Fixes that follow faster share their echoes, and add little.
 STEP_S = 0.4
 #: A longer recording is thinned to this many links for each anchor, which bounds the time of a fit.
 LINKS_PER_ANCHOR = 1000
-#: The errors of `Sightings.values` on a clear path, in radians and metres. The fit finds the site's own from these.
-USUAL_ERRORS = np.array([0.05, 0.05, 0.1, 0.1, 0.15])
-#: Walls and slabs that take this much double the errors. A range suffers most, since a detour always adds to it.
-_DOUBLING_LOSS_DB = np.array([50.0, 50.0, 10.0, 10.0, 6.0])
 
 
 @dataclass(frozen=True)
@@ -62,14 +58,3 @@ def _spaced(joined: Joined) -> Joined:
     keys = [factorize(joined.tag)[1], joined.time_s // STEP_S, *np.nan_to_num(joined.truth_m).round().T]
     order = np.lexsort((-np.bincount(joined.fix), *keys))
     return joined[order[run_starts(*(key[order] for key in keys))]]
-
-
-def relative_errors(sightings: Sightings, loss_db: np.ndarray) -> np.ndarray:
-    """Return (link, 5) how many times the usual error to expect of links that lose so much (link,) in walls.
-
-    Echoes both bend an array's direction and leave IQ that no single direction explains. The error grows about as
-    the ratio of unexplained to explained power, and is the usual one where a quarter is unexplained.
-    """
-    relative = 1 + loss_db[:, None] / _DOUBLING_LOSS_DB
-    relative[:, COSINES] *= 0.4 + 1.8 * (sightings.misfit / np.maximum(1 - sightings.misfit, 0.1))[:, None]
-    return relative

@@ -13,7 +13,8 @@ from scipy.special import expit, logit, logsumexp, ndtri
 
 from crossfix.radio.mixture import PATH_KEYS
 from crossfix.shared.site.calibration import ErrorModel
-from crossfix.survey.learning.guess import Sample
+from crossfix.survey.folds import some_of
+from crossfix.survey.learning.guess import Guess
 
 
 class Prior(NamedTuple):
@@ -43,21 +44,26 @@ _NUDGE, _LONGEST = 0.02, 0.7
 #: Standard normal draws (point, xyz), spread evenly by Roberts' sequence. They are scaled to be wider than a posterior.
 _DRAWS = ndtri((0.5 + np.outer(np.arange(48), 1.220744085 ** -np.arange(1.0, 4))) % 1)
 _WIDER = 1.4
+_CENTRING = 0.9
+MAX_FIXES = 200
 
 
 class Step(NamedTuple):
     """The outcome of one step."""
 
-    sample: Sample
+    guess: Guess
     #: The logarithm of the posterior before the step, up to a constant.
     log_posterior: float
     #: By key, the variance of its logarithm or log odds.
     variances: dict[str, float]
 
 
-def improve_error_model(sample: Sample) -> Step:
-    """Take one step, and move each tag to the mean of its posterior."""
-    site, model, weight = sample.site, sample.learned.error_model, sample.weight
+def improve_error_model(guess: Guess) -> Step:
+    """Take one step, on some of the fixes that have ranges or reported angles. Their tags move to their means."""
+    having, chosen = np.unique(guess.at.seen.fix[guess.reported]), np.zeros(len(guess.weight), bool)
+    chosen[having[some_of(len(having), MAX_FIXES)]] = True
+    sample = guess if chosen.all() else guess.of_fixes(chosen)
+    site, model, weight = guess.at.site, guess.model, sample.weight * guess.weight[having].sum() / sample.weight.sum()
     measured = dict.fromkeys(quantity for mixture in sample.mixtures for quantity in mixture.values)
     keys = [*dict.fromkeys(key for quantity in measured for key in quantity.error_keys), *PATH_KEYS]
     places_m, log_share = _places(sample)
@@ -75,23 +81,26 @@ def improve_error_model(sample: Sample) -> Step:
     given = site.error_model.model_fields_set
     firmness = np.array([(GIVEN_DEVIATION if key in given else PRIORS[key].deviation) ** -2 for key in keys])
     offset = values - _unbounded(site.error_model.model_dump(), keys)
-    information = (scores * weight) @ scores.T
+    # Far from the best model, the scores' mean is large and would pass for curvature. A few fixes do not show that mean.
+    total, centring = scores @ weight, _CENTRING * len(weight) / (len(weight) + 10)
+    information = (scores * weight) @ scores.T - centring * np.outer(total, total) / weight.sum()
     # A few scores understate the curvature in most directions, so the diagonal is raised, as Marquardt does.
     covariance = np.linalg.inv(information + np.diag(information.diagonal() / 2 + firmness))
-    values += (covariance @ (scores @ weight - firmness * offset)).clip(-_LONGEST, _LONGEST)
+    values += (covariance @ (total - firmness * offset)).clip(-_LONGEST, _LONGEST)
     bounds = (_unbounded({key: prior[side] for key, prior in PRIORS.items()}, keys) for side in (1, 2))
-    learned = replace(sample.learned, error_model=_model(model, keys, values.clip(*bounds)))
+    tags_m = guess.at.tags_m.copy()
+    tags_m[chosen] = np.vecmat(share, places_m)
     return Step(
-        replace(sample, learned=learned, position_m=np.vecmat(share, places_m)),
+        replace(guess, at=replace(guess.at, tags_m=tags_m), model=_model(model, keys, values.clip(*bounds))),
         float(weight @ marginal - firmness @ offset**2 / 2),
         dict(zip(keys, covariance.diagonal().tolist(), strict=True)),
     )
 
 
-def _places(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def _places(sample: Guess) -> tuple[np.ndarray, np.ndarray]:
     """Draw places (fix, point, xyz) about each tag. Also return the logarithms of their prior over their density."""
     root_m = _WIDER * np.linalg.cholesky(sample.spread_m2)
-    places_m = sample.position_m[:, None] + _DRAWS @ root_m.mT
+    places_m = sample.at.tags_m[:, None] + _DRAWS @ root_m.mT
     return places_m, sample.log_prior(places_m) + np.vecdot(_DRAWS, _DRAWS) / 2 + np.linalg.slogdet(root_m)[1][:, None]
 
 

@@ -1,35 +1,50 @@
-"""Learning how a site's ranges and angles err, as its traffic comes."""
+"""Learning a site from its own traffic: how its ranges and angles err, and how each anchor really hangs.
+
+Two fits are made of a sample. The plain one keeps only what all anchors share: the error model, and the bias and scale
+of ranges. The full one also keeps each anchor's own terms, and is taken up only if held-out places agree better for it.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from crossfix.radio.heights import usual_variance_m2
 from crossfix.radio.learned import Learned
 from crossfix.radio.mixture import QUANTITIES
 from crossfix.radio.walls import wall_losses
 from crossfix.shared.site import Site
+from crossfix.survey.adjustment import terms as columns
+from crossfix.survey.adjustment.terms import Prediction, Priors, as_terms, no_terms
+from crossfix.survey.learning.acceptance import Verdict, judge
 from crossfix.survey.learning.error_sizes import improve_error_model
-from crossfix.survey.learning.guess import Sample
-from crossfix.survey.learning.range_errors import improve_ranges
-from crossfix.survey.learning.sample import Sample as Kept
+from crossfix.survey.learning.guess import Guess
+from crossfix.survey.learning.sample import Sample
+from crossfix.survey.learning.uncertainty import uncertainty
+from crossfix.survey.sightings import RANGE, USUAL_ERRORS
 
-#: What all places share does not average out, so more places than this add no weight.
-MOST_PLACES = 40
-STEPS = 5
+#: What all places share does not average out, so an anchor gains no weight from more places than this. The detours of
+#: ranges are shared more widely than the echoes of directions.
+MAX_PLACES, MAX_RANGED_PLACES = 200, 40
+#: With fewer places, no anchor's own terms are fitted.
+MIN_PLACES = 20
+PLAIN_STEPS, FULL_STEPS = 5, 7
 #: A fit that starts from small errors cannot see a large bias, so a second starts from errors this many times larger.
 #: It is taken if it is likelier, by this much in the logarithm.
 BROAD_FACTOR, BROAD_LEAD = 5.0, 2.0
-#: Part of a range's error comes from the tag's surroundings and antenna, and looks like a shift to all anchors alike.
-#: No residual shows it. It is taken to be this share of what they do show.
-UNSEEN_SHARE = 1.2
+#: The priors of the shift (m) and the rotation (rad) of an anchor that is learned anew.
+LOOSE_SHIFT_M, LOOSE_ROTATION_RAD = (1.5, 1.5, 0.3), (0.3, 0.3, 1.5)
+#: Any other anchor that seems to be further than this from its place is at fault, and is left where it is.
+MAX_SHIFT_M = 0.5
+#: The full fit starts from errors this many times those of the plain one, in which a wrong anchor is an outlier.
+FULL_FACTOR = 2.5
 
 
-class _Outcome(NamedTuple):
+class _Fit(NamedTuple):
+    guess: Guess
     log_posterior: float
-    likeliest: Learned
-    #: The same, with errors on the large side of what the sample shows.
-    careful: Learned
+    #: By key of the error model, the variance of its logarithm.
+    variances: dict[str, float]
 
 
 class Learner:
@@ -43,45 +58,112 @@ class Learner:
         self.site = site
         #: It is replaced and never changed.
         self.learned = learned or Learned(site.error_model)
+        #: What held-out places said of the anchors' own terms in the last fit, if there were enough of them.
+        self.verdict: Verdict | None = None
 
     def forget(self, anchor_id: str) -> None:
         """Learn an anchor anew, under a wide prior. `Collector.forget_anchor` drops what it measured before."""
         self.learned = self.learned.forgetting(anchor_id)
 
-    def fit(self, sample: Kept) -> Learned:
+    def fit(self, sample: Sample) -> Learned:
         """Learn from what a `Collector` gave, and return the new `learned`."""
-        site, sample = self.site, sample.for_site(self.site)
-        sample = sample.where(np.isfinite(sample.sightings.values[:, 2:]).any(axis=1))
+        sample = sample.for_site(self.site)
         if not len(sample):
             return self.learned
-        readings, track_m, count = sample.sightings.readings, sample.track_m, np.bincount(sample.cell)
-        weight = min(1, MOST_PLACES / len(count)) / count[sample.cell]
-        start = replace(self.learned, error_model=self.learned.likeliest_errors or site.error_model)
-
-        def fit_from(guess: Learned) -> _Outcome:
-            spread_m2 = np.tile(np.eye(3) * guess.error_model.range_m**2, (len(weight), 1, 1))
-            return _fit(Sample(site, wall_losses(site), readings, weight, track_m, guess, track_m, spread_m2))
-
-        best = fit_from(start)
-        if np.isfinite(readings.range_m).any():
-            broad = site.error_model.model_copy(update={"range_m": BROAD_FACTOR * site.error_model.range_m})
-            other = fit_from(replace(start, error_model=broad))
-            best = other if other.log_posterior > best.log_posterior + BROAD_LEAD else best
-        self.learned = replace(best.careful, likeliest_errors=best.likeliest.error_model, places=len(count))
+        places, priors, start = int(sample.cell.max()) + 1, self._priors(), self._first_guess(sample)
+        best = fitted = _fit(start, priors, PLAIN_STEPS, own=False)
+        if np.isfinite(sample.sightings.values[:, RANGE]).any():
+            other = _fit(self._broad(start), priors, PLAIN_STEPS, own=False)
+            best = fitted = other if other.log_posterior > best.log_posterior + BROAD_LEAD else best
+        self.verdict = None
+        if places >= MIN_PLACES:
+            fitted = self._full_fit(best.guess, priors)
+            self.verdict = judge(best.guess, fitted.guess, priors, held=bool(self.learned.corrections))
+        is_taken = bool(self.verdict and self.verdict.is_better)
+        self.learned = replace(self._outcome(fitted if is_taken else best, priors, own=is_taken), places=places)
         return self.learned
 
+    def _priors(self) -> Priors:
+        site = self.site
+        priors = Priors.usual(site, slice(0, columns.TERMS))
+        # All tags may be carried higher or lower than usual, which looks the same as this.
+        priors.scale[-1, columns.HEIGHT] = np.sqrt(usual_variance_m2(site))
+        priors.scale[:-1][self._loose, : columns.ROTATION.stop] = (*LOOSE_SHIFT_M, *LOOSE_ROTATION_RAD)
+        return priors
 
-def _fit(sample: Sample) -> _Outcome:
-    ranged, log_prior, shift_m, range_say = np.isfinite(sample.readings.range_m), 0.0, 0.0, 0.0
-    sample = sample.relocated()
-    for _ in range(STEPS):
-        if ranged.any():
-            sample, log_prior, shift_m, range_say = improve_ranges(sample)
-        sample, log_posterior, variances = improve_error_model(sample.relocated())
-    learned, model = sample.learned, sample.learned.error_model
-    # Corrected ranges are shorter by the scale, which makes their densities higher by it.
-    log_posterior += log_prior - sample.weight[sample.readings.fix] @ ranged * np.log(learned.range_scale)
-    scales = variances.keys() & {each.column for each in QUANTITIES}
-    model = model.model_copy(update={key: getattr(model, key) * float(np.exp(variances[key])) for key in scales})
-    shared_m = float(np.hypot(shift_m, UNSEEN_SHARE * model.range_m * np.sqrt(range_say)))
-    return _Outcome(log_posterior, learned, replace(learned, error_model=model, shared_error_m=shared_m))
+    @property
+    def _loose(self) -> np.ndarray:
+        return np.array([name in self.learned.loose_ids for name in self.site.anchor_ids])
+
+    def _first_guess(self, sample: Sample) -> Guess:
+        site, learned, seen, track_m, cell = self.site, self.learned, sample.sightings, sample.track_m, sample.cell
+        weight = 1 / np.bincount(cell)[cell]
+        most = MAX_RANGED_PLACES if np.isfinite(seen.values[:, RANGE]).any() else MAX_PLACES
+        weight *= min(1, most * len(np.unique(seen.anchor)) / weight[seen.fix].sum())
+        terms, model = no_terms(site), learned.likeliest_errors or site.error_model
+        terms[-1, columns.RANGE_TERMS] = learned.range_bias_m, learned.range_scale - 1
+        loss_db = site.building.loss_db(site.path_origins_m[seen.anchor], track_m[seen.fix])
+        spread_m2 = np.tile(np.eye(3) * model.range_m**2, (len(weight), 1, 1))
+        at, cosine_error = Prediction(site, seen, loss_db, track_m, terms), np.full(len(site.anchors), USUAL_ERRORS[0])
+        return Guess(at, wall_losses(site), weight, track_m, spread_m2, model, cosine_error)
+
+    def _broad(self, guess: Guess) -> Guess:
+        range_m = BROAD_FACTOR * self.site.error_model.range_m
+        spread_m2 = np.tile(np.eye(3) * range_m**2, (len(guess.weight), 1, 1))
+        return replace(guess, model=self.site.error_model.model_copy(update={"range_m": range_m}), spread_m2=spread_m2)
+
+    def _full_fit(self, plain: Guess, priors: Priors) -> _Fit:
+        site, terms = self.site, plain.at.terms.copy()
+        for name in self.learned.corrections.keys() & site.anchor_index.keys():
+            terms[site.anchor_index[name]] = as_terms(self.learned.corrections[name])
+        wider = {each.column: FULL_FACTOR * getattr(plain.model, each.column) for each in QUANTITIES}
+        start = replace(plain, model=plain.model.model_copy(update=wider))
+        if self.learned.corrections:
+            start = replace(start, at=replace(start.at, terms=terms, tags_m=start.track_m))
+        return _fit(start, priors, FULL_STEPS, own=True)
+
+    def _outcome(self, fit: _Fit, priors: Priors, *, own: bool) -> Learned:
+        """Sum a fit up, with the anchors' `own` terms or without."""
+        at, model = fit.guess.at, fit.guess.model
+        kept = at.terms[:-1].copy()
+        kept[:, columns.ANGLE_STRETCHES] += at.terms[-1, columns.ANGLE_STRETCHES]
+        corrections = {
+            name: each
+            for name, each in at.corrections(kept).items()
+            if name in self.learned.loose_ids or np.linalg.norm(each.shift_m) <= MAX_SHIFT_M
+        }
+        # An anchor keeps what was learned of it while the traffic is elsewhere.
+        heard = {self.site.anchor_ids[anchor] for anchor in at.seen.anchor.tolist()}
+        unheard = {name: each for name, each in self.learned.corrections.items() if name not in heard}
+        scales = fit.variances.keys() & {each.column for each in QUANTITIES}
+        larger = {key: getattr(model, key) * float(np.exp(fit.variances[key])) for key in scales}
+        bias_m, stretch = at.terms[-1, columns.RANGE_TERMS].tolist()
+        return replace(
+            self.learned,
+            error_model=model.model_copy(update=larger),
+            likeliest_errors=model,
+            range_bias_m=bias_m,
+            range_scale=1 + stretch,
+            corrections=unheard | corrections if own else unheard,
+            **uncertainty(fit.guess, priors, own=own)._asdict(),
+        )
+
+
+def _fit(guess: Guess, priors: Priors, steps: int, *, own: bool) -> _Fit:
+    """Improve the terms, the tags and the sizes of the errors in turn.
+
+    Unless the anchors' `own` terms are kept, they only limit what each step can tell of the shared ones.
+    """
+    ranged, log_posterior, variances = np.isfinite(guess.at.seen.values[:, RANGE]), 0.0, dict[str, float]()
+    guess = guess.relocated()
+    for _ in range(steps if own or len(guess.reported) else 1):
+        guess = guess.with_cosine_errors()
+        if own or ranged.any():
+            adjusted = guess.adjusted_terms(priors)
+            terms = adjusted if own else np.zeros_like(adjusted)
+            terms[-1, columns.RANGE_TERMS] = adjusted[-1, columns.RANGE_TERMS].clip([-30, -0.3], [30, 0.3])
+            guess = guess.with_terms(terms)
+        guess = guess.relocated()
+        if len(guess.reported):
+            guess, log_posterior, variances = improve_error_model(guess)
+    return _Fit(guess, log_posterior + priors.log_density(guess.at.terms), variances)

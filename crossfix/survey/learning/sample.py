@@ -15,9 +15,9 @@ from crossfix.survey.sightings import Sightings, sightings_along, sightings_of
 #: Fixes in one cell of this size share their errors. It keeps so many, which together count as one.
 CELL_M, PER_CELL = (0.7, 0.7, 3.0), 2
 #: The sample keeps so many cells for each anchor, within these bounds. Those that were visited longest ago go first.
-CELLS_PER_ANCHOR, FEWEST_CELLS, MOST_CELLS = 50, 400, 4000
+CELLS_PER_ANCHOR, MIN_CELLS, MAX_CELLS = 50, 400, 4000
 #: A fit is due when the fixes taken since the last are this share of all before, or this many.
-NEW_SHARE, MOST_NEW = 0.5, 2000
+NEW_SHARE, MAX_NEW = 0.5, 2000
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Collector:
     def __init__(self, site: Site, sample: Sample | None = None) -> None:
         """`sample` is one to go on from, perhaps of another revision of the site."""
         self.site, self.sampler, self._arrays = site, Sampler(len(site.anchors)), IqKind(site)
-        self._most_cells = min(max(CELLS_PER_ANCHOR * len(site.anchors), FEWEST_CELLS), MOST_CELLS)
+        self._most_cells = min(max(CELLS_PER_ANCHOR * len(site.anchors), MIN_CELLS), MAX_CELLS)
         self._cells: dict[tuple[int, ...], list[_Kept]] = {}
         self._taken = self._handed_over = 0
         if sample is not None:
@@ -131,7 +131,7 @@ class Collector:
 
     def due(self) -> Sample | None:
         """Return the sample if enough is new for another fit."""
-        if self._taken - self._handed_over <= min(NEW_SHARE * self._handed_over, MOST_NEW):
+        if self._taken - self._handed_over <= min(NEW_SHARE * self._handed_over, MAX_NEW):
             return None
         self._handed_over = self._taken
         return self.sample()

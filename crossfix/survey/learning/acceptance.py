@@ -1,0 +1,56 @@
+"""Whether the anchors' own terms are worth taking up: do they make places agree better that they were not fitted to?"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from crossfix.survey.adjustment import terms as columns
+from crossfix.survey.adjustment.terms import Priors
+from crossfix.survey.folds import deal
+from crossfix.survey.learning.guess import Guess
+from crossfix.survey.points import squares
+
+#: Squares of this side are held out whole, since echoes stay alike over them.
+SQUARE_M, FOLDS, MIN_SQUARES = 2.0, 3, 6
+#: The disagreement must fall by so many standard errors over the squares, and by this much for each spare measurement.
+#: Bending true poses towards the echoes also lowers it, but by less. Corrections that are held need half as much.
+STANDARD_ERRORS, MIN_GAIN = 2.0, 0.1
+
+
+class Verdict(NamedTuple):
+    """How much lower the held-out disagreement is with the terms, in the log-likelihood of one spare measurement."""
+
+    gain: float
+    standard_error: float
+    squares: int
+    is_better: bool
+
+
+def judge(plain: Guess, full: Guess, priors: Priors, *, held: bool) -> Verdict:
+    """Cross-validate a full fit against a plain one. `held` says whether such terms have been taken up before.
+
+    The fit without each fold is one Gauss-Newton step from that to all.
+    """
+    square = squares(full.at.site, full.track_m, SQUARE_M)
+    count = int(square.max()) + 1
+    if count < MIN_SQUARES:
+        return Verdict(0.0, np.inf, count, is_better=False)
+    fold, gain = deal(square, FOLDS), np.zeros(len(square))
+    for out in fold == np.arange(FOLDS)[:, None]:
+        terms = full.adjusted_terms(priors, ~out)
+        without = np.zeros_like(terms)
+        without[-1] = terms[-1]
+        without[-1, columns.KEPT] = plain.at.terms[-1, columns.KEPT]
+        without[-1, columns.HEIGHT] = terms[-1, columns.HEIGHT]
+        terms[:-1, columns.DISTORTIONS] = 0
+        for sign, guess, table in ((1, plain, without), (-1, full, terms)):
+            part = replace(guess.of_fixes(out).with_terms(table), cosine_error=full.cosine_error).relocated()
+            # Each fit's error model favours that fit, so both judge.
+            for model in {plain.model, full.model}:
+                gain[out] += sign * replace(part, model=model).relocated().disagreement / len({plain.model, full.model})
+    spare = np.bincount(square, full.weight * (np.bincount(full.at.seen.fix, full.at.seen.dimensions) - 2))
+    gain = np.bincount(square, full.weight * gain)
+    mean = float(gain.sum() / spare.sum())
+    error = float(np.linalg.norm(gain - mean * spare) / spare.sum() * np.sqrt(count / (count - 1)))
+    return Verdict(mean, error, count, mean > max(STANDARD_ERRORS * error, MIN_GAIN) / (1 + held))
