@@ -81,7 +81,7 @@ def improve_error_model(guess: Guess) -> Step:
     given = site.error_model.model_fields_set
     firmness = np.array([(GIVEN_DEVIATION if key in given else PRIORS[key].deviation) ** -2 for key in keys])
     offset = values - _unbounded(site.error_model.model_dump(), keys)
-    # Far from the best model, the scores' mean is large and would pass for curvature. A few fixes do not show that mean.
+    # Far from the best model, the scores' mean is large and would pass for curvature. Few fixes do not show that mean.
     total, centring = scores @ weight, _CENTRING * len(weight) / (len(weight) + 10)
     information = (scores * weight) @ scores.T - centring * np.outer(total, total) / weight.sum()
     # A few scores understate the curvature in most directions, so the diagonal is raised, as Marquardt does.

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from crossfix.radio.heights import usual_variance_m2
-from crossfix.radio.learned import Learned
+from crossfix.radio.learned import Correction, Learned
 from crossfix.radio.mixture import QUANTITIES
 from crossfix.radio.walls import wall_losses
 from crossfix.shared.site import Site
 from crossfix.survey.adjustment import terms as columns
+from crossfix.survey.adjustment.known_tags import fit_to_known_tags, roughly_turned
 from crossfix.survey.adjustment.terms import Prediction, Priors, as_terms, no_terms
 from crossfix.survey.learning.acceptance import Verdict, judge
 from crossfix.survey.learning.error_sizes import improve_error_model
@@ -70,25 +71,27 @@ class Learner:
         sample = sample.for_site(self.site)
         if not len(sample):
             return self.learned
-        places, priors, start = int(sample.cell.max()) + 1, self._priors(), self._first_guess(sample)
-        best = fitted = _fit(start, priors, PLAIN_STEPS, own=False)
+        places, priors, start = int(sample.cell.max()) + 1, self._priors(sample), self._first_guess(sample)
+        plain = _fit(start, priors, PLAIN_STEPS, own=False)
         if np.isfinite(sample.sightings.values[:, RANGE]).any():
             other = _fit(self._broad(start), priors, PLAIN_STEPS, own=False)
-            best = fitted = other if other.log_posterior > best.log_posterior + BROAD_LEAD else best
-        self.verdict = None
+            plain = other if other.log_posterior > plain.log_posterior + BROAD_LEAD else plain
+        self.verdict, full = None, None
         if places >= MIN_PLACES:
-            fitted = self._full_fit(best.guess, priors)
-            self.verdict = judge(best.guess, fitted.guess, priors, held=bool(self.learned.corrections))
-        is_taken = bool(self.verdict and self.verdict.is_better)
-        self.learned = replace(self._outcome(fitted if is_taken else best, priors, own=is_taken), places=places)
+            full = self._full_fit(plain.guess, priors)
+            self.verdict = judge(plain.guess, full.guess, priors, held=bool(self.learned.corrections))
+            if not self.verdict.is_better:
+                full = self._loose_fit(plain.guess, priors)
+        self.learned = replace(self._outcome(full or plain, priors, own=bool(full)), places=places)
         return self.learned
 
-    def _priors(self) -> Priors:
+    def _priors(self, sample: Sample) -> Priors:
         site = self.site
         priors = Priors.usual(site, slice(0, columns.TERMS))
         # All tags may be carried higher or lower than usual, which looks the same as this.
         priors.scale[-1, columns.HEIGHT] = np.sqrt(usual_variance_m2(site))
         priors.scale[:-1][self._loose, : columns.ROTATION.stop] = (*LOOSE_SHIFT_M, *LOOSE_ROTATION_RAD)
+        priors.scale[np.setdiff1d(np.arange(len(site.anchors)), sample.sightings.anchor)] = 0
         return priors
 
     @property
@@ -113,14 +116,32 @@ class Learner:
         return replace(guess, model=self.site.error_model.model_copy(update={"range_m": range_m}), spread_m2=spread_m2)
 
     def _full_fit(self, plain: Guess, priors: Priors) -> _Fit:
-        site, terms = self.site, plain.at.terms.copy()
+        site, at = self.site, plain.at
+        terms, loose = at.terms.copy(), self._loose[at.seen.anchor]
         for name in self.learned.corrections.keys() & site.anchor_index.keys():
             terms[site.anchor_index[name]] = as_terms(self.learned.corrections[name])
+        terms[:-1] *= priors.scale[:-1] > 0
+        if loose.any():
+            # Such an anchor may be too far off for steps to find, so it is first set against the tracks alone.
+            own = Prediction(site, at.seen[loose], at.loss_db[loose], plain.track_m, at.terms)
+            own_priors = priors._replace(scale=priors.scale * np.append(self._loose, values=False)[:, None])
+            terms[:-1][self._loose] = fit_to_known_tags(roughly_turned(own), plain.weight, own_priors).terms[:-1][
+                self._loose
+            ]
+        if terms[:-1].any():
+            at = replace(at, terms=terms, tags_m=plain.track_m)
         wider = {each.column: FULL_FACTOR * getattr(plain.model, each.column) for each in QUANTITIES}
-        start = replace(plain, model=plain.model.model_copy(update=wider))
-        if self.learned.corrections:
-            start = replace(start, at=replace(start.at, terms=terms, tags_m=start.track_m))
-        return _fit(start, priors, FULL_STEPS, own=True)
+        return _fit(replace(plain, at=at, model=plain.model.model_copy(update=wider)), priors, FULL_STEPS, own=True)
+
+    def _loose_fit(self, plain: Guess, priors: Priors) -> _Fit | None:
+        """Fit the loose anchors alone, and judge that where they are heard. In a large site, one would go unnoticed."""
+        heard = np.bincount(plain.at.seen.fix, self._loose[plain.at.seen.anchor]) > 0
+        if not heard.any():
+            return None
+        priors = priors._replace(scale=priors.scale.copy())
+        priors.scale[:-1][~self._loose, columns.KEPT] = priors.scale[-1, columns.ANGLE_STRETCHES] = 0
+        fit = self._full_fit(plain, priors)
+        return fit if judge(plain.of_fixes(heard), fit.guess.of_fixes(heard), priors, held=True).is_better else None
 
     def _outcome(self, fit: _Fit, priors: Priors, *, own: bool) -> Learned:
         """Sum a fit up, with the anchors' `own` terms or without."""
@@ -130,7 +151,7 @@ class Learner:
         corrections = {
             name: each
             for name, each in at.corrections(kept).items()
-            if name in self.learned.loose_ids or np.linalg.norm(each.shift_m) <= MAX_SHIFT_M
+            if each != Correction() and (name in self.learned.loose_ids or np.linalg.norm(each.shift_m) <= MAX_SHIFT_M)
         }
         # An anchor keeps what was learned of it while the traffic is elsewhere.
         heard = {self.site.anchor_ids[anchor] for anchor in at.seen.anchor.tolist()}

@@ -46,7 +46,9 @@ def test_small_and_gross_turns(room, truth):
     joined = waves(real, scattered(room, 100))
     calibration = calibrate(room, joined if truth else altered(joined, truth_m=np.nan))
     assert [list(finding.mend) for finding in calibration.findings] == [["a3"]]
-    assert each(calibration.fit.site, "yaw_deg") == pytest.approx(each(real, "yaw_deg"), abs=0.7)
+    # Without ground truth the positions are free too, and a few centimetres look like part of a degree.
+    assert each(calibration.fit.site, "yaw_deg") == pytest.approx(each(real, "yaw_deg"), abs=0.7 if truth else 1)
+    assert calibration.fit.site.positions_m == pytest.approx(real.positions_m, abs=0.08)
 
 
 def test_a_tilt_and_a_shift(room):
