@@ -23,7 +23,7 @@ from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sighti
 #: The columns of a table. Shifts and rotation vectors are along the world's axes, in metres and radians.
 SHIFT, ROTATION, TILT, TURN, HEIGHT = slice(0, 3), slice(3, 6), slice(3, 5), 5, 2
 RANGE_BIAS, RANGE_STRETCH, RANGE_TERMS, ANGLE_STRETCHES = 6, 7, slice(6, 8), slice(8, 10)
-KEPT, DISTORTIONS, TERMS = slice(0, 10), slice(10, 17), 17
+KEPT, DISTORTIONS, OFFSETS, TERMS = slice(0, 10), slice(10, 17), slice(11, 13), 17
 #: With so many degrees of freedom, Student's t distribution is the normal one.
 NORMAL = 1e9
 

@@ -4,12 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from crossfix.locating.engine import Engine
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.locating.tracking import Tracker
-from crossfix.radio.learned import Learned
+from crossfix.locating.trusted import Trusted
 from crossfix.shared.columns import factorize
 from crossfix.shared.reports import Joined, arrange
 from crossfix.shared.reports.correction import calibrated
@@ -35,8 +34,8 @@ def learn_from_traffic(site: Site, joined: Joined, progress: Callable[[str], Non
     joined, learner = calibrated(site, arrange(joined.reports, np.argsort(order)[joined.fix])), Learner(site)
     for number in range(1, ROUNDS + 1):
         progress(f"Learning from the traffic, round {number} of {ROUNDS}")
-        posed, collector = engine.posed(learner.learned), Collector(site)
-        fixes = _located(posed, learner.learned, joined)
+        posed, collector = Trusted(engine, learned=learner.learned), Collector(site)
+        fixes = _located(posed, joined)
         if not (placed := fixes.answered).any():
             break
         reports = None if engine.distributed else joined[placed]
@@ -46,12 +45,11 @@ def learn_from_traffic(site: Site, joined: Joined, progress: Callable[[str], Non
     return learner
 
 
-def _located(engine: Engine, learned: Learned, joined: Joined) -> Fixes:
+def _located(engine: Trusted, joined: Joined) -> Fixes:
     """Return the fixes. Those of ranges are at their tracks' positions, unless the tag seems to have jumped."""
-    found = engine.under(learned.error_model).locate(learned.corrected(engine.site, joined))
-    fixes = Fixes.of(found, joined.tag, joined.sequence, joined.time_s)
-    if np.isfinite(joined.reports.range_m).any():
-        track_m = Tracker(engine.site).update(fixes, joined, learned).position_m
+    fixes = Fixes.of(engine.locate(joined), joined.tag, joined.sequence, joined.time_s)
+    if not engine.distributed and np.isfinite(joined.reports.range_m).any():
+        track_m = Tracker(engine.site).update(fixes, joined, engine.learned).position_m
         near = np.linalg.norm(track_m - fixes.position_m, axis=1) < fixes.radius95_m
         fixes.position_m[near] = track_m[near]
     return fixes

@@ -10,12 +10,15 @@ from crossfix.survey.adjustment.terms import Priors
 from crossfix.survey.folds import deal
 from crossfix.survey.learning.guess import Guess
 from crossfix.survey.points import squares
+from crossfix.survey.sightings import RANGE
 
 #: Squares of this side are held out whole, since echoes stay alike over them.
 SQUARE_M, FOLDS, MIN_SQUARES = 2.0, 3, 6
 #: The disagreement must fall by so many standard errors over the squares, and by this much for each spare measurement.
 #: Bending true poses towards the echoes also lowers it, but by less. Corrections that are held need half as much.
 STANDARD_ERRORS, MIN_GAIN = 2.0, 0.1
+#: The errors of ranges stay alike over this share of a link's length, which may make the squares larger.
+RANGE_SHARE = 0.5
 
 
 class Verdict(NamedTuple):
@@ -32,7 +35,9 @@ def judge(plain: Guess, full: Guess, priors: Priors, *, held: bool) -> Verdict:
 
     The fit without each fold is one Gauss-Newton step from that to all.
     """
-    square = squares(full.at.site, full.track_m, SQUARE_M)
+    range_m = full.at.perfect[np.isfinite(full.at.seen.values[:, RANGE]), RANGE]
+    side_m = max(SQUARE_M, RANGE_SHARE * float(np.median(range_m))) if len(range_m) else SQUARE_M
+    square = squares(full.at.site, full.track_m, side_m)
     count = int(square.max()) + 1
     if count < MIN_SQUARES:
         return Verdict(0.0, np.inf, count, is_better=False)

@@ -91,6 +91,10 @@ class Learner:
         # All tags may be carried higher or lower than usual, which looks the same as this.
         priors.scale[-1, columns.HEIGHT] = np.sqrt(usual_variance_m2(site))
         priors.scale[:-1][self._loose, : columns.ROTATION.stop] = (*LOOSE_SHIFT_M, *LOOSE_ROTATION_RAD)
+        # An offset of a reported angle is much the same as a turn or a tilt, and is better kept as one.
+        with_iq = sample.sightings.anchor[np.isfinite(sample.sightings.values[:, 0])]
+        priors.scale[np.setdiff1d(np.arange(len(site.anchors)), with_iq), columns.OFFSETS] = 0
+        priors.scale[-1, columns.OFFSETS] *= bool(len(with_iq))
         priors.scale[np.setdiff1d(np.arange(len(site.anchors)), sample.sightings.anchor)] = 0
         return priors
 
@@ -158,15 +162,16 @@ class Learner:
         unheard = {name: each for name, each in self.learned.corrections.items() if name not in heard}
         scales = fit.variances.keys() & {each.column for each in QUANTITIES}
         larger = {key: getattr(model, key) * float(np.exp(fit.variances[key])) for key in scales}
+        careful = model.model_copy(update=larger)
         bias_m, stretch = at.terms[-1, columns.RANGE_TERMS].tolist()
         return replace(
             self.learned,
-            error_model=model.model_copy(update=larger),
+            error_model=careful,
             likeliest_errors=model,
             range_bias_m=bias_m,
             range_scale=1 + stretch,
             corrections=unheard | corrections if own else unheard,
-            **uncertainty(fit.guess, priors, own=own)._asdict(),
+            **uncertainty(replace(fit.guess, model=careful), priors, own=own)._asdict(),
         )
 
 

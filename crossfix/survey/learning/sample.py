@@ -97,6 +97,10 @@ class Collector:
 
         `posed` is the site with the poses under which the model gave those, if they are not the site file's.
         """
+        if not (measured := tracks.anchors > 0).any():
+            return
+        if not measured.all():
+            tracks, joined = tracks[measured], joined and joined[measured]
         picked = np.array([index for index in self.sampler.pick(tracks) if np.isfinite(tracks.position_m[index, 0])])
         if len(picked):
             self.add(

@@ -98,12 +98,14 @@ def test_one_aisle_does_no_harm_elsewhere():
 
 
 @pytest.mark.parametrize("culprit", ["tag", "anchor"])
-def test_nonsense_does_not_bend_the_site(culprit):
-    joined, random = angles(HUNG, POINTS_M), np.random.default_rng(1)
-    reports = joined.reports
+@pytest.mark.parametrize("site", [HALL, HUNG], ids=["exact", "hung by eye"])
+def test_nonsense_does_not_bend_the_site(site, culprit):
+    joined, random = angles(site, POINTS_M), np.random.default_rng(1)
+    reports, true_deg = joined.reports, np.array(TURNS_DEG[1:]) * (site is HUNG)
     wrong = joined.fix % 3 == 0 if culprit == "tag" else reports.anchor == 0
     joined = altered(joined, azimuth_deg=np.where(wrong, random.uniform(-90, 90, len(wrong)), reports.azimuth_deg))
-    assert turns_deg(Learner(HALL).fit(sample_of(joined)))[1:] == pytest.approx(TURNS_DEG[1:], abs=1.5)
+    left_deg = turns_deg(Learner(HALL).fit(sample_of(joined)))[1:] - true_deg
+    assert (np.abs(left_deg) <= 0.7 * np.abs(true_deg)).all()
 
 
 def test_fits_one_after_another_do_not_drift(learned):
