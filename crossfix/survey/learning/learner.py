@@ -18,7 +18,7 @@ from crossfix.survey.adjustment import terms as columns
 from crossfix.survey.adjustment.known_tags import fit_to_known_tags, roughly_turned
 from crossfix.survey.adjustment.terms import Prediction, Priors, as_terms, no_terms
 from crossfix.survey.learning.acceptance import Verdict, judge
-from crossfix.survey.learning.error_sizes import improve_error_model
+from crossfix.survey.learning.error_sizes import PRIORS, improve_error_model
 from crossfix.survey.learning.guess import Guess
 from crossfix.survey.learning.sample import Sample
 from crossfix.survey.learning.uncertainty import uncertainty
@@ -134,7 +134,9 @@ class Learner:
             ]
         if terms[:-1].any():
             at = replace(at, terms=terms, tags_m=plain.track_m)
-        wider = {each.column: FULL_FACTOR * getattr(plain.model, each.column) for each in QUANTITIES}
+        # Only the errors of what is measured are fitted, so any others would stay wide.
+        measured = {each.column for mixture in plain.mixtures for each in mixture.values}
+        wider = {key: FULL_FACTOR * getattr(plain.model, key) for key in measured}
         return _fit(replace(plain, at=at, model=plain.model.model_copy(update=wider)), priors, FULL_STEPS, own=True)
 
     def _loose_fit(self, plain: Guess, priors: Priors) -> _Fit | None:
@@ -161,7 +163,7 @@ class Learner:
         heard = {self.site.anchor_ids[anchor] for anchor in at.seen.anchor.tolist()}
         unheard = {name: each for name, each in self.learned.corrections.items() if name not in heard}
         scales = fit.variances.keys() & {each.column for each in QUANTITIES}
-        larger = {key: getattr(model, key) * float(np.exp(fit.variances[key])) for key in scales}
+        larger = {key: min(getattr(model, key) * float(np.exp(fit.variances[key])), PRIORS[key].most) for key in scales}
         careful = model.model_copy(update=larger)
         bias_m, stretch = at.terms[-1, columns.RANGE_TERMS].tolist()
         return replace(
