@@ -155,6 +155,11 @@ class Site(Section):
                     raise ValueError(f"anchor {anchor.id!r}: {key} has {given} values for {elements} elements")
         return self
 
+    def __eq__(self, other: object) -> bool:
+        """Compare what the site files say. Pydantic would also compare the arrays that are cached on a site."""
+        keys = (*Site.model_fields, "folder")
+        return isinstance(other, Site) and all(getattr(self, key) == getattr(other, key) for key in keys)
+
     @property
     def folder(self) -> Path:
         """The folder against which file names in the site file are resolved."""

@@ -45,3 +45,9 @@ def test_geometry_ignores_order_names_and_zones_but_not_poses(tmp_path, room):
     shuffled = load(tmp_path, "[[anchors]]".join([head, *reversed(anchors)]) + zone)
     assert (shuffled.anchor_ids, shuffled.geometry_id) == (["a1", "a2", "a3", "a4"], room.geometry_id)
     assert load(tmp_path, ROOM_TOML.replace("yaw_deg = 135", "yaw_deg = 136")).geometry_id != room.geometry_id
+
+
+def test_sites_compare_by_their_keys_whatever_they_have_worked_out(room):
+    same = room.changed()
+    assert (same.rotations == room.rotations).all()
+    assert same == room != room.changed(name="other")
