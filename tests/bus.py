@@ -1,6 +1,7 @@
 """A whole site in one process, on a clock that the test turns."""
 
 import json
+from functools import cache
 
 from paho.mqtt.client import topic_matches_sub
 
@@ -12,6 +13,8 @@ from crossfix.shared.transport.drops import Drops
 from tests.helpers import report_messages
 
 EPOCH_S = 1_800_000_000.0
+#: paho builds a tree for every question, which would take a quarter of a test's time.
+matches = cache(topic_matches_sub)
 
 
 class Bus:
@@ -39,11 +42,8 @@ class Bus:
             self.sent += messages
             arriving, messages = self.deliver(messages), []
             for node in self.nodes.values():
-                own = [
-                    m._replace(retain=False)
-                    for m in arriving
-                    if any(topic_matches_sub(s, m.topic) for s in node.subscriptions)
-                ]
+                topics = node.subscriptions
+                own = [m._replace(retain=False) for m in arriving if any(matches(each, m.topic) for each in topics)]
                 messages += node.step(own, self.now_s)
 
     def hear(self, reports):

@@ -21,6 +21,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.register_profile("long", settings.get_profile("seeded"), max_examples=100_000)
 settings.load_profile("seeded")
 
+#: A test is `slow` if it starts servers or a browser, or fuzzes, trains, exports or fits a site.
+SLOW_FIXTURES = {"lab", "postgres", "browser", "driver"}
+SLOW_FOLDERS = ("tests/fuzz", "tests/models", "tests/released", "tests/survey/*")
+
+
+def pytest_itemcollected(item):
+    in_folder = any(folder.match(pattern) for folder in item.path.parents for pattern in SLOW_FOLDERS)
+    if SLOW_FIXTURES.intersection(item.fixturenames) or in_folder:
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def room_file(tmp_path_factory):
@@ -47,7 +57,7 @@ def postgres():
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def location(request, tmp_path):
     """Where a new history can be kept."""
     if request.param == "sqlite":

@@ -2,8 +2,6 @@
 
 import shutil
 
-from paho.mqtt.client import topic_matches_sub
-
 from crossfix.anchor_node.node import AnchorNode
 from crossfix.anchor_node.shipped.start import open_receiver
 from crossfix.anchor_node.sources.report_topic import ReportTopic
@@ -16,7 +14,7 @@ from crossfix.shared.bundles.bundle import Bundle, load_bundle
 from crossfix.shared.files.outputs import write_files
 from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport.broker import BrokerAddress
-from tests.bus import Bus
+from tests.bus import Bus, matches
 
 #: An ONNX file is a protocol buffer. Added to its end, this sets its field 6, the model's description.
 _DESCRIPTION = b"\x32\x05other"
@@ -47,7 +45,7 @@ class Subscriber:
         topics = self.task.subscriptions
         if topics != self.topics:
             self.topics, messages = list(topics), [*self.retained.values(), *messages]
-        own = [message for message in messages if any(topic_matches_sub(each, message.topic) for each in topics)]
+        own = [message for message in messages if any(matches(each, message.topic) for each in topics)]
         self.received += own
         return self.task.step(own, now_s)
 

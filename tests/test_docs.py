@@ -21,6 +21,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_readmes_next_commands_run_without_torch(tmp_path):
     (tmp_path / "crossfix").symlink_to(ROOT / "crossfix")
     (tmp_path / "hidden").mkdir()

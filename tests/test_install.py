@@ -16,6 +16,8 @@ import pytest
 
 from tests.live import free_port, get_json, wait_for
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("anchor_node", "crossfix", "fusion_server", "models", "shared")
 

@@ -19,6 +19,8 @@ from tests.bus import Bus
 from tests.helpers import plane_waves
 from tests.joining.logs import LOGS, in_time, offset, packets_of, true_packets
 
+pytestmark = pytest.mark.slow
+
 DEMO_SITE = load_site(DEMO_FOLDER / "site.toml").changed(model=None)
 MODEL = open_engine(DEMO_SITE, DEMO_FOLDER / "bundle")
 

@@ -19,6 +19,8 @@ from tests.shapes import ELL, HALL
 from tests.sightings import scattered
 from tests.turning import turned_m, turned_site
 
+pytestmark = pytest.mark.slow
+
 SITE = crossfix.load_site(DEMO_FOLDER / "site.toml")
 ENGINE = open_engine(SITE, BUILTIN)
 POINTS_M = scattered(SITE, 300)

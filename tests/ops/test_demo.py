@@ -11,6 +11,8 @@ from crossfix.cli.options import DEMO_FOLDER
 from tests.helpers import run_crossfix
 from tests.live import free_port, get_json, needs_mosquitto, wait_for
 
+pytestmark = pytest.mark.slow
+
 SITE, BUNDLE = DEMO_FOLDER / "site.toml", DEMO_FOLDER / "bundle"
 
 

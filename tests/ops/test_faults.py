@@ -21,7 +21,7 @@ from crossfix.shared.site import load_site
 from tests.helpers import plane_waves, report_messages
 from tests.live import Lab, free_port, get_json, needs_mosquitto, wait_for
 
-pytestmark = needs_mosquitto
+pytestmark = [needs_mosquitto, pytest.mark.slow]
 
 SITE_FILE, BUNDLE = DEMO_FOLDER / "site.toml", DEMO_FOLDER / "bundle"
 SITE = load_site(SITE_FILE)

@@ -16,7 +16,7 @@ from tests.helpers import run_crossfix
 from tests.live import Lab, free_port, needs_mosquitto, wait_for
 from tests.vendors import LOCATORS, TAG, angle_report, iq_report, uudf, write_config
 
-pytestmark = needs_mosquitto
+pytestmark = [needs_mosquitto, pytest.mark.slow]
 HERE = (3.0, 3.0, 1.2)
 FIRST, SECOND, THIRD = LOCATORS
 

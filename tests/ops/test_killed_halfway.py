@@ -6,6 +6,8 @@ import signal
 import sys
 from itertools import count
 
+import pytest
+
 from crossfix.anchor_node.shipped.start import open_receiver
 from crossfix.fusion_server.editing.store import SiteStore
 from crossfix.shared.site import load_site
@@ -14,6 +16,8 @@ from crossfix.shared.transport.offer import make_offer, pieces_of
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics
 from tests.helpers import ROOM_TOML
+
+pytestmark = pytest.mark.slow
 
 
 def after_each_kill(folder, work):

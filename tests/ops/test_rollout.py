@@ -22,7 +22,7 @@ from tests.namespaces import HUB_ADDRESS, Network
 from tests.ops.stack import deployed_stack, problem_of, unit_arguments
 from tests.shipping import write_other_bundle
 
-pytestmark = needs_mosquitto
+pytestmark = [needs_mosquitto, pytest.mark.slow]
 
 SITE = load_site(DEMO_FOLDER / "site.toml")
 TOPICS = Topics(SITE.name)

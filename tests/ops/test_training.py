@@ -18,6 +18,8 @@ from crossfix.shared.errors import InputError
 from tests.helpers import plane_waves
 from tests.models.paper_helpers import invoke
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).parents[1] / "released"
 
 

@@ -46,6 +46,7 @@ def anchors_of(client):
     return {anchor["id"]: anchor for anchor in client.get("/anchors").json()["anchors"]}
 
 
+@pytest.mark.slow
 def test_a_knocked_anchor_is_named_left_out_and_mended_by_one_request(served, caplog):
     bus, client, site_file = served
     knocked = faults.rehung(bus.site, waves(bus.site, stroll(bus.site, 400)[::2]), 1, 0, yaw_deg=160)

@@ -237,6 +237,7 @@ def test_a_cookie_ends_when_it_expires(guarded, monkeypatch):
     assert guarded.get("/tags", headers={"Cookie": cookie}).status_code == 401
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_500_and_no_answer_outside_the_spec(guarded, tmp_path):
     command = [Path(sys.executable).with_name("schemathesis"), "run", guarded.root + "/openapi.json"]
     command += ["--header", f"Authorization: Bearer {TOKEN}", "--exclude-path", "/api/v1/stream", "--seed", "1"]

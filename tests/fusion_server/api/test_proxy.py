@@ -16,7 +16,11 @@ from tests.live import Lab, free_port, get_json, needs_mosquitto, wait_for
 
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
 TOKEN = "a-token-for-reading"
-pytestmark = [needs_mosquitto, pytest.mark.skipif(not NGINX, reason="nginx is not installed (apt-get install nginx)")]
+pytestmark = [
+    needs_mosquitto,
+    pytest.mark.slow,
+    pytest.mark.skipif(not NGINX, reason="nginx is not installed (apt-get install nginx)"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,8 @@ from crossfix.shared.transport import offer
 from tests.helpers import plane_waves
 from tests.shipping import Shipping, open_for_anchors, write_other_bundle
 
+pytestmark = pytest.mark.slow
+
 HERE = [2.0, 4.0, 1.1]
 
 

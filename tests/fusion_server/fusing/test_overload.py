@@ -19,6 +19,8 @@ from crossfix.shared.transport.drops import Drops
 from tests.bus import EPOCH_S, Bus
 from tests.helpers import plane_waves
 
+pytestmark = pytest.mark.slow
+
 SITE = load_site(DEMO_FOLDER / "site.toml")
 PACKET = plane_waves(SITE, [[5.0, 3.0, 1.1]], channels=(37,))
 FAST = ["cart", "bed", "t1", "t4"]  # Of both partitions.

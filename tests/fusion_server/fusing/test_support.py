@@ -13,6 +13,8 @@ from tests.fusion_server.fusing.test_reconfigure import CHANGES, HERE, reconfigu
 from tests.helpers import plane_waves
 from tests.locating.test_builtin import heard
 
+pytestmark = pytest.mark.slow
+
 SITE = load_site(DEMO_FOLDER / "site.toml")
 MODEL = open_engine(SITE, BUILTIN)
 #: Six rooms in a row, with brick between them and two anchors in each.

@@ -17,6 +17,8 @@ from tests.live import wait_for
 from tests.models.paper_helpers import invoke
 from tests.test_docs import blocks
 
+pytestmark = pytest.mark.slow
+
 
 def contents(location):
     store = Store(location)

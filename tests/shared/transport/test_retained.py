@@ -20,7 +20,7 @@ from crossfix.shared.transport.task import TaskRunner
 from tests.live import needs_mosquitto, wait_for
 from tests.shipping import open_for_anchors
 
-pytestmark = needs_mosquitto
+pytestmark = [needs_mosquitto, pytest.mark.slow]
 
 
 @pytest.mark.parametrize("limit", ["max_packet_size", "message_size_limit"])  # One hangs up, and one drops silently.
