@@ -94,7 +94,8 @@ def git_url(source, folder):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_install_runs_the_demo_beside_modules_with_our_folders_names(way, source, wheel, lab):
+def test_an_install_runs_the_demo_beside_modules_with_our_folders_names(way, source, wheel, lab, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # It may lead to the checkout.
     environment = lab.folder / "environment"
     venv.create(environment, symlinks=True)
     # The libraries are borrowed from this environment. Its .pth files, which lead to the checkout, are not read.
