@@ -22,7 +22,8 @@ export const download = async (path) => (await request(path, {}, DOWNLOAD_S)).js
 export const get = async (path) => (await request(path)).json();
 
 /** A route with those of some parameters that have a value. */
-export const query = (route, parameters) => `${route}?${new URLSearchParams(Object.entries(parameters).filter(([, value]) => value))}`;
+export const query = (route, parameters) =>
+  `${route}?${new URLSearchParams(Object.entries(parameters).filter(([, value]) => value))}`;
 
 /** Fetch every page of a route that is named as its list is, such as "tags". */
 export async function downloadAll(route, parameters = {}) {

@@ -50,14 +50,19 @@ export class Heat {
   }
 
   async #load(asked) {
-    const { site, now_s } = this.#state.model, { tag, kind, span_s } = asked;
+    const { site, now_s } = this.#state.model,
+      { tag, kind, span_s } = asked;
     const size_m = Math.max(...[0, 1].map((axis) => site.area.max_m[axis] - site.area.min_m[axis]));
     const cell_m = Math.min(Math.ceil(size_m / CELLS / LEAST_CELL_M) * LEAST_CELL_M, 1000);
     this.#adopt(null, "Loading…");
     const found = await download(query("heatmap", { tag, kind, start: now_s - span_s, cell_m })).catch(() => null);
     if (asked !== this.#asked) return;
     if (!found?.cells.length) this.#adopt(null, found ? "Nothing was seen in this time" : "The history cannot be read");
-    else this.#adopt({ ...found, most_s: found.cells.reduce((most_s, { duration_s }) => Math.max(most_s, duration_s), 0) }, "");
+    else
+      this.#adopt(
+        { ...found, most_s: found.cells.reduce((most_s, { duration_s }) => Math.max(most_s, duration_s), 0) },
+        "",
+      );
     this.#changed();
   }
 

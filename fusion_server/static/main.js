@@ -54,7 +54,11 @@ function refresh() {
   assetList.show();
   byId("open-visits").hidden = byId("open-heat").hidden = !model.site.history;
   map.redraw();
-  writeAddress({ tag: selection.id, zone: selection.zone, floor: selection.floor !== model.floors[0] && selection.floor.name });
+  writeAddress({
+    tag: selection.id,
+    zone: selection.zone,
+    floor: selection.floor !== model.floors[0] && selection.floor.name,
+  });
 }
 
 function obeyAddress() {

@@ -79,7 +79,11 @@ export class Model {
     this.tags.clear();
     this.lastSeen = new LastSeen();
     // The names that come with these serve until the assets are loaded, which needs the history's database.
-    this.assets.learn(Object.entries(site.tags).map(([tag, name]) => ({ tag, name })).filter(({ tag }) => !this.assets.byTag.has(tag)));
+    this.assets.learn(
+      Object.entries(site.tags)
+        .map(([tag, name]) => ({ tag, name }))
+        .filter(({ tag }) => !this.assets.byTag.has(tag)),
+    );
     this.assets.learn(positions);
     this.assets.expire();
     this.adopt(site);
@@ -188,8 +192,12 @@ export class Model {
   }
 
   searchFor(text) {
-    this.search = new Search(text, this.site?.zones.map(({ name }) => name));
-    for (const tag of this.tags.values()) tag.matches = this.search.matches(tag.id, this.assets.of(tag.id), tag.position);
+    this.search = new Search(
+      text,
+      this.site?.zones.map(({ name }) => name),
+    );
+    for (const tag of this.tags.values())
+      tag.matches = this.search.matches(tag.id, this.assets.of(tag.id), tag.position);
   }
 
   get sortedTags() {

@@ -49,7 +49,9 @@ export class Nearest {
     if (!place || this.#askAgain_s === Infinity || (this.#isCurrent && monotonic_s() < this.#askAgain_s)) return;
     this.#askAgain_s = Infinity;
     const named = (key, at) => at && { [key]: `${at.x_m},${at.y_m}`, [`${key}_floor`]: this.#model.floorOf(at).name };
-    const answer = await download(query("ways", { ...named("near", place), ...named("to", this.#model.positionOf(goal)) })).catch(() => null);
+    const answer = await download(
+      query("ways", { ...named("near", place), ...named("to", this.#model.positionOf(goal)) }),
+    ).catch(() => null);
     this.#answer = { origin, goal, walks_m: new Map(Object.entries(answer?.walks_m ?? {})), way: answer?.way };
     this.#askAgain_s = monotonic_s() + POLL_S;
     this.#changed();
@@ -92,12 +94,17 @@ export class Nearest {
    * others. Then come those that are gone, by where they were last seen, and last those that never had a place.
    */
   order(ids) {
-    const model = this.#model, floor = model.floorOf(this.place);
+    const model = this.#model,
+      floor = model.floorOf(this.place);
     const before = new Map(monotonic_s() < this.#heldUntil_s ? this.#order.map((id, rank) => [id, rank]) : []);
     const ranked = ids
       .map((id) => {
         const position = model.positionOf(id);
-        const group = !position ? 4 : Number.isFinite(this.walk_m(id)) ? -1 : (model.tags.has(id) ? 0 : 2) + Number(model.floorOf(position) !== floor);
+        const group = !position
+          ? 4
+          : Number.isFinite(this.walk_m(id))
+            ? -1
+            : (model.tags.has(id) ? 0 : 2) + Number(model.floorOf(position) !== floor);
         return { id, rank: before.get(id) ?? before.size, group, distance_m: position ? this.distance_m(id) : 0 };
       })
       .sort((a, b) => a.rank - b.rank || a.group - b.group || a.distance_m - b.distance_m);

@@ -64,7 +64,8 @@ export class Replay {
     if (!samples.length) return null;
     const index = samples.findLastIndex((sample) => sample.time_s <= time_s);
     const [before, after] = [samples[index], samples[index + 1]];
-    if (!after?.joined) return { index, heard: time_s - before.time_s <= this.#model.site.tracking.stale_s, position: before };
+    if (!after?.joined)
+      return { index, heard: time_s - before.time_s <= this.#model.site.tracking.stale_s, position: before };
     const share = (time_s - before.time_s) / (after.time_s - before.time_s);
     const between = ["x_m", "y_m", "radius95_m"].map((key) => [key, before[key] + share * (after[key] - before[key])]);
     return { index, heard: true, position: { ...before, ...Object.fromEntries(between) } };

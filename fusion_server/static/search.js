@@ -3,7 +3,11 @@
 import { placeOf } from "./floors.js";
 
 /** Letter case and accents do not count. */
-const plain = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+const plain = (text) =>
+  text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
 
 export class Search {
   #wanted;
@@ -22,7 +26,12 @@ export class Search {
 
   /** Whether a tag is meant: by part of its id, name or kind, by its labels, by its zone, or by its floor's whole name. */
   matches(id, asset, position) {
-    if (!this.text || plain(`${id}\n${asset.name ?? ""}\n${asset.kind ?? ""}`).includes(this.#wanted) || this.#describes(asset)) return true;
+    if (
+      !this.text ||
+      plain(`${id}\n${asset.name ?? ""}\n${asset.kind ?? ""}`).includes(this.#wanted) ||
+      this.#describes(asset)
+    )
+      return true;
     return Boolean(position) && placeOf(position).some((name) => this.#zones.has(name) || this.isExactly(name));
   }
 

@@ -56,7 +56,9 @@ export class Selection {
 
   /** {bearings, likelihood}, while the tag is fresh and they are too. The likelihood may be null. */
   get evidence() {
-    const { tag } = this, model = this.#model, found = this.#evidence;
+    const { tag } = this,
+      model = this.#model,
+      found = this.#evidence;
     const current = tag && found?.id === tag.id && model.now_s - found.time_s <= model.site.tracking.stale_s;
     return current && model.isFresh(tag) ? found : null;
   }

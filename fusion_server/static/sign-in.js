@@ -8,7 +8,11 @@ const FRAGMENT = "#token=";
 const FROM_DOCS = "?then=docs";
 const REFUSED = "That token was not accepted.";
 
-const isSignedIn = () => request("site").then(() => true, () => false);
+const isSignedIn = () =>
+  request("site").then(
+    () => true,
+    () => false,
+  );
 
 /** Resolve to what went wrong, or to "" once the cookie is set. */
 async function trade(token) {

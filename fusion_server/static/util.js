@@ -22,12 +22,17 @@ export function setText(target, text) {
 
 /** Give a <select> options [value, text], and keep its choice if that is among them. */
 export function setOptions(select, options) {
-  if (JSON.stringify(options) === JSON.stringify([...select.options].map(({ value, textContent }) => [value, textContent]))) return;
+  if (
+    JSON.stringify(options) ===
+    JSON.stringify([...select.options].map(({ value, textContent }) => [value, textContent]))
+  )
+    return;
   const chosen = select.value;
   select.replaceChildren(...options.map(([value, text]) => new Option(text, value, false, value === chosen)));
 }
 
-const RIGHT_TO_LEFT = /[\u0590-\u08ff\u200f\u202a-\u202e\u2066-\u2069\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]/u;
+const RIGHT_TO_LEFT =
+  /[\u0590-\u08ff\u200f\u202a-\u202e\u2066-\u2069\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]/u;
 
 /** Fence in a name that runs from right to left, so that it keeps its own order and leaves its neighbours theirs. */
 export const isolated = (name) => (RIGHT_TO_LEFT.test(name) ? `\u2068${name}\u2069` : name);
@@ -49,10 +54,16 @@ export function duration(length_s) {
   if (length_s < 0.95) return `${Number(length_s.toPrecision(1))} s`;
   const [seconds, minutes] = [Math.round(length_s), Math.round(length_s / 60)];
   const parts = seconds < 3600 ? { min: seconds / 60, s: seconds % 60 } : { h: minutes / 60, min: minutes % 60 };
-  return Object.entries(parts).filter(([, number]) => number >= 1).map(([unit, number]) => `${count(Math.floor(number))} ${unit}`).join(" ");
+  return Object.entries(parts)
+    .filter(([, number]) => number >= 1)
+    .map(([unit, number]) => `${count(Math.floor(number))} ${unit}`)
+    .join(" ");
 }
 
 export function ago(age_s) {
-  const [unit, unit_s] = Object.entries({ d: 86400, h: 3600, min: 60 }).find(([, size_s]) => age_s >= size_s) ?? ["s", 1];
+  const [unit, unit_s] = Object.entries({ d: 86400, h: 3600, min: 60 }).find(([, size_s]) => age_s >= size_s) ?? [
+    "s",
+    1,
+  ];
   return `${Math.floor(age_s / unit_s)} ${unit} ago`;
 }

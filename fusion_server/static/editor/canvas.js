@@ -45,10 +45,12 @@ export class Canvas {
   constructor(editor) {
     this.#editor = editor;
     const [{ view }, surface] = [this, byId("tag-layer")];
-    const redrawing = (change) => (...values) => {
-      change(...values);
-      this.#redraw();
-    };
+    const redrawing =
+      (change) =>
+      (...values) => {
+        change(...values);
+        this.#redraw();
+      };
     const on = {
       pan: redrawing((right, down) => view.pan(right, down)),
       zoom: redrawing((factor, x, y) => view.zoom(factor, x, y)),
@@ -56,7 +58,8 @@ export class Canvas {
       hover: redrawing((x, y) => this.#hover(x, y)),
       tap: (x, y) => this.#tap(x, y),
     };
-    for (const kind of ["pointerdown", "pointermove", "pointerup"]) surface.addEventListener(kind, (event) => (this.#lastEvent = event));
+    for (const kind of ["pointerdown", "pointermove", "pointerup"])
+      surface.addEventListener(kind, (event) => (this.#lastEvent = event));
     surface.addEventListener("pointerdown", (event) => this.#grab(event));
     surface.addEventListener("pointerup", (event) => this.#drop(event));
     surface.addEventListener("pointercancel", () => this.cancelDrag());
@@ -150,7 +153,10 @@ export class Canvas {
     this.#at = [x, y];
     this.view.fitted = false; // The view must not move under the pointer when the area grows.
     const [last, { tool }, { timeStamp }, pointer] = [this.#lastTap, this.#editor, this.#lastEvent, this.#pointer];
-    const isSecond = last?.tool === tool && timeStamp - last.timeStamp < DOUBLE_CLICK_MS && distance(last.point_m, pointer.point_m) < pointer.reach_m / 2;
+    const isSecond =
+      last?.tool === tool &&
+      timeStamp - last.timeStamp < DOUBLE_CLICK_MS &&
+      distance(last.point_m, pointer.point_m) < pointer.reach_m / 2;
     this.#lastTap = { tool, timeStamp, point_m: pointer.point_m };
     if (!isSecond || tool.takesDoubleClick) tool.tap?.(pointer);
     this.#editor.refresh();
@@ -176,7 +182,13 @@ export class Canvas {
   }
 
   #setHome() {
-    const [{ floor, values: { area } }, { view }] = [this.#editor, this];
+    const [
+      {
+        floor,
+        values: { area },
+      },
+      { view },
+    ] = [this.#editor, this];
     if (this.#homeOf === floor) return;
     this.#homeOf = floor;
     const boxes = [area, floor.plan].filter(Boolean).flatMap(({ min_m, max_m }) => [min_m, max_m]);
@@ -188,10 +200,26 @@ export class Canvas {
   }
 
   #drawStill() {
-    const [{ floor, floors, outline_m, values, selected, tool, tools }, { view }, pen] = [this.#editor, this, this.#sitePen];
+    const [{ floor, floors, outline_m, values, selected, tool, tools }, { view }, pen] = [
+      this.#editor,
+      this,
+      this.#sitePen,
+    ];
     const picture = floor.plan && this.pictureOf(floor.plan);
     const turnable = tool === tools[0] && selected.length === 1 && selected[0].position_m && selected[0];
-    const from = [view.x(0), view.y(0), view.scale, view.width, view.height, devicePixelRatio, floor, outline_m, picture, this.#palette, turnable];
+    const from = [
+      view.x(0),
+      view.y(0),
+      view.scale,
+      view.width,
+      view.height,
+      devicePixelRatio,
+      floor,
+      outline_m,
+      picture,
+      this.#palette,
+      turnable,
+    ];
     if (from.every((value, index) => value === this.#drawnFrom[index])) return;
     this.#drawnFrom = from;
     const anchors = floor.anchors.map((anchor) => ({
@@ -204,7 +232,14 @@ export class Canvas {
     drawSite(pen, values.area, { ...floor, outline_m }, picture, anchors);
     // Until a floor has walls of its own, those of the floor below show where it lies.
     const below = floor.walls.length ? [] : (floors[floors.indexOf(floor) - 1]?.walls ?? []);
-    trace(pen, below.flatMap(({ line_m }) => piecesOf(line_m)), null, faded(pen.palette.muted, 0.5), 1, [2, 4]);
+    trace(
+      pen,
+      below.flatMap(({ line_m }) => piecesOf(line_m)),
+      null,
+      faded(pen.palette.muted, 0.5),
+      1,
+      [2, 4],
+    );
     showScale(view);
   }
 }

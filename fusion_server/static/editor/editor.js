@@ -126,7 +126,9 @@ export class Editor {
     try {
       this.draft.edit(label, (values) => {
         change(values);
-        const isSetByHand = ["min_m", "max_m"].some((key) => `${values.area[key].slice(0, 2)}` !== `${area[key].slice(0, 2)}`);
+        const isSetByHand = ["min_m", "max_m"].some(
+          (key) => `${values.area[key].slice(0, 2)}` !== `${area[key].slice(0, 2)}`,
+        );
         if (isSetByHand) ungrown = structuredClone(values.area);
         followDrawing(values, drawn_m, ungrown);
         if (allSendIq(values) !== sentIq) fitModel(values, !this.draft.saved.values.anchors);

@@ -4,8 +4,4 @@ import { commissioning } from "./commissioning/panel.js";
 import { forecast } from "./panels/forecast.js";
 import { walkPanel } from "./panels/walk.js";
 
-export const EXTENSIONS = [
-  forecast,
-  walkPanel,
-  commissioning,
-];
+export const EXTENSIONS = [forecast, walkPanel, commissioning];

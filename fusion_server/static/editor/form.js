@@ -15,12 +15,20 @@ export const line = (...children) => part("div", "line", {}, children);
 /** `kind` is "", "warn" or "bad". */
 export const note = (text, kind = "") => part("p", `note ${kind}`, {}, text);
 /** `kind` is "", "primary" or "danger". */
-export const button = (label, onclick, { kind = "", disabled = false } = {}) => part("button", `button ${kind}`, { onclick, disabled }, label);
+export const button = (label, onclick, { kind = "", disabled = false } = {}) =>
+  part("button", `button ${kind}`, { onclick, disabled }, label);
 
 /** A row of a list. `mark` is a class of the theme's marks. */
 export function row({ mark = "none", title, subtitle = "", end = "", isCurrent = false, onclick = null }) {
   const titles = part("span", "titles", {}, part("span", "", {}, title), part("span", "", {}, subtitle));
-  return part(onclick ? "button" : "div", "row", { onclick, ariaCurrent: isCurrent }, part("i", `mark ${mark}`), titles, part("span", "", {}, end));
+  return part(
+    onclick ? "button" : "div",
+    "row",
+    { onclick, ariaCurrent: isCurrent },
+    part("i", `mark ${mark}`),
+    titles,
+    part("span", "", {}, end),
+  );
 }
 
 const field = (label, control) => part("label", "field", {}, part("span", "", {}, label), control);
@@ -32,19 +40,41 @@ export function textField(label, value, changed, properties = {}) {
     target.value = target.defaultValue;
     if (text !== target.defaultValue) changed(text);
   }
-  return field(label, part("input", "", { defaultValue: value ?? "", onchange, autocomplete: "off", spellcheck: false, ...properties }));
+  return field(
+    label,
+    part("input", "", { defaultValue: value ?? "", onchange, autocomplete: "off", spellcheck: false, ...properties }),
+  );
 }
 
 /** By a field's unit, the units that may be typed, and what each is worth. */
 const UNITS = {
-  m: { "": 1, m: 1, metre: 1, metres: 1, meter: 1, meters: 1, cm: 0.01, mm: 0.001, km: 1000, ft: 0.3048, "'": 0.3048, in: 0.0254, '"': 0.0254 },
+  m: {
+    "": 1,
+    m: 1,
+    metre: 1,
+    metres: 1,
+    meter: 1,
+    meters: 1,
+    cm: 0.01,
+    mm: 0.001,
+    km: 1000,
+    ft: 0.3048,
+    "'": 0.3048,
+    in: 0.0254,
+    '"': 0.0254,
+  },
   "°": { "": 1, "°": 1, deg: 1, degrees: 1 },
   dB: { "": 1, db: 1 },
 };
 
 /** Read a number in a unit, with a decimal point or comma, and perhaps a unit of its own. NaN if it is none. */
 export function numberIn(text, unit = "m") {
-  const [, digits, typedUnit] = text.toLowerCase().replace(",", ".").replace("−", "-").match(/^([+-]?(?:\d+\.?\d*|\.\d+))\s*(\S*)\s*$/) ?? [];
+  const [, digits, typedUnit] =
+    text
+      .toLowerCase()
+      .replace(",", ".")
+      .replace("−", "-")
+      .match(/^([+-]?(?:\d+\.?\d*|\.\d+))\s*(\S*)\s*$/) ?? [];
   return Number((Number(digits) * UNITS[unit][typedUnit]).toPrecision(12));
 }
 
@@ -53,10 +83,14 @@ export function numberField(label, value, changed, { above = -Infinity } = {}) {
   function take(text) {
     const number = numberIn(text, label.match(/°|dB/)?.[0]);
     if (number > above) return changed(number);
-    const fault = Number.isNaN(number) ? `“${text}” is not a number such as 16 or 2.5` : `it must be more than ${above}`;
+    const fault = Number.isNaN(number)
+      ? `“${text}” is not a number such as 16 or 2.5`
+      : `it must be more than ${above}`;
     dispatchEvent(new CustomEvent("refused", { detail: `${label}: ${fault}.` }));
   }
-  return textField(label, value === undefined ? "" : `${Number(value.toFixed(3))}`, take, { inputMode: above < 0 ? "text" : "decimal" });
+  return textField(label, value === undefined ? "" : `${Number(value.toFixed(3))}`, take, {
+    inputMode: above < 0 ? "text" : "decimal",
+  });
 }
 
 /** A drop-down list. Each of `choices` is a value, or [value, label]. A `value` that is not among them shows too. */
@@ -64,13 +98,29 @@ export function choiceField(label, value, choices, changed) {
   const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
   if (!pairs.some(([each]) => each === value)) pairs.unshift([value, value ?? "–"]);
   const options = pairs.map(([each, text]) => part("option", "", { defaultSelected: each === value }, `${text}`));
-  return field(label, part("select", "", { ariaLabel: label, onchange: ({ target }) => changed(pairs[target.selectedIndex][0]) }, options));
+  return field(
+    label,
+    part(
+      "select",
+      "",
+      { ariaLabel: label, onchange: ({ target }) => changed(pairs[target.selectedIndex][0]) },
+      options,
+    ),
+  );
 }
 
 /** A few buttons [value, label], of which one is pressed. */
 export function segments(label, value, choices, changed) {
-  const buttons = choices.map(([each, text]) => part("button", "", { ariaPressed: each === value, onclick: () => changed(each) }, text));
-  return part("div", "field", { role: "group", ariaLabel: label }, part("span", "", {}, label), part("div", "segments", {}, buttons));
+  const buttons = choices.map(([each, text]) =>
+    part("button", "", { ariaPressed: each === value, onclick: () => changed(each) }, text),
+  );
+  return part(
+    "div",
+    "field",
+    { role: "group", ariaLabel: label },
+    part("span", "", {}, label),
+    part("div", "segments", {}, buttons),
+  );
 }
 
 export function icon(path) {
@@ -89,11 +139,22 @@ export function pickFile(accept, picked) {
 
 /** Ask a question. `answers` are labels by value. Resolve to the value, or to "" if it was cancelled. */
 export function ask(title, text, answers) {
-  const buttons = Object.entries({ "": "Cancel", ...answers }).map(([value, label]) => button(label, () => dialog.close(value)));
-  const dialog = part("dialog", "card question", { ariaLabel: title }, part("h2", "", {}, title), part("p", "", {}, text), line(buttons));
+  const buttons = Object.entries({ "": "Cancel", ...answers }).map(([value, label]) =>
+    button(label, () => dialog.close(value)),
+  );
+  const dialog = part(
+    "dialog",
+    "card question",
+    { ariaLabel: title },
+    part("h2", "", {}, title),
+    part("p", "", {}, text),
+    line(buttons),
+  );
   document.body.append(dialog);
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue))).finally(() => dialog.remove());
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue))).finally(() =>
+    dialog.remove(),
+  );
 }
 
 /** Make a container hold some parts. Its elements stay where they can, so that focus, typing and clicks are not lost. */
@@ -116,7 +177,8 @@ function update(old, fresh) {
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) === value) continue;
-    if (name === "style") old.style.cssText = value; // The page's policy forbids setting it as an attribute.
+    if (name === "style")
+      old.style.cssText = value; // The page's policy forbids setting it as an attribute.
     else old.setAttribute(name, value);
   }
   Object.assign(old, { onclick, onchange });

@@ -7,12 +7,25 @@ import { inspector } from "./panels/inspector.js";
 export function showFrame(editor) {
   const { tool, message } = editor;
   showHeader(editor);
-  show(byId("tabs"), editor.panels.map((panel) => part("button", "", { ariaPressed: panel === editor.panel, onclick: () => editor.openPanel(panel.name) }, panel.label)));
+  show(
+    byId("tabs"),
+    editor.panels.map((panel) =>
+      part(
+        "button",
+        "",
+        { ariaPressed: panel === editor.panel, onclick: () => editor.openPanel(panel.name) },
+        panel.label,
+      ),
+    ),
+  );
   // The first place is always filled, so that the fields after it stay where they are while they are typed in.
   const trouble = part("div", "", {}, editor.problem && group("This cannot be saved yet", note(editor.problem, "bad")));
   show(byId("panel"), trouble, tool.panel?.() ?? editor.panel.render());
   showOrHide("inspector", editor.selection.length > 0 && inspector(editor));
-  show(byId("tools"), editor.tools.map((each) => toolButton(editor, each)));
+  show(
+    byId("tools"),
+    editor.tools.map((each) => toolButton(editor, each)),
+  );
   byId("tools").classList.toggle("aside", tool === editor.panel.tool); // A small screen then has the room for the floor.
   showOrHide("tool-options", tool.options?.());
   show(byId("floors"), editor.floors.map((floor) => floorButton(editor, floor)).reverse());
@@ -30,10 +43,19 @@ function showOrHide(id, contents) {
 
 function showHeader({ draft, values, file, live, isSaving, problem }) {
   const anchors = values.anchors?.length ?? 0;
-  const [state, kind] = isSaving ? ["Saving", ""] : draft.isDirty ? ["Unsaved", problem ? "lost" : "unsaved"] : draft.saved.exists ? ["Saved", "live"] : ["New", ""];
+  const [state, kind] = isSaving
+    ? ["Saving", ""]
+    : draft.isDirty
+      ? ["Unsaved", problem ? "lost" : "unsaved"]
+      : draft.saved.exists
+        ? ["Saved", "live"]
+        : ["New", ""];
   document.title = `${draft.isDirty ? "• " : ""}${values.name} · Crossfix editor`;
   setText(byId("site-name"), values.name);
-  setText(byId("site-facts"), dotted(file.split(/[\\/]/).at(-1), `${count(anchors)} anchor${anchors === 1 ? "" : "s"}`));
+  setText(
+    byId("site-facts"),
+    dotted(file.split(/[\\/]/).at(-1), `${count(anchors)} anchor${anchors === 1 ? "" : "s"}`),
+  );
   setText(byId("status"), state);
   byId("status").className = `pill ${kind}`;
   byId("site-facts").title = file;
@@ -44,11 +66,20 @@ function showHeader({ draft, values, file, live, isSaving, problem }) {
 }
 
 function toolButton(editor, tool) {
-  const properties = { ariaPressed: tool === editor.tool, title: dotted(tool.label, tool.shortcut.toUpperCase()), onclick: () => editor.useTool(tool) };
+  const properties = {
+    ariaPressed: tool === editor.tool,
+    title: dotted(tool.label, tool.shortcut.toUpperCase()),
+    onclick: () => editor.useTool(tool),
+  };
   return part("button", "", properties, icon(tool.icon), tool.label);
 }
 
 function floorButton(editor, { name }) {
-  const radio = part("input", "", { type: "radio", name: "floor", defaultChecked: name === editor.floor.name, onchange: () => editor.showFloor(name) });
+  const radio = part("input", "", {
+    type: "radio",
+    name: "floor",
+    defaultChecked: name === editor.floor.name,
+    onchange: () => editor.showFloor(name),
+  });
   return part("label", "place", {}, radio, part("bdi", "", {}, name));
 }

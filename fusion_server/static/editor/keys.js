@@ -47,21 +47,27 @@ export function watchKeys(editor) {
     const tool = editor.tools.find(({ shortcut }) => shortcut === key);
     if (tool) return () => editor.useTool(tool);
     const remove = editor.selection.length > 0 && (() => editor.removeSelected());
-    return { escape: backOut, delete: remove, backspace: remove, pageup: () => climb(1), pagedown: () => climb(-1) }[key];
+    return { escape: backOut, delete: remove, backspace: remove, pageup: () => climb(1), pagedown: () => climb(-1) }[
+      key
+    ];
   }
 
-  addEventListener("keydown", (event) => {
-    if (document.querySelector("dialog[open]")) return;
-    // Enter or Escape in a field hands the keys back to the drawing, and only Enter takes what was typed.
-    const field = event.target;
-    if (field instanceof HTMLInputElement && field.type !== "radio" && ["Enter", "Escape"].includes(event.key)) {
-      if (event.key === "Escape") field.value = field.defaultValue;
-      return byId("tag-layer").focus();
-    }
-    const command = commandOf(event);
-    if (!command) return;
-    event.preventDefault();
-    event.stopPropagation();
-    command();
-  }, { capture: true });
+  addEventListener(
+    "keydown",
+    (event) => {
+      if (document.querySelector("dialog[open]")) return;
+      // Enter or Escape in a field hands the keys back to the drawing, and only Enter takes what was typed.
+      const field = event.target;
+      if (field instanceof HTMLInputElement && field.type !== "radio" && ["Enter", "Escape"].includes(event.key)) {
+        if (event.key === "Escape") field.value = field.defaultValue;
+        return byId("tag-layer").focus();
+      }
+      const command = commandOf(event);
+      if (!command) return;
+      event.preventDefault();
+      event.stopPropagation();
+      command();
+    },
+    { capture: true },
+  );
 }

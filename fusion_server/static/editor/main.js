@@ -25,7 +25,12 @@ async function start(about, saved) {
   const editor = new Editor(about, new Draft(shelf, await shelf.takeOver(), saved));
   editor.canvas = new Canvas(editor);
   editor.anchorTool = anchorTool(editor);
-  editor.tools.push(...[selectTool, wallTool, roomTool, doorTool, stairsTool, shapeTool, zoneTool, outlineTool].map((make) => make(editor)), editor.anchorTool);
+  editor.tools.push(
+    ...[selectTool, wallTool, roomTool, doorTool, stairsTool, shapeTool, zoneTool, outlineTool].map((make) =>
+      make(editor),
+    ),
+    editor.anchorTool,
+  );
   editor.addPanel(buildingPanel(editor));
   editor.addPanel(contentsPanel(editor));
   for (const extend of EXTENSIONS) extend(editor);
@@ -40,7 +45,10 @@ async function start(about, saved) {
   // Coming back from a text editor or another tab shows what was changed there.
   addEventListener("focus", () => catchUp(editor));
   addEventListener("beforeunload", (event) => editor.draft.isKept || event.preventDefault());
-  if (editor.draft.isDirty) editor.say(`Your unsaved changes are back.${shelf.waiting ? " Another closed tab left some too: open the editor in a new tab to see them." : ""}`);
+  if (editor.draft.isDirty)
+    editor.say(
+      `Your unsaved changes are back.${shelf.waiting ? " Another closed tab left some too: open the editor in a new tab to see them." : ""}`,
+    );
   if (editor.draft.saved.version !== saved.version) catchUp(editor);
 }
 
@@ -52,11 +60,21 @@ async function showFailure(error) {
   byId("tool-box").hidden = true;
   show(
     byId("panel"),
-    group("The site cannot be opened", note(capitalised(error.message), "bad"), button("Try again", () => location.reload())),
-    revisions.length > 0 && group("Mend the file by hand, or restore a revision", revisions.map((each) => revisionRow(each, choose))),
+    group(
+      "The site cannot be opened",
+      note(capitalised(error.message), "bad"),
+      button("Try again", () => location.reload()),
+    ),
+    revisions.length > 0 &&
+      group(
+        "Mend the file by hand, or restore a revision",
+        revisions.map((each) => revisionRow(each, choose)),
+      ),
   );
 }
 
 takeLink();
 addEventListener("hashchange", () => takeLink() && location.reload());
-await call("editor").then(async (about) => [about, await readFile()]).then((opened) => start(...opened), showFailure);
+await call("editor")
+  .then(async (about) => [about, await readFile()])
+  .then((opened) => start(...opened), showFailure);

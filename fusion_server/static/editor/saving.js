@@ -60,7 +60,8 @@ export async function sendChange(path, method, json) {
     return await call(path, { method, json });
   } catch (error) {
     if (error.status !== 428) throw error;
-    if (!(await ask("Stop locating tags?", error.message, { yes: "Go ahead" }))) throw new Cancelled("The site file is as it was.");
+    if (!(await ask("Stop locating tags?", error.message, { yes: "Go ahead" })))
+      throw new Cancelled("The site file is as it was.");
     return call(path, { method, json: { ...json, may_stop_locating: true } });
   }
 }
@@ -89,10 +90,13 @@ async function write(editor) {
     if (!renamed) return false;
     remarks.push(...renamed);
     if (!draft.isDirty) return true;
-    if (!draft.values.anchors?.length) throw new Error("A site needs an anchor before it can be saved. Your drawing is kept in this browser.");
+    if (!draft.values.anchors?.length)
+      throw new Error("A site needs an anchor before it can be saved. Your drawing is kept in this browser.");
     const { values, labels, saved } = draft;
     const overtaken = (error) => (error.status === 409 && tries < MAX_TRIES ? null : Promise.reject(error));
-    const written = await sendChange("editor/site", "PUT", { values, base: saved.version, note: noteOf(labels) }).catch(overtaken);
+    const written = await sendChange("editor/site", "PUT", { values, base: saved.version, note: noteOf(labels) }).catch(
+      overtaken,
+    );
     if (!written) continue;
     draft.markSaved({ version: written.version, exists: true }, values, labels);
     const outcome = `Saved${saved === opened ? "" : ", together with someone else’s changes"}.`;
@@ -103,7 +107,9 @@ async function write(editor) {
 
 /** Sum up some edits, such as "Draw walls (3), Place an anchor". */
 function noteOf(labels) {
-  const counted = [...Map.groupBy(labels, (label) => label)].map(([label, { length }]) => (length > 1 ? `${label} (${length})` : label));
+  const counted = [...Map.groupBy(labels, (label) => label)].map(([label, { length }]) =>
+    length > 1 ? `${label} (${length})` : label,
+  );
   const characters = [...counted.join(", ")];
   return characters.slice(0, MAX_NOTE_CHARACTERS).join("") + (characters.length > MAX_NOTE_CHARACTERS ? "…" : "");
 }
@@ -116,7 +122,9 @@ export function keepChecking(editor) {
     if (values !== editor.values) return;
     editor.problem = answer.status === 400 ? editor.explain(answer) : null;
     // An outline that the file gives is known here already, and must not linger once it is removed.
-    editor.checkedOutlines_m = Object.fromEntries(editor.floors.map(({ name, outline_m }) => [name, outline_m ? null : answer.outlines_m?.[name]]));
+    editor.checkedOutlines_m = Object.fromEntries(
+      editor.floors.map(({ name, outline_m }) => [name, outline_m ? null : answer.outlines_m?.[name]]),
+    );
     editor.refresh();
   }
   editor.onChange(() => {

@@ -31,7 +31,14 @@ export function drawLength(pen, start_m, end_m) {
 /** Mark a result of `snap`, with a dashed line to whatever it is in line with. */
 export function drawSnap(pen, { point_m, guides_m, isOnSomething }) {
   const { palette } = pen;
-  trace(pen, guides_m.map((guide_m) => [guide_m, point_m]), null, faded(palette.tag, 0.7), 1, [3, 4]);
+  trace(
+    pen,
+    guides_m.map((guide_m) => [guide_m, point_m]),
+    null,
+    faded(palette.tag, 0.7),
+    1,
+    [3, 4],
+  );
   if (isOnSomething) pen.circle(...onScreen(pen, point_m), 8, faded(palette.tag, 0.15), palette.tag, 1.5);
   pen.circle(...onScreen(pen, point_m), 3, palette.chosen);
 }

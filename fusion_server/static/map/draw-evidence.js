@@ -23,7 +23,8 @@ let enlarged = null;
 export function drawEvidence(pen, { bearings, likelihood }, position, anchors) {
   const { view } = pen;
   pen.within(isOutside(position) ? [0, 0, view.width, view.height] : view.siteRectangle, () => {
-    if (likelihood) pen.context.drawImage(shadingOf(pen, likelihood).picture, ...view.rectangle(shadingOf(pen, likelihood)));
+    if (likelihood)
+      pen.context.drawImage(shadingOf(pen, likelihood).picture, ...view.rectangle(shadingOf(pen, likelihood)));
     drawMeasurements(pen, bearings, position, anchors);
   });
 }
@@ -59,8 +60,12 @@ export function drawHearing(pen, { heard }, anchors) {
     if (!position_m) continue;
     const [x, y] = [view.x(position_m[0]), view.y(position_m[1])];
     const rings = 1 + RING_LEVELS_DBM.filter((least_dbm) => rssi_dbm !== null && rssi_dbm >= least_dbm).length;
-    for (let ring = 1; ring <= rings; ring++) pen.circle(x, y, 10 + 8 * ring, faded(palette.chosen, 0.07), faded(palette.chosen, 0.9 / ring), 1.5);
-    pen.label(dotted(anchor, level(rssi_dbm)), [[x, y - 26 - 8 * rings, 0, -1]], palette.floor, { plate: palette.chosen, weight: 620 });
+    for (let ring = 1; ring <= rings; ring++)
+      pen.circle(x, y, 10 + 8 * ring, faded(palette.chosen, 0.07), faded(palette.chosen, 0.9 / ring), 1.5);
+    pen.label(dotted(anchor, level(rssi_dbm)), [[x, y - 26 - 8 * rings, 0, -1]], palette.floor, {
+      plate: palette.chosen,
+      weight: 620,
+    });
   }
 }
 
@@ -102,11 +107,17 @@ function shadingOf(pen, likelihood) {
   if (shadings.has(likelihood)) return shadings.get(likelihood);
   const { min_m, cell_m, probability } = likelihood;
   const [columns, cells] = [probability[0].length, probability.flat()];
-  const centreOf = (cell) => [cell % columns, Math.floor(cell / columns)].map((index, axis) => min_m[axis] + (index + 0.5) * cell_m);
+  const centreOf = (cell) =>
+    [cell % columns, Math.floor(cell / columns)].map((index, axis) => min_m[axis] + (index + 0.5) * cell_m);
   const peak = cells.reduce((most, chance) => Math.max(most, chance));
   const peak_m = centreOf(cells.indexOf(peak));
   const fromPeak_m = (cell) => Math.hypot(...centreOf(cell).map((value_m, axis) => value_m - peak_m[axis]));
-  const core_m = cell_m + cells.reduce((most_m, chance, cell) => (chance > CORE_SHARE * peak ? Math.max(most_m, fromPeak_m(cell)) : most_m), 0);
+  const core_m =
+    cell_m +
+    cells.reduce(
+      (most_m, chance, cell) => (chance > CORE_SHARE * peak ? Math.max(most_m, fromPeak_m(cell)) : most_m),
+      0,
+    );
   const max_m = [min_m[0] + columns * cell_m, min_m[1] + probability.length * cell_m];
   const shading = { picture: pictureOf(probability, peak, pen.palette.chosen), min_m, max_m, peak_m, core_m };
   shadings.set(likelihood, shading);

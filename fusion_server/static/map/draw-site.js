@@ -21,7 +21,14 @@ const colourOf = (state) => STATE_COLOURS[state] ?? "bad";
  * @param {Area} area
  * @param {FurnishedFloor} floor
  */
-export function drawSite(pen, area, { plan, outline_m, zones, walls, stairs, furniture }, picture, anchors, underWalls = () => {}) {
+export function drawSite(
+  pen,
+  area,
+  { plan, outline_m, zones, walls, stairs, furniture },
+  picture,
+  anchors,
+  underWalls = () => {},
+) {
   const { context, view, palette } = pen;
   const floor = view.rectangle(area);
   const traceSlab = () => traceRings(pen, outline_m ?? [cornersOf(area)]);
@@ -31,7 +38,10 @@ export function drawSite(pen, area, { plan, outline_m, zones, walls, stairs, fur
   context.fill("evenodd");
   if (picture) {
     // Plans are dark lines on white. Inverted, they suit a dark page and the marks stay visible.
-    Object.assign(context, { globalAlpha: 0.55, filter: darkScheme.matches ? "invert(0.9) hue-rotate(180deg)" : "none" });
+    Object.assign(context, {
+      globalAlpha: 0.55,
+      filter: darkScheme.matches ? "invert(0.9) hue-rotate(180deg)" : "none",
+    });
     context.drawImage(picture, ...view.rectangle(plan));
     Object.assign(context, { globalAlpha: 1, filter: "none" });
   }
@@ -39,7 +49,8 @@ export function drawSite(pen, area, { plan, outline_m, zones, walls, stairs, fur
   const ticks = [ticksOf(view, area, 0), ticksOf(view, area, 1)];
   if (!picture && !walls.length) drawGrid(pen, ticks, floor);
   for (const zone of zones) drawZone(pen, zone, palette[zoneColour(zone.index)], walls.length > 0);
-  for (const box of furniture) pen.box(view.rectangle(box), Math.min(3, view.scale / 15), palette.furniture, faded(palette.wall, 0.4));
+  for (const box of furniture)
+    pen.box(view.rectangle(box), Math.min(3, view.scale / 15), palette.furniture, faded(palette.wall, 0.4));
   underWalls();
   for (const flight of stairs) drawStairs(pen, flight);
   // Among walls, lines are faint unless they are walls, or they would seem to close the doors.
@@ -56,7 +67,12 @@ export function drawSite(pen, area, { plan, outline_m, zones, walls, stairs, fur
 }
 
 /** @param {Box} box */
-const cornersOf = ({ min_m: [left, bottom], max_m: [right, top] }) => [[left, bottom], [right, bottom], [right, top], [left, top]];
+const cornersOf = ({ min_m: [left, bottom], max_m: [right, top] }) => [
+  [left, bottom],
+  [right, bottom],
+  [right, top],
+  [left, top],
+];
 
 function traceRings({ context, view }, rings_m) {
   context.beginPath();
@@ -72,7 +88,9 @@ function ticksOf(view, area, axis) {
   const [low, high] = boundsOf([view.toWorld(0, 0), view.toWorld(view.width, view.height)]);
   const first = Math.ceil(Math.max(low[axis], area.min_m[axis]) / step_m);
   const last = Math.floor(Math.min(high[axis], area.max_m[axis]) / step_m);
-  return Array.from({ length: Math.max(last - first + 1, 0) }, (_, index) => Number(((first + index) * step_m).toFixed(3)));
+  return Array.from({ length: Math.max(last - first + 1, 0) }, (_, index) =>
+    Number(((first + index) * step_m).toFixed(3)),
+  );
 }
 
 function drawGrid(pen, [xs_m, ys_m], [left, top, width, height]) {
@@ -84,7 +102,8 @@ function drawGrid(pen, [xs_m, ys_m], [left, top, width, height]) {
 
 function numberGrid(pen, [xs_m, ys_m], [left, top, , height]) {
   const { view } = pen;
-  const write = (value_m, place) => pen.label(`${value_m}`, [place], faded(pen.palette.muted, 0.8), { size: 10, weight: 450 });
+  const write = (value_m, place) =>
+    pen.label(`${value_m}`, [place], faded(pen.palette.muted, 0.8), { size: 10, weight: 450 });
   for (const x_m of xs_m) write(x_m, [view.x(x_m), top + height + 17, 0]);
   for (const y_m of ys_m) write(y_m, [left - 11, view.y(y_m), -1]);
 }
@@ -108,7 +127,14 @@ function nameZone(pen, { name, polygon_m }, colour) {
     crossings.sort((a, b) => a - b);
     const stretches = crossings.flatMap((x, index) => (index % 2 ? [[crossings[index - 1], x]] : []));
     const [left, right] = stretches.sort((a, b) => b[1] - b[0] - (a[1] - a[0]))[0] ?? [0, 0];
-    if (pen.label(name, [[(left + right) / 2, y, 0, y === rows[1] ? 0 : 1]], colour, { weight: 580, halo: faded(pen.palette.floor, 0.5), maxWidth: right - left - 4 })) return;
+    if (
+      pen.label(name, [[(left + right) / 2, y, 0, y === rows[1] ? 0 : 1]], colour, {
+        weight: 580,
+        halo: faded(pen.palette.floor, 0.5),
+        maxWidth: right - left - 4,
+      })
+    )
+      return;
   }
 }
 

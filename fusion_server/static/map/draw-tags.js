@@ -49,12 +49,14 @@ export function drawTags(pen, marks, { chosen, hovered, now_s, crowd, floor_px2,
   if (hovered && hovered !== chosen) name(pen, hovered, palette.floor, { plate: palette.ink });
   // A tag that is outside matters most, so it has its name even in a crowd.
   for (const mark of outside.length > MAX_NAMED_OUTSIDE ? [] : outside) {
-    if (mark !== hovered) name(pen, mark, palette.floor, { plate: mark.fresh ? palette.outside : palette.muted, size: 11.5 });
+    if (mark !== hovered)
+      name(pen, mark, palette.floor, { plate: mark.fresh ? palette.outside : palette.muted, size: 11.5 });
   }
   if (crowd > MAX_NAMED || !roomy) return;
   for (const { x, y } of others) pen.reserve(x, y, size);
   for (const mark of [...fresh, ...stale]) {
-    if (mark !== hovered) name(pen, mark, mark.fresh ? palette.ink : palette.muted, { halo: faded(palette.floor, 0.7), size: 11.5 });
+    if (mark !== hovered)
+      name(pen, mark, mark.fresh ? palette.ink : palette.muted, { halo: faded(palette.floor, 0.7), size: 11.5 });
   }
 }
 
@@ -73,7 +75,11 @@ function drawOutside(pen, mark, inFull, now_s) {
 function drawPointer(pen, { x, y, beyond }, colour) {
   if (beyond === null) return;
   pen.context.beginPath();
-  for (const [length, turn] of [[11, -0.55], [18, 0], [11, 0.55]]) {
+  for (const [length, turn] of [
+    [11, -0.55],
+    [18, 0],
+    [11, 0.55],
+  ]) {
     pen.context.lineTo(x + length * Math.cos(beyond + turn), y + length * Math.sin(beyond + turn));
   }
   pen.paint(colour);
@@ -99,13 +105,18 @@ function drawChosen(pen, mark, now_s) {
 
 function name(pen, { label, x, y, fresh, outside, age_s }, colour, style, preferred = []) {
   const places = [...preferred, [x + 11, y, 1], [x - 11, y, -1], [x, y - 16, 0, -1], [x, y + 16, 0, 1]];
-  pen.label(label, places, colour, { ...style, suffix: (outside ? " · outside" : "") + (fresh ? "" : ` · ${ago(age_s)}`) });
+  pen.label(label, places, colour, {
+    ...style,
+    suffix: (outside ? " · outside" : "") + (fresh ? "" : ` · ${ago(age_s)}`),
+  });
 }
 
 /** A smoothed line that thins and fades with age, in a few bands. It ends at the dot, which trails the last fix. */
 function drawTrail(pen, { trail, x, y }, colour, width, now_s) {
   const { context, view } = pen;
-  const points = trail.slice(0, -1).map(({ x_m, y_m, time_s }) => [view.x(x_m), view.y(y_m), 1 - (now_s - time_s) / TRAIL_S]);
+  const points = trail
+    .slice(0, -1)
+    .map(({ x_m, y_m, time_s }) => [view.x(x_m), view.y(y_m), 1 - (now_s - time_s) / TRAIL_S]);
   points.push([x, y, 1], [x, y, 1]);
   const halfway = (index) => [0, 1].map((axis) => (points[index][axis] + points[Math.max(index - 1, 0)][axis]) / 2);
   context.lineCap = "butt";

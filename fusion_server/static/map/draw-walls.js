@@ -54,7 +54,8 @@ export function drawStairs(pen, { line_m }) {
   const [[x, y], width] = [corners[0], STAIRS_WIDTH_M * view.scale];
   if (line_m.every((corner_m) => `${corner_m}` === `${line_m[0]}`)) {
     pen.box([x - width / 2, y - width / 2, width, width], 1, palette.furniture, palette.wall);
-    for (const half of [-width / 2, width / 2]) pen.line(x - half, y - width / 2, x + half, y + width / 2, palette.wall);
+    for (const half of [-width / 2, width / 2])
+      pen.line(x - half, y - width / 2, x + half, y + width / 2, palette.wall);
     return;
   }
   context.save();

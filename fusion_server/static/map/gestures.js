@@ -42,7 +42,8 @@ export function watchGestures(canvas, on) {
     if (span && before.span) on.zoom(span / before.span, x, y);
   });
   canvas.addEventListener("pointerup", (event) => {
-    if (pointers.delete(event.pointerId) && travelled <= TAP_PX) on.tap(event.offsetX, event.offsetY, event.pointerType === "touch");
+    if (pointers.delete(event.pointerId) && travelled <= TAP_PX)
+      on.tap(event.offsetX, event.offsetY, event.pointerType === "touch");
   });
   canvas.addEventListener("pointercancel", (event) => pointers.delete(event.pointerId));
   canvas.addEventListener("pointerleave", () => on.hover(NaN, NaN));

@@ -40,14 +40,17 @@ export class SiteMap {
     this.#state = state;
     this.#changedFloor = changedFloor;
     const view = this.#view;
-    const move = (change) => (...values) => {
-      change(...values);
-      this.redraw();
-    };
-    const leaving = (change) => move((...values) => {
-      state.selection.following = false;
-      change(...values);
-    });
+    const move =
+      (change) =>
+      (...values) => {
+        change(...values);
+        this.redraw();
+      };
+    const leaving = (change) =>
+      move((...values) => {
+        state.selection.following = false;
+        change(...values);
+      });
     const on = {
       pan: move((right, down, isPinch) => {
         state.selection.following &&= isPinch === true;
@@ -58,7 +61,8 @@ export class SiteMap {
       hover: move((x, y) => (this.#pointer = [x, y])),
       tap: (x, y, isTouch) => {
         const [id, [x_m, y_m]] = [markAt(this.#marks, x, y, isTouch ? 26 : 14)?.id, view.toWorld(x, y)];
-        if (state.nearest.picking) measureFrom(id === undefined ? { x_m, y_m, floor: state.selection.floor.name } : { id });
+        if (state.nearest.picking)
+          measureFrom(id === undefined ? { x_m, y_m, floor: state.selection.floor.name } : { id });
         else if (state.replay.id === null) select(id ?? null);
       },
     };
@@ -66,17 +70,24 @@ export class SiteMap {
     this.frame = leaving((points) => view.frame(points, LEAST_FRAME_M));
     /** Show the site and every tag that is outside it. */
     this.frameOutside = leaving(() => {
-      view.fitWith([...state.model.tags.values()].map(({ position }) => position).filter(isOutside).flatMap(cornersOf));
+      view.fitWith(
+        [...state.model.tags.values()]
+          .map(({ position }) => position)
+          .filter(isOutside)
+          .flatMap(cornersOf),
+      );
     });
     watchGestures(byId("tag-layer"), on);
     byId("zoom-in").addEventListener("click", () => on.zoom(ZOOM_STEP));
     byId("zoom-out").addEventListener("click", () => on.zoom(1 / ZOOM_STEP));
     byId("zoom-fit").addEventListener("click", on.fit);
 
-    const sizes = new ResizeObserver(move(() => {
-      const { width, height } = byId("tag-layer").getBoundingClientRect();
-      view.resize(width, height, byId("replay").offsetHeight + byId("heat").offsetHeight + 16);
-    }));
+    const sizes = new ResizeObserver(
+      move(() => {
+        const { width, height } = byId("tag-layer").getBoundingClientRect();
+        view.resize(width, height, byId("replay").offsetHeight + byId("heat").offsetHeight + 16);
+      }),
+    );
     for (const id of ["map", "replay", "heat"]) sizes.observe(byId(id));
     const restyle = move(() => (this.#palette = readPalette()));
     darkScheme.addEventListener("change", restyle);
@@ -124,7 +135,8 @@ export class SiteMap {
     byId("tag-layer").classList.toggle("over-tag", Boolean(hovered));
     byId("tag-layer").classList.toggle("picking", nearest.picking);
     pen.begin(this.#palette, this.#sitePen.taken);
-    const evidence = !replaying && selection.evidence && selection.shows(selection.position) ? selection.evidence : null;
+    const evidence =
+      !replaying && selection.evidence && selection.shows(selection.position) ? selection.evidence : null;
     if (evidence) drawEvidence(pen, evidence, selection.position, anchors);
     const hearing = !replaying && model.hearingOf(selection.id);
     if (hearing) drawHearing(pen, hearing, anchors);
@@ -140,7 +152,8 @@ export class SiteMap {
   }
 
   #adopt(site) {
-    if (site !== this.#site) this.#view.setHome([site.area.min_m, site.area.max_m, ...site.anchors.map(({ position_m }) => position_m)]);
+    if (site !== this.#site)
+      this.#view.setHome([site.area.min_m, site.area.max_m, ...site.anchors.map(({ position_m }) => position_m)]);
     this.#site = site;
   }
 
@@ -149,7 +162,11 @@ export class SiteMap {
     const { model, selection, replay } = this.#state;
     const position = replay.id === null ? selection.position : moment?.position;
     const replayFloor = moment && model.floorOf(moment.position);
-    if (position && (selection.following || (moment && replayFloor !== this.#replayFloor)) && !selection.shows(position)) {
+    if (
+      position &&
+      (selection.following || (moment && replayFloor !== this.#replayFloor)) &&
+      !selection.shows(position)
+    ) {
       selection.visit(position);
       this.#changedFloor();
     }
@@ -163,7 +180,12 @@ export class SiteMap {
   #drawStill(anchors) {
     const { model, selection, replay, plans, heat } = this.#state;
     const [view, pen, floor] = [this.#view, this.#sitePen, selection.floor];
-    const placed = anchors.map(({ id, position_m, boresight, state }) => ({ id, position_m, boresight, state: model.link === "live" ? state : "unknown" }));
+    const placed = anchors.map(({ id, position_m, boresight, state }) => ({
+      id,
+      position_m,
+      boresight,
+      state: model.link === "live" ? state : "unknown",
+    }));
     const picture = plans.pictureOf(floor);
     /** @type {unknown[]} */
     const from = [view.x(0), view.y(0), view.scale, view.width, view.height, devicePixelRatio];
@@ -171,11 +193,19 @@ export class SiteMap {
     if (from.every((value, index) => value === this.#drawnFrom[index])) return;
     this.#drawnFrom = from;
     pen.begin(this.#palette);
-    drawSite(pen, model.site.area, floor, picture, placed, () => heat.map && drawHeat(pen, heat.map, model.site.area, floor.name));
+    drawSite(
+      pen,
+      model.site.area,
+      floor,
+      picture,
+      placed,
+      () => heat.map && drawHeat(pen, heat.map, model.site.area, floor.name),
+    );
     drawRoute(pen, replay.samples, (sample) => selection.shows(sample));
     showScale(view);
   }
 }
 
 /** Two corners of the box around a position's 95% circle. */
-const cornersOf = ({ x_m, y_m, radius95_m }) => [-1, 1].map((side) => [x_m + side * radius95_m, y_m + side * radius95_m]);
+const cornersOf = ({ x_m, y_m, radius95_m }) =>
+  [-1, 1].map((side) => [x_m + side * radius95_m, y_m + side * radius95_m]);

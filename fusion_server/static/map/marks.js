@@ -32,10 +32,13 @@ export function replayMarks({ model, selection, replay }, view, moment) {
   const { index, heard, position } = moment;
   const { id, samples, time_s } = replay;
   let first = index;
-  while (samples[first].joined && samples[first].time_s > time_s - TRAIL_S && selection.shows(samples[first - 1])) first -= 1;
+  while (samples[first].joined && samples[first].time_s > time_s - TRAIL_S && selection.shows(samples[first - 1]))
+    first -= 1;
   // Doubled points defeat the trail's smoothing, so that it lies on the route.
   const trail = [...samples.slice(first, index + 1).flatMap((sample) => [sample, sample]), position];
-  return [markOf(view, { id, label: model.labelOf(id), position, trail, matches: true }, heard, time_s - position.time_s)];
+  return [
+    markOf(view, { id, label: model.labelOf(id), position, trail, matches: true }, heard, time_s - position.time_s),
+  ];
 }
 
 /**
@@ -46,7 +49,20 @@ function markOf(view, { id, label, position, shown, trail, matches }, fresh, age
   const { x_m, y_m, radius95_m, true_x_m, true_y_m } = shown ?? position;
   const truth = Number.isFinite(true_x_m) ? [view.x(true_x_m), view.y(true_y_m)] : null;
   const [x, y, outside] = [view.x(x_m), view.y(y_m), isOutside(position)];
-  const mark = { id, label, trail, matches, fresh, outside, age_s, truth, x, y, radius: radius95_m * view.scale, beyond: null };
+  const mark = {
+    id,
+    label,
+    trail,
+    matches,
+    fresh,
+    outside,
+    age_s,
+    truth,
+    x,
+    y,
+    radius: radius95_m * view.scale,
+    beyond: null,
+  };
   return outside && !view.contains(x, y, -EDGE_PX) ? atEdge(view, mark) : mark;
 }
 

@@ -3,7 +3,23 @@
 import { MATERIALS } from "./draw-walls.js";
 
 const ZONE_COLOURS = 5;
-const NAMES = ["ground", "floor", "grid", "wall", "furniture", "ink", "muted", "tag", "chosen", "outside", "stale", "warn", "bad", "heat-low", "heat-high"];
+const NAMES = [
+  "ground",
+  "floor",
+  "grid",
+  "wall",
+  "furniture",
+  "ink",
+  "muted",
+  "tag",
+  "chosen",
+  "outside",
+  "stale",
+  "warn",
+  "bad",
+  "heat-low",
+  "heat-high",
+];
 
 export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 export const zoneColour = (index) => `zone-${index % ZONE_COLOURS}`;
@@ -16,4 +32,8 @@ export function readPalette() {
 }
 
 export const rgbOf = (colour) => [1, 3, 5].map((start) => parseInt(colour.slice(start, start + 2), 16));
-export const faded = (colour, alpha) => colour + Math.round(alpha * 255).toString(16).padStart(2, "0");
+export const faded = (colour, alpha) =>
+  colour +
+  Math.round(alpha * 255)
+    .toString(16)
+    .padStart(2, "0");

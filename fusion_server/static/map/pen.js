@@ -20,7 +20,8 @@ export class Pen {
     const { context, view } = this;
     const ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO);
     const size = { width: Math.round(view.width * ratio), height: Math.round(view.height * ratio) };
-    if (context.canvas.width !== size.width || context.canvas.height !== size.height) Object.assign(context.canvas, size);
+    if (context.canvas.width !== size.width || context.canvas.height !== size.height)
+      Object.assign(context.canvas, size);
     context.reset();
     context.scale(ratio, ratio);
     Object.assign(context, { lineCap: "round", lineJoin: "round", textBaseline: "middle" });
@@ -78,7 +79,12 @@ export class Pen {
    * wider than `maxWidth`, is left out, unless it is on a `plate`, the colour of a box behind it.
    * Return whether it was written.
    */
-  label(text, places, colour, { size = 12, weight = 520, halo = null, plate = null, suffix = "", maxWidth = Infinity } = {}) {
+  label(
+    text,
+    places,
+    colour,
+    { size = 12, weight = 520, halo = null, plate = null, suffix = "", maxWidth = Infinity } = {},
+  ) {
     const { context, view } = this;
     context.font = `${weight} ${size}px Inter, system-ui, sans-serif`;
     const lines = wrap(context, text, Math.min(maxWidth, LABEL_WIDTH_PX), maxWidth > LABEL_WIDTH_PX).map(isolated);
@@ -93,7 +99,9 @@ export class Pen {
     };
     const visible = places.map(boxAt).filter(([left, , right]) => left >= 0 && right <= view.width);
     const forced = () => boxAt([clamp(places[0][0], width / 2, view.width - width / 2), places[0][1], 0, places[0][3]]);
-    const box = plate ? (visible[0] ?? forced()) : visible.find((mine) => !this.taken.some((other) => overlap(mine, other)));
+    const box = plate
+      ? (visible[0] ?? forced())
+      : visible.find((mine) => !this.taken.some((other) => overlap(mine, other)));
     if (!box || width - 2 * padding > maxWidth) return false;
     this.taken.push(box);
     if (plate) this.box([box[0], box[1], width, box[3] - box[1]], 7, plate);

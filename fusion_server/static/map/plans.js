@@ -24,7 +24,12 @@ export class Plans {
   #load(floor) {
     const load = {};
     this.#loads.set(floor, load);
-    fetchPlan(floor.name).then((picture) => (load.picture = picture), () => (load.failed = true)).then(this.#changed);
+    fetchPlan(floor.name)
+      .then(
+        (picture) => (load.picture = picture),
+        () => (load.failed = true),
+      )
+      .then(this.#changed);
   }
 }
 

@@ -13,7 +13,10 @@ export class View {
   scale = 1;
   /** True until the user moves the map; till then it keeps the whole site in view. */
   fitted = true;
-  #home = [[0, 0], [1, 1]];
+  #home = [
+    [0, 0],
+    [1, 1],
+  ];
   /** The box that the centre keeps within: the site, and wherever tags have been around it. */
   #range = this.#home;
   #covered = 0;

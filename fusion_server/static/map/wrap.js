@@ -9,7 +9,8 @@ const letters = new Intl.Segmenter(undefined, { granularity: "grapheme" });
 export function wrap(context, text, most, withinWords) {
   const fits = (line) => context.measureText(line.trimEnd()).width <= most;
   if (fits(text)) return [text];
-  const split = (word) => (fits(word) || !withinWords ? [word] : Array.from(letters.segment(word), ({ segment }) => segment));
+  const split = (word) =>
+    fits(word) || !withinWords ? [word] : Array.from(letters.segment(word), ({ segment }) => segment);
   const lines = [""];
   for (const piece of text.split(/(?<=[ -])/).flatMap(split)) {
     if (!lines.at(-1) || fits(lines.at(-1) + piece)) lines[lines.length - 1] += piece;

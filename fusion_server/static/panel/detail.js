@@ -13,17 +13,24 @@ const MAX_ANCHORS = 6;
 export function showDetail({ model, selection, replay }) {
   const { id, tag } = selection;
   byId("detail").hidden = id === null;
-  if (id === null) return ["name", "state", "labels", "facts"].forEach((part) => byId(`detail-${part}`).replaceChildren());
+  if (id === null)
+    return ["name", "state", "labels", "facts"].forEach((part) => byId(`detail-${part}`).replaceChildren());
   const replaying = replay.id !== null;
   if (!tag) model.lastSeen.lookUp(id);
-  const { heard, position } = replaying ? (replay.moment ?? {}) : { heard: tag && model.isFresh(tag), position: selection.position };
+  const { heard, position } = replaying
+    ? (replay.moment ?? {})
+    : { heard: tag && model.isFresh(tag), position: selection.position };
   const hearing = !replaying && model.hearingOf(id);
 
   const state = replaying ? replayState(model, heard, position) : liveState(model, selection, heard, hearing);
   const shared = position?.shared_id && "Two tags seem to use this id";
-  byId("detail-mark").className = `mark ${hearing ? "heard" : !heard ? "stale" : isOutside(position) ? "outside" : "chosen"}`;
+  byId("detail-mark").className =
+    `mark ${hearing ? "heard" : !heard ? "stale" : isOutside(position) ? "outside" : "chosen"}`;
   setText(byId("detail-name"), model.labelOf(id));
-  setText(byId("detail-state"), dotted(state, ...(position && !hearing ? placeOf(position) : []), model.assets.of(id).name && id, shared));
+  setText(
+    byId("detail-state"),
+    dotted(state, ...(position && !hearing ? placeOf(position) : []), model.assets.of(id).name && id, shared),
+  );
   showLabels(model.assets.of(id));
   showFacts(hearing ? hearingFacts(model, hearing, position) : position ? factsOf(model, position, heard) : []);
 
@@ -31,12 +38,16 @@ export function showDetail({ model, selection, replay }) {
   byId("follow").disabled = byId("near-tag").disabled = !position;
   byId("open-replay").ariaPressed = String(replaying);
   byId("open-replay").disabled = byId("open-timeline").disabled = !model.site.history;
-  setText(byId("open-replay"), !model.site.history ? "No history is kept" : replaying ? "Stop replay" : "Replay history");
+  setText(
+    byId("open-replay"),
+    !model.site.history ? "No history is kept" : replaying ? "Stop replay" : "Replay history",
+  );
 }
 
 function liveState(model, { tag, position }, heard, hearing) {
   if (heard) return "Live";
-  if (hearing) return `Heard${model.isRecent(hearing) ? "" : ` ${ago(model.ageOf(hearing))}`}, but too poorly for a position`;
+  if (hearing)
+    return `Heard${model.isRecent(hearing) ? "" : ` ${ago(model.ageOf(hearing))}`}, but too poorly for a position`;
   if (tag) return `Stale, last heard ${ago(model.ageOf(position))}`;
   return position ? `Not being heard, last seen ${ago(model.ageOf(position))}` : "Not being heard";
 }
@@ -67,7 +78,9 @@ function factsOf(model, position, heard) {
 
 function hearingFacts(model, { heard }, position) {
   const levels = heard.slice(0, MAX_ANCHORS).map(({ anchor, rssi_dbm }) => [anchor, level(rssi_dbm) || "Hears it"]);
-  return position ? [...levels, ["Last seen", dotted(timeText(position.time_s, model.now_s), ...placeOf(position))]] : levels;
+  return position
+    ? [...levels, ["Last seen", dotted(timeText(position.time_s, model.now_s), ...placeOf(position))]]
+    : levels;
 }
 
 function showLabels(asset) {

@@ -17,7 +17,8 @@ export class FloorSwitch {
     addEventListener("keydown", (event) => {
       const step = { PageUp: 1, PageDown: -1 }[event.key];
       // In the lists these keys scroll.
-      if (step && !event.ctrlKey && !/** @type {PageElement} */ (event.target).closest(".scroll, dialog")) this.#climb(step, event);
+      if (step && !event.ctrlKey && !(/** @type {PageElement} */ (event.target).closest(".scroll, dialog")))
+        this.#climb(step, event);
     });
   }
 
@@ -26,7 +27,9 @@ export class FloorSwitch {
     if (model.floors !== this.#floors) byId("floors").replaceChildren(...model.floors.map(optionOf).reverse());
     this.#floors = model.floors;
 
-    const tags = Map.groupBy(model.tags.values(), ({ position }) => (isOutside(position) ? null : model.floorOf(position).name));
+    const tags = Map.groupBy(model.tags.values(), ({ position }) =>
+      isOutside(position) ? null : model.floorOf(position).name,
+    );
     const matching = (name) => tags.get(name)?.filter(({ matches }) => matches).length ?? 0;
     for (const option of byId("floors").children) {
       const [radio, number] = [option.querySelector("input"), option.lastElementChild];

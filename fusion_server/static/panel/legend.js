@@ -3,7 +3,9 @@
 import { materialOf, MATERIALS } from "../map/draw-walls.js";
 import { byId, capitalised, element } from "../util.js";
 
-const wallKeys = new Map(MATERIALS.map((material) => [material, element("li", "", element("i", "key wall"), capitalised(material))]));
+const wallKeys = new Map(
+  MATERIALS.map((material) => [material, element("li", "", element("i", "key wall"), capitalised(material))]),
+);
 for (const [material, key] of wallKeys) key.firstChild.style.color = `var(--${material})`;
 byId("legend").append(...wallKeys.values());
 byId("open-legend").addEventListener("click", () => {

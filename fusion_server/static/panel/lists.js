@@ -26,7 +26,8 @@ export class Lists {
       actions.changed();
       this.#lookUpSearch();
     });
-    for (const tab of byId("tabs").querySelectorAll("button")) tab.addEventListener("click", () => this.open(tab.value));
+    for (const tab of byId("tabs").querySelectorAll("button"))
+      tab.addEventListener("click", () => this.open(tab.value));
     // New events, alerts and distances would push the rows away from under the pointer.
     for (const [type, still] of Object.entries({ pointerenter: true, pointerleave: false })) {
       byId("list").addEventListener(type, () => {
@@ -36,12 +37,14 @@ export class Lists {
         this.show();
       });
     }
-    for (const type of ["pointermove", "pointerdown"]) byId("list").addEventListener(type, () => state.nearest.hold(true));
+    for (const type of ["pointermove", "pointerdown"])
+      byId("list").addEventListener(type, () => state.nearest.hold(true));
     byId("browse").addEventListener("keydown", (event) => {
       const stops = [search, ...byId("list").querySelectorAll("button")];
       const index = stops.indexOf(/** @type {PageElement} */ (event.target));
       const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-      if (event.key === "Enter" && index === 0) this.#lookUpSearch().then(() => byId("list").querySelector("button")?.click());
+      if (event.key === "Enter" && index === 0)
+        this.#lookUpSearch().then(() => byId("list").querySelector("button")?.click());
       if (step && index >= 0) {
         event.preventDefault();
         stops[index + step]?.focus();
@@ -77,7 +80,8 @@ export class Lists {
       /** @type {PageElement} */ (heir).focus({ preventScroll: true });
     }
     // The list is one stop for the Tab key; the arrow keys move within it.
-    const stop = rows.find(({ key }) => buttons.get(key) === document.activeElement) ?? rows.find((row) => row.current) ?? rows[0];
+    const stop =
+      rows.find(({ key }) => buttons.get(key) === document.activeElement) ?? rows.find((row) => row.current) ?? rows[0];
     for (const row of rows) fill(buttons.get(row.key), row, row === stop);
     setText(byId("list-note"), note);
     byId("list-waiting").hidden = !waiting;

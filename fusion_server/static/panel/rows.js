@@ -23,7 +23,8 @@ export function tags(state) {
   const isListed = (id) => id !== nearest.origin.id || (model.search.text && found.length === 1);
   const ids = nearest.place ? nearest.order(found.filter(isListed)) : found;
   const rows = ids.slice(0, MAX_TAG_ROWS).map((id) => (nearest.place ? distanceRow : tagRow)(state, id));
-  if (ids.length > rows.length) return { rows, note: `And ${count(ids.length - rows.length)} more. Search to narrow the list.` };
+  if (ids.length > rows.length)
+    return { rows, note: `And ${count(ids.length - rows.length)} more. Search to narrow the list.` };
   return { rows, note: rows.length ? "" : model.search.text ? "No tag matches." : "No tags." };
 }
 
@@ -53,7 +54,12 @@ function tagRow({ model, selection }, id) {
   if (hearing) {
     const [{ anchor, rssi_dbm }, ...others] = hearing.heard;
     const detail = `No position · heard by ${isolated(anchor)}${others.length ? ` and ${others.length} more` : ""}`;
-    return { ...row, mark: "heard", detail, aside: model.isRecent(hearing) ? level(rssi_dbm) : ago(model.ageOf(hearing)) };
+    return {
+      ...row,
+      mark: "heard",
+      detail,
+      aside: model.isRecent(hearing) ? level(rssi_dbm) : ago(model.ageOf(hearing)),
+    };
   }
   const position = model.positionOf(id);
   if (!position) return { ...row, detail: "Not being heard" };
@@ -61,7 +67,12 @@ function tagRow({ model, selection }, id) {
   const coordinates = !zones.length && !isOutside(position) && `${x_m.toFixed(1)}, ${y_m.toFixed(1)} m`;
   const detail = dotted(!tag && "Last seen", coordinates, ...placeOf(position));
   if (!tag || !model.isFresh(tag)) return { ...row, detail, aside: ago(model.ageOf(position)) };
-  return { ...row, detail, mark: row.current ? "chosen" : isOutside(position) ? "outside" : "fresh", aside: `± ${metres(radius95_m)}` };
+  return {
+    ...row,
+    detail,
+    mark: row.current ? "chosen" : isOutside(position) ? "outside" : "fresh",
+    aside: `± ${metres(radius95_m)}`,
+  };
 }
 
 /**
@@ -72,7 +83,11 @@ function distanceRow(state, id) {
   const [row, tag] = [tagRow(state, id), state.model.tags.get(id)];
   const position = state.model.positionOf(id);
   if (!position) return row;
-  const detail = dotted(row.detail, !(tag && state.model.isFresh(tag)) && row.aside, state.nearest.walk_m(id) === null && "straight line");
+  const detail = dotted(
+    row.detail,
+    !(tag && state.model.isFresh(tag)) && row.aside,
+    state.nearest.walk_m(id) === null && "straight line",
+  );
   return { ...row, detail, aside: `${tag ? "" : "was "}${state.nearest.distance_m(id).toFixed(1)} m away` };
 }
 
@@ -88,7 +103,15 @@ export function zones(state) {
     const [ids, expanded] = [occupants.get(name), name === selection.zone];
     const aside = ids.length ? `${count(ids.length)} ${ids.length === 1 ? "tag" : "tags"}` : "Empty";
     const detail = dotted(floor, expanded && ids.length > MAX_TAG_ROWS && `The first ${MAX_TAG_ROWS} are listed`);
-    const row = { key: `zone ${name}`, zone: name, mark: `zone ${zoneColour(index)}`, title: name, detail, aside, expanded };
+    const row = {
+      key: `zone ${name}`,
+      zone: name,
+      mark: `zone ${zoneColour(index)}`,
+      title: name,
+      detail,
+      aside,
+      expanded,
+    };
     const listed = expanded ? ids.slice(0, MAX_TAG_ROWS) : [];
     return [{ ...row, points: polygon_m, floor }, ...listed.map((id) => ({ ...tagRow(state, id), nested: true }))];
   });
@@ -98,14 +121,30 @@ export function zones(state) {
 /** @param {State} state */
 export function anchors({ model, learning }) {
   learning.follow();
-  const rows = model.anchors.flatMap(/** @returns {Row | Row[]} */ ({ id, state, problem, fault, reports_hz, bearing_residual_deg, position_m, floor }) => {
-    const row = { key: `anchor ${id}`, title: id, points: [position_m], floor };
-    if (model.link !== "live") return { ...row, mark: "anchor", aside: "unknown" };
-    const residual = bearing_residual_deg === null ? "" : ` · bearings off by ${bearing_residual_deg.toFixed(1)}°`;
-    const detail = problem ? capitalised(problem) : `${count(Math.round(reports_hz))} reports/s${residual}`;
-    const shown = { ...row, mark: `anchor ${fault ? "refused" : state}`, detail: dotted(floor, detail, learning.describe(id)), aside: state };
-    return fault?.change ? [shown, offerRow(id, fault)] : shown;
-  });
+  const rows = model.anchors.flatMap(
+    /** @returns {Row | Row[]} */ ({
+      id,
+      state,
+      problem,
+      fault,
+      reports_hz,
+      bearing_residual_deg,
+      position_m,
+      floor,
+    }) => {
+      const row = { key: `anchor ${id}`, title: id, points: [position_m], floor };
+      if (model.link !== "live") return { ...row, mark: "anchor", aside: "unknown" };
+      const residual = bearing_residual_deg === null ? "" : ` · bearings off by ${bearing_residual_deg.toFixed(1)}°`;
+      const detail = problem ? capitalised(problem) : `${count(Math.round(reports_hz))} reports/s${residual}`;
+      const shown = {
+        ...row,
+        mark: `anchor ${fault ? "refused" : state}`,
+        detail: dotted(floor, detail, learning.describe(id)),
+        aside: state,
+      };
+      return fault?.change ? [shown, offerRow(id, fault)] : shown;
+    },
+  );
   return { rows: learning.known?.enabled ? [learningRow(learning), ...rows] : rows, note: "" };
 }
 
@@ -116,7 +155,14 @@ export function anchors({ model, learning }) {
 function learningRow(learning) {
   const { accuracy_m } = learning.known;
   const aside = accuracy_m === null ? "" : `error ${metres(accuracy_m)}`;
-  return { key: "learning", mark: "none", title: "What the site has learned", detail: learning.summary, aside, act: () => learning.open() };
+  return {
+    key: "learning",
+    mark: "none",
+    title: "What the site has learned",
+    detail: learning.summary,
+    aside,
+    act: () => learning.open(),
+  };
 }
 
 /** By anchor id, why the server did not take its change. */
@@ -145,5 +191,9 @@ export function events({ model }) {
     const detail = type === "lost" ? "Lost" : `${type === "enter" ? "Entered" : "Left"} ${isolated(zone)}`;
     return { key: id, tag, mark: type, title: model.labelOf(tag), detail, aside: timeText(time_s, model.now_s) };
   });
-  return { rows, waiting: model.events.waiting, note: rows.length ? "" : "No tag has entered a zone, left one or been lost." };
+  return {
+    rows,
+    waiting: model.events.waiting,
+    note: rows.length ? "" : "No tag has entered a zone, left one or been lost.",
+  };
 }

@@ -22,14 +22,21 @@ export class AssetForm {
       event.preventDefault();
       attempt(byId("asset-outcome"), work);
     };
-    byId("asset-form").addEventListener("submit", submitting(() => this.#save()));
-    byId("remove-asset").addEventListener("click", submitting(() => this.#remove()));
+    byId("asset-form").addEventListener(
+      "submit",
+      submitting(() => this.#save()),
+    );
+    byId("remove-asset").addEventListener(
+      "click",
+      submitting(() => this.#remove()),
+    );
     byId("add-label").addEventListener("click", () => addLabelRow("", "").firstChild.focus());
   }
 
   /** With no id, the form is for a tag that may not have been heard yet. */
   open(id = "") {
-    const { assets } = this.#model, { name, kind, labels } = (this.#before = assets.of(id));
+    const { assets } = this.#model,
+      { name, kind, labels } = (this.#before = assets.of(id));
     Object.assign(byId("asset-tag"), { value: id, readOnly: Boolean(id) });
     byId("asset-name").value = name ?? "";
     byId("asset-kind").value = kind ?? "";
@@ -46,8 +53,13 @@ export class AssetForm {
   /** Only what was changed here is sent, so that what somebody else has changed meanwhile stays. */
   async #save() {
     const before = this.#before;
-    const fields = [["name", byId("asset-name").value.trim()], ["kind", byId("asset-kind").value.trim()]];
-    const typed = [...byId("asset-labels").children].map((row) => [...row.querySelectorAll("input")].map(({ value }) => value.trim()));
+    const fields = [
+      ["name", byId("asset-name").value.trim()],
+      ["kind", byId("asset-kind").value.trim()],
+    ];
+    const typed = [...byId("asset-labels").children].map((row) =>
+      [...row.querySelectorAll("input")].map(({ value }) => value.trim()),
+    );
     const removed = Object.keys(before.labels).filter((key) => !typed.some(([other]) => other === key));
     const labels = [...removed.map((key) => [key, ""]), ...differing(typed, before.labels)];
     const json = { ...Object.fromEntries(differing(fields, before)), labels: Object.fromEntries(labels) };
@@ -72,7 +84,9 @@ export class AssetForm {
     await change(pathOf(tag), { method: "DELETE" });
     this.#learn({ tag, name: siteName });
     byId("asset").close();
-    offerUndo(`Removed ${isolated(name ?? tag)}.`, () => this.#describe(tag, { name, kind, labels }, siteName === null));
+    offerUndo(`Removed ${isolated(name ?? tag)}.`, () =>
+      this.#describe(tag, { name, kind, labels }, siteName === null),
+    );
   }
 
   #learn(record) {
@@ -85,8 +99,12 @@ export class AssetForm {
 const differing = (pairs, before) => pairs.filter(([key, value]) => value !== (before[key] ?? ""));
 
 function addLabelRow(key, value) {
-  const input = (text, ariaLabel, placeholder) => Object.assign(element("input"), { value: text, ariaLabel, placeholder, dir: "auto", required: true });
-  const remove = Object.assign(element("button", "icon", byId("deselect").firstElementChild.cloneNode(true)), { type: "button", ariaLabel: "Remove label" });
+  const input = (text, ariaLabel, placeholder) =>
+    Object.assign(element("input"), { value: text, ariaLabel, placeholder, dir: "auto", required: true });
+  const remove = Object.assign(element("button", "icon", byId("deselect").firstElementChild.cloneNode(true)), {
+    type: "button",
+    ariaLabel: "Remove label",
+  });
   const row = element("div", "", input(key, "Label", "state"), input(value, "Value", "free"), remove);
   remove.addEventListener("click", () => {
     row.remove();

@@ -20,7 +20,10 @@ export class AssetList {
     this.#model = model;
     this.#actions = actions;
     byId("open-assets").addEventListener("click", () => {
-      setText(byId("assets-outcome"), model.site?.history ? "" : "This server keeps no history, so changes last only until it stops.");
+      setText(
+        byId("assets-outcome"),
+        model.site?.history ? "" : "This server keeps no history, so changes last only until it stops.",
+      );
       byId("assets").showModal();
       this.#fill();
     });
@@ -41,37 +44,58 @@ export class AssetList {
   }
 
   #fill() {
-    const model = this.#model, search = new Search(byId("assets-search").value);
+    const model = this.#model,
+      search = new Search(byId("assets-search").value);
     this.#filledFrom = model.assets.byTag;
     const all = new Set([...model.assets.byTag.keys(), ...model.tags.keys()]);
     const ids = [...all].filter((id) => search.matches(id, model.assets.of(id)));
     ids.sort((a, b) => collator.compare(model.labelOf(a), model.labelOf(b)));
     this.#seen.clear();
-    fillTable(byId("assets-rows"), ids.slice(0, MAX_TABLE_ROWS).map((id) => this.#cells(id)));
+    fillTable(
+      byId("assets-rows"),
+      ids.slice(0, MAX_TABLE_ROWS).map((id) => this.#cells(id)),
+    );
     this.#showSeen();
-    const none = all.size ? "No asset matches." : "No assets yet. Import a spreadsheet with the columns tag, name and kind, and one for each label.";
+    const none = all.size
+      ? "No asset matches."
+      : "No assets yet. Import a spreadsheet with the columns tag, name and kind, and one for each label.";
     setText(byId("assets-note"), ids.length ? moreText(ids.length, "Search to narrow the list.") : none);
   }
 
   #showSeen() {
     const model = this.#model;
-    setText(byId("assets-facts"), `${count(model.assets.byTag.size)} described · ${count(model.tags.size)} being heard`);
+    setText(
+      byId("assets-facts"),
+      `${count(model.assets.byTag.size)} described · ${count(model.tags.size)} being heard`,
+    );
     for (const [id, button] of this.#seen) {
-      const tag = model.tags.get(id), position = model.positionOf(id);
-      setText(button.firstChild, position ? dotted(tag && model.isFresh(tag) ? "Now" : ago(model.ageOf(position)), ...placeOf(position)) : "Not seen");
+      const tag = model.tags.get(id),
+        position = model.positionOf(id);
+      setText(
+        button.firstChild,
+        position
+          ? dotted(tag && model.isFresh(tag) ? "Now" : ago(model.ageOf(position)), ...placeOf(position))
+          : "Not seen",
+      );
       button.disabled = !position;
     }
   }
 
   #cells(id) {
-    const model = this.#model, asset = model.assets.of(id);
+    const model = this.#model,
+      asset = model.assets.of(id);
     const showOnMap = () => {
       byId("assets").close();
       this.#actions.select(id);
     };
     this.#seen.set(id, link("", showOnMap));
     return [
-      element("span", "titles", link(model.labelOf(id), () => this.#actions.edit(id)), element("bdi", "", asset.name ? id : "No name")),
+      element(
+        "span",
+        "titles",
+        link(model.labelOf(id), () => this.#actions.edit(id)),
+        element("bdi", "", asset.name ? id : "No name"),
+      ),
       asset.kind ?? "",
       element("span", "chips", ...chips(labelTexts(asset))),
       this.#seen.get(id),
@@ -81,7 +105,9 @@ export class AssetList {
 
 async function upload(file) {
   const response = await change("assets.csv", { body: file }).catch((error) => {
-    error.message = error.status ? `Nothing was imported. ${error.message.replace(/^the file/, () => file.name)}` : error.message;
+    error.message = error.status
+      ? `Nothing was imported. ${error.message.replace(/^the file/, () => file.name)}`
+      : error.message;
     throw error;
   });
   const { tags, changed, labels } = await response.json();

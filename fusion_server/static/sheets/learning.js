@@ -29,8 +29,13 @@ const AMOUNTS = {
  */
 function amountText({ correction, deviation }, { unit, digits, of, hasSign = false }) {
   const [amount, doubt] = [correction, deviation].map((each) => (each ? of(each) : 0));
-  const parts = [amount && (hasSign ? signed(amount, digits) : amount.toFixed(digits)), doubt && `± ${doubt.toFixed(digits)}`];
-  return amount || doubt ? parts.filter(Boolean).join("\u00a0").replace("± ", "±\u00a0") + unit.replace(" ", "\u00a0") : "";
+  const parts = [
+    amount && (hasSign ? signed(amount, digits) : amount.toFixed(digits)),
+    doubt && `± ${doubt.toFixed(digits)}`,
+  ];
+  return amount || doubt
+    ? parts.filter(Boolean).join("\u00a0").replace("± ", "±\u00a0") + unit.replace(" ", "\u00a0")
+    : "";
 }
 
 export class Learning {
@@ -52,7 +57,8 @@ export class Learning {
 
   constructor(model) {
     this.#model = model;
-    const onClick = (id, act) => byId(id).addEventListener("click", () => attempt(byId("learning-outcome"), act).then(() => this.#load()));
+    const onClick = (id, act) =>
+      byId(id).addEventListener("click", () => attempt(byId("learning-outcome"), act).then(() => this.#load()));
     onClick("write-learning", async () => {
       this.#written = (await (await change("learning/write")).json()).revision;
       return "The site file has the corrections now. Learning goes on from there.";
@@ -94,7 +100,9 @@ export class Learning {
     const { places, anchors } = this.known;
     if (!places) return "Waiting for tags that several anchors hear";
     const corrected = anchors.filter(({ correction }) => correction).length;
-    const verdict = corrected ? `${count(corrected)} of ${count(anchors.length)} anchors corrected` : "no anchor corrected";
+    const verdict = corrected
+      ? `${count(corrected)} of ${count(anchors.length)} anchors corrected`
+      : "no anchor corrected";
     return dotted(`From ${count(places)} ${places === 1 ? "place" : "places"}`, verdict);
   }
 
@@ -112,9 +120,13 @@ export class Learning {
     setText(byId("learning-facts"), this.summary);
     byId("learning-chart").replaceChildren(...(accuracies.length ? [chart(accuracies, this.#model.now_s)] : []));
     const cells = (anchor) => Object.values(AMOUNTS).map((amount) => amountText(anchor, amount) || "–");
-    fillTable(byId("learning-rows"), anchors.map((anchor) => [anchor.id, ...cells(anchor)]));
+    fillTable(
+      byId("learning-rows"),
+      anchors.map((anchor) => [anchor.id, ...cells(anchor)]),
+    );
     const notes = [
-      (range_bias_m || range_scale !== 1) && `All ranges read ${signed(range_bias_m, 2)} m and ${signed(100 * (range_scale - 1), 1)}%, which is taken off.`,
+      (range_bias_m || range_scale !== 1) &&
+        `All ranges read ${signed(range_bias_m, 2)} m and ${signed(100 * (range_scale - 1), 1)}%, which is taken off.`,
       "Corrections are against the site file, and ± is one standard deviation. They are used only when held-out traffic agrees better.",
       !stored && "This server keeps no history, so it learns anew after a restart.",
     ];
@@ -141,6 +153,18 @@ function chart(accuracies, now_s) {
   picture.ariaHidden = "true";
   picture.append(area, edge);
   const scale = (name, ...texts) => element("div", name, ...texts.map((text) => element("span", "", text)));
-  const heading = element("h3", "", "Estimated error of a single fix: ", element("strong", "", metres(accuracies.at(-1).accuracy_m)));
-  return element("section", "trend", heading, scale("heights", metres(top_m), "0"), picture, scale("times", timeText(start_s, now_s), "Now"));
+  const heading = element(
+    "h3",
+    "",
+    "Estimated error of a single fix: ",
+    element("strong", "", metres(accuracies.at(-1).accuracy_m)),
+  );
+  return element(
+    "section",
+    "trend",
+    heading,
+    scale("heights", metres(top_m), "0"),
+    picture,
+    scale("times", timeText(start_s, now_s), "Now"),
+  );
 }

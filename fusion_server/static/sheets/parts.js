@@ -5,7 +5,8 @@ import { capitalised, count, element, setText } from "../util.js";
 
 export const MAX_TABLE_ROWS = 200;
 
-for (const button of document.querySelectorAll(".sheet .close")) button.addEventListener("click", () => button.closest("dialog").close());
+for (const button of document.querySelectorAll(".sheet .close"))
+  button.addEventListener("click", () => button.closest("dialog").close());
 
 /** Fill a table's body. A cell is a text or an element. */
 export function fillTable(body, rows) {
@@ -14,7 +15,8 @@ export function fillTable(body, rows) {
   body.parentElement.hidden = !rows.length;
 }
 
-export const moreText = (total, advice) => (total > MAX_TABLE_ROWS ? `And ${count(total - MAX_TABLE_ROWS)} more. ${advice}` : "");
+export const moreText = (total, advice) =>
+  total > MAX_TABLE_ROWS ? `And ${count(total - MAX_TABLE_ROWS)} more. ${advice}` : "";
 
 export function link(text, act) {
   const button = Object.assign(element("button", "link", element("bdi", "", text)), { type: "button" });

@@ -25,7 +25,13 @@ export function timeline(heading, lanes, period) {
     return tick;
   });
   const axis = element("div", "lane axis", element("span"), element("div", "", ...ticks), element("span"));
-  return element("section", "chart", element("h3", "", heading), ...lanes.map((lane) => laneOf(lane, bars(lane))), axis);
+  return element(
+    "section",
+    "chart",
+    element("h3", "", heading),
+    ...lanes.map((lane) => laneOf(lane, bars(lane))),
+    axis,
+  );
 }
 
 /** About four round times of the browser's calendar, whose days are not all 24 hours long. */

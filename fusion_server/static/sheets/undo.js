@@ -14,8 +14,13 @@ new MutationObserver(place).observe(byId("assets"), { attributeFilter: ["open"] 
 /** Show a line of text, with a button that calls `undo`. If that rejects, the offer stays and says why. */
 export function offerUndo(text, undo) {
   const outcome = element("p", "outcome");
-  const take = Object.assign(element("button", "button", "Undo"), { onclick: () => attempt(outcome, () => undo().then(() => offer.remove())) });
-  const close = Object.assign(element("button", "icon", byId("deselect").firstElementChild.cloneNode(true)), { ariaLabel: "Dismiss", onclick: () => offer.remove() });
+  const take = Object.assign(element("button", "button", "Undo"), {
+    onclick: () => attempt(outcome, () => undo().then(() => offer.remove())),
+  });
+  const close = Object.assign(element("button", "icon", byId("deselect").firstElementChild.cloneNode(true)), {
+    ariaLabel: "Dismiss",
+    onclick: () => offer.remove(),
+  });
   const offer = element("div", "card", element("div", "", element("p", "", text), outcome), take, close);
   offers.replaceChildren(...[...offers.children, offer].slice(-MAX_OFFERS));
   place();

@@ -53,19 +53,32 @@ export class Visits {
     byId("visits-all").hidden = whole;
     byId("visits-kind").hidden = tag !== null || byId("visits-kind").length === 1;
     if (!period) return this.#fill([], [], "Choose a day.");
-    const wanted = { tag, zone, kind: tag === null && byId("visits-kind").value, start: period.start.toISOString(), end: period.end.toISOString() };
+    const wanted = {
+      tag,
+      zone,
+      kind: tag === null && byId("visits-kind").value,
+      start: period.start.toISOString(),
+      end: period.end.toISOString(),
+    };
     byId("export-visits").href = `${API}/${query("visits/export", wanted)}`;
-    const found = await download(query("visits", { ...wanted, limit: whole ? MAX_TABLE_ROWS : MAX_TIMELINE_VISITS })).catch(() => null);
+    const found = await download(
+      query("visits", { ...wanted, limit: whole ? MAX_TABLE_ROWS : MAX_TIMELINE_VISITS }),
+    ).catch(() => null);
     if (load !== this.#loads) return;
-    if (!found?.visits.length) return this.#fill([], [], found ? "No visits in this time." : "The history cannot be read.");
+    if (!found?.visits.length)
+      return this.#fill([], [], found ? "No visits in this time." : "The history cannot be read.");
     const total = found.totals.by_zone.reduce((sum, { visits }) => sum + visits, 0);
     const rows = found.visits.slice(0, MAX_TABLE_ROWS).map((visit) => this.#cells(visit));
     this.#fill(this.#charts(found, period), rows, moreText(total, "The download has them all."), total);
   }
 
   #charts({ visits, totals, next }, period) {
-    const model = this.#model, { tag, zone } = this.#scope;
-    const colourOf = (name) => ((index) => (index < 0 ? "stale" : zoneColour(index)))(model.site.zones.findIndex((known) => known.name === name));
+    const model = this.#model,
+      { tag, zone } = this.#scope;
+    const colourOf = (name) =>
+      ((index) => (index < 0 ? "stale" : zoneColour(index)))(
+        model.site.zones.findIndex((known) => known.name === name),
+      );
     const lanes = (/** @type {string} */ key, style) =>
       totals[`by_${key}`].slice(0, MAX_LANES).map((/** @type {Record<string, any>} */ { [key]: id, duration_s }) => ({
         ...style(id),
@@ -73,9 +86,13 @@ export class Visits {
         visits: visits.filter((visit) => visit[key] === id),
         choose: () => this.#load({ tag: null, zone: null, [key]: id }),
       }));
-    const heading = (key) => `Time by ${key}${totals[`by_${key}`].length > MAX_LANES ? `, the first ${MAX_LANES} of ${count(totals[`by_${key}`].length)}` : ""}`;
+    const heading = (key) =>
+      `Time by ${key}${totals[`by_${key}`].length > MAX_LANES ? `, the first ${MAX_LANES} of ${count(totals[`by_${key}`].length)}` : ""}`;
     const zones = [heading("zone"), lanes("zone", (name) => ({ title: name, colour: colourOf(name) }))];
-    const tags = [heading("tag"), lanes("tag", (id) => ({ title: model.labelOf(id), colour: zone === null ? "tag" : colourOf(zone) }))];
+    const tags = [
+      heading("tag"),
+      lanes("tag", (id) => ({ title: model.labelOf(id), colour: zone === null ? "tag" : colourOf(zone) })),
+    ];
     if (tag === null && zone === null) return [totalsChart(...zones), totalsChart(...tags)];
     // A timeline with only the first page of visits would show gaps that are not there.
     return [(next === null ? timeline : totalsChart)(...(tag === null ? tags : zones), period)];
@@ -83,7 +100,13 @@ export class Visits {
 
   #cells({ tag, zone, start_s, end_s, duration_s }) {
     const model = this.#model;
-    return [model.labelOf(tag), zone, timeText(start_s, model.now_s), end_s === null ? "Still there" : timeText(end_s, model.now_s), duration(duration_s)];
+    return [
+      model.labelOf(tag),
+      zone,
+      timeText(start_s, model.now_s),
+      end_s === null ? "Still there" : timeText(end_s, model.now_s),
+      duration(duration_s),
+    ];
   }
 
   #fill(charts, rows, note, total = 0) {

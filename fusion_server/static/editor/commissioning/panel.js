@@ -15,7 +15,10 @@ export function commissioning(editor) {
 
   /** Ask for as long as the panel is open. After a refused token it stops, so that the question is not put again. */
   async function poll() {
-    const error = await Promise.all(parts.map((each) => each.load())).then(() => null, (thrown) => thrown);
+    const error = await Promise.all(parts.map((each) => each.load())).then(
+      () => null,
+      (thrown) => thrown,
+    );
     failure = error && editor.explain(error);
     isPolling = editor.panel.name === "radios" && !(error instanceof Cancelled);
     if (isPolling) setTimeout(poll, POLL_MS);

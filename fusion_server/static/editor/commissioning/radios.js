@@ -21,7 +21,9 @@ export function radiosPart(editor) {
     const answer = await editor.call(`radios${asked && `?${new URLSearchParams({ tag: asked })}`}`);
     radios = answer.radios;
     for (const { rssi_dbm } of radios) {
-      const strongest = Object.keys(rssi_dbm).sort((one, other) => rssi_dbm[other] - rssi_dbm[one]).slice(0, TAGS_PER_RADIO);
+      const strongest = Object.keys(rssi_dbm)
+        .sort((one, other) => rssi_dbm[other] - rssi_dbm[one])
+        .slice(0, TAGS_PER_RADIO);
       for (const each of strongest) if (tags.size < MAX_TAGS) tags.add(each);
     }
     if (asked !== tag || answer.over_tag === overId) return;
@@ -55,7 +57,10 @@ export function radiosPart(editor) {
   function standIn(id, oldId) {
     const index = indexOf(oldId);
     editor.edit("Replace an anchor", (values) => {
-      values.anchors[index].id = checkName(id, values.anchors.map((each) => each.id));
+      values.anchors[index].id = checkName(
+        id,
+        values.anchors.map((each) => each.id),
+      );
       delete values.anchors[index].calibration;
     });
     choose(id);
@@ -75,7 +80,10 @@ export function radiosPart(editor) {
     const subtitle = dotted(source, isDrafted && "placed, once you save");
     const end = Object.hasOwn(rssi_dbm, tag) ? level(rssi_dbm[tag]) : "";
     const mark = id === overId ? "chosen" : "anchor silent";
-    return [row({ mark, title: id, subtitle, end, isCurrent: id === chosenId, onclick: () => choose(id) }), id === chosenId && !isDrafted && actions(id)];
+    return [
+      row({ mark, title: id, subtitle, end, isCurrent: id === chosenId, onclick: () => choose(id) }),
+      id === chosenId && !isDrafted && actions(id),
+    ];
   }
 
   function verdict() {
@@ -87,14 +95,21 @@ export function radiosPart(editor) {
   function render() {
     const named = (id) => dotted(id, Object.hasOwn(editor.values.tags ?? {}, id) && editor.values.tags[id]);
     const choices = [["", "None"], ...[...tags].map((id) => [id, named(id)])];
-    const unplaced = radios.filter(({ placed }) => !placed).sort((one, other) => Number(other.id === overId) - Number(one.id === overId));
+    const unplaced = radios
+      .filter(({ placed }) => !placed)
+      .sort((one, other) => Number(other.id === overId) - Number(one.id === overId));
     function hold(id) {
       [tag, overId] = [id, null];
       editor.refresh();
     }
     return [
       group("Which radio is this?", choiceField("Tag in your hand", tag, choices, hold), verdict()),
-      group("Unplaced", unplaced.length ? unplaced.map(radioRow) : note("A radio that connects with an id that the site lacks will appear here.")),
+      group(
+        "Unplaced",
+        unplaced.length
+          ? unplaced.map(radioRow)
+          : note("A radio that connects with an id that the site lacks will appear here."),
+      ),
     ];
   }
 

@@ -22,14 +22,15 @@ export function rolloutPart(editor) {
 
   const load = async () => (rollout = await editor.call("rollout"));
 
-  const undo = ({ revision, previous }) => editor.attempt(async () => {
-    if (editor.draft.isDirty) throw new Error("Save or discard your changes first.");
-    const text = `The site file and the model go back to revision ${short(previous)}, on the server and on every anchor.`;
-    if (!(await ask("Undo the rollout?", text, { yes: "Go back" }))) return;
-    await editor.call(`rollout/undo?revision=${revision}`, { method: "POST" });
-    editor.canvas.forgetPlans();
-    await sync(editor);
-  });
+  const undo = ({ revision, previous }) =>
+    editor.attempt(async () => {
+      if (editor.draft.isDirty) throw new Error("Save or discard your changes first.");
+      const text = `The site file and the model go back to revision ${short(previous)}, on the server and on every anchor.`;
+      if (!(await ask("Undo the rollout?", text, { yes: "Go back" }))) return;
+      await editor.call(`rollout/undo?revision=${revision}`, { method: "POST" });
+      editor.canvas.forgetPlans();
+      await sync(editor);
+    });
 
   function anchorRow({ id, state, revision, bundle, refusal }) {
     const [mark, end] = STATES[state];
@@ -44,7 +45,9 @@ export function rolloutPart(editor) {
     const running = anchors.filter((anchor) => anchor.revision === revision && anchor.bundle === bundle);
     return group(
       "Rollout",
-      note(`The server runs revision ${short(revision)}${bundle ? ` with model ${short(bundle)}` : ""}, as do ${count(running.length)} of ${count(anchors.length)} anchors.`),
+      note(
+        `The server runs revision ${short(revision)}${bundle ? ` with model ${short(bundle)}` : ""}, as do ${count(running.length)} of ${count(anchors.length)} anchors.`,
+      ),
       pending && note(`It changes to ${short(pending)} as soon as the anchors are ready.`, "warn"),
       problem && note(capitalised(problem), "bad"),
       previous && button("Undo the rollout", () => undo(rollout), { disabled: Boolean(pending) }),

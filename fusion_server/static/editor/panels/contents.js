@@ -18,18 +18,31 @@ export function contentsPanel(editor) {
     return { isCurrent, onclick };
   }
 
-  const anchorRow = (anchor) => row({
-    mark: isRough(anchor) ? "anchor rough" : "anchor up",
-    title: anchor.id,
-    subtitle: dotted(editor.floor.zones.find(({ polygon_m }) => holds(polygon_m, anchor.position_m))?.name, receiverOf(anchor)),
-    end: isRough(anchor) ? "Rough" : "Measured",
-    ...choosing("anchors", editor.values.anchors.indexOf(anchor)),
-  });
-  const zoneRow = ({ name, polygon_m, index }) => row({ mark: `zone ${zoneColour(index)}`, title: name, end: `${areaOf(polygon_m).toFixed(1)} m²`, ...choosing("zones", index) });
+  const anchorRow = (anchor) =>
+    row({
+      mark: isRough(anchor) ? "anchor rough" : "anchor up",
+      title: anchor.id,
+      subtitle: dotted(
+        editor.floor.zones.find(({ polygon_m }) => holds(polygon_m, anchor.position_m))?.name,
+        receiverOf(anchor),
+      ),
+      end: isRough(anchor) ? "Rough" : "Measured",
+      ...choosing("anchors", editor.values.anchors.indexOf(anchor)),
+    });
+  const zoneRow = ({ name, polygon_m, index }) =>
+    row({
+      mark: `zone ${zoneColour(index)}`,
+      title: name,
+      end: `${areaOf(polygon_m).toFixed(1)} m²`,
+      ...choosing("zones", index),
+    });
   const listing = (title, rows) => group(title, rows.length ? rows : note("None on this floor."));
   return {
     name: "contents",
     label: "List",
-    render: () => [listing("Anchors", editor.floor.anchors.map(anchorRow)), listing("Zones", editor.floor.zones.map(zoneRow))],
+    render: () => [
+      listing("Anchors", editor.floor.anchors.map(anchorRow)),
+      listing("Zones", editor.floor.zones.map(zoneRow)),
+    ],
   };
 }

@@ -53,16 +53,20 @@ export function forecast(editor) {
     editor.refresh();
   }
 
-  const set = (key, clean = (value) => value) => (value) => {
-    wanted[key] = clean(value);
-    editor.refresh();
-  };
+  const set =
+    (key, clean = (value) => value) =>
+    (value) => {
+      wanted[key] = clean(value);
+      editor.refresh();
+    };
 
   function render() {
-    if (!editor.values.anchors?.length) return group("Forecast", note("Place one anchor first: proposals copy its hardware and height."));
+    if (!editor.values.anchors?.length)
+      return group("Forecast", note("Place one anchor first: proposals copy its hardware and height."));
     const zones = expected?.zones.filter(({ name }) => editor.floor.zones.some((zone) => zone.name === name)) ?? [];
     const floors = expected?.floors.length > 1 ? expected.floors : [];
-    const listed = (parts) => part("div", isOutdated() ? "outdated" : "", { ariaBusy: isOutdated() }, parts.map(figures));
+    const listed = (parts) =>
+      part("div", isOutdated() ? "outdated" : "", { ariaBusy: isOutdated() }, parts.map(figures));
     return [
       group(
         "Error of single fixes",
@@ -72,12 +76,32 @@ export function forecast(editor) {
       ),
       group(
         "Propose anchors",
-        segments("Given", wanted.by, [["count", "A number"], ["p95_m", "A target"]], set("by")),
+        segments(
+          "Given",
+          wanted.by,
+          [
+            ["count", "A number"],
+            ["p95_m", "A target"],
+          ],
+          set("by"),
+        ),
         wanted.by === "count"
           ? numberField("Anchors", wanted.count, set("count", Math.ceil), { above: 0 })
           : numberField("95% of errors within (m)", wanted.p95_m, set("p95_m"), { above: 0 }),
-        segments("Present anchors", wanted.keep, [[true, "Keep"], [false, "Replace"]], set("keep")),
-        !wanted.keep && note("Proposed anchors are rough. Once they are saved in place of the present ones, no tag is located until they are mounted and measured.", "warn"),
+        segments(
+          "Present anchors",
+          wanted.keep,
+          [
+            [true, "Keep"],
+            [false, "Replace"],
+          ],
+          set("keep"),
+        ),
+        !wanted.keep &&
+          note(
+            "Proposed anchors are rough. Once they are saved in place of the present ones, no tag is located until they are mounted and measured.",
+            "warn",
+          ),
         line(button(isProposing ? "Planning…" : "Propose", propose, { kind: "primary", disabled: isProposing })),
       ),
       zones.length > 0 && group("Zones on this floor", listed(zones)),
@@ -96,12 +120,22 @@ export function forecast(editor) {
 }
 
 function figures({ name, mean_m, p95_m, no_fix_share }) {
-  const parts = [p95_m !== null && `95% within ${metres(p95_m)}`, no_fix_share > 0 && `no fix in ${Math.ceil(100 * no_fix_share)}%`];
+  const parts = [
+    p95_m !== null && `95% within ${metres(p95_m)}`,
+    no_fix_share > 0 && `no fix in ${Math.ceil(100 * no_fix_share)}%`,
+  ];
   return row({ title: name, subtitle: parts.filter(Boolean).join(", "), end: metres(mean_m) });
 }
 
 function swatch({ colour, alpha, label }) {
-  return part("span", "note", { style: `flex: none; padding: 1px 7px; border-radius: 5px; color: var(--ink); background: ${faded(colour, alpha)}` }, label);
+  return part(
+    "span",
+    "note",
+    {
+      style: `flex: none; padding: 1px 7px; border-radius: 5px; color: var(--ink); background: ${faded(colour, alpha)}`,
+    },
+    label,
+  );
 }
 
 const pictures = new WeakMap();

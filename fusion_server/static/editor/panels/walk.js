@@ -62,11 +62,13 @@ export function walkPanel(editor) {
     editor.refresh();
   }
 
-  const action = (label, onclick, kind = "", disabled = false) => button(label, onclick, { kind, disabled: disabled || isBusy });
+  const action = (label, onclick, kind = "", disabled = false) =>
+    button(label, onclick, { kind, disabled: disabled || isBusy });
   const unsaved = () => editor.draft.isDirty && note("Save your changes first: a walk uses the saved site.", "warn");
 
   async function discard() {
-    if (await ask("Abandon the walk?", "Its recording is kept nowhere else.", { yes: "Abandon it" })) request("discard");
+    if (await ask("Abandon the walk?", "Its recording is kept nowhere else.", { yes: "Abandon it" }))
+      request("discard");
   }
 
   function here() {
@@ -86,7 +88,11 @@ export function walkPanel(editor) {
     tag ??= tags[0]?.[0];
     return group(
       "Calibrate on foot",
-      note(rough ? `Carry a tag through every room, to place ${count(rough, "rough anchor")}.` : "Carry a tag around, and mark where you stand, to calibrate the anchors."),
+      note(
+        rough
+          ? `Carry a tag through every room, to place ${count(rough, "rough anchor")}.`
+          : "Carry a tag around, and mark where you stand, to calibrate the anchors.",
+      ),
       tags.length ? choiceField("Tag", tag, tags, (chosen) => (tag = chosen)) : note("No tag is heard yet.", "warn"),
       unsaved(),
       line(action("Start", () => request("start", { tag }), "primary", !tag || editor.draft.isDirty)),
@@ -113,12 +119,25 @@ export function walkPanel(editor) {
           action("Abandon", discard, "danger"),
         ),
         unsaved(),
-        row({ mark: wanting.length ? "stale" : "done", title: "Anchors that heard enough", end: `${anchors.length - wanting.length} of ${anchors.length}` }),
-        row({ mark: last ? "done" : "none", title: "Surveyed points", subtitle: "Three or more measure the error", end: `${walk.points.length}` }),
+        row({
+          mark: wanting.length ? "stale" : "done",
+          title: "Anchors that heard enough",
+          end: `${anchors.length - wanting.length} of ${anchors.length}`,
+        }),
+        row({
+          mark: last ? "done" : "none",
+          title: "Surveyed points",
+          subtitle: "Three or more measure the error",
+          end: `${walk.points.length}`,
+        }),
         line(numberField("Tag's height, m", height_m ?? usualHeight_m(), (value) => (height_m = value), { above: 0 })),
         last && line(action("Take the last point back", () => request("not-here"))),
       ),
-      wanting.length > 0 && group("Walk to these", wanting.map((anchor) => anchorRow(anchor, "stale", count(walk.reports[anchor.id] ?? 0, "report")))),
+      wanting.length > 0 &&
+        group(
+          "Walk to these",
+          wanting.map((anchor) => anchorRow(anchor, "stale", count(walk.reports[anchor.id] ?? 0, "report"))),
+        ),
     ];
   }
 
@@ -133,7 +152,11 @@ export function walkPanel(editor) {
 
   function renderReport({ measure, before, after, anchors, notes, has_changes }) {
     const figures = (title, { error_m, answered }) =>
-      row({ title, subtitle: `${Math.round(100 * answered)}% of packets get a position`, end: error_m === null ? "none" : `${error_m.toFixed(2)} m` });
+      row({
+        title,
+        subtitle: `${Math.round(100 * answered)}% of packets get a position`,
+        end: error_m === null ? "none" : `${error_m.toFixed(2)} m`,
+      });
     const advised = anchors.filter(({ advice }) => advice);
     return [
       group(
@@ -149,8 +172,16 @@ export function walkPanel(editor) {
         unsaved(),
         notes.map((text) => note(text, "warn")),
       ),
-      advised.length > 0 && group("Where to walk more", advised.map(({ id, advice }) => note(`${id}: ${advice}.`))),
-      anchors.length > 0 && group("Anchors", anchors.map((anchor) => anchorRow(anchor, anchor.placed ? "done" : "rough", anchor.sureness))),
+      advised.length > 0 &&
+        group(
+          "Where to walk more",
+          advised.map(({ id, advice }) => note(`${id}: ${advice}.`)),
+        ),
+      anchors.length > 0 &&
+        group(
+          "Anchors",
+          anchors.map((anchor) => anchorRow(anchor, anchor.placed ? "done" : "rough", anchor.sureness)),
+        ),
     ];
   }
 
@@ -159,8 +190,20 @@ export function walkPanel(editor) {
     if (walk.stage === "none") return renderStart();
     if (walk.stage === "recording") return renderRecording();
     if (walk.stage === "fitted") return renderReport(walk.report);
-    if (walk.stage === "fitting") return group("Calibrating", note("This takes up to a few minutes. Positions go on meanwhile."), line(action("Abandon", discard, "danger")));
-    return group("No result", failure(walk), line(action("Walk more", () => request("resume"), "primary"), action("Abandon", discard, "danger")));
+    if (walk.stage === "fitting")
+      return group(
+        "Calibrating",
+        note("This takes up to a few minutes. Positions go on meanwhile."),
+        line(action("Abandon", discard, "danger")),
+      );
+    return group(
+      "No result",
+      failure(walk),
+      line(
+        action("Walk more", () => request("resume"), "primary"),
+        action("Abandon", discard, "danger"),
+      ),
+    );
   }
 
   /** Draw the surveyed points, the chosen spot, and where each placed anchor moves to. */

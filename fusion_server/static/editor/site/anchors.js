@@ -12,17 +12,26 @@ const WITHOUT_ARRAY = {
 /** A ceiling anchor hangs this far under the next floor, unless the user says otherwise. */
 export const UNDER_CEILING_M = 0.3;
 
-export const receiversOf = (values, boards) => [...new Set([...boards, ...Object.keys(values.arrays ?? {}), ...Object.keys(WITHOUT_ARRAY)])];
+export const receiversOf = (values, boards) => [
+  ...new Set([...boards, ...Object.keys(values.arrays ?? {}), ...Object.keys(WITHOUT_ARRAY)]),
+];
 
 export function receiverOf({ array, measures = ["range", "azimuth"] }) {
-  return array ?? Object.keys(WITHOUT_ARRAY).find((label) => `${WITHOUT_ARRAY[label]}` === `${measures}`) ?? measures.join(", ");
+  return (
+    array ??
+    Object.keys(WITHOUT_ARRAY).find((label) => `${WITHOUT_ARRAY[label]}` === `${measures}`) ??
+    measures.join(", ")
+  );
 }
 
 /** Another kind of receiver is another board, so the old one's calibration goes. */
 export function setReceiver(anchor, receiver) {
   if (receiverOf(anchor) === receiver && (anchor.array || anchor.measures)) return;
   for (const key of ["array", "measures", "calibration"]) delete anchor[key];
-  Object.assign(anchor, Object.hasOwn(WITHOUT_ARRAY, receiver) ? { measures: WITHOUT_ARRAY[receiver] } : { array: receiver });
+  Object.assign(
+    anchor,
+    Object.hasOwn(WITHOUT_ARRAY, receiver) ? { measures: WITHOUT_ARRAY[receiver] } : { array: receiver },
+  );
 }
 
 export const allSendIq = (values) => (values.anchors ?? []).every((anchor) => anchor.array);
@@ -43,7 +52,10 @@ export const isRough = (anchor) => anchor.surveyed === false;
 /** Add an anchor, and return its id. Without an `id` it gets the next free one. */
 export function addAnchor(values, { id, position_m, yaw_deg = 0, pitch_deg = -90, receiver, isSurveyed = false }) {
   values.anchors ??= [];
-  id ??= freeName("anchor-", values.anchors.map((anchor) => anchor.id));
+  id ??= freeName(
+    "anchor-",
+    values.anchors.map((anchor) => anchor.id),
+  );
   const anchor = { id, position_m: roundedPoint(position_m), yaw_deg: rounded(yaw_deg), pitch_deg };
   setReceiver(anchor, receiver);
   setSurveyed(anchor, isSurveyed);

@@ -35,11 +35,17 @@ const hasSlabAt = ({ outline_m }, point_m) => !outline_m || depthIn(outline_m, p
 function servedBy(floors, anchor) {
   const level = floorAt(floors, anchor.position_m[2] + STAND_OFF_M * boresightOf(anchor)[2]);
   const ground = least(floors, ({ level_m }) => Math.abs(level_m));
-  return floors.slice(floors.indexOf(ground), floors.indexOf(level) + 1).findLast((floor) => hasSlabAt(floor, anchor.position_m)) ?? level;
+  return (
+    floors
+      .slice(floors.indexOf(ground), floors.indexOf(level) + 1)
+      .findLast((floor) => hasSlabAt(floor, anchor.position_m)) ?? level
+  );
 }
 
 /** The height of the next slab, or of the roof, over a point of one of `floorsIn`. */
-export const ceilingOver = (floors, floor, point_m) => floors.slice(floors.indexOf(floor) + 1).find((above) => hasSlabAt(above, point_m))?.level_m ?? floors.at(-1).ceiling_m;
+export const ceilingOver = (floors, floor, point_m) =>
+  floors.slice(floors.indexOf(floor) + 1).find((above) => hasSlabAt(above, point_m))?.level_m ??
+  floors.at(-1).ceiling_m;
 
 /** The map's `floorsOf`, where each floor also has `anchors`, `ceiling_m` and a plan with both corners. */
 export function floorsIn(values) {
@@ -84,7 +90,8 @@ export function setPlan(values, name, plan) {
 }
 
 /** The table that holds a floor's `outline_m`, if any does. */
-export const outlineHolder = (values, name) => [name && tableOf(values, name), values.area].find((table) => table?.outline_m);
+export const outlineHolder = (values, name) =>
+  [name && tableOf(values, name), values.area].find((table) => table?.outline_m);
 
 /** Give a floor its rings, or with none take its outline away. */
 export function setOutline(values, name, rings_m) {
@@ -112,7 +119,11 @@ export function addFloor(values, isBelow) {
   const { level_m, ceiling_m, outline_m } = floors.at(isBelow ? 0 : -1);
   const name = freeName(isBelow ? "Basement " : "Floor ", floorNames(values));
   const height_m = ceiling_m - level_m;
-  values.floors.push({ name, level_m: isBelow ? rounded(level_m - height_m) : ceiling_m, ...(outline_m && { outline_m: structuredClone(outline_m) }) });
+  values.floors.push({
+    name,
+    level_m: isBelow ? rounded(level_m - height_m) : ceiling_m,
+    ...(outline_m && { outline_m: structuredClone(outline_m) }),
+  });
   if (isBelow) min_m[2] = Math.min(min_m[2], rounded(level_m - height_m));
   else max_m[2] = rounded(ceiling_m + height_m);
   return name;
@@ -122,7 +133,8 @@ export function renameFloor(values, name, newName) {
   checkName(newName, floorNames(values));
   if (!name) settleOnlyFloor(values);
   const table = name ? tableOf(values, name) : values.floors[0];
-  for (const key of ON_FLOORS) for (const thing of values[key] ?? []) if (thing.floor === table.name) thing.floor = newName;
+  for (const key of ON_FLOORS)
+    for (const thing of values[key] ?? []) if (thing.floor === table.name) thing.floor = newName;
   table.name = newName;
 }
 
@@ -131,11 +143,19 @@ export function setHeight(values, name, height_m) {
   const floors = floorsIn(values);
   const floor = floors.find((each) => each.name === name);
   const isAbove = ({ position_m }) => position_m[2] > floor.ceiling_m; // Such as one on the roof of a tall hall.
-  const highest_m = Math.max(values.area.tag_height_m[1], ...floor.anchors.filter((anchor) => !isAbove(anchor)).map(({ position_m }) => position_m[2] - floor.level_m));
-  if (height_m < rounded(highest_m)) throw new Refused(`The floor has tags or anchors at ${rounded(highest_m)} m. Lower them first.`);
+  const highest_m = Math.max(
+    values.area.tag_height_m[1],
+    ...floor.anchors.filter((anchor) => !isAbove(anchor)).map(({ position_m }) => position_m[2] - floor.level_m),
+  );
+  if (height_m < rounded(highest_m))
+    throw new Refused(`The floor has tags or anchors at ${rounded(highest_m)} m. Lower them first.`);
   const rise_m = floor.level_m + height_m - floor.ceiling_m;
   const raise = (point_m) => (point_m[2] = rounded(point_m[2] + rise_m));
-  for (const { position_m } of floors.slice(0, floors.indexOf(floor) + 1).flatMap(({ anchors }) => anchors).filter(isAbove)) raise(position_m);
+  for (const { position_m } of floors
+    .slice(0, floors.indexOf(floor) + 1)
+    .flatMap(({ anchors }) => anchors)
+    .filter(isAbove))
+    raise(position_m);
   for (const above of floors.slice(floors.indexOf(floor) + 1)) {
     tableOf(values, above.name).level_m = rounded(above.level_m + rise_m);
     for (const { position_m } of above.anchors) raise(position_m);
@@ -149,10 +169,15 @@ export function removeFloor(values, name) {
   const floors = floorsIn(values);
   const floor = viewOf(values, name);
   const isTop = floors.at(-1).name === name;
-  removeThings(values, [...floor.anchors, ...floor.furniture, ...ON_FLOORS.flatMap((key) => (values[key] ?? []).filter((thing) => thing.floor === name))]);
+  removeThings(values, [
+    ...floor.anchors,
+    ...floor.furniture,
+    ...ON_FLOORS.flatMap((key) => (values[key] ?? []).filter((thing) => thing.floor === name)),
+  ]);
   if (isTop) removeThings(values, floor.stairs);
   values.floors = values.floors.filter((each) => each.name !== name);
-  if (isTop) values.area.max_m[2] = Math.max(floor.level_m, ...(values.anchors ?? []).map(({ position_m }) => position_m[2]));
+  if (isTop)
+    values.area.max_m[2] = Math.max(floor.level_m, ...(values.anchors ?? []).map(({ position_m }) => position_m[2]));
   else if (floors[0].name === name) values.area.min_m[2] = floors[1].level_m;
 }
 
@@ -160,12 +185,16 @@ export function removeFloor(values, name) {
 export function removeThings(values, things) {
   const removed = new Set(things);
   const zones = new Set((values.zones ?? []).filter((zone) => removed.has(zone)).map(({ name }) => name));
-  for (const key of ["anchors", "furniture", ...ON_FLOORS]) values[key] &&= values[key].filter((thing) => !removed.has(thing));
+  for (const key of ["anchors", "furniture", ...ON_FLOORS])
+    values[key] &&= values[key].filter((thing) => !removed.has(thing));
   values.alerts &&= values.alerts.filter(({ zone }) => !zones.has(zone));
 }
 
 export function renameZone(values, zone, name) {
-  checkName(name, values.zones.map((each) => each.name));
+  checkName(
+    name,
+    values.zones.map((each) => each.name),
+  );
   for (const rule of values.alerts ?? []) if (rule.zone === zone.name) rule.zone = name;
   zone.name = name;
 }
@@ -173,7 +202,10 @@ export function renameZone(values, zone, name) {
 /** The box [low, high] around all that is drawn. */
 export function drawnBox(values) {
   const outlines_m = [values.area, ...(values.floors ?? [])].flatMap(({ outline_m = [] }) => outline_m.flat());
-  return boxAround([...["anchors", ...ON_FLOORS].flatMap((key) => values[key] ?? []).flatMap(cornersOf), ...outlines_m]);
+  return boxAround([
+    ...["anchors", ...ON_FLOORS].flatMap((key) => values[key] ?? []).flatMap(cornersOf),
+    ...outlines_m,
+  ]);
 }
 
 export const isBlank = (values) => !Number.isFinite(drawnBox(values)[0][0]);
@@ -189,7 +221,10 @@ export function setArea(values, [low_m, high_m]) {
   for (const plan of [values.floor_plan, ...(values.floors ?? []).map((floor) => floor.plan)].filter(Boolean)) {
     for (const key of ["min_m", "max_m"]) plan[key] ??= area[key].slice(0, 2);
   }
-  [area.min_m, area.max_m] = [[low_m, area.min_m], [high_m, area.max_m]].map(([corner_m, old_m]) => [...corner_m.map(rounded), old_m[2]]);
+  [area.min_m, area.max_m] = [
+    [low_m, area.min_m],
+    [high_m, area.max_m],
+  ].map(([corner_m, old_m]) => [...corner_m.map(rounded), old_m[2]]);
 }
 
 /**
@@ -198,11 +233,13 @@ export function setArea(values, [low_m, high_m]) {
  */
 export function followDrawing(values, before_m, ungrown) {
   const [drawn_m, { area }] = [drawnBox(values), values];
-  const box_m = ["min_m", "max_m"].map((key, side) => [0, 1].map((axis) => {
-    const [outer, inner] = side ? [Math.max, Math.min] : [Math.min, Math.max];
-    const [now_m, edge_m] = [drawn_m[side][axis], area[key][axis]];
-    const hasGrown = outer(now_m, before_m[side][axis]) !== before_m[side][axis];
-    return hasGrown ? outer(now_m, edge_m) : inner(edge_m, outer(now_m, ungrown[key][axis]));
-  }));
+  const box_m = ["min_m", "max_m"].map((key, side) =>
+    [0, 1].map((axis) => {
+      const [outer, inner] = side ? [Math.max, Math.min] : [Math.min, Math.max];
+      const [now_m, edge_m] = [drawn_m[side][axis], area[key][axis]];
+      const hasGrown = outer(now_m, before_m[side][axis]) !== before_m[side][axis];
+      return hasGrown ? outer(now_m, edge_m) : inner(edge_m, outer(now_m, ungrown[key][axis]));
+    }),
+  );
   if (`${box_m}` !== `${[area.min_m.slice(0, 2), area.max_m.slice(0, 2)]}`) setArea(values, box_m);
 }

@@ -5,7 +5,8 @@ import { giveUids } from "./uids.js";
 const MAX_UNDO = 200;
 
 const isTable = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
-const sortedKeys = (_key, value) => (isTable(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value);
+const sortedKeys = (_key, value) =>
+  isTable(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
 const same = (one, other) => one === other || JSON.stringify(one, sortedKeys) === JSON.stringify(other, sortedKeys);
 
 export class Draft {
@@ -44,7 +45,8 @@ export class Draft {
     giveUids(values);
     // A key that is unchanged keeps its old object, which the history shares and the drawing's caches know.
     for (const key of Object.keys(values)) {
-      if (values[key].length === 0 && !(key in this.saved.values && same(values[key], this.saved.values[key]))) delete values[key];
+      if (values[key].length === 0 && !(key in this.saved.values && same(values[key], this.saved.values[key])))
+        delete values[key];
       else if (JSON.stringify(values[key]) === JSON.stringify(this.values[key])) values[key] = this.values[key];
     }
     if (Object.keys({ ...values, ...this.values }).every((key) => values[key] === this.values[key])) return;
@@ -95,7 +97,9 @@ export class Draft {
 
   #set(values, labels) {
     this.values = values;
-    this.isDirty = Object.keys({ ...values, ...this.saved.values }).some((key) => !same(values[key], this.saved.values[key]));
+    this.isDirty = Object.keys({ ...values, ...this.saved.values }).some(
+      (key) => !same(values[key], this.saved.values[key]),
+    );
     this.labels = this.isDirty ? labels : [];
     this.isKept = this.#shelf.keep(this.isDirty ? { saved: this.saved, values, labels } : null);
   }

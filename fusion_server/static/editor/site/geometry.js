@@ -14,7 +14,8 @@ export const roundedPoint = (point_m) => point_m.map(rounded);
 export const piecesOf = (line) => line.slice(1).map((end, index) => [line[index], end]);
 export const lengthOf = (line) => piecesOf(line).reduce((sum, piece) => sum + distance(...piece), 0);
 export const closed = (polygon) => [...polygon, polygon[0]];
-export const areaOf = (polygon) => Math.abs(piecesOf(closed(polygon)).reduce((sum, [start, end]) => sum + cross(start, end), 0)) / 2;
+export const areaOf = (polygon) =>
+  Math.abs(piecesOf(closed(polygon)).reduce((sum, [start, end]) => sum + cross(start, end), 0)) / 2;
 /** @type {(direction: Point) => number} */
 export const headingOf = ([x, y]) => (Math.atan2(y, x) * 180) / Math.PI;
 export const towards = (heading_deg) => [Math.cos, Math.sin].map((part) => part((heading_deg * Math.PI) / 180));
@@ -47,7 +48,9 @@ export const holds = (polygon, [x, y]) => crossingsAt(polygon, y).filter((crossi
 
 /** How far a point lies within some rings, by the even-odd rule. It is negative outside them. */
 export function depthIn(rings, point) {
-  const apart = rings.flatMap((ring) => piecesOf(closed(ring))).reduce((most, piece) => Math.min(most, distance(nearestOn(piece, point), point)), Infinity);
+  const apart = rings
+    .flatMap((ring) => piecesOf(closed(ring)))
+    .reduce((most, piece) => Math.min(most, distance(nearestOn(piece, point), point)), Infinity);
   return rings.filter((ring) => holds(ring, point)).length % 2 ? apart : -apart;
 }
 
@@ -63,7 +66,9 @@ export function least(items, cost, limit = Infinity) {
 
 /** The corners [low, high] of the box around any number of points. With none, low is above high. */
 export function boxAround(points) {
-  return [Math.min, Math.max].map((pick) => [0, 1].map((axis) => points.reduce((most, point) => pick(most, point[axis]), pick())));
+  return [Math.min, Math.max].map((pick) =>
+    [0, 1].map((axis) => points.reduce((most, point) => pick(most, point[axis]), pick())),
+  );
 }
 
 /** The part of a polyline between two distances from its start. */
@@ -73,7 +78,9 @@ export function stretchOf(line, from, to) {
     const [start, length] = [before, distance(...piece)];
     before += length;
     if (before <= from || start >= to || !length) return [];
-    return [from, to].map((along) => roundedPoint(between(...piece, Math.min(Math.max((along - start) / length, 0), 1))));
+    return [from, to].map((along) =>
+      roundedPoint(between(...piece, Math.min(Math.max((along - start) / length, 0), 1))),
+    );
   });
   return corners.filter((corner, index) => !index || !isSamePoint(corner, corners[index - 1]));
 }

@@ -59,10 +59,16 @@ export class Shelf {
       this.#channel.postMessage("who");
       await sleep(ANSWER_S);
     }
-    return [...keys].filter((key) => key in localStorage).map((key) => {
-      const { saved, values, labels, time_ms = 0 } = JSON.parse(localStorage.getItem(key));
-      // Work that release 0.2.0 kept has no uids. With no version it is joined with the file at once, which gives it them.
-      return { key, time_ms, work: { saved: key === this.#prefix ? { ...saved, version: null } : saved, values, labels } };
-    });
+    return [...keys]
+      .filter((key) => key in localStorage)
+      .map((key) => {
+        const { saved, values, labels, time_ms = 0 } = JSON.parse(localStorage.getItem(key));
+        // Work that release 0.2.0 kept has no uids. With no version it is joined with the file at once, which gives it them.
+        return {
+          key,
+          time_ms,
+          work: { saved: key === this.#prefix ? { ...saved, version: null } : saved, values, labels },
+        };
+      });
   }
 }

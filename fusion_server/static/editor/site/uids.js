@@ -5,7 +5,15 @@ export const newUid = () => crypto.getRandomValues(new BigUint64Array(1))[0].toS
 
 /** The values of an answer from the server, which gives the uids beside them. */
 export function withUids({ values, uids }) {
-  return { ...values, ...Object.fromEntries(Object.entries(uids).map(([key, own]) => [key, values[key].map((entry, index) => ({ ...entry, uid: own[index] }))])) };
+  return {
+    ...values,
+    ...Object.fromEntries(
+      Object.entries(uids).map(([key, own]) => [
+        key,
+        values[key].map((entry, index) => ({ ...entry, uid: own[index] })),
+      ]),
+    ),
+  };
 }
 
 /** Give a uid to each entry that is new, or is a copy of one before it. */

@@ -2,7 +2,21 @@
 
 import { clamp } from "../../util.js";
 import { floorsIn, onFloor } from "./building.js";
-import { add, between, boxAround, distance, isSamePoint, least, lengthOf, minus, nearestOn, piecesOf, roundedPoint, shareAlong, stretchOf } from "./geometry.js";
+import {
+  add,
+  between,
+  boxAround,
+  distance,
+  isSamePoint,
+  least,
+  lengthOf,
+  minus,
+  nearestOn,
+  piecesOf,
+  roundedPoint,
+  shareAlong,
+  stretchOf,
+} from "./geometry.js";
 
 /** Pieces that are this close are in line, and shorter ones are dropped. */
 const SLIP_M = 0.02;
@@ -18,7 +32,9 @@ const SQUARES = 64;
  * a door in a standing wall is not closed.
  */
 export function addWalls(values, floor, line_m, material, { keepDoors = false } = {}) {
-  const standing = floorsIn(values).find(({ name }) => name === floor.name).walls.flatMap((wall) => piecesOf(wall.line_m));
+  const standing = floorsIn(values)
+    .find(({ name }) => name === floor.name)
+    .walls.flatMap((wall) => piecesOf(wall.line_m));
   const pieces = piecesOf(line_m);
   const { gaps } = gapsIn(line_m, (_piece, number) => [...standing, ...pieces.slice(0, number)], SLIP_M);
   const built = gaps.filter((gap) => !(keepDoors && gap.isBetween && lengthOf(gap.line_m) <= WIDEST_DOOR_M));
@@ -31,7 +47,9 @@ export function missingWalls(floor, walls) {
   return walls.flatMap((wall) => {
     const { gaps, isPartlyThere } = gapsIn(wall.line_m, near, TRACED_M);
     if (!isPartlyThere) return [wall];
-    return gaps.filter((gap) => !gap.isBetween && lengthOf(gap.line_m) > WIDEST_DOOR_M).map(({ line_m }) => ({ ...wall, line_m }));
+    return gaps
+      .filter((gap) => !gap.isBetween && lengthOf(gap.line_m) > WIDEST_DOOR_M)
+      .map(({ line_m }) => ({ ...wall, line_m }));
   });
 }
 
@@ -40,9 +58,14 @@ function indexed(pieces) {
   const [low_m, high_m] = boxAround(pieces.flat());
   const side_m = Math.max(...minus(high_m, low_m), 1) / SQUARES;
   function squaresOf(piece) {
-    const [from, to] = boxAround(piece).map((corner_m, end) => minus(add(corner_m, [1, 1], end ? TRACED_M : -TRACED_M), low_m).map((along_m) => clamp(Math.floor(along_m / side_m), 0, SQUARES)));
+    const [from, to] = boxAround(piece).map((corner_m, end) =>
+      minus(add(corner_m, [1, 1], end ? TRACED_M : -TRACED_M), low_m).map((along_m) =>
+        clamp(Math.floor(along_m / side_m), 0, SQUARES),
+      ),
+    );
     const found = [];
-    for (let x = from[0]; x <= to[0]; x += 1) for (let y = from[1]; y <= to[1]; y += 1) found.push(x * (SQUARES + 1) + y);
+    for (let x = from[0]; x <= to[0]; x += 1)
+      for (let y = from[1]; y <= to[1]; y += 1) found.push(x * (SQUARES + 1) + y);
     return found;
   }
   const squares = Array.from({ length: (SQUARES + 1) ** 2 }, () => []);
@@ -91,7 +114,10 @@ export function wallAt(walls, point_m, reach_m) {
  */
 export function doorAt({ wall, number, piece, point_m }, width_m) {
   const [before_m, length_m] = [lengthOf(wall.line_m.slice(0, number + 1)), distance(...piece)];
-  const start_m = Math.max(Math.min(Math.round((distance(piece[0], point_m) - width_m / 2) * 20) / 20, length_m - width_m), 0);
+  const start_m = Math.max(
+    Math.min(Math.round((distance(piece[0], point_m) - width_m / 2) * 20) / 20, length_m - width_m),
+    0,
+  );
   return [before_m + start_m, before_m + Math.min(start_m + width_m, length_m)];
 }
 
@@ -100,6 +126,8 @@ export function cutDoor(values, index, [from_m, to_m]) {
   const wall = values.walls[index];
   const [before_m, after_m] = [stretchOf(wall.line_m, 0, from_m), stretchOf(wall.line_m, to_m, Infinity)];
   const isRing = before_m.length && after_m.length && isSamePoint(before_m[0], after_m.at(-1));
-  const sides = (isRing ? [[...after_m, ...before_m.slice(1)]] : [before_m, after_m]).filter((line_m) => lengthOf(line_m) > SLIP_M);
+  const sides = (isRing ? [[...after_m, ...before_m.slice(1)]] : [before_m, after_m]).filter(
+    (line_m) => lengthOf(line_m) > SLIP_M,
+  );
   values.walls.splice(index, 1, ...sides.map((line_m) => ({ ...wall, line_m })));
 }

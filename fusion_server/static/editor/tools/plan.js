@@ -28,7 +28,9 @@ export async function loadPlan(editor, file, page = 1) {
 
 async function pixelsOf(file) {
   const picture = await decode(file);
-  const [width, height] = [picture.width, picture.height].map((side) => Math.round((side * SVG_SIDE_PX) / Math.max(picture.width, picture.height)));
+  const [width, height] = [picture.width, picture.height].map((side) =>
+    Math.round((side * SVG_SIDE_PX) / Math.max(picture.width, picture.height)),
+  );
   const canvas = new OffscreenCanvas(width, height);
   canvas.getContext("2d").drawImage(picture, 0, 0, width, height);
   return canvas.convertToBlob();
@@ -49,7 +51,12 @@ export function scaleTool(editor, upload = null) {
   let origin_m;
   const aim = (pointer) => {
     const aligned = align(pointer, [], points_m[0]);
-    return { ...aligned, point_m: pointer.point_m.map((value_m, axis) => (aligned.point_m[axis] === points_m[0]?.[axis] ? points_m[0][axis] : value_m)) };
+    return {
+      ...aligned,
+      point_m: pointer.point_m.map((value_m, axis) =>
+        aligned.point_m[axis] === points_m[0]?.[axis] ? points_m[0][axis] : value_m,
+      ),
+    };
   };
 
   function scale(length_m) {
@@ -60,20 +67,33 @@ export function scaleTool(editor, upload = null) {
     editor.useTool();
   }
 
-  const originField = (label, axis) => numberField(label, origin_m[axis], (value_m) => {
-    origin_m[axis] = value_m;
-    editor.refresh();
-  });
+  const originField = (label, axis) =>
+    numberField(label, origin_m[axis], (value_m) => {
+      origin_m[axis] = value_m;
+      editor.refresh();
+    });
 
   return {
-    hint: () => [
-      "To scale the plan, click a point that you can find on every floor, such as the building’s lower left corner.",
-      "Click a second point, far from the first, whose distance you know.",
-      "Type the true distance between the two points, and press Enter.",
-    ][points_m.length],
+    hint: () =>
+      [
+        "To scale the plan, click a point that you can find on every floor, such as the building’s lower left corner.",
+        "Click a second point, far from the first, whose distance you know.",
+        "Type the true distance between the two points, and press Enter.",
+      ][points_m.length],
     options: () => [
-      points_m.length < 2 && upload?.pages > 1 && numberField(`Page, of ${upload.pages}`, upload.page, (page) => editor.attempt(() => loadPlan(editor, upload.file, Math.round(page))), { above: 0 }),
-      points_m.length === 2 && [numberField("Distance, m", undefined, scale, { above: 0 }), originField("First point’s x", 0), originField("and y", 1)],
+      points_m.length < 2 &&
+        upload?.pages > 1 &&
+        numberField(
+          `Page, of ${upload.pages}`,
+          upload.page,
+          (page) => editor.attempt(() => loadPlan(editor, upload.file, Math.round(page))),
+          { above: 0 },
+        ),
+      points_m.length === 2 && [
+        numberField("Distance, m", undefined, scale, { above: 0 }),
+        originField("First point’s x", 0),
+        originField("and y", 1),
+      ],
       button("Leave as it is", () => editor.useTool()),
     ],
     reset: () => points_m.splice(0).length > 0,
@@ -82,7 +102,8 @@ export function scaleTool(editor, upload = null) {
       const { point_m } = aim(pointer);
       if (!editor.floor.plan || (points_m.length && distance(point_m, points_m[0]) < pointer.reach_m)) return;
       points_m.push(point_m);
-      origin_m = upload && !editor.floor.walls.length && !editor.floor.anchors.length ? [0, 0] : roundedPoint(points_m[0]);
+      origin_m =
+        upload && !editor.floor.walls.length && !editor.floor.anchors.length ? [0, 0] : roundedPoint(points_m[0]);
       if (points_m.length === 2) editor.focusOn("#tool-options input");
     },
     draw(pen, pointer) {
@@ -101,13 +122,14 @@ export function slideTool(editor) {
     hint: () => "Drag the plan until it lies under the walls.",
     options: () => button("Done", () => editor.useTool()),
     reset: () => void (by_m = null),
-    grab: ({ point_m: from_m }) => editor.floor.plan && {
-      move: ({ point_m }) => (by_m = minus(point_m, from_m)),
-      drop() {
-        putPlan(editor, "Move the plan", slid(editor.floor.plan));
-        by_m = null;
+    grab: ({ point_m: from_m }) =>
+      editor.floor.plan && {
+        move: ({ point_m }) => (by_m = minus(point_m, from_m)),
+        drop() {
+          putPlan(editor, "Move the plan", slid(editor.floor.plan));
+          by_m = null;
+        },
       },
-    },
     draw(pen) {
       const picture = by_m && editor.canvas.pictureOf(editor.floor.plan);
       if (!picture) return;

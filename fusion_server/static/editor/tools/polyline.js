@@ -39,7 +39,10 @@ export function polyline(editor, done) {
   return {
     reset,
     takesDoubleClick: true,
-    hint: () => (drawn_m.length ? "Click the next corner, or type a length. Double-click or Enter ends the line; Alt turns snapping off." : null),
+    hint: () =>
+      drawn_m.length
+        ? "Click the next corner, or type a length. Double-click or Enter ends the line; Alt turns snapping off."
+        : null,
     tap: (pointer) => extend(snap(editor, pointer, { drawn_m }).point_m),
     key({ key }) {
       if (!drawn_m.length) return false;
@@ -47,7 +50,8 @@ export function polyline(editor, done) {
       else if (key === "Backspace" && typed) typed = typed.slice(0, -1);
       else if (key === "Backspace") drawn_m.pop();
       else if (key === "Enter" && typedEnd()) extend(typedEnd());
-      else if (key === "Enter" && typed) editor.say(`“${typed}” is not a length such as 4.5, or the pointer gives it no direction.`, true);
+      else if (key === "Enter" && typed)
+        editor.say(`“${typed}” is not a length such as 4.5, or the pointer gives it no direction.`, true);
       else if (key === "Enter") finish();
       else return false;
       return true;

@@ -3,7 +3,17 @@
 import { faded } from "../../map/palette.js";
 import { button } from "../form.js";
 import { Refused, setOutline } from "../site/building.js";
-import { areaOf, between, closed, depthIn, distance, isSamePoint, least, piecesOf, roundedPoint } from "../site/geometry.js";
+import {
+  areaOf,
+  between,
+  closed,
+  depthIn,
+  distance,
+  isSamePoint,
+  least,
+  piecesOf,
+  roundedPoint,
+} from "../site/geometry.js";
 import { drawHandle, drawSnap, drawTip, trace } from "../sketch.js";
 import { polyline } from "./polyline.js";
 import { snap } from "./snap.js";
@@ -20,10 +30,12 @@ export function shapeTool(editor) {
   /** An outline that follows from the walls can be edited too, and is then written down. */
   const rings = () => editor.outline_m?.map((ring_m) => ring_m.map(roundedPoint)) ?? [];
 
-  const put = (label, rings_m) => editor.edit(label, (values) => {
-    if (rings_m.some((ring_m) => ring_m.length < 3 || !areaOf(ring_m))) throw new Refused("An outline needs three corners that are not in line.");
-    setOutline(values, editor.floor.name, rings_m);
-  });
+  const put = (label, rings_m) =>
+    editor.edit(label, (values) => {
+      if (rings_m.some((ring_m) => ring_m.length < 3 || !areaOf(ring_m)))
+        throw new Refused("An outline needs three corners that are not in line.");
+      setOutline(values, editor.floor.name, rings_m);
+    });
 
   // A ring within the walls' outline is a void in it. Any other takes its place, as when the walls are traced.
   const line = polyline(editor, (line_m) => {
@@ -33,10 +45,15 @@ export function shapeTool(editor) {
   });
 
   /** Each is {point_m, ring, index, isNew}. One in the middle of a side makes a new corner. */
-  const handles = () => rings().flatMap((ring_m, ring) => piecesOf(closed(ring_m)).flatMap((side, index) => [
-    { point_m: side[0], ring, index, isNew: false },
-    ...(distance(...side) * editor.canvas.view.scale > LEAST_SPLIT_PX ? [{ point_m: between(...side, 0.5), ring, index: index + 1, isNew: true }] : []),
-  ]));
+  const handles = () =>
+    rings().flatMap((ring_m, ring) =>
+      piecesOf(closed(ring_m)).flatMap((side, index) => [
+        { point_m: side[0], ring, index, isNew: false },
+        ...(distance(...side) * editor.canvas.view.scale > LEAST_SPLIT_PX
+          ? [{ point_m: between(...side, 0.5), ring, index: index + 1, isNew: true }]
+          : []),
+      ]),
+    );
 
   return {
     ...line,
@@ -46,7 +63,11 @@ export function shapeTool(editor) {
     hint: () => line.hint() ?? "Click round the floor’s edge or a void in it, or drag a corner.",
     options() {
       const rings_m = editor.floor.outline_m ?? [];
-      return rings_m.map((_, ring) => button(rings_m.length > 1 ? `Remove ring ${ring + 1}` : "Remove the outline", () => put("Remove an outline", rings_m.toSpliced(ring, 1))));
+      return rings_m.map((_, ring) =>
+        button(rings_m.length > 1 ? `Remove ring ${ring + 1}` : "Remove the outline", () =>
+          put("Remove an outline", rings_m.toSpliced(ring, 1)),
+        ),
+      );
     },
     reset() {
       preview = null;
@@ -57,7 +78,13 @@ export function shapeTool(editor) {
       if (!held) return null;
       function aim(pointer) {
         const [snapped, rings_m] = [snap(editor, pointer, { moving_m: held.point_m }), rings()];
-        return { snapped, rings_m: rings_m.with(held.ring, withoutRepeats(rings_m[held.ring].toSpliced(held.index, held.isNew ? 0 : 1, snapped.point_m))) };
+        return {
+          snapped,
+          rings_m: rings_m.with(
+            held.ring,
+            withoutRepeats(rings_m[held.ring].toSpliced(held.index, held.isNew ? 0 : 1, snapped.point_m)),
+          ),
+        };
       }
       return {
         move: (pointer) => (preview = aim(pointer)),

@@ -12,7 +12,11 @@ const targets = new WeakMap();
 function targetsOf({ floor, floors, values: { area } }) {
   if (!targets.has(floor)) {
     const walls = floor.walls.length ? floor.walls : (floors[floors.indexOf(floor) - 1]?.walls ?? []);
-    const lines_m = [...walls.map(cornersOf), ...floor.zones.map((zone) => closed(zone.polygon_m)), ...(floor.outline_m ?? []).map(closed)];
+    const lines_m = [
+      ...walls.map(cornersOf),
+      ...floor.zones.map((zone) => closed(zone.polygon_m)),
+      ...(floor.outline_m ?? []).map(closed),
+    ];
     const corners_m = [...lines_m.flat(), ...floor.stairs.flatMap(cornersOf)];
     if (!floor.plan) corners_m.push(area.min_m.slice(0, 2), area.max_m.slice(0, 2));
     targets.set(floor, { corners_m, pieces_m: lines_m.flatMap(piecesOf) });
@@ -34,11 +38,16 @@ export function snap(editor, pointer, { drawn_m = [], moving_m = null } = {}) {
   if (corner_m) return { point_m: [...corner_m], guides_m: [], isOnSomething: true };
 
   const inLine = align(pointer, others_m, drawn_m.at(-1));
-  const piece_m = least(pieces_m, (each) => (each.every(isStill) ? distance(nearestOn(each, point_m), point_m) : Infinity), reach_m);
+  const piece_m = least(
+    pieces_m,
+    (each) => (each.every(isStill) ? distance(nearestOn(each, point_m), point_m) : Infinity),
+    reach_m,
+  );
   if (!piece_m) return inLine;
   for (const guide_m of inLine.guides_m) {
     const met_m = meeting(piece_m, guide_m, guide_m[0] === inLine.point_m[0] ? [0, 1] : [1, 0]);
-    if (met_m && distance(met_m, point_m) < 2 * reach_m) return { point_m: roundedPoint(met_m), guides_m: [guide_m], isOnSomething: true };
+    if (met_m && distance(met_m, point_m) < 2 * reach_m)
+      return { point_m: roundedPoint(met_m), guides_m: [guide_m], isOnSomething: true };
   }
   return { point_m: roundedPoint(nearestOn(piece_m, inLine.point_m)), guides_m: [], isOnSomething: true };
 }
@@ -52,6 +61,8 @@ export function align({ point_m, reach_m, isFree }, others_m, first_m) {
     if (first_m && off_m(first_m) < reach_m) return first_m;
     return least(others_m, (other_m) => (off_m(other_m) < reach_m * 0.6 ? distance(other_m, point_m) : Infinity));
   });
-  const aligned_m = roundedPoint(point_m.map((value_m) => Math.round(value_m / step_m) * step_m)).map((round_m, axis) => guides_m[axis]?.[axis] ?? round_m);
+  const aligned_m = roundedPoint(point_m.map((value_m) => Math.round(value_m / step_m) * step_m)).map(
+    (round_m, axis) => guides_m[axis]?.[axis] ?? round_m,
+  );
   return { point_m: aligned_m, guides_m: guides_m.filter(Boolean), isOnSomething: false };
 }

@@ -10,7 +10,10 @@ import { drawSnap, drawTip, trace } from "../sketch.js";
 import { polyline } from "./polyline.js";
 import { snap } from "./snap.js";
 
-export const MATERIAL_CHOICES = ["plasterboard", "brick", "concrete", "glass", "wood", "metal"].map((name) => [name, capitalised(name)]);
+export const MATERIAL_CHOICES = ["plasterboard", "brick", "concrete", "glass", "wood", "metal"].map((name) => [
+  name,
+  capitalised(name),
+]);
 
 let material = "plasterboard";
 
@@ -21,7 +24,8 @@ function materialField(editor) {
   });
 }
 
-const build = (editor, line_m, options) => editor.edit("Draw walls", (values) => addWalls(values, editor.floor, line_m, material, options));
+const build = (editor, line_m, options) =>
+  editor.edit("Draw walls", (values) => addWalls(values, editor.floor, line_m, material, options));
 
 export function wallTool(editor) {
   const line = polyline(editor, (line_m) => build(editor, line_m));
@@ -47,7 +51,10 @@ export function roomTool(editor) {
     label: "Room",
     shortcut: "r",
     icon: "M3.5 4.5h13v11h-13z",
-    hint: () => (first_m ? "Click the opposite corner. A wall that is there already is not doubled." : "Click one corner of a room of four walls."),
+    hint: () =>
+      first_m
+        ? "Click the opposite corner. A wall that is there already is not doubled."
+        : "Click one corner of a room of four walls.",
     options: () => materialField(editor),
     reset,
     tap(pointer) {
@@ -60,7 +67,11 @@ export function roomTool(editor) {
       const snapped = snap(editor, pointer);
       if (first_m) {
         trace(pen, [outline(snapped.point_m)], faded(pen.palette.chosen, 0.06), pen.palette.chosen, 3);
-        drawTip(pen, minus(snapped.point_m, first_m).map(Math.abs).map(metres).join(" × "), between(first_m, snapped.point_m, 0.5));
+        drawTip(
+          pen,
+          minus(snapped.point_m, first_m).map(Math.abs).map(metres).join(" × "),
+          between(first_m, snapped.point_m, 0.5),
+        );
       }
       drawSnap(pen, snapped);
     },
@@ -94,10 +105,16 @@ export function doorTool(editor) {
 }
 
 export function stairsTool(editor) {
-  const line = polyline(editor, (line_m) => editor.edit("Draw stairs", (values) => {
-    if (editor.floor === editor.floors.at(-1)) throw new Refused("Stairs are drawn on the floor at their foot, and no floor is above this one.");
-    (values.stairs ??= []).push({ ...onFloor(editor.floor), line_m: line_m.length > 1 ? line_m : [line_m[0], [...line_m[0]]] });
-  }));
+  const line = polyline(editor, (line_m) =>
+    editor.edit("Draw stairs", (values) => {
+      if (editor.floor === editor.floors.at(-1))
+        throw new Refused("Stairs are drawn on the floor at their foot, and no floor is above this one.");
+      (values.stairs ??= []).push({
+        ...onFloor(editor.floor),
+        line_m: line_m.length > 1 ? line_m : [line_m[0], [...line_m[0]]],
+      });
+    }),
+  );
   return {
     ...line,
     label: "Stairs",

@@ -28,10 +28,15 @@ export function worldGroup(editor) {
   const { world } = editor.values;
   return group(
     "In the world",
-    note(world ? `The origin is at ${world.latitude_deg.toFixed(7)}, ${world.longitude_deg.toFixed(7)}, and +x points ${world.x_bearing_deg.toFixed(2)}° from north.` : "Place the site, and positions gain a latitude and a longitude."),
+    note(
+      world
+        ? `The origin is at ${world.latitude_deg.toFixed(7)}, ${world.longitude_deg.toFixed(7)}, and +x points ${world.x_bearing_deg.toFixed(2)}° from north.`
+        : "Place the site, and positions gain a latitude and a longitude.",
+    ),
     line(
       button("Place from two points", () => editor.useTool(worldTool(editor))),
-      world && button("Remove the place", () => editor.edit("Remove the site’s place", (values) => delete values.world)),
+      world &&
+        button("Remove the place", () => editor.edit("Remove the site’s place", (values) => delete values.world)),
     ),
   );
 }
@@ -41,7 +46,9 @@ function worldTool(editor) {
   const points = [];
 
   async function apply() {
-    const world = await editor.call("editor/world", { json: { points: points.map(({ point_m, place }) => ({ point_m, ...place })) } });
+    const world = await editor.call("editor/world", {
+      json: { points: points.map(({ point_m, place }) => ({ point_m, ...place })) },
+    });
     editor.say(null);
     editor.edit("Place the site in the world", (values) => (values.world = world));
     editor.useTool();
@@ -53,21 +60,38 @@ function worldTool(editor) {
       editor.refresh();
     };
     function take(text) {
-      if (!placeIn(text)) editor.say(`“${text}” is not a latitude and a longitude, such as 52.516275, 13.377704.`, true);
+      if (!placeIn(text))
+        editor.say(`“${text}” is not a latitude and a longitude, such as 52.516275, 13.377704.`, true);
       change({ text, place: placeIn(text) });
     }
-    const axisField = (label, axis) => numberField(label, point.point_m[axis], (value_m) => change({ point_m: point.point_m.with(axis, value_m) }));
-    return group(NAMES[index], textField("Latitude, longitude", point.text, take, { id: `place-${index}`, placeholder: "52.516275, 13.377704" }), line(axisField("x, m", 0), axisField("y, m", 1)));
+    const axisField = (label, axis) =>
+      numberField(label, point.point_m[axis], (value_m) => change({ point_m: point.point_m.with(axis, value_m) }));
+    return group(
+      NAMES[index],
+      textField("Latitude, longitude", point.text, take, { id: `place-${index}`, placeholder: "52.516275, 13.377704" }),
+      line(axisField("x, m", 0), axisField("y, m", 1)),
+    );
   }
 
   return {
-    hint: () => ["Click a point that you can find on a map, such as a corner of the building.", "Click a second point, far from the first.", "Paste each point’s latitude and longitude from the map."][points.length],
+    hint: () =>
+      [
+        "Click a point that you can find on a map, such as a corner of the building.",
+        "Click a second point, far from the first.",
+        "Paste each point’s latitude and longitude from the map.",
+      ][points.length],
     panel: () => [
       points.map(fields),
       group(
         points.length ? null : "In the world",
         points.length < 2 && note("Click two points that are far apart, and give the latitude and longitude of each."),
-        line(button("Cancel", () => editor.useTool()), button("Place the site", () => editor.attempt(apply), { kind: "primary", disabled: points.length < 2 || points.some(({ place }) => !place) })),
+        line(
+          button("Cancel", () => editor.useTool()),
+          button("Place the site", () => editor.attempt(apply), {
+            kind: "primary",
+            disabled: points.length < 2 || points.some(({ place }) => !place),
+          }),
+        ),
       ),
     ],
     reset: () => points.splice(0).length > 0,

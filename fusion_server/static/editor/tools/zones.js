@@ -16,8 +16,16 @@ function addZones(editor, outlines_m) {
   const isAdded = editor.edit(outlines_m.length > 1 ? "Make zones of all rooms" : "Add a zone", (values) => {
     values.zones ??= [];
     for (const polygon_m of outlines_m) {
-      if (polygon_m.length < 3 || !areaOf(polygon_m)) throw new Refused("A zone needs three corners that are not in line.");
-      values.zones.push({ name: freeName("Room ", values.zones.map(({ name }) => name)), ...onFloor(editor.floor), polygon_m });
+      if (polygon_m.length < 3 || !areaOf(polygon_m))
+        throw new Refused("A zone needs three corners that are not in line.");
+      values.zones.push({
+        name: freeName(
+          "Room ",
+          values.zones.map(({ name }) => name),
+        ),
+        ...onFloor(editor.floor),
+        polygon_m,
+      });
     }
   });
   if (isAdded && outlines_m.length === 1) offerName(editor, editor.values.zones.length - 1);
@@ -35,10 +43,17 @@ export function zoneTool(editor) {
   let foundFor = [];
 
   function search() {
-    const { floor, values: { area, walls } } = editor;
+    const {
+      floor,
+      values: { area, walls },
+    } = editor;
     const question = [walls, area, floor.name, door_m];
     if (question.some((each, index) => each !== foundFor[index])) {
-      const json = { lines_m: floor.walls.map(({ line_m }) => line_m), box_m: [area.min_m.slice(0, 2), area.max_m.slice(0, 2)], door_m };
+      const json = {
+        lines_m: floor.walls.map(({ line_m }) => line_m),
+        box_m: [area.min_m.slice(0, 2), area.max_m.slice(0, 2)],
+        door_m,
+      };
       const own = { rooms: [] };
       own.answer = editor.attempt(async () => (own.rooms = await editor.call("editor/rooms", { json })));
       [found, foundFor] = [own, question];
@@ -46,11 +61,17 @@ export function zoneTool(editor) {
     return found;
   }
 
-  const roomAt = (rooms, point_m) => least(rooms.filter(({ polygon_m }) => holds(polygon_m, point_m)), ({ polygon_m }) => areaOf(polygon_m));
+  const roomAt = (rooms, point_m) =>
+    least(
+      rooms.filter(({ polygon_m }) => holds(polygon_m, point_m)),
+      ({ polygon_m }) => areaOf(polygon_m),
+    );
 
   function zoneOf({ polygon_m }) {
     const point_m = pointWithin(polygon_m);
-    return editor.floor.zones.find((zone) => holds(zone.polygon_m, point_m) && Math.abs(areaOf(zone.polygon_m) / areaOf(polygon_m) - 1) < SAME_SIZE);
+    return editor.floor.zones.find(
+      (zone) => holds(zone.polygon_m, point_m) && Math.abs(areaOf(zone.polygon_m) / areaOf(polygon_m) - 1) < SAME_SIZE,
+    );
   }
 
   function setDoor(given_m) {
@@ -62,12 +83,23 @@ export function zoneTool(editor) {
     label: "Zone",
     shortcut: "z",
     icon: "M3.5 4.5h13v11h-13zM3.5 11 10 4.5M6 15.5 16.5 5m-4 10.5 4-4",
-    hint: () => (editor.floor.walls.length ? "Click a room, and type its name." : "This floor has no walls yet. Draw some, or use Outline."),
+    hint: () =>
+      editor.floor.walls.length
+        ? "Click a room, and type its name."
+        : "This floor has no walls yet. Draw some, or use Outline.",
     options() {
       const left = search().rooms.filter((room) => room.walled && !zoneOf(room));
       return [
         numberField("Widest door, m", door_m, setDoor, { above: 0 }),
-        button(`Make zones of all rooms (${left.length})`, () => addZones(editor, left.map(({ polygon_m }) => polygon_m)), { disabled: !left.length }),
+        button(
+          `Make zones of all rooms (${left.length})`,
+          () =>
+            addZones(
+              editor,
+              left.map(({ polygon_m }) => polygon_m),
+            ),
+          { disabled: !left.length },
+        ),
       ];
     },
     async tap({ point_m }) {
@@ -95,7 +127,9 @@ function pointWithin(polygon_m) {
 }
 
 export function outlineTool(editor) {
-  const line = polyline(editor, (line_m) => addZones(editor, [isSamePoint(line_m[0], line_m.at(-1)) ? line_m.slice(0, -1) : line_m]));
+  const line = polyline(editor, (line_m) =>
+    addZones(editor, [isSamePoint(line_m[0], line_m.at(-1)) ? line_m.slice(0, -1) : line_m]),
+  );
   return {
     ...line,
     label: "Outline",
