@@ -121,6 +121,10 @@ class Learned:
         errors = {
             key: float(f"{value:.3g}") for key, value in self.error_model if value != getattr(site.error_model, key)
         }
+        if errors and self.accuracy_m:
+            # The smaller errors would narrow the radii, and a site file has no key for the error that all share.
+            own_share = 1 - np.pi / 2 * (self.shared_error_m / self.accuracy_m) ** 2
+            errors["radius_scale"] = max(site.error_model.radius_scale, round(max(own_share, 0.25) ** -0.5, 2))
         return site.changed(anchors=anchors, error_model=site.error_model.model_copy(update=errors))
 
     def _terms(self, anchor_id: str) -> tuple[float, float, float, float]:

@@ -47,7 +47,7 @@ class Adjustment:
         The tags' priors lie `tag_residual_m` (fix, xyz) from them, with precisions of the same shape.
         """
         seen, self._free, self._tags = at.seen, priors.scale > 0, at.tags_m.size
-        self.unknowns = self._tags + np.count_nonzero(self._free)
+        self.unknowns = self._tags + int(self._free.sum())
         #: The link and the column of `Sightings.values` (row,) of each measurement. These rows come first.
         self.link, part = np.nonzero(np.isfinite(seen.values))
         anchor, number = seen.anchor[self.link], self._tags + self._free.cumsum().reshape(-1, TERMS) - 1

@@ -19,6 +19,8 @@ from crossfix.survey.sightings import expected, residuals, seen_from, sightings_
 
 #: With fewer points nothing can be checked on points left out.
 MIN_POINTS = 3
+#: So many held-out groups judge a fit well enough, and further folds would only add time.
+ENOUGH_GROUPS = 400
 #: A fit is kept if it lowers the held-out loss by this share, and by this many standard errors over the groups.
 MIN_GAIN = 0.02
 MIN_STANDARD_ERRORS = 1.5
@@ -64,12 +66,13 @@ class HeldOut:
 
     @staticmethod
     def start(fit: FittedSite, survey: Survey) -> "HeldOut":
-        """Deal a survey into folds."""
+        """Deal a survey into folds. Of a large one, only the first few are held out."""
         fold = deal(np.arange(survey.group.max() + 1), FOLDS)
-        folds = [
-            (survey.sample[fold[survey.sample.group] == index], survey[fold[survey.group] != index])
-            for index in np.unique(fold[survey.sample.group])
-        ]
+        own, folds = fold[survey.sample.group], []
+        for index in np.unique(own):
+            folds.append((survey.sample[own == index], survey[fold[survey.group] != index]))
+            if len(np.unique(survey.sample.group[own <= index])) >= ENOUGH_GROUPS:
+                break
         return HeldOut(survey, folds, [fit] * len(folds), lambda: fit)
 
     def after(self, step: Step) -> "HeldOut":

@@ -18,6 +18,8 @@ FIXES_PER_PLACE = 2
 #: More reports than this add time and no accuracy, unless there are many anchors.
 MAX_ROWS = 20_000
 ROWS_PER_ANCHOR = 1500
+#: This bounds the time and memory of a very large site.
+MAX_SITE_ROWS = 90_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Survey:
     def sample(self) -> Self:
         """As many of the fixes as a fit needs."""
         anchors = len(np.unique(self.joined.reports.anchor))
-        return self[thinned(self.joined, self.group, max(MAX_ROWS, ROWS_PER_ANCHOR * anchors))]
+        return self[thinned(self.joined, self.group, min(max(MAX_ROWS, ROWS_PER_ANCHOR * anchors), MAX_SITE_ROWS))]
 
     @cached_property
     def weight(self) -> np.ndarray:

@@ -55,7 +55,7 @@ def judge(plain: Guess, full: Guess, priors: Priors, *, held: bool) -> Verdict:
             for model in {plain.model, full.model}:
                 gain[out] += sign * replace(part, model=model).relocated().disagreement / len({plain.model, full.model})
     spare = np.bincount(square, full.weight * (np.bincount(full.at.seen.fix, full.at.seen.dimensions) - 2))
-    gain = np.bincount(square, full.weight * gain)
-    mean = float(gain.sum() / spare.sum())
-    error = float(np.linalg.norm(gain - mean * spare) / spare.sum() * np.sqrt(count / (count - 1)))
+    total = np.bincount(square, full.weight * gain)
+    mean = float(total.sum() / spare.sum())
+    error = float(np.linalg.norm(total - mean * spare) / spare.sum() * np.sqrt(count / (count - 1)))
     return Verdict(mean, error, count, mean > max(STANDARD_ERRORS * error, MIN_GAIN) / (1 + held))

@@ -15,6 +15,9 @@ from crossfix.shared.site import Anchor, load_site
 from crossfix.survey.calibration.calibrate import calibrate
 from crossfix.survey.calibration.held_out import FittedSite
 from crossfix.survey.calibration.site_file import write_site
+from crossfix.survey.diagnosis.diagnose import Diagnosis
+from crossfix.survey.diagnosis.findings import Finding, mended
+from crossfix.survey.diagnosis.traffic import Traffic
 from crossfix.survey.edits import pose_keys, with_anchors
 from tests.helpers import ROOM_TOML, run_crossfix
 from tests.models.paper_helpers import invoke
@@ -155,6 +158,30 @@ def test_swapped_ids_are_swapped_back(room):
     site = calibrate(room, with_ids_swapped(joined, 0, 1)).fit.site
     assert site.positions_m.tolist() == room.positions_m[[1, 0, 2, 3]].tolist()
     assert each(site, "yaw_deg").tolist() == [135, 45, -135, -45]
+
+
+def test_a_far_move_is_named():
+    real = with_anchors(HALL, {4: {"position_m": (6.6, 0, 2)}})
+    stages = []
+    calibration = calibrate(HALL, measured(real, scattered(HALL, 60), range_m=0.05), progress=stages.append)
+    assert calibration.fit.site.positions_m[4, 0] == pytest.approx(6.6, abs=0.08)
+    assert any("'a5'" in finding.message and "0.6 m" in finding.message for finding in calibration.findings)
+    assert "Trying: position" in stages
+
+
+@pytest.mark.parametrize("truth", [True, False])
+def test_a_mend_that_makes_the_anchors_agree_worse_is_dropped(room, truth, monkeypatch):
+    false = Finding("a1", "anchor 'a1' is turned", "", {"a1": {"yaw_deg": 100}})
+    true = Finding("a3", "anchor 'a3' is turned", "", {"a3": {"yaw_deg": -45}})
+
+    def misled(site, joined):
+        return Diagnosis([false, true], [], Traffic.of(mended(site, [false, true]), joined))
+
+    monkeypatch.setattr("crossfix.survey.calibration.calibrate.diagnose", misled)
+    joined = measured(turned(room, [0, 0, 90, 0]), scattered(room, 40), azimuth_deg=1, elevation_deg=1)
+    calibration = calibrate(room, joined if truth else altered(joined, truth_m=np.nan))
+    assert calibration.findings == [true]
+    assert each(calibration.fit.site, "yaw_deg") == pytest.approx([45, 135, -45, -45], abs=1)
 
 
 def test_a_slight_misreading_of_per_axis_angles_is_found(room):
