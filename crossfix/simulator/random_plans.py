@@ -81,7 +81,7 @@ def joined_shape(blocks: list[BuildingBlock]) -> shapely.Geometry:
 def blocks_of(rng: np.random.Generator, kind: str, size_m: np.ndarray, floors: int) -> list[BuildingBlock]:
     """Return a main block, whose corner at the origin is whole, and those that adjoin it or stand nearby."""
     layout, blocks, (length_m, depth_m) = pick(rng, LAYOUTS[kind]), [BuildingBlock(size_m, floors)], size_m
-    lower = rng.integers(1, floors + 1) if kind == "building" else 1
+    lower = int(rng.integers(1, floors + 1)) if kind == "building" else 1
 
     def add(size_m: list[float], origin_m: tuple[float, float], angle_deg: float) -> None:
         blocks.append(BuildingBlock(np.array(size_m), lower, origin_m, angle_deg, joined_shape(blocks)))

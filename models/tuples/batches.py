@@ -78,7 +78,8 @@ class TrainingBatch(NamedTuple):
 
 def atlas_of(sites: Sequence[SiteTables]) -> Tables:
     """Number the anchors of some sites one after another. Sites without walls share the first losses, of zeros."""
-    anchors, losses_db, lines = [], [np.zeros(LAYERS * SQUARES**2, np.uint8)], []
+    anchors, losses_db = [], [np.zeros(LAYERS * SQUARES**2, np.uint8)]
+    lines: list[np.ndarray] = []
     for each in sites:
         tables = each.combination
         anchors.append(tables["anchors"].copy())

@@ -159,8 +159,9 @@ class Combination(nn.Module):
         pooled = (links.by_slot(hidden) * links.share).sum(1)
         doubt = self._doubt(links, pooled, position_m, covariance.detach(), start, steady)
         floor, floor_chance = start.floor.split(1)
-        steps = {"first_aim": first_aim, "places": found, "place_scores": scores, "passes_m": passes_m}
-        return Solution(position_m, floor=floor, floor_chance=floor_chance, **doubt._asdict(), **steps)
+        covariance_m2, with_height_m2, radius95_m, outside_logit, lines = doubt
+        answer = position_m, covariance_m2, with_height_m2, radius95_m, floor, floor_chance, outside_logit
+        return Solution(*answer, first_aim, found, scores, passes_m, lines)
 
     def _choose(self, links: FixLinks, aim: Aim, character: Tensor) -> tuple[TrialPlaces, Tensor, Start]:
         """Score the places by how the links fit each, and choose among them."""

@@ -41,7 +41,9 @@ _PARTNERS, _MULTIPLES = torch.tensor([0, 3, 4, 1, 2, 7, 8, 5, 6]), np.array([0, 
 _COSINES = np.array([[0, 0, 1, 1, 0, 0, 0], [1, 0, 0, 0, 0, 0, 0], [0, 0, 1, -1, 0, 0, 0], [-3, 0, 0, 0, 4, 0, 0]])
 _SINES = np.array([[0, 0, 0, 0, 0, 0, 0], [0, 1, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 0, 2], [0, 3, 0, 0, 0, -4, 0]])
 #: From those powers: what each shape keeps of itself, and then what it takes of its partner.
-_MIXING = as_tensor(np.vstack([_COSINES[abs(_MULTIPLES)], np.sign(_MULTIPLES)[:, None] * _SINES[abs(_MULTIPLES)]]))
+_MIXING = as_tensor(
+    np.vstack([_COSINES[np.abs(_MULTIPLES)], np.sign(_MULTIPLES)[:, None] * _SINES[np.abs(_MULTIPLES)]])
+)
 _SWAP, _MINUS_J = torch.tensor([1, 0]), as_tensor([1, -1]).view(2, 1, 1, 1)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from itertools import count, islice
 from pathlib import Path
 
@@ -25,6 +26,9 @@ WEIGHT_DECAY = 0.03
 #: For each round of training: its share of the steps, its highest learning rate, and how much of that rate's fall it
 #: goes through. The long round stops at nearly half its rate, and the short one settles the weights.
 ROUNDS = ((16 / 19, 3e-3, 0.64), (3 / 19, 1.1e-3, 1.0))
+#: The result is the mean of the last weights and those after this share of the steps. The last alone are fitted so
+#: closely to the simulator that they do worse on measured IQ.
+AVERAGED_WITH = 14 / 19
 LINKS_PER_BATCH = 2560
 #: The share of fixes whose scene's traits the network is told, as its anchors' code. So a code has a meaning before
 #: any survey, and a survey only has to find it.
@@ -77,6 +81,7 @@ def kept_shard(number: int, folder: Path) -> Shard:
 def pretrain(network: Network, shards: list[Shard], steps: int, save: Callable[[Network], None]) -> None:
     """Train a network, and `save` it now and then."""
     rng, recent, counter = np.random.default_rng(0), [], count(1)
+    earlier: dict[str, Tensor] = {}
     pool = [(atlas, batch) for atlas, found in shards for batch in found]
 
     def step_losses() -> Iterator[Tensor]:
@@ -92,7 +97,10 @@ def pretrain(network: Network, shards: list[Shard], steps: int, save: Callable[[
             log.info("step %d of %d: loss %.4f", done, steps, np.nanmean(recent))
             recent.clear()
             save(network)
+        if done == round(AVERAGED_WITH * steps):
+            earlier.update(deepcopy(network.state_dict()))
 
     for share, rate, fall in ROUNDS:
         taken = round(share * steps)
         fit(network, islice(step_losses(), taken), round(taken / fall), rate, WEIGHT_DECAY, tick)
+    network.load_state_dict({name: (last + earlier[name]) / 2 for name, last in network.state_dict().items()})

@@ -1,6 +1,7 @@
 """The engines, by name."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from crossfix.locating.engine import Engine, NeuralEngine
@@ -59,4 +60,9 @@ def bundle_engine(site: Site, bundle: Bundle) -> NeuralEngine:
     from crossfix.locating.engines.stored_tuples import StoredTuplesEngine
     from crossfix.locating.tuples.engine import TuplesEngine
 
-    return {1: SiteBoundEngine, 2: StoredTuplesEngine, 3: TuplesEngine}[bundle.manifest.format_version](site, bundle)
+    engines: dict[int, Callable[[Site, Bundle], NeuralEngine]] = {
+        1: SiteBoundEngine,
+        2: StoredTuplesEngine,
+        3: TuplesEngine,
+    }
+    return engines[bundle.manifest.format_version](site, bundle)
