@@ -129,7 +129,8 @@ def random_places_m(
     places_m[odd, 2] = building.levels_m[floor] + np.where(rng.random(len(odd)) < 0.6, dropped_m, anyhow_m)
 
     outside, outline = np.flatnonzero(rng.random(count) < outside_share), building.outlines[building.ground_floor]
-    places_m[outside, 2] = rng.uniform(*building.tag_heights_m[building.ground_floor], size=len(outside))
+    low_m, high_m = building.tag_heights_m[building.ground_floor]
+    places_m[outside, 2] = rng.uniform(low_m, high_m, len(outside))
     start_m, end_m = flat(outline.edges_m).T
     while len(outside):
         edge = rng.choice(len(start_m), len(outside), p=np.abs(end_m - start_m) / np.abs(end_m - start_m).sum())

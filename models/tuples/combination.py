@@ -10,6 +10,7 @@
 The axes of tensors are as in `links`. Constants that are not named only bring a feature to about -1 to 1.
 """
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple, cast
 
@@ -162,6 +163,11 @@ class Combination(nn.Module):
         covariance_m2, with_height_m2, radius95_m, outside_logit, lines = doubt
         answer = position_m, covariance_m2, with_height_m2, radius95_m, floor, floor_chance, outside_logit
         return Solution(*answer, first_aim, found, scores, passes_m, lines)
+
+    @torch.no_grad()
+    def widen_radius(self, factor: float) -> None:
+        """Multiply every radius by a factor. The last layer's fourth output is half of its logarithm."""
+        self.doubt_second.bias[3] += math.log(factor) / 2
 
     def _choose(self, links: FixLinks, aim: Aim, character: Tensor) -> tuple[TrialPlaces, Tensor, Start]:
         """Score the places by how the links fit each, and choose among them."""

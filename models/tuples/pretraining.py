@@ -29,6 +29,8 @@ ROUNDS = ((16 / 19, 3e-3, 0.64), (3 / 19, 1.1e-3, 1.0))
 #: The result is the mean of the last weights and those after this share of the steps. The last alone are fitted so
 #: closely to the simulator that they do worse on measured IQ.
 AVERAGED_WITH = 14 / 19
+#: The radius that training learns holds too few of the simulated tags that lie on the floor, so it is widened by this.
+RADIUS_FACTOR = 1.15
 LINKS_PER_BATCH = 2560
 #: The share of fixes whose scene's traits the network is told, as its anchors' code. So a code has a meaning before
 #: any survey, and a survey only has to find it.
@@ -104,3 +106,4 @@ def pretrain(network: Network, shards: list[Shard], steps: int, save: Callable[[
         taken = round(share * steps)
         fit(network, islice(step_losses(), taken), round(taken / fall), rate, WEIGHT_DECAY, tick)
     network.load_state_dict({name: (last + earlier[name]) / 2 for name, last in network.state_dict().items()})
+    network.combination.widen_radius(RADIUS_FACTOR)
