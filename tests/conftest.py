@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import is_hypothesis_test, settings
 
 from crossfix.shared.site import load_site
 from crossfix.simulator import channel, conditions
@@ -22,13 +22,13 @@ settings.register_profile("long", settings.get_profile("seeded"), max_examples=1
 settings.load_profile("seeded")
 
 #: A test is `slow` if it starts servers or a browser, or fuzzes, trains, exports or fits a site.
-SLOW_FIXTURES = {"lab", "postgres", "browser", "driver"}
+SLOW_FIXTURES = {"lab", "postgres", "browser", "driver", "depot", "clinic"}
 SLOW_FOLDERS = ("tests/fuzz", "tests/models", "tests/released", "tests/survey/*")
 
 
 def pytest_itemcollected(item):
     in_folder = any(folder.match(pattern) for folder in item.path.parents for pattern in SLOW_FOLDERS)
-    if SLOW_FIXTURES.intersection(item.fixturenames) or in_folder:
+    if in_folder or SLOW_FIXTURES.intersection(item.fixturenames) or is_hypothesis_test(item.obj):
         item.add_marker(pytest.mark.slow)
 
 

@@ -41,6 +41,7 @@ def test_the_readmes_next_commands_run_without_torch(tmp_path):
     assert 'pip install ".[train]"' in run("train", "crossfix/demo_site/site.toml", "--out", "bundle").stderr
 
 
+@pytest.mark.slow
 def test_the_site_file_and_the_python_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("site.toml").write_text(blocks("docs/reference/site-file.md", "toml")[0])
@@ -79,6 +80,7 @@ def test_the_command_reference_is_current():
     assert "| `--out RECORDING` | Where to write: .parquet, .csv or .jsonl. | required |" in page
 
 
+@pytest.mark.slow
 def test_bench_counts_every_packet():
     result = run_crossfix("bench", "--tags", 4, "--duration-s", 2, "--reports")
     assert "40 a second, 0 missing" in result.stdout, result

@@ -11,6 +11,8 @@ from crossfix.files.recording import write_recording
 from crossfix.shared.errors import InputError
 from tests.helpers import ROOM_TOML, plane_waves
 
+pytestmark = pytest.mark.slow
+
 COMMANDS = {
     "simulate": "simulate site.toml --duration-s 0.2 --out",
     "locate": "locate site.toml survey-2.parquet --out",

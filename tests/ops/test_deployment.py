@@ -24,6 +24,8 @@ from tests.helpers import plane_waves, report_messages, run_crossfix
 from tests.live import needs_mosquitto, wait_for
 from tests.ops.stack import Stack, deployed_stack, problem_of, unit_arguments
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 COMPOSE = shutil.which("docker-compose")
 

@@ -23,6 +23,8 @@ from tests.fusion_server.rest import Served
 from tests.helpers import plane_waves
 from tests.live import wait_for
 
+pytestmark = pytest.mark.slow
+
 ENTERS = {"name": "in", "when": "enters", "zone": "west"}
 RULES = [ENTERS, {"name": "long", "when": "stays", "zone": "west", "for_s": 400, "kind": "pump"}]
 

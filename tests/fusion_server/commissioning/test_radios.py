@@ -11,6 +11,8 @@ from crossfix.shared.transport.drops import Drops
 from tests.helpers import plane_waves, report_messages
 from tests.shipping import Shipping
 
+pytestmark = pytest.mark.slow
+
 HERE = [2.0, 4.0, 1.1]
 
 

@@ -11,6 +11,8 @@ from tests.fusion_server.history.test_visits import INF, stays, stored_visits
 from tests.fusion_server.rest import ZONES, Served
 from tests.live import wait_for
 
+pytestmark = pytest.mark.slow
+
 WEST, EAST = (2, 3), (6, 3)
 TWO_DAYS_S = 2 * 86_400
 

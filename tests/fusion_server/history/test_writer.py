@@ -22,6 +22,8 @@ from tests.fusion_server.history.rows import hear, sample, stored_tags
 from tests.helpers import plane_waves
 from tests.live import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def walk(bus, points_m, first_sequence=0):
     for sequence, point_m in enumerate(points_m, first_sequence):

@@ -57,6 +57,7 @@ def error_m(bus, room, seed):
 
 
 @pytest.mark.parametrize("model", [None, BUILTIN], ids=["likelihood", "builtin"])
+@pytest.mark.slow
 def test_the_error_falls_and_stays_low_until_a_reset(room, tmp_path, model):
     (site_file := tmp_path / "site.toml").write_text(TAPED_TOML)
     with running(site_file, model) as (bus, client):

@@ -14,6 +14,8 @@ from crossfix.survey.evaluation import located
 from tests.locating.walks import HOUSE, error_m, standing, through
 from tests.sightings import altered, measured, site_of
 
+pytestmark = pytest.mark.slow
+
 OFFICE = site_of([(2, 2, 2), (15, 1, 2), (29, 3, 2), (28, 19, 2), (16, 18, 2), (1, 17, 2)], max_m=(30, 20, 3))
 LAP_M = through((4, 5), (26, 5), (26, 15), (4, 15), (4, 5))
 
