@@ -11,7 +11,7 @@ from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.locating.likelihood.prior import Occupancy, Prior
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
-from crossfix.survey.calibration.survey import Survey
+from crossfix.survey.calibration.survey import MAX_ROWS, Survey
 from crossfix.survey.folds import FOLDS, deal
 from crossfix.survey.radius import radius_factor
 from crossfix.survey.score import Score, horizontal_error_m, score
@@ -19,8 +19,8 @@ from crossfix.survey.sightings import expected, residuals, seen_from, sightings_
 
 #: With fewer points nothing can be checked on points left out.
 MIN_POINTS = 3
-#: So many held-out groups judge a fit well enough, and further folds would only add time.
-ENOUGH_GROUPS = 400
+#: So many held-out groups and fixes, with `MAX_ROWS` reports, judge a fit well enough. More folds only add time.
+ENOUGH_GROUPS, ENOUGH_FIXES = 15, 250
 #: A fit is kept if it lowers the held-out loss by this share, and by this many standard errors over the groups.
 MIN_GAIN = 0.02
 MIN_STANDARD_ERRORS = 1.5
@@ -71,7 +71,9 @@ class HeldOut:
         own, folds = fold[survey.sample.group], []
         for index in np.unique(own):
             folds.append((survey.sample[own == index], survey[fold[survey.group] != index]))
-            if len(np.unique(survey.sample.group[own <= index])) >= ENOUGH_GROUPS:
+            group = survey.sample.group[own <= index]
+            rows = sum(len(part.joined.fix) for part, _ in folds)
+            if len(np.unique(group)) >= ENOUGH_GROUPS and len(group) >= ENOUGH_FIXES and rows >= MAX_ROWS:
                 break
         return HeldOut(survey, folds, [fit] * len(folds), lambda: fit)
 

@@ -19,7 +19,7 @@ FIXES_PER_PLACE = 2
 MAX_ROWS = 20_000
 ROWS_PER_ANCHOR = 1500
 #: This bounds the time and memory of a very large site.
-MAX_SITE_ROWS = 90_000
+MAX_SITE_ROWS = 150_000
 
 
 @dataclass(frozen=True)
