@@ -119,6 +119,8 @@ export class Learning {
     const { stored, accuracies, range_bias_m, range_scale, anchors } = this.known;
     setText(byId("learning-facts"), this.summary);
     byId("learning-chart").replaceChildren(...(accuracies.length ? [chart(accuracies, this.#model.now_s)] : []));
+    const isRanging = anchors.some((anchor) => amountText(anchor, AMOUNTS.ranges));
+    byId("learning").classList.toggle("ranging", isRanging);
     const cells = (anchor) => Object.values(AMOUNTS).map((amount) => amountText(anchor, amount) || "–");
     fillTable(
       byId("learning-rows"),
