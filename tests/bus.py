@@ -8,6 +8,7 @@ from paho.mqtt.client import topic_matches_sub
 from crossfix.anchor_node.node import AnchorNode
 from crossfix.anchor_node.sources.report_topic import ReportTopic
 from crossfix.fusion_server.assembly import assemble
+from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 from tests.helpers import report_messages
@@ -45,6 +46,8 @@ class Bus:
                 topics = node.subscriptions
                 own = [m._replace(retain=False) for m in arriving if any(matches(each, m.topic) for each in topics)]
                 messages += node.step(own, self.now_s)
+                if isinstance(node, FusionNode):  # A fit takes no time on this clock, however busy the machine is.
+                    node.learning.wait()
 
     def hear(self, reports):
         self.publish(

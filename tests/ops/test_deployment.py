@@ -210,7 +210,9 @@ def test_the_scale_profile_gives_the_positions_of_one_server_and_survives_a_work
     await_ready("server")
     for (tag, sequence), raw in send(0, 10).items():
         # Until a new tag's counters have been seen to agree, a model leaves out any anchor whose report is slow.
-        assert sequence == 0 or raw == pytest.approx(shared[tag, sequence], abs=1e-3)
+        # The radius is not compared, since it follows what the site has learned by then.
+        unsized = {"radius95_m": 0}
+        assert sequence == 0 or raw | unsized == pytest.approx(shared[tag, sequence] | unsized, abs=1e-3)
 
 
 @pytest.fixture

@@ -15,10 +15,11 @@ from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.locating.engines import open_engine
 from crossfix.shared.site import BUILTIN, load_site
 from crossfix.shared.transport.drops import Drops
+from crossfix.survey.evaluation import located
 from tests.bus import Bus
 from tests.fusion_server.rest import ADMIN, serving
 from tests.helpers import ROOM_TOML
-from tests.sightings import scattered, waves
+from tests.sightings import errors_m, scattered, waves
 
 #: The room's anchors really have the yaws on the left.
 YAWS_DEG = {45: 50, 135: 131, -135: -131, -45: -50}
@@ -43,19 +44,23 @@ def running(site_file, model):
         bus.server.close()
 
 
+def packets(room, seed):
+    """One packet from each of some new tags, all over the room."""
+    joined = waves(room, scattered(room, TAGS, seed), seed=seed)
+    joined.reports.tag[:], joined.reports.time_s[:] = [f"{seed}-{fix}" for fix in joined.fix], 3 * seed
+    return joined
+
+
 def error_m(bus, room, seed):
-    """Have new tags send from all over the room, and return the mean error of their fixes. Each must give one."""
-    points_m, before = scattered(room, TAGS, seed), len(bus.rows("positions"))
-    joined = waves(room, points_m, seed=seed)
-    joined.reports.tag[:] = [f"{seed}-{fix}" for fix in joined.fix]
+    """Send packets, and return the mean error of their fixes. Each must give one."""
+    joined, before = packets(room, seed), len(bus.rows("positions"))
     bus.hear(joined.reports)
-    bus.wait(2, 0.5)
-    bus.server.learning.wait()
-    bus.wait(1, 0.5)
+    bus.wait(3, 0.5)
     found = {row["tag"]: [row["raw"]["x_m"], row["raw"]["y_m"]] for row in bus.rows("positions")[before:]}
-    return np.linalg.norm([found[f"{seed}-{fix}"] for fix in range(TAGS)] - points_m[:, :2], axis=1).mean()
+    return np.linalg.norm([found[f"{seed}-{fix}"] for fix in range(TAGS)] - joined.truth_m[:, :2], axis=1).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [None, BUILTIN], ids=["likelihood", "builtin"])
 @pytest.mark.slow
 def test_the_error_falls_and_stays_low_until_a_reset(room, tmp_path, model):
@@ -70,6 +75,8 @@ def test_the_error_falls_and_stays_low_until_a_reset(room, tmp_path, model):
         assert 'crossfix_anchor_learned_turn_degrees{anchor="a1"}' in client.get(client.root + "/metrics").text
         assert not client.get("/alerts").json()["alerts"]
     assert site_file.read_text() == TAPED_TOML and not SiteStore(site_file).revisions.all()
+    *_, (offline, _) = located(open_engine(bus.site, model), [packets(room, seed) for seed in range(8)], track=True)
+    assert errors_m(offline, packets(room, 7)).mean() == pytest.approx(last_m, abs=0.02)
 
     with running(site_file, model) as (bus, client):
         assert client.get("/learning").json() == learned

@@ -25,9 +25,7 @@ def play(engine, reports):
     bus = Bus(SITE, engine)
     for sequence in np.unique(reports.sequence):
         bus.hear(reports[reports.sequence == sequence])
-        bus.wait(0.5, 0.25)
-        bus.server.learning.wait()  # Offline, what is learned holds from the next packet.
-        bus.wait(0.5, 0.25)
+        bus.wait(1, 0.25)
     bus.wait(0.5)
     return bus
 
