@@ -2,7 +2,7 @@
 
 The teacher is the model with all anchors and with the fixes before and after. The student sees one fix, made of links
 that were moved to a new place, some of them blocked or lost. So it cannot copy the teacher's answers, and learns how
-the links of this site err.
+the links of this site err. The student never becomes the teacher: a second such round made the errors larger.
 """
 
 import logging
@@ -27,7 +27,7 @@ from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import BUILTIN, Site
 from crossfix.simulator.miscalibration import recalibrated
-from crossfix.survey.points import point_of, point_weights
+from crossfix.survey.points import point_of, point_weights, squares
 from crossfix.survey.radius import radius_factor
 from crossfix.survey.score import horizontal_error_m
 
@@ -35,8 +35,6 @@ log = logging.getLogger(__name__)
 
 #: Traffic must cover this many places, or those that are held out could not tell a gain from luck.
 MIN_PLACES = 40
-#: The traffic is located anew before each round, by the model so far.
-ROUNDS = 2
 #: Traffic gets this share of a survey's steps and rate, since its positions are only estimates.
 STEPS_SHARE, RATE_SHARE = 0.3, 0.5
 
@@ -67,9 +65,10 @@ def _from_builtin(job: TrainingJob, raw: Joined, rng: np.random.Generator) -> Tr
     job.progress("Calibrating", 0, 1)
     site = training.calibrated_site(job.site, calibrated(job.site, rest))
     teacher = _builtin(site)
-    tuner = Tuner(job.site, site, placed_by(teacher, rest).spread(site).as_survey(site, rest))
+    taught = placed_by(teacher, rest).spread(site).as_survey(site, rest)
+    tuner = Tuner(job.site, site, taught)
     job.progress("Calibrating", 1, 1)
-    _tune(job, tuner, teacher, rest, rng)
+    _tune(job, tuner, taught, rng)
     return _checked(job, tuner, start, teacher, raw, held)
 
 
@@ -79,7 +78,9 @@ def _from_survey(job: TrainingJob, raw: Joined, tuner: Tuner, surveyed: Trained,
     start = _engine(job.site, tuner.network)
     placed = placed_by(start, raw).away_from(job.site, job.survey.truth_m)
     held, rest = _split(job, placed, raw, " that the survey does not")
-    _tune(job, tuner, start, rest, rng)
+    site = tuner.site
+    taught = placed_by(start, rest).away_from(site, job.survey.truth_m).spread(site).as_survey(site, rest)
+    _tune(job, tuner, Joined.concat([recalibrated(job.survey, job.site, site), taught]), rng)
     trained = _checked(job, tuner, start, start, raw, held)
     # The new model has seen all of the survey, so the figures are those from before the traffic.
     return trained if job.validation is not None else replace(surveyed, model=trained.model, traffic=trained.traffic)
@@ -98,20 +99,11 @@ def _split(job: TrainingJob, placed: Placed, raw: Joined, which: str) -> tuple[P
     return held.spread(job.site), raw[np.setdiff1d(np.arange(len(raw)), held.fix)]
 
 
-def _tune(job: TrainingJob, tuner: Tuner, teacher: NeuralEngine, raw: Joined, rng: np.random.Generator) -> None:
-    site = tuner.site
-    steps = max(round((job.steps or STEPS_SHARE * training.usual_steps(site)) / ROUNDS), 2)
-    rehearsal = training.rehearsal_for(tuner.site_tables, rng)
-    tick = training.ticker(job, ROUNDS * steps, "Tuning on traffic")
-    for done in range(ROUNDS):
-        placed, surveys = placed_by(_engine(job.site, tuner.finished()) if done else teacher, raw), []
-        if job.survey is not None:
-            placed, surveys = placed.away_from(site, job.survey.truth_m), [recalibrated(job.survey, job.site, site)]
-        if not len(placed.fix):
-            raise NothingLearnedError("tuning on the traffic left a model that places none of it")
-        boldness = min((placed.place(site).max() + 1) / training.MANY_POINTS, 1)
-        survey = Joined.concat([*surveys, placed.spread(site).as_survey(site, raw)])
-        tuner.tune(survey, rehearsal, steps, RATE_SHARE * boldness * training.RATE, tick)
+def _tune(job: TrainingJob, tuner: Tuner, taught: Joined, rng: np.random.Generator) -> None:
+    steps = job.steps or round(STEPS_SHARE * training.usual_steps(tuner.site))
+    boldness = min((squares(tuner.site, taught.truth_m, PLACE_M).max() + 1) / training.MANY_POINTS, 1)
+    rehearsal, tick = training.rehearsal_for(tuner.site_tables, rng), training.ticker(job, steps, "Tuning on traffic")
+    tuner.tune(taught, rehearsal, steps, RATE_SHARE * boldness * training.RATE, tick)
 
 
 def _checked(
