@@ -39,7 +39,8 @@ def trace(
     dynamic = {name: {axis: label for axis, label in enumerate(labels) if label} for name, labels in axes.items()}
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
-        # The tracing exporter takes a tenth of a second a file, and a large site may have hundreds.
+        # The tracing exporter takes 0.3 s for the encoder, and `train` exports once for each fold. Torch's newer one
+        # takes 17 s for a graph that is no faster, and cannot translate a remainder by the length of a table.
         torch.onnx.export(
             _Stage(model, run, list(inputs)).eval(),
             tuple(inputs.values()),
