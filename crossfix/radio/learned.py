@@ -84,7 +84,7 @@ class Learned:
             return joined
         reports = joined.reports
         heard, row = np.unique(reports.anchor, return_inverse=True)
-        terms = np.array([self._terms(site.anchor_ids[anchor]) for anchor in heard.tolist()], np.float32)
+        terms = np.array([self.terms(site.anchor_ids[anchor]) for anchor in heard.tolist()], np.float32)
         bias_m, range_scale, azimuth_scale, elevation_scale = terms.reshape(-1, 4)[row].T
         reports = replace(
             reports,
@@ -104,7 +104,7 @@ class Learned:
         """Return the site with all of it written in: poses, calibration and the error model."""
         anchors = []
         for index, name in enumerate(site.anchor_ids):
-            anchor, (bias_m, *scales) = self._posed(site, index), self._terms(name)
+            anchor, (bias_m, *scales) = self._posed(site, index), self.terms(name)
             old = anchor.calibration
             keys = {"range_bias_m": round(old.range_bias_m + bias_m * old.range_scale, 4)}
             for key, scale in zip(("range_scale", "azimuth_scale", "elevation_scale"), scales, strict=True):
@@ -127,7 +127,7 @@ class Learned:
             errors["radius_scale"] = max(site.error_model.radius_scale, round(max(own_share, 0.25) ** -0.5, 2))
         return site.changed(anchors=anchors, error_model=site.error_model.model_copy(update=errors))
 
-    def _terms(self, anchor_id: str) -> tuple[float, float, float, float]:
+    def terms(self, anchor_id: str) -> tuple[float, float, float, float]:
         """Return an anchor's bias, and the scales of its range, azimuth and elevation."""
         own = self.corrections.get(anchor_id, _NONE)
         bias_m, scale = self.range_bias_m + own.range_bias_m, self.range_scale + own.range_stretch

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 MAX_WAITING = 64
 RECENT_LOTS = 4
 #: Reviews hold the interpreter, so the time that they take is lost to fixes. They may use this share of it, and save up
-#: so many seconds for the inquiries that a fault brings. Lots that come once that is spent are passed over.
+#: so many seconds for the naming of a fault. Lots that come once that is spent are passed over.
 TIME_SHARE, MOST_SAVED_S = 0.04, 5.0
 
 
@@ -63,7 +63,7 @@ class LiveChecks:
         fixes = trusted.revised(fixes) if joined is None else fixes
         # During a change of model, the fixes of the earlier one are of another kind.
         if (joined is None) == bool(trusted.distributed):
-            for _, lot in self._lots.gather(fixes, joined):
+            for _, lot in self._lots.gather(fixes, joined, trusted):
                 self.recent.append(lot)
                 while self._waiting and self._waiting[0].done():
                     self._waiting.popleft()

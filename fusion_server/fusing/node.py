@@ -176,6 +176,7 @@ class FusionNode:
 
     def _sweep(self, now_s: float, utc_s: float) -> list[Message]:
         """Do what depends on time alone, and return what to publish."""
+        self.learning.relearn(self.checks.faults.values())
         if self.checks.take_verdicts(self.learning.learned):
             self.joins.reconfigure(self.checks.trusted)
         if self.history:

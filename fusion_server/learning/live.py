@@ -4,7 +4,8 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 
 from crossfix.fusion_server.editing.apart import run_apart
@@ -14,6 +15,7 @@ from crossfix.locating.fixes import Fixes
 from crossfix.radio.learned import Learned
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
+from crossfix.survey.checks.faults import Fault, distrusted_ids, with_new_poses
 from crossfix.survey.learning.learner import Learner
 from crossfix.survey.learning.sample import Collector, Sample
 
@@ -37,6 +39,7 @@ class LiveLearning:
         self._fitting: threading.Thread | None = None
         self._started_s, self._resting_until_s = 0.0, -math.inf
         self._failed = self._closed = False
+        self._left_out = frozenset[str]()
 
     @property
     def learned(self) -> Learned:
@@ -61,6 +64,18 @@ class LiveLearning:
             # A daemon, so that a server which is told to stop does not wait for it.
             self._fitting = threading.Thread(target=self._fit, args=[standing, sample, now_s], name="fit", daemon=True)
             self._fitting.start()
+
+    def relearn(self, faults: Collection[Fault]) -> None:
+        """Drop what faulty anchors have measured, and go on from the new poses that the checks find for them."""
+        standing = self._keeper.standing
+        if self._keeper.fits and standing.engine.takes_corrections:
+            learned, anew = with_new_poses(standing.knowledge.learned, faults, self._left_out)
+            self._left_out = distrusted_ids(faults)
+            for name in anew:
+                self._collector.forget_anchor(name)
+            if anew:
+                after = replace(standing.knowledge, learned=learned, sample=self._collector.sample())
+                self._keeper.take_up(standing.knowledge, after)
 
     def wait(self) -> None:
         """Wait for the fit that is under way."""

@@ -109,7 +109,7 @@ def _check_agreement(site: Site, joined: Joined) -> list[Verdict]:
         diagnosis = diagnose(site, joined)
     except InputError as error:
         return [Verdict("units", str(error), "correct the recording; `crossfix import` converts logs.")]
-    if findings := diagnosis.findings + diagnosis.left_out:
+    if findings := diagnosis.shared + diagnosis.findings + diagnosis.left_out:
         return [*map(Verdict.of, findings)]
     directed = joined.reports.has_iq.any() or np.isfinite(joined.reports.azimuth_deg).any()
     if directed and (errors_m := gain_from_turns(diagnosis.traffic)) and errors_m[1] < _TURNED_ERROR * errors_m[0]:

@@ -14,7 +14,7 @@ from crossfix.radio.learned import Learned
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
-from crossfix.survey.checks.faults import Fault, distrusted_ids
+from crossfix.survey.checks.faults import Fault, distrusted_ids, with_new_poses
 from crossfix.survey.checks.review import DUE, Reviewer
 from crossfix.survey.checks.samples import Sampler
 from crossfix.survey.learning.learner import Learner
@@ -39,14 +39,11 @@ class Lot(NamedTuple):
         if self.joined is None:
             sightings = sightings_along(reviewer.site, self.fixes.bearings)
         else:
-            sightings, reports = (
-                sightings_of(reviewer.site, learned.corrected(reviewer.site, self.joined)),
-                self.joined.reports,
-            )
+            sightings, reports = sightings_of(reviewer.site, self.joined, reviewer.arrays), self.joined.reports
             strongest = np.lexsort((-reports.rssi_dbm, self.joined.fix))[run_starts(self.joined.fix)]
             loudest = np.where(np.isfinite(reports.rssi_dbm[strongest]), reports.anchor[strongest], -1)
         if len(sightings):
-            reviewer.review(sightings, loudest, self.fixes.position_m, learned.error_model)
+            reviewer.review(sightings, loudest, self.fixes.position_m, learned)
 
 
 class Lots:
@@ -57,16 +54,19 @@ class Lots:
         self._parts: list[Lot] = []
         self._due = 0
 
-    def gather(self, fixes: Fixes, joined: Joined | None) -> Iterator[tuple[int, Lot]]:
+    def gather(self, fixes: Fixes, joined: Joined | None, trusted: Trusted) -> Iterator[tuple[int, Lot]]:
         """Yield each lot that a batch fills, after the index of the fix that filled it.
 
-        The reports or bearings are those of all anchors, trusted or not. A caller that stops early brings the fixes
-        after that index again.
+        The reports or bearings are those of all anchors, as `trusted` was given them or gave them. A caller that stops
+        early brings the fixes after that index again.
         """
         for index in self.sampler.pick(fixes):
             # Indexing by an array copies, so that a lot does not keep whole batches alive.
             rows = None if joined is None else joined.where(np.arange(*joined.fix.searchsorted([index, index + 1])))
-            self._parts.append(Lot(fixes[np.array([index])], rows))
+            fix, site = fixes[np.array([index])], trusted.engine.site
+            if fix.bearings.size and trusted.site is not site:  # A lot may outlast the poses that were learned.
+                fix.bearings[:] = np.matvec(site.rotations, np.vecmat(fix.bearings, trusted.site.rotations))
+            self._parts.append(Lot(fix, rows))
             if len(self._parts) >= DUE and self.sampler.passed >= self._due:
                 parts, self._parts, self._due = self._parts, [], self.sampler.passed + LOT_FIXES
                 reports = None if joined is None else Joined.concat([part.joined for part in parts if part.joined])
@@ -128,19 +128,26 @@ class RecordingChecks:
                 last[fault.anchor_ids] = fault
         for ids, fault in last.items():
             stands = fault in self._reviewer.faults
-            yield f"{fault.message}: left out from time_s {first_s[ids]:.1f}{'' if stands else ', for a while'}"
-            for name, keys in fault.change.items() if stands else ():
+            until = "" if stands else ", until its new pose was learned" if fault.correction else ", for a while"
+            yield f"{fault.message}: left out from time_s {first_s[ids]:.1f}{until}"
+            for name, keys in fault.change.items() if stands or fault.correction else ():
                 yield f"  in the site file, {name!r} fits " + ", ".join(f"{k} = {json.dumps(keys[k])}" for k in keys)
 
     def _check(self, fixes: Fixes, joined: Joined | None) -> int:
         """Review fixes until the trusted anchors change, and return how many were taken."""
-        for index, lot in self._lots.gather(fixes, joined):
+        for index, lot in self._lots.gather(fixes, joined, self.trusted):
             before = self._reviewer.faults
             lot.review(self._reviewer, self.trusted.learned)
             if (faults := self._reviewer.faults) != before:
                 self.verdicts.append((float(fixes.time_s[index]), faults))
-            if distrusted_ids(faults) != self.trusted.distrusted_ids:
-                self.trusted = Trusted(self.trusted.engine, distrusted_ids(faults), self.trusted.learned)
+            learned, anew = self.trusted.learned, list[str]()
+            if self.trusted.engine.takes_corrections:
+                learned, anew = with_new_poses(learned, faults, self.trusted.distrusted_ids)
+            for name in anew:
+                self._collector.forget_anchor(name)
+                self._learner.learned = learned
+            if anew or distrusted_ids(faults) != self.trusted.distrusted_ids:
+                self.trusted = Trusted(self.trusted.engine, distrusted_ids(faults), learned)
                 return index + 1
         return len(fixes)
 

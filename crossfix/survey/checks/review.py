@@ -1,238 +1,289 @@
 """Deciding, as samples come, which anchors are at fault and which have been mended."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from crossfix.locating.likelihood.engine import LikelihoodEngine
+from crossfix.radio.iq import IqKind
+from crossfix.radio.learned import Learned
+from crossfix.radio.links import medians
 from crossfix.shared.site import Site
-from crossfix.shared.site.calibration import ErrorModel
-from crossfix.survey.checks.explanation import FEW_ANCHORS, Explanation
+from crossfix.survey.checks import naming
+from crossfix.survey.checks.changes import FROZEN, NOISY, sound_log_prior, turn_square
+from crossfix.survey.checks.evidence import Beliefs, Comparison
 from crossfix.survey.checks.faults import Fault
-from crossfix.survey.checks.fitting import Fit, Poses, clear_chances, usual_scale
-from crossfix.survey.checks.inquiry import Findings, Inquiry
-from crossfix.survey.checks.samples import Sample, Window, as_reports
-from crossfix.survey.checks.screen import DOUBT_LOG_ODDS, IN_VIEW, LEAST_PLACES, direct_share, doubt
-from crossfix.survey.sightings import Sightings
+from crossfix.survey.checks.samples import Batch, Sample, as_reports
+from crossfix.survey.checks.sequential import WINDOWS, Windows, threshold
+from crossfix.survey.sightings import DIRECTION, Sightings
 
-#: An anchor is judged on its latest samples. A gross fault shows in few, before the older ones are gone, and a slight
-#: one takes many. A new pose is fitted to all that are kept.
-WINDOWS, KEPT = (16, 28, 48, 96), 200
-FEWEST, RECENT = WINDOWS[0], WINDOWS[2]
-#: An anchor is looked at after this many new samples.
-DUE = 8
-#: After an inquiry that found nothing, the next takes so many times its doubt. That bar sinks again with each look.
-BAR_RISE, BAR_DECAY = 1.4, 0.99
-#: Where echoes cast doubt on many anchors, inquiries that find nothing would never end. So there is credit for this
-#: many, and one more is earned in so many samples. With none left, an inquiry takes twice the doubt of any of those.
-MOST_IN_VAIN, SAMPLES_PER_INQUIRY, PRESSING_FACTOR = 5, 100, 2.0
+#: An anchor keeps so many samples, and is tested after so many new ones.
+KEPT, DUE = 160, 8
 #: A new sample replaces an older one in the same cell of this size, so that tags at rest cannot crowd out the others.
 CELL_M = (0.25, 0.25, 2.0)
-#: An anchor is blamed only with these log odds, and with a lead over blaming another both in sum and as a factor.
-BLAME_LOG_ODDS, LEAD_LOG_ODDS, LEAD_FACTOR = 8.0, 3.0, 1.5
-#: Echoes can bend a sound anchor's bearings along some metres of a walk, so a new pose takes these log odds.
-POSE_LOG_ODDS = 11.0
-#: Every window is another chance for echoes to mimic a fault. Once an anchor has had so many samples, blaming it takes
-#: more, by this much for each factor of e in their number, up to a limit.
-FREE_SAMPLES, TOLL_LOG_ODDS, MOST_TOLL_LOG_ODDS = 200, 3.0, 5.0
-#: An anchor is trusted again when no more than this share of the `LIMITS` is left, and so many sightings are direct.
-MENDED_SHARE, MENDED_DIRECT = 0.7, 0.7
-#: A new pose is offered once it rests on this many places.
-POSE_PLACES = 7.0
+#: A sighting can judge its anchor if it has this chance of being direct. A range needs less: blocked or not,
+#: it is never short.
+IN_VIEW, RANGE_IN_VIEW = 0.4, 0.1
+#: The least and the largest scale of sound anchors' errors, for each column of `Sightings.values`, unless the site has
+#: learned of larger ones. Evidence is worked out anew when a scale has changed by this factor.
+LEAST_SCALE, LARGEST_SCALE, STALE_FACTOR = np.array([0.035] * 4 + [0.1]), np.array([0.12] * 4 + [0.4]), 1.25
+#: One explanation is taken over another if its log odds are higher by this much, and by this factor.
+LEAD, LEAD_FACTOR = 4.0, 1.4
+#: A swap is sought with so many of the anchors nearest to the tags, and tried among so many suspects.
+PARTNERS, SUSPECTS = 16, 4
+#: A fault is named again after so many samples, and then after twice as many each time. From the second number on, its
+#: new pose is handed to the site's learning.
+RENAMED_AFTER, RELEARNED_AFTER = 20, 320
+
+
+@dataclass
+class _Entry:
+    """One anchor's sighting of a sample, with what it says under the beliefs of some `version`."""
+
+    sample: Sample
+    link: int
+    version: int = -1
+    #: The sighting's values, its place, its error sizes and its evidence, as `Windows.of` and `Comparison` have them.
+    columns: tuple[np.ndarray, ...] = ()
 
 
 @dataclass
 class _Record:
     """What is kept of one anchor."""
 
-    samples: dict[tuple[int, ...], Sample] = field(default_factory=dict)  # By cell, the oldest first.
-    due_in: int = FEWEST
+    entries: dict[tuple[int, ...], _Entry] = field(default_factory=dict)  # By cell, the oldest first.
     seen: int = 0
-    #: If it is at fault, the number of the first sample that is taken to be of the fault, and how many have come since.
-    since: int = 0
-    unfitted: int = 0
+    due: int = 2 * DUE
+    #: While it is at fault, all of its entries are of the fault, and this is what was known of it before.
+    log_prior: np.ndarray | None = None
+    #: The change that it is blamed for, and when that is next named.
+    blamed_for: int = NOISY
+    renaming_due: int = RENAMED_AFTER
 
-    def latest(self, count: int) -> list[Sample]:
-        return list(self.samples.values())[-count:]
+    def newest(self, count: int = KEPT) -> list[_Entry]:
+        return list(reversed(self.entries.values()))[:count]
 
 
 class Reviewer:
-    """Keeps each anchor's samples under one geometry. It has no clock, and is for one thread at a time."""
+    """Keeps each anchor's samples under one site file. It has no clock, and is for one thread at a time."""
 
     def __init__(self, site: Site, faults: tuple[Fault, ...] = ()) -> None:
-        self.site, self.faults = site, faults
-        self._poses, self._model = Poses(site.positions_m, site.rotations), site.error_model
+        self.site, self.faults, self._learned = site, faults, Learned(site.error_model)
+        self._beliefs = Beliefs.of(site, self._learned, LARGEST_SCALE)
+        self._turn_squares: dict[int, float] = {}
         self._records: dict[int, _Record] = defaultdict(_Record)
-        #: By anchor and length of window, the doubt that starts an inquiry.
-        self._bars: dict[tuple[int, int], float] = {}
-        self._count = 0
-        self._credit, self._vain_doubts = float(MOST_IN_VAIN), deque[float](maxlen=MOST_IN_VAIN)
+        #: (anchor, 5): the median size of each one's errors.
+        self._error_sizes = np.full((len(site.anchors), 5), np.nan)
+        #: (anchor,): the number of the first sample in which each may help to judge the others.
+        self._sound_from = np.zeros(len(site.anchors), int)
+        self._count = self._version = self._examined = 0
+        #: Whether the typical anchor errs more than a sound one can.
+        self._all_disagree = False
 
-    def review(self, sightings: Sightings, loudest: np.ndarray, position_m: np.ndarray, model: ErrorModel) -> None:
-        """Take some sampled fixes, with what `Sample` holds of each (fix, ...), and bring `faults` up to date.
-
-        `model` says how sound anchors err on this site.
-        """
-        self._model = model
-        self._keep(sightings, loudest, position_m)
-        due = [anchor for anchor, record in self._records.items() if record.due_in <= 0]
-        due = [anchor for anchor in due if len(self._records[anchor].samples) >= FEWEST]
+    def review(self, sightings: Sightings, loudest: np.ndarray, position_m: np.ndarray, learned: Learned) -> None:
+        """Take some uncorrected samples, with what `Sample` holds of each (fix, ...), and bring `faults` up to date."""
+        self._believe(learned)
+        self._keep(sightings[np.argsort(sightings.fix, kind="stable")], loudest, position_m)
+        records = self._records.items()
+        due = [anchor for anchor, record in records if record.seen >= record.due and len(record.entries) >= WINDOWS[0]]
+        if not due:
+            return
+        self._rescale(due)
+        tests = self._tests(due)
         for anchor in due:
-            self._records[anchor].due_in = DUE
+            self._records[anchor].due = self._records[anchor].seen + DUE
         for fault in self.faults:
-            if fault in self.faults and (own := [anchor for anchor in self._anchors_of(fault) if anchor in due]):
-                self._reconsider(fault, own[0])
-        due = [anchor for anchor in due if self._records[anchor].samples]
-        if sound := sorted(set(due).difference(self._distrusted())):
-            self._examine(sound)
+            if own := [anchor for anchor in self._anchors_of([fault]) if anchor in due and len(tests[anchor].lengths)]:
+                self._reconsider(fault, own[0], tests[own[0]])
+                due = [anchor for anchor in due if anchor not in self._anchors_of([fault])]
+        if sound := [a for a in due if len(tests[a].lengths) and a not in self._anchors_of(self.faults)]:
+            self._examine(max(sound, key=lambda anchor: tests[anchor].doubt))
+
+    def _believe(self, learned: Learned) -> None:
+        if learned is not self._learned:
+            before, self._learned = self._beliefs, learned
+            self._beliefs = after = Beliefs.of(self.site, learned, before.scale)
+            self._version += not all(map(np.array_equal, before[1:4], after[1:4]))
 
     def _keep(self, sightings: Sightings, loudest: np.ndarray, position_m: np.ndarray) -> None:
-        sightings = sightings[np.argsort(sightings.fix, kind="stable")]
-        position_m = self._starts_m(sightings, position_m)
-        numbers = self._count + np.arange(len(loudest))
-        self._count += len(loudest)
-        self._credit = min(self._credit + len(loudest) / SAMPLES_PER_INQUIRY, MOST_IN_VAIN)
-        window = Window(numbers, sightings, loudest, position_m)
-        in_view = clear_chances(self.site, self._model, window, self._poses, position_m) > IN_VIEW
-        for fix, bounds in enumerate(pairwise(sightings.fix.searchsorted(np.arange(len(window) + 1)))):
-            own = sightings[np.arange(*bounds)]
+        site, position_m = self.site, position_m.copy()
+        # A fix with no position may be a fault's doing. It gets the one that all anchors suggest, or one by an anchor.
+        if len(lost := sightings[np.isnan(position_m[sightings.fix, 0])]):
+            ahead_m = (site.positions_m + site.rotations[:, :, 0])[lost.anchor]
+            position_m[lost.fix] = ahead_m.clip(*site.building.tag_box_m)
+            found = self._engine.locate(as_reports(site, self._beliefs.corrected(lost)))
+            position_m[np.unique(lost.fix)[found.answered]] = found.position_m[found.answered]
+        clear = self._beliefs.clear_chances(sightings, position_m, loudest)
+        in_view = clear > np.where(np.isfinite(sightings.values[:, DIRECTION]).any(axis=1), IN_VIEW, RANGE_IN_VIEW)
+        for fix, bounds in enumerate(pairwise(sightings.fix.searchsorted(np.arange(len(loudest) + 1)))):
+            own = sightings[rows := np.arange(*bounds)]
             if len(set(own.anchor.tolist())) < 2:
                 continue
-            sample = Sample(int(numbers[fix]), own, int(loudest[fix]), position_m[fix])
+            self._count += 1
+            sample = Sample(self._count, own, clear[rows], int(loudest[fix]), position_m[fix])
             cell = tuple((position_m[fix] // CELL_M).astype(int).tolist())
-            for anchor in set(own.anchor[in_view[slice(*bounds)]].tolist()):
-                record = self._records[anchor]
-                record.samples.pop(cell, None)
-                record.samples[cell] = sample
-                record.due_in, record.unfitted = record.due_in - 1, record.unfitted + 1
-                record.seen += 1
-                if len(record.samples) > KEPT:
-                    del record.samples[next(iter(record.samples))]
+            for link in np.flatnonzero(in_view[rows]).tolist():
+                record = self._records[int(own.anchor[link])]
+                record.entries.pop(cell, None)
+                record.entries[cell], record.seen = _Entry(sample, link), record.seen + 1
+                if len(record.entries) > KEPT:
+                    del record.entries[next(iter(record.entries))]
 
-    def _starts_m(self, sightings: Sightings, position_m: np.ndarray) -> np.ndarray:
-        """Give a fix with no position the one that all anchors suggest, or else one in front of an anchor."""
-        site, position_m = self.site, position_m.copy()
-        if len(own := sightings[np.isnan(position_m[sightings.fix, 0])]):
-            position_m[own.fix] = (site.positions_m + site.rotations[:, :, 0])[own.anchor].clip(
-                *site.building.tag_box_m
-            )
-            found = self._engine.locate(as_reports(site, own))
-            position_m[np.unique(own.fix)[found.answered]] = found.position_m[found.answered]
-        return position_m
+    def _rescale(self, anchors: list[int]) -> None:
+        """Take the scale of the errors from the typical anchor, so that a faulty one has little say."""
+        for anchor, (_, _, sizes, _) in self._columns(anchors).items():
+            self._error_sizes[anchor] = _column_medians(sizes)
+        model = self._beliefs.model
+        learned = np.array([0, 0, *np.radians([model.azimuth_deg, model.elevation_deg]), model.range_m])
+        typical = _column_medians(np.delete(self._error_sizes, self._anchors_of(self.faults), axis=0))
+        scale = np.fmin(typical / 0.74, np.maximum(LARGEST_SCALE, 2 * learned))  # The median of |t| is 0.74.
+        self._all_disagree = bool((typical / 0.74 > LARGEST_SCALE).any())
+        scale = np.where(np.isnan(typical), self._beliefs.scale, np.maximum(scale, np.maximum(LEAST_SCALE, learned)))
+        if np.abs(np.log(scale / self._beliefs.scale)).max() > np.log(STALE_FACTOR):
+            self._beliefs, self._version = self._beliefs._replace(scale=scale), self._version + 1
 
-    def _examine(self, anchors: list[int]) -> None:
-        """Screen some trusted anchors together, and inquire into the one that looks worst, if any looks bad."""
-        ignored = self._distrusted()
-        recent = {anchor: self._records[anchor].latest(WINDOWS[-1]) for anchor in anchors}
-        union = {sample.number: sample for samples in recent.values() for sample in samples}
-        fit = self._fit([union[number] for number in sorted(union)], ignored)
-        doubts = {
-            (anchor, count): doubt(fit, anchor, samples[-count:][0].number)
-            for anchor, samples in recent.items()
-            for shorter, count in pairwise((0, *WINDOWS))
-            if len(samples) > shorter
+    def _tests(self, anchors: Collection[int]) -> dict[int, Windows]:
+        tests = {}
+        for anchor, (values, place_m, _, evidence) in self._columns(anchors).items():
+            self._turn_squares.pop(anchor, None)
+            if (log_prior := self._records[anchor].log_prior) is None:
+                log_prior = sound_log_prior([*self._turn_squares.values()])
+            test = tests[anchor] = Windows.of(evidence, values, place_m, log_prior)
+            if len(test.lengths) and anchor not in self._anchors_of(self.faults):
+                turn = Rotation.from_matrix(self._beliefs.rotations[anchor] @ self.site.rotations[anchor].T)
+                self._turn_squares[anchor] = turn_square(test.log_ratio[-1], turn.as_rotvec(degrees=True)[2])
+        return tests
+
+    def _columns(self, anchors: Collection[int]) -> dict[int, list[np.ndarray]]:
+        """Return each anchor's `_Entry.columns`, the newest first. Those that are out of date are worked out."""
+        entries = {anchor: self._records[anchor].newest() for anchor in anchors}
+        if stale := [entry for own in entries.values() for entry in own if entry.version != self._version]:
+            seen = self._held_out(stale, self._beliefs)
+            columns = zip(seen.sightings.values, seen.place_m, seen.error_sizes(), seen.evidence(), strict=True)
+            for entry, own in zip(stale, columns, strict=True):
+                entry.version, entry.columns = self._version, tuple(map(np.copy, own))
+        return {
+            anchor: [*map(np.array, zip(*(entry.columns for entry in own), strict=True))]
+            for anchor, own in entries.items()
+            if own
         }
-        bars = self._bars
-        bars.update({key: max(bars.get(key, 0) * BAR_DECAY, DOUBT_LOG_ODDS) for key in doubts})
-        over = [key for key in doubts if doubts[key] >= bars[key]]
-        if not over:
-            return
-        worst, count = max(over, key=doubts.__getitem__)
-        if self._credit < 1 and doubts[worst, count] < PRESSING_FACTOR * max(self._vain_doubts):
-            return
-        findings = self._inquire(recent[worst][-count:], [worst], ignored)
-        best = findings.explanations[0]
-        chances = max(self._records[best.anchors[0]].seen / FREE_SAMPLES, 1)
-        if _stands_out(findings, min(TOLL_LOG_ODDS * np.log(chances), MOST_TOLL_LOG_ODDS)) and best.is_gross():
-            self._blame(best, None)
-        elif either := _either_swap(findings):
-            self._blame(either, None)
-        elif best.places >= LEAST_PLACES:
-            # Sound anchors that are a little off, or often blocked, would otherwise be inquired into again and again.
-            near_miss = best.log_odds >= max(BLAME_LOG_ODDS / 3, findings.askew_log_odds / LEAD_FACTOR)
-            factor = 1 / BAR_RISE if near_miss else BAR_RISE
-            if not near_miss:
-                self._credit = max(self._credit - 1, 0)
-                self._vain_doubts.append(doubts[worst, count])
-            # A window that reaches back to before a fault misleads, so it does not hold the shorter ones up.
-            bars.update({key: max(bars[key], doubts[key] * factor) for key in over if key[1] >= count})
 
-    def _inquire(self, samples: list[Sample], suspects: list[int], ignored: list[int]) -> Findings:
-        """Return the explanations that blame some suspects, or the anchors that might be to blame in their stead."""
-        fit = self._fit(samples, ignored)
-        heard = set(fit.window.sightings.anchor.tolist())
-        rivals = {anchor: doubt(fit, anchor) for anchor in sorted(heard.difference(suspects, ignored))}
-        # Where many anchors hear a tag, a fault casts little doubt on the others. Where few do, any may be to blame.
-        few = len(heard.difference(ignored)) <= FEW_ANCHORS
-        likely = [anchor for anchor in rivals if few or rivals[anchor] >= DOUBT_LOG_ODDS]
-        likely.sort(key=lambda anchor: -rivals[anchor])
-        tried = [anchor for anchor in suspects if anchor in heard] + likely
-        return Inquiry(self._engine, fit, ignored, tried[: FEW_ANCHORS if few else 2]).findings(tuple(sorted(suspects)))
+    def _held_out(self, entries: list[_Entry], beliefs: Beliefs) -> Comparison:
+        """Set each entry against where the other anchors put its tag: those trusted, and those of the same fault."""
+        batch = Batch.of([entry.sample for entry in entries])
+        sightings, fix, anchor = beliefs.corrected(batch.sightings), batch.sightings.fix, batch.sightings.anchor
+        own = fix.searchsorted(range(len(entries))) + np.array([entry.link for entry in entries], int)
+        group = np.zeros(len(self.site.anchors), int)
+        for number, fault in enumerate(self.faults, 1):
+            group[self._anchors_of([fault])] = number
+        judged = anchor[own][fix]
+        counts = (anchor != judged) & ((group[anchor] == 0) | (group[anchor] == group[judged]))
+        counts &= batch.number[fix] >= self._sound_from[anchor]
+        others = Comparison.fitted(beliefs, sightings[counts], batch.clear[counts], batch.position_m)
+        return replace(others, sightings=sightings[own], clear=batch.clear[own])
 
-    def _reconsider(self, fault: Fault, anchor: int) -> None:
-        """Trust a fault's anchors again if their latest samples fit the site file, or else learn more of the fault."""
-        anchors, record = self._anchors_of(fault), self._records[anchor]
-        ignored = [other for other in self._distrusted() if other not in anchors]
-        suspects = [anchor, *(other for other in anchors if other != anchor)]
-        samples = [sample for sample in record.samples.values() if sample.number >= record.since]
-        if len(samples) < FEWEST:
-            return
-        if self._is_mended(samples[-RECENT:], suspects, ignored):
-            self.faults = tuple(other for other in self.faults if other != fault)
-            for each in anchors:  # These are of the fault, and would bring it back.
-                self._records[each] = _Record()
-                self._bars |= {(each, count): DOUBT_LOG_ODDS for count in WINDOWS}
-            return
-        # Each fit waits for half as many samples again, so a fault that stands for long costs little.
-        if record.unfitted >= max(len(samples) / 2, 3 * DUE):
-            record.unfitted = 0
-            findings = self._inquire(samples, suspects, ignored)
-            # The same anchors stay blamed unless others are clearly to blame.
-            found = (each for each in findings.explanations if _stands_out(findings) or {*each.anchors} == {*anchors})
-            if (best := next(found, None)) and best.log_odds >= BLAME_LOG_ODDS and best.is_gross(MENDED_SHARE):
-                self._blame(best, fault)
+    def _reconsider(self, fault: Fault, anchor: int, test: Windows) -> None:
+        """Trust a fault's anchors again if their latest sightings refute it and show no other, or else name it anew."""
+        record = self._records[anchor]
+        refuted = test.log_ratio[:, [record.blamed_for, NOISY]].max(axis=1) < -LEAD
+        if (refuted & (np.maximum.accumulate(test.log_odds.max(axis=1)) < LEAD)).any():
+            self._replace([fault], None)
+            for each in self._anchors_of([fault]):
+                self._records[each], self._sound_from[each] = _Record(), self._count + 1
+        elif record.seen >= record.renaming_due:
+            record.renaming_due = record.seen + min(record.seen, RELEARNED_AFTER)
+            if test.doubt >= LEAD:
+                self._name(anchor, test, test.likeliest[0], fault)
 
-    def _is_mended(self, samples: list[Sample], suspects: list[int], ignored: list[int]) -> bool:
-        """Say whether the first suspect's samples agree with the site file, but for a slight change of pose."""
-        fit, anchor = self._fit(samples, ignored), suspects[0]
-        if fit.weight.sum() < LEAST_PLACES or direct_share(fit, anchor) < MENDED_DIRECT:
+    def _examine(self, anchor: int) -> None:
+        """Act on the test of the anchor that looks worst.
+
+        A swap puts the tags in wrong places, where no one anchor stands out. So swaps are also tried on part of an
+        alarm, and ever more seldom while all anchors disagree.
+        """
+        test, waited = self._tests([anchor])[anchor], self._count - self._examined
+        least, stray = threshold(self._records[anchor].seen), test.log_ratio[:, NOISY].max(initial=0)
+        if test.doubt >= least or (stray >= least / 3 and waited >= 2 * DUE):
+            window = test.likeliest[0]
+        elif self._all_disagree and waited >= min(self._examined, RELEARNED_AFTER) and len(test.lengths):
+            window = int(np.abs(test.lengths - WINDOWS[3]).argmin())
+        else:
+            return
+        self._examined = self._count
+        self._name(anchor, test, window, None)
+
+    def _name(self, anchor: int, test: Windows, window: int, earlier: Fault | None) -> None:
+        """Blame an anchor or a swapped pair for what a window shows, if that is beyond doubt."""
+        record, name, change = self._records[anchor], self.site.anchor_ids[anchor], int(test.log_odds[window].argmax())
+        entries, distrusted = record.newest(test.lengths[window]), self._anchors_of(self.faults)
+        weight, seen = test.weight[window, : len(entries)], self._held_out(entries, self._beliefs)
+        batch = Batch.of([entry.sample for entry in entries])
+        rivals = self._tests(set(batch.sightings.anchor.tolist()).difference([anchor], distrusted))
+        alone = max(test.log_ratio[window, change] - test.log_ratio[window, 0], 0)
+        if change != FROZEN and (pairs := self._swaps(anchor, rivals, batch, seen, weight, alone)):
+            fault = naming.swapped(self.site, pairs)
+        elif earlier.kind == "swapped" if earlier else not self._stands_out(anchor, test, entries, rivals):
+            return
+        elif change == FROZEN:
+            fault = Fault("frozen", (name,), f"anchor {name!r} reports the same wherever the tags are")
+        elif change == NOISY:
+            fault = Fault("noisy", (name,), f"anchor {name!r} reports what has nothing to do with where the tags are")
+        else:
+            fault = naming.changed_pose(self._beliefs, anchor, naming.refined(seen, weight), offered=bool(earlier))
+            fault = fault if record.seen >= RELEARNED_AFTER else replace(fault, correction=None)
+        for each in set(self._anchors_of([fault])).difference(distrusted):
+            self._records[each] = _Record(log_prior=test.before[window] if each == anchor else None)
+        self._records[anchor].blamed_for = change if fault.kind in ("knocked", "moved") else NOISY
+        self._replace([other for other in self.faults if {*other.anchor_ids} & {*fault.anchor_ids}], fault)
+
+    def _stands_out(self, anchor: int, test: Windows, entries: list[_Entry], rivals: dict[int, Windows]) -> bool:
+        """Say whether an anchor raises an alarm that no rival's fault, or slight error, could be the cause of."""
+        (window, change), least = test.likeliest, threshold(self._records[anchor].seen)
+        if test.doubt < least or change == FROZEN or not rivals:
+            return test.doubt >= least
+        if not _leads(test.doubt, max(each.doubt for each in rivals.values())):
             return False
-        if doubt(fit, anchor) >= DOUBT_LOG_ODDS:
-            return False
-        heard = [each for each in suspects if each in fit.window.sightings.anchor]
-        found = Inquiry(self._engine, fit, ignored, heard).findings(tuple(sorted(suspects))).explanations
-        # The best pose is judged by its size alone. Any change is unlikely while the evidence is thin.
-        pose = next((each for each in found if each.is_pose), None)
-        others = max(each.log_odds for each in found if not each.is_pose)
-        slight = pose is not None and pose.places >= LEAST_PLACES and not pose.is_gross(MENDED_SHARE)
-        return slight and others < -LEAD_LOG_ODDS
+        rival = max(rivals, key=lambda other: rivals[other].usual)
+        seen = self._held_out(entries, self._beliefs.changed(rival, rivals[rival].usual[1]))
+        again = Windows.of(seen.evidence(), seen.sightings.values, seen.place_m, test.before[window])
+        return again.doubt >= least - LEAD
 
-    def _blame(self, best: Explanation, earlier: Fault | None) -> None:
-        """Take an explanation as a fault, in place of an earlier one and of any other that names its anchors."""
-        fault = best.fault(with_pose=earlier is not None and best.places >= POSE_PLACES)
-        for anchor in set(best.anchors).difference(self._distrusted()):
-            # The older part of the window may be from before the fault.
-            self._records[anchor].since = int(best.fit.window.number[-DUE])
-            self._records[anchor].unfitted = 0
-        stay = (other for other in self.faults if other != earlier and not {*other.anchor_ids} & {*fault.anchor_ids})
-        self.faults = (*stay, fault)
+    def _swaps(
+        self, anchor: int, rivals: dict[int, Windows], batch: Batch, seen: Comparison, weight: np.ndarray, alone: float
+    ) -> list[tuple[int, int]]:
+        """Return the pair whose swap explains some samples better than a fault `alone`, or two that do so alike.
 
-    def _fit(self, samples: list[Sample], ignored: list[int]) -> Fit:
-        window = Window.of(samples)
-        clear = clear_chances(self.site, self._model, window, self._poses, window.position_m)
-        clear[np.isin(window.sightings.anchor, ignored)] = 0
-        scale = usual_scale(self._model)
-        fit = Fit(self.site, self._model, window, self._poses, window.position_m, scale, clear).refined(2)
-        return fit.rescaled(most=scale)  # Wider errors would hide the fault that widened them.
+        In a symmetric room, swapping one pair fits as well as swapping the other and turning the world round.
+        """
+        near = np.linalg.norm(self.site.positions_m - np.median(seen.position_m, axis=0), axis=1).argsort()[:PARTNERS]
+        partner = naming.likeliest_partner(seen, weight, [other for other in near.tolist() if other != anchor])
+        blamed = np.intersect1d(self._anchors_of(self.faults), batch.sightings.anchor).tolist()
+        suspects = list(
+            dict.fromkeys([anchor, partner, *blamed, *sorted(rivals, key=lambda other: -rivals[other].doubt)])
+        )[:SUSPECTS]
+        gains = naming.swap_gains(self._beliefs, self._engine, batch, weight, combinations(sorted(suspects), 2))
+        best, *rest = sorted(gains, key=lambda pair: -gains[pair])
+        if gains[best] < max(alone + LEAD, 2 * threshold(self._records[anchor].seen)):
+            return []
+        return [best, *(pair for pair in rest[:1] if not {*pair} & {*best} and not _leads(gains[best], gains[pair]))]
 
-    def _anchors_of(self, fault: Fault) -> list[int]:
-        return [self.site.anchor_index[name] for name in fault.anchor_ids]
+    def _replace(self, gone: list[Fault], fault: Fault | None) -> None:
+        before = set(self._anchors_of(self.faults))
+        self.faults = (*(other for other in self.faults if other not in gone), *filter(None, [fault]))
+        self._version += before != set(self._anchors_of(self.faults))
 
-    def _distrusted(self) -> list[int]:
-        return [anchor for fault in self.faults for anchor in self._anchors_of(fault)]
+    def _anchors_of(self, faults: Iterable[Fault]) -> list[int]:
+        return [self.site.anchor_index[name] for fault in faults for name in fault.anchor_ids]
+
+    @cached_property
+    def arrays(self) -> IqKind:
+        """What turns this site's IQ into sightings."""
+        return IqKind(self.site)
 
     @cached_property
     def _engine(self) -> LikelihoodEngine:
@@ -240,26 +291,9 @@ class Reviewer:
         return LikelihoodEngine(self.site.changed(prior=None) if self.site.prior else self.site)
 
 
-def _stands_out(findings: Findings, toll_log_odds: float = 0) -> bool:
-    """Say whether the first explanation is likely, and clearly ahead of all that do not blame its anchors."""
-    best, *rest = findings.explanations
-    if best.log_odds - toll_log_odds < (POSE_LOG_ODDS if best.is_pose else BLAME_LOG_ODDS):
-        return False
-    rival = max((each.log_odds for each in rest if not {*each.anchors} & {*best.anchors}), default=0)
-    return best.log_odds >= max(rival + LEAD_LOG_ODDS, rival * LEAD_FACTOR, findings.askew_log_odds)
+def _leads(log_odds: float, other: float) -> bool:
+    return log_odds >= max(other + LEAD, other * LEAD_FACTOR)
 
 
-def _either_swap(findings: Findings) -> Explanation | None:
-    """Blame two pairs, if only their swaps stand out.
-
-    In a symmetric room, swapping one pair fits as well as swapping the other and turning the world round. No position
-    is then better than one that may be at the wrong end.
-    """
-    if len(findings.explanations) < 3:  # A frozen anchor may have been the only one tried.
-        return None
-    best, second, *rest = findings.explanations
-    if not best.kind == second.kind == "swapped" or {*best.anchors} & {*second.anchors}:
-        return None
-    if second.log_odds < max(BLAME_LOG_ODDS, rest[0].log_odds * LEAD_FACTOR) or not best.is_gross():
-        return None
-    return replace(best, anchors=best.anchors + second.anchors)
+def _column_medians(values: np.ndarray) -> np.ndarray:
+    return medians(values.ravel(), np.tile(np.arange(5), len(values)), 5)

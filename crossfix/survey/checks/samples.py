@@ -2,18 +2,17 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, Self
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from crossfix.locating.fixes import Fixes
-from crossfix.radio.links import Readings, Sums
+from crossfix.radio.links import Readings
 from crossfix.shared.geometry import angles_deg
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
-from crossfix.survey.sightings import AZIMUTH, COSINES, DIRECTION, ELEVATION, RANGE, Sightings
+from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sightings
 
 #: However busy a site is, about this many fixes a second are looked at, or one for each anchor if that is more.
 LEAST_LOOKS_HZ, MOST_LOOKS_HZ = 20, 60
@@ -21,8 +20,6 @@ _LOOKS_PER_PACING = 32
 #: A tag gives a new sample when it has moved this far, but no sooner and no later than these times after its last.
 STEP_M, SOONEST_S, LATEST_S = 0.2, 0.19, 5.0
 MAX_TAGS = 4096
-_PARTS = np.zeros((5, 2))
-_PARTS[DIRECTION, 0] = _PARTS[RANGE, 1] = 1
 
 
 class Sampler:
@@ -79,51 +76,26 @@ class Sample(NamedTuple):
 
     number: int  # Counts up.
     sightings: Sightings
+    clear: np.ndarray  # (link,): the chance that each is of the direct path
     loudest: int  # The anchor that heard it best, or -1 if that is not known.
     position_m: np.ndarray  # (xyz,), as it was located
 
 
-@dataclass(frozen=True)
-class Window:
-    """Some samples as one batch, the oldest first."""
+class Batch(NamedTuple):
+    """Some samples, with their columns joined."""
 
     number: np.ndarray  # (fix,)
     sightings: Sightings
+    clear: np.ndarray  # (link,)
     loudest: np.ndarray  # (fix,)
     position_m: np.ndarray  # (fix, xyz)
 
-    @classmethod
-    def of(cls, samples: list[Sample]) -> Self:
+    @staticmethod
+    def of(samples: list[Sample]) -> "Batch":
         """Join one or more samples."""
-        numbers, parts, loudest, positions_m = zip(*samples, strict=True)
-        fix = np.arange(len(parts)).repeat([len(part) for part in parts])
-        sightings = replace(Sightings.concat(parts), fix=fix)
-        return cls(np.array(numbers), sightings, np.array(loudest), np.array(positions_m))
-
-    def __len__(self) -> int:
-        return len(self.number)
-
-    @cached_property
-    def per_fix(self) -> Sums:
-        """Adds (link, ...) up into (fix, ...)."""
-        return Sums(self.sightings.fix, len(self))
-
-    @cached_property
-    def measured(self) -> np.ndarray:
-        """(link, 5): how many errors each column holds. A line array shares one between its two cosines."""
-        measured = np.isfinite(self.sightings.values).astype(float)
-        measured[:, COSINES] = self.sightings.span.diagonal(axis1=1, axis2=2)
-        return measured
-
-    @cached_property
-    def dimensions(self) -> np.ndarray:
-        """(link, direction or range): how many errors each holds."""
-        return by_part(self.measured).round()
-
-
-def by_part(columns: np.ndarray) -> np.ndarray:
-    """Add the columns of sightings (link, 5) up into (link, direction or range)."""
-    return columns @ _PARTS
+        numbers, parts, clear, loudest, positions_m = zip(*samples, strict=True)
+        sightings = replace(Sightings.concat(parts), fix=np.arange(len(parts)).repeat([*map(len, clear)]))
+        return Batch(np.array(numbers), sightings, np.concatenate(clear), np.array(loudest), np.array(positions_m))
 
 
 def as_reports(site: Site, sightings: Sightings) -> Joined:

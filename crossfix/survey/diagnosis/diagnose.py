@@ -12,6 +12,7 @@ from crossfix.survey.diagnosis.anchors import diagnose_anchors
 from crossfix.survey.diagnosis.findings import Finding, mended
 from crossfix.survey.diagnosis.patterns import wrong_patterns
 from crossfix.survey.diagnosis.reach import ranges_in_wrong_units
+from crossfix.survey.diagnosis.shared_errors import shared_range_error
 from crossfix.survey.diagnosis.tags import odd_tags
 from crossfix.survey.diagnosis.traffic import Traffic
 from crossfix.survey.diagnosis.truth import mistyped_points, without_points
@@ -26,6 +27,8 @@ class Diagnosis:
     left_out: list[Finding]
     #: The mended site, and the sound fixes: those with ground truth, if enough have it.
     traffic: Traffic
+    #: An error of all anchors' ranges, if there is one. Calibration fits it anyway, so it is not mended here.
+    shared: list[Finding]
 
 
 def diagnose(site: Site, joined: Joined) -> Diagnosis:
@@ -34,8 +37,9 @@ def diagnose(site: Site, joined: Joined) -> Diagnosis:
         raise InputError(message)
     traffic = Traffic.of(site, joined)
     patterns = wrong_patterns(site, apply_calibration(site, joined.reports))
-    on_anchors = diagnose_anchors(traffic.without(list(patterns)))
-    traffic, left_out = replace(traffic, site=mended(site, on_anchors)), []
+    shared, corrected = shared_range_error(traffic)
+    on_anchors = diagnose_anchors(replace(traffic, site=corrected).without(list(patterns)))
+    traffic, left_out = replace(traffic, site=mended(corrected, on_anchors)), []
     if not patterns:
         tags = odd_tags(traffic)
         traffic = replace(traffic, joined=traffic.joined[~np.isin(traffic.joined.tag, list(tags))])
@@ -44,6 +48,6 @@ def diagnose(site: Site, joined: Joined) -> Diagnosis:
         left_out = [*tags.values(), *(point.finding for point in points)]
     if left_out and on_anchors:
         # What was left out may be what made an anchor look wrong.
-        on_anchors = diagnose_anchors(replace(traffic, site=site))
-        traffic = replace(traffic, site=mended(site, on_anchors))
-    return Diagnosis([*patterns.values(), *on_anchors], left_out, traffic)
+        on_anchors = diagnose_anchors(replace(traffic, site=corrected))
+    traffic = replace(traffic, site=mended(site, on_anchors))
+    return Diagnosis([*patterns.values(), *on_anchors], left_out, traffic, shared)

@@ -12,10 +12,7 @@ from crossfix.shared.reports import Joined, arrange, join
 from crossfix.shared.site import load_site
 from crossfix.simulator import faults
 from crossfix.simulator.scene import Scene
-from crossfix.survey.checks import review
 from crossfix.survey.checks.checker import RecordingChecks
-from crossfix.survey.checks.explanation import Explanation
-from crossfix.survey.checks.inquiry import Findings
 from crossfix.survey.checks.samples import Sampler
 from crossfix.survey.diagnosis.findings import Finding, mended
 from crossfix.survey.evaluation import located
@@ -94,11 +91,6 @@ def test_an_hour_behind_a_cabinet_is_no_anchors_fault(room, blocked):
     assert checks.verdicts == []
 
 
-def test_a_lone_explanation_that_does_not_stand_out_is_no_swap():
-    frozen = Explanation("frozen", (1,), None, 2.0)
-    assert review._either_swap(Findings([frozen], 0.0)) is None
-
-
 def test_a_crowd_that_hides_far_tags_is_no_anchors_fault():
     site = site_of([(4 * n, 3 * (n % 2), 1.2) for n in range(8)], max_m=(30, 3, 3))
     places_m = np.random.default_rng(0).uniform([0, 0.5, 1.2], [10, 2.5, 1.2], (150, 3))
@@ -133,3 +125,38 @@ def test_four_sound_anchors_whose_errors_look_like_a_shift_are_left_alone():
     tag = picked.fix.astype(str).astype(object)
     joined = arrange(replace(picked.reports, tag=tag, time_s=picked.fix / 20, sequence=picked.fix), picked.fix)
     assert checked(site.changed(model=None), joined)[0].verdicts == []
+
+
+def test_a_tilt_of_15_degrees_is_named(room):
+    site, sound = walk_in("iq", room, 400)
+    tilted_deg = site.anchors[1].pitch_deg + 15
+    checks, _ = checked(site, faults.rehung(site, sound, 1, ONSET_S, pitch_deg=tilted_deg))
+    (last,) = checks.verdicts[-1][1]
+    assert (last.kind, last.change) == ("knocked", {"a2": {"pitch_deg": pytest.approx(tilted_deg, abs=2)}})
+
+
+def test_a_knocked_anchor_is_learned_anew_and_taken_back(room):
+    joined = waves(room, stroll(room, 1200)[::2])
+    joined = faults.rehung(room, joined, 1, ONSET_S, yaw_deg=room.anchors[1].yaw_deg + 30)
+    checks, fixes = checked(room, altered(joined, time_s=joined.reports.time_s * 2.5))
+    assert {fault.anchor_ids for _, found in checks.verdicts for fault in found} == {("a2",)}
+    assert checks.verdicts[-1][1] == ()
+    assert checks.trusted.learned.corrections["a2"].turn_deg[2] == pytest.approx(30, abs=2)
+    assert fixes.anchors[[200, -1]].tolist() == [3, 4]
+    assert errors_m(fixes, joined)[-50:].mean() < 0.15
+    assert "until its new pose was learned" in next(checks.summary())
+
+
+def test_anchors_that_were_hung_by_eye_are_left_to_the_learning(room):
+    site, joined = walk_in("iq", room, 400)
+    for anchor, by_deg in enumerate((-4, 10, 3, -6)):
+        joined = faults.rehung(site, joined, anchor, 0, yaw_deg=site.anchors[anchor].yaw_deg + by_deg)
+    assert checked(site, joined)[0].verdicts == []
+
+
+@pytest.mark.parametrize(("long_m", "from_s", "until_s"), [(0.9, 0, 99), (-0.9, 0, 99), (15, 10, 99), (2, 0, 20)])
+def test_a_bias_or_an_obstacle_is_no_fault_of_an_anchor_that_ranges(room, long_m, from_s, until_s):
+    site, sound = walk_in("ranges", room, 400)
+    reports = sound.reports
+    hidden = (reports.anchor == 1) & (from_s <= reports.time_s) & (reports.time_s < until_s)
+    assert checked(site, altered(sound, range_m=reports.range_m + long_m * hidden))[0].verdicts == []

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -106,6 +108,19 @@ def test_wrong_ranges(room, diagnose):
     joined = measured(room, scattered(room, 60), range_m=0.1)
     [finding] = diagnose(room, altered(joined, range_m=joined.reports.range_m + 3 * (joined.reports.anchor == 2)))
     assert finding.message.startswith("the ranges of anchor 'a3' disagree") and not finding.mend
+
+
+@pytest.mark.parametrize(
+    ("bias_m", "scale", "truth", "words"),
+    [(0, 1.08, False, "[78]% too long"), (-1.5, 1, True, "1.5 m too short"), (0, 1, True, ""), (0, 1, False, "")],
+)
+def test_an_error_of_all_ranges_is_named_and_no_anchor_is_blamed(bias_m, scale, truth, words):
+    site = site_of([(0, 0, 2), (12, 1, 2), (10, 10, 2), (0, 8, 2), (5, 0, 2)])
+    joined = measured(site, scattered(site, 3).repeat(10, 0) if truth else scattered(site, 50), range_m=0.05)
+    joined = altered(joined, range_m=scale * joined.reports.range_m + bias_m)
+    diagnosis = full_diagnosis(site, joined if truth else altered(joined, truth_m=np.nan))
+    named = [finding.message for finding in diagnosis.shared + diagnosis.findings + diagnosis.left_out]
+    assert re.fullmatch(f"the ranges of all anchors are about {words}" * bool(words), "; ".join(named))
 
 
 def test_one_resting_tag_shows_the_anchor_but_not_the_cause(room, diagnose):
