@@ -89,6 +89,7 @@ class RecordingChecks:
         self._collector, self._learner = Collector(site), Learner(site)
         #: How many fixes with IQ, ranges or angles have gone by, and after how many the learning is next looked at.
         self._passed, self._learning_due = 0, 1
+        self._outdated_ids: list[str] = []
         #: Each change of the faults that stand, with the time of the fix that led to it.
         self.verdicts: list[tuple[float, tuple[Fault, ...]]] = []
 
@@ -143,9 +144,8 @@ class RecordingChecks:
             learned, anew = self.trusted.learned, list[str]()
             if self.trusted.engine.takes_corrections:
                 learned, anew = with_new_poses(learned, faults, self.trusted.distrusted_ids)
-            for name in anew:
-                self._collector.forget_anchor(name)
-                self._learner.learned = learned
+            if anew:
+                self._outdated_ids, self._learner.learned = anew, learned
             if anew or distrusted_ids(faults) != self.trusted.distrusted_ids:
                 self.trusted = Trusted(self.trusted.engine, distrusted_ids(faults), learned)
                 return index + 1
@@ -153,6 +153,8 @@ class RecordingChecks:
 
     def _learn(self, tracks: Tracks, joined: Joined | None, posed: Site, passed: int) -> None:
         self._collector.take(tracks, joined, posed)
+        while self._outdated_ids:  # The fixes that were just taken are from before the verdict too.
+            self._collector.forget_anchor(self._outdated_ids.pop())
         self._passed = passed
         if passed >= self._learning_due:
             self._learning_due = passed + min(passed // 4 + 1, MOST_BETWEEN_LOOKS)
