@@ -7,6 +7,7 @@ import numpy as np
 
 from crossfix.locating.fixes import Fixes
 from crossfix.radio.iq import IqKind
+from crossfix.shared.columns import rank_in_run
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.survey.checks.samples import Sampler
@@ -16,6 +17,8 @@ from crossfix.survey.sightings import Sightings, sightings_along, sightings_of
 CELL_M, PER_CELL = (0.7, 0.7, 3.0), 2
 #: The sample keeps so many cells for each anchor, within these bounds. Those that were visited longest ago go first.
 CELLS_PER_ANCHOR, MIN_CELLS, MAX_CELLS = 50, 400, 4000
+#: A fix keeps this many sightings: those of its own floor first, and the nearest. The rest add only time and echoes.
+MAX_LINKS = 12
 #: A fit is due when the fixes taken since the last are this share of all before, or this many.
 NEW_SHARE, MAX_NEW = 0.5, 2000
 
@@ -111,8 +114,12 @@ class Collector:
         """Make a sample of all of some fixes at (fix, xyz). The rest is as in `take`."""
         site = posed or self.site
         seen = sightings_along(site, bearings) if joined is None else sightings_of(self.site, joined, self._arrays)
-        sample = Sample(tuple(site.anchor_ids), seen[np.argsort(seen.fix, kind="stable")], track_m)
-        return sample.where(np.ones(len(seen), bool))
+        elsewhere = site.served_floors[seen.anchor] != site.building.floor_at(track_m)[seen.fix]
+        distance_m = np.linalg.norm(track_m[seen.fix] - site.positions_m[seen.anchor], axis=1)
+        order = np.lexsort((distance_m, elsewhere, seen.fix))
+        order = np.sort(order[rank_in_run(seen.fix[order]) < MAX_LINKS])
+        sample = Sample(tuple(site.anchor_ids), seen[order[np.argsort(seen.fix[order], kind="stable")]], track_m)
+        return sample.where(np.ones(len(order), bool))
 
     def add(self, sample: Sample) -> None:
         """Put every fix of a sample of this site into its cell."""
