@@ -175,7 +175,7 @@ def test_a_mend_that_makes_the_anchors_agree_worse_is_dropped(room, truth, monke
     true = Finding("a3", "anchor 'a3' is turned", "", {"a3": {"yaw_deg": -45}})
 
     def misled(site, joined):
-        return Diagnosis([false, true], [], Traffic.of(mended(site, [false, true]), joined))
+        return Diagnosis([false, true], [], Traffic.of(mended(site, [false, true]), joined), [])
 
     monkeypatch.setattr("crossfix.survey.calibration.calibrate.diagnose", misled)
     joined = measured(turned(room, [0, 0, 90, 0]), scattered(room, 40), azimuth_deg=1, elevation_deg=1)
