@@ -17,6 +17,7 @@ from benchmarks.scoreboard import as_met, at_packets
 from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
+from crossfix.locating.seen import SeenBearings, seen_by
 from crossfix.locating.trusted import Trusted
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
@@ -86,12 +87,13 @@ def _month(folder: Path) -> None:
         trusted = Trusted(engine, learned=learner.learned)
         found = trusted.locate(traffic[np.sort(random.permutation(len(traffic))[:150])])
         found = found[found.answered]
-        collector.add(collector.sample_of(found.position_m, None, found.bearings, trusted.site))
+        collector.add(collector.sample_of(found.position_m, SeenBearings(found.bearings, trusted.site)))
         if sample := collector.sample():
             learner.fit(sample)
         if day in (1, 2, 3, 5, 10, 20, DAYS):
             trusted = Trusted(engine, learned=learner.learned)
-            fixes = trusted.revised(Fixes.of(trusted.locate(scored), scored.tag, scored.sequence, scored.time_s))
+            fixes = Fixes.of(trusted.locate(scored), scored.tag, scored.sequence, scored.time_s)
+            fixes = trusted.revised(fixes, seen_by(trusted, scored, fixes))
             print(f"| warehouse, taped, day {day} | {at_packets(fixes, scored.truth_m)} |", flush=True)
 
 

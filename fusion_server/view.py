@@ -19,7 +19,7 @@ from crossfix.fusion_server.anchors.health import AnchorHealth
 from crossfix.fusion_server.assets.keeper import AssetKeeper
 from crossfix.fusion_server.assets.last_seen import RememberedLastSeen, StoredLastSeen
 from crossfix.fusion_server.assets.registry import Registry
-from crossfix.fusion_server.fusing.recent import RecentBatch
+from crossfix.fusion_server.fusing.recent import Located, RecentBatch
 from crossfix.fusion_server.history.expiry import Expiry
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import Erased
@@ -27,8 +27,6 @@ from crossfix.fusion_server.learning.keeper import Standing
 from crossfix.fusion_server.tags.heard import Listeners
 from crossfix.fusion_server.tags.records import Event, Position
 from crossfix.locating.engine import Engine
-from crossfix.locating.fixes import Fixes
-from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import Status
@@ -79,7 +77,7 @@ class RecentView(Protocol):
     @property
     def number(self) -> int: ...
     def after(self, number: int) -> list[RecentBatch]: ...
-    def last_of(self, tag: str) -> tuple[Fixes, Joined | None] | None: ...
+    def last_of(self, tag: str) -> Located | None: ...
 
 
 class EventsView(Protocol):

@@ -9,27 +9,14 @@ import numpy as np
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Estimates, Fixes, radius95_m
 from crossfix.locating.likelihood.engine import LikelihoodEngine
+from crossfix.locating.seen import Seen
 from crossfix.radio.learned import Learned
-from crossfix.radio.links import Readings
-from crossfix.shared.geometry import angles_deg
 from crossfix.shared.reports import Joined
-from crossfix.shared.site import Site
 
 if TYPE_CHECKING:
     from crossfix.locating.engine import NeuralEngine
 
 Found = TypeVar("Found", bound=Estimates)
-
-
-def _as_readings(site: Site, bearings: np.ndarray) -> Readings:
-    """Return a model's bearings (fix, anchor, xyz) as angles. Level ones and level line arrays give no elevation."""
-    fix, anchor = np.nonzero(np.isfinite(bearings[..., 0]))
-    world = bearings[fix, anchor].astype(float)
-    azimuth_deg, elevation_deg = angles_deg(np.vecmat(world, site.rotations[anchor]))
-    heard, link = np.unique(anchor, return_inverse=True)
-    flat = [site.element_counts[each] > 0 and np.ptp(site.elements_m[each][:, 1]) == 0 for each in heard.tolist()]
-    elevation_deg[(world[:, 2] == 0) | np.array(flat, bool)[link]] = np.nan
-    return Readings(fix, anchor, np.full(len(fix), np.nan), azimuth_deg, elevation_deg)
 
 
 class Trusted(Engine):
@@ -58,14 +45,9 @@ class Trusted(Engine):
         """See `Engine`."""
         return self.engine.bundle_id
 
-    def reports(self, joined: Joined) -> Joined:
-        """Blank what distrusted anchors measured. Their rows stay, so that every fix keeps its place in the batch."""
-        reports = joined.reports
-        if not self.distrusted_ids or (kept := self._trusted[reports.anchor]).all():
-            return joined
-        names = ("rssi_dbm", "azimuth_deg", "elevation_deg", "range_m")
-        blanked = {name: np.where(kept, getattr(reports, name), np.float32(np.nan)) for name in names}
-        return Joined(replace(reports, iq=reports.iq * kept[:, None], **blanked), joined.fix)
+    def only_trusted(self, seen: Seen) -> Seen:
+        """Blank what distrusted anchors saw."""
+        return seen.only_of(self._trusted) if self.distrusted_ids else seen
 
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """See `Engine`."""
@@ -73,31 +55,27 @@ class Trusted(Engine):
             return self.posed_engine.locate(joined, bearings=bearings, up=up)
         if self.distrusted_ids:
             up = self._trusted if up is None else up & self._trusted
-        joined = self.learned.corrected(self.site, self.reports(joined))
+        joined = self.learned.corrected(self.site, Joined(joined.reports.only_of(self._trusted), joined.fix))
         return self._widened(self.posed_engine.under(self.learned.error_model).locate(joined, bearings=bearings, up=up))
 
-    def revised(self, fixes: Fixes) -> Fixes:
+    def revised(self, fixes: Fixes, seen: Seen) -> Fixes:
         """Locate anew, from the trusted anchors' bearings, each of a model's fixes that a distrusted one took part in.
 
         The anchors have mixed its IQ into their latents before the server sees them, and must go on doing so: its own
-        bearings, which are kept, are what shows that it has been mended.
+        bearings are what shows that it has been mended.
         """
+        if not seen.from_model:
+            return fixes
         if not self.distrusted_ids or not fixes.bearings.size:
             return self._widened(fixes)
         tainted = np.flatnonzero(np.isfinite(fixes.bearings[:, ~self._trusted, 0]).any(axis=1))
         fixes = fixes[np.arange(len(fixes))]  # A copy.
         fixes.position_m[tainted] = np.nan
-        if len(readings := _as_readings(self.site, self.without_bearings(fixes[tainted]).bearings)):
+        if len(readings := self.only_trusted(seen[tainted]).readings()):
             found = self._crossing.locate(readings.as_reports(self.site))
             for name in ("position_m", "covariance_m2", "radius95_m", "anchors"):
                 getattr(fixes, name)[tainted[np.unique(readings.fix)]] = getattr(found, name)
         return self._widened(fixes)
-
-    def without_bearings(self, fixes: Fixes) -> Fixes:
-        """Blank the distrusted anchors' bearings, which would otherwise move tracks."""
-        if not self.distrusted_ids or not fixes.bearings.size:
-            return fixes
-        return replace(fixes, bearings=np.where(self._trusted[:, None], fixes.bearings, np.float32(np.nan)))
 
     def _widened(self, found: Found) -> Found:
         """Add the error that all anchors share, which no single fix shows."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crossfix.locating.seen import Seen, SeenBearings, SeenReports
 from crossfix.radio import angles, ranges
 from crossfix.radio.iq import IqKind
 from crossfix.radio.links import Readings, links_of, medians
@@ -63,6 +64,14 @@ def sightings_of(site: Site, joined: Joined, arrays: IqKind | None = None) -> Si
             span = np.tile(beams.board.span, (len(values), 1, 1))
             parts.append(Sightings(start + beams.fix, beams.anchor, values, span, beams.least_misfit))
     return Sightings.concat(parts)
+
+
+def sightings_in(site: Site, seen: Seen, arrays: IqKind | None = None) -> Sightings:
+    """Return the sightings of a batch, whichever engine made its fixes."""
+    if isinstance(seen, SeenReports):
+        return sightings_of(site, seen.joined, arrays)
+    assert isinstance(seen, SeenBearings)
+    return sightings_along(seen.site, seen.directions)
 
 
 def sightings_along(site: Site, bearings: np.ndarray) -> Sightings:

@@ -10,9 +10,9 @@ from functools import partial
 
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
+from crossfix.locating.seen import Seen
 from crossfix.locating.trusted import Trusted
 from crossfix.radio.learned import Learned
-from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.survey.checks.checker import Lot, Lots
 from crossfix.survey.checks.faults import Fault, distrusted_ids
@@ -57,19 +57,19 @@ class LiveChecks:
         self.trusted = Trusted(engine, self.trusted.distrusted_ids, learned)
         self.take_verdicts(learned)
 
-    def screen(self, fixes: Fixes, joined: Joined | None) -> tuple[Fixes, Joined | None]:
+    def screen(self, fixes: Fixes, seen: Seen) -> tuple[Fixes, Seen]:
         """Sample a batch that `trusted` has solved, and return it with nothing that a distrusted anchor measured."""
         trusted = self.trusted
-        fixes = trusted.revised(fixes) if joined is None else fixes
+        fixes = trusted.revised(fixes, seen)
         # During a change of model, the fixes of the earlier one are of another kind.
-        if (joined is None) == bool(trusted.distributed):
-            for _, lot in self._lots.gather(fixes, joined, trusted):
+        if seen.from_model == bool(trusted.distributed):
+            for _, lot in self._lots.gather(fixes, seen):
                 self.recent.append(lot)
                 while self._waiting and self._waiting[0].done():
                     self._waiting.popleft()
                 if len(self._waiting) < MAX_WAITING:
                     self._waiting.append(self._thread.submit(self._review, lot, self._reviewer))
-        return trusted.without_bearings(fixes), None if joined is None else trusted.reports(joined)
+        return fixes, trusted.only_trusted(seen)
 
     def take_verdicts(self, learned: Learned) -> bool:
         """Bring `faults` and `trusted` up to date with the reviews and the learning. Say if `trusted` changed."""

@@ -9,14 +9,12 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.anchors.bearings import bearings_of
 from crossfix.fusion_server.api.common import AssetText, KindAndLabels, TagId, Text, View, json, problems
 from crossfix.fusion_server.api.near import Corner, Goal, Near, nearest_first, way_between
+from crossfix.fusion_server.fusing.recent import Located
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Position
 from crossfix.fusion_server.view import ServerView
-from crossfix.locating.fixes import Fixes
-from crossfix.shared.reports import Joined
 
 router = APIRouter(tags=["tags"])
 
@@ -160,11 +158,10 @@ async def get_tag(server: View, id: TagId) -> Response:
 @router.get("/tags/{id}/bearings", response_model=Bearings, responses=problems(404))
 def get_bearings(server: View, id: TagId) -> Response:
     """Give each anchor's own view of the tag's last packet."""
-    fix, joined = _last_fix(server, id)
-    directions = bearings_of(server.learning.standing.posed_engine, fix, joined)[0]
-    ranges_m = np.full(len(server.site.anchors), np.nan)
-    if joined is not None:
-        np.fmin.at(ranges_m, joined.reports.anchor, joined.reports.range_m)
+    fix, seen = _last_fix(server, id)
+    directions = seen.bearings(server.learning.standing.posed_engine)[0]
+    ranges_m, readings = np.full(len(server.site.anchors), np.nan), seen.readings()
+    ranges_m[readings.anchor] = readings.range_m
     bearings = [
         {
             "anchor": name,
@@ -182,8 +179,8 @@ def get_bearings(server: View, id: TagId) -> Response:
 @router.get("/tags/{id}/likelihood", response_model=Likelihood, responses=problems(404))
 def get_likelihood(server: View, id: TagId, cells: Annotated[int, Query(ge=16, le=40_000)] = 10_000) -> Response:
     """Give the likelihood map of the tag's last packet, in at most `cells` cells."""
-    fix, joined = _last_fix(server, id)
-    found = None if joined is None else server.learning.standing.posed_engine.likelihood_map(joined, cells)
+    fix, seen = _last_fix(server, id)
+    found = seen.likelihood_map(server.learning.standing.posed_engine, cells)
     if found is None:
         raise HTTPException(404, f"the {server.engine.name} engine makes no likelihood maps")
     probability = np.ascontiguousarray(found.probability, float).round(9)
@@ -206,7 +203,7 @@ def _latest(server: ServerView, tag: str) -> Position:
     return position
 
 
-def _last_fix(server: ServerView, tag: str) -> tuple[Fixes, Joined | None]:
+def _last_fix(server: ServerView, tag: str) -> Located:
     _latest(server, tag)
     if (found := server.recent.last_of(tag)) is None:
         raise HTTPException(404, "this server holds no recent packet of this tag")

@@ -12,7 +12,7 @@ from crossfix.joining.latents import LatentJoin
 from crossfix.joining.measurements import MeasurementJoin
 from crossfix.locating.engine import Engine, Latents
 from crossfix.locating.fixes import Estimates
-from crossfix.shared.reports import Joined
+from crossfix.locating.seen import Seen, SeenBearings, SeenReports
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.wire import bundle_of
 
@@ -27,7 +27,7 @@ class Solved(NamedTuple):
     tag: np.ndarray  # (fix,)
     counter: np.ndarray  # (fix,), as heard, or NO_SEQUENCE
     opened_s: np.ndarray  # (fix,), monotonic
-    joined: Joined | None  # The reports, where the server has them.
+    seen: Seen
 
 
 class Joins:
@@ -83,7 +83,8 @@ class Joins:
             for solved in self._solve(bundle_id, Attendance(awaited + up_to_date.awaited, left_out), now_s):
                 # Nothing goes on that names an anchor by its index in an earlier revision of the site.
                 bearings = np.full((len(solved.tag), self._anchors, 3), np.nan, np.float32)
-                yield solved._replace(estimates=replace(solved.estimates, bearings=bearings), joined=None)
+                nothing = SeenBearings(bearings, self._engines[self.bundle_id].site)
+                yield solved._replace(estimates=replace(solved.estimates, bearings=bearings), seen=nothing)
             if now_s > until_s:
                 del self._joins[bundle_id], self._engines[bundle_id], self._until_s[bundle_id]
 
@@ -96,14 +97,15 @@ class Joins:
         join, engine = self._joins[bundle_id], self._engines[bundle_id]
         if isinstance(join, MeasurementJoin):
             for joined, up, counter, opened_s in join.pop(attendance.awaited, now_s):
-                yield Solved(engine.locate(joined, up=up), joined.tag, counter, opened_s, joined)
+                yield Solved(engine.locate(joined, up=up), joined.tag, counter, opened_s, SeenReports(joined))
         elif (stages := engine.distributed) and (closed := join.pop(attendance.awaited, now_s)):
             bits, index = np.arange(stages.members.shape[1], dtype=np.uint64), join.tuple_of[closed.member]
             latents = Latents(closed.fix, index, closed.rows.heard[:, None] >> bits & 1 > 0, closed.rows.values)
             estimates = stages.combine(latents if index.min() >= 0 else latents[index >= 0], len(closed.tag), join.up)
             if attendance.left_out:
                 estimates = only_well_supported(stages.site, estimates, attendance.left_out)
-            yield Solved(estimates, closed.tag, closed.sequence, closed.opened_s, None)
+            seen = SeenBearings(estimates.bearings, engine.site)
+            yield Solved(estimates, closed.tag, closed.sequence, closed.opened_s, seen)
 
 
 def bundle_misfit(theirs: str | None, ours: str | None) -> str:

@@ -19,7 +19,7 @@ from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.fusing.clock import ClockSteps
 from crossfix.fusion_server.fusing.joins import Joins, Solved
 from crossfix.fusion_server.fusing.overload import Overload
-from crossfix.fusion_server.fusing.recent import Recent
+from crossfix.fusion_server.fusing.recent import Located, Recent
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.learning.live import LiveLearning
 from crossfix.fusion_server.outputs import News
@@ -31,7 +31,6 @@ from crossfix.fusion_server.tags.stores import TagStores
 from crossfix.fusion_server.workers.team import Team
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
-from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
@@ -219,25 +218,24 @@ class FusionNode:
     def _follow(self, solved: Solved, now_s: float, utc_s: float) -> list[Message]:
         """Turn solved fixes into positions and events, and return their messages."""
         time_s = utc_s - (now_s - solved.opened_s)
-        fixes, joined = Fixes.of(solved.estimates, solved.tag, solved.counter, time_s), solved.joined
+        located = Located(Fixes.of(solved.estimates, solved.tag, solved.counter, time_s), solved.seen)
         if (forgotten := self.stores.forgotten).deleted_s:
-            deleted = np.array(list(map(forgotten.covers, fixes.tag.tolist(), time_s.tolist())))
-            fixes, joined = _pick(fixes, joined, ~deleted)
-        fixes, joined = self.checks.screen(fixes, joined)
-        admitted, answered = np.ones(len(fixes), bool), fixes.answered
-        admitted[answered] = self._follower.admit(fixes.tag[answered])
-        fixes, joined = _pick(fixes, joined, admitted)
-        tracks = self._follower.track(fixes, joined, self.checks.trusted.learned, self.checks.trusted.site)
-        self.learning.take(tracks, joined, self.checks.trusted.site, now_s)
+            located = located.where(~np.array(list(map(forgotten.covers, solved.tag.tolist(), time_s.tolist()))))
+        located = Located(*self.checks.screen(*located))
+        admitted, answered = np.ones(len(located.fixes), bool), located.fixes.answered
+        admitted[answered] = self._follower.admit(located.fixes.tag[answered])
+        located = located.where(admitted)
+        tracks = self._follower.track(*located, self.checks.trusted.learned, self.checks.trusted.site)
+        self.learning.take(tracks, located.seen, now_s)
         if not (placed := tracks.answered).all():
             self.drops.count("no_fix", int(np.count_nonzero(~placed)))
-            self.heard.add(self.site, *_pick(fixes, joined, ~placed))
-            (fixes, joined), tracks = _pick(fixes, joined, placed), tracks[placed]
+            self.heard.add(self.site, *located.where(~placed))
+            located, tracks = located.where(placed), tracks[placed]
         if not placed.any():
             return []
-        tracks, positions, resumed = self._follower.follow(fixes, tracks)
+        tracks, positions, resumed = self._follower.follow(located.fixes, tracks)
         self.fixes += len(positions)
-        self.recent.add(positions, *_pick(fixes, joined, fixes.answered))
+        self.recent.add(positions, located.where(located.fixes.answered))
         self.alerts.follow(positions, utc_s)
         self.team.follow(positions)
         return self._tell(utc_s, positions, tracks, resumed)
@@ -252,8 +250,3 @@ class FusionNode:
         """Hand positions to the outputs, with the events and alerts since the last call. Return their messages."""
         events, alerts = self._follower.take_events(), self.alerts.take()
         return self.dispatch.send(News(utc_s, positions, tracks, events, alerts=alerts, resumed=resumed))
-
-
-def _pick(fixes: Fixes, joined: Joined | None, kept: np.ndarray) -> tuple[Fixes, Joined | None]:
-    """Keep the marked (fix,) fixes and their reports."""
-    return (fixes, joined) if kept.all() else (fixes[kept], None if joined is None else joined[kept])

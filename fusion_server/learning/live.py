@@ -12,8 +12,8 @@ from crossfix.fusion_server.editing.apart import run_apart
 from crossfix.fusion_server.learning.keeper import KnowledgeKeeper, Standing
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
+from crossfix.locating.seen import Seen
 from crossfix.radio.learned import Learned
-from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.survey.checks.faults import Fault, distrusted_ids, with_new_poses
 from crossfix.survey.learning.learner import Learner
@@ -50,8 +50,8 @@ class LiveLearning:
         """Take another revision."""
         self._keeper.reconfigure(site, engine)
 
-    def take(self, tracks: Fixes, joined: Joined | None, posed: Site, now_s: float) -> None:
-        """Sample tracked packets, with the trusted anchors' reports. `posed` is the site as they were located in."""
+    def take(self, tracks: Fixes, seen: Seen, now_s: float) -> None:
+        """Sample tracked packets, with what the trusted anchors saw of them."""
         is_idle = not (self._fitting and self._fitting.is_alive())  # Read first, so that its outcome is in `standing`.
         standing = self._keeper.standing
         if not (self._keeper.fits and standing.engine.takes_corrections):
@@ -59,7 +59,7 @@ class LiveLearning:
         if standing.start != self._start:
             self._collector, self._start = Collector(standing.engine.site, standing.knowledge.sample), standing.start
             self._started_s, self._resting_until_s = now_s, -math.inf
-        self._collector.take(tracks, joined, posed)
+        self._collector.take(tracks, seen)
         if is_idle and now_s >= self._resting_until_s and (sample := self._collector.due()):
             # A daemon, so that a server which is told to stop does not wait for it.
             self._fitting = threading.Thread(target=self._fit, args=[standing, sample, now_s], name="fit", daemon=True)

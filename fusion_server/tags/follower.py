@@ -13,10 +13,10 @@ from crossfix.fusion_server.tags.records import Event, Position, add_degrees, ev
 from crossfix.fusion_server.tags.stores import TagTable
 from crossfix.joining.numbering import Unwrapper
 from crossfix.locating.fixes import Fixes
+from crossfix.locating.seen import Seen
 from crossfix.locating.tracking import Tracker, Tracks
 from crossfix.locating.zones import Zones
 from crossfix.radio.learned import Learned
-from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.wire import SEQUENCE_MASK, Vectors
@@ -66,9 +66,9 @@ class Follower:
         self._lose([self.latest.by_tag[tag] for tag in displaced if tag in self.latest.by_tag], None)
         return np.ones(len(tags), bool) if kept is None else np.array(kept)
 
-    def track(self, fixes: Fixes, joined: Joined | None, learned: Learned, posed: Site) -> Tracks:
+    def track(self, fixes: Fixes, seen: Seen, learned: Learned, posed: Site) -> Tracks:
         """Take admitted fixes, and packets that gave none: those may still move a track that exists."""
-        return self._tracker.update(fixes, joined, learned, posed)
+        return self._tracker.update(fixes, seen, learned, posed)
 
     def follow(self, fixes: Fixes, tracks: Tracks) -> tuple[Tracks, list[Position], set[str]]:
         """Take the packets that `track` has placed, whose sequences are the counters as heard.

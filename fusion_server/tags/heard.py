@@ -1,12 +1,9 @@
 """Who hears a tag, and how strongly, when its packets give no position."""
 
-import numpy as np
-
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.tags.stores import TagTable
 from crossfix.locating.fixes import Fixes
-from crossfix.shared.columns import run_starts
-from crossfix.shared.reports import Joined
+from crossfix.locating.seen import Seen
 from crossfix.shared.site import Site
 
 #: By anchor's id: when it last heard a tag, in UTC, and the RSSI in dBm, which is NaN if it is not known.
@@ -15,18 +12,9 @@ Listeners = dict[str, tuple[float, float]]
 MAX_LISTENERS = 32
 
 
-def listeners_of(site: Site, fixes: Fixes, joined: Joined | None) -> list[Listeners]:
-    """Say who heard each fix. Of an anchor's several rows the strongest counts.
-
-    Without the reports, as with latents, an anchor's bearing shows that it heard the packet, but not how strongly.
-    """
-    if joined is None:
-        fix, anchor = np.nonzero(np.isfinite(fixes.bearings).any(axis=2))
-        rssi_dbm = np.full(len(fix), np.nan)
-    else:
-        starts = np.flatnonzero(run_starts(joined.fix, joined.reports.anchor))
-        fix, anchor = joined.fix[starts], joined.reports.anchor[starts]
-        rssi_dbm = np.fmax.reduceat(joined.reports.rssi_dbm, starts)
+def listeners_of(site: Site, fixes: Fixes, seen: Seen) -> list[Listeners]:
+    """Say who heard each fix."""
+    fix, anchor, rssi_dbm = seen.links()
     anchor_ids, times_s = site.anchor_ids, fixes.time_s.tolist()
     listeners: list[Listeners] = [{} for _ in times_s]
     for index, number, level_dbm in zip(fix.tolist(), anchor.tolist(), rssi_dbm.tolist(), strict=True):
@@ -45,10 +33,10 @@ class HeardTags:
         #: The tag that has been silent for longest comes first.
         self.by_tag: TagTable[str, Listeners] = TagTable()
 
-    def add(self, site: Site, fixes: Fixes, joined: Joined | None) -> None:
-        """Take fixes that have no position, and their reports."""
+    def add(self, site: Site, fixes: Fixes, seen: Seen) -> None:
+        """Take fixes that have no position, and what the anchors saw of them."""
         by_tag, settings, listed = self.by_tag, site.tracking, self._assets.by_tag
-        for tag, listeners in zip(fixes.tag.tolist(), listeners_of(site, fixes, joined), strict=True):
+        for tag, listeners in zip(fixes.tag.tolist(), listeners_of(site, fixes, seen), strict=True):
             if listeners and (not settings.only_listed or tag in listed):
                 merged = by_tag.get(tag, {}) | listeners
                 by_tag.put(tag, merged if len(merged) <= MAX_LISTENERS else listeners, settings.max_tags + len(listed))

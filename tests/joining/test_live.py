@@ -106,5 +106,5 @@ def test_a_batch_with_no_fix_of_its_own_does_not_break_the_residuals():
     bus = Bus(DEMO_SITE, MODEL)
     play(bus, plane_waves(DEMO_SITE, [[5, 3, 1.1]]))
     recent = bus.server.recent
-    recent.add([], recent.after(0)[0].fixes[:0])
+    recent.add([], recent.after(0)[0].located.where(np.zeros(1, bool)))
     assert len(bearing_residuals_deg(DEMO_SITE, MODEL, recent, bus.server.checks, bus.server.utc_s())) == 4

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from crossfix.locating.seen import Seen, SeenReports
 from crossfix.radio.heights import any_variance_m2
 from crossfix.radio.kind import Evidence
 from crossfix.radio.kinds import KINDS
 from crossfix.radio.learned import Learned
-from crossfix.radio.links import Readings, links_of
+from crossfix.radio.links import Readings
 from crossfix.radio.walls import WallLosses, wall_losses
 from crossfix.shared.columns import rank_in_run
-from crossfix.shared.geometry import angles_deg
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 
@@ -30,22 +30,21 @@ class Setting:
 
 
 class Reported:
-    """A batch's reports or, where the anchors run a model, its bearings. Most batches need neither, so all is lazy."""
+    """What the anchors saw of a batch. Most batches need none of it, so all is lazy."""
 
-    def __init__(self, setting: Setting, learned: Learned, joined: Joined | None, bearings: np.ndarray) -> None:
-        self.setting, self.site, self.learned = setting, setting.site, learned
-        self._joined, self._bearings = joined, bearings
+    def __init__(self, setting: Setting, learned: Learned, seen: Seen) -> None:
+        self.setting, self.site, self.learned, self._seen = setting, setting.site, learned, seen
 
     @property
     def has_likelihoods(self) -> bool:
-        """Whether there are reports to ask `evidence` of. A model's fix says more than its bearings would."""
-        return self._joined is not None
+        """Whether there are reports to ask `evidence` of."""
+        return not self._seen.from_model
 
     def reports(self, packets: np.ndarray) -> Joined:
         """Return the reports of some packets (packet,), in that order."""
-        assert self._joined is not None
-        fix, rows = _rows_of(self._joined.fix, packets)
-        return Joined(self._joined.reports[rows].only_of(self.site.surveyed), fix)
+        assert isinstance(self._corrected, SeenReports)
+        fix, rows = _rows_of(self._corrected.joined.fix, packets)
+        return Joined(self._corrected.joined.reports[rows], fix)
 
     def evidence(self, joined: Joined) -> list[Evidence]:
         """Return all that some of the reports say."""
@@ -53,19 +52,16 @@ class Reported:
 
     def readings(self, packets: np.ndarray) -> Readings:
         """Return the ranges and angles of some packets (packet,), which are numbered in that order."""
-        if self._joined is not None:
-            fix, rows = _rows_of(self._readings.fix, packets)
-            return replace(self._readings[rows], fix=fix)
-        bearings = self._bearings[packets]
-        fix, anchor = np.nonzero(np.isfinite(bearings[..., 0]))
-        local = np.vecmat(bearings[fix, anchor], self.site.rotations[anchor])
-        return Readings(fix, anchor, np.full(len(fix), np.nan), *angles_deg(local))
+        fix, rows = _rows_of(self._readings.fix, packets)
+        return replace(self._readings[rows], fix=fix)
+
+    @cached_property
+    def _corrected(self) -> Seen:
+        return self._seen.only_of(self.site.surveyed).corrected(self.site, self.learned)
 
     @cached_property
     def _readings(self) -> Readings:
-        assert self._joined is not None
-        readings = links_of(self._joined)
-        return readings[self.site.surveyed[readings.anchor]]
+        return self._corrected.readings()
 
 
 def _rows_of(fix: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ from itertools import pairwise, repeat
 import numpy as np
 
 from crossfix.locating.fixes import Fixes, radius95_m
+from crossfix.locating.seen import Seen, SeenBearings
 from crossfix.locating.tracking.barriers import Barriers
 from crossfix.locating.tracking.observing import Observer
 from crossfix.locating.tracking.packets import Packets
@@ -16,7 +17,6 @@ from crossfix.locating.tracking.state import NO_CLOUD, Pool, State
 from crossfix.locating.tracking.step import advance
 from crossfix.radio.learned import Learned
 from crossfix.shared.columns import even_slices, rank_in_run
-from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.shared.site.building import Building
 
@@ -53,19 +53,18 @@ class Tracker:
         self._states.biases[:] = _BLANK.biases
 
     def update(
-        self, fixes: Fixes, joined: Joined | None = None, learned: Learned | None = None, posed: Site | None = None
+        self, fixes: Fixes, seen: Seen | None = None, learned: Learned | None = None, posed: Site | None = None
     ) -> Tracks:
         """Take packets in order of arrival, and return the track at each.
 
-        Where a fix is vague or missing, its reports (`joined`) update the track. Where there are no reports, as when
-        the anchors run a model, the model's bearings serve. `learned` is what the fixes were made with, if anything,
-        and `posed` the site with the poses that it gives the anchors.
+        Where a fix is vague or missing, what the anchors saw updates the track; left out, that is the fixes' bearings.
+        `learned` is what the fixes were made with, if anything, and `posed` the site with the poses that it gives.
         """
         if posed is not None and posed is not self._setting.site:
             self._setting = Setting(posed)
         count, learned = len(fixes), learned or Learned(self._site.error_model)
         packets = Packets.of(fixes, learned.shared_error_m)
-        reported = Reported(self._setting, learned, joined and learned.corrected(self._site, joined), fixes.bearings)
+        reported = Reported(self._setting, learned, seen or SeenBearings(fixes.bearings, self._setting.site))
         observer = Observer(reported, self._barriers, self._clouds)
         position_m, covariance_m2 = np.full((count, 3), np.nan), np.zeros((count, 2, 2))
         velocity_m_s, shared_id = np.full((count, 2), np.nan), np.zeros(count, bool)

@@ -7,6 +7,7 @@ import numpy as np
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.likelihood.engine import LikelihoodEngine
+from crossfix.locating.seen import SeenReports, seen_by
 from crossfix.locating.tracking import Tracker
 from crossfix.locating.trusted import Trusted
 from crossfix.shared.columns import factorize
@@ -38,8 +39,7 @@ def learn_from_traffic(site: Site, joined: Joined, progress: Callable[[str], Non
         fixes = _located(posed, joined)
         if not (placed := fixes.answered).any():
             break
-        reports = None if engine.distributed else joined[placed]
-        collector.add(collector.sample_of(fixes.position_m[placed], reports, fixes.bearings[placed], posed.site))
+        collector.add(collector.sample_of(fixes.position_m[placed], seen_by(posed, joined, fixes)[placed]))
         if sample := collector.sample():
             learner.fit(sample)
     return learner
@@ -49,7 +49,7 @@ def _located(engine: Trusted, joined: Joined) -> Fixes:
     """Return the fixes. Those of ranges are at their tracks' positions, unless the tag seems to have jumped."""
     fixes = Fixes.of(engine.locate(joined), joined.tag, joined.sequence, joined.time_s)
     if not engine.distributed and np.isfinite(joined.reports.range_m).any():
-        track_m = Tracker(engine.site).update(fixes, joined, engine.learned).position_m
+        track_m = Tracker(engine.site).update(fixes, SeenReports(joined), engine.learned).position_m
         near = np.linalg.norm(track_m - fixes.position_m, axis=1) < fixes.radius95_m
         fixes.position_m[near] = track_m[near]
     return fixes

@@ -8,18 +8,18 @@ import numpy as np
 
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Estimates, Fixes
+from crossfix.locating.seen import Seen, seen_by
 from crossfix.locating.tracking import Tracker, Tracks
 from crossfix.locating.trusted import Trusted
 from crossfix.radio.learned import Learned
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
-from crossfix.shared.site import Site
 from crossfix.survey.checks.faults import Fault, distrusted_ids, with_new_poses
 from crossfix.survey.checks.review import DUE, Reviewer
 from crossfix.survey.checks.samples import Sampler
 from crossfix.survey.learning.learner import Learner
 from crossfix.survey.learning.sample import Collector
-from crossfix.survey.sightings import sightings_along, sightings_of
+from crossfix.survey.sightings import sightings_in
 
 #: A lot spans at least this many fixes. Every fix of a slow tag is a sample, and reviews would cost more than locating.
 LOT_FIXES = 24
@@ -28,21 +28,17 @@ MOST_BETWEEN_LOOKS = 10_000
 
 
 class Lot(NamedTuple):
-    """Sampled fixes that are reviewed together. They come with their reports, or else with a model's bearings."""
+    """Sampled fixes that are reviewed together."""
 
     fixes: Fixes
-    joined: Joined | None
+    seen: Seen
 
     def review(self, reviewer: Reviewer, learned: Learned) -> None:
         """Work out what each anchor saw, and have it reviewed. This may take a part of a second."""
-        loudest = np.full(len(self.fixes), -1)
-        if self.joined is None:
-            sightings = sightings_along(reviewer.site, self.fixes.bearings)
-        else:
-            sightings, reports = sightings_of(reviewer.site, self.joined, reviewer.arrays), self.joined.reports
-            strongest = np.lexsort((-reports.rssi_dbm, self.joined.fix))[run_starts(self.joined.fix)]
-            loudest = np.where(np.isfinite(reports.rssi_dbm[strongest]), reports.anchor[strongest], -1)
-        if len(sightings):
+        fix, anchor, level_dbm = self.seen.links()
+        strongest, loudest = np.lexsort((-level_dbm, fix))[run_starts(fix)], np.full(len(self.fixes), -1)
+        loudest[fix[strongest]] = np.where(np.isfinite(level_dbm[strongest]), anchor[strongest], -1)
+        if len(sightings := sightings_in(reviewer.site, self.seen, reviewer.arrays)):
             reviewer.review(sightings, loudest, self.fixes.position_m, learned)
 
 
@@ -54,23 +50,18 @@ class Lots:
         self._parts: list[Lot] = []
         self._due = 0
 
-    def gather(self, fixes: Fixes, joined: Joined | None, trusted: Trusted) -> Iterator[tuple[int, Lot]]:
+    def gather(self, fixes: Fixes, seen: Seen) -> Iterator[tuple[int, Lot]]:
         """Yield each lot that a batch fills, after the index of the fix that filled it.
 
-        The reports or bearings are those of all anchors, as `trusted` was given them or gave them. A caller that stops
-        early brings the fixes after that index again.
+        `seen` is of all anchors, trusted or not. A caller that stops early brings the fixes after that index again.
         """
         for index in self.sampler.pick(fixes):
             # Indexing by an array copies, so that a lot does not keep whole batches alive.
-            rows = None if joined is None else joined.where(np.arange(*joined.fix.searchsorted([index, index + 1])))
-            fix, site = fixes[np.array([index])], trusted.engine.site
-            if fix.bearings.size and trusted.site is not site:  # A lot may outlast the poses that were learned.
-                fix.bearings[:] = np.matvec(site.rotations, np.vecmat(fix.bearings, trusted.site.rotations))
-            self._parts.append(Lot(fix, rows))
+            self._parts.append(Lot(fixes[np.array([index])], seen[np.array([index])]))
             if len(self._parts) >= DUE and self.sampler.passed >= self._due:
                 parts, self._parts, self._due = self._parts, [], self.sampler.passed + LOT_FIXES
-                reports = None if joined is None else Joined.concat([part.joined for part in parts if part.joined])
-                yield index, Lot(Fixes.concat([part.fixes for part in parts]), reports)
+                picked, saw = zip(*parts, strict=True)
+                yield index, Lot(Fixes.concat(picked), seen.concat(saw))
 
     def forget(self, tag: str) -> None:
         """Drop a tag's samples from the lot that is being filled."""
@@ -100,23 +91,21 @@ class RecordingChecks:
 
     def follow(self, joined: Joined, used: Trusted, estimates: Estimates) -> Iterator[tuple[Fixes, Tracks]]:
         """Check and track a batch that `locate` has located, and yield it in parts: its single fixes and its tracks."""
-        # The server has no reports where the anchors run a model, and must come to the same verdicts and tracks.
-        has_reports = not self.trusted.distributed
         telling = np.bincount(joined.fix, joined.reports.has_range_or_azimuth | joined.reports.has_iq) > 0
         passed, start = self._passed + (telling & self.trusted.engine.takes_corrections).cumsum(), 0
         while start < len(joined):
             span, trusted = slice(start, int(passed.searchsorted(self._learning_due)) + 1), self.trusted
             part, found = joined[span], estimates[span]
-            if trusted is not used and (has_reports or trusted.site is not used.site):
+            if trusted is not used and (not trusted.distributed or trusted.site is not used.site):
                 found = trusted.locate(part, bearings=bool(found.bearings.size))
-            fixes = Fixes.of(found, part.tag, part.sequence, part.time_s)
-            fixes = fixes if has_reports else trusted.revised(fixes)
-            count = self._check(fixes, part if has_reports else None)
-            fixes, reports = trusted.without_bearings(fixes[:count]), trusted.reports(part[:count])
-            tracks = self._tracker.update(fixes, reports if has_reports else None, trusted.learned, trusted.site)
+            seen = seen_by(trusted, part, found)
+            fixes = trusted.revised(Fixes.of(found, part.tag, part.sequence, part.time_s), seen)
+            count = self._check(fixes, seen)
+            fixes, seen = fixes[:count], trusted.only_trusted(seen[:count])
+            tracks = self._tracker.update(fixes, seen, trusted.learned, trusted.site)
             start += count
             if trusted.engine.takes_corrections:
-                self._learn(tracks, reports if has_reports else None, trusted.site, int(passed[start - 1]))
+                self._learn(tracks, seen, int(passed[start - 1]))
             yield fixes, tracks
 
     def summary(self) -> Iterator[str]:
@@ -134,9 +123,9 @@ class RecordingChecks:
             for name, keys in fault.change.items() if stands or fault.correction else ():
                 yield f"  in the site file, {name!r} fits " + ", ".join(f"{k} = {json.dumps(keys[k])}" for k in keys)
 
-    def _check(self, fixes: Fixes, joined: Joined | None) -> int:
+    def _check(self, fixes: Fixes, seen: Seen) -> int:
         """Review fixes until the trusted anchors change, and return how many were taken."""
-        for index, lot in self._lots.gather(fixes, joined, self.trusted):
+        for index, lot in self._lots.gather(fixes, seen):
             before = self._reviewer.faults
             lot.review(self._reviewer, self.trusted.learned)
             if (faults := self._reviewer.faults) != before:
@@ -151,8 +140,8 @@ class RecordingChecks:
                 return index + 1
         return len(fixes)
 
-    def _learn(self, tracks: Tracks, joined: Joined | None, posed: Site, passed: int) -> None:
-        self._collector.take(tracks, joined, posed)
+    def _learn(self, tracks: Tracks, seen: Seen, passed: int) -> None:
+        self._collector.take(tracks, seen)
         while self._outdated_ids:  # The fixes that were just taken are from before the verdict too.
             self._collector.forget_anchor(self._outdated_ids.pop())
         self._passed = passed

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crossfix.locating.seen import SeenReports
 from crossfix.radio.learned import Learned
 from crossfix.radio.links import links_of, medians
 from crossfix.shared.reports import Joined
@@ -67,6 +68,6 @@ def _from_traffic(traffic: Traffic, joined: Joined) -> _Fit:
     joined, found = joined[found.answered], found[found.answered]
     if len(joined) < MIN_FIXES:
         return _Fit(0, 1, 0)
-    sample = Collector(traffic.site).sample_of(found.position_m, joined, found.bearings, None)
+    sample = Collector(traffic.site).sample_of(found.position_m, SeenReports(joined))
     learned = Learner(traffic.site).fit(sample)
     return _Fit(learned.range_bias_m, learned.range_scale, learned.error_model.range_m)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from crossfix.locating.fixes import Fixes
+from crossfix.locating.seen import Seen
 from crossfix.radio.iq import IqKind
 from crossfix.shared.columns import rank_in_run
-from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.survey.checks.samples import Sampler
-from crossfix.survey.sightings import Sightings, sightings_along, sightings_of
+from crossfix.survey.sightings import Sightings, sightings_in
 
 #: Fixes in one cell of this size share their errors. It keeps so many, which together count as one.
 CELL_M, PER_CELL = (0.7, 0.7, 3.0), 2
@@ -95,30 +95,24 @@ class Collector:
         if sample is not None:
             self.add(sample.for_site(site))
 
-    def take(self, tracks: Fixes, joined: Joined | None, posed: Site | None = None) -> None:
-        """Take some tracked packets with their calibrated reports or, if there are none, with a model's bearings.
-
-        `posed` is the site with the poses under which the model gave those, if they are not the site file's.
-        """
+    def take(self, tracks: Fixes, seen: Seen) -> None:
+        """Take some tracked packets, with what the trusted anchors saw of them."""
         if not (measured := tracks.anchors > 0).any():
             return
         if not measured.all():
-            tracks, joined = tracks[measured], joined and joined[measured]
+            tracks, seen = tracks[measured], seen[measured]
         picked = np.array([index for index in self.sampler.pick(tracks) if np.isfinite(tracks.position_m[index, 0])])
         if len(picked):
-            self.add(
-                self.sample_of(tracks.position_m[picked], joined and joined[picked], tracks.bearings[picked], posed)
-            )
+            self.add(self.sample_of(tracks.position_m[picked], seen[picked]))
 
-    def sample_of(self, track_m: np.ndarray, joined: Joined | None, bearings: np.ndarray, posed: Site | None) -> Sample:
-        """Make a sample of all of some fixes at (fix, xyz). The rest is as in `take`."""
-        site = posed or self.site
-        seen = sightings_along(site, bearings) if joined is None else sightings_of(self.site, joined, self._arrays)
-        elsewhere = site.served_floors[seen.anchor] != site.building.floor_at(track_m)[seen.fix]
-        distance_m = np.linalg.norm(track_m[seen.fix] - site.positions_m[seen.anchor], axis=1)
-        order = np.lexsort((distance_m, elsewhere, seen.fix))
-        order = np.sort(order[rank_in_run(seen.fix[order]) < MAX_LINKS])
-        sample = Sample(tuple(site.anchor_ids), seen[order[np.argsort(seen.fix[order], kind="stable")]], track_m)
+    def sample_of(self, track_m: np.ndarray, seen: Seen) -> Sample:
+        """Make a sample of all of some fixes at (fix, xyz)."""
+        site, found = self.site, sightings_in(self.site, seen, self._arrays)
+        elsewhere = site.served_floors[found.anchor] != site.building.floor_at(track_m)[found.fix]
+        distance_m = np.linalg.norm(track_m[found.fix] - site.positions_m[found.anchor], axis=1)
+        order = np.lexsort((distance_m, elsewhere, found.fix))
+        order = np.sort(order[rank_in_run(found.fix[order]) < MAX_LINKS])
+        sample = Sample(tuple(site.anchor_ids), found[order[np.argsort(found.fix[order], kind="stable")]], track_m)
         return sample.where(np.ones(len(order), bool))
 
     def add(self, sample: Sample) -> None:

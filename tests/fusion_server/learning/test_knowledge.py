@@ -1,10 +1,10 @@
 """What is kept of the learning when the site file changes, and over time."""
 
-import numpy as np
 import orjson
 import pytest
 
 from crossfix.fusion_server.learning.knowledge import MAX_ESTIMATES, Knowledge
+from crossfix.locating.seen import SeenReports
 from crossfix.radio.learned import Correction, Learned
 from crossfix.survey.edits import with_anchors
 from crossfix.survey.learning.sample import Collector
@@ -12,7 +12,7 @@ from tests.sightings import measured, scattered, site_of
 
 SITE = site_of([(0, 0, 2), (12, 0, 2), (12, 10, 2), (0, 10, 2)])
 JOINED = measured(SITE, scattered(SITE, 5), range_m=0.1)
-SAMPLE = Collector(SITE).sample_of(JOINED.truth_m, JOINED, np.empty((5, 0, 3)), None)
+SAMPLE = Collector(SITE).sample_of(JOINED.truth_m, SeenReports(JOINED))
 CORRECTIONS = dict.fromkeys(SITE.anchor_ids, Correction(shift_m=(0.05, 0.0, 0.0)))
 LEARNED = Learned(
     SITE.error_model.model_copy(update={"range_m": 0.1}), 2.0, 1.05, 0.03, CORRECTIONS, CORRECTIONS, accuracy_m=0.2

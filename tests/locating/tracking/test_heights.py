@@ -7,6 +7,7 @@ import pytest
 
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
+from crossfix.locating.seen import SeenReports
 from crossfix.locating.tracking import Tracker
 from tests.locating.walks import error_m, through
 from tests.sightings import measured, site_of
@@ -21,14 +22,15 @@ def fixes_of(height_m):
     points_m = np.column_stack([PATH_M, np.broadcast_to(height_m, len(PATH_M))])
     joined = measured(ROOM, points_m, azimuth_deg=2, elevation_deg=2)
     joined = joined.where((joined.fix < 100) | (joined.reports.anchor == 0))
-    return Fixes.of(open_engine(ROOM).locate(joined), joined.tag, joined.sequence, 2 * joined.time_s), joined
+    fixes = Fixes.of(open_engine(ROOM).locate(joined), joined.tag, joined.sequence, 2 * joined.time_s)
+    return fixes, SeenReports(joined)
 
 
 @pytest.mark.parametrize("height_m", [0.5, 1.7])
 def test_a_height_learned_among_three_anchors_places_the_tag_under_one(height_m):
-    fixes, joined = fixes_of(height_m)
-    tracks = Tracker(ROOM).update(fixes, joined)
-    unaware = Tracker(ROOM).update(replace(fixes, with_height_m2=0 * fixes.with_height_m2), joined)
+    fixes, seen = fixes_of(height_m)
+    tracks = Tracker(ROOM).update(fixes, seen)
+    unaware = Tracker(ROOM).update(replace(fixes, with_height_m2=0 * fixes.with_height_m2), seen)
     assert tracks.position_m[110:150, 2] == pytest.approx(height_m, abs=0.25)
     assert error_m(tracks, PATH_M)[110:150].mean() < 0.6 * error_m(unaware, PATH_M)[110:150].mean()
 

@@ -7,6 +7,7 @@ import pytest
 
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
+from crossfix.locating.seen import SeenBearings, SeenReports
 from crossfix.locating.tracking import Tracker, Tracks
 from crossfix.locating.tracking.measurements import fit
 from crossfix.locating.tracking.reported import Reported, Setting
@@ -38,7 +39,7 @@ def test_a_range_and_an_azimuth_pull_as_worked_by_hand():
     site = HALL.changed(anchors=[{"id": "a", "position_m": (0, 0, 1), "yaw_deg": 90}])
     site = site.changed(error_model={"range_m": 1, "azimuth_deg": np.degrees(0.1), "ranged_angle_factor": 1})
     links = Readings(*np.array([[0], [0]]), *np.array([[5.01], [np.degrees(0.002)], [np.nan]]))
-    reported = Reported(Setting(site), Learned(site.error_model), None, np.empty((1, 0, 3)))
+    reported = Reported(Setting(site), Learned(site.error_model), SeenBearings(np.empty((1, 0, 3)), site))
     expected_m, spread_m2 = np.array([[0.0, 5, 1]]), np.diag([0, 0, 0.01])[None]
     xy_m, information, weight, _ = fit(reported, links, np.zeros((1, 3)), expected_m, spread_m2)
     assert xy_m[0] == pytest.approx([-0.01, 5.01], abs=1e-4)
@@ -94,7 +95,7 @@ def test_one_range_alone_gives_no_lasting_confidence():
 
 def test_a_single_range_starts_no_track_and_a_wild_one_moves_none():
     joined = thinned(measured(HALL, at_height(standing(12, 4, 4)), range_m=0.05), lambda _, anchor: anchor == 0)
-    assert not Tracker(HALL).update(unanswered(joined[10:]), joined[10:]).answered.any()
+    assert not Tracker(HALL).update(unanswered(joined[10:]), SeenReports(joined[10:])).answered.any()
     joined.reports.range_m[-2] = 40
     tracks = tracked(HALL, joined)
     assert tracks.answered[9:].tolist() == [True, False, True]
@@ -119,8 +120,8 @@ def test_measurements_give_the_same_tracks_in_any_batches():
     joined = Joined.concat([thinned(walk, lambda packet, anchor: (packet + anchor) % 3 == 0) for walk in walks])
     fixes = Fixes.of(open_engine(HALL).locate(joined), joined.tag, joined.sequence, joined.time_s)
     tracker = Tracker(HALL)
-    parts = [tracker.update(fixes[start : start + 7], joined[start : start + 7]) for start in range(0, 120, 7)]
-    whole = Tracker(HALL).update(fixes, joined)
+    parts = [tracker.update(fixes[n : n + 7], SeenReports(joined[n : n + 7])) for n in range(0, 120, 7)]
+    whole = Tracker(HALL).update(fixes, SeenReports(joined))
     assert whole.answered.all()
     # Particles are weighed in float32, whose rounding depends on the other packets of a step.
     np.testing.assert_allclose(Tracks.concat(parts).position_m, whole.position_m, atol=1e-4)

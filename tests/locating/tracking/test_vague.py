@@ -7,6 +7,7 @@ import pytest
 
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
+from crossfix.locating.seen import SeenReports
 from crossfix.locating.tracking import Tracker, Tracks
 from crossfix.locating.tracking.barriers import Barriers
 from crossfix.shared.reports import Joined
@@ -84,11 +85,11 @@ def test_an_error_that_all_ranges_share_is_learned_from_the_traffic(bias_m, scal
 def test_vague_tracks_are_the_same_in_any_batches_and_leave_nothing_behind():
     joined = Joined.concat([wifi(LAP_M[: 100 : 5 + n], seed=n, tag=f"t{n}") for n in range(3)])
     fixes = Fixes.of(open_engine(OFFICE).locate(joined), joined.tag, joined.sequence, joined.time_s)
-    tracker, whole = Tracker(OFFICE), Tracker(OFFICE).update(fixes, joined)
-    tracker.update(replace(fixes, tag=fixes.tag + "x"), joined)
+    tracker, whole = Tracker(OFFICE), Tracker(OFFICE).update(fixes, SeenReports(joined))
+    tracker.update(replace(fixes, tag=fixes.tag + "x"), SeenReports(joined))
     for tag in set(fixes.tag + "x"):
         tracker.forget(tag)
-    parts = [tracker.update(fixes[n : n + 7], joined[n : n + 7]) for n in range(0, len(fixes), 7)]
+    parts = [tracker.update(fixes[n : n + 7], SeenReports(joined[n : n + 7])) for n in range(0, len(fixes), 7)]
     np.testing.assert_allclose(Tracks.concat(parts).position_m, whole.position_m, atol=1e-4)
 
 

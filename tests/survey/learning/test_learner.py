@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from crossfix.locating.engines import open_engine
+from crossfix.locating.seen import SeenReports
 from crossfix.radio.learned import Correction, Learned
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
@@ -31,7 +32,7 @@ def angles(site, points_m, seed=0):
 def sample_of(joined, collector=None):
     """Sample every fix where the site file puts it."""
     found, collector = open_engine(HALL).locate(joined), collector or Collector(HALL)
-    collector.add(collector.sample_of(found.position_m[found.answered], joined[found.answered], found.bearings, None))
+    collector.add(collector.sample_of(found.position_m[found.answered], SeenReports(joined[found.answered])))
     return collector.sample()
 
 
