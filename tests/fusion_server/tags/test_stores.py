@@ -14,6 +14,7 @@ from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.tags import stores
 from crossfix.joining import measurements
 from crossfix.locating.engines import open_engine
+from crossfix.locating.seen import Seen
 from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import BUILTIN
@@ -52,7 +53,7 @@ def ids_held(root, prefix, *, skip=()):
             else:
                 parts = gc.get_referents(thing)
             is_ours = type(thing).__module__.startswith("crossfix") and hasattr(thing, "__dict__")
-            if is_ours and not isinstance(thing, Columns | Joined):
+            if is_ours and not isinstance(thing, Columns | Joined | Seen):
                 queue += [(part, f"{type(thing).__name__}.{name}") for name, part in vars(thing).items()]
             queue += [(part, path) for part in parts]
     return found
