@@ -1,6 +1,7 @@
 """Searching all of a running server's memory for tags' ids. A store that is not registered, or has no limit, shows."""
 
 import gc
+import time
 from collections import deque
 from types import FunctionType, ModuleType
 
@@ -23,7 +24,6 @@ from crossfix.survey.checks import samples
 from tests.bus import Bus
 from tests.fusion_server.rest import ZONES
 from tests.helpers import plane_waves
-from tests.live import wait_for
 
 RULES = [
     {"name": "in", "when": "enters", "zone": "west"},
@@ -99,10 +99,11 @@ def test_a_deleted_tag_is_nowhere_in_memory(room, tmp_path, model, history, team
         servers[-1].view.request_deletion(tag)
     for _ in range(4):
         send(bus, ["other"])
-    for node, _ in servers:
-        wait_for(lambda node=node: not (node.history and node.history.backlog))
-    bus.wait(0.25, 0.25)
-    left = held()
+    for _ in range(100):  # The history's own thread has yet to write that they are gone.
+        bus.wait(0.25, 0.25)
+        if not (left := held()):
+            break
+        time.sleep(0.05)
     for node, _ in servers:
         node.close()
     assert left == {}
