@@ -1,6 +1,6 @@
 """The whole diagnosis of recorded fixes, each step on what the steps before have mended or left out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Diagnosis:
     #: The mended site, and the sound fixes: those with ground truth, if enough have it.
     traffic: Traffic
     #: An error of all anchors' ranges, if there is one. Calibration fits it anyway, so it is not mended here.
-    shared: list[Finding]
+    shared: list[Finding] = field(default_factory=list)
 
 
 def diagnose(site: Site, joined: Joined) -> Diagnosis:
