@@ -34,8 +34,6 @@ LIGHT_TAILS_FACTOR = 1.25
 MAX_VALUE = 1e5
 #: A plausible range supports a position by this much even if it is blocked, so that three of them give a fix.
 BLOCKED_SUPPORT = 0.7
-#: The mean of a Student's t error's square, when it is cut off at `MOST_SQUARE`.
-USUAL_SQUARE = 1.5
 
 
 class MixtureKind(Kind):
@@ -111,6 +109,7 @@ class Mixture(Evidence):
         }
         self._ranged, self._count = RANGE in self.values, len(self.values)
         self._open_m = None
+        self._as_fitted: Mixture | None = None
         if self._ranged:
             nearest_m = np.full((fixes, 1), MAX_VALUE, np.float32)
             np.minimum.at(nearest_m, readings.fix, self.values[RANGE])
@@ -141,7 +140,9 @@ class Mixture(Evidence):
         if not self._ranged:
             return self
         wider = {key: factor * getattr(self.model, key) for key, factor in WARY_FACTORS.items()}
-        return self.under(self.model.model_copy(update=wider))
+        other = self.under(self.model.model_copy(update=wider))
+        other._as_fitted = self
+        return other
 
     def repeated(self) -> Self:
         """Angles get lighter tails about the same spread.
@@ -222,10 +223,11 @@ class Mixture(Evidence):
         return self.links.per_fix(np.where(clear > other / 10, self._count, BLOCKED_SUPPORT * plausible))
 
     def disagreement(self, points: Cells) -> tuple[np.ndarray, np.ndarray]:
-        """See `Evidence`. A link that is not clear is expected to be far off."""
-        most, clear = MOST_SQUARE * self._count, self._clear_chance(points)
+        """See `Evidence`. A link that is not clear is expected to be far off, as often as was fitted."""
+        most, clear = MOST_SQUARE * self._count, (self._as_fitted or self)._clear_chance(points)
         found = np.minimum(self._errors(points)[0], most)
-        return self.links.per_fix(found), self.links.per_fix(clear * USUAL_SQUARE * self._count + (1 - clear) * most)
+        usual = self._count * (1 + 1.5 / self._dof)  # About the mean of a Student's t's square, cut off likewise.
+        return self.links.per_fix(found), self.links.per_fix(clear * usual + (1 - clear) * most)
 
     def bearings(self) -> np.ndarray:
         """Return the reported directions (link, xyz). One without an elevation lies in the anchor's own xy plane."""

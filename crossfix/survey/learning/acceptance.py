@@ -17,6 +17,9 @@ SQUARE_M, FOLDS, MIN_SQUARES = 2.0, 3, 6
 #: The disagreement must fall by so many standard errors over the squares, and by this much for each spare measurement.
 #: Bending true poses towards the echoes also lowers it, but by less. Corrections that are held need half as much.
 STANDARD_ERRORS, MIN_GAIN = 2.0, 0.1
+#: Echoes that are alike over several squares also pass for a wrong pose. They gain up to this, over the number of
+#: squares. The squares of ranges are made large enough instead.
+ECHO_GAIN = 3.2
 #: The errors of ranges stay alike over this share of a link's length, which may make the squares larger.
 RANGE_SHARE = 0.5
 
@@ -58,4 +61,5 @@ def judge(plain: Guess, full: Guess, priors: Priors, *, held: bool) -> Verdict:
     total = np.bincount(square, full.weight * gain)
     mean = float(total.sum() / spare.sum())
     error = float(np.linalg.norm(total - mean * spare) / spare.sum() * np.sqrt(count / (count - 1)))
-    return Verdict(mean, error, count, mean > max(STANDARD_ERRORS * error, MIN_GAIN) / (1 + held))
+    least = max(STANDARD_ERRORS * error, MIN_GAIN, 0 if len(range_m) else ECHO_GAIN / count)
+    return Verdict(mean, error, count, mean > least / (1 + held))
