@@ -15,6 +15,7 @@ _MAX_ROWS, _MIN_ROWS = 200, 30
 #: Any few phasors are close to some plane wave.
 _MIN_ELEMENTS = 5
 #: IQ is not from the array if one wave explains less than this of what it cannot explain of random phases.
+#: On five measured BRD4191A at five points, the right order gave 0.31 to 0.73, and a random one 0.04 to 0.10.
 _MIN_FIT = 0.2
 #: Another order of the elements is named if it leaves less unexplained in this share of the rows...
 _BETTER_SHARE = 0.75
