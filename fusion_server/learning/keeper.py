@@ -12,7 +12,7 @@ from crossfix.fusion_server.history.learning import learning_row, read_learning,
 from crossfix.fusion_server.learning.knowledge import Knowledge
 from crossfix.locating.engine import Engine
 from crossfix.shared.site import Site
-from crossfix.survey.learning.sample import Sample
+from crossfix.survey.learning.sample import TrafficSample
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ class KnowledgeKeeper:
                 return stamp
             try:
                 values, sample = read_learning(connection, with_sample=self.fits)
-                found = Knowledge.from_json(values, sample and Sample.from_json(sample))
+                found = Knowledge.from_json(values, sample and TrafficSample.from_json(sample))
             except ValueError as error:
                 cause = " ".join(str(error).split())
                 log.warning("the site learns anew, as what %s holds of it is damaged: %.200s", database.name, cause)

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from crossfix.radio.learned import Correction, Learned
 from crossfix.shared.site import Site
-from crossfix.survey.learning.sample import Sample
+from crossfix.survey.learning.sample import TrafficSample
 
 #: With more estimates than this, every second one of the older half is dropped.
 MAX_ESTIMATES = 240
@@ -59,7 +59,7 @@ class Knowledge:
     #: The oldest first.
     estimates: tuple[Estimate, ...] = ()
     #: What the last fit was given. Only the server that fits holds it.
-    sample: Sample | None = None
+    sample: TrafficSample | None = None
 
     @classmethod
     def blank(cls, site: Site) -> Self:
@@ -72,14 +72,14 @@ class Knowledge:
         return {"learned": self.learned.to_json(), "basis": basis, "estimates": estimates}
 
     @classmethod
-    def from_json(cls, values: Any, sample: Sample | None) -> Self:
+    def from_json(cls, values: Any, sample: TrafficSample | None) -> Self:
         """Undo `to_json`. Raises ValueError for anything else."""
         if not isinstance(values, dict):
             raise ValueError("it is no JSON object")
         rest = _REST.validate_python((values.get("basis"), values.get("estimates")))
         return cls(Learned.from_json(values.get("learned")), *rest, sample)
 
-    def after_fit(self, learned: Learned, sample: Sample, utc_s: float) -> Self:
+    def after_fit(self, learned: Learned, sample: TrafficSample, utc_s: float) -> Self:
         """Take the outcome of a fit."""
         estimates = self.estimates
         if learned.accuracy_m is not None:

@@ -17,7 +17,7 @@ from crossfix.radio.learned import Learned
 from crossfix.shared.site import Site
 from crossfix.survey.checks.faults import Fault, distrusted_ids, with_new_poses
 from crossfix.survey.learning.learner import Learner
-from crossfix.survey.learning.sample import Collector, Sample
+from crossfix.survey.learning.sample import Collector, TrafficSample
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ class LiveLearning:
         self._closed = True
         self._keeper.close()
 
-    def _fit(self, standing: Standing, sample: Sample, now_s: float) -> None:
+    def _fit(self, standing: Standing, sample: TrafficSample, now_s: float) -> None:
         before, site, began_s = standing.knowledge, standing.engine.site, time.monotonic()
         is_large = len(sample) >= FEWEST_APART
         try:

@@ -10,12 +10,12 @@ from scipy.special import softmax
 from crossfix.radio.learned import Correction
 from crossfix.shared.columns import Columns
 
-#: The columns of `Changes.values`. A rotation vector in degrees and a shift in metres are in the world's frame.
+#: The columns of `AnchorChanges.values`. A rotation vector in degrees and a shift in metres are in the world's frame.
 TILT, TURN, ROTATION, ACROSS, SHIFT, BIAS, MIRRORED = [0, 1], [2], [0, 1, 2], [3, 4], [3, 4, 5], [6], [7]
 
 
 @dataclass(frozen=True)
-class Changes(Columns):
+class AnchorChanges(Columns):
     """Some changes of one anchor."""
 
     values: np.ndarray  # (change, 8)
@@ -41,7 +41,7 @@ def _around(columns: list[int], sizes: list[float]) -> np.ndarray:
 _mirrored = _around(TURN, [0, 90, 180])[1:-1]
 _mirrored[:, MIRRORED] = 1
 #: The changes that are tried on every sighting. The first is no change.
-TRIED = Changes(
+TRIED = AnchorChanges(
     np.vstack([
         np.zeros((1, 8)),
         _around(TURN, [2, 4, 6, 8, 10, 12, 14, 17, 20, 24, 28, *range(33, 181, 7)]),

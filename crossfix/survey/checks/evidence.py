@@ -20,7 +20,16 @@ from crossfix.radio.ranges import RANGE as RANGES
 from crossfix.radio.ranges import detour_density
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import ErrorModel
-from crossfix.survey.checks.changes import BIAS, FAULT_LOG_PRIOR, FROZEN, MIRRORED, SHIFT, TRIED, Changes, is_sound
+from crossfix.survey.checks.changes import (
+    BIAS,
+    FAULT_LOG_PRIOR,
+    FROZEN,
+    MIRRORED,
+    SHIFT,
+    TRIED,
+    AnchorChanges,
+    is_sound,
+)
 from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sightings
 
 #: A stray sighting falls evenly in a span of this width, for each column of `Sightings.values`.
@@ -126,7 +135,7 @@ class Comparison:
         direct, stray, _ = self._densities(self._linearised[0], self._offset_m)
         return np.bincount(self.sightings.fix, np.log(direct + stray).sum(axis=0), len(self.position_m))
 
-    def under(self, changes: Changes) -> np.ndarray:
+    def under(self, changes: AnchorChanges) -> np.ndarray:
         """Return (direction or range, change, link) the log-likelihoods if each link's anchor had changed."""
         values = changes.values.astype(np.float32)
         offset_m = self._offset_m.astype(np.float32) - values[:, None, SHIFT]

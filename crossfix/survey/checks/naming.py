@@ -10,10 +10,10 @@ from scipy.spatial.transform import Rotation
 from crossfix.locating.engine import Engine
 from crossfix.radio.learned import Correction
 from crossfix.shared.site import Site
-from crossfix.survey.checks.changes import ACROSS, MIRRORED, ROTATION, SHIFT, TRIED, TURN, Changes
+from crossfix.survey.checks.changes import ACROSS, MIRRORED, ROTATION, SHIFT, TRIED, TURN, AnchorChanges
 from crossfix.survey.checks.evidence import Beliefs, Comparison
 from crossfix.survey.checks.faults import SWAPPED_KEYS, Fault
-from crossfix.survey.checks.samples import Batch, as_reports
+from crossfix.survey.checks.samples import CheckedFixes, as_reports
 from crossfix.survey.edits import pose_keys
 from crossfix.survey.sightings import DIRECTION
 
@@ -31,7 +31,7 @@ def refined(seen: Comparison, weight: np.ndarray) -> np.ndarray:
     """Return the simplest change (8,) that explains one anchor's sightings, by a shrinking search from `TRIED`."""
 
     def best_of(values: np.ndarray) -> tuple[float, np.ndarray]:
-        total = seen.under(Changes(values)).sum(axis=0) @ weight
+        total = seen.under(AnchorChanges(values)).sum(axis=0) @ weight
         return total.max(), values[total.argmax()]
 
     found, coarse = [], seen.under(TRIED).sum(axis=0) @ weight
@@ -47,7 +47,7 @@ def refined(seen: Comparison, weight: np.ndarray) -> np.ndarray:
 def changed_pose(beliefs: Beliefs, anchor: int, change: np.ndarray, *, offered: bool) -> Fault:
     """Word a change (8,) of an anchor's pose. What is offered holds all that is known of it, against the site file."""
     site, board = beliefs.site, beliefs.site.anchors[anchor]
-    rotation = Changes(change[None]).rotations[0] @ beliefs.rotations[anchor]
+    rotation = AnchorChanges(change[None]).rotations[0] @ beliefs.rotations[anchor]
     position_m = beliefs.positions_m[anchor] + change[SHIFT]
     keys: dict[str, Any] = {
         key: round(angle_deg, 1)
@@ -80,7 +80,7 @@ def swapped(site: Site, pairs: list[tuple[int, int]]) -> Fault:
 
 
 def swap_gains(
-    beliefs: Beliefs, engine: Engine, batch: Batch, weight: np.ndarray, pairs: Iterable[tuple[int, int]]
+    beliefs: Beliefs, engine: Engine, batch: CheckedFixes, weight: np.ndarray, pairs: Iterable[tuple[int, int]]
 ) -> dict[tuple[int, int], float]:
     """Return by how much swapping each pair raises the log-likelihood of some samples, with weights (fix,).
 

@@ -18,7 +18,7 @@ from crossfix.survey.checks import naming
 from crossfix.survey.checks.changes import FROZEN, NOISY, sound_log_prior, turn_square
 from crossfix.survey.checks.evidence import Beliefs, Comparison
 from crossfix.survey.checks.faults import Fault
-from crossfix.survey.checks.samples import Batch, Sample, as_reports
+from crossfix.survey.checks.samples import CheckedFix, CheckedFixes, as_reports
 from crossfix.survey.checks.sequential import WINDOWS, Windows, threshold
 from crossfix.survey.sightings import DIRECTION, Sightings
 
@@ -45,7 +45,7 @@ RENAMED_AFTER, RELEARNED_AFTER = 20, 320
 class _Entry:
     """One anchor's sighting of a sample, with what it says under the beliefs of some `version`."""
 
-    sample: Sample
+    sample: CheckedFix
     link: int
     version: int = -1
     #: The sighting's values, its place, its error sizes and its evidence, as `Windows.of` and `Comparison` have them.
@@ -86,7 +86,7 @@ class Reviewer:
         self._all_disagree = False
 
     def review(self, sightings: Sightings, loudest: np.ndarray, position_m: np.ndarray, learned: Learned) -> None:
-        """Take some uncorrected samples, with what `Sample` holds of each (fix, ...), and bring `faults` up to date."""
+        """Take some uncorrected samples, with what `CheckedFix` holds of each (fix, ...), and update `faults`."""
         self._believe(learned)
         self._keep(sightings[np.argsort(sightings.fix, kind="stable")], loudest, position_m)
         records = self._records.items()
@@ -125,7 +125,7 @@ class Reviewer:
             if len(set(own.anchor.tolist())) < 2:
                 continue
             self._count += 1
-            sample = Sample(self._count, own, clear[rows], int(loudest[fix]), position_m[fix])
+            sample = CheckedFix(self._count, own, clear[rows], int(loudest[fix]), position_m[fix])
             cell = tuple((position_m[fix] // CELL_M).astype(int).tolist())
             for link in np.flatnonzero(in_view[rows]).tolist():
                 record = self._records[int(own.anchor[link])]
@@ -175,7 +175,7 @@ class Reviewer:
 
     def _held_out(self, entries: list[_Entry], beliefs: Beliefs) -> Comparison:
         """Set each entry against where the other anchors put its tag: those trusted, and those of the same fault."""
-        batch = Batch.of([entry.sample for entry in entries])
+        batch = CheckedFixes.of([entry.sample for entry in entries])
         sightings, fix, anchor = beliefs.corrected(batch.sightings), batch.sightings.fix, batch.sightings.anchor
         own = fix.searchsorted(range(len(entries))) + np.array([entry.link for entry in entries], int)
         group = np.zeros(len(self.site.anchors), int)
@@ -222,7 +222,7 @@ class Reviewer:
         record, name, change = self._records[anchor], self.site.anchor_ids[anchor], int(test.log_odds[window].argmax())
         entries, distrusted = record.newest(test.lengths[window]), self._anchors_of(self.faults)
         weight, seen = test.weight[window, : len(entries)], self._held_out(entries, self._beliefs)
-        batch = Batch.of([entry.sample for entry in entries])
+        batch = CheckedFixes.of([entry.sample for entry in entries])
         rivals = self._tests(set(batch.sightings.anchor.tolist()).difference([anchor], distrusted))
         alone = max(test.log_ratio[window, change] - test.log_ratio[window, 0], 0)
         if change != FROZEN and (pairs := self._swaps(anchor, rivals, batch, seen, weight, alone)):
@@ -254,7 +254,13 @@ class Reviewer:
         return again.doubt >= least - LEAD
 
     def _swaps(
-        self, anchor: int, rivals: dict[int, Windows], batch: Batch, seen: Comparison, weight: np.ndarray, alone: float
+        self,
+        anchor: int,
+        rivals: dict[int, Windows],
+        batch: CheckedFixes,
+        seen: Comparison,
+        weight: np.ndarray,
+        alone: float,
     ) -> list[tuple[int, int]]:
         """Return the pair whose swap explains some samples better than a fault `alone`, or two that do so alike.
 

@@ -71,7 +71,7 @@ class Sampler:
         return True
 
 
-class Sample(NamedTuple):
+class CheckedFix(NamedTuple):
     """One fix. Its sightings are in the anchors' own frames, so they hold whatever the anchors' poses are."""
 
     number: int  # Counts up.
@@ -81,7 +81,7 @@ class Sample(NamedTuple):
     position_m: np.ndarray  # (xyz,), as it was located
 
 
-class Batch(NamedTuple):
+class CheckedFixes(NamedTuple):
     """Some samples, with their columns joined."""
 
     number: np.ndarray  # (fix,)
@@ -91,11 +91,13 @@ class Batch(NamedTuple):
     position_m: np.ndarray  # (fix, xyz)
 
     @staticmethod
-    def of(samples: list[Sample]) -> "Batch":
+    def of(samples: list[CheckedFix]) -> "CheckedFixes":
         """Join one or more samples."""
         numbers, parts, clear, loudest, positions_m = zip(*samples, strict=True)
         sightings = replace(Sightings.concat(parts), fix=np.arange(len(parts)).repeat([*map(len, clear)]))
-        return Batch(np.array(numbers), sightings, np.concatenate(clear), np.array(loudest), np.array(positions_m))
+        return CheckedFixes(
+            np.array(numbers), sightings, np.concatenate(clear), np.array(loudest), np.array(positions_m)
+        )
 
 
 def as_reports(site: Site, sightings: Sightings) -> Joined:

@@ -12,7 +12,7 @@ import numpy as np
 from crossfix.shared.site import Site
 from crossfix.survey.diagnosis.agreement import View
 from crossfix.survey.diagnosis.findings import Finding, mended
-from crossfix.survey.diagnosis.guesses import Guess, angle_readings, conventions, swaps
+from crossfix.survey.diagnosis.guesses import Hypothesis, angle_readings, conventions, swaps
 from crossfix.survey.diagnosis.loudness import levels_rule_out_swap
 from crossfix.survey.diagnosis.mistakes import Mistake, likeliest_mistake
 from crossfix.survey.diagnosis.traffic import MIN_FIXES, Traffic
@@ -84,7 +84,7 @@ def _best_guess(
     if not traffic.has_truth:
         # The positions that judged an anchor may be another's fault, so its mistake must help the whole site too.
         likeliest = sorted(singles, key=lambda anchor: -singles[anchor][1])[:_MAX_TRIED]
-        guesses += [Guess([singles[anchor][0].finding(site.anchors[anchor])], 0.01) for anchor in likeliest]
+        guesses += [Hypothesis([singles[anchor][0].finding(site.anchors[anchor])], 0.01) for anchor in likeliest]
         singles = {}
 
     rated = []
@@ -123,13 +123,13 @@ def _stands_out(view: View, site: Site, anchor: int, mistake: Mistake) -> bool:
     return reached >= min(_SOUND_AGREEMENT, _MIN_GAIN * given)
 
 
-def _places(traffic: Traffic, guess: Guess) -> float:
+def _places(traffic: Traffic, guess: Hypothesis) -> float:
     """In how many places the tags were, if the guess is right. A wrong site scatters even a tag at rest."""
     changes = guess.changes(traffic.site)
     return max((view.places for view in traffic.changed(changes).joint_views(changes).values()), default=0)
 
 
-def _without_bystanders(traffic: Traffic, convention: Guess) -> list[Finding]:
+def _without_bystanders(traffic: Traffic, convention: Hypothesis) -> list[Finding]:
     """Drop from a wrong convention the anchors that were right all along."""
     site, changes = traffic.site, convention.changes(traffic.site)
     trial, wrong = traffic.changed(changes), []
@@ -140,7 +140,7 @@ def _without_bystanders(traffic: Traffic, convention: Guess) -> list[Finding]:
     return wrong
 
 
-def _unless_ambiguous(best: Finding, rivals: list[Guess]) -> Finding:
+def _unless_ambiguous(best: Finding, rivals: list[Hypothesis]) -> Finding:
     """In a symmetric layout, swapping one pair fits as well as swapping the other and turning the world round."""
     for rival in (guess.findings[0] for guess in rivals if len(guess.findings) == 1):
         if len(best.mend) == len(rival.mend) == 2 and not best.mend.keys() & rival.mend.keys():

@@ -24,7 +24,7 @@ SWAPPED_KEYS = {"ids": ("position_m", "yaw_deg", "pitch_deg", "roll_deg"), "posi
 
 
 @dataclass(frozen=True)
-class Guess:
+class Hypothesis:
     """Findings that stand or fall together, and their prior odds."""
 
     findings: list[Finding]
@@ -35,28 +35,28 @@ class Guess:
         return {site.anchor_index[name]: keys for finding in self.findings for name, keys in finding.mend.items()}
 
 
-def conventions(site: Site, anchors: Collection[int]) -> Iterator[Guess]:
+def conventions(site: Site, anchors: Collection[int]) -> Iterator[Hypothesis]:
     """Guess at one mistake in all these anchors, which leaves none that is right to judge the others by."""
     boards = [site.anchors[anchor] for anchor in anchors]
-    yield Guess([Mistake(mirrored=True).finding(board) for board in boards], _ODDS["mirror"])
+    yield Hypothesis([Mistake(mirrored=True).finding(board) for board in boards], _ODDS["mirror"])
     for mirrored, angle_deg, key in product((False, True), _QUARTER_TURNS_DEG, ("turn_deg", "roll_deg")):
         mistake = Mistake(mirrored=mirrored, **{key: angle_deg})  # type: ignore[arg-type]
-        yield Guess([mistake.finding(board) for board in boards], _ODDS["convention"])
+        yield Hypothesis([mistake.finding(board) for board in boards], _ODDS["convention"])
     for turn_deg in (0, *_QUARTER_TURNS_DEG) if all(board.pitch_deg for board in boards) else ():
         upside_down = [Mistake(turn_deg, pitch_deg=-2 * board.pitch_deg).finding(board) for board in boards]
-        yield Guess(upside_down, _ODDS["convention"])
+        yield Hypothesis(upside_down, _ODDS["convention"])
 
 
-def angle_readings(traffic: Traffic) -> Iterator[Guess]:
+def angle_readings(traffic: Traffic) -> Iterator[Hypothesis]:
     """Guess that the anchors' two angles are per-axis where they were read as spherical, or the reverse."""
     changes = other_angle_reading(traffic.site, traffic.joined.reports)
     for reading in sorted({keys["angles"] for keys in changes.values()}):
         mend = {traffic.site.anchor_ids[anchor]: keys for anchor, keys in changes.items() if keys["angles"] == reading}
         message = f'the angles of {listed("anchor", mend)} are misread: they fit calibration.angles = "{reading}"'
-        yield Guess([Finding("bearings", message, CALIBRATE, mend)], _ODDS["reading"])
+        yield Hypothesis([Finding("bearings", message, CALIBRATE, mend)], _ODDS["reading"])
 
 
-def swaps(site: Site, views: Mapping[int, View], suspects: list[int], settled: Collection[int]) -> Iterator[Guess]:
+def swaps(site: Site, views: Mapping[int, View], suspects: list[int], settled: Collection[int]) -> Iterator[Hypothesis]:
     """Guess at pairs of anchors that are in each other's place. `suspects` start with the one that agrees least."""
     pairs = {frozenset(pair) for pair in combinations(suspects[:_SUSPECTS], 2)}
     for anchor in suspects[: 2 * _SUSPECTS]:
@@ -79,4 +79,4 @@ def swaps(site: Site, views: Mapping[int, View], suspects: list[int], settled: C
                     one.id: other.model_dump(include=set(keys)) for one, other in ((first, second), (second, first))
                 }
                 message = f"anchors {first.id!r} and {second.id!r} have their {what} swapped"
-                yield Guess([Finding("bearings", message, CALIBRATE, mend)], _ODDS["swap"])
+                yield Hypothesis([Finding("bearings", message, CALIBRATE, mend)], _ODDS["swap"])

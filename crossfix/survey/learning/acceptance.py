@@ -24,7 +24,7 @@ ECHO_GAIN = 3.2
 RANGE_SHARE = 0.5
 
 
-class Verdict(NamedTuple):
+class HeldOutGain(NamedTuple):
     """How much lower the held-out disagreement is with the terms, in the log-likelihood of one spare measurement."""
 
     gain: float
@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
     is_better: bool
 
 
-def judge(plain: Guess, full: Guess, priors: Priors, *, held: bool) -> Verdict:
+def judge(plain: Guess, full: Guess, priors: Priors, *, held: bool) -> HeldOutGain:
     """Cross-validate a full fit against a plain one. `held` says whether such terms have been taken up before.
 
     The fit without each fold is one Gauss-Newton step from that to all.
@@ -43,7 +43,7 @@ def judge(plain: Guess, full: Guess, priors: Priors, *, held: bool) -> Verdict:
     square = squares(full.at.site, full.track_m, side_m)
     count = int(square.max()) + 1
     if count < MIN_SQUARES:
-        return Verdict(0.0, np.inf, count, is_better=False)
+        return HeldOutGain(0.0, np.inf, count, is_better=False)
     fold, gain = deal(square, FOLDS), np.zeros(len(square))
     for out in fold == np.arange(FOLDS)[:, None]:
         terms = full.adjusted_terms(priors, ~out)
@@ -62,4 +62,4 @@ def judge(plain: Guess, full: Guess, priors: Priors, *, held: bool) -> Verdict:
     mean = float(total.sum() / spare.sum())
     error = float(np.linalg.norm(total - mean * spare) / spare.sum() * np.sqrt(count / (count - 1)))
     least = max(STANDARD_ERRORS * error, MIN_GAIN, 0 if len(range_m) else ECHO_GAIN / count)
-    return Verdict(mean, error, count, mean > least / (1 + held))
+    return HeldOutGain(mean, error, count, mean > least / (1 + held))

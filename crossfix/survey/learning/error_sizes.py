@@ -17,7 +17,7 @@ from crossfix.survey.folds import some_of
 from crossfix.survey.learning.guess import Guess
 
 
-class Prior(NamedTuple):
+class ErrorPrior(NamedTuple):
     """What is believed of a key of the error model, about its value in the site file."""
 
     deviation: float  # of its logarithm or, for a share, its log odds
@@ -27,15 +27,15 @@ class Prior(NamedTuple):
 
 #: A detour of under half a metre cannot be told from a clear path, and no sample shows that outliers never happen.
 PRIORS = {
-    "range_m": Prior(1.2, 0.02, 30),
-    "azimuth_deg": Prior(0.6, 0.5, 45),
-    "elevation_deg": Prior(0.6, 0.5, 45),
-    "ranged_angle_factor": Prior(0.6, 0.05, 3),
-    "blocked_excess_m": Prior(0.5, 0.5, 30),
-    "blocked_growth": Prior(1.0, 0.001, 1),
-    "clear_share": Prior(1.0, 0.1, 0.99),
-    "clear_distance_m": Prior(0.8, 2, 1000),
-    "outlier_share": Prior(0.7, 0.005, 0.6),
+    "range_m": ErrorPrior(1.2, 0.02, 30),
+    "azimuth_deg": ErrorPrior(0.6, 0.5, 45),
+    "elevation_deg": ErrorPrior(0.6, 0.5, 45),
+    "ranged_angle_factor": ErrorPrior(0.6, 0.05, 3),
+    "blocked_excess_m": ErrorPrior(0.5, 0.5, 30),
+    "blocked_growth": ErrorPrior(1.0, 0.001, 1),
+    "clear_share": ErrorPrior(1.0, 0.1, 0.99),
+    "clear_distance_m": ErrorPrior(0.8, 2, 1000),
+    "outlier_share": ErrorPrior(0.7, 0.005, 0.6),
 }
 #: A key that the site file sets was measured against ground truth, and is believed this firmly.
 GIVEN_DEVIATION = 0.1

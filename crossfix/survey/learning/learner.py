@@ -17,10 +17,10 @@ from crossfix.shared.site import Site
 from crossfix.survey.adjustment import terms as columns
 from crossfix.survey.adjustment.known_tags import fit_to_known_tags, roughly_turned
 from crossfix.survey.adjustment.terms import Prediction, Priors, as_terms, no_terms
-from crossfix.survey.learning.acceptance import Verdict, judge
+from crossfix.survey.learning.acceptance import HeldOutGain, judge
 from crossfix.survey.learning.error_sizes import PRIORS, improve_error_model
 from crossfix.survey.learning.guess import Guess
-from crossfix.survey.learning.sample import Sample
+from crossfix.survey.learning.sample import TrafficSample
 from crossfix.survey.learning.uncertainty import uncertainty
 from crossfix.survey.sightings import RANGE, USUAL_ERRORS
 
@@ -60,13 +60,13 @@ class Learner:
         #: It is replaced and never changed.
         self.learned = learned or Learned(site.error_model)
         #: What held-out places said of the anchors' own terms in the last fit, if there were enough of them.
-        self.verdict: Verdict | None = None
+        self.verdict: HeldOutGain | None = None
 
     def forget(self, anchor_id: str) -> None:
         """Learn an anchor anew, under a wide prior. `Collector.forget_anchor` drops what it measured before."""
         self.learned = self.learned.forgetting(anchor_id)
 
-    def fit(self, sample: Sample) -> Learned:
+    def fit(self, sample: TrafficSample) -> Learned:
         """Learn from what a `Collector` gave, and return the new `learned`."""
         sample = sample.for_site(self.site)
         if not len(sample):
@@ -85,7 +85,7 @@ class Learner:
         self.learned = replace(self._outcome(full or plain, priors, own=bool(full)), places=places)
         return self.learned
 
-    def _priors(self, sample: Sample) -> Priors:
+    def _priors(self, sample: TrafficSample) -> Priors:
         site = self.site
         priors = Priors.usual(site, slice(0, columns.TERMS))
         # All tags may be carried higher or lower than usual, which looks the same as this.
@@ -102,7 +102,7 @@ class Learner:
     def _loose(self) -> np.ndarray:
         return np.array([name in self.learned.loose_ids for name in self.site.anchor_ids])
 
-    def _first_guess(self, sample: Sample) -> Guess:
+    def _first_guess(self, sample: TrafficSample) -> Guess:
         site, learned, seen, track_m, cell = self.site, self.learned, sample.sightings, sample.track_m, sample.cell
         weight = 1 / np.bincount(cell)[cell]
         most = MAX_RANGED_PLACES if np.isfinite(seen.values[:, RANGE]).any() else MAX_PLACES

@@ -24,7 +24,7 @@ NEW_SHARE, MAX_NEW = 0.5, 2000
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrafficSample:
     """Some fixes. Their sightings are in the anchors' own frames, so they hold whatever the anchors' poses are."""
 
     #: What the sightings' anchor indices stand for.
@@ -86,7 +86,7 @@ class _Kept(NamedTuple):
 class Collector:
     """Keeps the sample. This is all of the learning that runs for every batch."""
 
-    def __init__(self, site: Site, sample: Sample | None = None) -> None:
+    def __init__(self, site: Site, sample: TrafficSample | None = None) -> None:
         """`sample` is one to go on from, perhaps of another revision of the site."""
         self.site, self.sampler, self._arrays = site, Sampler(len(site.anchors)), IqKind(site)
         self._most_cells = min(max(CELLS_PER_ANCHOR * len(site.anchors), MIN_CELLS), MAX_CELLS)
@@ -105,17 +105,19 @@ class Collector:
         if len(picked):
             self.add(self.sample_of(tracks.position_m[picked], seen[picked]))
 
-    def sample_of(self, track_m: np.ndarray, seen: Seen) -> Sample:
+    def sample_of(self, track_m: np.ndarray, seen: Seen) -> TrafficSample:
         """Make a sample of all of some fixes at (fix, xyz)."""
         site, found = self.site, sightings_in(self.site, seen, self._arrays)
         elsewhere = site.served_floors[found.anchor] != site.building.floor_at(track_m)[found.fix]
         distance_m = np.linalg.norm(track_m[found.fix] - site.positions_m[found.anchor], axis=1)
         order = np.lexsort((distance_m, elsewhere, found.fix))
         order = np.sort(order[rank_in_run(found.fix[order]) < MAX_LINKS])
-        sample = Sample(tuple(site.anchor_ids), found[order[np.argsort(found.fix[order], kind="stable")]], track_m)
+        sample = TrafficSample(
+            tuple(site.anchor_ids), found[order[np.argsort(found.fix[order], kind="stable")]], track_m
+        )
         return sample.where(np.ones(len(order), bool))
 
-    def add(self, sample: Sample) -> None:
+    def add(self, sample: TrafficSample) -> None:
         """Put every fix of a sample of this site into its cell."""
         bounds = sample.sightings.fix.searchsorted(np.arange(len(sample) + 1))
         for fix, cell in enumerate(map(tuple, (sample.track_m // CELL_M).astype(int).tolist())):
@@ -126,15 +128,15 @@ class Collector:
                 del self._cells[next(iter(self._cells))]
         self._taken += len(sample)
 
-    def sample(self) -> Sample | None:
+    def sample(self) -> TrafficSample | None:
         """Return all that is kept, if anything is."""
         if not self._cells:
             return None
         parts, tracks_m = zip(*(kept for cell in self._cells.values() for kept in cell), strict=True)
         sightings = replace(Sightings.concat(parts), fix=np.arange(len(parts)).repeat([*map(len, parts)]))
-        return Sample(tuple(self.site.anchor_ids), sightings, np.array(tracks_m))
+        return TrafficSample(tuple(self.site.anchor_ids), sightings, np.array(tracks_m))
 
-    def due(self) -> Sample | None:
+    def due(self) -> TrafficSample | None:
         """Return the sample if enough is new for another fit."""
         if self._taken - self._handed_over <= min(NEW_SHARE * self._handed_over, MAX_NEW):
             return None

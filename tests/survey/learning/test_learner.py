@@ -15,7 +15,7 @@ from crossfix.survey.calibration.calibrate import calibrate
 from crossfix.survey.edits import with_anchors
 from crossfix.survey.evaluation import located
 from crossfix.survey.learning.learner import Learner
-from crossfix.survey.learning.sample import Collector, Sample
+from crossfix.survey.learning.sample import Collector, TrafficSample
 from tests.sightings import altered, errors_m, measured, scattered, site_of, stroll
 
 HALL = site_of([(0, 0, 2.5), (6, 0, 2.5), (12, 0, 2.5), (12, 10, 2.5), (6, 10, 2.5), (0, 10, 2.5)])
@@ -72,11 +72,11 @@ def test_an_exact_site_is_left_alone():
 def test_what_is_learned_and_its_sample_outlast_json_and_pickle(learned):
     learned, sample = learned.forgetting("a2"), sample_of(angles(HUNG, POINTS_M[:30]))
     assert Learned.from_json(json.loads(json.dumps(learned.to_json()))) == learned
-    again = Sample.from_json(json.loads(json.dumps(sample.to_json(), allow_nan=False)))
+    again = TrafficSample.from_json(json.loads(json.dumps(sample.to_json(), allow_nan=False)))
     assert pickle.loads(pickle.dumps(Learner(HALL, learned))).fit(again) == Learner(HALL, learned).fit(sample)
     for broken in ({}, sample.to_json() | {"anchor_ids": ["a1"]}, sample.to_json() | {"values": [1]}):
         with pytest.raises(ValueError, match=r"not a sample|reshape"):
-            Sample.from_json(broken)
+            TrafficSample.from_json(broken)
 
 
 def test_a_correction_is_written_as_worked_by_hand():
