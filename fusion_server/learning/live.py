@@ -68,7 +68,8 @@ class LiveLearning:
     def relearn(self, faults: Collection[Fault]) -> None:
         """Drop what faulty anchors have measured, and go on from the new poses that the checks find for them."""
         standing = self._keeper.standing
-        if self._keeper.fits and standing.engine.takes_corrections:
+        # After a reset or an edit, the collector is outdated until `take` has replaced it.
+        if self._keeper.fits and standing.engine.takes_corrections and standing.start == self._start:
             learned, anew = with_new_poses(standing.knowledge.learned, faults, self._left_out)
             self._left_out = distrusted_ids(faults)
             for name in anew:
