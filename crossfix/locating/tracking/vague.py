@@ -80,8 +80,12 @@ def follow(
 
 def _power(clouds: Clouds, joined: Joined, time_s: np.ndarray) -> np.ndarray:
     """Return (tag, 1) the power of each packet's likelihood, and note in the clouds when its anchors were heard."""
-    links = run_starts(joined.fix, joined.reports.anchor)
-    tag, place = joined.fix[links], joined.reports.anchor[links] % ANCHOR_PLACES
+    reports = joined.reports  # Those of an anchor that does not count are blank.
+    rows = np.flatnonzero(reports.has_range_or_azimuth | reports.has_iq | np.isfinite(reports.rssi_dbm))
+    links = rows[run_starts(joined.fix[rows], reports.anchor[rows])]
+    tag, place = joined.fix[links], reports.anchor[links] % ANCHOR_PLACES
     new = -np.expm1(-np.abs(time_s[tag] - clouds.heard_s[tag, place]) / LASTING_S)
     clouds.heard_s[tag, place] = time_s[tag]
-    return (np.bincount(tag, new) / np.bincount(tag)).astype(np.float32)[:, None]
+    return (np.bincount(tag, new, len(time_s)) / np.bincount(tag, minlength=len(time_s)).clip(1)).astype(np.float32)[
+        :, None
+    ]

@@ -62,6 +62,7 @@ def test_tags_walls_and_plans_are_drawn_to_scale_on_their_floors(page):
     page.press(Keys.PAGE_UP)
     wait_for(lambda: len(pixels(page, PLAN_RED, "site-layer")))
     assert np.ptp(pixels(page, GLASS, "site-layer")[:, 0]) / scale == pytest.approx(2, abs=0.1)
+    wait_for(lambda: len(pixels(page, FRESH)))  # The tags are on a layer of their own, which may be a frame behind.
     assert (pixels(page, FRESH).mean(axis=0) - left) / scale == pytest.approx([8, -2], abs=0.2)
 
 

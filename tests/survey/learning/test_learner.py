@@ -62,7 +62,8 @@ def test_turns_are_learned_to_within_their_deviations(learned):
 def test_a_fix_keeps_only_its_nearest_anchors():
     site = site_of([(x_m, 0, 2.5) for x_m in range(20)], max_m=(20, 10, 3))
     joined = measured(site, [(1, 3, 1)], range_m=0.1)
-    assert Collector(site).sample_of(joined.truth_m, joined, None, None).sightings.anchor.tolist() == [*range(12)]
+    sample = Collector(site).sample_of(joined.truth_m, SeenReports(joined))
+    assert sample.sightings.anchor.tolist() == [*range(12)]
 
 
 def test_an_exact_site_is_left_alone():
