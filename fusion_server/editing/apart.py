@@ -47,7 +47,7 @@ def _run(work: Callable[[], object], doing: str, sender: Connection) -> None:
     if sys.platform == "linux":
         import resource
 
-        os.nice(5)
+        os.nice(15)
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     try:
         sender.send(work())

@@ -226,7 +226,8 @@ class FusionNode:
         admitted[answered] = self._follower.admit(located.fixes.tag[answered])
         located = located.where(admitted)
         tracks = self._follower.track(*located, self.checks.trusted.learned, self.checks.trusted.site)
-        self.learning.take(tracks, located.seen, now_s)
+        if not self.shedding:
+            self.learning.take(tracks, located.seen, now_s)
         if not (placed := tracks.answered).all():
             self.drops.count("no_fix", int(np.count_nonzero(~placed)))
             self.heard.add(self.site, *located.where(~placed))

@@ -47,6 +47,9 @@ _VAGUE_M, _START_M = 5.0, 0.5
 #: down to this share.
 _COARSE_M, _RAREST_SHARE = 0.8, 0.25
 _STEPS, _NUDGE_M = 4, 1e-3
+#: An obstacle lengthens ranges alike over all its shadow, and a radio that errs much resolves only large obstacles. So
+#: a place is wider by this many times the scale of the ranges' errors.
+SHADOW_SCALES = 4.0
 
 
 class Beliefs(NamedTuple):
@@ -158,8 +161,10 @@ class Comparison:
 
     @property
     def place_m(self) -> np.ndarray:
-        """(fix, 4): x, y, z and the uncertainty across the floor."""
-        return np.column_stack([self.position_m, np.sqrt(self.covariance_m2[:, 0, 0] + self.covariance_m2[:, 1, 1])])
+        """(fix, 4): x, y, z and how wide the place is, across the floor."""
+        shadow_m = SHADOW_SCALES * self.beliefs.scale[RANGE] * np.isfinite(self.sightings.values[:, RANGE]).any()
+        width_m = np.sqrt(self.covariance_m2[:, 0, 0] + self.covariance_m2[:, 1, 1] + shadow_m**2)
+        return np.column_stack([self.position_m, width_m])
 
     def error_sizes(self) -> np.ndarray:
         """Return (link, 5) the size of each error, without what the tag's uncertain place adds. NaN if not measured."""

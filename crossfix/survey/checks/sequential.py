@@ -51,7 +51,7 @@ class Windows(NamedTuple):
 
     @staticmethod
     def of(evidence: np.ndarray, values: np.ndarray, place_m: np.ndarray, log_prior: np.ndarray) -> "Windows":
-        """Test sightings (sighting, ...), the newest first. `place_m` is x, y, z and the uncertainty across."""
+        """Test sightings (sighting, ...), the newest first. `place_m` is x, y, z and the place's width."""
         lengths, apart_m2 = np.unique(np.minimum(WINDOWS, len(evidence))), cdist(*[place_m[:, :2]] * 2, "sqeuclidean")
         vague_m2 = np.add.outer(place_m[:, 3] ** 2, place_m[:, 3] ** 2)
         # The scatter of a tag at rest makes one spot. Spots are counted as the inverse of the chance of sharing one.
