@@ -1,6 +1,6 @@
-"""How much tracking gains over single fixes, how far it lags, which rooms it reports, and what it costs.
+"""Which rooms a track reports, and what tracks and zones cost. The scoreboard has their errors.
 
-python -m benchmarks.tracking DATA [--breakroom BUNDLE] [--office BUNDLE] [--ward BUNDLE]
+python -m benchmarks.tracking DATA
 """
 
 import time
@@ -15,44 +15,26 @@ import typer
 from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
+from crossfix.locating.seen import SeenReports
 from crossfix.locating.tracking import Tracker
 from crossfix.locating.zone_map import ZoneMap
 from crossfix.locating.zones import Zones
+from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site, load_site
 from crossfix.survey.evaluation import located
-from crossfix.survey.score import score
 
-RECORDINGS = ("yard/run2/test", "yard/run4/test", "hall-uwb/test", "breakroom/test", "office/walk", "ward/walk")
-TAGS_PER_BATCH = 500
+TAGS_PER_BATCH, BATCHES = 500, 30
 
 
-def main(data: Path, breakroom: Path | None = None, office: Path | None = None, ward: Path | None = None) -> None:
-    """Print a row for each recording and engine, then the rooms of the walk through the ward, and the costs."""
-    bundles, notes = {"breakroom": breakroom, "office": office, "ward": ward}, []
-    print("| Recording | Engine | Single fixes | Tracked | Gain | Answered | In radius95 | Lag |\n" + "|---" * 8 + "|")
-    for name in RECORDINGS:
-        recording = data / f"{name}.parquet"
-        site = load_site(recording.with_name("site.toml"))
-        joined = load_joined(site, [recording])
-        for model in dict.fromkeys([None, bundles.get(recording.parent.name)]):
-            engine = open_engine(site, model)
-            (fixes, truth_m), (tracks, _) = (next(located(engine, [joined], track=track)) for track in (False, True))
-            alone, tracked = score(site, [(fixes, truth_m)]), score(site, [(tracks, truth_m)])
-            lag = f"{1e3 * lag_s(fixes, tracks, truth_m):.0f} ms" if recording.stem == "walk" else ""
-            print(
-                f"| {name} | {engine.name} | {alone.mean_m:.3f} m | {tracked.mean_m:.3f} m "
-                f"| {1 - tracked.mean_m / alone.mean_m:.0%} | {alone.answered:.1%}, {tracked.answered:.1%} "
-                f"| {alone.coverage95:.0%}, {tracked.coverage95:.0%} | {lag} |"
-            )
-            if site.floors:
-                notes += rooms(site, tracks[tracks.answered], truth_m[tracks.answered])
-    print("", *notes, *costs(site, fixes[fixes.answered]), sep="\n")
-
-
-def lag_s(fixes: Fixes, tracks: Fixes, truth_m: np.ndarray) -> float:
-    """Return how far back along the true velocity one tag's track sits from its fixes, as a time."""
-    velocity_m_s = np.gradient(truth_m[:, :2], fixes.time_s, axis=0)
-    return np.nansum((fixes.position_m - tracks.position_m)[:, :2] * velocity_m_s) / np.sum(velocity_m_s**2)
+def main(data: Path) -> None:
+    """Print the rooms of the walk through the ward, and then the costs."""
+    site = load_site(data / "ward/site.toml")
+    ((tracks, truth_m),) = located(open_engine(site), [load_joined(site, [data / "ward/walk.parquet"])], track=True)
+    print(*rooms(site, tracks[tracks.answered], truth_m[tracks.answered]), sep="\n")
+    for name in ("lab-uwb/train", "wifi-office/train1", "ward/walk"):
+        site = load_site((data / name).with_name("site.toml"))
+        joined = load_joined(site, [data / f"{name}.parquet"])
+        print(f"{name}:", *costs(site, joined[joined.tag == joined.tag[0]]), sep="\n  ")
 
 
 def rooms(site: Site, tracks: Fixes, truth_m: np.ndarray) -> list[str]:
@@ -69,17 +51,17 @@ def rooms(site: Site, tracks: Fixes, truth_m: np.ndarray) -> list[str]:
     ]
 
 
-def costs(site: Site, fixes: Fixes) -> list[str]:
+def costs(site: Site, joined: Joined) -> list[str]:
     """Time many tags that each follow one walk from another start, and one tag alone."""
-    tags = np.arange(TAGS_PER_BATCH)
-    batches = [
-        replace(fixes[(tags + step) % len(fixes)], tag=tags.astype(str).astype(object), time_s=0 * tags + time_s)
-        for step, time_s in enumerate(fixes.time_s[:50])
-    ]
-    lines = [
-        f"Tracker: {us_per_fix(Tracker(site).update, batches):.1f} us a fix in batches of {TAGS_PER_BATCH}, "
-        f"{us_per_fix(Tracker(site).update, [fixes]):.0f} us for one tag"
-    ]
+    started_s, tags = time.process_time(), np.arange(TAGS_PER_BATCH)
+    fixes = Fixes.of(open_engine(site).locate(joined), joined.tag, joined.sequence, joined.time_s)
+    engine_us, names = 1e6 * (time.process_time() - started_s) / len(fixes), tags.astype(str).astype(object)
+    batches = [replace(fixes[tags + n], tag=names, time_s=0 * tags + fixes.time_s[n]) for n in range(BATCHES)]
+    seen, tracker = iter([SeenReports(joined[tags + n]) for n in range(BATCHES)]), Tracker(site)
+    together_us = us_per_fix(lambda batch: tracker.update(batch, next(seen)), batches)
+    alone_us = us_per_fix(lambda batch: Tracker(site).update(batch, SeenReports(joined)), [fixes])
+    lines = [f"Engine {engine_us:.0f} us a fix; tracker {together_us:.1f} us in batches, {alone_us:.0f} us for one tag"]
+    batches = [batch[batch.answered] for batch in batches]
     (left_m, bottom_m, _), (right_m, top_m, _) = site.area.min_m, site.area.max_m
     for count in (3, 1000):
         # The walk stays in the first three zones. The rest lie beyond the area, as the other wings of a campus would.
