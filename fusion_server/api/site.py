@@ -54,6 +54,8 @@ class SiteView(TypedDict):
     """The site file's layout, and how the server runs it."""
 
     name: str
+    #: The one in force, whether or not the site file names it.
+    time_zone: str
     area: Area
     world: World | None
     arrays: dict[str, dict[str, Any]]
@@ -127,6 +129,7 @@ def get_site(server: View) -> Response:
     """Describe the site."""
     site = server.site
     view = site.model_dump(mode="json", include=set(SiteView.__required_keys__))
+    view["time_zone"] = str(site.local_time)
     for anchor, floor in zip(view["anchors"], site.anchor_floors, strict=True):
         anchor["floor"] = floor
     for table, rings_m in zip(view["floors"] or [view["area"]], site.building.rings_m, strict=True):

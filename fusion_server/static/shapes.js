@@ -27,6 +27,7 @@
 /**
  * @typedef {object} Site
  * @property {string} name
+ * @property {string} time_zone
  * @property {Area} area
  * @property {Floor[]} floors Empty in a site that names none.
  * @property {Wall[]} walls

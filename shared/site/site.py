@@ -5,6 +5,7 @@ from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import orjson
@@ -21,6 +22,7 @@ from crossfix.shared.site.outline import check_within
 from crossfix.shared.site.profiles import profile_of, with_profile
 from crossfix.shared.site.schema import Name, Point3, Section
 from crossfix.shared.site.service import FloorPlan, Joining, Retention, Tracking, Zone
+from crossfix.shared.site.time_zone import TimeZoneName, time_zone_of
 from crossfix.shared.site.world import MAX_REACH_M, World
 
 MAX_ANCHORS = 4096
@@ -60,6 +62,8 @@ class Site(Section):
     name: Name
     #: "builtin", or a bundle's folder, relative to the site file's. Without it the likelihood engine runs.
     model: str | None = Field(None, min_length=1, max_length=1024, pattern=r"^[^\x00-\x1f]+$")
+    #: Where its days begin and what its clocks read. Left out, it is that of the machine: see `local_time`.
+    time_zone: TimeZoneName | None = None
     area: Area
     #: Where on the earth it is. Positions then carry a latitude and a longitude.
     world: World | None = None
@@ -164,6 +168,11 @@ class Site(Section):
     def folder(self) -> Path:
         """The folder against which file names in the site file are resolved."""
         return self._folder
+
+    @property
+    def local_time(self) -> ZoneInfo:
+        """The time zone that is in force, as in `datetime.fromtimestamp(time_s, site.local_time)`."""
+        return time_zone_of(self.time_zone)
 
     @property
     def model_path(self) -> Path | None:

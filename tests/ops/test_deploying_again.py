@@ -137,7 +137,8 @@ def test_anchors_of_release_0_2_0_connect_after_an_upgrade_and_after_new_names(l
     folder = shutil.copytree(RELEASED, lab.folder / "deploy")
     anchors, before = [installed(folder, "released")], contents(folder)
     invoke("init", "--deploy", folder)
-    assert {name for name, text in contents(folder).items() if text != before.get(name)} == {"credentials/broker/acl"}
+    changed = {name for name, text in contents(folder).items() if text != before.get(name)}
+    assert changed == {"credentials/broker/acl", "docker-compose.yml"}
     for host in (SECOND, THIRD):
         assert f"{host} on port 8884" in invoke("init", "--deploy", folder, "--broker-host", host)
         anchors.append(installed(folder, host))

@@ -22,6 +22,7 @@ from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile, Target, write_files
 from crossfix.shared.site import BUILTIN, Site, load_site
+from crossfix.shared.site.time_zone import time_zone_of
 
 COMPOSE = "docker-compose.yml"
 #: Where the bundle of `--model` goes, beside the site file.
@@ -70,13 +71,15 @@ def write_deployment(
 def _server_files(folder: Path, tls: Tls, model: Path | None, *, force: bool) -> dict[Target, bytes]:
     """Return the broker's configuration and the compose file."""
     compose = template("compose.yml.in")
+    released = re.sub(r" +TZ: .*\n", "", compose)  # As release 0.2.0 wrote it.
     broker_file = output(folder / "mosquitto.conf", *map(_broker_text, ([PORT], [PORT, SECOND_PORT])), force=force)
     return {
         broker_file: _broker_text(tls.ports).encode(),
-        output(folder / COMPOSE, compose, force=force): filled(
+        output(folder / COMPOSE, compose, released, force=force): filled(
             compose,
             user=":".join(map(str, container_user(folder))),
             model=_model_option(model),
+            zone=str(time_zone_of(None)),
             ports=", ".join(f'"{port}:{port}"' for port in tls.ports),
         ),
     }

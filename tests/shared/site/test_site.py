@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from crossfix.shared.errors import InputError
@@ -21,6 +23,7 @@ def load(tmp_path, text, encoding="utf-8"):
         ("[7.8, 0.2, 2.6]", "[7.8, nan, 2.6]", r"anchors #2.position_m #2"),
         ("max_m = [8, 6, 3]", "max_m = [8, 0, 3]", "max_m must exceed min_m"),
         ("[1.2, 1.2]", "[120, 120]", "tag_height_m"),
+        ('name = "room"', 'name = "room"\ntime_zone = "new york"', "time_zone: .*'America/New_York'"),
         ('name = "room"', "name = room", "line 2"),
         ('name = "room"', 'name = "room"\ntracking = {stale_s = 60}', "gone_s"),
     ],
@@ -28,6 +31,12 @@ def load(tmp_path, text, encoding="utf-8"):
 def test_a_mistake_is_named(tmp_path, old, new, message):
     with pytest.raises(InputError, match=message):
         load(tmp_path, ROOM_TOML.replace(old, new))
+
+
+def test_local_time_follows_the_time_zone_and_its_summer(room):
+    berlin = room.changed(time_zone="Europe/Berlin").local_time
+    assert [datetime.fromtimestamp(time_s, berlin).hour for time_s in (1767225600, 1782864000)] == [1, 2]
+    assert room.local_time.utcoffset(datetime.now(UTC)) == datetime.now().astimezone().utcoffset()
 
 
 def test_a_missing_file_is_named(tmp_path):
