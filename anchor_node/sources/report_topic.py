@@ -131,7 +131,7 @@ class ReportTopic(Source):
     def _convert(self, keys: frozenset[str], rows: list[Row], now_s: float) -> Reports:
         refuse_misspelt(keys | {"time_s", "anchor"})
         if keys.isdisjoint(MEASUREMENT_COLUMNS) and "samples" not in keys:
-            raise InputError("it has no measurement: samples, i0, q0, ..., azimuth_deg or range_m")
+            raise InputError("it has no measurement: samples, i0, q0, ..., azimuth_deg, range_m or rssi_dbm")
         bad = BadRows(len(rows))
         columns: dict[str, Any] = {key: _texts(key, rows, bad) for key in keys.intersection(TEXT_COLUMNS)}
         columns |= _numbers([key for key in keys - {"time_s"} if NUMBER_COLUMN.fullmatch(key)], rows, bad)

@@ -73,7 +73,7 @@ def recording_chunks(path: Path, *, keys_only: bool) -> Iterator[Chunk]:
     if not names:
         raise InputError(f"{path}: the recording has no rows")
     if names.isdisjoint(MEASUREMENT_COLUMNS):
-        raise InputError(f"{path}: it has no measurement: no column i0, azimuth_deg, elevation_deg or range_m")
+        raise InputError(f"{path}: it has no measurement: no column i0, azimuth_deg, range_m or rssi_dbm")
 
 
 def read_parts(site: Site, path: Path) -> Iterator[tuple[Reports, Coded]]:

@@ -68,7 +68,7 @@ class ColumnNames:
         taken = {(role.column, role.anchor) for role in given.values() if role}
         found = {name: role for name in names if name not in given and (role := role_of(name) or self._of_anchor(name))}
         roles = {name: role for name, role in found.items() if (role.column, role.anchor) not in taken}
-        if any(role and role.column in MEASUREMENT_COLUMNS for role in (roles | given).values()):
+        if any(role and role.column in {*MEASUREMENT_COLUMNS} - {"rssi_dbm"} for role in (roles | given).values()):
             # Beside a measurement, such a column is a count of samples.
             roles = {name: role for name, role in roles.items() if role.column != "samples"}
         date = "date" if {"date", "time"} <= roles.keys() else None

@@ -29,6 +29,7 @@ class Reports(Columns):
     channel: np.ndarray  # int8, or NO_CHANNEL
     polarization: np.ndarray  # int8, an index into POLARIZATIONS
     rssi_dbm: np.ndarray  # float32
+    mean_of_s: np.ndarray  # float32: if the level is a mean over many packets, the time that they span
     iq: np.ndarray  # complex64 (row, element), as wide as the site's largest array; 0 is "not measured"
     azimuth_deg: np.ndarray  # float32
     elevation_deg: np.ndarray  # float32
@@ -47,6 +48,7 @@ class Reports(Columns):
             "channel": (NO_CHANNEL, np.int8, ()),
             "polarization": (0, np.int8, ()),
             "rssi_dbm": (np.nan, np.float32, ()),
+            "mean_of_s": (np.nan, np.float32, ()),
             "iq": (0, np.complex64, (int(site.element_counts.max()),)),
             "azimuth_deg": (np.nan, np.float32, ()),
             "elevation_deg": (np.nan, np.float32, ()),
@@ -98,6 +100,12 @@ class Reports(Columns):
     def has_range_or_azimuth(self) -> np.ndarray:
         """Mark (row,) the rows that hold a range or an azimuth."""
         return np.isfinite(self.range_m) | np.isfinite(self.azimuth_deg)
+
+    @property
+    def is_level(self) -> np.ndarray:
+        """Mark (row,) the rows that hold a level and nothing that says more, as a gateway's do."""
+        levels = np.isfinite(self.rssi_dbm) & ~self.has_range_or_azimuth
+        return levels & ~self.has_iq if levels.any() else levels
 
     @property
     def row_kind(self) -> np.ndarray:

@@ -21,8 +21,8 @@ MAX_TAG_LENGTH = 64
 MAX_TIME_S = 1e11
 TEXT_COLUMNS = ("tag", "anchor", "polarization")
 TRUTH_COLUMNS = ("true_x_m", "true_y_m", "true_z_m")
-SCALAR_COLUMNS = ("rssi_dbm", "azimuth_deg", "elevation_deg", "range_m")
-MEASUREMENT_COLUMNS = ("i0", "azimuth_deg", "elevation_deg", "range_m")
+SCALAR_COLUMNS = ("rssi_dbm", "mean_of_s", "azimuth_deg", "elevation_deg", "range_m")
+MEASUREMENT_COLUMNS = ("i0", "azimuth_deg", "elevation_deg", "range_m", "rssi_dbm")
 NUMBER_COLUMN = re.compile(
     "|".join([r"[iq](0|[1-9]\d?)", "sequence", "time_s", "channel", "from_per_axis", *SCALAR_COLUMNS, *TRUTH_COLUMNS])
 )

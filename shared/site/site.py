@@ -31,9 +31,11 @@ BUILTIN = Path("builtin")
 #: An anchor that hangs on a wall may be drawn in it or just behind it. Its paths start this far along its boresight.
 STAND_OFF_M = 0.1
 
+Measure = Literal["range", "azimuth", "elevation", "level"]
+
 
 class Anchor(Section):
-    """One receiver. Without an `array` it reports angles or ranges only."""
+    """One receiver. Without an `array` it reports angles, ranges or only levels."""
 
     id: Name
     position_m: Point3
@@ -44,7 +46,7 @@ class Anchor(Section):
     roll_deg: float = 0.0
     array: str | None = None
     #: What the simulator lets an anchor without an array report. A real anchor's reports speak for themselves.
-    measures: tuple[Literal["range", "azimuth", "elevation"], ...] = Field(("range", "azimuth"), min_length=1)
+    measures: tuple[Measure, ...] = Field(("range", "azimuth"), min_length=1)
     calibration: AnchorCalibration = AnchorCalibration()
 
     @model_validator(mode="after")

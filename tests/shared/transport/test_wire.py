@@ -65,10 +65,11 @@ def test_literal_measurements(room):
     values |= {"azimuth_deg": 1, "elevation_deg": -2, "range_m": 2.5, "iq": [1 + 0.5j, -2j + 1]}
     reports = Reports.build(site, 1, tag="t", **values)
     payload = (
-        bytes.fromhex(f"4346 03 02 {site.array_ids[0].hex()} 0000 01000000 7600")
+        bytes.fromhex(f"4346 03 02 {site.array_ids[0].hex()} 0000 01000000 8300")
         + b"sequence:i4,channel:i1,polarization:u1,from_per_axis:u1,"
-        + b"rssi_dbm:f4,azimuth_deg:f4,elevation_deg:f4,range_m:f4,iq:c8*2"
-        + bytes.fromhex("02010000 25 02 01 000080c2 0000803f 000000c0 00002040 0000803f 0000003f 0000803f 000000c0 74")
+        + b"rssi_dbm:f4,mean_of_s:f4,azimuth_deg:f4,elevation_deg:f4,range_m:f4,iq:c8*2"
+        + bytes.fromhex("02010000 25 02 01 000080c2 0000c07f 0000803f 000000c0 00002040")
+        + bytes.fromhex("0000803f 0000003f 0000803f 000000c0 74")
     )
     assert list(encode_measurements(site, 0, join(reports))) == [payload]
     np.testing.assert_equal(vars(decode_measurements(payload, site, 0, 0)), vars(reports))
