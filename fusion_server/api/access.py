@@ -14,6 +14,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from crossfix.fusion_server.accounts.callers import Caller
 from crossfix.shared.errors import InputError
 
 MIN_TOKEN_LENGTH = 8
@@ -100,6 +101,10 @@ class Access:
     def may_delete(self, connection: HTTPConnection) -> bool:
         """Check for the admin token. A cookie never deletes."""
         return self.admin_token is not None and _bears(connection, self.admin_token)
+
+    def caller(self, connection: HTTPConnection) -> Caller:
+        """Say who makes a request that `TokenCheck` has let in."""
+        return Caller("admin token", "admin") if self.may_delete(connection) else Caller("token", "viewer")
 
     def new_session(self) -> str:
         """Return a cookie's value. It does not hold the token, and ends when the token changes."""

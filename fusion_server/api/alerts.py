@@ -7,8 +7,8 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.alerts.desk import Action
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter, AlertType, State
-from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import MAX_ID, PlaceAndTime, Text, View, json, problems
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["alerts"], responses=problems(503))
@@ -30,7 +30,7 @@ class AlertPage(TypedDict):
     next: int | None
 
 
-@router.get("/alerts", response_model=AlertPage)
+@router.get("/alerts", dependencies=needs("viewer", "live"), response_model=AlertPage)
 def list_alerts(
     server: View,
     where: PlaceAndTime,
@@ -50,21 +50,31 @@ def list_alerts(
     return json({"alerts": found[:limit], "next": found[limit - 1]["id"] if len(found) > limit else None})
 
 
-@router.get("/alerts/{id}", response_model=Alert, responses=problems(404))
+@router.get("/alerts/{id}", dependencies=needs("viewer", "live"), response_model=Alert, responses=problems(404))
 def get_alert(server: View, id: AlertId) -> Response:
     """Give one alert."""
     return json(_find(server, id))
 
 
-@router.post("/alerts/{id}/acknowledge", response_model=Alert, responses=problems(403, 404), dependencies=ADMIN_ONLY)
+@router.post(
+    "/alerts/{id}/acknowledge",
+    dependencies=needs("operator", "live", audit="acknowledged"),
+    response_model=Alert,
+    responses=problems(403, 404),
+)
 def acknowledge_alert(server: View, id: AlertId) -> Response:
-    """Say that someone has seen an alert. It stays open. It needs the admin token."""
+    """Say that someone has seen an alert. It stays open."""
     return _stamp(server, id, "acknowledged_s")
 
 
-@router.post("/alerts/{id}/clear", response_model=Alert, responses=problems(403, 404), dependencies=ADMIN_ONLY)
+@router.post(
+    "/alerts/{id}/clear",
+    dependencies=needs("operator", "live", audit="cleared"),
+    response_model=Alert,
+    responses=problems(403, 404),
+)
 def clear_alert(server: View, id: AlertId) -> Response:
-    """Clear an alert. It is raised again only if its condition ends and comes back. It needs the admin token."""
+    """Clear an alert. It is raised again only if its condition ends and comes back."""
     return _stamp(server, id, "cleared_s")
 
 

@@ -5,7 +5,6 @@ from importlib.metadata import version
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from sqlalchemy.exc import SQLAlchemyError
@@ -26,6 +25,7 @@ from crossfix.fusion_server.api import (
 )
 from crossfix.fusion_server.api.access import SESSION_PATH, SESSION_S, Access, HostCheck, TokenCheck
 from crossfix.fusion_server.api.common import KeepEscapedSlashes, json, problems
+from crossfix.fusion_server.api.guard import PUBLIC, guard, needs
 from crossfix.fusion_server.api.pages import STATIC, page_response
 from crossfix.fusion_server.api.parameters import check_query
 from crossfix.fusion_server.history.database import RefusedError
@@ -36,16 +36,14 @@ from crossfix.shared.transport.broker import BrokerConnection
 
 def create_app(server: ServerView, connection: BrokerConnection, access: Access, stop: threading.Event) -> FastAPI:
     """Make the application. Streams end when `stop` is set."""
-    # `TokenCheck` does the checking; this tells OpenAPI about it.
-    bearer = [Depends(HTTPBearer(auto_error=False))] if access.token or access.admin_token else []
     app = FastAPIOffline(
         title="Crossfix",
         summary="Where the tags are. Lengths are metres, and times are Unix seconds in UTC.",
         version=version("crossfix"),
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
-        dependencies=[Depends(check_query), *bearer],
-        responses=problems(400, 401),
+        dependencies=[Depends(guard), Depends(check_query)],
+        responses=problems(400, 401, 403),
     )
     app.state.server, app.state.connection, app.state.access, app.state.stop = server, connection, access, stop
     for module in (tags, assets, visits, heard, stream, site, learning, geojson, history, alerts, admin):
@@ -53,11 +51,11 @@ def create_app(server: ServerView, connection: BrokerConnection, access: Access,
     app.include_router(health.router)
     app.mount("/static", StaticFiles(directory=STATIC))
 
-    @app.get("/", include_in_schema=False)
+    @app.get("/", dependencies=PUBLIC, include_in_schema=False)
     async def page() -> Response:
         return page_response("index.html")
 
-    @app.post(SESSION_PATH, status_code=204, tags=["site"])
+    @app.post(SESSION_PATH, status_code=204, dependencies=needs("viewer", "site"), tags=["site"])
     async def open_session(request: Request, response: Response) -> None:
         """Trade the token for a cookie that reads."""
         if access.token:

@@ -9,9 +9,9 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, R
 from pydantic import ValidationError
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import AssetText, KindAndLabels, TagId, Text, View, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, download
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.saving import read_body
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, as_tag, page_of_tags
 from crossfix.fusion_server.assets.edits import Edit
@@ -28,7 +28,6 @@ _SAMPLE_KEYS = [key for key in Sample.__annotations__ if key not in DEGREE_KEYS]
 router = APIRouter(tags=["assets"], responses=problems(503))
 
 MAX_BODY_BYTES = 20 << 20
-_CHANGES: dict[str, Any] = {"dependencies": ADMIN_ONLY, "responses": problems(403, 413)}
 
 
 class AssetView(TypedDict):
@@ -73,7 +72,7 @@ def _takes(media_type: str, schema: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
 
 
-@router.get("/assets", response_model=AssetPage)
+@router.get("/assets", dependencies=needs("viewer", "live"), response_model=AssetPage)
 def list_assets(
     server: View,
     wanted: KindAndLabels,
@@ -95,7 +94,7 @@ def list_assets(
     return json({"assets": _views(server, page), "total": total, "next": following})
 
 
-@router.get("/assets.csv", response_class=Response, responses=DOWNLOAD)
+@router.get("/assets.csv", dependencies=needs("viewer", "live"), response_class=Response, responses=DOWNLOAD)
 def export_assets(server: View) -> Response:
     """Download the assets for a spreadsheet. Tags that are being heard have a row too, ready to be named."""
     from crossfix.fusion_server.assets.sheet import table_of  # It loads pyarrow, which most servers never need.
@@ -105,10 +104,14 @@ def export_assets(server: View) -> Response:
 
 
 @router.post(
-    "/assets.csv", response_model=SheetSummary, openapi_extra=_takes("text/csv", {"type": "string"}), **_CHANGES
+    "/assets.csv",
+    dependencies=needs("operator", "live"),
+    response_model=SheetSummary,
+    openapi_extra=_takes("text/csv", {"type": "string"}),
+    responses=problems(403, 413),
 )
 def import_assets(server: View, body: Body) -> Response:
-    """Take a CSV file's rows, all or none. Tags that it does not list stay as they are. It needs the admin token."""
+    """Take a CSV file's rows, all or none. Tags that it does not list stay as they are."""
     from crossfix.fusion_server.assets.sheet import read_sheet
 
     with tempfile.TemporaryDirectory() as folder:
@@ -122,7 +125,7 @@ def import_assets(server: View, body: Body) -> Response:
     return json({"tags": len(edits), "changed": server.asset_keeper.edit(edits), "labels": labels})
 
 
-@router.get("/assets/{id}", response_model=AssetView, responses=problems(404))
+@router.get("/assets/{id}", dependencies=needs("viewer", "live"), response_model=AssetView, responses=problems(404))
 def get_asset(server: View, id: TagId) -> Response:
     """Give one tag's name, kind and labels, and where it was last seen."""
     (view,) = _views(server, [id])
@@ -133,9 +136,9 @@ def get_asset(server: View, id: TagId) -> Response:
 
 @router.patch(
     "/assets/{id}",
+    dependencies=needs("operator", "live"),
     response_model=AssetView,
     openapi_extra=_takes("application/json", Edit.model_json_schema()),
-    dependencies=ADMIN_ONLY,
     responses=problems(403, 412, 413),
 )
 def edit_asset(
@@ -144,7 +147,7 @@ def edit_asset(
     body: Body,
     if_none_match: Annotated[str | None, Header(description="`*` refuses a tag that is described already.")] = None,
 ) -> Response:
-    """Describe a tag, seen or not, or change its description. It needs the admin token."""
+    """Describe a tag, seen or not, or change its description."""
     if not is_valid_tag(id):
         raise InputError(f"a tag's id is 1 to {MAX_TAG_LENGTH} printable characters")
     try:
@@ -156,9 +159,9 @@ def edit_asset(
     return json(_views(server, [id])[0])
 
 
-@router.delete("/assets/{id}", status_code=204, **_CHANGES)
+@router.delete("/assets/{id}", dependencies=needs("operator", "live"), status_code=204, responses=problems(403, 413))
 def delete_asset(server: View, id: TagId) -> None:
-    """Remove what was entered for a tag. Its history and a name in the site file stay. It needs the admin token."""
+    """Remove what was entered for a tag. Its history and a name in the site file stay."""
     server.asset_keeper.edit({id: None})
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import Text, View, json, problems
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.saving import Store
 from crossfix.fusion_server.commissioning.radios import Radio, radio_over
 from crossfix.fusion_server.commissioning.rollout import AnchorProgress
@@ -52,7 +52,7 @@ class RadioList(TypedDict):
     over_tag: str | None
 
 
-@router.get("/rollout", response_model=RolloutState)
+@router.get("/rollout", dependencies=needs("viewer", "site"), response_model=RolloutState)
 async def get_rollout(task: _Task) -> Response:
     """Tell which revision the server and each anchor run."""
     rollout, previous = task.rollout, task.undo.previous
@@ -69,13 +69,15 @@ async def get_rollout(task: _Task) -> Response:
     )
 
 
-@router.post("/rollout/undo", status_code=204, dependencies=ADMIN_ONLY, responses=problems(400, 403, 409))
+@router.post(
+    "/rollout/undo", dependencies=needs("installer", "site"), status_code=204, responses=problems(400, 403, 409)
+)
 def undo_rollout(task: _Task, _: Store, revision: Annotated[Digest, Query()]) -> None:
     """Go back to the site and the model that ran before. `revision` must be the one that runs now."""
     task.undo.undo(revision)
 
 
-@router.get("/radios", response_model=RadioList)
+@router.get("/radios", dependencies=needs("viewer", "all"), response_model=RadioList)
 async def list_radios(task: _Task, server: View, tag: Text = None) -> Response:
     """List how strongly each radio hears its nearest tags. Ask about once a second while a tag is held under one."""
     task.identifying = True

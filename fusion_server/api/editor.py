@@ -17,8 +17,8 @@ from shapely.errors import ShapelyError
 
 from crossfix.files.toml_rewrite import Values
 from crossfix.fusion_server.api import planning, walk
-from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import json
+from crossfix.fusion_server.api.guard import PUBLIC, needs
 from crossfix.fusion_server.api.pages import page_response, plan_response
 from crossfix.fusion_server.api.saving import Draft, Drafted, Store, json_body, read_body
 from crossfix.fusion_server.editing.apart import run_apart
@@ -42,7 +42,7 @@ from crossfix.shared.site.world import Latitude, Longitude, World
 
 MAX_UPLOAD_BYTES = 64 << 20
 
-router = APIRouter(prefix="/editor", dependencies=ADMIN_ONLY, include_in_schema=False)
+router = APIRouter(prefix="/editor", include_in_schema=False)
 #: The editor's routes that need no running server.
 ROUTERS = [router, planning.router, walk.router]
 
@@ -55,7 +55,9 @@ def add_editor(app: FastAPI, store: SiteStore, read_walls: ReadWalls) -> None:
     app.state.walk_desk = WalkDesk()
     for each in ROUTERS:
         app.include_router(each, prefix="/api/v1")
-    app.add_api_route("/editor", lambda: page_response("editor/index.html"), include_in_schema=False)
+    app.add_api_route(
+        "/editor", lambda: page_response("editor/index.html"), dependencies=PUBLIC, include_in_schema=False
+    )
 
 
 class _Change(BaseModel):
@@ -96,7 +98,7 @@ class _KnownPoints(BaseModel):
     points: tuple[_KnownPoint, _KnownPoint]
 
 
-@router.get("")
+@router.get("", dependencies=needs("installer", "all"))
 def describe(request: Request, store: Store) -> Response:
     """Say what is being edited, and whether a running server follows it."""
     live = hasattr(request.app.state, "server")
@@ -104,7 +106,7 @@ def describe(request: Request, store: Store) -> Response:
     return json({**paths, "live": live, "boards": list(BOARDS)})
 
 
-@router.get("/site")
+@router.get("/site", dependencies=needs("installer", "all"))
 def get_site(store: Store) -> Response:
     """Give the site file's keys, and its entries' uids. A file that is not a site is refused with the cause."""
     saved = store.read()
@@ -113,7 +115,7 @@ def get_site(store: Store) -> Response:
     return _answer(saved, store)
 
 
-@router.put("/site")
+@router.put("/site", dependencies=needs("installer", "all"))
 def save_site(body: Annotated[_Save, json_body(_Save)], request: Request, store: Store) -> Response:
     """Save the site file, or answer 409 if it has changed since `base`."""
     if not body.may_stop_locating and store.read().version == body.base:
@@ -121,7 +123,7 @@ def save_site(body: Annotated[_Save, json_body(_Save)], request: Request, store:
     return _answer(store.save(body.values, body.base, body.note), store)
 
 
-@router.post("/merge")
+@router.post("/merge", dependencies=needs("installer", "all", audit=None))
 def merge_changes(body: Annotated[_Versions, json_body(_Versions, sites=3)]) -> Response:
     """Join a draft's changes with those of a newer file. Nothing is written."""
     try:
@@ -131,13 +133,13 @@ def merge_changes(body: Annotated[_Versions, json_body(_Versions, sites=3)]) -> 
         raise HTTPException(400, f"these versions of the site cannot be joined: {error!r}") from error
 
 
-@router.post("/check")
+@router.post("/check", dependencies=needs("installer", "all", audit=None))
 def check_draft(site: Draft) -> Response:
     """Say what is wrong with a draft, or else give by floor the outline that it has. Nothing is written."""
     return json({"outlines_m": dict(zip(site.building.floor_names, site.building.rings_m, strict=True))})
 
 
-@router.get("/revisions")
+@router.get("/revisions", dependencies=needs("installer", "all"))
 def list_revisions(store: Store) -> Response:
     """List the revisions, newest first, and mark the one that the file now holds."""
     revisions, digest = store.revisions.all(), store.present_digest()
@@ -145,7 +147,7 @@ def list_revisions(store: Store) -> Response:
     return json([each.model_dump() | {"present": each is present} for each in revisions])
 
 
-@router.post("/revisions/{number}/restore")
+@router.post("/revisions/{number}/restore", dependencies=needs("installer", "all"))
 def restore_revision(
     number: int, body: Annotated[_Restore, json_body(_Restore)], request: Request, store: Store
 ) -> Response:
@@ -156,7 +158,7 @@ def restore_revision(
     return _answer(store.restore(number, body.base), store)
 
 
-@router.post("/plans")
+@router.post("/plans", dependencies=needs("installer", "all"))
 async def upload_plan(request: Request, store: Store, page: Annotated[int, Query(ge=1)] = 1) -> Response:
     """Keep the picture, or the page of a PDF, that the body holds."""
     plan = await _read_upload(request, partial(read_plan, page=page))
@@ -164,7 +166,7 @@ async def upload_plan(request: Request, store: Store, page: Annotated[int, Query
     return json({"image": image, "size_px": plan.size_px, "pages": plan.pages})
 
 
-@router.get("/plans", response_class=FileResponse)
+@router.get("/plans", dependencies=needs("installer", "all"), response_class=FileResponse)
 def get_plan(store: Store, image: Annotated[str, Query(pattern=PLAN_NAME, max_length=1024)]) -> Response:
     """Give a picture in the site's folder, or one elsewhere that the site file names."""
     path = Path(store.site_file.parent, image)
@@ -174,20 +176,20 @@ def get_plan(store: Store, image: Annotated[str, Query(pattern=PLAN_NAME, max_le
     raise HTTPException(404, f"there is no plan {image}")
 
 
-@router.post("/walls")
+@router.post("/walls", dependencies=needs("installer", "all", audit=None))
 async def import_walls(request: Request, _store: Store, choices: Annotated[Json[Choices], Query()]) -> Response:
     """Give the building in the DXF, GeoJSON or IMDF file that the body holds. Nothing is written."""
     return json(await _read_upload(request, partial(request.app.state.read_walls, choices=choices)))
 
 
-@router.post("/world")
+@router.post("/world", dependencies=needs("installer", "all", audit=None))
 def place_site(known: Annotated[_KnownPoints, json_body(_KnownPoints)], _store: Store) -> Response:
     """Give the `[world]` that puts two points of the site at their places. Nothing is written."""
     places_deg = np.array([(each.longitude_deg, each.latitude_deg) for each in known.points])
     return json(World.through(np.array([each.point_m for each in known.points]), places_deg).model_dump())
 
 
-@router.post("/rooms")
+@router.post("/rooms", dependencies=needs("installer", "all", audit=None))
 def list_rooms(floor: Annotated[_Floor, json_body(_Floor)]) -> Response:
     """Give the rooms between some walls."""
     return json(find_rooms(floor.lines_m, floor.box_m, floor.door_m))

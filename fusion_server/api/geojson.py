@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, HTTPException, Response
 from shapely.affinity import translate
 
 from crossfix.fusion_server.api.common import View, problems
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.tags import Listed
 from crossfix.shared.site import Site
 from crossfix.shared.site.world import World
@@ -37,7 +38,7 @@ async def _world(server: View) -> World:
 Placed = Annotated[World, Depends(_world)]
 
 
-@router.get("/tags.geojson", response_class=GeoJsonResponse, tags=["tags"])
+@router.get("/tags.geojson", dependencies=needs("viewer", "live"), response_class=GeoJsonResponse, tags=["tags"])
 def tags_as_geojson(world: Placed, page: Listed) -> Response:
     """Give what `/tags` does, with a point for each tag. The site needs a `[world]`."""
     tags = page.pop("tags")
@@ -50,7 +51,7 @@ def tags_as_geojson(world: Placed, page: Listed) -> Response:
     return _collection(features, **page)
 
 
-@router.get("/site.geojson", response_class=GeoJsonResponse, tags=["site"])
+@router.get("/site.geojson", dependencies=needs("viewer", "site"), response_class=GeoJsonResponse, tags=["site"])
 def site_as_geojson(world: Placed, server: View) -> Response:
     """Give the floors' outlines, and the zones, walls, stairs and anchors. The site needs a `[world]`."""
     shapes_m, properties = zip(*_parts_of(server.site), strict=True)

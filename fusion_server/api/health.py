@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.anchors.health import SILENT_S
 from crossfix.fusion_server.api.common import View, json
+from crossfix.fusion_server.api.guard import PUBLIC, needs
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.transport.broker import BrokerConnection
 
@@ -40,13 +41,19 @@ class Readiness(TypedDict):
     problem: str | None
 
 
-@router.get("/healthz", response_model=Alive, openapi_extra={"security": []})
+@router.get("/healthz", dependencies=PUBLIC, response_model=Alive, openapi_extra={"security": []})
 async def healthz() -> Response:
     """Say that the process is alive."""
     return json({"alive": True})
 
 
-@router.get("/readyz", response_model=Readiness, responses={503: {"model": Readiness}}, openapi_extra={"security": []})
+@router.get(
+    "/readyz",
+    dependencies=PUBLIC,
+    response_model=Readiness,
+    responses={503: {"model": Readiness}},
+    openapi_extra={"security": []},
+)
 async def readyz(request: Request, server: View) -> Response:
     """Say whether the server can do all its work."""
     broker = request.app.state.connection.answering
@@ -68,7 +75,12 @@ def _can_locate(server: ServerView, anchors_up: int) -> bool:
     return any(each["raw"] and each["anchors"] == 1 and each["time_s"] > since_s for each in positions)
 
 
-@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+@router.get(
+    "/metrics",
+    dependencies=needs("viewer", "all"),
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {}}}},
+)
 def metrics(request: Request, server: View) -> Response:
     """Give Prometheus metrics."""
     return Response(generate_latest(_Metrics(server, request.app.state.connection)), media_type=CONTENT_TYPE_LATEST)

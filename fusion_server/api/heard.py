@@ -6,11 +6,12 @@ from fastapi import APIRouter, HTTPException, Response
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.common import AssetText, TagId, Text, View, json, problems
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, page_of_tags
 from crossfix.fusion_server.tags.heard import Listeners, last_heard_s, listeners_of
 from crossfix.fusion_server.view import ServerView
 
-router = APIRouter(tags=["tags"])
+router = APIRouter(tags=["tags"], dependencies=needs("viewer", "live"))
 
 
 class Listener(TypedDict):

@@ -4,14 +4,14 @@ import base64
 from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 import orjson
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import MAX_ID, PlaceAndTime, TagId, Text, View, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, PageAfter, download_records
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Event, Sample, add_degrees
 from crossfix.fusion_server.view import HistoryView, ServerView
@@ -54,7 +54,7 @@ class Deleted(TypedDict):
     deleted: int
 
 
-@router.get("/history", response_model=HistoryPage)
+@router.get("/history", dependencies=needs("viewer", "history"), response_model=HistoryPage)
 def get_history(
     server: View,
     wanted: PlaceAndTime,
@@ -70,7 +70,7 @@ def get_history(
     return json({"positions": rows[:limit], "next": following})
 
 
-@router.get("/tags/{id}/history", response_model=HistoryPage)
+@router.get("/tags/{id}/history", dependencies=needs("viewer", "history"), response_model=HistoryPage)
 def get_tag_history(
     server: View, id: TagId, wanted: PlaceAndTime, order: Order = "oldest", cursor: Cursor = None, limit: Limit = 5000
 ) -> Response:
@@ -78,11 +78,11 @@ def get_tag_history(
     return get_history(server, wanted, id, order, cursor, limit)
 
 
-@router.delete("/tags/{id}/history", response_model=Deleted, responses=problems(403))
-def delete_tag_history(request: Request, server: View, id: TagId) -> Response:
-    """Delete a tag's positions, events, visits and last known place. It needs the admin token."""
-    if not request.app.state.access.may_delete(request):
-        raise HTTPException(403, "deleting needs the token that the server was given as --admin-token")
+@router.delete(
+    "/tags/{id}/history", dependencies=needs("admin", "all"), response_model=Deleted, responses=problems(403)
+)
+def delete_tag_history(server: View, id: TagId) -> Response:
+    """Delete a tag's positions, events, visits and last known place."""
     deleted_s = server.request_deletion(id).result(timeout=10)
     if server.history is None:
         return json({"deleted": 0})
@@ -101,15 +101,22 @@ def delete_tag_history(request: Request, server: View, id: TagId) -> Response:
     return json({"deleted": rows})
 
 
-@router.post("/history/expire", response_model=Expiring, responses=problems(403, 409), dependencies=ADMIN_ONLY)
+@router.post(
+    "/history/expire",
+    dependencies=needs("admin", "all", audit="deleted"),
+    response_model=Expiring,
+    responses=problems(403, 409),
+)
 def expire_history(server: View) -> Response:
-    """Let an expiry that waits go ahead, within seconds. It cannot be undone, and needs the admin token."""
+    """Let an expiry that waits go ahead, within seconds. It cannot be undone."""
     if (before_s := history_of(server).expiry.go_ahead()) is None:
         raise HTTPException(409, "no expiry is waiting: one that does is an alert of the type `expiry`")
     return json({"before_s": round(before_s, 3)})
 
 
-@router.get("/history/export", response_class=StreamingResponse, responses=DOWNLOAD)
+@router.get(
+    "/history/export", dependencies=needs("viewer", "history"), response_class=StreamingResponse, responses=DOWNLOAD
+)
 def export_history(server: View, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
     """Download all matching positions as one file."""
     matching: Filter = wanted._replace(tag=tag)
@@ -118,7 +125,7 @@ def export_history(server: View, wanted: PlaceAndTime, tag: Text = None, format:
     )
 
 
-@router.get("/events", response_model=EventPage)
+@router.get("/events", dependencies=needs("viewer", "history"), response_model=EventPage)
 def get_events(
     server: View,
     wanted: PlaceAndTime,
@@ -134,7 +141,9 @@ def get_events(
     return json({"events": events, "last_id": last_id, "more": len(found) > limit})
 
 
-@router.get("/events/export", response_class=StreamingResponse, responses=DOWNLOAD)
+@router.get(
+    "/events/export", dependencies=needs("viewer", "history"), response_class=StreamingResponse, responses=DOWNLOAD
+)
 def export_events(server: View, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
     """Download all matching events as one file."""
     matching: Filter = wanted._replace(tag=tag)

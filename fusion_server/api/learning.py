@@ -4,8 +4,8 @@ from fastapi import APIRouter, Response
 from typing_extensions import TypedDict
 
 from crossfix.files.toml_rewrite import Values
-from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import View, json, problems
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.saving import Store
 from crossfix.fusion_server.editing.store import ConflictError
 from crossfix.radio.learned import Correction
@@ -58,7 +58,7 @@ class Written(TypedDict):
     revision: str
 
 
-@router.get("/learning", response_model=Learning)
+@router.get("/learning", dependencies=needs("viewer", "site"), response_model=Learning)
 def get_learning(server: View) -> Response:
     """Give each anchor's correction and how sure it is, and the site's estimated accuracy over time."""
     site, engine, knowledge, _ = server.learning.standing
@@ -74,7 +74,12 @@ def get_learning(server: View) -> Response:
     )
 
 
-@router.post("/learning/write", response_model=Written, dependencies=ADMIN_ONLY, responses=problems(400, 403, 409))
+@router.post(
+    "/learning/write",
+    dependencies=needs("installer", "site"),
+    response_model=Written,
+    responses=problems(400, 403, 409),
+)
 def write_learning(server: View, store: Store) -> Response:
     """Save the corrections in the site file, as a new revision. Learning then goes on from that."""
     from crossfix.survey.calibration.site_file import put_fitted  # It brings all of `calibrate`, which is slow to load.
@@ -93,7 +98,7 @@ def write_learning(server: View, store: Store) -> Response:
     return json(Written(revision=store.site_of(saved.values).revision))
 
 
-@router.delete("/learning", status_code=204, dependencies=ADMIN_ONLY, responses=problems(403, 503))
+@router.delete("/learning", dependencies=needs("installer", "site"), status_code=204, responses=problems(403, 503))
 def reset_learning(server: View) -> None:
     """Drop all that was learned, and the sample of traffic. The site file stays as it is."""
     server.learning.reset()

@@ -6,12 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import json
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.saving import Draft, Drafted, Store, json_body
 from crossfix.fusion_server.editing.apart import run_apart
 
-router = APIRouter(prefix="/editor", dependencies=ADMIN_ONLY, include_in_schema=False)
+router = APIRouter(prefix="/editor", include_in_schema=False, dependencies=needs("installer", "all", audit=None))
 
 
 class _Wanted(Drafted):

@@ -22,7 +22,7 @@ def _site_store(request: Request) -> Iterator[SiteStore]:
         raise HTTPException(409 if isinstance(error, ConflictError) else 400, str(error)) from error
 
 
-#: The store, for a route that is `ADMIN_ONLY`. The route's `InputError` becomes 400, and its `ConflictError` 409.
+#: The store, for a route that changes the site. The route's `InputError` becomes 400, and its `ConflictError` 409.
 Store = Annotated[SiteStore, Depends(_site_store)]
 
 

@@ -9,8 +9,8 @@ from typing_extensions import TypedDict
 
 from crossfix.files.toml_rewrite import Values
 from crossfix.fusion_server.anchors.health import AnchorHealth
-from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import TagId, Text, View, json, problems
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.pages import plan_response
 from crossfix.fusion_server.api.saving import Store
 from crossfix.fusion_server.editing.store import ConflictError
@@ -124,7 +124,7 @@ class ZoneList(TypedDict):
     zones: list[ZoneOccupancy]
 
 
-@router.get("/site", response_model=SiteView)
+@router.get("/site", dependencies=needs("viewer", "live"), response_model=SiteView)
 def get_site(server: View) -> Response:
     """Describe the site."""
     site = server.site
@@ -150,7 +150,9 @@ def get_site(server: View) -> Response:
     )
 
 
-@router.get("/site/floor-plan", response_class=FileResponse, responses=problems(404))
+@router.get(
+    "/site/floor-plan", dependencies=needs("viewer", "site"), response_class=FileResponse, responses=problems(404)
+)
 def get_floor_plan(server: View, floor: Text = None) -> Response:
     """Give the picture of a floor's plan; by default the lowest floor's."""
     site = server.site
@@ -160,7 +162,7 @@ def get_floor_plan(server: View, floor: Text = None) -> Response:
     return plan_response(path)
 
 
-@router.get("/anchors", response_model=AnchorList)
+@router.get("/anchors", dependencies=needs("viewer", "site"), response_model=AnchorList)
 def list_anchors(server: View) -> Response:
     """Give each anchor's health."""
     site, faults = server.site, server.anchors.faults
@@ -188,7 +190,10 @@ def list_anchors(server: View) -> Response:
 
 
 @router.post(
-    "/anchors/{id}/accept", response_model=FaultView, dependencies=ADMIN_ONLY, responses=problems(400, 403, 404, 409)
+    "/anchors/{id}/accept",
+    dependencies=needs("installer", "site"),
+    response_model=FaultView,
+    responses=problems(400, 403, 404, 409),
 )
 def accept_change(server: View, store: Store, id: TagId) -> Response:
     """Save the change that is offered for a faulty anchor to the site file. Every process then follows it."""
@@ -208,7 +213,7 @@ def accept_change(server: View, store: Store, id: TagId) -> Response:
     return json(_fault_view(fault))
 
 
-@router.get("/zones", response_model=ZoneList)
+@router.get("/zones", dependencies=needs("viewer", "live"), response_model=ZoneList)
 def list_zones(server: View) -> Response:
     """Give each zone's occupancy."""
     site = server.site

@@ -16,11 +16,12 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.record import AlertFilter
 from crossfix.fusion_server.api.common import MAX_ID, Text, View, problems
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Event
 from crossfix.fusion_server.view import ServerView
 
-router = APIRouter(tags=["tags"])
+router = APIRouter(tags=["tags"], dependencies=needs("viewer", "live"))
 
 TICK_S = 0.05
 #: A stream that has to ask the database for events does so this often.

@@ -10,13 +10,14 @@ from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.common import AssetText, KindAndLabels, TagId, Text, View, json, problems
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.near import Corner, Goal, Near, nearest_first, way_between
 from crossfix.fusion_server.fusing.recent import Located
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Position
 from crossfix.fusion_server.view import ServerView
 
-router = APIRouter(tags=["tags"])
+router = APIRouter(tags=["tags"], dependencies=needs("viewer", "live"))
 
 State = Literal["fresh", "stale"]
 TagLimit = Annotated[int, Query(ge=1, le=100_000)]

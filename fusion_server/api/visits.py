@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.common import KindAndLabels, PlaceAndTime, Text, Time, View, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.history import Cursor, Limit, cursor_of, history_of, key_of_cursor
 from crossfix.fusion_server.history.heat import sample_moments
 from crossfix.fusion_server.history.last_seen import stored_tags
@@ -19,7 +20,7 @@ from crossfix.fusion_server.history.visits import OPEN, VisitFilter, VisitKey, r
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.site.schema import Name
 
-router = APIRouter(tags=["visits"], responses=problems(404, 503))
+router = APIRouter(tags=["visits"], responses=problems(404, 503), dependencies=needs("viewer", "history"))
 
 _KEY = TypeAdapter(tuple[float, Name, Name])
 

@@ -5,15 +5,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request, Response
 from pydantic import BaseModel, Field
 
-from crossfix.fusion_server.api.admin import ADMIN_ONLY
 from crossfix.fusion_server.api.common import json
+from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.saving import Store, json_body
 from crossfix.fusion_server.editing.store import ConflictError
 from crossfix.fusion_server.walking.desk import NoWalkError, WalkDesk
 from crossfix.shared.reports.rows import MAX_TAG_LENGTH
 from crossfix.shared.site.schema import Point3
 
-router = APIRouter(prefix="/editor/walk", dependencies=ADMIN_ONLY, include_in_schema=False)
+router = APIRouter(prefix="/editor/walk", include_in_schema=False, dependencies=needs("installer", "all"))
 
 
 def _desk(request: Request, _store: Store) -> WalkDesk:

@@ -2,7 +2,7 @@
 
 import socket
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -10,6 +10,7 @@ from crossfix.fusion_server.api import admin
 from crossfix.fusion_server.api.access import Access, HostCheck
 from crossfix.fusion_server.api.connections import HttpServer
 from crossfix.fusion_server.api.editor import add_editor
+from crossfix.fusion_server.api.guard import PUBLIC, guard
 from crossfix.fusion_server.api.pages import STATIC
 from crossfix.fusion_server.editing.drawings import ReadWalls
 from crossfix.fusion_server.editing.store import SiteStore
@@ -17,12 +18,12 @@ from crossfix.fusion_server.editing.store import SiteStore
 
 def create_setup_app(store: SiteStore, read_walls: ReadWalls, access: Access) -> FastAPI:
     """Make the application. All but the page's own files need the admin token."""
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, dependencies=[Depends(guard)])
     app.state.access = access
     app.include_router(admin.router, prefix="/api/v1")
     add_editor(app, store, read_walls)
     app.mount("/static", StaticFiles(directory=STATIC))
-    app.add_api_route("/", lambda: RedirectResponse("editor"))
+    app.add_api_route("/", lambda: RedirectResponse("editor"), dependencies=PUBLIC)
     app.add_middleware(HostCheck, access=access)
     return app
 

@@ -1,0 +1,1 @@
+"""Who may use the server: users, API keys, their sessions, and single sign-on."""
