@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from crossfix.fusion_server.accounts.directory import Directory
 from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.desk import AlertDesk
 from crossfix.fusion_server.alerts.judge import Judge
@@ -17,11 +18,13 @@ from crossfix.fusion_server.anchors.health import AnchorWatch
 from crossfix.fusion_server.assets.keeper import AssetKeeper
 from crossfix.fusion_server.assets.last_seen import RememberedLastSeen, StoredLastSeen
 from crossfix.fusion_server.assets.registry import Registry
+from crossfix.fusion_server.audit.trail import Trail
 from crossfix.fusion_server.fusing.joins import Joins
 from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.fusing.overload import Overload
 from crossfix.fusion_server.fusing.recent import Recent
 from crossfix.fusion_server.history.database import describe
+from crossfix.fusion_server.history.memory import MemoryDatabase
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.learning.keeper import KnowledgeKeeper
@@ -96,8 +99,13 @@ def assemble(
     if judge:
         stores.register(judge.tags)
 
+    database = store.database if store else MemoryDatabase()
+    accounts, audit = Directory(database), Trail(database, history.beside if history else None)
+    if history:
+        accounts.follow(history.beside)
+
     def close() -> None:
-        for part in (keeper, learning, checks, dispatch):
+        for part in (accounts, keeper, learning, checks, dispatch):
             part.close()
 
     node = FusionNode(
@@ -142,6 +150,8 @@ def assemble(
         history=history,
         assets=assets,
         asset_keeper=keeper,
+        accounts=accounts,
+        audit=audit,
         forgotten=stores.forgotten,
         request_deletion=stores.request_deletion,
     )

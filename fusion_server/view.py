@@ -12,6 +12,7 @@ from typing import Protocol
 
 from prometheus_client.core import Metric
 
+from crossfix.fusion_server.accounts.directory import Directory
 from crossfix.fusion_server.alerts.book import Change
 from crossfix.fusion_server.alerts.desk import Action
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter
@@ -19,6 +20,7 @@ from crossfix.fusion_server.anchors.health import AnchorHealth
 from crossfix.fusion_server.assets.keeper import AssetKeeper
 from crossfix.fusion_server.assets.last_seen import RememberedLastSeen, StoredLastSeen
 from crossfix.fusion_server.assets.registry import Registry
+from crossfix.fusion_server.audit.trail import Trail
 from crossfix.fusion_server.fusing.recent import Located, RecentBatch
 from crossfix.fusion_server.history.expiry import Expiry
 from crossfix.fusion_server.history.store import Filter, Store
@@ -156,6 +158,9 @@ class ServerView:
     history: HistoryView | None
     assets: Registry
     asset_keeper: AssetKeeper
+
+    accounts: Directory
+    audit: Trail
 
     forgotten: ForgottenView
     #: See `TagStores`.

@@ -16,7 +16,7 @@ EXTRAS = {
     **dict.fromkeys(("onnx", "optuna", "torch"), "train"),
     **dict.fromkeys(("amqtt", "cryptography", "fastapi", "matplotlib", "prometheus_client", "scipy"), "server"),
     **dict.fromkeys(("alembic", "psutil", "sqlalchemy", "starlette", "tomlkit", "uvicorn"), "server"),
-    **dict.fromkeys(("ezdxf", "filelock", "itsdangerous", "PIL", "pypdfium2"), "server"),
+    **dict.fromkeys(("argon2", "authlib", "ezdxf", "filelock", "httpx2", "itsdangerous", "PIL", "pypdfium2"), "server"),
 }
 
 app = typer.Typer(

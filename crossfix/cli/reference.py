@@ -26,17 +26,22 @@ def reference() -> str:
     lines = [_HEAD, "| Command | |", "|---|---|"]
     lines += [f"| [`{name}`](#{name}) | {_cell(command.help.splitlines()[0])} |" for name, command in commands]
     for name, command in commands:
-        lines += _section(name, command)
+        if hasattr(command, "commands"):
+            lines += ["", f"## {name}", "", command.help]
+            for own_name, own in command.commands.items():
+                lines += _section(f"{name} {own_name}", own, "###")
+        else:
+            lines += _section(name, command, "##")
     return "\n".join(lines) + "\n"
 
 
-def _section(name: str, command: Any) -> Iterator[str]:
+def _section(name: str, command: Any, heading: str) -> Iterator[str]:
     # In a command's help, a backspace character starts the lines that must not be wrapped: its examples.
     text, _, examples = inspect.cleandoc(command.help).partition("\b")
     parameters = [parameter for parameter in command.params if not parameter.hidden]
     usage = [_spelling(parameter) for parameter in parameters if parameter.required]
     usage += [f"[{_spelling(each)}]" for each in parameters if not each.required and each.param_type_name == "argument"]
-    yield from ("", f"## {name}", "", "```", " ".join(["crossfix", name, *usage]), "```", "", text.strip(), "")
+    yield from ("", f"{heading} {name}", "", "```", " ".join(["crossfix", name, *usage]), "```", "", text.strip(), "")
     if examples:
         yield from ("```", examples.strip(), "```", "")
     yield from ("| | | Default |", "|---|---|---|")

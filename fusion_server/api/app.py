@@ -5,27 +5,35 @@ from importlib.metadata import version
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from sqlalchemy.exc import SQLAlchemyError
 
+from crossfix.fusion_server.accounts.directory import NoAccountError, TakenError
+from crossfix.fusion_server.accounts.passwords import TooSoonError
 from crossfix.fusion_server.api import (
-    admin,
     alerts,
     assets,
+    audit,
     geojson,
     health,
     heard,
     history,
     learning,
+    me,
+    session,
     site,
     stream,
     tags,
+    users,
     visits,
 )
-from crossfix.fusion_server.api.access import SESSION_PATH, SESSION_S, Access, HostCheck, TokenCheck
+from crossfix.fusion_server.api.access import Access, HostCheck
+from crossfix.fusion_server.api.auditing import Auditor
 from crossfix.fusion_server.api.common import KeepEscapedSlashes, json, problems
-from crossfix.fusion_server.api.guard import PUBLIC, guard, needs
+from crossfix.fusion_server.api.gate import CallerCheck, Gate
+from crossfix.fusion_server.api.guard import PUBLIC, guard
 from crossfix.fusion_server.api.pages import STATIC, page_response
 from crossfix.fusion_server.api.parameters import check_query
 from crossfix.fusion_server.history.database import RefusedError
@@ -45,8 +53,11 @@ def create_app(server: ServerView, connection: BrokerConnection, access: Access,
         dependencies=[Depends(guard), Depends(check_query)],
         responses=problems(400, 401, 403),
     )
-    app.state.server, app.state.connection, app.state.access, app.state.stop = server, connection, access, stop
-    for module in (tags, assets, visits, heard, stream, site, learning, geojson, history, alerts, admin):
+    app.state.server, app.state.connection, app.state.stop = server, connection, stop
+    app.state.gate = Gate(access, server.accounts, server.site.name)
+    for module in (tags, assets, visits, heard, stream, site, learning, geojson, history, alerts):
+        app.include_router(module.router, prefix="/api/v1")
+    for module in (me, session, users, audit):
         app.include_router(module.router, prefix="/api/v1")
     app.include_router(health.router)
     app.mount("/static", StaticFiles(directory=STATIC))
@@ -55,19 +66,13 @@ def create_app(server: ServerView, connection: BrokerConnection, access: Access,
     async def page() -> Response:
         return page_response("index.html")
 
-    @app.post(SESSION_PATH, status_code=204, dependencies=needs("viewer", "site"), tags=["site"])
-    async def open_session(request: Request, response: Response) -> None:
-        """Trade the token for a cookie that reads."""
-        if access.token:
-            # Behind a proxy that does not send X-Forwarded-Proto, the page's origin still shows that it came by TLS.
-            secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")
-            response.set_cookie(
-                access.cookie_name, access.new_session(), SESSION_S, secure=secure, httponly=True, samesite="strict"
-            )
+    @app.exception_handler(TooSoonError)
+    async def too_soon(_request: Request, error: TooSoonError) -> Response:
+        return JSONResponse({"detail": str(error)}, 429, {"Retry-After": str(error.wait_s)})
 
     @app.exception_handler(InputError)
     async def refused(_request: Request, error: InputError) -> Response:
-        return json({"detail": str(error)}, 400)
+        return json({"detail": str(error)}, {NoAccountError: 404, TakenError: 409}.get(type(error), 400))
 
     @app.exception_handler(RefusedError)
     @app.exception_handler(SQLAlchemyError)
@@ -76,7 +81,12 @@ def create_app(server: ServerView, connection: BrokerConnection, access: Access,
         return json({"detail": "the history is not available just now; try again"}, 503)
 
     # The last one added sees a request first.
-    app.add_middleware(TokenCheck, access=access)
+    if access.sign_on:
+        from crossfix.fusion_server.api.sign_on import add_sign_on  # Authlib is slow to load.
+
+        add_sign_on(app, access.sign_on)
+    app.add_middleware(Auditor, trail=server.audit)
+    app.add_middleware(CallerCheck, gate=app.state.gate)
     if access.origins:
         app.add_middleware(
             CORSMiddleware, allow_origins=access.origins, allow_headers=["Authorization", "Last-Event-ID"]

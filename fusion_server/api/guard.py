@@ -43,12 +43,14 @@ async def _nothing() -> None:
     """Ask for nothing."""
 
 
-#: The `dependencies` of a route that needs no caller. Its path must be among the public ones of `access.py` too.
+#: The `dependencies` of a route that needs no caller. Its path must be among the `PUBLIC_PATHS` too.
 PUBLIC = [Depends(_nothing)]
 
 
 def need_of(route: APIRoute) -> Need | None:
     """Return a route's declaration, if it has exactly one."""
+    if route.path == "/docs":  # A library adds it. Like /openapi.json, it is for anyone whom the gate lets in.
+        return Need("viewer", "site", None)
     found = [each.dependency for each in route.dependencies if isinstance(each.dependency, Need)]
     return found[0] if len(found) == 1 else None
 
@@ -56,12 +58,12 @@ def need_of(route: APIRoute) -> Need | None:
 async def guard(request: Request) -> None:
     """Refuse a request that its caller may not make. It comes before all else that a route depends on."""
     route = request.scope["route"]
+    request.state.need, request.state.note = need_of(route), Note()
     if PUBLIC[0] in route.dependencies:
         return
-    if (need := need_of(route)) is None:
+    if (need := request.state.need) is None:
         raise HTTPException(403, "this route must declare its role, once, as `dependencies=needs(...)`")
-    request.state.caller, request.state.note = request.app.state.access.caller(request), Note()
-    if refusal := need.refusal(request.state.caller):
+    if refusal := need.refusal(request.state.caller) if request.state.caller else "this needs a caller":
         raise HTTPException(403, refusal)
 
 

@@ -1,9 +1,30 @@
 """What the audit holds."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
+
+from crossfix.fusion_server.accounts.callers import Role
 
 Action = Literal["signed_in", "signed_out", "changed", "acknowledged", "cleared", "deleted", "exported", "read"]
+
+
+class Entry(NamedTuple):
+    """One thing that someone did, or was refused."""
+
+    time_s: float
+    who: str
+    role: Role | None
+    action: Action
+    #: The method, path and query, or the command.
+    request: str
+    #: Of the HTTP answer. A command has none.
+    status: int | None = None
+    #: The client's, as it or a proxy gives it.
+    address: str | None = None
+    tag: str | None = None
+    #: Whether it read or exported the past of whichever tags matched its query.
+    any_tag: bool = False
+    detail: str | None = None
 
 
 @dataclass
@@ -14,3 +35,8 @@ class Note:
     detail: str | None = None
     #: The tag that it concerns. A `tag` in the query, or the `id` after /tags/ or /assets/, is taken unasked.
     tag: str | None = None
+    #: In place of the one that the route declares. It makes an entry of a request that would have none.
+    action: Action | None = None
+    #: For signing in: the name that was tried, and the status if the answer's own does not show a refusal.
+    who: str | None = None
+    status: int | None = None

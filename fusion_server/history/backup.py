@@ -18,7 +18,7 @@ from crossfix.fusion_server.history.database import (
     write_transaction,
 )
 from crossfix.fusion_server.history.migrations import migrate, version_of
-from crossfix.fusion_server.history.schema import events, positions, tables, writers
+from crossfix.fusion_server.history.schema import events, positions, sessions, tables, writers
 from crossfix.fusion_server.history.sqlite_file import copy_into, log_files
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import Target, claim, path_of, staged
@@ -39,21 +39,21 @@ def back_up(location: str, out: Path, *, force: bool = False) -> Copied:
     output = claim(out, "backup", force=force, inputs=[source, *log_files(source)] if isinstance(source, Path) else [])
     if log_files(out)[0].exists():
         raise InputError(f"{out} is a database that is in use: choose another name")
-    with _snapshot(source) as connection:
+    with snapshot(source) as connection:
         return _copy_to_file(connection, output)
 
 
 def restore(backup: Path, location: str) -> Copied:
     """Put a backup where there is no history yet."""
     target = parse_location(location)
-    with _snapshot(backup) as source:
+    with snapshot(backup) as source:
         # SQLite would copy a damaged page as it is, and queries would then miss rows without a word.
         if (verdict := source.exec_driver_sql("PRAGMA integrity_check(1)").scalar_one()) != "ok":
             raise InputError(f"{backup} is damaged ({verdict.splitlines()[-1]}): restore an earlier backup")
         if isinstance(target, Path):
             if in_the_way := [path for path in (target, *log_files(target)) if path.exists() and path.stat().st_size]:
                 raise InputError(f"stop the server, and move {' and '.join(map(str, in_the_way))} away first")
-            with _for_folders_owner(target):
+            with for_folders_owner(target):
                 return _copy_to_file(source, target)
         with _opened(target) as engine, write_transaction(engine) as connection:
             if version_of(connection):
@@ -63,7 +63,7 @@ def restore(backup: Path, location: str) -> Copied:
 
 
 @contextmanager
-def _for_folders_owner(path: Path) -> Iterator[None]:
+def for_folders_owner(path: Path) -> Iterator[None]:
     """Give a new file, and any folders made for it, to the owner of the folder that they go into.
 
     A history is private, so one that root restores would otherwise be closed to a server that runs as its own user.
@@ -94,7 +94,7 @@ def _opened(place: Path | sa.URL) -> Iterator[sa.Engine]:
 
 
 @contextmanager
-def _snapshot(place: Path | sa.URL) -> Iterator[sa.Connection]:
+def snapshot(place: Path | sa.URL) -> Iterator[sa.Connection]:
     """Give a connection to a history. In PostgreSQL all its queries see the same moment."""
     with _opened(place) as engine, engine.connect() as connection:
         if engine.dialect.name == "postgresql":
@@ -113,8 +113,9 @@ def _copy_to_file(source: sa.Connection, target: Target) -> Copied:
             with write_transaction(engine) as connection:
                 if source.dialect.name != "sqlite":
                     _copy_rows(source, connection)
-                if sa.inspect(connection).has_table(writers.name):  # Nobody is writing the copy.
-                    connection.execute(writers.delete())
+                for table in (writers, sessions):  # Nobody is writing the copy, or signed in to it.
+                    if sa.inspect(connection).has_table(table.name):
+                        connection.execute(table.delete())
                 return _count(connection)
         except SQLAlchemyError as error:
             raise InputError(f"cannot copy the history to {path_of(target)}: {describe(error)}") from error

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = 6
+SCHEMA_VERSION = 7
 
 #: Names hold no control characters, so this can stand between them.
 SEPARATOR = "\n"
@@ -155,4 +155,51 @@ learning = sa.Table(
     sa.Column("stamp", sa.BigInteger, nullable=False),  # It changes when the row does.
     sa.Column("knowledge", sa.Text, nullable=False),
     sa.Column("sample", sa.LargeBinary),
+)
+#: Users and API keys: see `Account`. `id` is the name, without letter case.
+accounts = sa.Table(
+    "crossfix_accounts",
+    tables,
+    sa.Column("id", sa.Text, primary_key=True),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("name", "type", "role")),
+    sa.Column("kinds", sa.JSON, nullable=False),
+    sa.Column("history", sa.Boolean, nullable=False),
+    sa.Column("proof", sa.Text, nullable=False),
+    sa.Column("created_s", sa.Double, nullable=False),
+)
+#: Signed-in browsers, by the SHA-256 digest of their cookie.
+sessions = sa.Table(
+    "crossfix_sessions",
+    tables,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("account", sa.Text, nullable=False),
+    sa.Column("expires_s", sa.Double, nullable=False),
+)
+#: One row, from when the first account is added. It changes when `accounts` or `sessions` does.
+accounts_stamp = sa.Table(
+    "crossfix_accounts_stamp",
+    tables,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("stamp", sa.BigInteger, nullable=False),
+)
+#: How many passwords have been tried for a name since the last right one, and when the last was.
+guesses = sa.Table(
+    "crossfix_guesses",
+    tables,
+    sa.Column("name_digest", sa.Text, primary_key=True),
+    sa.Column("count", sa.Integer, nullable=False),
+    sa.Column("time_s", sa.Double, nullable=False),
+)
+#: See `Entry`. Rows are only ever added. `words` is the text that a search looks in.
+audit = sa.Table(
+    "crossfix_audit",
+    tables,
+    sa.Column("time_s", sa.Double, nullable=False),
+    sa.Column("nonce", sa.BigInteger, nullable=False),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("who", "action", "request", "words")),
+    *(sa.Column(name, sa.Text) for name in ("role", "address", "tag", "detail")),
+    sa.Column("any_tag", sa.Boolean, nullable=False),
+    sa.Column("status", sa.Integer),
+    sa.PrimaryKeyConstraint("time_s", "nonce"),
+    sqlite_with_rowid=False,
 )

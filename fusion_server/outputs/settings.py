@@ -5,16 +5,16 @@ It is apart from the site file, which is shipped to every anchor and served over
 
 import base64
 import binascii
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 from uuid import UUID
 
 import httpx
-from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
+from crossfix.fusion_server.settings_file import load_settings
 from crossfix.shared.errors import InputError
-from crossfix.shared.site.schema import Metres, Section, explain
+from crossfix.shared.site.schema import Metres, Section
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.topics import DISCOVERY_PREFIX
 
@@ -148,14 +148,7 @@ class OutputSettings(Section):
 
 def load_outputs(path: Path) -> OutputSettings:
     """Read and check a file of outputs. No message quotes a value from it."""
-    try:
-        settings = OutputSettings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: not a TOML file in UTF-8: {error}") from None
-    except ValidationError as error:
-        raise InputError(f"{path}: {explain(error)}") from None
+    settings = load_settings(path, OutputSettings)
     if (hub := settings.omlox) and hub.token_file:
         hub = hub.model_copy(update={"token_file": path.parent / hub.token_file})
     return settings.model_copy(update={"outbox": settings.outbox and path.parent / settings.outbox, "omlox": hub})

@@ -1,6 +1,7 @@
 """`crossfix serve`."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,9 @@ def command(
     model: Model = None,
     engine: EngineName = None,
     broker: Broker = DEFAULT_BROKER,
-    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
+    host: Annotated[
+        str, Option(help="The address to listen on. Any but loopback needs a token or users.")
+    ] = "127.0.0.1",
     port: Port = 8000,
     history: Annotated[
         str | None,
@@ -32,6 +35,9 @@ def command(
     token_file: SecretFile = None,
     admin_token: Annotated[str | None, Option(help="The token that may change and delete.")] = None,
     admin_token_file: SecretFile = None,
+    sign_on: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file that sets up single sign-on by OpenID Connect.")
+    ] = None,
     allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A DNS name that clients use.")] = None,
     allow_origin: Annotated[list[str] | None, Option(metavar="ORIGIN", help="A web origin that may read.")] = None,
     partitions: Annotated[
@@ -47,7 +53,8 @@ def command(
     """Run the fusion server: positions, zones, alerts, history, REST and the map."""
     import logging
 
-    from crossfix.fusion_server.api.access import Access
+    from crossfix.fusion_server.accounts.sign_on import SignOn
+    from crossfix.fusion_server.api.access import Access, is_loopback
     from crossfix.fusion_server.assembly import assemble
     from crossfix.fusion_server.editing.store import check_site
     from crossfix.fusion_server.history.database import default_path
@@ -55,6 +62,7 @@ def command(
     from crossfix.fusion_server.history.writer import HistoryWriter
     from crossfix.fusion_server.outputs.silabs import SilabsOutput
     from crossfix.fusion_server.server import listen, run_server
+    from crossfix.fusion_server.settings_file import load_settings
     from crossfix.importers.drawings.walls import read_walls
     from crossfix.locating.engine import Engine
     from crossfix.locating.engines import open_engine
@@ -66,7 +74,7 @@ def command(
 
     stop = start_service("server")
     tokens = _secret(token, token_file), _secret(admin_token, admin_token_file)
-    access = Access(host, *tokens, tuple(allow_host or ()), tuple(allow_origin or ()))
+    provider = load_settings(sign_on, SignOn) if sign_on else None
     address, drops = BrokerAddress.parse(broker), Drops()
     if outputs:  # These bring an HTTP client, which is slow to load.
         from crossfix.fusion_server.outputs.integrations import start_outputs
@@ -84,13 +92,17 @@ def command(
     watch = SiteWatch(site_file, model, prepare)
     reload_on_hangup(watch.request, stop)
     site, locator = watch.first
+    location = history or str(default_path(site.name))
+    is_exposed = not is_loopback(host) or "*" in (allow_origin or ())
+    has_accounts = is_exposed and tokens[0] is None and history != "off" and _has_accounts(location)
+    access = Access(host, *tokens, tuple(allow_host or ()), tuple(allow_origin or ()), provider, has_accounts)
     own = _partitions(partitions, site.joining.partitions)
     if len(own) < site.joining.partitions and history in (None, "off"):
         raise InputError("servers that share a site need one database: give each the same --history")
     listener = listen(host, port)
     writer = None
     if history != "off":
-        store = Store(history or str(default_path(site.name)))
+        store = Store(location)
         logging.getLogger(__name__).info("keeping history in %s", store.database.name)
         writer = HistoryWriter(store, site, drops, own, adopt=adopt_history, on_refusal=stop.set)
     server = assemble(site, locator, drops, writer, own)
@@ -101,6 +113,17 @@ def command(
     run_server(server, watch, address, listener, access, read_walls, stop)
     if writer and writer.failure:
         raise writer.failure
+
+
+def _has_accounts(location: str) -> bool:
+    """Look into a history without making or changing it. One that is away has none."""
+    from crossfix.fusion_server.history.backup import snapshot
+    from crossfix.fusion_server.history.database import parse_location
+    from crossfix.fusion_server.history.schema import accounts_stamp
+
+    with suppress(InputError), snapshot(parse_location(location)) as connection:
+        return connection.scalar(accounts_stamp.select()) is not None
+    return False
 
 
 def _secret(value: str | None, file: Path | None) -> str | None:

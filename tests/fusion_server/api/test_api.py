@@ -6,6 +6,7 @@ import json
 import re
 import socket
 import sqlite3
+import struct
 import subprocess
 import sys
 import threading
@@ -231,7 +232,7 @@ def test_the_cookie_reads_and_only_the_admin_token_deletes(guarded):
 
 
 def test_a_cookie_ends_when_it_expires(guarded, monkeypatch):
-    monkeypatch.setattr("crossfix.fusion_server.api.access.SESSION_S", -1)
+    monkeypatch.setattr("crossfix.fusion_server.api.gate.READING_SESSION_S", -1)
     cookie = guarded.post("/session", headers=bearer(TOKEN)).headers["set-cookie"].split(";")[0]
     guarded.cookies.clear()
     assert guarded.get("/tags", headers={"Cookie": cookie}).status_code == 401
@@ -267,7 +268,9 @@ def test_a_deleted_tag_is_taken_off_streams_even_with_a_packet_under_way(api):
 
 def test_deleting_is_not_called_done_while_a_reader_keeps_the_old_pages(room, tmp_path, monkeypatch):
     def traces():
-        return subprocess.run(["grep", "-rq", "cart", tmp_path]).returncode == 0
+        """The audit keeps the id, so look for the places. Another process does: closing a file ends SQLite's locks."""
+        content = subprocess.run(["cat", *tmp_path.glob("h.db*")], capture_output=True).stdout
+        return any(struct.pack(">d", position["x_m"]) in content for position in stored)
 
     def delete():
         threading.Timer(0.5, api.bus.wait, [0.05]).start()
@@ -275,6 +278,8 @@ def test_deleting_is_not_called_done_while_a_reader_keeps_the_old_pages(room, tm
 
     monkeypatch.setattr("crossfix.fusion_server.history.sqlite_file.TIMEOUT_S", 1)
     with serving(room, tmp_path, Access(admin_token=ADMIN)) as api:
+        stored = api.get("/tags/cart/history").json()["positions"]
+        assert traces()
         with closing(sqlite3.connect(tmp_path / "h.db")) as reader:
             reader.execute("BEGIN").execute("SELECT count(*) FROM crossfix_positions")
             answer = delete()
