@@ -23,7 +23,7 @@ from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sighti
 #: The columns of a table. Shifts and rotation vectors are along the world's axes, in metres and radians.
 SHIFT, ROTATION, TILT, TURN, HEIGHT = slice(0, 3), slice(3, 6), slice(3, 5), 5, 2
 RANGE_BIAS, RANGE_STRETCH, RANGE_TERMS, ANGLE_STRETCHES = 6, 7, slice(6, 8), slice(8, 10)
-KEPT, DISTORTIONS, OFFSETS, TERMS = slice(0, 10), slice(10, 17), slice(11, 13), 17
+KEPT, DISTORTIONS, OFFSETS, TERMS = slice(0, 10), slice(10, 18), slice(11, 13), 18
 #: With so many degrees of freedom, Student's t distribution is the normal one.
 NORMAL = 1e9
 
@@ -52,11 +52,12 @@ _USUAL = {
     "stretch of azimuths": Usual(0.01, 0.05, 4, 2),
     "stretch of elevations": Usual(0.01, 0.05, 4, 2),
     "scale of both numbers": Usual(0.015, 0.1),
-    "offset of the first": Usual(0.015, 0.01),
-    "offset of the second": Usual(0.015, 0.01),
+    "offset of the first": Usual(0.01, 0),
+    "offset of the second": Usual(0.01, 0),
     "stretch of one against the other": Usual(0.01, 0.01),
     "shear": Usual(0.01, 0.01),
-    "further scale of cosines near the board's edge": Usual(0.01, 0.05),
+    "further scale of cosines off the boresight": Usual(0, 0.1),
+    "further scale of cosines near the board's edge": Usual(0.005, 0.05),
     "metres that a range gains by each decibel of wall": Usual(0.005, 0.02),
 }
 #: For reported angles, the first three distortions are this many times as large. The maker has calibrated their scale,
@@ -162,7 +163,8 @@ class Prediction:
             own[:, part, 0], own[:, part, 1], own[:, part, 3], own[:, part, 4] = u, 1, u, v
             own[:, part + 1, 0], own[:, part + 1, 2], own[:, part + 1, 3], own[:, part + 1, 4] = v, 1, -v, u
         own[:, AZIMUTH:RANGE, :3] *= _REPORTED_SIZES
-        own[:, COSINES, 5] = values[:, COSINES] * np.square(values[:, COSINES]).sum(axis=1, keepdims=True) ** 4
+        sine_squared = np.square(values[:, COSINES]).sum(axis=1)
+        own[:, COSINES, 5:7] = values[:, COSINES, None] * sine_squared[:, None, None] ** [1, 4]
         own[:, COSINES] = self.seen.span @ own[:, COSINES]
         return jacobian
 

@@ -94,7 +94,6 @@ class Learner:
         # An offset of a reported angle is much the same as a turn or a tilt, and is better kept as one.
         with_iq = sample.sightings.anchor[np.isfinite(sample.sightings.values[:, 0])]
         priors.scale[np.setdiff1d(np.arange(len(site.anchors)), with_iq), columns.OFFSETS] = 0
-        priors.scale[-1, columns.OFFSETS] *= bool(len(with_iq))
         priors.scale[np.setdiff1d(np.arange(len(site.anchors)), sample.sightings.anchor)] = 0
         return priors
 
