@@ -132,7 +132,11 @@ def near_waves(
 ) -> np.ndarray:
     """Return the IQ (row, element) of the direct wave, of amplitude 1, with its echoes off an anchor's near walls."""
     found = echoes(site.rotations[anchor], around, tag_m - site.positions_m[anchor], only_near=True)
+    return path_waves(found, site.elements_m[anchor], channel, polarization).sum(axis=1)
+
+
+def path_waves(found: Echoes, elements_m: np.ndarray, channel: np.ndarray, polarization: np.ndarray) -> np.ndarray:
+    """Return what each path adds to the IQ of some rows (row,): complex (row, path, element)."""
     # A row of unknown polarisation counts half for each.
     amplitude = np.einsum("rp,prk->rk", np.array([[0.5, 0.5], [1, 0], [0, 1]], "f4")[polarization], found.amplitude)
-    arriving = waves(found, site.elements_m[anchor], WAVENUMBER_RAD_M[channel, None, None])
-    return (amplitude[..., None] * arriving).sum(axis=1)
+    return amplitude[..., None] * waves(found, elements_m, WAVENUMBER_RAD_M[channel, None, None])

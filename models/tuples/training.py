@@ -20,7 +20,6 @@ from crossfix.models.tuples.builtin import builtin_network
 from crossfix.models.tuples.export import trace_stages
 from crossfix.models.tuples.fitting import fit, losses, run
 from crossfix.models.tuples.links import Tables
-from crossfix.models.tuples.near_walls import fitted_clearance_m
 from crossfix.models.tuples.network import Network
 from crossfix.models.tuples.sampler import SurveySampler
 from crossfix.models.tuples.simulation import simulated
@@ -32,6 +31,7 @@ from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.simulator.miscalibration import recalibrated
 from crossfix.survey.calibration.calibrate import MIN_POINTS, calibrate
+from crossfix.survey.calibration.near_walls import measured_walls_m
 from crossfix.survey.folds import deal, some_of
 from crossfix.survey.points import point_of
 from crossfix.survey.radius import radius_factor
@@ -78,8 +78,10 @@ class Tuner(torch.nn.Module):
         self.walled: dict[int, Enclosure] = {}
         for anchor in range(len(site.anchors)):
             around = self.site_tables.around[anchor]
-            if survey is not None and (fitted_m := fitted_clearance_m(site, anchor, around, survey)) is not None:
-                self.walled[anchor], around.clearance_m[:] = around, fitted_m.round(3)
+            measured_m = np.nan if survey is None else measured_walls_m(site, anchor, around, survey, survey.truth_m)
+            if (shown := np.isfinite(measured_m)).any():
+                self.walled[anchor] = around
+                np.copyto(around.clearance_m, np.round(measured_m, 3), where=shown)
         #: The first trait tells the network that it has been given any.
         self.shared_code = torch.nn.Parameter(torch.eye(CODE)[0] * 0.3)
         self.own_codes = torch.nn.Parameter(torch.zeros(len(site.anchors), CODE))

@@ -13,7 +13,7 @@ from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import PriorFile
 from crossfix.survey.calibration.error_model import fit_error_model
-from crossfix.survey.calibration.geometry import fit_geometry
+from crossfix.survey.calibration.geometry import fit_geometry, fit_turns
 from crossfix.survey.calibration.held_out import MIN_POINTS, FittedSite, HeldOut, Step
 from crossfix.survey.calibration.losses import fit_losses
 from crossfix.survey.calibration.occupancy import fit_occupancy, shows_habits
@@ -102,35 +102,19 @@ def _learn_prior(fit: FittedSite, survey: Survey) -> FittedSite:
     return FittedSite(fit.site.changed(prior=prior), fit_occupancy(fit.site, survey, prior.floor))
 
 
-def _steps(site: Site, survey: Survey, trials: list[Trial], prior: bool | None) -> Iterator[tuple[str, Step]]:
-    """Yield the fits that the survey supports. A fit of geometry also frees what `trials` has kept so far."""
+def _steps(site: Site, survey: Survey, prior: bool | None) -> Iterator[tuple[str, Step]]:
+    """Yield the fits that the survey supports."""
     reports = survey.sample.joined.reports
     has_iq, has_ranges = reports.usable_iq().any(), np.isfinite(reports.range_m).any()
     has_angles = np.isfinite([reports.azimuth_deg, reports.elevation_deg]).any()
-    tried: list[str] = []
-
-    def geometry(name: str) -> tuple[str, Step]:
-        free = [trial.name for trial in trials if trial.kept and trial.name in tried] + [name]
-        tried.append(name)
-        return name, _on_clear_links(partial(fit_geometry, free=free))
-
     if reread := other_angle_reading(site, reports):
         yield "angle reading", _on_site(lambda site, _: with_anchors(site, reread))
     if not survey.has_truth:
         return
-    if has_ranges:
-        yield geometry("range bias")
-    if has_iq or has_angles:
-        yield geometry("turn")
-    if has_angles:
-        yield geometry("angle scales")
+    yield "geometry", _on_clear_links(fit_geometry)
     if has_iq:
         yield "shared phases", _on_clear_links(partial(fit_arrays, shared=True))
         yield "coupling", _on_clear_links(partial(fit_arrays, shared=True, coupled=True))
-    if has_iq or has_angles:
-        yield geometry("tilt")
-    yield geometry("position")
-    if has_iq:
         yield "own phases", _on_clear_links(partial(fit_arrays, shared=False))
     if site.building.barriers and np.isfinite(reports.rssi_dbm).any():
         yield LOSSES, _on_site(fit_losses)
@@ -178,7 +162,7 @@ def _is_worth_keeping(name: str, trial: HeldOut, held: HeldOut) -> bool:
 def _try_steps(held: HeldOut, prior: bool | None, progress: Progress) -> tuple[HeldOut, list[Trial]]:
     """Try each fit in turn, on top of those that were kept."""
     trials: list[Trial] = []
-    for name, step in _steps(held.fit.site, held.survey, trials, prior) if held.groups >= MIN_POINTS else ():
+    for name, step in _steps(held.fit.site, held.survey, prior) if held.groups >= MIN_POINTS else ():
         progress(f"Trying: {name}")
         trial = held.after(step)
         kept = _is_worth_keeping(name, trial, held) and trial.fit.differs(held.fit)
@@ -197,7 +181,7 @@ def gain_from_turns(traffic: Traffic) -> tuple[float, float] | None:
         return None
     survey = survey[thinned(survey.joined, survey.group, MAX_ROWS // 4)]
     first = HeldOut.start(FittedSite(traffic.site.changed(prior=None), None), survey)
-    turned = first.after(_on_clear_links(partial(fit_geometry, free=["turn"])))
+    turned = first.after(_on_clear_links(fit_turns))
     return (first.loss, turned.loss) if turned.beats(first, clearly=True) else None
 
 
@@ -288,7 +272,7 @@ def _refine(given: FittedSite, joined: Joined, prior: bool | None, progress: Pro
     findings += [*_far_moves(mended(site, mends), held.fit.site), *boards_facing_away(held.fit.site, joined.reports)]
     if not survey.has_truth:
         learner = learn_from_traffic(held.fit.site, unlabelled, progress)
-        fit = replace(held.fit, site=learner.learned.applied(held.fit.site))
+        fit = replace(held.fit, site=learner.learned.applied(learner.site))
         return Calibration(fit, findings, left_out, trials, held.groups, first.loss, None, None, learner=learner)
     covered = covered_share(site, held.survey.position_m, held.survey.group)
     held = with_honest_radii(held, covered)

@@ -51,7 +51,7 @@ class _Fit(NamedTuple):
 class Learner:
     """Fits samples, each from where the last fit ended. It has no clock, and is for one thread at a time.
 
-    All that it holds is `site` and `learned`, so `Learner(site, learned).fit(sample)` may run in any process.
+    It holds no sample, so `Learner(site, learned).fit(sample)` may run in any process.
     """
 
     def __init__(self, site: Site, learned: Learned | None = None) -> None:
@@ -61,6 +61,10 @@ class Learner:
         self.learned = learned or Learned(site.error_model)
         #: What held-out places said of the anchors' own terms in the last fit, if there were enough of them.
         self.verdict: HeldOutGain | None = None
+        #: (anchor, xy): the coordinates that are known far better than by tape, and so are not fitted.
+        self.settled = np.zeros((len(site.anchors), 2), bool)
+        #: Whether something else has shown the site file to be rough. Corrections then need to gain less.
+        self.is_rough = False
 
     def forget(self, anchor_id: str) -> None:
         """Learn an anchor anew, under a wide prior. `Collector.forget_anchor` drops what it measured before."""
@@ -79,7 +83,7 @@ class Learner:
         self.verdict, full = None, None
         if places >= MIN_PLACES:
             full = self._full_fit(plain.guess, priors)
-            self.verdict = judge(plain.guess, full.guess, priors, held=bool(self.learned.corrections))
+            self.verdict = judge(plain.guess, full.guess, priors, held=self.is_rough or bool(self.learned.corrections))
             if not self.verdict.is_better:
                 full = self._loose_fit(plain.guess, priors)
         self.learned = replace(self._outcome(full or plain, priors, own=bool(full)), places=places)
@@ -91,6 +95,7 @@ class Learner:
         # All tags may be carried higher or lower than usual, which looks the same as this.
         priors.scale[-1, columns.HEIGHT] = np.sqrt(usual_variance_m2(site))
         priors.scale[:-1][self._loose, : columns.ROTATION.stop] = (*LOOSE_SHIFT_M, *LOOSE_ROTATION_RAD)
+        priors.scale[:-1, :2][self.settled] = 0
         # An offset of a reported angle is much the same as a turn or a tilt, and is better kept as one.
         with_iq = sample.sightings.anchor[np.isfinite(sample.sightings.values[:, 0])]
         priors.scale[np.setdiff1d(np.arange(len(site.anchors)), with_iq), columns.OFFSETS] = 0

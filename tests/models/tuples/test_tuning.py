@@ -12,15 +12,13 @@ from crossfix.locating.tuples.tables import SiteTables
 from crossfix.models.architectures import train
 from crossfix.models.job import TrainingJob
 from crossfix.models.tuples import training
-from crossfix.models.tuples.near_walls import fitted_clearance_m
 from crossfix.radio.enclosure import anchor_enclosures
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports, join
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import BUILTIN
-from tests.helpers import plane_waves
-from tests.locating.test_builtin import SITE, errors_m, heard
+from tests.locating.test_builtin import errors_m, heard
 from tests.models.paper_helpers import invoke, live_topic_kinds
 from tests.sightings import scattered
 
@@ -98,14 +96,6 @@ def test_another_site_is_refused(room, tuned):
         load_bundle(
             tuned, with_anchors(room, lambda anchor: {"position_m": np.add(anchor.position_m, [1, 0, 0]).tolist()})
         )
-
-
-def test_a_survey_measures_the_walls_beside_an_anchor_and_finds_none_in_free_space(exact):
-    points_m, really = scattered(SITE, 150), anchor_enclosures(SITE)[0]
-    typed = replace(really, clearance_m=really.clearance_m + np.array([[0.08, -0.05, 0], [0, 0, 0]]))
-    fitted_m = fitted_clearance_m(SITE, 0, typed, join(heard(SITE, points_m)))
-    assert fitted_m == pytest.approx(really.clearance_m, abs=0.011)
-    assert fitted_clearance_m(SITE, 0, typed, join(plane_waves(SITE, points_m))) is None
 
 
 def test_fitted_walls_are_dropped_once_their_anchor_has_moved(room, tuned):

@@ -49,8 +49,9 @@ def test_small_and_gross_turns(room, truth):
     joined = waves(real, scattered(room, 100))
     calibration = calibrate(room, joined if truth else altered(joined, truth_m=np.nan))
     assert [list(finding.mend) for finding in calibration.findings] == [["a3"]]
-    # Without ground truth the positions are free too, and a few centimetres look like part of a degree.
-    assert each(calibration.fit.site, "yaw_deg") == pytest.approx(each(real, "yaw_deg"), abs=0.7 if truth else 1)
+    # Without ground truth the positions are free too, and a few centimetres look like part of a degree. The
+    # bearings are then `builtin`'s, which allows for echoes that these waves lack.
+    assert each(calibration.fit.site, "yaw_deg") == pytest.approx(each(real, "yaw_deg"), abs=0.7 if truth else 1.2)
     assert calibration.fit.site.positions_m == pytest.approx(real.positions_m, abs=0.08)
 
 
@@ -166,7 +167,7 @@ def test_a_far_move_is_named():
     calibration = calibrate(HALL, measured(real, scattered(HALL, 60), range_m=0.05), progress=stages.append)
     assert calibration.fit.site.positions_m[4, 0] == pytest.approx(6.6, abs=0.08)
     assert any("'a5'" in finding.message and "0.6 m" in finding.message for finding in calibration.findings)
-    assert "Trying: position" in stages
+    assert "Trying: geometry" in stages
 
 
 @pytest.mark.parametrize("truth", [True, False])
