@@ -46,7 +46,7 @@ class _Rows:
         self._square = squares(site, tag_m, _SQUARE_M)
         self.squares = int(self._square.max()) + 1
 
-    def log_misfits(self, around: Enclosure, wall: tuple[int, int], changes_m: np.ndarray) -> np.ndarray:
+    def log_misfits(self, around: Enclosure, wall: tuple[int, ...], changes_m: np.ndarray) -> np.ndarray:
         """Return (change, square) with one wall further off by each change. Only its echoes' phases follow that."""
         site, reports, nearer_m = self._site, self._reports, around.clearance_m.copy()
         nearer_m[wall] -= _NUDGE_M
@@ -83,7 +83,7 @@ def measured_walls_m(site: Site, anchor: int, around: Enclosure, joined: Joined,
     clearance_m = around.clearance_m.copy()
     around = replace(around, clearance_m=clearance_m)
 
-    def possible(wall: tuple[int, int], changes_m: np.ndarray) -> np.ndarray:
+    def possible(wall: tuple[int, ...], changes_m: np.ndarray) -> np.ndarray:
         tried_m = clearance_m[wall] + changes_m
         return changes_m[(changes_m == 0) | ((tried_m > MIN_CLEARANCE_M) & (tried_m < NEAR_WALL_M))]
 
