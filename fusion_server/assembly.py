@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import compress
 from typing import NamedTuple
 
@@ -25,7 +26,9 @@ from crossfix.fusion_server.fusing.overload import Overload
 from crossfix.fusion_server.fusing.recent import Recent
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.memory import MemoryDatabase
+from crossfix.fusion_server.history.schema import presses
 from crossfix.fusion_server.history.store import Filter, Store
+from crossfix.fusion_server.history.telemetry import last_telemetry, newest_rows
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.learning.keeper import KnowledgeKeeper
 from crossfix.fusion_server.learning.live import LiveLearning
@@ -38,6 +41,8 @@ from crossfix.fusion_server.tags.follower import Follower
 from crossfix.fusion_server.tags.heard import HeardTags
 from crossfix.fusion_server.tags.records import Position, last_known
 from crossfix.fusion_server.tags.stores import TagStores
+from crossfix.fusion_server.telemetry.desk import MAX_RECENT, TelemetryDesk
+from crossfix.fusion_server.telemetry.inbox import TelemetryInbox
 from crossfix.fusion_server.view import ServerView
 from crossfix.fusion_server.workers.team import Team
 from crossfix.fusion_server.workers.worker import Worker
@@ -75,7 +80,7 @@ def assemble(
 
     team, events = Team(follower.latest), None
     if partitions is not None and len(partitions) < site.joining.partitions:
-        team = Worker(site, partitions, follower.latest, store, stores.forgotten, drops, utc_s)
+        team = Worker(site, partitions, follower.latest, assets, store, stores.forgotten, drops, utc_s)
         events = SharedEventLog(history, assets, stores.forgotten) if history else None
     last_event_id = _restore(store, team, follower) if store else 0
     event_log = events or EventLog(store, assets, max(last_event_id, int(utc_s() * 1e6)))
@@ -86,16 +91,22 @@ def assemble(
     joins = Joins(checks.trusted, drops, overload)
     anchors = AnchorWatch(site, joins.bundle_id, checks)
 
+    last_seen = StoredLastSeen(store.database) if store else RememberedLastSeen(assets)
+    inbox = TelemetryInbox(topics, team, last_seen.of, drops, utc_s)
+    telemetry = TelemetryDesk(inbox, assets, stores.forgotten, drops)
+
     book = AlertBook(drops, assets)
-    judge = Judge(book, site, anchors, team, assets, utc_s()) if team.leads else None
+    judge = Judge(book, site, anchors, team, assets, telemetry.latest, utc_s()) if team.leads else None
+    if store:  # Not before the judge is made, or it would raise again the alerts that the desk is about to take up.
+        _restore_telemetry(store, site, telemetry, utc_s())
     alerts = AlertDesk(book, judge, history, stores.forgotten, utc_s())
 
-    last_seen = StoredLastSeen(store.database) if store else RememberedLastSeen(assets)
     outputs = [MqttOutput(topics), *([last_seen] if isinstance(last_seen, Output) else [])]
     dispatch = Dispatch(event_log, history, outputs)
 
     # Every part that holds anything under a tag's id. The dispatch tells the outputs, and the history among them.
     stores.register(overload, joins, learning, checks, follower, heard, recent, team, event_log, book, dispatch)
+    stores.register(telemetry)
     if judge:
         stores.register(judge.tags)
 
@@ -105,7 +116,7 @@ def assemble(
         accounts.follow(history.beside)
 
     def close() -> None:
-        for part in (accounts, keeper, learning, checks, dispatch):
+        for part in (accounts, keeper, inbox, learning, checks, dispatch):
             part.close()
 
     node = FusionNode(
@@ -123,6 +134,7 @@ def assemble(
         _follower=follower,
         heard=heard,
         recent=recent,
+        telemetry=telemetry,
         alerts=alerts,
         stores=stores,
         history=history,
@@ -145,6 +157,7 @@ def assemble(
         recent=recent,
         last_seen=last_seen,
         events=event_log,
+        telemetry=telemetry,
         alerts=alerts,
         alert_book=book,
         history=history,
@@ -169,6 +182,13 @@ def _restore(store: Store, team: Team, follower: Follower) -> int:
         return 0
     follower.restore(known, earlier)
     return last_id
+
+
+def _restore_telemetry(store: Store, site: Site, desk: TelemetryDesk, utc_s: float) -> None:
+    """Take up each tag's last telemetry, and the presses of the last hour, of which a copy may still be under way."""
+    with suppress(SQLAlchemyError), store.database.reading() as connection:  # `_restore` has told of a failure.
+        recent = newest_rows(connection, presses, [presses.c.time_s > utc_s - 3600], None, MAX_RECENT)
+        desk.restore(site, last_telemetry(connection), reversed(recent))
 
 
 def _before(store: Store, position: Position) -> list[Position]:

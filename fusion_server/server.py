@@ -72,6 +72,7 @@ def run_server(
     try:
         with watch, TaskRunner(commissioning, broker, stop, logged=False) as shipper, ExitStack() as stack:
             commissioning.rollout.undelivered = lambda: shipper.retained.problem
+            stack.enter_context(TaskRunner(node.telemetry.inbox, broker, stop, logged=False, keeps_late=True))
             if asking := node.team.asking:
                 asking.wake = stack.enter_context(TaskRunner(asking, broker, stop, logged=False)).wake
             run_nodes([runner], commissioning.rollout, stop)

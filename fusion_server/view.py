@@ -28,6 +28,8 @@ from crossfix.fusion_server.history.writer import Erased
 from crossfix.fusion_server.learning.keeper import Standing
 from crossfix.fusion_server.tags.heard import Listeners
 from crossfix.fusion_server.tags.records import Event, Position
+from crossfix.fusion_server.telemetry.desk import RecentLog
+from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
 from crossfix.locating.engine import Engine
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
@@ -91,11 +93,22 @@ class EventsView(Protocol):
     def follow(self, wanted: Filter, after: int, limit: int) -> tuple[list[Event], int]: ...
 
 
+class TelemetryView(Protocol):
+    """Of `TelemetryDesk`."""
+
+    @property
+    def latest(self) -> Mapping[str, TagTelemetry]: ...
+    @property
+    def changes(self) -> RecentLog[TagTelemetry]: ...
+    @property
+    def presses(self) -> RecentLog[Press]: ...
+
+
 class AlertsView(Protocol):
     """Of `AlertDesk`."""
 
     def read(self, wanted: AlertFilter, limit: int) -> list[Alert]: ...
-    def request(self, alert: Alert, action: Action) -> "Future[Alert]": ...
+    def request(self, alert: Alert, action: Action, by: str) -> "Future[Alert]": ...
 
 
 class AlertBookView(Protocol):
@@ -153,6 +166,7 @@ class ServerView:
     recent: RecentView
     last_seen: StoredLastSeen | RememberedLastSeen
     events: EventsView
+    telemetry: TelemetryView
     alerts: AlertsView
     alert_book: AlertBookView
     history: HistoryView | None

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import typer
 
 from crossfix.fusion_server.api.access import editor_link, new_token
 from crossfix.locating.engines import choose_engine
+from crossfix.ops.demo_telemetry import HospitalTelemetry
 from crossfix.ops.processes import Processes, anchor_groups, as_options, free_port, http_port
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
@@ -16,6 +18,7 @@ from crossfix.shared.site import Site
 from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.node import reload_on_hangup, start_service
+from crossfix.shared.transport.task import TaskRunner
 from crossfix.shared.transport.topics import Topics
 
 #: How far into a scene the demo joins it. After seven minutes the cabin is two thirds full and its aisle is busy.
@@ -48,7 +51,12 @@ def run_demo(demo: Demo) -> None:
     port, broker_port = http_port(demo.port), free_port(demo.broker_port, "--broker-port")
     broker = demo.broker or f"mqtt://127.0.0.1:{broker_port}"
     address = BrokerAddress.parse(broker)
-    with tempfile.TemporaryDirectory(prefix="crossfix-") as folder, Processes() as processes, watch:
+    with (
+        tempfile.TemporaryDirectory(prefix="crossfix-") as folder,
+        Processes() as processes,
+        watch,
+        ExitStack() as stack,
+    ):
         if demo.broker is None:
             processes.start("broker", [broker_port], "crossfix.ops.embedded_broker")
         admin_token = new_token()
@@ -71,6 +79,9 @@ def run_demo(demo: Demo) -> None:
         start_anchors(site)
         reload_on_hangup(processes.hang_up, stop)
         processes.await_port(port)
+        if demo.source.get("scene") == "hospital":
+            tags = HospitalTelemetry(Topics(site.name), time.monotonic())
+            stack.enter_context(TaskRunner(tags, address, stop, logged=False))
         url = f"http://127.0.0.1:{port}"
         typer.echo(
             f"Crossfix is running site {site.name!r} with {len(site.anchors)} anchors. Ctrl-C stops it.\n\n"

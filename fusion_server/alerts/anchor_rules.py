@@ -20,7 +20,14 @@ RECENT_S = SILENT_S - 1
 
 
 def judge_anchors(
-    book: AlertBook, rule: AlertRule, site: Site, anchors: list[AnchorHealth], deaf: set[str], utc_s: float
+    book: AlertBook,
+    rule: AlertRule,
+    site: Site,
+    anchors: list[AnchorHealth],
+    deaf: set[str],
+    utc_s: float,
+    *,
+    on_duty: bool,
 ) -> None:
     """Keep one alert for each anchor that is not `up`. A change of state makes a new alert.
 
@@ -38,7 +45,7 @@ def judge_anchors(
                 book.end(condition, utc_s)
         if not excused and condition not in book.holding:
             book.begin(about_anchor(rule, site, anchor, utc_s))
-            if state not in PASSING_STATES:
+            if on_duty and state not in PASSING_STATES:
                 book.raise_(condition, utc_s)
 
 

@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.judge import Judge
-from crossfix.fusion_server.alerts.record import Alert, AlertFilter, Condition, merged, stamped
+from crossfix.fusion_server.alerts.record import SIGNATURES, Alert, AlertFilter, Condition, merged, stamped
 from crossfix.fusion_server.alerts.wording import EXPIRY_RULE_NAME, about_expiry
 from crossfix.fusion_server.history.alerts import alerts_by_id, last_alert_id, read_alerts, unended_alerts
 from crossfix.fusion_server.history.database import Database, describe
@@ -21,6 +21,7 @@ from crossfix.fusion_server.history.pace import DAY_S, ExpiryPace, Pacer
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.tags.forgotten import Forgotten
 from crossfix.fusion_server.tags.records import Position, last_known
+from crossfix.fusion_server.telemetry.desk import TelemetryNews
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import parse_json
 
@@ -45,7 +46,7 @@ class AlertDesk:
     ) -> None:
         self.book, self.judge = book, judge
         self._history, self._forgotten = history, forgotten
-        self._requests: deque[tuple[Alert, Action, Future[Alert]]] = deque()
+        self._requests: deque[tuple[Alert, Action, str, Future[Alert]]] = deque()
         self._expired_s = self._failing_s = -math.inf
         self._restored, self._pacer = False, Pacer()
         self._judged_pace: ExpiryPace | None = None
@@ -59,10 +60,10 @@ class AlertDesk:
         newest = [found[id] for id in sorted(found, reverse=True) if wanted.admits(found[id])][:limit]
         return [*map(self.book.with_name, newest)]
 
-    def request(self, alert: Alert, action: Action) -> "Future[Alert]":
-        """From any thread, have the next step acknowledge or clear an alert. It gives the alert as it then is."""
+    def request(self, alert: Alert, action: Action, by: str) -> "Future[Alert]":
+        """From any thread, have the next step acknowledge or clear an alert for someone. It gives the result."""
         done: Future[Alert] = Future()
-        self._requests.append((alert, action, done))
+        self._requests.append((alert, action, by, done))
         return done
 
     def reconfigure(self, site: Site, zone_names: dict[str, str | None], utc_s: float) -> None:
@@ -75,6 +76,11 @@ class AlertDesk:
         """Take new positions of any of the site's tags."""
         if self.judge:
             self.judge.tags.follow(positions, utc_s)
+
+    def hear(self, news: TelemetryNews, utc_s: float) -> None:
+        """Take what tags have said of themselves."""
+        if self.judge:
+            self.judge.hear(news, utc_s)
 
     def note_broker(self, now_s: float) -> None:
         """Note that a message has come, so the broker is there."""
@@ -95,9 +101,12 @@ class AlertDesk:
     def sweep(self, retention_days: float, now_s: float, utc_s: float) -> None:
         """Do what is due. Call it a few times a second."""
         while self._requests:
-            alert, action, done = self._requests.popleft()
+            alert, action, by, done = self._requests.popleft()
             if not self._deleted(alert):
-                alert = self.book.merge(stamped(alert, **{action: round(utc_s, 6)}), utc_s, own=True)
+                stamps: dict[str, object] = {action: round(utc_s, 6), SIGNATURES[action]: by}
+                if alert["type"] == "press":  # It has no condition that could go on.
+                    stamps["ended_s"] = stamps.get("cleared_s")
+                alert = self.book.merge(stamped(alert, **stamps), utc_s, own=True)
             done.set_result(alert)
         if self._history and not self._history.healthy:
             self._failing_s = now_s

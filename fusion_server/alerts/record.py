@@ -1,12 +1,13 @@
 """An alert, as MQTT, REST, webhooks and the history carry it."""
 
-from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import ConfigDict, with_config
+from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from crossfix.shared.site.alerts import When
+from crossfix.locating.zones import Names
+from crossfix.shared.site.alerts import COUNTS, When
 
 #: `waiting` is a condition that has not yet lasted for its rule's `for_s`. It is stored, but never handed out.
 State = Literal["waiting", "active", "acknowledged", "cleared"]
@@ -14,6 +15,12 @@ State = Literal["waiting", "active", "acknowledged", "cleared"]
 AlertType = Literal[When, "expiry"]
 #: All that ever changes in an alert: each of these is set once, so copies can be merged in any order.
 STAMPS = ("acknowledged_s", "cleared_s", "ended_s")
+#: By stamp, the key for who set it. It is set with its stamp.
+SIGNATURES = {"acknowledged_s": "acknowledged_by", "cleared_s": "cleared_by"}
+#: The types of alert that tell of no tag, and those that tell of a second one without naming it.
+ABOUT_THE_SITE, ABOUT_TWO = ("anchor", "expiry"), ("too_near", "too_far")
+#: A search looks in these, in the zones, and in the tag's name.
+SEARCHED = ("message", "rule", "floor", "acknowledged_by", "cleared_by")
 
 
 @with_config(ConfigDict(allow_inf_nan=False))
@@ -29,11 +36,16 @@ class Alert(TypedDict):
     name: str | None
     zone: str | None
     anchor: str | None
-    #: The anchor's state, as in /anchors.
+    #: The anchor's state, as in /anchors, or how the button was pressed.
     cause: str | None
     x_m: float | None
     y_m: float | None
     floor: str | None
+    #: The zones that the tag was in, whereas `zone` is the rule's. Like the two below, release 0.2.0 left it out.
+    zones: Annotated[Names, Field(default=())]
+    #: The user or the key that did so. `cleared_by` stays null if the condition ended first.
+    acknowledged_by: Annotated[str | None, Field(default=None)]
+    cleared_by: Annotated[str | None, Field(default=None)]
     #: When the condition began, and when the alert was raised.
     since_s: float
     time_s: float
@@ -44,23 +56,29 @@ class Alert(TypedDict):
 
 
 class Condition(NamedTuple):
-    """A rule as it applies to one tag or anchor, or to neither. It has at most one alert that has not ended."""
+    """A rule as it applies to one tag, anchor or counted zone, if any. At most one of its alerts has not ended."""
 
     rule: str
     tag: str | None = None
     anchor: str | None = None
+    zone: str | None = None
 
     @staticmethod
     def of(alert: Alert) -> "Condition":
         """Return the condition that an alert tells of."""
-        return Condition(alert["rule"], alert["tag"], alert["anchor"])
+        return Condition(
+            alert["rule"], alert["tag"], alert["anchor"], alert["zone"] if alert["type"] in COUNTS else None
+        )
 
 
-def stamped(alert: Alert, **times_s: float | None) -> Alert:
-    """Return a copy with those of some `STAMPS` that it still lacks, and the state that follows from them."""
-    changed = alert.copy()
-    for key in ("acknowledged_s", "cleared_s", "ended_s"):
-        changed[key] = alert[key] or times_s.get(key)
+def stamped(alert: Alert, /, **stamps: Any) -> Alert:
+    """Return a copy with those of some `STAMPS` that it lacks, their signatures, and the state that follows."""
+    changed: Any = alert.copy()
+    for key in STAMPS:
+        if not changed[key]:
+            changed[key] = stamps.get(key)
+            if signature := SIGNATURES.get(key):
+                changed[signature] = stamps.get(signature)
     if alert["state"] != "waiting":
         unresolved: State = "acknowledged" if changed["acknowledged_s"] else "active"
         changed["state"] = "cleared" if changed["cleared_s"] else unresolved
@@ -76,9 +94,32 @@ def named(alert: Alert, names: Mapping[str, str]) -> Alert:
 
 def merged(alert: Alert, other: Alert) -> Alert:
     """Join two copies of one alert."""
-    return stamped(
-        alert, acknowledged_s=other["acknowledged_s"], cleared_s=other["cleared_s"], ended_s=other["ended_s"]
-    )
+    return stamped(alert, **other)
+
+
+class Word(NamedTuple):
+    """One word of a search, in lower case, and the tags whose names hold it."""
+
+    text: str
+    tags: Collection[str]
+
+    def is_in(self, alert: Any) -> bool:
+        """Whether an alert holds it."""
+        texts = filter(None, [*alert["zones"], *map(alert.get, SEARCHED)])
+        return alert["tag"] in self.tags or self.text in "\n".join(texts).lower()
+
+
+class Known(NamedTuple):
+    """What someone who is limited to some kinds of asset may know of: tags, and the rules that are about no others."""
+
+    tags: Collection[str]
+    rules: Collection[str]
+
+    def admits(self, alert: Alert) -> bool:
+        """Whether an alert tells of nothing else."""
+        if alert["tag"] is None:
+            return alert["type"] in ABOUT_THE_SITE or alert["rule"] in self.rules
+        return alert["tag"] in self.tags and (alert["type"] not in ABOUT_TWO or alert["rule"] in self.rules)
 
 
 class AlertFilter(NamedTuple):
@@ -96,6 +137,9 @@ class AlertFilter(NamedTuple):
     end_s: float | None = None
     #: Only those with a lower id.
     before: int | None = None
+    #: All must be there.
+    words: tuple[Word, ...] = ()
+    known: Known | None = None
 
     @property
     def equalities(self) -> dict[str, object]:
@@ -111,4 +155,6 @@ class AlertFilter(NamedTuple):
             and (self.start_s is None or alert["time_s"] >= self.start_s)
             and (self.end_s is None or alert["time_s"] < self.end_s)
             and (self.before is None or alert["id"] < self.before)
+            and (self.known is None or self.known.admits(alert))
+            and all(word.is_in(alert) for word in self.words)
         )

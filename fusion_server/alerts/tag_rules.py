@@ -2,44 +2,45 @@
 
 import math
 from collections.abc import Container, Iterable
-from contextlib import suppress
 
 from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.record import Condition
+from crossfix.fusion_server.alerts.scopes import Scopes
 from crossfix.fusion_server.alerts.wording import about_count, about_tag
-from crossfix.fusion_server.assets.edits import label_key, one_line
-from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.tags import stores
 from crossfix.fusion_server.tags.records import Position, with_renamed_zones
 from crossfix.fusion_server.tags.stores import TagTable
 from crossfix.locating.zones import OVERTAKEN_S
-from crossfix.shared.site.alerts import AlertRule
+from crossfix.shared.site.alerts import COUNTS, AlertRule
 
 #: A zone's name, or None for the building.
 Place = str | None
+WHENS = ("enters", "leaves", "stays", "silent", *COUNTS)
 
 
 class TagRules:
     """Begins and ends the conditions of the rules about tags. Work is done only when a tag changes its place."""
 
-    def __init__(self, book: AlertBook, assets: Registry) -> None:
-        self._book, self._assets = book, assets
+    def __init__(self, book: AlertBook) -> None:
+        self._book, self._follows = book, False
         #: The rules by their zones: those about silence, and the others.
         self._silences: dict[str | None, list[AlertRule]] = {}
         self._by_place: dict[Place, list[AlertRule]] = {}
         self._shortest_silence_s = math.inf
-        self._counts: list[AlertRule] = []
-        #: By the name of a rule that counts, the tags that it counts now.
-        self._members: dict[str, set[str]] = {}
-        #: By a rule's name, its kind and labels as an asset's are spelt.
-        self._wanted: dict[str, tuple[str | None, dict[str, str]]] = {}
+        #: For each place of each rule that counts, the tags that it counts now.
+        self._members: dict[Condition, set[str]] = {}
         self._present: dict[str, Position] = {}
         self._lost: TagTable[str, Position] = TagTable()
 
     @property
     def watches_leaving(self) -> bool:
         """Whether any rule needs to know where the lost tags were."""
-        return any(rule.when == "leaves" for rules in self._by_place.values() for rule in rules)
+        rules = self._scopes.of("leaves", "battery_low", "temperature")
+        return any(rule.needs_positions for rule in rules)
+
+    def last_place(self, tag: str) -> Position | None:
+        """Return where a tag is, or where it was lost. It is known only while some rule needs positions."""
+        return self._present.get(tag) or self._lost.get(tag)
 
     def restore_lost(self, last: Iterable[Position]) -> None:
         """Take up tags' last stored positions. Those of the tags that are not known otherwise are of lost ones."""
@@ -50,22 +51,24 @@ class TagRules:
         """Give the zones in which tags were lost new names, or with None remove them."""
         self._lost.update((each["tag"], each) for each in with_renamed_zones(self._lost.values(), names))
 
-    def reassess(self, rules: dict[str, AlertRule], latest: dict[str, Position], utc_s: float) -> None:
+    def reassess(self, scopes: Scopes, latest: dict[str, Position], utc_s: float) -> None:
         """Start from where the tags are, as after a change of rules or assets. No tag counts as having moved."""
-        own = [rule for rule in rules.values() if rule.when != "anchor"]
+        self._scopes, rules, own = scopes, scopes.rules, scopes.of(*WHENS)
+        self._follows = any(rule.needs_positions for rule in rules.values())
         self._by_place, self._silences = {}, {}
-        self._wanted = {rule.name: _spelt_as_assets(rule) for rule in own}
         self._shortest_silence_s = min((r.for_s for r in own if r.when == "silent" and r.for_s), default=math.inf)
-        self._counts = [rule for rule in own if rule.limit is not None]
-        self._members = {rule.name: set() for rule in self._counts}
+        self._members = {Condition(r.name, zone=place): set() for r in scopes.of(*COUNTS) for place in r.places}
         for rule in own:
-            (self._silences if rule.when == "silent" else self._by_place).setdefault(rule.zone, []).append(rule)
+            for place in rule.places:
+                # The copy for each of a rule's places is a rule of one zone, as the others are.
+                each = rule.model_copy(update={"zone": place, "zones": ()}) if rule.zones else rule
+                (self._silences if rule.when == "silent" else self._by_place).setdefault(place, []).append(each)
         believed = {tag: position for tag, position in latest.items() if not self._doubted_for(position)}
-        self._present = self._present | believed if own else {}
-        if not own:
+        self._present = self._present | believed if self._follows else {}
+        if not self._follows:
             self._lost.clear()
         for condition, alert in list(self._book.holding.items()):
-            if condition.tag is not None and not self._may_hold(rules[condition.rule], condition.tag, alert["zone"]):
+            if alert["type"] in WHENS and not self._may_hold(rules[condition.rule], condition, alert["zone"]):
                 self._book.end(condition, utc_s)
         for position in self._present.values():
             for rule in self._rules_of(_places(position), position["tag"]):
@@ -74,7 +77,7 @@ class TagRules:
 
     def follow(self, positions: Iterable[Position], utc_s: float) -> None:
         """Take new positions."""
-        if not self._by_place and not self._silences:
+        if not self._follows:
             return
         present = self._present
         for position in positions:
@@ -99,12 +102,13 @@ class TagRules:
             self._lose(self._present.pop(tag), utc_s)
         if self._silences:
             self._judge_silences(talking, utc_s)
-        for rule in self._counts:
-            excess = len(self._members[rule.name]) - (rule.limit or 0)
+        for condition, members in self._members.items():
+            rule = self._scopes.rules[condition.rule]
+            excess = len(members) - (rule.limit or 0)
             if not (excess > 0 if rule.when == "too_many" else excess < 0):
-                self._book.end(Condition(rule.name), utc_s)
-            elif Condition(rule.name) not in self._book.holding and (settled or rule.when == "too_many"):
-                self._book.begin(about_count(rule, utc_s))
+                self._book.end(condition, utc_s)
+            elif condition not in self._book.holding and (settled or rule.when == "too_many"):
+                self._book.begin(about_count(rule, condition.zone, utc_s))
 
     def forget(self, tag: str) -> None:
         """Drop a tag that was deleted."""
@@ -115,7 +119,7 @@ class TagRules:
 
     def _doubted_for(self, position: Position) -> Position | None:
         """Return a tag's last place on an earlier track, if a new track is still too vague to rule that out."""
-        last = self._present.get(position["tag"]) or self._lost.get(position["tag"])
+        last = self.last_place(position["tag"])
         if "settling" not in position or last is None or "settling" in last:
             return None
         apart_m = math.hypot(position["x_m"] - last["x_m"], position["y_m"] - last["y_m"])
@@ -132,16 +136,16 @@ class TagRules:
             self._arrive(rule, position, position["time_s"], utc_s)
 
     def _arrive(self, rule: AlertRule, position: Position, since_s: float, utc_s: float) -> None:
-        if rule.name in self._members:
-            self._members[rule.name].add(position["tag"])
+        if rule.when in COUNTS:
+            self._members[Condition(rule.name, zone=rule.zone)].add(position["tag"])
         elif rule.when == "leaves":
             self._book.end(Condition(rule.name, position["tag"]), utc_s)
         else:
             self._begin(rule, position, since_s, utc_s)
 
     def _depart(self, rule: AlertRule, tag: str, utc_s: float) -> None:
-        if rule.name in self._members:
-            self._members[rule.name].discard(tag)
+        if rule.when in COUNTS:
+            self._members[Condition(rule.name, zone=rule.zone)].discard(tag)
         elif rule.when != "leaves":
             self._book.end(Condition(rule.name, tag), utc_s)
 
@@ -169,34 +173,28 @@ class TagRules:
 
     def _silences_of(self, position: Position) -> list[AlertRule]:
         rules = (rule for zone in (None, *position["zones"]) for rule in self._silences.get(zone, ()))
-        return [rule for rule in rules if self._is_about(rule, position["tag"])]
+        return [rule for rule in rules if self._scopes.is_about(rule, position["tag"])]
 
     def _begin(self, rule: AlertRule, position: Position, since_s: float, utc_s: float) -> None:
-        condition = Condition(rule.name, position["tag"])
-        if condition not in self._book.holding:
-            # A position from before the clock was set back lies ahead.
-            self._book.begin(about_tag(rule, position, min(since_s, utc_s), utc_s))
-            if not rule.delay_s and rule.when != "silent":  # Not left to the sweep, which could miss a short visit.
-                self._book.raise_(condition, utc_s)
+        if Condition(rule.name, position["tag"]) in self._book.holding:
+            return
+        # A position from before the clock was set back lies ahead.
+        alert = about_tag(rule, position, min(since_s, utc_s), utc_s)
+        if rule.when == "silent":
+            self._book.begin(alert)
+        elif rule.when == "stays" or self._scopes.is_on_duty(rule, utc_s):
+            self._scopes.begin(self._book, alert, utc_s)  # Not left to the sweep, which could miss a short visit.
 
-    def _may_hold(self, rule: AlertRule, tag: str, zone: str | None) -> bool:
-        """Whether the condition of an alert about a tag and a zone can still hold under a rule as it now is."""
+    def _may_hold(self, rule: AlertRule, condition: Condition, zone: str | None) -> bool:
+        """Whether the condition of an alert about a zone can still hold under a rule as it now is."""
+        if (tag := condition.tag) is None:
+            return condition in self._members
         if rule.when in ("enters", "stays"):
-            return self._is_about(rule, tag) and rule.zone in _places(self._present.get(tag))
-        return self._is_about(rule, tag) and (rule.zone is None) == (zone is None)
+            return self._scopes.is_about(rule, tag) and rule.zone in _places(self._present.get(tag))
+        return self._scopes.is_about(rule, tag) and (rule.zone is None) == (zone is None)
 
     def _rules_of(self, places: set[Place], tag: str) -> list[AlertRule]:
-        return [rule for place in places for rule in self._by_place.get(place, ()) if self._is_about(rule, tag)]
-
-    def _is_about(self, rule: AlertRule, tag: str) -> bool:
-        return self._assets.of(tag).matches(*self._wanted[rule.name])
-
-
-def _spelt_as_assets(rule: AlertRule) -> tuple[str | None, dict[str, str]]:
-    """Return a rule's kind and labels as they would be kept if they were entered for an asset."""
-    with suppress(ValueError):  # No asset can have such a label, so the rule is about none.
-        return rule.kind and one_line(rule.kind), {label_key(key): one_line(text) for key, text in rule.labels.items()}
-    return rule.kind, rule.labels
+        return [rule for place in places for rule in self._by_place.get(place, ()) if self._scopes.is_about(rule, tag)]
 
 
 def _places(position: Position | None) -> set[Place]:

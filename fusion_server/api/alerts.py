@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.alerts.desk import Action
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter, AlertType, State
 from crossfix.fusion_server.api.common import MAX_ID, PlaceAndTime, Text, View, json, problems
-from crossfix.fusion_server.api.guard import needs
+from crossfix.fusion_server.api.guard import Asker, needs
 from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["alerts"], responses=problems(503))
@@ -62,9 +62,9 @@ def get_alert(server: View, id: AlertId) -> Response:
     response_model=Alert,
     responses=problems(403, 404),
 )
-def acknowledge_alert(server: View, id: AlertId) -> Response:
+def acknowledge_alert(server: View, asker: Asker, id: AlertId) -> Response:
     """Say that someone has seen an alert. It stays open."""
-    return _stamp(server, id, "acknowledged_s")
+    return _stamp(server, id, "acknowledged_s", asker.name)
 
 
 @router.post(
@@ -73,9 +73,9 @@ def acknowledge_alert(server: View, id: AlertId) -> Response:
     response_model=Alert,
     responses=problems(403, 404),
 )
-def clear_alert(server: View, id: AlertId) -> Response:
+def clear_alert(server: View, asker: Asker, id: AlertId) -> Response:
     """Clear an alert. It is raised again only if its condition ends and comes back."""
-    return _stamp(server, id, "cleared_s")
+    return _stamp(server, id, "cleared_s", asker.name)
 
 
 def _find(server: ServerView, id: int) -> Alert:
@@ -84,6 +84,6 @@ def _find(server: ServerView, id: int) -> Alert:
     raise HTTPException(404, "there is no such alert")
 
 
-def _stamp(server: ServerView, id: int, action: Action) -> Response:
+def _stamp(server: ServerView, id: int, action: Action, by: str) -> Response:
     alert = _find(server, id)
-    return json(alert if alert[action] else server.alerts.request(alert, action).result(timeout=10))
+    return json(alert if alert[action] else server.alerts.request(alert, action, by).result(timeout=10))

@@ -26,6 +26,7 @@ from crossfix.fusion_server.api import (
     site,
     stream,
     tags,
+    telemetry,
     users,
     visits,
 )
@@ -55,7 +56,7 @@ def create_app(server: ServerView, connection: BrokerConnection, access: Access,
     )
     app.state.server, app.state.connection, app.state.stop = server, connection, stop
     app.state.gate = Gate(access, server.accounts, server.site.name)
-    for module in (tags, assets, visits, heard, stream, site, learning, geojson, history, alerts):
+    for module in (tags, telemetry, assets, visits, heard, stream, site, learning, geojson, history, alerts):
         app.include_router(module.router, prefix="/api/v1")
     for module in (me, session, users, audit):
         app.include_router(module.router, prefix="/api/v1")

@@ -17,6 +17,7 @@ from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, as_tag, page_of
 from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.assets.keeper import InUseError
 from crossfix.fusion_server.tags.records import Sample, add_degrees
+from crossfix.fusion_server.telemetry.records import TagTelemetry
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports.rows import MAX_TAG_LENGTH, is_valid_tag
@@ -39,6 +40,7 @@ class AssetView(TypedDict):
     labels: dict[str, str]
     state: Literal["fresh", "stale", "gone", "unseen"]
     last_seen: Sample | None
+    telemetry: TagTelemetry | None
 
 
 class AssetPage(TypedDict):
@@ -176,6 +178,7 @@ def _views(server: ServerView, tags: list[str]) -> list[dict[str, object]]:
         sample = last and {key: last.get(key) for key in _SAMPLE_KEYS} | {"name": name}
         views.append(
             {"tag": tag, "name": name, "kind": kind, "labels": dict(labels), "state": state, "last_seen": sample}
+            | {"telemetry": server.telemetry.latest.get(tag)}
         )
     add_degrees(server.site.world, [view["last_seen"] for view in views if view["last_seen"]])
     return views

@@ -15,6 +15,7 @@ from crossfix.fusion_server.api.near import Corner, Goal, Near, nearest_first, w
 from crossfix.fusion_server.fusing.recent import Located
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Position
+from crossfix.fusion_server.telemetry.records import TagTelemetry
 from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["tags"], dependencies=needs("viewer", "live"))
@@ -31,6 +32,7 @@ class Tag(Position):
     labels: dict[str, str]
     age_s: float
     state: State
+    telemetry: TagTelemetry | None
     #: Only with `near` or `near_tag`.
     distance_m: NotRequired[float]
     #: Likewise. It is by doors and stairs, and null if the site file shows no way.
@@ -89,6 +91,7 @@ def as_tag(server: ServerView, position: Position, utc_s: float) -> Tag:
         "labels": dict(asset.labels),
         "age_s": age_s,
         "state": "stale" if stale else "fresh",
+        "telemetry": server.telemetry.latest.get(position["tag"]),
     }
 
 

@@ -28,6 +28,7 @@ from crossfix.fusion_server.tags.follower import Follower, lost_zone_names
 from crossfix.fusion_server.tags.heard import HeardTags
 from crossfix.fusion_server.tags.records import Position
 from crossfix.fusion_server.tags.stores import TagStores
+from crossfix.fusion_server.telemetry.desk import TelemetryDesk
 from crossfix.fusion_server.workers.team import Team
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
@@ -66,6 +67,7 @@ class FusionNode:
     _follower: Follower
     heard: HeardTags
     recent: Recent
+    telemetry: TelemetryDesk
     alerts: AlertDesk
     stores: TagStores
     # Where those go.
@@ -133,6 +135,7 @@ class FusionNode:
         outgoing += self.team.pass_on_deletions(self.stores.serve_requests(utc_s))
         if self.dispatch.deleted:  # The outputs must drop a tag before any new fix of it comes.
             outgoing += self._tell(utc_s)
+        outgoing += self._hear_telemetry(utc_s)
         for solved in self.joins.solve(partial(self.anchors.attendance, now_s=now_s), now_s):
             outgoing += self._follow(solved, now_s, utc_s)
             waited_s = now_s - solved.opened_s[self.fixes % len(solved.opened_s)]
@@ -214,6 +217,14 @@ class FusionNode:
                 self.anchors.received(node, len(message.payload), error, now_s)
                 raise
             self.anchors.received(node, len(message.payload), None, now_s)
+
+    def _hear_telemetry(self, utc_s: float) -> list[Message]:
+        """Take what tags have said of themselves, and return its messages."""
+        news = self.telemetry.step(self.site, utc_s)
+        if not (news.heard and self.team.leads):
+            return []
+        self.alerts.hear(news, utc_s)
+        return self.dispatch.send(News(utc_s, alerts=self.alerts.take(), telemetry=news.changed, presses=news.presses))
 
     def _follow(self, solved: Solved, now_s: float, utc_s: float) -> list[Message]:
         """Turn solved fixes into positions and events, and return their messages."""

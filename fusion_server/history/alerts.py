@@ -1,12 +1,27 @@
 """Storing and finding alerts."""
 
+from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import sqlalchemy as sa
 
-from crossfix.fusion_server.alerts.record import STAMPS, Alert, AlertFilter, merged, named, stamped
+from crossfix.fusion_server.alerts.record import (
+    ABOUT_THE_SITE,
+    ABOUT_TWO,
+    SEARCHED,
+    SIGNATURES,
+    STAMPS,
+    Alert,
+    AlertFilter,
+    Word,
+    merged,
+    named,
+    stamped,
+)
 from crossfix.fusion_server.history.database import Database
 from crossfix.fusion_server.history.schema import alerts
+from crossfix.fusion_server.history.sql import among
 
 _UNCLEARED = alerts.c.cleared_s.is_(None)
 _IN_STATE = {
@@ -25,7 +40,9 @@ def write_alerts(connection: sa.Connection, insert: Any, changed: list[Alert]) -
     rows = [{**named(alert, {}), "waiting": alert["state"] == "waiting"} for _, alert in sorted(by_id.items())]
     if kept := [row for row in rows if not (row["waiting"] and row["ended_s"])]:
         statement = insert(alerts)
-        stamps = {key: sa.func.coalesce(alerts.c[key], statement.excluded[key]) for key in STAMPS}
+        stamps = {
+            key: sa.func.coalesce(alerts.c[key], statement.excluded[key]) for key in (*STAMPS, *SIGNATURES.values())
+        }
         connection.execute(statement.on_conflict_do_update(index_elements=["id"], set_=stamps), kept)
     if over := [{"number": row["id"]} for row in rows if row["waiting"] and row["ended_s"]]:
         connection.execute(alerts.delete().where(alerts.c.id == sa.bindparam("number")), over)
@@ -43,7 +60,26 @@ def read_alerts(database: Database, wanted: AlertFilter, limit: int) -> list[Ale
         query = query.where(alerts.c.time_s < wanted.end_s)
     if wanted.before is not None:
         query = query.where(alerts.c.id < wanted.before)
+    with database.reading() as connection:
+        if wanted.known is not None:
+            of_no_tag = alerts.c.tag.is_(None) & alerts.c.type.in_(ABOUT_THE_SITE)
+            of_rule = among(connection, alerts.c.rule, wanted.known.rules)
+            of_tag = among(connection, alerts.c.tag, wanted.known.tags) & (alerts.c.type.not_in(ABOUT_TWO) | of_rule)
+            query = query.where(of_no_tag | of_tag | (alerts.c.tag.is_(None) & of_rule))
+        query = query.where(*(_holds(connection, word) for word in wanted.words))
     return _read(database, query.order_by(alerts.c.id.desc()).limit(limit))
+
+
+def _holds(connection: sa.Connection, word: Word) -> sa.ColumnElement[bool]:
+    """Say `Word.is_in` in SQL. SQLite lowers only ASCII letters, so the usual spellings of others are tried."""
+    cells: Iterator[sa.ColumnElement[str]] = (
+        sa.func.coalesce(sa.cast(alerts.c[key], sa.Text), "", type_=sa.Text) for key in ("zones", *SEARCHED)
+    )
+    text = sa.func.lower(reduce(lambda left, right: left + "\n" + right, cells), type_=sa.Text)
+    spellings = {word.text, word.text.capitalize(), word.text.upper()} if not word.text.isascii() else {word.text}
+    ascii_lowered = (spelling.encode().lower().decode() for spelling in sorted(spellings))
+    found = (text.contains(spelling, autoescape=True) for spelling in ascii_lowered)
+    return sa.or_(*found, among(connection, alerts.c.tag, word.tags))
 
 
 def alerts_by_id(database: Database, ids: list[int]) -> list[Alert]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from crossfix.fusion_server.alerts.record import Alert
 from crossfix.fusion_server.tags.records import Event, Sample
+from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
 
 
 @dataclass
@@ -20,19 +21,23 @@ class Changes:
     moved: list[Sample] = field(default_factory=list)
     #: Those of these that follow a gap, in which nobody knows where the tag was.
     resumed: list[Sample] = field(default_factory=list)
+    telemetry: list[TagTelemetry] = field(default_factory=list)
+    presses: list[Press] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.samples or self.events or self.presence or self.alerts or self.moved)
+        return bool(self.rows or self.presence or self.moved)
 
     @property
     def rows(self) -> int:
-        """The number of positions, events and alerts."""
-        return len(self.samples) + len(self.events) + len(self.alerts)
+        """The number of positions, events, alerts, records of telemetry and presses."""
+        return len(self.samples) + len(self.events) + len(self.alerts) + len(self.telemetry) + len(self.presses)
 
     @property
     def tags(self) -> set[str]:
         """Every tag that is named."""
-        placed = {row["tag"] for rows in (self.samples, self.events, self.moved) for row in rows}
+        placed = {
+            row["tag"] for rows in (self.samples, self.events, self.moved, self.telemetry, self.presses) for row in rows
+        }
         return placed.union(self.presence, (alert["tag"] for alert in self.alerts if alert["tag"]))
 
     def extend(self, later: "Changes") -> None:
@@ -43,6 +48,8 @@ class Changes:
         self.alerts += later.alerts
         self.moved += later.moved
         self.resumed += later.resumed
+        self.telemetry += later.telemetry
+        self.presses += later.presses
 
     def since(self, erased_s: Mapping[str, float], returned: set[str]) -> "Changes":
         """Leave out what is from before each tag's deletion.
@@ -59,4 +66,6 @@ class Changes:
             [row for row in self.alerts if row["time_s"] > erased_s.get(row["tag"] or "", -1)],
             [row for row in self.moved if row["time_s"] > erased_s.get(row["tag"], -1)],
             [row for row in self.resumed if row["time_s"] > erased_s.get(row["tag"], -1)],
+            [row for row in self.telemetry if row["time_s"] > erased_s.get(row["tag"], -1)],
+            [row for row in self.presses if row["time_s"] > erased_s.get(row["tag"], -1)],
         )

@@ -13,10 +13,10 @@ from crossfix.locating.zones import OVERTAKEN_S
 MAX_LISTED_TAGS = 200_000
 
 
-def stored_tags(connection: sa.Connection) -> list[str]:
-    """Return the ids that have positions. DISTINCT would read every row; this steps from id to id in the key."""
-    found = sa.select(sa.func.min(positions.c.tag).label("tag")).cte("found", recursive=True)
-    following = sa.select(sa.func.min(positions.c.tag)).where(positions.c.tag > found.c.tag).scalar_subquery()
+def stored_tags(connection: sa.Connection, table: sa.Table = positions) -> list[str]:
+    """Return the ids that have rows in a table. DISTINCT would read every row; this steps from id to id in the key."""
+    found = sa.select(sa.func.min(table.c.tag).label("tag")).cte("found", recursive=True)
+    following = sa.select(sa.func.min(table.c.tag)).where(table.c.tag > found.c.tag).scalar_subquery()
     found = found.union_all(sa.select(following).where(found.c.tag.is_not(None)))
     return list(connection.scalars(sa.select(found.c.tag).where(found.c.tag.is_not(None)).limit(MAX_LISTED_TAGS)))
 

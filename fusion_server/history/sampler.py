@@ -20,6 +20,8 @@ class HistorySampler:
     def changes(self, news: News, sample_s: float) -> Changes:
         """Return what is to be stored of some news."""
         changes, stored, passed_over = Changes(events=list(news.events)), self._stored, self._passed_over
+        changes.telemetry += news.telemetry
+        changes.presses += news.presses
         for tag in news.resumed:  # Its last position before the gap is where its visits end.
             if stored.pop(tag, None) and tag in passed_over:
                 changes.samples.append(passed_over.pop(tag))

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = 7
+SCHEMA_VERSION = 8
 
 #: Names hold no control characters, so this can stand between them.
 SEPARATOR = "\n"
@@ -75,13 +75,42 @@ alerts = sa.Table(
     *(sa.Column(name, sa.Text) for name in ("tag", "name", "zone", "anchor", "cause", "floor")),
     *(sa.Column(name, sa.Double, nullable=False) for name in ("since_s", "time_s")),
     *(sa.Column(name, sa.Double) for name in ("x_m", "y_m", "acknowledged_s", "cleared_s", "ended_s")),
+    sa.Column("zones", ZoneNames),
+    *(sa.Column(name, sa.Text) for name in ("acknowledged_by", "cleared_by")),
     sa.Index("crossfix_alerts_by_time", "time_s"),
     sa.Index("crossfix_alerts_by_tag", "tag", "id"),
     sa.Index("crossfix_alerts_by_end", "ended_s", "id"),
     sqlite_with_rowid=False,
 )
+#: A row is all that a tag had said of itself by then.
+telemetry = sa.Table(
+    "crossfix_telemetry",
+    tables,
+    sa.Column("tag", sa.Text, nullable=False),
+    sa.Column("time_s", sa.Double, nullable=False),
+    *(sa.Column(name, sa.Double) for name in ("battery_percent", "battery_v", "temperature_c")),
+    *(sa.Column(name, sa.Boolean) for name in ("battery_low", "moving")),
+    sa.PrimaryKeyConstraint("tag", "time_s"),
+    sa.Index("crossfix_telemetry_by_time", "time_s"),
+    sqlite_with_rowid=False,
+)
+presses = sa.Table(
+    "crossfix_presses",
+    tables,
+    sa.Column("id", sa.Text, primary_key=True),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("tag", "button")),
+    sa.Column("zones", ZoneNames, nullable=False),
+    sa.Column("packet", sa.BigInteger),
+    sa.Column("time_s", sa.Double, nullable=False),
+    *(sa.Column(name, sa.Double) for name in ("x_m", "y_m", "seen_s")),
+    sa.Column("floor", sa.Text),
+    sa.Column("inside", sa.Boolean),
+    sa.Index("crossfix_presses_by_time", "time_s"),
+    sa.Index("crossfix_presses_by_tag", "tag", "time_s"),
+    sqlite_with_rowid=False,
+)
 #: The tables whose rows expire by their `time_s`.
-DATED = (positions, events, alerts)
+DATED = (positions, events, alerts, telemetry, presses)
 #: A visit that goes on has infinity as its end.
 visits = sa.Table(
     "crossfix_visits",

@@ -25,7 +25,9 @@ from crossfix.fusion_server.history.schema import (
     meta,
     positions,
     present,
+    presses,
     rewound,
+    telemetry,
     visits,
 )
 from crossfix.fusion_server.history.sql import among, insert_new, records
@@ -134,6 +136,8 @@ class Store:
             note_places(connection, changes.samples)
             write_visits(connection, moves, gone, floors)
             write_alerts(connection, self._insert, changes.alerts)
+            insert_new(connection, telemetry, changes.telemetry)
+            insert_new(connection, presses, changes.presses)
             insert_new(connection, present, [{"tag": tag} for tag, here in changes.presence.items() if here])
             if gone:
                 connection.execute(present.delete().where(among(connection, present.c.tag, gone)))
@@ -195,7 +199,7 @@ class Store:
             connection.execute(erased.delete().where(erased.c.tag_digest == _digest(tag)))
             connection.execute(erased.insert().values(tag_digest=_digest(tag), time_s=utc_s))
         with self.database.writing() as connection:
-            for table in (present, rewound, alerts, visits, *[assets] * asset_too):
+            for table in (present, rewound, alerts, telemetry, presses, visits, *[assets] * asset_too):
                 connection.execute(table.delete().where(table.c.tag == tag))
             rows = sum(connection.execute(t.delete().where(t.c.tag == tag)).rowcount for t in (positions, events))
         if self.database.file:

@@ -151,7 +151,15 @@ class HistoryWriter(Output):
         with self._lock:
             waiting = self._waiting
             waiting.extend(changes)
-            for rows in (waiting.samples, waiting.events, waiting.alerts, waiting.moved, waiting.resumed):
+            for rows in (
+                waiting.samples,
+                waiting.events,
+                waiting.alerts,
+                waiting.moved,
+                waiting.resumed,
+                waiting.telemetry,
+                waiting.presses,
+            ):
                 if len(rows) > MAX_WAITING:
                     excess = len(rows) - MAX_WAITING * 9 // 10
                     self._drops.count("history_full", excess, "the history is too far behind; its oldest rows are lost")

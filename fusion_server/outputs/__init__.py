@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from crossfix.fusion_server.alerts.record import Alert
 from crossfix.fusion_server.tags.records import Event, Position
+from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
 from crossfix.locating.fixes import Fixes
 from crossfix.shared.transport.broker import Message
 
@@ -23,6 +24,9 @@ class News(NamedTuple):
     alerts: Sequence[Alert] = ()
     #: Tags whose first position here follows a gap: they are new, were lost, or went unheard through an outage.
     resumed: Collection[str] = ()
+    #: Only the server that leads tells of these two.
+    telemetry: Sequence[TagTelemetry] = ()
+    presses: Sequence[Press] = ()
 
 
 class Output:

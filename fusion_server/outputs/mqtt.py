@@ -1,4 +1,4 @@
-"""Positions, events and alerts on the site's own MQTT topics."""
+"""Positions, events, alerts and telemetry on the site's own MQTT topics."""
 
 from collections.abc import Sequence
 
@@ -22,6 +22,8 @@ class MqttOutput(Output):
             *_json_arrays(self._topics.positions, news.positions, 0),
             *_json_arrays(self._topics.events, news.events, 1),
             *_json_arrays(self._topics.alerts, news.alerts, 1),
+            *_json_arrays(self._topics.telemetry, news.telemetry, 1),
+            *_json_arrays(self._topics.presses, news.presses, 1),
         ]
 
 

@@ -18,6 +18,8 @@ MAX_RHYTHMS = 100_000
 MAX_LOST = 100_000
 #: With no history, tags that are not assets and whose last position is kept.
 MAX_STRANGERS = 50_000
+#: Tags whose last presses are kept, to know their copies by.
+MAX_PRESSING = 20_000
 #: Packets of a simulation or a replay whose true places are kept.
 MAX_TRUTHS = 50_000
 

@@ -1,8 +1,8 @@
 """Telling the worker that judges the alerts just enough of the other workers' tags.
 
 Rules look only at a tag's zones, at whether it is inside or settling, and at its silence. So a worker sends a position
-only when one of those changes. Its messages are numbered. If the judge misses one, it says so in its status, and is
-sent all.
+only when one of those changes, or when a tag that a rule on motion is about has moved. Its messages are numbered. If
+the judge misses one, it says so in its status, and is sent all.
 """
 
 import math
@@ -22,6 +22,8 @@ from crossfix.shared.transport.topics import partition_of
 
 #: All tags are sent at most this often, since the judge goes on asking until they have come.
 RESEND_S = 2.0
+#: For the rules on motion a tag is sent when its place or its velocity has changed by this much, or it grows stale.
+STEP_M, STEP_M_S = 0.1, 0.1
 
 
 class Moves(BaseModel):
@@ -62,6 +64,14 @@ class MoveLog:
                 told[tag] = position
                 self._untold.append(position)
 
+    def follow_motion(self, positions: Iterable[Position], stale_s: float) -> None:
+        """Take the latest positions of the tags whose every move counts."""
+        for position in positions:
+            told = self._told.get(position["tag"])
+            if told and _has_moved(told, position, stale_s):
+                self._told[position["tag"]] = position
+                self._untold.append(position)
+
     def forget(self, tag: str) -> None:
         """Drop a tag that was deleted."""
         self._told.pop(tag, None)
@@ -93,6 +103,15 @@ class MoveLog:
                 moves |= {"quiet": quiet, "lost": lost}
                 moves |= {"present": [*latest], "partitions": self._partitions} if everything else {}
             yield orjson.dumps(moves)
+
+
+def _has_moved(told: Position, now: Position, stale_s: float) -> bool:
+    return (
+        abs(now["time_s"] - told["time_s"]) >= stale_s / 2
+        or math.hypot(now["x_m"] - told["x_m"], now["y_m"] - told["y_m"]) >= STEP_M
+        or math.hypot(now["vx_m_s"] - told["vx_m_s"], now["vy_m_s"] - told["vy_m_s"]) >= STEP_M_S
+        or now["floor"] != told["floor"]
+    )
 
 
 def _place(position: Position) -> tuple[Names, bool, bool]:

@@ -10,7 +10,10 @@ from pydantic import TypeAdapter
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.anchor_rules import deaf_anchors
+from crossfix.fusion_server.alerts.motion_rules import tags_in_motion_rules
+from crossfix.fusion_server.alerts.scopes import Scopes
 from crossfix.fusion_server.anchors.health import AnchorWatch
+from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.tags.forgotten import Forgotten
 from crossfix.fusion_server.tags.latest import LatestPositions
@@ -44,6 +47,7 @@ class Worker(Team):
         site: Site,
         partitions: Sequence[int],
         own: LatestPositions,
+        assets: Registry,
         store: Store | None,
         forgotten: Forgotten,
         drops: Drops,
@@ -61,12 +65,16 @@ class Worker(Team):
         self._unheard_due_s = -math.inf
         #: While the site has rules about tags, each worker but the judge has a log.
         self._log: MoveLog | None = None
-        self._following_until_s = -math.inf
+        self._assets, self._following_until_s = assets, -math.inf
         self.reconfigure(site, {}, starting=True)
 
     def reconfigure(self, site: Site, zone_names: dict[str, str | None], *, starting: bool = False) -> None:
         self._world = site.world
-        rules = [rule for rule in rules_in_force(site.alerts).values() if rule.when != "anchor"]
+        rules = [rule for rule in rules_in_force(site.alerts).values() if rule.needs_positions]
+        self._scopes = Scopes(self._assets, site, rules)
+        #: The tags whose every move the judge needs (None is all), and the assets that they were chosen from.
+        self._watched: set[str] | None = None
+        self._watched_of: object = None
         self._quiet_s = min((rule.for_s for rule in rules if rule.when == "silent" and rule.for_s), default=math.inf)
         if not (rules and self.partitions):
             self.mirror = self._log = None
@@ -127,6 +135,9 @@ class Worker(Team):
             self._unheard = deaf_anchors(site, anchors.health(now_s), self.own.by_tag, self._utc_s())
         if self._log is None:
             return []
+        if self._watched_of is not self._assets.by_tag:
+            self._watched_of, self._watched = self._assets.by_tag, tags_in_motion_rules(self._scopes)
+        self._log.follow_motion(self.own_latest(self._watched).values(), site.tracking.stale_s)
         judge = self.others.get(SERVER_NODE)
         missed = judge is not None and self.name in (judge.missed or ())
         payloads = self._log.payloads(self.own.by_tag, self._quiet_s, self._utc_s(), missed=missed)

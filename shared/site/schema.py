@@ -1,6 +1,6 @@
 """The base of everything that is read from a site file or a manifest."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -11,6 +11,10 @@ Name = Annotated[str, Field(min_length=1, max_length=64, pattern=_PRINTABLE)]
 Metres = Annotated[float, Field(ge=-1e7, le=1e7)]
 Point2 = tuple[Metres, Metres]
 Point3 = tuple[Metres, Metres, Metres]
+#: The ways in which a tag's button is pressed.
+Button = Literal[
+    "press", "double_press", "triple_press", "long_press", "long_double_press", "long_triple_press", "hold_press"
+]
 
 
 class Section(BaseModel):

@@ -147,8 +147,9 @@ class Site(Section):
                     raise ValueError(f"the {kind} {name!r} is used {count} times")
         zones = {zone.name for zone in self.zones}
         for rule in self.alerts:
-            if rule.zone is not None and rule.zone not in zones:
-                raise ValueError(f"alert {rule.name!r}: unknown zone {rule.zone!r}; {suggest(rule.zone, zones)}")
+            for place in rule.places:
+                if place is not None and place not in zones:
+                    raise ValueError(f"alert {rule.name!r}: unknown zone {place!r}; {suggest(place, zones)}")
         known = BOARDS | self.arrays
         for anchor in self.anchors:
             if anchor.array is not None and anchor.array not in known:

@@ -1,6 +1,7 @@
 """The connection to an MQTT broker. It has no thread of its own: its owner calls `poll` in a loop."""
 
 import logging
+import math
 import secrets
 import select
 import socket
@@ -103,8 +104,11 @@ class BrokerConnection:
         will: Message | None = None,
         *,
         logged: bool = True,
+        keeps_late: bool = False,
     ) -> None:
+        """With `keeps_late`, what has come during a pause of the process is still taken."""
         self.address, self._logged = address, logged
+        self._stall_s = math.inf if keeps_late else STALL_S
         #: How many times the broker has accepted the connection.
         self.connections = 0
         #: True while the broker is connected and its subscriptions are in place.
@@ -145,7 +149,7 @@ class BrokerConnection:
     def poll(self, timeout_s: float, most_bytes: int = MAX_BACKLOG_BYTES) -> list[Message]:
         """Wait for input at most this long, then return what has come. Past `most_bytes` the oldest is shed."""
         self._most_bytes = most_bytes
-        if self.ready and time.monotonic() > self._polled_s + STALL_S:
+        if self.ready and time.monotonic() > self._polled_s + self._stall_s:
             self._start_afresh()
         if self._client.socket() is None:
             self._connect(timeout_s)
@@ -156,7 +160,7 @@ class BrokerConnection:
                 pass
         self._client.loop_misc()
         self._polled_s = time.monotonic()
-        if self.ready and self._polled_s > started_s + timeout_s + STALL_S:
+        if self.ready and self._polled_s > started_s + timeout_s + self._stall_s:
             self._start_afresh()
         messages, self._inbox, self._inbox_bytes = list(self._inbox), deque(), 0
         return messages

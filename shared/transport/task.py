@@ -32,9 +32,13 @@ class TaskRunner:
     raised again when the context ends.
     """
 
-    def __init__(self, task: Task, broker: BrokerAddress, stop: threading.Event, *, logged: bool) -> None:
+    def __init__(
+        self, task: Task, broker: BrokerAddress, stop: threading.Event, *, logged: bool, keeps_late: bool = False
+    ) -> None:
         self._task, self._stop = task, stop
-        self._connection = BrokerConnection(broker, task.subscriptions, Drops(logged=False), logged=logged)
+        self._connection = BrokerConnection(
+            broker, task.subscriptions, Drops(logged=False), logged=logged, keeps_late=keeps_late
+        )
         self._thread = threading.Thread(target=self._run, name="broker task", daemon=True)
         self._closed = False
         self._failure: Exception | None = None

@@ -1,10 +1,12 @@
 """What tags say of themselves: battery, button, motion and temperature."""
 
+import time
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from crossfix.shared.site.schema import Button as Button
 from crossfix.shared.site.schema import Name
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, parse_json
@@ -12,10 +14,6 @@ from crossfix.shared.transport.topics import Topics
 
 #: The most that one message may hold.
 MAX_RECORDS, MAX_TELEMETRY_BYTES = 5000, 2 << 20
-
-Button = Literal[
-    "press", "double_press", "triple_press", "long_press", "long_double_press", "long_triple_press", "hold_press"
-]
 
 
 class Telemetry(BaseModel):
@@ -34,6 +32,8 @@ class Telemetry(BaseModel):
     packet: int | None = Field(default=None, ge=0, lt=2**63)
     #: How long the sender held it before sending.
     age_s: float = Field(default=0.0, ge=0, le=1e7)
+    #: The sender's clock, which may be wrong. It serves only to name a press, so that every server names it alike.
+    sent_s: float | None = None
 
 
 _RECORDS: TypeAdapter[list[Telemetry]] = TypeAdapter(Annotated[list[Telemetry], Field(max_length=MAX_RECORDS)])
@@ -47,7 +47,8 @@ def parse_telemetry(payload: bytes) -> list[Telemetry]:
 
 
 def telemetry_messages(topics: Topics, node: str, records: Sequence[Telemetry]) -> list[Message]:
-    """Address a node's records, at QoS 1. With no records there is no message."""
+    """Address a node's records, at QoS 1. With no records there is no message. A press gets its `sent_s`."""
+    records = [each.model_copy(update={"sent_s": time.time()}) if each.button else each for each in records]
     parts = (list(records[start : start + MAX_RECORDS]) for start in range(0, len(records), MAX_RECORDS))
     topic = topics.of("telemetry", node)
     return [Message(topic, _RECORDS.dump_json(part, exclude_defaults=True), qos=1) for part in parts]

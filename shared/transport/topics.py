@@ -81,6 +81,8 @@ class Topics:
         self.positions = self.prefix + "positions"
         self.events = self.prefix + "events"
         self.alerts = self.prefix + "alerts"
+        #: What the server makes of all that comes on `telemetry/<node>`.
+        self.telemetry, self.presses = self.prefix + "telemetry", self.prefix + "presses"
         #: The tags' states for Home Assistant lie under this, and its discovery topics have this node id.
         self.home_assistant, self.discovery_node = self.prefix + "home-assistant", f"crossfix_{plain_name(site_name)}"
         #: Servers that share a site tell each other here of a tag that was deleted.

@@ -41,7 +41,8 @@ def test_it_opens_whole_and_its_site_carries_on(released, room):
     site = room.changed(zones=ZONES, alerts=RULES, history={"retention_days": 36_500})
     with Served(site, released, RESTARTED_S) as served:
         for name, rows in WRITTEN.items():
-            assert served.get("/history" if name == "positions" else f"/{name}")[name] == rows
+            found = served.get("/history" if name == "positions" else f"/{name}")[name]
+            assert [{key: now[key] for key in then} for now, then in zip(found, rows, strict=True)] == rows
         served.stand(2, pump=(3, 3))
         assert [(alert["message"], alert["state"]) for alert in served.bus.rows("alerts")] == [
             ("Pumpe Süd 7 entered east", "cleared"),

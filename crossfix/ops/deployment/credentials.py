@@ -74,7 +74,14 @@ def access_list(site: Site, anchor_ids: list[str]) -> str:
     """Return Mosquitto's ACL. An anchor publishes only its own topics, and only the server a site or a model."""
     topics = Topics(site.name)
     workers = [SERVER_NODE, f"{SERVER_NODE}-api", *(f"{SERVER_NODE}-{n}" for n in range(1, site.joining.partitions))]
-    outputs = [topics.positions, topics.events, topics.alerts, "silabs/aoa/position/#"]
+    outputs = [
+        topics.positions,
+        topics.events,
+        topics.alerts,
+        topics.telemetry,
+        topics.presses,
+        "silabs/aoa/position/#",
+    ]
     discovery, birth = f"{DISCOVERY_PREFIX}/+/{topics.discovery_node}/#", f"{DISCOVERY_PREFIX}/status"
     outputs += [discovery, topics.home_assistant + "/#"]
     to_anchors = [topics.rollout, topics.rollout + "/#", topics.identify]
@@ -85,7 +92,7 @@ def access_list(site: Site, anchor_ids: list[str]) -> str:
             [*outputs, *to_anchors, *to_workers, topics.tap, *(topics.of("status", name) for name in workers)],
         ),
         "reader": ([*outputs, topics.of("status")], []),
-        "operator": (["crossfix/#", "silabs/aoa/#"], [topics.tap, topics.of("report")]),
+        "operator": (["crossfix/#", "silabs/aoa/#"], [topics.tap, topics.of("report"), topics.of("telemetry")]),
     }
     for name in anchor_ids:
         inputs = [

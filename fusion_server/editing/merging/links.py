@@ -60,6 +60,10 @@ def unlink(entries: Entries) -> Values:
     for anchor in entries.get("anchors", {}).values():
         level_m = entries["floors"][anchor.pop("floor")]["level_m"] if "floor" in anchor else 0
         anchor["position_m"] = [*anchor["position_m"], float(_exact(level_m) + anchor.pop("height_m"))]
+    for uid, rule in [item for item in entries.get("alerts", {}).items() if item[1].get("zones")]:
+        rule["zones"] = [zone for zone in rule["zones"] if zone in names["zone"]]  # It outlasts all but its last.
+        if not rule["zones"]:
+            del entries["alerts"][uid]
     return {kind: [_translated(each, names) for each in by_uid.values()] for kind, by_uid in entries.items() if by_uid}
 
 
@@ -82,7 +86,9 @@ def dependants(entries: Entries, kind: str, uid: str) -> list[tuple[str, str]]:
 
 
 def _translated(entry: Values, by_key: dict[str, dict[str, str]]) -> Values:
-    return entry | {key: words.get(entry[key], entry[key]) for key, words in by_key.items() if key in entry}
+    single = {key: words.get(entry[key], entry[key]) for key, words in by_key.items() if key in entry}
+    zones = by_key.get("zone", {})
+    return entry | single | ({"zones": [zones.get(each, each) for each in entry["zones"]]} if "zones" in entry else {})
 
 
 def _exact(length_m: float) -> Decimal:

@@ -7,6 +7,7 @@ from crossfix.fusion_server.assembly import assemble
 from crossfix.fusion_server.assets.registry import Asset
 from crossfix.fusion_server.tags.records import last_known
 from crossfix.locating.engines import open_engine
+from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import Status
 from tests.bus import EPOCH_S
@@ -26,6 +27,8 @@ OUTSIDE = None
 class Stage:
     """The worker that judges, of several. `places` holds the zone of each tag that is heard twice a second.
 
+    In place of a zone it may hold (x, y) or (x, y, speed).
+
     With `remote`, another worker follows the tags.
     """
 
@@ -38,6 +41,7 @@ class Stage:
         self.now_s, self.epoch_s, self.places, self.sent, self.broker = 0.0, epoch_s, {}, [], True
         #: Every message that has reached the judge.
         self.received = []
+        self.published = []
         #: By anchor that is connected, how long it has heard nothing.
         self.silent_s = dict.fromkeys(room.anchor_ids, 0.0)
         self.node, self.view = assemble(self.site, open_engine(self.site), Drops(), history, partitions, self.utc_s)
@@ -46,6 +50,7 @@ class Stage:
 
     def start_worker(self):
         self.worker = assemble(self.site, open_engine(self.site), Drops(), None, range(1, 64), self.utc_s).node
+        self.worker.assets.update(ASSETS)
         return self.worker
 
     def utc_s(self):
@@ -74,9 +79,17 @@ class Stage:
             self.step([message for message in messages if self.broker and not message.topic.endswith("events")])
         return [(alert["state"], alert["message"]) for alert in self.sent[before:]]
 
+    def say(self, *records, node="gateway"):
+        """Send telemetry. Return the (state, message) of each alert that is published at once."""
+        message, before = Message(self.node.topics.of("telemetry", node), json.dumps(records).encode()), len(self.sent)
+        self.node.telemetry.inbox.step([message], self.now_s)
+        self.step([])
+        return [(alert["state"], alert["message"]) for alert in self.sent[before:]]
+
     def step(self, messages):
         self.received += messages
         outgoing = self.node.step(messages, self.now_s)
+        self.published += outgoing
         self.sent += [row for m in outgoing if m.topic == self.node.topics.alerts for row in json.loads(m.payload)]
         return outgoing
 
@@ -85,8 +98,10 @@ class Stage:
 
     def _position(self, tag):
         zone = self.places[tag]
-        place = {"x_m": {"west": 2.0, "east": 6.0, OUTSIDE: 50.0}[zone], "y_m": 3.0, "z_m": 1.2, "floor": ""}
+        x_m, y_m, *speed_m_s = {"west": (2.0, 3.0), "east": (6.0, 3.0), OUTSIDE: (50.0, 3.0)}.get(zone, zone)
+        zone = zone and ("west" if x_m < 4 else "east")
+        place = {"x_m": x_m, "y_m": y_m, "z_m": 1.2, "floor": ""}
         fix = {"tag": tag, "sequence": 0, "time_s": self.utc_s(), "radius95_m": self.radius_m, "anchors": 4}
         position = last_known({**fix, **place, "zones": (zone,) if zone else (), "inside": bool(zone)})
         del position["restored"]
-        return position
+        return position | {"vx_m_s": sum(speed_m_s)}

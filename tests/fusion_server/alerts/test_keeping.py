@@ -57,7 +57,7 @@ def told(bus):
 
 
 def stamp(node, alert, action, step):
-    done = node.alerts.request(alert, action)
+    done = node.alerts.request(alert, action, "kim")
     step()
     return done.result(0)
 
@@ -72,7 +72,7 @@ def test_a_restart_doubles_no_alert_and_resets_no_timer(start, location):
 
     bus = start(location, 90)
     hear(bus)
-    assert (told(bus), bus.server.alerts.read(AlertFilter(), 10)) == ([], [first])
+    assert (told(bus), bus.server.alerts.read(AlertFilter(), 10)) == ([], [first | {"zones": ("west",)}])
     bus.wait(300, 1)
     assert told(bus) == []
     bus.wait(10, 1)
@@ -204,7 +204,7 @@ def test_any_worker_lists_and_acknowledges_and_only_one_raises(room, location, t
     try:
         assert (len(first.wait(1, p1="west")), second.wait(1, p1="west")) == (1, [])
         (alert,) = wait_for(second.listed)  # It has missed the message.
-        assert alert == first.sent[0]
+        assert alert == first.sent[0] | {"zones": ("west",)}
         stamp(second.node, alert, "acknowledged_s", lambda: second.wait(0.5))
         assert [alert["state"] for alert in second.listed()] == ["acknowledged"]
         first.step([Message(first.node.topics.alerts, json.dumps([*second.sent, alert]).encode())])
@@ -212,7 +212,7 @@ def test_any_worker_lists_and_acknowledges_and_only_one_raises(room, location, t
         changes = first.node.alerts.book.changes_after(0)
         assert [change.alert["state"] for change in changes] == ["active", "acknowledged", "cleared"]
         assert [alert["state"] for alert in first.sent] == ["active", "cleared"]
-        wait_for(lambda: second.listed(states=("cleared",)) == first.sent[-1:])
+        wait_for(lambda: second.listed(states=("cleared",)) == [first.sent[-1] | {"zones": ("west",)}])
         assert second.listed(states=("active", "acknowledged")) == []
         first.step([Message(first.node.topics.alerts, b'[{"id": 1}]')])
         assert first.node.drops.counts["malformed"] == 1

@@ -28,6 +28,7 @@ def test_an_edit_changes_only_what_it_names(served):
         "labels": {"next_service": "2027", "owner": "ICU"},
         "state": "unseen",
         "last_seen": None,
+        "telemetry": None,
     }
     assert served.describe("cart", name="👩‍⚕️ عربة")["name"] == "👩‍⚕️ عربة"
     assert served.client.delete("/assets/cart", headers=ADMIN).status_code == 204

@@ -108,7 +108,7 @@ def test_the_wait_is_one_alert_that_only_the_admins_word_ends(site):
         served.stand(1)
         (alert,) = served.get("/alerts", type="expiry")["alerts"]
         assert alert["message"].startswith("Expiry would delete 335 days of history at once")
-        served.node.alerts.request(alert, "cleared_s")
+        served.node.alerts.request(alert, "cleared_s", "admin")
         served.stand(1)
     with Served(site, "h.db") as served:
         served.stand(1)

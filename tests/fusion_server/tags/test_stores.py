@@ -20,6 +20,7 @@ from crossfix.shared.columns import Columns
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import BUILTIN
 from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.telemetry import Telemetry, telemetry_messages
 from crossfix.survey.checks import samples
 from tests.bus import Bus
 from tests.fusion_server.rest import ZONES
@@ -92,9 +93,12 @@ def test_a_deleted_tag_is_nowhere_in_memory(room, tmp_path, model, history, team
             node.checks.wait()
         return ids_held(servers, "private-", skip=notes)
 
+    said = [Telemetry(tag=tag, button="press", battery_low=True) for tag in tags]
+    for node, _ in servers:
+        node.telemetry.inbox.step(telemetry_messages(node.topics, "gateway", said), 0)
     for anchors in (4, 4, 4, 4, 1):
         send(bus, [*tags, "other"], anchors=anchors)
-    assert {"LatestPositions.by_tag", "Tracker._rows", "TagRules._present"} <= held().keys()
+    assert {"LatestPositions.by_tag", "Tracker._rows", "TagRules._present", "PressCounter._bursts"} <= held().keys()
     for tag in tags:
         servers[-1].view.request_deletion(tag)
     for _ in range(4):

@@ -181,13 +181,15 @@ export function removeFloor(values, name) {
   else if (floors[0].name === name) values.area.min_m[2] = floors[1].level_m;
 }
 
-/** Remove entries of the site file. The rules for alerts that name a removed zone go with it. */
+/** Remove entries of the site file. The rules for alerts go with the last of their zones. */
 export function removeThings(values, things) {
   const removed = new Set(things);
   const zones = new Set((values.zones ?? []).filter((zone) => removed.has(zone)).map(({ name }) => name));
   for (const key of ["anchors", "furniture", ...ON_FLOORS])
     values[key] &&= values[key].filter((thing) => !removed.has(thing));
-  values.alerts &&= values.alerts.filter(({ zone }) => !zones.has(zone));
+  const isLeft = (name) => !zones.has(name);
+  values.alerts &&= values.alerts.filter((rule) => (rule.zones?.length ? rule.zones : [rule.zone]).some(isLeft));
+  for (const rule of values.alerts ?? []) if (rule.zones) rule.zones = rule.zones.filter(isLeft);
 }
 
 export function renameZone(values, zone, name) {
@@ -195,7 +197,10 @@ export function renameZone(values, zone, name) {
     name,
     values.zones.map((each) => each.name),
   );
-  for (const rule of values.alerts ?? []) if (rule.zone === zone.name) rule.zone = name;
+  for (const rule of values.alerts ?? []) {
+    if (rule.zone === zone.name) rule.zone = name;
+    if (rule.zones) rule.zones = rule.zones.map((each) => (each === zone.name ? name : each));
+  }
   zone.name = name;
 }
 
