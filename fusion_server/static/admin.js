@@ -1,8 +1,10 @@
-// Requests that change something, which need the admin token.
+// Requests that change something, as the signed-in person or else with the admin token.
 //
 // The token is asked for at the first change and kept only in this module's memory: never in a cookie, which a browser
 // sends by itself, nor in storage, where it would outlast the visit on a shared screen. A reload forgets it.
 
+import { isPerson, loadMe, me, ways } from "./account/me.js";
+import { askToSignIn } from "./account/sign-in.js";
 import { API } from "./api.js";
 import { capitalised, element, setText } from "./util.js";
 
@@ -24,19 +26,28 @@ export function offer(given) {
 }
 
 /**
- * Send a request under api/v1 with the admin token, and resolve to its response. `options` are those of `fetch`, and
+ * Send a request under api/v1, and resolve to its response. `options` are those of `fetch`, and
  * `options.json` is sent as a JSON body. Any failure rejects with an error whose message can be shown.
  */
 export async function change(path, options = {}) {
   for (;;) {
-    if (token === null) await (asking ??= ask().finally(() => (asking = null)));
+    if (token === null && !isPerson()) await (asking ??= identify().finally(() => (asking = null)));
+    const bearer = token;
     try {
-      return await send(path, token, options);
+      return await send(path, bearer, options);
     } catch (error) {
-      if (!isRefusal(error)) throw error;
-      token = null; // The server has been given another one.
+      if (bearer === null ? error.status !== 401 : !isRefusal(error)) throw error;
+      token = null; // The server has been given another one, or the person's session has ended.
+      await loadMe();
     }
   }
+}
+
+/** Resolve once a person is signed in, or the admin token is known. */
+async function identify() {
+  await loadMe().catch(() => null); // The request itself then tells of a server that is away.
+  if (me === null && (ways.password || ways.sign_on)) await askToSignIn();
+  if (!isPerson()) await ask();
 }
 
 const isRefusal = (error) => error.status === 401 || error.status === 403;
@@ -47,7 +58,7 @@ async function send(path, bearer, { json = undefined, headers = {}, ...options }
     method: "POST",
     body: JSON.stringify(json),
     ...options,
-    headers: { ...content, ...headers, Authorization: `Bearer ${bearer}` },
+    headers: { ...content, ...headers, ...(bearer && { Authorization: `Bearer ${bearer}` }) },
     signal: AbortSignal.timeout(TIMEOUT_S * 1000),
   }).catch(() => Promise.reject(new Error("The server cannot be reached.")));
   clearTimeout(forgetting);
@@ -67,7 +78,7 @@ function ask() {
   const form = element(
     "form",
     "",
-    element("h2", "", "Changes need the admin token"),
+    element("h2", "", "This needs the admin token"),
     element("p", "", "It is the server’s --admin-token. This page keeps it only until it is closed or reloaded."),
     field,
     problem,

@@ -1,13 +1,17 @@
 // Keeping the model in step with the server, through restarts, outages and expired cookies.
 
+import { loadMe, me } from "./account/me.js";
+import { askToSignIn } from "./account/sign-in.js";
 import { API, download, downloadAll, get, readiness } from "./api.js";
-import { askForToken } from "./sign-in.js";
 import { monotonic_s, sleep } from "./util.js";
 
 const INTERVAL_S = 0.2;
 const POLL_S = 2;
 const RETRY_S = 1;
 const MAX_UNLOCATED = 1000;
+
+/** For whom the page holds its data. Another person, or the same with other limits, gets a fresh page. */
+let shownTo = null;
 
 /**
  * Run for ever. `on.moved` is called when positions have come, `on.changed` when anything else has, and
@@ -19,11 +23,9 @@ export async function stayConnected(model, on) {
     // A browser allows a server six connections in all, so a tab that is out of sight gives its stream up.
     while (document.hidden) await next(document, "visibilitychange");
     const error = await follow(model, on).catch((reason) => reason);
-    const refused = error?.status === 401;
-    model.link = error && !refused ? "lost" : "connecting";
+    model.link = error && error.status !== 401 ? "lost" : "connecting";
     on.changed();
-    if (refused) await askForToken();
-    else if (error) await sleep(RETRY_S);
+    if (error) await sleep(RETRY_S);
   }
 }
 
@@ -32,6 +34,9 @@ export async function stayConnected(model, on) {
  * @param {Model} model
  */
 async function follow(model, on) {
+  while (!(await loadMe())) await askToSignIn();
+  shownTo ??= JSON.stringify(me);
+  if (shownTo !== JSON.stringify(me)) return new Promise(() => location.reload());
   let revision = await pollHealth(model);
   const site = await download("site");
   const stream = new EventSource(`${API}/stream?interval_s=${INTERVAL_S}`);

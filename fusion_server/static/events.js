@@ -1,5 +1,6 @@
 // The latest events, newest first.
 
+import { may } from "./account/me.js";
 import { get } from "./api.js";
 
 const MAX_EVENTS = 100;
@@ -28,6 +29,7 @@ export class Events {
 
   /** Take the server's list, which holds what happened while the page was away. */
   async catchUp() {
+    if (!may("history")) return;
     const known = this.#latest[0]?.id ?? 0;
     const { events } = await get(`events?order=newest&limit=${MAX_EVENTS}`);
     const newer = this.#latest.filter(({ id }) => id > Math.max(known, events[0]?.id ?? 0));

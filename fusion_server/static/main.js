@@ -1,5 +1,7 @@
 // Wiring the page together.
 
+import { openAccount } from "./account/menu.js";
+import { prepareSignIn } from "./account/sign-in.js";
 import { readAddress, writeAddress } from "./address.js";
 import { stayConnected } from "./connection.js";
 import { Heat } from "./heat.js";
@@ -19,7 +21,6 @@ import { AssetForm } from "./sheets/asset-form.js";
 import { AssetList } from "./sheets/asset-list.js";
 import { Learning } from "./sheets/learning.js";
 import { Visits } from "./sheets/visits.js";
-import { prepareSignIn } from "./sign-in.js";
 import { byId } from "./util.js";
 
 const REFRESH_MS = 500;
@@ -108,6 +109,7 @@ function forget(id) {
   refresh();
 }
 
+byId("open-account").addEventListener("click", openAccount);
 byId("deselect").addEventListener("click", () => {
   select(null);
   lists.focus();

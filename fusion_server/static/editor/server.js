@@ -1,4 +1,4 @@
-// Requests to the editor's routes, all of which need the admin token.
+// Requests to the editor's routes, all of which need an installer or the admin token.
 
 import { change, offer } from "../admin.js";
 

@@ -1,5 +1,6 @@
 // The list of alerts, with what can be done under the chosen one, and the count on its tab.
 
+import { may } from "../account/me.js";
 import { byId, capitalised, count, dotted, setText, timeText } from "../util.js";
 
 const MAX_ROWS = 200;
@@ -34,11 +35,14 @@ function actionRows(model, { id, state, type, tag, zone, x_m, y_m, floor, acknow
   const place = tag !== null ? { tag } : point || (outline && { points: outline.polygon_m, floor: outline.floor });
   const rows = [
     place && { title: "Show on the map", ...place },
-    state === "active" && { title: "Acknowledge", act: () => model.alerts.act(id, "acknowledge") },
+    state === "active" && may("operator") && { title: "Acknowledge", act: () => model.alerts.act(id, "acknowledge") },
     // It keeps its row, or the second half of a double click would clear the alert.
     state === "acknowledged" && { title: "Acknowledged", aside: timeText(acknowledged_s, model.now_s), act: () => {} },
-    type === "expiry" && ended_s === null && { title: "Delete the old history now", act: () => model.alerts.expire() },
-    state !== "cleared" && { title: "Clear", detail: model.alerts.problem, act: () => model.alerts.act(id, "clear") },
+    type === "expiry" &&
+      ended_s === null &&
+      may("admin") && { title: "Delete the old history now", act: () => model.alerts.expire() },
+    state !== "cleared" &&
+      may("operator") && { title: "Clear", detail: model.alerts.problem, act: () => model.alerts.act(id, "clear") },
   ];
   return rows.filter(Boolean).map((row) => ({ ...row, key: `${row.title} ${id}`, mark: "none", nested: true }));
 }

@@ -1,5 +1,6 @@
 // What each list holds: {rows, note}.
 
+import { may } from "../account/me.js";
 import { Cancelled, change } from "../admin.js";
 import { isOutside, placeOf } from "../floors.js";
 import { zoneColour } from "../map/palette.js";
@@ -142,7 +143,7 @@ export function anchors({ model, learning }) {
         detail: dotted(floor, detail, learning.describe(id)),
         aside: state,
       };
-      return fault?.change ? [shown, offerRow(id, fault)] : shown;
+      return fault?.change && may("installer") ? [shown, offerRow(id, fault)] : shown;
     },
   );
   return { rows: learning.known?.enabled ? [learningRow(learning), ...rows] : rows, note: "" };

@@ -1,5 +1,6 @@
 // The table of assets, and taking it to and from a spreadsheet.
 
+import { may } from "../account/me.js";
 import { change } from "../admin.js";
 import { labelTexts } from "../assets.js";
 import { placeOf } from "../floors.js";
@@ -93,7 +94,7 @@ export class AssetList {
       element(
         "span",
         "titles",
-        link(model.labelOf(id), () => this.#actions.edit(id)),
+        link(model.labelOf(id), may("operator") ? () => this.#actions.edit(id) : showOnMap),
         element("bdi", "", asset.name ? id : "No name"),
       ),
       asset.kind ?? "",
