@@ -75,7 +75,7 @@ def assemble(
     """Build a server, and take up what its history holds. Given only some of the partitions, it is one of several."""
     store, topics = history.store if history else None, Topics(site.name)
     assets, stores = Registry(site.tags), TagStores()
-    keeper = AssetKeeper(assets, store.database if store else None)
+    keeper = AssetKeeper(assets, store.database if store else None, utc_s)
     follower, heard, recent = Follower(site, assets, drops, utc_s()), HeardTags(assets), Recent()
 
     team, events = Team(follower.latest), None

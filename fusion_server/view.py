@@ -19,6 +19,7 @@ from crossfix.fusion_server.alerts.record import Alert, AlertFilter
 from crossfix.fusion_server.anchors.health import AnchorHealth
 from crossfix.fusion_server.assets.keeper import AssetKeeper
 from crossfix.fusion_server.assets.last_seen import RememberedLastSeen, StoredLastSeen
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.audit.trail import Trail
 from crossfix.fusion_server.fusing.recent import Located, RecentBatch
@@ -132,7 +133,7 @@ class HistoryView(Protocol):
     def healthy(self) -> bool: ...
     @property
     def backlog(self) -> int: ...
-    def erase(self, tag: str, utc_s: float) -> Erased: ...
+    def erase(self, what: str | Period, utc_s: float) -> Erased: ...
 
 
 class ForgottenView(Protocol):
@@ -178,7 +179,7 @@ class ServerView:
 
     forgotten: ForgottenView
     #: See `TagStores`.
-    request_deletion: Callable[[str], "Future[float]"]
+    request_deletion: Callable[[str | Period], "Future[float]"]
 
     @property
     def site(self) -> Site:

@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from crossfix.fusion_server.alerts.record import Alert, Condition, merged, named, stamped
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.shared.transport.drops import Drops
 
@@ -77,8 +78,8 @@ class AlertBook:
         return self.with_name(alert)
 
     def with_name(self, alert: Alert) -> Alert:
-        """Return an alert with the name that its tag has now."""
-        return named(alert, self._assets.names)
+        """Return an alert with the name of its tag's bearer at the time."""
+        return named(alert, self._assets.names_at(alert["time_s"]))
 
     def shift_waiting(self, step_s: float, utc_s: float) -> None:
         """Keep how long the waiting conditions have held, when the clock has been set ahead by some time."""
@@ -95,12 +96,19 @@ class AlertBook:
 
     def forget(self, tag: str) -> None:
         """Drop a tag's alerts."""
+        self.forget_period(Period(tag))
+
+    def forget_period(self, period: Period) -> None:
+        """Drop the alerts that were raised in one period of a tag."""
+
+        def stays(alert: Alert) -> bool:
+            return not period.holds(alert["tag"], alert["time_s"])
+
         with self._lock:
-            self.holding = {condition: alert for condition, alert in self.holding.items() if condition.tag != tag}
-            self._ended = OrderedDict((id, alert) for id, alert in self._ended.items() if alert["tag"] != tag)
-            self._changes = deque((change for change in self._changes if change.alert["tag"] != tag), MAX_RECENT)
-        self._unstored = [alert for alert in self._unstored if alert["tag"] != tag]
-        self._untold = [alert for alert in self._untold if alert["tag"] != tag]
+            self.holding = {condition: alert for condition, alert in self.holding.items() if stays(alert)}
+            self._ended = OrderedDict((id, alert) for id, alert in self._ended.items() if stays(alert))
+            self._changes = deque((change for change in self._changes if stays(change.alert)), MAX_RECENT)
+        self._unstored, self._untold = list(filter(stays, self._unstored)), list(filter(stays, self._untold))
 
     def has_raised(self, start_s: float, end_s: float) -> bool:
         """Whether any alert in memory is from a period."""

@@ -9,6 +9,8 @@ from pydantic import AfterValidator, AwareDatetime
 from starlette.types import ASGIApp, Receive, Scope, Send
 from typing_extensions import TypedDict
 
+from crossfix.fusion_server.api.guard import Asker
+from crossfix.fusion_server.assets.choice import Choice
 from crossfix.fusion_server.assets.edits import MAX_LABELS, MAX_TEXT_LENGTH, label_key
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.view import ServerView
@@ -69,9 +71,11 @@ AssetText = Annotated[str | None, Query(max_length=MAX_TEXT_LENGTH, pattern=_PRI
 
 def _kind_and_labels(
     server: View,
+    caller: Asker,
     kind: AssetText = None,
     label: Annotated[list[str], Query(max_length=MAX_LABELS, description="KEY=VALUE. All must hold.")] = [],  # noqa: B006
-) -> set[str] | None:
+    asset: Text = None,
+) -> Choice | None:
     labels: dict[str, str] = {}
     for text in label:
         key, _, value = text.partition("=")
@@ -81,10 +85,21 @@ def _kind_and_labels(
         except ValueError as error:
             raise HTTPException(400, f"label is {text[:100]!r}: {error}") from error
         labels[label_key(key)] = value.strip()
-    if kind is None and not labels:
-        return None
-    return {tag for tag, asset in server.assets.by_tag.items() if asset.matches(kind, labels)}
+    if asset is not None and not server.assets.ledger.has(asset):
+        raise HTTPException(400, f"no asset has the id {asset!r}: /assets gives their ids, and `tag` takes a tag's")
+    kinds = caller.kinds
+    if kind is not None:
+        kinds = frozenset([kind.casefold()] if caller.sees(kind) else [])
+    return None if kinds is None and asset is None and not labels else Choice(server.assets, kinds, labels, asset)
 
 
-#: The ids of the tags that the parameters `kind` and `label` choose, or None if there are neither.
-KindAndLabels = Annotated[set[str] | None, Depends(_kind_and_labels)]
+#: The assets that `kind`, `label` and `asset` choose, within the caller's limit. None is every tag.
+KindAndLabels = Annotated[Choice | None, Depends(_kind_and_labels)]
+
+
+async def _chosen(place: PlaceAndTime, assets: KindAndLabels) -> Filter:
+    return place._replace(assets=assets)
+
+
+#: Those assets, with a place and a time.
+Chosen = Annotated[Filter, Depends(_chosen)]

@@ -9,9 +9,10 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.common import MAX_ID, PlaceAndTime, TagId, Text, View, json, problems
-from crossfix.fusion_server.api.download import DOWNLOAD, Format, PageAfter, download_records
+from crossfix.fusion_server.api.common import MAX_ID, Chosen, TagId, Text, View, json, problems
+from crossfix.fusion_server.api.download import DOWNLOAD, Format, PageAfter, download_records, file_name
 from crossfix.fusion_server.api.guard import needs
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Event, Sample, add_degrees
 from crossfix.fusion_server.view import HistoryView, ServerView
@@ -57,13 +58,13 @@ class Deleted(TypedDict):
 @router.get("/history", dependencies=needs("viewer", "history"), response_model=HistoryPage)
 def get_history(
     server: View,
-    wanted: PlaceAndTime,
+    wanted: Chosen,
     tag: Text = None,
     order: Order = "oldest",
     cursor: Cursor = None,
     limit: Limit = 5000,
 ) -> Response:
-    """Page through stored positions, by tag, zone, floor and time. `start` is included and `end` is not."""
+    """Page through stored positions, by tag, asset, place and time. `start` is included and `end` is not."""
     rows = _stored(server, wanted._replace(tag=tag), key_of_cursor(cursor, _KEY), limit + 1, order)
     add_degrees(server.site.world, rows)
     following = cursor_of(_key(rows[limit - 1])) if len(rows) > limit else None
@@ -72,7 +73,7 @@ def get_history(
 
 @router.get("/tags/{id}/history", dependencies=needs("viewer", "history"), response_model=HistoryPage)
 def get_tag_history(
-    server: View, id: TagId, wanted: PlaceAndTime, order: Order = "oldest", cursor: Cursor = None, limit: Limit = 5000
+    server: View, id: TagId, wanted: Chosen, order: Order = "oldest", cursor: Cursor = None, limit: Limit = 5000
 ) -> Response:
     """Page through one tag's stored positions."""
     return get_history(server, wanted, id, order, cursor, limit)
@@ -82,11 +83,17 @@ def get_tag_history(
     "/tags/{id}/history", dependencies=needs("admin", "all"), response_model=Deleted, responses=problems(403)
 )
 def delete_tag_history(server: View, id: TagId) -> Response:
-    """Delete a tag's positions, events, visits and last known place."""
-    deleted_s = server.request_deletion(id).result(timeout=10)
+    """Delete a tag's positions, events, visits, totals and last known place, whoever bore it."""
+    return erase(server, [Period(id)])
+
+
+def erase(server: ServerView, periods: list[Period]) -> Response:
+    """Delete all that is recorded in some periods, and answer with `Deleted`."""
+    deleted_s = [done.result(timeout=10) for done in list(map(server.request_deletion, periods))]
     if server.history is None:
         return json({"deleted": 0})
-    (rows, failures), file = server.history.erase(id, deleted_s), server.history.store.database.file
+    results, file = list(map(server.history.erase, periods, deleted_s)), server.history.store.database.file
+    rows, failures = sum(each.rows for each in results), sorted({text for each in results for text in each.failures})
     if file and file.log_holds_deleted:
         raise HTTPException(
             503,
@@ -117,18 +124,22 @@ def expire_history(server: View) -> Response:
 @router.get(
     "/history/export", dependencies=needs("viewer", "history"), response_class=StreamingResponse, responses=DOWNLOAD
 )
-def export_history(server: View, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
+def export_history(server: View, wanted: Chosen, tag: Text = None, format: Format = "csv") -> Response:
     """Download all matching positions as one file."""
     matching: Filter = wanted._replace(tag=tag)
     return _export(
-        server, "positions", format, Sample, lambda last, rows: _stored(server, matching, last and _key(last), rows)
+        server,
+        file_name(server, "positions", matching),
+        format,
+        Sample,
+        lambda last, rows: _stored(server, matching, last and _key(last), rows),
     )
 
 
 @router.get("/events", dependencies=needs("viewer", "history"), response_model=EventPage)
 def get_events(
     server: View,
-    wanted: PlaceAndTime,
+    wanted: Chosen,
     tag: Text = None,
     after: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
     order: Order = "oldest",
@@ -144,12 +155,12 @@ def get_events(
 @router.get(
     "/events/export", dependencies=needs("viewer", "history"), response_class=StreamingResponse, responses=DOWNLOAD
 )
-def export_events(server: View, wanted: PlaceAndTime, tag: Text = None, format: Format = "csv") -> Response:
+def export_events(server: View, wanted: Chosen, tag: Text = None, format: Format = "csv") -> Response:
     """Download all matching events as one file."""
     matching: Filter = wanted._replace(tag=tag)
     return _export(
         server,
-        "events",
+        file_name(server, "events", matching),
         format,
         Event,
         lambda last, rows: server.events.read(matching, last["id"] if last else 0, rows),
@@ -178,17 +189,17 @@ def history_of(server: ServerView) -> HistoryView:
 
 def _export(server: ServerView, name: str, file_format: Format, record: type, page_after: PageAfter) -> Response:
     """Download records. In a site with a `[world]` the last two columns are the latitude and longitude."""
-    world = server.site.world
+    world, zone = server.site.world, server.site.local_time
     columns = {key: kind for key, kind in get_type_hints(record).items() if key not in DEGREE_KEYS}
     if world is None:
-        return download_records(name, file_format, columns, page_after)
+        return download_records(name, file_format, columns, page_after, zone)
 
     def placed_after(last: Any, limit: int) -> list[Any]:
         page = list(map(dict, page_after(last, limit)))
         add_degrees(world, page)
         return page
 
-    return download_records(name, file_format, columns | dict.fromkeys(DEGREE_KEYS, float), placed_after)
+    return download_records(name, file_format, columns | dict.fromkeys(DEGREE_KEYS, float), placed_after, zone)
 
 
 def _stored(
@@ -196,7 +207,7 @@ def _stored(
 ) -> list[Sample]:
     rows = history_of(server).store.positions(wanted, after, limit, newest_first=order == "newest")
     for row in rows:
-        row["name"] = server.assets.names.get(row["tag"])
+        row["name"] = server.assets.at(row["tag"], row["time_s"]).name
     return rows
 
 

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from crossfix.files.toml_rewrite import Values
 from crossfix.fusion_server.anchors.health import AnchorHealth
-from crossfix.fusion_server.api.common import TagId, Text, View, json, problems
+from crossfix.fusion_server.api.common import KindAndLabels, TagId, Text, View, json, problems
 from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.pages import plan_response
 from crossfix.fusion_server.api.saving import Store
@@ -214,12 +214,12 @@ def accept_change(server: View, store: Store, id: TagId) -> Response:
 
 
 @router.get("/zones", dependencies=needs("viewer", "live"), response_model=ZoneList)
-def list_zones(server: View) -> Response:
+def list_zones(server: View, assets: KindAndLabels) -> Response:
     """Give each zone's occupancy."""
     site = server.site
     tags: dict[str, list[str]] = {zone.name: [] for zone in site.zones}
     for tag, position in sorted(server.team.latest().items()):
-        for name in position["zones"]:
+        for name in position["zones"] if assets is None or tag in assets else ():
             tags.get(name, []).append(tag)
     zones = [{**zone.model_dump(), "occupancy": len(tags[zone.name]), "tags": tags[zone.name]} for zone in site.zones]
     return json({"zones": zones})

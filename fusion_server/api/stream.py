@@ -15,7 +15,7 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.record import AlertFilter
-from crossfix.fusion_server.api.common import MAX_ID, Text, View, problems
+from crossfix.fusion_server.api.common import MAX_ID, KindAndLabels, Text, View, problems
 from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Event
@@ -40,6 +40,7 @@ SUBSCRIBING_S = 0.15
 def stream(
     request: Request,
     server: View,
+    assets: KindAndLabels,
     tag: Text = None,
     zone: Text = None,
     floor: Text = None,
@@ -58,7 +59,9 @@ def stream(
     if positions and server.team.follow_all():
         time.sleep(SUBSCRIBING_S)
     start = next((number for number in (last_event_id, after) if number is not None), None)
-    feed = _Feed(server, Filter(tag, zone, floor=floor), server.events.newest_id() if start is None else start)
+    feed = _Feed(
+        server, Filter(tag, zone, floor=floor, assets=assets), server.events.newest_id() if start is None else start
+    )
     content = feed.run(interval_s if positions else None, request.app.state.stop)
     return StreamingResponse(content, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
@@ -112,15 +115,18 @@ class _Feed:
         changes = self._server.alert_book.changes_after(self._alert_change)
         self._alert_change = changes[-1].number if changes else self._alert_change
         wanted = AlertFilter(tag=self._wanted.tag, zone=self._wanted.zone, floor=self._wanted.floor)
+        if assets := self._wanted.assets:  # An alert about no tag is about the whole site, and goes to all.
+            changes = [c for c in changes if not c.alert["tag"] or assets.admits(c.alert["tag"], c.alert["time_s"])]
         return [b"event: alert\ndata: %s\n\n" % orjson.dumps(c.alert) for c in changes if wanted.admits(c.alert)]
 
     def _deletions(self) -> list[bytes]:
-        """Tell of the tags that were deleted since the last call. Their places are gone, so only `tag` filters them."""
+        """Tell of the tags that were deleted since the last call. Their places are gone, so those filter nothing."""
         told_s, self._told_deletions_s = self._told_deletions_s, self._server.forgotten.deleted_s
         return [
             b"event: forget\ndata: %s\n\n" % orjson.dumps({"tag": tag})
             for tag, time_s in self._told_deletions_s.items()
             if told_s.get(tag) != time_s and self._wanted.tag in (None, tag)
+            if self._wanted.assets is None or self._wanted.assets.admits(tag, time_s)
         ]
 
     def _positions(self, *, latest_only: bool) -> list[bytes]:

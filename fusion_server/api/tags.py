@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.common import AssetText, KindAndLabels, TagId, Text, View, json, problems
 from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.near import Corner, Goal, Near, nearest_first, way_between
+from crossfix.fusion_server.assets.search import Search
 from crossfix.fusion_server.fusing.recent import Located
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Position
@@ -106,7 +107,7 @@ def page_of_tags(
 
 def _listed(
     server: View,
-    described: KindAndLabels,
+    assets: KindAndLabels,
     origin: Near,
     zone: Text = None,
     floor: Text = None,
@@ -116,8 +117,8 @@ def _listed(
     limit: TagLimit = PAGE_TAGS,
 ) -> dict[str, Any]:
     latest, utc_s = server.team.latest(), server.utc_s()
-    wanted = Filter(zone=zone, floor=floor)
-    ids = [tag for tag in latest if (described is None or tag in described) and wanted.admits_position(latest[tag])]
+    wanted = Filter(zone=zone, floor=floor, assets=assets)
+    ids = [tag for tag in latest if wanted.admits_position(latest[tag])]
     if state is not None:
         ids = [tag for tag in ids if as_tag(server, latest[tag], utc_s)["state"] == state]
     if origin is None:
@@ -137,7 +138,7 @@ Listed = Annotated[dict[str, Any], Depends(_listed)]
 
 @router.get("/tags", response_model=TagPage, responses=problems(404))
 def list_tags(page: Listed) -> Response:
-    """List the tags that are not gone, by id or nearest first. `search` looks in ids and names, ignoring case."""
+    """List the tags that are not gone, by id or nearest first. `search` takes words in any order."""
     return json(page)
 
 
@@ -196,7 +197,14 @@ def get_likelihood(server: View, id: TagId, cells: Annotated[int, Query(ge=16, l
 def _matching(server: ServerView, ids: Collection[str], search: str | None) -> Collection[str]:
     if search is None:
         return ids
-    return [tag for tag in ids if search.casefold() in f"{tag}\n{server.assets.names.get(tag, '')}".casefold()]
+    wanted, latest = Search(search), server.team.latest()
+    return [tag for tag in ids if wanted.matches(tag, server.assets.of(tag), _places(latest.get(tag)))]
+
+
+def _places(position: Position | None) -> list[str]:
+    if position is None:
+        return []
+    return [*position["zones"], position["floor"] if position["inside"] else "outside"]
 
 
 def _latest(server: ServerView, tag: str) -> Position:

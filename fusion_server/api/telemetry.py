@@ -2,17 +2,15 @@
 
 from typing import Annotated, Any
 
-import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.common import KindAndLabels, PlaceAndTime, TagId, Text, Time, View, json, problems
+from crossfix.fusion_server.api.common import Chosen, KindAndLabels, TagId, Text, Time, View, json, problems
 from crossfix.fusion_server.api.guard import Asker, needs
 from crossfix.fusion_server.api.history import Cursor, Limit, cursor_of, history_of, key_of_cursor
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, page_of_tags
 from crossfix.fusion_server.history.schema import presses, telemetry
-from crossfix.fusion_server.history.sql import among
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.history.telemetry import newest_rows
 from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
@@ -67,7 +65,7 @@ def get_telemetry(server: View, asker: Asker, id: TagId) -> Response:
 )
 def get_telemetry_history(
     server: View,
-    asker: Asker,
+    assets: KindAndLabels,
     id: TagId,
     start: Time = None,
     end: Time = None,
@@ -75,9 +73,9 @@ def get_telemetry_history(
     limit: Limit = 5000,
 ) -> Response:
     """Page through one tag's stored telemetry, newest first. `next` is the `cursor` of the next page."""
-    wanted = Filter(id, None, start.timestamp() if start else None, end.timestamp() if end else None)
-    conditions = [*wanted.conditions(telemetry), sa.true() if asker.sees(server.assets.of(id).kind) else sa.false()]
+    wanted = Filter(id, None, start.timestamp() if start else None, end.timestamp() if end else None, assets=assets)
     with history_of(server).store.database.reading() as connection:
+        conditions = wanted.conditions(connection, telemetry)
         rows = newest_rows(connection, telemetry, conditions, key_of_cursor(cursor, _KEY), limit + 1)
     return json({"telemetry": rows[:limit], "next": _following(rows, "tag", limit)})
 
@@ -85,42 +83,34 @@ def get_telemetry_history(
 @router.get("/presses", dependencies=needs("viewer", "history"), response_model=PressPage)
 def list_presses(
     server: View,
-    asker: Asker,
-    where: PlaceAndTime,
-    described: KindAndLabels,
+    where: Chosen,
     tag: Text = None,
     cursor: Cursor = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
 ) -> Response:
     """List the presses of tags' buttons."""
-    if asker.kinds is not None:
-        seen = {tag for tag, asset in server.assets.by_tag.items() if asker.sees(asset.kind)}
-        described = seen if described is None else seen & described
-    found = _presses(server, where._replace(tag=tag), described, key_of_cursor(cursor, _KEY), limit + 1)
-    named = [{**press, "name": server.assets.names.get(press["tag"])} for press in found[:limit]]
+    found = _presses(server, where._replace(tag=tag), key_of_cursor(cursor, _KEY), limit + 1)
+    named = [{**press, "name": server.assets.at(press["tag"], press["time_s"]).name} for press in found[:limit]]
     return json({"presses": named, "next": _following(found, "id", limit)})
 
 
-def _presses(
-    server: ServerView, wanted: Filter, tags: set[str] | None, before: tuple[float, str] | None, limit: int
-) -> list[Any]:
+def _presses(server: ServerView, wanted: Filter, before: tuple[float, str] | None, limit: int) -> list[Any]:
     """Return the newest presses. Memory has those that wait to be written, and with no history it serves alone."""
     start_s, end_s = wanted.period_s
     recent: list[Any] = server.telemetry.presses.after(0)[0]
     found = {
         press["id"]: press
         for press in recent
-        if wanted.admits_position(press)
+        if wanted._replace(assets=None).admits_position(press)
         and start_s <= press["time_s"] < end_s
-        and (tags is None or press["tag"] in tags)
+        and (wanted.assets is None or wanted.assets.admits(press["tag"], press["time_s"]))
         and (before is None or (press["time_s"], press["id"]) < before)
     }
     if server.history and not server.team.leads:  # The stored times are by the clock of the server that leads.
         found = {}
     if server.history and (server.history.healthy or not server.team.leads):
         with server.history.store.database.reading() as connection:
-            of_tags = [] if tags is None else [among(connection, presses.c.tag, tags)]
-            stored = newest_rows(connection, presses, [*wanted.conditions(presses), *of_tags], before, limit)
+            stored = newest_rows(connection, presses, wanted.conditions(connection, presses), before, limit)
         found |= {press["id"]: press for press in stored}
     return sorted(found.values(), key=lambda press: (press["time_s"], press["id"]), reverse=True)[:limit]
 

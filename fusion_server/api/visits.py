@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 
 import numpy as np
 from fastapi import APIRouter, Depends, Query, Response
@@ -10,10 +10,11 @@ from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
-from crossfix.fusion_server.api.common import KindAndLabels, PlaceAndTime, Text, Time, View, json, problems
-from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
+from crossfix.fusion_server.api.common import Chosen, KindAndLabels, Text, Time, View, json, problems
+from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records, file_name
 from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.history import Cursor, Limit, cursor_of, history_of, key_of_cursor
+from crossfix.fusion_server.assets.ledger import UNKNOWN, Period
 from crossfix.fusion_server.history.heat import sample_moments
 from crossfix.fusion_server.history.last_seen import stored_tags
 from crossfix.fusion_server.history.visits import OPEN, VisitFilter, VisitKey, read_visits, visit_totals
@@ -22,7 +23,7 @@ from crossfix.shared.site.schema import Name
 
 router = APIRouter(tags=["visits"], responses=problems(404, 503), dependencies=needs("viewer", "history"))
 
-_KEY = TypeAdapter(tuple[float, Name, Name])
+_KEY = TypeAdapter(tuple[float, Name, Name | Literal[""], float])
 
 
 class Visit(TypedDict):
@@ -30,17 +31,21 @@ class Visit(TypedDict):
 
     tag: str
     name: str | None
-    zone: str
+    #: Null for the outside.
+    zone: str | None
     floor: str
     start_s: float
     end_s: float | None
     duration_s: float
+    #: The id of the tag's bearer.
+    asset: str | None
 
 
 class TagTotal(TypedDict):
-    """All of one tag's visits. Time in zones that overlap counts for each."""
+    """All of one tag's visits with one bearer. Time in zones that overlap counts for each."""
 
     tag: str
+    asset: str | None
     name: str | None
     visits: int
     duration_s: float
@@ -49,7 +54,7 @@ class TagTotal(TypedDict):
 class ZoneTotal(TypedDict):
     """All visits to one zone."""
 
-    zone: str
+    zone: str | None
     visits: int
     duration_s: float
 
@@ -86,22 +91,14 @@ class HeatMap(TypedDict):
     step_s: float
 
 
-def _tags(described: KindAndLabels, tag: Text = None) -> set[str] | None:
-    if tag is None:
-        return described
-    return {tag} if described is None else described & {tag}
-
-
-Tags = Annotated[set[str] | None, Depends(_tags)]
-
-
 def _wanted(
     server: View,
-    place: PlaceAndTime,
-    tags: Tags,
+    place: Chosen,
+    tag: Text = None,
     is_open: Annotated[bool | None, Query(alias="open", description="True keeps the visits that go on.")] = None,
+    outside: Annotated[bool, Query(description="True adds the stays outside, with a null zone.")] = False,
 ) -> VisitFilter:
-    return VisitFilter(*place.period_s, server.utc_s(), tags, place.zone, place.floor, is_open)
+    return VisitFilter(*place.period_s, server.utc_s(), tag, place.assets, place.zone, place.floor, is_open, outside)
 
 
 Wanted = Annotated[VisitFilter, Depends(_wanted)]
@@ -118,17 +115,22 @@ def get_visits(server: View, wanted: Wanted, cursor: Cursor = None, limit: Limit
 
 
 @router.get("/visits/export", response_class=StreamingResponse, responses=DOWNLOAD)
-def export_visits(server: View, wanted: Wanted, format: Format = "csv") -> Response:
+def export_visits(server: View, wanted: Wanted, place: Chosen, format: Format = "csv") -> Response:
     """Download all matching visits as one file."""
     return download_records(
-        "visits", format, get_type_hints(Visit), lambda last, rows: _read(server, wanted, last and last["key"], rows)
+        file_name(server, "visits", place._replace(tag=wanted.tag)),
+        format,
+        {key: kind for key, kind in get_type_hints(Visit).items() if key != "asset"},
+        lambda last, rows: _read(server, wanted, last and last["key"], rows),
+        server.site.local_time,
     )
 
 
 @router.get("/heatmap", response_model=HeatMap)
 def get_heat_map(
     server: View,
-    tags: Tags,
+    assets: KindAndLabels,
+    tag: Text = None,
     floor: Text = None,
     start: Time = None,
     end: Time = None,
@@ -138,7 +140,11 @@ def get_heat_map(
     max_gap_s = server.site.tracking.gone_s + server.site.history.sample_s
     period_s = start.timestamp() if start else -math.inf, end.timestamp() if end else math.inf
     with history_of(server).store.database.reading() as connection:
-        moments = sample_moments(connection, stored_tags(connection) if tags is None else tags, *period_s, max_gap_s)
+        if assets:
+            periods = assets.periods(tag, *period_s)
+        else:
+            periods = [Period(each, *period_s) for each in ([tag] if tag else stored_tags(connection))]
+        moments = sample_moments(connection, periods, max_gap_s)
     centres_m = ((np.floor(moments.xy_m / cell_m) + 0.5) * cell_m).round(4)
     counts = Counter(zip(moments.floor.tolist(), *centres_m.T.tolist(), strict=True))
     cells = [
@@ -156,13 +162,14 @@ def _read(server: ServerView, wanted: VisitFilter, after: VisitKey | None, limit
     return [
         {
             "tag": row["tag"],
-            "name": server.assets.names.get(row["tag"]),
-            "zone": row["zone"],
+            "name": server.assets.at(row["tag"], row["start_s"]).name,
+            "zone": row["zone"] or None,
             "floor": row["floor"],
             "start_s": max(row["start_s"], wanted.start_s),
             "end_s": None if row["end_s"] == OPEN and wanted.end_s > wanted.now_s else min(row["end_s"], wanted.end_s),
             "duration_s": round(row["duration_s"], 3),
-            "key": (row["start_s"], row["tag"], row["zone"]),
+            "asset": server.assets.ledger.period(row["tag"], row["start_s"]).asset,
+            "key": (row["began_s"], row["tag"], row["zone"], row["start_s"]),
         }
         for row in rows
     ]
@@ -170,17 +177,23 @@ def _read(server: ServerView, wanted: VisitFilter, after: VisitKey | None, limit
 
 def _totals(server: ServerView, wanted: VisitFilter) -> dict[str, list[dict[str, Any]]]:
     with history_of(server).store.database.reading() as connection:
-        pairs = visit_totals(connection, wanted)
-    by_tag = _summed("tag", [(tag, visits, duration_s) for tag, _, visits, duration_s in pairs])
-    by_zone = _summed("zone", [(zone, visits, duration_s) for _, zone, visits, duration_s in pairs])
-    return {"by_tag": [total | {"name": server.assets.names.get(total["tag"])} for total in by_tag], "by_zone": by_zone}
+        parts = visit_totals(connection, wanted)
+    ledger = server.assets.ledger
+    by_tag = _summed([((tag, ledger.period(tag, since_s).asset or ""), *sums) for tag, since_s, _, *sums in parts])
+    return {
+        "by_tag": [
+            {"tag": tag, "asset": id or None, "name": ledger.assets.get(id, UNKNOWN).name, **sums}
+            for (tag, id), sums in by_tag
+        ],
+        "by_zone": [{"zone": zone or None, **sums} for zone, sums in _summed([part[2:] for part in parts])],
+    }
 
 
-def _summed(column: str, parts: list[tuple[str, int, float]]) -> list[dict[str, Any]]:
+def _summed(parts: list[tuple[Any, ...]]) -> list[tuple[Any, dict[str, float]]]:
     """Add up the (key, visits, seconds) of each key, and put the longest time first."""
-    sums: dict[str, tuple[int, float]] = {}
+    sums: dict[Any, tuple[int, float]] = {}
     for key, visits, duration_s in parts:
         visits_before, before_s = sums.get(key, (0, 0.0))
         sums[key] = visits_before + visits, before_s + duration_s
     ordered = sorted(sums.items(), key=lambda item: (-item[1][1], item[0]))
-    return [{column: key, "visits": visits, "duration_s": round(sum_s, 3)} for key, (visits, sum_s) in ordered]
+    return [(key, {"visits": visits, "duration_s": round(sum_s, 3)}) for key, (visits, sum_s) in ordered]

@@ -3,10 +3,11 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
 
 from crossfix.fusion_server.assets.registry import Asset
 from crossfix.shared.errors import InputError
+from crossfix.shared.reports.rows import MAX_TAG_LENGTH, is_valid_tag
 
 MAX_TEXT_LENGTH = 200
 MAX_KEY_LENGTH = 64
@@ -39,6 +40,14 @@ def label_key(text: str) -> str:
     return key
 
 
+def valid_tag(tag: str) -> str:
+    """Return a tag's id, or refuse it."""
+    if not is_valid_tag(tag):
+        raise InputError(f"a tag's id is 1 to {MAX_TAG_LENGTH} printable characters")
+    return tag
+
+
+_Tag = Annotated[str, AfterValidator(valid_tag)]
 _Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH), AfterValidator(one_line)]
 
 
@@ -56,5 +65,25 @@ class Edit(BaseModel):
         labels = {key: value for key, value in {**asset.labels, **self.labels}.items() if value}
         if len(labels) > MAX_LABELS:
             raise InputError(f"tag {tag!r} would have {len(labels)} labels, and may have {MAX_LABELS}")
-        texts = {key: getattr(self, key) or None for key in self.model_fields_set - {"labels"}}
+        texts = {key: getattr(self, key) or None for key in self.model_fields_set & {"name", "kind"}}
         return asset._replace(**texts, labels=labels)
+
+
+class Tagging(BaseModel):
+    """The tag that an asset bears from some time on, by default from now. Null is none."""
+
+    model_config = Edit.model_config
+
+    tag: _Tag | None
+    since: AwareDatetime | None = None
+
+    @property
+    def since_s(self) -> float | None:
+        """That time in Unix seconds."""
+        return self.since.timestamp() if self.since else None
+
+
+class NewAsset(Edit, Tagging):
+    """An asset's description, and its first tag."""
+
+    tag: _Tag | None = None

@@ -1,16 +1,20 @@
 """Changing the assets, and keeping the registry in step with the history's database."""
 
 import threading
-from collections.abc import Mapping
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
+from crossfix.fusion_server.assets.changes import Draft
 from crossfix.fusion_server.assets.edits import Edit
-from crossfix.fusion_server.assets.registry import UNKNOWN, Asset, Registry
-from crossfix.fusion_server.history.assets import read_assets, read_stamp, write_assets
+from crossfix.fusion_server.assets.ledger import Ledger
+from crossfix.fusion_server.assets.registry import Registry
+from crossfix.fusion_server.history.assets import read_ledger, read_stamp, write_ledger
 from crossfix.fusion_server.history.database import Database, RefusedError
+from crossfix.fusion_server.history.totals import note_late
 from crossfix.shared.errors import InputError
 
 MAX_ASSETS = 100_000
@@ -18,56 +22,43 @@ MAX_ASSETS = 100_000
 POLL_S = 1.0
 
 
-class InUseError(InputError):
-    """An asset that was to be new is there already."""
-
-
 class AssetKeeper:
     """Safe to use from any thread. With no database, changes last until the server stops."""
 
-    def __init__(self, registry: Registry, database: Database | None) -> None:
-        self._registry, self._database = registry, database
+    def __init__(self, registry: Registry, database: Database | None, utc_s: Callable[[], float] = time.time) -> None:
+        self._registry, self._database, self._utc_s = registry, database, utc_s
         self._stamp: int | None = None  # That of the stored assets that are in the registry.
         self._lock, self._stop = threading.Lock(), threading.Event()
         if database:
             self._refresh(database)
             threading.Thread(target=self._poll, args=[database], name="assets", daemon=True).start()
 
-    def edit(self, edits: Mapping[str, Edit | None], *, only_new: bool = False) -> int:
-        """Make all of some changes or none, and return how many assets differ. None removes a tag's asset.
-
-        With `only_new`, raise `InUseError` for a tag that has a name, a kind or a label already.
-        """
+    @contextmanager
+    def changing(self) -> Iterator[Draft]:
+        """Give a draft of the newest assets, and take all of its changes unless the block raises."""
         with self._lock:
-            if self._database is None:
-                changes = self._changes(edits, only_new)
-            else:
-                with self._database.writing() as connection:
+            with self._database.writing() if self._database else nullcontext() as connection:
+                if connection:
                     self._load(connection, read_stamp(connection, lock=True))
-                    changes = self._changes(edits, only_new)
-                    stamp = write_assets(connection, changes) if changes else self._stamp
-                self._stamp = stamp
-            self._registry.update(changes)
-        return len(changes)
+                before, stamp = self._registry.stored, self._stamp
+                yield (draft := Draft(before, self._registry.site_names, self._utc_s()))
+                _check_size(draft.ledger)
+                if draft.ledger == before:
+                    return
+                if connection:
+                    stamp = write_ledger(connection, before, draft.ledger)
+                    note_late(connection, draft.since_s)
+            self._stamp = stamp
+            self._registry.adopt(draft.ledger.copy())
+
+    def edit(self, edits: Mapping[str, Edit | None]) -> int:
+        """Make all of some changes or none: see `Draft.edit`."""
+        with self.changing() as draft:
+            return draft.edit(edits)
 
     def close(self) -> None:
         """Stop looking for other servers' changes."""
         self._stop.set()
-
-    def _changes(self, edits: Mapping[str, Edit | None], only_new: bool) -> dict[str, Asset]:
-        entered, changes = self._registry.entered, {}
-        for tag, edit in edits.items():
-            if only_new and (asset := self._registry.by_tag.get(tag)):
-                raise InUseError(f"the id {tag} is in use" + (f" by “{asset.name}”" if asset.name else ""))
-            before = entered.get(tag, UNKNOWN)
-            asset = UNKNOWN if edit is None else edit.applied_to(tag, before)
-            if asset.name == self._registry.site_names.get(tag):  # So a later change in the site file still shows.
-                asset = asset._replace(name=None)
-            if asset != before:
-                changes[tag] = asset
-        if (count := sum(map(any, (entered | changes).values()))) > MAX_ASSETS:
-            raise InputError(f"that would make {count:,} assets, and a site may have {MAX_ASSETS:,}")
-        return changes
 
     def _poll(self, database: Database) -> None:
         while not self._stop.wait(POLL_S) and not database.closed:
@@ -80,5 +71,10 @@ class AssetKeeper:
 
     def _load(self, connection: sa.Connection, stamp: int) -> None:
         if stamp != self._stamp:
-            self._registry.update(dict.fromkeys(self._registry.entered, UNKNOWN) | read_assets(connection))
+            self._registry.adopt(read_ledger(connection))
             self._stamp = stamp
+
+
+def _check_size(ledger: Ledger) -> None:
+    if (count := len(ledger.assets)) > MAX_ASSETS:
+        raise InputError(f"that would make {count:,} assets, and a site may have {MAX_ASSETS:,}: remove former ones")

@@ -3,9 +3,10 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.history.database import Database
-from crossfix.fusion_server.history.last_seen import last_positions, stored_tags
+from crossfix.fusion_server.history.last_seen import last_positions, last_positions_in, stored_tags
 from crossfix.fusion_server.outputs import News, Output
 from crossfix.fusion_server.tags import stores
 from crossfix.fusion_server.tags.records import Sample
@@ -26,6 +27,11 @@ class StoredLastSeen:
         """Return the last position of those of some tags that have one."""
         with self._database.reading() as connection:
             return last_positions(connection, tags)
+
+    def before_ends(self, periods: list[Period]) -> list[Sample]:
+        """Return positions among which is the last of each of some periods that have ended, if it has any."""
+        with self._database.reading() as connection:
+            return last_positions_in(connection, periods)
 
 
 class RememberedLastSeen(Output):
@@ -57,3 +63,7 @@ class RememberedLastSeen(Output):
     def of(self, tags: Iterable[str]) -> dict[str, Sample]:
         """Return the last position of those of some tags that have one."""
         return {tag: position for tag in tags if (position := self._by_tag.get(tag))}
+
+    def before_ends(self, periods: list[Period]) -> list[Sample]:
+        """See `StoredLastSeen`. Here a period has no position once its tag has been heard again."""
+        return list(self.of(period.tag for period in periods).values())

@@ -1,31 +1,14 @@
-"""Every tag's name, kind and labels, in memory."""
+"""The assets in memory, as every part of a server looks them up."""
 
 import threading
 import zlib
-from collections.abc import Mapping
-from types import MappingProxyType
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
 
 import orjson
 
-_NO_LABELS: Mapping[str, str] = MappingProxyType({})
+from crossfix.fusion_server.assets.ledger import UNKNOWN, Asset, Ledger, Period, first_id
 
-
-class Asset(NamedTuple):
-    """What is known of the thing that a tag is fixed to."""
-
-    name: str | None = None
-    kind: str | None = None
-    labels: Mapping[str, str] = _NO_LABELS
-
-    def matches(self, kind: str | None = None, labels: Mapping[str, str] = _NO_LABELS) -> bool:
-        """Whether it is of some kind (None is any) and has all of some labels. Letter case does not count."""
-        return (kind is None or _same(self.kind, kind)) and all(
-            _same(self.labels.get(key), value) for key, value in labels.items()
-        )
-
-
-UNKNOWN = Asset()
+__all__ = ["UNKNOWN", "Asset", "Registry"]
 
 
 class Registry:
@@ -35,37 +18,78 @@ class Registry:
     """
 
     def __init__(self, site_names: Mapping[str, str]) -> None:
-        #: What users have entered, by tag id.
-        self.entered: dict[str, Asset] = {}
-        #: Every tag that has a name, a kind or a label. It is a new object after each change.
+        #: What users have entered.
+        self.stored = Ledger()
+        #: That, with the site file's names.
+        self.ledger = Ledger()
+        #: The tags that are known now, with their bearers: those that are described, or listed in the site file.
+        #: It is a new object after each change.
         self.by_tag: dict[str, Asset] = {}
         #: The names alone.
         self.names: dict[str, str] = {}
-        #: A checksum of `by_tag`, the same on every server that has the same assets.
+        #: A checksum of `ledger`, the same on every server that has the same assets.
         self.revision = ""
         self._writing = threading.Lock()
         self.reconfigure(site_names)
 
+    @property
+    def entered(self) -> dict[str, Asset]:
+        """By tag, what users have entered of its present bearer."""
+        stored = self.stored
+        return {tag: asset for tag in stored.periods if any(asset := stored.bearer(tag))}
+
     def of(self, tag: str) -> Asset:
-        """Return a tag's asset, which is empty for a tag that nobody has described."""
+        """Return a tag's present bearer, which is empty if nobody has described it."""
         return self.by_tag.get(tag, UNKNOWN)
+
+    def at(self, tag: str, time_s: float) -> Asset:
+        """Return the same for some time in the past."""
+        return self.ledger.bearer(tag, time_s)
+
+    def names_at(self, time_s: float) -> Mapping[str, str]:
+        """Return `names` for some time in the past."""
+        return _NamesAt(self.ledger, time_s)
 
     def reconfigure(self, site_names: Mapping[str, str]) -> None:
         """Take the names of a changed site file."""
         self.site_names = site_names
-        self.update({})
+        self.adopt(None)
 
     def update(self, changes: Mapping[str, Asset]) -> None:
-        """Replace what was entered for some tags. An empty asset removes it."""
+        """Describe some tags' present bearers, in memory alone."""
+        draft = self.stored.copy()
+        for tag, asset in changes.items():
+            draft.periods.setdefault(tag, (Period(tag, asset=first_id(tag)),))
+            draft.describe(draft.period(tag).asset or "", asset)
+        self.adopt(draft)
+
+    def adopt(self, stored: Ledger | None) -> None:
+        """Replace what users have entered. None keeps it."""
         with self._writing:
-            self.entered = {tag: asset for tag, asset in {**self.entered, **changes}.items() if any(asset)}
-            by_tag = {tag: Asset(name) for tag, name in self.site_names.items()}
-            for tag, asset in self.entered.items():
-                by_tag[tag] = asset if asset.name else asset._replace(name=self.site_names.get(tag))
+            self.stored = stored or self.stored
+            self.ledger = ledger = self.stored.with_site_names(self.site_names)
+            bearers = ((tag, ledger.assets.get(periods[-1].asset or "")) for tag, periods in ledger.periods.items())
+            by_tag = dict.fromkeys(self.site_names, UNKNOWN) | {tag: asset for tag, asset in bearers if asset}
             self.by_tag, self.names = by_tag, {tag: asset.name for tag, asset in by_tag.items() if asset.name}
-            plain = {tag: (name, kind, dict(labels)) for tag, (name, kind, labels) in by_tag.items()}
-            self.revision = f"{zlib.crc32(orjson.dumps(plain, option=orjson.OPT_SORT_KEYS)):08x}"
+            plain = orjson.dumps([ledger.assets, ledger.periods], _as_plain, orjson.OPT_SORT_KEYS)
+            self.revision = f"{zlib.crc32(plain):08x}"
 
 
-def _same(text: str | None, wanted: str) -> bool:
-    return text is not None and text.casefold() == wanted.casefold()
+def _as_plain(value: tuple[object, ...] | Mapping[str, str]) -> object:
+    return list(value) if isinstance(value, tuple) else dict(value)
+
+
+class _NamesAt(Mapping[str, str]):
+    def __init__(self, ledger: Ledger, time_s: float) -> None:
+        self._ledger, self._time_s = ledger, time_s
+
+    def __getitem__(self, tag: str) -> str:
+        if (name := self._ledger.bearer(tag, self._time_s).name) is None:
+            raise KeyError(tag)
+        return name
+
+    def __iter__(self) -> Iterator[str]:
+        return (tag for tag in self._ledger.periods if tag in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

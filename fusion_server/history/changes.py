@@ -1,9 +1,11 @@
 """What one transaction adds to the history."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from crossfix.fusion_server.alerts.record import Alert
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.tags.records import Event, Sample
 from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
 
@@ -17,7 +19,7 @@ class Changes:
     #: Tags that have come (True) or gone.
     presence: dict[str, bool] = field(default_factory=dict)
     alerts: list[Alert] = field(default_factory=list)
-    #: Those of the samples at which a tag appeared or its zones or floor changed. Visits begin and end at them.
+    #: Those of the samples at which a tag appeared, or its zones, floor or `inside` changed. They bound visits.
     moved: list[Sample] = field(default_factory=list)
     #: Those of these that follow a gap, in which nobody knows where the tag was.
     resumed: list[Sample] = field(default_factory=list)
@@ -50,6 +52,14 @@ class Changes:
         self.resumed += later.resumed
         self.telemetry += later.telemetry
         self.presses += later.presses
+
+    def without(self, periods: Sequence[Period]) -> "Changes":
+        """Leave out the rows of some periods."""
+
+        def kept(rows: list[Any]) -> Any:
+            return [row for row in rows if not any(period.holds(row["tag"], row["time_s"]) for period in periods)]
+
+        return replace(self, **{name: kept(rows) for name, rows in vars(self).items() if isinstance(rows, list)})
 
     def since(self, erased_s: Mapping[str, float], returned: set[str]) -> "Changes":
         """Leave out what is from before each tag's deletion.

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.schema import positions
 from crossfix.fusion_server.history.sql import first_time_s, given, last_time_s
 
@@ -28,11 +29,9 @@ class Moments(NamedTuple):
     step_s: float
 
 
-def sample_moments(
-    connection: sa.Connection, tags: Iterable[str], start_s: float, end_s: float, max_gap_s: float
-) -> Moments:
-    """Sample a period. A tag is where its last position was, unless the next one is over `max_gap_s` after that."""
-    names, spans_s = _followed(connection, tags, start_s, end_s)
+def sample_moments(connection: sa.Connection, periods: list[Period], max_gap_s: float) -> Moments:
+    """Sample tags' periods. A tag is where its last position was, unless the next is over `max_gap_s` after that."""
+    names, spans_s = _followed(connection, periods)
     # The tags' spans are laid end to end, and the moments are drawn along that line.
     ends_s = np.cumsum(spans_s[:, 1] - spans_s[:, 0])
     step_s = float(ends_s[-1]) / MOMENTS if names else 0.0
@@ -46,15 +45,16 @@ def sample_moments(
     return Moments(table[:, 0], table[:, 1:].astype(float), step_s)
 
 
-def _followed(
-    connection: sa.Connection, tags: Iterable[str], start_s: float, end_s: float
-) -> tuple[list[str], np.ndarray]:
-    """Return the tags whose first and last positions enclose some of a period, and that part (tag, start and end)."""
-    tag = given(connection, zip(sorted(tags)))[0].as_string()
+def _followed(connection: sa.Connection, periods: list[Period]) -> tuple[list[str], np.ndarray]:
+    """Cut periods to between their tags' first and last positions. Return their tags, and (period, start and end)."""
+    tag = given(connection, zip({period.tag for period in periods}))[0].as_string()
     rows = connection.execute(sa.select(tag, first_time_s(tag, -np.inf), last_time_s(tag)))
-    spans = {tag: (max(first_s, start_s), min(last_s, end_s)) for tag, first_s, last_s in rows if last_s is not None}
-    spans = {tag: span for tag, span in spans.items() if span[0] < span[1]}
-    return list(spans), np.array(list(spans.values())).reshape(-1, 2)
+    ends_s = {tag: (first_s, last_s) for tag, first_s, last_s in rows if last_s is not None}
+    cut = [
+        (p.tag, max(ends_s[p.tag][0], p.start_s), min(ends_s[p.tag][1], p.end_s)) for p in periods if p.tag in ends_s
+    ]
+    cut = sorted(span for span in cut if span[1] < span[2])
+    return [span[0] for span in cut], np.array([span[1:] for span in cut]).reshape(-1, 2)
 
 
 def _places_at(

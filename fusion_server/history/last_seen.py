@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.schema import positions, rewound
 from crossfix.fusion_server.history.sql import among, given, insert_new, last_time_s, records
 from crossfix.fusion_server.tags.records import Sample
@@ -28,6 +29,13 @@ def last_positions(connection: sa.Connection, tags: Iterable[str]) -> dict[str, 
     keys = sa.select(tag, sa.func.coalesce(rewound_s, last_time_s(tag)))
     query = sa.select(positions).where(sa.tuple_(positions.c.tag, positions.c.time_s).in_(keys))
     return {row["tag"]: row for row in records(connection, query)}
+
+
+def last_positions_in(connection: sa.Connection, periods: Iterable[Period]) -> list[Sample]:
+    """Return each tag's last position before the end of each of some periods that have ended, if it has any."""
+    row = given(connection, ((period.tag, period.end_s - 1e-6) for period in periods))
+    keys = sa.select(row[0].as_string(), last_time_s(row[0].as_string(), row[1].as_float()))
+    return records(connection, sa.select(positions).where(sa.tuple_(positions.c.tag, positions.c.time_s).in_(keys)))
 
 
 def note_rewound(connection: sa.Connection, samples: Sequence[Sample]) -> None:

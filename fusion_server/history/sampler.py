@@ -40,7 +40,7 @@ class HistorySampler:
                 if time_s > passed_over.get(tag, last)["time_s"]:
                     passed_over[tag] = position
                 continue
-            if last is None or position["zones"] != last["zones"] or position["floor"] != last["floor"]:
+            if last is None or _place(position) != _place(last):
                 changes.moved.append(position)
             stored[tag] = position
             passed_over.pop(tag, None)
@@ -62,3 +62,7 @@ class HistorySampler:
         for position in due:
             self._stored[position["tag"]] = self._passed_over.pop(position["tag"])
         return list(due)
+
+
+def _place(position: Position) -> tuple[object, ...]:
+    return position["zones"], position["floor"], position["inside"]

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = 8
+SCHEMA_VERSION = 9
 
 #: Names hold no control characters, so this can stand between them.
 SEPARATOR = "\n"
@@ -111,7 +111,7 @@ presses = sa.Table(
 )
 #: The tables whose rows expire by their `time_s`.
 DATED = (positions, events, alerts, telemetry, presses)
-#: A visit that goes on has infinity as its end.
+#: A visit that goes on has infinity as its end. One with an empty zone is to the outside.
 visits = sa.Table(
     "crossfix_visits",
     tables,
@@ -134,14 +134,46 @@ places = sa.Table(
     sa.Index("crossfix_places_by_slot", "slot"),
     sqlite_with_rowid=False,
 )
-#: What users have entered about tags. It never expires.
+#: What users have entered about assets. It never expires.
 assets = sa.Table(
     "crossfix_assets",
     tables,
-    sa.Column("tag", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
     sa.Column("name", sa.Text),
     sa.Column("kind", sa.Text),
     sa.Column("labels", sa.JSON, nullable=False),
+)
+#: Which asset bore a tag when, if any. A tag's periods cover all time, or it has none.
+periods = sa.Table(
+    "crossfix_periods",
+    tables,
+    sa.Column("tag", sa.Text, nullable=False),
+    *(sa.Column(name, sa.Double, nullable=False) for name in ("start_s", "end_s")),
+    sa.Column("asset", sa.Text),
+    sa.PrimaryKeyConstraint("tag", "end_s"),
+    sqlite_with_rowid=False,
+)
+#: Daily totals: see `totals.py`.
+totals = sa.Table(
+    "crossfix_totals",
+    tables,
+    sa.Column("block", sa.Integer, nullable=False),
+    sa.Column("tag", sa.Text, nullable=False),
+    sa.Column("since_s", sa.Double, nullable=False),
+    *(sa.Column(name, sa.LargeBinary, nullable=False) for name in ("days", "stays")),
+    sa.Column("odometer", sa.LargeBinary),
+    sa.PrimaryKeyConstraint("block", "tag", "since_s"),
+    sa.Index("crossfix_totals_by_tag", "tag"),
+)
+#: One row, about the totals.
+summing = sa.Table(
+    "crossfix_summing",
+    tables,
+    sa.Column("stamp", sa.BigInteger, nullable=False),  # It rises with every change to them.
+    sa.Column("summed_s", sa.Double),  # They cover the time before this.
+    sa.Column("late_s", sa.Double),  # They must be summed anew from this time on.
+    sa.Column("zones", sa.JSON, nullable=False),  # The names that they refer to by index.
+    sa.Column("pace", sa.JSON),  # That of their expiry.
 )
 #: The tags that have not been lost, which a restarted server takes up again.
 present = sa.Table("crossfix_present", tables, sa.Column("tag", sa.Text, primary_key=True))
@@ -162,6 +194,14 @@ erased = sa.Table(
     tables,
     sa.Column("tag_digest", sa.Text, primary_key=True),
     sa.Column("time_s", sa.Double, nullable=False),
+)
+#: Likewise, the periods of earlier bearers that were deleted.
+erased_periods = sa.Table(
+    "crossfix_erased_periods",
+    tables,
+    sa.Column("tag_digest", sa.Text, nullable=False),
+    *(sa.Column(name, sa.Double, nullable=False) for name in ("start_s", "end_s")),
+    sa.PrimaryKeyConstraint("tag_digest", "start_s", "end_s"),
 )
 #: One row, the `Pace` of expiry, from when a server has first run.
 expiry = sa.Table(

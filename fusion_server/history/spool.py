@@ -10,6 +10,7 @@ from pathlib import Path
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import write_files
@@ -62,13 +63,13 @@ class Spool:
             del self.files[0]
 
 
-def erase_from_file(path: Path, tag: str, utc_s: float) -> None:
-    """Take a tag's rows up to some time out of any writer's file. A damaged file that names the tag is removed."""
+def erase_from_file(path: Path, period: Period, utc_s: float) -> None:
+    """Take a period's rows up to some time out of any writer's file. A damaged file that names the tag is removed."""
     try:
         contents = path.read_bytes()
     except FileNotFoundError:  # Its writer has just stored it.
         return
-    if orjson.dumps(tag) not in contents:
+    if orjson.dumps(period.tag) not in contents:
         return
     try:
         changes = _CHANGES.validate_json(contents)
@@ -76,4 +77,5 @@ def erase_from_file(path: Path, tag: str, utc_s: float) -> None:
         log.warning("removed %s, which is damaged and holds rows of a deleted tag", path)
         path.unlink()
     else:
-        write_files({path: orjson.dumps(changes.since({tag: utc_s}, set()))}, private=True)
+        kept = changes.since({period.tag: utc_s}, set()) if period.is_all_time else changes.without([period])
+        write_files({path: orjson.dumps(kept)}, private=True)

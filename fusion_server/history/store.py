@@ -1,26 +1,28 @@
 """Storing, finding and deleting the history's positions and events."""
 
-import hashlib
 import math
 from collections.abc import Container, Iterable
-from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from crossfix.fusion_server.assets.choice import Choice
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.alerts import write_alerts
+from crossfix.fusion_server.history.assets import bearer_at, chosen
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.claim import Claim
 from crossfix.fusion_server.history.database import Database
+from crossfix.fusion_server.history.erasing import Erasures, erase_bearers, erase_rows, note_erasure
 from crossfix.fusion_server.history.last_seen import last_positions, note_rewound
 from crossfix.fusion_server.history.places import busy_periods, expire_places, note_places
 from crossfix.fusion_server.history.schema import (
     DATED,
     SEPARATOR,
-    alerts,
-    assets,
     erased,
+    erased_periods,
     events,
     meta,
     positions,
@@ -28,9 +30,9 @@ from crossfix.fusion_server.history.schema import (
     presses,
     rewound,
     telemetry,
-    visits,
 )
 from crossfix.fusion_server.history.sql import among, insert_new, records
+from crossfix.fusion_server.history.totals import note_late
 from crossfix.fusion_server.history.visits import expire_visits, moves_of, write_visits
 from crossfix.fusion_server.tags.records import Event, Sample
 
@@ -38,6 +40,8 @@ from crossfix.fusion_server.tags.records import Event, Sample
 EXPIRY_ROWS = 5000
 #: Another worker's clock may lead by this much.
 CLOCK_LEAD_S = 5.0
+#: Up to this many periods of chosen assets are read one by one. For more, all positions of the time are sifted.
+FEW_PERIODS = 16
 
 
 class Expired(NamedTuple):
@@ -56,6 +60,7 @@ class Filter(NamedTuple):
     start_s: float | None = None
     end_s: float | None = None
     floor: str | None = None
+    assets: Choice | None = None
 
     @property
     def period_s(self) -> tuple[float, float]:
@@ -70,17 +75,19 @@ class Filter(NamedTuple):
             and (self.zone is None or self.zone in ((event["zone"],) if event["zone"] else event["zones"]))
             and (self.start_s is None or event["time_s"] >= self.start_s)
             and (self.end_s is None or event["time_s"] < self.end_s)
+            and (self.assets is None or self.assets.admits(event["tag"], event["time_s"]))
         )
 
     def admits_position(self, position: Sample) -> bool:
-        """Apply all but the times to a position in memory."""
+        """Apply all but the times to a tag's latest position."""
         return (
             self.tag in (None, position["tag"])
             and self.floor in (None, position["floor"])
             and (self.zone is None or self.zone in position["zones"])
+            and (self.assets is None or position["tag"] in self.assets)
         )
 
-    def conditions(self, table: sa.Table) -> list[sa.ColumnElement[bool]]:
+    def conditions(self, connection: sa.Connection, table: sa.Table) -> list[sa.ColumnElement[bool]]:
         """Say the filter in SQL."""
         conditions = []
         if self.tag is not None:
@@ -97,6 +104,8 @@ class Filter(NamedTuple):
             conditions.append(table.c.time_s >= self.start_s)
         if self.end_s is not None:
             conditions.append(table.c.time_s < self.end_s)
+        if self.assets is not None:  # Given the bare column, SQLite would go by tag, and sort all rows for each page.
+            conditions.append(chosen(connection, self.assets, table.c.tag + "", bearer_at(table.c.tag, table.c.time_s)))
         return conditions
 
 
@@ -106,9 +115,7 @@ class Store:
     def __init__(self, location: str) -> None:
         self.database = Database(location)
         self._insert: Any = sqlite.insert if self.database.file else postgresql.insert
-        #: The table `erased`, as it was when `meta` counted so many erasures.
-        self._erased_s: dict[str, float] = {}
-        self._erasures = 0
+        self._erasures = Erasures()
 
     def write(self, changes: Changes, claim: Claim | None = None, floors: Container[str] | None = None) -> list[Event]:
         """Store changes, all or none, and only if the claim still holds. Writing the same ones again does no harm.
@@ -123,7 +130,7 @@ class Store:
             last_id, erasures = connection.execute(counts).one()
             if claim:
                 claim.renew(connection)
-            changes = self._without_erased(connection, changes, erasures)
+            changes = self._erasures.without_erased(connection, changes, erasures)
             if changes.events:
                 if not changes.events[0]["id"]:
                     numbered = [{**event, "id": number} for number, event in enumerate(changes.events, last_id + 1)]
@@ -134,6 +141,8 @@ class Store:
             insert_new(connection, positions, changes.samples)
             note_rewound(connection, changes.samples)
             note_places(connection, changes.samples)
+            if changes.samples:
+                note_late(connection, min(row["time_s"] for row in changes.samples))
             write_visits(connection, moves, gone, floors)
             write_alerts(connection, self._insert, changes.alerts)
             insert_new(connection, telemetry, changes.telemetry)
@@ -160,9 +169,15 @@ class Store:
         self, wanted: Filter, after: tuple[float, str, int] | None, limit: int, *, newest_first: bool = False
     ) -> list[Sample]:
         """Return a page of positions, in order of (time_s, tag, sequence), that follow a key of that form."""
+        if wanted.assets and len(borne := wanted.assets.periods(wanted.tag, *wanted.period_s)) <= FEW_PERIODS:
+            parts = (
+                wanted._replace(tag=tag, start_s=start_s, end_s=end_s, assets=None) for tag, start_s, end_s, _ in borne
+            )
+            rows = [row for part in parts for row in self.positions(part, after, limit, newest_first=newest_first)]
+            return sorted(rows, key=itemgetter("time_s", "tag", "sequence"), reverse=newest_first)[:limit]
         key = (positions.c.time_s, positions.c.tag, positions.c.sequence)
         in_period = (key[0] >= sa.bindparam("start_s")) & (key[0] < sa.bindparam("end_s"))
-        query = sa.select(positions).where(in_period, *wanted._replace(start_s=None, end_s=None).conditions(positions))
+        query = sa.select(positions).where(in_period)
         query = query.order_by(*(column.desc() if newest_first else column for column in key))
         # The key goes into the period. Given two bounds on one side, SQLite may scan from the looser;
         # the `+ 0` keeps it from taking the key for one.
@@ -177,6 +192,7 @@ class Store:
         query = query.limit(sa.bindparam("rows"))
         found: list[Sample] = []
         with self.database.reading() as connection:
+            query = query.where(*wanted._replace(start_s=None, end_s=None).conditions(connection, positions))
             periods = [(start_s, end_s)]
             if place := wanted.zone or wanted.floor:
                 periods = busy_periods(connection, "zone" if wanted.zone else "floor", place, start_s, end_s)
@@ -188,20 +204,22 @@ class Store:
 
     def events(self, wanted: Filter, after: int, limit: int, *, newest_first: bool = False) -> list[Event]:
         """Return a page of events, in order of id."""
-        query = sa.select(events).where(events.c.id > after, *wanted.conditions(events))
         with self.database.reading() as connection:
+            query = sa.select(events).where(events.c.id > after, *wanted.conditions(connection, events))
             return records(connection, query.order_by(events.c.id.desc() if newest_first else events.c.id).limit(limit))
 
-    def erase(self, tag: str, utc_s: float, *, asset_too: bool = False) -> int:
-        """Delete all that is recorded of a tag, and keep out its rows up to some time. Return the number deleted."""
+    def erase(self, what: str | Period, utc_s: float, *, asset_too: bool = False) -> int:
+        """Delete all that is recorded of a tag, or of one period, and keep out its rows up to some time.
+
+        Return the number of positions and events deleted.
+        """
+        period = Period(what) if isinstance(what, str) else what
         with self.database.writing() as connection:  # Kept short, since it holds up every worker.
-            connection.execute(meta.update().values(erasures=meta.c.erasures + 1))
-            connection.execute(erased.delete().where(erased.c.tag_digest == _digest(tag)))
-            connection.execute(erased.insert().values(tag_digest=_digest(tag), time_s=utc_s))
+            note_erasure(connection, period, utc_s)
         with self.database.writing() as connection:
-            for table in (present, rewound, alerts, telemetry, presses, visits, *[assets] * asset_too):
-                connection.execute(table.delete().where(table.c.tag == tag))
-            rows = sum(connection.execute(t.delete().where(t.c.tag == tag)).rowcount for t in (positions, events))
+            rows = erase_rows(connection, period)
+            if asset_too:
+                erase_bearers(connection, period)
         if self.database.file:
             self.database.file.scrub()
         return rows
@@ -228,21 +246,5 @@ class Store:
             expire_places(connection, before_s)
             for table in (erased, rewound):
                 connection.execute(table.delete().where(table.c.time_s < before_s))
+            connection.execute(erased_periods.delete().where(erased_periods.c.end_s < before_s))
         return Expired(removed[0], removed[1], more)
-
-    def _without_erased(self, connection: sa.Connection, changes: Changes, erasures: int) -> Changes:
-        if erasures != self._erasures:
-            self._erased_s = {row.tag_digest: row.time_s for row in connection.execute(sa.select(erased))}
-            self._erasures = erasures
-        if not self._erased_s:
-            return changes
-        erased_s = {tag: self._erased_s[_digest(tag)] for tag in changes.tags if _digest(tag) in self._erased_s}
-        if not erased_s:
-            return changes
-        returned = connection.scalars(sa.select(present.c.tag).where(present.c.tag.in_(erased_s)))
-        return changes.since(erased_s, set(returned))
-
-
-@lru_cache(1 << 16)
-def _digest(tag: str) -> str:
-    return hashlib.sha256(tag.encode()).hexdigest()

@@ -1,22 +1,38 @@
-"""Visits: which tag was in which zone, from when to when. They are kept as positions are stored."""
+"""Visits: which tag was in which zone, or outside, from when to when. They are kept as positions are stored."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from crossfix.fusion_server.assets.choice import Choice
+from crossfix.fusion_server.assets.ledger import Period
+from crossfix.fusion_server.history.assets import chosen
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.last_seen import last_positions
-from crossfix.fusion_server.history.schema import positions, visits
+from crossfix.fusion_server.history.schema import periods, positions, visits
 from crossfix.fusion_server.history.sql import among, given, insert_new, records
 from crossfix.fusion_server.tags.records import Sample
 
 #: The stored end of a visit that goes on. Unlike NULL, it compares as the latest time.
 OPEN = math.inf
+#: The stored zone of a visit to the outside.
+OUTSIDE = ""
 
-VisitKey = tuple[float, str, str]
+#: A visit's start, tag and zone, and the start of one of its parts.
+VisitKey = tuple[float, str, str, float]
+
+#: A visit is stored whole, and read in parts: one for each period of its tag that it reaches into.
+PARTS = visits.outerjoin(
+    periods,
+    (periods.c.tag == visits.c.tag)
+    & (periods.c.end_s > visits.c.start_s)
+    & ((periods.c.start_s < visits.c.end_s) | (periods.c.start_s <= visits.c.start_s)),
+)
+PART_START_S = sa.case((periods.c.start_s > visits.c.start_s, periods.c.start_s), else_=visits.c.start_s)
+PART_END_S = sa.case((periods.c.end_s < visits.c.end_s, periods.c.end_s), else_=visits.c.end_s)
 
 
 class Move(NamedTuple):
@@ -35,34 +51,42 @@ class VisitFilter(NamedTuple):
     end_s: float
     #: Open visits have lasted until this time.
     now_s: float
-    tags: Collection[str] | None = None
+    tag: str | None = None
+    assets: Choice | None = None
     zone: str | None = None
     floor: str | None = None
     is_open: bool | None = None
+    outside_too: bool = False
 
     def conditions(self, connection: sa.Connection) -> list[sa.ColumnElement[bool]]:
-        """Say the filter in SQL."""
+        """Say the filter in SQL, for `PARTS`."""
         # A tag that was heard once has a visit of no length, which belongs to the period that starts with it.
-        reaches_start = (visits.c.end_s > self.start_s) | (visits.c.start_s >= self.start_s)
-        conditions = [visits.c.start_s < self.end_s, reaches_start]
+        conditions = [
+            (start_s < self.end_s) & ((end_s > self.start_s) | (start_s >= self.start_s))
+            for start_s, end_s in ((visits.c.start_s, visits.c.end_s), (PART_START_S, PART_END_S))
+        ]
         if self.start_s >= min(self.end_s, self.now_s):
             conditions.append(sa.false())
-        if self.tags is not None:
-            conditions.append(among(connection, visits.c.tag, self.tags))
+        if self.tag is not None:
+            conditions.append(visits.c.tag == self.tag)
+        if self.assets is not None:
+            conditions.append(chosen(connection, self.assets, visits.c.tag, periods.c.asset))
         if self.zone is not None:
             conditions.append(visits.c.zone == self.zone)
+        if not self.outside_too:
+            conditions.append(visits.c.zone != OUTSIDE)
         if self.floor is not None:
             conditions.append(visits.c.floor == self.floor)
         if self.is_open is not None:
-            conditions.append((visits.c.end_s == OPEN) if self.is_open else (visits.c.end_s < OPEN))
+            conditions.append((PART_END_S == OPEN) if self.is_open else (PART_END_S < OPEN))
         return conditions
 
     def duration_s(self) -> sa.ColumnElement[float]:
-        """Give the part of a visit that lies in the period."""
+        """Give the length of a visit's part within the period."""
         until_s = min(self.end_s, self.now_s)
-        start_s = sa.case((visits.c.start_s > self.start_s, visits.c.start_s), else_=self.start_s)
-        end_s = sa.case((visits.c.end_s < until_s, visits.c.end_s), else_=until_s)
-        return sa.case((visits.c.start_s < until_s, end_s - start_s), else_=0.0)  # Another worker's clock may lead.
+        start_s = sa.case((self.start_s < PART_START_S, PART_START_S), else_=self.start_s)
+        end_s = sa.case((until_s > PART_END_S, PART_END_S), else_=until_s)
+        return sa.case((until_s > PART_START_S, end_s - start_s), else_=0.0)  # Another worker's clock may lead.
 
 
 def moves_of(connection: sa.Connection, changes: Changes) -> list[Move]:
@@ -84,7 +108,7 @@ def moves_of(connection: sa.Connection, changes: Changes) -> list[Move]:
         if (own := _key(sample)) not in repeated:
             if own in heard_s:
                 moves.append(Move(sample["tag"], heard_s.pop(own), (), sample["floor"]))
-            moves.append(Move(*own, sample["zones"], sample["floor"]))
+            moves.append(Move(*own, (*sample["zones"], *[OUTSIDE] * (not sample["inside"])), sample["floor"]))
     return moves
 
 
@@ -149,19 +173,38 @@ def _follow(moves: list[Move], stored: list[dict[str, Any]], floors: Container[s
 
 
 def read_visits(connection: sa.Connection, wanted: VisitFilter, after: VisitKey | None, limit: int) -> list[Any]:
-    """Return a page of visits, unclipped but for `duration_s`, in order of (start_s, tag, zone) after such a key."""
-    key = (visits.c.start_s, visits.c.tag, visits.c.zone)
-    query = sa.select(visits, wanted.duration_s().label("duration_s")).where(*wanted.conditions(connection))
+    """Return a page of visits' parts, unclipped but for `duration_s`, that follow a key. `began_s` completes theirs."""
+    key = (visits.c.start_s, visits.c.tag, visits.c.zone, PART_START_S)
+    times = {"began_s": key[0], "start_s": PART_START_S, "end_s": PART_END_S, "duration_s": wanted.duration_s()}
+    query = sa.select(*key[1:3], visits.c.floor, *(time_s.label(name) for name, time_s in times.items()))
+    query = query.select_from(PARTS).where(*wanted.conditions(connection))
     if after is not None:
         query = query.where(visits.c.start_s >= after[0], sa.tuple_(*key) > after)
     return records(connection, query.order_by(*key).limit(limit))
 
 
-def visit_totals(connection: sa.Connection, wanted: VisitFilter) -> list[tuple[str, str, int, float]]:
-    """Return (tag, zone, number of visits, seconds) for each pair that has any."""
-    pair = (visits.c.tag, visits.c.zone)
-    query = sa.select(*pair, sa.func.count(), sa.func.sum(wanted.duration_s())).where(*wanted.conditions(connection))
-    return [(tag, zone, count, total_s) for tag, zone, count, total_s in connection.execute(query.group_by(*pair))]
+def visit_totals(connection: sa.Connection, wanted: VisitFilter) -> list[tuple[str, float, str, int, float]]:
+    """Return (tag, start of its period, zone, number of visits, seconds) for each such three that have any."""
+    key = (visits.c.tag, periods.c.start_s, visits.c.zone)
+    query = sa.select(*key, sa.func.count(), sa.func.sum(wanted.duration_s())).select_from(PARTS)
+    rows = connection.execute(query.where(*wanted.conditions(connection)).group_by(*key))
+    return [
+        (tag, -math.inf if since_s is None else since_s, zone, count, total_s)
+        for tag, since_s, zone, count, total_s in rows
+    ]
+
+
+def erase_visits(connection: sa.Connection, period: Period) -> None:
+    """Delete the visits of a period. Of one that reaches beyond it, the rest stays."""
+    tag, start_s, end_s, _ = period
+    reaches = (visits.c.end_s > start_s) | (visits.c.start_s >= start_s)
+    within = visits.c.tag == tag, visits.c.start_s < end_s, reaches
+    beyond = records(
+        connection, visits.select().where(*within, (visits.c.start_s < start_s) | (visits.c.end_s > end_s))
+    )
+    connection.execute(visits.delete().where(*within))
+    rest = [visit | {"end_s": start_s} for visit in beyond if visit["start_s"] < start_s]
+    insert_new(connection, visits, rest + [visit | {"start_s": end_s} for visit in beyond if visit["end_s"] > end_s])
 
 
 def expire_visits(connection: sa.Connection, before_s: float, most: int) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.record import Alert, named
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.claim import BEAT_S, Claim
 from crossfix.fusion_server.history.database import RefusedError, default_path, describe
@@ -119,12 +120,17 @@ class HistoryWriter(Output):
         """Return the events to which the database has given ids since the last call."""
         return [self._numbered.popleft() for _ in range(len(self._numbered))]
 
-    def erase(self, tag: str, utc_s: float) -> Erased:
-        """Delete all of a tag up to some time, also from the files beside the history."""
-        rows = self.store.erase(tag, utc_s)
+    def erase(self, what: str | Period, utc_s: float) -> Erased:
+        """Delete all of a tag, or of one period, up to some time, also from the files beside the history."""
+        period = Period(what) if isinstance(what, str) else what
+        if not period.is_all_time:  # Rows of earlier bearers may wait, and must not be kept out.
+            with self._writing:
+                self._spool.drain(self._write)
+                self._flush(self._write)
+        rows = self.store.erase(period, utc_s)
         with self._writing:
             self._spool.drain(self._write)
-        return Erased(rows, erase_leftovers(self.beside, tag, utc_s))
+        return Erased(rows, erase_leftovers(self.beside, period, utc_s))
 
     def close(self) -> None:
         """Store what waits, in the database or else in the spool, and stop."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from crossfix.fusion_server.alerts.record import Alert
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.tags.records import Event, Position
 from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
 from crossfix.locating.fixes import Fixes
@@ -20,6 +21,8 @@ class News(NamedTuple):
     events: Sequence[Event] = ()
     #: Tags that were deleted. An output drops what it holds of them.
     forgotten: Sequence[str] = ()
+    #: Periods of earlier bearers that were deleted. Their tags go on.
+    forgotten_periods: Sequence[Period] = ()
     #: Alerts that this process has just raised, acknowledged or cleared.
     alerts: Sequence[Alert] = ()
     #: Tags whose first position here follows a gap: they are new, were lost, or went unheard through an outage.

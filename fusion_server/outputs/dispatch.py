@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.outputs import News, Output
 from crossfix.fusion_server.tags.event_log import EventLog
 from crossfix.shared.transport.broker import Message
@@ -17,12 +18,15 @@ class Dispatch:
         self.outputs = outputs
         #: The deleted tags that the next news will name.
         self.deleted: list[str] = []
+        self._deleted_periods: list[Period] = []
         self._events, self._history, self._events_made = events, history, 0
 
     def send(self, news: News) -> list[Message]:
         """Take news whose events have no ids yet, and return what the outputs want published."""
         if self.deleted:
             news, self.deleted = news._replace(forgotten=self.deleted), []
+        if self._deleted_periods:
+            news, self._deleted_periods = news._replace(forgotten_periods=self._deleted_periods), []
         if news.events:
             self._events_made += len(news.events)
             self._events.add(news.events)
@@ -34,6 +38,10 @@ class Dispatch:
     def forget(self, tag: str) -> None:
         """Have every output drop a tag."""
         self.deleted.append(tag)
+
+    def forget_period(self, period: Period) -> None:
+        """Have every output drop an earlier bearer's period."""
+        self._deleted_periods.append(period)
 
     def collect(self) -> Iterator[Metric]:
         """From any thread, give the outputs' metrics."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.pace import ExpiryPace, Pacer
 from crossfix.fusion_server.history.sqlite_file import SqliteFile
 
@@ -50,11 +51,11 @@ def outbox_beside(history: Path) -> Path:
     return history.with_name(history.name + ".webhooks")
 
 
-def erase_letters(path: Path, tag: str) -> None:
-    """Delete the letters about a tag from an outbox that no server has open."""
+def erase_letters(path: Path, period: Period) -> None:
+    """Delete the letters about a period of a tag from an outbox that no server has open."""
     with closing(SqliteFile(path)) as file:
         with file.engine.begin() as connection:
-            connection.execute(_letters.delete().where(_letters.c.tag == tag))
+            connection.execute(_letters.delete().where(*_about(period)))
         file.scrub()
 
 
@@ -124,10 +125,11 @@ class Outbox:
                 for unwanted in (_letters.c.time_s < before_s, _letters.c.number <= overflow)
             )
 
-    def erase(self, tags: Collection[str]) -> None:
-        """Delete the letters about some tags, and any trace in the file of those that were delivered."""
+    def erase(self, periods: Collection[Period]) -> None:
+        """Delete the letters about some periods, and any trace in the file of those that were delivered."""
         with self._transaction() as connection:
-            connection.execute(_letters.delete().where(_letters.c.tag.in_(tags)))
+            for period in periods:
+                connection.execute(_letters.delete().where(*_about(period)))
         with self._lock:
             if self._file:
                 self._file.scrub()
@@ -150,6 +152,10 @@ class Outbox:
             statement = sqlite.insert(_marks).values(name=name, number=number)
             connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"number": number}))
         self._moved |= marks
+
+
+def _about(period: Period) -> list[sa.ColumnElement[bool]]:
+    return [_letters.c.tag == period.tag, _letters.c.time_s >= period.start_s, _letters.c.time_s < period.end_s]
 
 
 def _has_letters(connection: sa.Connection, start_s: float, end_s: float) -> bool:

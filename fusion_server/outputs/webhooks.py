@@ -17,6 +17,7 @@ import orjson
 from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.outputs import News, Output
@@ -60,7 +61,7 @@ class Webhooks(Output):
             Endpoint(f"webhook {number}", httpx.URL(receiver.url.get_secret_value()))
             for number, receiver in enumerate(receivers, 1)
         ]
-        self._forgotten: deque[str] = deque()
+        self._forgotten: deque[Period] = deque()
         self._event_id: int | None = None
         self._alert_change = 0
         self._pruned_s = 0.0
@@ -77,7 +78,7 @@ class Webhooks(Output):
 
     def send(self, news: News) -> tuple[()]:
         """Note the deleted tags."""
-        self._forgotten += news.forgotten
+        self._forgotten += [*map(Period, news.forgotten), *news.forgotten_periods]
         return ()
 
     def problems(self) -> dict[str, str | None]:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from itertools import takewhile
 
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import HistoryWriter
@@ -49,7 +50,7 @@ class EventLog:
         return self._store is not None and after < self._complete_after
 
     def read(self, wanted: Filter, after: int, limit: int, *, newest_first: bool = False) -> list[Event]:
-        """Return the first events that follow an id, or the last ones, with the names that their tags have now."""
+        """Return the first events that follow an id, or the last ones, with the names of their tags' bearers."""
         with self._lock:
             recent = list(takewhile(lambda event: event["id"] > after, reversed(self._recent)))[::-1]
             stored_too = self.needs_database(after)
@@ -58,7 +59,7 @@ class EventLog:
             stored = self._store.events(wanted, after, limit, newest_first=newest_first)
             found |= {event["id"]: event for event in stored}
         events = [found[number] for number in sorted(found, reverse=newest_first)[:limit]]
-        return [{**event, "name": self._assets.names.get(event["tag"])} for event in events]
+        return [{**event, "name": self._assets.at(event["tag"], event["time_s"]).name} for event in events]
 
     def follow(self, wanted: Filter, after: int, limit: int) -> tuple[list[Event], int]:
         """Return the first events that follow an id, and the id after which to ask next."""
@@ -68,8 +69,14 @@ class EventLog:
 
     def forget(self, tag: str) -> None:
         """Drop a tag's events from memory."""
+        self.forget_period(Period(tag))
+
+    def forget_period(self, period: Period) -> None:
+        """Drop the events of one period of a tag from memory."""
         with self._lock:
-            self._recent = deque(event for event in self._recent if event["tag"] != tag)
+            self._recent = deque(event for event in self._recent if not period.holds(event["tag"], event["time_s"]))
+            if len(self._assets.ledger.periods.get(period.tag, ())) > 1:  # The history may keep other bearers' events.
+                self._complete_after = self.last_id
 
 
 class SharedEventLog(EventLog):

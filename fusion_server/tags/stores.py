@@ -5,12 +5,15 @@ A tag's id and places are personal data, and ids come off the air in any number.
 here. Those before it (joining, thinning and the checks' samples) serve the anchors or files too, and have their own.
 """
 
+import math
 from collections import OrderedDict, deque
 from collections.abc import Hashable
 from concurrent.futures import Future
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.tags.forgotten import Forgotten
+from crossfix.shared.transport.drops import BadMessageError
 
 #: Tags whose rhythm is kept, whether they are present or gone.
 MAX_RHYTHMS = 100_000
@@ -44,6 +47,14 @@ class TagStore(Protocol):
         """Drop all that is held of a tag. The fusion thread calls this."""
 
 
+@runtime_checkable
+class PastStore(Protocol):
+    """A store that holds more than a tag's latest state has this too."""
+
+    def forget_period(self, period: Period) -> None:
+        """Drop what is held of an earlier bearer of a tag, and keep the rest."""
+
+
 class TagStores:
     """Deletes a tag from every registered store. Times are UTC."""
 
@@ -56,22 +67,40 @@ class TagStores:
         """Add stores."""
         self._stores += stores
 
-    def request_deletion(self, tag: str) -> "Future[float]":
-        """From any thread, have the next step delete a tag. It gives the time of the deletion."""
+    def request_deletion(self, what: str | Period) -> "Future[float]":
+        """From any thread, have the next step delete a tag or a period. It gives the time of the deletion.
+
+        A period that has not ended takes all of its tag with it.
+        """
+        period = Period(what) if isinstance(what, str) else what
         done: Future[float] = Future()
-        self._requests.append((tag, done))
+        order = period.tag if period.end_s == math.inf else f"{period.tag}\n{period.start_s}\n{period.end_s}"
+        self._requests.append((order, done))
         return done
 
     def serve_requests(self, utc_s: float) -> list[str]:
-        """Delete the tags that were asked for, and return them."""
+        """Delete what was asked for, and return the orders, for the other servers."""
         requests = [self._requests.popleft() for _ in range(len(self._requests))]
-        for tag, done in requests:
-            self.delete(tag, utc_s)
+        for order, done in requests:
+            self.delete(order, utc_s)
             done.set_result(utc_s)
-        return [tag for tag, _ in requests]
+        return [order for order, _ in requests]
 
-    def delete(self, tag: str, utc_s: float) -> None:
-        """Drop all that is in memory of a tag."""
-        self.forgotten.add(tag, utc_s)
+    def delete(self, order: str, utc_s: float) -> None:
+        """Drop all that is in memory of a tag, or of a period: its tag, start and end, with a line for each."""
+        if "\n" in order:
+            self._delete_period(order)
+            return
+        self.forgotten.add(order, utc_s)
         for store in self._stores:
-            store.forget(tag)
+            store.forget(order)
+
+    def _delete_period(self, order: str) -> None:
+        try:
+            tag, start, end = order.split("\n")
+            period = Period(tag, float(start), float(end))
+        except ValueError as error:
+            raise BadMessageError("it names neither a tag nor a period") from error
+        for store in self._stores:
+            if isinstance(store, PastStore):
+                store.forget_period(period)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.history.pace import DAY_S
 from crossfix.fusion_server.tags.forgotten import Forgotten
@@ -23,6 +24,7 @@ EXPIRY_INTERVAL_S = 60.0
 #: Memory keeps this many presses, and as many changes of telemetry.
 MAX_RECENT = 20_000
 
+_NOBODY = Period("")
 Record = TypeVar("Record", Press, TagTelemetry)
 
 
@@ -55,10 +57,11 @@ class RecentLog(Generic[Record]):
             newest_first = takewhile(lambda pair: pair[0] > number, reversed(self._records))
             return [record for _, record in newest_first][::-1], self.number
 
-    def drop(self, *, tag: str | None = None, before_s: float = 0.0) -> None:
-        """Drop a tag's records, or those that are older than a time."""
+    def drop(self, *, period: Period = _NOBODY, before_s: float = 0.0) -> None:
+        """Drop a period's records, or those that are older than a time."""
         with self._lock:
-            kept = (pair for pair in self._records if pair[1]["tag"] != tag and pair[1]["time_s"] >= before_s)
+            kept = (pair for pair in self._records if pair[1]["time_s"] >= before_s)
+            kept = (pair for pair in kept if not period.holds(pair[1]["tag"], pair[1]["time_s"]))
             self._records = deque(kept, MAX_RECENT)
 
 
@@ -113,8 +116,14 @@ class TelemetryDesk:
     def forget(self, tag: str) -> None:
         """Drop a tag."""
         self._release(tag)
-        self.changes.drop(tag=tag)
-        self.presses.drop(tag=tag)
+        self.forget_period(Period(tag))
+
+    def forget_period(self, period: Period) -> None:
+        """Drop what a tag said in one period."""
+        if (last := self.latest.get(period.tag)) and period.holds(period.tag, last["time_s"]):
+            self._release(period.tag)
+        self.changes.drop(period=period)
+        self.presses.drop(period=period)
 
     def _keep(self, site: Site, record: TagTelemetry) -> None:
         tag, listed = record["tag"], self._assets.by_tag

@@ -11,6 +11,7 @@ import uvicorn
 
 from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
+from crossfix.fusion_server.assets.choice import Choice
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.server import listen
@@ -96,11 +97,19 @@ class Served:
         assert response.status_code == 200, response.text
         return response.json()
 
+    def change(self, method, path, status=200, **body):
+        response = self.client.request(method, path, json=body, headers=ADMIN)
+        assert response.status_code == status, response.text
+        return response.content and response.json()
+
+    def choice(self, kind):
+        return Choice(self.node.assets, frozenset([kind]))
+
     def upload(self, content):
         return self.client.post("/assets.csv", content=content, headers=ADMIN)
 
-    def delete_history(self, tag):
+    def delete_history(self, id, of="tags"):
         with ThreadPoolExecutor() as pool:
-            answer = pool.submit(self.client.delete, f"/tags/{tag}/history", headers=ADMIN)
+            answer = pool.submit(self.client.delete, f"/{of}/{id}/history", headers=ADMIN)
             wait_for(lambda: self.bus.publish() or answer.done())
         assert answer.result().status_code == 200

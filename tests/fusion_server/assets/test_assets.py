@@ -22,6 +22,7 @@ from tests.live import wait_for
 def test_an_edit_changes_only_what_it_names(served):
     served.describe("cart", kind="trolley", labels={"State": "free", "Next service": 2027})
     assert served.describe("cart", labels={"state": None, "owner": " ICU "}) == {
+        "id": "asset-1c42ddc0285b9c25",
         "tag": "cart",
         "name": "Blue Cart",
         "kind": "trolley",
@@ -29,6 +30,8 @@ def test_an_edit_changes_only_what_it_names(served):
         "state": "unseen",
         "last_seen": None,
         "telemetry": None,
+        "periods": [{"tag": "cart", "start_s": None, "end_s": None}],
+        "similar": [],
     }
     assert served.describe("cart", name="👩‍⚕️ عربة")["name"] == "👩‍⚕️ عربة"
     assert served.client.delete("/assets/cart", headers=ADMIN).status_code == 204

@@ -22,7 +22,7 @@ def served(site):
     ],
 )
 def test_a_sheet_is_read_as_people_save_it(served, text):
-    assert served.upload(text.encode()).json() == {"tags": 2, "changed": 2, "labels": ["state"]}
+    assert served.upload(text.encode()).json() == {"tags": 2, "changed": 2, "labels": ["state"], "similar": {}}
     assert served.node.assets.entered == PUMPS
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import orjson
 
-from crossfix.fusion_server.assets.registry import Asset
-from crossfix.fusion_server.history.assets import write_assets
+from crossfix.fusion_server.assets.ledger import Asset, Ledger, Period
+from crossfix.fusion_server.history.assets import write_ledger
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.spool import Spool
 from crossfix.fusion_server.history.store import Store
@@ -20,7 +20,9 @@ def test_a_deleted_tag_goes_from_every_leftover_and_the_others_stay(site, writer
     displaced = Store("h.db.displaced-17")
     displaced.write(changes)
     with displaced.database.writing() as connection:
-        write_assets(connection, {"private": Asset("Ms X")})
+        write_ledger(
+            connection, Ledger(), Ledger({"x": Asset("private")}, {"private": (Period("private", asset="x"),)})
+        )
     displaced.database.close()
     unwritten = Spool(Path("h.db"), site.changed(name="earlier-name"), [0]).save(changes)
     Path("h.db.unwritten-0-0-1.json").write_bytes(orjson.dumps(changes)[:-20])

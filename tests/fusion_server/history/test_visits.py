@@ -55,14 +55,14 @@ def test_visits_follow_the_events_and_are_clipped_to_the_period(site, location):
         assert stays(served, start=20, end=99, open=True) == [("a", "east", 20, None, 20)]
         assert stays(served, zone="east", open=False) == stays(served, tag="b") == [lost]
         assert stays(served, start=50) == stays(served, end=0) == stays(served, start=3, tag="b") == []
-        served.describe("b", name="Bed", kind="bed")
+        bed = served.describe("b", name="Bed", kind="bed")["id"]
         assert stays(served, kind="bed") == [lost]
 
         page = served.get("/visits", limit=2)
         assert page["totals"] == {
             "by_tag": [
-                {"tag": "a", "name": None, "visits": 2, "duration_s": 40},
-                {"tag": "b", "name": "Bed", "visits": 1, "duration_s": 3},
+                {"tag": "a", "asset": None, "name": None, "visits": 2, "duration_s": 40},
+                {"tag": "b", "asset": bed, "name": "Bed", "visits": 1, "duration_s": 3},
             ],
             "by_zone": [
                 {"zone": "east", "visits": 2, "duration_s": 43 - crossed_s},
