@@ -54,7 +54,8 @@ def asset_views(server: ServerView, keys: list[str]) -> list[dict[str, Any]]:
     tags = [ledger.tag_of(key) if key == id else key for key, id in zip(keys, ids, strict=True)]
     periods = [ledger.by_asset.get(id, []) if id else [ledger.period(key)] for key, id in zip(keys, ids, strict=True)]
     borne = list(filter(None, tags))
-    live = {tag: as_tag(server, position, utc_s) for tag, position in server.team.latest(borne).items()}
+    latest = server.team.latest({period.tag for own in periods for period in own})
+    live = {tag: as_tag(server, position, utc_s) for tag, position in latest.items()}
     seen, similar = _last_seen(server, live, periods), similar_tags(server, borne)
     views = []
     for id, tag, own, last in zip(ids, tags, periods, seen, strict=True):
@@ -66,7 +67,7 @@ def asset_views(server: ServerView, keys: list[str]) -> list[dict[str, Any]]:
                 "name": name,
                 "kind": kind,
                 "labels": dict(labels),
-                "state": last.get("state", "gone") if last else "unseen",
+                "state": "unseen" if not last else last.get("state", "gone") if last["tag"] == tag else "gone",
                 "last_seen": last and {key: last.get(key) for key in _SAMPLE_KEYS} | {"name": name},
                 "telemetry": server.telemetry.latest.get(tag or ""),
                 "periods": [_period_view(period) for period in own if id],

@@ -127,11 +127,14 @@ def _copy_rows(source: sa.Connection, target: sa.Connection) -> None:
     found = sa.inspect(source)
     for table in tables.sorted_tables:
         if table is not writers and found.has_table(table.name):
-            columns = [table.c[column["name"]] for column in found.get_columns(table.name)]
-            target.execute(table.delete())  # The migrations put a row into the table of metadata.
-            rows = source.execute(sa.select(*columns).execution_options(yield_per=ROWS_PER_BATCH))
+            # Today's types say how cells are read. A column that has gone since then has its stored one.
+            types = {each["name"]: each["type"] for each in found.get_columns(table.name)}
+            types |= {column.name: column.type for column in table.columns if column.name in types}
+            then = sa.table(table.name, *(sa.column(name, kind) for name, kind in types.items()))
+            target.execute(then.delete())  # The migrations put a row into the table of metadata.
+            rows = source.execute(then.select().execution_options(yield_per=ROWS_PER_BATCH))
             for batch in rows.mappings().partitions():
-                target.execute(table.insert(), [dict(row) for row in batch])
+                target.execute(then.insert(), [dict(row) for row in batch])
 
 
 def _count(connection: sa.Connection) -> Copied:
