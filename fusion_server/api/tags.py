@@ -117,8 +117,8 @@ def _listed(
     limit: TagLimit = PAGE_TAGS,
 ) -> dict[str, Any]:
     latest, utc_s = server.team.latest(), server.utc_s()
-    wanted = Filter(zone=zone, floor=floor, assets=assets)
-    ids = [tag for tag in latest if wanted.admits_position(latest[tag])]
+    wanted = Filter(zone=zone, floor=floor)
+    ids = [tag for tag in latest if (assets is None or tag in assets) and wanted.admits_position(latest[tag])]
     if state is not None:
         ids = [tag for tag in ids if as_tag(server, latest[tag], utc_s)["state"] == state]
     if origin is None:

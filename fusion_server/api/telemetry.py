@@ -101,9 +101,8 @@ def _presses(server: ServerView, wanted: Filter, before: tuple[float, str] | Non
     found = {
         press["id"]: press
         for press in recent
-        if wanted._replace(assets=None).admits_position(press)
+        if wanted.admits_position(press)
         and start_s <= press["time_s"] < end_s
-        and (wanted.assets is None or wanted.assets.admits(press["tag"], press["time_s"]))
         and (before is None or (press["time_s"], press["id"]) < before)
     }
     if server.history and not server.team.leads:  # The stored times are by the clock of the server that leads.

@@ -113,7 +113,7 @@ class Draft:
 
     def _keep_site_name(self, tag: str | None) -> None:
         """Before a tag changes hands, let its bearer keep the name that it has from the site file."""
-        if tag in self._site_names and (period := self._before.period(tag)).is_all_time and period.asset:
+        if tag and tag in self._site_names and (period := self._before.period(tag)).is_all_time and period.asset:
             self.ledger.hand_over(tag, period.asset, -math.inf)
             self.ledger.describe(period.asset, self._before.bearer(tag))
 

@@ -79,12 +79,12 @@ class Filter(NamedTuple):
         )
 
     def admits_position(self, position: Sample) -> bool:
-        """Apply all but the times to a tag's latest position."""
+        """Apply all but the times to a position in memory."""
         return (
             self.tag in (None, position["tag"])
             and self.floor in (None, position["floor"])
             and (self.zone is None or self.zone in position["zones"])
-            and (self.assets is None or position["tag"] in self.assets)
+            and (self.assets is None or self.assets.admits(position["tag"], position["time_s"]))
         )
 
     def conditions(self, connection: sa.Connection, table: sa.Table) -> list[sa.ColumnElement[bool]]:

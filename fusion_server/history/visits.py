@@ -61,7 +61,7 @@ class VisitFilter(NamedTuple):
     def conditions(self, connection: sa.Connection) -> list[sa.ColumnElement[bool]]:
         """Say the filter in SQL, for `PARTS`."""
         # A tag that was heard once has a visit of no length, which belongs to the period that starts with it.
-        conditions = [
+        conditions: list[sa.ColumnElement[bool]] = [
             (start_s < self.end_s) & ((end_s > self.start_s) | (start_s >= self.start_s))
             for start_s, end_s in ((visits.c.start_s, visits.c.end_s), (PART_START_S, PART_END_S))
         ]

@@ -6,7 +6,7 @@ import pytest
 
 from crossfix.fusion_server.tags.records import last_known
 from tests.fusion_server.history.rows import sample
-from tests.fusion_server.rest import ZONES, Served
+from tests.fusion_server.rest import ADMIN, ZONES, Served
 
 FLOORS = [{"name": "ground", "level_m": 0}, {"name": "first", "level_m": 4}]
 PLACES = {"here": (1, 1, "ground"), "far": (7, 1, "ground"), "above": (4, 1, "first"), "bed": (2, 1, "ground")}
@@ -82,7 +82,7 @@ def test_every_route_refuses_an_unknown_parameter_and_an_unknown_zone(served):
     for path, methods in paths.items():
         for method, route in methods.items():
             url = served.client.root + re.sub(r"\{\w+}", "1", path)
-            response = served.client.request(method, url + "?zome=west")
+            response = served.client.request(method, url + "?zome=west", headers=ADMIN)
             assert (response.status_code, "'zome'" in response.text) == (400, True), path
             if "zone" in [parameter["name"] for parameter in route.get("parameters", ())]:
                 assert "nearest known one is 'west'" in served.get(url + "?zone=West", 400)["detail"]
