@@ -119,6 +119,7 @@ class AnchorNode:
         outgoing = (
             self._read(messages, now_s) if self._listed else self._levels(self._source.listen(messages, now_s), now_s)
         )
+        outgoing += self._source.take_messages()
         if (packets := self._packets.pop(now_s)) is not None:
             outgoing += self._pass_on(packets, now_s)
         for submodels in filter(None, [self._submodels, self._retired]):

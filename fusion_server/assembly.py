@@ -24,6 +24,8 @@ from crossfix.fusion_server.fusing.joins import Joins
 from crossfix.fusion_server.fusing.node import FusionNode
 from crossfix.fusion_server.fusing.overload import Overload
 from crossfix.fusion_server.fusing.recent import Recent
+from crossfix.fusion_server.gateways.keys import KeyRing
+from crossfix.fusion_server.gateways.reader import GatewayReader
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.memory import MemoryDatabase
 from crossfix.fusion_server.history.schema import presses
@@ -40,6 +42,7 @@ from crossfix.fusion_server.tags.event_log import EventLog, SharedEventLog
 from crossfix.fusion_server.tags.follower import Follower
 from crossfix.fusion_server.tags.heard import HeardTags
 from crossfix.fusion_server.tags.records import Position, last_known
+from crossfix.fusion_server.tags.spellings import Spellings
 from crossfix.fusion_server.tags.stores import TagStores
 from crossfix.fusion_server.telemetry.desk import MAX_RECENT, TelemetryDesk
 from crossfix.fusion_server.telemetry.inbox import TelemetryInbox
@@ -104,9 +107,15 @@ def assemble(
     outputs = [MqttOutput(topics), *([last_seen] if isinstance(last_seen, Output) else [])]
     dispatch = Dispatch(event_log, history, outputs)
 
+    spellings, keys = Spellings(lambda: assets.by_tag), KeyRing(store.database if store else None)
+    spellings.restore(follower.latest.by_tag)
+    inbox.id_of = spellings.of
+    gateways = GatewayReader(site, lambda: assets.by_tag, keys, drops, leads=team.leads)
+
     # Every part that holds anything under a tag's id. The dispatch tells the outputs, and the history among them.
     stores.register(overload, joins, learning, checks, follower, heard, recent, team, event_log, book, dispatch)
     stores.register(telemetry)
+    stores.register(spellings, gateways)
     if judge:
         stores.register(judge.tags)
 
@@ -116,7 +125,7 @@ def assemble(
         accounts.follow(history.beside)
 
     def close() -> None:
-        for part in (accounts, keeper, inbox, learning, checks, dispatch):
+        for part in (keys, accounts, keeper, inbox, learning, checks, dispatch):
             part.close()
 
     node = FusionNode(
@@ -130,6 +139,8 @@ def assemble(
         checks=checks,
         overload=overload,
         joins=joins,
+        spellings=spellings,
+        gateways=gateways,
         assets=assets,
         _follower=follower,
         heard=heard,
@@ -151,6 +162,7 @@ def assemble(
         bearing_residuals_deg=lambda: bearing_residuals_deg(
             checks.trusted.site, checks.trusted.posed_engine, recent, checks, utc_s()
         ),
+        gateways=gateways,
         learning=knowledge,
         team=team,
         heard=heard.by_tag,

@@ -15,6 +15,8 @@ from crossfix.fusion_server.assembly import Server
 from crossfix.fusion_server.commissioning.task import Commissioning
 from crossfix.fusion_server.editing.drawings import ReadWalls
 from crossfix.fusion_server.editing.store import SiteStore
+from crossfix.fusion_server.gateways.makes import GATEWAY_FILTERS
+from crossfix.fusion_server.gateways.reader import REST_S
 from crossfix.locating.engine import Engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.watch import SiteWatch
@@ -73,6 +75,11 @@ def run_server(
         with watch, TaskRunner(commissioning, broker, stop, logged=False) as shipper, ExitStack() as stack:
             commissioning.rollout.undelivered = lambda: shipper.retained.problem
             stack.enter_context(TaskRunner(node.telemetry.inbox, broker, stop, logged=False, keeps_late=True))
+            reading = TaskRunner(
+                view.gateways, broker, stop, logged=False, keeps_late=True, rest_s=REST_S, optional=GATEWAY_FILTERS
+            )
+            reading.on_connection, reading.on_pause = view.gateways.reconnected, view.gateways.paused
+            stack.enter_context(reading)
             if asking := node.team.asking:
                 asking.wake = stack.enter_context(TaskRunner(asking, broker, stop, logged=False)).wake
             run_nodes([runner], commissioning.rollout, stop)

@@ -23,6 +23,7 @@ from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.audit.trail import Trail
 from crossfix.fusion_server.fusing.recent import Located, RecentBatch
+from crossfix.fusion_server.gateways.reader import GatewayReader
 from crossfix.fusion_server.history.expiry import Expiry
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import Erased
@@ -160,6 +161,8 @@ class ServerView:
     #: By anchor, the median angle between its recent bearings and the positions.
     bearing_residuals_deg: Callable[[], dict[str, float]]
     learning: LearningView
+    #: Its own thread steps it. Any other may use its `keys`, `nearby` and `refusals`.
+    gateways: GatewayReader
 
     team: TeamView
     #: Who hears the tags whose packets give no position.

@@ -38,6 +38,10 @@ class Source(ABC):
         """Take the place of `read` for a radio that the site does not list, and whose array is therefore unknown."""
         return signal_levels_of(self.read(messages, now_s))
 
+    def take_messages(self) -> list[Message]:
+        """Return the messages about what tags have said of themselves. These are never shed, and need no placing."""
+        return []
+
     def due_s(self, now_s: float) -> float:
         """When `read` should be called even if no message arrives."""
         return math.inf

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import serial
 
-from crossfix.anchor_node.vendors.ublox import MARK, LineSplitter
+from crossfix.anchor_node.vendors.ublox import MARK, PAYLOAD_MARK, LineSplitter
 from crossfix.shared.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -20,6 +20,7 @@ REOPEN_S = 0.5
 MAX_READ_BYTES = 1 << 16
 MAX_DATAGRAMS = 1000
 MAX_SENDERS = 1024
+_MARKS = (MARK.encode(), PAYLOAD_MARK.encode())
 
 
 class NoInputError(Exception):
@@ -90,7 +91,7 @@ class UdpLines:
         with suppress(BlockingIOError):
             for _ in range(MAX_DATAGRAMS):
                 data, (host, *_) = self._socket.recvfrom(MAX_READ_BYTES)
-                data = b"\n" * data.startswith(MARK.encode()) + data  # Some relays strip the line ends.
+                data = b"\n" * data.startswith(_MARKS) + data  # Some relays strip the line ends.
                 # By host alone: a relay may open a new socket for each datagram.
                 lines += self._splitters.setdefault(host, LineSplitter()).feed(data)
                 self._splitters.move_to_end(host)

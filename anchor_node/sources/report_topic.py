@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import chain, compress, count
+from itertools import chain, compress, count, repeat
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import orjson
 
-from crossfix.anchor_node.backlog import BacklogFilter
 from crossfix.anchor_node.level_meter import SignalLevel
 from crossfix.anchor_node.sources.base import Source, Wanted, wanted_rows
 from crossfix.anchor_node.vendors.cte_reports import sample_column, with_phasors
@@ -30,8 +29,11 @@ from crossfix.shared.reports.rows import (
     reports_from_columns,
 )
 from crossfix.shared.site import Site
+from crossfix.shared.transport.backlog import BacklogFilter
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.readings import READING_KEYS, Readings
+from crossfix.shared.transport.telemetry import telemetry_messages
 from crossfix.shared.transport.topics import Topics
 
 MAX_ROWS = 50_000
@@ -41,6 +43,9 @@ MAX_KEYS = 200
 MAX_CELLS = 2_000_000
 #: Where a key spoils a message, its rows are tried again by the keys that each has, up to this many kinds of row.
 MAX_ROW_KINDS = 16
+#: Rows with no telemetry are read for their clock this often, so that a stored press is known for one.
+CLOCK_S = 1.0
+_MEASURED = (*MEASUREMENT_COLUMNS, "samples")
 
 Row = dict[str, Any]
 
@@ -54,18 +59,21 @@ class ReportTopic(Source):
     def __init__(self, site: Site, anchor: int, drops: Drops) -> None:
         self._site, self._drops = site, drops
         self._anchor_id = site.anchor_ids[anchor]
-        self._topic = Topics(site.name).of("report", self._anchor_id)
+        self._topics, self._readings = Topics(site.name), Readings(drops)
+        self._topic = self._topics.of("report", self._anchor_id)
         self.subscriptions = (self._topic,)
-        self._backlog = BacklogFilter(drops)
+        #: The second follows the same clock for telemetry, which is taken before any row is shed, and never dropped.
+        self._backlog, self._telemetry_clock = BacklogFilter(drops), BacklogFilter(Drops(logged=False))
+        self._clock_due_s = 0.0
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Convert all messages with the same keys at once. A bad row is counted, and costs no other."""
-        return [reports for keys, rows in self._alike(messages) for reports in self._sift(keys, rows, now_s)]
+        return [reports for keys, rows in self._alike(messages, now_s) for reports in self._sift(keys, rows, now_s)]
 
     def read_wanted(self, messages: list[Message], wanted: Wanted, now_s: float) -> list[Reports]:
         """See `Source`. A row that is shed is parsed, but not converted."""
         batches = []
-        for keys, rows in self._alike(messages):
+        for keys, rows in self._alike(messages, now_s):
             bad = BadRows(len(rows))
             tags, counter = _texts("tag", rows, bad), _numbers(["sequence"], rows, bad)["sequence"]
             # Any other row goes on, to be refused with its cause or taken as one with no counter.
@@ -77,24 +85,48 @@ class ReportTopic(Source):
 
     def listen(self, messages: list[Message], now_s: float) -> list[SignalLevel]:
         """Read only the keys that mean the same for any array."""
-        rows = [row for _, rows in self._parse_all(messages) for row in rows]
+        rows = [row for _, rows in self._parse_all(messages, now_s) for row in rows]
         tags = _texts("tag", rows, BadRows(len(rows))).values()
         return [SignalLevel(tag, row.get("rssi_dbm"), row.get("range_m")) for tag, row in zip(tags, rows, strict=True)]
 
-    def _alike(self, messages: list[Message]) -> list[tuple[frozenset[str], list[Row]]]:
+    def take_messages(self) -> list[Message]:
+        """See `Source`."""
+        records = self._readings.take()
+        return telemetry_messages(self._topics, self._anchor_id, records) if records else []
+
+    def _alike(self, messages: list[Message], now_s: float) -> list[tuple[frozenset[str], list[Row]]]:
         """Return the rows of all messages, by the keys that each message has."""
         alike: dict[frozenset[str], list[Row]] = defaultdict(list)
-        for keys, rows in self._parse_all(messages):
+        for keys, rows in self._parse_all(messages, now_s):
             alike[keys] += rows
         return [(keys, rows) for keys, rows in alike.items() if rows]
 
-    def _parse_all(self, messages: list[Message]) -> Iterator[tuple[frozenset[str], list[Row]]]:
+    def _parse_all(self, messages: list[Message], now_s: float) -> Iterator[tuple[frozenset[str], list[Row]]]:
         for message in messages:
             if message.topic == self._topic:
                 try:
-                    yield self._parse(message)
+                    keys, rows = self._parse(message)
                 except BadMessageError as error:
                     self._drops.refuse(self._topic, error)
+                    continue
+                if not keys.isdisjoint(READING_KEYS):
+                    rows = self._take_telemetry(keys, rows, now_s)
+                elif "time_s" in keys and now_s >= self._clock_due_s:
+                    self._clock_due_s = now_s + CLOCK_S
+                    self._telemetry_clock.live(_clock_s(rows), now_s)
+                yield keys, rows
+
+    def _take_telemetry(self, keys: frozenset[str], rows: list[Row], now_s: float) -> list[Row]:
+        """Take what the rows say of their tags, and return those that are not there for that alone."""
+        ages_s = self._telemetry_clock.ages_s(_clock_s(rows), now_s).tolist() if "time_s" in keys else repeat(0.0)
+        measured = []
+        for row, tag, age_s in zip(rows, _texts("tag", rows, BadRows(len(rows))).values(), ages_s, strict=False):
+            says = is_valid_tag(tag) and not row.keys().isdisjoint(READING_KEYS)
+            if says:
+                self._readings.add(tag, row, now_s, age_s)
+            if not says or not row.keys().isdisjoint(_MEASURED):
+                measured.append(row)
+        return measured
 
     def _parse(self, message: Message) -> tuple[frozenset[str], list[Row]]:
         if message.retain:

@@ -38,6 +38,10 @@ class Sieved(Source):
         self._sieve.pop(now_s)
         return self._source.listen(messages, now_s)
 
+    def take_messages(self) -> list[Message]:
+        """See `Source`."""
+        return self._source.take_messages()
+
     def due_s(self, now_s: float) -> float:
         """When the source or the sieve is next due."""
         return min(self._source.due_s(now_s), self._sieve.due_s)

@@ -5,15 +5,24 @@ from collections import deque
 
 import numpy as np
 
-from crossfix.anchor_node.backlog import BacklogFilter
 from crossfix.anchor_node.bursts import BurstSieve
 from crossfix.anchor_node.sources.base import Source
 from crossfix.anchor_node.sources.lines import Lines, NoInputError
+from crossfix.anchor_node.sources.payloads import PayloadRelay
 from crossfix.anchor_node.sources.silabs import POLL_S
-from crossfix.anchor_node.vendors.ublox import MARK, AngleLine, other_output, parse_lines, reports_from_events
+from crossfix.anchor_node.vendors.ublox import (
+    MARK,
+    AngleLine,
+    other_output,
+    parse_lines,
+    parse_payloads,
+    reports_from_events,
+)
 from crossfix.shared.reports import Reports
 from crossfix.shared.reports.ids import find_id
 from crossfix.shared.site import Site
+from crossfix.shared.transport.adverts import RawAdvert
+from crossfix.shared.transport.backlog import BacklogFilter
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 
@@ -48,8 +57,11 @@ class UbloxInput:
         if not self._waiting:
             self._lines.close()
 
-    def take(self, anchor_id: str, now_s: float) -> list[AngleLine]:
-        """Return an anchor's new lines. What is wrong with the input as a whole is counted by the first anchor."""
+    def take(self, anchor_id: str, now_s: float) -> tuple[list[AngleLine], list[RawAdvert]]:
+        """Return an anchor's new lines, and any payloads, which name no anchor.
+
+        What is wrong with the input as a whole is counted by the first anchor.
+        """
         drops = next(iter(self._drops.values()))
         try:
             lines = self._lines.read(now_s)
@@ -64,7 +76,7 @@ class UbloxInput:
                 reason = f"the input has lines of the anchor {event.anchor_id!r}; use the lines' ids in the site file"
                 drops.count("other_anchor", reason=f"{reason}, and give --id for each")
         events, self._waiting[anchor_id] = self._waiting[anchor_id], []
-        return events
+        return events, parse_payloads(lines, drops)
 
     def _owner(self, name: str) -> str:
         """Return the site's id for the id in a line, or "" if it has none."""
@@ -99,15 +111,22 @@ class Ublox(Source):
         self._site, self._anchor, self._input = site, anchor, shared_input
         self._anchor_id = site.anchor_ids[anchor]
         self._sieve, self._backlog = BurstSieve(drops), BacklogFilter(drops)
+        self._relay = PayloadRelay(site.name, self._anchor_id)
         shared_input.add(self._anchor_id, drops)
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Take new lines, and return the reports that have proved fresh."""
-        if events := self._input.take(self._anchor_id, now_s):
+        events, payloads = self._input.take(self._anchor_id, now_s)
+        self._relay.add(payloads, now_s)
+        if events:
             clock_s = np.array([event.clock_s for event in events])
             live = self._backlog.live(clock_s, now_s)
             self._sieve.add(reports_from_events(self._site, self._anchor, events, now_s)[live], clock_s[live])
         return self._sieve.pop(now_s)
+
+    def take_messages(self) -> list[Message]:
+        """See `Source`."""
+        return self._relay.take_messages()
 
     def due_s(self, now_s: float) -> float:
         """The input has to be polled."""

@@ -9,9 +9,10 @@ import numpy as np
 from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.reports.correction import read_angles_as
 from crossfix.shared.site import Site
+from crossfix.shared.transport.adverts import RawAdvert
 from crossfix.shared.transport.drops import BadMessageError, Drops
 
-MARK = "+UUDF:"
+MARK, PAYLOAD_MARK = "+UUDF:", "+UUDFP:"
 MAX_LINE_BYTES = 1024
 
 _FIELDS = re.compile(
@@ -19,6 +20,7 @@ _FIELDS = re.compile(
         ,\s*"([^"]{0,64})" ,\s*"[^"]{0,64}" ,\s*(\d{1,19}) (?:,\s*(\d{1,10}) \s*(?:,[^+]*)?)? \s*""",
     re.VERBOSE | re.ASCII,
 )
+_PAYLOAD_FIELDS = re.compile(r'\s*([0-9A-Fa-f]{12}),\s*"?((?:[0-9A-Fa-f]{2})*)"?\s*', re.ASCII)
 
 
 class AngleLine(NamedTuple):
@@ -68,6 +70,18 @@ def parse_lines(lines: Sequence[str], drops: Drops) -> list[tuple[str, AngleLine
     return events
 
 
+def parse_payloads(lines: Iterable[str], drops: Drops) -> list[RawAdvert]:
+    """Return the tag and the periodic advertising data of each good `+UUDFP` line, and count the bad ones."""
+    payloads = []
+    for line in lines:
+        if PAYLOAD_MARK in line:
+            if match := _PAYLOAD_FIELDS.fullmatch(line.rpartition(PAYLOAD_MARK)[2]):
+                payloads.append(RawAdvert(address=match[1].upper(), data=match[2]))
+            else:
+                drops.count("malformed", reason="refused a +UUDFP line that is not a tag's id and bytes in hex")
+    return payloads
+
+
 def other_output(lines: Iterable[str]) -> str:
     """Say what an anchor prints in place of `+UUDF` lines, and how to get those."""
     text = "".join(lines)
@@ -78,7 +92,7 @@ def other_output(lines: Iterable[str]) -> str:
         )
     if sum(not character.isprintable() or character == "\ufffd" for character in text) > len(text) / 10:
         kind = "binary data: either the baud rate is wrong, or it is in its binary output mode (AT+UDFCFG=7,2)"
-    elif "+UUDFP:" in text:
+    elif PAYLOAD_MARK in text:
         return "the anchor prints tags' payloads (+UUDFP) but no +UUDF line: do the tags send a constant tone?"
     else:
         kind = "no +UUDF line: it may be in its CoreHW output mode (AT+UDFCFG=7,1)"

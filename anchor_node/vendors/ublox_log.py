@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from crossfix.anchor_node.bursts import SILENCE_S
-from crossfix.anchor_node.vendors.ublox import AngleLine, LineSplitter, other_output, parse_lines
+from crossfix.anchor_node.vendors.ublox import MARK, AngleLine, LineSplitter, other_output, parse_lines, parse_payloads
 from crossfix.shared.errors import InputError
+from crossfix.shared.transport.adverts import RawAdvert
 from crossfix.shared.transport.drops import Drops
 
 #: The most lines that a serial port's buffers hold.
@@ -31,6 +32,18 @@ def read_log(path: Path, drops: Drops) -> list[tuple[str, AngleLine]]:
     if not events:
         raise InputError(f"{path}: {drops.reasons.get('malformed', other_output(first_lines))}")
     return events
+
+
+def read_payloads(path: Path, drops: Drops) -> list[tuple[AngleLine, RawAdvert]]:
+    """Return each `+UUDFP` line with the `+UUDF` line before it, which gives its anchor and its time."""
+    splitter, found, last = LineSplitter(), [], ""
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            for line in splitter.feed(block):
+                last = line if MARK in line else last
+                for payload in parse_payloads([line], drops):
+                    found += [(event, payload) for _, event in parse_lines([last], Drops(logged=False))]
+    return found
 
 
 def backlog_lines(clock_s: np.ndarray) -> int:

@@ -18,6 +18,7 @@ from crossfix.fusion_server.walking.tap import Tap
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import OutputFile
 from crossfix.shared.reports import Reports
+from crossfix.shared.reports.identities import identity_of
 from crossfix.shared.site import Site
 
 FLUSH_S = 0.25
@@ -52,7 +53,7 @@ def heard_batches(
             batches.append(tap.poll()[0])
         reports = Reports.concat(batches)
         if tag is not None:
-            wanted = np.array([name.casefold() == tag.casefold() for name in reports.tag.tolist()], bool)
+            wanted = np.array([_key(name) == _key(tag) for name in reports.tag.tolist()], bool)
             if len(tally.other_tags) < MAX_OTHER_TAGS:
                 tally.other_tags.update(reports.tag[~wanted].tolist())
             reports = reports[wanted]
@@ -60,6 +61,10 @@ def heard_batches(
         tally.elapsed_s = time.monotonic() - started_s
         yield reports if at_m is None else replace(reports, truth_m=np.tile(at_m, (len(reports), 1)))
         going = keep_going()
+
+
+def _key(tag: str) -> str:
+    return identity_of(tag) or tag.casefold()
 
 
 def journal_of(out: OutputFile) -> Path:

@@ -128,7 +128,7 @@ class AnchorWatch:
             state = "refused"
         elif fault := self._checks.faults.get(name):
             state, problem = fault.kind, fault.message
-        elif status.silent_s is None or status.silent_s > SILENT_S:
+        elif status.silent_s is None or status.silent_s > SILENT_S + (status.pause_s or 0):
             state, problem = "silent", _loss(status) or "it is connected, but hears no tags"
         elif problem := _loss(status):
             state = "refused"
@@ -166,4 +166,6 @@ class AnchorWatch:
 
 def _loss(status: Status) -> str | None:
     """Say why an anchor drops every report, if it does."""
+    if status.dropping == "no_input":
+        return status.drop_reasons.get("no_input", "it has no input")
     return status.dropping and f"it drops every report: {status.drop_reasons.get(status.dropping, status.dropping)}"

@@ -16,6 +16,7 @@ from crossfix.fusion_server.api import (
     alerts,
     assets,
     audit,
+    gateways,
     geojson,
     health,
     heard,
@@ -58,7 +59,7 @@ def create_app(server: ServerView, connection: BrokerConnection, access: Access,
     app.state.gate = Gate(access, server.accounts, server.site.name)
     for module in (tags, telemetry, assets, visits, heard, stream, site, learning, geojson, history, alerts):
         app.include_router(module.router, prefix="/api/v1")
-    for module in (me, session, users, audit):
+    for module in (me, session, users, audit, gateways):
         app.include_router(module.router, prefix="/api/v1")
     app.include_router(health.router)
     app.mount("/static", StaticFiles(directory=STATIC))

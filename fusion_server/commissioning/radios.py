@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
+from crossfix.fusion_server.gateways.makes import MAKES
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError
@@ -18,6 +19,7 @@ EXPIRY_S = 3.5 * INTERVAL_S
 #: A tag is under a radio if that one hears it at least this strongly, as within about 5 m in free space, and by this
 #: margin over every other: twice as near, which is more than boards and antenna patterns usually differ by.
 NEAR_DBM, MARGIN_DB = -60.0, 6.0
+_GATEWAY_SOURCES = {make.name for make in MAKES}
 
 
 class Radio(TypedDict):
@@ -27,6 +29,8 @@ class Radio(TypedDict):
     #: Whether the site lists it as an anchor.
     placed: bool
     source: str
+    #: Whether it is a gateway, which gives only levels. Only known tags are listed for it.
+    gateway: bool
     #: The mean level over the last second of each of its strongest tags, strongest first.
     rssi_dbm: dict[str, float]
 
@@ -65,6 +69,7 @@ class Radios:
                 id=name,
                 placed=name in site.anchor_index,
                 source=sent.levels.source,
+                gateway=sent.levels.source in _GATEWAY_SOURCES,
                 rssi_dbm={tag: level for tag, level in sent.levels.rssi_dbm.items() if shown(tag)},
             )
             for name, sent in sorted(self._sent.copy().items())

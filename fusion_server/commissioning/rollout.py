@@ -123,6 +123,8 @@ class Rollout:
             )
             if not status.online:
                 described["state"] = "offline"
+            elif status.pause_s is not None:  # A gateway, for which the server itself speaks.
+                described["state"] = "current"
             elif status.offer is None:
                 described["state"] = "refused" if status.refusal else "own_file"
             elif status.offer == newest.offer_id:

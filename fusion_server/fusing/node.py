@@ -20,6 +20,7 @@ from crossfix.fusion_server.fusing.clock import ClockSteps
 from crossfix.fusion_server.fusing.joins import Joins, Solved
 from crossfix.fusion_server.fusing.overload import Overload
 from crossfix.fusion_server.fusing.recent import Located, Recent
+from crossfix.fusion_server.gateways.reader import GatewayReader
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.learning.live import LiveLearning
 from crossfix.fusion_server.outputs import News
@@ -27,6 +28,7 @@ from crossfix.fusion_server.outputs.dispatch import Dispatch
 from crossfix.fusion_server.tags.follower import Follower, lost_zone_names
 from crossfix.fusion_server.tags.heard import HeardTags
 from crossfix.fusion_server.tags.records import Position
+from crossfix.fusion_server.tags.spellings import Spellings
 from crossfix.fusion_server.tags.stores import TagStores
 from crossfix.fusion_server.telemetry.desk import TelemetryDesk
 from crossfix.fusion_server.workers.team import Team
@@ -37,7 +39,7 @@ from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics
-from crossfix.shared.transport.wire import decode_truth
+from crossfix.shared.transport.wire import decode_truth, with_tags_respelt
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,8 @@ class FusionNode:
     checks: LiveChecks
     overload: Overload
     joins: Joins
+    spellings: Spellings
+    gateways: GatewayReader
     # From fixes to positions, events and alerts.
     assets: Registry
     _follower: Follower
@@ -113,6 +117,7 @@ class FusionNode:
         if self.history:
             self.history.site = site
         self.alerts.reconfigure(site, zone_names, self.utc_s())
+        self.gateways.site = site
         self.site, self.engine = site, model
 
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
@@ -212,7 +217,7 @@ class FusionNode:
             self._follower.learn_truth(decode_truth(message.payload))
         else:
             try:
-                self.joins.receive(kind, node, message.payload, now_s)
+                self.joins.receive(kind, node, with_tags_respelt(message.payload, self.spellings.respelt), now_s)
             except BadMessageError as error:
                 self.anchors.received(node, len(message.payload), error, now_s)
                 raise

@@ -14,6 +14,7 @@ from crossfix.fusion_server.history.schema import (
     erased,
     erased_periods,
     events,
+    keys,
     meta,
     periods,
     positions,
@@ -58,6 +59,7 @@ def erase_bearers(connection: sa.Connection, period: Period) -> None:
     connection.execute(assets.delete().where(assets.c.id.in_(sa.select(periods.c.asset).where(*within))))
     if period.is_all_time:
         connection.execute(periods.delete().where(*within))
+        connection.execute(keys.delete().where(keys.c.tag == period.tag))
 
 
 class Erasures:

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = 9
+SCHEMA_VERSION = 10
 
 #: Names hold no control characters, so this can stand between them.
 SEPARATOR = "\n"
@@ -271,4 +271,12 @@ audit = sa.Table(
     sa.Column("status", sa.Integer),
     sa.PrimaryKeyConstraint("time_s", "nonce"),
     sqlite_with_rowid=False,
+)
+#: Tags' secrets: see `TagKeys`. `counter` is the highest that has been heard under `bthome_key`, or -1.
+keys = sa.Table(
+    "crossfix_keys",
+    tables,
+    sa.Column("tag", sa.Text, primary_key=True),
+    *(sa.Column(name, sa.LargeBinary) for name in ("irk", "bthome_key")),
+    *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("entry", "counter", "stamp")),
 )

@@ -25,6 +25,8 @@ MAX_STRANGERS = 50_000
 MAX_PRESSING = 20_000
 #: Packets of a simulation or a replay whose true places are kept.
 MAX_TRUTHS = 50_000
+#: Tags that are not known, and whose id stays as it was first spelt.
+MAX_SPELLINGS = 100_000
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")

@@ -31,6 +31,8 @@ class TelemetryInbox:
     ) -> None:
         self.subscriptions = [topics.of("telemetry")]
         self._team, self._last_seen, self._drops, self._utc_s = team, last_seen, drops, utc_s
+        #: Its owner may set this to a function that gives the id of a tag, however it is spelt.
+        self.id_of: Callable[[str], str] = str
         self._waiting: deque[Heard] = deque()
         self._askers = ThreadPoolExecutor(4, "last places")
 
@@ -58,7 +60,8 @@ class TelemetryInbox:
         try:
             if message.retain:
                 raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
-            return parse_telemetry(message.payload)
+            records = parse_telemetry(message.payload)
+            return [each.model_copy(update={"tag": self.id_of(each.tag)}) for each in records]
         except BadMessageError as error:
             self._drops.refuse(message.topic, error)
             return []

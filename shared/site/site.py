@@ -19,6 +19,7 @@ from crossfix.shared.site.arrays import BOARDS, Array
 from crossfix.shared.site.building import MAX_FLOORS, MAX_WALL_SEGMENTS, Building, Floor, LossDb, Material, Stairs, Wall
 from crossfix.shared.site.calibration import PHASE_KEYS, AnchorCalibration, ErrorModel, PriorFile, correction_tables
 from crossfix.shared.site.outline import check_within
+from crossfix.shared.site.payloads import MAX_LAYOUTS, PayloadLayout
 from crossfix.shared.site.profiles import profile_of, with_profile
 from crossfix.shared.site.schema import Name, Point3, Section
 from crossfix.shared.site.service import FloorPlan, Joining, Retention, Tracking, Zone
@@ -80,6 +81,7 @@ class Site(Section):
     furniture: tuple[Furniture, ...] = Field((), max_length=1000)
     #: Names by tag id.
     tags: dict[Name, Name] = Field(default_factory=dict)
+    payloads: tuple[PayloadLayout, ...] = Field((), max_length=MAX_LAYOUTS)
     alerts: tuple[AlertRule, ...] = Field((), max_length=MAX_RULES)
     joining: Joining = Joining()
     tracking: Tracking = Tracking()

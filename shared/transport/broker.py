@@ -8,7 +8,7 @@ import socket
 import ssl
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -105,10 +105,13 @@ class BrokerConnection:
         *,
         logged: bool = True,
         keeps_late: bool = False,
+        optional: Collection[str] = (),
     ) -> None:
         """With `keeps_late`, what has come during a pause of the process is still taken."""
         self.address, self._logged = address, logged
         self._stall_s = math.inf if keeps_late else STALL_S
+        #: The subscriptions that the broker may refuse.
+        self._optional = optional
         #: How many times the broker has accepted the connection.
         self.connections = 0
         #: True while the broker is connected and its subscriptions are in place.
@@ -256,7 +259,8 @@ class BrokerConnection:
             self._succeed()
 
     def _on_subscribe(self, client: mqtt.Client, _data: Any, _id: int, reasons: list[Any], _properties: Any) -> None:
-        if refused := [topic for topic, reason in zip(self._topics, reasons, strict=False) if reason.is_failure]:
+        answers = zip(self._topics, reasons, strict=False)
+        if refused := [topic for topic, reason in answers if reason.is_failure and topic not in self._optional]:
             self._fail(f"the broker at {self.address} refused a subscription to {refused[0]}")
             client.disconnect()
         else:

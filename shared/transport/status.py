@@ -42,6 +42,8 @@ class Status(BaseModel):
     #: Rows that an anchor has taken in since it started, and the time since the last.
     reports: int = Field(default=0, ge=0, lt=2**63)
     silent_s: float | None = None
+    #: For a gateway, how much longer than an anchor it may be silent, as it reports only now and then.
+    pause_s: float | None = Field(default=None, ge=0)
     #: The cause in `drops` under which an anchor has lately dropped reports, if it has passed none on.
     dropping: str | None = None
     #: How far a replay has come, in the recording's seconds.

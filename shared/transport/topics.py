@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from crossfix.shared.errors import InputError
+from crossfix.shared.reports.identities import identity_of
 from crossfix.shared.site.schema import Name, explain
 
 SERVER_NODE = "server"
@@ -26,8 +27,12 @@ def level(name: str) -> str:
 
 
 def partition_of(tags: np.ndarray, partitions: int) -> np.ndarray:
-    """Return each tag's partition (row,): CRC-32 of its UTF-8, modulo the number of partitions."""
-    return np.fromiter(map(zlib.crc32, map(str.encode, tags.tolist())), np.int64, len(tags)) % partitions
+    """Return each tag's partition (row,): CRC-32 of its UTF-8, modulo the number of partitions.
+
+    An address or a beacon's id counts in one spelling, so that one worker gets the tag whatever hears it.
+    """
+    checksums = (zlib.crc32((identity_of(tag) or tag).encode()) for tag in tags.tolist())
+    return np.fromiter(checksums, np.int64, len(tags)) % partitions
 
 
 def plain_name(name: str) -> str:

@@ -5,7 +5,7 @@ A batch names its columns, so a new column needs no new `VERSION`: it is enough 
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -32,6 +32,7 @@ _PLAIN_FIELDS = ("sequence", "channel", "polarization", "from_per_axis", *SCALAR
 #: A column's name, its kind of number, the bytes of one, and how many a row has if they form a list.
 _COLUMN = re.compile(r"([a-z][a-z0-9_]*):([a-z]([1-9]\d?)(?:\*(\d{1,5}))?)", re.ASCII)
 _NO_BUNDLE = "0" * 16
+_NO_COLUMNS = np.dtype([])
 _MAGIC = b"CF"
 _VECTORS, _MEASUREMENTS = 1, 2
 _HEADER = struct.Struct("<2sBB8sHIH")  # magic, version, kind, id, part, rows, bytes of the list of columns
@@ -117,6 +118,18 @@ def decode_measurements(payload: bytes, site: Site, anchor: int, time_s: float) 
     if not sane:
         raise BadMessageError("it holds impossible values")
     return reports
+
+
+def with_tags_respelt(payload: bytes, respelt: Callable[[list[str]], list[str] | None]) -> bytes:
+    """Return a batch of any kind with other ids for its tags, unless `respelt` gives None. A damaged one stays so."""
+    try:
+        *_, rows, list_bytes = _HEADER.unpack_from(payload)
+        start = _HEADER.size + list_bytes
+        end = start + rows * _sent_record(payload[_HEADER.size : start], _NO_COLUMNS).itemsize
+        tags = respelt(payload[end:].decode().split("\n")) if payload.count(b"\n", end) == rows - 1 < MAX_ROWS else None
+    except (struct.error, ValueError):
+        return payload
+    return payload if tags is None else payload[:end] + "\n".join(tags).encode()
 
 
 def encode_truth(reports: Reports) -> Iterator[bytes]:

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from crossfix.anchor_node.backlog import BacklogFilter
 from crossfix.locating.engines import open_engine
+from crossfix.shared.transport.backlog import BacklogFilter
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 from tests.bus import EPOCH_S, Bus

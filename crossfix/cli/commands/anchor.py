@@ -1,5 +1,6 @@
 """`crossfix anchor`."""
 
+import sys
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from crossfix.shared.transport.drops import Drops
     from crossfix.simulator.scene import Scene
 
-SOURCES = ("report", "silabs", "ublox", "simulate", "replay", "load")
+SOURCES = ("report", "silabs", "ublox", "bluetooth", "simulate", "replay", "load")
 MAX_ANCHORS = 400
 
 
@@ -52,8 +53,8 @@ def command(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="report (JSON on the report/<anchor> topic, the default), silabs, ublox, simulate, replay, "
-            "or load (a recording shared among --tags, for benchmarks).",
+            help="report (JSON on the report/<anchor> topic, the default), silabs, ublox, bluetooth (this "
+            "machine's adapter), simulate, replay, or load (a recording shared among --tags, for benchmarks).",
         ),
     ] = None,
     source_broker: Annotated[
@@ -62,7 +63,9 @@ def command(
     input: Annotated[
         str | None,
         typer.Option(
-            metavar="WHERE", help="For ublox: a serial device, udp://HOST:PORT or a log file. All --id share it."
+            metavar="WHERE",
+            help="For ublox: a serial device, udp://HOST:PORT or a log file, which all --id share. "
+            "For bluetooth: an adapter, such as hci1.",
         ),
     ] = None,
     baud: Annotated[int, typer.Option(min=1200, max=4_000_000, help="The speed of the serial device.")] = 115_200,
@@ -76,7 +79,7 @@ def command(
     truth: Annotated[bool, typer.Option(help="Send simulated or recorded ground truth to the map.")] = False,
     health_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Touch this while connected.")] = None,
 ) -> None:
-    """Run an anchor, or several as a gateway does."""
+    """Run an anchor, or several in one process."""
     from crossfix.anchor_node.node import AnchorNode
     from crossfix.anchor_node.shipped.start import first_revision, open_receiver, own_id
     from crossfix.anchor_node.sources.hardware import Hardware
@@ -111,6 +114,14 @@ def command(
         check_anchor_id(anchor_id)
     if len(ids) > MAX_ANCHORS:
         raise InputError(f"one process hosts at most {MAX_ANCHORS} anchors")
+    if name == "bluetooth":
+        if len(ids) > 1 or sys.platform != "linux":
+            raise InputError("--source bluetooth needs Linux, and a process for each adapter: give one --id")
+        from crossfix.anchor_node.scanner import run_scanner
+
+        reload_on_hangup(lambda: None, stop)
+        run_scanner(ids[0], input, addresses[0], stop, health_file)
+        return
     hardware = Hardware(name, broker=source_broker, input_name=input, baud=baud, speed=speed)
 
     scenes: dict[str, Scene] = {}

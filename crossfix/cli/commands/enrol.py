@@ -15,7 +15,12 @@ def command(
         list[str] | None, typer.Argument(metavar="ID...", help="Radios that the site need not list yet.")
     ] = None,
     source: Annotated[
-        str | None, typer.Option(metavar="NAME", help="silabs, ublox or report. By default that of the other anchors.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="silabs, ublox, report or bluetooth; or for a gateway espresense, openmqttgateway, minew or meraki. "
+            "By default that of the other anchors.",
+        ),
     ] = None,
     input: Annotated[
         list[str] | None, typer.Option(metavar="[ID=]WHERE", help="A u-blox anchor's serial device or udp://HOST:PORT.")
@@ -24,7 +29,7 @@ def command(
     revoke: Annotated[bool, typer.Option("--revoke", help="End these logins, as for a lost anchor.")] = False,
     force: Force = False,
 ) -> None:
-    """Give new anchors of a deployment their logins, while it runs."""
+    """Give new anchors and gateways of a deployment their logins, while it runs."""
     from crossfix.ops.deployment import anchor_folders
     from crossfix.ops.deployment.sources import Sources
 
@@ -38,5 +43,12 @@ def command(
         if not folders:
             typer.echo("Every anchor of the site has its login. To enrol another radio, give its id.")
     if folders:
-        typer.echo("Copy each folder to its anchor, as docs/guides/deployment.md says:")
+        has_sheet = any((folder / anchor_folders.GATEWAY_FILE).exists() for folder in folders)
+        entering = f", or enter its {anchor_folders.GATEWAY_FILE} in the gateway" * has_sheet
+        typer.echo(f"Copy each folder to its anchor{entering}, as docs/guides/deployment.md says:")
         typer.echo("\n".join(f"  {folder}" for folder in folders))
+    if source == "espresense" and '"1883:1883"]' not in (deployment / "docker-compose.yml").read_text(errors="replace"):
+        typer.echo(
+            f"ESPresense has no TLS. To open port 1883 for it, run `crossfix init --deploy {deployment}`, "
+            "and then `docker compose up --detach`."
+        )

@@ -10,8 +10,9 @@ from pathlib import Path
 from statistics import mode
 
 from crossfix.ops.deployment.credentials import enrolled_ids, write_credentials
+from crossfix.ops.deployment.gateways import MAKES, PLAIN_PORT, SETTINGS, enrolled_gateways, gateway_rights
 from crossfix.ops.deployment.owner import hand_over
-from crossfix.ops.deployment.sources import Sources
+from crossfix.ops.deployment.sources import LEVEL_SOURCES, Sources, source_in
 from crossfix.ops.deployment.templates import filled, output, template
 from crossfix.ops.deployment.tls import Tls, holds_nothing_else, prepare_tls
 from crossfix.shared.errors import InputError, suggest
@@ -20,6 +21,8 @@ from crossfix.shared.site import Site, load_site
 from crossfix.shared.transport.topics import login_name
 
 UNIT, CA_FILE = "crossfix-anchor.service", "broker.crt"
+#: A gateway that runs nothing of ours has this in place of a unit.
+GATEWAY_FILE = "gateway.txt"
 SITE_FILE = Path("site/site.toml")
 
 
@@ -34,13 +37,19 @@ def anchor_files(deployment: Path, tls: Tls, source_options: Mapping[str, str], 
     files: dict[Target, bytes] = {}
     for anchor_id, source in source_options.items():
         own = anchor_folder(deployment, anchor_id)
+        files[OutputFile(own / CA_FILE, "init", force, ours)] = tls.trusted
+        if (make := source_in(source)) in MAKES:
+            gateway_rights(anchor_id, make)  # This refuses an id that the make cannot have.
+            port, settings = PLAIN_PORT if make == "espresense" else tls.port, SETTINGS[make].format(id=anchor_id)
+            sheet = template("gateway.txt.in")
+            files[output(own / GATEWAY_FILE, sheet, force=force)] = filled(
+                sheet, host=tls.host, port=str(port), user=login_name(anchor_id), settings=settings
+            )
+            continue
         # In a unit, % and $ are doubled to stand for themselves.
         quoted = re.sub(r"[%$]", r"\g<0>\g<0>", re.sub(r'["\\]', r"\\\g<0>", anchor_id))
         unit = filled(text, id=quoted, source=source, broker=f"{login_name(anchor_id)}@{tls.host}:{tls.port}")
-        files |= {
-            output(own / UNIT, text, force=force): unit,
-            OutputFile(own / CA_FILE, "init", force, ours): tls.trusted,
-        }
+        files[output(own / UNIT, text, force=force)] = unit
     return files
 
 
@@ -53,28 +62,41 @@ def copy_passwords(deployment: Path, anchor_ids: list[str]) -> None:
 
 def present_host(deployment: Path, anchor_ids: list[str]) -> str | None:
     """Return the broker's host as the units have it. Those of `anchor_ids` count first, since others may be stale."""
-    hosts = _in_units(deployment, r'--broker "mqtts://[^@"]*@([^:"]+):')
+    hosts = _in_files(deployment, GATEWAY_FILE, r"(?m)^Server: (\S+)$")
+    hosts |= _in_files(deployment, UNIT, r'--broker "mqtts://[^@"]*@([^:"]+):')
     current = [hosts[login] for login in map(login_name, anchor_ids) if login in hosts]
     return mode(current or hosts.values()) if hosts else None
 
 
-def present_sources(deployment: Path, anchor_ids: list[str]) -> dict[str, str]:
-    """Return the options of each anchor's source as its unit has them. One with no unit gets those that most have."""
-    found = _in_units(deployment, r"(?m)^ +(--source .*) \\$")
-    usual = mode(found.values()) if found else None
-    return {name: found.get(login_name(name), usual) for name in anchor_ids if usual}
+def present_sources(deployment: Path, site: Site, anchor_ids: list[str]) -> dict[str, str]:
+    """Return the options of each anchor's source as its unit has them. One with no unit gets those that most have.
+
+    Receivers that give only levels are counted apart, and one of those in the site is like no other.
+    """
+    found = _in_files(deployment, UNIT, r"(?m)^ +(--source .*) \\$")
+    found |= {
+        login_name(name): f"--source {make}" for name, make in enrolled_gateways(deployment / "credentials").items()
+    }
+    others = [each for each in found.values() if source_in(each) not in LEVEL_SOURCES]
+    levels_only = {anchor.id for anchor in site.anchors if anchor.measures == ("level",)}
+    usual = mode(others) if others else None
+    options = {name: found.get(login_name(name), None if name in levels_only else usual) for name in anchor_ids}
+    return {name: each for name, each in options.items() if each}
 
 
 def enrol(deployment: Path, anchor_ids: list[str], sources: Sources, *, force: bool = False) -> list[Path]:
     """Give a login and a folder to some radios, and to each anchor of the site that has none. Return the folders."""
     site, credentials = _deployed_site(deployment), deployment / "credentials"
+    gateways = enrolled_gateways(credentials)
     lacking = [name for name in site.anchor_ids if not (anchor_folder(deployment, name) / UNIT).exists()]
+    lacking = [name for name in lacking if name not in gateways]
     names = list(dict.fromkeys(anchor_ids + lacking))
-    options = dict(zip(names, sources.options(site, names, present_sources(deployment, names)), strict=True))
+    options = dict(zip(names, sources.options(site, names, present_sources(deployment, site, names)), strict=True))
     if (host := present_host(deployment, site.anchor_ids)) is None:
         raise InputError(f"{deployment} has no anchor's folder: write them with `crossfix init --deploy --broker-host`")
     tls = prepare_tls(credentials, host)
-    write_credentials(site, credentials, enrol=anchor_ids, force=force)
+    named = {name: source_in(each) for name, each in options.items()}
+    write_credentials(site, credentials, enrol=anchor_ids, sources=named, force=force)
     write_files(anchor_files(deployment, tls, options, force=force))
     copy_passwords(deployment, names)
     hand_over(deployment)
@@ -103,9 +125,9 @@ def _deployed_site(deployment: Path) -> Site:
     return load_site(deployment / SITE_FILE)
 
 
-def _in_units(deployment: Path, pattern: str) -> dict[str, str]:
-    """Return, by login, what a pattern's group matches in each unit."""
+def _in_files(deployment: Path, name: str, pattern: str) -> dict[str, str]:
+    """Return, by login, what a pattern's group matches in one file of each folder."""
     texts = {
-        path.parent.name: path.read_text(errors="replace") for path in sorted(deployment.glob(f"anchors/*/{UNIT}"))
+        path.parent.name: path.read_text(errors="replace") for path in sorted(deployment.glob(f"anchors/*/{name}"))
     }
     return {login: match[1] for login, text in texts.items() if (match := re.search(pattern, text))}

@@ -5,16 +5,19 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from crossfix.fusion_server.gateways.makes import GATEWAY_FILTERS
+from crossfix.ops.deployment.gateways import GATEWAYS, MAKES, enrolled_gateways, gateway_rights
 from crossfix.shared.errors import InputError
 from crossfix.shared.files.outputs import claim, write_files
 from crossfix.shared.site import Site
 from crossfix.shared.site.schema import explain
-from crossfix.shared.transport.topics import DISCOVERY_PREFIX, SERVER_NODE, Topics, check_anchor_id, level, login_name
+from crossfix.shared.transport.adverts import SCANNER_PREFIX, scanner_topic
+from crossfix.shared.transport.topics import DISCOVERY_PREFIX, Topics, check_anchor_id, level, login_name
 
 #: Mosquitto's own number. The passwords are long and random, so there is nothing for more rounds to slow down.
 _HASH_ROUNDS = 101
@@ -22,16 +25,23 @@ _HASH_ROUNDS = 101
 ENROLLED = Path("broker/enrolled.json")
 _USER = r"(server|operator|reader|anchor-[\w.-]+)"
 #: The shape of every line that is written to the password file or the ACL.
-_OUR_LINE = re.compile(rf"|user {_USER}|{_USER}:\$7\$\S+|topic \w+ (crossfix|silabs/aoa|{DISCOVERY_PREFIX})/.+")
+_ROOTS = f"crossfix|silabs/aoa|{DISCOVERY_PREFIX}|{SCANNER_PREFIX}|espresense|home|/gw|/mg3|[mM]eraki"
+_OUR_LINE = re.compile(rf"|user {_USER}|{_USER}:\$7\$\S+|topic \w+ ({_ROOTS})/.+")
 
 
 def write_credentials(
-    site: Site, folder: Path, *, enrol: Sequence[str] = (), revoke: Sequence[str] = (), force: bool = False
+    site: Site,
+    folder: Path,
+    *,
+    enrol: Sequence[str] = (),
+    revoke: Sequence[str] = (),
+    sources: Mapping[str, str] | None = None,
+    force: bool = False,
 ) -> None:
     """Make the secrets that are missing from a folder, and bring the broker's two files up to date with the site.
 
     Radios to `enrol` get a login too, until the site has had them or they are revoked. Those to `revoke` lose their
-    password, so one that the site lists gets a new one.
+    password, so one that the site lists gets a new one. `sources` names the source of some ids anew.
     """
     unplaced = sorted({*enrolled_ids(folder), *enrol}.difference(revoke, site.anchor_ids))
     anchor_ids = [*site.anchor_ids, *unplaced]
@@ -39,6 +49,9 @@ def write_credentials(
         check_anchor_id(name)
         if name != name.rstrip():  # Mosquitto drops the spaces that end a line, so its rights would be another's.
             raise InputError(f"the anchor id {name!r} cannot have a login, as it ends in a space: rename that anchor")
+    known = enrolled_gateways(folder) | dict(sources or {})
+    gateways = {name: known[name] for name in anchor_ids if known.get(name) in MAKES}
+    rights = access_list(site, anchor_ids, gateways)
     password_file, acl_file = (
         claim(folder / "broker" / name, "credentials", force=force, recognise=_has_only_our_lines)
         for name in ("passwords", "acl")
@@ -47,6 +60,8 @@ def write_credentials(
         for name in revoke:
             (folder / "anchors" / login_name(name)).unlink(missing_ok=True)
         write_private(folder / ENROLLED, json.dumps(unplaced) + "\n")
+        if gateways or (folder / GATEWAYS).exists():
+            write_private(folder / GATEWAYS, json.dumps(gateways) + "\n")
         passwords = {name: _secret(folder / "anchors" / name) for name in map(login_name, anchor_ids)}
         passwords |= {name: _secret(folder / "server" / f"{name}-password") for name in ("server", "operator")}
         passwords["reader"] = _secret(folder / "broker" / "reader-password")
@@ -55,7 +70,6 @@ def write_credentials(
         database = _secret(folder / "database" / "password")
         _write_pgpass(folder / "server" / "pgpass", database)
         lines = [f"{name}:{mosquitto_hash(password)}\n" for name, password in passwords.items()]
-        rights = access_list(site, anchor_ids)
         write_files({password_file: "".join(lines).encode(), acl_file: rights.encode()}, private=True)
     except OSError as error:
         raise InputError(f"cannot write credentials: {error.filename}: {error.strerror}") from error
@@ -70,10 +84,12 @@ def enrolled_ids(folder: Path) -> list[str]:
         raise InputError(f"{path} must be a JSON array of ids: {explain(error)}") from error
 
 
-def access_list(site: Site, anchor_ids: list[str]) -> str:
-    """Return Mosquitto's ACL. An anchor publishes only its own topics, and only the server a site or a model."""
+def access_list(site: Site, anchor_ids: list[str], gateways: Mapping[str, str]) -> str:
+    """Return Mosquitto's ACL. An anchor publishes only its own topics, and only the server a site or a model.
+
+    `gateways` gives the make of those of the ids that run nothing of ours. The server speaks for them.
+    """
     topics = Topics(site.name)
-    workers = [SERVER_NODE, f"{SERVER_NODE}-api", *(f"{SERVER_NODE}-{n}" for n in range(1, site.joining.partitions))]
     outputs = [
         topics.positions,
         topics.events,
@@ -86,21 +102,26 @@ def access_list(site: Site, anchor_ids: list[str]) -> str:
     outputs += [discovery, topics.home_assistant + "/#"]
     to_anchors = [topics.rollout, topics.rollout + "/#", topics.identify]
     to_workers = [topics.forget, *map(topics.of, ("ask", "answer", "moves"))]
+    for_gateways = [*map(topics.of, ("status", "raw", "levels", "telemetry")), topics.of("measurement", None, "+")]
     rights: dict[str, tuple[list[str], list[str]]] = {
         "server": (
-            [topics.prefix + "#", discovery, birth],
-            [*outputs, *to_anchors, *to_workers, topics.tap, *(topics.of("status", name) for name in workers)],
+            [topics.prefix + "#", discovery, birth, *GATEWAY_FILTERS],
+            [*outputs, *to_anchors, *to_workers, topics.tap, *for_gateways],
         ),
         "reader": ([*outputs, topics.of("status")], []),
         "operator": (["crossfix/#", "silabs/aoa/#"], [topics.tap, topics.of("report"), topics.of("telemetry")]),
     }
     for name in anchor_ids:
+        if name in gateways:
+            rights[login_name(name)] = gateway_rights(name, gateways[name])
+            continue
         inputs = [
             topics.of("report", name),
             f"silabs/aoa/iq_report/{level(name)}/+",
             f"silabs/aoa/angle/{level(name)}/+",
         ]
-        outgoing = [topics.of(kind, name) for kind in ("status", "raw", "truth", "levels")]
+        outgoing = [topics.of(kind, name) for kind in ("status", "raw", "truth", "levels", "telemetry", "payloads")]
+        outgoing += [scanner_topic(name)]
         outgoing += [topics.of(kind, name, "+") for kind in ("latent", "measurement")]
         rights[login_name(name)] = (
             [*inputs, topics.embedding(None, name), topics.of("status"), topics.tap, *to_anchors],

@@ -14,8 +14,9 @@ from crossfix.ops.deployment.anchor_folders import (
     present_sources,
 )
 from crossfix.ops.deployment.credentials import enrolled_ids, write_credentials
+from crossfix.ops.deployment.gateways import PLAIN_PORT
 from crossfix.ops.deployment.owner import container_user, hand_over
-from crossfix.ops.deployment.sources import Sources
+from crossfix.ops.deployment.sources import Sources, source_in
 from crossfix.ops.deployment.templates import filled, output, template
 from crossfix.ops.deployment.tls import CERTIFICATES, PORT, SECOND_PORT, Tls, prepare_tls
 from crossfix.shared.bundles.bundle import load_bundle
@@ -48,18 +49,20 @@ def write_deployment(
         bundle = _present_model(folder) if model is None else Path(model) if model else None
         site_files = _site_files(site_file, site, bundle, folder / SITE_FILE.parent)
         anchor_ids = list(dict.fromkeys([*site.anchor_ids, *enrolled_ids(credentials)]))
-        options = sources.options(site, anchor_ids, present_sources(folder, anchor_ids))
+        options = sources.options(site, anchor_ids, present_sources(folder, site, anchor_ids))
+        named = dict(zip(anchor_ids, map(source_in, options), strict=True))
         host = broker_host or present_host(folder, anchor_ids) or f"{socket.gethostname().partition('.')[0]}.local"
         if len(host) > 253 or not re.fullmatch(r"[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63})*", host):
             raise InputError(f"--broker-host {host!r} must be a host name or an IPv4 address, with no port")
 
         (credentials / "broker").mkdir(parents=True, exist_ok=True)
         tls = prepare_tls(credentials, host)
-        files = _server_files(folder, tls, bundle, force=force)
+        files = _server_files(folder, tls, bundle, plain="espresense" in named.values(), force=force)
         files |= {OutputFile(path, "init", force): contents for path, contents in site_files.items()}
         files |= anchor_files(folder, tls, dict(zip(anchor_ids, options, strict=True)), force=force)
         write_files(files)
-        write_credentials(site, credentials, force=force)  # Its new salts have a running broker read its certificates.
+        # Its new salts have a running broker read its certificates.
+        write_credentials(site, credentials, sources=named, force=force)
         copy_passwords(folder, anchor_ids)
         (folder / "history").mkdir(mode=0o700, exist_ok=True)
         hand_over(folder)
@@ -68,8 +71,8 @@ def write_deployment(
     return tls
 
 
-def _server_files(folder: Path, tls: Tls, model: Path | None, *, force: bool) -> dict[Target, bytes]:
-    """Return the broker's configuration and the compose file."""
+def _server_files(folder: Path, tls: Tls, model: Path | None, *, plain: bool, force: bool) -> dict[Target, bytes]:
+    """Return the broker's configuration and the compose file. `plain` opens the port that has no TLS to the LAN."""
     compose = template("compose.yml.in")
     released = re.sub(r" +TZ: .*\n", "", compose)  # As release 0.2.0 wrote it.
     broker_file = output(folder / "mosquitto.conf", *map(_broker_text, ([PORT], [PORT, SECOND_PORT])), force=force)
@@ -80,7 +83,7 @@ def _server_files(folder: Path, tls: Tls, model: Path | None, *, force: bool) ->
             user=":".join(map(str, container_user(folder))),
             model=_model_option(model),
             zone=str(time_zone_of(None)),
-            ports=", ".join(f'"{port}:{port}"' for port in tls.ports),
+            ports=", ".join(f'"{port}:{port}"' for port in [*tls.ports, *[PLAIN_PORT] * plain]),
         ),
     }
 

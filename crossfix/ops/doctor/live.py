@@ -24,6 +24,9 @@ DROP_ADVICE = {
     "pattern_mismatch": "make the array's board, pattern and slot_us match antennaMode, antennaArray and slotDuration.",
     "damaged": "check the array's board and pattern against the radio's settings, then look for interference.",
     "malformed": "compare the messages with docs/guides/hardware.md; on a serial line, check --baud.",
+    "no_key": "enter the tag's BTHome key in the editor's Radios panel.",
+    "wrong_key": "enter the tag's BTHome key again, and check that the tag encrypts.",
+    "replayed": "if a tag has had a new battery, enter its BTHome key again.",
     "oversize": "send smaller messages.",
     "stale": "publish reports without the retain flag.",
     "stale_burst": "send each report as it is measured, or give the reports a counter.",
@@ -118,6 +121,9 @@ def _absent(subject: str, node: str, site: Site, heard: Overheard) -> Verdict:
     if node in heard.elsewhere:
         finding = f"runs with another site file, whose name is {heard.elsewhere[node][:80]!r}, not {site.name!r}"
         return Verdict(subject, finding, DROP_ADVICE["other_site"])
+    if node in site.anchor_index and site.anchors[site.anchor_index[node]].measures == ("level",):
+        advice = "check that it publishes to this broker under this id, and that the server runs and may read it."
+        return Verdict(subject, "is not heard from", advice)
     sources = [source for source, name in heard.inputs if name in (node, canonical_id(node))]
     start = (
         "serve SITE"
@@ -145,6 +151,11 @@ def _anchor(name: str, heard: Overheard) -> Iterator[Verdict]:
         since = "since it started" if status.silent_s is None else f"for {status.silent_s:.0f} s"
         if "no_input" in status.drop_reasons and status.silent_s is None:
             yield Verdict(subject, f"silent: {status.drop_reasons['no_input']}", DROP_ADVICE["no_input"])
+        elif status.pause_s is not None and status.silent_s is not None and status.silent_s <= status.pause_s:
+            yield Verdict(subject, f"is a gateway ({status.source}), which last reported {status.silent_s:.0f} s ago")
+        elif status.pause_s is not None:
+            advice = "check that a tag is on, and that the gateway scans: docs/guides/gateways.md."
+            yield Verdict(subject, f"silent: it is online, but has had no report {since}", advice)
         else:
             advice = SILENCE_ADVICE.get(status.source or "", "read its log: a replay waits for every node, and ends.")
             yield Verdict(subject, f"silent: it runs, but has had no report {since}", advice)
@@ -179,7 +190,7 @@ def _versions(site: Site, nodes: dict[str, Status], bundle: str | None) -> Itera
             yield Verdict(subject, finding, "mend the file; the node takes it as soon as it is saved.")
         elif difference := _difference(site, node, status):
             yield Verdict(subject, f"runs another site file: {difference}", DROP_ADVICE["other_site"])
-        if status.bundle != expected:
+        if status.bundle != expected and status.pause_s is None:
             theirs, ours = (f"bundle {name}" if name else "no bundle" for name in (status.bundle, expected))
             yield Verdict(
                 subject, f"runs {theirs}, but {whose} {ours}", "give every node the same site file and --model."

@@ -69,7 +69,9 @@ def test_levels_come_from_any_array_or_from_ranges_and_bad_rows_are_passed_over(
         bus.wait(0.05)
         if described(bus)[0]["rssi_dbm"]:
             break
-    assert described(bus) == [{"id": "new", "placed": False, "source": "report", "rssi_dbm": {"7": -45, "far": -60}}]
+    assert described(bus) == [
+        {"id": "new", "placed": False, "source": "report", "gateway": False, "rssi_dbm": {"7": -45, "far": -60}}
+    ]
     report = Message("silabs/aoa/iq_report/a1/ble-pd-0123456789AB", b'{"rssi": -51, "samples": [1, 2]}')
     assert Silabs(room, 0, Drops()).listen([report], 0) == [("ble-pd-0123456789AB", -51, None)]
 

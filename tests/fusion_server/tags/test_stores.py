@@ -114,7 +114,7 @@ def test_a_deleted_tag_is_nowhere_in_memory(room, tmp_path, model, history, team
 
 
 def test_no_store_grows_with_the_number_of_ids(room, monkeypatch):
-    for name in ("MAX_RHYTHMS", "MAX_LOST", "MAX_STRANGERS", "MAX_TRUTHS"):
+    for name in ("MAX_RHYTHMS", "MAX_LOST", "MAX_STRANGERS", "MAX_TRUTHS", "MAX_SPELLINGS"):
         monkeypatch.setattr(stores, name, 5)
     for module in (measurements, samples):
         monkeypatch.setattr(module, "MAX_TAGS", 5)

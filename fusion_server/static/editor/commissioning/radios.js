@@ -2,7 +2,9 @@
 
 import { dotted, isolated, level } from "../../util.js";
 import { button, choiceField, group, note, row } from "../form.js";
+import { LEVELS_ONLY, setReceiver } from "../site/anchors.js";
 import { checkName } from "../site/building.js";
+import { nearbyPart } from "./nearby.js";
 
 /** The tag in one's hand is among a radio's few strongest. So many are offered from each radio, and so many in all. */
 const TAGS_PER_RADIO = 3;
@@ -13,6 +15,8 @@ export function radiosPart(editor) {
   let [radios, tag, overId, chosenId] = [[], "", null, null];
   /** It only grows, so that the list does not change under the pointer. */
   const tags = new Set();
+  const nearby = nearbyPart(editor);
+  const isGateway = (id) => radios.some((radio) => radio.id === id && radio.gateway);
 
   const indexOf = (id) => (editor.values.anchors ?? []).findIndex((anchor) => anchor.id === id);
 
@@ -20,6 +24,7 @@ export function radiosPart(editor) {
     const asked = tag;
     const answer = await editor.call(`radios${asked && `?${new URLSearchParams({ tag: asked })}`}`);
     radios = answer.radios;
+    await nearby.load();
     for (const { rssi_dbm } of radios) {
       const strongest = Object.keys(rssi_dbm)
         .sort((one, other) => rssi_dbm[other] - rssi_dbm[one])
@@ -35,6 +40,7 @@ export function radiosPart(editor) {
   function choose(id) {
     const index = indexOf(id);
     chosenId = id;
+    nearby.watch(isGateway(id) ? id : null);
     if (index < 0) return editor.select([]);
     const anchor = editor.values.anchors[index];
     editor.showFloor(editor.floors.find(({ anchors }) => anchors.includes(anchor))?.name);
@@ -47,7 +53,7 @@ export function radiosPart(editor) {
       ...editor.anchorTool,
       hint: () => `Click where ${isolated(id)} hangs.`,
       tap(pointer) {
-        editor.anchorTool.place(pointer, id);
+        editor.anchorTool.place(pointer, id, isGateway(id) ? { receiver: LEVELS_ONLY, isSurveyed: true } : {});
         if (indexOf(id) >= 0) editor.useTool();
       },
     });
@@ -62,6 +68,7 @@ export function radiosPart(editor) {
         values.anchors.map((each) => each.id),
       );
       delete values.anchors[index].calibration;
+      if (isGateway(id)) setReceiver(values.anchors[index], LEVELS_ONLY);
     });
     choose(id);
   }
@@ -98,6 +105,12 @@ export function radiosPart(editor) {
     const unplaced = radios
       .filter(({ placed }) => !placed)
       .sort((one, other) => Number(other.id === overId) - Number(one.id === overId));
+    const gateways = radios.filter(({ gateway }) => gateway).map(({ id }) => id);
+    function look(id) {
+      if (id) choose(id);
+      else nearby.watch((chosenId = null));
+      editor.refresh();
+    }
     function hold(id) {
       [tag, overId] = [id, null];
       editor.refresh();
@@ -108,8 +121,15 @@ export function radiosPart(editor) {
         "Unplaced",
         unplaced.length
           ? unplaced.map(radioRow)
-          : note("A radio that connects with an id that the site lacks will appear here."),
+          : note("A radio or gateway that connects with an id that the site lacks will appear here."),
       ),
+      gateways.length > 0 &&
+        group(
+          "Enrol a tag",
+          choiceField("Gateway", isGateway(chosenId) ? chosenId : "", [["", "None"], ...gateways], look),
+          note("Gateways follow only the tags that you enrol. Choose one to see what it hears."),
+        ),
+      nearby.render(),
     ];
   }
 

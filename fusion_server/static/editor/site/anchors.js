@@ -3,11 +3,14 @@
 import { freeName } from "./building.js";
 import { rounded, roundedPoint } from "./geometry.js";
 
+/** The receiver that a gateway is. */
+export const LEVELS_ONLY = "Gateway (levels)";
 /** Receivers that send no IQ, by their label, with what they report. */
 const WITHOUT_ARRAY = {
   "Angles (u-blox)": ["azimuth", "elevation"],
   "Range and angle": ["range", "azimuth"],
   "Range only": ["range"],
+  [LEVELS_ONLY]: ["level"],
 };
 /** A ceiling anchor hangs this far under the next floor, unless the user says otherwise. */
 export const UNDER_CEILING_M = 0.3;

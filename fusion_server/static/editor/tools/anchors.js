@@ -62,9 +62,10 @@ export function anchorTool(editor) {
     };
   }
 
-  /** Place an anchor under the pointer, and select it. Without an `id` it gets the next free one. */
-  function place(pointer, id) {
-    const [{ point_m, yaw_deg, pitch_deg }, { height_m, receiver, isSurveyed }] = [poseAt(pointer), settings()];
+  /** Place an anchor under the pointer, and select it. Without an `id` it gets the next free one. `known` replaces settings. */
+  function place(pointer, id, known = {}) {
+    const { point_m, yaw_deg, pitch_deg } = poseAt(pointer);
+    const { height_m, receiver, isSurveyed } = { ...settings(), ...known };
     const isPlaced = editor.edit("Place an anchor", (values) => {
       checkHeight(editor, point_m, height_m);
       addAnchor(values, {

@@ -19,6 +19,8 @@ MAX_AGE_S = 10.0
 SETTLE_S, PACE_S = 3.0, 1.0
 #: Where live reports are rare, a step back is believed only once the next one is overdue. This bounds that wait.
 MAX_PAUSE_S = 120.0
+#: No age is given as more than this.
+MAX_STORED_S = 1e7
 
 
 class _Reading(NamedTuple):
@@ -73,6 +75,11 @@ class BacklogFilter:
             reason = f"dropped stored reports: by the anchor's own clock they are {age_s:.0f} s old or more"
             self._drops.count("backlog", count, reason)
         return ~late
+
+    def ages_s(self, clock_s: np.ndarray, now_s: float) -> np.ndarray:
+        """As `live`, but return (row,) how long each report was stored, which is 0 for a live one."""
+        live = self.live(clock_s, now_s)
+        return np.where(live, 0.0, np.clip(self._expected_s(now_s) - clock_s, JITTER_S, MAX_STORED_S))
 
     def _expected_s(self, now_s: float) -> float:
         return self._newest.clock_s + now_s - self._newest.arrived_s
