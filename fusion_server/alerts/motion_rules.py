@@ -47,7 +47,7 @@ class MotionRules:
         for rule, own, others in self._sides:
             if settled or rule.when != "too_far":
                 held = holding[rule.name]
-                found = breaking(rule, self._scopes, site, _among(latest, own), _among(latest, others), held, utc_s)
+                found = breaking(rule, self._scopes, site, among(latest, own), among(latest, others), held, utc_s)
                 for tag in held - found:
                     if settled or (tag in latest and _is_fresh(latest[tag], site, utc_s)):
                         self._book.end(Condition(rule.name, tag), utc_s)
@@ -139,7 +139,8 @@ def _has_company(
     return company
 
 
-def _among(latest: Mapping[str, Position], tags: list[str] | None) -> Iterable[Position]:
+def among(latest: Mapping[str, Position], tags: list[str] | None) -> Iterable[Position]:
+    """Give the positions of some tags, or with None of all."""
     return latest.values() if tags is None else filter(None, map(latest.get, tags))
 
 

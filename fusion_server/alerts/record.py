@@ -1,11 +1,13 @@
 """An alert, as MQTT, REST, webhooks and the history carry it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
+from crossfix.fusion_server.assets.choice import Choice
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.locating.zones import Names
 from crossfix.shared.site.alerts import COUNTS, When
 
@@ -17,8 +19,6 @@ AlertType = Literal[When, "expiry"]
 STAMPS = ("acknowledged_s", "cleared_s", "ended_s")
 #: By stamp, the key for who set it. It is set with its stamp.
 SIGNATURES = {"acknowledged_s": "acknowledged_by", "cleared_s": "cleared_by"}
-#: The types of alert that tell of no tag, and those that tell of a second one without naming it.
-ABOUT_THE_SITE, ABOUT_TWO = ("anchor", "expiry"), ("too_near", "too_far")
 #: A search looks in these, in the zones, and in the tag's name.
 SEARCHED = ("message", "rule", "floor", "acknowledged_by", "cleared_by")
 
@@ -98,28 +98,16 @@ def merged(alert: Alert, other: Alert) -> Alert:
 
 
 class Word(NamedTuple):
-    """One word of a search, in lower case, and the tags whose names hold it."""
+    """One word of a search, in lower case, and by tag the periods of the bearers whose names hold it."""
 
     text: str
-    tags: Collection[str]
+    periods: dict[str, list[Period]]
 
     def is_in(self, alert: Any) -> bool:
         """Whether an alert holds it."""
         texts = filter(None, [*alert["zones"], *map(alert.get, SEARCHED)])
-        return alert["tag"] in self.tags or self.text in "\n".join(texts).lower()
-
-
-class Known(NamedTuple):
-    """What someone who is limited to some kinds of asset may know of: tags, and the rules that are about no others."""
-
-    tags: Collection[str]
-    rules: Collection[str]
-
-    def admits(self, alert: Alert) -> bool:
-        """Whether an alert tells of nothing else."""
-        if alert["tag"] is None:
-            return alert["type"] in ABOUT_THE_SITE or alert["rule"] in self.rules
-        return alert["tag"] in self.tags and (alert["type"] not in ABOUT_TWO or alert["rule"] in self.rules)
+        is_named = any(period.holds(alert["tag"], alert["time_s"]) for period in self.periods.get(alert["tag"], ()))
+        return is_named or self.text in "\n".join(texts).lower()
 
 
 class AlertFilter(NamedTuple):
@@ -139,7 +127,8 @@ class AlertFilter(NamedTuple):
     before: int | None = None
     #: All must be there.
     words: tuple[Word, ...] = ()
-    known: Known | None = None
+    #: Only alerts about these.
+    assets: Choice | None = None
 
     @property
     def equalities(self) -> dict[str, object]:
@@ -155,6 +144,6 @@ class AlertFilter(NamedTuple):
             and (self.start_s is None or alert["time_s"] >= self.start_s)
             and (self.end_s is None or alert["time_s"] < self.end_s)
             and (self.before is None or alert["id"] < self.before)
-            and (self.known is None or self.known.admits(alert))
+            and (self.assets is None or self.assets.admits(alert["tag"] or "", alert["time_s"]))
             and all(word.is_in(alert) for word in self.words)
         )

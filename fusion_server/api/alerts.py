@@ -2,18 +2,19 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Path, Query, Response
+from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.alerts.desk import Action
-from crossfix.fusion_server.alerts.record import Alert, AlertFilter, AlertType, State
-from crossfix.fusion_server.api.common import MAX_ID, PlaceAndTime, Text, View, json, problems
+from crossfix.fusion_server.alerts.record import Alert, AlertFilter, AlertType, State, Word
+from crossfix.fusion_server.api.common import MAX_ID, AssetText, KindAndLabels, PlaceAndTime, Text, View, json, problems
 from crossfix.fusion_server.api.guard import Asker, needs
 from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["alerts"], responses=problems(503))
 
 AlertId = Annotated[int, Path(ge=0, le=MAX_ID)]
+MAX_WORDS = 10
 STATES: dict[str, tuple[State, ...]] = {
     "all": AlertFilter().states,
     "open": ("active", "acknowledged"),
@@ -32,21 +33,29 @@ class AlertPage(TypedDict):
 
 @router.get("/alerts", dependencies=needs("viewer", "live"), response_model=AlertPage)
 def list_alerts(
+    request: Request,
     server: View,
+    assets: KindAndLabels,
     where: PlaceAndTime,
     state: Literal["all", "open", "active", "acknowledged", "cleared"] = "all",
     type: AlertType | None = None,
     rule: Text = None,
     tag: Text = None,
     anchor: Text = None,
+    search: AssetText = None,
     before: Annotated[int | None, Query(ge=0, le=MAX_ID)] = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
 ) -> Response:
-    """List alerts. `open` ones are active or acknowledged. `start` and `end` bound the time of raising."""
+    """List alerts. `open` ones are active or acknowledged. `start` and `end` bound the time of raising.
+
+    `search` takes words in any order, and finds them in the message, the rule, the place and who dealt with it.
+    """
     wanted = AlertFilter(
         STATES[state], None, type, rule, tag, where.zone, anchor, where.floor, where.start_s, where.end_s, before
     )
-    found = server.alerts.read(wanted, limit + 1)
+    if request.query_params.keys() & {"kind", "label", "asset"}:  # An account's limit alone keeps those about no tag.
+        wanted = wanted._replace(assets=assets)
+    found = server.alerts.read(wanted._replace(words=_words(server, search or "")), limit + 1)
     return json({"alerts": found[:limit], "next": found[limit - 1]["id"] if len(found) > limit else None})
 
 
@@ -76,6 +85,18 @@ def acknowledge_alert(server: View, asker: Asker, id: AlertId) -> Response:
 def clear_alert(server: View, asker: Asker, id: AlertId) -> Response:
     """Clear an alert. It is raised again only if its condition ends and comes back."""
     return _stamp(server, id, "cleared_s", asker.name)
+
+
+def _words(server: ServerView, search: str) -> tuple[Word, ...]:
+    """Stored alerts hold no names, so each word comes with the assets that have it in theirs."""
+    if len(texts := search.lower().split()) > MAX_WORDS:
+        raise HTTPException(400, f"a search may have {MAX_WORDS} words")
+    ledger, words = server.assets.ledger, tuple(Word(text, {}) for text in texts)
+    for word in words:
+        for id in (id for id, asset in ledger.assets.items() if word.text in (asset.name or "").lower()):
+            for period in ledger.by_asset.get(id, ()):
+                word.periods.setdefault(period.tag, []).append(period)
+    return words
 
 
 def _find(server: ServerView, id: int) -> Alert:

@@ -23,6 +23,7 @@ from crossfix.fusion_server.api import (
     history,
     learning,
     me,
+    rules,
     session,
     site,
     stream,
@@ -57,7 +58,7 @@ def create_app(server: ServerView, connection: BrokerConnection, access: Access,
     )
     app.state.server, app.state.connection, app.state.stop = server, connection, stop
     app.state.gate = Gate(access, server.accounts, server.site.name)
-    for module in (tags, telemetry, assets, visits, heard, stream, site, learning, geojson, history, alerts):
+    for module in (tags, telemetry, assets, visits, heard, stream, site, learning, geojson, history, alerts, rules):
         app.include_router(module.router, prefix="/api/v1")
     for module in (me, session, users, audit, gateways):
         app.include_router(module.router, prefix="/api/v1")

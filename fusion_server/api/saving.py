@@ -16,6 +16,8 @@ MAX_JSON_BYTES = 2 * MAX_FILE_BYTES
 
 
 def _site_store(request: Request) -> Iterator[SiteStore]:
+    if not hasattr(request.app.state, "site_store"):
+        raise HTTPException(409, "this server has no site file to change")
     try:
         yield request.app.state.site_store
     except InputError as error:

@@ -105,6 +105,8 @@ class AnchorList(TypedDict):
     anchors: list[AnchorView]
     revision: str
     assets_revision: str
+    #: As in /site.
+    refusal: str | None
     time_s: float
 
 
@@ -186,7 +188,7 @@ def list_anchors(server: View) -> Response:
         )
     ]
     revisions = {"revision": site.revision, "assets_revision": server.assets.revision}
-    return json({"anchors": anchors, **revisions, "time_s": server.utc_s()})
+    return json({"anchors": anchors, **revisions, "refusal": server.refusal, "time_s": server.utc_s()})
 
 
 @router.post(

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -54,6 +54,7 @@ def stream(
     """Follow the site: `positions` (an array), and `enter`, `exit` and `lost` (each one event, with its id).
 
     `alert` is an alert that was raised, acknowledged or cleared, and `forget` names a tag that was deleted.
+    `press` is a press of a button, and `telemetry` (an array) comes with the positions.
     A client that reads too slowly misses positions, but never events.
     """
     if positions and server.team.follow_all():
@@ -75,6 +76,7 @@ class _Feed:
         self._query_due_s = 0.0
         self._alert_change = server.alert_book.last_change
         self._told_deletions_s = server.forgotten.deleted_s
+        self._press, self._telemetry_change = server.telemetry.presses.number, server.telemetry.changes.number
 
     async def run(self, interval_s: float | None, stop: threading.Event) -> AsyncIterator[bytes]:
         # Sending the id at once lets a client that has seen no event yet resume without a gap.
@@ -89,12 +91,12 @@ class _Feed:
                 for event in events
                 if not self._server.forgotten.covers(event["tag"], event["time_s"])
             ]
-            parts += self._alerts()
+            parts += self._presses() + self._alerts()
             if interval_s is not None:
                 self._server.team.follow_all()
             if interval_s is not None and now_s >= positions_due_s:
                 positions_due_s = now_s + interval_s
-                parts += self._positions(latest_only=interval_s > 0)
+                parts += self._positions(latest_only=interval_s > 0) + self._telemetry()
             if parts or now_s > sent_s + KEEPALIVE_S:
                 yield b"".join(parts) or b": keep-alive\n\n"
                 sent_s = now_s
@@ -118,6 +120,20 @@ class _Feed:
         if assets := self._wanted.assets:  # An alert about no tag is about the whole site, and goes to all.
             changes = [c for c in changes if not c.alert["tag"] or assets.admits(c.alert["tag"], c.alert["time_s"])]
         return [b"event: alert\ndata: %s\n\n" % orjson.dumps(c.alert) for c in changes if wanted.admits(c.alert)]
+
+    def _presses(self) -> list[bytes]:
+        presses: list[Any]
+        presses, self._press = self._server.telemetry.presses.after(self._press)
+        return [
+            b"event: press\ndata: %s\n\n" % orjson.dumps(each) for each in filter(self._wanted.admits_position, presses)
+        ]
+
+    def _telemetry(self) -> list[bytes]:
+        """It has no place, so a zone or a floor filters nothing."""
+        changed, self._telemetry_change = self._server.telemetry.changes.after(self._telemetry_change)
+        tag, assets = self._wanted.tag, self._wanted.assets
+        found = [each for each in changed if tag in (None, each["tag"]) and (assets is None or each["tag"] in assets)]
+        return [b"event: telemetry\ndata: %s\n\n" % orjson.dumps(found)] if found else []
 
     def _deletions(self) -> list[bytes]:
         """Tell of the tags that were deleted since the last call. Their places are gone, so those filter nothing."""

@@ -7,8 +7,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from crossfix.fusion_server.alerts.record import (
-    ABOUT_THE_SITE,
-    ABOUT_TWO,
     SEARCHED,
     SIGNATURES,
     STAMPS,
@@ -19,6 +17,7 @@ from crossfix.fusion_server.alerts.record import (
     named,
     stamped,
 )
+from crossfix.fusion_server.history.assets import bearer_at, chosen
 from crossfix.fusion_server.history.database import Database
 from crossfix.fusion_server.history.schema import alerts
 from crossfix.fusion_server.history.sql import among
@@ -61,17 +60,19 @@ def read_alerts(database: Database, wanted: AlertFilter, limit: int) -> list[Ale
     if wanted.before is not None:
         query = query.where(alerts.c.id < wanted.before)
     with database.reading() as connection:
-        if wanted.known is not None:
-            of_no_tag = alerts.c.tag.is_(None) & alerts.c.type.in_(ABOUT_THE_SITE)
-            of_rule = among(connection, alerts.c.rule, wanted.known.rules)
-            of_tag = among(connection, alerts.c.tag, wanted.known.tags) & (alerts.c.type.not_in(ABOUT_TWO) | of_rule)
-            query = query.where(of_no_tag | of_tag | (alerts.c.tag.is_(None) & of_rule))
+        if wanted.assets is not None:
+            query = query.where(
+                chosen(connection, wanted.assets, alerts.c.tag, bearer_at(alerts.c.tag, alerts.c.time_s))
+            )
         query = query.where(*(_holds(connection, word) for word in wanted.words))
     return _read(database, query.order_by(alerts.c.id.desc()).limit(limit))
 
 
 def _holds(connection: sa.Connection, word: Word) -> sa.ColumnElement[bool]:
-    """Say `Word.is_in` in SQL. SQLite lowers only ASCII letters, so the usual spellings of others are tried."""
+    """Say `Word.is_in` in SQL, but for any bearer of a tag: the caller applies the filter once more.
+
+    SQLite lowers only ASCII letters, so the usual spellings of the others are tried.
+    """
     cells: Iterator[sa.ColumnElement[str]] = (
         sa.func.coalesce(sa.cast(alerts.c[key], sa.Text), "", type_=sa.Text) for key in ("zones", *SEARCHED)
     )
@@ -79,7 +80,7 @@ def _holds(connection: sa.Connection, word: Word) -> sa.ColumnElement[bool]:
     spellings = {word.text, word.text.capitalize(), word.text.upper()} if not word.text.isascii() else {word.text}
     ascii_lowered = (spelling.encode().lower().decode() for spelling in sorted(spellings))
     found = (text.contains(spelling, autoescape=True) for spelling in ascii_lowered)
-    return sa.or_(*found, among(connection, alerts.c.tag, word.tags))
+    return sa.or_(*found, among(connection, alerts.c.tag, word.periods))
 
 
 def alerts_by_id(database: Database, ids: list[int]) -> list[Alert]:

@@ -1,4 +1,4 @@
-"""Sending JSON to another server, and backing off while it fails."""
+"""Backing off while another server fails, and sending it JSON."""
 
 import logging
 import random
@@ -22,21 +22,44 @@ LONGEST_RETRY_AFTER_S = 3600.0
 MAX_ANSWER_BYTES = 64 << 10
 
 
-class Endpoint:
-    """One URL, used from one thread. Only 2xx is success, and no redirect is followed."""
+class Remote:
+    """How another server is doing. Use it from one thread."""
 
-    def __init__(self, label: str, url: httpx.URL) -> None:
-        #: For the log and the metrics. It leaves out the parts of the URL that may be secret.
-        self.name = f"{label} at {url.netloc.decode()}"
+    def __init__(self, name: str) -> None:
+        #: For the log and the metrics, so it holds nothing secret.
+        self.name = name
         #: Why the last request failed.
         self.problem: str | None = None
         #: How long to wait before the next request.
         self.wait_s = 0.0
         #: Whether the receiver has asked, by 410 Gone, to be sent no more.
         self.gone = False
+        self._backoff_s = FIRST_WAIT_S
+
+    def succeed(self) -> None:
+        """Note that it has taken what it was sent."""
+        if self.problem:
+            log.info("%s works again", self.name)
+        self.problem, self.wait_s, self._backoff_s = None, 0.0, FIRST_WAIT_S
+
+    def fail(self, problem: str, asked_wait_s: float = 0.0) -> None:
+        """Note that it has not."""
+        if problem != self.problem:
+            then = "it gets no more until the server is restarted" if self.gone else "retrying"
+            log.warning("cannot send to %s: %s; %s", self.name, problem, then)
+        self.problem = problem
+        self.wait_s = max(self._backoff_s * random.uniform(0.8, 1), min(asked_wait_s, LONGEST_RETRY_AFTER_S))
+        self._backoff_s = min(2 * self._backoff_s, LONGEST_WAIT_S)
+
+
+class Endpoint(Remote):
+    """One URL. Only 2xx is success, and no redirect is followed."""
+
+    def __init__(self, label: str, url: httpx.URL) -> None:
+        super().__init__(f"{label} at {url.netloc.decode()}")
         #: The status and body of the answer to the last `send`. The status is 0 if there was none.
         self.status, self.answer = 0, b""
-        self._url, self._backoff_s = url, FIRST_WAIT_S
+        self._url = url
         headers = {"content-type": "application/json", "user-agent": f"crossfix/{version('crossfix')}"}
         headers["accept-encoding"] = "identity"
         self._client = httpx.Client(headers=headers, timeout=TIMEOUT_S)
@@ -47,16 +70,14 @@ class Endpoint:
             response, self.answer = self._request(method, self._url, body, headers, MAX_ANSWER_BYTES)
         except httpx.HTTPError as error:
             self.status, self.answer = 0, b""
-            self._fail(str(error) or type(error).__name__, 0.0)
+            self.fail(str(error) or type(error).__name__)
             return False
         self.status = response.status_code
         if not response.is_success:
             self.gone = response.status_code == HTTPStatus.GONE
-            self._fail(f"it answers {response.status_code}", _retry_after_s(response.headers.get("retry-after", "")))
+            self.fail(f"it answers {response.status_code}", _retry_after_s(response.headers.get("retry-after", "")))
             return False
-        if self.problem:
-            log.info("%s works again", self.name)
-        self.problem, self.wait_s, self._backoff_s = None, 0.0, FIRST_WAIT_S
+        self.succeed()
         return True
 
     def read(self, relative_url: str, headers: dict[str, str], most_bytes: int) -> tuple[int, bytes]:
@@ -81,14 +102,6 @@ class Endpoint:
                 if response.num_bytes_downloaded > most_bytes or time.monotonic() > deadline_s:
                     break
             return response, b"".join(chunks)
-
-    def _fail(self, problem: str, asked_wait_s: float) -> None:
-        if problem != self.problem:
-            then = "it gets no more until the server is restarted" if self.gone else "retrying"
-            log.warning("cannot send to %s: %s; %s", self.name, problem, then)
-        self.problem = problem
-        self.wait_s = max(self._backoff_s * random.uniform(0.8, 1), min(asked_wait_s, LONGEST_RETRY_AFTER_S))
-        self._backoff_s = min(2 * self._backoff_s, LONGEST_WAIT_S)
 
 
 def iso_time(utc_s: float) -> str:

@@ -10,8 +10,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.assets.registry import Asset
 from crossfix.fusion_server.outputs import Output
-from crossfix.fusion_server.outputs.discovery import Discovery
+from crossfix.fusion_server.outputs.discovery import TELEMETRY_SENSORS, Discovery
 from crossfix.fusion_server.tags.records import Position
+from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
 from crossfix.shared.transport.topics import plain_name
@@ -21,6 +22,8 @@ INTERVAL_S = 1.0
 REFRESH_S = 60.0
 #: More messages than this in one interval wait for the next. A broker drops what a slow subscriber cannot take.
 MAX_MESSAGES = 500
+#: A press that could not be sent for this long is dropped, since it would set off an automation as if it were new.
+PRESS_S = 60.0
 
 
 class _Told(NamedTuple):
@@ -28,6 +31,13 @@ class _Told(NamedTuple):
 
     place: tuple[object, ...] | None
     seen_s: float | None
+
+
+class _Said(NamedTuple):
+    """What Home Assistant has of a tag's telemetry: the asset and the keys that were announced, and the values."""
+
+    announced: tuple[Asset, list[str]] | None
+    record: TagTelemetry | None
 
 
 class HomeAssistantOutput(Output):
@@ -40,6 +50,9 @@ class HomeAssistantOutput(Output):
         #: By tag, what has been sent since the connection or Home Assistant started.
         self._announced: dict[str, tuple[Asset, bool]] = {}
         self._told: dict[str, _Told] = {}
+        self._said: dict[str, _Said] = {}
+        self._presses: list[Press] = []
+        self._press_number = server.telemetry.presses.number
         self._latest: dict[str, Position] = {}
         #: The `plain_name` of each tag that the broker holds a device for.
         self._devices: set[str] = set()
@@ -67,13 +80,29 @@ class HomeAssistantOutput(Output):
                     self._devices.add(message.topic.split("/")[-2])
             if not connection.ready:
                 afresh = True
-            elif time.monotonic() >= due_s:
+                continue
+            self._publish_presses()
+            if time.monotonic() >= due_s:
                 if afresh:
-                    self._announced, self._told, afresh = {}, {}, False
+                    self._announced, self._told, self._said, afresh = {}, {}, {}, False
                     connection.publish(self._discovery.availability(online=True))
                 self._publish_some()
                 due_s = time.monotonic() + INTERVAL_S
         connection.close()
+
+    def _publish_presses(self) -> None:
+        """Send the presses of the tags whose buttons have been announced. The others wait for that."""
+        server = self._server
+        new, self._press_number = server.telemetry.presses.after(self._press_number)
+        waiting, self._presses = self._presses + new, []
+        for press in waiting:
+            if server.utc_s() - press["time_s"] < PRESS_S and not server.forgotten.covers(
+                press["tag"], press["time_s"]
+            ):
+                if press["tag"] in self._said:
+                    self._connection.publish(self._discovery.press(press))
+                elif press["tag"] in server.assets.names:
+                    self._presses.append(press)
 
     def _publish_some(self) -> None:
         sent = 0
@@ -97,8 +126,11 @@ class HomeAssistantOutput(Output):
             if self._announced.get(tag) != (assets[tag], floors):
                 self._announced[tag] = (assets[tag], floors)
                 yield self._discovery.configs(tag, assets[tag], floors=floors) + self._states(tag, settled=settled)
+        for tag in named:
+            yield self._telemetry(tag, assets[tag])
         for tag in self._announced.keys() - named:
             del self._announced[tag]
+            self._said.pop(tag, None)
             self._told.pop(tag, None)
             yield self._remove(plain_name(tag))
         if self._named[0] is not assets:
@@ -124,6 +156,22 @@ class HomeAssistantOutput(Output):
                 return []
         self._told[tag] = now
         return self._discovery.states(tag, position, now.seen_s)
+
+    def _telemetry(self, tag: str, asset: Asset) -> list[Message]:
+        """Return a tag's new sensors, and its telemetry if a flag has changed or the rest is old."""
+        record, (announced, told) = self._server.telemetry.latest.get(tag), self._said.get(tag, (None, None))
+        if record is told and (record is None or (announced and announced[0] == asset)):
+            return []
+        if record is None:  # It was deleted, or has expired.
+            del self._said[tag]
+            return [self._discovery.telemetry(tag, None)]
+        fields = [field for field in TELEMETRY_SENSORS if record.get(field) is not None]
+        configs = [] if announced == (asset, fields) else self._discovery.telemetry_configs(tag, asset, fields)
+        same_flags = told and (told["battery_low"], told["moving"]) == (record["battery_low"], record["moving"])
+        if told and same_flags and not configs and abs(self._server.utc_s() - told["time_s"]) < REFRESH_S:
+            return []
+        self._said[tag] = _Said((asset, fields), record)
+        return [*configs, self._discovery.telemetry(tag, record)]
 
     def _last_seen_s(self, tag: str) -> float | None:
         if self._server.history is None or self._server.history.healthy:

@@ -14,6 +14,7 @@ from crossfix.fusion_server.outputs.settings import OutputSettings
 from crossfix.fusion_server.outputs.webhooks import Webhooks
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import InputError
+from crossfix.shared.site.alerts import with_built_in
 from crossfix.shared.transport.broker import BrokerAddress
 
 log = logging.getLogger(__name__)
@@ -30,10 +31,14 @@ def start_outputs(settings: OutputSettings, server: ServerView, broker: BrokerAd
         outputs.append(HomeAssistantOutput(address, home.prefix, server))
     if settings.omlox:
         outputs.append(OmloxOutput(settings.omlox, server))
-    if settings.webhooks:
+    for name in sorted(
+        {name for each in settings.email for name in each.rules} - with_built_in(server.site.alerts).keys()
+    ):
+        log.warning("[[email]] asks for the alerts of the rule %r, which the site does not have", name)
+    if receivers := [*settings.webhooks, *settings.email]:
         path = settings.outbox or _outbox_path(server)
         try:
-            outputs.append(Webhooks(settings.webhooks, server, path))
+            outputs.append(Webhooks(receivers, server, path))
         except (SQLAlchemyError, InputError) as error:
             cause = getattr(error.__cause__, "strerror", None) or describe(error)
             raise InputError(f"webhooks cannot wait in {path}: {cause}. Name another file as `outbox`") from error

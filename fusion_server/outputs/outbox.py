@@ -1,4 +1,4 @@
-"""The webhooks that wait to be delivered, and how far each receiver has got."""
+"""The webhooks and e-mails that wait to be delivered, and how far each receiver has got."""
 
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -93,16 +93,16 @@ class Outbox:
             self._mark(connection, marks)
             self.newest = connection.scalar(sa.select(sa.func.max(_letters.c.number))) or self.newest
 
-    def next_for(self, receiver: str, types: Collection[str]) -> tuple[int, Letter] | None:
-        """Return the first letter of some types that a receiver has not taken, and its number."""
+    def waiting_for(self, receiver: str, types: Collection[str], limit: int) -> list[tuple[int, Letter]]:
+        """Return the first letters of some types that a receiver has not taken, each with its number."""
         if self._marks[receiver] >= self.newest:
-            return None
+            return []
         with self._transaction() as connection:
             query = sa.select(_letters).where(_letters.c.number > self._marks[receiver], _letters.c.type.in_(types))
-            if row := connection.execute(query.order_by(_letters.c.number).limit(1)).first():
-                return row.number, Letter(*row[1:])
+            if rows := connection.execute(query.order_by(_letters.c.number).limit(limit)).all():
+                return [(row.number, Letter(*row[1:])) for row in rows]
             self._mark(connection, {receiver: self.newest})
-        return None
+        return []
 
     def delivered(self, receiver: str, number: int) -> None:
         """Note that a receiver has taken a letter."""

@@ -5,6 +5,7 @@ It is apart from the site file, which is shipped to every anchor and served over
 
 import base64
 import binascii
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 from uuid import UUID
@@ -14,14 +15,15 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 
 from crossfix.fusion_server.settings_file import load_settings
 from crossfix.shared.errors import InputError
-from crossfix.shared.site.schema import Metres, Section
+from crossfix.shared.site.schema import Metres, Name, Section
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.topics import DISCOVERY_PREFIX
 
 MAX_WEBHOOKS = 32
 SECRET_PREFIX = "whsec_"
 
-MessageType = Literal["zone.entered", "zone.exited", "tag.lost", "alert.raised", "alert.acknowledged", "alert.cleared"]
+AlertMessageType = Literal["alert.raised", "alert.acknowledged", "alert.cleared"]
+MessageType = Literal["zone.entered", "zone.exited", "tag.lost", AlertMessageType]
 
 
 def _check_url(url: SecretStr) -> SecretStr:
@@ -71,6 +73,53 @@ class Webhook(Section):
     def key(self) -> bytes:
         """The key that signs."""
         return _key_of(self.secret)
+
+    @property
+    def address(self) -> str:
+        """What tells it from other receivers."""
+        return self.url.get_secret_value()
+
+
+def _check_mailbox(text: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+/=^`{|}~.-]+@[A-Za-z0-9.-]+", text, re.ASCII):
+        raise ValueError("it must be one plain address in ASCII, such as ward3@example.org")
+    return text
+
+
+Mailbox = Annotated[str, Field(max_length=254), AfterValidator(_check_mailbox)]
+
+
+class Email(Section):
+    """Some people, and the SMTP server through which they are sent alerts."""
+
+    host: str = Field(pattern=r"^[A-Za-z0-9_.:-]+$", max_length=253)
+    #: Left out, it is 587, 465 or 25, to go with `tls`.
+    port: int | None = Field(None, ge=1, le=65_535)
+    tls: Literal["starttls", "implicit", "none"] = "starttls"
+    username: str | None = None
+    password: SecretStr | None = None
+    sender: Mailbox
+    to: tuple[Mailbox, ...] = Field(min_length=1, max_length=100)
+    #: The names of the rules whose alerts are sent. Left out, it is all of them.
+    rules: tuple[Name, ...] = ()
+    types: tuple[AlertMessageType, ...] = Field(("alert.raised",), min_length=1)
+    #: Where the readers reach the map, for a link to the place.
+    map_url: Url | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.username) != bool(self.password):
+            raise ValueError("give both username and password, or neither")
+        if self.password and self.tls == "none":
+            raise ValueError('with tls = "none" the password would be sent in the clear')
+        if self.password and not f"{self.username}{self.password.get_secret_value()}".isascii():
+            raise ValueError("username and password must be in ASCII")
+        return self
+
+    @property
+    def address(self) -> str:
+        """What tells it from other receivers."""
+        return "\n".join([*sorted(self.to), *sorted(self.rules)])
 
 
 class HomeAssistant(Section):
@@ -134,7 +183,8 @@ class OutputSettings(Section):
     """A file of outputs."""
 
     webhooks: tuple[Webhook, ...] = Field((), max_length=MAX_WEBHOOKS)
-    #: The file in which webhooks wait. Left out, it is beside the history.
+    email: tuple[Email, ...] = Field((), max_length=MAX_WEBHOOKS)
+    #: The file in which webhooks and e-mails wait. Left out, it is beside the history.
     outbox: FilePath | None = None
     home_assistant: HomeAssistant | None = None
     omlox: Omlox | None = None
@@ -143,6 +193,8 @@ class OutputSettings(Section):
     def _check(self) -> Self:
         if len({webhook.url for webhook in self.webhooks}) < len(self.webhooks):
             raise ValueError("two webhooks have the same url: give one of them all the `types`")
+        if len({each.address for each in self.email}) < len(self.email):
+            raise ValueError("two [[email]] have the same `to` and `rules`: give one of them all the `types`")
         return self
 
 

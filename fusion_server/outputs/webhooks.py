@@ -8,8 +8,9 @@ import threading
 import time
 import zlib
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -21,9 +22,10 @@ from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.outputs import News, Output
-from crossfix.fusion_server.outputs.endpoint import Endpoint, iso_time
+from crossfix.fusion_server.outputs.endpoint import Endpoint, Remote, iso_time
+from crossfix.fusion_server.outputs.mail import Mailer
 from crossfix.fusion_server.outputs.outbox import Letter, Outbox
-from crossfix.fusion_server.outputs.settings import Webhook
+from crossfix.fusion_server.outputs.settings import Email, Webhook
 from crossfix.fusion_server.tags.records import Event
 from crossfix.fusion_server.view import ServerView
 
@@ -51,16 +53,21 @@ class Webhooks(Output):
     """One thread copies the site's events and alerts into the outbox, and one for each receiver delivers them.
 
     Events are read by id from the log, so those of every worker come in one order, and a crash loses none.
+    A receiver may also be some people's e-mail.
     """
 
-    def __init__(self, receivers: Sequence[Webhook], server: ServerView, outbox_file: Path | None) -> None:
+    def __init__(self, receivers: Sequence[Webhook | Email], server: ServerView, outbox_file: Path | None) -> None:
         self._server, self._stop = server, threading.Event()
         self._types = {kind for receiver in receivers for kind in receiver.types}
         self._outbox = Outbox(outbox_file, [_mark_name(receiver) for receiver in receivers])
-        self._endpoints = [
-            Endpoint(f"webhook {number}", httpx.URL(receiver.url.get_secret_value()))
-            for number, receiver in enumerate(receivers, 1)
-        ]
+        self._remotes: list[Remote] = []
+        self._senders: list[threading.Thread] = []
+        for number, hook in enumerate((each for each in receivers if isinstance(each, Webhook)), 1):
+            self._remotes.append(endpoint := Endpoint(f"webhook {number}", httpx.URL(hook.url.get_secret_value())))
+            self._add_sender(partial(self._deliver, hook, endpoint))
+        for number, email in enumerate((each for each in receivers if isinstance(each, Email)), 1):
+            self._remotes.append(mailer := Mailer(f"e-mail {number}", email, server))
+            self._add_sender(partial(mailer.run, self._outbox, _mark_name(email), self._stop))
         self._forgotten: deque[Period] = deque()
         self._event_id: int | None = None
         self._alert_change = 0
@@ -69,10 +76,6 @@ class Webhooks(Output):
         self._missed = self._missed_alerts()
         self._collect()
         self._collector = threading.Thread(target=self._run, name="webhooks", daemon=True)
-        self._senders = [
-            threading.Thread(target=self._deliver, args=pair, name="webhook", daemon=True)
-            for pair in zip(receivers, self._endpoints, strict=True)
-        ]
         for thread in (self._collector, *self._senders):
             thread.start()
 
@@ -83,7 +86,7 @@ class Webhooks(Output):
 
     def problems(self) -> dict[str, str | None]:
         """Say how each receiver is doing."""
-        return {endpoint.name: self._problem or endpoint.problem for endpoint in self._endpoints}
+        return {remote.name: self._problem or remote.problem for remote in self._remotes}
 
     def close(self) -> None:
         """Put the last news into the outbox, and stop."""
@@ -92,6 +95,9 @@ class Webhooks(Output):
         for thread in (self._collector, *self._senders):
             thread.join(max(deadline_s - time.monotonic(), 0))
         self._outbox.close()
+
+    def _add_sender(self, deliver: Callable[[], None]) -> None:
+        self._senders.append(threading.Thread(target=deliver, name="delivery", daemon=True))
 
     def _run(self) -> None:
         stopping = False
@@ -174,8 +180,7 @@ class Webhooks(Output):
         while not endpoint.gone and not self._stop.wait(wait_s):
             wait_s = POLL_S
             with suppress(SQLAlchemyError):  # The collector reports a failing outbox.
-                if found := self._outbox.next_for(name, receiver.types):
-                    number, letter = found
+                for number, letter in self._outbox.waiting_for(name, receiver.types, 1):
                     now_s = int(time.time())
                     headers = {
                         "webhook-id": letter.id,
@@ -188,6 +193,6 @@ class Webhooks(Output):
         endpoint.close()
 
 
-def _mark_name(receiver: Webhook) -> str:
-    """A receiver is known by a digest of its URL, so a new secret or place in the file does not lose its letters."""
-    return hashlib.sha256(receiver.url.get_secret_value().encode()).hexdigest()
+def _mark_name(receiver: Webhook | Email) -> str:
+    """A receiver is known by a digest of its address, so a new secret or place in the file loses no letters."""
+    return hashlib.sha256(receiver.address.encode()).hexdigest()

@@ -47,7 +47,7 @@ def command(
         str | None, Option(metavar="ID", help="Also publish silabs/aoa/position/ID/<tag>, as the vendor's host does.")
     ] = None,
     outputs: Annotated[
-        Path | None, Option(metavar="FILE", help="A TOML file that sets up webhooks, Home Assistant or an omlox hub.")
+        Path | None, Option(metavar="FILE", help="A TOML file that sets up e-mail, webhooks, Home Assistant or omlox.")
     ] = None,
 ) -> None:
     """Run the fusion server: positions, zones, alerts, history, REST and the map."""

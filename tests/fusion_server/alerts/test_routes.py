@@ -11,6 +11,7 @@ from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
 from crossfix.fusion_server.api.connections import HttpServer
 from crossfix.fusion_server.server import listen
+from crossfix.shared.transport.telemetry import Telemetry, telemetry_messages
 from tests.fusion_server.alerts.stage import Stage
 
 READER, ADMIN = ({"Authorization": f"Bearer {token}"} for token in ("reading-token", "admin-token"))
@@ -67,6 +68,19 @@ def test_only_the_admin_acknowledges_and_clears(api):
     assert api.post(f"{path}/clear", headers=ADMIN).json()["state"] == "cleared"
     assert [alert["state"] for alert in api.stage.sent[-2:]] == ["acknowledged", "cleared"]
     assert api.post("alerts/7/clear", headers=ADMIN).status_code == 404
+
+
+def test_the_stream_tells_of_presses_and_telemetry(api):
+    with api.stream("GET", "stream?tag=p2") as response:
+        lines = response.iter_lines()
+        next(lines)
+        said = [Telemetry(tag=tag, button="press", battery_v=3) for tag in ("p1", "p2")]
+        api.stage.node.telemetry.inbox.step(telemetry_messages(api.stage.node.topics, "gateway", said), 0)
+        events = {}
+        while not {"event: press", "event: telemetry"} <= events.keys():
+            if (line := next(lines)).startswith("event"):
+                events[line] = json.loads(next(lines).removeprefix("data: "))
+    assert (events["event: press"]["name"], [row["tag"] for row in events["event: telemetry"]]) == ("Pump 2", ["p2"])
 
 
 def test_the_stream_tells_of_the_alerts_that_its_filter_admits(api):

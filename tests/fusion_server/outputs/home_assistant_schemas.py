@@ -8,12 +8,12 @@ import json
 import sys
 import tempfile
 
-from homeassistant.components.mqtt import device_tracker, discovery, sensor
+from homeassistant.components.mqtt import binary_sensor, device_tracker, discovery, event, sensor
 from homeassistant.components.mqtt.models import MqttValueTemplate
 from homeassistant.core import HomeAssistant
 from homeassistant.util.dt import parse_datetime
 
-PLATFORMS = {"device_tracker": device_tracker, "sensor": sensor}
+PLATFORMS = {"device_tracker": device_tracker, "sensor": sensor, "binary_sensor": binary_sensor, "event": event}
 
 
 async def shown_states(messages, folder):
@@ -31,6 +31,11 @@ async def shown_states(messages, folder):
         state = MqttValueTemplate(template).async_render_with_possible_json_value(messages[config["state_topic"]])
         if config.get("device_class") == "timestamp" and state != "None":
             assert parse_datetime(state).tzinfo
+        if platform is event:
+            state = json.loads(state)["event_type"]
+            assert state in config["event_types"]
+        if platform is binary_sensor:
+            state = {config["payload_on"]: "on", config["payload_off"]: "off"}[state]
         shown[config["unique_id"]] = state
     await hass.async_stop(force=True)
     return shown

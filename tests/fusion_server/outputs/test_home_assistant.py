@@ -68,12 +68,16 @@ def test_home_assistants_own_schemas_and_templates_take_every_key():
     for tag, position in [("t7", POSITION), (odd, None)]:
         messages += DISCOVERY.configs(tag, Asset("Cart {{ 7 }}", position and "cart"), floors=True)
         messages += DISCOVERY.states(tag, position, position and SEEN_S)
+    said = {"battery_percent": 80.0, "battery_v": 2.9, "temperature_c": 4.5, "battery_low": False, "moving": True}
+    messages += [*DISCOVERY.telemetry_configs("t7", Asset("Cart"), said), DISCOVERY.telemetry("t7", said)]
+    messages.append(DISCOVERY.press({"tag": "t7", "button": "long_press", "zones": (), "floor": None}))
     given = json.dumps([(message.topic, message.payload.decode()) for message in messages])
     script = Path(__file__).with_name("home_assistant_schemas.py")
     checked = subprocess.run([PYTHON, "-I", script], input=given, capture_output=True, text=True, timeout=300)
     assert checked.returncode == 0, checked.stderr
     shown = list(json.loads(checked.stdout).values())
-    assert shown == ["home", "Bay 1, East", "First", "2026-03-01T10:00:00.120Z", "not_home", "None", "None", "None"]
+    assert shown[8:] == ["80.0", "2.9", "4.5", "off", "on", "long_press"]
+    assert shown[:8] == ["home", "Bay 1, East", "First", "2026-03-01T10:00:00.120Z", "not_home", "None", "None", "None"]
 
 
 @needs_mosquitto
@@ -117,7 +121,16 @@ def test_devices_follow_the_names_and_the_tags(room, lab, monkeypatch):
         assert not any("stranger" in topic for topic, _ in client.received)
         stage.wait(1, p1=OUTSIDE)
         holds(states + "p1/state", b"not_home")
+        stage.say({"tag": "p2", "battery_percent": 80, "button": "press"}, {"tag": "stranger", "button": "press"})
+        holds(states + "p2/button", b'{"event_type":"press","zones":[],"floor":null}')
+        assert json.loads(dict(client.received)[states + "p2/telemetry"])["battery_percent"] == 80
+        sent = [topic for topic, payload in client.received if payload]
+        assert [topic for topic in sent if topic.endswith(("percent/config", "_v/config", "button"))] == [
+            "homeassistant/sensor/crossfix_room/p2_battery_percent/config",
+            states + "p2/button",
+        ]
         stage.node.assets.update({"p2": Asset()})
+        holds("homeassistant/event/crossfix_room/p2_button/config", b"")
         holds(trackers.format("p2"), b"")
         holds(states + "p2/attributes", b"")
         client.received.clear()

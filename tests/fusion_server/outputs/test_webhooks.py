@@ -180,7 +180,7 @@ def test_the_outbox_gives_up_the_oldest(monkeypatch):
     box.delivered("quick", 10)
     box.delivered("slow", 2)
     assert (box.prune(10, 0, 10), box.prune(10, 8, 18)) == (3, 2)
-    assert box.next_for("slow", ["tag.lost"])[1].id == "m8"
+    assert box.waiting_for("slow", ["tag.lost"], 1)[0][1].id == "m8"
     box.close()
 
 
