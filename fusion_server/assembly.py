@@ -95,7 +95,7 @@ def assemble(
     anchors = AnchorWatch(site, joins.bundle_id, checks)
 
     last_seen = StoredLastSeen(store.database) if store else RememberedLastSeen(assets)
-    inbox = TelemetryInbox(topics, team, last_seen.of, drops, utc_s)
+    inbox = TelemetryInbox(topics, team, assets, last_seen.of, drops, utc_s)
     telemetry = TelemetryDesk(inbox, assets, stores.forgotten, drops)
 
     book = AlertBook(drops, assets)

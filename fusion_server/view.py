@@ -4,7 +4,7 @@ They run on other threads. The protocols name just what is safe there, so the ty
 to the fusion thread. A change goes through a request, or through a part that has a lock of its own.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,6 @@ from crossfix.fusion_server.alerts.desk import Action
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter
 from crossfix.fusion_server.anchors.health import AnchorHealth
 from crossfix.fusion_server.assets.keeper import AssetKeeper
-from crossfix.fusion_server.assets.last_seen import RememberedLastSeen, StoredLastSeen
 from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.audit.trail import Trail
@@ -29,7 +28,7 @@ from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import Erased
 from crossfix.fusion_server.learning.keeper import Standing
 from crossfix.fusion_server.tags.heard import Listeners
-from crossfix.fusion_server.tags.records import Event, Position
+from crossfix.fusion_server.tags.records import Event, Position, Sample
 from crossfix.fusion_server.telemetry.desk import RecentLog
 from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
 from crossfix.locating.engine import Engine
@@ -84,6 +83,14 @@ class RecentView(Protocol):
     def number(self) -> int: ...
     def after(self, number: int) -> list[RecentBatch]: ...
     def last_of(self, tag: str) -> Located | None: ...
+
+
+class LastSeenView(Protocol):
+    """Of `StoredLastSeen` or `RememberedLastSeen`."""
+
+    def tags(self) -> list[str]: ...
+    def of(self, tags: Iterable[str]) -> dict[str, Sample]: ...
+    def before_ends(self, periods: list[Period]) -> list[Sample]: ...
 
 
 class EventsView(Protocol):
@@ -168,7 +175,7 @@ class ServerView:
     #: Who hears the tags whose packets give no position.
     heard: Mapping[str, Listeners]
     recent: RecentView
-    last_seen: StoredLastSeen | RememberedLastSeen
+    last_seen: LastSeenView
     events: EventsView
     telemetry: TelemetryView
     alerts: AlertsView

@@ -125,7 +125,8 @@ class Judge:
         return len(self._team.mirror.introduced) if self._team.mirror else 0
 
     def _last_place(self, tag: str) -> Position | None:
-        return self._team.own.by_tag.get(tag) or self.tags.last_place(tag)
+        place = self._team.own.by_tag.get(tag) or self.tags.last_place(tag)
+        return None if place is None or self._assets.has_changed_hands(tag, place["time_s"]) else place
 
     def _raise_due(self, utc_s: float, *, has_broker: bool, listening: bool) -> None:
         for condition, alert in [item for item in self._book.holding.items() if item[1]["state"] == "waiting"]:

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.alerts.desk import Action
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter, AlertType, State, Word
 from crossfix.fusion_server.api.common import MAX_ID, AssetText, KindAndLabels, PlaceAndTime, Text, View, json, problems
-from crossfix.fusion_server.api.guard import Asker, needs
+from crossfix.fusion_server.api.guard import Asker, AuditNote, needs
 from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["alerts"], responses=problems(503))
@@ -34,6 +34,7 @@ class AlertPage(TypedDict):
 @router.get("/alerts", dependencies=needs("viewer", "live"), response_model=AlertPage)
 def list_alerts(
     request: Request,
+    note: AuditNote,
     server: View,
     assets: KindAndLabels,
     where: PlaceAndTime,
@@ -55,6 +56,7 @@ def list_alerts(
     )
     if request.query_params.keys() & {"kind", "label", "asset"}:  # An account's limit alone keeps those about no tag.
         wanted = wanted._replace(assets=assets)
+    note.action = "read" if "cleared" in wanted.states and request.state.caller.history else None
     found = server.alerts.read(wanted._replace(words=_words(server, search or "")), limit + 1)
     return json({"alerts": found[:limit], "next": found[limit - 1]["id"] if len(found) > limit else None})
 
@@ -71,9 +73,9 @@ def get_alert(server: View, id: AlertId) -> Response:
     response_model=Alert,
     responses=problems(403, 404),
 )
-def acknowledge_alert(server: View, asker: Asker, id: AlertId) -> Response:
+def acknowledge_alert(server: View, asker: Asker, note: AuditNote, id: AlertId) -> Response:
     """Say that someone has seen an alert. It stays open."""
-    return _stamp(server, id, "acknowledged_s", asker.name)
+    return _stamp(server, id, "acknowledged_s", asker.name, note)
 
 
 @router.post(
@@ -82,9 +84,9 @@ def acknowledge_alert(server: View, asker: Asker, id: AlertId) -> Response:
     response_model=Alert,
     responses=problems(403, 404),
 )
-def clear_alert(server: View, asker: Asker, id: AlertId) -> Response:
+def clear_alert(server: View, asker: Asker, note: AuditNote, id: AlertId) -> Response:
     """Clear an alert. It is raised again only if its condition ends and comes back."""
-    return _stamp(server, id, "cleared_s", asker.name)
+    return _stamp(server, id, "cleared_s", asker.name, note)
 
 
 def _words(server: ServerView, search: str) -> tuple[Word, ...]:
@@ -105,6 +107,7 @@ def _find(server: ServerView, id: int) -> Alert:
     raise HTTPException(404, "there is no such alert")
 
 
-def _stamp(server: ServerView, id: int, action: Action, by: str) -> Response:
+def _stamp(server: ServerView, id: int, action: Action, by: str, note: AuditNote) -> Response:
     alert = _find(server, id)
+    note.tag, note.detail = alert["tag"], f"alert of the type {alert['type']}"  # A rule's name may give a place.
     return json(alert if alert[action] else server.alerts.request(alert, action, by).result(timeout=10))

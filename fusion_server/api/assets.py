@@ -127,7 +127,7 @@ def export_assets(server: View, wanted: KindAndLabels) -> Response:
 
 
 @router.post("/assets.csv", response_model=SheetSummary, **_takes(None))
-def import_assets(server: View, caller: Asker, body: Body) -> Response:
+def import_assets(server: View, caller: Asker, note: AuditNote, body: Body) -> Response:
     """Correct the tags' present bearers by a CSV file's rows, all or none. Other tags stay as they are."""
     from crossfix.fusion_server.assets.sheet import read_sheet
 
@@ -140,6 +140,7 @@ def import_assets(server: View, caller: Asker, body: Body) -> Response:
             raise InputError(str(error).replace(str(path), "the file")) from error
     with _changing(server, caller) as draft:
         changed = draft.edit(edits)
+    note.detail = f"changed {changed} of the assets " + ", ".join(edits)
     labels = sorted(next(iter(edits.values())).labels)  # Every row has every column.
     return json({"tags": len(edits), "changed": changed, "labels": labels, "similar": similar_tags(server, [*edits])})
 
@@ -155,13 +156,18 @@ def get_asset(server: View, caller: Asker, id: TagId) -> Response:
 
 
 @router.patch("/assets/{id}", response_model=AssetView, **_takes(Edit))
-def edit_asset(server: View, caller: Asker, id: TagId, body: Body, if_none_match: OnlyFree = None) -> Response:
+def edit_asset(
+    server: View, caller: Asker, note: AuditNote, id: TagId, body: Body, if_none_match: OnlyFree = None
+) -> Response:
     """Describe a tag, seen or not, or correct its asset's description. A correction holds for the asset's past too."""
     edit = _read(Edit, body)
     with _changing(server, caller) as draft:
         if if_none_match == "*":
             draft.check_free(id)
         draft.edit({valid_tag(id): edit})
+    note.detail = "set " + ", ".join(
+        f"kind {edit.kind}" if key == "kind" else key for key in sorted(edit.model_fields_set)
+    )
     return json(asset_views(server, [id])[0])
 
 

@@ -9,11 +9,13 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.accounts.callers import Role
 from crossfix.fusion_server.api.common import MAX_ID, AssetText, Text, Time, View, json, problems
-from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records
+from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records, file_name
 from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.history import Cursor, cursor_of, key_of_cursor
+from crossfix.fusion_server.assets.ledger import Ledger
 from crossfix.fusion_server.audit.entries import Action
 from crossfix.fusion_server.audit.trail import AuditFilter, Key
+from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["accounts"], dependencies=needs("admin", "site"), responses=problems(503))
@@ -32,6 +34,7 @@ class AuditEntry(TypedDict):
     request: str
     status: int | None
     address: str | None
+    #: The id of a tag, or of an asset.
     tag: str | None
     #: Of the asset that bore the tag then, unless that has been deleted.
     name: str | None
@@ -56,9 +59,22 @@ def _wanted(
     start: Time = None,
     end: Time = None,
 ) -> AuditFilter:
-    words = (search or "").casefold().split()[:MAX_WORDS]
-    named = {word: [tag for tag, name in server.assets.names.items() if word in name.casefold()] for word in words}
-    return AuditFilter(who, action, tag, start.timestamp() if start else None, end.timestamp() if end else None, named)
+    ledger = server.assets.ledger
+    words = {word.casefold(): _named(ledger, word) for word in (search or "").split()[:MAX_WORDS]}
+    ids = None if tag is None else {tag, *_with_companions(ledger, tag)}
+    return AuditFilter(who, action, ids, start.timestamp() if start else None, end.timestamp() if end else None, words)
+
+
+def _named(ledger: Ledger, word: str) -> set[str]:
+    """Return the ids that go with a word: a known id, or a whole word of some assets' names."""
+    named = (id for id, asset in ledger.assets.items() if word.casefold() in (asset.name or "").casefold().split())
+    return {each for id in (word, *named) for each in _with_companions(ledger, id)}
+
+
+def _with_companions(ledger: Ledger, id: str) -> set[str]:
+    """Return a known asset's id with those of its tags, or a known tag's with those of its bearers."""
+    periods = [*ledger.by_asset.get(id, ()), *ledger.periods.get(id, ())]
+    return {each for period in periods for each in (period.tag, period.asset) if each}
 
 
 Wanted = Annotated[AuditFilter, Depends(_wanted)]
@@ -80,13 +96,21 @@ def get_audit(
 def export_audit(server: View, wanted: Wanted, format: Format = "csv") -> Response:
     """Download all matching entries as one file."""
     columns = AuditEntry.__annotations__ | {"status": int}
+    name = file_name(server, "audit", Filter(start_s=wanted.start_s, end_s=wanted.end_s))
     return download_records(
-        "audit", format, columns, lambda last, rows: _read(server, wanted, last and _key(last), rows)
+        name,
+        format,
+        columns,
+        lambda last, rows: _read(server, wanted, last and _key(last), rows),
+        server.site.local_time,
     )
 
 
 def _read(server: ServerView, wanted: AuditFilter, before: Key | None, limit: int) -> list[dict[str, Any]]:
-    return [row | {"name": server.assets.names.get(row["tag"])} for row in server.audit.read(wanted, before, limit)]
+    rows, ledger = server.audit.read(wanted, before, limit), server.assets.ledger
+    return [
+        row | {"name": (ledger.assets.get(row["tag"]) or ledger.bearer(row["tag"], row["time_s"])).name} for row in rows
+    ]
 
 
 def _key(row: dict[str, Any]) -> Key:

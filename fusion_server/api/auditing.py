@@ -88,7 +88,7 @@ def _action_of(request: Request, need: Need | None, status: int, *, is_download:
 
 def _entry_of(request: Request, action: Action, note: Note, status: int) -> Entry:
     caller, need, path = request.state.caller, request.state.need, request.scope["route"].path
-    tag = note.tag or request.query_params.get("tag")
+    tag = note.tag or request.query_params.get("tag") or request.query_params.get("asset")
     if "/tags/{id}" in path or "/assets/{id}" in path:
         tag = note.tag or unquote(request.path_params["id"])
     # The provider's answer to a sign-on holds a code, which is a secret.

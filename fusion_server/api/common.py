@@ -5,11 +5,13 @@ from urllib.parse import unquote
 
 import orjson
 from fastapi import Depends, HTTPException, Path, Query, Request, Response
+from fastapi.dependencies.models import Dependant
 from pydantic import AfterValidator, AwareDatetime
 from starlette.types import ASGIApp, Receive, Scope, Send
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.guard import Asker
+from crossfix.fusion_server.api.narrowing import narrowed
 from crossfix.fusion_server.assets.choice import Choice
 from crossfix.fusion_server.assets.edits import MAX_LABELS, MAX_TEXT_LENGTH, label_key
 from crossfix.fusion_server.history.store import Filter
@@ -51,7 +53,17 @@ class KeepEscapedSlashes:
 
 
 async def _server(request: Request) -> ServerView:
-    return request.app.state.server
+    """Give the server within the caller's limits. Only a public route has no caller, and it reads no tags."""
+    server, caller, need = request.app.state.server, request.state.caller, request.state.need
+    if caller is None:
+        return server
+    if caller.kinds is not None and need.about == "history" and not _takes_kinds(request.scope["route"].dependant):
+        raise HTTPException(403, "this route cannot keep to the kinds of asset that your account is limited to")
+    return narrowed(server, caller)
+
+
+def _takes_kinds(dependant: Dependant) -> bool:
+    return dependant.call is _kind_and_labels or any(map(_takes_kinds, dependant.dependencies))
 
 
 View = Annotated[ServerView, Depends(_server)]

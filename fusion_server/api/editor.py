@@ -18,7 +18,7 @@ from shapely.errors import ShapelyError
 from crossfix.files.toml_rewrite import Values
 from crossfix.fusion_server.api import planning, walk
 from crossfix.fusion_server.api.common import json
-from crossfix.fusion_server.api.guard import PUBLIC, needs
+from crossfix.fusion_server.api.guard import PUBLIC, AuditNote, needs
 from crossfix.fusion_server.api.pages import page_response, plan_response
 from crossfix.fusion_server.api.saving import Draft, Drafted, Store, json_body, read_body
 from crossfix.fusion_server.editing.apart import run_apart
@@ -116,8 +116,9 @@ def get_site(store: Store) -> Response:
 
 
 @router.put("/site", dependencies=needs("installer", "all"))
-def save_site(body: Annotated[_Save, json_body(_Save)], request: Request, store: Store) -> Response:
+def save_site(body: Annotated[_Save, json_body(_Save)], request: Request, store: Store, note: AuditNote) -> Response:
     """Save the site file, or answer 409 if it has changed since `base`."""
+    note.detail = f"saved the site: {body.note}" if body.note else "saved the site"
     if not body.may_stop_locating and store.read().version == body.base:
         _refuse_stoppage(request, store, body.site(store))
     return _answer(store.save(body.values, body.base, body.note), store)

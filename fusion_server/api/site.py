@@ -142,6 +142,7 @@ def get_site(server: View) -> Response:
         view
         | {
             "floor_plan": _corners(site.plans.get(site.building.floor_names[0]), site.area),
+            "tags": server.assets.site_names,
             "revision": site.revision,
             "refusal": server.refusal,
             "engine": server.engine.name,

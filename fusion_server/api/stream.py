@@ -1,9 +1,8 @@
 """Positions, events and alerts as server-sent events."""
 
 import asyncio
-import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
@@ -16,7 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.alerts.record import AlertFilter
 from crossfix.fusion_server.api.common import MAX_ID, KindAndLabels, Text, View, problems
-from crossfix.fusion_server.api.guard import needs
+from crossfix.fusion_server.api.guard import AuditNote, needs
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Event
 from crossfix.fusion_server.view import ServerView
@@ -39,6 +38,7 @@ SUBSCRIBING_S = 0.15
 )
 def stream(
     request: Request,
+    note: AuditNote,
     server: View,
     assets: KindAndLabels,
     tag: Text = None,
@@ -63,7 +63,13 @@ def stream(
     feed = _Feed(
         server, Filter(tag, zone, floor=floor, assets=assets), server.events.newest_id() if start is None else start
     )
-    content = feed.run(interval_s if positions else None, request.app.state.stop)
+    note.action = None if start is None else "read"
+
+    def has_ended() -> bool:
+        """Whether the server stops, or the caller has lost or changed their rights."""
+        return request.app.state.stop.is_set() or request.app.state.gate.caller(request) != request.state.caller
+
+    content = feed.run(interval_s if positions else None, has_ended)
     return StreamingResponse(content, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
@@ -78,11 +84,11 @@ class _Feed:
         self._told_deletions_s = server.forgotten.deleted_s
         self._press, self._telemetry_change = server.telemetry.presses.number, server.telemetry.changes.number
 
-    async def run(self, interval_s: float | None, stop: threading.Event) -> AsyncIterator[bytes]:
+    async def run(self, interval_s: float | None, has_ended: Callable[[], bool]) -> AsyncIterator[bytes]:
         # Sending the id at once lets a client that has seen no event yet resume without a gap.
         yield b"retry: 1000\nid: %d\n\n" % self._event_id
         positions_due_s, sent_s = 0.0, time.monotonic()
-        while not stop.is_set():
+        while not has_ended():
             now_s = time.monotonic()
             events = await self._events(now_s)
             parts = self._deletions()
@@ -114,8 +120,9 @@ class _Feed:
         return events
 
     def _alerts(self) -> list[bytes]:
+        last_change = self._server.alert_book.last_change  # A limited caller is not given every change.
         changes = self._server.alert_book.changes_after(self._alert_change)
-        self._alert_change = changes[-1].number if changes else self._alert_change
+        self._alert_change = changes[-1].number if changes else last_change
         wanted = AlertFilter(tag=self._wanted.tag, zone=self._wanted.zone, floor=self._wanted.floor)
         if assets := self._wanted.assets:  # An alert about no tag is about the whole site, and goes to all.
             changes = [c for c in changes if not c.alert["tag"] or assets.admits(c.alert["tag"], c.alert["time_s"])]

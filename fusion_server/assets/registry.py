@@ -1,5 +1,6 @@
 """The assets in memory, as every part of a server looks them up."""
 
+import math
 import threading
 import zlib
 from collections.abc import Iterator, Mapping
@@ -29,6 +30,7 @@ class Registry:
         self.names: dict[str, str] = {}
         #: A checksum of `ledger`, the same on every server that has the same assets.
         self.revision = ""
+        self._of_kinds: dict[frozenset[str], Registry] = {}
         self._writing = threading.Lock()
         self.reconfigure(site_names)
 
@@ -46,9 +48,29 @@ class Registry:
         """Return the same for some time in the past."""
         return self.ledger.bearer(tag, time_s)
 
+    def has_changed_hands(self, tag: str, since_s: float) -> bool:
+        """Whether a tag has had another bearer since some time. Its place from then is not its present bearer's."""
+        return self.ledger.period(tag, since_s).end_s < math.inf
+
     def names_at(self, time_s: float) -> Mapping[str, str]:
         """Return `names` for some time in the past."""
         return _NamesAt(self.ledger, time_s)
+
+    def of_kinds(self, kinds: frozenset[str]) -> "Registry":
+        """Return a registry, as of now, in which only the assets of some casefolded kinds have ever borne tags."""
+        known = self._of_kinds  # Taken before the ledger, so that no change leaves an outdated one there.
+        if kinds not in known:
+            ledger, narrow = self.ledger, Registry({})
+            kept = {id: asset for id, asset in ledger.assets.items() if (asset.kind or "").casefold() in kinds}
+            periods = {
+                tag: tuple(each if each.asset in kept else each._replace(asset=None) for each in own)
+                for tag, own in ledger.periods.items()
+                if any(each.asset in kept for each in own)
+            }
+            narrow.site_names = {tag: name for tag, name in self.site_names.items() if len(periods.get(tag, ())) == 1}
+            narrow.adopt(Ledger(kept, periods))
+            known[kinds] = narrow
+        return known[kinds]
 
     def reconfigure(self, site_names: Mapping[str, str]) -> None:
         """Take the names of a changed site file."""
@@ -73,6 +95,7 @@ class Registry:
             self.by_tag, self.names = by_tag, {tag: asset.name for tag, asset in by_tag.items() if asset.name}
             plain = orjson.dumps([ledger.assets, ledger.periods], _as_plain, orjson.OPT_SORT_KEYS)
             self.revision = f"{zlib.crc32(plain):08x}"
+            self._of_kinds = {}
 
 
 def _as_plain(value: tuple[object, ...] | Mapping[str, str]) -> object:

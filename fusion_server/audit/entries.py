@@ -33,7 +33,7 @@ class Note:
 
     #: Such as "switched off the rule Pump has left".
     detail: str | None = None
-    #: The tag that it concerns. A `tag` in the query, or the `id` after /tags/ or /assets/, is taken unasked.
+    #: The id of the tag or asset that it concerns. One in the query, or after /tags/ or /assets/, is taken unasked.
     tag: str | None = None
     #: In place of the one that the route declares. It makes an entry of a request that would have none.
     action: Action | None = None

@@ -35,25 +35,25 @@ class AuditFilter(NamedTuple):
 
     who: str | None = None
     action: Action | None = None
-    #: It also admits the readings and exports that were not of one tag, since they may have held this one.
-    tag: str | None = None
+    #: Of tags and assets. They also admit the readings and exports of many tags, which may have held these.
+    ids: Collection[str] | None = None
     start_s: float | None = None
     end_s: float | None = None
-    #: Each of these casefolded words must be in an entry, unless its tag is among those given with the word.
+    #: Each of these casefolded words must be in an entry, unless the ids given with the word admit it.
     words: Mapping[str, Collection[str]] = {}
 
     def conditions(self, connection: sa.Connection) -> list[sa.ColumnElement[bool]]:
         """Say the filter in SQL."""
         conditions: list[sa.ColumnElement[bool]] = [
-            audit.c.words.contains(word, autoescape=True) | among(connection, audit.c.tag, tags)
-            for word, tags in self.words.items()
+            audit.c.words.contains(word, autoescape=True) | _concerns(connection, ids)
+            for word, ids in self.words.items()
         ]
         if self.who is not None:
             conditions.append(audit.c.words.startswith(self.who.casefold() + "\n", autoescape=True))
         if self.action is not None:
             conditions.append(audit.c.action == self.action)
-        if self.tag is not None:
-            conditions.append((audit.c.tag == self.tag) | audit.c.any_tag)
+        if self.ids is not None:
+            conditions.append(_concerns(connection, self.ids))
         if self.start_s is not None:
             conditions.append(audit.c.time_s >= self.start_s)
         if self.end_s is not None:
@@ -136,6 +136,10 @@ class Trail:
             self._waiting = {nonce: entry for nonce, entry in self._waiting.items() if nonce not in stored}
             if self._waiting:
                 self._retry_later()
+
+
+def _concerns(connection: sa.Connection, ids: Collection[str]) -> sa.ColumnElement[bool]:
+    return (among(connection, audit.c.tag, ids) | audit.c.any_tag) if ids else sa.false()
 
 
 def _row(nonce: int, entry: Entry) -> dict[str, Any]:

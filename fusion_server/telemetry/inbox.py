@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.tags.records import Sample
 from crossfix.fusion_server.telemetry.records import Heard
 from crossfix.fusion_server.workers.team import Team
@@ -27,12 +28,19 @@ class TelemetryInbox:
     """A `Task`, with a thread and a connection of its own. The fusion thread calls `take`."""
 
     def __init__(
-        self, topics: Topics, team: Team, last_seen: LastSeen, drops: Drops, utc_s: Callable[[], float]
+        self,
+        topics: Topics,
+        team: Team,
+        assets: Registry,
+        last_seen: LastSeen,
+        drops: Drops,
+        utc_s: Callable[[], float],
     ) -> None:
         self.subscriptions = [topics.of("telemetry")]
         self._team, self._last_seen, self._drops, self._utc_s = team, last_seen, drops, utc_s
         #: Its owner may set this to a function that gives the id of a tag, however it is spelt.
         self.id_of: Callable[[str], str] = str
+        self._assets = assets
         self._waiting: deque[Heard] = deque()
         self._askers = ThreadPoolExecutor(4, "last places")
 
@@ -76,4 +84,4 @@ class TelemetryInbox:
                 if not answer.cancel() and answer.done():
                     with suppress(SQLAlchemyError):  # The history's writer tells of that.
                         places |= answer.result()
-        return places
+        return {tag: each for tag, each in places.items() if not self._assets.has_changed_hands(tag, each["time_s"])}

@@ -76,7 +76,7 @@ function cellsOf({ time_s, who, role, action, request, status, address, tag, nam
 
 /** A plain link could not bear the admin token. */
 async function save(parameters) {
-  const response = await ask("audit/export", parameters);
+  const response = await ask("audit/export", { ...parameters, format: "excel" });
   const href = URL.createObjectURL(await response.blob());
   const download = /filename="([^"]+)"/.exec(response.headers.get("Content-Disposition"))[1];
   make("a", { href, download }).click();

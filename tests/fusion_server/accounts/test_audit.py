@@ -51,7 +51,7 @@ def test_it_says_who_read_exported_changed_and_deleted_whose(served):
         "GET /api/v1/tags/badge-7/history?limit=1",
         "GET /api/v1/visits?zone=east",
     ]
-    assert brief(audit(api, search="NÚÑEZ refused ben")) == [("Ben", "deleted", "badge-7", 403)]
+    assert brief(audit(api, search="NÚÑEZ refused operator")) == [("Ben", "deleted", "badge-7", 403)]
     assert audit(api, search="%") == []
     assert [each["detail"] for each in audit(api, search="added guest")] == ["added key guest (viewer; no history)"]
 
