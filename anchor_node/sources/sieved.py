@@ -9,7 +9,10 @@ from crossfix.shared.transport.drops import Drops
 
 
 class Sieved(Source):
-    """Sieves the angles and ranges that have no counter: they are joined by the time at which they arrive."""
+    """Sieves the angles and ranges that have no counter: they are joined by the time at which they arrive.
+
+    Levels pass, since a gateway sends several of one tag together as a rule.
+    """
 
     def __init__(self, source: Source, drops: Drops) -> None:
         self.name, self.subscriptions, self.whole_packets = source.name, source.subscriptions, source.whole_packets
@@ -27,7 +30,7 @@ class Sieved(Source):
         batches = []
         for reports in read:
             if (timed := reports.sequence == NO_SEQUENCE).any():
-                timed &= ~reports.has_iq
+                timed &= ~reports.has_iq & reports.has_range_or_azimuth
                 self._sieve.add(reports[timed])
                 reports = reports[~timed]
             batches.append(reports)

@@ -65,6 +65,8 @@ class TelemetryInbox:
         self._askers.shutdown(wait=False, cancel_futures=True)
 
     def _read(self, message: Message) -> list[Telemetry]:
+        if not message.topic.startswith(self.subscriptions[0].removesuffix("+")):
+            return []  # The demo's embedded broker also hands over retained messages that others subscribed to.
         try:
             if message.retain:
                 raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")

@@ -79,9 +79,9 @@ def scanned(mac, data="", name="pi", **more):
 class Listening:
     """A reader on a clock that the test turns. `sent` is what it published last, and `all_sent` everything."""
 
-    def __init__(self, site=FLAT, keys=None):
+    def __init__(self, site=FLAT, keys=None, leads=True):
         self.now_s, self.drops, self.known, self.all_sent = 0.0, Drops(), site.tags, []
-        self.reader = GatewayReader(site, lambda: self.known, keys or KeyRing(None), self.drops)
+        self.reader = GatewayReader(site, lambda: self.known, keys or KeyRing(None), self.drops, leads=leads)
 
     def hear(self, *messages, after_s=SEND_S + 0.01):
         self.now_s += after_s

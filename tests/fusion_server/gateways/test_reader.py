@@ -5,7 +5,10 @@ import json
 import numpy as np
 import pytest
 
+from crossfix.anchor_node.sources.report_topic import ReportTopic
+from crossfix.anchor_node.sources.sieved import Sieved
 from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
 from tests.fusion_server.gateways.listening import (
     BEACON,
     CART,
@@ -178,3 +181,28 @@ def test_what_is_not_understood_is_counted_and_costs_nothing_else():
 def test_rows_go_to_their_tags_workers():
     heard = Listening(FLAT.changed(joining={"partitions": 64})).hear(scanned(CART), scanned(STRANGER, IBEACON))
     assert len({each.topic for each in heard.sent if "/measurement/" in each.topic}) == len(heard.rows()) == 2
+
+
+def test_another_worker_listens_only_for_an_admin_and_publishes_nothing():
+    listening = Listening(leads=False)
+    assert "crossfix-scanner/+" not in listening.reader.subscriptions
+    listening.reader.nearby.look("pi", 0)
+    assert "crossfix-scanner/+" in listening.reader.subscriptions
+    assert not listening.hear(scanned(CART, PRESS)).sent
+    assert [device["tag"] for device in listening.reader.nearby.look("pi", 1)] == [CART]
+
+
+def test_deleting_a_tag_reaches_its_addresses_and_once_it_is_not_known_its_keys():
+    listening = Listening().hear(scanned(STRANGER, IBEACON))
+    listening.reader.keys.enter(BEACON, {"irk": bytes(16)})
+    listening.reader.forget(BEACON)
+    assert (listening.hear(scanned(STRANGER)).rows(), list(listening.reader.keys.by_tag)) == ([], [BEACON])
+    listening.known = {}
+    listening.reader.forget(BEACON)
+    assert not listening.reader.keys.by_tag
+
+
+def test_levels_that_come_together_on_the_report_topic_are_no_stale_burst():
+    source = Sieved(ReportTopic(FLAT, FLAT.index_of("pi"), drops := Drops()), drops)
+    batches = source.read([message("crossfix/flat/report/pi", [{"tag": "any", "rssi_dbm": -70}] * 6)], 0)
+    assert (sum(map(len, batches)), drops.counts) == (6, {})

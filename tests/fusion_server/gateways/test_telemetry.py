@@ -99,11 +99,11 @@ def test_a_tag_with_a_key_is_believed_only_with_proof():
     ]
 
 
-def test_a_replay_is_refused_also_after_a_restart_until_the_key_is_entered_again(tmp_path):
+def test_a_replay_is_refused_also_after_a_restart_until_the_key_is_entered_again(location, tmp_path):
     def presses(*counters, after_s=1):
         return [each["packet"] for each in listening.hear(*map(sealed, counters), after_s=after_s).said()]
 
-    database = Database(str(tmp_path / "history.db"))
+    database = Database(location)
     listening = Listening(keys=KeyRing(database))
     listening.reader.keys.enter(BUTTON, KEY)
     assert presses(7, 7, 9) + presses(8, 7) == [7, 9, 8]  # A slower gateway brings the packet between.
@@ -114,6 +114,9 @@ def test_a_replay_is_refused_also_after_a_restart_until_the_key_is_entered_again
     assert "enter its key again" in listening.reader.refusals[BUTTON]
     listening.reader.keys.enter(BUTTON, KEY)
     assert presses(0) == [0]
+    listening.reader.keys.enter(BUTTON, {"irk": bytes(16)})
+    (other_server := KeyRing(database)).close()
+    assert (other_server.by_tag[BUTTON].irk, other_server.by_tag[BUTTON].bthome_key) == (bytes(16), KEY["bthome_key"])
     listening.reader.keys.enter(BUTTON, {"bthome_key": None})
     listening.reader.keys.close()
     database.close()
