@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 #: How long one message on the `tap` topic keeps the copies coming.
 TAP_LEASE_S = 5.0
+#: An anchor whose model has had nothing to use for this long, while reports went by, says so in its status.
+PASSING_ON_S = 5.0
 
 
 class AnchorNode:
@@ -72,6 +74,8 @@ class AnchorNode:
         self._sends_truth, self._defers = truth, defers
         self.fixes = self._reports = 0
         self._heard_s: float | None = None
+        #: When it last passed a report on in spite of its model, and when it last ran that.
+        self._measured_s = self._embedded_s = -math.inf
         self._tap_until_s = self._levels_until_s = -math.inf
         self._meter, self._losses = LevelMeter(), Losses(self.drops)
         self._subscribe()
@@ -139,6 +143,7 @@ class AnchorNode:
         return Status(
             online=True,
             bundle=self._bundle_id,
+            passes_on=self._measured_s > self._embedded_s + PASSING_ON_S or None,
             geometry=self._site.geometry_id,
             revision=self._revision,
             setup=self._site.setup_id(self._anchor) if self._listed else None,
@@ -256,8 +261,8 @@ class AnchorNode:
         if self._sends_truth:
             yield from (Message(self.topics.of("truth", self.name), payload) for payload in encode_truth(reports))
         if not counted.all():
-            if self._submodels:
-                reason = "reports with no sequence can be joined only by the likelihood engine: run no model"
+            if self._submodels and not self._submodels.takes_others:
+                reason = "this model joins only reports that have a sequence: run `builtin`, or no model"
                 self.drops.count("no_sequence", int((~counted).sum()), reason)
             else:
                 yield from self._pass_on(_singly(reports[~counted]), now_s)
@@ -269,10 +274,18 @@ class AnchorNode:
 
     def _pass_on(self, packets: Joined, now_s: float) -> Iterable[Message]:
         self.fixes += len(packets)
-        if self._submodels and not len(packets := self._submodels.usable(packets)):
-            return ()
-        self._losses.passed_s = now_s
-        return self._submodels.embed(packets, now_s) if self._submodels else self._measurements(packets)
+        if not self._submodels:
+            self._losses.passed_s = now_s
+            return self._measurements(packets)
+        outgoing: list[Message] = []
+        if (others := self._submodels.left_to_server(packets.reports)).any():
+            self._losses.passed_s = self._measured_s = now_s
+            outgoing += self._measurements(packets.where(others))
+            packets = packets.where(~others)
+        if len(packets) and len(packets := self._submodels.usable(packets)):
+            self._losses.passed_s = self._embedded_s = now_s
+            outgoing += self._submodels.embed(packets, now_s)
+        return outgoing
 
     def _measurements(self, packets: Joined) -> Iterator[Message]:
         partitions = self._site.joining.partitions

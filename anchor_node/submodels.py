@@ -11,7 +11,7 @@ from crossfix.joining.strays import StrayFilter
 from crossfix.locating.engine import NeuralEngine
 from crossfix.locating.engines import bundle_engine
 from crossfix.shared.bundles.bundle import load_bundle
-from crossfix.shared.reports import Joined, Reports
+from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports
 from crossfix.shared.reports.correction import apply_calibration
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
@@ -29,7 +29,7 @@ class Submodels:
         self._site = site = engine.site
         self._name = site.anchor_ids[anchor]
         self._topics = Topics(site.name)
-        self.bundle_id = engine.bundle_id
+        self.bundle_id, self.takes_others = engine.bundle_id, engine.takes_others
         tuples = engine.layout.tuples
         self._hosted = {index: spec.members for index, spec in enumerate(tuples) if spec.host == anchor}
         self._parts = {index: engine.part(index) for index in self._hosted}
@@ -62,6 +62,12 @@ class Submodels:
     def deadline_s(self) -> float:
         """When `fuse` is next due."""
         return min((gather.deadline_s for gather in self._gathers.values()), default=np.inf)
+
+    def left_to_server(self, reports: Reports) -> np.ndarray:
+        """Mark (row,) the rows that go to the server as they are: those with no IQ, or no counter to join them by."""
+        if not (self.takes_others and self._site.surveyed[self._anchor]):
+            return np.zeros(len(reports), bool)
+        return self._engine.left_to_others(reports) | (reports.sequence == NO_SEQUENCE)
 
     def usable(self, packets: Joined) -> Joined:
         """Calibrate the anchor's own packets, and keep the rows that its encoder can use."""

@@ -74,7 +74,7 @@ def _row(name: str, site: Site, folder: Path, traffic: str, test: str) -> None:
 def _score(site: Site, joined: Joined) -> str:
     joined, track = calibrated(site, joined), not joined.reports.has_iq.any()
     ((fixes, truth_m),) = located(open_engine(site), [joined], track=track)
-    figures = (track and as_met(fixes, joined)) or at_packets(fixes, truth_m)
+    figures = (track and as_met(fixes, truth_m)) or at_packets(fixes, truth_m)
     return f"{figures.mean_m:.3f} ({figures.in_radius:.0%})"
 
 

@@ -8,7 +8,9 @@ Choose settings on `--part train`. The default, `test`, is only for scoring.
 import logging
 import re
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import BUILTIN, load_site
 from crossfix.survey.calibration.calibrate import calibrate
+from crossfix.survey.calibration.site_file import write_site
 from crossfix.survey.evaluation import located
 from crossfix.survey.score import WRONG_M, WRONG_RADII, horizontal_error_m
 
@@ -39,6 +42,8 @@ class Recording(NamedTuple):
     tracks: bool = True
     #: The recording beside it, if any, on which the site is calibrated first.
     survey: str = ""
+    #: Whether that is done without its ground truth.
+    blind: bool = False
 
 
 RECORDINGS = (
@@ -48,6 +53,9 @@ RECORDINGS = (
     Recording("measured", "wifi-office/test1", "wifi-office/train2", survey="train1"),
     Recording("measured", "wifi-office/test2", "wifi-office/train3", survey="train1"),
     Recording("measured", "wifi-carpark/test", "wifi-carpark/train"),
+    Recording("measured", "rssi-office/test", "rssi-office/train"),
+    Recording("measured", "rssi-office/test", survey="train", blind=True),
+    Recording("measured", "rssi-office/test", survey="train"),
     Recording("measured", "lab-uwb/test", "lab-uwb/train"),
     Recording("measured", "hall-uwb/test", "hall-uwb/train"),
     Recording("measured", "yard/run2/test", "yard/run1/train"),
@@ -100,11 +108,15 @@ def main(data: Path, cases: Path | None = None, part: Literal["test", "train"] =
 
 def rows_of(path: Path, name: str, recording: Recording) -> list[str]:
     """Score one recording with the likelihood engine and, if it has IQ, with `builtin`."""
-    site = load_site(next(file for folder in path.parents if (file := folder / "site.toml").exists()))
+    site = load_site(site_file := next(file for folder in path.parents if (file := folder / "site.toml").exists()))
     data, tracks = recording.data, recording.tracks
     if recording.survey:
         surveyed = load_joined(site, [path.with_stem(recording.survey)], calibrated=False)
-        site, name = calibrate(site, surveyed).fit.site, f"{name}, calibrated"
+        blind = Joined(replace(surveyed.reports, truth_m=surveyed.reports.truth_m * np.nan), surveyed.fix)
+        folder = TemporaryDirectory()  # It lasts as long as this call.
+        out = Path(folder.name) / "site.toml"
+        write_site(site_file, site, calibrate(site, blind if recording.blind else surveyed).fit, out)
+        site, name = load_site(out), f"{name}, {'learned from traffic' if recording.blind else 'calibrated'}"
     joined, rows = load_joined(site, [path]), []
     if np.isnan(joined.truth_m).all():
         return []
@@ -116,7 +128,7 @@ def rows_of(path: Path, name: str, recording: Recording) -> list[str]:
             with LeftOut() as left_out:
                 ((tracked, _),) = located(engine, [joined], track=True)
             each, lag = at_packets(tracked, truth_m), lag_s(fixes, tracked, truth_m)
-            row += f" {as_met(tracked, joined) or each} | {each.mean_m:.3f} | {lag:.2f} | {left_out.count} |"
+            row += f" {as_met(tracked, truth_m) or each} | {each.mean_m:.3f} | {lag:.2f} | {left_out.count} |"
         rows.append(row.replace(" nan ", " ") + " |" * 7 * (not tracks) + "\n")
     return rows
 
@@ -127,12 +139,12 @@ def at_packets(fixes: Fixes, truth_m: np.ndarray) -> Figures:
     return Figures.of(error_m, fixes.radius95_m, NO_FIX_M)
 
 
-def as_met(tracks: Fixes, joined: Joined) -> Figures | None:
+def as_met(tracks: Fixes, truth_m: np.ndarray) -> Figures | None:
     """Score tracks as a user meets them: at every look, the latest position against where the tag is by then.
 
     None if no tag is heard for long enough to be looked at.
     """
-    errors_m, radii_m, truth_m = [], [], joined.truth_m
+    errors_m, radii_m = [], []
     for own in _by_tag(tracks):
         time_s, given = tracks.time_s[own], own[tracks.answered[own]]
         look_s = np.arange(time_s[0] + SETTLING_S, time_s[-1], LOOK_S)

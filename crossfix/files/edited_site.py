@@ -21,12 +21,14 @@ def edited(contents: bytes, values: Values, path: Path, origins: Origins | None 
 
 
 def keep_files_in_reach(values: Values, old_folder: Path, new_folder: Path) -> None:
-    """Point the names of the bundle, the plans and the prior at the same files from another folder."""
+    """Point the names of the bundle, the plans, the prior and the level map at the same files from another folder."""
     way_back = os.path.relpath(old_folder.resolve(), new_folder.resolve())
     plans = [values.get("floor_plan"), *(floor.get("plan") for floor in values.get("floors", ()))]
     places = [(values.get("prior"), "file"), *((plan, "image") for plan in plans)]
     if values.get("model", BUILTIN.name) != BUILTIN.name:
         places.append((values, "model"))
+    if "level_map" in values:
+        places.append((values, "level_map"))
     for table, key in places if way_back != os.curdir else ():
         if table:
             table[key] = Path(way_back, table[key]).as_posix()

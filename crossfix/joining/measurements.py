@@ -10,6 +10,7 @@ import numpy as np
 
 from crossfix.joining.counters import Hearing
 from crossfix.joining.gather import Closed, Gather, Shedding
+from crossfix.joining.levels import WINDOW_S, LevelJoin
 from crossfix.joining.quorum import Quorum, quorum_for
 from crossfix.joining.rhythm import Rhythm
 from crossfix.joining.rounds import TagRounds
@@ -54,6 +55,9 @@ class MeasurementJoin:
         self._senders: dict[tuple[str, bytes], int] = {}
         #: By anchor id, when it last sent something, or else when it was first awaited.
         self._sent_s: dict[str, float] = {}
+        self._levels = LevelJoin()
+        #: By anchor id, whether it last sent only loose levels, which join no round.
+        self._is_gateway: dict[str, bool] = {}
         self._site = site
         self.reconfigure(site)
 
@@ -64,7 +68,8 @@ class MeasurementJoin:
                 rounds.reconfigure(site.joining)
         self._site = site
         self._awaited: list[str] | None = None
-        self._up = np.ones(len(site.anchors), bool)
+        #: (anchor,): whether its silence is evidence in a round, and among the gateways' levels.
+        self._up = self._gateways_up = np.ones(len(site.anchors), bool)
         keys = list(zip(site.anchor_ids, site.array_ids, strict=True))
         self._sender_of = [self._senders.setdefault(key, len(self._senders)) for key in keys]
         self._anchor_of = np.full(len(self._senders), -1, np.int32)
@@ -77,14 +82,21 @@ class MeasurementJoin:
     @property
     def deadline_s(self) -> float:
         """When `pop` is next due."""
-        return min((gather.deadline_s for gather in self._gathers.values()), default=math.inf)
+        return min([self._levels.deadline_s, *(gather.deadline_s for gather in self._gathers.values())])
 
-    def receive(self, name: str, payload: bytes, now_s: float) -> None:
-        """Take one anchor's message."""
+    def receive(self, name: str, payload: bytes, now_s: float, refusal: BadMessageError | None = None) -> None:
+        """Take one anchor's message. `refusal` is raised if it has IQ with a counter."""
         if (anchor := self._site.anchor_index.get(name)) is None:
             raise BadMessageError("it sends measurements, and the server now takes latents", "other_bundle")
         reports, sender = decode_measurements(payload, self._site, anchor, now_s), self._sender_of[anchor]
-        reports.anchor[:], self._sent_s[name] = sender, now_s
+        if refusal and (reports.has_iq & (reports.sequence != NO_SEQUENCE)).any():
+            raise refusal
+        reports.anchor[:], self._sent_s[name], loose = sender, now_s, reports.is_loose_level
+        self._is_gateway[name] = bool(loose.all())
+        if loose.any():
+            self._levels.add(reports[loose])
+            if not len(reports := reports[~loose]):
+                return
         kind, starts = reports.row_kind, run_starts(reports.sequence, reports.tag)
         heads = zip(reports.tag[starts].tolist(), reports.sequence[starts].tolist(), kind[starts].tolist(), strict=True)
         if len(self._tags) > MAX_TAGS or now_s > self._turned_s + IDLE_S:
@@ -102,10 +114,10 @@ class MeasurementJoin:
     def pop(self, awaited: list[str], now_s: float) -> Iterator[Batch]:
         """Yield the fixes that every awaited anchor has reported, or that have had their time."""
         if awaited is not self._awaited:
-            self._awaited, index = awaited, self._site.anchor_index
-            self._quorum.awaited = sum(1 << self._sender_of[index[name]] for name in awaited if name in index)
-            working = {name for name in awaited if now_s < self._sent_s.setdefault(name, now_s) + DEAF_S}
-            self._up = np.array([name in working for name in self._site.anchor_ids])
+            self._await(awaited, now_s)
+        self._levels.window_s = max(WINDOW_S, 1 / (self._shedding.limit_hz or math.inf))
+        if (levels := self._levels.pop(self._site, now_s)) and (batch := self._batch_of_levels(levels)):
+            yield batch
         for gather in self._gathers.values():
             closed = gather.pop(now_s)
             if closed and self._shedding.limit_hz:
@@ -120,8 +132,28 @@ class MeasurementJoin:
         """Drop what has been learnt of a tag."""
         self._tags.pop(tag, None)
         self._idle_tags.pop(tag, None)
+        self._levels.forget(tag)
         for gather in self._gathers.values():
             gather.forget(tag)
+
+    def _await(self, awaited: list[str], now_s: float) -> None:
+        """Until an anchor has sent something, the site file says whether it is a gateway."""
+        site, self._awaited = self._site, awaited
+        in_rounds, self._up, self._gateways_up = 0, *np.zeros((2, len(site.anchors)), bool)
+        for name in site.anchor_index.keys() & awaited:
+            anchor = site.anchor_index[name]
+            self._gateways_up[anchor] = self._is_gateway.get(name, True)
+            if not self._is_gateway.get(name, site.anchors[anchor].measures == ("level",)):
+                in_rounds |= 1 << self._sender_of[anchor]
+                self._up[anchor] = now_s < self._sent_s.setdefault(name, now_s) + DEAF_S
+        self._quorum.awaited = in_rounds
+
+    def _batch_of_levels(self, levels: Joined) -> Batch | None:
+        reports = replace(levels.reports, anchor=self._anchor_of[levels.reports.anchor])
+        if not (joined := Joined(reports, levels.fix).where(reports.anchor >= 0)):
+            return None
+        joined = arrange(apply_calibration(self._site, joined.reports), joined.fix)
+        return Batch(joined, self._gateways_up, joined.sequence, joined.time_s)
 
     def _rounds_of(self, tag: str) -> TagRounds:
         if tag not in self._tags:

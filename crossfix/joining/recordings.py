@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossfix.files.recording import columns_of, read_parts, recording_chunks
-from crossfix.joining.rows import Keys, Numbered, Spans, number_fixes
+from crossfix.files.recording import columns_of, read_parts, read_reports, recording_chunks
+from crossfix.joining.rows import Keys, Numbered, Spans, joined_in_batches, number_fixes
 from crossfix.shared.columns import run_starts
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined, Reports, join
@@ -39,7 +39,9 @@ def read_joined(site: Site, path: Path, *, calibrated: bool = True, renumbered: 
     A first pass finds, for every chunk, the lowest sequence that each tag has still to come. Only rows at or above
     it are held back, so a file in order of time or of sequence streams, and any other waits in memory.
     """
-    plan = _plan(site, path)
+    if (plan := _plan(site, path)) is None:
+        yield from _with_gateways(site, path, calibrated=calibrated, renumbered=renumbered)
+        return
     held: list[Reports] = []
     held_keys: list[np.ndarray] = []  # Each (2, row): the tag's number, and a sequence that no other fix has.
     horizon = np.zeros(len(plan.tags), np.int64)
@@ -74,8 +76,23 @@ def load_joined(site: Site, paths: Iterable[Path], *, calibrated: bool = True) -
 
 def stray_counters(site: Site, path: Path) -> Counter[str]:
     """Count, by anchor id, a file's reports whose counter is not the one that the other anchors gave."""
-    numbered = _plan(site, path).numbered
-    return numbered.strays if numbered else Counter()
+    if plan := _plan(site, path):
+        return plan.numbered.strays if plan.numbered else Counter()
+    reports = Reports.concat(list(read_reports(site, path)))
+    return number_fixes(site, Keys.of(reports[~reports.is_loose_level])).strays
+
+
+def _with_gateways(site: Site, path: Path, *, calibrated: bool, renumbered: bool) -> Iterator[Joined]:
+    """Join a file that has loose levels, in memory. To be played again, each of those stays a fix of its own."""
+    reports = Reports.concat(list(read_reports(site, path)))
+    if renumbered:
+        loose = reports.is_loose_level
+        yield Joined(reports[loose], np.arange(loose.sum()))
+        if len(others := reports[~loose]):
+            yield join(replace(others, sequence=number_fixes(site, Keys.of(others)).sequence))
+        return
+    for joined in joined_in_batches(site, reports):
+        yield Joined(apply_calibration(site, joined.reports), joined.fix) if calibrated else joined
 
 
 def _numbered(tags: Coded, numbers: dict[str, int]) -> np.ndarray:
@@ -83,11 +100,16 @@ def _numbered(tags: Coded, numbers: dict[str, int]) -> np.ndarray:
     return tags.map(lambda name: numbers.setdefault(name, len(numbers)), np.int64)
 
 
-def _plan(site: Site, path: Path) -> _Plan:
+def _plan(site: Site, path: Path) -> _Plan | None:
+    """Return None for a file that has loose levels."""
     tags: dict[str, int] = {}
     lowest, numbered = _lowest_if_ordinary(site, path, tags), None
     if lowest is None:
-        chunks = [Keys.of(reports, _numbered(names, tags)) for reports, names in read_parts(site, path)]
+        chunks = []
+        for reports, names in read_parts(site, path):
+            if reports.is_loose_level.any():
+                return None
+            chunks.append(Keys.of(reports, _numbered(names, tags)))
         cuts = np.cumsum([len(chunk) for chunk in chunks[:-1]], dtype=int)
         keys = Keys.concat(chunks)
         numbered = number_fixes(site, keys)

@@ -1,18 +1,23 @@
 """Joining recorded rows into fixes. Ordinary tags are told apart quickly, and the rest go through `TagRounds`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from crossfix.joining.counters import MAX_WINDOW_S, Hearing
+from crossfix.joining.levels import LevelJoin
 from crossfix.joining.numbering import REORDER_COUNTS
 from crossfix.joining.rounds import Round, TagRounds
-from crossfix.shared.columns import Columns, factorize, run_starts
-from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, join
+from crossfix.shared.columns import Columns, even_slices, factorize, run_starts
+from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, arrange, join
 from crossfix.shared.reports.sequences import COUNTS
 from crossfix.shared.site import Site
+
+LEVELS_PER_BATCH = 30_000
 
 
 @dataclass(frozen=True)
@@ -111,9 +116,31 @@ def number_fixes(site: Site, keys: Keys) -> Numbered:
 
 def join_reports(site: Site, reports: Reports) -> Joined:
     """Group rows as anchors reported them into fixes, whether or not they have counters that agree."""
-    keys = Keys.of(reports)
-    numbered = number_fixes(site, keys)
-    return join(replace(reports, sequence=numbered.given), keys.tag, numbered.sequence)
+    return Joined.concat(list(joined_in_batches(site, reports)))
+
+
+def joined_in_batches(site: Site, reports: Reports) -> Iterator[Joined]:
+    """Yield what `join_reports` returns, in order of time. Gateways' fixes hold more rows than they were given."""
+    loose = reports.is_loose_level
+    levels, others = reports[np.flatnonzero(loose)[np.argsort(reports.time_s[loose], kind="stable")]], reports[~loose]
+    joined = Joined(others, np.empty(0, int))
+    if len(others):
+        numbered = number_fixes(site, keys := Keys.of(others))
+        joined = join(replace(others, sequence=numbered.given), keys.tag, numbered.sequence)
+    if not len(levels):
+        yield joined
+        return
+    time_s, done, pool, numbers = joined.time_s, 0, LevelJoin(), defaultdict[str, Iterator[int]](count)
+    for part in even_slices(len(levels), LEVELS_PER_BATCH):
+        pool.add(levels[part])
+        until_s = levels.time_s[part.stop] if part.stop < len(levels) else np.inf
+        parts = []
+        if pooled := pool.pop(site, until_s):
+            sequence = np.array([next(numbers[tag]) for tag in pooled.tag.tolist()])
+            parts.append(Joined(replace(pooled.reports, sequence=sequence[pooled.fix]), pooled.fix))
+        start, done = done, int(time_s.searchsorted(until_s))
+        if both := Joined.concat([joined[start:done], *parts]):
+            yield arrange(both.reports, np.argsort(np.argsort(both.time_s, kind="stable"))[both.fix])
 
 
 def _sequences(rounds: list[Round]) -> dict[Round, int]:

@@ -106,6 +106,8 @@ class NeuralEngine(Engine):
     """
 
     name = "neural"
+    #: Whether it weighs the angles, ranges and levels of other receivers too.
+    takes_others = False
 
     def __init__(self, site: Site, bundle: Bundle, layout: BundleLayout) -> None:
         """`site` is as the bundle's manifest reads it."""
@@ -164,6 +166,10 @@ class NeuralEngine(Engine):
         if "iq" not in self.submodel(file).inputs:
             return reports.has_range_or_azimuth
         return reports.usable_iq(self.layout.channels)
+
+    def left_to_others(self, reports: Reports) -> np.ndarray:
+        """Mark (row,) the rows that the model cannot use, and that `locate` weighs with its fixes."""
+        return np.zeros(len(reports), bool)
 
     def embed(self, anchor: int, joined: Joined) -> np.ndarray:
         """Turn one anchor's usable rows into embeddings (fix, feature)."""

@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from crossfix.radio.fix_evidence import FixEvidence
 from crossfix.shared.columns import Columns
+from crossfix.shared.site import Site
 from crossfix.shared.site.building import Building
 
 
@@ -36,6 +38,14 @@ class Estimates(Columns):
         """(fix,)."""
         x_m, y_m, z_m = self.position_m.T
         return np.isfinite(x_m + y_m + z_m + self.radius95_m)
+
+    def as_evidence(self, site: Site) -> FixEvidence:
+        """Return the positions as evidence of where the tags are."""
+        answered = self.answered
+        covariance_m2 = np.where(answered[:, None, None], self.covariance_m2, 0) + 1e-6 * np.eye(2)
+        factor = np.square(np.where(answered, self.radius95_m, 1) / radius95_m(covariance_m2))
+        position_m = np.where(answered[:, None], self.position_m, np.nan)
+        return FixEvidence(site, position_m, covariance_m2 * factor[:, None, None])
 
 
 @dataclass(frozen=True)

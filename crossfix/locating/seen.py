@@ -6,6 +6,7 @@ Anchors either pass on their reports, or run a model and give a bearing. Tracks,
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,10 +15,35 @@ from crossfix.locating.engine import Engine, LikelihoodMap
 from crossfix.locating.fixes import Estimates
 from crossfix.radio.learned import Learned
 from crossfix.radio.links import Readings, links_of
-from crossfix.shared.columns import run_starts
+from crossfix.shared.columns import rank_in_run, run_starts
 from crossfix.shared.geometry import angles_deg
-from crossfix.shared.reports import Joined
+from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
+
+
+@dataclass(frozen=True)
+class FixRows:
+    """The reports of a batch in which a fix may have none."""
+
+    reports: Reports
+    fix: np.ndarray  # (row,), rising
+
+    def __getitem__(self, fixes: np.ndarray) -> "FixRows":
+        """Keep some fixes (wanted,), which are numbered in that order."""
+        fix, rows = rows_of(self.fix, fixes)
+        return FixRows(self.reports[rows], fix)
+
+    @property
+    def joined(self) -> Joined:
+        """The fixes that have any rows."""
+        return Joined(self.reports, run_starts(self.fix).cumsum() - 1)
+
+
+def rows_of(fix: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find the rows of some fixes (wanted,) by their sorted numbers (row,). Return each one's place in `wanted` too."""
+    first, last = fix.searchsorted([wanted, wanted + 1])
+    place = np.arange(len(wanted)).repeat(last - first)
+    return place, first[place] + rank_in_run(place)
 
 
 class Seen(ABC):
@@ -25,6 +51,8 @@ class Seen(ABC):
 
     #: Whether a model on the anchors made it. Its fixes then say more than it does, and cannot be made anew from it.
     from_model: ClassVar[bool]
+    #: (anchor,): the anchors whose silence was evidence. None means all.
+    up: np.ndarray | None
 
     @abstractmethod
     def __getitem__(self, fixes: np.ndarray | slice) -> Self: ...
@@ -46,6 +74,16 @@ class Seen(ABC):
     def corrected(self, site: Site, learned: Learned) -> Self:
         """Take off the errors that a site has learned of its anchors' reports."""
         return self
+
+    @property
+    @abstractmethod
+    def reported(self) -> "FixRows | None":
+        """The reports that no model has taken, if there may be any."""
+
+    @property
+    @abstractmethod
+    def modelled(self) -> np.ndarray:
+        """Mark (fix,) the fixes that a model had a part in."""
 
     @abstractmethod
     def links(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -69,6 +107,7 @@ class SeenReports(Seen):
     """The calibrated reports."""
 
     joined: Joined
+    up: np.ndarray | None = None
     from_model = False
 
     def __getitem__(self, fixes: np.ndarray | slice) -> Self:
@@ -80,16 +119,27 @@ class SeenReports(Seen):
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
         """See `Seen`."""
-        return cls(Joined.concat([part.joined for part in parts]))
+        return cls(Joined.concat([part.joined for part in parts]), parts[-1].up)
 
     @property
     def rows(self) -> int:
         """See `Seen`."""
         return len(self.joined.fix)
 
+    @property
+    def reported(self) -> FixRows:
+        """See `Seen`."""
+        return FixRows(self.joined.reports, self.joined.fix)
+
+    @property
+    def modelled(self) -> np.ndarray:
+        """See `Seen`."""
+        return np.zeros(len(self.joined), bool)
+
     def only_of(self, anchors: np.ndarray) -> Self:
         """See `Seen`."""
-        return replace(self, joined=Joined(self.joined.reports.only_of(anchors), self.joined.fix))
+        joined = Joined(self.joined.reports.only_of(anchors), self.joined.fix)
+        return replace(self, joined=joined, up=anchors if self.up is None else self.up & anchors)
 
     def corrected(self, site: Site, learned: Learned) -> Self:
         """See `Seen`."""
@@ -97,9 +147,7 @@ class SeenReports(Seen):
 
     def links(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """See `Seen`."""
-        fix, reports = self.joined.fix, self.joined.reports
-        starts = np.flatnonzero(run_starts(fix, reports.anchor))
-        return fix[starts], reports.anchor[starts], np.fmax.reduceat(reports.rssi_dbm, starts)
+        return _links_of(self.reported)
 
     def readings(self) -> Readings:
         """See `Seen`."""
@@ -120,10 +168,14 @@ class SeenBearings(Seen):
 
     directions: np.ndarray
     site: Site
+    #: The angles, ranges and levels of the receivers that give the model nothing.
+    others: FixRows | None = None
+    up: np.ndarray | None = None
     from_model = True
 
     def __getitem__(self, fixes: np.ndarray | slice) -> Self:
-        return replace(self, directions=self.directions[fixes])
+        others = self.others and self.others[np.arange(len(self.directions))[fixes]]
+        return replace(self, directions=self.directions[fixes], others=others if others and len(others.fix) else None)
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -135,39 +187,80 @@ class SeenBearings(Seen):
             else np.matvec(site.rotations, np.vecmat(part.directions, part.site.rotations)).astype(np.float32)
             for part in parts
         ]
-        return cls(np.concatenate(directions), site)
+        firsts = accumulate(map(len, directions), initial=0)
+        own = [(p.others.reports, p.others.fix + first) for p, first in zip(parts, firsts, strict=False) if p.others]
+        others = FixRows(Reports.concat([a for a, _ in own]), np.concatenate([b for _, b in own])) if own else None
+        return cls(np.concatenate(directions), site, others, parts[-1].up)
 
     @property
     def rows(self) -> int:
         """See `Seen`."""
-        return 0
+        return len(self.others.fix) if self.others else 0
+
+    @property
+    def reported(self) -> FixRows | None:
+        """See `Seen`."""
+        return self.others
+
+    @property
+    def modelled(self) -> np.ndarray:
+        """See `Seen`."""
+        if self.others is None:
+            return np.ones(len(self.directions), bool)
+        return np.isfinite(self.directions[..., 0]).any(axis=1)
+
+    def corrected(self, site: Site, learned: Learned) -> Self:
+        """See `Seen`."""
+        if self.others is None:
+            return self
+        return replace(self, others=FixRows(learned.corrected(site, self.others.joined).reports, self.others.fix))
 
     def only_of(self, anchors: np.ndarray) -> Self:
         """See `Seen`."""
         if anchors.all() or not self.directions.size:
             return self
-        return replace(self, directions=np.where(anchors[:, None], self.directions, np.float32(np.nan)))
+        directions = np.where(anchors[:, None], self.directions, np.float32(np.nan))
+        others = self.others and FixRows(self.others.reports.only_of(anchors), self.others.fix)
+        return replace(self, directions=directions, others=others, up=anchors if self.up is None else self.up & anchors)
 
     def links(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A bearing shows that its anchor heard the packet, but not how strongly."""
         fix, anchor = np.nonzero(np.isfinite(self.directions[..., 0]))
-        return fix, anchor, np.full(len(fix), np.nan)
+        own = fix, anchor, np.full(len(fix), np.nan)
+        if self.others is None:
+            return own
+        fix, anchor, level_dbm = map(np.concatenate, zip(own, _links_of(self.others), strict=True))
+        order = np.lexsort((anchor, fix))
+        return fix[order], anchor[order], level_dbm[order]
 
     def readings(self) -> Readings:
         """Level bearings and level line arrays give no elevation."""
-        site, (fix, anchor, unknown) = self.site, self.links()
+        site, (fix, anchor, unknown) = self.site, replace(self, others=None).links()
         world = self.directions[fix, anchor].astype(float)
         azimuth_deg, elevation_deg = angles_deg(np.vecmat(world, site.rotations[anchor]))
         heard, link = np.unique(anchor, return_inverse=True)
         flat = [site.element_counts[each] > 0 and np.ptp(site.elements_m[each][:, 1]) == 0 for each in heard.tolist()]
         elevation_deg[(world[:, 2] == 0) | np.array(flat, bool)[link]] = np.nan
-        return Readings(fix, anchor, unknown, azimuth_deg, elevation_deg)
+        own = Readings(fix, anchor, unknown, azimuth_deg, elevation_deg)
+        if self.others is None:
+            return own
+        both = Readings.concat([own, links_of(Joined(self.others.reports, self.others.fix))])
+        return both[np.lexsort((both.anchor, both.fix))]
 
     def bearings(self, engine: Engine) -> np.ndarray:
         """See `Seen`."""
         return self.directions
 
 
-def seen_by(engine: Engine, joined: Joined, estimates: Estimates) -> Seen:
+def _links_of(rows: FixRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    starts = np.flatnonzero(run_starts(rows.fix, rows.reports.anchor))
+    return rows.fix[starts], rows.reports.anchor[starts], np.fmax.reduceat(rows.reports.rssi_dbm, starts)
+
+
+def seen_by(engine: Engine, joined: Joined, estimates: Estimates, up: np.ndarray | None = None) -> Seen:
     """Return what a server that runs an engine would have of some reports, which gave these estimates."""
-    return SeenBearings(estimates.bearings, engine.site) if engine.distributed else SeenReports(joined)
+    if not (model := engine.distributed):
+        return SeenReports(joined, up)
+    rows = model.left_to_others(joined.reports)
+    others = FixRows(joined.reports[rows], joined.fix[rows]) if rows.any() else None
+    return SeenBearings(estimates.bearings, engine.site, others, up)

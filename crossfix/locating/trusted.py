@@ -51,8 +51,11 @@ class Trusted(Engine):
 
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """See `Engine`."""
-        if self.distributed:
-            return self.posed_engine.locate(joined, bearings=bearings, up=up)
+        if model := self.distributed:
+            # A distrusted array's IQ stays, for `revised`.
+            reports = self.learned.corrected(self.site, joined).reports
+            reports = reports.only_rows(self._trusted[reports.anchor] | ~model.left_to_others(reports))
+            return model.under(self.learned.error_model).locate(Joined(reports, joined.fix), bearings=bearings, up=up)
         if self.distrusted_ids:
             up = self._trusted if up is None else up & self._trusted
         joined = self.learned.corrected(self.site, Joined(joined.reports.only_of(self._trusted), joined.fix))
@@ -71,7 +74,7 @@ class Trusted(Engine):
         tainted = np.flatnonzero(np.isfinite(fixes.bearings[:, ~self._trusted, 0]).any(axis=1))
         fixes = fixes[np.arange(len(fixes))]  # A copy.
         fixes.position_m[tainted] = np.nan
-        if len(readings := self.only_trusted(seen[tainted]).readings()):
+        if len(readings := self.only_trusted(seen[tainted]).corrected(self.site, self.learned).readings()):
             found = self._crossing.locate(readings.as_reports(self.site))
             for name in ("position_m", "covariance_m2", "radius95_m", "anchors"):
                 getattr(fixes, name)[tainted[np.unique(readings.fix)]] = getattr(found, name)

@@ -52,6 +52,8 @@ class Learned:
     #: By anchor id, the standard deviation of each number of its correction, whether or not it has one. It is 0 for
     #: what the anchor's measurements do not depend on. An anchor that the sample has not heard is left out.
     deviations: dict[str, Correction] = field(default_factory=dict)
+    #: By the id of each gateway that has been heard, by how much its levels are higher than the site file says.
+    gains_db: dict[str, float] = field(default_factory=dict)
     #: The mean horizontal error to expect of a single fix, or None until there is traffic to tell it from.
     accuracy_m: float | None = None
     #: How many places it was learned from.
@@ -79,7 +81,11 @@ class Learned:
         return replace(self, corrections=corrections, deviations=deviations, loose_ids=self.loose_ids | {anchor_id})
 
     def corrected(self, site: Site, joined: Joined) -> Joined:
-        """Correct the ranges and angles of calibrated reports."""
+        """Correct the ranges, angles and levels of calibrated reports."""
+        if self.gains_db:
+            heard, row = np.unique(joined.reports.anchor, return_inverse=True)
+            gain_db = np.array([self.gains_db.get(site.anchor_ids[each], 0) for each in heard.tolist()], np.float32)
+            joined = Joined(replace(joined.reports, rssi_dbm=joined.reports.rssi_dbm - gain_db[row]), joined.fix)
         if not self.corrections and (self.range_bias_m, self.range_scale) == (0, 1):
             return joined
         reports = joined.reports
@@ -117,6 +123,9 @@ class Learned:
                 del keys["range_bias_m"], keys["range_scale"]
             if (bias_m, *scales) != (0, 1, 1, 1):
                 anchor = anchor.model_copy(update={"calibration": old.model_copy(update=keys)})
+            if name in self.gains_db:
+                gain = {"gain_db": round(min(max(old.gain_db + self.gains_db[name], -60), 60), 1)}
+                anchor = anchor.model_copy(update={"calibration": anchor.calibration.model_copy(update=gain)})
             anchors.append(anchor)
         errors = {
             key: float(f"{value:.3g}") for key, value in self.error_model if value != getattr(site.error_model, key)

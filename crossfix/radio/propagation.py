@@ -12,7 +12,7 @@ BEHIND_DB = 8.0
 MOST_LOSS_DB = 30.0
 #: Of the packets that are heard at all, the share whose direct wave stands out falls by a factor e with this loss.
 CLEAR_LOSS_DB = 45.0
-_DB_PER_NEPER = 10 / float(np.log(10))
+DB_PER_NEPER = 10 / float(np.log(10))
 
 
 def effective_loss_db(loss_db: np.ndarray) -> np.ndarray:
@@ -25,9 +25,14 @@ def behind_share(cosine: np.ndarray) -> np.ndarray:
     return np.clip(-4 * cosine, 0, 1)
 
 
+def spreading_db(distance_m2: np.ndarray) -> np.ndarray:
+    """Return the loss from 1 m for a path loss exponent of 1. Within a metre the level stops growing."""
+    return DB_PER_NEPER / 2 * np.log(distance_m2 + 1)
+
+
 def path_loss_db(distance_m2: np.ndarray, behind: np.ndarray | float, loss_db: np.ndarray | None) -> np.ndarray:
-    """Return the loss from 1 m, given `behind_share` and the effective loss. Within a metre the level stops growing."""
-    free_db = _DB_PER_NEPER * np.log(distance_m2 + 1) + BEHIND_DB * behind
+    """Return the loss from 1 m, given `behind_share` and the effective loss."""
+    free_db = 2 * spreading_db(distance_m2) + BEHIND_DB * behind
     return free_db if loss_db is None else free_db + loss_db
 
 

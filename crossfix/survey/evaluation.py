@@ -58,7 +58,12 @@ def _tracked(engine: Engine, batches: Iterable[Joined], *, bearings: bool) -> It
     checks = RecordingChecks(engine)
     for joined, located_ahead in _ahead(partial(checks.locate, bearings=bearings), batches):
         if tracks := [part for _, part in checks.follow(joined, *located_ahead)]:
-            yield Tracks.concat(tracks), joined.truth_m
+            found = Tracks.concat(tracks)
+            yield (
+                (found[~found.outdone], joined.truth_m[~found.outdone])
+                if found.outdone.any()
+                else (found, joined.truth_m)
+            )
     for line in checks.summary():
         log.warning("%s", line)
 

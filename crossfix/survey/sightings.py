@@ -1,6 +1,6 @@
 """What each anchor made of each fix on its own, and how far that is from a given place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,7 +71,12 @@ def sightings_in(site: Site, seen: Seen, arrays: IqKind | None = None) -> Sighti
     if isinstance(seen, SeenReports):
         return sightings_of(site, seen.joined, arrays)
     assert isinstance(seen, SeenBearings)
-    return sightings_along(seen.site, seen.directions)
+    own = sightings_along(seen.site, seen.directions)
+    if seen.others is None:
+        return own
+    others = sightings_of(site, seen.others.joined, arrays)
+    both = Sightings.concat([own, replace(others, fix=np.unique(seen.others.fix)[others.fix])])
+    return both[np.argsort(both.fix, kind="stable")]
 
 
 def sightings_along(site: Site, bearings: np.ndarray) -> Sightings:

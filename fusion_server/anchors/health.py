@@ -55,6 +55,11 @@ class AnchorWatch:
     def reconfigure(self, site: Site, bundle_id: str | None) -> None:
         """Take another site or bundle, and keep what is known of the anchors that stay."""
         self._bundle_id, self._changed_s = bundle_id, self._updated_s
+        model = self._checks.trusted.distributed
+        #: If the server's model takes other receivers, the ids of those that have no array.
+        self._others = (
+            {each.id for each in site.anchors if each.array is None} if model and model.takes_others else None
+        )
         self._awaited: dict[str | None, Attendance] = {}
         self._awaited_until_s = -math.inf
         self._roster.follow(site.anchor_ids)
@@ -81,14 +86,16 @@ class AnchorWatch:
         """Take a status message. One that is not an anchor's is ignored."""
         self._updated_s = now_s
         before, status = self._roster.up(node, now_s), self._roster.update(node, payload, now_s)
-        if status and not (before and status.online and status.bundle == before.bundle):
+        if status and not (
+            before and status.online and (status.bundle, status.passes_on) == (before.bundle, before.passes_on)
+        ):
             self._awaited.clear()
         if status is None or not status.online:
             return
         then_s, reports, _ = self._rates.setdefault(node, (now_s, status.reports, 0.0))
         if now_s >= then_s + RATE_INTERVAL_S:
             self._rates[node] = (now_s, status.reports, max(status.reports - reports, 0) / (now_s - then_s))
-        if misfit := self._misfit(status, now_s):
+        if misfit := self._misfit(node, status, now_s):
             raise BadMessageError(misfit, "other_bundle")
 
     def attendance(self, bundle_id: str | None, now_s: float) -> Attendance:
@@ -102,7 +109,8 @@ class AnchorWatch:
             found = self._awaited[bundle_id] = Attendance([], [])
             for name in self.received_bytes:
                 if status := self._roster.up(name, now_s):
-                    fits = status.bundle == bundle_id and not self._refusal(name, now_s)
+                    own = None if self._is_other(name, status) else status.bundle
+                    fits = own == bundle_id and not self._refusal(name, now_s)
                     (found.awaited if fits else found.left_out).append(name)
         return self._awaited[bundle_id]
 
@@ -112,7 +120,9 @@ class AnchorWatch:
 
     def listening(self, now_s: float) -> list[str]:
         """Return the ids of the anchors that could help to locate a tag, whether or not any is in range."""
-        return [name for name in self.attendance(self._bundle_id, now_s).awaited if name not in self._checks.faults]
+        bundles = [self._bundle_id] if self._others is None else [self._bundle_id, None]
+        awaited = (name for bundle_id in bundles for name in self.attendance(bundle_id, now_s).awaited)
+        return [name for name in awaited if name not in self._checks.faults and not self._misfits(name, now_s)]
 
     def health(self, now_s: float, anchor_ids: list[str] | None = None) -> list[AnchorHealth]:
         """Describe some anchors, or every one."""
@@ -124,7 +134,7 @@ class AnchorWatch:
         problem: str | None
         if status is None:
             status, state, problem = Status(online=False), "offline", "it is not connected to the broker"
-        elif problem := self._misfit(status, now_s) or self._refusal(name, now_s):
+        elif problem := self._misfit(name, status, now_s) or self._refusal(name, now_s):
             state = "refused"
         elif fault := self._checks.faults.get(name):
             state, problem = fault.kind, fault.message
@@ -150,9 +160,16 @@ class AnchorWatch:
     def _is_following(self, status: Status | None, now_s: float) -> bool:
         return bool(status and status.offer and not status.refusal) and now_s < self._changed_s + FOLLOWING_S
 
-    def _misfit(self, status: Status, now_s: float) -> str | None:
+    def _is_other(self, name: str, status: Status) -> bool:
+        """Say whether an anchor sends its measurements to a server that runs a model, as it should."""
+        return self._others is not None and (name in self._others or bool(status.passes_on))
+
+    def _misfits(self, name: str, now_s: float) -> bool:
+        return bool((status := self._roster.up(name, now_s)) and self._misfit(name, status, now_s))
+
+    def _misfit(self, name: str, status: Status, now_s: float) -> str | None:
         """Say why the server cannot use what an anchor with this status sends."""
-        if status.bundle == self._bundle_id or self._is_following(status, now_s):
+        if status.bundle == self._bundle_id or self._is_other(name, status) or self._is_following(status, now_s):
             return None
         if status.offer:
             return f"it has not taken the server's model: {status.refusal or 'it is still fetching it'}"

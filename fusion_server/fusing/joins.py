@@ -1,5 +1,6 @@
 """Running the engine on joined fixes. For a moment after a change of model, the engine before runs too."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from crossfix.joining.latents import LatentJoin
 from crossfix.joining.measurements import MeasurementJoin
 from crossfix.locating.engine import Engine, Latents
 from crossfix.locating.fixes import Estimates
-from crossfix.locating.seen import Seen, SeenBearings, SeenReports
+from crossfix.locating.seen import Seen, SeenBearings, seen_by
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.wire import bundle_of
 
@@ -31,7 +32,10 @@ class Solved(NamedTuple):
 
 
 class Joins:
-    """Hands each message to the join of the bundle that made it. Measurements are of no bundle."""
+    """Hands each message to the join of the bundle that made it. Measurements are of no bundle.
+
+    Beside a model that takes other receivers, measurements are joined too, and their fixes go to the same tracks.
+    """
 
     def __init__(self, engine: Engine, drops: Drops, overload: Overload) -> None:
         self._drops, self._overload = drops, overload
@@ -39,7 +43,8 @@ class Joins:
         self._engines: dict[str | None, Engine] = {}
         #: When the join of each earlier bundle ends.
         self._until_s: dict[str | None, float] = {}
-        self._now_s = 0.0
+        #: When arrays that have a counter must have begun to run the model.
+        self._now_s, self._iq_until_s, self.takes_others = 0.0, -math.inf, False
         self.reconfigure(engine)
 
     def reconfigure(self, engine: Engine) -> None:
@@ -58,6 +63,16 @@ class Joins:
             join.reconfigure(site)
         self._joins[self.bundle_id] = join or MeasurementJoin(site, *shared)
         earlier = self._joins.keys() - {self.bundle_id}
+        if stages and not self.takes_others and None in earlier and None not in self._until_s:
+            self._iq_until_s = self._now_s + GRACE_S
+        #: Whether the server takes the measurements of the receivers that give its model nothing.
+        self.takes_others = bool(stages and stages.takes_others)
+        if self.takes_others:
+            others = self._joins.setdefault(None, MeasurementJoin(site, *shared))
+            assert isinstance(others, MeasurementJoin)
+            others.reconfigure(site)
+            self._engines[None] = engine
+            earlier.discard(None)
         self._until_s = {bundle_id: self._until_s.get(bundle_id, self._now_s + GRACE_S) for bundle_id in earlier}
 
     @property
@@ -68,15 +83,22 @@ class Joins:
     def receive(self, kind: str, anchor_id: str, payload: bytes, now_s: float) -> None:
         """Take one anchor's message from the `latent` or the `measurement` topic."""
         bundle_id = bundle_of(payload) if kind == "latent" else None
-        if bundle_id not in self._joins:
+        if (join := self._joins.get(bundle_id)) is None:
             raise BadMessageError(bundle_misfit(bundle_id, self.bundle_id), "other_bundle")
-        self._joins[bundle_id].receive(anchor_id, payload, now_s)
+        if isinstance(join, MeasurementJoin) and self.takes_others and now_s > self._iq_until_s:
+            join.receive(
+                anchor_id, payload, now_s, BadMessageError(bundle_misfit(None, self.bundle_id), "other_bundle")
+            )
+        else:
+            join.receive(anchor_id, payload, now_s)
 
     def solve(self, attendance: Callable[[str | None], Attendance], now_s: float) -> Iterator[Solved]:
         """Solve what is complete or overdue. `attendance` says which anchors run a bundle."""
         self._now_s = now_s
         up_to_date = attendance(self.bundle_id)
         yield from self._solve(self.bundle_id, up_to_date, now_s)
+        if self.takes_others:
+            yield from self._solve(None, attendance(None), now_s)
         for bundle_id, until_s in list(self._until_s.items()):
             # An anchor that has just changed may still send the last of its old latents.
             awaited, left_out = attendance(bundle_id)
@@ -97,7 +119,11 @@ class Joins:
         join, engine = self._joins[bundle_id], self._engines[bundle_id]
         if isinstance(join, MeasurementJoin):
             for joined, up, counter, opened_s in join.pop(attendance.awaited, now_s):
-                yield Solved(engine.locate(joined, up=up), joined.tag, counter, opened_s, SeenReports(joined))
+                estimates = engine.locate(joined, up=up)
+                seen = seen_by(engine, joined, estimates, up)
+                if engine.distributed and attendance.left_out and (modelled := seen.modelled).any():
+                    estimates[modelled] = only_well_supported(engine.site, estimates[modelled], attendance.left_out)
+                yield Solved(estimates, joined.tag, counter, opened_s, seen)
         elif (stages := engine.distributed) and (closed := join.pop(attendance.awaited, now_s)):
             bits, index = np.arange(stages.members.shape[1], dtype=np.uint64), join.tuple_of[closed.member]
             latents = Latents(closed.fix, index, closed.rows.heard[:, None] >> bits & 1 > 0, closed.rows.values)

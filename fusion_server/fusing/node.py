@@ -34,6 +34,7 @@ from crossfix.fusion_server.telemetry.desk import TelemetryDesk
 from crossfix.fusion_server.workers.team import Team
 from crossfix.locating.engine import Engine
 from crossfix.locating.fixes import Fixes
+from crossfix.shared.reports.reports import ANCHOR_TAG
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
@@ -245,8 +246,11 @@ class FusionNode:
         if not self.shedding:
             self.learning.take(tracks, located.seen, now_s)
         if not (placed := tracks.answered).all():
-            self.drops.count("no_fix", int(np.count_nonzero(~placed)))
-            self.heard.add(self.site, *located.where(~placed))
+            lost = ~(placed | tracks.outdone)
+            lost[lost] = [not tag.startswith(ANCHOR_TAG) for tag in tracks.tag[lost].tolist()]
+            if lost.any():
+                self.drops.count("no_fix", int(np.count_nonzero(lost)))
+                self.heard.add(self.site, *located.where(lost))
             located, tracks = located.where(placed), tracks[placed]
         if not placed.any():
             return []

@@ -113,11 +113,14 @@ class Knowledge:
                 if entry[1:] != before.get(name, ("", 0, 1))[1:]:
                     corrections[name] = cancelling
         learned = replace(learned, corrections=corrections, deviations=deviations, loose_ids=learned.loose_ids & same)
+        learned = replace(learned, gains_db={name: each for name, each in learned.gains_db.items() if name in same})
         if basis.error_model != self.basis.error_model:
             learned = replace(learned, error_model=site.error_model, likeliest_errors=None)
         sample = self.sample and self.sample.where(
             np.isin(self.sample.anchor_ids, [*same])[self.sample.sightings.anchor]
         )
+        if sample and sample.levels:
+            sample = replace(sample, levels=sample.levels.of_anchors(sorted(same)))
         return type(self)(learned, basis, self.estimates, sample)
 
 

@@ -86,6 +86,7 @@ class LiveLearning:
     def forget(self, tag: str) -> None:
         """Drop what is held under a tag's id."""
         self._collector.sampler.forget(tag)
+        self._collector.levels.sampler.forget(tag)
 
     def close(self) -> None:
         """Give up the fit that is under way."""
@@ -94,7 +95,7 @@ class LiveLearning:
 
     def _fit(self, standing: Standing, sample: TrafficSample, now_s: float) -> None:
         before, site, began_s = standing.knowledge, standing.engine.site, time.monotonic()
-        is_large = len(sample) >= FEWEST_APART
+        is_large = len(sample) + len(sample.levels or ()) >= FEWEST_APART
         try:
             if is_large:  # A copy of the site, since other threads add to what this one has cached.
                 fit = partial(Learner(site.changed(), before.learned).fit, sample)

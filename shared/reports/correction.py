@@ -33,6 +33,8 @@ def apply_calibration(site: Site, reports: Reports) -> Reports:
         columns["azimuth_deg"] = wrap_deg(reports.azimuth_deg) / tables["azimuth_scale"][anchor]
     if "elevation_scale" in tables:
         columns["elevation_deg"] = reports.elevation_deg / tables["elevation_scale"][anchor]
+    if "gain_db" in tables:
+        columns["rssi_dbm"] = reports.rssi_dbm - tables["gain_db"][anchor]
     if "phasors" in tables:
         columns["iq"] = reports.iq * tables["phasors"][anchor, reports.polarization]
     if "decoupling" in tables:

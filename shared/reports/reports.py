@@ -15,6 +15,8 @@ NO_CHANNEL = -1
 POLARIZATIONS = ("", "V", "H")
 #: `Reports.row_kind` is below this.
 ROW_KINDS = 41 * 3 * 8
+#: A gateway's level of another anchor has this and that anchor's id as its tag. It is learned from, and not tracked.
+ANCHOR_TAG = "anchor:"
 _WELL_MIXED = np.int64(0x4F1BBCDCBFA53E0B)  # Any large odd number would do.
 
 
@@ -75,7 +77,11 @@ class Reports(Columns):
 
     def only_of(self, anchors: np.ndarray) -> Self:
         """Blank what was measured by all but the anchors that are marked (anchor,). Every row stays."""
-        if (kept := anchors[self.anchor]).all():
+        return self.only_rows(anchors[self.anchor])
+
+    def only_rows(self, kept: np.ndarray) -> Self:
+        """Blank what was measured in all but the rows that are marked (row,)."""
+        if kept.all():
             return self
         names = ("rssi_dbm", "azimuth_deg", "elevation_deg", "range_m")
         blanked = {name: np.where(kept, getattr(self, name), np.float32(np.nan)) for name in names}
@@ -106,6 +112,12 @@ class Reports(Columns):
         """Mark (row,) the rows that hold a level and nothing that says more, as a gateway's do."""
         levels = np.isfinite(self.rssi_dbm) & ~self.has_range_or_azimuth
         return levels & ~self.has_iq if levels.any() else levels
+
+    @property
+    def is_loose_level(self) -> np.ndarray:
+        """Mark (row,) the rows with only a level and no counter, which belong to no one packet."""
+        uncounted = self.sequence == NO_SEQUENCE
+        return uncounted & self.is_level if uncounted.any() else uncounted
 
     @property
     def row_kind(self) -> np.ndarray:

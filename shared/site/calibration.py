@@ -26,6 +26,8 @@ class AnchorCalibration(Section):
     range_scale: Scale = 1.0
     azimuth_scale: Scale = 1.0
     elevation_scale: Scale = 1.0
+    #: By how much its levels are higher than other gateways'.
+    gain_db: float = Field(default=0.0, ge=-60, le=60)
     #: Left and right are swapped, in reported azimuths and in the array.
     mirrored: bool = False
     #: How large the array seems to a wave, against its drawing. It scales `Site.elements_m`, not the reports.
@@ -72,6 +74,13 @@ class ErrorModel(Section):
     blocked_growth: float = Field(default=0.05, ge=0.001, le=1)
     #: The chance that a report has nothing to do with the tag's place.
     outlier_share: float = Field(default=0.04, ge=1e-4, le=0.9)
+    #: For gateways: the scale of a level's error; a tag's level at 1 m, and how far that differs between tags; the
+    #: power of the distance with which levels fall; and what multiplies the losses of walls and slabs.
+    level_db: float = Field(default=5.0, ge=1, le=30)
+    power_dbm: float = Field(default=-56.0, ge=-120, le=20)
+    power_spread_db: float = Field(default=10.0, ge=0.5, le=40)
+    loss_exponent: float = Field(default=2.0, ge=0.5, le=8)
+    wall_loss_factor: float = Field(default=1.0, ge=0, le=4)
     #: Multiplies `radius95_m`, for the errors that all anchors share and no single fix reveals.
     radius_scale: float = Field(default=1.0, ge=0.1, le=20)
 
@@ -109,7 +118,7 @@ def correction_tables(calibrations: list[AnchorCalibration], arrays: list[Array 
     """
     elements = max((len(array.elements_m) for array in arrays if array), default=0)
     tables = {}
-    for key in ("range_bias_m", "range_scale", "azimuth_scale", "elevation_scale"):
+    for key in ("range_bias_m", "range_scale", "azimuth_scale", "elevation_scale", "gain_db"):
         values = np.array([getattr(calibration, key) for calibration in calibrations], np.float32)
         if key == "azimuth_scale":
             values[[calibration.mirrored for calibration in calibrations]] *= -1

@@ -89,6 +89,8 @@ class Site(Section):
     floor_plan: FloorPlan | None = None
     error_model: ErrorModel = ErrorModel()
     prior: PriorFile | None = None
+    #: A survey's map of the gateways' levels: a NumPy .npz file, relative to the site file's folder.
+    level_map: str | None = Field(None, min_length=1, max_length=1024)
 
     _folder: Path = PrivateAttr(default_factory=Path)
 
@@ -339,7 +341,8 @@ class Site(Section):
     def file_names(self) -> list[str]:
         """The files that the site file names, relative to its folder."""
         plans = [self.floor_plan, *(floor.plan for floor in self.floors)]
-        return [plan.image for plan in plans if plan] + ([self.prior.file] if self.prior else [])
+        others = [self.prior.file if self.prior else None, self.level_map]
+        return [plan.image for plan in plans if plan] + [name for name in others if name]
 
 
 def _digest(values: Any) -> str:

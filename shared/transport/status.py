@@ -29,6 +29,8 @@ class Status(BaseModel):
     online: bool
     #: The bundle whose latents the node makes or takes; None if it deals in measurements.
     bundle: Digest | None = None
+    #: Whether an anchor's reports have lately been of no use to that bundle, so that it sends them as measurements.
+    passes_on: bool | None = None
     #: `Site.geometry_id` of its site file.
     geometry: Digest | None = None
     #: `Site.revision` of the site that it runs, and for an anchor its `Site.setup_id`.
@@ -98,4 +100,4 @@ class Roster:
 
     def runs(self, node: str, bundle: str | None, now_s: float) -> bool:
         """Say whether a node is up and runs this bundle."""
-        return (status := self.up(node, now_s)) is not None and status.bundle == bundle
+        return (status := self.up(node, now_s)) is not None and status.bundle == bundle and not status.passes_on

@@ -1,4 +1,4 @@
-"""The `likelihood` engine: positions from any mix of IQ, angles and ranges, with no training."""
+"""The `likelihood` engine: positions from any mix of IQ, angles, ranges and levels, with no training."""
 
 from collections.abc import Iterator
 from copy import copy
@@ -20,6 +20,7 @@ from crossfix.radio.kinds import KINDS
 from crossfix.radio.walls import wall_losses
 from crossfix.shared.columns import run_starts
 from crossfix.shared.reports import Joined
+from crossfix.shared.reports.reports import ANCHOR_TAG
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import ErrorModel
 
@@ -28,6 +29,8 @@ FEW_ANCHORS = 4
 #: The search goes on until the tiles at the peak can be about this wide.
 FINEST_M = 0.08
 MIN_ROUNDS = 3
+#: Levels alone give no peak of under a metre.
+LEVEL_ROUNDS = 2
 #: Links searched together, which keeps the working set in the processor's cache.
 LINKS_PER_RUN = 768
 #: This many entries of IQ covariance take the room of one more link.
@@ -65,26 +68,37 @@ class LikelihoodEngine(Engine):
 
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
         """Estimate every fix of a batch. An anchor with `surveyed = false` has no say, not even by its level."""
+        return self.locate_given(joined, None, bearings=bearings, up=up)
+
+    def locate_given(
+        self, joined: Joined, given: Estimates | None, *, bearings: bool = False, up: np.ndarray | None = None
+    ) -> Estimates:
+        """Do as `locate`, and also weigh what a model made of other reports of the same fixes."""
         placed = self.site.surveyed[joined.reports.anchor]
         if placed.all():
-            return self._locate(joined, bearings, up)
+            return self._locate(joined, given, bearings, up)
         estimates = Estimates.unanswered(len(joined), len(self.site.anchors) * bearings)
         if placed.any():
-            estimates[np.unique(joined.fix[placed])] = self._locate(joined.where(placed), bearings, up)
+            fixes = np.unique(joined.fix[placed])
+            estimates[fixes] = self._locate(joined.where(placed), given and given[fixes], bearings, up)
         return estimates
 
-    def _locate(self, joined: Joined, bearings: bool, up: np.ndarray | None) -> Estimates:
+    def _locate(self, joined: Joined, given: Estimates | None, bearings: bool, up: np.ndarray | None) -> Estimates:
         fixes, reports = len(joined), joined.reports
         position_m, covariance_m2 = np.full((fixes, 3), np.nan), np.zeros((fixes, 2, 2))
         radius95_m, with_height_m2 = np.full(fixes, np.inf), np.zeros((fixes, 3))
         directions = np.full((fixes, len(self.site.anchors) * bearings, 3), np.nan, np.float32)
         anchors, around = self._anchors(joined), Neighbourhoods.of(self.site, joined)
+        levels = reports.is_level
+        sharp = self._anchors(joined, ~levels) if levels.any() else anchors
 
         has_iq = np.bincount(joined.fix, reports.has_iq) > 0
-        broad, lone_angles = has_iq | (anchors <= FEW_ANCHORS), ~has_iq & (anchors == 1)
+        broad, lone_angles = has_iq | (sharp <= FEW_ANCHORS), ~has_iq & (sharp == 1) & (anchors == 1)
         angled = np.bincount(joined.fix, reports.has_iq | np.isfinite(reports.azimuth_deg)) > 0
-        arcs = around.far | ((anchors <= FEW_ANCHORS) & np.isfinite(around.range_m) & ~angled)
+        arcs = around.far | ((sharp <= FEW_ANCHORS) & np.isfinite(around.range_m) & ~angled)
         columns, rounds = self._depth(around, np.where(broad, BROAD.height_share, SHARP.height_share))
+        if given is None:
+            rounds[sharp == 0] = LEVEL_ROUNDS
         entries = np.bincount(joined.fix) * reports.iq.shape[1] ** 2
         work = np.maximum(anchors, 2) + entries // IQ_PRODUCTS_PER_LINK
         for fix, part in _runs(joined, work, [columns, rounds, broad, arcs]):
@@ -92,6 +106,8 @@ class LikelihoodEngine(Engine):
                 Grid(self.site, around[fix], columns[fix[0]]) if columns[fix[0]] else Rings(self.site, around[fix])
             )
             posterior = Posterior(space, self.evidence(part, up), self._prior, self.walls)
+            if given is not None:
+                posterior.evidence.append(given[fix].as_evidence(self.site))
             effort = BROAD if broad[fix[0]] else SHARP
             widths = np.where(lone_angles[fix], ONE_ANCHOR_WIDTHS, effort.widths).astype(np.float32)
             summary = summarize(posterior, *search(posterior, rounds[fix[0]], effort), widths, arcs=arcs[fix[0]])
@@ -100,10 +116,21 @@ class LikelihoodEngine(Engine):
             with_height_m2[fix] = summary.with_height_m2
             for evidence in posterior.evidence if bearings else ():
                 own, links = evidence.bearings(), evidence.links
-                given = np.isfinite(own[:, 0])
-                directions[fix[links.fix[given]], links.anchor[given]] = own[given]
-        scale = self.error_model.radius_scale
-        return Estimates(position_m, covariance_m2 * scale**2, radius95_m * scale, anchors, directions, with_height_m2)
+                aimed = np.isfinite(own[:, 0])
+                directions[fix[links.fix[aimed]], links.anchor[aimed]] = own[aimed]
+        if levels.any():
+            position_m[[tag.startswith(ANCHOR_TAG) for tag in joined.tag.tolist()]] = np.nan
+        scale = np.where(
+            sharp > 0, self.error_model.radius_scale, 1
+        )  # It was not fitted to gateways' or models' errors.
+        return Estimates(
+            position_m,
+            covariance_m2 * scale[:, None, None] ** 2,
+            radius95_m * scale,
+            anchors,
+            directions,
+            with_height_m2,
+        )
 
     def likelihood_map(self, joined: Joined, max_cells: int = 10_000) -> LikelihoodMap:
         """Return the posterior of a batch of one fix, over the part of the site that lies near its anchors."""
@@ -113,9 +140,9 @@ class LikelihoodEngine(Engine):
         posterior = Posterior(space, self.evidence(joined), self._prior, self.walls)
         return map_of(posterior, self.locate(joined).position_m[0], max_cells)
 
-    def _anchors(self, joined: Joined) -> np.ndarray:
-        """Count (fix,) the anchors that measured a direction or a distance."""
-        used = np.any([kind.locating_rows(joined.reports) for kind in self._kinds], axis=0)
+    def _anchors(self, joined: Joined, rows: np.ndarray | bool = True) -> np.ndarray:
+        """Count (fix,) the anchors that measured something, in all rows or in those of a mask (row,)."""
+        used = np.any([kind.locating_rows(joined.reports) for kind in self._kinds], axis=0) & rows
         fix = joined.fix[used]
         return np.bincount(fix[run_starts(fix, joined.reports.anchor[used])], minlength=len(joined))
 

@@ -8,6 +8,7 @@ import numpy as np
 from crossfix.locating.fixes import radius95_m
 from crossfix.locating.tracking import vague
 from crossfix.locating.tracking.barriers import Barriers
+from crossfix.locating.tracking.gateways import Powers
 from crossfix.locating.tracking.matrices import inverse, minor_variance
 from crossfix.locating.tracking.measurements import UNKNOWN_PER_M2, fit
 from crossfix.locating.tracking.motion import POSITION, STANDING
@@ -54,11 +55,14 @@ class Observed(Columns):
 
 
 class Observer(NamedTuple):
-    """Observes the packets of one batch. Its methods change the clouds and the links' biases in place."""
+    """Observes the packets of one batch. Its methods change the clouds, the powers and the links' biases in place."""
 
     reported: Reported
     barriers: Barriers
     pool: Pool[Clouds]
+    #: The powers of all tracks, and each packet's row (packet,) in them.
+    powers: Powers
+    track: np.ndarray
 
     def observe(
         self, state: State, packets: Packets, expected: Expected
@@ -68,16 +72,18 @@ class Observer(NamedTuple):
         xy_m, covariance_m2 = packets.position_m[:, :2].copy(), packets.covariance_m2.copy()
         seen = Observed(xy_m, covariance_m2, plausible & packets.answered, np.zeros(tags), np.full(tags, -1))
         says_little, is_vague = packets.radius95_m > SHARP_M, np.zeros(tags, bool)
-        if self.reported.has_likelihoods:
-            says_little |= packets.radius95_m**2 > ARC_DEVIATIONS**2 * minor_variance(packets.covariance_m2)
+        # A model's fixes start no cloud, but one that levels have started goes on through them.
+        if (may_be := ~packets.modelled | (state.course.cloud != NO_CLOUD)).any():
+            is_arc = packets.radius95_m**2 > ARC_DEVIATIONS**2 * minor_variance(packets.covariance_m2)
+            says_little |= is_arc & ~packets.modelled
             usual_m2, share = state.noise.usual_m2, np.where(state.course.cloud == NO_CLOUD, 1, STAYS_VAGUE)
-            is_vague = expected.alive & (minor_variance(usual_m2) > np.square(share * VAGUE_DEVIATION_M))
-            is_vague &= radius95_m(usual_m2) > share * VAGUE_RADIUS_M
-        self.drop_clouds(state, ~is_vague)
+            is_vague = may_be & (minor_variance(usual_m2) > np.square(share * VAGUE_DEVIATION_M))
+            is_vague = expected.alive & (packets.by_levels | is_vague & (radius95_m(usual_m2) > share * VAGUE_RADIUS_M))
+            self.drop_clouds(state, ~is_vague)
 
         rows, followed = np.flatnonzero(plausible & is_vague), []
-        for part in even_slices(len(rows), CLOUDS_PER_STEP):
-            own = rows[part]
+        groups = [rows[packets.modelled[rows] == modelled] for modelled in (False, True)] if len(rows) else ()
+        for own in (group[part] for group in groups for part in even_slices(len(group), CLOUDS_PER_STEP)):
             found = self._by_cloud(state, packets[own], own, expected.step_s[own])
             # The radius still needs to know how much a single packet says, there where the cloud now is.
             expected.xy_m[own] = found.clouds.origin_m
@@ -108,8 +114,10 @@ class Observer(NamedTuple):
             cloud[new] = pool.take(len(new))
             pool.table[cloud[new]] = Clouds.about(state.belief[new])
         clouds, heights = pool.table[cloud[rows]], self._heights(state, rows)
-        found = vague.follow(clouds, packets, self.reported, self.barriers, heights, step_s, state.noise.usual_m2[rows])
-        pool.table[cloud[rows]] = found.clouds
+        track = self.track[packets.index]
+        known = vague.Known(*heights, self.powers[track], state.noise.usual_m2[rows])
+        found = vague.follow(clouds, packets, self.reported, self.barriers, known, step_s)
+        pool.table[cloud[rows]], self.powers[track] = found.clouds, found.powers
         return found
 
     def _by_measurements(

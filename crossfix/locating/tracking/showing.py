@@ -18,6 +18,10 @@ from crossfix.radio.heights import usual_height_m
 VAGUEST_M = 20.0
 #: A cloud that moves this fast has two places in its memory, and is never credited with more.
 PLACES_M_S = 1.5
+#: The standard deviation, along each axis, of a speed that old levels do not show yet.
+UNSEEN_M_S = 0.05
+#: The time over which the fixes of levels are averaged, to see whether they move.
+SETTLING_S = 10.0
 
 
 class Shown(NamedTuple):
@@ -48,6 +52,11 @@ def show(
     doubt = packets.answered & (unsure | (length(to_fix_m) > np.hypot(packets.radius95_m, radius_m)))
     # A position is shown until the next, and by then a moving tag has gone on.
     covariance_m2 += outer(wanted_m - shown_m) / 3 + outer(mean[:, VELOCITY] * step_s[:, None]) / 12
+    if packets.lag_s.any():  # Old levels show where the tag was. If its fixes have been moving, it has gone on since.
+        moved_m = (packets.position_m[:, :2] - course.settled_m) * packets.by_levels[:, None]
+        course = replace(course, settled_m=course.settled_m - np.expm1(-step_s / SETTLING_S)[:, None] * moved_m)
+        speed_m_s = (UNSEEN_M_S + length(moved_m) / SETTLING_S) * ~packets.still
+        covariance_m2 += np.square(speed_m_s * packets.lag_s)[:, None, None] * EYE
     if not packets.answered.all():  # Heard by one anchor alone, a tag may walk along its ring or ray unnoticed.
         unseen_m = WALK_M_S * (packets.time_s - course.used_s).clip(0, VAGUEST_M / WALK_M_S) * ~packets.answered
         covariance_m2 += (unseen_m**2 / 6)[:, None, None] * EYE

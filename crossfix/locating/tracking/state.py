@@ -48,7 +48,9 @@ class Course(Columns):
     lone_anchor: np.ndarray  # That of the last packet that it took in, if that had one link and no fix.
     unambiguous: np.ndarray  # Whether a fix has ruled out a second peak. Until then measurements could lock onto it.
     passed_over: np.ndarray  # Whether its last fix came after a gap, and was too poor to start afresh with.
+    by_levels: np.ndarray  # Whether the last packet that it took in held only levels.
     shown_m: np.ndarray  # (tag, xy): the last position that it gave
+    settled_m: np.ndarray  # (tag, xy): the recent mean of its fixes from levels
     pressure: np.ndarray  # See `barriers`.
     cloud: np.ndarray  # The row of its particles, or `NO_CLOUD`.
 
@@ -77,7 +79,9 @@ class State(NamedTuple):
             lone_anchor=np.full(len(time_s), -1),
             unambiguous=zeros > 0,
             passed_over=zeros > 0,
+            by_levels=zeros > 0,
             shown_m=xy_m,
+            settled_m=xy_m,
             pressure=zeros,
             cloud=np.full(len(time_s), NO_CLOUD),
         )

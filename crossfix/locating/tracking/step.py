@@ -7,6 +7,7 @@ import numpy as np
 from crossfix.locating.fixes import radius95_m
 from crossfix.locating.tracking import motion
 from crossfix.locating.tracking.floors import STRAY_M, Floors
+from crossfix.locating.tracking.gateways import SHARPER_SHARE
 from crossfix.locating.tracking.matrices import EYE, inverse, length
 from crossfix.locating.tracking.motion import ERROR, POSITION, STANDING, VELOCITY
 from crossfix.locating.tracking.observing import Expected, Observed, Observer
@@ -17,6 +18,10 @@ from crossfix.radio.heights import usual_height_m
 
 #: A track that has taken in nothing for this long, or only one anchor's ring or ray, starts afresh with its next fix.
 GAP_S = 5.0
+#: The same for a packet of levels, and for a tag that says it is still.
+LEVEL_GAP_S, STILL_GAP_S = 12.0, 600.0
+#: The chances of such a tag's modes before each packet.
+STILL_MODES = (1 - 2e-5, 1e-5, 1e-5)
 #: A fix contradicts its track beyond this many of their joint 95% radii, plus a sudden change of speed since the last.
 GATE_RADII = 1.5
 SWERVE_M_S = 3.0
@@ -37,9 +42,13 @@ def advance(observer: Observer, state: State, packets: Packets) -> tuple[State, 
     """
     site, course, noise = observer.reported.site, state.course, state.noise
     gap_s = packets.time_s - course.time_s
-    alive = np.abs(packets.time_s - course.used_s) <= GAP_S
-    step_s, lag_s = np.minimum(np.maximum([gap_s, -gap_s], 0), GAP_S)
+    # Gateways may each report only every few seconds, and a still tag stays where it is for any time.
+    longest_s = np.where(packets.still, STILL_GAP_S, np.where(packets.by_levels, LEVEL_GAP_S, GAP_S))
+    alive = np.abs(packets.time_s - course.used_s) <= longest_s
+    step_s, lag_s = np.minimum(np.maximum([gap_s, -gap_s], 0), np.where(packets.by_levels, LEVEL_GAP_S, GAP_S))
     lag_s *= alive
+    if packets.still.any():
+        state.belief.modes[packets.still], noise.rest[packets.still] = STILL_MODES, 1
 
     belief = motion.predict(state.belief, step_s * alive, noise.lasting_m2, noise.rest)
     mean, spread_m2 = belief.summary()
@@ -50,10 +59,14 @@ def advance(observer: Observer, state: State, packets: Packets) -> tuple[State, 
     gate_m = GATE_RADII * np.hypot(packets.radius95_m, radius95_m(spread_m2 + noise.fixed_m2))
     miss_m = length(packets.position_m[:, :2] - expected_m)
     near = miss_m < gate_m + SWERVE_M_S * (step_s + lag_s) * alive
-    plausible = alive & (near | ~packets.answered)
+    # A sharp fix owes nothing to the levels before it.
+    overtakes = (
+        course.by_levels & ~packets.by_levels & (packets.radius95_m < SHARPER_SHARE * radius95_m(noise.usual_m2))
+    )
+    plausible = alive & (near | ~packets.answered) & ~overtakes
     seen, followed = observer.observe(state, packets, Expected(expected_m.copy(), spread_m2, step_s, alive, plausible))
 
-    contradicts = alive & packets.answered & ~seen.fits
+    contradicts = alive & packets.answered & ~seen.fits & ~overtakes
     foreseen = seen.fits & (miss_m < GATE_RADII * packets.radius95_m)
     course.support[:] = np.minimum(course.support + foreseen - contradicts, MOST_SUPPORT).clip(0)
     rivals, jumps = state.rivals.weigh(packets, expected_m, contradicts, course.support <= 0)
@@ -64,10 +77,10 @@ def advance(observer: Observer, state: State, packets: Packets) -> tuple[State, 
     floors, strays = state.floors.vote(site.building, packets.position_m[:, 2], step_s, speed_m_s * alive, voting)
     seen.fits[strays] = False
     state = _update(State(belief, noise, state.biases, course, rivals, floors, heights), packets, seen, step_s, lag_s)
-    for rows, (_, own, height_m) in followed:
+    for rows, (_, own, height_m, _) in followed:
         state.belief[rows] = own
         above_m[rows] = height_m - usual_height_m(site, site.building.floor_of(height_m))
-    afresh = packets.answered & (jumps | ~alive)
+    afresh = packets.answered & (jumps | ~alive | overtakes)
     if afresh.any():
         observer.drop_clouds(state, afresh)
         _start_afresh(state, packets, afresh, resumed & near, stayed)
@@ -94,6 +107,7 @@ def _update(state: State, packets: Packets, seen: Observed, step_s: np.ndarray, 
         used_s=np.where(used & ~repeats, packets.time_s, course.used_s),
         lone_anchor=np.where(used, seen.lone_anchor, course.lone_anchor),
         unambiguous=course.unambiguous | (used & packets.unambiguous),
+        by_levels=np.where(used, packets.by_levels, course.by_levels),
     )
     return state._replace(belief=belief, noise=noise, course=course)
 
@@ -115,5 +129,9 @@ def _start_afresh(state: State, packets: Packets, afresh: np.ndarray, unmoved: n
     shown_m = np.where(unmoved[rows, None], course.shown_m[rows], first.course.shown_m)
     belief[rows], noise[rows], biases[rows] = first.belief, first.noise, first.biases
     course[rows] = replace(
-        first.course, unambiguous=packets.unambiguous[rows], shown_m=shown_m, pressure=course.pressure[rows]
+        first.course,
+        unambiguous=packets.unambiguous[rows],
+        by_levels=packets.by_levels[rows],
+        shown_m=shown_m,
+        pressure=course.pressure[rows],
     )

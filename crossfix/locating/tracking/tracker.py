@@ -9,6 +9,7 @@ import numpy as np
 from crossfix.locating.fixes import Fixes, radius95_m
 from crossfix.locating.seen import Seen, SeenBearings
 from crossfix.locating.tracking.barriers import Barriers
+from crossfix.locating.tracking.gateways import LastFixes, Powers
 from crossfix.locating.tracking.observing import Observer
 from crossfix.locating.tracking.packets import Packets
 from crossfix.locating.tracking.particles import Clouds
@@ -30,6 +31,8 @@ class Tracks(Fixes):
 
     velocity_m_s: np.ndarray  # (fix, xy)
     shared_id: np.ndarray  # bool (fix,): whether two tags in different places seem to use this id
+    #: bool (fix,): levels that were passed over, as the track has far better fixes. They have its place, and no radius.
+    outdone: np.ndarray
 
     def table(self, building: Building) -> dict[str, np.ndarray]:
         """Return the columns that `crossfix locate --track` writes."""
@@ -44,6 +47,10 @@ class Tracker:
         self._rows: dict[str, int] = {}
         self._pools = [Pool(table) for table in _BLANK]
         self._clouds = Pool(Clouds.about(_BLANK.belief))
+        # Only the tracks that gateways hear need these, so they are not part of every step.
+        self._last_fixes, self._powers = Pool(LastFixes.none()), Pool(Powers(np.zeros(1), np.zeros(1)))
+        self._by_track: list[Pool] = [*self._pools, self._last_fixes, self._powers]
+        self._still: set[str] = set()
         self.reconfigure(site)
 
     def reconfigure(self, site: Site) -> None:
@@ -63,32 +70,51 @@ class Tracker:
         if posed is not None and posed is not self._setting.site:
             self._setting = Setting(posed)
         count, learned = len(fixes), learned or Learned(self._site.error_model)
-        packets = Packets.of(fixes, learned.shared_error_m)
-        reported = Reported(self._setting, learned, seen or SeenBearings(fixes.bearings, self._setting.site))
-        observer = Observer(reported, self._barriers, self._clouds)
+        seen, tags = seen or SeenBearings(fixes.bearings, self._setting.site), fixes.tag.tolist()
+        still = np.fromiter(map(self._still.__contains__, tags), bool, count) if self._still else np.zeros(count, bool)
+        packets, reported = (
+            Packets.of(fixes, seen, learned.shared_error_m, still),
+            Reported(self._setting, learned, seen),
+        )
         position_m, covariance_m2 = np.full((count, 3), np.nan), np.zeros((count, 2, 2))
         velocity_m_s, shared_id = np.full((count, 2), np.nan), np.zeros(count, bool)
-        rows = np.fromiter(map(self._rows.get, fixes.tag.tolist(), repeat(-1)), int, count)
+        rows = np.fromiter(map(self._rows.get, tags, repeat(-1)), int, count)
         for new in (rows < 0).nonzero()[0].tolist():
             rows[new] = self._row(fixes.tag[new], packets.answered[new])
         if len(unanswered := np.flatnonzero(~packets.answered)):  # With nothing measured either, they change nothing.
             rows[np.delete(unanswered, reported.readings(unanswered).fix)] = -1
+        observer = Observer(reported, self._barriers, self._clouds, self._powers.table, rows)
+        outdone = np.zeros(count, bool)
         for fix in _rounds(rows):
-            row = rows[fix]
-            state, shown = advance(observer, State._make(table[row] for table in self._states), packets[fix])
+            row, own = rows[fix], packets[fix]
+            if own.by_levels.any():
+                course, floors = self._states.course, self._states.floors
+                outdone[fix] = spare = self._last_fixes.table[row].outdo(own, course.shown_m[row])
+                position_m[fix[spare]] = np.column_stack([course.shown_m[row[spare]], floors.height_m[row[spare]]])
+                if spare.all():
+                    continue
+                fix, row, own = fix[~spare], row[~spare], own[~spare]
+            self._last_fixes.table.note(row, own)
+            state, shown = advance(observer, State._make(table[row] for table in self._states), own)
             for table, values in zip(self._states, state, strict=True):
                 table[row] = values
             position_m[fix], covariance_m2[fix], velocity_m_s[fix] = shown
             shared_id[fix] = state.rivals.shared_id
-        tracked = {"position_m": position_m, "covariance_m2": covariance_m2, "radius95_m": radius95_m(covariance_m2)}
-        return Tracks(**vars(fixes) | tracked, velocity_m_s=velocity_m_s, shared_id=shared_id)
+        radius_m = np.where(outdone, np.inf, radius95_m(covariance_m2))
+        tracked = {"position_m": position_m, "covariance_m2": covariance_m2, "radius95_m": radius_m}
+        return Tracks(**vars(fixes) | tracked, velocity_m_s=velocity_m_s, shared_id=shared_id, outdone=outdone)
+
+    def hold_still(self, tag: str, still: bool) -> None:
+        """Take a tracked tag's word that it is still, or that it moves. Fixes that clearly say otherwise still win."""
+        (self._still.add if still and tag in self._rows else self._still.discard)(tag)
 
     def forget(self, tag: str) -> None:
         """Free the filter of a tag that is gone."""
         if (row := self._rows.pop(tag, None)) is not None:
             cloud = self._states.course.cloud[[row]]
             self._clouds.free(cloud[cloud != NO_CLOUD])
-            for pool in self._pools:
+            self._still.discard(tag)
+            for pool in self._by_track:
                 pool.free(np.array([row]))
 
     @property
@@ -98,7 +124,7 @@ class Tracker:
     def _row(self, tag: str, answered: bool) -> int:
         """Return a tag's row in the tables of states. It gets one with its first fix, and has -1 until then."""
         if answered and tag not in self._rows:
-            (self._rows[tag],) = {pool.take(1).item() for pool in self._pools}
+            (self._rows[tag],) = {pool.take(1).item() for pool in self._by_track}
         return self._rows.get(tag, -1)
 
 

@@ -19,16 +19,19 @@ import orjson
 
 from crossfix.locating.engine import Latents, NeuralEngine
 from crossfix.locating.fixes import Estimates
+from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.locating.submodel import encoder_inputs
 from crossfix.locating.tuples.geometry import origin_m
+from crossfix.locating.tuples.others import with_other_receivers
 from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, anchors_nearby, first_silent, neighbours
 from crossfix.locating.tuples.sides import Sides
 from crossfix.locating.tuples.tables import SiteTables
 from crossfix.shared.bundles.bundle import Bundle
 from crossfix.shared.bundles.manifests import COMBINATION, ENCODER, TUPLE, BundleLayout, PortableManifest, TupleSpec
 from crossfix.shared.columns import run_starts
-from crossfix.shared.reports import Joined
+from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
+from crossfix.shared.site.calibration import ErrorModel
 
 #: A latent starts with its link's strength, and then the direction (xyz) of its strongest wave in the world.
 STRENGTH, DIRECTION = 0, slice(1, 4)
@@ -54,6 +57,8 @@ SolutionColumns = dict[str, np.ndarray]
 class PortableEngine(NeuralEngine):
     """What formats 2 and 3 share. Each anchor with an array hosts one tuple: itself and its nearest neighbour."""
 
+    takes_others = True
+
     def __init__(self, site: Site, bundle: Bundle, tables: type[SiteTables], columns: dict[str, int]) -> None:
         """`tables` makes the format's inputs, and `columns` names its outputs."""
         assert isinstance(bundle.manifest, PortableManifest)
@@ -61,6 +66,8 @@ class PortableEngine(NeuralEngine):
         self._tables, self._neighbours = tables(site, tuning), neighbours(site)
         #: (anchor, 3, 3): with learned poses, what turns the direction in each anchor's latents.
         self._turns: np.ndarray | None = None
+        #: For other receivers. Most sites have none, so the engine is made when first needed, and copies share it.
+        self._error_model, self._opened_likelihood = site.error_model, list[LikelihoodEngine]()
         self._radius_scale, self._solution_size = tuning.radius_scale if tuning else 1.0, sum(columns.values())
         self._columns = {
             name: slice(end - width, end) if width > 1 else end - 1
@@ -94,13 +101,14 @@ class PortableEngine(NeuralEngine):
         """
         other = copy(self)
         other.site, other._tables = site, self._tables.with_poses(site)
+        other._opened_likelihood = []
         other._turns = (site.rotations @ self.site.rotations.mT).astype(np.float32)
         return other
 
     @property
     def needs(self) -> str:
         """What a fix must have."""
-        return "this tuples model takes IQ, from enough anchors to tell the floor"
+        return "this tuples model takes IQ from enough anchors to tell the floor, or else angles, ranges or levels"
 
     def part(self, index: int) -> int:
         """Return 16 bits of a digest of the host's pose, array and calibration, with which its latents are made."""
@@ -135,7 +143,35 @@ class PortableEngine(NeuralEngine):
         return self._solve(latents.fix[rows], self.members[latents.index[rows], 0], latents.values[rows], fixes, up)
 
     def locate(self, joined: Joined, *, bearings: bool = False, up: np.ndarray | None = None) -> Estimates:
-        """Run every stage in one process, on the links that there are. Anchors that are not `up` give none."""
+        """Run every stage in one process, and weigh other receivers' reports with the outcome."""
+        others = self.left_to_others(joined.reports)
+        if not others.any():
+            return self._from_iq(joined, up)
+        # An array that gave only a level or an angle has not been silent.
+        also_heard = np.zeros((len(joined), len(self.site.anchors)), bool)
+        also_heard[joined.fix[others], joined.reports.anchor[others]] = True
+        estimates = self._from_iq(joined, up, also_heard)
+        return with_other_receivers(self._likelihood.under(self._error_model), joined, others, estimates, up)
+
+    def left_to_others(self, reports: Reports) -> np.ndarray:
+        """Mark (row,) the angles, ranges and levels that come with no IQ."""
+        rows = ~reports.has_iq
+        return rows & (reports.has_range_or_azimuth | np.isfinite(reports.rssi_dbm)) if rows.any() else rows
+
+    def under(self, error_model: ErrorModel) -> Self:
+        """See `Engine`."""
+        other = copy(self)
+        other._error_model = error_model
+        return other
+
+    @property
+    def _likelihood(self) -> LikelihoodEngine:
+        if not self._opened_likelihood:
+            self._opened_likelihood.append(LikelihoodEngine(self.site))
+        return self._opened_likelihood[0]
+
+    def _from_iq(self, joined: Joined, up: np.ndarray | None, also_heard: np.ndarray | bool = False) -> Estimates:
+        """Run the model on the links that there are. Anchors that are not `up` give none."""
         site, reports = self.site, joined.reports
         used = (site.element_counts > 0) & (True if up is None else up)
         rows = np.flatnonzero(reports.usable_iq() & used[reports.anchor])
@@ -151,10 +187,16 @@ class PortableEngine(NeuralEngine):
         other = key.searchsorted(wanted).clip(max=len(key) - 1)
         heard = np.column_stack([np.ones(len(key), bool), (key[other] == wanted) & (wanted != key)])
         latents = self.fuse(0, np.stack([own, own[other] * heard[:, 1:]], 1), heard)
-        return self._solve(fix, anchor, latents, len(joined), up)
+        return self._solve(fix, anchor, latents, len(joined), up, also_heard)
 
     def _solve(
-        self, fix: np.ndarray, anchor: np.ndarray, latents: np.ndarray, fixes: int, up: np.ndarray | None
+        self,
+        fix: np.ndarray,
+        anchor: np.ndarray,
+        latents: np.ndarray,
+        fixes: int,
+        up: np.ndarray | None,
+        also_heard: np.ndarray | bool = False,
     ) -> Estimates:
         """Run the combination on links (link, ...), of which each fix takes its strongest."""
         if self._turns is not None:
@@ -166,7 +208,7 @@ class PortableEngine(NeuralEngine):
         counts = np.bincount(fix, minlength=fixes)
         starts, used = counts.cumsum() - counts, np.minimum(counts, MAX_SLOTS)
         solution = np.full((fixes, self._solution_size), np.nan)
-        any_heard = bearings[..., 0] == bearings[..., 0]
+        any_heard = (bearings[..., 0] == bearings[..., 0]) | also_heard
         # Fixes of about the same size run together. A slot that is only padding repeats the strongest link.
         sizes = np.where(used > 0, -(-used // MIN_SLOTS) * MIN_SLOTS, 0)
         for size in set(sizes.tolist()) - {0}:

@@ -13,6 +13,7 @@ from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.shared.site.calibration import PriorFile
 from crossfix.survey.calibration.error_model import fit_error_model
+from crossfix.survey.calibration.gateways import MIN_PLACES, GatewayFit, fit_gateways
 from crossfix.survey.calibration.geometry import fit_geometry, fit_turns
 from crossfix.survey.calibration.held_out import MIN_POINTS, FittedSite, HeldOut, Step
 from crossfix.survey.calibration.losses import fit_losses
@@ -83,6 +84,8 @@ class Calibration:
     laid_out: LaidOut | None = None
     #: Without ground truth, the learner as it ended.
     learner: Learner | None = None
+    #: What was found of the receivers that give only levels, if enough of those were heard.
+    gateways: GatewayFit | None = None
 
 
 def _on_site(fit_site: Callable[[Site, Survey], Site]) -> Step:
@@ -237,9 +240,28 @@ def calibrate(
         raise InputError(finding.message)
     occupancy = load_occupancy(site.folder / site.prior.file) if site.prior and prior is not False else None
     given = FittedSite(site.changed(prior=None) if occupancy is None else site, occupancy)
-    if site.surveyed.all():
+    levels = joined.reports.is_level
+    if not levels.any():
+        return _calibrate_anchors(given, joined, prior, progress)
+    progress("Fitting the gateways")
+    gateways, found = fit_gateways(given.site, joined), Calibration(given, [], [], [], 0, np.nan, None, None)
+    try:
+        if levels.all():
+            raise TooSmallError(
+                f"the recordings are too small to calibrate from: they need levels from {MIN_PLACES} or more places"
+            )
+        found = _calibrate_anchors(given, joined.where(~levels), prior, progress)
+    except TooSmallError:
+        if gateways is None:
+            raise
+    return replace(found, fit=gateways.added_to(found.fit), gateways=gateways) if gateways else found
+
+
+def _calibrate_anchors(given: FittedSite, joined: Joined, prior: bool | None, progress: Progress) -> Calibration:
+    """Place, mend and fit the anchors that measure directions or distances."""
+    if given.site.surveyed.all():
         return _refine(given, joined, prior, progress)
-    if (message := ranges_in_wrong_units(site, joined.reports)) is not None:
+    if (message := ranges_in_wrong_units(given.site, joined.reports)) is not None:
         raise InputError(message)
     progress("Placing the anchors that are not surveyed")
     laid_out = lay_out(given.site, joined)

@@ -9,6 +9,7 @@ import numpy as np
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.locating.likelihood.prior import Occupancy, Prior
+from crossfix.radio.level_map import LevelMap
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.survey import MAX_ROWS, Survey
@@ -34,6 +35,8 @@ class FittedSite:
 
     site: Site
     occupancy: Occupancy | None
+    #: A new map of the gateways' levels, which has no file yet.
+    level_map: LevelMap | None = None
 
     def differs(self, other: "FittedSite") -> bool:
         """Whether anything would be written differently."""

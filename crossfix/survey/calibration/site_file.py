@@ -29,11 +29,17 @@ def prior_path(out: Path) -> Path:
     return out.with_name(f"{out.stem}.prior.npz")
 
 
+def level_map_path(out: Path) -> Path:
+    """Return where the level map of a site file goes."""
+    return out.with_name(f"{out.stem}.levels.npz")
+
+
 def claim_site(out: Path, *, force: bool, inputs: list[Path], with_prior: bool) -> OutputFile:
     """Check, before the fit starts, that the site file and any prior can be written and that nothing would be lost."""
     if out.suffix.lower() in FORMATS:
         raise InputError(f"--out {out} is a recording's name. Give the new site file's, such as --out calibrated.toml")
     output = claim(out, "calibrate", force=force, inputs=inputs)
+    claim(level_map_path(out), "calibrate", force=force, inputs=inputs)
     if with_prior:
         claim(prior_path(out), "calibrate", force=force, inputs=inputs)
     return output
@@ -64,4 +70,10 @@ def write_site(source: Path, given: Site, fit: FittedSite, out: Target) -> None:
         prior = prior_path(path_of(out))
         files[replace(out, path=prior) if isinstance(out, OutputFile) else prior] = fit.occupancy.to_npz()
         values.setdefault("prior", {})["file"] = prior.name
+    if fit.level_map:
+        level_map = level_map_path(path_of(out))
+        files[replace(out, path=level_map) if isinstance(out, OutputFile) else level_map] = fit.level_map.to_npz()
+        values["level_map"] = level_map.name
+    elif fit.site.level_map is None:
+        values.pop("level_map", None)
     write_files(files | {out: edited(contents, values, source)})

@@ -9,6 +9,7 @@ from crossfix.shared.site import Site
 from crossfix.shared.site.building import Floor
 from crossfix.shared.site.calibration import COUPLING_KEYS, PHASE_KEYS
 from crossfix.survey.calibration.calibrate import Calibration
+from crossfix.survey.calibration.gateways import GatewayFit
 from crossfix.survey.layout.advice import layout_summary
 from crossfix.survey.learning.learner import Learner
 from crossfix.survey.score import Score
@@ -60,6 +61,22 @@ def _learning(learner: Learner) -> Iterator[str]:
         yield f"A single fix should now be off by about {learned.accuracy_m:.2f} m on average."
 
 
+def _gateways(fit: GatewayFit, site: Site) -> Iterator[str]:
+    model, source = site.error_model, "the survey" if fit.has_truth else "their agreement"
+    yield f"The gateways are fitted to {source}, at {fit.places} places."
+    yield (
+        f"A tag gives {model.power_dbm:.0f} dBm at 1 m, and {10 * model.loss_exponent:.0f} dB less at ten times the "
+        f"distance. Levels stray from that by about {model.level_db:.1f} dB."
+    )
+    gains = (
+        f"{name} {site.anchors[site.anchor_index[name]].calibration.gain_db:+.1f}" for name in fit.learned.gains_db
+    )
+    yield f"Gains in dB: {', '.join(gains)}"
+    if fit.errors_db:
+        before_db, after_db = fit.errors_db
+        yield f"A map of the levels lowers their error at held-out points from {before_db:.1f} to {after_db:.1f} dB."
+
+
 def _figures(name: str, score: Score) -> str:
     if not score.answered:
         return f"{name:<7}no fix was answered"
@@ -71,6 +88,11 @@ def _figures(name: str, score: Score) -> str:
 
 def summary(given: Site, calibration: Calibration) -> Iterator[str]:
     """Yield the lines that `crossfix calibrate` prints."""
+    if calibration.gateways:
+        yield from _gateways(calibration.gateways, calibration.fit.site)
+        if not (calibration.groups or calibration.laid_out):
+            return
+        yield ""
     if laid_out := calibration.laid_out:
         yield from layout_summary(given, laid_out)
         if not calibration.groups:

@@ -78,7 +78,7 @@ class RecordingChecks:
         site, self.trusted = engine.site, Trusted(engine)
         self._lots, self._reviewer, self._tracker = Lots(len(site.anchors)), Reviewer(site), Tracker(site)
         self._collector, self._learner = Collector(site), Learner(site)
-        #: How many fixes with IQ, ranges or angles have gone by, and after how many the learning is next looked at.
+        #: How many fixes with a measurement have gone by, and after how many the learning is next looked at.
         self._passed, self._learning_due = 0, 1
         self._outdated_ids: list[str] = []
         #: Each change of the faults that stand, with the time of the fix that led to it.
@@ -91,7 +91,8 @@ class RecordingChecks:
 
     def follow(self, joined: Joined, used: Trusted, estimates: Estimates) -> Iterator[tuple[Fixes, Tracks]]:
         """Check and track a batch that `locate` has located, and yield it in parts: its single fixes and its tracks."""
-        telling = np.bincount(joined.fix, joined.reports.has_range_or_azimuth | joined.reports.has_iq) > 0
+        reports = joined.reports
+        telling = np.bincount(joined.fix, reports.has_range_or_azimuth | reports.has_iq | reports.is_level) > 0
         passed, start = self._passed + (telling & self.trusted.engine.takes_corrections).cumsum(), 0
         while start < len(joined):
             span, trusted = slice(start, int(passed.searchsorted(self._learning_due)) + 1), self.trusted

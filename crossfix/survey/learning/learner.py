@@ -20,6 +20,7 @@ from crossfix.survey.adjustment.terms import Prediction, Priors, as_terms, no_te
 from crossfix.survey.learning.acceptance import HeldOutGain, judge
 from crossfix.survey.learning.error_sizes import PRIORS, improve_error_model
 from crossfix.survey.learning.guess import Guess
+from crossfix.survey.learning.level_fit import learn_levels
 from crossfix.survey.learning.sample import TrafficSample
 from crossfix.survey.learning.uncertainty import uncertainty
 from crossfix.survey.sightings import RANGE, USUAL_ERRORS
@@ -72,9 +73,13 @@ class Learner:
 
     def fit(self, sample: TrafficSample) -> Learned:
         """Learn from what a `Collector` gave, and return the new `learned`."""
-        sample = sample.for_site(self.site)
-        if not len(sample):
-            return self.learned
+        if len(sighted := sample.for_site(self.site)):
+            self._fit_sightings(sighted)
+        if sample.levels:
+            self.learned = learn_levels(self.site, self.learned, sample.levels)
+        return self.learned
+
+    def _fit_sightings(self, sample: TrafficSample) -> None:
         places, priors, start = int(sample.cell.max()) + 1, self._priors(sample), self._first_guess(sample)
         plain = _fit(start, priors, PLAIN_STEPS, own=False)
         if np.isfinite(sample.sightings.values[:, RANGE]).any():
@@ -87,7 +92,6 @@ class Learner:
             if not self.verdict.is_better:
                 full = self._loose_fit(plain.guess, priors)
         self.learned = replace(self._outcome(full or plain, priors, own=bool(full)), places=places)
-        return self.learned
 
     def _priors(self, sample: TrafficSample) -> Priors:
         site = self.site

@@ -11,6 +11,7 @@ from crossfix.radio.iq import IqKind
 from crossfix.shared.columns import rank_in_run
 from crossfix.shared.site import Site
 from crossfix.survey.checks.samples import Sampler
+from crossfix.survey.learning.level_sample import LevelCollector, LevelSample
 from crossfix.survey.sightings import Sightings, sightings_in
 
 #: Fixes in one cell of this size share their errors. It keeps so many, which together count as one.
@@ -32,9 +33,14 @@ class TrafficSample:
     #: Calibrated by the site file, and not corrected by what has been learned.
     sightings: Sightings
     track_m: np.ndarray  # (fix, xyz): where each tag's track was
+    #: What gateways gave, of other fixes.
+    levels: LevelSample | None = None
 
     def __len__(self) -> int:
         return len(self.track_m)
+
+    def __bool__(self) -> bool:
+        return bool(len(self) or self.levels)
 
     @property
     def cell(self) -> np.ndarray:
@@ -59,7 +65,7 @@ class TrafficSample:
         """Return it as plain JSON values."""
         columns = vars(self.sightings) | {"track_m": self.track_m}
         plain = {name: np.where(np.isnan(each), np.array(None), each).tolist() for name, each in columns.items()}
-        return {"anchor_ids": list(self.anchor_ids)} | plain
+        return {"anchor_ids": list(self.anchor_ids), "levels": self.levels and self.levels.to_json()} | plain
 
     @classmethod
     def from_json(cls, values: Any) -> Self:
@@ -75,7 +81,7 @@ class TrafficSample:
         within = ((fix >= 0) & (fix < len(track_m)) & (anchor >= 0) & (anchor < len(ids))).all()
         if not (within and (np.diff(fix) >= 0).all() and np.isfinite(track_m).all()):
             raise ValueError("not a sample of traffic: its sightings do not match its fixes and anchors")
-        return cls(ids, sightings, track_m)
+        return cls(ids, sightings, track_m, LevelSample.from_json(values["levels"]) if values.get("levels") else None)
 
 
 class _Kept(NamedTuple):
@@ -92,12 +98,19 @@ class Collector:
         self._most_cells = min(max(CELLS_PER_ANCHOR * len(site.anchors), MIN_CELLS), MAX_CELLS)
         self._cells: dict[tuple[int, ...], list[_Kept]] = {}
         self._taken = self._handed_over = 0
+        self.levels = LevelCollector(site, sample.levels if sample else None)
         if sample is not None:
             self.add(sample.for_site(site))
 
     def take(self, tracks: Fixes, seen: Seen) -> None:
         """Take some tracked packets, with what the trusted anchors saw of them."""
-        if not (measured := tracks.anchors > 0).any():
+        before = self.levels.taken
+        self.levels.take(tracks, seen)
+        self._taken += self.levels.taken - before
+        measured = tracks.anchors > 0
+        if self.levels.taken and (rows := seen.reported):
+            measured &= seen.modelled | (np.bincount(rows.fix, ~rows.reports.is_level, len(tracks)) > 0)
+        if not measured.any():
             return
         if not measured.all():
             tracks, seen = tracks[measured], seen[measured]
@@ -130,11 +143,13 @@ class Collector:
 
     def sample(self) -> TrafficSample | None:
         """Return all that is kept, if anything is."""
+        ids, levels = tuple(self.site.anchor_ids), self.levels.sample()
         if not self._cells:
-            return None
+            none = Sightings(np.empty(0, int), np.empty(0, int), np.empty((0, 5)), np.empty((0, 2, 2)), np.empty(0))
+            return TrafficSample(ids, none, np.empty((0, 3)), levels) if levels else None
         parts, tracks_m = zip(*(kept for cell in self._cells.values() for kept in cell), strict=True)
         sightings = replace(Sightings.concat(parts), fix=np.arange(len(parts)).repeat([*map(len, parts)]))
-        return TrafficSample(tuple(self.site.anchor_ids), sightings, np.array(tracks_m))
+        return TrafficSample(ids, sightings, np.array(tracks_m), levels)
 
     def due(self) -> TrafficSample | None:
         """Return the sample if enough is new for another fit."""
