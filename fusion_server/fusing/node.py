@@ -242,7 +242,8 @@ class FusionNode:
         admitted, answered = np.ones(len(located.fixes), bool), located.fixes.answered
         admitted[answered] = self._follower.admit(located.fixes.tag[answered])
         located = located.where(admitted)
-        tracks = self._follower.track(*located, self.checks.trusted.learned, self.checks.trusted.site)
+        trusted, still = self.checks.trusted, self.telemetry.still(located.fixes.tag)
+        tracks = self._follower.track(*located, trusted.learned, trusted.site, still)
         if not self.shedding:
             self.learning.take(tracks, located.seen, now_s)
         if not (placed := tracks.answered).all():

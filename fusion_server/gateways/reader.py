@@ -24,6 +24,8 @@ from crossfix.fusion_server.gateways.makes.espresense import NODE_PREFIX
 from crossfix.fusion_server.gateways.nearby import Nearby
 from crossfix.fusion_server.gateways.roster import Gateway, GatewayRoster
 from crossfix.shared.reports import Joined, Reports
+from crossfix.shared.reports.reports import ANCHOR_TAG
+from crossfix.shared.reports.rows import MAX_TAG_LENGTH
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
@@ -192,7 +194,11 @@ class GatewayReader:
             if tag := self._identifier.tag_of(advert):
                 wanted.append((tag, advert, True))
             elif other := self._other_anchor(advert):
-                wanted += [(other, advert, False)] if other != gateway.name else []
+                wanted += (
+                    [(ANCHOR_TAG + other[: MAX_TAG_LENGTH - len(ANCHOR_TAG)], advert, False)]
+                    if other != gateway.name
+                    else []
+                )
                 continue
             else:
                 gateway.drops.counts["stranger"] += 1

@@ -66,9 +66,9 @@ class Follower:
         self._lose([self.latest.by_tag[tag] for tag in displaced if tag in self.latest.by_tag], None)
         return np.ones(len(tags), bool) if kept is None else np.array(kept)
 
-    def track(self, fixes: Fixes, seen: Seen, learned: Learned, posed: Site) -> Tracks:
+    def track(self, fixes: Fixes, seen: Seen, learned: Learned, posed: Site, still: np.ndarray | None) -> Tracks:
         """Take admitted fixes, and packets that gave none: those may still move a track that exists."""
-        return self._tracker.update(fixes, seen, learned, posed)
+        return self._tracker.update(fixes, seen, learned, posed, still)
 
     def follow(self, fixes: Fixes, tracks: Tracks) -> tuple[Tracks, list[Position], set[str]]:
         """Take the packets that `track` has placed, whose sequences are the counters as heard.

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.history.pace import DAY_S
@@ -112,6 +114,12 @@ class TelemetryDesk:
             self._expired_s = utc_s
             self._expire(utc_s - site.history.retention_days * DAY_S)
         return TelemetryNews([*heard.values()], changed, presses)
+
+    def still(self, tags: np.ndarray) -> np.ndarray | None:
+        """Mark (fix,) the tags whose last word was that they do not move. None if no tag has said anything."""
+        if not self.latest:
+            return None
+        return np.array([bool(said and said["moving"] is False) for said in map(self.latest.get, tags.tolist())], bool)
 
     def forget(self, tag: str) -> None:
         """Drop a tag."""

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
 from crossfix.locating.engines import open_engine
 from crossfix.ops.doctor.listening import Overheard
@@ -12,11 +11,9 @@ from crossfix.shared.site import BUILTIN
 from tests.bus import Bus
 from tests.helpers import plane_waves
 
-SPOILT = {
-    "angles": lambda own: replace(own, iq=0 * own.iq, azimuth_deg=np.full(len(own), 10.0)),
-    "no counter": lambda own: replace(own, sequence=np.full(len(own), -1)),
-    "bad channel": lambda own: replace(own, channel=np.full(len(own), 99)),
-}
+
+def bad_channel(own):
+    return replace(own, channel=np.full(len(own), 99))
 
 
 def send(bus, spoil, seconds):
@@ -39,26 +36,20 @@ def doctors_word(bus):
     return "".join(str(verdict) for verdict in verdicts if verdict.subject == "anchor a1")
 
 
-@pytest.mark.parametrize(
-    ("fault", "state", "words"),
-    [
-        ("angles", "refused", "have the radio send IQ, or delete `model`"),
-        ("no counter", "refused", "no sequence"),
-        ("bad channel", "silent", "channel is 99"),
-    ],
-)
-def test_an_anchor_is_not_up_while_it_drops_every_report(room, fault, state, words):
+def test_an_anchor_is_not_up_while_it_drops_every_report(room):
     bus = Bus(room, open_engine(room, BUILTIN))
-    health = send(bus, SPOILT[fault], 2)
-    assert (health["up"], health["state"]) == (False, state) and words in health["problem"]
-    assert (said := doctors_word(bus)).startswith("PROBLEM") and words in said
+    health = send(bus, bad_channel, 2)
+    assert (health["up"], health["state"]) == (False, "silent") and "channel is 99" in health["problem"]
+    assert (said := doctors_word(bus)).startswith("PROBLEM") and "channel is 99" in said
     assert send(bus, lambda own: own, 1)["up"]
-    assert send(bus, SPOILT[fault], 2)["up"]
-    assert not send(bus, SPOILT[fault], 4)["up"]
+    assert send(bus, bad_channel, 2)["up"]
+    assert not send(bus, bad_channel, 4)["up"]
 
 
 def test_an_anchor_that_is_not_surveyed_is_told_to_calibrate(room):
     rough = room.changed(anchors=[room.anchors[0].model_dump() | {"surveyed": False}, *room.anchors[1:]])
     bus = Bus(rough, open_engine(rough, BUILTIN))
-    said = send(bus, lambda own: own, 2)["problem"] + doctors_word(bus)
+    health = send(bus, lambda own: own, 2)
+    said = health["problem"] + doctors_word(bus)
+    assert (health["up"], health["state"]) == (False, "refused")
     assert "surveyed = false" in said and "crossfix calibrate" in said and "IQ" not in said

@@ -170,8 +170,8 @@ def test_noise_gets_no_small_radius():
     assert np.quantile(ENGINE.locate(join(replace(reports, iq=noise))).radius95_m, 0.05) > 1.5
 
 
-def test_fixes_without_iq_get_no_position_and_a_site_without_arrays_is_refused():
-    angles = Reports.build(SITE, 4, tag="t", sequence=1, anchor=range(4), azimuth_deg=0)
-    assert not ENGINE.locate(join(angles)).answered.any()
+def test_fixes_without_iq_are_located_by_their_angles_and_a_site_without_arrays_is_refused():
+    angles = Reports.build(SITE, 4, tag="t", sequence=1, anchor=range(4), azimuth_deg=0)  # All face the middle.
+    assert ENGINE.locate(join(angles)).position_m[0, :2] == pytest.approx([6, 4], abs=0.05)
     with pytest.raises(InputError, match="no anchor of site 'cabin' has an array"):
         open_engine(crossfix.load_site(DEMO_FOLDER / "cabin.toml").changed(name="cabin"), BUILTIN)

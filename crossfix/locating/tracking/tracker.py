@@ -50,7 +50,6 @@ class Tracker:
         # Only the tracks that gateways hear need these, so they are not part of every step.
         self._last_fixes, self._powers = Pool(LastFixes.none()), Pool(Powers(np.zeros(1), np.zeros(1)))
         self._by_track: list[Pool] = [*self._pools, self._last_fixes, self._powers]
-        self._still: set[str] = set()
         self.reconfigure(site)
 
     def reconfigure(self, site: Site) -> None:
@@ -60,18 +59,24 @@ class Tracker:
         self._states.biases[:] = _BLANK.biases
 
     def update(
-        self, fixes: Fixes, seen: Seen | None = None, learned: Learned | None = None, posed: Site | None = None
+        self,
+        fixes: Fixes,
+        seen: Seen | None = None,
+        learned: Learned | None = None,
+        posed: Site | None = None,
+        still: np.ndarray | None = None,
     ) -> Tracks:
         """Take packets in order of arrival, and return the track at each.
 
         Where a fix is vague or missing, what the anchors saw updates the track; left out, that is the fixes' bearings.
         `learned` is what the fixes were made with, if anything, and `posed` the site with the poses that it gives.
+        `still` (fix,) marks the tags that say that they are not moving. Fixes that clearly say otherwise still win.
         """
         if posed is not None and posed is not self._setting.site:
             self._setting = Setting(posed)
         count, learned = len(fixes), learned or Learned(self._site.error_model)
         seen, tags = seen or SeenBearings(fixes.bearings, self._setting.site), fixes.tag.tolist()
-        still = np.fromiter(map(self._still.__contains__, tags), bool, count) if self._still else np.zeros(count, bool)
+        still = np.zeros(count, bool) if still is None else still
         packets, reported = (
             Packets.of(fixes, seen, learned.shared_error_m, still),
             Reported(self._setting, learned, seen),
@@ -104,16 +109,11 @@ class Tracker:
         tracked = {"position_m": position_m, "covariance_m2": covariance_m2, "radius95_m": radius_m}
         return Tracks(**vars(fixes) | tracked, velocity_m_s=velocity_m_s, shared_id=shared_id, outdone=outdone)
 
-    def hold_still(self, tag: str, still: bool) -> None:
-        """Take a tracked tag's word that it is still, or that it moves. Fixes that clearly say otherwise still win."""
-        (self._still.add if still and tag in self._rows else self._still.discard)(tag)
-
     def forget(self, tag: str) -> None:
         """Free the filter of a tag that is gone."""
         if (row := self._rows.pop(tag, None)) is not None:
             cloud = self._states.course.cloud[[row]]
             self._clouds.free(cloud[cloud != NO_CLOUD])
-            self._still.discard(tag)
             for pool in self._by_track:
                 pool.free(np.array([row]))
 

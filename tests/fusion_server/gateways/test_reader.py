@@ -123,7 +123,7 @@ def test_a_gateway_that_hears_another_gives_a_row_under_its_id():
     heard = Listening().hear(
         espresense("node:hall", STRANGER), espresense("node:attic", STRANGER), scanned("ac:23:3f:c0:36:41")
     )
-    assert heard.rows() == [("Kitchen", "hall", -71.25), ("pi", "AC233FC03641", -75)]
+    assert heard.rows() == [("Kitchen", "anchor:hall", -71.25), ("pi", "anchor:AC233FC03641", -75)]
 
 
 def test_a_new_gateway_sends_levels_until_it_is_placed():

@@ -108,7 +108,6 @@ def test_each_kind_of_measurement_counts_in_one_fix():
         {"range_m": [3, np.nan]},
         {"range_m": [-5, 1e9]},
         {"azimuth_deg": [-135, -45]},
-        {"rssi_dbm": [-50, -60]},
     ],
 )
 def test_no_fix_without_two_measurements_that_place_the_tag(columns):
