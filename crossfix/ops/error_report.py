@@ -1,6 +1,6 @@
 """Pictures and tables of where and how an engine errs: what `crossfix evaluate --report` writes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, QuadMesh
 from matplotlib.figure import Figure
 
-from crossfix.files.plots import save_figure
+from crossfix.files.plots import png
 from crossfix.files.table_writer import write_table
 from crossfix.locating.fixes import Fixes
 from crossfix.radio.heights import usual_height_m
 from crossfix.shared.columns import Columns
 from crossfix.shared.errors import InputError
-from crossfix.shared.files.outputs import OutputFile, claim
+from crossfix.shared.files.outputs import OutputFile, claim, write_files
 from crossfix.shared.geometry import angle_between_deg, angles_deg, comparable_m, wrap_deg
 from crossfix.shared.site import Site
 from crossfix.survey.score import horizontal_error_m
@@ -27,7 +27,7 @@ MAP_CELLS = 70
 NAMED_ANCHORS = 40
 #: The most height of a figure, in inches. Matplotlib refuses much more.
 MAX_HEIGHT_IN = 200
-FILES = ("error-map.png", "error-cdf.png", "anchor-angles.png", "anchor-angles.csv")
+FILES = ("error-map.png", "error-cdf.png", "anchor-angles.png", "anchor-angles.csv", "acceptance.html")
 
 
 @dataclass(frozen=True)
@@ -109,18 +109,17 @@ def claim_report(folder: Path, *, force: bool = False, inputs: Sequence[Path] = 
     return [claim(folder / name, "evaluate", force=force, inputs=inputs) for name in FILES]
 
 
-def write_report(outputs: list[OutputFile], site: Site, errors: Errors) -> None:
-    """Write the error map, the error CDF, and each anchor's angle errors as a plot and as a table."""
+def write_report(
+    outputs: list[OutputFile], site: Site, errors: Errors, page: Callable[[dict[str, bytes]], bytes]
+) -> None:
+    """Write the error map, the error CDF, each anchor's angle errors, and a `page` with the first two."""
     if not len(errors):
         raise InputError("there is nothing to report: no fix with ground truth was answered")
-    figures = (
-        floor_maps(site, errors.truth_m, errors.horizontal_m, "Mean horizontal error (m)"),
-        _error_cdf(errors),
-        _anchor_plot(site, errors),
-    )
-    for figure, output in zip(figures, outputs[:-1], strict=True):
-        save_figure(figure, output)
-    write_table(outputs[-1], [_anchor_table(site, errors)])
+    error_map = png(floor_maps(site, errors.truth_m, errors.horizontal_m, "Mean horizontal error (m)"))
+    error_cdf, angles = png(_error_cdf(errors)), png(_anchor_plot(site, errors))
+    write_files(dict(zip(outputs[:3], (error_map, error_cdf, angles), strict=True)))
+    write_table(outputs[3], [_anchor_table(site, errors)])
+    write_files({outputs[4]: page({"Where the errors are": error_map, "How large they are": error_cdf})})
 
 
 def floor_maps(

@@ -78,6 +78,8 @@ class Retention(Section):
     #: A tag's position is stored this often, and whenever its zones change. 0 stores every fix.
     sample_s: float = Field(default=1.0, ge=0, le=3600)
     retention_days: float = Field(default=30.0, gt=0, le=36_500)
+    #: How long the daily totals of the reports are kept.
+    totals_days: float = Field(default=400.0, gt=0, le=36_500)
 
 
 class FloorPlan(Section):

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from crossfix.files.recording import write_recording
 from crossfix.locating.engines import open_engine
+from crossfix.ops.acceptance import judge, page
 from crossfix.ops.error_report import Errors, draw_map
 from crossfix.survey.evaluation import located
 from tests.helpers import plane_waves, run_crossfix
@@ -23,6 +24,7 @@ def test_the_report_shows_an_anchor_that_was_turned(room, room_file, tmp_path):
     assert json.loads(run.stdout)["fixes"] == 30
     for name in ("error-map", "error-cdf", "anchor-angles"):
         assert (folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+    assert "30 points have 95% of their fixes within 1 m" in (folder / "acceptance.html").read_text()
     rows = list(csv.DictReader((folder / "anchor-angles.csv").read_text().splitlines()))
     assert [row["bearings"] for row in rows] == ["30", "30", "30", "0"]
     assert [float(row["azimuth_bias_deg"]) for row in rows[:3]] == pytest.approx([5, 0, 0], abs=0.2)
@@ -34,6 +36,24 @@ def test_perfect_anchors_show_no_error_whether_or_not_they_measure_elevation(roo
     joined = measured(room, [[2, 2, 1.2], [6, 1, 1.2], [5, 5, 1.2]], **errors)
     found = Errors.of(room, located(open_engine(room), [joined], bearings=True))
     assert found.angle_deg.max() < 0.01 and np.abs(found.azimuth_deg).max() < 0.01
+
+
+def test_each_point_is_held_against_the_limit_and_a_fix_with_no_answer_counts_against_it(room, tmp_path):
+    site = room.changed(name="<lab>", zones=[{"name": "a&b", "polygon_m": [[0, 0], [4, 0], [4, 6], [0, 6]]}])
+    places_m = np.repeat([[6, 1, 1.2], [2, 2, 1.2], [5, 5, 1.2]], 10, axis=0)
+    ((fixes, truth_m),) = located(open_engine(site), [measured(site, places_m, azimuth_deg=0, elevation_deg=0)])
+    fixes.position_m[:10, 0] += 0.6
+    fixes.position_m[-1] = np.nan
+    points = judge(site, [(fixes, truth_m)], 0.5)
+    assert [(point.fixes, point.within, point.passed) for point in points] == [
+        (10, 0, False),
+        (10, 10, True),
+        (10, 9, False),
+    ]
+    html = page(site, points, 0.5, "Single fixes", [], {}).decode()
+    assert "Not passed: 1 of 3 points have 95% of their fixes within 0.5 m." in html
+    assert "<td>2</td><td>a&amp;b</td><td>2.00, 2.00</td><td>10</td><td>100%</td>" in html
+    assert ("<lab>" in html, html.count("Signature")) == (False, 2)
 
 
 def test_a_map_cell_holds_the_mean_of_its_points(room):

@@ -1,5 +1,6 @@
 """`crossfix evaluate`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +27,11 @@ def command(
     track: Track = False,
     as_json: Annotated[bool, typer.Option("--json", envvar="CROSSFIX_JSON", help="Print the figures as JSON.")] = False,
     report: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write an error map, an error CDF and each anchor's angle error.")
+        Path | None, typer.Option(metavar="DIR", help="Write a page to sign, with each point, and plots of the errors.")
     ] = None,
+    limit_m: Annotated[
+        float, typer.Option(min=0.01, max=1000, help="For --report: 95% of each point's fixes must lie within this.")
+    ] = 1.0,
     folds: Annotated[
         int | None,
         typer.Option(
@@ -56,6 +60,7 @@ def command(
             "which may have seen the points. Give --model builtin or --engine likelihood"
         )
     if report is not None:
+        from crossfix.ops.acceptance import judge, page, verdict
         from crossfix.ops.error_report import Errors, claim_report, write_report
 
         outputs = claim_report(report, force=force, inputs=recordings)
@@ -71,7 +76,12 @@ def command(
     else:
         kept = list(results)
         result = score(site, kept)
-        write_report(outputs, site, Errors.of(site, kept))
+        points = judge(site, kept, limit_m)
+        method = f"{'Tracked' if track else 'Single fixes'} of the engine {opened.name}"
+        method += f" with the model {opened.bundle_id}" if opened.bundle_id else ""
+        method += f", cross-validated in {folds} folds" if folds else ""
+        write_report(outputs, site, Errors.of(site, kept), partial(page, site, points, limit_m, method, recordings))
+        typer.echo(verdict(points, limit_m), err=True)
         typer.echo("\n".join(f"Wrote {output.path}" for output in outputs), err=True)
     for line in explain(opened, recordings[0], result.answered):
         typer.echo(line, err=True)

@@ -1,0 +1,141 @@
+"""How assets and rooms were used on some days, from the daily totals."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from crossfix.fusion_server.assets.choice import Choice
+from crossfix.fusion_server.assets.ledger import UNKNOWN, Ledger
+from crossfix.fusion_server.history.schema import summing, totals
+from crossfix.fusion_server.history.sql import among
+from crossfix.fusion_server.history.totals import BLOCK_DAYS, DAY, STAY, Totals, read_totals
+from crossfix.fusion_server.history.visits import OUTSIDE
+from crossfix.fusion_server.reports.days import day_at, midnight_s
+from crossfix.fusion_server.reports.sums import SLICE_ROWS, Sums
+from crossfix.shared.site import Site
+
+#: A report adds about this many positions that the stored totals still lack, so that it reaches up to now.
+MAX_FRESH_ROWS = 2 * SLICE_ROWS
+
+Columns = dict[str, np.ndarray]
+
+
+class Question(NamedTuple):
+    """Which totals are wanted. None is "any"."""
+
+    days: range
+    assets: Choice | None = None
+    tag: str | None = None
+    #: The zones in which an asset is not in use.
+    idle: Collection[str] = ()
+
+
+class Usage(NamedTuple):
+    """Two tables. A `day` counts from the first that was asked for."""
+
+    #: The totals cover the time before this.
+    until_s: float
+    #: Each asset, or tag that had none: its `asset`, `tag`, `name` and `kind`.
+    owners: list[dict[str, Any]]
+    #: A row for each day on which an `owner`, which is an index, was heard.
+    by_owner: Columns
+    zones: list[str]
+    #: Arrays (zone, day). `occupied_s` is there only if the question is about all tags, one kind, or one asset or tag.
+    by_zone: Columns
+
+
+def usage(connection: sa.Connection, site: Site, ledger: Ledger, question: Question, now_s: float) -> Usage:
+    """Answer a question."""
+    rows, zones, until_s = _read(connection, site, question, now_s)
+    owners, owner, rows = _owners(ledger, question, rows)
+    (days, day_owner), (stays, stay_owner) = _unpacked(rows, "days", DAY, owner), _unpacked(rows, "stays", STAY, owner)
+    first, count = question.days.start, len(question.days)
+    day, stay_day, zone = days["day"].astype(int) - first, stays["day"].astype(int) - first, stays["zone"].astype(int)
+
+    # Days beyond the question come with its first and last blocks. They are summed into spare cells.
+    is_asked, is_stay_asked = (day >= 0) & (day < count), (stay_day >= 0) & (stay_day < count)
+    keys, cell = np.unique(np.where(is_asked, day_owner * count + day, len(owners) * count), return_inverse=True)
+    keys = keys[keys < len(owners) * count]
+    by_owner = {"owner": keys // count, "day": keys % count}
+    by_owner |= {name: _summed(cell, days[name], len(keys)) for name in ("heard_s", "moving_s", "distance_m")}
+
+    def time_in_s(names: Collection[str]) -> np.ndarray:
+        (own,) = np.nonzero(np.array([name in names for name in zones], bool)[zone] & is_stay_asked)
+        return _summed(keys.searchsorted(stay_owner[own] * count + stay_day[own]), stays["duration_s"][own], len(keys))
+
+    by_owner["used_s"] = (by_owner["heard_s"] - time_in_s(question.idle)).clip(0)
+    by_owner["outside_s"] = time_in_s([OUTSIDE])
+    cell = np.where(is_stay_asked, zone * count + stay_day, len(zones) * count)
+    sources = {"visits": "visits", "duration_s": "duration_s", "occupied_s": _occupancy_source(question)}
+    is_room = [name != OUTSIDE for name in zones]
+    by_zone = {
+        name: _summed(cell, stays[source], len(zones) * count).reshape(len(zones), count)[is_room]
+        for name, source in sources.items()
+        if source
+    }
+    return Usage(until_s, owners, by_owner, [name for name in zones if name != OUTSIDE], by_zone)
+
+
+def _read(
+    connection: sa.Connection, site: Site, question: Question, now_s: float
+) -> tuple[list[Totals], list[str], float]:
+    """Return the rows that may bear on a question, the zones that they name, and the time that they reach."""
+    days, zone = question.days, site.local_time
+    wanted = [totals.c.block.between(days[0] // BLOCK_DAYS, days[-1] // BLOCK_DAYS)]
+    if question.tag or question.assets:
+        tags = {period.tag for period in question.assets.periods()} if question.assets else {question.tag or ""}
+        wanted.append(among(connection, totals.c.tag, tags))
+    while True:  # Until no day was completed, and nothing deleted, between the two reads.
+        sums = Sums(connection, site)
+        rows = read_totals(connection, *wanted)
+        state = connection.execute(sa.select(summing.c.stamp, summing.c.summed_s)).one()
+        if state.stamp == sums.stamp or day_at(state.summed_s or 0, zone) == day_at(sums.summed_s or 0, zone):
+            break
+    until_s = min(now_s, midnight_s(days.stop, zone))
+    while sums.positions < MAX_FRESH_ROWS and sums.add_slice(until_s, now_s):
+        pass
+    rows += [row for _, closed in sums.closed for row in closed] + sums.open_rows
+    return rows, list(sums.zones), until_s if sums.summed_s is None else min(sums.summed_s, until_s)
+
+
+def _owners(
+    ledger: Ledger, question: Question, rows: list[Totals]
+) -> tuple[list[dict[str, Any]], list[int], list[Totals]]:
+    """Return the chosen owners, and the rows that they have with the index of each row's owner."""
+    indices: dict[tuple[str | None, str | None], int] = {}
+    by_bearing: dict[tuple[str, float], int] = {}
+    for tag, since_s in sorted({row[1:3] for row in rows}):
+        id = ledger.period(tag, since_s).asset
+        if question.tag in (None, tag) and (question.assets is None or question.assets.admits_asset(id)):
+            by_bearing[tag, since_s] = indices.setdefault((id, ledger.tag_of(id) if id else tag), len(indices))
+    described = (ledger.assets.get(id or "", UNKNOWN) for id, _ in indices)
+    owners = [
+        {"asset": id, "tag": tag, "name": name, "kind": kind}
+        for (id, tag), (name, kind, _) in zip(indices, described, strict=True)
+    ]
+    rows = [row for row in rows if row[1:3] in by_bearing]
+    return owners, [by_bearing[row[1:3]] for row in rows], rows
+
+
+def _unpacked(rows: list[Totals], column: str, record: np.dtype, owner: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the records of one column of all rows, and each record's owner."""
+    packed = [getattr(row, column) for row in rows]
+    counts = np.array([len(each) // record.itemsize for each in packed], int)
+    return np.frombuffer(b"".join(packed), record), np.repeat(np.array(owner, int), counts)
+
+
+def _summed(cell: np.ndarray, values: np.ndarray, cells: int) -> np.ndarray:
+    """Add values (record,) into their cells (record,), and return the first so many cells."""
+    return np.bincount(cell, values, cells)[:cells].astype(float)
+
+
+def _occupancy_source(question: Question) -> str | None:
+    """Name the stored column that adds up to the time for which any of the chosen tags was in a zone, if one does."""
+    choice = question.assets
+    if question.tag or (choice and choice.asset):
+        return "duration_s"
+    if choice is None:
+        return "share_s"
+    return "kind_share_s" if len(choice.kinds or ()) == 1 and not choice.labels else None
