@@ -148,7 +148,7 @@ def test_single_sign_on_leads_to_another_site_and_back(lab, browser):
             # The provider's own pages are in another package, so a link on its site stands in for its form.
             back, page = provider.authorize("ana", asked.value.request.redirected_from.url), context.new_page()
             link = f'<a href="{back}">Continue</a>'
-            page.route(provider.url, lambda route, link=link: route.fulfill(content_type="text/html", body=link))
+            page.route(provider.url, lambda route, _, link=link: route.fulfill(content_type="text/html", body=link))
             page.goto(provider.url)
             page.click("a")
             expect(page.locator(outcome)).to_be_visible()
