@@ -36,7 +36,7 @@ export async function stayConnected(model, on) {
 async function follow(model, on) {
   while (!(await loadMe())) await askToSignIn();
   shownTo ??= JSON.stringify(me);
-  if (shownTo !== JSON.stringify(me)) return new Promise(() => location.reload());
+  if (shownTo !== JSON.stringify(me)) return new Promise(() => location.replace(location.pathname));
   let revision = await pollHealth(model);
   const site = await download("site");
   const stream = new EventSource(`${API}/stream?interval_s=${INTERVAL_S}`);

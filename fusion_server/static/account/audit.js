@@ -20,7 +20,9 @@ export async function openAudit() {
   const search = make("input", { type: "search", placeholder: "Person, asset, tag or word", ariaLabel: "Search" });
   const actions = [["", "Any action"], ...ACTIONS.map((each) => [each, actionText(each)])];
   const action = make("select", { ariaLabel: "Action" }, ...options(actions));
-  const [first, last] = ["First day", "Last day"].map((ariaLabel) => make("input", { type: "date", ariaLabel }));
+  const [first, last] = ["First day", "Last day"].map((title) =>
+    make("input", { type: "date", title, ariaLabel: title }),
+  );
   const [[list, rows], note] = [table("Time", "Who", "Did", "What"), element("p", "note")];
   const outcome = make("p", { className: "outcome", role: "status" });
 
@@ -34,7 +36,10 @@ export async function openAudit() {
     fillTable(rows, entries.map(cellsOf));
     more.hidden = page.next === null;
     setText(note, entries.length ? "" : "No entry matches.");
-    setText(sheet.querySelector(".titles p"), `${page.next ? "The newest " : ""}${count(entries.length)}`);
+    setText(
+      sheet.querySelector(".titles p"),
+      `${count(entries.length)} ${page.next ? "shown" : "found"}, the newest first`,
+    );
   };
   const load = (cursor) =>
     attempt(outcome, async () => {
