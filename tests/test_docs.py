@@ -63,7 +63,7 @@ def test_links_and_commands_exist(page):
             titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], heading
     assert set(re.findall(r"(?:^|`)crossfix ([a-z]+)", text, re.MULTILINE)) <= {
-        command.name for command in app.registered_commands
+        command.name for command in [*app.registered_commands, *app.registered_groups]
     }
 
 

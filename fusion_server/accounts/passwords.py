@@ -23,7 +23,7 @@ MIN_LENGTH, MAX_LENGTH = 8, 1000
 FREE_GUESSES, FIRST_WAIT_S, MAX_WAIT_S = 5, 2.0, 900.0
 #: A name's count is dropped when nobody has tried it for this long.
 MEMORY_S = 86_400
-#: A hash takes 64 MB and about 0.1 s of a core. So one is made at a time, and only this many wait their turn.
+#: A hash takes 64 MB and about 0.2 s of a core. So one is made at a time, and only this many wait their turn.
 MAX_WAITING = 16
 
 HASHER = PasswordHasher(parallelism=1)  # More lanes would take the fusion thread's core too.

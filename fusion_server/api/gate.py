@@ -4,11 +4,13 @@ import hashlib
 import hmac
 import time
 import zlib
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from itsdangerous import BadSignature, Signer
+from sqlalchemy.exc import SQLAlchemyError
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -74,7 +76,8 @@ class Gate:
 
     def sign_out(self, request: Request, response: Response) -> None:
         """End a browser's session, and take its cookies away."""
-        self.directory.end_session(request.cookies.get(self._account_cookie, ""))
+        with suppress(SQLAlchemyError):  # Someone who leaves a shared screen cannot wait for the database.
+            self.directory.end_session(request.cookies.get(self._account_cookie, ""))
         for name in request.cookies.keys() & {self._token_cookie, self._account_cookie}:
             response.delete_cookie(name, httponly=True, samesite="strict")
 

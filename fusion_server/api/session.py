@@ -81,9 +81,11 @@ def change_password(
     response: Response,
     gate: TheGate,
     caller: Asker,
+    note: AuditNote,
     change: Annotated[PasswordChange, small_body(PasswordChange)],
 ) -> None:
     """Change one's own password. One's other sessions end."""
+    note.detail = "their own password"
     if caller.type != "password":
         raise HTTPException(400, "only a user who has signed in with a password has one to change")
     if gate.directory.check_password(caller.name, change.old) is None:

@@ -103,7 +103,7 @@ def test_signing_in(driver, lab):
     wait_for(lambda: get_json(f"{url}/healthz"))
     driver.get(url)
     page = Page(driver)
-    wait_for(page.find("#token").is_displayed)
+    wait_for(lambda: driver.find_elements("css selector", "#token"))
     page.find("#token").send_keys("reading-token", Keys.ENTER)
     page.wait_for_text("#site-name", "depot")
     page.wait_for_text("#notice", "MQTT broker")
