@@ -2,16 +2,22 @@
 
 import { downloadAll } from "./api.js";
 
-const UNKNOWN = { name: null, kind: null, labels: {} };
+const UNKNOWN = { id: null, name: null, kind: null, labels: {} };
 
 export class Assets {
-  /** By tag id: {name, kind, labels}. It is a new map after each change. */
+  /** By tag id, its present asset: {id, name, kind, labels, periods, similar}. It is a new map after each change. */
   byTag = new Map();
   #revision = null;
   #loading = false;
 
   of(id) {
     return this.byTag.get(id) ?? UNKNOWN;
+  }
+
+  /** The parameters that ask for the past of a tag's asset, whichever tags it bore, or else for that of the tag. */
+  scopeOf(tag) {
+    const { id } = this.of(tag);
+    return id ? { asset: id } : { tag };
   }
 
   get kinds() {
@@ -21,8 +27,8 @@ export class Assets {
   /** Take records of /tags or /assets. */
   learn(records) {
     this.byTag = new Map(this.byTag);
-    for (const { tag, name, kind = null, labels = {} } of records) {
-      if (name || kind || Object.keys(labels).length) this.byTag.set(tag, { name, kind, labels });
+    for (const { tag, id, name, kind = null, labels = {}, periods, similar } of records) {
+      if (name || kind || Object.keys(labels).length) this.byTag.set(tag, { id, name, kind, labels, periods, similar });
       else this.byTag.delete(tag);
     }
   }

@@ -14,6 +14,8 @@ export class Heat {
   map = null;
   /** The query that was last sent, but for its times. */
   #asked = null;
+  /** The chosen kind, which waits while a tag is selected. */
+  #kind = "";
   /** @type {State} */
   #state;
   #changed;
@@ -23,6 +25,7 @@ export class Heat {
     this.#changed = changed;
     byId("open-heat").addEventListener("click", () => this.#toggle());
     byId("close-heat").addEventListener("click", () => this.#toggle());
+    byId("heat-of").addEventListener("change", () => (this.#kind = byId("heat-of").value));
     byId("heat").addEventListener("change", changed);
   }
 
@@ -34,7 +37,15 @@ export class Heat {
     if (!this.shown) return;
     const kinds = [["", "All tags"], ...model.assets.kinds.map((kind) => [kind, kind])];
     setOptions(byId("heat-of"), selection.id === null ? kinds : [["", model.labelOf(selection.id)]]);
-    const asked = { tag: selection.id, kind: byId("heat-of").value, span_s: Number(byId("heat-span").value) };
+    const kind = selection.id === null && model.assets.kinds.includes(this.#kind) ? this.#kind : "";
+    if (byId("heat-of").value !== kind) byId("heat-of").value = kind;
+    const span_s = Number(byId("heat-span").value);
+    byId("heat-period").hidden = span_s > 0;
+    // Another period begins as the one that was last shown.
+    if (span_s)
+      [byId("heat-start").value, byId("heat-end").value] = [-span_s, 60].map((by_s) => localText(model.now_s + by_s));
+    const [start, end] = ["start", "end"].map((id) => !span_s && new Date(byId(`heat-${id}`).value).getTime() / 1000);
+    const asked = { ...(selection.id === null ? { kind } : model.assets.scopeOf(selection.id)), span_s, start, end };
     if (JSON.stringify(asked) !== JSON.stringify(this.#asked)) this.#load((this.#asked = asked));
   }
 
@@ -51,11 +62,13 @@ export class Heat {
 
   async #load(asked) {
     const { site, now_s } = this.#state.model,
-      { tag, kind, span_s } = asked;
+      { span_s, ...wanted } = asked;
     const size_m = Math.max(...[0, 1].map((axis) => site.area.max_m[axis] - site.area.min_m[axis]));
     const cell_m = Math.min(Math.ceil(size_m / CELLS / LEAST_CELL_M) * LEAST_CELL_M, 1000);
+    if (!span_s && !(wanted.start < wanted.end)) return this.#adopt(null, "Choose a start, and a later end");
     this.#adopt(null, "Loading…");
-    const found = await download(query("heatmap", { tag, kind, start: now_s - span_s, cell_m })).catch(() => null);
+    const start = span_s ? now_s - span_s : wanted.start;
+    const found = await download(query("heatmap", { ...wanted, start, cell_m })).catch(() => null);
     if (asked !== this.#asked) return;
     if (!found?.cells.length) this.#adopt(null, found ? "Nothing was seen in this time" : "The history cannot be read");
     else
@@ -75,3 +88,6 @@ export class Heat {
     setText(byId("heat-key").lastElementChild, `${duration(map.most_s)} in a ${map.cell_m} m square`);
   }
 }
+
+/** A time as an <input type="datetime-local"> takes it. Swedes write it nearly so. */
+const localText = (time_s) => new Date(1000 * time_s).toLocaleString("sv").slice(0, 16);

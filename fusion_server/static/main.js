@@ -20,6 +20,7 @@ import { Selection } from "./selection.js";
 import { AssetForm } from "./sheets/asset-form.js";
 import { AssetList } from "./sheets/asset-list.js";
 import { Learning } from "./sheets/learning.js";
+import { Reports } from "./sheets/reports.js";
 import { Visits } from "./sheets/visits.js";
 import { byId } from "./util.js";
 
@@ -35,8 +36,13 @@ const map = new SiteMap(state, { select, measureFrom, changedFloor: refresh });
 const lists = new Lists(state, { select, goTo, changed: refresh });
 const floorSwitch = new FloorSwitch(state, { chooseFloor, frameOutside: () => map.frameOutside() });
 const assetForm = new AssetForm(model, refresh);
-const assetList = new AssetList(model, { select, edit: (id) => assetForm.open(id) });
 const visits = new Visits(state);
+const reports = new Reports(model);
+const assetList = new AssetList(model, {
+  select,
+  edit: (of) => assetForm.open(of),
+  trace: (scope) => visits.open(scope),
+});
 /** What the address asks for, until the site is there to show it. */
 let asked = null;
 
@@ -53,7 +59,7 @@ function refresh() {
   showLegend(state);
   heat.show();
   assetList.show();
-  byId("open-visits").hidden = byId("open-heat").hidden = !model.site.history;
+  byId("open-visits").hidden = byId("open-reports").hidden = byId("open-heat").hidden = !model.site.history;
   map.redraw();
   writeAddress({
     tag: selection.id,
@@ -104,6 +110,7 @@ function forget(id) {
   model.forget(id);
   heat.expire();
   visits.expire();
+  reports.expire();
   if (id === nearest.origin?.id) nearest.from(null);
   if (id === selection.id) select(null);
   refresh();

@@ -64,9 +64,15 @@ export class Model {
 
   /** Load the assets if they have changed, with the last places of those that are gone. */
   async followAssets() {
+    const before = this.assets.byTag;
     const records = await this.assets.follow(this.assetsRevision);
-    for (const { state, last_seen } of records ?? []) if (state === "gone") this.lastSeen.keep(last_seen);
+    // Where a tag was seen with its last asset is nothing to the next.
+    for (const [tag, { id }] of records ? before : [])
+      if (id && id !== this.assets.of(tag).id) this.lastSeen.forget(tag);
+    for (const { tag, state, last_seen } of records ?? [])
+      if (state === "gone") this.lastSeen.keep({ ...last_seen, tag });
     if (records) this.relabel();
+    if (records) this.events.catchUp().catch(() => {});
     if (records) await this.alerts.catchUp().catch(() => {}); // Their messages hold the names.
   }
 
@@ -177,11 +183,6 @@ export class Model {
     return this.assets.of(id).name ?? id;
   }
 
-  /** A tag's name in the site file, or null. */
-  siteNameOf(id) {
-    return Object.hasOwn(this.site.tags, id) ? this.site.tags[id] : null;
-  }
-
   /**
    * The floor that a position is on. One from the history may name a floor that the site no longer has.
    * @param {Position} position
@@ -192,10 +193,7 @@ export class Model {
   }
 
   searchFor(text) {
-    this.search = new Search(
-      text,
-      this.site?.zones.map(({ name }) => name),
-    );
+    this.search = new Search(text);
     for (const tag of this.tags.values())
       tag.matches = this.search.matches(tag.id, this.assets.of(tag.id), tag.position);
   }

@@ -41,7 +41,8 @@ export class Replay {
   async open(id) {
     const load = ++this.#loads;
     this.#show(id, [], "Loading…");
-    const samples = await fetchHistory(id, Number(byId("replay-span").value)).catch(() => null);
+    const scope = this.#model.assets.scopeOf(id);
+    const samples = await fetchHistory(id, scope, Number(byId("replay-span").value)).catch(() => null);
     if (load !== this.#loads) return;
     if (samples) markGaps(samples, this.#model.site);
     this.#show(id, samples ?? [], samples ? "No history of this tag" : "The history cannot be read");
@@ -97,8 +98,8 @@ export class Replay {
 }
 
 /** Fetch the span that ends with the tag's last stored position, however long ago that was. */
-async function fetchHistory(tag, span_s) {
-  const ask = (options) => download(`history?${new URLSearchParams({ tag, order: "newest", ...options })}`);
+async function fetchHistory(tag, scope, span_s) {
+  const ask = (options) => download(`history?${new URLSearchParams({ ...scope, order: "newest", ...options })}`);
   const last = await fetchLastPosition(tag);
   if (!last) return [];
   const wanted = { start: new Date((last.time_s - span_s) * 1000).toISOString(), limit: PAGE_ROWS };

@@ -1,6 +1,10 @@
-// Which tags a search means.
+// Which tags a search means. The server's `search` keeps the same rules: see assets/search.py.
 
 import { placeOf } from "./floors.js";
+
+const FILLERS = ["a", "at", "in", "on", "the"];
+/** The endings of plurals in English and German, with those of their singulars. */
+const PLURALS = Object.entries({ s: "", es: "", ies: "y", ves: "f", people: "person", n: "", en: "", ten: "" });
 
 /** Letter case and accents do not count. */
 const plain = (text) =>
@@ -8,43 +12,64 @@ const plain = (text) =>
     .normalize("NFKD")
     .replace(/[\u0300-\u036f]/g, "")
     .toLowerCase();
+const wordsOf = (text) => [...text.split(/\s+/), ...text.split(/[^\p{L}\p{N}]+/u)];
+const isNumber = (word) => /^\d+$/.test(word);
+
+/** A word, with what may be its singular or its plural. */
+function formsOf(word) {
+  const endings = /^\p{L}{3,}$/u.test(word) ? PLURALS.flatMap((pair) => [pair, [pair[1], pair[0]]]) : [];
+  const others = endings.filter(([old]) => word.endsWith(old));
+  return new Set([word, ...others.map(([old, ending]) => word.slice(0, word.length - old.length) + ending)]);
+}
+
+/** Whether a word is among some, or begins one. A number must be whole: "Bay 1" is not "Bay 10". */
+const names = ({ word, forms }, words) =>
+  words.some((each) => forms.has(each) || (each.startsWith(word) && !/\d$/.test(word)));
 
 export class Search {
   #wanted;
-  #zones;
+  #words;
+  /** By id: {asset, places, matches}. A tag is judged again only when its asset or its rooms change. */
+  #judged = new Map();
 
-  constructor(text = "", zoneNames = []) {
+  constructor(text = "") {
     this.text = text.trim();
     this.#wanted = plain(this.text);
-    const exact = zoneNames.filter((name) => this.isExactly(name));
-    this.#zones = new Set(exact.length ? exact : zoneNames.filter((name) => this.#isPartOfZone(name)));
+    const words = this.#wanted.split(/[\s,]+/).filter(Boolean);
+    this.#words = words
+      .filter((word) => words.length === 1 || !FILLERS.includes(word))
+      .map((word) => ({ word, forms: formsOf(word) }));
   }
 
   isExactly(name) {
     return plain(name) === this.#wanted;
   }
 
-  /** Whether a tag is meant: by part of its id, name or kind, by its labels, by its zone, or by its floor's whole name. */
+  /** Whether the whole text is part of a tag's id, name or kind, or each word tells of it or of where it is. */
   matches(id, asset, position) {
-    if (
-      !this.text ||
-      plain(`${id}\n${asset.name ?? ""}\n${asset.kind ?? ""}`).includes(this.#wanted) ||
-      this.#describes(asset)
-    )
-      return true;
-    return Boolean(position) && placeOf(position).some((name) => this.#zones.has(name) || this.isExactly(name));
+    if (!this.text) return true;
+    const [known, places] = [this.#judged.get(id), position ? placeOf(position).join("\n") : ""];
+    if (known?.asset === asset && known.places === places) return known.matches;
+    const matches = this.#judge(id, asset, places);
+    this.#judged.set(id, { asset, places, matches });
+    return matches;
   }
 
-  /** Every word must be a word of the kind or of a label, as in "free pump", or a whole label, as in "state=free". */
-  #describes({ kind, labels }) {
-    const pairs = Object.entries(labels).flatMap(([key, value]) => [value, `${key}=${value}`]);
-    const words = plain([kind ?? "", ...pairs].join(" ")).split(" ");
-    return this.#wanted.split(/\s+/).every((word) => words.includes(word));
-  }
-
-  /** A number must be whole: "Bay 1" is part of "Bay 1 north", but not of "Bay 10". */
-  #isPartOfZone(name) {
-    const following = plain(name).split(this.#wanted).slice(1);
-    return following.some((rest) => !(/\d$/.test(this.#wanted) && /^\d/.test(rest)));
+  #judge(id, { name, kind, labels }, places) {
+    const own = plain(`${id}\n${name ?? ""}\n${kind ?? ""}`);
+    if (own.includes(this.#wanted)) return true;
+    const pairs = Object.entries(labels).map(([key, value]) => `${value} ${key}=${value}`);
+    const [ownWords, labelWords] = [wordsOf(own), plain(pairs.join(" ")).split(" ")];
+    const rooms = plain(places).split("\n").map(wordsOf);
+    /** The rooms that the word before has named. A number after it is theirs. */
+    let named = [];
+    for (const each of this.#words) {
+      const isTheirs = named.length > 0 && isNumber(each.word);
+      const isOwn = !isTheirs && (names(each, ownWords) || labelWords.some((word) => each.forms.has(word)));
+      named = (isTheirs ? named : rooms).filter((room) => names(each, room));
+      if (!isOwn && !named.length) return false;
+      if (isOwn || isNumber(each.word)) named = [];
+    }
+    return this.#words.length > 0;
   }
 }

@@ -188,9 +188,9 @@ function offerRow(id, fault) {
 
 /** @param {State} state */
 export function events({ model }) {
-  const rows = model.events.listed.map(({ id, type, tag, zone, time_s }) => {
+  const rows = model.events.listed.map(({ id, type, tag, name, zone, time_s }) => {
     const detail = type === "lost" ? "Lost" : `${type === "enter" ? "Entered" : "Left"} ${isolated(zone)}`;
-    return { key: id, tag, mark: type, title: model.labelOf(tag), detail, aside: timeText(time_s, model.now_s) };
+    return { key: id, tag, mark: type, title: name ?? tag, detail, aside: timeText(time_s, model.now_s) };
   });
   return {
     rows,

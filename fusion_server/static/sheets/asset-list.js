@@ -2,17 +2,21 @@
 
 import { may } from "../account/me.js";
 import { change } from "../admin.js";
+import { downloadAll } from "../api.js";
 import { labelTexts } from "../assets.js";
 import { placeOf } from "../floors.js";
 import { Search } from "../search.js";
 import { ago, byId, collator, count, dotted, element, setText } from "../util.js";
-import { attempt, chips, fillTable, link, MAX_TABLE_ROWS, moreText } from "./parts.js";
+import { similarText } from "./asset-form.js";
+import { attempt, chips, fillTable, link, MAX_TABLE_ROWS, moreText, unbroken } from "./parts.js";
 
 export class AssetList {
   /** The assets that the table was filled from. It is not filled again for a tag that moves. */
   #filledFrom = null;
   /** By id, the button that says where and when a listed tag was last seen. */
   #seen = new Map();
+  /** The records of the assets that bear no tag, once they have been asked for. */
+  #untagged = [];
   /** @type {Model} */
   #model;
   #actions;
@@ -26,8 +30,9 @@ export class AssetList {
         model.site?.history ? "" : "This server keeps no history, so changes last only until it stops.",
       );
       byId("assets").showModal();
-      this.#fill();
+      this.#load();
     });
+    byId("assets-which").addEventListener("change", () => this.#load());
     byId("assets-search").addEventListener("input", () => this.#fill());
     byId("new-asset").addEventListener("click", () => actions.edit());
     byId("import-assets").addEventListener("click", () => byId("assets-file").click());
@@ -41,17 +46,42 @@ export class AssetList {
   show() {
     if (!byId("assets").open) return;
     if (this.#model.assets.byTag === this.#filledFrom) this.#showSeen();
-    else this.#fill();
+    else this.#load();
+  }
+
+  async #load() {
+    this.#filledFrom = this.#model.assets.byTag;
+    if (byId("assets-which").value) this.#untagged = await downloadAll("assets", { untagged: true }).catch(() => []);
+    this.#fill();
+  }
+
+  /** The one that was seen last comes first. */
+  #fillUntagged(search) {
+    const records = this.#untagged.filter((asset) => search.matches("", asset));
+    records.sort((a, b) => (b.last_seen?.time_s ?? 0) - (a.last_seen?.time_s ?? 0));
+    const cells = (asset) => {
+      const [title, seen] = [asset.name ?? "No name", asset.last_seen];
+      const trace = () => this.#actions.trace({ title, asset: asset.id }, seen.time_s);
+      return [
+        may("operator") ? link(title, () => this.#actions.edit(asset)) : title,
+        asset.kind ?? "",
+        element("span", "chips", ...chips(labelTexts(asset))),
+        seen && may("history") ? showSeen(link("", trace), ago(this.#model.ageOf(seen)), seen) : "",
+      ];
+    };
+    fillTable(byId("assets-rows"), records.slice(0, MAX_TABLE_ROWS).map(cells));
+    const none = this.#untagged.length ? "No asset matches." : "Every asset has a tag.";
+    setText(byId("assets-note"), records.length ? moreText(records.length, "Search to narrow the list.") : none);
   }
 
   #fill() {
     const model = this.#model,
       search = new Search(byId("assets-search").value);
-    this.#filledFrom = model.assets.byTag;
-    const all = new Set([...model.assets.byTag.keys(), ...model.tags.keys()]);
-    const ids = [...all].filter((id) => search.matches(id, model.assets.of(id)));
-    ids.sort((a, b) => collator.compare(model.labelOf(a), model.labelOf(b)));
     this.#seen.clear();
+    if (byId("assets-which").value) return this.#fillUntagged(search);
+    const all = new Set([...model.assets.byTag.keys(), ...model.tags.keys()]);
+    const ids = [...all].filter((id) => search.matches(id, model.assets.of(id), model.positionOf(id)));
+    ids.sort((a, b) => collator.compare(model.labelOf(a), model.labelOf(b)));
     fillTable(
       byId("assets-rows"),
       ids.slice(0, MAX_TABLE_ROWS).map((id) => this.#cells(id)),
@@ -72,12 +102,8 @@ export class AssetList {
     for (const [id, button] of this.#seen) {
       const tag = model.tags.get(id),
         position = model.positionOf(id);
-      setText(
-        button.firstChild,
-        position
-          ? dotted(tag && model.isFresh(tag) ? "Now" : ago(model.ageOf(position)), ...placeOf(position))
-          : "Not seen",
-      );
+      const when = !position ? "Not seen" : tag && model.isFresh(tag) ? "Now" : ago(model.ageOf(position));
+      showSeen(button, when, position);
       button.disabled = !position;
     }
   }
@@ -95,6 +121,7 @@ export class AssetList {
         "span",
         "titles",
         link(model.labelOf(id), may("operator") ? () => this.#actions.edit(id) : showOnMap),
+        ...(asset.similar?.length ? [element("span", "similar", similarText(asset.similar))] : []),
         element("bdi", "", asset.name ? id : "No name"),
       ),
       asset.kind ?? "",
@@ -104,6 +131,12 @@ export class AssetList {
   }
 }
 
+function showSeen(button, when, position) {
+  const text = dotted(when, ...(position ? placeOf(position) : []));
+  if (button.textContent !== text) button.firstChild.replaceChildren(unbroken(when), text.slice(when.length));
+  return button;
+}
+
 async function upload(file) {
   const response = await change("assets.csv", { body: file }).catch((error) => {
     error.message = error.status
@@ -111,6 +144,9 @@ async function upload(file) {
       : error.message;
     throw error;
   });
-  const { tags, changed, labels } = await response.json();
-  return `${file.name} lists ${count(tags)}, and changed ${count(changed)}.${labels.length ? ` Labels: ${labels.join(", ")}.` : ""}`;
+  const { tags, changed, labels, similar } = await response.json();
+  const [first, ...more] = Object.entries(similar);
+  const others = more.length ? `, and ${count(more.length)} more ids likewise` : "";
+  const warning = first ? ` ${first[0]}: ${similarText(first[1]).replace("D", "d")}${others}.` : "";
+  return `${file.name} lists ${count(tags)}, and changed ${count(changed)}.${labels.length ? ` Labels: ${labels.join(", ")}.` : ""}${warning}`;
 }

@@ -24,6 +24,12 @@ export function link(text, act) {
   return button;
 }
 
+/** A time or a length of time for a narrow cell. A line may break only between a date and the time of day. */
+export function unbroken(text) {
+  const parts = text.split(/ (?=\d\d[:.]\d\d[:.]\d\d$)/).map((part) => element("span", "unbroken", part));
+  return element("bdi", "", ...parts.flatMap((part) => [" ", part]).slice(1));
+}
+
 export function chips(texts) {
   return texts.map((text) => element("bdi", "chip", text));
 }

@@ -51,5 +51,11 @@ function laneOf({ title, colour, duration_s, choose }, bars) {
   picture.ariaHidden = "true";
   picture.style.color = `var(--${colour})`;
   picture.append(path);
-  return element("div", "lane", link(title, choose), picture, element("span", "", duration(duration_s)));
+  return element(
+    "div",
+    "lane",
+    choose ? link(title, choose) : element("span", "link", title),
+    picture,
+    element("span", "", duration(duration_s)),
+  );
 }

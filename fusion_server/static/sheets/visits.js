@@ -3,14 +3,15 @@
 import { API, download, query } from "../api.js";
 import { zoneColour } from "../map/palette.js";
 import { byId, count, duration, setOptions, setText, timeText } from "../util.js";
-import { fillTable, MAX_TABLE_ROWS, moreText } from "./parts.js";
+import { fillTable, MAX_TABLE_ROWS, moreText, unbroken } from "./parts.js";
 import { timeline, totalsChart } from "./timeline.js";
 
 const MAX_LANES = 20;
 const MAX_TIMELINE_VISITS = 50000;
+const WHOLE = { title: "Visits" };
 
 export class Visits {
-  /** {tag, zone}, either of which may be null. */
+  /** {title}, with an `asset`, a `tag` or a `zone`, or with none for the whole site. */
   #scope;
   #loads = 0;
   /** @type {Model} */
@@ -18,9 +19,13 @@ export class Visits {
 
   constructor({ model, selection }) {
     this.#model = model;
-    byId("open-visits").addEventListener("click", () => this.#open({ tag: null, zone: selection.zone }));
-    byId("open-timeline").addEventListener("click", () => this.#open({ tag: selection.id, zone: null }));
-    byId("visits-all").addEventListener("click", () => this.#load({ tag: null, zone: null }));
+    byId("open-visits").addEventListener("click", () =>
+      this.open(selection.zone ? { title: selection.zone, zone: selection.zone } : WHOLE),
+    );
+    byId("open-timeline").addEventListener("click", () =>
+      this.open({ title: model.labelOf(selection.id), ...model.assets.scopeOf(selection.id) }),
+    );
+    byId("visits-all").addEventListener("click", () => this.#load(WHOLE));
     byId("visits").addEventListener("change", () => this.#load(this.#scope));
     for (const [id, sign] of Object.entries({ "visits-earlier": -1, "visits-later": 1 })) {
       byId(id).addEventListener("click", () => {
@@ -36,8 +41,9 @@ export class Visits {
     if (byId("visits").open) this.#load(this.#scope);
   }
 
-  #open(scope) {
-    const today = new Date(1000 * this.#model.now_s);
+  /** Show the day of some time. */
+  open(scope, time_s = this.#model.now_s) {
+    const today = new Date(1000 * time_s);
     byId("visits-day").valueAsNumber = Date.UTC(today.getFullYear(), today.getMonth(), today.getDate());
     byId("visits-days").value = 1;
     setOptions(byId("visits-kind"), [["", "All kinds"], ...this.#model.assets.kinds.map((kind) => [kind, kind])]);
@@ -47,20 +53,20 @@ export class Visits {
   }
 
   async #load(scope) {
-    const { tag, zone } = (this.#scope = scope);
-    const [load, period, whole] = [++this.#loads, chosenPeriod(), tag === null && zone === null];
-    setText(byId("visits-title"), whole ? "Visits" : (zone ?? this.#model.labelOf(tag)));
+    const { title, ...narrowed } = (this.#scope = scope);
+    const [load, period, whole, ofOne] = [++this.#loads, chosenPeriod(), scope === WHOLE, scope.asset || scope.tag];
+    setText(byId("visits-title"), title);
     byId("visits-all").hidden = whole;
-    byId("visits-kind").hidden = tag !== null || byId("visits-kind").length === 1;
+    byId("visits-kind").hidden = Boolean(ofOne) || byId("visits-kind").length === 1;
     if (!period) return this.#fill([], [], "Choose a day.");
     const wanted = {
-      tag,
-      zone,
-      kind: tag === null && byId("visits-kind").value,
+      ...narrowed,
+      kind: !ofOne && byId("visits-kind").value,
       start: period.start.toISOString(),
       end: period.end.toISOString(),
+      outside: true,
     };
-    byId("export-visits").href = `${API}/${query("visits/export", wanted)}`;
+    byId("export-visits").href = `${API}/${query("visits/export", { ...wanted, format: "excel" })}`;
     const found = await download(
       query("visits", { ...wanted, limit: whole ? MAX_TABLE_ROWS : MAX_TIMELINE_VISITS }),
     ).catch(() => null);
@@ -73,39 +79,42 @@ export class Visits {
   }
 
   #charts({ visits, totals, next }, period) {
-    const model = this.#model,
-      { tag, zone } = this.#scope;
-    const colourOf = (name) =>
-      ((index) => (index < 0 ? "stale" : zoneColour(index)))(
-        model.site.zones.findIndex((known) => known.name === name),
-      );
-    const lanes = (/** @type {string} */ key, style) =>
-      totals[`by_${key}`].slice(0, MAX_LANES).map((/** @type {Record<string, any>} */ { [key]: id, duration_s }) => ({
-        ...style(id),
-        duration_s,
-        visits: visits.filter((visit) => visit[key] === id),
-        choose: () => this.#load({ tag: null, zone: null, [key]: id }),
-      }));
-    const heading = (key) =>
-      `Time by ${key}${totals[`by_${key}`].length > MAX_LANES ? `, the first ${MAX_LANES} of ${count(totals[`by_${key}`].length)}` : ""}`;
-    const zones = [heading("zone"), lanes("zone", (name) => ({ title: name, colour: colourOf(name) }))];
-    const tags = [
-      heading("tag"),
-      lanes("tag", (id) => ({ title: model.labelOf(id), colour: zone === null ? "tag" : colourOf(zone) })),
+    const { zone } = this.#scope;
+    const colourOf = (name) => {
+      const index = this.#model.site.zones.findIndex((known) => known.name === name);
+      return name === null ? "outside" : index < 0 ? "stale" : zoneColour(index);
+    };
+    const chart = (heading, rows, lane) => [
+      `Time by ${heading}${rows.length > MAX_LANES ? `, the first ${MAX_LANES} of ${count(rows.length)}` : ""}`,
+      rows.slice(0, MAX_LANES).map(lane),
     ];
-    if (tag === null && zone === null) return [totalsChart(...zones), totalsChart(...tags)];
+    const zones = chart("zone", totals.by_zone, ({ zone: name, duration_s }) => ({
+      title: name ?? "Outside",
+      colour: colourOf(name),
+      duration_s,
+      visits: visits.filter((visit) => visit.zone === name),
+      choose: name !== null && (() => this.#load({ title: name, zone: name })),
+    }));
+    const tags = chart("tag", byAsset(totals.by_tag), ({ asset, tag, name, duration_s }) => ({
+      title: name ?? tag,
+      colour: zone ? colourOf(zone) : "tag",
+      duration_s,
+      visits: visits.filter((visit) => ownerOf(visit) === (asset ?? tag)),
+      choose: () => this.#load({ title: name ?? tag, ...(asset ? { asset } : { tag }) }),
+    }));
+    if (this.#scope === WHOLE) return [totalsChart(...zones), totalsChart(...tags)];
     // A timeline with only the first page of visits would show gaps that are not there.
-    return [(next === null ? timeline : totalsChart)(...(tag === null ? tags : zones), period)];
+    return [(next === null ? timeline : totalsChart)(...(zone ? tags : zones), period)];
   }
 
-  #cells({ tag, zone, start_s, end_s, duration_s }) {
-    const model = this.#model;
+  #cells({ tag, name, zone, start_s, end_s, duration_s }) {
+    const time = (time_s) => unbroken(timeText(time_s, this.#model.now_s));
     return [
-      model.labelOf(tag),
-      zone,
-      timeText(start_s, model.now_s),
-      end_s === null ? "Still there" : timeText(end_s, model.now_s),
-      duration(duration_s),
+      name ?? tag,
+      zone ?? "Outside",
+      time(start_s),
+      end_s === null ? "Still there" : time(end_s),
+      unbroken(duration(duration_s)),
     ];
   }
 
@@ -115,6 +124,17 @@ export class Visits {
     setText(byId("visits-note"), note);
     setText(byId("visits-facts"), `${count(total)} ${total === 1 ? "visit" : "visits"}`);
   }
+}
+
+const ownerOf = ({ asset, tag }) => asset ?? tag;
+
+/** Join the totals of the tags that one asset has borne, and put the longest time first. */
+function byAsset(totals) {
+  const joined = [...Map.groupBy(totals, ownerOf).values()].map((own) => ({
+    ...own[0],
+    duration_s: own.reduce((sum_s, { duration_s }) => sum_s + duration_s, 0),
+  }));
+  return joined.sort((a, b) => b.duration_s - a.duration_s);
 }
 
 /** The days that end with the chosen one, in the browser's time zone: {start, end, days}, or null with none chosen. */

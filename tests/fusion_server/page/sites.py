@@ -132,6 +132,10 @@ class RunningSite:
         url, admin = f"{self.url}/api/v1/tags/{quote(tag, safe='')}/history", {"Authorization": f"Bearer {ADMIN_TOKEN}"}
         httpx.delete(url, headers=admin, trust_env=False).raise_for_status()
 
+    def describe(self, tag, **edit):
+        url, admin = f"{self.url}/api/v1/assets/{tag}", {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+        httpx.patch(url, json=edit, headers=admin, trust_env=False).raise_for_status()
+
     def _present(self):
         return {tag["tag"] for tag in self.get("tags")["tags"]}
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from crossfix.fusion_server.assets.ledger import Asset
+from crossfix.fusion_server.assets.search import Search
 from tests.fusion_server.page.screen import FRESH, PHONE, pixels, pixels_per_m, row, search, titles
 from tests.fusion_server.page.sites import ADMIN_TOKEN
 from tests.live import wait_for
@@ -183,3 +185,142 @@ def test_the_nearest_tags_stay_in_order_under_a_pointer_that_rests(clinic, visit
     row(page, "Bed 21").hover()
     with clinic.visited_by(traceless=True, porter=(10, 6, 1.2)):
         expect(titles(page)).to_have_text(["porter", "Bed 21", "A Bed 2 rail"])
+
+
+def test_a_tag_is_given_away_and_replaced_apart_from_corrections(clinic, visit):
+    page = visit(clinic.url, **PHONE)
+
+    def step(button, **fields):
+        page.click("#edit-asset")
+        if button:
+            page.get_by_role("button", name=button).click()
+        for key, text in fields.items():
+            page.fill(f"#asset-{key}", text)
+        page.click("#asset .primary")
+
+    def timeline():
+        expect(page.locator("#asset")).to_be_hidden()
+        page.click("#open-timeline")
+        page.select_option("#visits-days", "7")  # The test may run at midnight.
+        return page.locator("#visits-rows td:nth-child(-n + 2)")
+
+    with clinic.visited_by(traceless=True, band=(2, 5, 1.2)):
+        search(page, "band")
+        step(None, name="Ann", kind="patient")
+        give_admin_token(page)
+        expect(page.locator("#detail-name")).to_have_text("Ann")
+        clinic.move("band", (10, 6, 1.2))
+        wait_for(lambda: clinic.get("visits?tag=band&zone=Bay%2010")["visits"])
+        step("Give this tag to something else", name="Bob")
+        expect(timeline()).to_have_text(["Bob", "Bay 10"])
+        page.keyboard.press("Escape")
+        page.get_by_role("button", name="Undo").click()
+        expect(page.locator("#detail-name")).to_have_text("Ann")
+        expect(timeline()).to_have_text(["Ann", "Bay 1", "Ann", "Bay 10"])
+        assert page.locator(".unbroken").evaluate_all("(all) => all.every((each) => each.getClientRects().length < 2)")
+        page.keyboard.press("Escape")
+
+        step("Replace its tag", tag="BAND")
+        expect(page.locator("#detail-name")).to_have_text("band")
+        page.click("#open-assets")
+        expect(page.locator("#assets-rows .similar")).to_have_text("Differs only in case or colons from band")
+        page.get_by_role("button", name="Ann", exact=True).click()
+        page.get_by_role("button", name="Take its tag off").click()
+        page.select_option("#assets-which", "untagged")
+        page.get_by_role("button", name="Ann", exact=True).click()
+        page.get_by_role("button", name="Delete with its history").click()
+        page.get_by_role("button", name="Delete for good").click()
+        expect(page.locator("#assets-note")).to_have_text("Every asset has a tag.")
+        assert clinic.get("visits?tag=band&zone=Bay%201")["visits"] == []
+
+
+def test_reports_have_a_chart_a_table_and_a_download(clinic, visit):
+    page = visit(clinic.url, **PHONE)
+    page.wait_for_selector(".row")
+    page.click("#open-reports")
+    expect(page.locator("#reports .columns i")).to_have_count(30)
+    bed = page.locator("#reports-rows tr", has_text="Bed 21")
+    expect(bed).to_contain_text("100%")
+    page.click("#reports-idle summary")
+    page.get_by_label("Bay 1", exact=True).check()
+    expect(bed).to_contain_text(re.compile(r"–0%"))  # noqa: RUF001
+    page.get_by_role("button", name="Distance").click()
+    expect(bed).to_contain_text("0 m")
+    page.get_by_role("button", name="Use of rooms").click()
+    page.locator("#reports-rows").get_by_text("Theatre").click()
+    expect(page.locator("#reports-rows tr")).to_have_count(1)
+    with page.expect_download() as download:
+        page.click("#export-report")
+    assert download.value.suggested_filename.startswith("clinic_use-by-room_Theatre_20")
+    assert download.value.path().read_text(encoding="utf-8").count("Theatre") == 30
+
+
+def test_the_heat_map_takes_any_period_and_keeps_its_kind(clinic, visit):
+    clinic.describe("b3", kind="rail")
+    page = visit(clinic.url)
+    page.click("#open-heat")
+    page.select_option("#heat-of", "rail")
+    row(page, "Bed 21").click()
+    expect(page.locator("#heat-of")).to_have_text("Bed 21")
+    page.click("#deselect")
+    expect(page.locator("#heat-of")).to_have_value("rail")
+    page.select_option("#heat-span", "")
+    expect(page.locator("#heat-key")).to_be_visible()
+    page.fill("#heat-start", "2020-01-01T00:00")
+    page.fill("#heat-end", "2020-01-02T00:00")
+    expect(page.locator("#heat-note")).to_have_text("Nothing was seen in this time")
+
+
+SOUGHT = {
+    "p1": Asset("Infusion pump 7", "pump", {"state": "free"}),
+    "p2": Asset("Infusion pump 1", "pump", {"state": "busy"}),
+    "p3": Asset("Spritzenpumpe Süd", "Pumpe", {"state": "freezing"}),
+    "b": Asset(None, "battery"),
+}
+ROOMS = {"p1": ["Emergency", "Ground"], "p2": ["Bay 10", "Ground"], "p3": ["Bay 1", "First"], "b": ["Emergency"]}
+SEARCHES = {
+    "free infusion pump": "p1",
+    "pump infusion, FREE": "p1",
+    "pumps emergency": "p1",
+    "the pumps in emerg": "p1",
+    "batteries": "b",
+    "pumpen sud": "p3",
+    "bay 1": "p3",
+    "bay pump": "p2 p3",
+    "7 pump ground": "p1",
+    "state=busy": "p2",
+    "fusion pu": "p1 p2",
+    "free bed": "",
+}
+
+
+def test_the_page_and_the_server_take_words_in_any_order_plurals_and_rooms(clinic, visit):
+    script = """async ([texts, assets, rooms]) => {
+      const { Search } = await import("./static/search.js");
+      const ids = Object.keys(assets);
+      const found = (search) => ids.filter((id) => search.matches(id, assets[id], { zones: rooms[id] }));
+      return texts.map((text) => found(new Search(text)).join(" "));
+    }"""
+    assets = {id: asset._asdict() | {"labels": dict(asset.labels)} for id, asset in SOUGHT.items()}
+    assert visit(clinic.url).evaluate(script, [list(SEARCHES), assets, ROOMS]) == list(SEARCHES.values())
+    for text, expected in SEARCHES.items():
+        assert " ".join(id for id, asset in SOUGHT.items() if Search(text).matches(id, asset, ROOMS[id])) == expected
+    assert [tag["tag"] for tag in clinic.get("tags?search=theatre+beds")["tags"]] == ["b3"]
+
+
+def test_on_a_phone_every_floor_and_the_outside_are_within_reach(clinic, visit):
+    page = visit(clinic.url, **PHONE)
+    page.wait_for_selector(".row")
+    reached = """() => {
+      const floors = document.getElementById("floors");
+      for (const name of ["Second floor", "Third floor"]) {
+        floors.prepend(floors.firstChild.cloneNode(true));
+        floors.querySelector("bdi").textContent = name;
+      }
+      document.getElementById("outside").hidden = false;
+      return [...document.querySelectorAll(".place")].map((place) => {
+        const { left, right, top, height } = place.getBoundingClientRect();
+        return [left + 4, right - 4].every((x) => place.contains(document.elementFromPoint(x, top + height / 2)));
+      });
+    }"""
+    assert page.evaluate(reached) == [True] * 5
