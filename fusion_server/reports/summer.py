@@ -20,6 +20,7 @@ from crossfix.fusion_server.reports.sums import Sums
 log = logging.getLogger(__name__)
 
 INTERVAL_S = 20.0
+SLICE_ROWS = 50_000
 #: Rows are stored and lost tags are noticed within this time, beyond the site's `sample_s` and `gone_s`.
 SETTLE_S = 5.0
 #: With much to catch up on, as after an upgrade, it rests this many times as long as it works.
@@ -50,7 +51,7 @@ class Summer:
         self._go_back(now_s)
         with self._database.reading() as connection:
             sums = Sums(connection, site)
-            before_s, added = sums.summed_s, sums.add_slice(until_s, now_s)
+            before_s, added = sums.summed_s, sums.add_slice(until_s, now_s, SLICE_ROWS)
         if sums.summed_s != before_s:
             with self._database.writing() as connection:
                 state = summing.update().values(stamp=sums.stamp + 1, summed_s=sums.summed_s, zones=list(sums.zones))

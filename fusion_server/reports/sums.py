@@ -1,6 +1,7 @@
 """Adding the history to the daily totals, a slice of time after another. This only reads the database."""
 
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import groupby
@@ -18,8 +19,6 @@ from crossfix.fusion_server.reports.days import day_at, midnight_s
 from crossfix.fusion_server.reports.odometer import Odometer
 from crossfix.shared.site import Site
 
-#: A slice holds about this many positions at most.
-SLICE_ROWS = 50_000
 #: A tag may sleep this long between positions. After a longer silence nobody knows where it was, lost or not.
 SILENCE_S = 900.0
 _MOST = np.iinfo(STAY["zone"]).max
@@ -63,8 +62,8 @@ class Sums:
             rows.append(Totals(OPEN_BLOCK, *key, arrays[0].tobytes(), arrays[1].tobytes(), odometer.packed()))
         return rows
 
-    def add_slice(self, until_s: float, now_s: float) -> bool:
-        """Add the next slice before some time, and return whether there was one. No slice spans a midnight."""
+    def add_slice(self, until_s: float, now_s: float, rows: int) -> bool:
+        """Add the next slice before some time, of about so many positions of one day. Return whether there was one."""
         connection, time_s = self._connection, positions.c.time_s
         start_s = -math.inf if self.summed_s is None else self.summed_s
         next_s = connection.scalar(sa.select(sa.func.min(time_s)).where(time_s >= start_s - self._silence_s))
@@ -77,7 +76,7 @@ class Sums:
         if (day := day_at(start_s, self._zone)) != self._day:
             self.closed += [(self._day, self.open_rows)] if self._odometers else []
             self._day, self._odometers, self._stays = day, {}, defaultdict(dict)
-        following = sa.select(time_s).where(time_s > start_s).order_by(time_s).offset(SLICE_ROWS).limit(1)
+        following = sa.select(time_s).where(time_s > start_s).order_by(time_s).offset(rows).limit(1)
         end_s = min(until_s, midnight_s(day + 1, self._zone), connection.scalar(following) or math.inf)
         self._add_positions(start_s, end_s)
         self._add_visits(start_s, end_s, now_s)
@@ -88,8 +87,8 @@ class Sums:
         connection, row = self._connection, positions.c
         query = sa.select(row.tag, row.time_s, row.x_m, row.y_m, row.radius95_m).order_by(row.time_s)
         by_tag: defaultdict[str, list[Any]] = defaultdict(list)
-        for tag, *place in connection.execute(query.where(row.time_s >= start_s, row.time_s < end_s)).all():
-            by_tag[tag].append(place)
+        for found in connection.execute(query.where(row.time_s >= start_s, row.time_s < end_s)).all():
+            by_tag[found[0]].append(found[1:])
         self.positions += sum(map(len, by_tag.values()))
         lost_s: defaultdict[str, list[float]] = defaultdict(list)
         lost = sa.select(events.c.tag, events.c.time_s).where(events.c.type == "lost").order_by(events.c.time_s)
@@ -102,7 +101,7 @@ class Sums:
             starts_s[tag].append(since_s)
         for tag, own in by_tag.items():
             for since_s in (*starts_s[tag], -math.inf):
-                if later := [place for place in own if place[0] >= since_s]:
+                if later := own[bisect_left(own, (since_s,)) :]:
                     odometer = self._odometers.get((tag, since_s), Odometer())
                     self._odometers[tag, since_s] = odometer.after(later, lost_s[tag], self._silence_s)
                     own = own[: -len(later)]

@@ -13,11 +13,13 @@ from crossfix.fusion_server.history.sql import among
 from crossfix.fusion_server.history.totals import BLOCK_DAYS, DAY, STAY, Totals, read_totals
 from crossfix.fusion_server.history.visits import OUTSIDE
 from crossfix.fusion_server.reports.days import day_at, midnight_s
-from crossfix.fusion_server.reports.sums import SLICE_ROWS, Sums
+from crossfix.fusion_server.reports.sums import Sums
 from crossfix.shared.site import Site
 
-#: A report adds about this many positions that the stored totals still lack, so that it reaches up to now.
-MAX_FRESH_ROWS = 2 * SLICE_ROWS
+#: A report adds up to this many positions that the stored totals still lack. On a small site it so reaches up to now.
+MAX_FRESH_ROWS = 10_000
+#: Rows are unpacked this many at a time, so that their records stay in the processor's cache.
+CHUNK_ROWS = 256
 
 Columns = dict[str, np.ndarray]
 
@@ -50,32 +52,31 @@ def usage(connection: sa.Connection, site: Site, ledger: Ledger, question: Quest
     """Answer a question."""
     rows, zones, until_s = _read(connection, site, question, now_s)
     owners, owner, rows = _owners(ledger, question, rows)
-    (days, day_owner), (stays, stay_owner) = _unpacked(rows, "days", DAY, owner), _unpacked(rows, "stays", STAY, owner)
     first, count = question.days.start, len(question.days)
-    day, stay_day, zone = days["day"].astype(int) - first, stays["day"].astype(int) - first, stays["zone"].astype(int)
-
-    # Days beyond the question come with its first and last blocks. They are summed into spare cells.
-    is_asked, is_stay_asked = (day >= 0) & (day < count), (stay_day >= 0) & (stay_day < count)
-    keys, cell = np.unique(np.where(is_asked, day_owner * count + day, len(owners) * count), return_inverse=True)
-    keys = keys[keys < len(owners) * count]
+    days, ends = _unpacked([row.days for row in rows], DAY)
+    day = days["day"].astype(int) - first
+    is_asked = (day >= 0) & (day < count)  # Other days come with the first and last blocks.
+    keys, cell = np.unique((owner.repeat(np.diff(ends, prepend=0)) * count + day)[is_asked], return_inverse=True)
     by_owner = {"owner": keys // count, "day": keys % count}
-    by_owner |= {name: _summed(cell, days[name], len(keys)) for name in ("heard_s", "moving_s", "distance_m")}
+    by_owner |= {name: _summed(cell, days[name][is_asked], len(keys)) for name in ("heard_s", "moving_s", "distance_m")}
 
-    def time_in_s(names: Collection[str]) -> np.ndarray:
-        (own,) = np.nonzero(np.array([name in names for name in zones], bool)[zone] & is_stay_asked)
-        return _summed(keys.searchsorted(stay_owner[own] * count + stay_day[own]), stays["duration_s"][own], len(keys))
-
-    by_owner["used_s"] = (by_owner["heard_s"] - time_in_s(question.idle)).clip(0)
-    by_owner["outside_s"] = time_in_s([OUTSIDE])
-    cell = np.where(is_stay_asked, zone * count + stay_day, len(zones) * count)
     sources = {"visits": "visits", "duration_s": "duration_s", "occupied_s": _occupancy_source(question)}
-    is_room = [name != OUTSIDE for name in zones]
-    by_zone = {
-        name: _summed(cell, stays[source], len(zones) * count).reshape(len(zones), count)[is_room]
-        for name, source in sources.items()
-        if source
-    }
-    return Usage(until_s, owners, by_owner, [name for name in zones if name != OUTSIDE], by_zone)
+    by_zone = {name: np.zeros(len(zones) * (count + 2)) for name, source in sources.items() if source}
+    #: By zone, the column of `time_in_s` that it adds to: 0 for none, 1 if idle and 2 for the outside.
+    column = np.array([2 if name == OUTSIDE else name in question.idle for name in zones], np.uint8)
+    time_in_s = np.zeros((len(keys), 3))
+    for start in range(0, len(rows), CHUNK_ROWS):
+        stays, ends = _unpacked([row.stays for row in rows[start : start + CHUNK_ROWS]], STAY)
+        zone, day = stays["zone"].astype(int), (stays["day"].astype(int) - first).clip(-1, count)
+        cell = zone * (count + 2) + day + 1  # Each zone has a spare cell at either end, for those other days.
+        for name, sums in by_zone.items():
+            sums += _summed(cell, stays[sources[name] or ""], len(sums))
+        own = np.flatnonzero((column[zone] > 0) & (day >= 0) & (day < count))
+        row = keys.searchsorted(owner[start + ends.searchsorted(own, "right")] * count + day[own])
+        np.add.at(time_in_s, (row, column[zone[own]]), stays["duration_s"][own].astype(float))
+    by_owner |= {"used_s": (by_owner["heard_s"] - time_in_s[:, 1]).clip(0), "outside_s": time_in_s[:, 2]}
+    by_room = {name: sums.reshape(len(zones), count + 2)[column != 2, 1:-1] for name, sums in by_zone.items()}
+    return Usage(until_s, owners, by_owner, [name for name in zones if name != OUTSIDE], by_room)
 
 
 def _read(
@@ -94,7 +95,7 @@ def _read(
         if state.stamp == sums.stamp or day_at(state.summed_s or 0, zone) == day_at(sums.summed_s or 0, zone):
             break
     until_s = min(now_s, midnight_s(days.stop, zone))
-    while sums.positions < MAX_FRESH_ROWS and sums.add_slice(until_s, now_s):
+    while sums.positions < MAX_FRESH_ROWS and sums.add_slice(until_s, now_s, MAX_FRESH_ROWS - sums.positions):
         pass
     rows += [row for _, closed in sums.closed for row in closed] + sums.open_rows
     return rows, list(sums.zones), until_s if sums.summed_s is None else min(sums.summed_s, until_s)
@@ -102,7 +103,7 @@ def _read(
 
 def _owners(
     ledger: Ledger, question: Question, rows: list[Totals]
-) -> tuple[list[dict[str, Any]], list[int], list[Totals]]:
+) -> tuple[list[dict[str, Any]], np.ndarray, list[Totals]]:
     """Return the chosen owners, and the rows that they have with the index of each row's owner."""
     indices: dict[tuple[str | None, str | None], int] = {}
     by_bearing: dict[tuple[str, float], int] = {}
@@ -116,19 +117,19 @@ def _owners(
         for (id, tag), (name, kind, _) in zip(indices, described, strict=True)
     ]
     rows = [row for row in rows if row[1:3] in by_bearing]
-    return owners, [by_bearing[row[1:3]] for row in rows], rows
+    return owners, np.array([by_bearing[row[1:3]] for row in rows], int), rows
 
 
-def _unpacked(rows: list[Totals], column: str, record: np.dtype, owner: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the records of one column of all rows, and each record's owner."""
-    packed = [getattr(row, column) for row in rows]
-    counts = np.array([len(each) // record.itemsize for each in packed], int)
-    return np.frombuffer(b"".join(packed), record), np.repeat(np.array(owner, int), counts)
+def _unpacked(packed: list[bytes], record: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Return the records of some rows' cells, and where each row's end (row,)."""
+    return np.frombuffer(b"".join(packed), record), np.cumsum(
+        [len(each) for each in packed], dtype=int
+    ) // record.itemsize
 
 
 def _summed(cell: np.ndarray, values: np.ndarray, cells: int) -> np.ndarray:
-    """Add values (record,) into their cells (record,), and return the first so many cells."""
-    return np.bincount(cell, values, cells)[:cells].astype(float)
+    """Add values (record,) into their cells (record,)."""
+    return np.bincount(cell, values, cells).astype(float, copy=False)
 
 
 def _occupancy_source(question: Question) -> str | None:

@@ -126,7 +126,7 @@ export class Visits {
   }
 }
 
-const ownerOf = ({ asset, tag }) => asset ?? tag;
+const ownerOf = (row) => row.asset ?? row.tag;
 
 /** Join the totals of the tags that one asset has borne, and put the longest time first. */
 function byAsset(totals) {

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.schema import totals
-from crossfix.fusion_server.reports import sums
+from crossfix.fusion_server.reports import summer as summer_module
 from crossfix.fusion_server.reports.odometer import Odometer
 from crossfix.fusion_server.reports.summer import Summer
 from tests.fusion_server.history.rows import sample
@@ -67,7 +67,7 @@ def test_use_by_local_day_is_the_same_fresh_stored_and_after_the_positions_have_
         {"zone": "west", "visits": 3, "duration_s": 33 * HOUR_S, "occupied_s": 30 * HOUR_S},
         {"zone": "east", "visits": 1, "duration_s": HOUR_S, "occupied_s": HOUR_S},
     ]
-    monkeypatch.setattr(sums, "SLICE_ROWS", 300)
+    monkeypatch.setattr(summer_module, "SLICE_ROWS", 300)
     summed(ward)
     ward.node.history.store.expire(NOW_S)
     assert ward.get("/history")["positions"] == []
