@@ -20,7 +20,7 @@ from crossfix.shared.site import MAX_ANCHORS, Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.levels import LEASE_S
-from crossfix.shared.transport.status import Roster, Status
+from crossfix.shared.transport.status import RELEASE, Roster, Status
 from crossfix.shared.transport.thinning import Thinning
 from crossfix.shared.transport.topics import SERVER_NODE, Topics
 from crossfix.shared.transport.wire import SEQUENCE_MASK, bundle_of, encode_measurements, encode_truth
@@ -142,6 +142,7 @@ class AnchorNode:
         """Describe the anchor."""
         return Status(
             online=True,
+            release=RELEASE,
             bundle=self._bundle_id,
             passes_on=self._measured_s > self._embedded_s + PASSING_ON_S or None,
             geometry=self._site.geometry_id,

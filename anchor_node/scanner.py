@@ -15,7 +15,9 @@ from bleak.exc import BleakBluetoothNotAvailableError
 
 from crossfix.shared.transport.adverts import SCANNER_HEARTBEAT_S, AdvertsMessage, RawAdvert, scanner_topic
 from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.courier import Courier
 from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.topics import ANY_SERVER
 
 log = logging.getLogger(__name__)
 
@@ -90,15 +92,18 @@ def run_scanner(
     will = Message(topic, orjson.dumps(AdvertsMessage(adverts=[], online=False)))
 
     def send() -> None:
-        connection, heartbeat_s = BrokerConnection(broker, [], Drops(), will), 0.0
+        drops, heartbeat_s = Drops(), 0.0
+        connection = BrokerConnection(broker, [ANY_SERVER], drops, will, optional=[ANY_SERVER])
+        courier = Courier(connection, drops)
         while not stop.wait(SEND_S):
+            courier.step(connection.poll(0), now_s := time.monotonic())
             heard = scan.take()
-            if heard["adverts"] or time.monotonic() >= heartbeat_s:
-                heartbeat_s = time.monotonic() + SCANNER_HEARTBEAT_S
-                if connection.publish(Message(topic, orjson.dumps(heard))) and health_file:
+            if heard["adverts"] or now_s >= heartbeat_s:
+                heartbeat_s = now_s + SCANNER_HEARTBEAT_S
+                courier.publish(Message(topic, orjson.dumps(heard)), now_s)
+                if connection.ready and health_file:
                     with suppress(OSError):  # The health check then fails, as it should.
                         health_file.touch()
-            connection.poll(0)
         connection.close()
 
     async def scan_and_send() -> None:

@@ -74,7 +74,9 @@ def run_server(
     try:
         with watch, TaskRunner(commissioning, broker, stop, logged=False) as shipper, ExitStack() as stack:
             commissioning.rollout.undelivered = lambda: shipper.retained.problem
-            stack.enter_context(TaskRunner(node.telemetry.inbox, broker, stop, logged=False, keeps_late=True))
+            hearing = TaskRunner(node.telemetry.inbox, broker, stop, logged=False, keeps_late=True)
+            hearing.on_connection = node.telemetry.inbox.reconnected
+            stack.enter_context(hearing)
             reading = TaskRunner(
                 view.gateways, broker, stop, logged=False, keeps_late=True, rest_s=REST_S, optional=GATEWAY_FILTERS
             )

@@ -19,7 +19,9 @@ Model = Annotated[
 EngineName = Annotated[
     str | None, Option(metavar="NAME", help="likelihood, pdda or gaussian, in place of the site file's model.")
 ]
-Broker = Annotated[str, Option(metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts:// for TLS.")]
+Broker = Annotated[
+    str, Option(metavar="URL", help="mqtt://[USER:PASSWORD@]HOST[:PORT][,FALLBACK[:PORT]...], or mqtts:// for TLS.")
+]
 Force = Annotated[bool, Option("--force", help="Replace a file even if it was edited, or made in another way.")]
 Track = Annotated[bool, Option(help="Follow each tag from fix to fix, as the server does.")]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="The same seed gives the same result.")]

@@ -1,6 +1,7 @@
 """How each anchor is doing, as the server sees it."""
 
 import math
+import re
 from typing import Literal
 
 from typing_extensions import TypedDict
@@ -10,7 +11,7 @@ from crossfix.fusion_server.fusing.joins import bundle_misfit
 from crossfix.fusion_server.fusing.support import Attendance
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError
-from crossfix.shared.transport.status import EXPIRY_S, SILENT_S, Roster, Status
+from crossfix.shared.transport.status import EXPIRY_S, RELEASE, SILENT_S, Roster, Status
 from crossfix.survey.checks.faults import Fault, Kind
 
 State = Literal["up", "silent", "refused", "offline"] | Kind
@@ -30,6 +31,9 @@ class AnchorHealth(TypedDict):
     state: State
     problem: str | None
     source: str | None
+    #: The release of Crossfix that it runs, and whether that is older than the server's.
+    release: str | None
+    behind: bool
     bundle: str | None
     #: The revision of the site that it runs, and why it has refused a newer one.
     revision: str | None
@@ -148,6 +152,8 @@ class AnchorWatch:
             "state": state,
             "problem": problem,
             "source": status.source,
+            "release": status.release,
+            "behind": _is_behind(status),
             "bundle": status.bundle,
             "revision": status.revision,
             "refusal": status.refusal,
@@ -179,6 +185,17 @@ class AnchorWatch:
         """Say why an anchor's latest message was refused. By the time that this lapses, the anchor reads as silent."""
         refused_s, reason = self._refusals.get(name, (now_s, None))
         return reason if now_s < refused_s + SILENT_S + EXPIRY_S else None
+
+
+def _is_behind(status: Status) -> bool:
+    """Releases up to 0.2.0 do not say which they are. The server speaks for a gateway, so that is never behind."""
+    if status.release is None:
+        return status.online and status.pause_s is None
+    return status.release != RELEASE and _numbers(status.release) < _numbers(RELEASE)
+
+
+def _numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"[0-9]+", release)[:3]]
 
 
 def _loss(status: Status) -> str | None:

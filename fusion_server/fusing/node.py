@@ -38,7 +38,7 @@ from crossfix.shared.reports.reports import ANCHOR_TAG
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
-from crossfix.shared.transport.status import Status
+from crossfix.shared.transport.status import RELEASE, Status
 from crossfix.shared.transport.topics import Topics
 from crossfix.shared.transport.wire import decode_truth, with_tags_respelt
 
@@ -159,6 +159,8 @@ class FusionNode:
         """Describe the server."""
         return Status(
             online=True,
+            release=RELEASE,
+            session=self.telemetry.inbox.session,
             bundle=self.joins.bundle_id,
             geometry=self.site.geometry_id,
             revision=self.site.revision,

@@ -183,7 +183,8 @@ class GatewayReader:
             for advert in adverts:  # An anchor of ours hears only tags, which are followed whether known or not.
                 tag = self._identifier.tag_of(advert)
                 if tag or not self.site.tracking.only_listed:
-                    self._decode(f"anchor {node[:64]}", self._drops, tag or advert.address, advert, scanner.MAKE, now_s)
+                    receiver, age_s = f"anchor {node[:64]}", scanner.age_s(advert)
+                    self._decode(receiver, self._drops, tag or advert.address, advert, scanner.MAKE, now_s, age_s)
 
     def _take(self, gateway: Gateway, delivery: Delivery, now_s: float) -> None:
         """Pass on what a gateway has heard of known tags and of other gateways. The rest is only counted."""
@@ -282,6 +283,8 @@ class GatewayReader:
 
 def _ages_s(gateway: Gateway, adverts: list[Advert], last: Advert, now_s: float) -> list[float]:
     """Return how long a gateway has stored each of some adverts, or 0 for a live one. `last` keeps its clock known."""
+    if gateway.make is scanner.MAKE:
+        return list(map(scanner.age_s, adverts))
     if (clock_s := gateway.make.clock_s) is None:
         return [0.0] * len(adverts)
     return gateway.backlog.ages_s(np.array([clock_s(each.fields) for each in (*adverts, last)]), now_s)[:-1].tolist()

@@ -98,6 +98,8 @@
  * @property {boolean} up
  * @property {string} state
  * @property {string | null} problem
+ * @property {string | null} release
+ * @property {boolean} behind
  * @property {number} reports_hz
  * @property {number | null} bearing_residual_deg
  * @property {Fault | null} fault

@@ -1,5 +1,6 @@
 """Taking telemetry from the broker, apart from the fixes, so that an overload neither sheds nor delays it."""
 
+import secrets
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -43,6 +44,12 @@ class TelemetryInbox:
         self._assets = assets
         self._waiting: deque[Heard] = deque()
         self._askers = ThreadPoolExecutor(4, "last places")
+        #: See `Status.session`.
+        self.session: str | None = None
+
+    def reconnected(self) -> None:
+        """Have the anchors send again what may have been missed."""
+        self.session = secrets.token_hex(8)
 
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
         """Read all that has arrived. It publishes nothing."""

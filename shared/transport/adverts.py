@@ -19,6 +19,8 @@ class RawAdvert(TypedDict):
     data: str
     #: True if `data` is remembered from an earlier advertisement, so that a press in it is no new one.
     remembered: NotRequired[bool]
+    #: How long it has waited out an outage. Its level is then too old for a position.
+    age_s: NotRequired[float]
 
 
 class AdvertsMessage(TypedDict):

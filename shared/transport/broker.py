@@ -2,14 +2,15 @@
 
 import logging
 import math
+import re
 import secrets
 import select
 import socket
 import ssl
 import time
 from collections import deque
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -20,6 +21,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from crossfix.shared.errors import InputError
 from crossfix.shared.transport.bulk_client import BulkClient
 from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.failover import Host, choose, probes_of
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,7 @@ MAX_UNACKNOWLEDGED = 1000
 RETRY_S = 0.25
 KEEPALIVE_S = 10
 _TLS_FILES = ("ca_file", "cert_file", "key_file")
+_NEXT_URL = re.compile(r",\s*(?=mqtts?://)")
 
 
 class Message(NamedTuple):
@@ -48,6 +51,17 @@ class Message(NamedTuple):
     qos: int = 0
 
 
+class Seat(NamedTuple):
+    """A connection that belongs to a role, which one process hands on to the next.
+
+    The broker ends the last holder's connection, and sends its last will, when the next connects with the same id.
+    While the role is not held, the connection sends and takes nothing.
+    """
+
+    client_id: str
+    is_held: Callable[[], bool]
+
+
 @dataclass(frozen=True)
 class BrokerAddress:
     """Where a broker is, and how to log in. Printing it never shows the password."""
@@ -57,6 +71,8 @@ class BrokerAddress:
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     tls: ssl.SSLContext | None = None
+    #: The brokers to use while that one is away, in order, with the same login.
+    fallbacks: tuple[Host, ...] = ()
 
     def __str__(self) -> str:
         return f"mqtt{'s' if self.tls else ''}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
@@ -65,16 +81,19 @@ class BrokerAddress:
     def parse(url: str) -> "BrokerAddress":
         """Read a URL. docs/reference/mqtt.md explains its parameters."""
         usage = (
-            "the broker must be mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT][?NAME=PATH&...], where NAME is one of "
-            f"password_file, {', '.join(_TLS_FILES)}"
+            "the broker must be mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT][,HOST[:PORT]...][?NAME=PATH&...], where NAME "
+            f"is one of password_file, {', '.join(_TLS_FILES)}"
         )
         try:
-            parts = urlsplit(url if "://" in url else f"mqtt://{url}")
-            port = parts.port
+            parts, *others = (urlsplit(each if "://" in each else f"mqtt://{each}") for each in _NEXT_URL.split(url))
+            places = [urlsplit(f"//{one}") for each in (parts, *others) for one in _hosts_in(each.netloc).split(",")]
+            hosts = [(each.hostname or "", each.port or (8883 if parts.scheme == "mqtts" else 1883)) for each in places]
         except ValueError:
             raise InputError(usage) from None
-        query = dict(parse_qsl(parts.query))
-        if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or query.keys() - {"password_file", *_TLS_FILES}:
+        if len({(each.scheme, each.username, each.password, each.query) for each in (parts, *others)}) > 1:
+            raise InputError(f"several brokers must take the same login and certificates: {usage}")
+        query, named = dict(parse_qsl(parts.query)), all(host for host, _ in hosts)
+        if parts.scheme not in ("mqtt", "mqtts") or not named or query.keys() - {"password_file", *_TLS_FILES}:
             raise InputError(usage)
         if parts.scheme == "mqtt" and (needs_tls := [name for name in _TLS_FILES if name in query]):
             raise InputError(f"the broker has a {needs_tls[0]}, so its URL must begin with mqtts://")
@@ -90,7 +109,7 @@ class BrokerAddress:
         except (OSError, UnicodeDecodeError) as error:
             raise InputError(f"cannot read the broker's {' or '.join(query.values())}: {error}") from error
         username = parts.username and unquote(parts.username)
-        return BrokerAddress(parts.hostname, port or (8883 if tls else 1883), username, password, tls)
+        return BrokerAddress(*hosts[0], username, password, tls, tuple(hosts[1:]))
 
 
 class BrokerConnection:
@@ -106,9 +125,16 @@ class BrokerConnection:
         logged: bool = True,
         keeps_late: bool = False,
         optional: Collection[str] = (),
+        seat: Seat | None = None,
     ) -> None:
         """With `keeps_late`, what has come during a pause of the process is still taken."""
+        #: The broker that is in use, or being tried.
         self.address, self._logged = address, logged
+        self._hosts, self._host = [(address.host, address.port), *address.fallbacks], 0
+        login = address.username, address.password, address.tls
+        self._probes = probes_of(self._hosts, *login) if address.fallbacks else None
+        client_id, self._is_held = seat or Seat(f"crossfix{secrets.token_hex(7)}", lambda: True)
+        self._held_back: deque[Message] = deque(maxlen=MAX_UNACKNOWLEDGED)
         self._stall_s = math.inf if keeps_late else STALL_S
         #: The subscriptions that the broker may refuse.
         self._optional = optional
@@ -126,7 +152,7 @@ class BrokerConnection:
         self._most_bytes = MAX_BACKLOG_BYTES
         self._retry_s = 0.0
         self._polled_s = self._heard_s = time.monotonic()
-        self._client = client = BulkClient(CallbackAPIVersion.VERSION2, f"crossfix{secrets.token_hex(7)}")
+        self._client = client = BulkClient(CallbackAPIVersion.VERSION2, client_id)
         client.connect_timeout = 2
         client.max_queued_messages_set(MAX_UNACKNOWLEDGED)
         client.on_socket_open = _on_socket_open
@@ -152,7 +178,14 @@ class BrokerConnection:
     def poll(self, timeout_s: float, most_bytes: int = MAX_BACKLOG_BYTES) -> list[Message]:
         """Wait for input at most this long, then return what has come. Past `most_bytes` the oldest is shed."""
         self._most_bytes = most_bytes
-        if self.ready and time.monotonic() > self._polled_s + self._stall_s:
+        if not self._is_held():
+            time.sleep(timeout_s)
+            return []
+        for _ in range(len(self._held_back)):
+            self.publish(self._held_back.popleft())
+        if self._probes and (host := choose(self._probes, self._host)) != self._host:
+            self._move_to(host)
+        elif self.ready and time.monotonic() > self._polled_s + self._stall_s:
             self._start_afresh()
         if self._client.socket() is None:
             self._connect(timeout_s)
@@ -170,6 +203,9 @@ class BrokerConnection:
 
     def publish(self, message: Message) -> bool:
         """Send a message. Return False if it had to be dropped."""
+        if not self._is_held():
+            self._held_back += [message] * bool(message.qos)
+            return bool(message.qos)
         if message.qos:
             queued = self._client.publish(*message[:2], message.qos, message.retain).rc != mqtt.MQTT_ERR_QUEUE_SIZE
             self._drops.count("unsent", not queued)
@@ -185,7 +221,7 @@ class BrokerConnection:
 
     def subscribe(self, topics: list[str]) -> None:
         """Change the subscriptions to these."""
-        if topics == self._topics:
+        if topics == self._topics or not self._is_held():
             return
         dropped, self._topics = set(self._topics).difference(topics), list(topics)
         if self._client.is_connected():
@@ -199,6 +235,8 @@ class BrokerConnection:
             self.publish(self._will)
         self.ready = False
         self._client.on_disconnect = None
+        if not self._is_held():  # Even a goodbye would send what is waiting.
+            return
         self._client.disconnect()
         stop_s = time.monotonic() + 1
         while self._client.socket() is not None and time.monotonic() < stop_s:
@@ -212,9 +250,9 @@ class BrokerConnection:
         decrypted = isinstance(sock, ssl.SSLSocket) and sock.pending() > 0
         writers = [sock] if self._client.want_write() else []
         readable, writable, _ = select.select([sock], writers, [], 0 if decrypted else max(timeout_s, 0))
-        if writable:
+        if writable and self._is_held():
             self._client.loop_write()
-        if readable or decrypted:
+        if (readable or decrypted) and self._is_held():  # An acknowledgement has paho send what is waiting.
             self._heard_s = time.monotonic()
             for topic, payload, retain in self._client.read():
                 self._take(topic, payload, retain)
@@ -222,7 +260,7 @@ class BrokerConnection:
 
     def _connect(self, timeout_s: float) -> None:
         self.ready = False
-        if (wait_s := self._retry_s - time.monotonic()) > 0:
+        if (wait_s := self._retry_s - time.monotonic()) > 0 or not self._is_held():
             time.sleep(max(min(wait_s, timeout_s), 0))
             return
         try:
@@ -230,6 +268,15 @@ class BrokerConnection:
         except (OSError, UnicodeError) as error:
             self._fail(f"cannot reach the broker at {self.address}: {error}")
         self._retry_s = time.monotonic() + RETRY_S
+
+    def _move_to(self, host: int) -> None:
+        """Change to another broker. The one that is left sends the last will."""
+        left, self._host = self.address, host
+        self.address = replace(left, host=self._hosts[host][0], port=self._hosts[host][1])
+        if self._logged:
+            log.warning("changing from the broker at %s to %s", left, self.address)
+        self.problem, self._retry_s = "it is changing to another broker", 0
+        self._connect(0)
 
     def _start_afresh(self) -> None:
         self._drops.count("stall", reason="this process was paused, so it drops what came meanwhile and reconnects")
@@ -296,11 +343,15 @@ def wait_for_connections(
 ) -> list[BrokerConnection]:
     """Wait at most this long, or until an alarm has bytes to read. Return the connections that have bytes to move."""
     sockets: dict[Any, BrokerConnection] = {
-        sock: connection for connection in connections if (sock := connection._client.socket()) is not None
+        sock: each for each in connections if (sock := each._client.socket()) is not None and each._is_held()
     }
     writers = [sock for sock, connection in sockets.items() if connection._client.want_write()]
     readable, writable, _ = select.select([*sockets, *alarms], writers, [], max(timeout_s, 0))
     return [sockets[sock] for sock in {*readable, *writable}.difference(alarms)]
+
+
+def _hosts_in(netloc: str) -> str:
+    return netloc.rpartition("@")[2].replace(" ", "")
 
 
 def _refuse_passphrase() -> str:

@@ -18,11 +18,13 @@ from crossfix.shared.transport.broker import (
     BrokerAddress,
     BrokerConnection,
     Message,
+    Seat,
     wait_for_connections,
 )
+from crossfix.shared.transport.courier import Courier
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import HEARTBEAT_S, NOTABLE_LAG_S, REPORT_S, Status
-from crossfix.shared.transport.topics import Topics
+from crossfix.shared.transport.topics import Topics, is_worker
 
 log = logging.getLogger(__name__)
 
@@ -104,11 +106,16 @@ ANCHOR_PACE, SERVER_PACE = Pace(0.24, 0.0015), Pace(0.65, 0.006)
 class NodeRunner:
     """A node and its connection. Each turn takes all that came during the last, so batches grow with the load."""
 
-    def __init__(self, node: Node, broker: BrokerAddress, pace: Pace, health_file: Path | None = None) -> None:
+    def __init__(
+        self, node: Node, broker: BrokerAddress, pace: Pace, health_file: Path | None = None, seat: Seat | None = None
+    ) -> None:
         self.node, self.pace, self._health_file = node, pace, health_file
         self.connection = BrokerConnection(
-            broker, node.subscriptions, node.drops, Status(online=False).message(node.topics, node.name)
+            broker, node.subscriptions, node.drops, Status(online=False).message(node.topics, node.name), seat=seat
         )
+        #: What an anchor passes on of what tags say goes by the courier.
+        self._courier = None if is_worker(node.name) else Courier(self.connection, node.drops)
+        self._couriered = {node.topics.of(kind, node.name) for kind in ("telemetry", "payloads")}
         #: When the next turn must come even if nothing arrives, and until when none may come.
         self.due_s = self.rested_s = 0.0
         self._reported_s = self._heartbeat_s = 0.0
@@ -134,8 +141,13 @@ class NodeRunner:
             if self._health_file:
                 with suppress(OSError):  # The health check then fails, as it should.
                     self._health_file.touch()
+        if self._courier:
+            self._courier.step(messages, now_s)
         for message in self._step(messages, now_s):
-            connection.publish(message)
+            if self._courier and message.topic in self._couriered:
+                self._courier.publish(message, now_s)
+            else:
+                connection.publish(message)
         if self._announcing and connection.ready:
             connection.publish(node.status(now_s).message(node.topics, node.name))
         self._announcing = False

@@ -1,6 +1,7 @@
 """What each node says of itself, and who is up."""
 
 from collections.abc import Iterable
+from importlib.metadata import version
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -17,6 +18,8 @@ EXPIRY_S = 2.5
 #: An anchor that has had no report for this long is silent, and counts as down.
 SILENT_S = 5.0
 MAX_STATUS_BYTES = 32 << 10
+#: The release of Crossfix that this process runs.
+RELEASE = version("crossfix")
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 
@@ -27,6 +30,10 @@ class Status(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     online: bool
+    #: The release that the node runs. Those up to 0.2.0 do not say, and nor does a gateway.
+    release: str | None = Field(default=None, max_length=64)
+    #: From a server. It changes whenever the server may have missed telemetry, so that anchors send that again.
+    session: Digest | None = None
     #: The bundle whose latents the node makes or takes; None if it deals in measurements.
     bundle: Digest | None = None
     #: Whether an anchor's reports have lately been of no use to that bundle, so that it sends them as measurements.

@@ -8,7 +8,14 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Protocol, Self
 
-from crossfix.shared.transport.broker import STALL_S, BrokerAddress, BrokerConnection, Message, wait_for_connections
+from crossfix.shared.transport.broker import (
+    STALL_S,
+    BrokerAddress,
+    BrokerConnection,
+    Message,
+    Seat,
+    wait_for_connections,
+)
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.retained import Retained
 
@@ -47,11 +54,12 @@ class TaskRunner:
         keeps_late: bool = False,
         rest_s: float = 0.0,
         optional: Collection[str] = (),
+        seat: Seat | None = None,
     ) -> None:
         self._task, self._stop, self._rest_s = task, stop, rest_s
         drops = Drops(logged=False)
         self._connection = BrokerConnection(
-            broker, task.subscriptions, drops, logged=logged, keeps_late=keeps_late, optional=optional
+            broker, task.subscriptions, drops, logged=logged, keeps_late=keeps_late, optional=optional, seat=seat
         )
         self._thread = threading.Thread(target=self._run, name="broker task", daemon=True)
         self._closed = False
@@ -65,6 +73,11 @@ class TaskRunner:
         self._alarm, self._button = socket.socketpair()
         self._alarm.setblocking(False)
         self._button.setblocking(False)
+
+    @property
+    def ready(self) -> bool:
+        """Whether the broker is connected, and the task's subscriptions are in place. Any thread may ask."""
+        return self._connection.ready
 
     def wake(self) -> None:
         """From any thread, have the task take a step now."""

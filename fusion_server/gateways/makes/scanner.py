@@ -15,6 +15,7 @@ from crossfix.fusion_server.gateways.adverts import (
 )
 from crossfix.fusion_server.gateways.frames import beacon_in, split
 from crossfix.shared.transport.adverts import SCANNER_HEARTBEAT_S, SCANNER_PREFIX
+from crossfix.shared.transport.backlog import MAX_STORED_S
 
 
 def _gateway_of(topic: list[str]) -> str | None:
@@ -33,6 +34,12 @@ def _advert(fields: Fields) -> Advert:
     structures = split(hex_bytes(fields.get("data")))
     level = level_dbm(fields.get("rssi_dbm"))
     return Advert(address(fields.get("address")), level, fields, beacon_in(structures), structures)
+
+
+def age_s(advert: Advert) -> float:
+    """Return how long an advertisement has waited on its receiver, or 0 for a live one."""
+    given = advert.fields.get("age_s")
+    return float(given) if isinstance(given, int | float) and 0 < given <= MAX_STORED_S else 0.0
 
 
 MAKE = Make("bluetooth", (f"{SCANNER_PREFIX}/+",), _gateway_of, _read, pause_s=0, expiry_s=5 * SCANNER_HEARTBEAT_S)

@@ -128,6 +128,8 @@ export function anchors({ model, learning }) {
       state,
       problem,
       fault,
+      release,
+      behind,
       reports_hz,
       bearing_residual_deg,
       position_m,
@@ -137,11 +139,12 @@ export function anchors({ model, learning }) {
       if (model.link !== "live") return { ...row, mark: "anchor", aside: "unknown" };
       const residual = bearing_residual_deg === null ? "" : ` · bearings off by ${bearing_residual_deg.toFixed(1)}°`;
       const detail = problem ? capitalised(problem) : `${count(Math.round(reports_hz))} reports/s${residual}`;
+      const upgrade = behind ? `behind the server, on ${release ? `release ${release}` : "an older release"}` : "";
       const shown = {
         ...row,
         mark: `anchor ${fault ? "refused" : state}`,
-        detail: dotted(floor, detail, learning.describe(id)),
-        aside: state,
+        detail: dotted(floor, detail, upgrade, learning.describe(id)),
+        aside: behind && state === "up" ? "behind" : state,
       };
       return fault?.change && may("installer") ? [shown, offerRow(id, fault)] : shown;
     },
