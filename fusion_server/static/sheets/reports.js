@@ -117,9 +117,7 @@ export class Reports {
     setText(byId("reports-title"), title ?? "Reports");
     setText(
       byId("reports-idle").firstElementChild,
-      idle.length
-        ? `Not in use while in ${idle.join(", ")}`
-        : "Choose the rooms where assets wait, and so are not in use",
+      idle.length ? `Not in use while in ${idle.join(", ")}` : "Choose the rooms where assets are not in use",
     );
     for (const tab of byId("reports-tabs").querySelectorAll("button"))
       tab.ariaPressed = String(tab.value === this.#report);
