@@ -23,7 +23,8 @@ from crossfix.fusion_server.assembly import assemble
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.locating.engine import Engine
-from crossfix.locating.engines import neural, open_engine
+from crossfix.locating.engines import open_engine
+from crossfix.locating.submodel import Submodel
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import load_site
 from crossfix.shared.transport.broker import Message
@@ -100,15 +101,15 @@ def _matches(subscriptions: tuple[str, ...], topic: str) -> bool:
 
 
 def _time_models() -> None:
-    run = neural.Submodel.__call__
+    run = Submodel.__call__
 
-    def timed(model: neural.Submodel, *inputs: dict) -> dict:
+    def timed(model: Submodel, *inputs: dict) -> dict:
         started_s = time.thread_time()
         outputs = run(model, *inputs)
         spent_s["models"] += time.thread_time() - started_s
         return outputs
 
-    neural.Submodel.__call__ = timed
+    Submodel.__call__ = timed
 
 
 def main(
