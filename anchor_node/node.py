@@ -133,6 +133,10 @@ class AnchorNode:
             self._subscribe()
         return outgoing
 
+    def salvage(self, message: Message) -> None:
+        """Look at a message for which there is no time, so that no press is lost with it."""
+        self._source.salvage(message)
+
     def due_s(self, now_s: float) -> float:
         """When `step` must run even if nothing arrives."""
         fusing_s = [submodels.deadline_s for submodels in (self._submodels, self._retired) if submodels]

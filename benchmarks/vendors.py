@@ -10,6 +10,7 @@ The folder holds positioning_config.json, points.csv, and for each point a folde
 import csv
 import json
 import os
+import re
 import resource
 import tempfile
 import time
@@ -25,24 +26,62 @@ import typer
 
 from crossfix.files.recording import write_recording
 from crossfix.joining.recordings import read_joined
+from crossfix.ops.bench_radios import Radios
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import Site, load_site
+from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.wire import SEQUENCE_MASK
+from crossfix.simulator.load import TickPackets
 from tests.helpers import run_crossfix
 from tests.live import Lab, wait_for
 
 app = typer.Typer(add_completion=False, help=__doc__, rich_markup_mode=None)
 
 
+class CapturedRadios(Radios):
+    """Every tag plays one point's captured packets round and round, with its own counter."""
+
+    source = "silabs"
+
+    def __init__(self, raw: Path, site: Site) -> None:
+        self._topics = [f"silabs/aoa/iq_report/{locator}/load" for locator in site.anchor_ids]
+        #: By point and packet: each anchor that heard it, and its line before and after the counter.
+        self._points: list[list[list[tuple[int, bytes, bytes]]]] = []
+        for point in sorted(folder for folder in raw.iterdir() if folder.is_dir()):
+            packets: dict[int, list[tuple[int, bytes, bytes]]] = {}
+            for file in point.glob("*.jsonl"):
+                for line in file.read_bytes().splitlines():
+                    before, counter, after = re.split(rb'(?<="sequence": )(\d+)', line)
+                    packets.setdefault(int(counter), []).append((site.anchor_index[file.stem], before, after))
+            # The locators' logs begin and end at different times.
+            self._points.append([heard for _, heard in sorted(packets.items()) if len(heard) == len(site.anchors)])
+
+    def messages(self, packets: TickPackets) -> list[list[Message]]:
+        """See `Radios`."""
+        messages: list[list[Message]] = [[] for _ in self._topics]
+        for tag, number, counter in np.column_stack([packets.tag, packets.number, packets.counter]).tolist():
+            point, name, digits = self._points[tag % len(self._points)], str(number), b"%d" % (counter & SEQUENCE_MASK)
+            for anchor, before, after in point[(counter + tag) % len(point)]:
+                messages[anchor].append(Message(self._topics[anchor] + name, before + digits + after))
+        return messages
+
+
+def import_site(raw: Path, site_file: Path, area: str = "10,0,18,6.5", tag_height: str = "1") -> Site:
+    """Import the vendor's configuration as a user would."""
+    options = ["--area", area, "--tag-height", tag_height, "--out", site_file]
+    run_crossfix("import", raw / "positioning_config.json", *options, check=True)
+    return load_site(site_file)
+
+
 @contextmanager
 def imported_site(raw: Path, area: str, tag_height: str) -> Iterator[tuple[Lab, Path, Site]]:
-    """Start a broker, and import the vendor's configuration as a user would."""
+    """Start a broker, and import the site."""
     with tempfile.TemporaryDirectory() as folder:
         lab, site_file = Lab(Path(folder)), Path(folder) / "site.toml"
-        options = ["--area", area, "--tag-height", tag_height, "--out", site_file]
-        run_crossfix("import", raw / "positioning_config.json", *options, check=True)
+        site = import_site(raw, site_file, area, tag_height)
         try:
             lab.mosquitto()
-            yield lab, site_file, load_site(site_file)
+            yield lab, site_file, site
         finally:
             lab.close()
 

@@ -38,6 +38,9 @@ class Source(ABC):
         """Take the place of `read` for a radio that the site does not list, and whose array is therefore unknown."""
         return signal_levels_of(self.read(messages, now_s))
 
+    def salvage(self, message: Message) -> None:  # noqa: B027
+        """Keep what tags say of themselves in a message that is otherwise dropped unread."""
+
     def take_messages(self) -> list[Message]:
         """Return the messages about what tags have said of themselves. These are never shed, and need no placing."""
         return []

@@ -41,6 +41,10 @@ class Sieved(Source):
         self._sieve.pop(now_s)
         return self._source.listen(messages, now_s)
 
+    def salvage(self, message: Message) -> None:
+        """See `Source`."""
+        self._source.salvage(message)
+
     def take_messages(self) -> list[Message]:
         """See `Source`."""
         return self._source.take_messages()

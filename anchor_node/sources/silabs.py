@@ -1,6 +1,8 @@
 """A Silicon Labs locator, through the topics of its host app."""
 
 import math
+import re
+from collections.abc import Iterator
 from itertools import compress
 
 import numpy as np
@@ -17,6 +19,8 @@ from crossfix.shared.transport.topics import level
 
 #: How often a source that has an input of its own looks at it.
 POLL_S = 0.005
+#: The vendor's messages are flat, and have their counter before their samples.
+_COUNTER = re.compile(rb'"sequence"\s*:\s*(\d{1,9})\s*[,}]')
 
 
 class Silabs(Source):
@@ -38,33 +42,39 @@ class Silabs(Source):
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Convert all that has come as one batch."""
-        return reports_from_payloads(self._site, self._anchor, self._payloads(messages, now_s), self._drops)
+        return self._reports(self._own(messages), now_s)
 
     def read_wanted(self, messages: list[Message], wanted: Wanted, now_s: float) -> list[Reports]:
-        """See `Source`. The samples of a packet that is shed are not turned into phasors."""
-        payloads = self._payloads(messages, now_s)
-        tags = np.array([tag for tag, _, _ in payloads], object)
-        kept = wanted(tags, np.array([_counter(body) for _, _, body in payloads], int))
-        return reports_from_payloads(self._site, self._anchor, list(compress(payloads, kept.tolist())), self._drops)
+        """See `Source`. A message that is shed is not parsed."""
+        messages = self._own(messages)
+        counters = [
+            int(match[1]) if (match := _COUNTER.search(message.payload)) else NO_SEQUENCE for message in messages
+        ]
+        kept = wanted(np.array([_tag(message) for message in messages], object), np.array(counters, int))
+        return self._reports(list(compress(messages, kept.tolist())), now_s)
 
     def listen(self, messages: list[Message], now_s: float) -> list[SignalLevel]:
         """Read only the level of each IQ report. Angles come with none."""
-        payloads = self._payloads(messages, now_s)
+        payloads = self._payloads(self._own(messages), now_s)
         return [SignalLevel(tag, body.get("rssi")) for tag, _, body in payloads if isinstance(body, dict)]
 
-    def _payloads(self, messages: list[Message], now_s: float) -> list[Payload]:
+    def _own(self, messages: list[Message]) -> list[Message]:
         if self._connection:
             messages = self._connection.poll(0)
             if self._connection.problem and self._connection.problem != self._drops.reasons.get("no_input"):
                 self._drops.count("no_input", reason=self._connection.problem)
-        payloads = []
+        return [message for message in messages if message.topic.startswith(self._prefixes)]
+
+    def _reports(self, messages: list[Message], now_s: float) -> list[Reports]:
+        return reports_from_payloads(self._site, self._anchor, self._payloads(messages, now_s), self._drops)
+
+    def _payloads(self, messages: list[Message], now_s: float) -> Iterator[Payload]:
+        """Parse one message at a time, so that its numbers are packed while they are in the processor's cache."""
         for message in messages:
-            if message.topic.startswith(self._prefixes):
-                try:
-                    payloads.append(Payload(canonical_id(message.topic.rpartition("/")[2]), now_s, _body(message)))
-                except BadMessageError as error:
-                    self._drops.refuse(message.topic, error)
-        return payloads
+            try:
+                yield Payload(_tag(message), now_s, _body(message))
+            except BadMessageError as error:
+                self._drops.refuse(message.topic, error)
 
     def due_s(self, now_s: float) -> float:
         """A broker of the source's own has to be polled."""
@@ -76,9 +86,8 @@ class Silabs(Source):
             self._connection.close()
 
 
-def _counter(body: object) -> int:
-    counter = body.get("sequence") if isinstance(body, dict) else None
-    return counter if type(counter) is int and 0 <= counter <= 2**31 else NO_SEQUENCE
+def _tag(message: Message) -> str:
+    return canonical_id(message.topic.rpartition("/")[2])
 
 
 def _body(message: Message) -> object:

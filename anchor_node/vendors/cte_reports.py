@@ -1,7 +1,9 @@
 """Reports from any radio's raw CTE samples."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -101,6 +103,9 @@ def _fault_of(cell: Any) -> str:
 def _pairs(cell: Any) -> np.ndarray | None:
     if not isinstance(cell, list | np.ndarray) or len(cell) > 2 * MAX_SAMPLES:
         return None
+    if type(cell) is list and len(cell) >= 2 * MIN_SAMPLES:
+        with suppress(struct.error, ValueError):  # As a rule they are whole numbers, which are checked far quicker.
+            return np.frombuffer(struct.Struct(f"{len(cell)}h").pack(*cell), np.int16).astype(np.float32).reshape(-1, 2)
     try:
         values = np.array(cell, float)
     except (TypeError, ValueError, OverflowError):

@@ -1,10 +1,11 @@
 """The IQ reports and angles that Silicon Labs' locator host app publishes."""
 
 import re
-from array import array as packed
+import struct
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Payload(NamedTuple):
     body: Any
 
 
+@lru_cache(maxsize=1 << 14)
 def canonical_id(name: str) -> str:
     """Spell a device's id as the vendor does. Its apps ignore case, so two spellings are one device."""
     match = _ADDRESS.fullmatch(name)
@@ -74,8 +76,8 @@ def _samples(values: Any) -> bytes:
         raise BadMessageError(f"samples must list {MIN_SAMPLES} to {MAX_SAMPLES} pairs of I and Q")
     try:
         whole = values if type(values[0]) is int else [int(v) if v == int(v) else v for v in values]
-        return packed("b", whole).tobytes()
-    except (TypeError, ValueError, OverflowError) as error:
+        return struct.Struct(f"{len(whole)}b").pack(*whole)
+    except (TypeError, ValueError, OverflowError, struct.error) as error:
         raise BadMessageError("samples must be whole numbers from -128 to 127") from error
 
 

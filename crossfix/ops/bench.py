@@ -6,20 +6,20 @@ import shutil
 import tempfile
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import orjson
 import psutil
 
 from crossfix.files.recording import write_recording
+from crossfix.ops.bench_radios import Radios
 from crossfix.ops.processes import Processes, anchor_groups, as_options, free_port
 from crossfix.shared.errors import InputError
-from crossfix.shared.reports.rows import TRUTH_COLUMNS, columns_from_reports
 from crossfix.shared.site import Site, load_site
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics, worker_name
@@ -40,7 +40,7 @@ _KEYS = re.compile(rb'"load(\d+%s\d+)' % _BETWEEN)
 
 @dataclass(frozen=True)
 class Bench:
-    """What to run. With `as_json` this process publishes the reports on `report/<anchor>`."""
+    """What to run. With `radios` this process sends the anchors their reports. Otherwise they replay from memory."""
 
     site_file: Path
     recording: Path | None
@@ -49,12 +49,10 @@ class Bench:
     tags: int
     rate_hz: float
     duration_s: float
-    as_json: bool = False
+    radios: Callable[[Site, Load], Radios] | None = None
     broker: str | None = None
     #: Whether one process hosts all anchors.
     gateway: bool = False
-    #: With `as_json`, a message holds the packets of this long. With 0 it holds one.
-    message_s: float = 0.0
     #: The servers that share the site's partitions.
     workers: int = 1
 
@@ -96,14 +94,15 @@ def run_bench(bench: Bench) -> Result:
             processes.start(worker_name(own), ["serve", bench.site_file, *as_options(serve)], broker=broker)
         run = _Run(bench, site, recording, Result(kind, bench.tags * bench.rate_hz), BrokerAddress.parse(broker))
         load = {"source": "load", "replay": recording, "tags": bench.tags, "rate-hz": bench.rate_hz}
-        options = as_options(choice | ({} if bench.as_json else load | {"scene-start-s": run.start_s}))
+        source = {"source": run.radios.source} if run.radios else load | {"scene-start-s": run.start_s}
+        options = as_options(choice | source)
         gateway = {"anchor gateway": [f"--id={anchor_id}" for anchor_id in site.anchor_ids]}
         for group, ids in (gateway if bench.gateway else anchor_groups(site.anchor_ids)).items():
             processes.start(group, ["anchor", bench.site_file, *ids, *options], broker=broker)
         try:
             return run.measure(processes, port)
         finally:
-            run.connection.close()
+            run.close()
 
 
 def _start_broker(processes: Processes, folder: Path) -> tuple[str, str]:
@@ -125,11 +124,13 @@ class _Run:
     def __init__(self, bench: Bench, site: Site, recording: Path, result: Result, broker: BrokerAddress) -> None:
         self._bench, self._site, self._result = bench, site, result
         self._topics = Topics(site.name)
-        self.connection = BrokerConnection(broker, [self._topics.positions, self._topics.of("status")], Drops())
+        self._connection = BrokerConnection(broker, [self._topics.positions, self._topics.of("status")], Drops())
         self._load = Load(site, recording, bench.tags, bench.rate_hz, range(len(site.anchors)))
-        self._templates = _json_templates(site, self._load) if bench.as_json else []
+        self.radios = bench.radios(site, self._load) if bench.radios else None
+        #: Each radio has a connection of its own.
+        self._senders = [BrokerConnection(broker, [], Drops()) for _ in site.anchors] if self.radios else []
         self.start_s = time.time() + 1
-        self._publish_s = 0.0 if bench.as_json else np.inf
+        self._publish_s = 0.0 if self.radios else np.inf
         self._sent: int | None = None
         self._statuses: dict[str, Status] = {}
         self._arrivals: list[tuple[float, np.ndarray]] = []
@@ -174,15 +175,20 @@ class _Run:
         result.cpu_us = {name: round(1e6 * used_s / max(len(latency_s), 1), 1) for name, used_s in cpu_s.items()}
         return result
 
+    def close(self) -> None:
+        """Leave the broker."""
+        for connection in (self._connection, *self._senders):
+            connection.close()
+
     def _drops(self) -> Counter[str]:
         return sum((Counter(status.drops) for status in self._statuses.values()), Counter())
 
     def _pump(self, until_s: float) -> None:
         tags = self._bench.tags
         while (now_s := time.time()) < until_s:
-            if now_s >= self._publish_s:
-                self._publish_due(now_s)
-            messages = self.connection.poll(min(self._publish_s, until_s, now_s + 0.1) - time.time())
+            if self.radios and now_s >= self._publish_s:
+                self._publish_due(self.radios, now_s)
+            messages = self._connection.poll(min(self._publish_s, until_s, now_s + 0.1) - time.time())
             now_s = time.time()
             for topic, payload, *_ in messages:
                 if topic != self._topics.positions:
@@ -193,24 +199,16 @@ class _Run:
                     newest = int((now_s - self.start_s) * self._load.rate_hz) // tags
                     self._arrivals.append((now_s, (newest - (newest - sequence & SEQUENCE_MASK)) * tags + tag % tags))
 
-    def _publish_due(self, now_s: float) -> None:
+    def _publish_due(self, radios: Radios, now_s: float) -> None:
         """Publish the packets whose time has come."""
         elapsed = (now_s - self.start_s) * self._load.rate_hz
         due = int(np.floor(elapsed)) + 1
         ticks = np.arange(max(self._sent or due - 1, due - int(self._load.rate_hz) - 1, 0), due)
         self._sent = due
-        rows: dict[str, list[bytes]] = defaultdict(list)
-        played = self._load.packets(ticks)
-        for number, counter, fix in np.column_stack([played.number, played.counter, played.fix]).tolist():
-            key = b'{"tag":"load%d","sequence":%d,' % (number, counter & SEQUENCE_MASK)
-            for topic, template in self._templates[fix]:
-                if self._bench.message_s:
-                    rows[topic].append(key.join(template))
-                else:
-                    self.connection.publish(Message(topic, b"[%s]" % key.join(template)))
-        for topic, packets in rows.items():
-            self.connection.publish(Message(topic, b"[%s]" % b",".join(packets)))
-        self._publish_s = now_s + max((due - elapsed) / self._load.rate_hz, self._bench.message_s)
+        for sender, messages in zip(self._senders, radios.messages(self._load.packets(ticks)), strict=True):
+            sender.publish_all(messages)
+            sender.poll(0)
+        self._publish_s = now_s + max((due - elapsed) / self._load.rate_hz, radios.pause_s)
 
 
 def _longest_gap(delivered: np.ndarray, tags: int) -> int:
@@ -218,32 +216,6 @@ def _longest_gap(delivered: np.ndarray, tags: int) -> int:
     table = delivered[: len(delivered) // tags * tags].reshape(-1, tags)  # (packet, tag)
     packet = np.arange(len(table))[:, None]
     return int((packet - np.maximum.accumulate(np.where(table, packet, -1))).max(initial=0)) + 1
-
-
-def _json_templates(site: Site, load: Load) -> list[list[tuple[str, list[bytes]]]]:
-    """Return, for each of the recording's fixes, each anchor's topic and its rows as JSON, cut where each row opens."""
-    topics, templates = Topics(site.name), []
-    for fix in range(load.fixes):
-        columns = columns_from_reports(site, load.recorded(fix))
-        anchors = columns.pop("anchor").tolist()
-        cells = {
-            name: _as_reported(column)
-            for name, column in columns.items()
-            if name not in ("tag", "sequence", "time_s", *TRUTH_COLUMNS)
-        }
-        rows: dict[str, list[dict[str, object]]] = {}
-        for anchor, row in zip(anchors, zip(*cells.values(), strict=True), strict=True):
-            rows.setdefault(anchor, []).append(
-                {name: cell for name, cell in zip(cells, row, strict=True) if cell == cell}
-            )
-        cut = {anchor: orjson.dumps(own)[1:-1].split(b"{") for anchor, own in rows.items()}
-        templates.append([(topics.of("report", anchor), pieces) for anchor, pieces in cut.items()])
-    return templates
-
-
-def _as_reported(column: np.ndarray) -> list[object]:
-    """Give float32 the seven digits that it has. As a double it would be written with seventeen."""
-    return (column.astype(str).astype(float) if column.dtype == np.float32 else column).tolist()
 
 
 def _time_requests(port: int, done: threading.Event) -> list[float]:

@@ -11,6 +11,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -144,6 +146,8 @@ class BrokerConnection:
         self.ready = False
         #: Why it is not, in plain words.
         self.problem: str | None = None
+        #: Is shown each message that is dropped unread because too many wait.
+        self.on_overflow: Callable[[Message], None] = lambda _: None
         self._topics = list(topics)
         self._drops = drops
         self._will = will
@@ -210,14 +214,18 @@ class BrokerConnection:
             queued = self._client.publish(*message[:2], message.qos, message.retain).rc != mqtt.MQTT_ERR_QUEUE_SIZE
             self._drops.count("unsent", not queued)
             return queued
-        if not self._client.want_write():
-            self._unsent_bytes = 0
-        if not self.ready or self._unsent_bytes > MAX_BACKLOG_BYTES:
-            self._drops.count("unsent")
-            return False
-        self._unsent_bytes += len(message.payload)
-        self._client.publish(message.topic, message.payload, retain=message.retain)
-        return True
+        if has_room := self._has_room([message]):
+            self._client.publish(message.topic, message.payload, retain=message.retain)
+        return has_room
+
+    def publish_all(self, messages: list[Message]) -> None:
+        """Send messages whose topics are known to be valid, in order. Each run of them at QoS 0 goes as one block."""
+        for qos, run in groupby(messages, attrgetter("qos")):
+            if qos:
+                for message in run:
+                    self.publish(message)
+            elif self._is_held() and self._has_room(block := list(run)):
+                self._client.write(block)
 
     def subscribe(self, topics: list[str]) -> None:
         """Change the subscriptions to these."""
@@ -242,6 +250,16 @@ class BrokerConnection:
         while self._client.socket() is not None and time.monotonic() < stop_s:
             self._exchange(0.05)
 
+    def _has_room(self, messages: list[Message]) -> bool:
+        """Count messages at QoS 0 as waiting to be sent, or else as dropped."""
+        if not self._client.want_write():
+            self._unsent_bytes = 0
+        if not self.ready or self._unsent_bytes > MAX_BACKLOG_BYTES:
+            self._drops.count("unsent", len(messages))
+            return False
+        self._unsent_bytes += sum([len(message.payload) for message in messages])
+        return True
+
     def _exchange(self, timeout_s: float) -> bool:
         """Move bytes both ways. Return whether any came in."""
         sock: Any = self._client.socket()
@@ -254,8 +272,7 @@ class BrokerConnection:
             self._client.loop_write()
         if (readable or decrypted) and self._is_held():  # An acknowledgement has paho send what is waiting.
             self._heard_s = time.monotonic()
-            for topic, payload, retain in self._client.read():
-                self._take(topic, payload, retain)
+            self._take(self._client.read())
         return bool(readable or decrypted)
 
     def _connect(self, timeout_s: float) -> None:
@@ -321,21 +338,25 @@ class BrokerConnection:
 
     def _on_message(self, _client: mqtt.Client, _data: Any, message: mqtt.MQTTMessage) -> None:
         """Take one that a broker has sent at a higher QoS than was asked for."""
-        self._take(message._topic, bytes(message.payload), bool(message.retain))
+        self._take([(message._topic, bytes(message.payload), bool(message.retain))])
 
-    def _take(self, topic: bytes, payload: bytes, retain: bool) -> None:
-        if len(payload) > MAX_MESSAGE_BYTES:
-            self._drops.count("oversize", reason=f"refused a message of over {MAX_MESSAGE_BYTES >> 20} MB")
-            return
-        try:
-            self._inbox.append(Message(topic.decode(), payload, retain))
-        except UnicodeDecodeError:
-            self._drops.count("malformed", reason="refused a message whose topic is not UTF-8")
-            return
-        self._inbox_bytes += len(payload)
-        while self._inbox_bytes > self._most_bytes and len(self._inbox) > 1:
-            self._inbox_bytes -= len(self._inbox.popleft().payload)
-            self._drops.count("overflow", reason="more has come than this process can take, so the oldest is dropped")
+    def _take(self, received: list[tuple[bytes, bytes, bool]]) -> None:
+        inbox, overflow = self._inbox, 0
+        for topic, payload, retain in received:
+            if len(payload) > MAX_MESSAGE_BYTES:
+                self._drops.count("oversize", reason=f"refused a message of over {MAX_MESSAGE_BYTES >> 20} MB")
+                continue
+            try:
+                inbox.append(tuple.__new__(Message, (topic.decode(), payload, retain, 0)))  # Twice as quick as a call.
+            except UnicodeDecodeError:
+                self._drops.count("malformed", reason="refused a message whose topic is not UTF-8")
+                continue
+            self._inbox_bytes += len(payload)
+        while self._inbox_bytes > self._most_bytes and len(inbox) > 1:
+            self.on_overflow(oldest := inbox.popleft())
+            self._inbox_bytes -= len(oldest.payload)
+            overflow += 1
+        self._drops.count("overflow", overflow, "more has come than this process can take, so the oldest is dropped")
 
 
 def wait_for_connections(

@@ -143,11 +143,13 @@ class NodeRunner:
                     self._health_file.touch()
         if self._courier:
             self._courier.step(messages, now_s)
-        for message in self._step(messages, now_s):
-            if self._courier and message.topic in self._couriered:
-                self._courier.publish(message, now_s)
-            else:
-                connection.publish(message)
+        outgoing = self._step(messages, now_s)
+        if self._courier:
+            for message in outgoing:
+                if message.topic in self._couriered:
+                    self._courier.publish(message, now_s)
+            outgoing = [message for message in outgoing if message.topic not in self._couriered]
+        connection.publish_all(outgoing)
         if self._announcing and connection.ready:
             connection.publish(node.status(now_s).message(node.topics, node.name))
         self._announcing = False

@@ -180,4 +180,5 @@ def command(
         for anchor_id, address in zip(ids, addresses, strict=True):
             node = stack.enter_context(closing(make_node(site, stages, anchor_id, open_source, truth=truth)))
             runners.append(NodeRunner(node, address, ANCHOR_PACE, health_file))
+            runners[-1].connection.on_overflow = node.salvage
         run_nodes(runners, revisions, stop)

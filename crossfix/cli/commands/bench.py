@@ -30,17 +30,20 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", envvar="CROSSFIX_JSON", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Measure a whole site on this machine under a steady load."""
+    from functools import partial
+
     import orjson
 
     from crossfix.ops.bench import Bench, run_bench
+    from crossfix.ops.bench_radios import JsonRadios
     from crossfix.shared.site import BUILTIN
 
     if site_file is None and model is None and engine is None:
         model = BUILTIN
     site_file = site_file or DEMO_FOLDER / "site.toml"
-    result = run_bench(
-        Bench(site_file, replay, model, engine, tags, rate_hz, duration_s, reports, broker, gateway, message_s, workers)
-    )
+    radios = partial(JsonRadios, message_s=message_s) if reports else None
+    bench = Bench(site_file, replay, model, engine, tags, rate_hz, duration_s, radios, broker, gateway, workers)
+    result = run_bench(bench)
     if as_json:
         typer.echo(orjson.dumps(result).decode())
         return
