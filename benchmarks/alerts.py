@@ -1,8 +1,9 @@
-"""What alert rules add to the fusion thread, and how fast webhooks go out.
+"""What alert rules and telemetry add to the server, and how fast webhooks go out.
 
 python -m benchmarks.alerts [--tags 20000]
 
-The positions are made up: each tag has one a second, and one in a hundred is in another zone than the last.
+The positions are made up: each tag has one a second, and one in a hundred is in another zone than the last. For
+proximity, 2,000 tags walk at 1 m/s in a hall of 100 x 50 m with 40 racks as walls, and have four positions a second.
 """
 
 import threading
@@ -17,6 +18,7 @@ import typer
 
 from crossfix.fusion_server.assembly import Server, assemble
 from crossfix.fusion_server.assets.registry import Asset
+from crossfix.fusion_server.fusing.node import SWEEP_S
 from crossfix.fusion_server.outputs import News
 from crossfix.fusion_server.outputs.settings import Webhook
 from crossfix.fusion_server.outputs.webhooks import Webhooks
@@ -25,8 +27,14 @@ from crossfix.locating.engines import open_engine
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import Status
+from crossfix.shared.transport.telemetry import Telemetry, telemetry_messages
 
 ZONES, KINDS, SECONDS, EVENTS = 100, 10, 20, 2000
+PROXIMITY_TAGS = 2000
+PROXIMITY_RULES = {
+    "200 forklifts within 2 m of 1,800 people": {"kind": "forklift", "other_kind": "person", "distance_m": 2},
+    "Any tag within 1 m of any other": {"distance_m": 1},
+}
 PATTERNS = [
     {"when": "enters"},
     {"when": "leaves"},
@@ -81,6 +89,48 @@ def time_rules(rules: int, tags: int) -> tuple[float, float]:
     return follow_s / tags * 1e6, sweep_s * 1e3
 
 
+def proximity_share(rule: dict[str, Any], workers: int) -> tuple[float, int]:
+    """Return the share of a core that one rule takes of the server that judges, and how many alerts it has open."""
+    racks = [{"line_m": [[x, y], [x, y + 15]], "material": "metal"} for x in range(3, 100, 5) for y in (5, 30)]
+    area = {"min_m": [0, 0, 0], "max_m": [100, 50, 3], "tag_height_m": [1, 1]}
+    keys = {"area": area, "walls": racks, "joining": {"partitions": 64}, "alerts": [{"name": "r", **rule}]}
+    site, clock_s = server(0, 0).node.site.changed(**keys), [time.time()]
+    shares = [[0], range(1, 64)] if workers > 1 else [None]
+    nodes = [assemble(site, open_engine(site), Drops(), None, own, lambda: clock_s[0]).node for own in shares]
+    for node in nodes:
+        node.assets.update({f"t{n}": Asset(kind="person" if n % 10 else "forklift") for n in range(PROXIMITY_TAGS)})
+    judge, follower, rng = nodes[0], nodes[-1], np.random.default_rng(0)
+    places_m, heading = rng.random((PROXIMITY_TAGS, 2)) * (100, 50), rng.normal(size=(PROXIMITY_TAGS, 2))
+    steps_m, used_s = SWEEP_S * heading / np.hypot(*heading.T)[:, None], 0.0
+    for step in range(sweeps := round(SECONDS / SWEEP_S)):
+        places_m, now_s, clock_s[0] = (places_m + steps_m) % (100, 50), step * SWEEP_S, clock_s[0] + SWEEP_S
+        fix: Any = {"sequence": 0, "z_m": 1.0, "radius95_m": 0.3, "anchors": 4, "vx_m_s": 1.0, "vy_m_s": 0.0}
+        fix |= {"shared_id": False, "raw": None}
+        moved = [position(n, 0, clock_s[0]) | fix | {"x_m": x, "y_m": y} for n, (x, y) in enumerate(places_m.tolist())]
+        follower.team.own.by_tag.update((each["tag"], each) for each in moved)
+        follower.team.follow(moved)
+        messages = [Status(online=True, silent_s=0).message(judge.topics, "a")]
+        messages += follower.step([*messages], now_s) if workers > 1 else []
+        started_s = time.process_time()
+        judge.alerts.follow(moved if workers == 1 else [], clock_s[0])
+        judge.step(messages, now_s)
+        used_s += time.process_time() - started_s
+    return used_s / (sweeps * SWEEP_S), len(judge.alerts.book.holding)
+
+
+def telemetry_per_s() -> float:
+    """Have ten gateways each report 2,000 tags. Return the records that a second of processor time takes in."""
+    node = server(0, 2000).node
+    said = [Telemetry(tag=f"t{tag}", battery_percent=80, temperature_c=20, packet=1) for tag in range(2000)]
+    parts = [said[start : start + 20] for start in range(0, len(said), 20)] * 10
+    messages = [message for part in parts for message in telemetry_messages(node.topics, "gateway", part)]
+    started_s = time.process_time()
+    for start in range(0, len(messages), 100):
+        node.telemetry.inbox.step(messages[start : start + 100], 0)
+        node.step([], 0)
+    return 10 * len(said) / (time.process_time() - started_s)
+
+
 def webhooks_per_s() -> float:
     """Send events through an outbox on disk to a receiver in this process. Count the processor time of both."""
     taken = threading.Semaphore(0)
@@ -118,7 +168,12 @@ def main(tags: int = 20_000) -> None:
     for rules in (0, 10, 100, 1000):
         fix_us, sweep_ms = time_rules(rules, tags)
         print(f"| {rules} | {fix_us:.2f} µs | {sweep_ms:.1f} ms |")
-    print(f"\nWebhooks: {webhooks_per_s():.0f} for each second of processor time")
+    print("\n| Proximity | Share of a core | With another worker's tags | Open alerts |\n|---|---|---|---|")
+    for name, rule in PROXIMITY_RULES.items():
+        (alone, alerts), (shared, _) = (proximity_share({"when": "too_near", **rule}, workers) for workers in (1, 2))
+        print(f"| {name} | {alone:.1%} | {shared:.1%} | {alerts} |")
+    print(f"\nTelemetry: {telemetry_per_s():.0f} records for each second of processor time")
+    print(f"Webhooks: {webhooks_per_s():.0f} for each second of processor time")
 
 
 if __name__ == "__main__":

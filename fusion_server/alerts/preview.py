@@ -71,7 +71,7 @@ def preview(
     elif rule.when in ("silent", "press"):
         now = tags - latest.keys() if rule.when == "silent" else set()
     sign = 1 if rule.when == "too_many" else -1
-    listed = sorted(tags, key=lambda tag: (tag not in now, assets.names.get(tag, tag).casefold(), tag))[:MAX_LISTED]
+    listed = sorted(tags, key=lambda tag: (tag not in now, (assets.of(tag).name or tag).casefold(), tag))[:MAX_LISTED]
     return {
         "tags": [{"tag": tag, "name": assets.names.get(tag), "now": tag in now} for tag in listed],
         "total": len(tags),

@@ -129,8 +129,8 @@ class _Feed:
         return [b"event: alert\ndata: %s\n\n" % orjson.dumps(c.alert) for c in changes if wanted.admits(c.alert)]
 
     def _presses(self) -> list[bytes]:
-        presses: list[Any]
-        presses, self._press = self._server.telemetry.presses.after(self._press)
+        new, self._press = self._server.telemetry.presses.after(self._press)
+        presses: list[Any] = new
         return [
             b"event: press\ndata: %s\n\n" % orjson.dumps(each) for each in filter(self._wanted.admits_position, presses)
         ]

@@ -10,7 +10,7 @@ from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.home_assistant import HomeAssistantOutput
 from crossfix.fusion_server.outputs.omlox import OmloxOutput
 from crossfix.fusion_server.outputs.outbox import outbox_beside
-from crossfix.fusion_server.outputs.settings import OutputSettings
+from crossfix.fusion_server.outputs.settings import Email, OutputSettings, Webhook
 from crossfix.fusion_server.outputs.webhooks import Webhooks
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import InputError
@@ -35,7 +35,8 @@ def start_outputs(settings: OutputSettings, server: ServerView, broker: BrokerAd
         {name for each in settings.email for name in each.rules} - with_built_in(server.site.alerts).keys()
     ):
         log.warning("[[email]] asks for the alerts of the rule %r, which the site does not have", name)
-    if receivers := [*settings.webhooks, *settings.email]:
+    receivers: list[Webhook | Email] = [*settings.webhooks, *settings.email]
+    if receivers:
         path = settings.outbox or _outbox_path(server)
         try:
             outputs.append(Webhooks(receivers, server, path))

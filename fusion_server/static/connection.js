@@ -53,6 +53,7 @@ async function follow(model, on) {
   listen("positions", (positions) => model.update(positions));
   for (const type of ["enter", "exit", "lost"]) listen(type, (event) => model.record(event));
   listen("alert", (alert) => model.alerts.add(alert));
+  listen("telemetry", (records) => model.telemetry.learn(records));
   listen("forget", ({ tag }) => on.forget(tag));
   try {
     await Promise.race([next(stream, "open"), broken]);
@@ -62,7 +63,7 @@ async function follow(model, on) {
     for (const apply of early) apply();
     early = null;
     // The map goes on while the history is away.
-    for (const list of [model.events, model.alerts]) list.catchUp().then(on.changed, () => {});
+    for (const list of [model.events, model.alerts, model.telemetry]) list.catchUp().then(on.changed, () => {});
     while (!document.hidden) {
       on.changed();
       model.followAssets().then(on.changed);
@@ -81,10 +82,11 @@ async function follow(model, on) {
 /** Update the anchors' and the server's health, and return the revision of the site that it runs. */
 async function pollHealth(model) {
   const asked_s = monotonic_s();
-  const { anchors, time_s, revision, assets_revision } = await get("anchors");
+  const { anchors, time_s, revision, assets_revision, refusal } = await get("anchors");
   model.setClock(time_s, asked_s, monotonic_s());
   // The two change together, or a notice would blame the anchors for a broker that is lost.
   Object.assign(model, { anchors, ready: await readiness(), contact_s: time_s, assetsRevision: assets_revision });
+  model.refusal = refusal;
   return revision;
 }
 

@@ -3,6 +3,9 @@
 import { openAccount } from "./account/menu.js";
 import { prepareSignIn } from "./account/sign-in.js";
 import { readAddress, writeAddress } from "./address.js";
+import { CardAlerts } from "./alerts/card.js";
+import { openRecord } from "./alerts/record.js";
+import { openRules } from "./alerts/rule-list.js";
 import { stayConnected } from "./connection.js";
 import { Heat } from "./heat.js";
 import { SiteMap } from "./map/map.js";
@@ -36,6 +39,7 @@ const map = new SiteMap(state, { select, measureFrom, changedFloor: refresh });
 const lists = new Lists(state, { select, goTo, changed: refresh });
 const floorSwitch = new FloorSwitch(state, { chooseFloor, frameOutside: () => map.frameOutside() });
 const assetForm = new AssetForm(model, refresh);
+const cardAlerts = new CardAlerts(state, { changed: refresh, showAlert });
 const visits = new Visits(state);
 const reports = new Reports(model);
 const assetList = new AssetList(model, {
@@ -56,6 +60,7 @@ function refresh() {
   showAlertCount(state);
   floorSwitch.show();
   showDetail(state);
+  cardAlerts.show();
   showLegend(state);
   heat.show();
   assetList.show();
@@ -106,6 +111,12 @@ function measureFrom(origin) {
   select(null);
 }
 
+function showAlert(id) {
+  model.alerts.choose(id);
+  lists.open("alerts");
+  select(null);
+}
+
 function forget(id) {
   model.forget(id);
   heat.expire();
@@ -117,6 +128,8 @@ function forget(id) {
 }
 
 byId("open-account").addEventListener("click", openAccount);
+byId("open-record").addEventListener("click", () => openRecord(model));
+byId("open-rules").addEventListener("click", () => model.site && openRules(model));
 byId("deselect").addEventListener("click", () => {
   select(null);
   lists.focus();

@@ -1,11 +1,12 @@
 // What the page knows of the site. All times are on the server's clock, since the browser's may be wrong.
 
-import { Alerts } from "./alerts.js";
+import { Alerts } from "./alerts/alerts.js";
 import { Assets } from "./assets.js";
 import { Events } from "./events.js";
 import { floorAt, floorsOf } from "./floors.js";
 import { LastSeen } from "./last-seen.js";
 import { Search } from "./search.js";
+import { Telemetry } from "./telemetry.js";
 import { clamp, collator, monotonic_s } from "./util.js";
 
 export const TRAIL_S = 6;
@@ -30,6 +31,9 @@ export class Model {
   lastSeen = new LastSeen();
   events = new Events();
   alerts = new Alerts();
+  telemetry = new Telemetry();
+  /** Why the server does not run the site file as it now is, or null. */
+  refusal = null;
   search = new Search();
   assets = new Assets();
   /** The server's, which `assets` follows. */
@@ -129,6 +133,7 @@ export class Model {
     this.lastSeen.forget(id);
     this.events.forget(id);
     this.alerts.forget(id);
+    this.telemetry.forget(id);
   }
 
   /** Drop the errors that have aged out. Only the server can say when a tag is lost. */

@@ -1,5 +1,5 @@
 // The types that the modules share, for `tsc`. No page loads this file, and it exports nothing, so its names are global.
-// Those from `Position` to `Alert` are the parts of the REST API's answers that the pages read.
+// Those from `Position` to `TagTelemetry` are the parts of the REST API's answers that the pages read.
 
 /** @typedef {number[]} Point [x, y] or [x, y, z]. */
 
@@ -120,7 +120,11 @@
  * @property {string} rule
  * @property {string} message
  * @property {string | null} tag
+ * @property {string | null} name
+ * @property {string | null} anchor
+ * @property {string | null} cause
  * @property {string | null} zone
+ * @property {string[]} zones
  * @property {number | null} x_m
  * @property {number | null} y_m
  * @property {string | null} floor
@@ -128,6 +132,42 @@
  * @property {number | null} acknowledged_s
  * @property {number | null} cleared_s
  * @property {number | null} ended_s
+ * @property {string | null} acknowledged_by
+ * @property {string | null} cleared_by
+ */
+
+/**
+ * @typedef {object} Rule
+ * @property {string} name
+ * @property {string} when
+ * @property {boolean} enabled
+ * @property {string | null} zone
+ * @property {string[]} zones
+ * @property {string | null} kind
+ * @property {Record<string, string>} labels
+ * @property {number | null} for_s
+ * @property {string | null} hours
+ * @property {string[]} days
+ * @property {number | null} limit
+ * @property {number | null} speed_m_s
+ * @property {number | null} distance_m
+ * @property {string | null} other_kind
+ * @property {Record<string, string>} other_labels
+ * @property {string | null} paired_by
+ * @property {string | null} button
+ * @property {number | null} above_c
+ * @property {number | null} below_c
+ */
+
+/**
+ * @typedef {object} TagTelemetry
+ * @property {string} tag
+ * @property {number} time_s
+ * @property {number | null} battery_percent
+ * @property {number | null} battery_v
+ * @property {boolean | null} battery_low
+ * @property {number | null} temperature_c
+ * @property {boolean | null} moving
  */
 
 /**

@@ -19,7 +19,11 @@ zones = [{ name = "far", polygon_m = [[4, 0], [8, 0], [8, 6], [4, 6]] }]
 tags = { cart = "Cart" }
 joining = { partitions = 2 }
 tracking = { gone_s = 600 }
-alerts = [{ name = "Keep out", when = "enters", zone = "far" }, { name = "-", when = "anchor", enabled = false }]
+alerts = [
+  { name = "Keep out", when = "enters", zone = "far" },
+  { name = "-", when = "anchor", enabled = false },
+  { name = "Button pressed", when = "press", enabled = false },
+]
 """
 SECRET = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYX"
 TAGS = ["cart", "bed", "t1", "t4"]  # Of both partitions.
@@ -73,6 +77,13 @@ def test_nothing_is_lost_or_doubled_when_the_sending_worker_is_killed(lab, monke
                         break
                     open_alerts()
                 assert not unseen
+        for gateway in "abc":
+            presses = [{"tag": tag, "button": "press", "packet": 1} for tag in TAGS]
+            feeder.publish(f"crossfix/yard/telemetry/{gateway}", json.dumps(presses), qos=1)
+        wait_for(lambda: len(get_json(f"{second.url}/api/v1/presses")["presses"]) == len(TAGS))
+        wait_for(lambda: "crossfix/yard/home-assistant/cart/button" in dict(reader.received))
+        pressed = [row for topic, rows in reader.received if topic.endswith("/presses") for row in json.loads(rows)]
+        assert sorted((row["tag"], row["zones"]) for row in pressed) == [(tag, ["far"]) for tag in sorted(TAGS)]
         time.sleep(1)  # For the history to hold the alerts.
         first.kill()
         first.wait()

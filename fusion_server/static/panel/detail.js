@@ -14,7 +14,9 @@ export function showDetail({ model, selection, replay }) {
   const { id, tag } = selection;
   byId("detail").hidden = id === null;
   if (id === null)
-    return ["name", "state", "labels", "facts"].forEach((part) => byId(`detail-${part}`).replaceChildren());
+    return ["name", "state", "labels", "telemetry", "facts"].forEach((part) =>
+      byId(`detail-${part}`).replaceChildren(),
+    );
   const replaying = replay.id !== null;
   if (!tag) model.lastSeen.lookUp(id);
   const { heard, position } = replaying
@@ -31,7 +33,9 @@ export function showDetail({ model, selection, replay }) {
     byId("detail-state"),
     dotted(state, ...(position && !hearing ? placeOf(position) : []), model.assets.of(id).name && id, shared),
   );
-  showLabels(model.assets.of(id));
+  const asset = model.assets.of(id);
+  showChips(byId("detail-labels"), [asset.kind, ...labelTexts(asset)].filter(Boolean));
+  showChips(byId("detail-telemetry"), replaying ? [] : model.telemetry.texts(id, model.now_s));
   showFacts(hearing ? hearingFacts(model, hearing, position) : position ? factsOf(model, position, heard) : []);
 
   byId("follow").ariaPressed = String(selection.following);
@@ -83,9 +87,8 @@ function hearingFacts(model, { heard }, position) {
     : levels;
 }
 
-function showLabels(asset) {
-  const texts = [asset.kind, ...labelTexts(asset)].filter(Boolean);
-  if (byId("detail-labels").textContent !== texts.join("")) byId("detail-labels").replaceChildren(...chips(texts));
+function showChips(line, texts) {
+  if (line.textContent !== texts.join("")) line.replaceChildren(...chips(texts));
 }
 
 function showFacts(facts) {

@@ -8,7 +8,8 @@ const BROKER_NOTICED_S = 3;
 /** @param {State} state */
 export function showNotices({ model, selection, replay, plans }) {
   const notices = [liveNotice(model, replay.id !== null)];
-  if (model.link === "live") notices.push(faultNotice(model), historyNotice(model), planNotice(plans, selection.floor));
+  if (model.link === "live")
+    notices.push(refusalNotice(model), faultNotice(model), historyNotice(model), planNotice(plans, selection.floor));
   const shown = notices.filter(Boolean);
   const box = byId("notice");
   box.hidden = !shown.length;
@@ -78,6 +79,11 @@ function faultNotice({ anchors }) {
     ? " A change to the site file is offered under Anchors."
     : "";
   return ["warn", title, `${capitalised(faulty[0].fault.message)}.${offered}`];
+}
+
+/** @param {Model} model */
+function refusalNotice({ refusal }) {
+  return refusal && ["warn", "The changed site file was refused", `The one before it runs on. ${refusal}`];
 }
 
 function historyNotice({ ready }) {

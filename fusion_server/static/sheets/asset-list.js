@@ -103,7 +103,7 @@ export class AssetList {
       const tag = model.tags.get(id),
         position = model.positionOf(id);
       const when = !position ? "Not seen" : tag && model.isFresh(tag) ? "Now" : ago(model.ageOf(position));
-      showSeen(button, when, position);
+      showSeen(button, when, position, model.telemetry.texts(id, model.now_s));
       button.disabled = !position;
     }
   }

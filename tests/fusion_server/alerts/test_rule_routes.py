@@ -129,6 +129,16 @@ def test_someone_who_sees_only_pumps_learns_nothing_of_the_rest(api):
         assert api.delete(f"/rules/{rule['name']}", **pumps).status_code == 404
     assert names(api, **pumps) == ["Pump in/out", "Par"]
 
+    api.stage.change(alerts=[PAR, NEAR, crowd])
+    api.stage.wait(5)
+    api.stage.say(*({"tag": tag, "button": "press", "battery_v": 3} for tag in ("p1", "bed", "stranger")))
+    assert len(api.get("/alerts").json()["alerts"]) == 6
+    seen = [(alert["rule"], alert["tag"]) for alert in api.get("/alerts", **pumps).json()["alerts"]]
+    assert seen == [("Button pressed", "p1"), ("Par", None)]
+    for name in ("telemetry", "presses"):
+        assert [row["tag"] for row in api.get(f"/{name}", **pumps).json()[name]] == ["p1"]
+    assert api.get("/tags/bed/telemetry", **pumps).status_code == 404
+
 
 def test_a_search_takes_words_in_any_order_from_memory_and_from_the_history(room, location, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -6,7 +6,7 @@ from crossfix.fusion_server.api.pages import STATIC
 from tests.fusion_server.rest import Served
 
 #: The schemas that the API's description names otherwise.
-SCHEMAS = {"Position": "Tag", "Box": "Furniture"} | {
+SCHEMAS = {"Position": "Tag", "Box": "Furniture", "Rule": "AlertRule"} | {
     name: f"{name}View" for name in ("Site", "Floor", "Anchor", "Fault")
 }
 

@@ -1,12 +1,15 @@
 // The open alerts and the latest cleared ones, and acknowledging and clearing them.
 
-import { Cancelled, change } from "./admin.js";
-import { download } from "./api.js";
+import { Cancelled, change } from "../admin.js";
+import { download } from "../api.js";
 
 const MAX_OPEN = 10_000;
 const MAX_CLEARED = 50;
 /** An alert only ever moves on through these, which is also the order of the list. */
 const STATES = ["active", "acknowledged", "cleared"];
+/** Anchors that come into one state within this time of each other have failed together. */
+const TOGETHER_S = 30;
+const STATES_IN_COMMON = ["offline", "refused", "silent"];
 
 export class Alerts {
   /** The id of the alert whose actions are shown. */
@@ -18,9 +21,17 @@ export class Alerts {
   /** The ids that were listed when the list was told to stand still, or null. */
   #held = null;
 
+  get all() {
+    return inOrder([...this.#byId.values()]);
+  }
+
   get listed() {
-    if (this.#held) return this.#held.map((id) => this.#byId.get(id)).filter(Boolean);
-    return [...this.#byId.values()].sort((a, b) => rank(a) - rank(b) || b.id - a.id);
+    return this.#held ? this.#held.map((id) => this.#byId.get(id)).filter(Boolean) : this.all;
+  }
+
+  /** The listed alerts, as the alerts of each line. */
+  get lines() {
+    return inLines(this.listed);
   }
 
   /** Whether alerts have come that are not listed yet. */
@@ -28,8 +39,9 @@ export class Alerts {
     return this.#held !== null && this.listed.length < this.#byId.size;
   }
 
-  count(state) {
-    return [...this.#byId.values()].filter((alert) => alert.state === state).length;
+  get counts() {
+    const open = this.all.filter(({ state }) => state !== "cleared");
+    return { open: inLines(open).length, anyActive: open[0]?.state === "active" };
   }
 
   hold(still) {
@@ -55,13 +67,14 @@ export class Alerts {
   }
 
   choose(id) {
-    this.chosen = id === this.chosen ? null : id;
+    this.chosen = id;
     this.problem = "";
   }
 
   /** `action` is "acknowledge" or "clear". */
-  act(id, action) {
-    return this.#try(async () => this.add(await (await change(`alerts/${id}/${action}`)).json()));
+  act(ids, action) {
+    const stamp = async (id) => this.add(await (await change(`alerts/${id}/${action}`)).json());
+    return this.#try(() => Promise.all(ids.map(stamp)));
   }
 
   /** Let the expiry that waits go ahead. The server then clears its alert. */
@@ -85,3 +98,23 @@ export class Alerts {
 }
 
 const rank = ({ state }) => STATES.indexOf(state);
+
+/** @param {Alert[]} alerts */
+export const inOrder = (alerts) => alerts.sort((a, b) => rank(a) - rank(b) || b.id - a.id);
+
+/**
+ * Give each alert a line of its own, but anchors that failed together one between them.
+ * @param {Alert[]} alerts
+ */
+function inLines(alerts) {
+  /** @type {Alert[][]} */
+  const lines = [];
+  const lastLines = new Map();
+  for (const alert of alerts) {
+    const key = alert.anchor !== null && STATES_IN_COMMON.includes(alert.cause) && `${alert.state} ${alert.cause}`;
+    const line = key && lastLines.get(key);
+    if (line && Math.abs(line.at(-1).time_s - alert.time_s) <= TOGETHER_S) line.push(alert);
+    else lastLines.set(key, lines[lines.push([alert]) - 1]);
+  }
+  return lines;
+}
