@@ -27,6 +27,12 @@ GATEWAYS = 10
 ZONE = '\n[[zones]]\nname = "room"\npolygon_m = [[0, 0], [8, 0], [8, 6], [0, 6]]\n'
 
 
+def located_by_second(url: str) -> list[str]:
+    """Return the tags that the second worker has located."""
+    tags = np.array([each["tag"] for each in get_json(f"{url}/api/v1/tags")["tags"]], object)
+    return list(tags[partition_of(tags, 2) == 1])
+
+
 def measure(folder: Path, tags: int, presses: int) -> str:
     """Run a site with some tags at 10 Hz, and return a row of the table."""
     (site_file := folder / "site.toml").write_text(ROOM_TOML + ZONE + "[joining]\npartitions = 2\n")
@@ -37,11 +43,7 @@ def measure(folder: Path, tags: int, presses: int) -> str:
         servers = [lab.serve(site_file, "--history", "h.db", "--partitions", n, name=f"server{n}") for n in (0, 1)]
         load = ["--source", "load", "--replay", "walk.parquet", "--tags", tags, "--rate-hz", 10]
         lab.anchor(site_file, site.anchor_ids[0], *(f"--id={name}" for name in site.anchor_ids[1:]), *load)
-        listed = f"{servers[0].url}/api/v1/tags"
-        located = np.array(
-            [each["tag"] for each in wait_for(lambda: (t := get_json(listed)["tags"])[9:] and t)], object
-        )
-        theirs = located[partition_of(located, 2) == 1].tolist()
+        theirs = wait_for(lambda: located_by_second(servers[0].url))
         time.sleep(3)
         client, heard = lab.client("crossfix/room/alerts", "crossfix/room/status/server"), queue.Queue[Any]()
         limits_hz = []

@@ -131,8 +131,8 @@ export class AssetList {
   }
 }
 
-function showSeen(button, when, position) {
-  const text = dotted(when, ...(position ? placeOf(position) : []));
+function showSeen(button, when, position, said = []) {
+  const text = dotted(when, ...(position ? placeOf(position) : []), ...said);
   if (button.textContent !== text) button.firstChild.replaceChildren(unbroken(when), text.slice(when.length));
   return button;
 }
