@@ -101,8 +101,8 @@ class TelemetryDesk:
                 self._drops.count("unlisted_tag")
             elif not self._forgotten.covers(tag, copy.time_s):
                 heard[tag] = _updated(heard.get(tag) or self.latest.get(tag), copy, utc_s)
-                if press := self._counter.count(copy):
-                    presses.append({**press, "name": self._assets.names.get(tag)})
+                if press := self._counter.count(self._with_own_place(copy)):
+                    presses.append({**press, "name": self._assets.at(tag, copy.time_s).name})
         changed = [record for tag, record in heard.items() if _is_news(self._told.get(tag), record)]
         self._told.update((record["tag"], record) for record in changed)
         for record in heard.values():
@@ -132,6 +132,14 @@ class TelemetryDesk:
             self._release(period.tag)
         self.changes.drop(period=period)
         self.presses.drop(period=period)
+
+    def _with_own_place(self, copy: Heard) -> Heard:
+        """Take away a place that has been deleted, or where the tag was with an earlier bearer."""
+        if copy.place is None:
+            return copy
+        tag, seen_s = copy.said.tag, copy.place["time_s"]
+        is_own = self._assets.ledger.period(tag, copy.time_s).holds(tag, seen_s)
+        return copy if is_own and not self._forgotten.covers(tag, seen_s) else copy._replace(place=None)
 
     def _keep(self, site: Site, record: TagTelemetry) -> None:
         tag, listed = record["tag"], self._assets.by_tag

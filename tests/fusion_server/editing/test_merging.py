@@ -110,6 +110,13 @@ def test_a_room_that_both_renamed_stays_one_and_keeps_its_rule(winner, name):
     assert (listed(values, "zones", "name"), listed(values, "alerts", "zone")) == ([(name,)], [(name,)])
 
 
+def test_a_rule_for_many_zones_follows_those_that_the_other_renames_or_deletes():
+    site = edited(BARE, *(add("zones", name=name, polygon_m=[[n, 0], [9, 0], [9, 1]]) for n, name in enumerate("AB")))
+    par = add("alerts", name="Par", when="too_few", limit=1, zones=["West", "A", "B"])
+    values = joined(site, par, both(put("zones", 1, name="Store"), lambda values: values["zones"].pop()))
+    assert values["alerts"][-1]["zones"] == ["West", "Store"]
+
+
 def test_a_thing_that_one_renamed_and_moved_takes_the_others_change():
     values = joined(
         BARE, put("anchors", position_m=[3, 4, 2.8], yaw_deg=9), put("anchors", id="z", position_m=[1, 1, 2.5])

@@ -1,6 +1,7 @@
 """From the topic `telemetry/<node>` to presses, alerts, MQTT, REST and the history."""
 
 import json
+import threading
 import time
 
 import pytest
@@ -8,8 +9,10 @@ import pytest
 from crossfix.fusion_server.history.backup import back_up
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.telemetry import last_telemetry
+from crossfix.fusion_server.telemetry.inbox import TelemetryInbox
 from crossfix.ops.demo_telemetry import HospitalTelemetry
 from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.telemetry import Telemetry, telemetry_messages
 from tests.fusion_server.alerts.stage import OUTSIDE, Stage
 from tests.fusion_server.rest import ZONES, Served
@@ -152,6 +155,23 @@ def test_the_demos_hospital_has_batteries_and_a_press(room):
 def say(served, *records):
     served.node.telemetry.inbox.step([Message("crossfix/room/telemetry/g", json.dumps(records).encode())], 0)
     served.bus.wait(1, 0.5)
+
+
+def test_a_press_does_not_have_the_place_of_the_tags_last_bearer(room):
+    with Served(room.changed(zones=ZONES)) as served:
+        served.describe("band", name="Ann")
+        served.stand(2, band=(2, 3))
+        served.change("POST", "/assets", 201, tag="band", name="Bob")
+        say(served, {"tag": "band", "button": "press"})
+        assert [alert["message"] for alert in served.bus.rows("alerts")] == ["Bob: button pressed (place unknown)"]
+
+
+def test_a_history_that_hangs_holds_no_press_back(room):
+    stage, released = Stage(room), threading.Event()
+    inbox = TelemetryInbox(stage.node.topics, stage.node.team, lambda _: released.wait(), Drops(), stage.utc_s)
+    inbox.step(telemetry_messages(stage.node.topics, "gateway", [Telemetry(**PRESS)]), 0)
+    assert [(each.said.button, each.place) for each in inbox.take()] == [("press", None)]
+    released.set()
 
 
 def test_telemetry_is_served_stored_restored_expired_and_deleted(room, location, tmp_path, monkeypatch):
