@@ -10,6 +10,7 @@ import { fieldsOf } from "./rule-fields.js";
 import { WHENS } from "./wording.js";
 
 const PREVIEW_DELAY_MS = 250;
+const PREVIEW_INTERVAL_MS = 2000;
 const MAX_CHIPS = 40;
 
 export const pathOf = (name) => `rules/${encodeURIComponent(name)}`;
@@ -36,11 +37,20 @@ export function openRule(model, { rule, isBuiltIn = false }, done) {
   function update() {
     for (const { whens, node } of fields) node.hidden = node.disabled = !whens.includes(when.value);
     clearTimeout(timer);
-    timer = setTimeout(async () => {
-      const number = ++asked;
-      const parts = await previewOf(draft).catch((error) => [element("p", "", error.message)]);
-      if (number === asked) preview.replaceChildren(...parts);
-    }, PREVIEW_DELAY_MS);
+    asked += 1; // An answer that is under way is for the form as it was.
+    timer = setTimeout(showPreview, PREVIEW_DELAY_MS);
+  }
+
+  /** The tags move, so it asks again for as long as the form is open. */
+  async function showPreview() {
+    if (!dialog.open) return;
+    const number = ++asked;
+    const parts = await previewOf(draft).catch((error) => [element("p", "", error.message)]);
+    if (number !== asked) return;
+    const isSame =
+      parts.length === preview.children.length && parts.every((part, n) => part.isEqualNode(preview.children[n]));
+    if (!isSame) preview.replaceChildren(...parts);
+    timer = setTimeout(showPreview, PREVIEW_INTERVAL_MS);
   }
 
   const send = (path, method, json, text) =>

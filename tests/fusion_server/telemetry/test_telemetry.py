@@ -168,7 +168,8 @@ def test_a_press_does_not_have_the_place_of_the_tags_last_bearer(room):
 
 def test_a_history_that_hangs_holds_no_press_back(room):
     stage, released = Stage(room), threading.Event()
-    inbox = TelemetryInbox(stage.node.topics, stage.node.team, lambda _: released.wait(), Drops(), stage.utc_s)
+    node = stage.node
+    inbox = TelemetryInbox(node.topics, node.team, node.assets, lambda _: released.wait(), Drops(), stage.utc_s)
     inbox.step(telemetry_messages(stage.node.topics, "gateway", [Telemetry(**PRESS)]), 0)
     assert [(each.said.button, each.place) for each in inbox.take()] == [("press", None)]
     released.set()
