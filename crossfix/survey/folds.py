@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from crossfix.shared.columns import factorize, rank_in_run
+from crossfix.radio.levels import levels_dbm
+from crossfix.shared.columns import factorize, rank_in_run, run_starts
 from crossfix.shared.reports import Joined
 from crossfix.shared.site import Site
 from crossfix.survey.points import points_or_stretches
@@ -44,3 +45,22 @@ def thinned(joined: Joined, group: np.ndarray, max_rows: int) -> np.ndarray:
     keep = np.zeros(len(joined), bool)
     keep[order[: 1 + np.searchsorted(np.bincount(joined.fix)[order].cumsum(), max_rows)]] = True
     return keep
+
+
+def loudness_rank(joined: Joined) -> np.ndarray:
+    """Return (row,) how many anchors heard each row's fix better than its own: louder or, failing levels, nearer."""
+    reports, starts = joined.reports, run_starts(joined.fix, joined.reports.anchor)
+    if not len(starts):
+        return np.zeros(0, int)
+    level_dbm = np.maximum.reduceat(levels_dbm(reports), np.flatnonzero(starts))
+    range_m = np.nan_to_num(np.fmin.reduceat(reports.range_m, np.flatnonzero(starts)), nan=np.inf)
+    order = np.lexsort((range_m, -level_dbm, joined.fix[starts]))
+    fix, rank = joined.fix[starts], np.empty(len(order), int)
+    first_alike = np.arange(len(fix)) * run_starts(fix, level_dbm[order], range_m[order])
+    rank[order] = np.maximum.accumulate(first_alike) - fix.searchsorted(fix)
+    return rank[starts.cumsum() - 1]
+
+
+def loudest_anchor(joined: Joined) -> np.ndarray:
+    """Return (fix,) the anchor that heard each best."""
+    return joined.reports.anchor[np.lexsort((loudness_rank(joined), joined.fix))[joined.first_row]]

@@ -6,7 +6,7 @@ import numpy as np
 
 from crossfix.locating.seen import Seen, SeenBearings, SeenReports
 from crossfix.radio import angles, ranges
-from crossfix.radio.iq import IqKind
+from crossfix.radio.iq import MOST_LINKS, IqKind
 from crossfix.radio.links import Readings, links_of, medians
 from crossfix.radio.propagation import effective_loss_db, past_barriers
 from crossfix.shared.columns import Columns
@@ -50,7 +50,10 @@ class Sightings(Columns):
 
 
 def sightings_of(site: Site, joined: Joined, arrays: IqKind | None = None) -> Sightings:
-    """Return the sightings of calibrated fixes. A caller that comes often keeps the site's `arrays`."""
+    """Return the sightings of calibrated fixes. Of IQ, each fix gives its strongest links, as it does to the engine.
+
+    A caller that comes often keeps the site's `arrays`.
+    """
     links = links_of(joined)
     values = np.full((len(links), 5), np.nan)
     values[:, AZIMUTH], values[:, ELEVATION] = np.radians([wrap_deg(links.azimuth_deg), links.elevation_deg])
@@ -58,7 +61,7 @@ def sightings_of(site: Site, joined: Joined, arrays: IqKind | None = None) -> Si
     parts = [Sightings(links.fix, links.anchor, values, np.zeros((len(links), 2, 2)), np.zeros(len(links)))]
     arrays = arrays or IqKind(site)
     for start in range(0, len(joined), _FIXES_PER_RUN):
-        for beams in arrays.beams(joined[start : start + _FIXES_PER_RUN]):
+        for beams in arrays.beams(joined[start : start + _FIXES_PER_RUN], MOST_LINKS):
             values = np.full((len(beams.fix), 5), np.nan)
             values[:, COSINES] = beams.cosines
             span = np.tile(beams.board.span, (len(values), 1, 1))

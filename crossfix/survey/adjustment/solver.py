@@ -79,7 +79,7 @@ class Adjustment:
         """The normal equations are positive definite, so they need no pivoting, which would fill them."""
         normal = (self._jacobian.T @ self._jacobian).tocsc()
         # Taken first, tags that no equation ties together are eliminated one by one (a Schur complement).
-        order = "NATURAL" if len(self.equations) == 2 else "COLAMD"
+        order = "NATURAL" if len(self.equations) == 2 else "MMD_AT_PLUS_A"
         return splu(normal, order, diag_pivot_thresh=0, options={"SymmetricMode": True})
 
     def solve(self, residual: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

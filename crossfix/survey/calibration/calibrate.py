@@ -30,7 +30,7 @@ from crossfix.survey.diagnosis.reach import boards_facing_away, ranges_in_wrong_
 from crossfix.survey.diagnosis.traffic import Traffic
 from crossfix.survey.diagnosis.truth import mistyped_points, without_points
 from crossfix.survey.edits import other_angle_reading, with_anchors
-from crossfix.survey.folds import MANY_TAGS, held_out_groups, thinned
+from crossfix.survey.folds import MANY_TAGS, held_out_groups, loudest_anchor, thinned
 from crossfix.survey.layout.place import LaidOut, lay_out
 from crossfix.survey.learning.learner import Learner
 from crossfix.survey.points import squares
@@ -40,6 +40,8 @@ from crossfix.survey.score import Score
 MIN_POINTS_FOR_TURNS = 10
 #: Without ground truth, it takes this many squares of a metre to hold most of the walk.
 MIN_WALKED_SQUARES = 8
+#: No fit takes more rows of IQ than this, and they are large.
+MAX_IQ_ROWS = 300_000
 #: The names of the trials that have rules of their own.
 MENDS, LOSSES, ERROR_MODEL = "gross mistakes", "wall losses", "error model"
 #: A fit that moves an anchor further than this says so, since no tape measure is that wrong.
@@ -278,6 +280,8 @@ def _calibrate_anchors(given: FittedSite, joined: Joined, prior: bool | None, pr
 def _refine(given: FittedSite, joined: Joined, prior: bool | None, progress: Progress) -> Calibration:
     """Mend and fit the anchors that are placed."""
     progress("Looking for gross mistakes")
+    if joined.reports.has_iq.sum() > MAX_IQ_ROWS:
+        joined = joined[thinned(joined, loudest_anchor(joined), MAX_IQ_ROWS)]
     site, diagnosis = given.site, diagnose(given.site, joined)
     findings, left_out, traffic = diagnosis.findings, diagnosis.left_out, diagnosis.traffic
     is_mended = any(finding.mend for finding in findings)

@@ -13,7 +13,7 @@ from crossfix.radio.level_map import LevelMap
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.survey import MAX_ROWS, Survey
-from crossfix.survey.folds import FOLDS, deal
+from crossfix.survey.folds import FOLDS, deal, thinned
 from crossfix.survey.radius import radius_factor
 from crossfix.survey.score import Score, horizontal_error_m, score
 from crossfix.survey.sightings import expected, residuals, seen_from, sightings_of, typical_errors
@@ -91,8 +91,8 @@ class HeldOut:
 
         None if no half has enough groups to fit to.
         """
-        survey, sample, given = self.survey, self.survey.sample, (self.first or self).fit
-        folds = []
+        survey, given, folds = self.survey, (self.first or self).fit, []
+        sample = survey[thinned(survey.joined, survey.group, 2 * MAX_ROWS)]
         for axis, middle_m in enumerate(np.median(sample.position_m[:, :2], axis=0)):
             for side in (np.less, np.greater_equal):
                 half, other = side(survey.position_m[:, axis], middle_m), ~side(sample.position_m[:, axis], middle_m)

@@ -30,7 +30,7 @@ from crossfix.survey.checks.changes import (
     AnchorChanges,
     is_sound,
 )
-from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sightings
+from crossfix.survey.sightings import AZIMUTH, COSINES, DIRECTION, ELEVATION, RANGE, Sightings
 
 #: A stray sighting falls evenly in a span of this width, for each column of `Sightings.values`.
 _SPANS = np.array([2, 2, 2, 2, RANGES.span])
@@ -41,11 +41,17 @@ _WALL_FACTOR = 4.5
 _BEST_PLACED, _PER_RANK = 4, 0.7
 #: The anchor that hears a tag best has at least this chance of a clear path, whatever the site file puts between.
 _LOUDEST_CLEAR = 0.7
+#: A sighting can judge its anchor if it has this chance of being direct. A range needs less: blocked or not,
+#: it is never short.
+_IN_VIEW, _RANGE_IN_VIEW = 0.4, 0.1
 #: Before its sightings, a tag is known to within this much across the floor. The engine's position is good to that.
 _VAGUE_M, _START_M = 5.0, 0.5
 #: A precise radio's ranges are seldom far too short. Under errors of this scale, outliers are rarer in proportion,
 #: down to this share.
 _COARSE_M, _RAREST_SHARE = 0.8, 0.25
+#: IQ looks the same from behind an array as from in front, but is heard less. Where the cosine of the angle with the
+#: boresight is below the first figure, it counts for the second.
+_BEHIND, _BEHIND_SHARE = -0.2, 0.5
 _STEPS, _NUDGE_M = 4, 1e-3
 #: An obstacle lengthens ranges alike over all its shadow, and a radio that errs much resolves only large obstacles. So
 #: a place is wider by this many times the scale of the ranges' errors.
@@ -142,7 +148,8 @@ class Comparison:
         """Return (direction or range, change, link) the log-likelihoods if each link's anchor had changed."""
         values = changes.values.astype(np.float32)
         offset_m = self._offset_m.astype(np.float32) - values[:, None, SHIFT]
-        errors = self._errors(offset_m @ changes.rotations.astype(np.float32), 1 - 2 * values[:, MIRRORED])
+        offset_m = offset_m @ changes.rotations.astype(np.float32)
+        errors = self._errors(offset_m, 1 - 2 * values[:, MIRRORED])
         errors[2] -= values[:, BIAS] * self._dimensions[1] / self.beliefs.scale[RANGE]
         direct, stray, _ = self._densities(errors, offset_m)
         return np.log(direct + stray)
@@ -232,6 +239,11 @@ class Comparison:
         if dimensions[0].any():
             square[0] = np.abs(vv * u * u - 2 * uv * u * v + uu * v * v) / determinant
             direct[0] = peak[0].astype(real) * (1 + square[0] / 4) ** (-2 - dimensions[0] / 2).astype(real)
+            if (mirroring := self._measured[:, COSINES].any(axis=1)).any():
+                boresight = self.beliefs.rotations[self.sightings.anchor, :, 0].astype(real)
+                ahead_m = np.einsum("...lx,lx->...l", offset_m, boresight)
+                behind = mirroring & (ahead_m < _BEHIND * np.sqrt(np.einsum("...x,...x->...", offset_m, offset_m)))
+                direct[0] *= np.where(behind, _BEHIND_SHARE, 1).astype(real)
         if dimensions[1].any():
             model, scale_m, square[1] = self.beliefs.model, float(self.beliefs.scale[RANGE]), r * r / rr
             direct[1] = peak[1].astype(real) * (1 + square[1] / 4) ** -2.5
@@ -241,6 +253,11 @@ class Comparison:
             outliers = self.beliefs.site.error_model.outlier_share * min(max(scale_m / _COARSE_M, _RAREST_SHARE), 1)
             np.copyto(stray[1], stray[1] * detour + outliers, where=dimensions[1] > 0)
         return direct, stray, square
+
+
+def in_view(sightings: Sightings, clear: np.ndarray) -> np.ndarray:
+    """Mark (link,) the sightings that can judge their anchors, by their chances (link,) of being direct."""
+    return clear > np.where(np.isfinite(sightings.values[:, DIRECTION]).any(axis=1), _IN_VIEW, _RANGE_IN_VIEW)
 
 
 def _by_part(columns: np.ndarray) -> np.ndarray:

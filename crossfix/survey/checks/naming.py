@@ -105,7 +105,7 @@ def likeliest_partner(seen: Comparison, weight: np.ndarray, candidates: Iterable
     """Return the anchor from whose pose one anchor's sightings make most sense."""
 
     def log_likelihood(other: int) -> float:
-        sightings = replace(seen.sightings, anchor=np.full(len(weight), other))
+        sightings = replace(seen.sightings, anchor=np.full(len(seen.sightings), other))
         return float(weight @ replace(seen, sightings=sightings).log_likelihood())
 
     return max(candidates, key=log_likelihood)

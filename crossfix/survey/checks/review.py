@@ -16,19 +16,16 @@ from crossfix.radio.links import medians
 from crossfix.shared.site import Site
 from crossfix.survey.checks import naming
 from crossfix.survey.checks.changes import FROZEN, NOISY, sound_log_prior, turn_square
-from crossfix.survey.checks.evidence import Beliefs, Comparison
+from crossfix.survey.checks.evidence import Beliefs, Comparison, in_view
 from crossfix.survey.checks.faults import Fault
 from crossfix.survey.checks.samples import CheckedFix, CheckedFixes, as_reports
 from crossfix.survey.checks.sequential import WINDOWS, Windows, threshold
-from crossfix.survey.sightings import DIRECTION, Sightings
+from crossfix.survey.sightings import Sightings
 
 #: An anchor keeps so many samples, and is tested after so many new ones.
 KEPT, DUE = 160, 8
 #: A new sample replaces an older one in the same cell of this size, so that tags at rest cannot crowd out the others.
 CELL_M = (0.25, 0.25, 2.0)
-#: A sighting can judge its anchor if it has this chance of being direct. A range needs less: blocked or not,
-#: it is never short.
-IN_VIEW, RANGE_IN_VIEW = 0.4, 0.1
 #: The least and the largest scale of sound anchors' errors, for each column of `Sightings.values`, unless the site has
 #: learned of larger ones. Evidence is worked out anew when a scale has changed by this factor.
 LEAST_SCALE, LARGEST_SCALE, STALE_FACTOR = np.array([0.035] * 4 + [0.1]), np.array([0.12] * 4 + [0.4]), 1.25
@@ -119,7 +116,7 @@ class Reviewer:
             found = self._engine.locate(as_reports(site, self._beliefs.corrected(lost)))
             position_m[np.unique(lost.fix)[found.answered]] = found.position_m[found.answered]
         clear = self._beliefs.clear_chances(sightings, position_m, loudest)
-        in_view = clear > np.where(np.isfinite(sightings.values[:, DIRECTION]).any(axis=1), IN_VIEW, RANGE_IN_VIEW)
+        judging = in_view(sightings, clear)
         for fix, bounds in enumerate(pairwise(sightings.fix.searchsorted(np.arange(len(loudest) + 1)))):
             own = sightings[rows := np.arange(*bounds)]
             if len(set(own.anchor.tolist())) < 2:
@@ -127,7 +124,7 @@ class Reviewer:
             self._count += 1
             sample = CheckedFix(self._count, own, clear[rows], int(loudest[fix]), position_m[fix])
             cell = tuple((position_m[fix] // CELL_M).astype(int).tolist())
-            for link in np.flatnonzero(in_view[rows]).tolist():
+            for link in np.flatnonzero(judging[rows]).tolist():
                 record = self._records[int(own.anchor[link])]
                 record.entries.pop(cell, None)
                 record.entries[cell], record.seen = _Entry(sample, link), record.seen + 1

@@ -39,6 +39,18 @@ def threshold(chances: int) -> float:
     return float(np.log(min(chances, CHANCES) * np.log(CHANCES) / FALSE_ALARMS))
 
 
+def likeness(place_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return (sighting, sighting) whether two are at one spot, and how alike their errors are.
+
+    `place_m` is x, y, z and the place's width. The scatter of a tag at rest makes one spot. Spots are counted as the
+    inverse of the chance of sharing one.
+    """
+    apart_m2, vague_m2 = cdist(*[place_m[:, :2]] * 2, "sqeuclidean"), np.add.outer(*[place_m[:, 3] ** 2] * 2)
+    falling = 1 + (2 ** (1 / 3) - 1) * apart_m2 / (ALIKE_M**2 + VAGUENESS**2 * vague_m2)
+    alike = ALIKE_EVERYWHERE + (1 - ALIKE_EVERYWHERE) / (falling * falling * falling)
+    return apart_m2 < np.maximum(SPOT_M**2, 2 * vague_m2), alike
+
+
 class Windows(NamedTuple):
     """One anchor's latest sightings, in windows that all end with the last."""
 
@@ -51,14 +63,9 @@ class Windows(NamedTuple):
 
     @staticmethod
     def of(evidence: np.ndarray, values: np.ndarray, place_m: np.ndarray, log_prior: np.ndarray) -> "Windows":
-        """Test sightings (sighting, ...), the newest first. `place_m` is x, y, z and the place's width."""
-        lengths, apart_m2 = np.unique(np.minimum(WINDOWS, len(evidence))), cdist(*[place_m[:, :2]] * 2, "sqeuclidean")
-        vague_m2 = np.add.outer(place_m[:, 3] ** 2, place_m[:, 3] ** 2)
-        # The scatter of a tag at rest makes one spot. Spots are counted as the inverse of the chance of sharing one.
-        together = apart_m2 < np.maximum(SPOT_M**2, 2 * vague_m2)
+        """Test sightings (sighting, ...), the newest first. `place_m` is as in `likeness`."""
+        lengths, (together, alike) = np.unique(np.minimum(WINDOWS, len(evidence))), likeness(place_m)
         lengths = lengths[[LEAST_SPOTS * together[:length, :length].sum() <= length**2 for length in lengths]]
-        falling = 1 + (2 ** (1 / 3) - 1) * apart_m2 / (ALIKE_M**2 + VAGUENESS**2 * vague_m2)
-        alike = ALIKE_EVERYWHERE + (1 - ALIKE_EVERYWHERE) / (falling * falling * falling)
         inside = np.arange(len(evidence)) < lengths[:, None]
         weight, earlier = (each / np.maximum(each @ alike, 1) for each in (inside, ~inside))
         before = log_prior + earlier @ evidence[:, SOUND]

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from crossfix.shared.site import Site
+from crossfix.shared.site import Anchor, Site
 from crossfix.survey.diagnosis.agreement import View
 from crossfix.survey.diagnosis.findings import Finding, mended
 from crossfix.survey.diagnosis.guesses import Hypothesis, angle_readings, conventions, swaps
@@ -21,6 +21,8 @@ from crossfix.survey.diagnosis.traffic import MIN_FIXES, Traffic
 MIN_PLACES = 2.5
 #: A guess is taken when its posterior log odds reach this: 20 to 1.
 MIN_LOG_ODDS = 3.0
+#: Lasting echoes and detours can favour a wrong guess by this much in every place, and more places do not undo that.
+_ECHO_GAIN = 0.2
 #: An anchor of whose sightings this share agrees is not suspected.
 _SOUND_AGREEMENT = 0.75
 #: Short of that, undoing a mistake must multiply the share that agrees by this.
@@ -41,8 +43,8 @@ def diagnose_anchors(traffic: Traffic) -> list[Finding]:
     for _ in range(_MAX_ROUNDS):
         # An anchor that agreed despite the others' faults need not be looked at again.
         views = {anchor: view for anchor, view in views.items() if anchor not in doubted}
-        views |= traffic.held_out_views(sorted(doubted))
-        agreements = {anchor: view.agreement(traffic.site.rotations[anchor]) for anchor, view in views.items()}
+        views |= {anchor: view for anchor in sorted(doubted) if (view := _view(traffic, anchor))}
+        agreements = {anchor: view.agreement() for anchor, view in views.items()}
         doubted = {anchor for anchor in traffic.anchors if agreements.get(anchor, 0) < _SOUND_AGREEMENT}
         if found := _best_guess(traffic, views, agreements, open_anchors):
             findings += found
@@ -54,13 +56,20 @@ def diagnose_anchors(traffic: Traffic) -> list[Finding]:
             posed = {name for finding in found for name, keys in finding.mend.items() if "angles" not in keys}
             open_anchors = [anchor for anchor in open_anchors if site.anchor_ids[anchor] not in posed]
             continue
-        disagreeing = sorted(_disagreeing(traffic.site, views, agreements), key=agreements.__getitem__)
+        disagreeing = sorted(_disagreeing(views, agreements), key=agreements.__getitem__)
         for anchor in disagreeing if has_truth else disagreeing[:1]:
             findings.append(_disagreement(traffic, anchor, views[anchor], agreements[anchor]))
             traffic = traffic.without([anchor])
         if has_truth or not disagreeing:
             break
     return findings
+
+
+def _view(traffic: Traffic, anchor: int) -> View | None:
+    """Take a quick look, and a thorough one unless that shows the anchor to be sound."""
+    view = traffic.view(anchor, afresh=False)
+    is_settled = traffic.has_truth or (view and view.agreement() >= _SOUND_AGREEMENT)
+    return view if is_settled else traffic.view(anchor, afresh=True)
 
 
 def _best_guess(
@@ -76,8 +85,8 @@ def _best_guess(
     for guess in swaps(site, views, suspects, settled):
         if not levels_rule_out_swap(traffic, list(guess.changes(site))):
             guesses.append(guess)
-    joint = traffic.joint_views(open_anchors)
-    directed = [anchor for anchor in open_anchors if anchor in joint and joint[anchor].has_directions]
+    reports = traffic.joined.reports
+    directed = np.intersect1d(open_anchors, reports.anchor[reports.has_iq | np.isfinite(reports.azimuth_deg)]).tolist()
     poor = [anchor for anchor in directed if agreements.get(anchor, 0) < _SOUND_AGREEMENT]
     if len(poor) >= max(len(directed) / 2, 2):
         guesses += conventions(site, directed)
@@ -92,8 +101,9 @@ def _best_guess(
         changes = guess.changes(site)
         # With ground truth, anchors are judged one by one. A guess at several must beat their own best explanations.
         alone = sum(singles[anchor][1] for anchor in changes if anchor in singles)
-        log_odds = traffic.gain(changes) + np.log(guess.odds)
-        if log_odds >= max(MIN_LOG_ODDS, alone) and _places(traffic, guess) >= MIN_PLACES:
+        gain, places = traffic.gain(changes)
+        log_odds = gain - _ECHO_GAIN * places + np.log(guess.odds)
+        if log_odds >= max(MIN_LOG_ODDS, alone) and places >= MIN_PLACES:
             rated.append((log_odds - alone, guess))
     if not rated:
         return [mistake.finding(site.anchors[anchor]) for anchor, (mistake, _) in sorted(singles.items())]
@@ -110,23 +120,20 @@ def _single_mistakes(
 ) -> Iterator[tuple[int, tuple[Mistake, float]]]:
     """Yield each suspect that one gross mistake explains, with that mistake and its log odds."""
     for anchor in suspects:
-        if views[anchor].has_directions and views[anchor].places >= MIN_PLACES:
-            mistake, log_odds = likeliest_mistake(views[anchor], site.anchors[anchor])
-            if mistake.is_gross and log_odds >= MIN_LOG_ODDS and _stands_out(views[anchor], site, anchor, mistake):
+        view, board = views[anchor], site.anchors[anchor]
+        if view.has_directions and view.places >= MIN_PLACES:
+            mistake, log_odds = likeliest_mistake(view, board)
+            if (
+                mistake.is_gross
+                and log_odds >= MIN_LOG_ODDS
+                and _stands_out(view, board, mistake)
+            ):
                 yield anchor, (mistake, log_odds)
 
 
-def _stands_out(view: View, site: Site, anchor: int, mistake: Mistake) -> bool:
+def _stands_out(view: View, anchor: Anchor, mistake: Mistake) -> bool:
     """Whether undoing a mistake makes an anchor sound, or far better. A wrong pose can fit a room's echoes a little."""
-    given = view.agreement(site.rotations[anchor])
-    reached = replace(view, offset_m=view.offset_m - mistake.shift_m).agreement(mistake.frame(site.anchors[anchor]))
-    return reached >= min(_SOUND_AGREEMENT, _MIN_GAIN * given)
-
-
-def _places(traffic: Traffic, guess: Hypothesis) -> float:
-    """In how many places the tags were, if the guess is right. A wrong site scatters even a tag at rest."""
-    changes = guess.changes(traffic.site)
-    return max((view.places for view in traffic.changed(changes).joint_views(changes).values()), default=0)
+    return view.agreement(mistake.change(anchor)) >= min(_SOUND_AGREEMENT, _MIN_GAIN * view.agreement())
 
 
 def _without_bystanders(traffic: Traffic, convention: Hypothesis) -> list[Finding]:
@@ -135,7 +142,7 @@ def _without_bystanders(traffic: Traffic, convention: Hypothesis) -> list[Findin
     trial, wrong = traffic.changed(changes), []
     for finding, (anchor, keys) in zip(convention.findings, changes.items(), strict=True):
         table = site.anchors[anchor].model_dump() | site.anchors[anchor].calibration.model_dump()
-        if trial.gain({anchor: {key: table[key] for key in keys}}) <= 0:
+        if trial.gain({anchor: {key: table[key] for key in keys}})[0] <= 0:
             wrong.append(finding)
     return wrong
 
@@ -149,7 +156,7 @@ def _unless_ambiguous(best: Finding, rivals: list[Hypothesis]) -> Finding:
     return best
 
 
-def _disagreeing(site: Site, views: Mapping[int, View], agreements: Mapping[int, float]) -> Iterator[int]:
+def _disagreeing(views: Mapping[int, View], agreements: Mapping[int, float]) -> Iterator[int]:
     """Yield the anchors that agree far less than the others, for no reason that could be found."""
     judged = [anchor for anchor, view in views.items() if np.count_nonzero(view.clear) >= MIN_FIXES]
     usual = float(np.median([agreements[anchor] for anchor in judged] or 0))
@@ -158,7 +165,7 @@ def _disagreeing(site: Site, views: Mapping[int, View], agreements: Mapping[int,
             disagrees = agreements[anchor] < max(usual / 2, 0.03)
         elif views[anchor].places < MIN_PLACES:
             # In one place an echo may bend every bearing alike, so only a large error counts.
-            disagrees = views[anchor].agreement(site.rotations[anchor], slack=2) < usual / 4
+            disagrees = views[anchor].agreement(slack=2) < usual / 4
         else:
             disagrees = agreements[anchor] < max(usual / 4, 0.03)
         if disagrees:

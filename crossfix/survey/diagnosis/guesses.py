@@ -7,6 +7,9 @@ from itertools import combinations, product
 import numpy as np
 
 from crossfix.shared.site import Site
+from crossfix.survey.checks import faults
+from crossfix.survey.checks.naming import likeliest_partner
+from crossfix.survey.checks.review import PARTNERS
 from crossfix.survey.diagnosis.agreement import View
 from crossfix.survey.diagnosis.findings import Finding, listed
 from crossfix.survey.diagnosis.mistakes import CALIBRATE, Mistake
@@ -18,9 +21,8 @@ _ODDS = {"mirror": 0.3, "convention": 0.01, "swap": 0.01, "reading": 0.5}
 _QUARTER_TURNS_DEG = (90, 180, -90)
 #: Swaps are tried among this many of the anchors that agree least, and between each and the best of its neighbours.
 _SUSPECTS = 4
-_NEIGHBOURS = 64
 #: A swap of ids exchanges whole poses. Positions alone can also be typed in each other's place.
-SWAPPED_KEYS = {"ids": ("position_m", "yaw_deg", "pitch_deg", "roll_deg"), "positions": ("position_m",)}
+SWAPPED_KEYS = {"ids": faults.SWAPPED_KEYS, "positions": ("position_m",)}
 
 
 @dataclass(frozen=True)
@@ -60,16 +62,11 @@ def swaps(site: Site, views: Mapping[int, View], suspects: list[int], settled: C
     """Guess at pairs of anchors that are in each other's place. `suspects` start with the one that agrees least."""
     pairs = {frozenset(pair) for pair in combinations(suspects[:_SUSPECTS], 2)}
     for anchor in suspects[: 2 * _SUSPECTS]:
-        view, position_m = views[anchor], views[anchor].offset_m + site.positions_m[anchor]
-        nearest = np.linalg.norm(site.positions_m - np.median(position_m, axis=0), axis=1).argsort()[:_NEIGHBOURS]
-        fits = {
-            other: float(
-                View.of(site, other, view.sightings, position_m).log_likelihood(site.rotations[[anchor, other]]).max()
-            )
-            for other in nearest.tolist()
-            if other == anchor or other not in settled
-        }
-        if fits and (best := max(fits, key=fits.__getitem__)) != anchor:
+        view = views[anchor]
+        middle_m = np.median(view.seen.position_m, axis=0)
+        nearest = np.linalg.norm(site.positions_m - middle_m, axis=1).argsort()[:PARTNERS].tolist()
+        candidates = [anchor, *(other for other in nearest if other not in settled)]
+        if (best := likeliest_partner(view.seen, view.weight, candidates)) != anchor:
             pairs.add(frozenset((anchor, best)))
     for pair in sorted(map(sorted, pairs)):
         first, second = (site.anchors[anchor] for anchor in pair)

@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from crossfix.shared.geometry import world_from_anchor, wrap_deg
 from crossfix.shared.site import Anchor
-from crossfix.survey.diagnosis.agreement import View
+from crossfix.survey.checks.changes import ROTATION, AnchorChanges
+from crossfix.survey.diagnosis.agreement import UNCHANGED, View
 from crossfix.survey.diagnosis.findings import Finding
 
 CALIBRATE = "`crossfix calibrate` mends this from a recording."
@@ -37,10 +38,12 @@ class Mistake:
         large = abs(self.turn_deg) >= _MIN_TURN_DEG or np.linalg.norm(self.shift_m) >= _MIN_SHIFT_M
         return bool(large or self.roll_deg or self.pitch_deg or self.mirrored)
 
-    def frame(self, anchor: Anchor) -> np.ndarray:
-        """Return (3, 3) the true directions of the axes in which the anchor reports."""
-        angles_deg = anchor.yaw_deg + self.turn_deg, anchor.pitch_deg + self.pitch_deg, anchor.roll_deg + self.roll_deg
-        return world_from_anchor(*angles_deg) * [1, -1 if self.mirrored else 1, 1]
+    def change(self, anchor: Anchor) -> AnchorChanges:
+        """Return it as the checks' scorer takes it."""
+        given_deg = np.array([anchor.yaw_deg, anchor.pitch_deg, anchor.roll_deg])
+        really = world_from_anchor(*np.add(given_deg, [self.turn_deg, self.pitch_deg, self.roll_deg]))
+        rotation_deg = Rotation.from_matrix(really @ world_from_anchor(*given_deg).T).as_rotvec(degrees=True)
+        return AnchorChanges(np.array([[*rotation_deg, *self.shift_m, 0, self.mirrored]]))
 
     def mend(self, anchor: Anchor) -> dict[str, Any]:
         """Return the keys of the site file that put it right."""
@@ -82,13 +85,13 @@ def likeliest_mistake(view: View, anchor: Anchor) -> tuple[Mistake, float]:
         if abs(pitch_deg - anchor.pitch_deg) >= _MIN_TURN_DEG:
             odds[Mistake(pitch_deg=pitch_deg - anchor.pitch_deg)] = _ODDS["pitch"]
     turn_odds = np.select([_TURNS_DEG == 0, _TURNS_DEG % 90 == 0], [1, _ODDS["quarter turn"]], _ODDS["other turn"])
-    turns = Rotation.from_euler("z", _TURNS_DEG[:, None], degrees=True).as_matrix()
-    given = Mistake().frame(anchor)
-    best: dict[Mistake, float] = {}
+    turns, best = Rotation.from_euler("z", _TURNS_DEG[:, None], degrees=True), dict[Mistake, float]()
     for mistake, prior in odds.items():
-        scores = view.weight * view.log_likelihood(turns @ mistake.frame(anchor)) + np.log(prior * turn_odds)
+        values = mistake.change(anchor).values.repeat(len(_TURNS_DEG), axis=0)
+        values[:, ROTATION] = (turns * Rotation.from_rotvec(values[0, ROTATION], degrees=True)).as_rotvec(degrees=True)
+        scores = view.log_likelihood(AnchorChanges(values)) + np.log(prior * turn_odds)
         best[replace(mistake, turn_deg=float(_TURNS_DEG[scores.argmax()]))] = scores.max()
-    scores = view.weight * view.log_likelihood(given, _SHIFTS_M[:, None]) + np.log(_ODDS["shift"])
+    scores = view.log_likelihood(AnchorChanges(np.pad(_SHIFTS_M, ((0, 0), (3, 2))))) + np.log(_ODDS["shift"])
     best.setdefault(Mistake(shift_m=tuple(_SHIFTS_M[scores.argmax()].tolist())), scores.max())
     mistake = max(best, key=best.__getitem__)
-    return mistake, float(best[mistake] - view.weight * view.log_likelihood(given))
+    return mistake, float(best[mistake] - view.log_likelihood(UNCHANGED)[0])

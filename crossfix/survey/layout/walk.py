@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crossfix.radio.levels import levels_dbm
 from crossfix.shared.columns import factorize, run_starts
 from crossfix.shared.reports import Joined, arrange
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
-from crossfix.survey.folds import thinned
+from crossfix.survey.folds import loudest_anchor, loudness_rank, thinned
 from crossfix.survey.points import labelled
 from crossfix.survey.sightings import Sightings, sightings_of
 
@@ -17,6 +16,8 @@ from crossfix.survey.sightings import Sightings, sightings_of
 STEP_S = 0.4
 #: A longer recording is thinned to this many links for each anchor, which bounds the time of a fit.
 LINKS_PER_ANCHOR = 1000
+#: A fix keeps so many links, the loudest. The rest are on other floors or many walls away.
+LINKS_PER_FIX = 16
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,13 @@ class Walk:
     @staticmethod
     def of(site: Site, joined: Joined) -> "Walk":
         """Take as many uncalibrated fixes as a fit needs. Every anchor of `site` must count as surveyed."""
+        joined = joined.where(loudness_rank(joined) < LINKS_PER_FIX)
         unlabelled = joined[~np.isfinite(joined.truth_m[:, :2]).all(axis=1)]
         joined = _spaced(Joined.concat([labelled(site, joined), unlabelled]))
         heard = np.bincount(joined.fix, run_starts(joined.fix, joined.reports.anchor)).sum()
         most_rows = len(joined.fix) * LINKS_PER_ANCHOR * len(np.unique(joined.reports.anchor)) / heard
         # Each anchor keeps its share of the fixes that it heard best, even if most of the time was spent elsewhere.
-        loudest = np.lexsort((-levels_dbm(joined.reports), joined.fix))[joined.first_row]
-        joined = joined[thinned(joined, joined.reports.anchor[loudest], int(most_rows))]
+        joined = joined[thinned(joined, loudest_anchor(joined), int(most_rows))]
         tag = factorize(joined.tag)[1]
         order = np.lexsort((joined.time_s, tag))
         joined = calibrated(site, arrange(joined.reports, np.argsort(order)[joined.fix]))

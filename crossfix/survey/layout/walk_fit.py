@@ -36,6 +36,8 @@ _BEHIND_WEIGHT = 0.2
 _TOLERANCES = (4, 3, 2, 1.5, 1, 1, 1, 1, 1, 1, 1, 1)
 #: The most that a step may move a position (m) or a yaw (rad), as the linearised problem holds only so far.
 _LONGEST_STEP_M, _LONGEST_TURN_RAD = 1.0, 0.3
+#: Steps end once none is longer than this share of those.
+_SETTLED_SHARE = 0.02
 #: Echoes stay alike over squares of this side, so the errors within one are not independent.
 _ECHO_SQUARE_M = 2.0
 _DRAWS = 200
@@ -69,6 +71,8 @@ class WalkFit:
         place = squares(site, start.tags_m, PLACE_M)
         self._place_weight = np.minimum(FIXES_PER_PLACE / np.bincount(place), 1)[place][seen.fix]
         self._priors = priors = Priors.usual(site, columns.RANGE_BIAS, columns.DISTORTIONS)
+        # Each free term of each anchor costs time, and the finer distortions of one board do not move it.
+        priors.scale[:-1, columns.OFFSETS.stop : -1] = 0
         clicked = [CLICK_ERROR_M, CLICK_ERROR_M, _UNKNOWN_YAW_RAD]
         priors.scale[:-1, _POSE] = np.where(site.surveyed[:, None], _SURVEYED_ERRORS, clicked)
         # Heavy tails overrule a slip in a click. Surveyed positions and biases stay normal: they keep the layout from
@@ -89,6 +93,8 @@ class WalkFit:
                 tags_m=layout.tags_m + move_m.clip(-_LONGEST_STEP_M, _LONGEST_STEP_M),
                 distortions=layout.distortions + step,
             )
+            if tolerance == 1 and (np.abs(step[:-1, _POSE]) < _SETTLED_SHARE * limits).all():
+                break
         return self.layout
 
     def agreement(self) -> np.ndarray:
