@@ -124,7 +124,7 @@ def summary(given: Site, calibration: Calibration) -> Iterator[str]:
     yield from dict.fromkeys(_losses(given, site))
     factor = site.error_model.radius_scale / given.error_model.radius_scale
     if factor != 1:
-        yield f"Radii are {factor:.2g} times as wide, so that they hold 95% of the fixes."
+        yield f"Radii are {factor:.3g} times as wide, so that they hold 95% of the fixes."
     if calibration.covered is not None and calibration.covered < _WELL_COVERED:
         yield (
             f"The survey covers about {calibration.covered:.0%} of the area, so the radii allow for larger errors in "

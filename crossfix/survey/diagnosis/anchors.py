@@ -123,11 +123,7 @@ def _single_mistakes(
         view, board = views[anchor], site.anchors[anchor]
         if view.has_directions and view.places >= MIN_PLACES:
             mistake, log_odds = likeliest_mistake(view, board)
-            if (
-                mistake.is_gross
-                and log_odds >= MIN_LOG_ODDS
-                and _stands_out(view, board, mistake)
-            ):
+            if mistake.is_gross and log_odds >= MIN_LOG_ODDS and _stands_out(view, board, mistake):
                 yield anchor, (mistake, log_odds)
 
 

@@ -8,11 +8,14 @@ from crossfix.radio.learned import Correction
 from crossfix.survey.adjustment import terms as columns
 from crossfix.survey.adjustment.terms import Priors
 from crossfix.survey.learning.guess import Guess
-from crossfix.survey.sightings import RANGE
+from crossfix.survey.sightings import COSINES, RANGE
 
 #: Part of a range's error comes from the tag's surroundings and antenna, and looks like a shift to all anchors alike.
 #: No residual shows it. It is taken to be this share of what they do show.
 UNSEEN_SHARE = 1.2
+#: Echoes bend the directions of one fix alike, and their errors have heavy tails. So a fix from IQ is off by this many
+#: times what the anchors' agreement suggests.
+ECHO_FACTOR = 1.45
 _DRAWS = 32
 
 
@@ -43,6 +46,7 @@ def uncertainty(guess: Guess, priors: Priors, *, own: bool) -> Uncertainty:
     shift_m2 = np.mean([np.square(guess.response_m(draw)[:, :2]).mean(axis=1) for draw in draws], axis=0)
     shared_m2 = np.average(shift_m2, weights=guess.weight) + range_say * (UNSEEN_SHARE * guess.model.range_m) ** 2
     own_m2 = np.trace(guess.covariance_m2[:, :2, :2], axis1=1, axis2=2) / 2
+    own_m2 = own_m2 * (1 + (ECHO_FACTOR**2 - 1) * information[COSINES].sum() / (information.sum() + 1e-30))
     # The mean length of a normal error in a plane is sqrt(pi / 2) times its deviation along one axis.
     accuracy_m = np.average(np.sqrt(np.pi / 2 * (own_m2 + shared_m2)), weights=guess.weight)
     return Uncertainty(at.corrections(np.sqrt(variance[:-1])), float(np.sqrt(shared_m2)), float(accuracy_m))

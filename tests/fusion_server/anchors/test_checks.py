@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from itertools import groupby
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +18,7 @@ from crossfix.simulator import faults
 from tests.bus import Bus
 from tests.fusion_server.rest import ADMIN, serving
 from tests.helpers import ROOM_TOML, plane_waves
-from tests.sightings import stroll, waves
+from tests.sightings import altered, stroll, waves
 
 
 @pytest.fixture
@@ -103,3 +104,24 @@ def test_silence_is_evidence_only_from_anchors_that_are_up_and_have_heard_someth
         fixes_m = {count: engine.locate(joined, up=np.arange(4) < count).position_m[0, :2] for count in (1, 2, 3, 4)}
         same = [count for count, fix_m in fixes_m.items() if np.allclose(fix_m, [raw["x_m"], raw["y_m"]], 0, 1e-4)]
         assert same == [counted]
+
+
+@pytest.mark.slow
+def test_a_knocked_anchor_is_learned_anew_and_taken_back_with_no_help(served):
+    bus, client, site_file = served
+    points_m = stroll(bus.site, 3200)[::4].reshape(10, -1, 3).swapaxes(0, 1).reshape(-1, 3)  # Ten tags, in turn.
+    walk = waves(bus.site, points_m)
+    tags = np.array([f"t{n}" for n in range(10)], object)[walk.fix % 10]
+    walk = altered(walk, tag=tags, sequence=walk.fix // 10, time_s=walk.fix // 10 * 0.6)
+    knocked, states = faults.rehung(bus.site, walk, 1, 3, yaw_deg=165), []
+    for start in range(0, len(knocked), 10):
+        bus.now_s += 0.6
+        bus.hear(knocked[start : start + 10].reports)
+        bus.server.checks.wait()
+        states.append(anchors_of(client)["a2"]["state"])
+    assert [state for state, _ in groupby(states[1:])] == ["up", "knocked", "up"]
+    assert bus.server.learning.learned.corrections["a2"].turn_deg[2] == pytest.approx(30, abs=2)
+    last = [row for row in bus.rows("positions") if row["tag"] == "t9"][-1]
+    assert last["anchors"] == 4
+    assert [last["raw"]["x_m"], last["raw"]["y_m"]] == pytest.approx(walk.truth_m[-1, :2], abs=0.2)
+    assert load_site(site_file).anchors[1].yaw_deg == 135
