@@ -29,8 +29,8 @@ _SOUND_AGREEMENT = 0.75
 _MIN_GAIN = 1.8
 #: Two swaps explain the sightings alike when the lesser has this share of the other's log odds.
 _TIE = 0.8
-#: Without ground truth, this many of a round's single mistakes are tried on the whole site.
-_MAX_TRIED = 4
+#: Without ground truth, a round seeks the mistakes of so many anchors, and tries so many of those on the whole site.
+_MAX_SUSPECTS, _MAX_TRIED = 10, 4
 _MAX_ROUNDS = 8
 
 
@@ -43,7 +43,7 @@ def diagnose_anchors(traffic: Traffic) -> list[Finding]:
     for _ in range(_MAX_ROUNDS):
         # An anchor that agreed despite the others' faults need not be looked at again.
         views = {anchor: view for anchor, view in views.items() if anchor not in doubted}
-        views |= {anchor: view for anchor in sorted(doubted) if (view := _view(traffic, anchor))}
+        views |= _views(traffic, sorted(doubted))
         agreements = {anchor: view.agreement() for anchor, view in views.items()}
         doubted = {anchor for anchor in traffic.anchors if agreements.get(anchor, 0) < _SOUND_AGREEMENT}
         if found := _best_guess(traffic, views, agreements, open_anchors):
@@ -65,11 +65,14 @@ def diagnose_anchors(traffic: Traffic) -> list[Finding]:
     return findings
 
 
-def _view(traffic: Traffic, anchor: int) -> View | None:
-    """Take a quick look, and a thorough one unless that shows the anchor to be sound."""
-    view = traffic.view(anchor, afresh=False)
-    is_settled = traffic.has_truth or (view and view.agreement() >= _SOUND_AGREEMENT)
-    return view if is_settled else traffic.view(anchor, afresh=True)
+def _views(traffic: Traffic, anchors: list[int]) -> dict[int, View]:
+    """Take a quick look at some anchors, and without ground truth a thorough one at those that seem worst."""
+    views = {anchor: traffic.view(anchor, afresh=False) for anchor in anchors}
+    agreements = {anchor: view.agreement() if view and view.clear.any() else 0.5 for anchor, view in views.items()}
+    for anchor in [] if traffic.has_truth else sorted(anchors, key=agreements.__getitem__)[:_MAX_SUSPECTS]:
+        if agreements[anchor] < _SOUND_AGREEMENT:
+            views[anchor] = traffic.view(anchor, afresh=True)
+    return {anchor: view for anchor, view in views.items() if view}
 
 
 def _best_guess(
@@ -80,7 +83,7 @@ def _best_guess(
     suspects = [anchor for anchor in open_anchors if agreements.get(anchor, 1) < _SOUND_AGREEMENT]
     # Where no tag came, as on a floor that was not walked, nothing agrees. Such anchors must not crowd out the others.
     suspects.sort(key=lambda anchor: (np.count_nonzero(views[anchor].clear) < MIN_FIXES, agreements[anchor]))
-    singles = dict(_single_mistakes(site, views, suspects))
+    singles = dict(_single_mistakes(site, views, suspects if traffic.has_truth else suspects[:_MAX_SUSPECTS]))
     guesses = list(angle_readings(traffic))
     for guess in swaps(site, views, suspects, settled):
         if not levels_rule_out_swap(traffic, list(guess.changes(site))):

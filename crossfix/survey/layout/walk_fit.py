@@ -71,8 +71,6 @@ class WalkFit:
         place = squares(site, start.tags_m, PLACE_M)
         self._place_weight = np.minimum(FIXES_PER_PLACE / np.bincount(place), 1)[place][seen.fix]
         self._priors = priors = Priors.usual(site, columns.RANGE_BIAS, columns.DISTORTIONS)
-        # Each free term of each anchor costs time, and the finer distortions of one board do not move it.
-        priors.scale[:-1, columns.OFFSETS.stop : -1] = 0
         clicked = [CLICK_ERROR_M, CLICK_ERROR_M, _UNKNOWN_YAW_RAD]
         priors.scale[:-1, _POSE] = np.where(site.surveyed[:, None], _SURVEYED_ERRORS, clicked)
         # Heavy tails overrule a slip in a click. Surveyed positions and biases stay normal: they keep the layout from

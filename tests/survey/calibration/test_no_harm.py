@@ -20,10 +20,8 @@ def farthest_move_m(site, joined):
 @pytest.mark.parametrize("truth", [True, False])
 def test_lasting_detours_along_one_corridor_move_no_anchor(truth):
     """As Wi-Fi ranges are in an office whose walls the site file lacks: each is long by metres, for metres on end."""
-    site = site_of(
-        [(x, y, 2.5) for x, y in ((1, 9), (1, 3), (12, 9), (19, 9), (26, 9), (36, 8), (40, 9), (45, 12), (38, 16))],
-        max_m=(46, 18, 3),
-    )
+    places_m = (1, 9), (1, 3), (12, 9), (19, 9), (26, 9), (36, 8), (40, 9), (45, 12), (38, 16)
+    site = site_of([(x, y, 2.5) for x, y in places_m], max_m=(46, 18, 3))
     corners_m = np.array([(1, 4), (43, 4), (43, 15)])
     along_m = np.linspace(0, 53, 200)
     points_m = np.column_stack([*(np.interp(along_m, [0, 42, 53], axis) for axis in corners_m.T), np.ones(200)])
