@@ -100,7 +100,10 @@ class HeldOut:
                     folds.append((sample[other], survey[half]))
         if not folds:
             return None
-        return reduce(HeldOut.after, self.steps, HeldOut(survey, folds, [given] * len(folds), lambda: given))
+        # What walls take is the same in both halves, and each new set of losses needs new tables.
+        losses = {key: getattr(self.fold_fits[0].site, key) for key in ("materials", "walls", "floors")}
+        steps = (*self.steps, lambda fit, _: replace(fit, site=fit.site.changed(**losses)))
+        return reduce(HeldOut.after, steps, HeldOut(survey, folds, [given] * len(folds), lambda: given))
 
     @cached_property
     def fit(self) -> FittedSite:
