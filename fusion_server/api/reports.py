@@ -116,8 +116,12 @@ def get_utilisation(server: View, question: Asked, zone: Text = None, limit: Lim
     by_day["assets"], by_asset["days"] = by_day.pop("rows"), by_asset.pop("rows")
     by_day |= {name: cells.sum(axis=0) for name, cells in found.by_zone.items()}
     by_room = {name: cells.sum(axis=1) for name, cells in found.by_zone.items()}
-    assets = [owner | sums for owner, sums in zip(found.owners, _rows(by_asset), strict=True) if sums["days"]]
-    rooms = [{"zone": name, "occupied_s": None} | sums for name, sums in zip(found.zones, _rows(by_room), strict=True)]
+    assets: list[Any] = [
+        owner | sums for owner, sums in zip(found.owners, _rows(by_asset), strict=True) if sums["days"]
+    ]
+    rooms: list[Any] = [
+        {"zone": name, "occupied_s": None} | sums for name, sums in zip(found.zones, _rows(by_room), strict=True)
+    ]
     return json(
         {
             "time_zone": str(server.site.local_time),
@@ -158,8 +162,8 @@ def export_utilisation(
     table = names.take(which).add_column(0, "day", pa.array((day + days.start).astype("datetime64[D]")))
     for name, cells in figures.items():
         table = table.append_column(name, pa.array(_rounded(name, cells)))
-    ends_s = (midnight_s(each, server.site.local_time) for each in (days.start, days.stop))
-    name = file_name(server, f"use-by-{by}", Filter(question.tag, zone, *ends_s)._replace(assets=question.assets))
+    start_s, end_s = (midnight_s(each, server.site.local_time) for each in (days.start, days.stop))
+    name = file_name(server, f"use-by-{by}", Filter(question.tag, zone, start_s, end_s, assets=question.assets))
     return download(name, format, [table.sort_by("day")])
 
 

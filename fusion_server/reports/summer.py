@@ -66,8 +66,8 @@ class Summer:
         site = self._history.site
 
         def has_rows(start_s: float, end_s: float) -> bool:
-            blocks = (day_at(time_s, site.local_time) // BLOCK_DAYS for time_s in (start_s, end_s))
-            return bool(connection.scalar(sa.select(sa.exists().where(totals.c.block.between(*blocks)))))
+            first, last = (day_at(time_s, site.local_time) // BLOCK_DAYS for time_s in (start_s, end_s))
+            return bool(connection.scalar(sa.select(sa.exists().where(totals.c.block.between(first, last)))))
 
         with self._database.writing() as connection:
             stored = connection.scalar(summing.update().values(stamp=summing.c.stamp + 1).returning(summing.c.pace))

@@ -84,7 +84,7 @@ def _read(
 ) -> tuple[list[Totals], list[str], float]:
     """Return the rows that may bear on a question, the zones that they name, and the time that they reach."""
     days, zone = question.days, site.local_time
-    wanted = [totals.c.block.between(days[0] // BLOCK_DAYS, days[-1] // BLOCK_DAYS)]
+    wanted: list[sa.ColumnElement[bool]] = [totals.c.block.between(days[0] // BLOCK_DAYS, days[-1] // BLOCK_DAYS)]
     if question.tag or question.assets:
         tags = {period.tag for period in question.assets.periods()} if question.assets else {question.tag or ""}
         wanted.append(among(connection, totals.c.tag, tags))

@@ -1,5 +1,6 @@
 """The time zone in which a site's days and hours are counted."""
 
+import logging
 from functools import cache
 from typing import Annotated
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
@@ -7,7 +8,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from pydantic import AfterValidator, Field
 from tzlocal import get_localzone
 
-from crossfix.shared.errors import InputError, suggest
+from crossfix.shared.errors import suggest
+
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -25,9 +28,11 @@ def _known(name: str) -> str:
 TimeZoneName = Annotated[str, Field(max_length=64), AfterValidator(_known)]
 
 
+@cache
 def time_zone_of(name: str | None) -> ZoneInfo:
-    """Return the zone of a name, or with None this machine's."""
+    """Return the zone of a name, or with None this machine's. That may have no name, as with `TZ=CET-1`."""
     try:
         return ZoneInfo(name) if name else get_localzone()
-    except ZoneInfoNotFoundError as error:
-        raise InputError("this machine's time zone has no name: give the site file a time_zone") from error
+    except ZoneInfoNotFoundError:
+        log.warning("this machine's time zone has no name, so UTC is used: give the site file a time_zone")
+        return ZoneInfo("UTC")

@@ -89,12 +89,8 @@ export class Reports {
   }
 
   #open() {
-    const { site, assets, now_s } = this.#model;
-    if (!byId("reports-last").value) {
-      // Swedes write dates as the server reads them.
-      byId("reports-last").value = new Date(1000 * now_s).toLocaleDateString("sv", { timeZone: site.time_zone });
-      byId("reports-first").valueAsNumber = byId("reports-last").valueAsNumber - 29 * DAY_MS;
-    }
+    const { site, assets } = this.#model;
+    byId("reports-first").value = byId("reports-last").value = "";
     setOptions(byId("reports-kind"), [["", "All kinds"], ...assets.kinds.map((kind) => [kind, kind])]);
     const idle = JSON.parse(localStorage.getItem(this.#idleKey) ?? "[]");
     const box = (name) =>
@@ -125,8 +121,13 @@ export class Reports {
     byId("reports-idle").hidden = this.#report !== "assets" || !this.#model.site.zones.length;
     byId("reports-kind").hidden = byId("reports-kind").length === 1;
     const [first, last] = [byId("reports-first").valueAsNumber, byId("reports-last").valueAsNumber];
-    if (!(first <= last)) return this.#fill([], [], "Choose a first day, and a last one that is not before it.");
-    const [start, end] = [first, last + DAY_MS].map((time_ms) => new Date(time_ms).toISOString().slice(0, 10));
+    // With no days chosen, the server takes the last 30 of the site's calendar.
+    const isChosen = !Number.isNaN(first) || !Number.isNaN(last);
+    if (isChosen && !(first <= last))
+      return this.#fill([], [], "Choose a first day, and a last one that is not before it.");
+    const [start, end] = [first, last + DAY_MS].map(
+      (time_ms) => isChosen && new Date(time_ms).toISOString().slice(0, 10),
+    );
     const path = (route, more) =>
       query(route, { ...narrowed, kind: byId("reports-kind").value, start, end, ...more }) +
       idle.map((name) => `&idle=${encodeURIComponent(name)}`).join("");
@@ -142,6 +143,8 @@ export class Reports {
           ? "A report covers at most ten years."
           : "The history cannot be read.",
       );
+    if (!isChosen)
+      [byId("reports-first").value, byId("reports-last").value] = [0, -1].map((at) => found.days.at(at).day);
     this.#show(report, found);
   }
 
