@@ -30,7 +30,10 @@ def forecast_lines(forecast: Forecast, proposed: list[dict[str, Any]]) -> Iterat
         yield f"{name:<{width}}  {mean:>8}  {p95:>8}  {row['no_fix_share']:>7.1%}"
     if guessed := [each for each in site.anchors if each.array is None and "measures" not in each.model_fields_set]:
         measures = " and ".join(measured_by(site, guessed[0]))
-        yield f"Anchors with no array are taken to measure {measures}. If they do not, give their `measures`."
+        yield (
+            f"Anchors with no array are taken to measure {measures}. If they do not, give their `measures`: "
+            '["level"] for a gateway.'
+        )
 
 
 def draw_forecast(forecast: Forecast, out: OutputFile) -> None:

@@ -10,6 +10,7 @@ from crossfix.radio.propagation import effective_loss_db, past_barriers
 from crossfix.radio.ranges import RANGE
 from crossfix.shared.geometry import wrap_deg
 from crossfix.shared.site import Site
+from crossfix.simulator.fields import smooth_fields
 from crossfix.simulator.receiver import SENSITIVITY_DBM
 from crossfix.simulator.surroundings import least_loss_db
 from crossfix.simulator.tags import scatter
@@ -94,12 +95,6 @@ class AnglesAndRanges:
         return np.flatnonzero(heard), {name: column[heard] for name, column in columns.items()}
 
     def _lasting_errors(self, anchor: int, tag_m: np.ndarray, time_s: np.ndarray) -> np.ndarray:
-        """Return standard normal values (field, packet) that vary smoothly with place and time.
-
-        Each field is a sum of plane waves with normal wave vectors (random Fourier features), which makes it nearly
-        a Gaussian process with a squared-exponential kernel. It keeps no state, so separate processes agree on it.
-        """
-        rng = np.random.default_rng([self._seed, anchor])
-        per_unit = rng.standard_normal((_FIELDS, _WAVES, 4)) / [_LASTS_M, _LASTS_M, _LASTS_M, _LASTS_S]
-        phase_rad = per_unit @ np.vstack([tag_m.T, time_s]) + rng.uniform(0, 2 * np.pi, (_FIELDS, _WAVES, 1))
-        return np.cos(phase_rad).sum(axis=1) * (2 / _WAVES) ** 0.5
+        """Return standard normal values (field, packet) that vary smoothly with place and time."""
+        rng, lengths = np.random.default_rng([self._seed, anchor]), [_LASTS_M, _LASTS_M, _LASTS_M, _LASTS_S]
+        return smooth_fields(rng, _FIELDS, _WAVES, np.vstack([tag_m.T, time_s]), lengths)

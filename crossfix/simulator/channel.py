@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crossfix.shared.reports import Reports
+from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.site import Site
 from crossfix.simulator import tags
 from crossfix.simulator.angles_and_ranges import AnglesAndRanges
@@ -22,6 +22,7 @@ from crossfix.simulator.conditions import (
     with_taped_poses,
     with_taped_walls,
 )
+from crossfix.simulator.gateways import Gateways
 from crossfix.simulator.miscalibration import undo_calibration
 from crossfix.simulator.paths import random_obstacles, through_furniture
 from crossfix.simulator.receiver import SENSITIVITY_DBM, receive
@@ -91,6 +92,8 @@ class Room:
         rng = np.random.default_rng(seed)
         self.site, self._seed = site, seed
         self._surroundings, self._without_array = Surroundings(site), AnglesAndRanges(site, seed)
+        self._gateways = Gateways(site, self._surroundings, seed)
+        self._is_gateway = np.array([each.is_gateway for each in site.anchors])
         self._scene = ordinary_conditions(site, rng)
         scenes = self._scene[np.zeros(len(site.anchors), int)]
         self._boards = {
@@ -115,7 +118,8 @@ class Room:
         """Return the uncalibrated reports of packets sent from `positions_m` (packet, xyz), in order of packet.
 
         `tag`, `sequence` and `time_s` are (packet,) or single values. `channels`, for the anchors with arrays, is
-        (channel,) or (packet, channel). Only the listed anchors are computed. `rng` gives the noise.
+        (channel,) or (packet, channel). Only the listed anchors are computed. `rng` gives the noise. Gateways
+        pass on no sequence.
         """
         site, count, positions_m = self.site, len(positions_m), np.asarray(positions_m, np.float64)
         tag, sequence, time_s = (
@@ -125,8 +129,12 @@ class Room:
         channel = np.broadcast_to(channels, (count, np.shape(channels)[-1]))
         draws = tags.tag_draws(tag, self._seed)
         nearest = self._nearest_scatterers(positions_m) if self._boards else np.zeros((count, 0), int)
-        parts = [Reports.build(site, 0)]
+        parts = [Reports.build(site, 0)]  # Until the rows are sorted, `sequence` holds each one's packet.
         for anchor in range(len(site.anchors)) if anchors is None else anchors:
+            if self._is_gateway[anchor]:
+                packet, level_dbm = self._gateways.measure(anchor, positions_m, tags.power_db(draws), rng)
+                parts.append(Reports.build(site, len(packet), anchor=anchor, sequence=packet, rssi_dbm=level_dbm))
+                continue
             near, level_dbm, barriers_db = self._within_reach(anchor, positions_m, tags.power_db(draws))
             for start in range(0, len(near), _LINKS_PER_RUN):
                 run = slice(start, start + _LINKS_PER_RUN)
@@ -138,13 +146,13 @@ class Room:
                     link, columns = self._without_array.measure(
                         anchor, tag_m, time_s[packet], sequence[packet], level_dbm[run], barriers_db[run], rng
                     )
-                # Until the rows are sorted, `sequence` holds each one's packet.
                 parts.append(Reports.build(site, len(link), anchor=anchor, sequence=packet[link], **columns))
         reports = Reports.concat(parts)
         reports = reports[np.argsort(reports.sequence, kind="stable")]
         packet = reports.sequence
+        sequence = np.where(self._is_gateway[reports.anchor], NO_SEQUENCE, sequence[packet])
         reports = replace(
-            reports, tag=tag[packet], sequence=sequence[packet], time_s=time_s[packet], truth_m=positions_m[packet]
+            reports, tag=tag[packet], sequence=sequence, time_s=time_s[packet], truth_m=positions_m[packet]
         )
         return undo_calibration(site, reports)
 

@@ -21,6 +21,14 @@ ROUNDS = {
     "bed-1": [("Ward A", 45), ("Theatre", 45)],
     "monitor-1": [("Emergency", 60)],
 }
+#: These join in where the site has the wing of gateways.
+WING, WING_ROUNDS = (
+    "Wing corridor",
+    {
+        "porter-1": [("Pharmacy", 6), ("Physiotherapy", 15), ("Workshop", 15)],
+        "ventilator-1": [("Store", 60)],
+    },
+)
 #: After its round this tag leaves by the front door, along these points (x, y), and waits at the last.
 LEAVER, WAY_OUT_M, OUTSIDE_S = "wheelchair-1", [(1.2, 6.0), (-2.5, 6.0), (-4.5, 4.0)], 8.0
 
@@ -28,16 +36,16 @@ LEAVER, WAY_OUT_M, OUTSIDE_S = "wheelchair-1", [(1.2, 6.0), (-2.5, 6.0), (-4.5, 
 def hospital_walkers(site: Site, count: int, seed: int) -> Walkers:
     """Return the hospital's own tags, and as many others that walk at random as make `count`."""
     roadmap = Roadmap(site, np.random.default_rng(0))
-    walks = []
-    for (tag, visits), aside_m in zip(ROUNDS.items(), cycle(ASIDE_M)):
+    walks, rounds = [], ROUNDS | (WING_ROUNDS if any(zone.name == WING for zone in site.zones) else {})
+    for (tag, visits), aside_m in zip(rounds.items(), cycle(ASIDE_M)):
         points_m, pauses_s = _round(site, roadmap, visits, aside_m)
         if tag == LEAVER:
             points_m += [np.array([*xy_m, points_m[-1][2]]) for xy_m in WAY_OUT_M]
             pauses_s += [0.0] * (len(WAY_OUT_M) - 1) + [OUTSIDE_S]
         walks.append(there_and_back(np.array(points_m) + carried_m(site, 0.5), np.array(pauses_s), SPEED_M_S))
-    if (others := max(count - len(ROUNDS), 0)) > 0:
+    if (others := max(count - len(rounds), 0)) > 0:
         walks += random_walks(site, others, seed)
-    return Walkers([*ROUNDS, *numbered_tags(others)], walks)
+    return Walkers([*rounds, *numbered_tags(others)], walks)
 
 
 def _round(

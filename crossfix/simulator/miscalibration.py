@@ -21,6 +21,8 @@ def undo_calibration(site: Site, reports: Reports) -> Reports:
         reports = replace(reports, iq=mixed(reports.iq, np.linalg.pinv(tables["decoupling"]), kind))
     if "phasors" in tables:
         reports = replace(reports, iq=reports.iq / tables["phasors"][anchor, reports.polarization])
+    if "gain_db" in tables:
+        reports = replace(reports, rssi_dbm=reports.rssi_dbm + tables["gain_db"][anchor])
     if "elevation_scale" in tables:
         reports = replace(reports, elevation_deg=reports.elevation_deg * tables["elevation_scale"][anchor])
     if "azimuth_scale" in tables:

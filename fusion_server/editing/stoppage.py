@@ -19,6 +19,7 @@ def stoppage(before: Site, after: Site, connected: Container[str] | None) -> str
         successor = name if name in after.building.floor_names else at_level.get(level_m)
         left = [anchor for anchor, floor in has if floor == successor or anchor.id in own]
         needed = 3 if all(anchor.measures == ("range",) for anchor in left) else 2
+        needed = 1 if not left or any(anchor.is_gateway for anchor in left) else needed  # One gateway places a tag.
         if len(left) < min(len(own), needed):
             stopped.append(f"{f'On {name}, the' if name else 'The'} anchors in use go from {len(own)} to {len(left)}.")
     if not stopped:

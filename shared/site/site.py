@@ -58,6 +58,16 @@ class Anchor(Section):
             raise ValueError("measures: an elevation is of use only with an azimuth")
         return self
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether the site file says neither what it measures nor which way it faces. It may be a gateway."""
+        return self.model_fields_set.isdisjoint(("array", "measures", "yaw_deg", "pitch_deg", "roll_deg"))
+
+    @property
+    def is_gateway(self) -> bool:
+        """Whether the site file shows that it gives only levels: by saying so, or by a gain that was fitted to them."""
+        return self.measures == ("level",) or (self.is_bare and self.calibration.gain_db != 0)
+
 
 class Site(Section):
     """A site file. Anchors are held in order of id, so an anchor's index does not depend on the file's order."""

@@ -13,7 +13,7 @@ def command(
     room: Annotated[
         str | None, typer.Option(metavar="WxDxH", help="Write a site file for this room, in metres.")
     ] = None,
-    board: Annotated[str, typer.Option(help="BRD4191A, a BRD4185A mode, ublox, or none.")] = "BRD4191A",
+    board: Annotated[str, typer.Option(help="BRD4191A, a BRD4185A mode, ublox, gateway, or none.")] = "BRD4191A",
     anchors: Annotated[int | None, typer.Option(min=2, max=4096, help="By default one about every 5 m.")] = None,
     name: Annotated[str, typer.Option(help="The site's name.")] = "site",
     site: Annotated[
@@ -35,7 +35,10 @@ def command(
         ),
     ] = None,
     source: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The anchors' source: silabs, ublox or report.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The anchors' source: silabs, ublox, report, bluetooth, or a make of gateway."
+        ),
     ] = None,
     input: Annotated[
         list[str] | None,

@@ -13,6 +13,7 @@ SPACING_M = 5.0
 #: The boards that send no IQ, and the line that says what they report.
 NO_ARRAY = {
     "ublox": 'measures = ["azimuth", "elevation"]',
+    "gateway": 'measures = ["level"]',
     "none": 'measures = ["range", "azimuth"]  # For the simulator: any of range, azimuth and elevation.',
 }
 
@@ -28,10 +29,17 @@ max_m = [{width:g}, {depth:g}, {height:g}]
 tag_height_m = [{low:g}, {high:g}]
 
 # The anchors below are a suggestion. For each one that you mount:
+"""
+AIMED_KEYS = """\
 #   id           as the hardware names itself, such as "ble-pd-0A1B2C3D4E5F"
 #   position_m   the centre of its antenna, measured to a few centimetres
 #   pitch_deg    -90 faces the floor, and 0 the horizon
 #   yaw_deg      its turn, anticlockwise from +x as seen from above; `crossfix calibrate` can find it
+"""
+GATEWAY_KEYS = """\
+#   id           the name in its MQTT topic, such as ESPresense's room or a Minew's address
+#   position_m   where it is, to within half a metre
+# Gateways follow only known tags: list yours under [tags], or enrol them in the editor.
 """
 MODEL = """\
 # The model that ships with Crossfix. It takes IQ reports: if your anchors send angles, delete the next line.
@@ -62,10 +70,13 @@ def first_site(name: str, room: str, board: str, anchors: int | None) -> str:
     rows = min(max(round(math.sqrt(count * depth / width)), 2 if count > 2 else 1), count)
     quoted, model = orjson.dumps(name).decode(), "" if key in NO_ARRAY else MODEL
     text = HEAD.format(name=quoted, model=model, width=width, depth=depth, height=height, low=0.5, high=1.5)
+    text += GATEWAY_KEYS if key == "gateway" else AIMED_KEYS
     for number in range(count):
         row, column = number % rows, number // rows
         columns = len(range(row, count, rows))
         x, y = width * (column + 0.5) / columns, depth * (row + 0.5) / rows
         text += f'\n[[anchors]]\nid = "anchor-{number + 1}"\nposition_m = [{x:.2f}, {y:.2f}, {height - 0.05:.2f}]\n'
-        text += "yaw_deg = 0\npitch_deg = -90\n" + NO_ARRAY.get(key, f'array = "{known[key]}"') + "\n"
+        text += (
+            "yaw_deg = 0\npitch_deg = -90\n" * (key != "gateway") + NO_ARRAY.get(key, f'array = "{known[key]}"') + "\n"
+        )
     return text + TAIL

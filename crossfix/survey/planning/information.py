@@ -10,11 +10,13 @@ import numpy as np
 
 from crossfix.radio.heights import usual_variance_m2
 from crossfix.radio.kinds import KINDS
-from crossfix.radio.propagation import POWER_DBM, behind_share, effective_loss_db, path_loss_db
+from crossfix.radio.propagation import POWER_DBM, behind_share, effective_loss_db, path_loss_db, spreading_db
 from crossfix.shared.site import Anchor, Site
 
 #: Half of the packets are heard at this level. Fading and the tags' own patterns spread levels by about so much.
 SENSITIVITY_DBM, FADING_DB = -88.0, 3.0
+#: A gateway needs only the packet, and no tone to take phases from, so it hears down to here.
+GATEWAY_SENSITIVITY_DBM = -95.0
 #: The share of strong packets that are lost.
 LOST_SHARE = 0.02
 #: What is near the tag, such as a hand or a trolley, shifts where each anchor sees it by about this much.
@@ -32,17 +34,25 @@ class Prospect:
     heard: np.ndarray  # (place,): the chance that it is heard
     clear: np.ndarray  # (place,): the chance that it then came by a clear path
     #: How much it does towards a fix, which takes 2. Two ranges cross in two places, so it takes three of those.
+    #: One gateway is enough: the tag is near it.
     coordinates: float
 
 
 def measured_by(site: Site, anchor: Anchor) -> tuple[str, ...]:
-    """Return what an anchor reports. Without an array or `measures`, angles if any anchor is aimed, or else ranges."""
+    """Return what an anchor reports.
+
+    Without an array or `measures`: angles if any such anchor is aimed, levels among arrays, or else ranges.
+    """
     if anchor.array is not None:
         return ("IQ",)
+    if anchor.is_gateway or (anchor.is_bare and site.level_map):
+        return ("level",)
     if "measures" in anchor.model_fields_set:
         return anchor.measures
     aimed = any(other.yaw_deg or other.pitch_deg or other.roll_deg for other in site.anchors if other.array is None)
-    return ("azimuth", "elevation") if aimed else ("range",)
+    if aimed:
+        return "azimuth", "elevation"
+    return ("level",) if anchor.is_bare and site.element_counts.any() else ("range",)
 
 
 def prospect(site: Site, anchor: int, places_m: np.ndarray, shift_m: np.ndarray | float = 0.0) -> Prospect:
@@ -52,17 +62,21 @@ def prospect(site: Site, anchor: int, places_m: np.ndarray, shift_m: np.ndarray 
     local_m = ((places_m - site.positions_m[anchor] - shift_m) @ rotation).T
     distance_m2 = np.square(local_m).sum(axis=0) + 1e-4
     loss_db = effective_loss_db(site.building.loss_db(site.path_origins_m[anchor] + shift_m, places_m))
-    ranged = "range" in measures
-    behind = behind_share(local_m[0] / np.sqrt(distance_m2)) * (not ranged)
-    level_dbm = POWER_DBM - path_loss_db(distance_m2, behind, loss_db)
-    heard = (1 - LOST_SHARE) / (1 + np.exp((SENSITIVITY_DBM - level_dbm) / FADING_DB))
+    ranged, levelled, model = "range" in measures, measures == ("level",), site.error_model
+    behind = behind_share(local_m[0] / np.sqrt(distance_m2)) * (not (ranged or levelled))
+    if levelled:
+        lost_db = model.loss_exponent * spreading_db(distance_m2) + model.wall_loss_factor * loss_db
+        margin_db = model.power_dbm - lost_db - GATEWAY_SENSITIVITY_DBM
+    else:
+        margin_db = POWER_DBM - path_loss_db(distance_m2, behind, loss_db) - SENSITIVITY_DBM
+    heard = (1 - LOST_SHARE) / (1 + np.exp(-margin_db / FADING_DB))
 
     measured, information = kind.forecast(anchor, measures, local_m), np.zeros((6, len(places_m)), np.float32)
     for jacobian, error in measured:
         scaled = rotation @ jacobian / np.sqrt(error**2 + PLACE_ERROR_M**2 * np.square(jacobian).sum(axis=0))
         information += scaled[_ROW] * scaled[_COLUMN]
     clear = kind.clear_chance(distance_m2, loss_db) * (1 - behind)
-    return Prospect(information, heard, clear, len(measured) - 0.3 * ranged)
+    return Prospect(information, heard, clear, 2 if levelled else len(measured) - 0.3 * ranged)
 
 
 def covariance_m2(site: Site, information: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -134,6 +134,8 @@ def _commonest_hardware(site: Site) -> dict[str, Any]:
     kinds = Counter((anchor.array, measured_by(site, anchor)) for anchor in site.anchors)
     array, measures = kinds.most_common(1)[0][0]
     hardware = {"measures": list(measures)} if array is None else {"array": array}
+    if measures == ("level",):
+        return hardware
     # An azimuth alone says nothing from a board that faces the floor.
     return {"yaw_deg": 0, "pitch_deg": 0 if array is None and "elevation" not in measures else -90} | hardware
 

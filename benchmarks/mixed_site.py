@@ -1,0 +1,75 @@
+"""The ward with some or all of its anchors giving only levels: `python -m benchmarks.mixed_site DATA`.
+
+Choose settings with `--part train`. The default, `test`, is only for scoring.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import typer
+
+from benchmarks.scoreboard import as_met, at_packets
+from crossfix.joining.recordings import load_joined
+from crossfix.locating.engines import open_engine
+from crossfix.locating.fixes import Fixes
+from crossfix.locating.zone_map import ZoneMap
+from crossfix.locating.zones import Zones
+from crossfix.shared.reports import Joined, arrange
+from crossfix.shared.reports.correction import levels_only
+from crossfix.shared.site import BUILTIN, Site, load_site
+from crossfix.survey.evaluation import located
+from crossfix.survey.score import score
+
+
+def without(site: Site, joined: Joined, gone: np.ndarray) -> tuple[Site, Joined]:
+    """Take some anchors (anchor,) down."""
+    left = joined.where(~gone[joined.reports.anchor])
+    anchor = ((~gone).cumsum() - 1).astype(np.int32)[left.reports.anchor]
+    anchors = [each for each, is_gone in zip(site.anchors, gone, strict=True) if not is_gone]
+    return site.changed(anchors=anchors), Joined(replace(left.reports, anchor=anchor), left.fix)
+
+
+def as_gateways(site: Site, joined: Joined, gateways: np.ndarray) -> tuple[Site, Joined]:
+    """Leave some anchors (anchor,) only their ids, their positions and their levels."""
+    marked = zip(site.anchors, gateways, strict=True)
+    site = site.changed(anchors=[{"id": a.id, "position_m": a.position_m} if bare else a for a, bare in marked])
+    return site, arrange(levels_only(joined.reports, gateways[joined.reports.anchor]).fitted(site), joined.fix)
+
+
+def zone_shares(site: Site, tracks: Fixes, truth_m: np.ndarray) -> str:
+    """Of the positions of tags that were in a room: the shares that the events put in that room, and in another."""
+    given = Zones(site).update(tracks[tracks.answered])[0]
+    pairs = [pair for pair in zip(given, ZoneMap(site).holding(truth_m[tracks.answered]), strict=True) if pair[1]]
+    right, wrong = np.mean([(found == true, found not in ((), true)) for found, true in pairs], axis=0)
+    return f"{right:.1%}, {wrong:.1%}"
+
+
+def main(data: Path, part: Literal["test", "train"] = "test") -> None:
+    """Print a Markdown table. Single fixes that are missing count as in the scoreboard."""
+    ward = load_site(data / "ward" / "site.toml")
+    every_other = np.arange(len(ward.anchors)) % 2 == 1
+    print("| Recording | Engine | Anchors | Mean, m | In radius | Right room | By zone events: right, wrong |")
+    print("|---" * 7 + "|")
+    for name in (part, "walk") if part == "test" else (part,):
+        joined = load_joined(ward, [data / "ward" / f"{name}.parquet"])
+        cases = {
+            "every other gone": without(ward, joined, every_other),
+            "every other a gateway": as_gateways(ward, joined, every_other),
+            "all gateways": as_gateways(ward, joined, every_other | True),
+        }
+        for model in (None, BUILTIN):
+            for case, (site, own) in cases.items():
+                if model and not own.reports.has_iq.any():
+                    continue
+                ((fixes, truth_m),) = located(open_engine(site, model), [own], track=name == "walk")
+                figures = (name == "walk" and as_met(fixes, truth_m)) or at_packets(fixes, truth_m)
+                rooms = score(site, [(fixes, truth_m)]).right_room
+                events = zone_shares(site, fixes, truth_m) if name == "walk" else ""
+                row = f"| {name} | {model or 'likelihood'} | {case} | {figures.mean_m:.3f} | {figures.in_radius:.1%} |"
+                print(f"{row} {rooms:.1%} | {events} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)
