@@ -13,6 +13,8 @@ HALL = Site.model_validate(
         "anchors": [{"id": f"g{x}{y}", "position_m": [2 + 7 * x, 2 + 7 * y, 2.5]} for x in range(3) for y in range(3)],
     }
 )
+#: The same, where the site file says what they are.
+GATEWAY_HALL = HALL.changed(anchors=[each.model_dump() | {"measures": ["level"]} for each in HALL.anchors])
 
 
 def levels(site, time_s, points_m, *, anchors=None, tag="t", power_dbm=-56, exponent=2, gains_db=0, error_db=0, seed=0):

@@ -18,9 +18,9 @@ CLEAR_S = 1.0
 LIKELY = 0.4
 #: Positions too vague to tell whether a tag has left its zone must lie outside it for this long.
 VAGUE_DWELL_S = 5.0
-#: Levels seldom give a small room that chance. So a vague tag that has stayed in a zone for `VAGUE_DWELL_S` enters it
-#: with this one, if that is so many times the chance of each zone that it leaves.
-POSSIBLE, LIKELIER = 0.1, 1.5
+#: Levels seldom give a small room that chance. So a tag with a radius over this, which has stayed in a zone for
+#: `VAGUE_DWELL_S`, enters it with a lower one, if that is so many times the chance of each zone that it leaves.
+VAGUE_M, POSSIBLE, LIKELIER = 2.0, 0.1, 2.0
 #: A new track is vague until its 95% radius is down to this, or for `VAGUE_DWELL_S`.
 SETTLED_M = 1.0
 #: A tag that has stayed just across a border for this long changes zone if it is this sure to be there.
@@ -43,7 +43,7 @@ class _Membership:
     on_border: Names | None = ()
     steady_s: float = -math.inf  # The last time that nothing called for a change.
     across_s: float = math.inf  # Since when the positions have lain in other zones.
-    holding: Names = ()  # Those other zones,
+    holding: Names = ()  # The zones that the last position lay in,
     holding_s: float = math.inf  # and since when it has been the same ones.
     time_s: float = -math.inf
     #: Until when the tag's track is new, if its zones are from an earlier one. It is infinite before the first fix.
@@ -86,6 +86,8 @@ class Zones:
             before = state.zones
             if not 0 < state.time_s - now_s < OVERTAKEN_S:
                 state.time_s = now_s
+                if holding != state.holding:
+                    state.holding, state.holding_s = holding, now_s
                 if holding == before and (state.on_border == () or state.on_border == near):
                     state.steady_s, state.across_s = now_s, math.inf
                     zones.append(before)
@@ -123,8 +125,6 @@ class Zones:
         """Judge a position that lies in other zones (`holding`) than its tag's, or has left a border."""
         on_border = set(near if state.on_border is None else state.on_border)
         crossed = set(holding).symmetric_difference(state.zones)
-        if holding != state.holding or state.across_s == math.inf:
-            state.holding, state.holding_s = holding, state.time_s
         state.across_s = min(state.across_s, state.time_s) if crossed else math.inf
         if state.time_s - state.holding_s >= VAGUE_DWELL_S and self._has_moved_in(state, holding, tracks, fix):
             state.zones, state.on_border, state.steady_s, state.across_s = holding, near, state.time_s, math.inf
@@ -155,7 +155,7 @@ class Zones:
 
     def _has_moved_in(self, state: _Membership, holding: Names, tracks: Fixes, fix: int) -> bool:
         """Whether a vague position makes the zones that it lies in clearly likelier than its tag's."""
-        if tracks.radius95_m[fix] <= SETTLED_M or not (entered := set(holding).difference(state.zones)):
+        if tracks.radius95_m[fix] <= VAGUE_M or not (entered := set(holding).difference(state.zones)):
             return False
         rivals = [LIKELIER * self._chance(name, tracks, fix) for name in state.zones if name not in holding]
         return min(self._chance(name, tracks, fix) for name in entered) >= max([POSSIBLE, *rivals])

@@ -7,6 +7,7 @@ its gain is learned. The levels that come with IQ, angles or ranges are of other
 
 from collections.abc import Collection
 from copy import copy
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -75,9 +76,6 @@ class LevelKind(Kind):
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        self._neighbours = np.array(
-            [np.linalg.norm(site.positions_m - own_m, axis=1).argsort()[:_NEIGHBOURS] for own_m in site.positions_m]
-        )
         self._tables = level_tables(site)
         # An anchor that is only an id and a position may be a gateway. Among arrays or aimed anchors it is one.
         stated = np.array(["measures" in each.model_fields_set for each in site.anchors])
@@ -85,6 +83,12 @@ class LevelKind(Kind):
         gateways = np.array([each.measures == ("level",) for each in site.anchors])
         self._may_be_gateway = site.surveyed & (gateways | ~(stated | aimed))
         self._may_be_other = site.surveyed & ~(self._may_be_gateway if aimed.any() else gateways)
+
+    @cached_property
+    def _neighbours(self) -> np.ndarray:
+        """(anchor, rank): the nearest to each. The planner makes many kinds, and never asks."""
+        places_m = self.site.positions_m
+        return np.array([np.linalg.norm(places_m - own_m, axis=1).argsort()[:_NEIGHBOURS] for own_m in places_m])
 
     def locating_rows(self, reports: Reports) -> np.ndarray:
         """Mark (row,) the rows with only a level."""

@@ -61,5 +61,6 @@ def test_simulate_follows_a_path_out_of_the_door(tmp_path):
     result = run_crossfix("simulate", "--scene", "hospital", "--path", "path.csv", "--out", "a.parquet", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     fixes = Joined.concat(list(read_joined(SITE, tmp_path / "a.parquet")))
+    fixes = fixes.where(fixes.reports.has_iq)  # The gateways make fixes of their own.
     assert fixes.truth_m[fixes.tag == "cart", 0] == pytest.approx(np.linspace(2, -2, 11), abs=1e-4)
     assert fixes.truth_m[fixes.tag == "bed"] == pytest.approx(np.tile([10, 2, 1], (11, 1)))

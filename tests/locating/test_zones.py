@@ -126,3 +126,14 @@ def test_a_yard_holds_the_tags_outdoors_and_a_loosely_drawn_room_does_not():
         "exit wing",
         "enter yard",
     ]
+
+
+@pytest.mark.parametrize("period_s", [0.5, 5])
+def test_a_tag_that_gateways_place_enters_small_rooms(period_s):
+    """With a radius of 6 m, no room of 3 x 4 m is more than a quarter likely."""
+    site = SITE.changed(zones=[box("west", -3, 0, 0, 4), box("east", 0, 3, 0, 4)])
+    time_s = np.arange(0, 40, period_s)
+    fixes = noisy(standing(len(time_s), 0, 2), sigma_m=6 / 2.45, time_s=time_s)
+    fixes.position_m[:, :2] = np.where(time_s[:, None] < 20, [-1.5, 2], [1.7, 2])
+    changes = [(time_s[fix], *change) for fix, *change in Zones(site).update(fixes)[1]]
+    assert changes == [(5, "enter", "west"), (25, "exit", "west"), (25 + period_s, "enter", "east")]

@@ -1,17 +1,14 @@
 import numpy as np
 import pytest
 
-from crossfix.cli.options import scene_site_file
 from crossfix.radio.enclosure import enclosures
 from crossfix.shared.geometry import direction, steering
-from crossfix.shared.site import load_site
 from crossfix.simulator.channel import Room, hear_anywhere
 from crossfix.simulator.random_sites import random_places_m, random_site
 from crossfix.simulator.scene import Scene
+from tests.hospital import MAIN_BUILDING as HOSPITAL
 from tests.shapes import ELL, HALL
 from tests.turning import turned_site
-
-HOSPITAL = load_site(scene_site_file("hospital")).changed(model=None)
 
 
 def tracks_m(scene, duration_s, step_s=0.1):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from crossfix.joining.levels import WINDOW_S
 from crossfix.locating.fixes import radius95_m
 from crossfix.locating.tracking import motion
 from crossfix.locating.tracking.floors import STRAY_M, Floors
@@ -99,6 +100,8 @@ def _update(state: State, packets: Packets, seen: Observed, step_s: np.ndarray, 
     slope = used * (slope + seen.unmeasured / 2)
     in_turn = (seen.lone_anchor >= 0) & (seen.lone_anchor != course.lone_anchor)
     learning_s = used * np.where(in_turn, np.minimum(step_s, TURN_S), step_s)
+    # Levels come just after the arrays' fix of the same packet, yet stand for a window of their own.
+    learning_s = np.where(used & packets.by_levels & ~course.by_levels, np.maximum(step_s, WINDOW_S), learning_s)
     noise = noise.learn(inverse(covariance_m2), slope, belief.modes[:, STANDING], learning_s)
     repeats = (seen.lone_anchor >= 0) & ~in_turn & (seen.unmeasured > 0)
     course = replace(

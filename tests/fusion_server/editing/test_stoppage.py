@@ -32,6 +32,7 @@ def test_a_floor_that_is_left_with_too_few_anchors_is_named(after, connected, sa
     ("after", "connected"),
     [
         (site(first="xy"), "abcxyz"),
+        (site(first="x", measures=["level"]), None),
         (site(ground="def"), "abcdefxyz"),
         (site(first="uvw", name="Upstairs"), None),
         (site(first=""), "abc"),

@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 
-from crossfix.cli.options import scene_site_file
 from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.radio.cells import Cells
 from crossfix.radio.walls import WallLosses
 from crossfix.shared.reports import Joined, join
 from crossfix.shared.reports.correction import calibrated
-from crossfix.shared.site import load_site
 from crossfix.simulator.channel import Room
+from tests.hospital import MAIN_BUILDING
 from tests.shapes import ELL, HALL
 from tests.sightings import altered, errors_m, measured, room_with, scattered, site_of, waves
 from tests.turning import turned_m, turned_site
@@ -20,7 +19,7 @@ CLUSTER = site_of([(2, 0, 2), (-0.5, -0.5, 2), (0.7, -1, 0.6), (0, 1, 0.5)], (12
 
 @pytest.fixture(scope="module")
 def hospital():
-    return load_site(scene_site_file("hospital")).changed(model=None)
+    return MAIN_BUILDING
 
 
 def heard(site, points_m, seed=0):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from crossfix.simulator.channel import Room
 from crossfix.survey.planning.forecast import errors_at_m, forecast
 from crossfix.survey.planning.information import covariance_m2, prospect
 from crossfix.survey.planning.proposal import propose, with_proposal
+from tests.gateway_sites import GATEWAY_HALL
+from tests.hospital import MAIN_BUILDING, WITH_WING
 from tests.shapes import ELL, HALL, box_m
 from tests.sightings import errors_m, site_of
 
@@ -43,14 +46,14 @@ def test_two_ranges_at_right_angles_worked_by_hand():
 
 
 def test_the_forecast_is_near_the_simulated_error():
-    site, rng, packet = load_site(scene_site_file("hospital")), np.random.default_rng(0), np.arange(300)
+    site, rng, packet = MAIN_BUILDING, np.random.default_rng(0), np.arange(300)
     joined = calibrated(site, join(Room(site, 0).hear("t", packet, packet, site.building.anywhere_m(rng, 300), rng)))
     found_m = np.nanmean(errors_m(LikelihoodEngine(site).locate(joined), joined))
     assert 1 / 1.5 < forecast(site).figures()["mean_m"] / found_m < 1.5
 
 
 def test_a_further_anchor_never_worsens_the_forecast():
-    site = load_site(scene_site_file("hospital"))
+    site = MAIN_BUILDING
     places_m = site.building.anywhere_m(np.random.default_rng(0), 200)
     drawn_m = np.array([errors_at_m(site.changed(anchors=site.anchors[:count]), places_m) for count in range(8, 13)])
     assert np.nanmax(np.diff(drawn_m, axis=0)) < 1e-4
@@ -102,3 +105,24 @@ def test_the_planner_keeps_to_the_building():
 def test_anchors_are_proposed_on_a_halls_roof_and_under_its_mezzanine():
     spots_m = np.array([table["position_m"] for table in propose(HALL, count=10)])
     assert {(x_m <= 6, z_m) for x_m, _, z_m in spots_m.tolist()} == {(False, 6), (True, 2.9), (True, 6)}
+
+
+@pytest.mark.parametrize(("site", "from_x_m"), [(GATEWAY_HALL, 0), (WITH_WING, 22)])
+def test_the_forecast_of_gateways_is_near_the_simulated_error(site, from_x_m):
+    rng = np.random.default_rng(0)
+    places_m = site.building.anywhere_m(rng, 400)
+    places_m = places_m[places_m[:, 0] > from_x_m][:100]
+    packet = np.arange(len(places_m))
+    reports = Room(site, 0).hear("t", packet, 60 * packet, places_m, rng, channels=[17])
+    joined = calibrated(site, join(replace(reports, sequence=reports.time_s.astype(int))))
+    found_m = np.nanmean(errors_m(LikelihoodEngine(site).locate(joined), joined))
+    assert 1 / 1.6 < np.nanmean(errors_at_m(site, places_m)) / found_m < 1.6
+
+
+def test_one_gateway_places_a_tag_on_any_side_and_more_are_proposed_as_gateways():
+    lone = GATEWAY_HALL.changed(anchors=GATEWAY_HALL.anchors[4:5])
+    west_m, east_m = errors_at_m(lone, np.array([[4.0, 9, 1], [14, 9, 1]]))
+    assert west_m == pytest.approx(east_m, nan_ok=True) and 3 < np.nanmean(west_m) < 6
+    tables = propose(lone, count=8)
+    assert all(table.keys() == {"id", "position_m", "measures"} and table["measures"] == ["level"] for table in tables)
+    assert forecast(with_proposal(lone, tables, keep=False)).figures()["mean_m"] < 2.6
