@@ -1,4 +1,4 @@
-"""Files that are not tables as they stand, but hold one: range logs, raw samples and whole JSON documents."""
+"""Files that are not tables as they stand, but hold one: logs of ranges or of gateways, raw samples and JSON."""
 
 import re
 from pathlib import Path
@@ -8,13 +8,15 @@ import orjson
 from crossfix.files.chunk import Chunk
 from crossfix.files.tables import records_chunk
 from crossfix.importers.cte_logs import nordic_table, sample_rows_table
+from crossfix.importers.gateway_logs import MESSAGE, gateway_table
 from crossfix.importers.logs import BadRowCount, ImportJob, head_of
 from crossfix.importers.range_logs import range_format_of, range_table
 from crossfix.shared.errors import InputError
 
 ADVICE = (
     "its format is not one that Crossfix reads. A table would be, with a row for each report and a header such as "
-    "time_s,tag,anchor,range_m (or azimuth_deg,elevation_deg; or channel,samples): see docs/reference/recordings.md"
+    "time_s,tag,anchor,range_m (or azimuth_deg,elevation_deg; or rssi_dbm; or channel,samples): "
+    "see docs/reference/recordings.md"
 )
 #: A JSON array of objects, or an object that is not a line of JSON Lines: it is spread out, or holds a list of records.
 _JSON_DOCUMENT = re.compile(r'\s*(\[\s*\{|\{\s*\n|\{.*"Records"\s*:)')
@@ -27,6 +29,8 @@ def converted_table(job: ImportJob, path: Path, table_format: str, count: BadRow
         if job.columns:
             raise InputError(f"{path}: this is a log of {range_format.name}, which needs no --columns")
         return range_table(job, path, range_format, count)
+    if MESSAGE.search(head):
+        return gateway_table(job, path, count)
     if _JSON_DOCUMENT.match(head):
         return _json_table(job, path)
     return sample_rows_table(job, path, table_format, count)

@@ -10,12 +10,13 @@ from crossfix.files.cells import is_dated
 from crossfix.files.chunk import Chunk, label
 from crossfix.files.tables import FORMATS, read_chunks
 from crossfix.importers.converted import ADVICE, converted_table
+from crossfix.importers.levels import heard_dbm, look_like_levels
 from crossfix.importers.logs import BadRowCount, ImportJob
 from crossfix.importers.roles import ColumnNames, Role
 from crossfix.importers.units import refuse_ticks, unit_scale
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports.bad_rows import BadRows
-from crossfix.shared.reports.rows import TEXT_COLUMNS
+from crossfix.shared.reports.rows import MEASUREMENT_COLUMNS, TEXT_COLUMNS
 
 _EXAMPLES = {"--columns": "time_ms,tag,-,azimuth,anchor", "--truth-columns": "start,end,x,y"}
 _BRACKETS = str.maketrans("[](),;", "      ")
@@ -49,6 +50,11 @@ class ForeignTable:
         self.names = first.names
         self.roles, self._date = ColumnNames(job, path, option).assign(first.names, spec)
         self._scales: dict[str, float] = {}
+        self._find_levels()
+        #: Whether a level is all that it measures.
+        self.has_only_levels = {role.column for role in self.roles.values()} & {*MEASUREMENT_COLUMNS, "samples"} == {
+            "rssi_dbm"
+        }
 
     def chunks(self) -> Iterator[tuple[Chunk, dict[Role, Any], BadRows]]:
         """Yield rows, with each role's column in a recording's units. The caller adds the bad rows that it finds."""
@@ -68,6 +74,24 @@ class ForeignTable:
             self._count.add(chunk, bad)
         self._count.report()
 
+    def _find_levels(self) -> None:
+        """Of the columns that only an anchor's id names, take those for levels that look it, or are a gateway's."""
+        unsure = {
+            name: role.anchor
+            for name, role in self.roles.items()
+            if role.anchor is not None and role[:2] == ("range_m", None)
+        }
+        if not unsure:
+            return
+        first = self._converted or next(read_chunks(self.path, unsure.__contains__, self._format, lambda *_: None))
+        with first.naming_faults():
+            columns = {name: first.numbers(name, BadRows(len(first))) for name in unsure if name in first.columns}
+        usual = look_like_levels(np.concatenate([[], *columns.values()]))
+        for name, anchor in unsure.items():
+            own = look_like_levels(columns[name]) if name in columns else None
+            if self._job.site.anchors[anchor].is_gateway or (usual if own is None else own):
+                self.roles[name] = Role("rssi_dbm", anchor=anchor)
+
     def _values(self, chunk: Chunk, name: str, role: Role, bad: BadRows) -> Any:
         if role.column in (*TEXT_COLUMNS, "point", "floor"):
             return chunk.texts(name)
@@ -78,6 +102,8 @@ class ForeignTable:
         if date or (role.column.endswith("_s") and is_dated(chunk.columns[name])):
             return chunk.seconds(name, bad, date)
         values = chunk.numbers(name, bad)
+        if role.column == "rssi_dbm" and (self.has_only_levels or role.anchor is not None):
+            return heard_dbm(label(name), values)
         if name not in self._scales and len(known := values[np.isfinite(values)].astype(float)):
             self._scales[name] = unit_scale(self._job, label(name), role, known)
             if role.column == "time_s" and not self._truth:

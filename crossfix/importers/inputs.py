@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from crossfix.files.tables import FORMATS
+from crossfix.importers.gateway_logs import MESSAGE
 from crossfix.importers.logs import ImportJob, head_of, numbered
 from crossfix.importers.multiview import is_multiview_folder
 from crossfix.importers.silabs_capture import read_captures
@@ -24,6 +25,7 @@ SUFFIXES = (*FORMATS, ".txt", ".log", ".dat", ".json")
 _SIGNS = (
     ("ublox", re.compile(r'\+UUDF:|"iq_b64"')),
     ("silabs", re.compile(r"silabs/aoa/(iq_report|angle)/")),
+    ("table", MESSAGE),
     ("silabs-config", re.compile(r'"(locators|antennaMode|aoxMode)"\s*:', re.IGNORECASE)),
     ("table", re.compile(r'"(tag|anchor|rssi_dbm)"\s*:')),  # Keys that Silicon Labs' reports do not have.
     ("silabs", re.compile(r'"samples"\s*:\s*\[\s*-?\d|"azimuth_stdev"\s*:')),

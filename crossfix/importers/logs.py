@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports
 from crossfix.shared.reports.bad_rows import BadRows
 from crossfix.shared.reports.ids import find_id
-from crossfix.shared.site import Site
+from crossfix.shared.site import MAX_ANCHORS, Site
 from crossfix.shared.transport.drops import Drops
 
 DEFAULT_TAG = "tag1"
@@ -56,8 +57,10 @@ class ImportJob:
 
     def anchors_in(self, text: str) -> list[tuple[int, str]]:
         """Find the ids that stand whole in some text. Return each one's anchor, and the text without it."""
-        found = []
+        found, letters = [], _letters(text)
         for anchor, name in enumerate(self.site.anchor_ids):
+            if _letters(name) not in letters:  # A table may have a column for each of hundreds of anchors.
+                continue
             before = r"\d" if name[0].isdigit() else r"[^\W_]"
             pattern = r"[\W_]".join(map(re.escape, re.split(r"[\W_]", name)))
             if match := re.search(rf"(?<!{before}){pattern}(?![^\W_])", text, re.IGNORECASE):
@@ -104,6 +107,11 @@ class BadRowCount:
         self._job.drops.count("malformed", self._bad, self._first)
 
 
+@lru_cache(maxsize=2 * MAX_ANCHORS)
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text).casefold()
+
+
 def head_of(path: Path) -> str:
     """Return the start of a file as text, or "" for Parquet."""
     try:
@@ -145,5 +153,8 @@ def stamps_to_seconds(path: Path, stamps: list[str]) -> np.ndarray:
 
 def numbered(site: Site, reports: Reports) -> Reports:
     """Unwrap the counters that anchors share. All else stays as it was logged, to be joined when it is read."""
-    fixes = number_fixes(site, Keys.of(reports))
-    return replace(reports, sequence=np.where(fixes.unwrapped, fixes.sequence, reports.sequence))
+    sequence, counted = reports.sequence.copy(), ~reports.is_loose_level
+    if counted.any():
+        fixes = number_fixes(site, Keys.of(reports if counted.all() else reports[counted]))
+        sequence[counted] = np.where(fixes.unwrapped, fixes.sequence, sequence[counted])
+    return replace(reports, sequence=sequence)

@@ -23,10 +23,17 @@ _WORDS = OTHER_NAMES | {
     "point": ("point", "point_id", "point_name", "location", "position_id", "stop"),
     "floor": ("floor", "floor_name", "storey"),
     "samples": ("samples", "iq", "iq_samples"),
+    "mean_of_s": ("mean_of",),
     "from_per_axis": ("from_per_axis",),
     "start_s": ("start", "start_time", "t_start", "time_start", "from", "begin"),
     "end_s": ("end", "end_time", "t_end", "time_end", "to", "until", "stop_time"),
     **{column: (*OTHER_NAMES[column], column[5], f"tag_{column[5]}", f"pos_{column[5]}") for column in TRUTH_COLUMNS},
+}
+#: These mean other things elsewhere. They count in a table with no angle or range, where no other column says the same.
+_WORDS_OF_LEVELS = {
+    "rssi_dbm": ("level_dbm", "signal_dbm", "signal_strength", "signal", "dbm", "level"),
+    "anchor": ("gateway", "gateway_id", "gateway_mac", "gw", "scanner", "scanner_id", "sensor", "sensor_id", "node"),
+    "tag": ("tag_mac", "beacon_mac", "device", "device_id", "mac", "address"),
 }
 _COLUMN_OF_WORD = {word: column for column, words in _WORDS.items() for word in words}
 _UNITS = {"s": TIME_UNITS, "m": LENGTH_UNITS, "deg": ANGLE_UNITS, "dbm": {"dbm": 1.0, "db": 1.0}}
@@ -71,6 +78,11 @@ class ColumnNames:
         if any(role and role.column in {*MEASUREMENT_COLUMNS} - {"rssi_dbm"} for role in (roles | given).values()):
             # Beside a measurement, such a column is a count of samples.
             roles = {name: role for name, role in roles.items() if role.column != "samples"}
+        else:
+            for column, spellings in _WORDS_OF_LEVELS.items():
+                if not any(role and role.column == column for role in (roles | given).values()):
+                    free = [name for name in spellings if name in names and name not in given]
+                    roles |= dict.fromkeys(free[:1], Role(column))
         date = "date" if {"date", "time"} <= roles.keys() else None
         roles = {name: role for name, role in (roles | given).items() if role and name != date}
         holders: dict[tuple[str, int | None], str] = {}
@@ -123,9 +135,13 @@ class ColumnNames:
         )
 
     def _of_anchor(self, name: str) -> Role | None:
-        """Read a name such as a1, a1_mm or azimuth_a1. By itself, an anchor's id stands for its range."""
+        """Read a name such as a1, a1_mm or azimuth_a1. By itself, an anchor's id stands for its range.
+
+        Its values may yet show that it is a level: see `ForeignTable`.
+        """
         for anchor, rest in self._job.anchors_in(name):
             rest = plain_name(rest)
+            rest = "rssi" if rest in ("db", *_WORDS_OF_LEVELS["rssi_dbm"]) else rest
             role = role_of(f"range_{rest}".strip("_") if rest in ("", *LENGTH_UNITS) else rest)
             if role and role.column in ("range_m", "azimuth_deg", "elevation_deg", "rssi_dbm"):
                 return role._replace(anchor=anchor)

@@ -1,5 +1,6 @@
-"""Anyone's tables of angles, ranges, IQ or raw samples."""
+"""Anyone's tables of angles, ranges, levels, IQ or raw samples."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from crossfix.anchor_node.vendors.cte_reports import sample_column, with_phasors
 from crossfix.anchor_node.vendors.silabs import from_locator_frame
 from crossfix.importers.converted import ADVICE
 from crossfix.importers.foreign_table import ForeignTable, by_column
+from crossfix.importers.levels import tidied_levels
 from crossfix.importers.logs import DEFAULT_TAG, ImportJob, no_anchor_error
 from crossfix.importers.roles import SILABS_ANGLE_KEYS
 from crossfix.importers.truth import with_heights
@@ -46,7 +48,8 @@ def read_tables(job: ImportJob, paths: list[Path]) -> tuple[list[Reports], np.nd
     timed = [any(role.column == "time_s" for role in table.roles.values()) for table in tables]
     if len(set(timed)) > 1:
         raise InputError(f"{paths[timed.index(False)]} has no column of times, unlike {paths[timed.index(True)]}")
-    files = [(table, list(_read(job, table, timed[0]))) for table in tables]
+    chunks = itertools.count()
+    files = [(table, list(_read(job, table, timed[0], chunks))) for table in tables]
     if not (parts := [_in_anchor_frame(job, table, _LogRows.concat(parts)) for table, parts in files if parts]):
         return [], None
     read = _LogRows.concat(parts)
@@ -62,15 +65,18 @@ def read_tables(job: ImportJob, paths: list[Path]) -> tuple[list[Reports], np.nd
         stale = rows[stale_rows(reports[rows])]
         job.drops.count("stale_burst", len(stale), f"{REASON}; --keep-bursts keeps them")
         keep[stale] = False
+    reports, levels = tidied_levels(job, reports, timed=timed[0])
+    keep |= levels
     return [reports[keep]], point[keep] if (point != "").any() else None
 
 
-def _read(job: ImportJob, table: ForeignTable, timed: bool) -> Iterator[_LogRows]:
+def _read(job: ImportJob, table: ForeignTable, timed: bool, chunks: Iterator[int]) -> Iterator[_LogRows]:
+    """`chunks` numbers those of all tables."""
     path, columns = table.path, {role.column for role in table.roles.values()}
     if columns.isdisjoint((*MEASUREMENT_COLUMNS, "samples")):
         raise InputError(
-            f"{path}: no column holds an azimuth, a range or IQ. If one does, name it, as in --columns range=NAME. "
-            f"If not, {ADVICE}"
+            f"{path}: no column holds an azimuth, a range, a level or IQ. If one does, name it, as in "
+            f"--columns range=NAME. If not, {ADVICE}"
         )
     anchors: list[int | None] = [*sorted({role.anchor for role in table.roles.values() if role.anchor is not None})]
     file_point = path.stem
@@ -88,6 +94,9 @@ def _read(job: ImportJob, table: ForeignTable, timed: bool) -> Iterator[_LogRows
         defaults: dict[str, Any] = {"point": Coded(["" if timed else file_point], zeros)}
         defaults |= {"tag": Coded([job.tag or DEFAULT_TAG], zeros)} if "tag" not in columns else {}
         defaults |= {} if timed else {"time_s": zeros}
+        # Most cells of a wide table of levels are empty. They are dropped at once, so the rows need numbers.
+        sparse = table.has_only_levels and len(anchors) > 1
+        defaults |= {"sequence": (next(chunks) << 32) + np.arange(len(chunk))} if sparse and not timed else {}
         for anchor in anchors:
             given = _raw_columns_gathered(job.site, defaults | by_column(values, anchor))
             if anchor is not None:
@@ -97,7 +106,8 @@ def _read(job: ImportJob, table: ForeignTable, timed: bool) -> Iterator[_LogRows
             samples = np.full(len(chunk), None)
             if "samples" in given:
                 samples = sample_column(given["samples"], reports.channel, bad)
-            yield _LogRows(reports[~bad.mask], given["point"].values()[~bad.mask], samples[~bad.mask])
+            kept = ~bad.mask & np.isfinite(reports.rssi_dbm) if sparse else ~bad.mask
+            yield _LogRows(reports[kept], given["point"].values()[kept], samples[kept])
 
 
 def _raw_columns_gathered(site: Site, given: dict[str, Any]) -> dict[str, Any]:

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import orjson
 
 from crossfix.shared.reports.identities import address_of, identity_of
+from crossfix.shared.reports.reports import LEVELS_DBM
 from crossfix.shared.transport.drops import BadMessageError
 
 MAX_ADVERTS = 10_000
-#: Bluetooth's levels lie above this. Radios give it, 0 or 127 where they have none.
-_LEAST_DBM = -127
 
 Fields = dict[str, Any]
 
@@ -119,7 +118,7 @@ def number(cell: Any) -> float:
 
 def level_dbm(cell: Any) -> float:
     """Read a level. NaN stands for none."""
-    return level if _LEAST_DBM < (level := number(cell)) < 0 else math.nan
+    return level if LEVELS_DBM[0] < (level := number(cell)) < LEVELS_DBM[1] else math.nan
 
 
 def positive(cell: Any, scale: float = 1.0) -> float | None:

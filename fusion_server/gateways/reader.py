@@ -20,12 +20,10 @@ from crossfix.fusion_server.gateways.decoding import readings_of
 from crossfix.fusion_server.gateways.identify import Identifier
 from crossfix.fusion_server.gateways.keys import KeyRing
 from crossfix.fusion_server.gateways.makes import GATEWAY_FILTERS, MAKE_OF_ROOT, scanner
-from crossfix.fusion_server.gateways.makes.espresense import NODE_PREFIX
 from crossfix.fusion_server.gateways.nearby import Nearby
 from crossfix.fusion_server.gateways.roster import Gateway, GatewayRoster
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.reports import ANCHOR_TAG
-from crossfix.shared.reports.rows import MAX_TAG_LENGTH
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
@@ -194,12 +192,8 @@ class GatewayReader:
         for advert in delivery.adverts:
             if tag := self._identifier.tag_of(advert):
                 wanted.append((tag, advert, True))
-            elif other := self._other_anchor(advert):
-                wanted += (
-                    [(ANCHOR_TAG + other[: MAX_TAG_LENGTH - len(ANCHOR_TAG)], advert, False)]
-                    if other != gateway.name
-                    else []
-                )
+            elif sender := self._roster.sender_of(advert):
+                wanted += [(sender, advert, False)] if sender != ANCHOR_TAG + gateway.name else []
                 continue
             else:
                 gateway.drops.counts["stranger"] += 1
@@ -211,17 +205,13 @@ class GatewayReader:
         for (name, advert, is_tag), age_s in zip(wanted, ages_s, strict=True):
             if is_tag and self._leads:
                 self._decode(f"gateway {gateway.name}", gateway.drops, name, advert, gateway.make, now_s, age_s)
-            if advert.rssi_dbm < 0 and not age_s:
+            if is_tag and math.isnan(advert.rssi_dbm):
+                gateway.drops.count("no_level", reason="it heard a known tag, and gave no level between -127 and 0 dBm")
+            elif advert.rssi_dbm < 0 and not age_s:
                 if is_placed:
                     self._rows[gateway].append((name, advert.rssi_dbm))
                 if is_tag and (not is_placed or now_s < self._levels_until_s):
                     gateway.tag_levels[name] = now_s, advert.rssi_dbm
-
-    def _other_anchor(self, advert: Advert) -> str | None:
-        """Return the id of the placed gateway that has sent an advertisement, if one has."""
-        if advert.alias and advert.alias.startswith(NODE_PREFIX):
-            return self._roster.anchor_id(advert.alias.removeprefix(NODE_PREFIX))
-        return self._roster.by_address.get(advert.address)
 
     def _decode(
         self, receiver: str, drops: Drops, tag: str, advert: Advert, make: Make, now_s: float, age_s: float = 0.0

@@ -4,9 +4,12 @@ import heapq
 import math
 from dataclasses import dataclass, field
 
-from crossfix.fusion_server.gateways.adverts import Make
+from crossfix.fusion_server.gateways.adverts import Advert, Make
+from crossfix.fusion_server.gateways.makes.espresense import NODE_PREFIX
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports.identities import address_of
+from crossfix.shared.reports.reports import ANCHOR_TAG
+from crossfix.shared.reports.rows import MAX_TAG_LENGTH
 from crossfix.shared.site import MAX_ANCHORS, Site
 from crossfix.shared.transport.backlog import BacklogFilter
 from crossfix.shared.transport.drops import BadMessageError, Drops
@@ -91,6 +94,14 @@ class GatewayRoster:
     def anchor_id(self, name: str) -> str | None:
         """Return the id of the anchor that a gateway's name or address spells."""
         return name if name in self.placed else self._by_key.get(_key(name))
+
+    def sender_of(self, advert: Advert) -> str | None:
+        """If a placed gateway has sent an advertisement, return the tag's id under which its level is passed on."""
+        if advert.alias and advert.alias.startswith(NODE_PREFIX):
+            name = self.anchor_id(advert.alias.removeprefix(NODE_PREFIX))
+        else:
+            name = self.by_address.get(advert.address)
+        return name and (ANCHOR_TAG + name)[:MAX_TAG_LENGTH]
 
     def gateway(self, name: str, make: Make, now_s: float) -> Gateway:
         """Return the gateway of a name, which may be new. A flood of new ones cannot push out those that are known."""

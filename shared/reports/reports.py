@@ -17,6 +17,8 @@ POLARIZATIONS = ("", "V", "H")
 ROW_KINDS = 41 * 3 * 8
 #: A gateway's level of another anchor has this and that anchor's id as its tag. It is learned from, and not tracked.
 ANCHOR_TAG = "anchor:"
+#: Bluetooth's levels lie between these. Tables and radios give 100, 0, 127, -127 or -200 where they have none.
+LEVELS_DBM = (-127, 0)
 _WELL_MIXED = np.int64(0x4F1BBCDCBFA53E0B)  # Any large odd number would do.
 
 

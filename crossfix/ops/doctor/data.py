@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from crossfix.files.recording import read_reports
 from crossfix.joining.recordings import read_joined, stray_counters
 from crossfix.locating.engines import open_engine
+from crossfix.ops.doctor.gateways import check_levels
 from crossfix.ops.doctor.joining import check_counters
 from crossfix.ops.doctor.verdicts import Verdict
 from crossfix.shared.errors import InputError
-from crossfix.shared.reports import Joined
+from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import BUILTIN, Site
 from crossfix.survey.calibration.calibrate import gain_from_turns
@@ -55,6 +57,9 @@ def check_recordings(site: Site, paths: list[Path]) -> Iterator[Verdict]:
                 "recording", str(error), "mend the site file or the recording; `crossfix import` converts logs."
             )
             return
+    joined, levels = Joined.concat(sample), Reports.build(site, 0)
+    if joined.reports.is_level.any():
+        rows, levels = _as_reported(site, paths)
     for anchor, name in enumerate(site.anchor_ids):
         if rows[anchor]:
             yield Verdict(f"anchor {name}", f"{rows[anchor]} rows")
@@ -64,16 +69,34 @@ def check_recordings(site: Site, paths: list[Path]) -> Iterator[Verdict]:
             advice = "check that it was running when the recording was made, and that a tag came near it."
             yield Verdict(f"anchor {name}", "silent: no rows", advice)
     yield from check_counters(sum((stray_counters(site, path) for path in paths), Counter()))
-    yield from check_reports(site, Joined.concat(sample))
+    yield from check_reports(site, joined, levels)
 
 
-def check_reports(site: Site, joined: Joined) -> Iterator[Verdict]:
-    """Check uncalibrated fixes: that they join, that they fit the site file, and that they give positions."""
+def _as_reported(site: Site, paths: list[Path]) -> tuple[np.ndarray, Reports]:
+    """Count each anchor's rows (anchor,), and return the first that hold only a level. Fixes repeat those."""
+    rows, levels = np.zeros(len(site.anchors), int), list[Reports]()
+    for reports in (reports for path in paths for reports in read_reports(site, path)):
+        rows += np.bincount(reports.anchor, minlength=len(rows))
+        levels += [reports[reports.is_level]] if sum(map(len, levels)) < MAX_ROWS else []
+    return rows, Reports.concat(levels)
+
+
+def check_reports(site: Site, joined: Joined, levels: Reports) -> Iterator[Verdict]:
+    """Check uncalibrated fixes: that they join, that they fit the site file, and that they give positions.
+
+    `levels` are the rows with only a level, before they were joined.
+    """
     if any(wrong_units(site)):
         return  # The check of the site file names it, and nothing can be judged until it is mended.
-    causes = [*_check_joining(site, joined), *map(Verdict.of, boards_facing_away(site, joined.reports))]
-    causes += _check_agreement(site, joined)
-    if site.model_path == BUILTIN and not joined.reports.has_iq.any():
+    causes, reports = list[Verdict](), joined.reports
+    measures_more = np.bincount(reports.anchor, ~reports.is_level, len(site.anchors)) > 0
+    of_gateways = ~measures_more[reports.anchor]
+    if len(others := joined.where(~of_gateways) if of_gateways.any() else joined):
+        causes += [*_check_joining(site, others), *map(Verdict.of, boards_facing_away(site, others.reports))]
+        causes += _check_agreement(site, others)
+    if of_gateways.any():
+        causes += check_levels(site, levels[~measures_more[levels.anchor]], joined.where(of_gateways))
+    if site.model_path == BUILTIN and site.element_counts[reports.anchor].any() and not reports.has_iq.any():
         advice = "take `model` out of the site file, or have the anchors send IQ."
         causes.append(Verdict("model", "the site file's model takes IQ, and the reports have none", advice))
     yield from causes

@@ -27,6 +27,8 @@ class Overheard:
     elsewhere: dict[str, str] = field(default_factory=dict)
     #: Messages from hardware, by the source that reads them and the id in their topic.
     inputs: Counter[tuple[str, str]] = field(default_factory=Counter)
+    #: The radios that say what they hear, as unplaced ones do.
+    radios: set[str] = field(default_factory=set)
     position_messages: int = 0
     reports: list[Reports] = field(default_factory=list)
 
@@ -39,6 +41,8 @@ class Overheard:
             with suppress(BadMessageError):
                 status = Status.parse(message.payload)
                 self.statuses[node] = (self.statuses.get(node, (status,))[0], status)
+        elif kind == "levels":
+            self.radios.update([node] * (len(self.radios) < MAX_ANCHORS))
         elif kind == "positions":
             self.position_messages += 1
         elif kind == "report":
@@ -54,7 +58,9 @@ def listen(site: Site, broker: BrokerAddress, seconds: float) -> Overheard:
     """Raises InputError if the broker cannot be used."""
     topics, heard, rows = Topics(site.name), Overheard(), 0
     vendor = ["silabs/aoa/iq_report/+/+", "silabs/aoa/angle/+/+"]
-    tap = Tap(site, broker, ["crossfix/+/status/+", topics.of("report"), topics.positions, *vendor])
+    tap = Tap(
+        site, broker, ["crossfix/+/status/+", topics.of("report"), topics.of("levels"), topics.positions, *vendor]
+    )
     tap.connect()
     try:
         end_s = time.monotonic() + seconds

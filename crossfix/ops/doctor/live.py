@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from crossfix.anchor_node.vendors.silabs import canonical_id
 from crossfix.joining.rows import Keys, join_reports, number_fixes
 from crossfix.ops.doctor.data import check_reports
+from crossfix.ops.doctor.gateways import check_strangers
 from crossfix.ops.doctor.joining import check_counters
 from crossfix.ops.doctor.listening import Overheard, listen
 from crossfix.ops.doctor.verdicts import Verdict
@@ -16,6 +17,7 @@ from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import BrokerAddress
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import SERVER_NODE
+from crossfix.survey.diagnosis.findings import listed
 
 #: A cause of drops is a problem once it costs this share of what a node takes in.
 DROP_SHARE = 0.2
@@ -82,11 +84,13 @@ def check_overheard(site: Site, heard: Overheard, bundle: str | None = None) -> 
     yield from _versions(site, nodes, bundle)
 
     taken = sum(_gain(heard, node)[0] for node in nodes)
+    gateways = {node: _gain(heard, node) for node, status in nodes.items() if status.pause_s is not None}
+    yield from check_strangers(gateways, heard.reports)
     if heard.reports:
         reports = Reports.concat(heard.reports)
-        yield from check_counters(number_fixes(site, Keys.of(reports)).strays)
-        yield from check_reports(site, join_reports(site, reports))
-    elif taken:
+        yield from check_counters(number_fixes(site, Keys.of(reports[~reports.is_loose_level])).strays)
+        yield from check_reports(site, join_reports(site, reports), reports[reports.is_level])
+    elif taken > sum(count for count, _ in gateways.values()):
         yield Verdict(
             "reports",
             "the anchors send no usable copies of them",
@@ -121,8 +125,10 @@ def _absent(subject: str, node: str, site: Site, heard: Overheard) -> Verdict:
     if node in heard.elsewhere:
         finding = f"runs with another site file, whose name is {heard.elsewhere[node][:80]!r}, not {site.name!r}"
         return Verdict(subject, finding, DROP_ADVICE["other_site"])
-    if node in site.anchor_index and site.anchors[site.anchor_index[node]].measures == ("level",):
+    if node in site.anchor_index and _may_be_gateway(site, node, heard):
         advice = "check that it publishes to this broker under this id, and that the server runs and may read it."
+        if unplaced := sorted(name[:80] for name in heard.radios - {*site.anchor_ids}):
+            advice += f" Heard, but not in the site: {listed('radio', unplaced)}."
         return Verdict(subject, "is not heard from", advice)
     sources = [source for source, name in heard.inputs if name in (node, canonical_id(node))]
     start = (
@@ -134,16 +140,23 @@ def _absent(subject: str, node: str, site: Site, heard: Overheard) -> Verdict:
     return Verdict(subject, finding, f"start `crossfix {start}` with this --broker, or read its log.")
 
 
+def _may_be_gateway(site: Site, name: str, heard: Overheard) -> bool:
+    """One that is only an id and a position is taken for a gateway if others are."""
+    anchor = site.anchors[site.anchor_index[name]]
+    return anchor.is_gateway or (anchor.is_bare and any(last.pause_s for _, last in heard.statuses.values()))
+
+
 def _anchor(name: str, heard: Overheard) -> Iterator[Verdict]:
     subject, status = f"anchor {name}", heard.statuses[name][1]
-    taken, _ = _gain(heard, name)
+    taken, drops = _gain(heard, name)
     if problems := list(_dropping(subject, heard, name, taken)):
         yield from problems
     elif cause := status.dropping:
         finding = f"drops every report as {cause}: {status.drop_reasons.get(cause, 'no reason given')}"
         yield Verdict(subject, finding, DROP_ADVICE.get(cause, "read its log."))
     elif taken:
-        yield Verdict(subject, f"took in {taken} rows from its {status.source} source")
+        strangers = f", {drops['stranger']} of them strangers'" * bool(drops["stranger"])
+        yield Verdict(subject, f"took in {taken} rows from its {status.source} source{strangers}")
     elif unread := [s for s, other in heard.inputs if other in (name, canonical_id(name)) and s != status.source]:
         finding = f"silent: its hardware sends {unread[0]} messages, but it reads the {status.source} source"
         yield Verdict(subject, finding, f"restart it with --source {unread[0]}.")
