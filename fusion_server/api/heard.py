@@ -30,6 +30,8 @@ class HeardTag(TypedDict):
     time_s: float
     age_s: float
     heard: list[Listener]
+    #: Why its encrypted telemetry, presses included, is being refused. Only the server of partition 0 knows.
+    refusal: str | None
 
 
 class HeardPage(TypedDict):
@@ -76,4 +78,11 @@ def _heard_tag(server: ServerView, tag: str, listeners: Listeners, utc_s: float)
     ]
     heard.sort(key=lambda each: (each["rssi_dbm"] is None, -(each["rssi_dbm"] or 0), each["anchor"]))
     name, age_s = server.assets.names.get(tag), round(abs(utc_s - last_s), 3)
-    return {"tag": tag, "name": name, "time_s": round(last_s, 6), "age_s": age_s, "heard": heard}
+    return {
+        "tag": tag,
+        "name": name,
+        "time_s": round(last_s, 6),
+        "age_s": age_s,
+        "heard": heard,
+        "refusal": server.gateways.refusals.get(tag),
+    }

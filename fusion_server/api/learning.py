@@ -23,6 +23,8 @@ class AnchorLearning(TypedDict):
     #: The standard deviation of each number. It is 0 for what the anchor's measurements do not depend on, and the
     #: whole is null for an anchor that the sample has not heard.
     deviation: Correction | None
+    #: By how much a gateway's levels are higher than the site file says. Null for any other anchor.
+    gain_db: float | None
 
 
 class Accuracy(TypedDict):
@@ -64,7 +66,12 @@ def get_learning(server: View) -> Response:
     site, engine, knowledge, _ = server.learning.standing
     learned = knowledge.learned.to_json()
     anchors = [
-        {"id": name, "correction": learned["corrections"].get(name), "deviation": learned["deviations"].get(name)}
+        {
+            "id": name,
+            "correction": learned["corrections"].get(name),
+            "deviation": learned["deviations"].get(name),
+            "gain_db": learned["gains_db"].get(name),
+        }
         for name in site.anchor_ids
     ]
     return json(

@@ -94,6 +94,8 @@ class AnchorView(AnchorHealth):
     position_m: Point3
     floor: str
     boresight: Point3
+    #: False for a gateway, and for an anchor that is only an id and a position.
+    aimed: bool
     bearing_residual_deg: float | None
     trusted: bool
     fault: FaultView | None
@@ -176,6 +178,7 @@ def list_anchors(server: View) -> Response:
             "position_m": anchor.position_m,
             "floor": floor,
             "boresight": boresight,
+            "aimed": not (anchor.is_gateway or anchor.is_bare),
             "bearing_residual_deg": residuals_deg.get(anchor.id),
             "trusted": anchor.id not in faults,
             "fault": _fault_view(faults[anchor.id]) if anchor.id in faults else None,

@@ -5,6 +5,10 @@ import { isOutside } from "./floors.js";
 import { sleep } from "./util.js";
 
 const POLL_S = 0.3;
+/** Arrays and gateways make fixes in turn. What one sort saw is shown for this long after the other's fix. */
+const KEPT_S = 2;
+/** So many gateways' levels are shown, the strongest. */
+const MAX_LEVELS = 3;
 const LIKELIHOOD_CELLS = 10000;
 
 export class Selection {
@@ -54,7 +58,7 @@ export class Selection {
     if (!this.shows(position)) this.floorName = this.#model.floorOf(position).name;
   }
 
-  /** {bearings, likelihood}, while the tag is fresh and they are too. The likelihood may be null. */
+  /** {bearings, levels, likelihood, refusal}, while the tag is fresh and they are too. The likelihood may be null. */
   get evidence() {
     const { tag } = this,
       model = this.#model,
@@ -68,17 +72,34 @@ export class Selection {
     this.following = false;
   }
 
+  /** Levels are shown of the anchors that gave no bearing or range. */
+  #bySort({ time_s, bearings }, hearing) {
+    const levels = (hearing?.heard ?? [])
+      .filter(({ anchor }) => !bearings.some((bearing) => bearing.anchor === anchor))
+      .filter(
+        ({ anchor, rssi_dbm }) => rssi_dbm !== null && !this.#model.anchors.find(({ id }) => id === anchor)?.aimed,
+      )
+      .slice(0, MAX_LEVELS);
+    const before = this.evidence;
+    const latest = (key, rows) =>
+      rows.length || !(time_s - before?.[`${key}_s`] < KEPT_S)
+        ? { [key]: rows, [`${key}_s`]: time_s }
+        : { [key]: before[key], [`${key}_s`]: before[`${key}_s`] };
+    return { time_s, ...latest("bearings", bearings), ...latest("levels", levels) };
+  }
+
   async #poll(changed) {
     for (;;) {
       await sleep(POLL_S);
       const { tag } = this;
       if (!tag || !this.#model.isFresh(tag) || this.evidence?.time_s >= tag.position.time_s) continue;
       const ask = (route) => get(`tags/${encodeURIComponent(tag.id)}/${route}`).catch(() => null);
-      const [bearings, likelihood] = await Promise.all([
+      const [found, hearing, likelihood] = await Promise.all([
         ask("bearings"),
+        ask("heard"),
         this.#model.site.engine === "likelihood" ? ask(`likelihood?cells=${LIKELIHOOD_CELLS}`) : null,
       ]);
-      this.#evidence = bearings && { id: tag.id, ...bearings, likelihood };
+      this.#evidence = found && { id: tag.id, ...this.#bySort(found, hearing), likelihood, refusal: hearing?.refusal };
       changed();
     }
   }

@@ -94,6 +94,7 @@
  * @property {string} id
  * @property {Point} position_m
  * @property {Point} boresight
+ * @property {boolean} aimed
  * @property {string} floor
  * @property {boolean} up
  * @property {string} state

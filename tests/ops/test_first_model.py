@@ -36,10 +36,8 @@ def test_the_demos(scene, model):
     assert crossfix.load_site(scene_site_file(scene)).model == model
 
 
-def test_angles_at_such_a_site_get_advice(room, tmp_path):
+def test_such_a_site_takes_angles_too(room, tmp_path):
     site, recording = room.changed(model="builtin"), tmp_path / "angles.csv"
     write_recording(site, recording, [measured(site, [(3, 2, 1.2)], azimuth_deg=1).reports])
-    with pytest.raises(crossfix.InputError, match="take `model` out of the site file"):
-        crossfix.locate(site, recording)
-    assert len(crossfix.locate(site, recording, engine="likelihood")) == 1
-    assert [verdict.subject for verdict in check_recordings(site, [recording]) if verdict.advice] == ["model"]
+    assert len(crossfix.locate(site, recording)) == 1
+    assert [verdict.subject for verdict in check_recordings(site, [recording]) if verdict.advice] == []

@@ -15,7 +15,7 @@ from crossfix.ops.doctor.verdicts import Verdict
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.correction import calibrated
-from crossfix.shared.site import BUILTIN, Site
+from crossfix.shared.site import Site
 from crossfix.survey.calibration.calibrate import gain_from_turns
 from crossfix.survey.diagnosis.diagnose import diagnose
 from crossfix.survey.diagnosis.layout import wrong_units
@@ -92,13 +92,11 @@ def check_reports(site: Site, joined: Joined, levels: Reports) -> Iterator[Verdi
     measures_more = np.bincount(reports.anchor, ~reports.is_level, len(site.anchors)) > 0
     of_gateways = ~measures_more[reports.anchor]
     if len(others := joined.where(~of_gateways) if of_gateways.any() else joined):
-        causes += [*_check_joining(site, others), *map(Verdict.of, boards_facing_away(site, others.reports))]
+        causes += _check_joining(site, joined[np.bincount(joined.fix, ~of_gateways) > 0])
+        causes += map(Verdict.of, boards_facing_away(site, others.reports))
         causes += _check_agreement(site, others)
     if of_gateways.any():
         causes += check_levels(site, levels[~measures_more[levels.anchor]], joined.where(of_gateways))
-    if site.model_path == BUILTIN and site.element_counts[reports.anchor].any() and not reports.has_iq.any():
-        advice = "take `model` out of the site file, or have the anchors send IQ."
-        causes.append(Verdict("model", "the site file's model takes IQ, and the reports have none", advice))
     yield from causes
     sample = calibrated(site, joined[some_of(len(joined), _LOCATED_FIXES)])
     answered = open_engine(site, name="likelihood").locate(sample).answered

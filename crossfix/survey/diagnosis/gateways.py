@@ -33,6 +33,8 @@ STEP_M, REACH_M = 1.5, 12.0
 FAR_M, MIN_GAIN = 5.0, 5.0
 #: The pattern of its antenna never averages out. It can make a wrong place's squared errors smaller by this factor.
 PATTERN_FACTOR = 1.3
+#: A suspect is tried in exchange with so many others, those whose places fit it best.
+MAX_PARTNERS = 8
 #: No place explains a gateway's levels better than this, since shadows remain.
 LEAST_ERROR_DB = 2.5
 
@@ -107,13 +109,13 @@ class GatewayPlaces:
         """Name the worst, and judge the other suspects again without it, since it may be what misled them."""
         ids, named, verdicts = self._site.anchor_ids, list[int](), self._verdicts
         while verdicts := {anchor: each for anchor, each in verdicts.items() if each.gain >= MIN_GAIN}:
-            anchor = max(verdicts, key=lambda each: verdicts[each].gain)
-            if (other := self._swapped_with(anchor, verdicts[anchor], named)) is not None:
+            if swaps := [swap for anchor, each in verdicts.items() for swap in self._swaps(anchor, each, named)]:
+                _, anchor, other = max(swaps)
                 named += [anchor, other]
                 message = f"{listed('gateway', sorted([ids[anchor], ids[other]]))} seem to be swapped"
                 yield Finding("positions", f"{message}: each hears what the other should", "exchange their ids.")
             else:
-                named.append(anchor)
+                named.append(anchor := max(verdicts, key=lambda each: verdicts[each].gain))
                 best_m, building = verdicts[anchor].best_m, self._site.building
                 floor = building.floor_names[building.floor_at(best_m[None])[0]]
                 place = f"x {best_m[0]:.0f}, y {best_m[1]:.0f}" + f" on {floor}" * bool(floor)
@@ -121,14 +123,13 @@ class GatewayPlaces:
                 yield Finding(f"anchor {ids[anchor]}", message, "check where it hangs, and correct its position_m.")
             verdicts = {each: self._judge(each, named) for each in verdicts if each not in named}
 
-    def _swapped_with(self, anchor: int, verdict: _Verdict, named: list[int]) -> int | None:
-        """Return the gateway, if any, that fits this one's place while this one fits its place."""
-        for other in nlargest(3, verdict.gains_at.keys() - named, verdict.gains_at.__getitem__):
+    def _swaps(self, anchor: int, verdict: _Verdict, named: list[int]) -> Iterator[tuple[float, int, int]]:
+        """Yield the gain and the pair, for each gateway that fits this one's place while this one fits its place."""
+        for other in nlargest(MAX_PARTNERS, verdict.gains_at.keys() - named, verdict.gains_at.__getitem__):
             own, its = self._judge(anchor, [*named, other]), self._judge(other, [*named, anchor])
             gains = own.gains_at.get(other, 0), its.gains_at.get(anchor, 0)
             if min(gains) > 0 and sum(gains) > MIN_GAIN:
-                return other
-        return None
+                yield sum(gains), anchor, other
 
     def _judge(self, anchor: int, left_out: Collection[int]) -> _Verdict:
         site = self._site

@@ -11,7 +11,7 @@ import { showScale } from "../map/scale.js";
 import { View } from "../map/view.js";
 import { byId, metres, setText } from "../util.js";
 import { send } from "./server.js";
-import { isRough } from "./site/anchors.js";
+import { isAimed, isRough, isTurnable } from "./site/anchors.js";
 import { boresightOf } from "./site/building.js";
 import { add, boxAround, distance, piecesOf } from "./site/geometry.js";
 import { trace } from "./sketch.js";
@@ -206,7 +206,7 @@ export class Canvas {
       this.#sitePen,
     ];
     const picture = floor.plan && this.pictureOf(floor.plan);
-    const turnable = tool === tools[0] && selected.length === 1 && selected[0].position_m && selected[0];
+    const turnable = tool === tools[0] && selected.length === 1 && isTurnable(selected[0]) && selected[0];
     const from = [
       view.x(0),
       view.y(0),
@@ -226,6 +226,7 @@ export class Canvas {
       ...anchor,
       id: anchor === turnable ? "" : anchor.id, // Its name would lie under the handle that turns it.
       boresight: boresightOf(anchor),
+      aimed: isAimed(anchor),
       state: isRough(anchor) ? "unknown" : "up",
     }));
     pen.begin(this.#palette);

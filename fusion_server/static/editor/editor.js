@@ -3,7 +3,7 @@
 import { Cancelled } from "../admin.js";
 import { capitalised } from "../util.js";
 import { call } from "./server.js";
-import { allSendIq, fitModel } from "./site/anchors.js";
+import { maySendIq, fitModel } from "./site/anchors.js";
 import { drawnBox, floorsIn, followDrawing, Refused, removeThings } from "./site/building.js";
 
 const MESSAGE_S = 6;
@@ -120,7 +120,7 @@ export class Editor {
 
   /** Make one step that can be undone: `change` alters a copy of `values`. Return false if it was `Refused`. */
   edit(label, change) {
-    const [drawn_m, sentIq] = [drawnBox(this.values), allSendIq(this.values)];
+    const [drawn_m, sentIq] = [drawnBox(this.values), maySendIq(this.values)];
     const { area } = this.values;
     let ungrown = this.#ungrown.get(area) ?? area;
     try {
@@ -131,7 +131,7 @@ export class Editor {
         );
         if (isSetByHand) ungrown = structuredClone(values.area);
         followDrawing(values, drawn_m, ungrown);
-        if (allSendIq(values) !== sentIq) fitModel(values, !this.draft.saved.values.anchors);
+        if (maySendIq(values) !== sentIq) fitModel(values, !this.draft.saved.values.anchors);
       });
     } catch (error) {
       if (!(error instanceof Refused)) throw error;

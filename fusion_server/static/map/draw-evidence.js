@@ -52,7 +52,7 @@ export function drawLoupe(pen, likelihood, mark) {
   pen.reserve(x, y, radius);
 }
 
-/** Ring the anchors that hear a tag with no position, with more rings for a stronger signal. */
+/** Ring the anchors that say only how strongly they hear a tag, with more rings for a stronger signal. */
 export function drawHearing(pen, { heard }, anchors) {
   const { view, palette } = pen;
   for (const { anchor, rssi_dbm } of heard) {

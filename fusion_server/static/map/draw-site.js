@@ -143,9 +143,11 @@ const anchorSize = (view) => clamp(view.scale * 0.2, 3.5, 5.5);
 function drawAnchors(pen, placed) {
   const { context, view, palette } = pen;
   const [reach, size] = [clamp(view.scale * 1.1, 15, MAX_FAN_PX), anchorSize(view)];
-  for (const { x, y, state, boresight } of placed) {
+  for (const { x, y, state, boresight, aimed } of placed) {
     const colour = palette[colourOf(state)];
-    if (Math.hypot(boresight[0], boresight[1]) < LEAST_TILT) {
+    if (!aimed) {
+      pen.circle(x, y, size * 2.3, null, faded(colour, 0.45), 1, [2, 3]);
+    } else if (Math.hypot(boresight[0], boresight[1]) < LEAST_TILT) {
       pen.circle(x, y, size * 2.3, faded(colour, 0.07), faded(colour, 0.25));
     } else {
       const facing = Math.atan2(-boresight[1], boresight[0]);

@@ -140,6 +140,7 @@ export class SiteMap {
     if (evidence) drawEvidence(pen, evidence, selection.position, anchors);
     const hearing = !replaying && model.hearingOf(selection.id);
     if (hearing) drawHearing(pen, hearing, anchors);
+    else if (evidence) drawHearing(pen, { heard: evidence.levels }, anchors);
     if (!replaying && nearest.way) drawWay(pen, nearest.way, selection.floor.name);
     if (!replaying && nearest.place && selection.shows(nearest.place)) drawOrigin(pen, nearest.place);
     const matching = this.#marks.reduce((sum, { matches }) => sum + matches, 0);
@@ -180,10 +181,11 @@ export class SiteMap {
   #drawStill(anchors) {
     const { model, selection, replay, plans, heat } = this.#state;
     const [view, pen, floor] = [this.#view, this.#sitePen, selection.floor];
-    const placed = anchors.map(({ id, position_m, boresight, state }) => ({
+    const placed = anchors.map(({ id, position_m, boresight, aimed, state }) => ({
       id,
       position_m,
       boresight,
+      aimed,
       state: model.link === "live" ? state : "unknown",
     }));
     const picture = plans.pictureOf(floor);

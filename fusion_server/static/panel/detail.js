@@ -26,17 +26,21 @@ export function showDetail({ model, selection, replay }) {
 
   const state = replaying ? replayState(model, heard, position) : liveState(model, selection, heard, hearing);
   const shared = position?.shared_id && "Two tags seem to use this id";
+  const evidence = replaying ? null : selection.evidence;
+  const refusal = (hearing || evidence)?.refusal;
+  const refused = refusal && `Its presses are being refused: ${refusal}`;
   byId("detail-mark").className =
     `mark ${hearing ? "heard" : !heard ? "stale" : isOutside(position) ? "outside" : "chosen"}`;
   setText(byId("detail-name"), model.labelOf(id));
   setText(
     byId("detail-state"),
-    dotted(state, ...(position && !hearing ? placeOf(position) : []), model.assets.of(id).name && id, shared),
+    dotted(state, ...(position && !hearing ? placeOf(position) : []), model.assets.of(id).name && id, shared, refused),
   );
   const asset = model.assets.of(id);
   showChips(byId("detail-labels"), [asset.kind, ...labelTexts(asset)].filter(Boolean));
   showChips(byId("detail-telemetry"), replaying ? [] : model.telemetry.texts(id, model.now_s));
-  showFacts(hearing ? hearingFacts(model, hearing, position) : position ? factsOf(model, position, heard) : []);
+  const located = position ? [...factsOf(model, position, heard), ...levelFacts(evidence?.levels ?? [])] : [];
+  showFacts(hearing ? hearingFacts(model, hearing, position) : located);
 
   byId("follow").ariaPressed = String(selection.following);
   byId("follow").disabled = byId("near-tag").disabled = !position;
@@ -80,8 +84,10 @@ function factsOf(model, position, heard) {
   ];
 }
 
+const levelFacts = (heard) => heard.map(({ anchor, rssi_dbm }) => [anchor, level(rssi_dbm) || "Hears it"]);
+
 function hearingFacts(model, { heard }, position) {
-  const levels = heard.slice(0, MAX_ANCHORS).map(({ anchor, rssi_dbm }) => [anchor, level(rssi_dbm) || "Hears it"]);
+  const levels = levelFacts(heard.slice(0, MAX_ANCHORS));
   return position
     ? [...levels, ["Last seen", dotted(timeText(position.time_s, model.now_s), ...placeOf(position))]]
     : levels;

@@ -9,10 +9,11 @@ const POLL_S = 5;
 const SVG = "http://www.w3.org/2000/svg";
 
 /** @typedef {{shift_m: number[], turn_deg: number[], range_bias_m: number}} Correction */
-/** @typedef {{id: string, correction: Correction?, deviation: Correction?}} AnchorLearning */
+/** @typedef {{id: string, correction: Correction?, deviation: Correction?, gain_db: number?}} AnchorLearning */
 /** @typedef {{time_s: number, accuracy_m: number}} Accuracy */
 
 const signed = (number, digits) => (Number(number.toFixed(digits)) < 0 ? "−" : "+") + Math.abs(number).toFixed(digits);
+const gainText = ({ gain_db }) => (gain_db === null ? "" : `${signed(gain_db, 1)}\u00a0dB`);
 const size = (parts) => Math.hypot(...parts);
 
 /** What a correction may change: its unit, and its amount in that unit. Of a deviation, they give how sure that is. */
@@ -87,10 +88,10 @@ export class Learning {
     if (monotonic_s() >= this.#due_s) this.#load();
   }
 
-  /** An anchor's correction in a line, or "" if it has none. */
+  /** An anchor's correction in a line, if it has one. */
   describe(id) {
     const anchor = this.#anchors.get(id);
-    if (!anchor?.correction) return "";
+    if (!anchor?.correction) return anchor && gainText(anchor) && `gain ${gainText(anchor)}`;
     const parts = Object.entries(AMOUNTS).filter(([, { of }]) => of(anchor.correction));
     return parts.map(([name, amount]) => `${name} ${amountText(anchor, amount)}`).join(", ");
   }
@@ -98,12 +99,12 @@ export class Learning {
   /** How far learning has come, in a line. */
   get summary() {
     const { places, anchors } = this.known;
-    if (!places) return "Waiting for tags that several anchors hear";
-    const corrected = anchors.filter(({ correction }) => correction).length;
+    const corrected = anchors.filter(({ correction, gain_db }) => correction || gain_db !== null).length;
+    if (!places && !corrected) return "Waiting for tags that several anchors hear";
     const verdict = corrected
       ? `${count(corrected)} of ${count(anchors.length)} anchors corrected`
       : "no anchor corrected";
-    return dotted(`From ${count(places)} ${places === 1 ? "place" : "places"}`, verdict);
+    return dotted(places > 0 && `From ${count(places)} ${places === 1 ? "place" : "places"}`, verdict);
   }
 
   async #load() {
@@ -121,7 +122,11 @@ export class Learning {
     byId("learning-chart").replaceChildren(...(accuracies.length ? [chart(accuracies, this.#model.now_s)] : []));
     const isRanging = anchors.some((anchor) => amountText(anchor, AMOUNTS.ranges));
     byId("learning").classList.toggle("ranging", isRanging);
-    const cells = (anchor) => Object.values(AMOUNTS).map((amount) => amountText(anchor, amount) || "–");
+    byId("learning").classList.toggle("gains", anchors.some(gainText));
+    const cells = (anchor) =>
+      [gainText(anchor), ...Object.values(AMOUNTS).map((amount) => amountText(anchor, amount))].map(
+        (text) => text || "–",
+      );
     fillTable(
       byId("learning-rows"),
       anchors.map((anchor) => [anchor.id, ...cells(anchor)]),

@@ -101,7 +101,7 @@ def test_a_clicked_anchor_is_rough_and_on_a_wall_faces_the_room(editor):
     assert (anchor["position_m"], abs(anchor["yaw_deg"]), anchor["surveyed"]) == ([11.85, 2, 2.5], 180, False)
 
 
-def test_a_new_site_runs_the_builtin_model_while_all_its_anchors_send_iq(running_setup, visit):
+def test_a_new_site_runs_the_builtin_model_while_it_has_an_array(running_setup, visit):
     running_setup.site_file.unlink(missing_ok=True)
     editor = Drawing(visit(running_setup.link, **WINDOW), running_setup.site_file)
     editor.tool("Anchor")
@@ -109,7 +109,13 @@ def test_a_new_site_runs_the_builtin_model_while_all_its_anchors_send_iq(running
     assert editor.save()["model"] == "builtin"
     editor.page.locator("#tool-options").get_by_label("Receiver").select_option(label="Range only")
     editor.click((9, 3))
-    assert "model" not in editor.save()
+    assert editor.save()["model"] == "builtin"
+    editor.tool("Select")
+    editor.click((3, 3))
+    editor.page.locator("#inspector").get_by_label("Receiver").select_option(label="Gateway (levels)")
+    saved = editor.save()
+    assert "model" not in saved and "yaw_deg" not in saved["anchors"][0]
+    expect(editor.page.locator("#inspector")).not_to_contain_text("Yaw")
 
 
 def test_walls_snap_take_typed_lengths_and_are_not_doubled(editor):

@@ -15,6 +15,7 @@ def test_corrections_are_shown_and_can_be_reset(depot, visit):
             "correction": {"shift_m": [0.03, -0.04, 0], "turn_deg": [0, 0, -4.12], "range_bias_m": 0},
             "deviation": {"shift_m": [0.02, 0, 0], "turn_deg": [0, 0, 0.3], "range_bias_m": 0},
         }
+        answer["anchors"][2]["gain_db"] = 2.54
         accuracies = [{"time_s": 1000, "accuracy_m": 0.4}, {"time_s": 2000, "accuracy_m": 0.25}]
         return route.fulfill(json=answer | {"places": 1200, "accuracy_m": 0.25, "accuracies": accuracies})
 
@@ -22,7 +23,8 @@ def test_corrections_are_shown_and_can_be_reset(depot, visit):
     page.route("**/api/v1/learning", with_corrections)
     page.click("#tabs >> text=Anchors")
     expect(row(page, "a1")).to_contain_text("moved 5 ± 2 cm, turned −4.1 ± 0.3°")  # noqa: RUF001
-    expect(row(page, "has learned")).to_contain_text("From 1,200 places · 1 of 4 anchors corrected")
+    expect(row(page, "a2")).to_contain_text("gain +2.5 dB")
+    expect(row(page, "has learned")).to_contain_text("From 1,200 places · 2 of 4 anchors corrected")
     row(page, "has learned").click()
     expect(page.locator("#learning-chart h3")).to_have_text("Estimated error of a single fix: 0.25 m")
     expect(page.locator("#learning-rows tr", has_text="a1")).to_contain_text("5 ± 2 cm")

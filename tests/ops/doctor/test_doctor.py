@@ -94,7 +94,7 @@ def test_boards_that_face_the_ceiling_are_named_by_the_doctor_and_by_locate(prob
 
 
 def test_locate_says_why_it_answers_few_fixes(room, problems, walk, tmp_path):
-    ranges = replace(walk, iq=0 * walk.iq, range_m=np.full(len(walk), 4, np.float32))
+    ranges = replace(walk, iq=0 * walk.iq, rssi_dbm=walk.rssi_dbm * np.nan, range_m=np.full(len(walk), 4, np.float32))
     (problem,) = problems(replace(ranges, range_m=np.where(walk.anchor < 1, ranges.range_m, np.nan)))
     assert problem.startswith("answers: only 0%") and "100% come from one anchor" in problem
     assert "100% come from one anchor" in locate(tmp_path)

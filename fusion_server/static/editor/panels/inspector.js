@@ -2,7 +2,7 @@
 
 import { count, dotted, metres } from "../../util.js";
 import { button, choiceField, icon, line, note, numberField, part, segments, textField } from "../form.js";
-import { isRough, receiverOf, receiversOf, setReceiver, setSurveyed } from "../site/anchors.js";
+import { isGateway, isRough, receiverOf, receiversOf, setReceiver, setSurveyed } from "../site/anchors.js";
 import { checkName, renameZone } from "../site/building.js";
 import { areaOf, lengthOf, rounded } from "../site/geometry.js";
 import { checkHeight, SURVEYED_CHOICES } from "../tools/anchors.js";
@@ -101,7 +101,8 @@ function anchors(editor, { things, common, changing }) {
           setHeight,
         ),
       ),
-      line(angleField("Yaw, °", "yaw_deg"), angleField("Pitch, °", "pitch_deg"), angleField("Roll, °", "roll_deg")),
+      !things.every(isGateway) &&
+        line(angleField("Yaw, °", "yaw_deg"), angleField("Pitch, °", "pitch_deg"), angleField("Roll, °", "roll_deg")),
       line(
         choiceField(
           "Receiver",

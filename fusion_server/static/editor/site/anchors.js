@@ -35,14 +35,22 @@ export function setReceiver(anchor, receiver) {
     anchor,
     Object.hasOwn(WITHOUT_ARRAY, receiver) ? { measures: WITHOUT_ARRAY[receiver] } : { array: receiver },
   );
+  if (isGateway(anchor)) for (const key of ["yaw_deg", "pitch_deg", "roll_deg"]) delete anchor[key];
 }
 
-export const allSendIq = (values) => (values.anchors ?? []).every((anchor) => anchor.array);
+/** A gateway faces no way. */
+export const isGateway = (anchor) => receiverOf(anchor) === LEVELS_ONLY;
+export const isTurnable = (thing) => thing?.position_m && !isGateway(thing);
+/** Nor is anything known of the facing of an anchor that is only an id and a position. */
+export const isAimed = (anchor) =>
+  !isGateway(anchor) && ["array", "measures", "yaw_deg", "pitch_deg", "roll_deg"].some((key) => key in anchor);
 
-/** The built-in model takes only IQ. So a site loses it with its first anchor that has no array; a new one regains it. */
+export const maySendIq = ({ anchors = [] }) => !anchors.length || anchors.some((anchor) => anchor.array);
+
+/** The built-in model is for IQ. So a site loses it with its last array, and a new one regains it with its first. */
 export function fitModel(values, isNewSite) {
-  if (!allSendIq(values) && values.model === "builtin") delete values.model;
-  else if (allSendIq(values) && isNewSite) values.model ??= "builtin";
+  if (!maySendIq(values) && values.model === "builtin") delete values.model;
+  else if (maySendIq(values) && isNewSite) values.model ??= "builtin";
 }
 
 export function setSurveyed(anchor, isSurveyed) {

@@ -1,5 +1,6 @@
 // Selecting things, and dragging them, their corners, or the handle that turns an anchor.
 
+import { isTurnable } from "../site/anchors.js";
 import { faded } from "../../map/palette.js";
 import { cornersOf, outlineHolder } from "../site/building.js";
 import {
@@ -248,7 +249,7 @@ export function selectTool(editor) {
       const { point_m, reach_m, isAdding } = pointer;
       const [first, second] = editor.selected;
       if (isAdding) return lasso(point_m);
-      if (first?.position_m && !second && distance(turnHandleOf(first, editor.canvas.view), point_m) < reach_m)
+      if (isTurnable(first) && !second && distance(turnHandleOf(first, editor.canvas.view), point_m) < reach_m)
         return turn(first);
       const handle = least(handlesOf(editor), (each) => distance(each.point_m, point_m), reach_m);
       if (handle) return reshape(handle);
@@ -261,7 +262,7 @@ export function selectTool(editor) {
       const hovered = pointer && thingAt(editor, pointer);
       if (hovered && hovered.key !== "zones") drawThings(pen, [hovered.thing], faded(pen.palette.chosen, 0.45));
       for (const { point_m, after } of handlesOf(editor)) drawHandle(pen, point_m, after === undefined ? 4.5 : 2.5);
-      if (editor.selected.length === 1 && editor.selected[0].position_m) drawTurnHandle(pen, editor.selected[0]);
+      if (editor.selected.length === 1 && isTurnable(editor.selected[0])) drawTurnHandle(pen, editor.selected[0]);
     },
   };
 }
