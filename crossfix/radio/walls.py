@@ -8,6 +8,7 @@ import numpy as np
 
 from crossfix.radio.heights import usual_height_m
 from crossfix.radio.propagation import MOST_LOSS_DB, effective_loss_db
+from crossfix.radio.shadows import shadows_db
 from crossfix.shared.site import Site
 from crossfix.shared.site.building import Building
 
@@ -48,10 +49,20 @@ class WallLosses:
 
     def loss_db(self, anchor: np.ndarray, offset_m: np.ndarray, floor: np.ndarray) -> np.ndarray:
         """Return (link, cell) for anchors (link,) and places (xyz, link, cell) from them, on floors (link, cell)."""
-        warped = offset_m[:2] / (np.abs(offset_m[:2]) + HALF_WAY_M)
-        x, y = (warped * (SQUARES / 2 - 1e-3) + SQUARES / 2).astype(np.int32)
-        layer = (floor - (self._floor[anchor, None] - LAYERS // 2).astype(np.int32)).clip(0, LAYERS - 1)
-        return self.tables_db.take((((LAYERS * anchor[:, None]) + layer) * SQUARES + x) * SQUARES + y)
+        warped = np.abs(offset_m[:2])
+        warped += HALF_WAY_M
+        np.divide(offset_m[:2], warped, out=warped)
+        warped *= SQUARES / 2 - 1e-3
+        warped += SQUARES / 2
+        x, y = warped.astype(np.int32)
+        # Numbered through all anchors' tables, this is the first layer of each link's.
+        first = LAYERS * anchor[:, None].astype(np.int32)
+        index = floor + (first + LAYERS // 2 - self._floor[anchor, None]).astype(np.int32)
+        np.minimum(np.maximum(index, first, out=index), first + (LAYERS - 1), out=index)
+        for square in (x, y):
+            index *= SQUARES
+            index += square
+        return self.tables_db.take(index)
 
 
 #: The engine and the tracker of a site share its tables. Each site has a `Building` of its own.
@@ -75,11 +86,16 @@ def _tabulate(site: Site, anchor: int, heading: complex) -> np.ndarray:
     warped = (np.arange(SQUARES) + 0.5) * (2 / SQUARES) - 1
     side_m = HALF_WAY_M * warped / (1 - np.abs(warped))
     offset_m = heading * (side_m[:, None] + 1j * side_m).ravel()
-    xy_m = np.column_stack([offset_m.real, offset_m.imag]) + site.positions_m[anchor, :2]
-    table_db = np.full((LAYERS, len(xy_m)), MOST_LOSS_DB, np.float32)
-    for layer in range(LAYERS):
-        floor = site.served_floors[anchor] + layer - LAYERS // 2
-        if 0 <= floor < len(building.levels_m):
-            places_m = np.column_stack([xy_m, np.full(len(xy_m), usual_height_m(site, floor))])
-            table_db[layer] = effective_loss_db(building.loss_db(origin_m, places_m))
+    xy_m = (np.array([offset_m.real, offset_m.imag]) + site.positions_m[anchor, :2, None]).T
+    floors = site.served_floors[anchor] + np.arange(LAYERS) - LAYERS // 2
+    exists = (floors >= 0) & (floors < len(building.levels_m))
+    heights_m, shift_m = (
+        usual_height_m(site, floors[exists]),
+        (site.positions_m[anchor] - origin_m)[:2] @ [1, 1j] / heading,
+    )
+    loss_db = shadows_db(building, origin_m, heading, side_m + np.array([[shift_m.real], [shift_m.imag]]), heights_m)
+    for layer_db, height_m in zip(loss_db, heights_m, strict=True):
+        layer_db += building.slab_loss_db(origin_m, xy_m, height_m).reshape(SQUARES, SQUARES)
+    table_db = np.full((LAYERS, SQUARES, SQUARES), MOST_LOSS_DB, np.float32)
+    table_db[exists] = effective_loss_db(loss_db.astype(np.float32))
     return table_db

@@ -211,6 +211,14 @@ class Building:
         paths = len(np.broadcast_arrays(np.atleast_2d(start_m), end_m)[0])
         return np.bincount(path, self.barrier_loss_db[barrier], paths).astype(np.float32)
 
+    def slab_loss_db(self, start_m: np.ndarray, end_m: np.ndarray, height_m: float) -> np.ndarray:
+        """Add up (path,) the losses of the slabs alone, from one point (xyz,) to many (path, xy) at one height."""
+        loss_db, levels_m = np.zeros(len(end_m), np.float32), self.levels_m[1:]
+        for slab in np.flatnonzero((start_m[2] < levels_m) != (height_m < levels_m)).tolist():
+            met_m = start_m[:2] + (levels_m[slab] - start_m[2]) / (height_m - start_m[2]) * (end_m - start_m[:2])
+            loss_db += self.barrier_loss_db[len(self.segments_m) + slab] * self.on_slab(met_m, slab + 1)
+        return loss_db
+
     def crossings(self, start_m: np.ndarray, end_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the path and the barrier (crossing,) of each crossing of straight paths between points (path, xyz)."""
         start_m, end_m = np.broadcast_arrays(np.atleast_2d(start_m), end_m)
