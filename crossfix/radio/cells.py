@@ -60,7 +60,8 @@ class Sightlines:
         #: (xyz, link, cell): from the anchor, along the world's axes.
         self.offset_m = cells.centre_m.swapaxes(0, 1).take(links.fix, axis=1)
         self.offset_m += shift_m[..., None]
-        self.distance_m2 = np.einsum("xlc,xlc->lc", self.offset_m, self.offset_m) + TINY_M2
+        self.distance_m2 = np.einsum("xlc,xlc->lc", self.offset_m, self.offset_m)
+        self.distance_m2 += TINY_M2
         self.distance_m = np.sqrt(self.distance_m2)
 
     @cached_property
@@ -79,11 +80,13 @@ class Sightlines:
     @cached_property
     def behind(self) -> np.ndarray:
         """See `behind_share`. A cell counts by its foremost part."""
-        reach_m = np.sqrt(3 * (self._cells.wide_m2 + self._cells.tall_m2))[self._links.fix]
+        reach_m = np.sqrt(3 * (self._cells.wide_m2 + self._cells.tall_m2)).take(self.fix, axis=0)
         return behind_share((self.local_m[0] + reach_m) / self.distance_m)
 
     @cached_property
     def loss_db(self) -> np.ndarray | None:
         """What walls and slabs take from the signal. None where the site has none."""
         walls, links = self._cells.walls, self._links
-        return None if walls is None else walls.loss_db(links.anchor, self.offset_m, self._cells.floor[links.fix])
+        return (
+            None if walls is None else walls.loss_db(links.anchor, self.offset_m, self._cells.floor.take(self.fix, 0))
+        )

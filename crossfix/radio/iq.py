@@ -14,7 +14,7 @@ from crossfix.radio.cells import Cells, Sightlines
 from crossfix.radio.kind import MOST_SQUARE, Evidence, Kind
 from crossfix.radio.levels import levels_dbm
 from crossfix.radio.links import Links, Sums
-from crossfix.radio.propagation import past_barriers
+from crossfix.radio.propagation import DB_PER_NEPER, past_barriers
 from crossfix.radio.ranges import RANGE
 from crossfix.shared.columns import rank_in_run, run_starts
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
@@ -37,8 +37,8 @@ PHASE_ERROR_RAD = 0.08
 
 def unit_rows(iq: np.ndarray) -> np.ndarray:
     """Scale phasors (row, element) to unit length."""
-    iq = iq.astype(complex)
-    return iq / np.linalg.norm(iq, axis=1, keepdims=True)
+    iq = iq.astype(complex, order="C")
+    return iq * np.vecdot(iq.view(float), iq.view(float))[:, None] ** -0.5
 
 
 def cosine_jacobian(axis: np.ndarray, local_m: np.ndarray) -> np.ndarray:
@@ -74,10 +74,11 @@ class IqKind(Kind):
         return boards[board_of[anchor]]
 
     def whiteners(self, anchors: np.ndarray) -> np.ndarray:
-        """Return (link, element, element) for anchors (link,) of one board."""
-        for anchor in set(anchors.tolist()).difference(self._whiteners):
+        """Return (link, pair) for anchors (link,) of one board."""
+        distinct, link = np.unique(anchors, return_inverse=True)
+        for anchor in set(distinct.tolist()).difference(self._whiteners):
             self._whiteners[anchor] = self.board(anchor).whitener(self.site.rotations[anchor, 2, 1:])
-        return np.array([self._whiteners[anchor] for anchor in anchors.tolist()])
+        return np.array([self._whiteners[anchor] for anchor in distinct.tolist()]).take(link, axis=0)
 
     def locating_rows(self, reports: Reports) -> np.ndarray:
         """Mark (row,) the rows with usable IQ."""
@@ -118,24 +119,34 @@ def _strength_rank(joined: Joined, rows: np.ndarray) -> np.ndarray:
     return rank[link]
 
 
+def _between(start: np.ndarray, end: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """Interpolate linearly. The result takes the place of `end`."""
+    end -= start
+    end *= share
+    end += start
+    return end
+
+
 class Beams(Evidence):
     """The IQ links of one shape of array. Each has a map of its misfit, to which its rows add by their power."""
 
     def __init__(self, arrays: IqKind, joined: Joined, rows: np.ndarray) -> None:
-        reports, fix = joined.reports[rows], joined.fix[rows]
+        reports, fix = joined.reports if len(rows) == len(joined.fix) else joined.reports[rows], joined.fix[rows]
         starts = run_starts(fix, reports.anchor)
         self.fix, self.anchor = fix[starts], reports.anchor[starts]
         self.links = Links(arrays.site, self.fix, self.anchor, len(joined))
         self.board = board = arrays.board(self.anchor[0])
 
         link = starts.cumsum() - 1
-        power_mw = 10 ** (levels_dbm(reports) / 10)
+        power_mw = np.exp(levels_dbm(reports) / DB_PER_NEPER)
         total_mw = np.bincount(link, power_mw)
         share = power_mw / total_mw[link]
-        iq = unit_rows(reports.iq[:, : len(board.elements_m)])
-        covariance = Sums(link, len(self.fix))((share[:, None] * iq)[:, :, None] * iq.conj()[:, None])
+        iq = (unit_rows(reports.iq[:, : len(board.elements_m)]) * np.sqrt(share)[:, None]).astype(np.complex64)
+        covariance = Sums(link, len(self.fix))(board.products(iq))
         self._maps = board.maps(covariance * arrays.whiteners(self.anchor))
-        self._least = self._maps.min(axis=(1, 2))[:, None]
+        flat = self._maps.reshape(len(self.fix), -1)
+        self._least, self._mean = flat.min(axis=1, keepdims=True), np.einsum("lc->l", flat)[:, None] / board.side**2
+        self._per_least = 1 / self._least
         self._wavenumber_rad_m = np.bincount(link, share * WAVENUMBER_RAD_M[reports.channel])
         self._to_steps = (self._wavenumber_rad_m / board.step_rad_m).astype(np.float32)[:, None]
         self._first_cell = np.arange(len(self.fix))[:, None] * board.side**2
@@ -153,37 +164,48 @@ class Beams(Evidence):
     def _misfit(self, lines: Sightlines) -> np.ndarray:
         """Interpolate the maps bilinearly, in the directions of the cells' centres: (link, cell)."""
         side = self.board.side
-        place = lines.local_m[1:] * (self._to_steps / lines.distance_m) + (side - 1) / 2
+        place = lines.local_m[1:] * (self._to_steps / lines.distance_m)
+        place += (side - 1) / 2
         corner = np.floor(place)
-        (y, z), cell = place - corner, (corner[0] * side + corner[1]).astype(np.intp) + self._first_cell
+        place -= corner
+        (y, z), cell = place, (corner[0] * side + corner[1]).astype(np.intp)
+        cell += self._first_cell
         maps = self._maps.ravel()
         low, low_next, high, high_next = (maps[shift:].take(cell, mode="clip") for shift in (0, 1, side, side + 1))
-        low += z * (low_next - low)
-        high += z * (high_next - high)
-        return low + y * (high - low)
+        return _between(_between(low, low_next, z), _between(high, high_next, z), y)
 
     def log_likelihood(self, cells: Cells) -> np.ndarray:
-        """See `Evidence`."""
+        """See `Evidence`. The engine spends most of its time here, so arrays are changed in place."""
         lines = cells.seen_by(self.links)
-        misfit = self._misfit(lines)
+        excess = self._misfit(lines)
         # A flat array cannot tell front from back, but its antennas hear little from behind.
-        misfit += (1 - misfit) * lines.behind / 2
+        excess += (0.5 - 0.5 * excess) * lines.behind
+        # From here on, misfits count in units of the link's least.
+        excess *= self._per_least
+        excess -= 1
+        np.abs(excess, out=excess)
         # A large cell may hold the peak although its centre is off it, but the peak then fills only a part of it.
-        blur = (self._curvature * (cells.wide_m2 + cells.tall_m2 / 2))[self.fix] / lines.distance_m2
-        blur *= blur / (blur + self._least)  # A cell that is small against the peak needs none.
-        excess = np.abs(misfit - self._least)
-        excess *= excess / (excess + 2 * blur + 1e-9)
-        dilution = 1 + blur * (SHARPNESS / self._least)
+        blur = (self._curvature * (cells.wide_m2 + cells.tall_m2 / 2)).take(self.fix, axis=0) / lines.distance_m2
+        blur *= self._per_least
+        blur *= blur / (blur + 1)  # A cell that is small against the peak needs none.
+        excess *= excess / (2 * blur + excess + 1e-8)
+        excess += 1
+        direct = np.log(excess, out=excess)
+        direct *= -self._sharpness
+        dilution = SHARPNESS * blur + 1
         if lines.loss_db is None:
-            return self.links.per_fix(-self._sharpness * np.log(self._least + excess) - np.log(dilution))
+            direct -= np.log(dilution, out=dilution)
+            return self.links.per_fix(direct)
         # Where the direct wave is lost in a wall, the IQ comes from echoes and says nothing of the tag's direction.
-        clear = past_barriers(lines.loss_db)
-        direct = np.exp(-self._sharpness * np.log(1 + excess / self._least)) / (dilution * self._peak_share)
-        return self.links.per_fix(np.log(clear * direct + (1 - clear) + 1e-20))
+        dilution *= self._peak_share
+        clear, direct = past_barriers(lines.loss_db), np.exp(direct, out=direct)
+        direct *= clear / dilution
+        direct += 1 - clear + 1e-20
+        return self.links.per_fix(np.log(direct, out=direct))
 
     def support(self, points: Cells) -> np.ndarray:
         """Count the direction cosines of the links that fit better there than in their average direction."""
-        fits = self._misfit(points.seen_by(self.links)) < self._maps.mean(axis=(1, 2))[:, None]
+        fits = self._misfit(points.seen_by(self.links)) < self._mean
         return self.links.per_fix(self.board.rank * fits)
 
     def disagreement(self, points: Cells) -> tuple[np.ndarray, np.ndarray]:

@@ -30,6 +30,8 @@ USUAL_LEVEL_DBM = -70.0
 MISSED_SHARE = 0.15
 #: Silence counts from this many anchors: the nearest to the one that heard the tag best.
 SILENT_ANCHORS = 8
+#: Where IQ gives directions, fewer tell as much.
+SILENT_BESIDE_IQ = 4
 SILENCE_DB = 4.0
 #: The skew of a gateway's errors. With 0.23 it would be that of a single packet's Rayleigh fading alone.
 SKEW_PER_DB = 0.1
@@ -97,12 +99,13 @@ class LevelKind(Kind):
     def read(self, joined: Joined, model: ErrorModel, up: np.ndarray | None = None) -> list[Evidence]:
         """See `Kind`."""
         reports, found = joined.reports, list[Evidence]()
-        alone, listening = reports.is_level, True if up is None else up
-        beside = np.isfinite(reports.rssi_dbm) & ~alone & (bool(self.site.building.barriers) | reports.has_iq)
+        alone, has_iq, listening = reports.is_level, reports.has_iq, True if up is None else up
+        beside = np.isfinite(reports.rssi_dbm) & ~alone & (bool(self.site.building.barriers) | has_iq)
         if beside.any():
-            found.append(Levels(BESIDE_OTHERS, *self._links(joined, beside, self._may_be_other & listening)))
+            silent = np.where(np.bincount(joined.fix, has_iq) > 0, SILENT_BESIDE_IQ, SILENT_ANCHORS)
+            found.append(Levels(BESIDE_OTHERS, *self._links(joined, beside, self._may_be_other & listening, silent)))
         if alone.any():
-            links = self._links(joined, alone, self._may_be_gateway & listening)
+            links = self._links(joined, alone, self._may_be_gateway & listening, np.full(len(joined), SILENT_ANCHORS))
             found.append(GatewayLevels(LevelModel.of_gateways(model), *links, self._tables))
         return found
 
@@ -115,18 +118,25 @@ class LevelKind(Kind):
         model = self.site.error_model
         return [(-model.loss_exponent * DB_PER_NEPER * local_m / (np.square(local_m).sum(axis=0) + 1), model.level_db)]
 
-    def _links(self, joined: Joined, rows: np.ndarray, listening: np.ndarray) -> tuple[Links, np.ndarray, Links, int]:
-        """Return what `Levels` takes, of some rows (row,) and of the anchors (anchor,) that might have given more."""
+    def _links(
+        self, joined: Joined, rows: np.ndarray, listening: np.ndarray, most_silent: np.ndarray
+    ) -> tuple[Links, np.ndarray, Links, int]:
+        """Return what `Levels` takes, of some rows (row,) and of the anchors (anchor,) that might have given more.
+
+        Each fix takes at most so many (fix,) of those.
+        """
         site, reports = self.site, joined.reports
         starts = run_starts(joined.fix[rows], reports.anchor[rows])
         heard = Links(site, joined.fix[rows][starts], reports.anchor[rows][starts], len(joined))
         link = starts.cumsum() - 1
-        level_dbm = 10 * np.log10(np.bincount(link, 10 ** (levels_dbm(reports)[rows] / 10)) / np.bincount(link))
+        level_dbm = 10 * np.log10(
+            np.bincount(link, np.exp(levels_dbm(reports)[rows] / DB_PER_NEPER)) / np.bincount(link)
+        )
 
         strongest = np.lexsort((-level_dbm, heard.fix))[run_starts(heard.fix)]
         fix, near = heard.fix[strongest], self._neighbours[heard.anchor[strongest]]
         quiet = ~joined.heard(len(site.anchors))[fix[:, None], near] & listening[near]
-        place, rank = np.nonzero(quiet & (quiet.cumsum(axis=1) <= SILENT_ANCHORS))
+        place, rank = np.nonzero(quiet & (quiet.cumsum(axis=1) <= most_silent[fix, None]))
         return heard, level_dbm, Links(site, fix[place], near[place, rank], len(joined)), len(joined)
 
 
@@ -184,7 +194,7 @@ class Levels(Evidence):
     def _loss_db(self, cells: Cells, links: Links) -> np.ndarray:
         """Return (link, cell)."""
         model, lines = self._model, cells.seen_by(links)
-        loss_db = model.loss_exponent * spreading_db(lines.distance_m2 + 2 * cells.wide_m2[links.fix])
+        loss_db = model.loss_exponent * spreading_db(lines.distance_m2 + (2 * cells.wide_m2).take(links.fix, 0))
         if model.behind_db:
             loss_db += model.behind_db * lines.behind
         if lines.loss_db is not None:

@@ -20,9 +20,13 @@ class Sums:
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Turn (row, ...) into (key, ...)."""
-        padded = np.zeros((self._shape[0] * self._shape[1], *values.shape[1:]), values.dtype)
-        padded[self._place] = values
-        return padded.reshape(*self._shape, *values.shape[1:]).sum(axis=0)
+        # Where every key has as many rows, they need no padding. Single numbers would be added up in another order.
+        if len(values) == self._shape[0] * self._shape[1] and values.size > len(values):
+            by_rank = values.reshape(*self._shape[::-1], *values.shape[1:]).swapaxes(0, 1)
+        else:
+            by_rank = np.zeros((*self._shape, *values.shape[1:]), values.dtype)
+            by_rank.reshape(self._shape[0] * self._shape[1], *values.shape[1:])[self._place] = values
+        return by_rank.sum(axis=0)
 
 
 class Links:

@@ -22,7 +22,7 @@ def effective_loss_db(loss_db: np.ndarray) -> np.ndarray:
 
 def behind_share(cosine: np.ndarray) -> np.ndarray:
     """Return 0 for a direction in front of a board, rising to 1 at 15 degrees behind it. `cosine` is off boresight."""
-    return np.clip(-4 * cosine, 0, 1)
+    return (-4 * cosine).clip(0, 1)
 
 
 def spreading_db(distance_m2: np.ndarray) -> np.ndarray:

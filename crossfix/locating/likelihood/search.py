@@ -6,10 +6,8 @@ from itertools import product
 import numpy as np
 
 from crossfix.locating.likelihood.posterior import Posterior
-from crossfix.locating.likelihood.spaces import CENTRE, FIELDS, LOG_CHANCE, SIZE
+from crossfix.locating.likelihood.spaces import CENTRE, FIELDS, LOG_CHANCE, SIZE, empty_tiles
 
-#: Each round cuts up this many tiles. Twice as many change no mean error by 1%.
-KEPT = 12
 #: A tile is cut into eight, by halving its longest side three times over.
 HALVINGS = 3
 CHILDREN = 1 << HALVINGS
@@ -23,24 +21,35 @@ class Effort:
     height_share: float
     #: The position is the middle of the tiles within this many of the posterior's typical widths of it.
     widths: float
+    #: Each side of a `Grid`'s inner belts has so many tiles, between its corners.
+    belt_tiles: int = 4
+    #: Each round cuts up this many tiles. Twice as many change no mean error by 1%.
+    kept: int = 12
+    #: It goes on until the tiles at the peak can be about this wide, and for at least so many rounds.
+    finest_m: float = 0.08
+    least_rounds: int = 3
 
 
 SHARP = Effort(0.16, 3)
-#: For IQ and for few anchors, whose posteriors are wider and lean more on the height.
+#: For few anchors, whose posteriors are wider and lean more on the height.
 BROAD = Effort(0.32, 6)
+#: The posterior of IQ is broad too. It is also smooth, with no thin arcs, so fewer tiles describe it.
+SMOOTH = Effort(0.32, 6, belt_tiles=2, kept=10, finest_m=0.16, least_rounds=2)
+EFFORTS = (SHARP, BROAD, SMOOTH)
 #: For one anchor's reported angles. Their posterior has a long tail, which would draw a wide mean away from the anchor.
 ONE_ANCHOR_WIDTHS = 2
 
 
 def _children() -> np.ndarray:
-    """Return the centres and sizes (cut, field, child) in a tile of size 1. A cut is the three axes that it halves."""
-    table = np.zeros((3**HALVINGS, 6, CHILDREN), np.float32)
+    """Return the first fields (field, cut, child) of the tiles in one of size 1. A cut is the axes that it halves."""
+    table = np.zeros((3**HALVINGS, LOG_CHANCE + 1, CHILDREN), np.float32)
     for children, axes in zip(table, product(range(3), repeat=HALVINGS), strict=True):
         children[SIZE] = 1
         for bit, axis in enumerate(axes):
             children[SIZE][axis] /= 2
             children[axis] += children[SIZE][axis] * ((np.arange(CHILDREN) >> bit & 1) - 0.5)
-    return table
+        children[LOG_CHANCE] = np.log(children[SIZE][2])
+    return table.swapaxes(0, 1).copy()
 
 
 _CHILDREN = _children()
@@ -52,14 +61,14 @@ def search(posterior: Posterior, rounds: int, effort: Effort) -> tuple[np.ndarra
     """Return tiles (fix, field, tile) and their log masses (fix, tile), which are -inf for those that were cut up."""
     first = posterior.space.first_tiles()
     fixes, _, done = first.shape
-    tiles = np.empty((fixes, FIELDS, done + rounds * KEPT * CHILDREN), np.float32)
+    tiles = empty_tiles(fixes, done + rounds * effort.kept * CHILDREN)
     log_mass = np.empty((fixes, tiles.shape[2]), np.float32)
     tiles[..., :done], log_mass[:, :done] = first, posterior.log_mass(first)
-    fix, weights = np.arange(fixes)[:, None], np.array([1, 1, effort.height_share], np.float32)
+    first_tile, weights = np.arange(fixes)[:, None] * tiles.shape[2], np.array([1, 1, effort.height_share], np.float32)
     for _ in range(rounds):
-        best = np.argpartition(log_mass[:, :done], -KEPT, axis=1)[:, -KEPT:]
-        log_mass[fix, best] = -np.inf
-        parents = tiles[fix, :, best].mT
+        best = first_tile + np.argpartition(log_mass[:, :done], -effort.kept, axis=1)[:, -effort.kept :]
+        log_mass.put(best, -np.inf)
+        parents = tiles.swapaxes(0, 1).reshape(FIELDS, -1).take(best, axis=1).swapaxes(0, 1)
         children = _cut(parents, posterior.space.blur_m(parents).mT * weights)
         start, done = done, done + children.shape[2]
         tiles[..., start:done], log_mass[:, start:done] = children, posterior.log_mass(children)
@@ -70,9 +79,9 @@ def _cut(parents: np.ndarray, lengths_m: np.ndarray) -> np.ndarray:
     """Cut up tiles (fix, field, tile) whose sides count as so long (fix, tile, axis)."""
     candidates_m = (lengths_m[..., None] * _HALVES).reshape(*lengths_m.shape[:2], -1)
     cut = np.argsort(-candidates_m, axis=2)[..., :HALVINGS] // HALVINGS @ _DIGITS
-    shares = _CHILDREN[cut].swapaxes(1, 2)
-    children = parents[..., None].repeat(CHILDREN, axis=3)
-    children[:, CENTRE] += children[:, SIZE] * shares[:, CENTRE]
-    children[:, SIZE] *= shares[:, SIZE]
-    children[:, LOG_CHANCE] += np.log(shares[:, SIZE][:, 2])
-    return children.reshape(len(parents), FIELDS, -1)
+    children = parents.swapaxes(0, 1).repeat(CHILDREN, axis=2)
+    shares = _CHILDREN.take(cut, axis=1).reshape(-1, *children.shape[1:])
+    children[CENTRE] += children[SIZE] * shares[CENTRE]
+    children[SIZE] *= shares[SIZE]
+    children[LOG_CHANCE] += shares[LOG_CHANCE]
+    return children.swapaxes(0, 1)

@@ -28,6 +28,13 @@ BELT_M, MIDDLE_BELT_M = 5.0, 11.0
 FLOORS = 3
 #: A tag this many times further from a cluster of ranging anchors than they are from their middle is far from it.
 FAR = 2.0
+#: The layers of the first tiles: those of `layers`, and the usual heights standing in for all three.
+_USUAL_LAYER, _ROUGH_LAYER = 0, 3
+
+
+def empty_tiles(fixes: int, count: int) -> np.ndarray:
+    """Make room for tiles. Each field lies in one piece of memory, which numpy runs through twice as fast."""
+    return np.empty((FIELDS, fixes, count), np.float32).swapaxes(0, 1)
 
 
 @dataclass(frozen=True)
@@ -107,57 +114,36 @@ class Space(ABC):
         """Return (fix, axis, tile) how much a range may change along each side."""
         return self.sides_m(tiles)
 
-    def _stack(self, usual: np.ndarray, unusual: np.ndarray, rough: np.ndarray | None = None) -> np.ndarray:
-        """Raise plans (fix, centre or size, axis, tile) into tiles on every floor that is searched.
-
-        `usual` is for the tags' usual heights, `unusual` for those below and above, and `rough` for both at once.
-        """
-        building, stacked = self.site.building, []
-        for floor in self.around.first_floor + np.arange(min(FLOORS, len(building.levels_m)))[:, None]:
-            ordinary, *others = layers(self.site, floor)
-            for plan, (bottom_m, upper_m, share) in (
-                (usual, ordinary),
-                *((unusual, layer) for layer in others),
-                *([] if rough is None else [(rough, ordinary._replace(share=1))]),
-            ):
-                tiles = np.empty((len(plan), FIELDS, plan.shape[-1]), np.float32)
-                tiles[:, :2], tiles[:, 3:5], tiles[:, LOG_CHANCE] = plan[:, 0], plan[:, 1], np.log(share)
-                tiles[:, 2] = ((bottom_m + upper_m) / 2 - self.origin_m[:, 2])[:, None]
-                tiles[:, 5], tiles[:, FLOOR] = (upper_m - bottom_m)[:, None], floor[:, None]
-                tiles[:, USUAL] = plan is not unusual
-                stacked.append(tiles)
-        return np.concatenate(stacked, axis=2)
+    def _stack(self, plan: np.ndarray, layer: np.ndarray) -> np.ndarray:
+        """Raise a plan (fix, centre or size, axis, tile) into its layers (tile,), on every floor that is searched."""
+        floor = self.around.first_floor[:, None] + np.arange(min(FLOORS, len(self.site.building.levels_m)))
+        usual, *unusual = layers(self.site, floor)
+        bottom_m, top_m, share = map(np.array, zip(usual, *unusual, usual._replace(share=1), strict=True))
+        heights_m = np.array([(bottom_m + top_m) / 2 - self.origin_m[:, 2:], top_m - bottom_m], np.float32)
+        tiles = empty_tiles(len(floor), floor.shape[1] * len(layer))
+        by_floor = tiles.reshape(len(floor), FIELDS, -1, len(layer))
+        by_floor[:, :2], by_floor[:, 3:5] = plan[:, 0, :, None], plan[:, 1, :, None]
+        by_floor[:, 2], by_floor[:, 5] = heights_m.transpose(0, 2, 3, 1).take(layer, axis=3)
+        by_floor[:, LOG_CHANCE], by_floor[:, FLOOR] = np.log(share, dtype="f4")[layer], floor[..., None].astype("f4")
+        by_floor[:, USUAL] = (layer == _USUAL_LAYER) | (layer == _ROUGH_LAYER)
+        return tiles
 
 
 class Grid(Space):
     """The world's own axes. Small tiles cover the area near the anchors, and belts of large ones lie around it."""
 
-    def __init__(self, site: Site, around: Neighbourhoods, columns: int) -> None:
-        """`columns` of the 64 small tiles lie along x."""
+    def __init__(self, site: Site, around: Neighbourhoods, columns: int = 8, belt_tiles: int = 4) -> None:
+        """`columns` of the 64 small tiles lie along x. `belt_tiles` is as in `Effort`."""
         super().__init__(site, around)
-        self._columns = columns
+        self._columns, self._belt_tiles = columns, belt_tiles
 
     def first_tiles(self) -> np.ndarray:
         """See `Space`."""
         low_m, high_m = (corner_m - self.around.middle_m for corner_m in self.around.core_m(self.site))
         reach_m = np.fmax(REACH_M, self.around.range_m)[:, None]
-
-        def core(columns: int, rows: int) -> np.ndarray:
-            edges_m = [
-                np.linspace(low_m[:, axis], high_m[:, axis], n + 1, axis=1) for axis, n in enumerate((columns, rows))
-            ]
-            return _plan(*edges_m)
-
-        def belt(inner_m: float, outer_m: np.ndarray | float, parts: int) -> np.ndarray:
-            between_m = np.linspace(low_m - inner_m, high_m + inner_m, parts + 1, axis=2)
-            edges_m = np.dstack([low_m - outer_m, between_m, high_m + outer_m])
-            return _plan(edges_m[:, 0], edges_m[:, 1])[..., _rim(parts + 2)]
-
-        rows = 64 // self._columns
-        belts = [belt(0, BELT_M, 4), belt(BELT_M, reach_m, 2)]
-        if self.site.walls:  # Their losses change from place to place, so a large tile's centre says little of it.
-            belts[1:] = belt(BELT_M, MIDDLE_BELT_M, 4), belt(MIDDLE_BELT_M, reach_m, 2)
-        return self._stack(core(self._columns, rows), core(self._columns // 2, rows // 2), np.concatenate(belts, -1))
+        (fixed_m, *weights), layer = _grid_plan(self._columns, self._belt_tiles, walled=bool(self.site.walls))
+        parts_m = (each[:, None, :, None].astype(np.float32) for each in (low_m, high_m, reach_m))
+        return self._stack(sum(map(np.multiply, weights, parts_m), fixed_m), layer)
 
     def centres_m(self, tiles: np.ndarray) -> np.ndarray:
         """See `Space`."""
@@ -182,7 +168,7 @@ class Rings(Space):
         def sectors(count: int) -> np.ndarray:
             return _plan(edges_m, np.tile(np.linspace(-np.pi, np.pi, count + 1), (len(edges_m), 1)))
 
-        return self._stack(sectors(20), sectors(4))
+        return self._stack(*_layered(sectors(20), sectors(4), sectors(4)))
 
     def centres_m(self, tiles: np.ndarray) -> np.ndarray:
         """See `Space`."""
@@ -201,6 +187,35 @@ class Rings(Space):
         return blur_m
 
 
+@cache
+def _grid_plan(columns: int, belt_tiles: int, *, walled: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return a `Grid`'s plan (term, centre or size, axis, tile), and its tiles' layers (tile,).
+
+    A plan is linear in the low corner of the small tiles, their high corner, and the reach. The terms are a constant,
+    and the weights of those three.
+    """
+    metre, low, high, reach = np.eye(4)[..., None]
+
+    def core(columns: int, rows: int) -> np.ndarray:
+        return _plan(*(np.linspace(low[:, 0], high[:, 0], count + 1, axis=1) for count in (columns, rows)))
+
+    def belt(inner: np.ndarray, outer: np.ndarray, parts: int) -> np.ndarray:
+        edges = np.hstack([low - outer, np.hstack([*np.linspace(low - inner, high + inner, parts + 1)]), high + outer])
+        return _plan(edges, edges)[..., _rim(parts + 2)]
+
+    rows, inner, middle = 64 // columns, BELT_M * metre, MIDDLE_BELT_M * metre
+    belts = [belt(0 * metre, inner, belt_tiles), belt(inner, reach, belt_tiles // 2)]
+    if walled:  # Their losses change from place to place, so a large tile's centre says little of it.
+        belts[1:] = belt(inner, middle, belt_tiles), belt(middle, reach, belt_tiles // 2)
+    unusual = core(columns // 2, rows // 2)
+    return _layered(core(columns, rows), unusual, unusual, np.concatenate(belts, -1))
+
+
+def _layered(*plans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Join plans (..., tile) for the layers in their order, and return each tile's layer (tile,) too."""
+    return np.concatenate(plans, -1), np.arange(len(plans)).repeat([plan.shape[-1] for plan in plans])
+
+
 def _plan(first_edges: np.ndarray, second_edges: np.ndarray) -> np.ndarray:
     """Return (fix, centre or size, axis, tile) for the rectangles between edges (fix, edge) along two axes."""
     plan = np.empty((len(first_edges), 2, 2, first_edges.shape[1] - 1, second_edges.shape[1] - 1), np.float32)
@@ -210,7 +225,6 @@ def _plan(first_edges: np.ndarray, second_edges: np.ndarray) -> np.ndarray:
     return plan.reshape(len(plan), 2, 2, -1)
 
 
-@cache
 def _rim(side: int) -> np.ndarray:
     """Mark (tile,) the outermost tiles of a square plan."""
     return np.pad(np.zeros((side - 2, side - 2), bool), 1, constant_values=True).ravel()
