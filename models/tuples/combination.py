@@ -18,11 +18,12 @@ import torch
 from torch import Tensor, nn
 
 from crossfix.locating.tuples.geometry import DESCRIPTION
+from crossfix.locating.tuples.pairing import PLACES
 from crossfix.models.staged import as_tensor
 from crossfix.models.tuples.front import MEASURED
 from crossfix.models.tuples.layers import LATENT, LinearLayer, length
 from crossfix.models.tuples.links import FixLinks, NearLines, normal_equations, solve
-from crossfix.models.tuples.places import PLACES, TrialPlaces, places, towards_lines
+from crossfix.models.tuples.places import TrialPlaces, places, towards_lines
 
 WIDTH, PASSES = 64, 2
 _FIT_WIDTH, _SILENCE_WIDTH, _SCORE_WIDTH, _DOUBT_WIDTH = 16, 4, 32, 64
@@ -38,6 +39,7 @@ _CAUCHY = as_tensor([1 / 8, 1 / 8, 0]).view(3, 1, 1)
 _FLAT_RAY_M = 12
 #: A place that is further from the chosen one widens the radius no more than one at this distance.
 _FARTHEST_RIVAL_M = 12
+_ALL_SETS = torch.arange(PLACES)
 
 
 class Aim(NamedTuple):
@@ -112,8 +114,8 @@ class Combination(nn.Module):
         self.doubt_first = LinearLayer(WIDTH + _PLACE + 3 + _SCORE_WIDTH + 1, _DOUBT_WIDTH)
         self.doubt_second = LinearLayer(_DOUBT_WIDTH, 6, 0.1)
 
-    def forward(self, links: FixLinks) -> Solution:
-        """Solve fixes of at least four slots, the strongest first."""
+    def forward(self, links: FixLinks, sets: Tensor = _ALL_SETS) -> Solution:
+        """Solve fixes of at least four slots, the strongest first. `sets` (place,) are those of `places` to try."""
         rise = links.direction[2:]
         nearness = torch.log((rise * links.column["per_drop"]).clamp(min=1 / _FLAT_RAY_M))
         other_floor = (links.column["floor"] - links.first["floor"]).abs().clamp(max=1)
@@ -123,7 +125,7 @@ class Combination(nn.Module):
         plain = links.phases_rad - as_tensor([0, 0, 1]).view(3, 1, 1) * nearness
         first_aim = aim = _aim(links, plain, changes)
 
-        found, scores, start = self._choose(links, aim, character)
+        found, scores, start = self._choose(links, aim, character, sets)
         position_m, passes_m, covariance = start.position_m, [], None
         apart = torch.log(start.rivals_m2[:1] + start.rivals_m2[2:] + 0.01) / 3
         steady = torch.cat([3 / links.count, links.count / 6, apart])
@@ -169,10 +171,10 @@ class Combination(nn.Module):
         """Multiply every radius by a factor. The last layer's fourth output is half of its logarithm."""
         self.doubt_second.bias[3] += math.log(factor) / 2
 
-    def _choose(self, links: FixLinks, aim: Aim, character: Tensor) -> tuple[TrialPlaces, Tensor, Start]:
+    def _choose(self, links: FixLinks, aim: Aim, character: Tensor, sets: Tensor) -> tuple[TrialPlaces, Tensor, Start]:
         """Score the places by how the links fit each, and choose among them."""
         with torch.no_grad():
-            found = places(links, aim.measured, aim.weights)
+            found = places(links, aim.measured, aim.weights, sets)
             offset_m = found.position_m[:, :, None] - links.column["position_m"]
             floors_up = found.floor[:, :, None] - links.column["floor"]
             sight, loss = links.sight(offset_m), links.loss_db(offset_m, floors_up) / 10
@@ -188,14 +190,14 @@ class Combination(nn.Module):
             # Beyond the outline of any floor but the ground's there is nothing to stand on.
             in_air = torch.relu(beyond) * (found.floor != links.first["ground_floor"])
             unheard = _unheard(links, found, tag_power).flatten(2)
-        each = torch.relu(self.fit(fit, character)).view(PLACES, _FIT_WIDTH, *links.shape)
+        each = torch.relu(self.fit(fit, character)).view(-1, _FIT_WIDTH, *links.shape)
         pooled = (each * (links.heard / links.count.sqrt())).sum(2)
-        silence = (
-            torch.relu(self.silence(unheard)).view(PLACES, _SILENCE_WIDTH, *links.silent.shape) * links.silent
-        ).sum(2)
+        silence = (torch.relu(self.silence(unheard)).view(-1, _SILENCE_WIDTH, *links.silent.shape) * links.silent).sum(
+            2
+        )
         of_place = [pooled, beyond, found.vagueness, silence / 2, 2 * in_air, tag_power[:, :, 0] - 2]
         hidden = torch.relu(self.score_first(torch.cat(of_place, 1)))
-        scores = self.score_second(hidden, 40 * found.exists + (self.set_scores - 40))
+        scores = self.score_second(hidden, 40 * found.exists + (self.set_scores - 40).index_select(0, sets))
 
         with torch.no_grad():
             chance = scores.softmax(0)

@@ -83,13 +83,19 @@ def trace_stages(network: Network) -> dict[str, bytes]:
         return network.fuse(embeddings.flatten(1).T, heard.T[1:]).T
 
     def combine(
-        latents: Tensor, anchor: Tensor, heard: Tensor, silent_anchor: Tensor, silent: Tensor, **tables: Tensor
+        latents: Tensor,
+        anchor: Tensor,
+        heard: Tensor,
+        silent_anchor: Tensor,
+        silent: Tensor,
+        sets: Tensor,
+        **tables: Tensor,
     ) -> Tensor:
         # Transposing a matrix is several times faster than permuting three axes.
         heard = heard.T
         latents = latents.transpose(0, 1).reshape(-1, LATENT).T.reshape(-1, *heard.shape)
         links = FixLinks(latents, anchor.T, heard, silent_anchor.T, silent.T, Tables(**tables))
-        found = network.combination(links)
+        found = network.combination(links, sets)
         # The first aim rests on each link alone, so it shows an anchor that disagrees with the others.
         bearings = links.bearings(found.first_aim.measured).flatten(0, 1)
         return torch.cat([*(getattr(found, name) for name in SOLUTION_COLUMNS), bearings]).T
@@ -102,8 +108,8 @@ def trace_stages(network: Network) -> dict[str, bytes]:
     models[TUPLE] = trace(network, fuse, pairs, ["latent"], dict.fromkeys(pairs, ("fix",)))
     slots = {"latents": torch.ones(7, 5, LATENT), "anchor": torch.arange(5).repeat(7, 1), "heard": torch.ones(7, 5)}
     silence = {"silent_anchor": torch.zeros(7, SILENT_SLOTS, dtype=torch.long), "silent": torch.ones(7, SILENT_SLOTS)}
-    axes = dict.fromkeys(slots, ("fix", "slot")) | dict.fromkeys(silence, ("fix",))
-    axes |= {"anchors": ("site_anchor",), "losses_db": ("loss_square",), "lines": ("plan_square",)}
+    axes = dict.fromkeys(slots, ("fix", "slot")) | dict.fromkeys(silence, ("fix", "silent_slot"))
+    axes |= {"anchors": ("site_anchor",), "losses_db": ("loss_square",), "lines": ("plan_square",), "sets": ("place",)}
     slots |= silence | _tensors(site_tables.combination)
     models[COMBINATION] = trace(network, combine, slots, ["solution"], axes)
     return models

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from crossfix.locating.tuples.beam_tables import MARKS, MID_BAND_RAD_M
+from crossfix.locating.tuples.pairing import CLEAN_WAVE_DB, LEVEL_BOUNDS_DBM
 from crossfix.models.staged import as_tensor
 from crossfix.models.tuples.layers import length
 from crossfix.shared.geometry import WAVENUMBER_RAD_M
@@ -68,7 +69,7 @@ def features(inputs: dict[str, Tensor]) -> Features:
 
     has_level = rssi_dbm == rssi_dbm
     # Levels are in nepers of power, from -65 dBm.
-    level = (torch.where(has_level, rssi_dbm, _USUAL_DBM).clamp(-110, 0) + 65) * _NEPERS_PER_DB
+    level = (torch.where(has_level, rssi_dbm, _USUAL_DBM).clamp(*LEVEL_BOUNDS_DBM) + 65) * _NEPERS_PER_DB
     power, heard = level.exp() * valid, valid.sum(0, keepdim=True).clamp(min=1)
     total = power.sum(0, keepdim=True) + 1e-9
     power, mean_level = power / total, (total / heard).log()
@@ -92,9 +93,9 @@ def features(inputs: dict[str, Tensor]) -> Features:
     scalars = torch.stack([torch.log(4.5 * (1.02 - beam)), below, 2 * power, 75 * (band - 1)])
     row_features = torch.cat([scalars, kinds[1:], residuals])
 
-    # Strength is in tens of decibels. A clean wave is more likely to be the direct one, so it gets up to 5 dB more.
+    # Strength is in tens of decibels.
     explained = (beam * power).sum(0, keepdim=True)
-    strength = mean_level * (0.1 / _NEPERS_PER_DB) + explained / 2
+    strength = mean_level * (0.1 / _NEPERS_PER_DB) + explained * (CLEAN_WAVE_DB / 10)
     logs = torch.log(torch.cat([1.02 - explained, fits]) * as_tensor([4.5, 3.5, 2, 100, 100, 100, 100])[:, None])
     waves = torch.addmm(_WAVE_PHASES_RAD, _WAVES_RAD, direction).sin()
     known = (has_level * valid).amax(0, keepdim=True)
@@ -115,9 +116,10 @@ def _beams(iq: Tensor, turned_iq: Tensor, power: Tensor, inputs: dict[str, Tenso
     # For a row y = a + jb, (a + b) a + (b - a) b is the sum of the real and the imaginary part of y y*.
     left, right = (each.transpose(0, 1).index_select(0, inputs["used"]) for each in (iq + turned_iq, iq))
     products = ((left * power[:, None, None])[:, :, None] * right).sum((3, 4))
-    found = []
-    for kind, terms in (("plain", products.sum(0)), ("room", products)):
-        misfit = terms.flatten(0, -2).T @ inputs[f"{kind}_beams"]
+    # As a product, the sum over the ports is several times faster in onnxruntime.
+    of_all_ports, found = torch.ones_like(inputs["ports"].T[:1]) @ products.flatten(1), []
+    for kind, terms in (("plain", of_all_ports), ("room", products)):
+        misfit = terms.reshape(-1, power.shape[2]).T @ inputs[f"{kind}_beams"]
         least = misfit.amin(1, keepdim=True)
         weight = (misfit * (-_SHARPNESS / least.clamp(min=_MIN_MISFIT[kind]))).softmax(1)
         found += [weight @ inputs[f"{kind}_marks"], least]

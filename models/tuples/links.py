@@ -89,7 +89,7 @@ class Listeners:
 
 
 class Tables(NamedTuple):
-    """`SiteTables.combination`, for one site or for many."""
+    """The tables of `SiteTables.combination`, for one site or for many."""
 
     anchors: Tensor  # (anchor, column)
     losses_db: Tensor  # flat (table, layer, x, y)

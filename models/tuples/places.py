@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from crossfix.locating.tuples.pairing import PLACES, SAME_FLOOR_PLACES
 from crossfix.models.staged import as_tensor
 from crossfix.models.tuples.links import FixLinks, NearLines, normal_equations, solve
 
@@ -18,7 +19,7 @@ _SETS = [(members, 0) for members in ((0,), (1,), (2,), (0, 1), (0, 2), (0, 3), 
 _SETS += [((4,), floor) for floor in range(3)]
 # Through a light slab, or past the edge of a mezzanine, the strongest anchors may be on another floor than the tag.
 _SETS += [((0,), 2), ((0, 1), 2), ((0, 2), 2), ((0, 1), 1)]
-PLACES = len(_SETS)
+assert [floor > 0 for _, floor in _SETS] == [number >= SAME_FLOOR_PLACES for number in range(PLACES)]
 _MEMBERS = as_tensor([np.isin(range(5), members) for members, _ in _SETS])
 _LAST = torch.tensor([members[-1] % 4 for members, _ in _SETS])
 _FLOOR_AND_FIRST = torch.tensor([4 * floor + members[0] % 4 for members, floor in _SETS])
@@ -38,22 +39,22 @@ class TrialPlaces(NamedTuple):
     vagueness: Tensor  # (place, 1, fix): the log of its variance
 
 
-def places(links: FixLinks, measured: Tensor, weights: Tensor) -> TrialPlaces:
-    """Solve each set of links, every link linearised about the point that it gives alone."""
+def places(links: FixLinks, measured: Tensor, weights: Tensor, sets: Tensor) -> TrialPlaces:
+    """Solve some sets (place,) of links, every link linearised about the point that it gives alone."""
     centre_m, distance_m = links.first["position_m"], measured[2:].exp()
     jacobian = links.jacobian(links.direction, links.phases_rad, distance_m)
     from_centre_m = links.direction * distance_m + links.column["position_m"] - centre_m[:, None]
     residuals = (measured - links.phases_rad) * as_tensor([1, 1, 0]).view(3, 1, 1) + (jacobian * from_centre_m).sum(1)
     each = normal_equations(jacobian, residuals, weights * weights * links.heard)
-    equations = _MEMBERS @ torch.cat([each[:, :4], each.sum(1, keepdim=True)], 1)
+    equations = _MEMBERS.index_select(0, sets) @ torch.cat([each[:, :4], each.sum(1, keepdim=True)], 1)
 
-    by_floor = links.column["by_floor"][:, :4].reshape(3, 12, -1).index_select(1, _FLOOR_AND_FIRST)
+    by_floor = links.column["by_floor"][:, :4].reshape(3, 12, -1).index_select(1, _FLOOR_AND_FIRST[sets])
     height_m, floor, exists = by_floor.split(1)
     prior = [height_m - centre_m[2:], links.first["height_weight"] + 0 * floor]
     step_m, covariance = solve(equations.flatten(1), *(part.flatten(1) for part in prior))
-    flat_m = step_m[:2].clamp(-100, 100).view(2, PLACES, -1) + centre_m[:2, None]
-    vagueness = torch.log((covariance[0] + covariance[4]).clamp(min=1e-4)).view(1, PLACES, -1) / 3
-    found = torch.cat([flat_m, height_m, floor, exists * links.heard.index_select(0, _LAST), vagueness])
+    flat_m = step_m[:2].clamp(-100, 100).view(2, *equations.shape[1:]) + centre_m[:2, None]
+    vagueness = torch.log((covariance[0] + covariance[4]).clamp(min=1e-4)).view_as(floor) / 3
+    found = torch.cat([flat_m, height_m, floor, exists * links.heard.index_select(0, _LAST[sets]), vagueness])
     return TrialPlaces(*found.transpose(0, 1).split([3, 1, 1, 1], 1))
 
 

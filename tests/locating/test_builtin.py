@@ -7,6 +7,7 @@ import pytest
 
 import crossfix
 from crossfix.cli.options import DEMO_FOLDER
+from crossfix.locating.engine import Latents
 from crossfix.locating.engines import open_engine
 from crossfix.shared.bundles.bundle import BUILTIN_FOLDER
 from crossfix.shared.errors import InputError
@@ -175,3 +176,26 @@ def test_fixes_without_iq_are_located_by_their_angles_and_a_site_without_arrays_
     assert ENGINE.locate(join(angles)).position_m[0, :2] == pytest.approx([6, 4], abs=0.05)
     with pytest.raises(InputError, match="no anchor of site 'cabin' has an array"):
         open_engine(crossfix.load_site(DEMO_FOLDER / "cabin.toml").changed(name="cabin"), BUILTIN)
+
+
+def test_leaving_the_weakest_of_many_links_unencoded_changes_nothing():
+    """Offline, links that cannot get a slot are skipped. Live, every anchor sends its latent."""
+    anchors = [
+        {"id": f"a{x}-{y}", "position_m": (x, y, 2.8), "pitch_deg": -90, "array": "ell"}
+        for x in range(1, 17, 2)
+        for y in (1, 4, 7)
+    ]
+    area = {"min_m": (0, 0, 0), "max_m": (16, 8, 3), "tag_height_m": (1.1, 1.1)}
+    site = SITE.changed(anchors=anchors, area=area, furniture=[], zones=[])
+    engine, joined = open_engine(site, BUILTIN), join(heard(site, scattered(site, 20)))
+    has, embeddings = joined.heard(24), np.zeros((20, 24, engine.embedding_size(0)), np.float32)
+    assert has.sum(axis=1).max() > 16
+    for anchor in range(24):
+        embeddings[has[:, anchor], anchor] = engine.embed(anchor, joined.where(joined.reports.anchor == anchor))
+    fix, index = np.nonzero(has)
+    members = fix[:, None], engine.members[index]
+    live = engine.combine(Latents(fix, index, has[members], engine.fuse(0, embeddings[members], has[members])), 20)
+    offline = engine.locate(joined)
+    assert offline.position_m == pytest.approx(live.position_m, abs=2e-3)
+    assert np.isfinite(offline.bearings).sum() < np.isfinite(live.bearings).sum()
+    assert engine.locate(joined, bearings=True).bearings == pytest.approx(live.bearings, abs=2e-3, nan_ok=True)

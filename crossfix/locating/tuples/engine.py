@@ -23,9 +23,19 @@ from crossfix.locating.likelihood.engine import LikelihoodEngine
 from crossfix.locating.submodel import encoder_inputs
 from crossfix.locating.tuples.geometry import origin_m
 from crossfix.locating.tuples.others import with_other_receivers
-from crossfix.locating.tuples.pairing import MAX_SLOTS, MIN_SLOTS, anchors_nearby, first_silent, neighbours
+from crossfix.locating.tuples.pairing import (
+    LEVEL_BOUNDS_DBM,
+    MAX_SLOTS,
+    MIN_SLOTS,
+    anchors_nearby,
+    contenders,
+    first_silent,
+    neighbours,
+)
 from crossfix.locating.tuples.sides import Sides
 from crossfix.locating.tuples.tables import SiteTables
+from crossfix.radio.levels import levels_dbm
+from crossfix.radio.propagation import DB_PER_NEPER
 from crossfix.shared.bundles.bundle import Bundle
 from crossfix.shared.bundles.manifests import COMBINATION, ENCODER, TUPLE, BundleLayout, PortableManifest, TupleSpec
 from crossfix.shared.columns import run_starts
@@ -58,6 +68,8 @@ class PortableEngine(NeuralEngine):
     """What formats 2 and 3 share. Each anchor with an array hosts one tuple: itself and its nearest neighbour."""
 
     takes_others = True
+    #: Whether a link's strength is as `CLEAN_WAVE_DB` says.
+    _ranks_by_level = False
 
     def __init__(self, site: Site, bundle: Bundle, tables: type[SiteTables], columns: dict[str, int]) -> None:
         """`tables` makes the format's inputs, and `columns` names its outputs."""
@@ -146,11 +158,11 @@ class PortableEngine(NeuralEngine):
         """Run every stage in one process, and weigh other receivers' reports with the outcome."""
         others = self.left_to_others(joined.reports)
         if not others.any():
-            return self._from_iq(joined, up)
+            return self._from_iq(joined, up, bearings)
         # An array that gave only a level or an angle has not been silent.
         also_heard = np.zeros((len(joined), len(self.site.anchors)), bool)
         also_heard[joined.fix[others], joined.reports.anchor[others]] = True
-        estimates = self._from_iq(joined, up, also_heard)
+        estimates = self._from_iq(joined, up, bearings, also_heard)
         return with_other_receivers(self._likelihood.under(self._error_model), joined, others, estimates, up)
 
     def left_to_others(self, reports: Reports) -> np.ndarray:
@@ -170,24 +182,38 @@ class PortableEngine(NeuralEngine):
             self._opened_likelihood.append(LikelihoodEngine(self.site))
         return self._opened_likelihood[0]
 
-    def _from_iq(self, joined: Joined, up: np.ndarray | None, also_heard: np.ndarray | bool = False) -> Estimates:
-        """Run the model on the links that there are. Anchors that are not `up` give none."""
+    def _from_iq(
+        self, joined: Joined, up: np.ndarray | None, all_bearings: bool, also_heard: np.ndarray | bool = False
+    ) -> Estimates:
+        """Run the model on the links that there are. Anchors that are not `up` give none.
+
+        Links that are too weak to count in their fix are not encoded, unless their bearings are wanted.
+        """
         site, reports = self.site, joined.reports
         used = (site.element_counts > 0) & (True if up is None else up)
         rows = np.flatnonzero(reports.usable_iq() & used[reports.anchor])
         rows = rows[np.argsort(reports.anchor[rows], kind="stable")]
-        first = rows[run_starts(reports.anchor[rows], joined.fix[rows])]
-        fix, anchor = joined.fix[first], reports.anchor[first]
+        starts = run_starts(reports.anchor[rows], joined.fix[rows])
+        link, fix, anchor = starts.cumsum() - 1, joined.fix[rows[starts]], reports.anchor[rows[starts]]
         if not len(rows):
             return self._solve(fix, anchor, np.empty((0, self.latent_size), np.float32), len(joined), up)
-        by_anchor = np.split(rows, np.flatnonzero(run_starts(reports.anchor[rows]))[1:])
-        own = np.concatenate([self.embed(reports.anchor.item(each[0]), joined.where(each)) for each in by_anchor])
-
         key, wanted = (index.astype(np.int64) * len(joined) + fix for index in (anchor, self._neighbours[anchor]))
         other = key.searchsorted(wanted).clip(max=len(key) - 1)
         heard = np.column_stack([np.ones(len(key), bool), (key[other] == wanted) & (wanted != key)])
-        latents = self.fuse(0, np.stack([own, own[other] * heard[:, 1:]], 1), heard)
-        return self._solve(fix, anchor, latents, len(joined), up, also_heard)
+
+        hosts = encoded = np.ones(len(fix), bool)
+        if self._ranks_by_level and not all_bearings and np.bincount(fix).max() > MAX_SLOTS:
+            power_mw = np.exp(levels_dbm(reports)[rows].clip(*LEVEL_BOUNDS_DBM) / DB_PER_NEPER)
+            hosts = contenders(DB_PER_NEPER * np.log(np.bincount(link, power_mw) / np.bincount(link)), fix)
+            encoded = hosts | (np.bincount(other, hosts & heard[:, 1], len(fix)) > 0)
+            rows, also_heard = rows[encoded[link]], also_heard | np.zeros((len(joined), len(site.anchors)), bool)
+            also_heard[fix, anchor] = True
+        own = np.zeros((len(fix), self.embedding_size(0)), np.float32)
+        by_anchor = np.split(rows, np.flatnonzero(run_starts(reports.anchor[rows]))[1:])
+        own[encoded] = np.vstack([self.embed(reports.anchor.item(each[0]), joined.where(each)) for each in by_anchor])
+        pairs = own.take(np.column_stack([np.flatnonzero(hosts), other[hosts]]), axis=0)
+        pairs[~heard[hosts, 1], 1] = 0
+        return self._solve(fix[hosts], anchor[hosts], self.fuse(0, pairs, heard[hosts]), len(joined), up, also_heard)
 
     def _solve(
         self,
@@ -204,18 +230,23 @@ class PortableEngine(NeuralEngine):
             latents[:, DIRECTION] = np.matvec(self._turns[anchor], latents[:, DIRECTION])
         bearings = np.full((fixes, len(self.site.anchors), 3), np.nan, np.float32)
         bearings[fix, anchor] = latents[:, DIRECTION]
+        any_heard = np.zeros((fixes, len(self.site.anchors)), bool) | also_heard
+        any_heard[fix, anchor] = True
         order = np.lexsort((anchor, -latents[:, STRENGTH], fix))
         counts = np.bincount(fix, minlength=fixes)
         starts, used = counts.cumsum() - counts, np.minimum(counts, MAX_SLOTS)
         solution = np.full((fixes, self._solution_size), np.nan)
-        any_heard = (bearings[..., 0] == bearings[..., 0]) | also_heard
         # Fixes of about the same size run together. A slot that is only padding repeats the strongest link.
         sizes = np.where(used > 0, -(-used // MIN_SLOTS) * MIN_SLOTS, 0)
         for size in set(sizes.tolist()) - {0}:
             own, slot = np.flatnonzero(sizes == size), np.arange(size)
             heard = slot < used[own, None]
             link = order[starts[own, None] + slot * heard]
-            inputs = {"latents": latents[link], "anchor": anchor[link].astype(np.int64), "heard": heard.astype("f4")}
+            inputs = {
+                "latents": latents.take(link, 0),
+                "anchor": anchor[link].astype(np.int64),
+                "heard": heard.astype("f4"),
+            }
             inputs |= self._silence(inputs["anchor"][:, 0], any_heard[own], up)
             found = self.submodel(COMBINATION)(inputs, self._tables.combination)["solution"]
             solution[own] = found[:, : self._solution_size]
@@ -239,6 +270,8 @@ class PortableEngine(NeuralEngine):
 class TuplesEngine(PortableEngine):
     """Format 3."""
 
+    _ranks_by_level = True
+
     def __init__(self, site: Site, bundle: Bundle) -> None:
         super().__init__(site, bundle, SiteTables, SOLUTION_COLUMNS)
 
@@ -259,7 +292,8 @@ class TuplesEngine(PortableEngine):
         nearby = self._nearby[strongest]
         is_silent = ~heard[np.arange(len(heard))[:, None], nearby]
         anchor, silent = first_silent(nearby, is_silent if up is None else is_silent & up[nearby])
-        return {"silent_anchor": anchor, "silent": silent.astype(np.float32)}
+        slots = max(np.count_nonzero(silent.any(axis=0)), 1)  # An empty one costs as much as a full one.
+        return {"silent_anchor": anchor[:, :slots], "silent": silent[:, :slots].astype(np.float32)}
 
     def _settle(self, solved: SolutionColumns) -> None:
         """A tag that is called outside is on the ground, whichever floor's anchors heard it best."""

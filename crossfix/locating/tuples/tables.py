@@ -2,6 +2,7 @@
 
 from copy import copy
 from functools import cached_property
+from threading import Lock
 from typing import Self
 from weakref import WeakValueDictionary
 
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from crossfix.locating.tuples.beam_directions import Outlook
 from crossfix.locating.tuples.beam_tables import beam_tables
 from crossfix.locating.tuples.geometry import COLUMNS, anchor_columns, mounting, origin_m, plan_columns
+from crossfix.locating.tuples.pairing import PLACES, SAME_FLOOR_PLACES
 from crossfix.locating.tuples.plans import Plans, plans
 from crossfix.radio.enclosure import Enclosure, anchor_enclosures
 from crossfix.radio.walls import LAYERS, SQUARES, wall_losses
@@ -24,6 +26,8 @@ class _EncoderTables(dict[str, np.ndarray]):
 
 #: Beams take about 10 ms and 0.5 MB an anchor, so a new revision of a site shares those that the old one still holds.
 _in_use: WeakValueDictionary[bytes, _EncoderTables] = WeakValueDictionary()
+#: The threads that locate a recording need the same tables at the same time.
+_tabulating = Lock()
 
 
 class SiteTables:
@@ -52,15 +56,17 @@ class SiteTables:
             hanging = mounting(self.site, anchor, self.around[anchor], self._codes[anchor])
             sources = *hanging, elements_m, outlook.rotation, outlook.box_m, *vars(outlook.around).values()
             key = b"".join(source.tobytes() for source in sources)
-            if (tables := _in_use.get(key)) is None:
-                tables = _EncoderTables(beam_tables(elements_m, outlook)._asdict() | hanging._asdict())
-            self._encoders[anchor] = _in_use[key] = tables
+            with _tabulating:
+                if (tables := _in_use.get(key)) is None:
+                    tables = _EncoderTables(beam_tables(elements_m, outlook)._asdict() | hanging._asdict())
+                self._encoders[anchor] = _in_use[key] = tables
         return self._encoders[anchor]
 
     @cached_property
     def combination(self) -> dict[str, np.ndarray]:
         """The combination's inputs that are the same for all fixes."""
-        return {"anchors": self._anchors(), "losses_db": self._losses_db(), "lines": self.plans.lines}
+        sets = np.arange(PLACES if len(self.site.building.levels_m) > 1 else SAME_FLOOR_PLACES, dtype=np.int64)
+        return {"anchors": self._anchors(), "losses_db": self._losses_db(), "lines": self.plans.lines, "sets": sets}
 
     @cached_property
     def plans(self) -> Plans:
