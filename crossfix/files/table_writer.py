@@ -41,7 +41,9 @@ def stream_table(
     if file_format == "csv":
         writer = pa_csv.CSVWriter(stream, first.schema, write_options=pa_csv.WriteOptions(delimiter=delimiter))
     else:
-        writer = pq.ParquetWriter(stream, first.schema, compression="zstd")
+        # Measured numbers seldom repeat, and a dictionary of them is slow to write and to read.
+        coded = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+        writer = pq.ParquetWriter(stream, first.schema, compression="zstd", use_dictionary=coded)
     with writer:
         for chunk in chain([first], chunks):
             writer.write_table(_defused(chunk) if file_format == "csv" else chunk)
