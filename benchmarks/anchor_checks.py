@@ -21,7 +21,7 @@ from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import BUILTIN, Site, load_site
 from crossfix.simulator import faults as injected
 from crossfix.simulator.scene import Scene
-from crossfix.survey.checks.checker import RecordingChecks
+from crossfix.survey.checks.checker import Ahead, RecordingChecks
 from crossfix.survey.checks.faults import distrusted_ids
 from crossfix.survey.diagnosis.findings import Finding, mended
 
@@ -44,7 +44,7 @@ def faults(data: Path, only: str = "", part: str = "train", anchor: int = 1) -> 
         sound_m = np.nanmean(_errors_m(engine.locate(joined[SOUND_FIXES:]), joined[SOUND_FIXES:]))
         for fault, anchors, faulty in _faults(site, joined, first, second, from_s):
             checks = RecordingChecks(engine)
-            fixes = Fixes.concat([part for part, _ in checks.follow(faulty, *checks.locate(faulty))])
+            fixes = Fixes.concat([part for part, _ in checks.follow(faulty, checks.locate(faulty))])
             ids = {site.anchor_ids[each] for each in anchors}
             named_s = next((time_s for time_s, found in checks.verdicts if distrusted_ids(found) == ids), None)
             wrongly = {name for _, found in checks.verdicts for name in distrusted_ids(found)} - ids
@@ -79,9 +79,9 @@ def sound(data: Path, pattern: str = "**/*.parquet") -> None:
         surveyed = len(np.unique(joined.truth_m, axis=0)) == len(joined) and np.median(np.diff(joined.time_s)) >= 1
         for label, fixes in {"": joined, **({", walked": _as_walk(joined)} if surveyed else {})}.items():
             checks, started_s = RecordingChecks(engine), time.process_time()
-            located = checks.locate(fixes)
+            located = Ahead(checks.trusted, checks.trusted.locate(fixes), bearings=False)
             located_s = time.process_time()
-            list(checks.follow(fixes, *located))
+            list(checks.follow(fixes, located))
             ratio = (time.process_time() - located_s) / (located_s - started_s)
             alarms = "; ".join(dict.fromkeys(fault.message for _, found in checks.verdicts for fault in found))
             print(f"| {path.relative_to(data)}{label} | {len(fixes)} | {alarms or 'none'} | {ratio:.2f} |", flush=True)

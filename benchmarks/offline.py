@@ -16,7 +16,7 @@ import psutil
 import typer
 
 from crossfix.files.recording import write_recording
-from crossfix.shared.site import load_site
+from crossfix.shared.site import Site, load_site
 from crossfix.simulator.load import Load
 
 
@@ -35,6 +35,12 @@ def run(*arguments: object) -> tuple[float, float]:
     return time.perf_counter() - started_s, peak_bytes / 1e6
 
 
+def write_repeated(site: Site, load: Load, fixes: int, path: Path) -> None:
+    """Write the first fixes of a load whose tags send at 10 Hz."""
+    batches = (load.reports(range(fixes)[start : start + 4000]) for start in range(0, fixes, 4000))
+    write_recording(site, path, (replace(rows, time_s=rows.sequence / 10) for rows in batches))
+
+
 def main(site_file: Path, recording: Path, bundle: Path, fixes: int = 100_000, only: str = "") -> None:
     """Print a row for each job whose name holds `only`."""
     site = load_site(site_file)
@@ -46,8 +52,7 @@ def main(site_file: Path, recording: Path, bundle: Path, fixes: int = 100_000, o
 
         def made(count: int, suffix: str) -> Path:
             if not (path := Path(name, f"{count}.{suffix}")).exists():
-                batches = (load.reports(range(count)[start : start + 4000]) for start in range(0, count, 4000))
-                write_recording(site, path, (replace(rows, time_s=rows.sequence / 10) for rows in batches))
+                write_repeated(site, load, count, path)
             return path
 
         tuples = ["--model", bundle, "--out", out]

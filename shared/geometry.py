@@ -86,3 +86,8 @@ def phasor(phase_rad: np.ndarray) -> np.ndarray:
     result = np.empty(phase_rad.shape, np.complex64)
     result.real, result.imag = np.cos(phase_rad), np.sin(phase_rad)
     return result
+
+
+def norm(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the lengths of vectors by their parts. `np.hypot` guards against overflow, and is five times slower."""
+    return np.sqrt(x * x + y * y)

@@ -7,6 +7,7 @@ import numpy as np
 
 from crossfix.radio.fix_evidence import FixEvidence
 from crossfix.shared.columns import Columns
+from crossfix.shared.geometry import norm
 from crossfix.shared.site import Site
 from crossfix.shared.site.building import Building
 
@@ -81,7 +82,7 @@ class Fixes(Estimates):
 def radius95_m(covariance_m2: np.ndarray) -> np.ndarray:
     """Return the radius (fix,) that holds 95% of Gaussians with covariances (fix, xy, xy), to within 1%."""
     mean = (covariance_m2[:, 0, 0] + covariance_m2[:, 1, 1]) / 2
-    spread = np.hypot(covariance_m2[:, 0, 0] - mean, covariance_m2[:, 0, 1])
+    spread = norm(covariance_m2[:, 0, 0] - mean, covariance_m2[:, 0, 1])
     major, minor = mean + spread, np.maximum(mean - spread, 0)
     flatness = minor / np.maximum(major, 1e-30)
-    return np.sqrt(major) * (1.96 + 0.22 * flatness + 0.268 * flatness**2)
+    return np.sqrt(major) * (1.96 + flatness * (0.22 + 0.268 * flatness))

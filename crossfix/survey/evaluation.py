@@ -21,6 +21,8 @@ from crossfix.shared.site import Site
 
 #: More would mostly wait for the reader, and for the interpreter's lock.
 THREADS = 2
+#: A batch has a fixed cost for each anchor. So small ones are joined, up to so many fixes for each, or so many rows.
+FIXES_PER_ANCHOR, ROWS_PER_BATCH = 4, 250_000
 
 Located = TypeVar("Located")
 log = logging.getLogger(__name__)
@@ -29,12 +31,12 @@ log = logging.getLogger(__name__)
 def located(
     engine: Engine, batches: Iterable[Joined], *, track: bool = False, bearings: bool = False
 ) -> Iterator[tuple[Fixes, np.ndarray]]:
-    """Yield every fix of each batch, answered or not and if asked tracked, with its truth (fix, xyz).
+    """Yield every fix of some batches, answered or not and if asked tracked, with its truth (fix, xyz).
 
     An engine that says what it `needs` is taken at its word: a recording in which no fix has that is refused.
     """
     answered = False
-    for fixes, truth_m in (_tracked if track else _single)(engine, batches, bearings=bearings):
+    for fixes, truth_m in (_tracked if track else _single)(engine, _gathered(engine.site, batches), bearings=bearings):
         answered |= bool(fixes.answered.any())
         yield fixes, truth_m
     if not answered and engine.needs:
@@ -44,6 +46,18 @@ def located(
             else ""
         )
         raise InputError(f"no fix in the recording has what the {engine.name} engine needs: {engine.needs}{hint}")
+
+
+def _gathered(site: Site, batches: Iterable[Joined]) -> Iterator[Joined]:
+    parts, fixes, rows = list[Joined](), 0, 0
+    for joined in batches:
+        parts.append(joined)
+        fixes, rows = fixes + len(joined), rows + len(joined.fix)
+        if fixes >= FIXES_PER_ANCHOR * len(site.anchors) or rows >= ROWS_PER_BATCH:
+            whole, parts, fixes, rows = Joined.concat(parts), [], 0, 0
+            yield whole
+    if parts:
+        yield Joined.concat(parts)
 
 
 def _single(engine: Engine, batches: Iterable[Joined], *, bearings: bool) -> Iterator[tuple[Fixes, np.ndarray]]:
@@ -57,7 +71,7 @@ def _tracked(engine: Engine, batches: Iterable[Joined], *, bearings: bool) -> It
 
     checks = RecordingChecks(engine)
     for joined, located_ahead in _ahead(partial(checks.locate, bearings=bearings), batches):
-        if tracks := [part for _, part in checks.follow(joined, *located_ahead)]:
+        if tracks := [part for _, part in checks.follow(joined, located_ahead)]:
             found = Tracks.concat(tracks)
             yield (
                 (found[~found.outdone], joined.truth_m[~found.outdone])

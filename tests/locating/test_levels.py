@@ -93,7 +93,7 @@ def test_the_gradient_of_the_fit_is_that_of_its_value():
 
 def learned_from(reports):
     checks, joined = RecordingChecks(LikelihoodEngine(HALL)), join_reports(HALL, reports)
-    list(checks.follow(joined, *checks.locate(joined)))
+    list(checks.follow(joined, checks.locate(joined)))
     return checks.trusted.learned
 
 

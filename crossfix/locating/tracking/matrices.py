@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from crossfix.shared.geometry import norm
+
 EYE = np.eye(2)
 _COFACTOR_SIGNS = np.array([[1, -1], [-1, 1]])
 
@@ -19,7 +21,7 @@ def determinant(symmetric: np.ndarray) -> np.ndarray:
 def minor_variance(covariance: np.ndarray) -> np.ndarray:
     """Return (...) the smaller eigenvalues of matrices (..., 2, 2)."""
     mean = (covariance[..., 0, 0] + covariance[..., 1, 1]) / 2
-    return mean - np.hypot(covariance[..., 0, 0] - mean, covariance[..., 0, 1])
+    return mean - norm(covariance[..., 0, 0] - mean, covariance[..., 0, 1])
 
 
 def inverse(symmetric: np.ndarray) -> np.ndarray:
@@ -29,7 +31,7 @@ def inverse(symmetric: np.ndarray) -> np.ndarray:
 
 def length(vectors: np.ndarray) -> np.ndarray:
     """Return the horizontal lengths (...) of vectors (..., xy or xyz)."""
-    return np.hypot(vectors[..., 0], vectors[..., 1])
+    return norm(vectors[..., 0], vectors[..., 1])
 
 
 def root(covariance: np.ndarray) -> np.ndarray:

@@ -37,7 +37,9 @@ LASTING_S = 1.5
 TAIL_DOF = 20.0
 
 POSITION, VELOCITY, ERROR = slice(0, 2), slice(2, 4), slice(4, 6)
-_STAYING = np.eye(len(MOVES))[..., None]
+_STAYING, _LEAVE_HZ = np.eye(len(MOVES))[..., None], SWITCH_HZ.sum(axis=1, keepdims=True)
+#: (from, to, 1): how the shares of the modes change if a tag leaves its own.
+_SWITCHING = (SWITCH_HZ / _LEAVE_HZ)[..., None] - _STAYING
 
 
 @dataclass(frozen=True)
@@ -94,10 +96,9 @@ def predict(belief: Belief, step_s: np.ndarray, lasting_m2: np.ndarray, rest: np
 def _mix(belief: Belief, step_s: np.ndarray, rest: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Let each mode take in those that may have turned into it during a step (tag,). Return the transposed belief."""
     modes, mean, covariance = (np.ascontiguousarray(column.T) for column in vars(belief).values())
-    leave_hz = SWITCH_HZ.sum(axis=1, keepdims=True)
-    leaving = -np.expm1(-leave_hz * step_s)[:, None]
+    leaving = -np.expm1(-_LEAVE_HZ * step_s)[:, None]
     leaving[STANDING] *= 1 - (1 - RESTING_SWITCH_FACTOR) * rest
-    shares = modes[:, None] * (_STAYING + leaving * ((SWITCH_HZ / leave_hz)[..., None] - _STAYING))  # (from, to, tag)
+    shares = modes[:, None] * (_STAYING + leaving * _SWITCHING)  # (from, to, tag)
     modes = shares.sum(axis=0)
     shares /= modes
     centre = mean[:, :1]  # Moments about a point nearby lose no digits, however far away the site's origin is.

@@ -23,8 +23,12 @@ from crossfix.survey.sightings import sightings_in
 
 #: A lot spans at least this many fixes. Every fix of a slow tag is a sample, and reviews would cost more than locating.
 LOT_FIXES = 24
+#: It also spans this long, unless it has so many samples by then. A review costs much the same however large its lot.
+LOT_S, FULL_LOT = 2.0, 5 * DUE
 #: A recording is cut at least after this many fixes, to see whether there is more to learn.
 MOST_BETWEEN_LOOKS = 10_000
+#: Batches are located ahead only once this many have gone by with no change that would have wasted that work.
+STEADY_BATCHES = 2
 
 
 class Lot(NamedTuple):
@@ -58,7 +62,8 @@ class Lots:
         for index in self.sampler.pick(fixes):
             # Indexing by an array copies, so that a lot does not keep whole batches alive.
             self._parts.append(Lot(fixes[np.array([index])], seen[np.array([index])]))
-            if len(self._parts) >= DUE and self.sampler.passed >= self._due:
+            brief = abs(fixes.time_s[index] - self._parts[0].fixes.time_s[0]) < LOT_S
+            if len(self._parts) >= (FULL_LOT if brief else DUE) and self.sampler.passed >= self._due:
                 parts, self._parts, self._due = self._parts, [], self.sampler.passed + LOT_FIXES
                 picked, saw = zip(*parts, strict=True)
                 yield index, Lot(Fixes.concat(picked), seen.concat(saw))
@@ -66,6 +71,19 @@ class Lots:
     def forget(self, tag: str) -> None:
         """Drop a tag's samples from the lot that is being filled."""
         self._parts = [part for part in self._parts if tag not in part.fixes.tag]
+
+
+class Ahead(NamedTuple):
+    """A batch's estimates, if they were made ahead, and how they were asked for."""
+
+    trusted: Trusted
+    estimates: Estimates | None
+    bearings: bool
+
+
+def _alike(one: Trusted, other: Trusted) -> bool:
+    """Say whether two engines' estimates are the same until they are `revised`."""
+    return one is other or (bool(one.distributed) and one.site is other.site)
 
 
 class RecordingChecks:
@@ -81,24 +99,29 @@ class RecordingChecks:
         #: How many fixes with a measurement have gone by, and after how many the learning is next looked at.
         self._passed, self._learning_due = 0, 1
         self._outdated_ids: list[str] = []
+        # The first things that a site learns change every fix but a model's.
+        self._steady_batches = STEADY_BATCHES if engine.distributed or not engine.takes_corrections else 0
         #: Each change of the faults that stand, with the time of the fix that led to it.
         self.verdicts: list[tuple[float, tuple[Fault, ...]]] = []
 
-    def locate(self, joined: Joined, *, bearings: bool = False) -> tuple[Trusted, Estimates]:
-        """Locate a batch as things stand now. Any thread may do this ahead of `follow`."""
-        trusted = self.trusted
-        return trusted, trusted.locate(joined, bearings=bearings)
+    def locate(self, joined: Joined, *, bearings: bool = False) -> Ahead:
+        """Locate a batch as things stand now, if they are likely to stay so. Any thread may do this before `follow`."""
+        trusted, steady = self.trusted, self._steady_batches >= STEADY_BATCHES
+        return Ahead(trusted, trusted.locate(joined, bearings=bearings) if steady else None, bearings)
 
-    def follow(self, joined: Joined, used: Trusted, estimates: Estimates) -> Iterator[tuple[Fixes, Tracks]]:
-        """Check and track a batch that `locate` has located, and yield it in parts: its single fixes and its tracks."""
+    def follow(self, joined: Joined, ahead: Ahead) -> Iterator[tuple[Fixes, Tracks]]:
+        """Check and track a batch that `locate` has seen, and yield it in parts: its single fixes and its tracks."""
+        before = self.trusted
         reports = joined.reports
         telling = np.bincount(joined.fix, reports.has_range_or_azimuth | reports.has_iq | reports.is_level) > 0
         passed, start = self._passed + (telling & self.trusted.engine.takes_corrections).cumsum(), 0
         while start < len(joined):
             span, trusted = slice(start, int(passed.searchsorted(self._learning_due)) + 1), self.trusted
-            part, found = joined[span], estimates[span]
-            if trusted is not used and (not trusted.distributed or trusted.site is not used.site):
-                found = trusted.locate(part, bearings=bool(found.bearings.size))
+            part = joined[span]
+            if ahead.estimates is not None and _alike(trusted, ahead.trusted):
+                found = ahead.estimates[span]
+            else:
+                found = trusted.locate(part, bearings=ahead.bearings)
             seen = seen_by(trusted, part, found)
             fixes = trusted.revised(Fixes.of(found, part.tag, part.sequence, part.time_s), seen)
             count = self._check(fixes, seen)
@@ -108,6 +131,7 @@ class RecordingChecks:
             if trusted.engine.takes_corrections:
                 self._learn(tracks, seen, int(passed[start - 1]))
             yield fixes, tracks
+        self._steady_batches = self._steady_batches + 1 if _alike(self.trusted, before) else 0
 
     def summary(self) -> Iterator[str]:
         """Say of each anchor or pair that was ever blamed what was last found, and what would put it right."""

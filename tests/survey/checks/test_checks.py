@@ -32,7 +32,7 @@ def walk_in(kind, room, fixes=260):
 def checked(site, joined, batch=10_000):
     checks = RecordingChecks(open_engine(site))
     batches = [joined[start : start + batch] for start in range(0, len(joined), batch)]
-    return checks, Fixes.concat([part for each in batches for part, _ in checks.follow(each, *checks.locate(each))])
+    return checks, Fixes.concat([part for each in batches for part, _ in checks.follow(each, checks.locate(each))])
 
 
 FAULTS = {
@@ -136,7 +136,8 @@ def test_a_tilt_of_15_degrees_is_named(room):
 
 
 def test_a_knocked_anchor_is_learned_anew_and_taken_back(room):
-    joined = waves(room, stroll(room, 1200)[::2])
+    # The first fit after it is taken back rests on a few seconds, and may be 2 degrees off. The walk outlasts that.
+    joined = waves(room, stroll(room, 1700)[::2])
     joined = faults.rehung(room, joined, 1, ONSET_S, yaw_deg=room.anchors[1].yaw_deg + 30)
     checks, fixes = checked(room, altered(joined, time_s=joined.reports.time_s * 2.5))
     assert {fault.anchor_ids for _, found in checks.verdicts for fault in found} == {("a2",)}
