@@ -8,7 +8,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from itertools import compress, count
+from itertools import chain
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -43,6 +43,7 @@ class Closed(Generic[Rows]):
     sequence: np.ndarray  # (fix,)
     opened_s: np.ndarray  # (fix,): when the first row came
     keys: np.ndarray  # (fix,): the key under which each was held
+    whole: np.ndarray  # (fix,): whether every sender that was waited for has come
 
     def spread(self, column: np.ndarray, members: int) -> np.ndarray:
         """Lay a column (row, ...) out as (fix, member, ...), with zeros for members that did not come."""
@@ -60,7 +61,7 @@ class Closed(Generic[Rows]):
         fix, arrived_s = self.fix[rows], self.arrived_s[rows]
         starts = run_starts(fix)
         old, opened_s = fix[starts], np.minimum.reduceat(arrived_s, np.flatnonzero(starts))
-        by_fix = self.tag[old], self.sequence[old], opened_s, self.keys[old]
+        by_fix = self.tag[old], self.sequence[old], opened_s, self.keys[old], self.whole[old]
         return Closed(self.rows[rows], starts.cumsum() - 1, self.member[rows], arrived_s, *by_fix)
 
 
@@ -68,6 +69,8 @@ class Shedding(Protocol):
     """Chooses among finished fixes while a site is overloaded, which is while it has a `limit_hz`."""
 
     limit_hz: float | None
+    #: The longest that any anchor now takes over a batch.
+    anchors_lag_s: float
 
     def sift(self, closed: Closed[Rows], counter: np.ndarray, whole: np.ndarray, now_s: float) -> Closed[Rows] | None:
         """Keep the fixes to be solved, given each one's counter (fix,) and whether it has all its anchors (fix,)."""
@@ -86,7 +89,7 @@ class _Arrival(NamedTuple):
 
 @dataclass(frozen=True)
 class _Notes(Columns):
-    """What is held beside each row. The last three fields count only in a fix's first row."""
+    """What is held beside each row. `key` and the last three fields count only in a fix's first row."""
 
     arrived_s: np.ndarray
     member: np.ndarray
@@ -143,11 +146,13 @@ class Gather(Generic[Rows]):
         self._log: _Log[Rows] | None = None
         #: Who was up when the open fixes were last judged. None if rows have come since.
         self._judged_with: int | None = None
+        #: When the oldest fix that has all its expected senders will have lingered for others.
+        self._lingering_until_s = math.inf
 
     @property
     def deadline_s(self) -> float:
         """When `pop` is next due."""
-        return self._waiting[0].time_s + self.wait_s if self._waiting else math.inf
+        return min(self._waiting[0].time_s + self.wait_s, self._lingering_until_s) if self._waiting else math.inf
 
     def add(self, rows: Rows, member: np.ndarray | int, now_s: float, keys: np.ndarray | None = None) -> int:
         """Take rows, each from some member (row,), and return how many came too late.
@@ -155,23 +160,28 @@ class Gather(Generic[Rows]):
         `keys` (row,) are objects that tell all fixes apart, if the rows' tags and sequences do not.
         """
         self._free_keys(now_s - self.wait_s - MEMORY_S)
-        keys = packet_keys(rows.tag, rows.sequence) if keys is None else keys
-        log = self._log = self._log or _Log(rows, keys.dtype)
-        start, listed = log.end, keys.tolist()
+        head, lengths, head_keys, bits = self._runs(rows, member, keys)
+        log = self._log = self._log or _Log(rows, head_keys.dtype)
+        start, listed = log.end, head_keys.tolist()
         oldest = self._waiting[0].start if self._waiting else start
-        added, notes = log.append(rows, oldest), log.notes
-        fix = np.fromiter(map(self._fixes.setdefault, listed, count(start)), int, len(listed))
-        notes.arrived_s[added], notes.member[added], notes.key[added], notes.fix[added] = now_s, member, keys, fix
-        notes.is_open[added] = opens = fix == np.arange(start, log.end)
-        if opened := list(compress(listed, opens.tolist())):
+        added, notes, number = log.append(rows, oldest), log.notes, head + start
+        fix = np.fromiter(map(self._fixes.setdefault, listed, number.tolist()), int, len(listed))
+        index, opens, too_late = added if lengths is None else head + added.start, fix == number, 0
+        notes.arrived_s[added], notes.member[added], notes.is_open[added] = now_s, member, False
+        notes.key[index], notes.senders[index], notes.is_open[index] = head_keys, bits, opens
+        if opening := np.count_nonzero(opens):
+            opened = listed if opening == len(listed) else head_keys[opens].tolist()
             self._waiting.append(_Arrival(now_s, start, log.end, opened))
             if isinstance(self.quorum, LocalQuorum):
-                notes.expected[added][opens] = self.quorum.expected(rows.tag[opens])
+                notes.expected[fix[opens] - log.base] = self.quorum.expected(rows.tag[head[opens]])
             else:
-                notes.expected[added] = EVERYONE
-        bits = 1 << (member if isinstance(member, int) else (member // self._members_per_sender).astype(object))
-        notes.senders[added] = bits
-        too_late = self._join_earlier(log, added, oldest) if len(opened) < len(listed) else 0
+                notes.expected[index] = EVERYONE
+        if opening < len(listed):
+            joining = (~opens).nonzero()[0]
+            if len(late := joining[self._join_earlier(log, number[joining], fix[joining], oldest, now_s)]):
+                fix[late], too_late = number[late], len(late) if lengths is None else int(lengths[late].sum())
+                self._drops.count("late", too_late)
+        notes.fix[added] = fix if lengths is None else fix.repeat(lengths)
         self._judged_with = None
         while len(self._fixes) > MAX_KEYS or (self._waiting and log.end - self._waiting[0].start > MAX_ROWS):
             self._free_keys((self._remembered or self._waiting)[0].time_s)
@@ -186,12 +196,19 @@ class Gather(Generic[Rows]):
             return None
         held, notes = slice(waiting[0].start - log.base, log.end - log.base), log.notes
         first = notes.is_open[held].nonzero()[0] + held.start
-        done = notes.arrived_s[first] + self.wait_s <= now_s
+        opened_s, whole = notes.arrived_s[first], np.zeros(len(first), bool)
+        done, self._lingering_until_s = opened_s + self.wait_s <= now_s, math.inf
         if quorum:
             self._judged_with = quorum.awaited
-            done |= quorum.complete(notes.senders[first], notes.expected[first])
-        closed = self._close(log, first[done], held) if done.any() else None
-        oldest_open = log.end if done.all() else int(first[done.argmin()]) + log.base
+            ready = whole = quorum.complete(notes.senders[first], notes.expected[first])
+            if isinstance(quorum, LocalQuorum) and (linger_s := quorum.linger_s(now_s)):
+                ready = whole & (opened_s + linger_s <= now_s)
+                ready[whole] |= Quorum.complete(quorum, notes.senders[first[whole]], notes.expected[first[whole]])
+                self._lingering_until_s = opened_s[whole & ~ready & ~done].min(initial=math.inf) + linger_s
+            done |= ready
+        closing = np.count_nonzero(done)
+        closed = self._close(log, first[done], whole[done], held) if closing else None
+        oldest_open = log.end if closing == len(done) else int(first[done.argmin()]) + log.base
         while waiting and waiting[0].stop <= oldest_open:
             self._remembered.append(waiting.popleft())
         if not quorum and self._remembered:
@@ -212,22 +229,53 @@ class Gather(Generic[Rows]):
             own = np.flatnonzero(log.rows.tag == tag)
             log.rows.tag[own], log.notes.is_open[own] = "", False
 
-    def _join_earlier(self, log: _Log[Rows], added: slice, oldest: int) -> int:
-        """Enter the senders of new rows in their fixes, unless those have closed. Return how many rows came too late.
+    def _runs(
+        self, rows: Rows, member: np.ndarray | int, keys: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray, np.ndarray | int]:
+        """Take each run of reports of one fix as one. Return the first row, length, key and senders (run,) of each.
+
+        Vectors come one to a fix, and are given no lengths.
+        """
+        bits = 1 << (member if isinstance(member, int) else (member // self._members_per_sender).astype(object))
+        if isinstance(rows, Vectors):
+            return np.arange(len(rows)), None, packet_keys(rows.tag, rows.sequence) if keys is None else keys, bits
+        head = (run_starts(rows.sequence, rows.tag) if keys is None else run_starts(keys)).nonzero()[0]
+        keys = packet_keys(rows.tag[head], rows.sequence[head]) if keys is None else keys[head]
+        senders = bits if isinstance(bits, int) else np.bitwise_or.reduceat(bits, head)
+        return head, np.concatenate([head[1:], [len(rows)]]) - head, keys, senders
+
+    def _join_earlier(
+        self, log: _Log[Rows], number: np.ndarray, fix: np.ndarray, oldest: int, now_s: float
+    ) -> np.ndarray:
+        """Enter the senders of new rows, by `number` (row,), in their fixes (row,). Mark (row,) those that have closed.
 
         No fix before row number `oldest` is open.
         """
-        notes, fix, sender = log.notes, log.notes.fix[added], log.notes.senders[added]
-        late = (fix < oldest) | ~notes.is_open[np.maximum(fix, oldest) - log.base]
-        if too_late := int(np.count_nonzero(late)):
-            fix[late] = log.base + added.start + np.flatnonzero(late)
-            self._drops.count("late", too_late)
+        notes, first = log.notes, np.maximum(fix, oldest) - log.base
+        late, sender = (fix < oldest) | ~notes.is_open[first], notes.senders[number - log.base]
+        if too_late := np.count_nonzero(late):
             if isinstance(self.quorum, LocalQuorum):
-                self.quorum.note_late(log.rows.tag[added][late], sender[late])
-        np.bitwise_or.at(notes.senders, fix - log.base, sender.copy())
-        return too_late
+                self.quorum.note_late(log.rows.tag[number[late] - log.base], sender[late])
+                self._note_early_closes(self.quorum, fix[late], now_s)
+            first, sender = first[~late], sender[~late]
+        if too_late < len(late):
+            if isinstance(self.quorum, LocalQuorum):
+                unexpected = int(np.count_nonzero(sender & notes.expected[first] == 0))
+                self.quorum.note_parts(unexpected, now_s - notes.arrived_s.item(first.min()))
+            np.bitwise_or.at(notes.senders, first, sender)
+        return late
 
-    def _close(self, log: _Log[Rows], first: np.ndarray, held: slice) -> Closed[Rows]:
+    def _note_early_closes(self, quorum: LocalQuorum, fix: np.ndarray, now_s: float) -> None:
+        """Of the fixes (row,) that rows came too late for, note those that closed before their deadline."""
+        delay_s, unexpected = 0.0, 0
+        for arrival in chain(reversed(self._waiting), reversed(self._remembered)):
+            if arrival.time_s + self.wait_s <= now_s:
+                break
+            if own := int(np.count_nonzero((fix >= arrival.start) & (fix < arrival.stop))):
+                delay_s, unexpected = now_s - arrival.time_s, unexpected + own
+        quorum.note_parts(unexpected, delay_s)
+
+    def _close(self, log: _Log[Rows], first: np.ndarray, whole: np.ndarray, held: slice) -> Closed[Rows]:
         """Close fixes, given the indices (fix,) of their first rows and of all rows that open fixes may have."""
         notes = log.notes
         notes.is_open[first] = False
@@ -244,7 +292,7 @@ class Gather(Generic[Rows]):
         fix, row, tag = first.searchsorted(key[order] >> 32), row[order] + held.start, log.rows.tag[first]
         if isinstance(self.quorum, LocalQuorum):
             self.quorum.note_closed(tag, notes.senders[first], notes.arrived_s.item(first[0]))
-        by_fix = tag, log.rows.sequence[first], notes.arrived_s[first], notes.key[first]
+        by_fix = tag, log.rows.sequence[first], notes.arrived_s[first], notes.key[first], whole
         return Closed(rows, fix, notes.member[row], notes.arrived_s[row], *by_fix)
 
     def _free_keys(self, until_s: float) -> None:

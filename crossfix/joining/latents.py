@@ -63,10 +63,13 @@ class LatentJoin:
             sender = senders[0] if len(senders) == 1 else np.repeat(senders, [len(batch) for batch in batches])
             self._received = []
             self._gather.add(Vectors.concat(batches), sender, now_s)
+        # A busy host takes one batch to start waiting for its neighbour, and another to stop.
+        busy_s = 0 if self._shedding.limit_hz else 2 * self._shedding.anchors_lag_s
+        self._gather.wait_s = self._strays.joining.server_deadline_s + busy_s
         closed = self._strays.sift(self._gather.pop(now_s))
         if not (closed and self._shedding.limit_hz):
             return closed
-        whole = now_s < closed.opened_s + self._gather.wait_s
+        whole = closed.whole.copy()
         # A host that has waited out its deadline lacks a member. The factor allows for the 16 bits of `waited_s`.
         whole[closed.fix[closed.rows.waited_s > 0.99 * self._strays.joining.tuple_deadline_s]] = False
         return self._shedding.sift(closed, closed.sequence, whole, now_s)

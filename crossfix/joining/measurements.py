@@ -122,7 +122,7 @@ class MeasurementJoin:
             closed = gather.pop(now_s)
             if closed and self._shedding.limit_hz:
                 counter = np.array([found.counter if found.rhythm.counted else NO_SEQUENCE for found in closed.keys])
-                closed = self._shedding.sift(closed, counter, now_s < closed.opened_s + gather.wait_s, now_s)
+                closed = self._shedding.sift(closed, counter, closed.whole, now_s)
             if closed and self._renumbered:
                 closed = closed.where(self._anchor_of[closed.rows.anchor] >= 0)
             if closed:

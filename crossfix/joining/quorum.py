@@ -1,6 +1,7 @@
 """Deciding whom a fix still waits for. A set of senders is an integer with one bit for each."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +11,20 @@ SMALL_SITE_ANCHORS = 12
 IDLE_S = 30.0
 MAX_TAGS = 50_000
 EVERYONE = -1
+#: Fixes linger for unexpected senders while there is one of those to this many fixes, or more.
+FIXES_PER_SURPRISE = 500
+#: They linger this many times as long as the slowest part has taken, in the last one or two such periods.
+LINGER_FACTOR, LINGER_PERIOD_S = 2.0, 10.0
+
+
+@dataclass
+class _Period:
+    """What a `LocalQuorum` has seen since some time."""
+
+    since_s: float
+    fixes: int = 0
+    unexpected: int = 0
+    slowest_s: float = 0.0
 
 
 class Quorum:
@@ -30,8 +45,9 @@ class Quorum:
 class LocalQuorum(Quorum):
     """For a large site: a fix waits only for the senders that took part in its tag's last two, even if too late.
 
-    So an anchor that loses one packet is still waited for. One that a tag walks towards may miss one fix, and one that
-    it leaves holds up two. A tag's first fix waits for everyone.
+    So an anchor that loses one packet is still waited for, and one that a tag leaves holds up two fixes. A tag's first
+    fix waits for everyone. An anchor that a tag walks towards is unexpected. Where that is common, fixes also linger
+    for as long as parts have been taking to come.
     """
 
     def __init__(self) -> None:
@@ -40,6 +56,7 @@ class LocalQuorum(Quorum):
         self._last: dict[str, tuple[int, int]] = {}
         self._older: dict[str, tuple[int, int]] = {}
         self._turned_s = 0.0
+        self._period, self._period_before = _Period(0.0), _Period(0.0)
 
     def complete(self, senders: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """See `Quorum`."""
@@ -50,10 +67,24 @@ class LocalQuorum(Quorum):
         last, older = self._last.get, self._older.get
         return [(last(tag) or older(tag) or (0, EVERYONE))[1] for tag in tags.tolist()]
 
+    def linger_s(self, now_s: float) -> float:
+        """Return how long after its first part a fix stays open, even if all who are expected have come."""
+        if now_s > self._period.since_s + LINGER_PERIOD_S:
+            self._period_before, self._period = self._period, _Period(now_s)
+        one, two = self._period_before, self._period
+        common = (one.unexpected + two.unexpected) * FIXES_PER_SURPRISE > one.fixes + two.fixes
+        return LINGER_FACTOR * max(one.slowest_s, two.slowest_s) if common else 0.0
+
+    def note_parts(self, unexpected: int, slowest_s: float) -> None:
+        """Note parts that came before their deadlines: how many were unexpected, and the longest that one took."""
+        self._period.unexpected += unexpected
+        self._period.slowest_s = max(self._period.slowest_s, slowest_s)
+
     def note_closed(self, tags: np.ndarray, senders: np.ndarray, now_s: float) -> None:
         """Note who (fix,) took part in fixes of some tags (fix,)."""
         if len(self._last) > MAX_TAGS or now_s > self._turned_s + IDLE_S:
             self._older, self._last, self._turned_s = self._last, {}, now_s
+        self._period.fixes += len(tags)
         last, older = self._last, self._older
         for tag, came in zip(tags.tolist(), senders.tolist(), strict=True):
             last[tag] = came, came | (last.get(tag) or older.get(tag) or (0, 0))[0]

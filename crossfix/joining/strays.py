@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from itertools import compress, count, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -59,8 +60,9 @@ class StrayFilter:
         if trusted and now_s >= self._reexamine_s:
             self._reexamine_s = now_s + REEXAMINE_S
             del trusted[next(iter(trusted))]
-        if not (examined := [row for row, tag in enumerate(tags) if tag not in trusted]):
+        if not (untrusted := set(filterfalse(trusted.__contains__, tags))):
             return rows
+        examined = list(compress(count(), map(untrusted.__contains__, tags)))
         if len(self._verdicts) + len(self._noted) > MAX_TAGS:
             self._trusted, self._noted, self._verdicts, self._suspects = {}, {}, {}, set()
         for row in examined:

@@ -49,6 +49,9 @@ class Overload:
         self.tracking, self._drops, self._leads = tracking, drops, leads
         #: The most packets a second that a tag keeps. None while nothing is shed.
         self.limit_hz: float | None = None
+        #: The worst lag of any other node within the last `SETTLING_S` or so.
+        self.anchors_lag_s = 0.0
+        self._worst_lags_s: deque[float] = deque(maxlen=round(SETTLING_S / REPORT_S))
         self._lags_s: dict[str, tuple[float, float]] = {}  # By node: when it reported, and what.
         self._counts: dict[str, tuple[int, int]] = {}  # By node: its `shed` and `overflow` drops.
         self._due_s = self._shed_s = self._behind_s = self._overflowed_s = self._told_s = -math.inf
@@ -75,6 +78,8 @@ class Overload:
             return False
         self._due_s, before_hz = now_s + REPORT_S, self.limit_hz
         self._lags_s = {node: told for node, told in self._lags_s.items() if now_s < told[0] + 2 * HEARTBEAT_S}
+        self._worst_lags_s.append(max((lag_s for node, (_, lag_s) in self._lags_s.items() if node), default=0.0))
+        self.anchors_lag_s = min(max(self._worst_lags_s), OVERLOADED_LAG_S)
         if self._leads:
             self._steer(max((lag_s for _, lag_s in self._lags_s.values()), default=0.0), overflowed, now_s)
         elif now_s > self._told_s + CALM_S:
