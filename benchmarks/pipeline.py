@@ -1,9 +1,12 @@
 """The live nodes' processor time for each fix, by batch size and by number of workers.
 
 python -m benchmarks.pipeline SITE RECORDING [--model builtin] [--batch 1 --batch 1000] [--workers 1 --workers 4]
+    [--reports]
 
 The anchors and the servers run in this one process, on a simulated clock and with no broker, so the figures leave out
-MQTT and HTTP. `--tags` and `--batch` are for each worker, so more workers have the same load each. The history is
+MQTT and HTTP. With `--reports` the anchors read JSON, one packet to a message.
+
+`--tags` and `--batch` are for each worker, so more workers have the same load each. The history is
 written by the real clock, so the slower the simulation runs, the smaller and dearer its transactions are.
 """
 
@@ -14,17 +17,20 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import typer
 from paho.mqtt.client import topic_matches_sub
 
 from crossfix.anchor_node.node import AnchorNode
 from crossfix.anchor_node.sources.base import Source
+from crossfix.anchor_node.sources.report_topic import ReportTopic
 from crossfix.fusion_server.assembly import assemble
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.locating.engine import Engine
 from crossfix.locating.engines import open_engine
 from crossfix.locating.submodel import Submodel
+from crossfix.ops.bench_radios import JsonRadios
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import load_site
 from crossfix.shared.transport.broker import Message
@@ -55,14 +61,14 @@ class Fed(Source):
 class Pipeline:
     """A whole site."""
 
-    def __init__(self, engine: Engine, recording: Path, tags: int, workers: int, history: Path) -> None:
+    def __init__(self, engine: Engine, recording: Path, tags: int, workers: int, history: Path, reports: bool) -> None:
         site, self.now_s, self._heartbeat_s, started_s = engine.site, 0.0, 0.0, time.time()
         self._loads = [Load(site, recording, tags, RATE_HZ, [anchor]) for anchor in range(len(site.anchors))]
         self._sources = [Fed() for _ in site.anchors]
-        self._anchors = [
-            AnchorNode(site, engine.distributed, name, lambda _site, anchor, _drops: self._sources[anchor])
-            for name in site.anchor_ids
-        ]
+        self._load = Load(site, recording, tags, RATE_HZ, range(len(site.anchors)))
+        self._radios = JsonRadios(site, self._load) if reports else None
+        open_source = ReportTopic if reports else lambda _site, anchor, _drops: self._sources[anchor]
+        self._anchors = [AnchorNode(site, engine.distributed, name, open_source) for name in site.anchor_ids]
         self.servers = []
         for worker in range(workers):
             own, drops = range(worker, site.joining.partitions, workers), Drops()
@@ -72,9 +78,12 @@ class Pipeline:
     def play(self, ticks: range) -> None:
         """Have the anchors hear some packets, and pass messages round until none is left."""
         self.now_s, nodes = ticks.stop / self._loads[0].rate_hz, [*self._anchors, *self.servers]
-        for source, load in zip(self._sources, self._loads, strict=True):
-            source.waiting = [load.reports(ticks)]
         inboxes: dict[Node, list[Message]] = {node: [] for node in self._anchors}
+        if self._radios:
+            inboxes.update(zip(self._anchors, self._radios.messages(self._load.packets(np.array(ticks))), strict=True))
+        else:
+            for source, load in zip(self._sources, self._loads, strict=True):
+                source.waiting = [load.reports(ticks)]
         outgoing = []
         if self.now_s >= self._heartbeat_s:
             self._heartbeat_s = self.now_s + HEARTBEAT_S
@@ -121,6 +130,7 @@ def main(
     batch: list[int] = [1, 16, 512],  # noqa: B006
     workers: list[int] = [1],  # noqa: B006
     turns: int = 200,
+    reports: bool = False,
 ) -> None:
     """Print microseconds a fix. A server's figures are for each of its own fixes."""
     _time_models()
@@ -131,7 +141,8 @@ def main(
         # Small batches come from few tags, which keeps each tag at its rate.
         all_tags, all_size = count * min(tags, 10 * size), count * size
         with tempfile.TemporaryDirectory() as folder:
-            pipeline = Pipeline(open_engine(site, model, engine), recording, all_tags, count, Path(folder, "h.db"))
+            history = Path(folder, "h.db")
+            pipeline = Pipeline(open_engine(site, model, engine), recording, all_tags, count, history, reports)
             gc.collect()
             relax_collector()
             for turn in range(turns):

@@ -28,8 +28,8 @@ from crossfix.simulator.load import Load
 from crossfix.simulator.scene import Scene
 
 START_TIMEOUT_S = 120.0
-#: The load runs this long before anything is counted, and positions are awaited this long after the last packet.
-WARM_UP_S, TAIL_S = 3.0, 1.0
+#: Positions are awaited this long after the last packet.
+TAIL_S = 1.0
 REQUEST_INTERVAL_S = 0.05
 #: The memory of each process is noted this many times in a run.
 MEMORY_SAMPLES = 10
@@ -55,6 +55,8 @@ class Bench:
     gateway: bool = False
     #: The servers that share the site's partitions.
     workers: int = 1
+    #: The load runs this long before anything is counted.
+    warm_up_s: float = 3.0
 
 
 @dataclass
@@ -142,7 +144,7 @@ class _Run:
             self._pump(time.time() + 0.1)
             if (ended := processes.ended()) or time.time() > self.start_s + START_TIMEOUT_S:
                 raise InputError(f"the {next(iter(ended), 'site')} did not start; any message of its own is above")
-        self._pump(time.time() + WARM_UP_S)
+        self._pump(time.time() + self._bench.warm_up_s)
         watched = {name: psutil.Process(process.pid) for name, process in processes.running.items()}
         watched["bench"] = psutil.Process()
         result, rest_s, done = self._result, [], threading.Event()

@@ -1,17 +1,22 @@
 """Which tags the history knows, and where it last had each."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
 
 import sqlalchemy as sa
 
 from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.schema import positions, rewound
-from crossfix.fusion_server.history.sql import among, given, insert_new, last_time_s, records
+from crossfix.fusion_server.history.sql import among, given, insert_new, last_time_s, records, to_be_given
 from crossfix.fusion_server.tags.records import Sample
 from crossfix.locating.zones import OVERTAKEN_S
 
 #: Ids come off the air, so there may be any number. Listing this many takes about a second.
 MAX_LISTED_TAGS = 200_000
+_NEWEST_AND_ANY_REWOUND = sa.select(
+    sa.select(sa.func.max(positions.c.time_s)).scalar_subquery(), sa.exists(rewound.select())
+)
 
 
 def stored_tags(connection: sa.Connection, table: sa.Table = positions) -> list[str]:
@@ -24,11 +29,16 @@ def stored_tags(connection: sa.Connection, table: sa.Table = positions) -> list[
 
 def last_positions(connection: sa.Connection, tags: Iterable[str]) -> dict[str, Sample]:
     """Return the last position of each of some tags that has any."""
-    tag = given(connection, zip(tags))[0].as_string()
+    found = records(connection, _last_positions(connection.dialect.name), {"rows": list(zip(tags))})
+    return {row["tag"]: row for row in found}
+
+
+@cache
+def _last_positions(dialect: str) -> sa.Select[Any]:
+    tag = to_be_given(dialect)[0].as_string()
     rewound_s = sa.select(rewound.c.time_s).where(rewound.c.tag == tag).correlate_except(rewound).scalar_subquery()
     keys = sa.select(tag, sa.func.coalesce(rewound_s, last_time_s(tag)))
-    query = sa.select(positions).where(sa.tuple_(positions.c.tag, positions.c.time_s).in_(keys))
-    return {row["tag"]: row for row in records(connection, query)}
+    return sa.select(positions).where(sa.tuple_(positions.c.tag, positions.c.time_s).in_(keys))
 
 
 def last_positions_in(connection: sa.Connection, periods: Iterable[Period]) -> list[Sample]:
@@ -45,8 +55,7 @@ def note_rewound(connection: sa.Connection, samples: Sequence[Sample]) -> None:
     """
     if not (last_s := {row["tag"]: row["time_s"] for row in samples}):
         return
-    query = sa.select(sa.select(sa.func.max(positions.c.time_s)).scalar_subquery(), sa.exists(rewound.select()))
-    newest_s, any_rewound = connection.execute(query).one()
+    newest_s, any_rewound = connection.execute(_NEWEST_AND_ANY_REWOUND).one()
     # A position that is a little late was overtaken, unless its tag is known to be catching up with its old times.
     late_s = dict.fromkeys(last_s, OVERTAKEN_S)
     if any_rewound:

@@ -35,9 +35,20 @@ def _sqlite_insert(table: sa.Table) -> str:
 
 def given(connection: sa.Connection, rows: Iterable[Sequence[str | float]]) -> sa.ColumnElement[Any]:
     """Pass any number of rows to a query as one JSON parameter. `result[0].as_string()` selects their first cells."""
-    unpack = sa.func.json_each if connection.dialect.name == "sqlite" else sa.func.json_array_elements
-    array = sa.cast(sa.literal(list(rows), sa.JSON), _JSON_TEXT)
-    return unpack(array).table_valued(sa.column("value", sa.JSON)).c.value
+    return _unpacked(connection.dialect.name, sa.literal(list(rows), sa.JSON))
+
+
+def to_be_given(dialect: str) -> sa.ColumnElement[Any]:
+    """As `given`, for a statement that is built once and takes a list as its parameter `rows`.
+
+    Building a statement takes ten times as long as running it, so those of every write are kept.
+    """
+    return _unpacked(dialect, sa.bindparam("rows", type_=sa.JSON))
+
+
+def _unpacked(dialect: str, rows: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    unpack = sa.func.json_each if dialect == "sqlite" else sa.func.json_array_elements
+    return unpack(sa.cast(rows, _JSON_TEXT)).table_valued(sa.column("value", sa.JSON)).c.value
 
 
 def among(connection: sa.Connection, column: sa.ColumnElement[str], texts: Iterable[str]) -> sa.ColumnElement[bool]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Iterable
+from functools import cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -109,6 +110,14 @@ class Filter(NamedTuple):
         return conditions
 
 
+_CHANGE_OF_META = meta.update()
+
+
+@cache
+def _counts(*, shared: bool) -> sa.Select[Any]:
+    return sa.select(meta.c.last_event_id, meta.c.erasures).with_for_update(read=shared)
+
+
 class Store:
     """Safe to use from any thread. Its methods raise SQLAlchemyError while the database is away."""
 
@@ -126,8 +135,7 @@ class Store:
         numbered: list[Event] = []
         with self.database.writing() as connection:
             # Even a shared lock makes a deletion wait for this transaction, or this one see the deletion.
-            counts = sa.select(meta.c.last_event_id, meta.c.erasures).with_for_update(read=not changes.events)
-            last_id, erasures = connection.execute(counts).one()
+            last_id, erasures = connection.execute(_counts(shared=not changes.events)).one()
             if claim:
                 claim.renew(connection)
             changes = self._erasures.without_erased(connection, changes, erasures)
@@ -135,7 +143,7 @@ class Store:
                 if not changes.events[0]["id"]:
                     numbered = [{**event, "id": number} for number, event in enumerate(changes.events, last_id + 1)]
                 stored = numbered or changes.events
-                connection.execute(meta.update().values(last_event_id=max(last_id, stored[-1]["id"])))
+                connection.execute(_CHANGE_OF_META, {"last_event_id": max(last_id, stored[-1]["id"])})
                 insert_new(connection, events, stored)
             moves, gone = moves_of(connection, changes), [tag for tag, here in changes.presence.items() if not here]
             insert_new(connection, positions, changes.samples)

@@ -6,6 +6,7 @@ A year of a thousand tags is millions of sums, too many to fetch as rows while s
 
 import math
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -43,9 +44,15 @@ class Totals(NamedTuple):
 
 def note_late(connection: sa.Connection, time_s: float) -> None:
     """Have the totals summed anew from some time on, if they are past it: a position or a bearer has come late."""
+    connection.execute(_lateness(), {"time_s": time_s})
+
+
+@cache
+def _lateness() -> sa.Update:
+    time_s = sa.bindparam("time_s", type_=sa.Double)
     earliest = summing.c.late_s.is_(None) | (summing.c.late_s > time_s)
     late = summing.update().where(summing.c.summed_s > time_s, earliest)
-    connection.execute(late.values(late_s=time_s, stamp=summing.c.stamp + 1))
+    return late.values(late_s=time_s, stamp=summing.c.stamp + 1)
 
 
 def read_totals(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Totals]:

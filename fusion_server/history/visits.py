@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Container, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -13,7 +14,7 @@ from crossfix.fusion_server.history.assets import chosen
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.last_seen import last_positions
 from crossfix.fusion_server.history.schema import periods, positions, visits
-from crossfix.fusion_server.history.sql import among, given, insert_new, records
+from crossfix.fusion_server.history.sql import insert_new, records, to_be_given
 from crossfix.fusion_server.tags.records import Sample
 
 #: The stored end of a visit that goes on. Unlike NULL, it compares as the latest time.
@@ -98,10 +99,8 @@ def moves_of(connection: sa.Connection, changes: Changes) -> list[Move]:
     """
     if not changes.moved:
         return []
-    row = given(connection, map(_key, changes.moved))
-    key = sa.tuple_(positions.c.tag, positions.c.time_s)
-    query = sa.select(*key.clauses).where(key.in_(sa.select(row[0].as_string(), row[1].as_float())))
-    repeated = {(tag, time_s) for tag, time_s in connection.execute(query)}
+    found = connection.execute(_stored_keys(connection.dialect.name), {"rows": list(map(_key, changes.moved))})
+    repeated = {(tag, time_s) for tag, time_s in found}
     heard_s = _last_heard_s(connection, changes)
     moves = []
     for sample in changes.moved:
@@ -124,16 +123,32 @@ def write_visits(
         moves = moves + [Move(tag, last[tag]["time_s"] if tag in last else -math.inf, (), "") for tag in gone]
     if not moves:
         return
-    own = among(connection, visits.c.tag, {move.tag for move in moves})
-    stored = records(connection, sa.select(visits).where(own, visits.c.end_s == OPEN))
+    stored = records(connection, _open_visits(connection.dialect.name), {"rows": list({(move.tag,) for move in moves})})
     before = [visit.copy() for visit in stored]
     insert_new(connection, visits, _follow(moves, stored, floors))
     if changed := [
         {f"its_{key}": new[key] for key in new} for new, old in zip(stored, before, strict=True) if new != old
     ]:
-        same = [column == sa.bindparam(f"its_{column.name}") for column in visits.primary_key]
-        values: dict[str, Any] = {name: sa.bindparam(f"its_{name}") for name in ("end_s", "floor")}
-        connection.execute(visits.update().where(*same).values(values), changed)
+        connection.execute(_change_of_visit(), changed)
+
+
+@cache
+def _stored_keys(dialect: str) -> sa.Select[Any]:
+    row, key = to_be_given(dialect), sa.tuple_(positions.c.tag, positions.c.time_s)
+    return sa.select(*key.clauses).where(key.in_(sa.select(row[0].as_string(), row[1].as_float())))
+
+
+@cache
+def _open_visits(dialect: str) -> sa.Select[Any]:
+    tags = sa.select(to_be_given(dialect)[0].as_string())
+    return sa.select(visits).where(visits.c.tag.in_(tags), visits.c.end_s == OPEN)
+
+
+@cache
+def _change_of_visit() -> sa.Update:
+    same = [column == sa.bindparam(f"its_{column.name}") for column in visits.primary_key]
+    values: dict[str, Any] = {name: sa.bindparam(f"its_{name}") for name in ("end_s", "floor")}
+    return visits.update().where(*same).values(values)
 
 
 def _key(sample: Sample) -> tuple[str, float]:

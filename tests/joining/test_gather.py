@@ -123,3 +123,24 @@ def test_in_a_large_site_only_a_tags_own_anchors_are_awaited(monkeypatch):
     for number in range(12):
         assert packet(8 + number, [1, 2], f"passing {number}") is None
     assert packet(20, [6, 7, 8]) is None
+
+
+def test_where_unexpected_senders_are_common_a_fix_lingers_for_them_until_they_are_rare_again():
+    drops = Drops()
+    gather = Gather(0.3, awaiting(2**100 - 1, LocalQuorum), drops)
+
+    def packet(start_s, stranger=None):
+        """Deliver one packet, with a stranger's part 40 ms behind. Return when it closed, in ms, and with whom."""
+        gather.add(rows(("a", start_s), ("a", start_s)), np.array([5, 6]), start_s)
+        for after_ms in range(0, 400, 20):
+            if stranger and after_ms == 40:
+                gather.add(rows(("a", start_s)), stranger, start_s + 0.04)
+            if closed := contents(gather.pop(start_s + after_ms / 1000 + 1e-6)):
+                outcome = after_ms, closed["a", start_s]
+        return outcome
+
+    assert [packet(0), packet(1), packet(2, 7)] == [(300, [5, 6]), (0, [5, 6]), (0, [5, 6])]
+    assert [packet(3), packet(4), packet(5)] == [(300, [5, 6]), (300, [5, 6]), (80, [5, 6])]
+    assert packet(6, 8) == (80, [5, 6, 8])
+    assert [packet(start_s) for start_s in range(7, 30)][-1] == (0, [5, 6])
+    assert drops.counts == {"late": 1}

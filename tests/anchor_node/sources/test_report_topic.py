@@ -114,3 +114,35 @@ def test_shedding_sees_each_packet_once_and_bad_rows_are_still_counted(room):
     assert asked == [("cart", 1), ("cart", 2), ("7", 2)]
     assert (reports.tag.tolist(), reports.sequence.tolist()) == (["cart", "cart", "7"], [2, -1, 2])
     assert drops.counts == {"malformed": 3}
+
+
+def on_topic(rows):
+    return Message("crossfix/room/report/a1", rows if isinstance(rows, bytes) else json.dumps(rows).encode())
+
+
+CELLS = st.none() | st.booleans() | st.integers(-5, 2**70) | st.floats(-1e300, 1e300) | st.text("t 1", max_size=3)
+
+
+@given(st.lists(st.dictionaries(st.sampled_from([*GOOD, "note", "time_s"]), CELLS | st.lists(CELLS), max_size=2)))
+def test_a_message_reads_the_same_whatever_keys_came_before_it(room, changes):
+    rows = [GOOD | change for change in changes]
+    drops = Drops(logged=False)
+    source = ReportTopic(room, 0, drops)
+    source.read([on_topic([GOOD])], 0.0)
+    reports = Reports.concat([Reports.build(room, 0), *source.read([on_topic(rows)], 0.0)])
+    fresh, fresh_drops = read(room, rows)
+    np.testing.assert_equal(vars(reports), vars(fresh))
+    assert drops.counts == fresh_drops.counts
+
+
+@pytest.mark.parametrize("key", ["button", "\\u0062utton", "b\\u0075tton"])
+@pytest.mark.parametrize("unread", [False, True])
+def test_a_press_outlasts_the_shedding_of_its_packet(room, key, unread):
+    source = ReportTopic(room, 0, Drops())
+    source.read([on_topic([GOOD])], 0.0)
+    pressed = on_topic(json.dumps([GOOD, GOOD | {"KEY": "double_press"}]).replace("KEY", key).encode())
+    if unread:
+        source.salvage(pressed)
+    assert source.read_wanted([on_topic(GOOD), *[pressed] * (not unread)], lambda tag, _: tag == "", 0.1) == []
+    (message,) = source.take_messages()
+    assert [(record["tag"], record["button"]) for record in json.loads(message.payload)] == [("t", "double_press")]

@@ -46,3 +46,18 @@ def test_messages_come_whole_however_the_stream_is_cut_and_a_new_connection_star
                 Message("e", b"q"),
             ]
         assert drops.counts == {"malformed": 2}
+
+
+def test_messages_that_are_sent_together_keep_their_order_and_bytes():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        connection = BrokerConnection(BrokerAddress(*listener.getsockname()), [], Drops(), logged=False)
+        connection.poll(0)
+        with listener.accept()[0] as broker:
+            broker.recv(1000)
+            broker.sendall(CONNACK + b"\x30\x83\x80\x01\x00\x01d" + b"x" * 16384)
+            assert wait_for(lambda: connection.poll(0.1)) == [Message("d", b"x" * 16384)]
+            sent = [("a/b", b"hi"), ("c", b"", True), ("e", b"q", False, 1), ("d", b"x" * 200), ("d", b"x" * 16384)]
+            connection.publish_all([Message(*fields) for fields in sent])
+            at_qos_1, longest = b"\x32\x06\x00\x01e\x00\x01q", b"\x30\x83\x80\x01\x00\x01d" + b"x" * 16384
+            expected = STREAM[1] + STREAM[3] + at_qos_1 + STREAM[6] + longest
+            assert broker.recv(len(expected), socket.MSG_WAITALL) == expected

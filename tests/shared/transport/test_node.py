@@ -33,6 +33,7 @@ def test_after_a_slow_step_only_the_newest_input_is_taken(lab, monkeypatch):
     lab.mosquitto()
     runner, sender = NodeRunner(node := Taker(), BrokerAddress.parse(lab.broker_url), Pace(1, 0)), lab.client("in")
     wait_for(lambda: runner.turn() or runner.connection.ready)
+    runner.connection.on_overflow = (dropped := []).append
     for number in range(20):
         sender.publish("in", bytes([number]) * 100)
     wait_for(lambda: len(sender.received) == 20)
@@ -40,6 +41,7 @@ def test_after_a_slow_step_only_the_newest_input_is_taken(lab, monkeypatch):
     runner.connection.close()
     assert node.taken[-2:] == [18, 19]
     assert node.drops.counts["overflow"] == 20 - len(node.taken) > 0
+    assert sorted(node.taken + [message.payload[0] for message in dropped]) == list(range(20))
 
 
 @needs_mosquitto
