@@ -1,25 +1,27 @@
 """Parsing JSON arrays of rows, and reading their columns.
 
-A radio gives all its rows the same keys. So once a message has shown them, the next are parsed straight into records
-with those fields, in half the time that dictionaries take. Any other message is parsed into dictionaries.
+A radio gives all its rows the same keys. So once a message has shown them, the next are parsed straight into columns,
+in half the time that dictionaries take. Any other message is parsed into dictionaries.
 """
 
 import math
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress, count, starmap
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 import orjson
 
 from crossfix.shared.reports.bad_rows import Reject
-from crossfix.shared.reports.rows import NUMBER_COLUMN, TEXT_COLUMNS, Coded
+from crossfix.shared.reports.rows import MAX_TAG_LENGTH, NUMBER_COLUMN, TEXT_COLUMNS, Coded
 from crossfix.shared.transport.drops import BadMessageError
+from crossfix.shared.transport.readings import READING_KEYS
 
 MAX_ROWS = 50_000
 #: A row of the largest array has 128 keys for its IQ, and a dozen others.
@@ -28,49 +30,51 @@ MAX_KEYS = 200
 MAX_CELLS = 2_000_000
 #: The keys are learnt anew at most this often, since that takes as long as fifty messages.
 RELEARN_S = 1.0
+#: Rows become columns this many at a time, while they are still in the processor's cache.
+ROWS_AT_ONCE = 128
+
+#: A row's tag and counter. Its other values are stepped over, but one with telemetry does not fit.
+_Head: Any = msgspec.defstruct(
+    "Head",
+    [
+        ("tag", Annotated[str, msgspec.Meta(max_length=MAX_TAG_LENGTH)]),
+        ("sequence", Annotated[int, msgspec.Meta(ge=0, lt=2**53)]),
+        *((key, None, None) for key in READING_KEYS),
+    ],
+    gc=False,
+)
+_decode_heads = msgspec.json.Decoder(list[_Head] | _Head).decode
 
 
-@dataclass
-class Rows:
-    """Rows that have some of the same keys, as dictionaries. With `records`, each has them all, as attributes."""
+class Rows(ABC):
+    """Rows that have some of the same keys."""
 
     keys: frozenset[str]
-    items: list[Any]
-    records: bool = False
 
-    def __len__(self) -> int:
-        return len(self.items)
+    @abstractmethod
+    def __len__(self) -> int: ...
 
-    def where(self, kept: Iterable[bool]) -> "Rows":
-        """Keep the rows that are marked."""
-        return replace(self, items=list(compress(self.items, kept)))
+    @abstractmethod
+    def where(self, kept: np.ndarray) -> "Rows":
+        """Keep the rows that are marked (row,)."""
 
+    @abstractmethod
     def cells(self, key: str) -> list[Any]:
         """Return one key's values, with None where a row lacks it."""
-        if not self.records:
-            return [row.get(key) for row in self.items]
-        return list(map(attrgetter(key), self.items)) if key in self.keys else [None] * len(self)
 
     def texts(self, key: str, reject: Reject) -> Coded:
         """Return a column of text. A whole number may stand for an id."""
-        cells = self.cells(key)
-        if not (self.records or {str, int, type(None)}.issuperset(map(type, cells))):
-            cells = [int(cell) if type(cell) is float and cell.is_integer() else cell for cell in cells]
-            wrong = np.array([type(cell) not in (str, int, type(None)) for cell in cells])
-            reject(wrong, lambda _: f"{key} must be text")
-            cells = [cell if type(cell) in (str, int) else None for cell in cells]
+        cells = self._text_cells(key, reject)
         codes = dict(zip(dict.fromkeys(cells), count()))
         names = ["" if cell is None else str(cell).strip() for cell in codes]
         return Coded(names, np.fromiter(map(codes.__getitem__, cells), int, len(cells)))
 
     def numbers(self, keys: Sequence[str], reject: Reject) -> dict[str, np.ndarray]:
-        """Return some columns (row,), with NaN for an empty cell. They are read in one pass if they are all numbers."""
-        if len(keys) > 1:
-            with suppress(KeyError, AttributeError, struct.error):
-                cells = map((attrgetter if self.records else itemgetter)(*keys), self.items)
-                table = np.frombuffer(b"".join(starmap(struct.Struct(f"{len(keys)}d").pack, cells)))
-                return dict(zip(keys, table.reshape(len(self), len(keys)).T.copy(), strict=True))
+        """Return some columns (row,), with NaN for an empty cell."""
         return {key: self._column(key, reject) for key in keys}
+
+    def _text_cells(self, key: str, reject: Reject) -> list[str | int | None]:
+        return self.cells(key)
 
     def _column(self, key: str, reject: Reject) -> np.ndarray:
         cells = self.cells(key)
@@ -82,45 +86,122 @@ class Rows:
             return np.array(values, float)
 
 
+@dataclass
+class Dictionaries(Rows):
+    """Rows as they were parsed, unchecked."""
+
+    keys: frozenset[str]
+    items: list[dict[str, Any]]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def where(self, kept: np.ndarray) -> Rows:
+        """See `Rows`."""
+        return Dictionaries(self.keys, list(compress(self.items, kept.tolist())))
+
+    def cells(self, key: str) -> list[Any]:
+        """See `Rows`."""
+        return [row.get(key) for row in self.items]
+
+    def numbers(self, keys: Sequence[str], reject: Reject) -> dict[str, np.ndarray]:
+        """See `Rows`. They are read in one pass if every row has a number for each."""
+        with suppress(KeyError, struct.error):
+            return _columns(keys, _packed(itemgetter, keys, self.items))
+        return super().numbers(keys, reject)
+
+    def _text_cells(self, key: str, reject: Reject) -> list[str | int | None]:
+        cells = self.cells(key)
+        if {str, int, type(None)}.issuperset(map(type, cells)):
+            return cells
+        cells = [int(cell) if type(cell) is float and cell.is_integer() else cell for cell in cells]
+        reject(np.array([type(cell) not in (str, int, type(None)) for cell in cells]), lambda _: f"{key} must be text")
+        return [cell if type(cell) in (str, int) else None for cell in cells]
+
+
+@dataclass
+class _Columnar(Rows):
+    """Rows that each have every key, with a value of the right type."""
+
+    keys: frozenset[str]
+    rows: int
+    arrays: dict[str, np.ndarray]
+    lists: dict[str, list[Any]]
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def where(self, kept: np.ndarray) -> Rows:
+        arrays, flags = {key: column[kept] for key, column in self.arrays.items()}, kept.tolist()
+        lists = {key: list(compress(column, flags)) for key, column in self.lists.items()}
+        return _Columnar(self.keys, sum(flags), arrays, lists)
+
+    def cells(self, key: str) -> list[Any]:
+        return self.arrays[key].tolist() if key in self.arrays else self.lists.get(key) or [None] * self.rows
+
+    def _column(self, key: str, reject: Reject) -> np.ndarray:
+        return self.arrays[key] if key in self.arrays else super()._column(key, reject)
+
+
 class UsualRows:
     """Parses the messages whose rows all have the keys that were last learnt. Times are monotonic."""
 
     def __init__(self) -> None:
         self._keys = frozenset[str]()
+        self._numeric: list[str] = []
         self._decode: Callable[[bytes], Any] | None = None
         self._learnt_s = -math.inf
 
-    def parse(self, payloads: list[bytes]) -> tuple[Rows, list[bytes]]:
+    def parse(self, payloads: list[bytes]) -> tuple[Rows | None, list[bytes]]:
         """Return the rows of the usual messages, and the other messages."""
         if (decode := self._decode) is None:
-            return Rows(self._keys, [], records=True), payloads
-        records, others, most = [], [], min(MAX_ROWS, MAX_CELLS // len(self._keys))
-        for payload in payloads:
+            return None, payloads
+        lists: dict[str, list[Any]] = {key: [] for key in self._keys.difference(self._numeric)}
+        records: list[Any] = []
+        blocks, others, rows, most = [], [], 0, min(MAX_ROWS, MAX_CELLS // len(self._keys))
+        for number, payload in enumerate(payloads, 1):
             try:
                 parsed = decode(payload)
             except (ValueError, RecursionError):
                 others.append(payload)
-                continue
-            if type(parsed) is not list:
-                records.append(parsed)
-            elif len(parsed) <= most:
-                records += parsed
             else:
-                others.append(payload)
-        return Rows(self._keys, records, records=True), others
+                if type(parsed) is not list:
+                    records.append(parsed)
+                elif len(parsed) <= most:
+                    records += parsed
+                else:
+                    others.append(payload)
+            if len(records) >= ROWS_AT_ONCE or number == len(payloads):
+                blocks.append(_packed(attrgetter, self._numeric, records))
+                for key, column in lists.items():
+                    column.extend(map(attrgetter(key), records))
+                rows, records = rows + len(records), []
+        return _Columnar(self._keys, rows, _columns(self._numeric, b"".join(blocks)), lists), others
 
-    def learn(self, rows: Rows, now_s: float) -> None:
-        """Take the keys of some dictionaries for the usual ones."""
+    def learn(self, rows: Dictionaries, now_s: float) -> None:
+        """Take the keys of some rows for the usual ones."""
         if now_s < self._learnt_s + RELEARN_S or rows.keys == self._keys or len(rows.items[0]) != len(rows.keys):
             return
         self._learnt_s = now_s
-        with suppress(ValueError, TypeError):  # Not every text can name a field.
+        if rows.keys and all(key.isidentifier() and not key.startswith("_") for key in rows.keys):
             fields = [(key, _type_of(key)) for key in rows.items[0]]  # The parser tries them in this order.
             record: Any = msgspec.defstruct("Row", fields, forbid_unknown_fields=True, gc=False)
             self._keys, self._decode = rows.keys, msgspec.json.Decoder(list[record] | record).decode
+            self._numeric = [key for key, kind in fields if kind is float]
 
 
-def parse_rows(payload: bytes) -> tuple[Rows, int]:
+def packet_in(payload: bytes) -> tuple[str, int] | None:
+    """Return the tag and counter of a message that holds one packet and no telemetry. Its numbers are not read."""
+    try:
+        heads = _decode_heads(payload)
+    except (ValueError, RecursionError):
+        return None
+    if type(heads) is not list:
+        return heads.tag.strip(), heads.sequence
+    return (heads[0].tag.strip(), heads[0].sequence) if heads and heads.count(heads[0]) == len(heads) else None
+
+
+def parse_rows(payload: bytes) -> tuple[Dictionaries, int]:
     """Parse any message into dictionaries. Also return how many of its items are no objects."""
     try:
         parsed = orjson.loads(payload)
@@ -134,7 +215,7 @@ def parse_rows(payload: bytes) -> tuple[Rows, int]:
     if len(keys) > MAX_KEYS or len(keys) * len(rows) > MAX_CELLS:
         limits = f"it may use at most {MAX_KEYS} different keys, and its rows times its keys may be {MAX_CELLS:,}"
         raise BadMessageError(limits, "oversize")
-    return Rows(keys, rows), len(items) - len(rows)
+    return Dictionaries(keys, rows), len(items) - len(rows)
 
 
 def as_number(cell: Any) -> float | None:
@@ -143,6 +224,16 @@ def as_number(cell: Any) -> float | None:
         return np.nan if cell is None else float(cell)
     except (TypeError, ValueError, OverflowError):
         return None
+
+
+def _packed(getter: Callable[..., Any], keys: Sequence[str], rows: list[Any]) -> bytes:
+    """Return the rows' values for some keys as doubles, row after row."""
+    pack = struct.Struct(f"{len(keys)}d").pack
+    return b"".join((starmap if len(keys) > 1 else map)(pack, map(getter(*keys), rows))) if keys else b""
+
+
+def _columns(keys: Sequence[str], packed: bytes) -> dict[str, np.ndarray]:
+    return dict(zip(keys, np.frombuffer(packed).reshape(-1, len(keys)).T.copy(), strict=True)) if keys else {}
 
 
 def _type_of(key: str) -> Any:

@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from datetime import UTC, datetime
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
 
 from crossfix.anchor_node.level_meter import SignalLevel
 from crossfix.anchor_node.sources.base import Source, Wanted, wanted_rows
-from crossfix.anchor_node.sources.json_rows import Rows, UsualRows, as_number, parse_rows
+from crossfix.anchor_node.sources.json_rows import Dictionaries, Rows, UsualRows, as_number, packet_in, parse_rows
 from crossfix.anchor_node.vendors.cte_reports import sample_column, with_phasors
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports
@@ -64,26 +64,31 @@ class ReportTopic(Source):
 
     def read(self, messages: list[Message], now_s: float) -> list[Reports]:
         """Convert all messages with the same keys at once. A bad row is counted, and costs no other."""
-        return [reports for rows in self._alike(messages, now_s) for reports in self._sift(rows, now_s)]
+        return self._read(self._payloads(messages), now_s)
 
     def read_wanted(self, messages: list[Message], wanted: Wanted, now_s: float) -> list[Reports]:
-        """See `Source`. Of a row that is shed, only the tag, the counter and any telemetry are read."""
-        batches = []
-        for rows in self._alike(messages, now_s):
+        """See `Source`. A message of one packet is shed before it is parsed, unless it has telemetry."""
+        payloads, batches = self._payloads(messages), []
+        packets = list(map(packet_in, payloads))
+        if single := list(filter(None, packets)):
+            names, counters = zip(*single, strict=True)
+            kept = wanted_rows(np.array(names, object), np.array(counters), wanted)
+            batches = self._read(list(compress(compress(payloads, packets), kept.tolist())), now_s)
+        for rows in self._alike([each for each, packet in zip(payloads, packets, strict=True) if not packet], now_s):
             bad = BadRows(len(rows))
             tags, counter = rows.texts("tag", bad), rows.numbers(["sequence"], bad)["sequence"]
             # Any other row goes on, to be refused with its cause or taken as one with no counter.
             sound = tags.map(is_valid_tag, bool) & (counter >= 0) & (counter < 2**53)
             kept = ~sound
             kept[sound] = wanted_rows(tags.values()[sound], counter[sound].astype(np.int64), wanted)
-            batches += self._sift(rows.where(kept.tolist()), now_s) if kept.any() else []
+            batches += self._sift(rows.where(kept), now_s) if kept.any() else []
         return batches
 
     def listen(self, messages: list[Message], now_s: float) -> list[SignalLevel]:
         """Read only the keys that mean the same for any array."""
         return [
             level
-            for rows in self._alike(messages, now_s)
+            for rows in self._alike(self._payloads(messages), now_s)
             for level in map(SignalLevel, _tags(rows), rows.cells("rssi_dbm"), rows.cells("range_m"))
         ]
 
@@ -97,11 +102,7 @@ class ReportTopic(Source):
         records = self._readings.take()
         return telemetry_messages(self._topics, self._anchor_id, records) if records else []
 
-    def _alike(self, messages: list[Message], now_s: float) -> list[Rows]:
-        """Return the rows of all messages, by the keys that each message has, and take their telemetry."""
-        if self._salvaged:
-            salvaged, self._salvaged = self._salvaged, []
-            self._parse(salvaged, now_s)
+    def _payloads(self, messages: list[Message]) -> list[bytes]:
         payloads = []
         for topic, payload, retain, _ in messages:
             if topic == self._topic and not retain:
@@ -109,17 +110,27 @@ class ReportTopic(Source):
             elif topic == self._topic:
                 stale = BadMessageError("it was retained by the broker, so its age is unknown", "stale")
                 self._drops.refuse(topic, stale)
+        return payloads
+
+    def _read(self, payloads: list[bytes], now_s: float) -> list[Reports]:
+        return [reports for rows in self._alike(payloads, now_s) for reports in self._sift(rows, now_s)]
+
+    def _alike(self, payloads: list[bytes], now_s: float) -> list[Rows]:
+        """Return the rows of all messages, by the keys that each message has, and take their telemetry."""
+        if self._salvaged:
+            salvaged, self._salvaged = self._salvaged, []
+            self._parse(salvaged, now_s)
         if not payloads:
             return []
         usual, others = self._usual.parse(payloads)
         if usual:
             self._follow_clock(usual, now_s)
         alike = self._parse(others, now_s)
-        if alike and len(most := max(alike, key=len)) > len(usual) and most.keys.isdisjoint(READING_KEYS):
+        if alike and len(most := max(alike, key=len)) > len(usual or ()) and most.keys.isdisjoint(READING_KEYS):
             self._usual.learn(most, now_s)
-        return [usual, *alike] if usual else alike
+        return [usual, *alike] if usual else [*alike]
 
-    def _parse(self, payloads: list[bytes], now_s: float) -> list[Rows]:
+    def _parse(self, payloads: list[bytes], now_s: float) -> list[Dictionaries]:
         """As `_alike`, for messages that are parsed into dictionaries."""
         alike: dict[frozenset[str], list[Any]] = defaultdict(list)
         for payload in payloads:
@@ -135,15 +146,15 @@ class ReportTopic(Source):
                 alike[rows.keys] += rows.items
             else:
                 alike[rows.keys] += self._take_telemetry(rows, now_s)
-        return [Rows(keys, items) for keys, items in alike.items() if items]
+        return [Dictionaries(keys, items) for keys, items in alike.items() if items]
 
     def _follow_clock(self, rows: Rows, now_s: float) -> None:
         if "time_s" in rows.keys and now_s >= self._clock_due_s:
             self._clock_due_s = now_s + CLOCK_S
             self._telemetry_clock.live(_clock_s(rows), now_s)
 
-    def _take_telemetry(self, rows: Rows, now_s: float) -> list[Any]:
-        """Take what some dictionaries say of their tags, and return those that are not there for that alone."""
+    def _take_telemetry(self, rows: Dictionaries, now_s: float) -> list[Any]:
+        """Take what the rows say of their tags, and return those that are not there for that alone."""
         ages_s = self._telemetry_clock.ages_s(_clock_s(rows), now_s).tolist() if "time_s" in rows.keys else repeat(0.0)
         measured = []
         for row, tag, age_s in zip(rows.items, _tags(rows), ages_s, strict=False):
@@ -160,12 +171,12 @@ class ReportTopic(Source):
             return [self._convert(rows, now_s)]
         except InputError as error:
             kinds: dict[frozenset[str], list[Any]] = defaultdict(list)
-            for row in () if rows.records else rows.items:
+            for row in rows.items if isinstance(rows, Dictionaries) else ():
                 kinds[frozenset(row)].append(row)
             if not 1 < len(kinds) <= MAX_ROW_KINDS:
                 self._drop_rows(len(rows), str(error))
                 return []
-        return [reports for keys, own in kinds.items() for reports in self._sift(Rows(keys, own), now_s)]
+        return [reports for keys, own in kinds.items() for reports in self._sift(Dictionaries(keys, own), now_s)]
 
     def _convert(self, rows: Rows, now_s: float) -> Reports:
         keys = rows.keys
