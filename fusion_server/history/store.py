@@ -114,7 +114,7 @@ _CHANGE_OF_META = meta.update()
 
 
 @cache
-def _counts(*, shared: bool) -> sa.Select[Any]:
+def _counts(*, shared: bool) -> sa.Executable:
     return sa.select(meta.c.last_event_id, meta.c.erasures).with_for_update(read=shared)
 
 

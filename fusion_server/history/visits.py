@@ -133,7 +133,7 @@ def write_visits(
 
 
 @cache
-def _stored_keys(dialect: str) -> sa.Select[Any]:
+def _stored_keys(dialect: str) -> sa.Executable:
     row, key = to_be_given(dialect), sa.tuple_(positions.c.tag, positions.c.time_s)
     return sa.select(*key.clauses).where(key.in_(sa.select(row[0].as_string(), row[1].as_float())))
 
