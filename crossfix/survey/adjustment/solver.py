@@ -4,12 +4,13 @@ A caller weighs the sightings anew before each step, which makes it iteratively 
 truth, the tags' priors are simply firm.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array, vstack
-from scipy.sparse.linalg import SuperLU, splu
+from scipy.sparse.linalg import splu
 
 from crossfix.survey.adjustment.terms import TERMS, Prediction, Priors
 
@@ -48,6 +49,8 @@ class Adjustment:
         """
         seen, self._free, self._tags = at.seen, priors.scale > 0, at.tags_m.size
         self.unknowns = self._tags + int(self._free.sum())
+        #: In which to eliminate the unknowns. It takes longer to find than to use, so a caller may hand it on.
+        self.order: np.ndarray | None = None
         #: The link and the column of `Sightings.values` (row,) of each measurement. These rows come first.
         self.link, part = np.nonzero(np.isfinite(seen.values))
         anchor, number = seen.anchor[self.link], self._tags + self._free.cumsum().reshape(-1, TERMS) - 1
@@ -75,16 +78,21 @@ class Adjustment:
         return np.concatenate([part.residual for part in self.equations])
 
     @cached_property
-    def _factors(self) -> SuperLU:
+    def _solver(self) -> Callable[[np.ndarray], np.ndarray]:
         """The normal equations are positive definite, so they need no pivoting, which would fill them."""
-        normal = (self._jacobian.T @ self._jacobian).tocsc()
+        normal, order = (self._jacobian.T @ self._jacobian).tocsc(), self.order
+        factorised = partial(splu, diag_pivot_thresh=0, options={"SymmetricMode": True})
+        if order is not None:
+            factors, back = factorised(normal[order][:, order].tocsc(), "NATURAL"), order.argsort()
+            return lambda right: factors.solve(right[order])[back]
         # Taken first, tags that no equation ties together are eliminated one by one (a Schur complement).
-        order = "NATURAL" if len(self.equations) == 2 else "MMD_AT_PLUS_A"
-        return splu(normal, order, diag_pivot_thresh=0, options={"SymmetricMode": True})
+        factors = factorised(normal, "NATURAL" if len(self.equations) == 2 else "MMD_AT_PLUS_A")
+        self.order = factors.perm_c.argsort()
+        return factors.solve
 
     def solve(self, residual: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return the steps of the tags (fix, xyz) and of the table of terms, for its own residuals (row,) or others."""
-        step = self._factors.solve(self._jacobian.T @ (self.residual if residual is None else residual))
+        step = self._solver(self._jacobian.T @ (self.residual if residual is None else residual))
         terms = np.zeros(self._free.shape)
         terms[self._free] = step[self._tags :]
         return step[: self._tags].reshape(-1, 3), terms

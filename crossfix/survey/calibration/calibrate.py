@@ -20,7 +20,7 @@ from crossfix.survey.calibration.losses import fit_losses
 from crossfix.survey.calibration.occupancy import fit_occupancy, shows_habits
 from crossfix.survey.calibration.phases import fit_arrays
 from crossfix.survey.calibration.radii import with_honest_radii
-from crossfix.survey.calibration.survey import MAX_ROWS, PLACE_M, Survey
+from crossfix.survey.calibration.survey import MAX_ROWS, MAX_SITE_ROWS, PLACE_M, Survey
 from crossfix.survey.calibration.traffic import learn_from_traffic
 from crossfix.survey.coverage import covered_share
 from crossfix.survey.diagnosis.diagnose import diagnose
@@ -40,8 +40,6 @@ from crossfix.survey.score import Score
 MIN_POINTS_FOR_TURNS = 10
 #: Without ground truth, it takes this many squares of a metre to hold most of the walk.
 MIN_WALKED_SQUARES = 8
-#: No fit takes more rows of IQ than this, and they are large.
-MAX_IQ_ROWS = 300_000
 #: The names of the trials that have rules of their own.
 MENDS, LOSSES, ERROR_MODEL = "gross mistakes", "wall losses", "error model"
 #: A fit that moves an anchor further than this says so, since no tape measure is that wrong.
@@ -280,8 +278,8 @@ def _calibrate_anchors(given: FittedSite, joined: Joined, prior: bool | None, pr
 def _refine(given: FittedSite, joined: Joined, prior: bool | None, progress: Progress) -> Calibration:
     """Mend and fit the anchors that are placed."""
     progress("Looking for gross mistakes")
-    if joined.reports.has_iq.sum() > MAX_IQ_ROWS:
-        joined = joined[thinned(joined, loudest_anchor(joined), MAX_IQ_ROWS)]
+    if joined.reports.has_iq.sum() > MAX_SITE_ROWS:  # No fit takes more, and rows of IQ are large.
+        joined = joined[thinned(joined, loudest_anchor(joined), MAX_SITE_ROWS)]
     site, diagnosis = given.site, diagnose(given.site, joined)
     findings, left_out, traffic = diagnosis.findings, diagnosis.left_out, diagnosis.traffic
     is_mended = any(finding.mend for finding in findings)

@@ -45,7 +45,7 @@ def lay_out(site: Site, joined: Joined) -> LaidOut:
             poses[anchor] = scores[anchor].best
         start = replace(layout, poses=poses, tags_m=tags_m) if layout else Layout.start(poses, tags_m)
         adjustment = WalkFit(site, walk, start)
-        layout = adjustment.run()
+        layout = adjustment.run(is_near=not moved)
         poses, placements = layout.poses, judge(site, walk, adjustment, scores)
         before, trusted = trusted, site.surveyed.copy()
         trusted[rough] = [placement.helps for placement in placements]

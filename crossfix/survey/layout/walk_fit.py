@@ -65,6 +65,7 @@ class WalkFit:
 
     def __init__(self, site: Site, walk: Walk, start: Layout) -> None:
         self._site, self._walk, self.start, self.layout, seen = site, walk, start, start, walk.sightings
+        self._order: np.ndarray | None = None
         self._floor = site.building.floor_at(start.tags_m)
         self._loss_db = site.building.loss_db(origins_m(site, start.poses)[seen.anchor], start.tags_m[seen.fix])
         self._relative_errors = relative_errors(seen, self._loss_db)
@@ -78,12 +79,13 @@ class WalkFit:
         priors.dof[np.flatnonzero(~site.surveyed), :YAW], priors.dof[:, columns.RANGE_BIAS] = 4, columns.NORMAL
         priors.scale[:-1, columns.RANGE_BIAS] /= 2
 
-    def run(self) -> Layout:
-        """Adjust `layout`, and return it."""
-        for tolerance in _TOLERANCES:
+    def run(self, *, is_near: bool = False) -> Layout:
+        """Adjust `layout`, and return it. If it `is_near` its best already, the first, tolerant steps are spared."""
+        for tolerance in _TOLERANCES[_TOLERANCES.index(1) * is_near :]:
             if tolerance == 1:
                 self.layout = replace(self.layout, errors=self._found_errors())
-            (move_m, step), layout = self._adjustment(tolerance).solve(), self.layout
+            adjustment, layout = self._adjustment(tolerance), self.layout
+            (move_m, step), self._order = adjustment.solve(), adjustment.order
             limits = np.array([_LONGEST_STEP_M, _LONGEST_STEP_M, _LONGEST_TURN_RAD])
             self.layout = replace(
                 layout,
@@ -144,6 +146,7 @@ class WalkFit:
         precision = (weight * np.where(behind, _BEHIND_WEIGHT, 1))[:, None] / error**2
         adjustment = Adjustment(at, precision, self._priors, *self._tag_priors())
         adjustment.equations += self._motion(tolerance, adjustment.unknowns)
+        adjustment.order = self._order
         return adjustment
 
     def _tag_priors(self) -> tuple[np.ndarray, np.ndarray]:
