@@ -106,6 +106,8 @@ class AnchorNode:
 
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
         """Take all that has arrived, and return what to publish."""
+        if self.lag_s and self._submodels:
+            self._submodels.blur(now_s)
         for message in messages:
             if message.topic == self._report_topic:  # The bulk of them, which only the source reads.
                 continue

@@ -33,7 +33,8 @@ class Submodels:
         tuples = engine.layout.tuples
         self._hosted = {index: spec.members for index, spec in enumerate(tuples) if spec.host == anchor}
         self._parts = {index: engine.part(index) for index in self._hosted}
-        self._quorums = {index: quorum_for(len(site.anchors)) for index in self._hosted}
+        # Embeddings wait for nobody, so they come close together, and lingering for them costs little.
+        self._quorums = {index: quorum_for(len(site.anchors), always_lingers=True) for index in self._hosted}
         self._gathers: dict[int, Gather[Vectors]] = {
             index: Gather(site.joining.tuple_deadline_s, quorum, drops) for index, quorum in self._quorums.items()
         }
@@ -62,6 +63,11 @@ class Submodels:
     def deadline_s(self) -> float:
         """When `fuse` is next due."""
         return min((gather.deadline_s for gather in self._gathers.values()), default=np.inf)
+
+    def blur(self, now_s: float) -> None:
+        """Note that this process lags, so that a late embedding is not taken for one with another counter."""
+        for strays in self._strays.values():
+            strays.blur(now_s)
 
     def left_to_server(self, reports: Reports) -> np.ndarray:
         """Mark (row,) the rows that go to the server as they are: those with no IQ, or no counter to join them by."""

@@ -13,8 +13,8 @@ MAX_TAGS = 50_000
 EVERYONE = -1
 #: Fixes linger for unexpected senders while there is one of those to this many fixes, or more.
 FIXES_PER_SURPRISE = 500
-#: They linger this many times as long as the slowest part has taken, in the last one or two such periods.
-LINGER_FACTOR, LINGER_PERIOD_S = 2.0, 10.0
+#: They linger twice as long as the slowest part has taken in the last one or two such periods, or only so much longer.
+LINGER_PERIOD_S, MOST_SPARE_S = 10.0, 0.06
 
 
 @dataclass
@@ -50,8 +50,9 @@ class LocalQuorum(Quorum):
     for as long as parts have been taking to come.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, always_lingers: bool = False) -> None:
         super().__init__()
+        self._always_lingers = always_lingers
         #: By tag: the senders of its last fix, and of its last two.
         self._last: dict[str, tuple[int, int]] = {}
         self._older: dict[str, tuple[int, int]] = {}
@@ -73,7 +74,8 @@ class LocalQuorum(Quorum):
             self._period_before, self._period = self._period, _Period(now_s)
         one, two = self._period_before, self._period
         common = (one.unexpected + two.unexpected) * FIXES_PER_SURPRISE > one.fixes + two.fixes
-        return LINGER_FACTOR * max(one.slowest_s, two.slowest_s) if common else 0.0
+        slowest_s = max(one.slowest_s, two.slowest_s)
+        return slowest_s + min(slowest_s, MOST_SPARE_S) if common or self._always_lingers else 0.0
 
     def note_parts(self, unexpected: int, slowest_s: float) -> None:
         """Note parts that came before their deadlines: how many were unexpected, and the longest that one took."""
@@ -101,10 +103,10 @@ class LocalQuorum(Quorum):
                 self._last[tag] = known[0] | came, known[1] | came
 
 
-def quorum_for(anchors: int, present: Quorum | None = None) -> Quorum:
+def quorum_for(anchors: int, present: Quorum | None = None, *, always_lingers: bool = False) -> Quorum:
     """Return the quorum that suits a site of some anchors. The present one is kept if it does."""
-    kind = Quorum if anchors <= SMALL_SITE_ANCHORS else LocalQuorum
-    return present if present and type(present) is kind else kind()
+    new = Quorum() if anchors <= SMALL_SITE_ANCHORS else LocalQuorum(always_lingers=always_lingers)
+    return present if present and type(present) is type(new) else new
 
 
 def as_bits(flags: Iterable[bool]) -> int:

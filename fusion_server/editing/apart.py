@@ -5,6 +5,7 @@ There it can neither crash the server nor hold up its fixes.
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 from collections.abc import Callable
@@ -24,7 +25,7 @@ def run_apart(work: Callable[[], Result], doing: str = "reading the file", limit
     limit_s = limit_s or MAX_READING_S
     context = multiprocessing.get_context("spawn")
     results, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_run, args=(work, doing, sender), daemon=True)
+    child = context.Process(target=_run, args=(pickle.dumps(work), doing, sender), daemon=True)
     with results:
         with sender:
             child.start()
@@ -42,12 +43,14 @@ def run_apart(work: Callable[[], Result], doing: str = "reading the file", limit
     return result
 
 
-def _run(work: Callable[[], object], doing: str, sender: Connection) -> None:
+def _run(pickled_work: bytes, doing: str, sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this process as it stops.
+    if sys.platform == "linux":
+        os.nice(15)
+    work = pickle.loads(pickled_work)  # Its imports take a second of processor time, so they come after `nice`.
     if sys.platform == "linux":
         import resource
 
-        os.nice(15)
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     try:
         sender.send(work())

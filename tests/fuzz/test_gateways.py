@@ -69,6 +69,21 @@ def test_fuzz_telemetry_at_the_anchor(random):
 
 
 @fuzz
+def test_fuzz_reports_after_their_keys_are_learnt_and_while_they_are_shed(random):
+    row, topic = {"tag": "a", "sequence": 3, "range_m": 1.5, "rssi_dbm": -60, "note": [1]}, "crossfix/flat/report/pi"
+    sound, outcomes = message(topic, [row, row]), []
+    payload = random.choice([retyped, corrupted])(random, sound.payload)
+    slips = [message(topic, altered(random, [row, row])), sound._replace(payload=payload)]
+    for learnt, shedding in ((False, False), (True, False), (True, True)):
+        source = ReportTopic(FLAT, FLAT.index_of("pi"), drops := Drops(logged=False))
+        source.read([sound] * learnt, 0)
+        read = source.read_wanted(slips, lambda _, counter: counter >= 0, 0) if shedding else source.read(slips, 0)
+        rows = [zip(each.tag, each.sequence, each.range_m, each.rssi_dbm, strict=True) for each in read]
+        outcomes.append((sorted(str(each) for own in rows for each in own), drops.counts))
+    assert outcomes[0] == outcomes[1] == outcomes[2]
+
+
+@fuzz
 def test_fuzz_layouts(random):
     values = random.choice(tomllib.loads(sample.FLAT_TOML)["payloads"]) | {"packet": {"at": 0, "type": "f32"}}
     with suppress(ValidationError):
