@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import typer
 
-from benchmarks.scoreboard import as_met, at_packets
+from benchmarks.scoreboard import NO_FIX_M, as_met, at_packets
 from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
@@ -47,13 +47,16 @@ def zone_shares(site: Site, tracks: Fixes, truth_m: np.ndarray) -> str:
 
 
 def main(data: Path, part: Literal["test", "train"] = "test") -> None:
-    """Print a Markdown table. Single fixes that are missing count as in the scoreboard."""
+    """Print a Markdown table. As in the scoreboard, a packet with no single fix counts as `NO_FIX_M`."""
     ward = load_site(data / "ward" / "site.toml")
     every_other = np.arange(len(ward.anchors)) % 2 == 1
-    print("| Recording | Engine | Anchors | Mean, m | In radius | Right room | By zone events: right, wrong |")
-    print("|---" * 7 + "|")
+    print(
+        "| Recording | Engine | Anchors | Mean, m | Where arrays hear | In radius | Right room | By zone events: right, wrong |"
+    )
+    print("|---" * 8 + "|")
     for name in (part, "walk") if part == "test" else (part,):
         joined = load_joined(ward, [data / "ward" / f"{name}.parquet"])
+        by_arrays = np.bincount(joined.fix, ~every_other[joined.reports.anchor]) > 0
         cases = {
             "every other gone": without(ward, joined, every_other),
             "every other a gateway": as_gateways(ward, joined, every_other),
@@ -64,11 +67,15 @@ def main(data: Path, part: Literal["test", "train"] = "test") -> None:
                 if model and not own.reports.has_iq.any():
                     continue
                 ((fixes, truth_m),) = located(open_engine(site, model), [own], track=name == "walk")
-                figures = (name == "walk" and as_met(fixes, truth_m)) or at_packets(fixes, truth_m)
-                rooms = score(site, [(fixes, truth_m)]).right_room
-                events = zone_shares(site, fixes, truth_m) if name == "walk" else ""
-                row = f"| {name} | {model or 'likelihood'} | {case} | {figures.mean_m:.3f} | {figures.in_radius:.1%} |"
-                print(f"{row} {rooms:.1%} | {events} |", flush=True)
+                if name == "walk" and (figures := as_met(fixes, truth_m)):
+                    means, events = f"{figures.mean_m:.3f} |", zone_shares(site, fixes, truth_m)
+                else:
+                    figures, unheard, events = at_packets(fixes, truth_m), len(joined) - len(own), ""
+                    mean_m = (figures.mean_m * len(own) + NO_FIX_M * unheard) / len(joined)
+                    shared = figures if unheard else at_packets(fixes[by_arrays], truth_m[by_arrays])
+                    means = f"{mean_m:.3f} | {shared.mean_m:.3f}"
+                shares = f"{figures.in_radius:.1%} | {score(site, [(fixes, truth_m)]).right_room:.1%} | {events}"
+                print(f"| {name} | {model or 'likelihood'} | {case} | {means} | {shares} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The earlier states of a site file, and of the plans and the prior that it named.
+"""The earlier states of a site file, and of the plans, prior and level map that it named.
 
 They lie beside the site file, in `<its name>.revisions/`. Each has a small JSON record. Contents are stored in
 `contents/` under their SHA-256, so a plan that a hundred revisions share is stored once.
@@ -85,7 +85,7 @@ class Revisions:
         with suppress(InputError, IndexError):  # The first has none before it, and a hand edit may be no TOML.
             states = (parse_values(each, self._site_file) for each in (self._load(earlier[0].contents), contents))
             record.changes = changes_between(*states) or (
-                "Comments or layout" if record.files == earlier[0].files else "A plan or the prior"
+                "Comments or layout" if record.files == earlier[0].files else "A plan, the prior or the level map"
             )
         stored = {self._stored(_digest(each)): each for each in (contents, *files.values())}
         missing: dict[Target, bytes] = {path: each for path, each in stored.items() if not path.exists()}

@@ -185,3 +185,12 @@ def test_an_anchor_keeps_its_comment_when_the_record_of_uids_is_lost(store):
     turn(5)(known)
     store.save(known, store.read().version, "")
     assert store.site_file.read_text() == text.replace("= 3 ", "= 5 ")
+
+
+def test_a_level_map_comes_back_with_its_revision(store):
+    (level_map := store.site_file.with_name("levels.npz")).write_bytes(b"first survey")
+    store.update(lambda values: values.update(level_map="levels.npz"), "Surveyed")
+    surveyed = store.revisions.all()[0].number
+    level_map.write_bytes(b"second survey")
+    store.restore(surveyed)
+    assert level_map.read_bytes() == b"first survey"

@@ -112,7 +112,7 @@ def test_a_new_site_runs_the_builtin_model_while_it_has_an_array(running_setup, 
     assert editor.save()["model"] == "builtin"
     editor.tool("Select")
     editor.click((3, 3))
-    editor.page.locator("#inspector").get_by_label("Receiver").select_option(label="Gateway (levels)")
+    editor.page.locator("#inspector").get_by_label("Receiver", exact=True).select_option(label="Gateway (levels)")
     saved = editor.save()
     assert "model" not in saved and "yaw_deg" not in saved["anchors"][0]
     expect(editor.page.locator("#inspector")).not_to_contain_text("Yaw")

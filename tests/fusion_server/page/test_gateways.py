@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from crossfix.shared.site import load_site
 from tests.fusion_server.gateways.listening import CART, FLAT_TOML, IRK, PRESS, PRIVATE, espresense, meraki, scanned
 from tests.fusion_server.page.drawing import WINDOW, Drawing
+from tests.fusion_server.page.screen import row
 from tests.helpers import run_crossfix
 from tests.live import get_json, needs_mosquitto, wait_for
 
@@ -75,6 +76,15 @@ def test_a_gateway_is_placed_and_a_phone_near_it_is_enrolled_and_recorded(lab, c
         "bthome_key": False,
         "problem": None,
     }
+
+    live = visit(server.url, **WINDOW)
+    refusal = {"refusal": "its counter has gone back"}
+    live.route("**/tags/*/heard", lambda route: route.fulfill(json=route.fetch().json() | refusal))
+    row(live, "Ben").click()
+    expect(live.locator("#detail-facts")).to_contain_text("attic\u221240 dBm")
+    expect(live.locator("#detail-state")).to_contain_text("Its presses are being refused: its counter")
+    live.screenshot(path=lab.folder / "levels.png")
+    live.unroute_all(behavior="ignoreErrors")
 
     for name in ("pi", "cellar"):
         client.publish(*scanned(CART.upper(), PRESS, name)[:2])
