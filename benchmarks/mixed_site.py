@@ -51,7 +51,7 @@ def main(data: Path, part: Literal["test", "train"] = "test") -> None:
     ward = load_site(data / "ward" / "site.toml")
     every_other = np.arange(len(ward.anchors)) % 2 == 1
     print(
-        "| Recording | Engine | Anchors | Mean, m | Where arrays hear | In radius | Right room | By zone events: right, wrong |"
+        "| Recording | Engine | Anchors | Mean, m | Where arrays hear | In radius | Right room | Events: right, wrong |"
     )
     print("|---" * 8 + "|")
     for name in (part, "walk") if part == "test" else (part,):

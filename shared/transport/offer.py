@@ -36,7 +36,7 @@ _SHIPPED_KEYS = {
     "area": True,
     "arrays": True,
     "anchors": True,
-    "floors": {"__all__": {"name", "level_m", "material", "loss_db"}},
+    "floors": {"__all__": {"name", "level_m", "material", "loss_db", "outline_m"}},
     "walls": True,
     "stairs": True,
     "materials": True,
