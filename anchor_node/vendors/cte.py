@@ -1,5 +1,6 @@
 """From the raw samples of Bluetooth constant tone extensions (CTE) to one phasor per element."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ def turned_forwards(tone: np.ndarray) -> np.ndarray:
     period. Either habit makes it turn backwards, and mirrors every direction. On LE 2M it turns a half, which does not
     tell, and is left as it is.
     """
-    advance, _ = _repeat(tone[:, : REFERENCE_SAMPLES - 1], 1)
+    advance = _advance(tone[:, : REFERENCE_SAMPLES - 1], 1)
     return np.where((-advance.imag > np.abs(advance.real))[:, None], tone.conj(), tone)
 
 
@@ -82,7 +83,7 @@ def element_phasors(tone: np.ndarray, array: Array) -> Phasors:
     reference, switched = tone[:, : REFERENCE_SAMPLES - 1], tone[:, REFERENCE_SAMPLES:]
     advance, coherence = _repeat(reference, 1)
     rate_rad_us = np.angle(advance)
-    rate_rad_us += _missed_rad(_repeat(reference, 4)[0], rate_rad_us * 4) / 4
+    rate_rad_us += _missed_rad(_advance(reference, 4), rate_rad_us * 4) / 4
     # The tone turns a quarter each microsecond on LE 1M, and a half on LE 2M.
     usable = (coherence >= MIN_REFERENCE_COHERENCE) & (np.sin(rate_rad_us + np.pi / 8) > -0.9)
 
@@ -94,7 +95,7 @@ def element_phasors(tone: np.ndarray, array: Array) -> Phasors:
         other_period = _other_period(switched, period, coherence)
         usable &= (coherence >= MIN_REPEAT_COHERENCE) & (abs(missed_rad) <= MAX_REFINEMENT_RAD) & (other_period == 0)
         if (lag := switched.shape[1] // (2 * period) * period) > period:
-            rate_rad_us += _missed_rad(_repeat(switched, lag)[0], rate_rad_us * lag * spacing_us) / (lag * spacing_us)
+            rate_rad_us += _missed_rad(_advance(switched, lag), rate_rad_us * lag * spacing_us) / (lag * spacing_us)
 
     cycle = tone[:, REFERENCE_SAMPLES - 1 :]
     step = np.arange(cycle.shape[1], dtype=np.float32)
@@ -107,12 +108,17 @@ def element_phasors(tone: np.ndarray, array: Array) -> Phasors:
     return Phasors(iq, other_period, usable)
 
 
+def _advance(samples: np.ndarray, lag: int) -> np.ndarray:
+    """Correlate samples (packet, sample) with themselves, and return the sum (packet,)."""
+    return np.vecdot(samples[:, :-lag], samples[:, lag:])
+
+
 def _repeat(samples: np.ndarray, lag: int) -> tuple[np.ndarray, np.ndarray]:
-    """Correlate samples (packet, sample) with themselves. Return the sum (packet,), and its size from 0 to 1."""
+    """Return `_advance` (packet,), and its size from 0 to 1."""
     early, late = samples[:, :-lag], samples[:, lag:]
     power = samples.real**2 + samples.imag**2
     most = np.sqrt(np.vecdot(power[:, :-lag], late != 0) * np.vecdot(power[:, lag:], early != 0))
-    total = np.vecdot(early, late)
+    total = _advance(samples, lag)
     return total, abs(total) / np.maximum(most, np.finfo(np.float32).tiny)
 
 
@@ -134,6 +140,7 @@ def _other_period(switched: np.ndarray, period: int, coherence: np.ndarray) -> n
     return other
 
 
+@lru_cache(maxsize=64)
 def _wiring(array: Array, samples: int) -> np.ndarray:
     """Return (sample, polarisation x element): 1 where a sample, counted from the last reference one, belongs."""
     elements, order = len(array.elements_m), np.array(array.switched_elements)

@@ -24,6 +24,8 @@ MAX_PAYLOAD_BYTES = 16 << 10
 LOCATOR_FROM_ANCHOR = np.array([[0, 0, 1], [0, -1, 0], [1, 0, 0]])
 
 _ADDRESS = re.compile(r"(ble-(?:pd|sr)-)([0-9a-f]{12})", re.IGNORECASE)
+#: By the number of values that a packet may have, what packs them as bytes.
+_PACKERS = {2 * pairs: struct.Struct(f"{2 * pairs}b").pack for pairs in range(MIN_SAMPLES, MAX_SAMPLES + 1)}
 
 
 class Payload(NamedTuple):
@@ -72,11 +74,11 @@ def _number(body: dict[str, Any], key: str, low: float, high: float) -> float:
 
 
 def _samples(values: Any) -> bytes:
-    if not isinstance(values, list) or len(values) % 2 or not MIN_SAMPLES <= len(values) // 2 <= MAX_SAMPLES:
+    if not isinstance(values, list) or len(values) not in _PACKERS:
         raise BadMessageError(f"samples must list {MIN_SAMPLES} to {MAX_SAMPLES} pairs of I and Q")
     try:
         whole = values if type(values[0]) is int else [int(v) if v == int(v) else v for v in values]
-        return struct.Struct(f"{len(whole)}b").pack(*whole)
+        return _PACKERS[len(whole)](*whole)
     except (TypeError, ValueError, OverflowError, struct.error) as error:
         raise BadMessageError("samples must be whole numbers from -128 to 127") from error
 
