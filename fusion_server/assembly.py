@@ -42,6 +42,7 @@ from crossfix.fusion_server.reports.summer import Summer
 from crossfix.fusion_server.tags.event_log import EventLog, SharedEventLog
 from crossfix.fusion_server.tags.follower import Follower
 from crossfix.fusion_server.tags.heard import HeardTags
+from crossfix.fusion_server.tags.inspection import Inspections
 from crossfix.fusion_server.tags.records import Position, last_known
 from crossfix.fusion_server.tags.spellings import Spellings
 from crossfix.fusion_server.tags.stores import TagStores
@@ -115,7 +116,7 @@ def assemble(
 
     # Every part that holds anything under a tag's id. The dispatch tells the outputs, and the history among them.
     stores.register(overload, joins, learning, checks, follower, heard, recent, team, event_log, book, dispatch)
-    stores.register(telemetry)
+    stores.register(telemetry, inspections := Inspections())
     stores.register(spellings, gateways)
     if judge:
         stores.register(judge.tags)
@@ -152,6 +153,7 @@ def assemble(
         _follower=follower,
         heard=heard,
         recent=recent,
+        inspections=inspections,
         telemetry=telemetry,
         alerts=alerts,
         stores=stores,
@@ -174,6 +176,7 @@ def assemble(
         team=team,
         heard=heard.by_tag,
         recent=recent,
+        inspections=inspections,
         last_seen=last_seen,
         events=event_log,
         telemetry=telemetry,

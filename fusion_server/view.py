@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 from prometheus_client.core import Metric
 
 from crossfix.fusion_server.accounts.directory import Directory
@@ -28,6 +29,7 @@ from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import Erased
 from crossfix.fusion_server.learning.keeper import Standing
 from crossfix.fusion_server.tags.heard import Listeners
+from crossfix.fusion_server.tags.inspection import Inspections
 from crossfix.fusion_server.tags.records import Event, Position, Sample
 from crossfix.fusion_server.telemetry.desk import RecentLog
 from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
@@ -56,6 +58,7 @@ class TeamView(Protocol):
     def tags(self) -> int: ...
     def latest(self, tags: Collection[str] | None = None) -> dict[str, Position]: ...
     def own_latest(self, tags: Collection[str] | None = None) -> dict[str, Position]: ...
+    def owns(self, tags: Sequence[str]) -> np.ndarray: ...
     def follow_all(self) -> bool: ...
 
 
@@ -175,6 +178,7 @@ class ServerView:
     #: Who hears the tags whose packets give no position.
     heard: Mapping[str, Listeners]
     recent: RecentView
+    inspections: Inspections
     last_seen: LastSeenView
     events: EventsView
     telemetry: TelemetryView

@@ -16,7 +16,7 @@ from crossfix.locating.fixes import Estimates
 from crossfix.radio.learned import Learned
 from crossfix.radio.links import Readings, links_of
 from crossfix.shared.columns import rank_in_run, run_starts
-from crossfix.shared.geometry import angles_deg
+from crossfix.shared.geometry import angles_deg, direction
 from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.site import Site
 
@@ -249,7 +249,14 @@ class SeenBearings(Seen):
 
     def bearings(self, engine: Engine) -> np.ndarray:
         """See `Seen`."""
-        return self.directions
+        if self.others is None:
+            return self.directions
+        directions, said = self.directions.copy(), links_of(Joined(self.others.reports, self.others.fix))
+        rotations = self.site.rotations[said.anchor]
+        directions[said.fix, said.anchor] = np.matvec(
+            rotations, direction(said.azimuth_deg, np.nan_to_num(said.elevation_deg))
+        )
+        return directions
 
 
 def _links_of(rows: FixRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

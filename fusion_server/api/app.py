@@ -21,6 +21,7 @@ from crossfix.fusion_server.api import (
     health,
     heard,
     history,
+    inspection,
     learning,
     me,
     reports,
@@ -61,7 +62,7 @@ def create_app(server: ServerView, connection: BrokerConnection, access: Access,
     app.state.gate = Gate(access, server.accounts, server.site.name)
     for module in (tags, telemetry, assets, visits, heard, stream, site, learning, geojson, history, alerts, rules):
         app.include_router(module.router, prefix="/api/v1")
-    for module in (reports, me, session, users, audit, gateways):
+    for module in (inspection, reports, me, session, users, audit, gateways):
         app.include_router(module.router, prefix="/api/v1")
     app.include_router(health.router)
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -27,6 +27,7 @@ from crossfix.fusion_server.outputs import News
 from crossfix.fusion_server.outputs.dispatch import Dispatch
 from crossfix.fusion_server.tags.follower import Follower, lost_zone_names
 from crossfix.fusion_server.tags.heard import HeardTags
+from crossfix.fusion_server.tags.inspection import Inspections
 from crossfix.fusion_server.tags.records import Position
 from crossfix.fusion_server.tags.spellings import Spellings
 from crossfix.fusion_server.tags.stores import TagStores
@@ -72,6 +73,7 @@ class FusionNode:
     _follower: Follower
     heard: HeardTags
     recent: Recent
+    inspections: Inspections
     telemetry: TelemetryDesk
     alerts: AlertDesk
     stores: TagStores
@@ -194,6 +196,7 @@ class FusionNode:
         self._follower.sweep(self.anchors.listening(now_s), utc_s)
         self.heard.sweep(self.site.tracking.gone_s, utc_s)
         self.stores.forgotten.sweep(utc_s)
+        self.inspections.sweep(utc_s)
         outgoing = self.team.sweep(self.site, self.anchors, now_s)
         self.alerts.sweep(self.site.history.retention_days, now_s, utc_s)
         return outgoing
@@ -240,12 +243,14 @@ class FusionNode:
         located = Located(Fixes.of(solved.estimates, solved.tag, solved.counter, time_s), solved.seen)
         if (forgotten := self.stores.forgotten).deleted_s:
             located = located.where(~np.array(list(map(forgotten.covers, solved.tag.tolist(), time_s.tolist()))))
-        located = Located(*self.checks.screen(*located))
+        of_all, located = located.seen, Located(*self.checks.screen(*located))
         admitted, answered = np.ones(len(located.fixes), bool), located.fixes.answered
         admitted[answered] = self._follower.admit(located.fixes.tag[answered])
         located = located.where(admitted)
         trusted, still = self.checks.trusted, self.telemetry.still(located.fixes.tag)
         tracks = self._follower.track(*located, trusted.learned, trusted.site, still)
+        if self.inspections:
+            self.inspections.take(located.fixes, tracks, of_all[admitted], trusted)
         if not self.shedding:
             self.learning.take(tracks, located.seen, now_s)
         if not (placed := tracks.answered).all():

@@ -194,6 +194,7 @@
  *   replay: import("./replay.js").Replay,
  *   nearest: import("./nearest.js").Nearest,
  *   heat: import("./heat.js").Heat,
+ *   inspection: import("./inspection.js").Inspection,
  *   learning: import("./sheets/learning.js").Learning,
  *   plans: import("./map/plans.js").Plans,
  * }} State

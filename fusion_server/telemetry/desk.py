@@ -83,7 +83,7 @@ class TelemetryDesk:
         self._told: dict[str, TagTelemetry] = {}
         #: The tags in `latest` that are not assets, the longest silent first. Only they are limited in number.
         self._strangers: TagTable[str, None] = TagTable()
-        self._expired_s = 0.0
+        self._expired_s, self._bearers = 0.0, object()
 
     def restore(self, site: Site, latest: Iterable[TagTelemetry], presses: Iterable[Press]) -> None:
         """Take up what the last run has stored."""
@@ -93,6 +93,8 @@ class TelemetryDesk:
 
     def step(self, site: Site, utc_s: float) -> TelemetryNews:
         """Take all that has come to the inbox."""
+        if self._bearers is not self._assets.by_tag:
+            self._note_handovers()
         heard: dict[str, TagTelemetry] = {}
         presses: list[Press] = []
         for copy in self.inbox.take():
@@ -140,6 +142,13 @@ class TelemetryDesk:
         tag, seen_s = copy.said.tag, copy.place["time_s"]
         is_own = self._assets.ledger.period(tag, copy.time_s).holds(tag, seen_s)
         return copy if is_own and not self._forgotten.covers(tag, seen_s) else copy._replace(place=None)
+
+    def _note_handovers(self) -> None:
+        """A battery is the tag's own, but a temperature was its last bearer's."""
+        self._bearers = self._assets.by_tag
+        for tag, record in self.latest.items():
+            if record["temperature_c"] is not None and self._assets.has_changed_hands(tag, record["time_s"]):
+                self.latest[tag] = {**record, "temperature_c": None}
 
     def _keep(self, site: Site, record: TagTelemetry) -> None:
         tag, listed = record["tag"], self._assets.by_tag

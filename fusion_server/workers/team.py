@@ -19,7 +19,7 @@ from crossfix.shared.transport.topics import SERVER_NODE
 class Team:
     """A team of one, which has all partitions. `Worker` extends it for a server that has only some.
 
-    Any thread may call `latest`, `own_latest` and `follow_all`. The rest is for the fusion thread.
+    Any thread may call `latest`, `own_latest`, `owns` and `follow_all`. The rest is for the fusion thread.
     `now_s` is monotonic.
     """
 

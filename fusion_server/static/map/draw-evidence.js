@@ -1,6 +1,7 @@
 // Why the selected tag is where it is: its likelihood map, and each anchor's bearing or range.
 
 import { isOutside } from "../floors.js";
+import { isFarOff } from "../inspection.js";
 import { dotted, level } from "../util.js";
 import { faded, rgbOf } from "./palette.js";
 
@@ -69,37 +70,56 @@ export function drawHearing(pen, { heard }, anchors) {
   }
 }
 
-function drawMeasurements(pen, bearings, position, anchors) {
+/** A minute of a tag's own fixes as dots, and of one packet the fix, the track and what each anchor said. */
+export function drawInspection(pen, { packets, packet }, anchors, shows) {
+  const { view, palette } = pen;
+  const at = ({ x_m, y_m }) => [view.x(x_m), view.y(y_m)];
+  for (const { fix } of packets) if (fix && shows(fix)) pen.circle(...at(fix), 2, faded(palette.ink, 0.3));
+  const { fix, track, anchors: said } = packet;
+  const middle_m = (axis) => anchors.reduce((sum, { position_m }) => sum + position_m[axis], 0) / anchors.length;
+  const place = track ?? fix ?? { x_m: middle_m(0), y_m: middle_m(1), z_m: middle_m(2) };
+  for (const each of said)
+    drawMeasurements(pen, [each], place, anchors, isFarOff(each) || !each.trusted ? palette.bad : palette.tag);
+  drawHearing(pen, { heard: said.filter(({ direction, range_m }) => !direction && range_m === null) }, anchors);
+  if (track && shows(track)) pen.circle(...at(track), 5, palette.floor, palette.chosen, 2);
+  if (!fix || !shows(fix)) return;
+  const [x, y] = at(fix);
+  pen.circle(x, y, fix.radius95_m * view.scale, null, faded(palette.ink, 0.5), 1, [2, 3]);
+  for (const side of [-6, 6]) pen.line(x - 6, y - side, x + 6, y + side, palette.ink, 2);
+}
+
+function drawMeasurements(pen, bearings, position, anchors, colour = pen.palette.chosen) {
   const places = new Map(anchors.map(({ id, position_m }) => [id, position_m]));
   for (const { anchor, direction, range_m } of bearings) {
     const from_m = places.get(anchor);
     if (!from_m) continue;
     const offset_m = [position.x_m, position.y_m, position.z_m].map((value_m, axis) => value_m - from_m[axis]);
-    if (direction) drawBearing(pen, from_m, direction, Math.hypot(...offset_m));
-    if (range_m > Math.abs(offset_m[2])) drawRange(pen, from_m, offset_m, Math.sqrt(range_m ** 2 - offset_m[2] ** 2));
+    if (direction) drawBearing(pen, from_m, direction, Math.hypot(...offset_m), colour);
+    if (range_m > Math.abs(offset_m[2]))
+      drawRange(pen, from_m, offset_m, Math.sqrt(range_m ** 2 - offset_m[2] ** 2), colour);
   }
 }
 
 /** The ray as seen from above. */
-function drawBearing(pen, [x_m, y_m], direction, distance_m) {
-  const { context, view, palette } = pen;
+function drawBearing(pen, [x_m, y_m], direction, distance_m, colour) {
+  const { context, view } = pen;
   const length_m = distance_m + OVERSHOOT_M;
   const ends = [view.x(x_m), view.y(y_m), view.x(x_m + direction[0] * length_m), view.y(y_m + direction[1] * length_m)];
   const stroke = context.createLinearGradient(...ends);
-  stroke.addColorStop(0, faded(palette.chosen, 0.3));
-  stroke.addColorStop(distance_m / length_m, faded(palette.chosen, 0.8));
-  stroke.addColorStop(1, faded(palette.chosen, 0));
+  stroke.addColorStop(0, faded(colour, 0.3));
+  stroke.addColorStop(distance_m / length_m, faded(colour, 0.8));
+  stroke.addColorStop(1, faded(colour, 0));
   pen.line(...ends, stroke, 1.5);
 }
 
 /** The part of the range's circle, at the tag's height, that passes the tag. */
-function drawRange(pen, [x_m, y_m], offset_m, radius_m) {
+function drawRange(pen, [x_m, y_m], offset_m, radius_m, colour) {
   const { context, view } = pen;
   const towards = Math.atan2(-offset_m[1], offset_m[0]);
   const spread = Math.min(1.5 / radius_m, Math.PI);
   context.beginPath();
   context.arc(view.x(x_m), view.y(y_m), radius_m * view.scale, towards - spread, towards + spread);
-  pen.paint(null, faded(pen.palette.chosen, 0.6), 1.25, [4, 4]);
+  pen.paint(null, faded(colour, 0.6), 1.25, [4, 4]);
 }
 
 /** Return a likelihood map's {picture, min_m, max_m}, its peak's place, and how far from there its core reaches. */

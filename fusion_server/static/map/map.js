@@ -2,7 +2,7 @@
 
 import { isOutside } from "../floors.js";
 import { byId, clamp } from "../util.js";
-import { drawEvidence, drawHearing, drawLoupe } from "./draw-evidence.js";
+import { drawEvidence, drawHearing, drawInspection, drawLoupe } from "./draw-evidence.js";
 import { drawHeat, drawOrigin, drawWay } from "./draw-heat.js";
 import { drawRoute, drawSite } from "./draw-site.js";
 import { drawTags } from "./draw-tags.js";
@@ -113,7 +113,7 @@ export class SiteMap {
   }
 
   #draw(time_ms) {
-    const { model, selection, replay, nearest } = this.#state;
+    const { model, selection, replay, nearest, inspection } = this.#state;
     const [view, pen] = [this.#view, this.#tagPen];
     this.#requested = false;
     if (!model.site || !view.width) return;
@@ -135,10 +135,14 @@ export class SiteMap {
     byId("tag-layer").classList.toggle("over-tag", Boolean(hovered));
     byId("tag-layer").classList.toggle("picking", nearest.picking);
     pen.begin(this.#palette, this.#sitePen.taken);
+    const inspecting = !replaying && inspection.packet;
+    if (inspecting) drawInspection(pen, inspection, anchors, (place) => selection.shows(place));
     const evidence =
-      !replaying && selection.evidence && selection.shows(selection.position) ? selection.evidence : null;
+      !replaying && !inspecting && selection.evidence && selection.shows(selection.position)
+        ? selection.evidence
+        : null;
     if (evidence) drawEvidence(pen, evidence, selection.position, anchors);
-    const hearing = !replaying && model.hearingOf(selection.id);
+    const hearing = !replaying && !inspecting && model.hearingOf(selection.id);
     if (hearing) drawHearing(pen, hearing, anchors);
     else if (evidence) drawHearing(pen, { heard: evidence.levels }, anchors);
     if (!replaying && nearest.way) drawWay(pen, nearest.way, selection.floor.name);

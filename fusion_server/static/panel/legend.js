@@ -13,8 +13,8 @@ byId("open-legend").addEventListener("click", () => {
 });
 
 /** @param {State} state */
-export function showLegend({ model, selection, replay }) {
-  const evidence = replay.id === null ? selection.evidence : null;
+export function showLegend({ model, selection, replay, inspection }) {
+  const evidence = replay.id === null && inspection.id === null ? selection.evidence : null;
   byId("legend").hidden = byId("open-legend").hidden = false;
   byId("legend-outside").hidden = byId("outside").hidden;
   byId("legend-truth").hidden = model.meanError_m === null;

@@ -20,7 +20,7 @@ from tests.fusion_server.page.screen import (
     search,
     two_dots,
 )
-from tests.fusion_server.page.sites import DEPOT, ODD_TAG, ZONE
+from tests.fusion_server.page.sites import ADMIN_TOKEN, DEPOT, ODD_TAG, ZONE
 from tests.live import wait_for
 
 
@@ -202,3 +202,19 @@ def test_a_replay_leaves_a_gap_where_a_tag_was_not_heard(depot, visit):
         return x[y > 350].tolist()  # Below the plan's square and the offline anchor, which are reddish too.
 
     assert not [x for x in wait_for(route_x) if abs(x - MIDDLE_X) < 100]
+
+
+def test_an_installer_steps_through_what_each_anchor_said(depot, visit):
+    page = visit(f"{depot.url}/#tag=t1")
+    page.click("#open-inspection")
+    page.fill("#admin input", ADMIN_TOKEN)
+    page.keyboard.press("Enter")
+    expect(page.locator("#inspection-anchors td:first-child")).to_have_text(["a0", "a2", "a1"])  # Nearest first.
+    expect(page.locator("#inspection-anchors .off")).to_have_count(0)
+    wait_for(lambda: int(page.get_attribute("#inspection-packet", "max")) > 1)
+    page.click("#inspection-pause")
+    page.fill("#inspection-packet", "0")
+    expect(page.locator("#inspection-pause")).to_have_text("Go on")
+    expect(page.locator("#inspection-state")).to_contain_text("m from the track")
+    page.click("#deselect")
+    expect(page.locator("#inspection")).to_be_hidden()

@@ -166,6 +166,18 @@ def test_a_press_does_not_have_the_place_of_the_tags_last_bearer(room):
         assert [alert["message"] for alert in served.bus.rows("alerts")] == ["Bob: button pressed (place unknown)"]
 
 
+def test_a_tags_next_bearer_gets_its_battery_and_not_the_last_ones_temperature(room):
+    with Served(room) as served:
+        served.describe("band", name="Ann")
+        say(served, {"tag": "band", "temperature_c": 39.1, "battery_percent": 80})
+        served.stand(2, band=(2, 3))
+        assert served.get("/tags/band")["telemetry"]["temperature_c"] == 39.1
+        served.change("POST", "/assets", 201, tag="band", name="Bob")
+        served.stand(1, band=(2, 3))
+        said = served.get("/tags/band")["telemetry"]
+        assert (said["temperature_c"], said["battery_percent"]) == (None, 80)
+
+
 def test_a_history_that_hangs_holds_no_press_back(room):
     stage, released = Stage(room), threading.Event()
     node = stage.node
