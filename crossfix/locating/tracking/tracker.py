@@ -78,7 +78,7 @@ class Tracker:
         seen, tags = seen or SeenBearings(fixes.bearings, self._setting.site), fixes.tag.tolist()
         still = np.zeros(count, bool) if still is None else still
         packets, reported = (
-            Packets.of(fixes, seen, learned.shared_error_m, still),
+            Packets.of(fixes, seen.only_of(self._site.surveyed), learned.shared_error_m, still),
             Reported(self._setting, learned, seen),
         )
         position_m, covariance_m2 = np.full((count, 3), np.nan), np.zeros((count, 2, 2))
