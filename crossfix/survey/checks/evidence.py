@@ -41,6 +41,9 @@ _WALL_FACTOR = 4.5
 _BEST_PLACED, _PER_RANK = 4, 0.7
 #: The anchor that hears a tag best has at least this chance of a clear path, whatever the site file puts between.
 _LOUDEST_CLEAR = 0.7
+#: Near its own plane an array hears little, and takes a wave from one side for one from the other. So below this cosine
+#: of the angle with the boresight, its IQ is ever less likely to show the direct path.
+_GRAZING = 0.25
 #: A sighting can judge its anchor if it has this chance of being direct. A range needs less: blocked or not,
 #: it is never short.
 _IN_VIEW, _RANGE_IN_VIEW = 0.4, 0.1
@@ -102,7 +105,11 @@ class Beliefs(NamedTuple):
         anchor, fix = sightings.anchor, sightings.fix
         origin_m = self.site.path_origins_m[anchor]
         loss_db = _WALL_FACTOR * effective_loss_db(self.site.building.loss_db(origin_m, position_m[fix]))
-        chance = clear_chance(self.model, np.square(position_m[fix] - origin_m).sum(axis=1), loss_db)
+        offset_m = position_m[fix] - origin_m
+        distance_m2 = np.vecdot(offset_m, offset_m)
+        ahead = np.abs(np.vecdot(offset_m, self.rotations[anchor, :, 0])) / np.sqrt(distance_m2 + 1e-9)
+        grazing = np.where(np.isfinite(sightings.values[:, 0]), np.minimum(ahead / _GRAZING, 1), 1)
+        chance = grazing * clear_chance(self.model, distance_m2, loss_db)
         order, rank = np.lexsort((-chance, fix)), np.empty(len(fix))
         rank[order] = np.arange(len(fix)) - fix[order].searchsorted(fix[order])
         chance = chance * _PER_RANK ** np.maximum(rank + 1 - _BEST_PLACED, 0)
