@@ -49,6 +49,7 @@ from crossfix.fusion_server.tags.stores import TagStores
 from crossfix.fusion_server.telemetry.desk import MAX_RECENT, TelemetryDesk
 from crossfix.fusion_server.telemetry.inbox import TelemetryInbox
 from crossfix.fusion_server.view import ServerView
+from crossfix.fusion_server.workers.rewinding import rewind
 from crossfix.fusion_server.workers.team import Team
 from crossfix.fusion_server.workers.worker import Worker
 from crossfix.locating.engine import Engine
@@ -76,8 +77,13 @@ def assemble(
     history: HistoryWriter | None = None,
     partitions: Sequence[int] | None = None,
     utc_s: Callable[[], float] = time.time,
+    *,
+    takes_over: bool = False,
 ) -> Server:
-    """Build a server, and take up what its history holds. Given only some of the partitions, it is one of several."""
+    """Build a server, and take up what its history holds. Given only some of the partitions, it is one of several.
+
+    One that `takes_over` is about to be given all that came from `utc_s()` on.
+    """
     store, topics = history.store if history else None, Topics(site.name)
     assets, stores = Registry(site.tags), TagStores()
     keeper = AssetKeeper(assets, store.database if store else None, utc_s)
@@ -101,13 +107,19 @@ def assemble(
     telemetry = TelemetryDesk(inbox, assets, stores.forgotten, drops)
 
     book = AlertBook(drops, assets)
+    missed = _missed_moves(store, team, utc_s()) if store and takes_over else []
     judge = Judge(book, site, anchors, team, assets, telemetry.latest, utc_s()) if team.leads else None
     if store:  # Not before the judge is made, or it would raise again the alerts that the desk is about to take up.
         _restore_telemetry(store, site, telemetry, utc_s())
     alerts = AlertDesk(book, judge, history, stores.forgotten, utc_s())
+    if judge and team.mirror:
+        team.mirror.latest.by_tag.update((position["tag"], position) for position in missed)
+        judge.tags.follow(missed, utc_s())
+    if judge and takes_over:
+        judge.took_over_s = utc_s()
 
     outputs = [MqttOutput(topics), *([last_seen] if isinstance(last_seen, Output) else [])]
-    dispatch = Dispatch(event_log, history, outputs)
+    dispatch = Dispatch(event_log, book, history, outputs)
 
     spellings, keys = Spellings(lambda: assets.by_tag), KeyRing(store.database if store else None)
     spellings.restore(follower.latest.by_tag)
@@ -204,6 +216,13 @@ def _restore(store: Store, team: Team, follower: Follower) -> int:
         return 0
     follower.restore(known, earlier)
     return last_id
+
+
+def _missed_moves(store: Store, team: Team, since_s: float) -> list[Position]:
+    """Return the moves of other workers' tags that the last judge has not seen, and take them back in the mirror."""
+    with suppress(SQLAlchemyError):  # `_restore` has told of a failure.
+        return rewind(team.mirror, store, since_s) if team.mirror else []
+    return []
 
 
 def _restore_telemetry(store: Store, site: Site, desk: TelemetryDesk, utc_s: float) -> None:

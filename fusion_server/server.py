@@ -4,23 +4,28 @@ import logging
 import socket
 import sys
 import threading
-from contextlib import ExitStack
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from crossfix.fusion_server.api.access import Access
 from crossfix.fusion_server.api.app import create_app
 from crossfix.fusion_server.api.commissioning import add_commissioning
 from crossfix.fusion_server.api.connections import HttpServer
 from crossfix.fusion_server.api.editor import add_editor
+from crossfix.fusion_server.api.standby import StandbyFront
 from crossfix.fusion_server.assembly import Server
 from crossfix.fusion_server.commissioning.task import Commissioning
 from crossfix.fusion_server.editing.drawings import ReadWalls
 from crossfix.fusion_server.editing.store import SiteStore
 from crossfix.fusion_server.gateways.makes import GATEWAY_FILTERS
 from crossfix.fusion_server.gateways.reader import REST_S
+from crossfix.fusion_server.standby.pings import Pinger
+from crossfix.fusion_server.standby.takeover import Takeover
 from crossfix.locating.engine import Engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.watch import SiteWatch
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection
 from crossfix.shared.transport.node import SERVER_PACE, NodeRunner, run_nodes
 from crossfix.shared.transport.task import TaskRunner
 
@@ -28,6 +33,8 @@ log = logging.getLogger(__name__)
 
 #: How long one thread may keep the interpreter from another. The default of 5 ms would show in the fixes' latency.
 SWITCH_INTERVAL_S = 0.0002
+#: A server that takes over waits this long for its connections before it leaves the standby's.
+CONNECT_S = 1.0
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -40,52 +47,95 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+class Http:
+    """The HTTP server, on a thread of its own. Until it is started, requests wait. If it ends, `stop` is set."""
+
+    def __init__(self, listener: socket.socket, stop: threading.Event) -> None:
+        self.front, self.port = StandbyFront(), listener.getsockname()[1]
+        self._server, self._listener, self._stop = HttpServer(self.front), listener, stop
+        self._thread = threading.Thread(target=self._run, name="http", daemon=True)
+
+    def start(self) -> None:
+        """Begin to answer, unless it has begun."""
+        if self._thread.ident is None:
+            self._thread.start()
+
+    @contextmanager
+    def closing(self) -> Iterator[None]:
+        """Stop taking requests, and after the body wait for those that are under way."""
+        self._server.should_exit = True
+        yield
+        if self._thread.is_alive():
+            self._thread.join(3)
+
+    def _run(self) -> None:
+        try:
+            self._server.run([self._listener])
+        finally:
+            self._stop.set()
+
+
 def run_server(
     server: Server,
     watch: SiteWatch[Engine],
     broker: BrokerAddress,
-    listener: socket.socket,
+    http: Http,
     access: Access,
     read_walls: ReadWalls,
     stop: threading.Event,
+    takeover: Takeover | None = None,
 ) -> None:
     """Serve until `stop` is set."""
     node, view = server
-    runner = NodeRunner(node, broker, SERVER_PACE)
-    app = create_app(view, runner.connection, access, stop)
+    runner = NodeRunner(node, broker, SERVER_PACE, seat=view.seat("f"))
     store = SiteStore(watch.site_file, watch.check)
-    add_editor(app, store, read_walls)
     commissioning = Commissioning(view, watch, store)
-    add_commissioning(app, commissioning)
-    http_server = HttpServer(app)
-
-    def serve_http() -> None:
-        try:
-            http_server.run([listener])
-        finally:
-            stop.set()
-
-    http = threading.Thread(target=serve_http, name="http", daemon=True)
-    http.start()
-    log.info(
-        "serving site %r with the %s engine on port %d", node.site.name, node.engine.name, listener.getsockname()[1]
+    shipper = TaskRunner(commissioning, broker, stop, logged=False, seat=view.seat("c"))
+    commissioning.rollout.undelivered = lambda: shipper.retained.problem
+    hearing = TaskRunner(node.telemetry.inbox, broker, stop, logged=False, keeps_late=True)
+    hearing.on_connection = node.telemetry.inbox.reconnected
+    reading = TaskRunner(
+        view.gateways,
+        broker,
+        stop,
+        logged=False,
+        keeps_late=True,
+        rest_s=REST_S,
+        optional=GATEWAY_FILTERS,
+        seat=view.seat("g"),
     )
-    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    reading.on_connection, reading.on_pause = view.gateways.reconnected, view.gateways.paused
     try:
-        with watch, TaskRunner(commissioning, broker, stop, logged=False) as shipper, ExitStack() as stack:
-            commissioning.rollout.undelivered = lambda: shipper.retained.problem
-            hearing = TaskRunner(node.telemetry.inbox, broker, stop, logged=False, keeps_late=True)
-            hearing.on_connection = node.telemetry.inbox.reconnected
-            stack.enter_context(hearing)
-            reading = TaskRunner(
-                view.gateways, broker, stop, logged=False, keeps_late=True, rest_s=REST_S, optional=GATEWAY_FILTERS
-            )
-            reading.on_connection, reading.on_pause = view.gateways.reconnected, view.gateways.paused
-            stack.enter_context(reading)
+        with ExitStack() as stack:
+            if node.history and (claim := node.history.claim).partitions:
+                claim.lease.has_broker = lambda: runner.connection.ready
+                pinger = Pinger(node.topics, node.name, claim)
+                stack.enter_context(TaskRunner(pinger, broker, stop, logged=False, optional=pinger.subscriptions))
+            app = create_app(view, runner.connection, access, stop)
+            add_editor(app, store, read_walls)
+            add_commissioning(app, commissioning)
             if asking := node.team.asking:
-                asking.wake = stack.enter_context(TaskRunner(asking, broker, stop, logged=False)).wake
+                asker = TaskRunner(asking, broker, stop, logged=False, seat=view.seat("a"))
+                asking.wake = stack.enter_context(asker).wake
+            overdue = takeover.begin(server) if takeover else []
+            for task in (shipper, hearing, reading):
+                stack.enter_context(task)
+            if takeover:
+                _connect(runner.connection, lambda: hearing.ready and reading.ready)
+                for message in overdue + takeover.finish(server):
+                    runner.connection.publish(message)
+            http.front.app, http.front.leads = app, view.may_act
+            http.start()
+            log.info("serving site %r with the %s engine on port %d", node.site.name, node.engine.name, http.port)
+            sys.setswitchinterval(SWITCH_INTERVAL_S)
             run_nodes([runner], commissioning.rollout, stop)
     finally:
-        http_server.should_exit = True
-        node.close()
-        http.join(3)
+        with http.closing():
+            node.close()
+
+
+def _connect(connection: BrokerConnection, others_are_ready: Callable[[], bool]) -> None:
+    """Wait a moment for a connection and for others. What comes meanwhile is on the standby's tape."""
+    until_s = time.monotonic() + CONNECT_S
+    while not (connection.ready and others_are_ready()) and time.monotonic() < until_s:
+        connection.poll(0.01)

@@ -25,6 +25,7 @@ from crossfix.fusion_server.audit.trail import Trail
 from crossfix.fusion_server.fusing.recent import Located, RecentBatch
 from crossfix.fusion_server.gateways.reader import GatewayReader
 from crossfix.fusion_server.history.expiry import Expiry
+from crossfix.fusion_server.history.lease import Lease
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import Erased
 from crossfix.fusion_server.learning.keeper import Standing
@@ -35,6 +36,7 @@ from crossfix.fusion_server.telemetry.desk import RecentLog
 from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
 from crossfix.locating.engine import Engine
 from crossfix.shared.site import Site
+from crossfix.shared.transport.broker import Seat
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics
@@ -137,6 +139,7 @@ class HistoryView(Protocol):
 
     store: Store
     expiry: Expiry
+    lease: Lease
     beside: Path
     written: int
 
@@ -194,6 +197,14 @@ class ServerView:
     forgotten: ForgottenView
     #: See `TagStores`.
     request_deletion: Callable[[str | Period], "Future[float]"]
+
+    def may_act(self) -> bool:
+        """Say whether the server may send anything just now. It may not once a standby could have taken over."""
+        return self.history is None or self.history.lease.is_held()
+
+    def seat(self, letter: str) -> Seat | None:
+        """See `Lease.seat`."""
+        return self.history.lease.seat(letter) if self.history else None
 
     @property
     def site(self) -> Site:

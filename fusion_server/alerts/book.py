@@ -38,13 +38,20 @@ class AlertBook:
     def __init__(self, drops: Drops, assets: Registry) -> None:
         #: The alerts whose conditions still hold: waiting, open, or cleared by hand.
         self.holding: dict[Condition, Alert] = {}
-        self.last_id = self.last_change = 0
+        self.last_id = self.newest_change = 0
+        #: While this is set, readers get no later change. The history does not have those yet.
+        self.stored_change: int | None = None
         self._drops, self._assets = drops, assets
         self._ended: OrderedDict[int, Alert] = OrderedDict()
         self._changes: deque[Change] = deque(maxlen=MAX_RECENT)
         self._unstored: list[Alert] = []
         self._untold: list[Alert] = []
         self._lock = threading.Lock()
+
+    @property
+    def last_change(self) -> int:
+        """The number of the last change that readers get."""
+        return self.newest_change if (stored := self.stored_change) is None else stored
 
     def begin(self, waiting: Alert) -> None:
         """Note that a condition holds, unless that is known."""
@@ -136,7 +143,8 @@ class AlertBook:
         """Return the changes that follow a number, as far as they are still kept."""
         with self._lock:
             newest_first = list(takewhile(lambda change: change.number > number, reversed(self._changes)))
-        return [change._replace(alert=self.with_name(change.alert)) for change in reversed(newest_first)]
+            changes = [change for change in reversed(newest_first) if change.number <= self.last_change]
+        return [change._replace(alert=self.with_name(change.alert)) for change in changes]
 
     def _known(self, alert: Alert) -> Alert | None:
         holding = self.holding.get(Condition.of(alert))
@@ -164,8 +172,8 @@ class AlertBook:
                 if len(self._ended) > MAX_RECENT:
                     self._ended.popitem(last=False)
             if new_state:
-                self.last_change += 1
-                self._changes.append(Change(self.last_change, utc_s, alert))
+                self.newest_change += 1
+                self._changes.append(Change(self.newest_change, utc_s, alert))
         if own:
             self._unstored.append(alert)
             self._untold += [alert] * new_state

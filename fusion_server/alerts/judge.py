@@ -52,6 +52,8 @@ class Judge:
         self._due_s, self._listening = -math.inf, False
         #: When the server last had no broker, and when it last had no anchor either way, in UTC.
         self._no_broker_s = self._no_anchor_s = utc_s
+        #: When it took over from another judge with no outage between, if it did.
+        self.took_over_s: float | None = None
         self.reconfigure(site, utc_s)
 
     def reconfigure(self, site: Site, utc_s: float) -> None:
@@ -135,6 +137,8 @@ class Judge:
             if alert["cause"] != "broker":
                 by_broker = condition.anchor or rule.when in TELEMETRY
                 able, unable_s = (has_broker, self._no_broker_s) if by_broker else (listening, self._no_anchor_s)
-                due_s = min(unable_s, utc_s) + min(delay_s, RECOVERY_S) if able else math.inf
+                # After a takeover, it need only see past the tags' last stored positions.
+                recovery_s = self._site.history.sample_s + INTERVAL_S if unable_s == self.took_over_s else RECOVERY_S
+                due_s = min(unable_s, utc_s) + min(delay_s, recovery_s) if able else math.inf
             if utc_s >= max(due_s, alert["since_s"] + delay_s) and self._scopes.is_on_duty(rule, utc_s):
                 self._book.raise_(condition, utc_s)

@@ -1,6 +1,6 @@
 """An alert, as MQTT, REST, webhooks and the history carry it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, with_config
@@ -95,6 +95,20 @@ def named(alert: Alert, names: Mapping[str, str]) -> Alert:
 def merged(alert: Alert, other: Alert) -> Alert:
     """Join two copies of one alert."""
     return stamped(alert, **other)
+
+
+def states_since(alerts: Iterable[Alert], since_s: float) -> list[tuple[float, Alert]]:
+    """Return each state that some alerts have come into from a time on: when, and the alert as it was. Oldest first."""
+    states = []
+    for alert in (each for each in alerts if each["state"] != "waiting"):
+        raised: Any = alert | dict.fromkeys([*STAMPS, *SIGNATURES.values()]) | {"state": "active"}
+        states.append((alert["time_s"], raised))
+        if (acknowledged_s := alert["acknowledged_s"]) and acknowledged_s <= (alert["cleared_s"] or acknowledged_s):
+            signed = stamped(raised, acknowledged_s=acknowledged_s, acknowledged_by=alert["acknowledged_by"])
+            states.append((acknowledged_s, signed))
+        if alert["cleared_s"]:
+            states.append((alert["cleared_s"], alert))
+    return sorted((each for each in states if each[0] >= since_s), key=lambda each: each[0])
 
 
 class Word(NamedTuple):

@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.anchors.health import SILENT_S
 from crossfix.fusion_server.api.common import View, json
 from crossfix.fusion_server.api.guard import PUBLIC, needs
+from crossfix.fusion_server.api.standby import LEADING
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.transport.broker import BrokerConnection
 
@@ -33,6 +34,9 @@ class Readiness(TypedDict):
     """
 
     ready: bool
+    #: A standby gives only this and `ready`. The leader says whether a standby is waiting.
+    role: Literal["leader", "standby"]
+    has_standby: bool
     broker: bool
     history: Literal["ok", "failing", "off"]
     anchors_up: int
@@ -63,7 +67,12 @@ async def readyz(request: Request, server: View) -> Response:
     can_locate = _can_locate(server, anchors_up)
     problem = f"too few anchors are up to locate anything: {anchors_up} of {len(server.site.anchors)}"
     answer = {"ready": ready, "broker": broker, "history": history, "anchors_up": anchors_up, "can_locate": can_locate}
+    answer |= {"role": "leader", "has_standby": _has_standby(server)}
     return json(answer | {"problem": None if can_locate else problem}, 200 if ready else 503)
+
+
+def _has_standby(server: ServerView) -> bool:
+    return server.history is not None and server.history.lease.has_standby
 
 
 def _can_locate(server: ServerView, anchors_up: int) -> bool:
@@ -94,6 +103,8 @@ class _Metrics(Collector):
         server, counter, gauge = self._server, CounterMetricFamily, GaugeMetricFamily
         for collect in server.metrics:
             yield from collect()
+        yield gauge(*LEADING, 1)
+        yield gauge("crossfix_standby_up", "Whether a standby is waiting to take over.", _has_standby(server))
         yield gauge("crossfix_tags", "Tags that are not gone.", server.team.tags)
         yield gauge("crossfix_broker_up", "Whether the broker is connected and answers.", self._connection.answering)
         if server.history:
@@ -120,6 +131,12 @@ class _Metrics(Collector):
         for kind, name, meaning, values in (
             (gauge, "up", "Whether it is connected, hears tags and is trusted.", {a["id"]: a["up"] for a in anchors}),
             (gauge, "trusted", "Whether the other anchors find no fault with it.", trusted),
+            (
+                gauge,
+                "behind",
+                "Whether its release is older than the server's.",
+                {a["id"]: a["behind"] for a in anchors},
+            ),
             (counter, "reports", "Rows that it has taken in.", {a["id"]: a["reports"] for a in anchors}),
             (counter, "received_bytes", "Bytes that it has sent this server.", received_bytes),
             (gauge, "bearing_residual_degrees", "Median angle between its bearings and the fixes.", residuals_deg),

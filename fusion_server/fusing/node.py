@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -48,6 +48,8 @@ log = logging.getLogger(__name__)
 SWEEP_S = 0.25
 #: What other threads ask of the node waits for its next step, which comes within this time.
 IDLE_STEP_S = 0.1
+#: The same while news waits for the history.
+EMBARGO_STEP_S = 0.01
 LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5)
 
 
@@ -87,6 +89,8 @@ class FusionNode:
         self.name, self.topics, self.fixes = self.team.name, Topics(self.site.name), 0
         self.refusal: str | None = None
         self.lag_s: float | None = None
+        #: During a takeover, up to when each tag's fixes only move its track: the last server has stored those.
+        self.stored_until_s: Mapping[str, float] | None = None
         self._latency = Histogram(
             "crossfix_fix_latency_seconds",
             "From a fix's first message reaching the server to its position, sampled once a batch.",
@@ -130,13 +134,7 @@ class FusionNode:
             log.warning("the clock has been set %s by %.0f s", "ahead" if step_s > 0 else "back", abs(step_s))
             self._follower.latest.excuse_all(utc_s)
             self.alerts.note_clock_step(step_s, utc_s)
-        for message in messages:
-            try:
-                self._receive(message, now_s, utc_s)
-            except BadMessageError as error:
-                self.drops.refuse(message.topic, error)
-        if messages:
-            self.alerts.note_broker(now_s)
+        self.receive(messages, now_s, utc_s)
         outgoing: list[Message] = []
         if self.overload.step(self.lag_s, now_s):
             outgoing.append(self.status(now_s).message(self.topics, self.name))
@@ -153,9 +151,19 @@ class FusionNode:
             outgoing += self._sweep(now_s, utc_s)
         return outgoing + self._tell(utc_s)
 
+    def receive(self, messages: list[Message], now_s: float, utc_s: float) -> None:
+        """Take messages that have come at some time, and leave the work on them to the next step."""
+        for message in messages:
+            try:
+                self._receive(message, now_s, utc_s)
+            except BadMessageError as error:
+                self.drops.refuse(message.topic, error)
+        if messages:
+            self.alerts.note_broker(now_s)
+
     def due_s(self, now_s: float) -> float:
         """When `step` must run even if nothing arrives."""
-        return min(self.joins.deadline_s, now_s + IDLE_STEP_S)
+        return min(self.joins.deadline_s, now_s + (EMBARGO_STEP_S if self.dispatch.embargo else IDLE_STEP_S))
 
     def status(self, now_s: float) -> Status:
         """Describe the server."""
@@ -259,6 +267,9 @@ class FusionNode:
             if lost.any():
                 self.drops.count("no_fix", int(np.count_nonzero(lost)))
                 self.heard.add(self.site, *located.where(lost))
+            located, tracks = located.where(placed), tracks[placed]
+        if (until_s := self.stored_until_s) is not None:
+            placed = tracks.time_s > np.array([until_s[tag] for tag in tracks.tag.tolist()])
             located, tracks = located.where(placed), tracks[placed]
         if not placed.any():
             return []

@@ -93,6 +93,13 @@ def unended_alerts(database: Database) -> list[Alert]:
     return _read(database, sa.select(alerts).where(alerts.c.ended_s.is_(None)).order_by(alerts.c.id))
 
 
+def alerts_changed_since(database: Database, time_s: float) -> list[Alert]:
+    """Return the alerts that were raised, acknowledged or cleared from some time on, and those that began to wait."""
+    is_recent = sa.or_(*(alerts.c[key] >= time_s for key in ("time_s", *STAMPS)))
+    may_be = alerts.c.ended_s.is_(None) | (alerts.c.ended_s >= time_s)  # It has an index.
+    return _read(database, sa.select(alerts).where(may_be, is_recent).order_by(alerts.c.id))
+
+
 def last_alert_id(database: Database) -> int:
     """Return the highest stored id, or 0."""
     with database.reading() as connection:

@@ -2,9 +2,10 @@
 
 import logging
 import re
+import secrets
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -50,9 +51,18 @@ def name_of(place: Path | sa.URL) -> str:
     return str(place if isinstance(place, Path) else place.set(query={}))
 
 
-def postgresql_engine(url: sa.URL) -> sa.Engine:
+def application_name(database_id: str) -> str:
+    """Return the name under which PostgreSQL lists the sessions of one `Database`."""
+    return f"crossfix {database_id}".strip()
+
+
+def postgresql_engine(url: sa.URL, database_id: str = "") -> sa.Engine:
     """Return an engine that soon notices a server that has gone. It does not connect yet."""
-    limits = {"connect_timeout": TIMEOUT_S, "tcp_user_timeout": 10_000}
+    limits = {
+        "connect_timeout": TIMEOUT_S,
+        "tcp_user_timeout": 10_000,
+        "application_name": application_name(database_id),
+    }
     return sa.create_engine(
         url.set(drivername="postgresql+psycopg"), connect_args=limits, pool_pre_ping=True, hide_parameters=True
     )
@@ -87,14 +97,16 @@ class Database:
 
     def __init__(self, location: str) -> None:
         place = parse_location(location)
-        self.name = name_of(place)
+        self.name, self.id = name_of(place), secrets.token_hex(8)
+        #: A server sets this to its `Lease.is_held`.
+        self.may_write: Callable[[], bool] = lambda: True
         #: None with PostgreSQL.
         self.file: SqliteFile | None = None
         if isinstance(place, Path):
             self.file = SqliteFile(place)
             self.engine = self.file.engine
         else:
-            self.engine = postgresql_engine(place)
+            self.engine = postgresql_engine(place, self.id)
         #: Whether `close` has been called. A query would open it again, so whatever polls it must stop.
         self.closed = False
         self._prepared = False
@@ -106,11 +118,13 @@ class Database:
         return self.engine.connect()
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
-        """Give a transaction for changes."""
+    def writing(self, *, checks_claim: bool = False) -> Iterator[sa.Connection]:
+        """Give a transaction for changes. It fails if the server's lease has run out, unless it `checks_claim`."""
         self._prepare()
         with write_transaction(self.engine) as connection:
             yield connection
+            if not (checks_claim or self.may_write()):
+                raise UnavailableError("this server may have lost its place to another")
 
     def recover(self) -> None:
         """After a failure, make sure of what is at the location before it is used again. No write may be under way."""
@@ -145,3 +159,8 @@ class Database:
                 if version:
                     log.info("migrated %s from version %d to %d", self.name, version, SCHEMA_VERSION)
             self._prepared = True
+
+
+def files_beside(database: Database, site_name: str) -> Path:
+    """Return the path with which the names of a server's other files begin."""
+    return database.file.path if database.file else default_path(site_name)

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = 10
+SCHEMA_VERSION = 11
 
 #: Names hold no control characters, so this can stand between them.
 SEPARATOR = "\n"
@@ -279,4 +279,11 @@ keys = sa.Table(
     sa.Column("tag", sa.Text, primary_key=True),
     *(sa.Column(name, sa.LargeBinary) for name in ("irk", "bthome_key")),
     *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("entry", "counter", "stamp")),
+)
+#: The webhooks and e-mails that have lately been delivered: see `deliveries.py`.
+deliveries = sa.Table(
+    "crossfix_deliveries",
+    tables,
+    *(sa.Column(name, sa.Text, primary_key=True) for name in ("receiver", "letter")),
+    sa.Column("time_s", sa.Double, nullable=False),
 )

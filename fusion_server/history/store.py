@@ -17,7 +17,7 @@ from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.claim import Claim
 from crossfix.fusion_server.history.database import Database
 from crossfix.fusion_server.history.erasing import Erasures, erase_bearers, erase_rows, note_erasure
-from crossfix.fusion_server.history.last_seen import last_positions, note_rewound
+from crossfix.fusion_server.history.last_seen import last_positions, last_positions_in, note_rewound
 from crossfix.fusion_server.history.places import busy_periods, expire_places, note_places
 from crossfix.fusion_server.history.schema import (
     DATED,
@@ -133,7 +133,7 @@ class Store:
         are returned. `floors` are the names of the site's floors.
         """
         numbered: list[Event] = []
-        with self.database.writing() as connection:
+        with self.database.writing(checks_claim=claim is not None) as connection:
             # Even a shared lock makes a deletion wait for this transaction, or this one see the deletion.
             last_id, erasures = connection.execute(_counts(shared=not changes.events)).one()
             if claim:
@@ -172,6 +172,12 @@ class Store:
                 sa.true() if tags is None else among(connection, present.c.tag, tags)
             )
             return list(last_positions(connection, connection.scalars(wanted).all()).values())
+
+    def last_before(self, tags: Iterable[str], time_s: float) -> dict[str, Sample]:
+        """Return the last position before some time of each of some tags that has one."""
+        with self.database.reading() as connection:
+            found = last_positions_in(connection, [Period(tag, end_s=time_s) for tag in tags])
+        return {sample["tag"]: sample for sample in found}
 
     def positions(
         self, wanted: Filter, after: tuple[float, str, int] | None, limit: int, *, newest_first: bool = False

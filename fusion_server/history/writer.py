@@ -15,7 +15,7 @@ from crossfix.fusion_server.alerts.record import Alert, named
 from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.claim import BEAT_S, Claim
-from crossfix.fusion_server.history.database import RefusedError, default_path, describe
+from crossfix.fusion_server.history.database import RefusedError, describe, files_beside
 from crossfix.fusion_server.history.expiry import Expiry
 from crossfix.fusion_server.history.leftovers import erase_leftovers
 from crossfix.fusion_server.history.sampler import HistorySampler
@@ -30,6 +30,8 @@ from crossfix.shared.transport.drops import Drops
 log = logging.getLogger(__name__)
 
 FLUSH_S = 0.2
+#: Writes that something waits for are at least this far apart.
+HURRIED_S = 0.02
 RETRY_S = 1.0
 #: A write that takes this long counts as failing.
 STUCK_S = 10.0
@@ -59,9 +61,10 @@ class HistoryWriter(Output):
         partitions: Sequence[int] | None = None,
         *,
         adopt: bool = False,
+        claim: Claim | None = None,
         on_refusal: Callable[[], None] = lambda: None,
     ) -> None:
-        """Claim some partitions (by default all) and start, or raise RefusedError.
+        """Claim some partitions (by default all) and start, or raise RefusedError. A standby brings its `claim`.
 
         If the database is away, the refusal can only come later. `on_refusal` is then called, and `failure` is set.
         """
@@ -77,15 +80,19 @@ class HistoryWriter(Output):
         self._drops, self._on_refusal = drops, on_refusal
         self._sampler, self.expiry = HistorySampler(), Expiry(store, leads=0 in own)
         #: The names of the server's other files begin with this path.
-        self.beside = database.file.path if database.file else default_path(site.name)
-        self._claim = Claim(database, site, own, adopt=adopt)
+        self.beside = files_beside(database, site.name)
+        self.claim = claim or Claim(database, site, own, adopt=adopt)
+        self.lease, database.may_write = self.claim.lease, self.claim.lease.is_held
+        #: How many times rows have been queued, and how many of those are stored.
+        self.queued = self.stored = 0
         self._spool = Spool(self.beside, site, own)
-        self._claimed = self._ever_claimed = False
+        self._claimed = self._ever_claimed = claim is not None
+        self._is_replaced = False
         self._numbered: deque[Event] = deque()
         self._waiting, self._sending = Changes(), Changes()
         self._lock = threading.Lock()  # Guards `_waiting` and `_sending`.
         self._writing = threading.Lock()
-        self._stop = threading.Event()
+        self._stop, self._hurry = threading.Event(), threading.Event()
         self._problem: str | None = None
         self._beat_due_s, self._done_s = 0.0, time.monotonic()
         self._attempt()  # At once, so that what the last run left in the spool is there when its tags are taken up.
@@ -107,10 +114,15 @@ class HistoryWriter(Output):
 
     def send(self, news: News) -> tuple[()]:
         """Queue what is to be stored of some news."""
+        self.lease.note_step()
         sample_s = self.site.history.sample_s
         if changes := self._sampler.changes(news, sample_s and max(sample_s, self.least_sample_s)):
             self._queue(changes)
         return ()
+
+    def hurry(self) -> None:
+        """Have what is queued stored at once."""
+        self._hurry.set()
 
     def keep_alerts(self, alerts: list[Alert]) -> None:
         """Queue new and changed alerts. Like every row, they are stored without their tags' names."""
@@ -138,13 +150,15 @@ class HistoryWriter(Output):
             return
         self._queue(Changes(self._sampler.last_positions(math.inf)))
         self._stop.set()
+        self.hurry()
         self._thread.join(CLOSE_S)
         self.expiry.report()
         unwritten = Changes()
         with self._lock:  # A write that is stuck may yet go through, but storing its rows twice does no harm.
             unwritten.extend(self._sending)
             unwritten.extend(self._waiting)
-        if unwritten and (self._ever_claimed or not self.failure):  # Or else they are another server's to store.
+        # Or else they are another server's to store. A standby has made them again from what it had heard.
+        if unwritten and (self._ever_claimed or not self.failure) and not self._is_replaced:
             try:
                 path = self._spool.save(unwritten)
                 log.warning("%d rows could not be written, and wait in %s for the next start", unwritten.rows, path)
@@ -155,6 +169,7 @@ class HistoryWriter(Output):
 
     def _queue(self, changes: Changes) -> None:
         with self._lock:
+            self.queued += 1
             waiting = self._waiting
             waiting.extend(changes)
             for rows in (
@@ -176,21 +191,28 @@ class HistoryWriter(Output):
     def _run(self) -> None:
         stopping = False
         while not stopping and not self.failure:
-            stopping = self._stop.wait(RETRY_S if self._problem else FLUSH_S)
+            if not self._stop.wait(RETRY_S if self._problem else HURRIED_S):
+                self._hurry.wait(0 if self._problem else FLUSH_S - HURRIED_S)
+            self._hurry.clear()
+            stopping = self._stop.is_set()
             self._attempt()
         if self._problem is None:
             with suppress(SQLAlchemyError):  # The claim then runs out by itself.
-                self._claim.release()
+                self.claim.release()
 
     def _attempt(self) -> None:
         """Do the work that is due, and deal with any failure."""
         with self._writing:
+            self.lease.is_held()  # It notices a pause before this attempt, which then counts as made after it.
+            started_s = time.monotonic()
             try:
                 self._work()
             except RefusedError as error:
+                self._is_replaced, self.lease.lost = self.lease.lost, True
                 self.failure, self._problem = error, str(error)
                 self._on_refusal()
             except (SQLAlchemyError, InputError, OSError) as error:
+                self.lease.note_failure(started_s)
                 if self._problem is None:
                     log.error("cannot write the history; positions go on, and rows wait: %s", describe(error))
                 self._problem, self._claimed = describe(error), False
@@ -205,16 +227,19 @@ class HistoryWriter(Output):
 
     def _work(self) -> None:
         database = self.store.database
+        if self.lease.is_hung and not self._stop.is_set():  # Any write would renew the claim.
+            return
         if not self._claimed or (database.file and database.file.moved):
             database.recover()
-            self._claim.take()
+            self.claim.take()
             self._claimed = self._ever_claimed = True
-        # Expiry comes first, since on a full disk it is what makes room.
-        self.expiry.step(self.site.history.retention_days, time.monotonic(), time.time())
+        if self.lease.is_held():  # Expiry comes first, since on a full disk it is what makes room.
+            self.expiry.step(self.site.history.retention_days, time.monotonic(), time.time())
         self._spool.drain(self._write)
         if self._waiting or time.monotonic() >= self._beat_due_s:
+            queued = self.queued
             self._flush(self._write)  # An empty write renews the claim, and shows that the database is still there.
-            self._beat_due_s = time.monotonic() + BEAT_S
+            self.stored, self._beat_due_s = queued, time.monotonic() + BEAT_S
         if database.file:
             database.file.finish_scrub()
 
@@ -231,5 +256,7 @@ class HistoryWriter(Output):
                 self._sending, self._waiting = Changes(), self._sending
 
     def _write(self, changes: Changes) -> None:
-        self._numbered += self.store.write(changes, self._claim, self.site.building.floor_names)
+        started_s = time.monotonic()
+        self._numbered += self.store.write(changes, self.claim, self.site.building.floor_names)
+        self.lease.note_renewal(started_s)
         self.written += changes.rows

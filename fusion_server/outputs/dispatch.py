@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.assets.ledger import Period
+from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.outputs import News, Output
+from crossfix.fusion_server.outputs.embargo import Embargo
 from crossfix.fusion_server.tags.event_log import EventLog
 from crossfix.shared.transport.broker import Message
 
@@ -13,13 +16,14 @@ from crossfix.shared.transport.broker import Message
 class Dispatch:
     """The history comes first, because it may be the one that numbers the events."""
 
-    def __init__(self, events: EventLog, history: Output | None, outputs: list[Output]) -> None:
+    def __init__(self, events: EventLog, book: AlertBook, history: HistoryWriter | None, outputs: list[Output]) -> None:
         #: More may be added until the first step.
         self.outputs = outputs
         #: The deleted tags that the next news will name.
         self.deleted: list[str] = []
         self._deleted_periods: list[Period] = []
         self._events, self._history, self._events_made = events, history, 0
+        self.embargo = Embargo(history, book)
 
     def send(self, news: News) -> list[Message]:
         """Take news whose events have no ids yet, and return what the outputs want published."""
@@ -32,12 +36,15 @@ class Dispatch:
             self._events.add(news.events)
         if self._history:
             self._history.send(news)
-        news = news._replace(events=self._events.numbered(news.events))
+        news = self.embargo.pass_on(news)
+        news = news._replace(events=self._events.release(news.events))
+        self.embargo.release_alerts()  # After the events, so that no reader gets an alert before its event.
         return [message for output in self.outputs for message in output.send(news)]
 
     def forget(self, tag: str) -> None:
         """Have every output drop a tag."""
         self.deleted.append(tag)
+        self.embargo.forget(tag)
 
     def forget_period(self, period: Period) -> None:
         """Have every output drop an earlier bearer's period."""
@@ -53,6 +60,6 @@ class Dispatch:
         yield up
 
     def close(self) -> None:
-        """Let the outputs finish."""
-        for output in filter(None, [self._history, *self.outputs]):
+        """Let the outputs finish. The history is last, since a standby takes over when that lets go of its claim."""
+        for output in filter(None, [*self.outputs, self._history]):
             output.close()

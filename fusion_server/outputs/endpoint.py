@@ -1,10 +1,13 @@
 """Backing off while another server fails, and sending it JSON."""
 
 import logging
+import os
 import random
+import ssl
 import time
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
 from http import HTTPStatus
 from importlib.metadata import version
 
@@ -62,7 +65,7 @@ class Endpoint(Remote):
         self._url = url
         headers = {"content-type": "application/json", "user-agent": f"crossfix/{version('crossfix')}"}
         headers["accept-encoding"] = "identity"
-        self._client = httpx.Client(headers=headers, timeout=TIMEOUT_S)
+        self._client = httpx.Client(headers=headers, timeout=TIMEOUT_S, verify=tls_context())
 
     def send(self, method: str, body: bytes, headers: dict[str, str]) -> bool:
         """Make one request, and return whether it was accepted."""
@@ -102,6 +105,16 @@ class Endpoint(Remote):
                 if response.num_bytes_downloaded > most_bytes or time.monotonic() > deadline_s:
                     break
             return response, b"".join(chunks)
+
+
+def tls_context() -> ssl.SSLContext:
+    """Return the certificates that httpx trusts. They are slow to load, so a standby calls this before it waits."""
+    return _tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@cache
+def _tls_context(*_environment: str | None) -> ssl.SSLContext:
+    return httpx.create_ssl_context()
 
 
 def iso_time(utc_s: float) -> str:

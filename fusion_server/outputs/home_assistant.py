@@ -46,7 +46,8 @@ class HomeAssistantOutput(Output):
     def __init__(self, broker: BrokerAddress, prefix: str, server: ServerView) -> None:
         self._server, self._discovery = server, Discovery(server.topics, prefix)
         topics = [self._discovery.birth_topic, self._discovery.trackers_filter]
-        self._connection = BrokerConnection(broker, topics, server.drops, self._discovery.availability(online=False))
+        will = self._discovery.availability(online=False)
+        self._connection = BrokerConnection(broker, topics, server.drops, will, seat=server.seat("h"))
         #: By tag, what has been sent since the connection or Home Assistant started.
         self._announced: dict[str, tuple[Asset, bool]] = {}
         self._told: dict[str, _Told] = {}

@@ -64,6 +64,8 @@ class Mailer(Remote):
                     smtp.starttls(context=ssl.create_default_context())
                 if settings.username and settings.password:
                     smtp.login(settings.username, settings.password.get_secret_value())
+                if not self._server.may_act():  # Connecting may have taken long.
+                    return False
                 refused = smtp.send_message(message, settings.sender, settings.to)
         except (OSError, UnicodeError) as error:  # smtplib's own errors are among the former.
             self.fail(str(error) or type(error).__name__)

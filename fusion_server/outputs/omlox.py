@@ -92,6 +92,8 @@ class OmloxOutput(Output):
             batch = server.forgotten.remaining(new[start : start + LOCATIONS_PER_REQUEST])
             building, trackables = server.site.building, self._trackables.of
             locations = [location_of(each, building, hub, trackables(provider_id(each["tag"]))) for each in batch]
+            if not server.may_act():
+                return
             if not self._endpoint.send(hub.method, orjson.dumps(locations), headers):
                 if self._endpoint.status == HTTPStatus.UNAUTHORIZED:
                     self._tokens.refused()

@@ -1,9 +1,11 @@
 """The webhooks and e-mails that wait to be delivered, and how far each receiver has got."""
 
+import math
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from crossfix.fusion_server.assets.ledger import Period
+from crossfix.fusion_server.history.database import UnavailableError
 from crossfix.fusion_server.history.pace import ExpiryPace, Pacer
 from crossfix.fusion_server.history.sqlite_file import SqliteFile
 
@@ -46,6 +49,14 @@ class Letter(NamedTuple):
     body: bytes
 
 
+class Heading(NamedTuple):
+    """Which letter has some number."""
+
+    number: int
+    id: str
+    time_s: float
+
+
 def outbox_beside(history: Path) -> Path:
     """Return where the letters wait unless the user says otherwise."""
     return history.with_name(history.name + ".webhooks")
@@ -62,8 +73,16 @@ def erase_letters(path: Path, period: Period) -> None:
 class Outbox:
     """A queue in an SQLite file of its own, which works while the history is away. Any thread may use it."""
 
-    def __init__(self, path: Path | None, receivers: Sequence[str]) -> None:
-        """With no path it is in memory. A receiver that is new gets only the letters that are added from now on."""
+    def __init__(self, path: Path | None, receivers: Sequence[str], may_act: Callable[[], bool] = lambda: True) -> None:
+        """With no path it is in memory. A receiver that is new gets only the letters that are added from now on.
+
+        While the server may not act, no letter is added or handed out.
+        """
+        #: By receiver, the numbers of the letters that another server has delivered to it.
+        self.passed_over: dict[str, set[int]] = {name: set() for name in receivers}
+        #: Its owner may set this to a function that is told whenever a receiver has taken letters.
+        self.on_delivered: Callable[[str], object] = lambda _receiver: None
+        self._may_act = may_act
         self._file = SqliteFile(path) if path else None
         self._engine = (
             self._file.engine
@@ -91,31 +110,51 @@ class Outbox:
             if letters:
                 connection.execute(_letters.insert(), [letter._asdict() for letter in letters])
             self._mark(connection, marks)
+            if not self._may_act():
+                raise UnavailableError("this server may have lost its place to another")
             self.newest = connection.scalar(sa.select(sa.func.max(_letters.c.number))) or self.newest
 
     def waiting_for(self, receiver: str, types: Collection[str], limit: int) -> list[tuple[int, Letter]]:
         """Return the first letters of some types that a receiver has not taken, each with its number."""
-        if self._marks[receiver] >= self.newest:
+        if self._marks[receiver] >= self.newest or not self._may_act():
             return []
         with self._transaction() as connection:
             query = sa.select(_letters).where(_letters.c.number > self._marks[receiver], _letters.c.type.in_(types))
-            if rows := connection.execute(query.order_by(_letters.c.number).limit(limit)).all():
-                return [(row.number, Letter(*row[1:])) for row in rows]
-            self._mark(connection, {receiver: self.newest})
-        return []
+            with connection.execute(query.order_by(_letters.c.number)) as found:
+                rows = list(islice((row for row in found if row.number not in self.passed_over[receiver]), limit))
+            if not rows:
+                self._mark(connection, {receiver: self.newest})
+        return [(row.number, Letter(*row[1:])) for row in rows if self._may_act()]
+
+    def oldest_waiting_s(self, receiver: str, types: Collection[str]) -> float:
+        """Return the earliest time among the letters of some types that a receiver has not taken."""
+        waiting = _letters.c.number > self._marks[receiver], _letters.c.type.in_(types)
+        with self._transaction() as connection:
+            query = sa.select(_letters.c.number, _letters.c.time_s).where(*waiting).order_by(_letters.c.time_s)
+            with connection.execute(query) as found:
+                return next((row.time_s for row in found if row.number not in self.passed_over[receiver]), math.inf)
+
+    def headings(self, after: int, last: float, since_s: float = -math.inf) -> list[Heading]:
+        """Return the letters between two numbers, from some time on."""
+        wanted = _letters.c.number > after, _letters.c.number <= last, _letters.c.time_s + 0 >= since_s
+        with self._transaction() as connection:
+            rows = connection.execute(sa.select(*(_letters.c[name] for name in Heading._fields)).where(*wanted))
+            return [Heading(*row) for row in rows]
 
     def delivered(self, receiver: str, number: int) -> None:
         """Note that a receiver has taken a letter."""
         with self._transaction() as connection:
             self._mark(connection, {receiver: number})
+        self.on_delivered(receiver)
 
-    def prune(self, keep_s: float, now_s: float, utc_s: float) -> int:
+    def prune(self, keep_s: float, now_s: float, utc_s: float, kept_after: float = math.inf) -> int:
         """Remove the letters that all have taken, and those that are too old or too many. Return how many of those.
 
-        They grow old at the pace of the monotonic `now_s`, so a clock that is set ahead gives none up.
+        They grow old at the pace of the monotonic `now_s`, so a clock that is set ahead gives none up. Those with
+        a number above `kept_after` stay though all have taken them.
         """
         with self._transaction() as connection:
-            taken = min(self._marks[name] for name in self._receivers)
+            taken = min(kept_after, *(self._marks[name] for name in self._receivers))
             connection.execute(_letters.delete().where(_letters.c.number <= taken))
             before_s = self._pacer.advance(now_s, utc_s, keep_s, partial(_has_letters, connection)).before_s
             self._mark(connection, {"expiry": int(before_s)})

@@ -2,8 +2,10 @@
 
 import base64
 import hashlib
+import heapq
 import hmac
 import logging
+import math
 import threading
 import time
 import zlib
@@ -12,19 +14,22 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 import orjson
 from sqlalchemy.exc import SQLAlchemyError
 
-from crossfix.fusion_server.alerts.record import Alert, AlertFilter
+from crossfix.fusion_server.alerts.record import Alert, named, states_since
 from crossfix.fusion_server.assets.ledger import Period
+from crossfix.fusion_server.history.alerts import alerts_changed_since
 from crossfix.fusion_server.history.database import describe
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.outputs import News, Output
 from crossfix.fusion_server.outputs.endpoint import Endpoint, Remote, iso_time
 from crossfix.fusion_server.outputs.mail import Mailer
 from crossfix.fusion_server.outputs.outbox import Letter, Outbox
+from crossfix.fusion_server.outputs.progress import Progress
 from crossfix.fusion_server.outputs.settings import Email, Webhook
 from crossfix.fusion_server.tags.records import Event
 from crossfix.fusion_server.view import ServerView
@@ -49,6 +54,14 @@ def signature(key: bytes, message_id: str, timestamp_s: int, body: bytes) -> str
     return "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
 
 
+class _Owed(NamedTuple):
+    """What earlier servers may not have delivered: the events from some time up to an id, and some alerts."""
+
+    since_s: float
+    last_event_id: int
+    alerts: list[Alert]
+
+
 class Webhooks(Output):
     """One thread copies the site's events and alerts into the outbox, and one for each receiver delivers them.
 
@@ -59,7 +72,11 @@ class Webhooks(Output):
     def __init__(self, receivers: Sequence[Webhook | Email], server: ServerView, outbox_file: Path | None) -> None:
         self._server, self._stop = server, threading.Event()
         self._types = {kind for receiver in receivers for kind in receiver.types}
-        self._outbox = Outbox(outbox_file, [_mark_name(receiver) for receiver in receivers])
+        self._outbox = Outbox(outbox_file, [_mark_name(receiver) for receiver in receivers], server.may_act)
+        types = {_mark_name(receiver): receiver.types for receiver in receivers}
+        self._progress = Progress(server.history, self._outbox, types) if server.history else None
+        if self._progress:
+            self._outbox.on_delivered = self._progress.store
         self._remotes: list[Remote] = []
         self._senders: list[threading.Thread] = []
         for number, hook in enumerate((each for each in receivers if isinstance(each, Webhook)), 1):
@@ -73,11 +90,10 @@ class Webhooks(Output):
         self._alert_change = 0
         self._pruned_s = 0.0
         self._problem: str | None = None
-        self._missed = self._missed_alerts()
-        self._collect()
-        self._collector = threading.Thread(target=self._run, name="webhooks", daemon=True)
-        for thread in (self._collector, *self._senders):
-            thread.start()
+        if (owed := self._owed()) is None:
+            self._collect()
+        self._collector = threading.Thread(target=self._run, args=[owed], name="webhooks", daemon=True)
+        self._collector.start()
 
     def send(self, news: News) -> tuple[()]:
         """Note the deleted tags."""
@@ -93,19 +109,28 @@ class Webhooks(Output):
         self._stop.set()
         deadline_s = time.monotonic() + CLOSE_S
         for thread in (self._collector, *self._senders):
-            thread.join(max(deadline_s - time.monotonic(), 0))
+            if thread.is_alive():
+                thread.join(max(deadline_s - time.monotonic(), 0))
         self._outbox.close()
 
     def _add_sender(self, deliver: Callable[[], None]) -> None:
         self._senders.append(threading.Thread(target=deliver, name="delivery", daemon=True))
 
-    def _run(self) -> None:
+    def _run(self, owed: _Owed | None) -> None:
+        if owed and self._progress:  # After a receiver's long absence this takes a while.
+            with suppress(SQLAlchemyError):  # The outbox then goes on from its own marks.
+                self._progress.take_up(self._letters_of(owed), {"events": owed.last_event_id})
+                self._event_id = owed.last_event_id
+        for thread in self._senders:
+            thread.start()
         stopping = False
         while not stopping:
             stopping = self._stop.wait(POLL_S)
             self._collect()
 
     def _collect(self) -> None:
+        if not self._server.may_act():
+            return
         try:
             self._fill_outbox()
             self._tidy_outbox()
@@ -118,16 +143,17 @@ class Webhooks(Output):
 
     def _fill_outbox(self) -> None:
         changes = self._server.alert_book.changes_after(self._alert_change)  # First, so each follows its event.
-        alerts = [*self._missed, *(change.alert for change in changes)]
+        alerts = [change.alert for change in changes]
         events, event_id = self._new_events()
         letters = [*map(self._event_letter, events), *map(self._alert_letter, alerts)]
-        marks = {"alerts": max([self._outbox.mark("alerts") or 0, *(alert["id"] for alert in alerts)])}
-        marks |= {} if event_id is None else {"events": event_id}
+        marks = {} if event_id is None else {"events": event_id}
         if letters or any(self._outbox.mark(name) != number for name, number in marks.items()):
             deleted = self._server.forgotten.covers
             wanted = [each for each in letters if each.type in self._types and not deleted(each.tag or "", each.time_s)]
             self._outbox.add(wanted, marks)
-        self._missed, self._event_id = [], event_id
+            if self._progress and self._progress.is_behind(wanted):
+                self._pruned_s = -math.inf
+        self._event_id = event_id
         self._alert_change = changes[-1].number if changes else self._alert_change
 
     def _tidy_outbox(self) -> None:
@@ -138,7 +164,9 @@ class Webhooks(Output):
         if time.monotonic() >= self._pruned_s + PRUNE_S:
             self._pruned_s = time.monotonic()
             days = min(GIVE_UP_DAYS, self._server.site.history.retention_days)
-            lost = self._outbox.prune(days * 86_400, self._pruned_s, self._server.utc_s())
+            utc_s = self._server.utc_s()
+            stored = min(self._progress.advance(utc_s).values()) if self._progress else math.inf
+            lost = self._outbox.prune(days * 86_400, self._pruned_s, utc_s, stored)
             self._server.drops.count("webhook_given_up", lost, "a webhook's receiver is too far behind")
 
     def _new_events(self) -> tuple[list[Event], int | None]:
@@ -151,15 +179,23 @@ class Webhooks(Output):
             return events.follow(Filter(), after, EVENTS_PER_POLL)
         return [], after
 
-    def _missed_alerts(self) -> list[Alert]:
-        """Return the alerts that a run which crashed had stored, but not yet put into the outbox."""
-        last_id = self._outbox.mark("alerts")
+    def _owed(self) -> _Owed | None:
+        """Read how far the last server got, whether it stopped, crashed or ran on another machine."""
+        server = self._server
         with suppress(SQLAlchemyError):
-            newest = self._server.alerts.read(AlertFilter(), 1000)
-            if last_id is None:
-                self._outbox.add([], {"alerts": newest[0]["id"] if newest else 0})
-            return [alert for alert in reversed(newest) if last_id is not None and alert["id"] > last_id]
-        return []
+            if server.history and self._progress and (since_s := self._progress.load()) is not None:
+                states = states_since(alerts_changed_since(server.history.store.database, since_s), since_s)
+                alerts = [named(alert, server.assets.names_at(alert["time_s"])) for _, alert in states]
+                return _Owed(since_s, server.events.newest_id(), alerts)
+        return None
+
+    def _letters_of(self, owed: _Owed) -> list[Letter]:
+        letters, after = [], 0
+        while events := self._server.events.read(Filter(start_s=owed.since_s), after, EVENTS_PER_POLL):
+            letters += [self._event_letter(event) for event in events if event["id"] <= owed.last_event_id]
+            after = events[-1]["id"]
+        in_order = heapq.merge(letters, map(self._alert_letter, owed.alerts), key=lambda letter: letter.time_s)
+        return [letter for letter in in_order if letter.type in self._types]
 
     def _event_letter(self, event: Event) -> Letter:
         return self._letter(f"event_{event['id']}", EVENT_TYPES[event["type"]], event["tag"], event["time_s"], event)

@@ -22,23 +22,25 @@ class EventLog:
     """
 
     def __init__(self, store: Store | None, assets: Registry, last_id: int) -> None:
-        self.last_id = last_id
+        self.last_id = self._given_id = last_id
         self._store, self._assets = store, assets
         self._recent: deque[Event] = deque()
         self._complete_after = last_id  # Every later event is in `_recent`.
         self._lock = threading.Lock()
 
     def add(self, events: Sequence[Event]) -> None:
-        """Take new events, before the history does. Give them their ids, and keep them."""
-        with self._lock:
-            for event in events:
-                event["id"] = self.last_id = self.last_id + 1
-            self._recent += events
-            while len(self._recent) > MAX_RECENT:
-                self._complete_after = self._recent.popleft()["id"]
+        """Take new events, before the history does. Give them their ids."""
+        for event in events:
+            event["id"] = self._given_id = self._given_id + 1
 
-    def numbered(self, added: Sequence[Event]) -> Sequence[Event]:
-        """Return the events that have got their ids since the last call, given those that were added since then."""
+    def release(self, added: Sequence[Event]) -> Sequence[Event]:
+        """Let readers have some events that were added. Return those that are new to readers since the last call."""
+        if added:
+            with self._lock:
+                self._recent += added
+                self.last_id = added[-1]["id"]
+                while len(self._recent) > MAX_RECENT:
+                    self._complete_after = self._recent.popleft()["id"]
         return added
 
     def newest_id(self) -> int:
@@ -89,7 +91,7 @@ class SharedEventLog(EventLog):
     def add(self, events: Sequence[Event]) -> None:
         """Leave new events to the history."""
 
-    def numbered(self, added: Sequence[Event]) -> Sequence[Event]:
+    def release(self, added: Sequence[Event]) -> Sequence[Event]:
         """Return the events that the history has stored since the last call."""
         return [
             each for each in self._history.take_numbered() if not self._forgotten.covers(each["tag"], each["time_s"])

@@ -17,6 +17,7 @@ from crossfix.fusion_server.telemetry.inbox import TelemetryInbox
 from crossfix.fusion_server.telemetry.presses import PressCounter
 from crossfix.fusion_server.telemetry.records import READINGS, Heard, Press, TagTelemetry, nothing_said
 from crossfix.shared.site import Site
+from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 
 #: A tag's telemetry is told and stored when a flag changes or a number has moved this far, or else after `REFRESH_S`.
@@ -116,6 +117,11 @@ class TelemetryDesk:
             self._expired_s = utc_s
             self._expire(utc_s - site.history.retention_days * DAY_S)
         return TelemetryNews([*heard.values()], changed, presses)
+
+    def overhear(self, messages: list[Message], utc_s: float) -> None:
+        """Take telemetry that another server has dealt with, only to know later copies of its presses."""
+        for record in self.inbox.read(messages):
+            self._counter.count(Heard(record, utc_s - record.age_s))
 
     def still(self, tags: np.ndarray) -> np.ndarray | None:
         """Mark (fix,) the tags whose last word was that they do not move. None if no tag has said anything."""

@@ -46,6 +46,8 @@ class TelemetryInbox:
         self._askers = ThreadPoolExecutor(4, "last places")
         #: See `Status.session`.
         self.session: str | None = None
+        #: While this is set, as in a takeover, others are asked only once where a tag is. It holds their answers.
+        self.asked: dict[str, Sample | None] | None = None
 
     def reconnected(self) -> None:
         """Have the anchors send again what may have been missed."""
@@ -54,7 +56,7 @@ class TelemetryInbox:
     def step(self, messages: list[Message], now_s: float) -> list[Message]:
         """Read all that has arrived. It publishes nothing."""
         utc_s = self._utc_s()
-        records = [record for message in messages for record in self._read(message)]
+        records = self.read(messages)
         places = self._places({record.tag for record in records if record.button})
         for record in records:
             if len(self._waiting) < MAX_WAITING * (2 if record.button else 1):
@@ -62,6 +64,10 @@ class TelemetryInbox:
             else:
                 self._drops.count("telemetry_full", reason="more telemetry has come than the server can take")
         return []
+
+    def read(self, messages: list[Message]) -> list[Telemetry]:
+        """Return the records in some messages."""
+        return [record for message in messages for record in self._read(message)]
 
     def take(self) -> list[Heard]:
         """Return what has come since the last call."""
@@ -86,11 +92,14 @@ class TelemetryInbox:
     def _places(self, tags: set[str]) -> dict[str, Sample]:
         """Return where some tags were last seen. The other workers and the history are asked side by side."""
         places: dict[str, Sample] = {**self._team.own_latest(tags)}
-        if elsewhere := tags - places.keys():
+        asked = {} if self.asked is None else self.asked
+        places |= {tag: place for tag in tags - places.keys() if (place := asked.get(tag))}
+        if elsewhere := tags - places.keys() - asked.keys():
             answers = [self._askers.submit(ask, elsewhere) for ask in (self._last_seen, self._team.latest)]
             wait(answers, PLACE_WAIT_S)
             for answer in answers:
                 if not answer.cancel() and answer.done():
                     with suppress(SQLAlchemyError):  # The history's writer tells of that.
                         places |= answer.result()
+            asked.update((tag, places.get(tag)) for tag in elsewhere)
         return {tag: each for tag, each in places.items() if not self._assets.has_changed_hands(tag, each["time_s"])}

@@ -14,8 +14,8 @@ from crossfix.shared.site.schema import Button
 #: A copy of a press comes within this time of another. With a packet's number it may be later, since a gateway may
 #: gather for seconds before it sends, but not so late that a counter of one byte has come round.
 REPEAT_S, NUMBERED_REPEAT_S = 3.0, 20.0
-#: So many of a tag's presses are kept to know their copies by.
-MAX_PER_TAG = 16
+#: So many of a tag's latest presses are kept to know their copies by.
+MAX_PER_TAG = 64
 
 
 class _Burst(NamedTuple):
@@ -79,7 +79,8 @@ class PressCounter:
                 packet = copy.packet if burst.packet is None else burst.packet
                 bursts[index] = burst._replace(packet=packet, last_s=max(burst.last_s, copy.last_s))
                 return False
-        self._bursts.put(tag, [*bursts, copy][-MAX_PER_TAG:], stores.MAX_PRESSING)
+        bursts = sorted([*bursts, copy], key=lambda burst: burst.first_s)
+        self._bursts.put(tag, bursts[-MAX_PER_TAG:], stores.MAX_PRESSING)
         return True
 
 

@@ -59,7 +59,7 @@ class MoveLog:
         for position in positions:
             before, newest[tag] = told.get(tag := position["tag"]), position
             resumes = before is None or tag in quiet or "restored" in before
-            if resumes or _place(told[tag]) != _place(position):
+            if resumes or place_of(told[tag]) != place_of(position):
                 quiet.discard(tag)
                 told[tag] = position
                 self._untold.append(position)
@@ -114,7 +114,8 @@ def _has_moved(told: Position, now: Position, stale_s: float) -> bool:
     )
 
 
-def _place(position: Position) -> tuple[Names, bool, bool]:
+def place_of(position: Position) -> tuple[Names, bool, bool]:
+    """Return all that most rules look at of a position."""
     return position["zones"], position["inside"], "settling" in position
 
 

@@ -88,8 +88,12 @@ class TaskRunner:
         self._thread.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
+        """From any thread, have the task end, without waiting for that."""
         self._closed = True
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
         self._thread.join(1)
         if self._failure:
             raise self._failure

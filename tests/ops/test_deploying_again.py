@@ -138,7 +138,8 @@ def test_anchors_of_release_0_2_0_connect_after_an_upgrade_and_after_new_names(l
     anchors, before = [installed(folder, "released")], contents(folder)
     invoke("init", "--deploy", folder)
     changed = {name for name, text in contents(folder).items() if text != before.get(name)}
-    assert changed == {"credentials/broker/acl", "docker-compose.yml"}
+    monitoring = {f"monitoring/{name}" for name in ("prometheus.yml", "alerts.yml", "dashboard.json")}
+    assert changed == {"credentials/broker/acl", "docker-compose.yml", *monitoring}
     for host in (SECOND, THIRD):
         assert f"{host} on port 8884" in invoke("init", "--deploy", folder, "--broker-host", host)
         anchors.append(installed(folder, host))

@@ -47,6 +47,9 @@ def command(
         ),
     ] = None,
     baud: Annotated[int | None, typer.Option(min=1200, max=4_000_000, help="Their speed, if not 115200.")] = None,
+    standby: Annotated[
+        bool | None, typer.Option("--standby/--no-standby", help="Deploy a second server that takes over, and a proxy.")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Write a site file for a room, or a deployment for a site. A deployment remembers its options."""
@@ -77,12 +80,13 @@ def command(
         from crossfix.ops.deployment.folder import write_deployment
         from crossfix.ops.deployment.sources import Sources
 
-        tls = write_deployment(site, deploy, broker_host, model, Sources(source, input or (), baud), force=force)
+        sources = Sources(source, input or (), baud)
+        tls = write_deployment(site, deploy, broker_host, model, sources, standby=standby, force=force)
         typer.echo(
             f"Wrote {deploy} for the site in {site}.\n"
             f"Its anchors will connect to {tls.host} on port {tls.port} (see --broker-host).\n"
             "  In the Crossfix folder:  docker build --target server --tag crossfix-server .\n"
-            f"  In {deploy}:  docker compose up --detach\n"
+            f"  In {deploy}:  docker compose up --detach --remove-orphans\n"
             f"  Open http://127.0.0.1:8000 with the token in {deploy / 'credentials' / 'server' / 'token'}\n"
             f"  Copy each folder in {deploy / 'anchors'} to its anchor, as docs/guides/deployment.md says."
         )

@@ -1,7 +1,9 @@
 """`crossfix serve`."""
 
+import os
 import re
-from contextlib import suppress
+import sys
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -43,6 +45,9 @@ def command(
     partitions: Annotated[
         str | None, Option(metavar="LIST", help="Fuse only these partitions, such as 0,1 or 4-7; none for API alone.")
     ] = None,
+    standby: Annotated[
+        bool, Option("--standby", help="While another server has the same history and partitions, wait to take over.")
+    ] = False,
     silabs_id: Annotated[
         str | None, Option(metavar="ID", help="Also publish silabs/aoa/position/ID/<tag>, as the vendor's host does.")
     ] = None,
@@ -52,17 +57,21 @@ def command(
 ) -> None:
     """Run the fusion server: positions, zones, alerts, history, REST and the map."""
     import logging
+    import time
 
     from crossfix.fusion_server.accounts.sign_on import SignOn
     from crossfix.fusion_server.api.access import Access, is_loopback
     from crossfix.fusion_server.assembly import assemble
     from crossfix.fusion_server.editing.store import check_site
-    from crossfix.fusion_server.history.database import default_path
+    from crossfix.fusion_server.history.claim import Claim, OccupiedError
+    from crossfix.fusion_server.history.database import default_path, files_beside
     from crossfix.fusion_server.history.store import Store
     from crossfix.fusion_server.history.writer import HistoryWriter
+    from crossfix.fusion_server.outputs.outbox import outbox_beside
     from crossfix.fusion_server.outputs.silabs import SilabsOutput
-    from crossfix.fusion_server.server import listen, run_server
+    from crossfix.fusion_server.server import Http, listen, run_server
     from crossfix.fusion_server.settings_file import load_settings
+    from crossfix.fusion_server.standby.waiting import stand_by
     from crossfix.importers.drawings.walls import read_walls
     from crossfix.locating.engine import Engine
     from crossfix.locating.engines import open_engine
@@ -72,15 +81,17 @@ def command(
     from crossfix.shared.transport.drops import Drops
     from crossfix.shared.transport.node import reload_on_hangup, start_service
 
-    stop = start_service("server")
+    stop, log = start_service("server"), logging.getLogger(__name__)
     tokens = _secret(token, token_file), _secret(admin_token, admin_token_file)
     provider = load_settings(sign_on, SignOn) if sign_on else None
     address, drops = BrokerAddress.parse(broker), Drops()
     if outputs:  # These bring an HTTP client, which is slow to load.
+        from crossfix.fusion_server.outputs.endpoint import tls_context
         from crossfix.fusion_server.outputs.integrations import start_outputs
         from crossfix.fusion_server.outputs.settings import load_outputs
 
         output_settings = load_outputs(outputs)
+        tls_context()
 
     def prepare(site: Site) -> Engine:
         check_site(site, site_file)  # Refused here, a fault does not reach the fusion thread.
@@ -99,18 +110,34 @@ def command(
     own = _partitions(partitions, site.joining.partitions)
     if len(own) < site.joining.partitions and history in (None, "off"):
         raise InputError("servers that share a site need one database: give each the same --history")
-    listener = listen(host, port)
-    writer = None
-    if history != "off":
-        store = Store(location)
-        logging.getLogger(__name__).info("keeping history in %s", store.database.name)
-        writer = HistoryWriter(store, site, drops, own, adopt=adopt_history, on_refusal=stop.set)
-    server = assemble(site, locator, drops, writer, own)
-    if silabs_id:
-        server.node.dispatch.outputs.append(SilabsOutput(silabs_id))
-    if outputs:
-        server.node.dispatch.outputs += start_outputs(output_settings, server.view, address)
-    run_server(server, watch, address, listener, access, read_walls, stop)
+    if standby and (history == "off" or not own):
+        raise InputError(
+            "a standby needs the --history of the server that it waits for, and that server's --partitions"
+        )
+    http = Http(listen(host, port), stop)
+    writer = takeover = claim = None
+    with watch, ExitStack() as stack:
+        if history != "off":
+            store = Store(location)
+            log.info("keeping history in %s", store.database.name)
+            if standby:
+                http.start()
+                claim = Claim(store.database, site, own, adopt=adopt_history)
+                outbox = (outputs and output_settings.outbox) or outbox_beside(files_beside(store.database, site.name))
+                if (takeover := stack.enter_context(stand_by(site, store, claim, address, [outbox], stop))) is None:
+                    return
+                site, locator = watch.first = watch.take() or watch.first
+            writer = HistoryWriter(store, site, drops, own, adopt=adopt_history, claim=claim, on_refusal=stop.set)
+        utc_s = takeover.utc_s if takeover else time.time
+        server = assemble(site, locator, drops, writer, own, utc_s, takes_over=bool(takeover and takeover.is_seamless))
+        if silabs_id:
+            server.node.dispatch.outputs.append(SilabsOutput(silabs_id))
+        if outputs:
+            server.node.dispatch.outputs += start_outputs(output_settings, server.view, address)
+        run_server(server, watch, address, http, access, read_walls, stop, takeover)
+    if standby and writer and isinstance(writer.failure, OccupiedError):
+        log.warning("another server has taken over, so this one starts again as its standby")
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])  # Nothing that it holds in memory is true now.
     if writer and writer.failure:
         raise writer.failure
 

@@ -101,7 +101,7 @@ def access_list(site: Site, anchor_ids: list[str], gateways: Mapping[str, str]) 
     discovery, birth = f"{DISCOVERY_PREFIX}/+/{topics.discovery_node}/#", f"{DISCOVERY_PREFIX}/status"
     outputs += [discovery, topics.home_assistant + "/#"]
     to_anchors = [topics.rollout, topics.rollout + "/#", topics.identify]
-    to_workers = [topics.forget, *map(topics.of, ("ask", "answer", "moves"))]
+    to_workers = [topics.forget, *map(topics.of, ("ask", "answer", "moves", "lease", "standby"))]
     for_gateways = [*map(topics.of, ("status", "raw", "levels", "telemetry")), topics.of("measurement", None, "+")]
     rights: dict[str, tuple[list[str], list[str]]] = {
         "server": (

@@ -16,6 +16,7 @@ from crossfix.ops.deployment.anchor_folders import (
 from crossfix.ops.deployment.credentials import enrolled_ids, write_credentials
 from crossfix.ops.deployment.gateways import PLAIN_PORT
 from crossfix.ops.deployment.owner import container_user, hand_over
+from crossfix.ops.deployment.pair import PROXY_FILE, has_standby, with_standby
 from crossfix.ops.deployment.sources import Sources, source_in
 from crossfix.ops.deployment.templates import filled, output, template
 from crossfix.ops.deployment.tls import CERTIFICATES, PORT, SECOND_PORT, Tls, prepare_tls
@@ -35,7 +36,14 @@ _LISTENERS = {
 
 
 def write_deployment(
-    site_file: Path, folder: Path, broker_host: str | None, model: str | None, sources: Sources, *, force: bool = False
+    site_file: Path,
+    folder: Path,
+    broker_host: str | None,
+    model: str | None,
+    sources: Sources,
+    *,
+    standby: bool | None = None,
+    force: bool = False,
 ) -> Tls:
     """Write a deployment, or bring one up to date, and return how anchors reach it.
 
@@ -57,7 +65,9 @@ def write_deployment(
 
         (credentials / "broker").mkdir(parents=True, exist_ok=True)
         tls = prepare_tls(credentials, host)
-        files = _server_files(folder, tls, bundle, plain="espresense" in named.values(), force=force)
+        paired = has_standby(folder / COMPOSE) if standby is None else standby
+        files = _server_files(folder, tls, bundle, plain="espresense" in named.values(), paired=paired, force=force)
+        files |= _monitoring_files(folder / "monitoring", [8001, 8002] if paired else [8000], force=force)
         files |= {OutputFile(path, "init", force): contents for path, contents in site_files.items()}
         files |= anchor_files(folder, tls, dict(zip(anchor_ids, options, strict=True)), force=force)
         write_files(files)
@@ -71,20 +81,34 @@ def write_deployment(
     return tls
 
 
-def _server_files(folder: Path, tls: Tls, model: Path | None, *, plain: bool, force: bool) -> dict[Target, bytes]:
+def _server_files(
+    folder: Path, tls: Tls, model: Path | None, *, plain: bool, paired: bool, force: bool
+) -> dict[Target, bytes]:
     """Return the broker's configuration and the compose file. `plain` opens the port that has no TLS to the LAN."""
     compose = template("compose.yml.in")
     released = re.sub(r" +TZ: .*\n", "", compose)  # As release 0.2.0 wrote it.
     broker_file = output(folder / "mosquitto.conf", *map(_broker_text, ([PORT], [PORT, SECOND_PORT])), force=force)
-    return {
+    pair, proxy = with_standby(compose), template(PROXY_FILE)
+    files: dict[Target, bytes] = {output(folder / PROXY_FILE, proxy, force=force): proxy.encode()} if paired else {}
+    return files | {
         broker_file: _broker_text(tls.ports).encode(),
-        output(folder / COMPOSE, compose, released, force=force): filled(
-            compose,
+        output(folder / COMPOSE, compose, pair, released, force=force): filled(
+            pair if paired else compose,
             user=":".join(map(str, container_user(folder))),
             model=_model_option(model),
             zone=str(time_zone_of(None)),
             ports=", ".join(f'"{port}:{port}"' for port in [*tls.ports, *[PLAIN_PORT] * plain]),
         ),
+    }
+
+
+def _monitoring_files(folder: Path, ports: list[int], *, force: bool) -> dict[Target, bytes]:
+    """Return the files for Prometheus and Grafana, given the servers' ports."""
+    targets = ", ".join(f'"127.0.0.1:{port}"' for port in ports)
+    texts = {name: template(f"monitoring/{name}") for name in ("prometheus.yml.in", "alerts.yml", "dashboard.json")}
+    return {
+        output(folder / name.removesuffix(".in"), text, force=force): filled(text, targets=targets)
+        for name, text in texts.items()
     }
 
 

@@ -10,7 +10,7 @@ _FIELD = re.compile(r"@([A-Z]+)@")
 
 def template(name: str) -> str:
     """Return one of the texts beside this module."""
-    return Path(__file__).with_name(name).read_text()
+    return (Path(__file__).parent / name).read_text()
 
 
 def filled(text: str, **values: str) -> bytes:
