@@ -91,6 +91,15 @@ def test_an_hour_behind_a_cabinet_is_no_anchors_fault(room, blocked):
     assert checks.verdicts == []
 
 
+def test_an_array_that_takes_one_end_of_a_corridor_for_the_other_is_not_at_fault(room):
+    places_m = [(2, 0.5, 2.9), (7, 2.5, 2.9), (24, 1.5, 2.9)]
+    anchors = [{"id": f"a{n}", "position_m": at_m, "pitch_deg": -90, "array": "ell"} for n, at_m in enumerate(places_m)]
+    site = room.changed(anchors=anchors, area=room.area.model_dump() | {"max_m": [30, 3, 3]})
+    path_m = np.column_stack([5 + 4.5 * np.sin(np.arange(300) / 40), np.full((300, 2), [1.5, 1.2])])
+    checks, _ = checked(site, faults.rehung(site, waves(site, path_m), 2, 0, yaw_deg=180))
+    assert checks.verdicts == []
+
+
 def test_a_crowd_that_hides_far_tags_is_no_anchors_fault():
     site = site_of([(4 * n, 3 * (n % 2), 1.2) for n in range(8)], max_m=(30, 3, 3))
     places_m = np.random.default_rng(0).uniform([0, 0.5, 1.2], [10, 2.5, 1.2], (150, 3))
