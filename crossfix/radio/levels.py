@@ -30,8 +30,6 @@ USUAL_LEVEL_DBM = -70.0
 MISSED_SHARE = 0.15
 #: Silence counts from this many anchors: the nearest to the one that heard the tag best.
 SILENT_ANCHORS = 8
-#: Where IQ gives directions, fewer tell as much.
-SILENT_BESIDE_IQ = 4
 SILENCE_DB = 4.0
 #: The skew of a gateway's errors. With 0.23 it would be that of a single packet's Rayleigh fading alone.
 SKEW_PER_DB = 0.1
@@ -99,13 +97,12 @@ class LevelKind(Kind):
     def read(self, joined: Joined, model: ErrorModel, up: np.ndarray | None = None) -> list[Evidence]:
         """See `Kind`."""
         reports, found = joined.reports, list[Evidence]()
-        alone, has_iq, listening = reports.is_level, reports.has_iq, True if up is None else up
-        beside = np.isfinite(reports.rssi_dbm) & ~alone & (bool(self.site.building.barriers) | has_iq)
+        alone, listening = reports.is_level, True if up is None else up
+        beside = np.isfinite(reports.rssi_dbm) & ~alone & (bool(self.site.building.barriers) | reports.has_iq)
         if beside.any():
-            silent = np.where(np.bincount(joined.fix, has_iq) > 0, SILENT_BESIDE_IQ, SILENT_ANCHORS)
-            found.append(Levels(BESIDE_OTHERS, *self._links(joined, beside, self._may_be_other & listening, silent)))
+            found.append(Levels(BESIDE_OTHERS, *self._links(joined, beside, self._may_be_other & listening)))
         if alone.any():
-            links = self._links(joined, alone, self._may_be_gateway & listening, np.full(len(joined), SILENT_ANCHORS))
+            links = self._links(joined, alone, self._may_be_gateway & listening)
             found.append(GatewayLevels(LevelModel.of_gateways(model), *links, self._tables))
         return found
 
@@ -118,13 +115,8 @@ class LevelKind(Kind):
         model = self.site.error_model
         return [(-model.loss_exponent * DB_PER_NEPER * local_m / (np.square(local_m).sum(axis=0) + 1), model.level_db)]
 
-    def _links(
-        self, joined: Joined, rows: np.ndarray, listening: np.ndarray, most_silent: np.ndarray
-    ) -> tuple[Links, np.ndarray, Links, int]:
-        """Return what `Levels` takes, of some rows (row,) and of the anchors (anchor,) that might have given more.
-
-        Each fix takes at most so many (fix,) of those.
-        """
+    def _links(self, joined: Joined, rows: np.ndarray, listening: np.ndarray) -> tuple[Links, np.ndarray, Links, int]:
+        """Return what `Levels` takes, of some rows (row,) and of the anchors (anchor,) that might have given more."""
         site, reports = self.site, joined.reports
         starts = run_starts(joined.fix[rows], reports.anchor[rows])
         heard = Links(site, joined.fix[rows][starts], reports.anchor[rows][starts], len(joined))
@@ -136,7 +128,7 @@ class LevelKind(Kind):
         strongest = np.lexsort((-level_dbm, heard.fix))[run_starts(heard.fix)]
         fix, near = heard.fix[strongest], self._neighbours[heard.anchor[strongest]]
         quiet = ~joined.heard(len(site.anchors))[fix[:, None], near] & listening[near]
-        place, rank = np.nonzero(quiet & (quiet.cumsum(axis=1) <= most_silent[fix, None]))
+        place, rank = np.nonzero(quiet & (quiet.cumsum(axis=1) <= SILENT_ANCHORS))
         return heard, level_dbm, Links(site, fix[place], near[place, rank], len(joined)), len(joined)
 
 

@@ -12,7 +12,7 @@ from crossfix.locating.fixes import Estimates
 from crossfix.locating.likelihood.maps import map_of
 from crossfix.locating.likelihood.posterior import Posterior
 from crossfix.locating.likelihood.prior import Prior, load_occupancy
-from crossfix.locating.likelihood.search import BROAD, EFFORTS, HALVINGS, ONE_ANCHOR_WIDTHS, SHARP, SMOOTH, search
+from crossfix.locating.likelihood.search import BROAD, HALVINGS, ONE_ANCHOR_WIDTHS, SHARP, search
 from crossfix.locating.likelihood.spaces import Grid, Neighbourhoods, Rings, Space
 from crossfix.locating.likelihood.summary import summarize
 from crossfix.radio.kind import Evidence
@@ -26,6 +26,10 @@ from crossfix.shared.site.calibration import ErrorModel
 
 #: A fix from no more anchors than this has a broad posterior.
 FEW_ANCHORS = 4
+#: The search goes on until the tiles at the peak can be about this wide.
+FINEST_M = 0.08
+#: With two rounds, a dropped tag is too often not found at its height.
+MIN_ROUNDS = 3
 #: Levels alone give no peak of under a metre.
 LEVEL_ROUNDS = 2
 #: Links searched together, which keeps the working set in the processor's cache.
@@ -89,27 +93,23 @@ class LikelihoodEngine(Engine):
         levels = reports.is_level
         sharp = self._anchors(joined, ~levels) if levels.any() else anchors
 
-        has_iq, has_angle, has_range = (
-            np.bincount(joined.fix, rows) > 0
-            for rows in (reports.has_iq, np.isfinite(reports.azimuth_deg), np.isfinite(reports.range_m))
-        )
-        few, lone_angles = sharp <= FEW_ANCHORS, ~has_iq & (sharp == 1) & (anchors == 1)
-        arcs = around.far | (few & has_range & ~has_iq & ~has_angle)
-        efforts = np.where(has_iq | few, EFFORTS.index(BROAD), EFFORTS.index(SHARP))
-        efforts[has_iq & ~has_angle & ~has_range] = EFFORTS.index(SMOOTH)
-        columns, rounds = self._depth(around, efforts)
+        has_iq = np.bincount(joined.fix, reports.has_iq) > 0
+        broad, lone_angles = has_iq | (sharp <= FEW_ANCHORS), ~has_iq & (sharp == 1) & (anchors == 1)
+        angled = np.bincount(joined.fix, reports.has_iq | np.isfinite(reports.azimuth_deg)) > 0
+        arcs = around.far | ((sharp <= FEW_ANCHORS) & np.isfinite(around.range_m) & ~angled)
+        columns, rounds = self._depth(around, np.where(broad, BROAD.height_share, SHARP.height_share))
         if given is None:
             rounds[sharp == 0] = LEVEL_ROUNDS
         entries = np.bincount(joined.fix) * reports.iq.shape[1] ** 2
         work = np.maximum(anchors, 2) + entries // IQ_PRODUCTS_PER_LINK
-        for fix, part in _runs(joined, work, [columns, rounds, efforts, arcs]):
-            effort, across = EFFORTS[efforts[fix[0]]], columns.item(fix[0])
+        for fix, part in _runs(joined, work, [columns, rounds, broad, arcs]):
             space: Space = (
-                Grid(self.site, around[fix], across, effort.belt_tiles) if across else Rings(self.site, around[fix])
+                Grid(self.site, around[fix], columns[fix[0]]) if columns[fix[0]] else Rings(self.site, around[fix])
             )
             posterior = Posterior(space, self.evidence(part, up), self._prior, self.walls)
             if given is not None:
                 posterior.evidence.append(given[fix].as_evidence(self.site))
+            effort = BROAD if broad[fix[0]] else SHARP
             widths = np.where(lone_angles[fix], ONE_ANCHOR_WIDTHS, effort.widths).astype(np.float32)
             summary = summarize(posterior, *search(posterior, rounds[fix[0]], effort), widths, arcs=arcs[fix[0]])
             position_m[fix] = np.where(summary.support[:, None] >= 2, summary.position_m, np.nan)
@@ -137,7 +137,7 @@ class LikelihoodEngine(Engine):
         """Return the posterior of a batch of one fix, over the part of the site that lies near its anchors."""
         if (placed := self.site.surveyed[joined.reports.anchor]).any():
             joined = joined.where(placed)
-        space = Grid(self.site, Neighbourhoods.of(self.site, joined))
+        space = Grid(self.site, Neighbourhoods.of(self.site, joined), 8)
         posterior = Posterior(space, self.evidence(joined), self._prior, self.walls)
         return map_of(posterior, self.locate(joined).position_m[0], max_cells)
 
@@ -147,19 +147,14 @@ class LikelihoodEngine(Engine):
         fix = joined.fix[used]
         return np.bincount(fix[run_starts(fix, joined.reports.anchor[used])], minlength=len(joined))
 
-    def _depth(self, around: Neighbourhoods, efforts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return (fix,) the columns that make a `Grid`'s tiles nearly square (0 for `Rings`), and the rounds.
-
-        `efforts` (fix,) are indices into `EFFORTS`.
-        """
-        table = np.array([(each.height_share, each.finest_m, each.least_rounds) for each in EFFORTS])
-        height_share, finest_m, least = table[efforts].T
+    def _depth(self, around: Neighbourhoods, height_share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return (fix,) the columns that make a `Grid`'s tiles nearly square (0 for `Rings`), and the rounds."""
         low_m, high_m = around.core_m(self.site)
-        width, depth = np.log2((high_m - low_m).T / finest_m)
-        height = np.log2(np.maximum(np.ptp(self.site.area.tag_height_m) * height_share / finest_m, 1))
+        width, depth = np.log2((high_m - low_m) / FINEST_M).T
+        height = np.log2(np.maximum(np.ptp(self.site.area.tag_height_m) * height_share / FINEST_M, 1))
         columns = 2 ** np.round(3 + (width - depth) / 2).clip(1, 5).astype(int)
-        rounds = np.maximum(np.ceil((width + depth + height - 6) / HALVINGS - 0.3), least)
-        return np.where(around.far, 0, columns), np.where(around.far, least, rounds).astype(int)
+        rounds = np.maximum(np.ceil((width + depth + height - 6) / HALVINGS - 0.3), MIN_ROUNDS).astype(int)
+        return np.where(around.far, 0, columns), np.where(around.far, MIN_ROUNDS, rounds)
 
 
 def _runs(joined: Joined, work: np.ndarray, keys: list[np.ndarray]) -> Iterator[tuple[np.ndarray, Joined]]:

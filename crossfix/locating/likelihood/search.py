@@ -8,6 +8,8 @@ import numpy as np
 from crossfix.locating.likelihood.posterior import Posterior
 from crossfix.locating.likelihood.spaces import CENTRE, FIELDS, LOG_CHANCE, SIZE, empty_tiles
 
+#: Each round cuts up this many tiles. Twice as many change no mean error by 1%, and ten miss more peaks among walls.
+KEPT = 12
 #: A tile is cut into eight, by halving its longest side three times over.
 HALVINGS = 3
 CHILDREN = 1 << HALVINGS
@@ -21,21 +23,11 @@ class Effort:
     height_share: float
     #: The position is the middle of the tiles within this many of the posterior's typical widths of it.
     widths: float
-    #: Each side of a `Grid`'s inner belts has so many tiles, between its corners.
-    belt_tiles: int = 4
-    #: Each round cuts up this many tiles. Twice as many change no mean error by 1%.
-    kept: int = 12
-    #: It goes on until the tiles at the peak can be about this wide, and for at least so many rounds.
-    finest_m: float = 0.08
-    least_rounds: int = 3
 
 
 SHARP = Effort(0.16, 3)
-#: For few anchors, whose posteriors are wider and lean more on the height.
+#: For IQ and for few anchors, whose posteriors are wider and lean more on the height.
 BROAD = Effort(0.32, 6)
-#: The posterior of IQ is broad too. It is also smooth, with no thin arcs, so fewer tiles describe it.
-SMOOTH = Effort(0.32, 6, belt_tiles=2, kept=10, finest_m=0.16, least_rounds=2)
-EFFORTS = (SHARP, BROAD, SMOOTH)
 #: For one anchor's reported angles. Their posterior has a long tail, which would draw a wide mean away from the anchor.
 ONE_ANCHOR_WIDTHS = 2
 
@@ -61,12 +53,12 @@ def search(posterior: Posterior, rounds: int, effort: Effort) -> tuple[np.ndarra
     """Return tiles (fix, field, tile) and their log masses (fix, tile), which are -inf for those that were cut up."""
     first = posterior.space.first_tiles()
     fixes, _, done = first.shape
-    tiles = empty_tiles(fixes, done + rounds * effort.kept * CHILDREN)
+    tiles = empty_tiles(fixes, done + rounds * KEPT * CHILDREN)
     log_mass = np.empty((fixes, tiles.shape[2]), np.float32)
     tiles[..., :done], log_mass[:, :done] = first, posterior.log_mass(first)
     first_tile, weights = np.arange(fixes)[:, None] * tiles.shape[2], np.array([1, 1, effort.height_share], np.float32)
     for _ in range(rounds):
-        best = first_tile + np.argpartition(log_mass[:, :done], -effort.kept, axis=1)[:, -effort.kept :]
+        best = first_tile + np.argpartition(log_mass[:, :done], -KEPT, axis=1)[:, -KEPT:]
         log_mass.put(best, -np.inf)
         parents = tiles.swapaxes(0, 1).reshape(FIELDS, -1).take(best, axis=1).swapaxes(0, 1)
         children = _cut(parents, posterior.space.blur_m(parents).mT * weights)

@@ -132,16 +132,16 @@ class Space(ABC):
 class Grid(Space):
     """The world's own axes. Small tiles cover the area near the anchors, and belts of large ones lie around it."""
 
-    def __init__(self, site: Site, around: Neighbourhoods, columns: int = 8, belt_tiles: int = 4) -> None:
-        """`columns` of the 64 small tiles lie along x. `belt_tiles` is as in `Effort`."""
+    def __init__(self, site: Site, around: Neighbourhoods, columns: int) -> None:
+        """`columns` of the 64 small tiles lie along x."""
         super().__init__(site, around)
-        self._columns, self._belt_tiles = columns, belt_tiles
+        self._columns = columns
 
     def first_tiles(self) -> np.ndarray:
         """See `Space`."""
         low_m, high_m = (corner_m - self.around.middle_m for corner_m in self.around.core_m(self.site))
         reach_m = np.fmax(REACH_M, self.around.range_m)[:, None]
-        (fixed_m, *weights), layer = _grid_plan(self._columns, self._belt_tiles, walled=bool(self.site.walls))
+        (fixed_m, *weights), layer = _grid_plan(self._columns, walled=bool(self.site.walls))
         parts_m = (each[:, None, :, None].astype(np.float32) for each in (low_m, high_m, reach_m))
         return self._stack(sum(map(np.multiply, weights, parts_m), fixed_m), layer)
 
@@ -188,7 +188,7 @@ class Rings(Space):
 
 
 @cache
-def _grid_plan(columns: int, belt_tiles: int, *, walled: bool) -> tuple[np.ndarray, np.ndarray]:
+def _grid_plan(columns: int, *, walled: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return a `Grid`'s plan (term, centre or size, axis, tile), and its tiles' layers (tile,).
 
     A plan is linear in the low corner of the small tiles, their high corner, and the reach. The terms are a constant,
@@ -204,9 +204,9 @@ def _grid_plan(columns: int, belt_tiles: int, *, walled: bool) -> tuple[np.ndarr
         return _plan(edges, edges)[..., _rim(parts + 2)]
 
     rows, inner, middle = 64 // columns, BELT_M * metre, MIDDLE_BELT_M * metre
-    belts = [belt(0 * metre, inner, belt_tiles), belt(inner, reach, belt_tiles // 2)]
+    belts = [belt(0 * metre, inner, 4), belt(inner, reach, 2)]
     if walled:  # Their losses change from place to place, so a large tile's centre says little of it.
-        belts[1:] = belt(inner, middle, belt_tiles), belt(middle, reach, belt_tiles // 2)
+        belts[1:] = belt(inner, middle, 4), belt(middle, reach, 2)
     unusual = core(columns // 2, rows // 2)
     return _layered(core(columns, rows), unusual, unusual, np.concatenate(belts, -1))
 
