@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.accounts import passwords
 from crossfix.fusion_server.accounts.account import (
@@ -23,8 +22,9 @@ from crossfix.fusion_server.accounts.account import (
     is_valid_name,
 )
 from crossfix.fusion_server.accounts.roster import EMPTY, read_accounts, read_roster
-from crossfix.fusion_server.history.database import Database, RefusedError
+from crossfix.fusion_server.history.database import Database
 from crossfix.fusion_server.history.memory import MemoryDatabase
+from crossfix.fusion_server.history.polling import poll, unless_away
 from crossfix.fusion_server.history.schema import accounts, accounts_stamp, sessions
 from crossfix.fusion_server.history.sql import insert_new
 from crossfix.shared.errors import InputError
@@ -59,8 +59,7 @@ class Directory:
         """Keep up with others' changes until `close`. A file keeps `in_use` for a start with the database away."""
         self._marker = beside.with_name(beside.name + ".has-accounts")
         self.in_use = self._marker.exists()
-        self.refresh()
-        threading.Thread(target=self._poll, name="accounts", daemon=True).start()
+        poll("accounts", self.refresh, POLL_S, self._database, self._stop)
 
     def close(self) -> None:
         """Stop following."""
@@ -68,7 +67,7 @@ class Directory:
 
     def refresh(self) -> None:
         """Bring the roster up to date, unless the database is away."""
-        with suppress(SQLAlchemyError, RefusedError), self._database.reading() as connection, self._lock:
+        with unless_away(), self._database.reading() as connection, self._lock:
             self.roster = read_roster(connection, self.roster)
             was_in_use, self.in_use = self.in_use, self.roster.stamp is not None
             if self._marker and self.in_use != was_in_use:
@@ -186,10 +185,6 @@ class Directory:
             connection.execute(accounts_stamp.update().values(stamp=secrets.randbits(63)))
             yield connection
         self.refresh()
-
-    def _poll(self) -> None:
-        while not self._stop.wait(POLL_S) and not self._database.closed:
-            self.refresh()
 
 
 def _new_secret(type: str, password: str | None) -> tuple[str, str]:

@@ -3,17 +3,17 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 
 import sqlalchemy as sa
-from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.assets.changes import Draft
 from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.assets.ledger import Ledger
 from crossfix.fusion_server.assets.registry import Registry
 from crossfix.fusion_server.history.assets import read_ledger, read_stamp, write_ledger
-from crossfix.fusion_server.history.database import Database, RefusedError
+from crossfix.fusion_server.history.database import Database
+from crossfix.fusion_server.history.polling import poll, unless_away
 from crossfix.fusion_server.history.totals import note_late
 from crossfix.shared.errors import InputError
 
@@ -30,8 +30,7 @@ class AssetKeeper:
         self._stamp: int | None = None  # That of the stored assets that are in the registry.
         self._lock, self._stop = threading.Lock(), threading.Event()
         if database:
-            self._refresh(database)
-            threading.Thread(target=self._poll, args=[database], name="assets", daemon=True).start()
+            poll("assets", lambda: self._refresh(database), POLL_S, database, self._stop)
 
     @contextmanager
     def changing(self) -> Iterator[Draft]:
@@ -60,13 +59,8 @@ class AssetKeeper:
         """Stop looking for other servers' changes."""
         self._stop.set()
 
-    def _poll(self, database: Database) -> None:
-        while not self._stop.wait(POLL_S) and not database.closed:
-            self._refresh(database)
-
     def _refresh(self, database: Database) -> None:
-        # The history's writer reports a database that is away. The names in memory serve meanwhile.
-        with suppress(SQLAlchemyError, RefusedError), database.reading() as connection, self._lock:
+        with unless_away(), database.reading() as connection, self._lock:
             self._load(connection, read_stamp(connection))
 
     def _load(self, connection: sa.Connection, stamp: int) -> None:

@@ -2,14 +2,12 @@
 
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-
-from sqlalchemy.exc import SQLAlchemyError
 
 from crossfix.fusion_server.gateways.bthome import ReplayGuard
 from crossfix.fusion_server.history import keys as stored
-from crossfix.fusion_server.history.database import Database, RefusedError
+from crossfix.fusion_server.history.database import Database
+from crossfix.fusion_server.history.polling import poll, unless_away
 from crossfix.shared.errors import InputError
 
 #: Each new private address is tried against every IRK.
@@ -42,8 +40,7 @@ class KeyRing:
         self._stored: dict[str, int] = {}
         self._discarded: set[str] = set()
         if database:
-            self._refresh(database)
-            threading.Thread(target=self._poll, args=[database], name="keys", daemon=True).start()
+            poll("keys", lambda: self._synchronise(database), POLL_S, database, self._stop)
 
     def enter(self, tag: str, keys: Mapping[str, bytes | None]) -> None:
         """Replace a tag's `irk`, its `bthome_key` or both. None removes one."""
@@ -78,11 +75,10 @@ class KeyRing:
         if self._database and not self._database.closed and self._advanced():
             self._refresh(self._database)
 
-    def _poll(self, database: Database) -> None:
-        while not self._stop.wait(POLL_S) and not database.closed:
-            self._refresh(database)
-            with suppress(SQLAlchemyError, RefusedError):
-                self._remove_discarded()
+    def _synchronise(self, database: Database) -> None:
+        self._refresh(database)
+        with unless_away():
+            self._remove_discarded()
 
     def _remove_discarded(self) -> None:
         for tag in self._discarded.copy():
@@ -90,8 +86,7 @@ class KeyRing:
             self._discarded.remove(tag)
 
     def _refresh(self, database: Database) -> None:
-        # The history's writer reports a database that is away. The keys in memory serve meanwhile.
-        with suppress(SQLAlchemyError, RefusedError), self._lock:
+        with unless_away(), self._lock:
             if advanced := self._advanced():
                 with database.writing() as connection:
                     stored.write_counters(connection, advanced)

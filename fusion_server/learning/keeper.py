@@ -2,13 +2,11 @@
 
 import logging
 import threading
-from contextlib import suppress
 from typing import NamedTuple
 
-from sqlalchemy.exc import SQLAlchemyError
-
-from crossfix.fusion_server.history.database import Database, RefusedError
+from crossfix.fusion_server.history.database import Database
 from crossfix.fusion_server.history.learning import learning_row, read_learning, read_stamp, write_learning
+from crossfix.fusion_server.history.polling import poll, unless_away
 from crossfix.fusion_server.learning.knowledge import Knowledge
 from crossfix.locating.engine import Engine
 from crossfix.shared.site import Site
@@ -51,8 +49,7 @@ class KnowledgeKeeper:
         # The fusion thread takes `_changing`, so that is never held while the database is waited for.
         self._changing, self._storing, self._stop = threading.Lock(), threading.Lock(), threading.Event()
         if database:
-            self.synchronise()
-            threading.Thread(target=self._poll, args=[database], name="knowledge", daemon=True).start()
+            poll("knowledge", self.synchronise, POLL_S, database, self._stop)
 
     def reconfigure(self, site: Site, engine: Engine) -> None:
         """Take another revision."""
@@ -83,8 +80,7 @@ class KnowledgeKeeper:
         """Take up what another server has stored, or else store what this one has learned since."""
         if self._database is None or self._database.closed:
             return
-        # The history's writer reports a database that is away. What is in memory serves meanwhile.
-        with suppress(SQLAlchemyError, RefusedError), self._storing:
+        with unless_away(), self._storing:
             stamp, knowledge = self._load(self._database), self.standing.knowledge
             if self.fits and (knowledge is not self._stored if stamp is not None else knowledge.sample):
                 self._store(self._database, knowledge)
@@ -98,10 +94,6 @@ class KnowledgeKeeper:
         self.standing = Standing(
             site, engine, knowledge, self.standing.start + (knowledge is not self.standing.knowledge)
         )
-
-    def _poll(self, database: Database) -> None:
-        while not self._stop.wait(POLL_S) and not database.closed:
-            self.synchronise()
 
     def _load(self, database: Database) -> int | None:
         """Take up the stored row if it is new, and return its stamp."""

@@ -7,10 +7,9 @@ import time
 from collections.abc import Callable
 
 import sqlalchemy as sa
-from sqlalchemy.exc import SQLAlchemyError
 
-from crossfix.fusion_server.history.database import RefusedError
 from crossfix.fusion_server.history.pace import DAY_S, ExpiryPace, Pacer
+from crossfix.fusion_server.history.polling import unless_away
 from crossfix.fusion_server.history.schema import expiry, summing, totals
 from crossfix.fusion_server.history.totals import BLOCK_DAYS, append_day, keep_days, replace_open_day
 from crossfix.fusion_server.history.writer import HistoryWriter
@@ -86,14 +85,12 @@ class Summer:
         rest_s = INTERVAL_S
         while not self._stop.wait(rest_s) and not self._database.closed:
             started_s, rest_s = time.monotonic(), INTERVAL_S
-            try:
+            with unless_away():
                 if self._history.healthy and self.step():
                     rest_s = REST * (time.monotonic() - started_s)
                 elif self._history.healthy and started_s >= self._expiry_due_s:
                     self.expire(started_s)
                     self._expiry_due_s = started_s + EXPIRY_INTERVAL_S
-            except (SQLAlchemyError, RefusedError):
-                continue  # The history's writer reports a database that is away.
 
     def _go_back(self, now_s: float) -> None:
         """Drop the totals from the day of whatever came late, or of a clock that was set back, to be summed anew."""
