@@ -18,9 +18,9 @@ from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.schema import summing, totals
 from crossfix.fusion_server.history.sql import insert_new
 from crossfix.fusion_server.history.store import Store
-from crossfix.fusion_server.history.totals import BLOCK_DAYS, DAY, STAY, Totals
+from crossfix.fusion_server.history.totals import BLOCK_DAYS, DAY, STAY, TotalsRow
 from crossfix.fusion_server.reports.days import date_of, day_at
-from crossfix.fusion_server.reports.summer import Summer
+from crossfix.fusion_server.reports.keeper import TotalsKeeper
 from crossfix.shared.site import load_site
 from tests.fusion_server.history.rows import sample
 from tests.fusion_server.rest import Served
@@ -40,8 +40,8 @@ def main(site_file: Path, database: str, assets: int = 1000, days: int = 365, ro
         for second in range(LIVE_S):
             rows: Any = [sample(tag, now_s - LIVE_S + second, (ROOMS[n % 100],)) for n, tag in enumerate(tags)]
             store.write(Changes(rows, moved=[] if second else rows))
-        summer, used_s = Summer(served.node.history, lambda: now_s - 24), time.process_time()
-        while summer.step():
+        totals_keeper, used_s = TotalsKeeper(served.node.history, lambda: now_s - 24), time.process_time()
+        while totals_keeper.step():
             pass
         print(f"summing: {(time.process_time() - used_s) / (LIVE_S - 60) / assets * 1e6:.1f} µs a position")
         year = f"?start={date_of(today - days + 1)}&idle=room1"
@@ -66,7 +66,7 @@ def _fill(store: Store, tags: list[str], days: np.ndarray, rooms_a_day: int) -> 
             stays["day"], stays["zone"] = own.repeat(rooms_a_day), rng.integers(len(ROOMS), size=len(stays))
             stays["visits"], stays["duration_s"] = 3, rng.uniform(0, 10_000, len(stays))
             stays["share_s"] = stays["kind_share_s"] = stays["duration_s"] / 10
-            rows.append(Totals(block, tag, -np.inf, heard.tobytes(), stays.tobytes())._asdict())
+            rows.append(TotalsRow(block, tag, -np.inf, heard.tobytes(), stays.tobytes())._asdict())
         with store.database.writing() as connection:
             insert_new(connection, totals, rows)
             connection.execute(summing.update().values(zones=ROOMS))

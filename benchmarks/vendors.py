@@ -26,7 +26,7 @@ import typer
 
 from crossfix.files.recording import write_recording
 from crossfix.joining.recordings import read_joined
-from crossfix.ops.bench_radios import Radios
+from crossfix.ops.bench_radios import SimulatedRadios
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import Site, load_site
 from crossfix.shared.transport.broker import Message
@@ -38,7 +38,7 @@ from tests.live import Lab, wait_for
 app = typer.Typer(add_completion=False, help=__doc__, rich_markup_mode=None)
 
 
-class CapturedRadios(Radios):
+class CapturedRadios(SimulatedRadios):
     """Every tag plays one point's captured packets round and round, with its own counter."""
 
     source = "silabs"
@@ -57,7 +57,7 @@ class CapturedRadios(Radios):
             self._points.append([heard for _, heard in sorted(packets.items()) if len(heard) == len(site.anchors)])
 
     def messages(self, packets: TickPackets) -> list[list[Message]]:
-        """See `Radios`."""
+        """See `SimulatedRadios`."""
         messages: list[list[Message]] = [[] for _ in self._topics]
         for tag, number, counter in np.column_stack([packets.tag, packets.number, packets.counter]).tolist():
             point, name, digits = self._points[tag % len(self._points)], str(number), b"%d" % (counter & SEQUENCE_MASK)

@@ -38,7 +38,7 @@ from crossfix.fusion_server.learning.metrics import learning_metrics
 from crossfix.fusion_server.outputs import Output
 from crossfix.fusion_server.outputs.dispatch import Dispatch
 from crossfix.fusion_server.outputs.mqtt import MqttOutput
-from crossfix.fusion_server.reports.summer import Summer
+from crossfix.fusion_server.reports.keeper import TotalsKeeper
 from crossfix.fusion_server.tags.event_log import EventLog, SharedEventLog
 from crossfix.fusion_server.tags.follower import Follower
 from crossfix.fusion_server.tags.heard import HeardTags
@@ -138,13 +138,13 @@ def assemble(
     if history:
         accounts.follow(history.beside)
 
-    summer = Summer(history, utc_s) if history and team.leads else None
-    if summer:
-        summer.start()
+    totals_keeper = TotalsKeeper(history, utc_s) if history and team.leads else None
+    if totals_keeper:
+        totals_keeper.start()
 
     def close() -> None:
-        if summer:
-            summer.close()
+        if totals_keeper:
+            totals_keeper.close()
         for part in (keys, accounts, keeper, inbox, learning, checks, dispatch):
             part.close()
 

@@ -30,7 +30,7 @@ from crossfix.shared.site import Site
 from crossfix.shared.transport.backlog import BacklogFilter
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
-from crossfix.shared.transport.readings import READING_KEYS, Readings
+from crossfix.shared.transport.readings import READING_KEYS, TelemetrySieve
 from crossfix.shared.transport.telemetry import telemetry_messages
 from crossfix.shared.transport.topics import Topics
 
@@ -52,7 +52,7 @@ class ReportTopic(Source):
     def __init__(self, site: Site, anchor: int, drops: Drops) -> None:
         self._site, self._drops = site, drops
         self._anchor_id = site.anchor_ids[anchor]
-        self._topics, self._readings = Topics(site.name), Readings(drops)
+        self._topics, self._readings = Topics(site.name), TelemetrySieve(drops)
         self._topic = self._topics.of("report", self._anchor_id)
         self.subscriptions = (self._topic,)
         #: The second follows the same clock for telemetry, which is taken before any row is shed, and never dropped.

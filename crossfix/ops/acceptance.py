@@ -1,7 +1,6 @@
 """The page that a customer signs: each surveyed point, held against a stated limit."""
 
 import base64
-import hashlib
 from collections.abc import Sequence
 from datetime import datetime
 from html import escape
@@ -13,6 +12,7 @@ import numpy as np
 
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.zone_map import ZoneMap
+from crossfix.shared.files.stamps import digest
 from crossfix.shared.site import Site
 from crossfix.survey.points import points_or_stretches
 from crossfix.survey.score import horizontal_error_m
@@ -35,7 +35,7 @@ th { color: #555; font-weight: 400; } tr, img, .signatures { break-inside: avoid
 """
 
 
-class Point(NamedTuple):
+class PointScore(NamedTuple):
     """How one surveyed point, or one stretch of a walk, was answered."""
 
     place_m: np.ndarray  # (xyz,)
@@ -51,7 +51,7 @@ class Point(NamedTuple):
         return self.within >= SHARE * self.fixes
 
 
-def judge(site: Site, results: Sequence[tuple[Fixes, np.ndarray]], limit_m: float) -> list[Point]:
+def judge(site: Site, results: Sequence[tuple[Fixes, np.ndarray]], limit_m: float) -> list[PointScore]:
     """Group fixes by their ground truth (fix, xyz), in the order in which the points were first recorded."""
     position_m, truth_m = (np.concatenate(each) for each in zip(*((f.position_m, t) for f, t in results), strict=True))
     answered = np.concatenate([fixes.answered for fixes, _ in results])
@@ -72,12 +72,12 @@ def judge(site: Site, results: Sequence[tuple[Fixes, np.ndarray]], limit_m: floa
         np.split(np.argsort(point, kind="stable"), np.cumsum(np.bincount(point))[:-1]), key=lambda own: own[0]
     )
     return [
-        Point(truth_m[own].mean(axis=0), len(own), error_m[own[answered[own]]], int(within[own].sum()))
+        PointScore(truth_m[own].mean(axis=0), len(own), error_m[own[answered[own]]], int(within[own].sum()))
         for own in members
     ]
 
 
-def verdict(points: Sequence[Point], limit_m: float) -> str:
+def verdict(points: Sequence[PointScore], limit_m: float) -> str:
     """Say the result in a sentence."""
     passed = sum(point.passed for point in points)
     word = "Passed" if passed == len(points) else "Not passed"
@@ -86,7 +86,7 @@ def verdict(points: Sequence[Point], limit_m: float) -> str:
 
 def page(
     site: Site,
-    points: Sequence[Point],
+    points: Sequence[PointScore],
     limit_m: float,
     method: str,
     recordings: Sequence[Path],
@@ -105,7 +105,7 @@ def page(
         "Positions": f"{method}, by Crossfix {version('crossfix')}",
         "Scored": f"{datetime.now(site.local_time):%Y-%m-%d %H:%M %Z}",
     }
-    heads = ("Point", "Place", "x, y (m)", "Fixes", "Answered", "Median (m)", "95% (m)", "Within limit", "Result")
+    heads = ("PointScore", "Place", "x, y (m)", "Fixes", "Answered", "Median (m)", "95% (m)", "Within limit", "Result")
     lines = "".join(f"<p>{line}</p>" for line in ("Name", "Place and date", "Signature"))
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
@@ -121,14 +121,14 @@ def page(
             for caption, png in pictures.items()
         ),
         "<h2>Recordings, with the start of their SHA-256</h2>",
-        f"<p>{escape(', '.join(f'{path.name} ({_digest(path)})' for path in recordings))}</p>",
+        f"<p>{escape(', '.join(f'{path.name} ({digest(path)[:12]})' for path in recordings))}</p>",
         f'<div class="signatures"><div><h2>For the customer</h2>{lines}</div>',
         f"<div><h2>For the installer</h2>{lines}</div></div>",
     ]
     return "\n".join(parts).encode()
 
 
-def _point_rows(site: Site, points: Sequence[Point]) -> list[str]:
+def _point_rows(site: Site, points: Sequence[PointScore]) -> list[str]:
     building, places_m, rows = site.building, np.array([point.place_m for point in points]), []
     has_floor = np.isfinite(places_m[:, 2]) | (len(building.floor_names) == 1)
     places_m = np.where(np.isfinite(places_m), places_m, building.levels_m[0])
@@ -158,8 +158,3 @@ def _cells(element: str, texts: Sequence[str]) -> str:
 def _facts(facts: dict[str, str]) -> str:
     rows = "".join(f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in facts.items())
     return f'<table class="facts">{rows}</table>'
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:12]

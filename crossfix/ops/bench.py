@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 
 from crossfix.files.recording import write_recording
-from crossfix.ops.bench_radios import Radios
+from crossfix.ops.bench_radios import SimulatedRadios
 from crossfix.ops.processes import Processes, anchor_groups, as_options, free_port
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site, load_site
@@ -49,7 +49,7 @@ class Bench:
     tags: int
     rate_hz: float
     duration_s: float
-    radios: Callable[[Site, Load], Radios] | None = None
+    radios: Callable[[Site, Load], SimulatedRadios] | None = None
     broker: str | None = None
     #: Whether one process hosts all anchors.
     gateway: bool = False
@@ -201,7 +201,7 @@ class _Run:
                     newest = int((now_s - self.start_s) * self._load.rate_hz) // tags
                     self._arrivals.append((now_s, (newest - (newest - sequence & SEQUENCE_MASK)) * tags + tag % tags))
 
-    def _publish_due(self, radios: Radios, now_s: float) -> None:
+    def _publish_due(self, radios: SimulatedRadios, now_s: float) -> None:
         """Publish the packets whose time has come."""
         elapsed = (now_s - self.start_s) * self._load.rate_hz
         due = int(np.floor(elapsed)) + 1

@@ -14,7 +14,7 @@ from crossfix.shared.transport.wire import SEQUENCE_MASK
 from crossfix.simulator.load import Load, TickPackets
 
 
-class Radios(ABC):
+class SimulatedRadios(ABC):
     """The radios of a site's anchors."""
 
     #: The `--source` that reads them.
@@ -27,7 +27,7 @@ class Radios(ABC):
         """Return what each anchor's radio sends of some packets."""
 
 
-class JsonRadios(Radios):
+class JsonRadios(SimulatedRadios):
     """Rows on `report/<anchor>`. A message holds one packet, or with `message_s` the packets of that long."""
 
     source = "report"
@@ -38,7 +38,7 @@ class JsonRadios(Radios):
         self._templates = [_templates(site, load.recorded(fix)) for fix in range(load.fixes)]
 
     def messages(self, packets: TickPackets) -> list[list[Message]]:
-        """See `Radios`."""
+        """See `SimulatedRadios`."""
         heard: list[list[bytes]] = [[] for _ in self._topics]
         for number, counter, fix in np.column_stack([packets.number, packets.counter, packets.fix]).tolist():
             opening = b'{"tag":"load%d","sequence":%d,' % (number, counter & SEQUENCE_MASK)

@@ -24,7 +24,7 @@ THREADS = 2
 #: A batch has a fixed cost for each anchor. So small ones are joined, up to so many fixes for each, or so many rows.
 FIXES_PER_ANCHOR, ROWS_PER_BATCH = 4, 250_000
 
-Located = TypeVar("Located")
+Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 
@@ -82,9 +82,9 @@ def _tracked(engine: Engine, batches: Iterable[Joined], *, bearings: bool) -> It
         log.warning("%s", line)
 
 
-def _ahead(locate: Callable[[Joined], Located], batches: Iterable[Joined]) -> Iterator[tuple[Joined, Located]]:
+def _ahead(locate: Callable[[Joined], Result], batches: Iterable[Joined]) -> Iterator[tuple[Joined, Result]]:
     """Locate a few batches at once, while the next is being read. `Executor.map` would read them all first."""
-    pending: deque[tuple[Joined, Future[Located]]] = deque()
+    pending: deque[tuple[Joined, Future[Result]]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
         for joined in batches:
             pending.append((joined, pool.submit(locate, joined)))

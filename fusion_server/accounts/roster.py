@@ -10,7 +10,7 @@ from crossfix.fusion_server.accounts.callers import Caller
 from crossfix.fusion_server.history.schema import accounts, accounts_stamp, sessions
 
 
-class Roster(NamedTuple):
+class AccountRoster(NamedTuple):
     """It never changes, so any thread may read it."""
 
     #: None until the first account is added.
@@ -32,10 +32,10 @@ class Roster(NamedTuple):
         return caller if expires_s > time.time() else None
 
 
-EMPTY = Roster(None, {}, {}, {})
+EMPTY = AccountRoster(None, {}, {}, {})
 
 
-def read_roster(connection: sa.Connection, known: Roster) -> Roster:
+def read_roster(connection: sa.Connection, known: AccountRoster) -> AccountRoster:
     """Return the stored roster, which is the known one if nothing has changed."""
     if (stamp := connection.scalar(sa.select(accounts_stamp.c.stamp))) == known.stamp:
         return known
@@ -45,7 +45,9 @@ def read_roster(connection: sa.Connection, known: Roster) -> Roster:
     # A key's cookie is for a screen on a wall. Like the token's, it only reads.
     callers |= {id: caller._replace(role="viewer") for id, caller in callers.items() if caller.type == "key"}
     rows = connection.execute(sa.select(sessions))
-    return Roster(stamp, stored, keys, {digest: (callers[id], end_s) for digest, id, end_s in rows if id in callers})
+    return AccountRoster(
+        stamp, stored, keys, {digest: (callers[id], end_s) for digest, id, end_s in rows if id in callers}
+    )
 
 
 def read_accounts(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> dict[str, Account]:

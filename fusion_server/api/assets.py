@@ -19,11 +19,12 @@ from crossfix.fusion_server.api.download import DOWNLOAD, download
 from crossfix.fusion_server.api.guard import Asker, AuditNote, needs
 from crossfix.fusion_server.api.history import Deleted, erase
 from crossfix.fusion_server.api.saving import read_body
+from crossfix.fusion_server.api.small_body import request_body, takes
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, page_of_tags
 from crossfix.fusion_server.assets.changes import Draft, InUseError
 from crossfix.fusion_server.assets.choice import Choice
 from crossfix.fusion_server.assets.edits import Edit, NewAsset, Tagging, valid_tag
-from crossfix.fusion_server.assets.search import Search
+from crossfix.fusion_server.assets.search import AssetSearch
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.schema import explain
@@ -65,15 +66,10 @@ Body = Annotated[bytes, Depends(_body)]
 
 def _takes(form: type[BaseModel] | None) -> dict[str, Any]:
     """Declare a route that changes assets by a `Body`: JSON of some form, or else CSV."""
-    content = (
-        {"application/json": {"schema": form.model_json_schema()}}
-        if form
-        else {"text/csv": {"schema": {"type": "string"}}}
-    )
     return {
         "dependencies": needs("operator", "live"),
         "responses": problems(404, 412, 413),
-        "openapi_extra": {"requestBody": {"required": True, "content": content}},
+        "openapi_extra": takes(form) if form else request_body({"type": "string"}, "text/csv"),
     }
 
 
@@ -239,7 +235,7 @@ def _changing(server: ServerView, caller: Caller) -> Iterator[Draft]:
 
 
 def _untagged(server: ServerView, wanted: Choice | None, search: str | None) -> list[str]:
-    ledger, words = server.assets.ledger, Search(search or "")
+    ledger, words = server.assets.ledger, AssetSearch(search or "")
     return [
         id
         for id, asset in ledger.assets.items()

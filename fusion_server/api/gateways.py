@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.common import TagId, View, json, problems
 from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.saving import read_body
+from crossfix.fusion_server.api.small_body import request_body
 from crossfix.fusion_server.gateways.nearby import Device
 from crossfix.fusion_server.gateways.reader import GatewayReader
 from crossfix.shared.errors import InputError
@@ -75,7 +76,7 @@ async def get_keys(server: View, id: TagId) -> Response:
     "/tags/{id}/keys",
     response_model=KeysHeld,
     responses=problems(404, 413, 503),
-    openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": _SCHEMA}}}},
+    openapi_extra=request_body(_SCHEMA),
 )
 def enter_keys(server: View, id: TagId, keys: Annotated[dict[str, bytes | None], Depends(_keys)]) -> Response:
     """Enter or remove a known tag's keys. Entering `bthome_key` again lets the tag's counter start anew."""

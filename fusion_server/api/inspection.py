@@ -19,7 +19,7 @@ from crossfix.shared.geometry import angle_between_deg, comparable_m
 router = APIRouter(tags=["tags"])
 
 
-class Located(TypedDict):
+class Placement(TypedDict):
     """A position, and the circle that holds the tag 95 times in 100."""
 
     x_m: float
@@ -47,8 +47,8 @@ class InspectedPacket(TypedDict):
     """One packet's own fix and the track after it, if there was either. The nearest anchors come first."""
 
     time_s: float
-    fix: Located | None
-    track: Located | None
+    fix: Placement | None
+    track: Placement | None
     anchors: list[AnchorReport]
 
 
@@ -123,13 +123,13 @@ def _described(trusted: Trusted, packets: list[Packet]) -> Iterator[InspectedPac
         yield {"time_s": round(time_s, 6), "fix": own, "track": track, "anchors": anchors}
 
 
-def _located(trusted: Trusted, fixes: Fixes) -> Iterator[Located | None]:
+def _located(trusted: Trusted, fixes: Fixes) -> Iterator[Placement | None]:
     building, position_m = trusted.site.building, np.nan_to_num(fixes.position_m)
     numbers = np.column_stack([position_m, fixes.radius95_m]).round(3).tolist()
     where = zip(building.floor_at(position_m).tolist(), building.inside(position_m).tolist(), strict=True)
     for answered, (x_m, y_m, z_m, radius_m), (floor, inside) in zip(fixes.answered, numbers, where, strict=True):
         name = building.floor_names[floor]
-        yield Located(x_m=x_m, y_m=y_m, z_m=z_m, radius95_m=radius_m, floor=name, inside=inside) if answered else None
+        yield Placement(x_m=x_m, y_m=y_m, z_m=z_m, radius95_m=radius_m, floor=name, inside=inside) if answered else None
 
 
 def _number(value: float) -> float | None:

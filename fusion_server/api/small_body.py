@@ -30,5 +30,9 @@ def small_body(model: type[BaseModel], *, required: bool = True) -> Any:
 
 def takes(model: type[BaseModel], *, required: bool = True) -> dict[str, Any]:
     """Declare such a body to OpenAPI, as a route's `openapi_extra`."""
-    content = {"application/json": {"schema": model.model_json_schema()}}
-    return {"requestBody": {"required": required, "content": content}}
+    return request_body(model.model_json_schema(), required=required)
+
+
+def request_body(schema: dict[str, Any], media: str = "application/json", *, required: bool = True) -> dict[str, Any]:
+    """Declare any body that a route reads by itself, as its `openapi_extra`."""
+    return {"requestBody": {"required": required, "content": {media: {"schema": schema}}}}

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.common import AssetText, KindAndLabels, TagId, Text, View, json, problems
 from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.near import Corner, Goal, Near, nearest_first, way_between
-from crossfix.fusion_server.assets.search import Search
+from crossfix.fusion_server.assets.search import AssetSearch
 from crossfix.fusion_server.fusing.recent import Located
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Position
@@ -197,7 +197,7 @@ def get_likelihood(server: View, id: TagId, cells: Annotated[int, Query(ge=16, l
 def _matching(server: ServerView, ids: Collection[str], search: str | None) -> Collection[str]:
     if search is None:
         return ids
-    wanted, latest = Search(search), server.team.latest()
+    wanted, latest = AssetSearch(search), server.team.latest()
     return [tag for tag in ids if wanted.matches(tag, server.assets.of(tag), _places(latest.get(tag)))]
 
 

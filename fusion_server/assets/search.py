@@ -11,7 +11,7 @@ _FILLERS = {"a", "at", "in", "on", "the"}
 _PLURALS = (("s", ""), ("es", ""), ("ies", "y"), ("ves", "f"), ("people", "person"), ("n", ""), ("en", ""), ("ten", ""))
 
 
-class Search:
+class AssetSearch:
     """A tag matches if the whole text is part of its id, name or kind, or if each word is a word that tells of it."""
 
     def __init__(self, text: str) -> None:

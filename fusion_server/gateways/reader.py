@@ -28,7 +28,7 @@ from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.levels import INTERVAL_S, LEASE_S
-from crossfix.shared.transport.readings import Readings
+from crossfix.shared.transport.readings import TelemetrySieve
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.telemetry import telemetry_messages
 from crossfix.shared.transport.topics import SERVER_NODE, Topics
@@ -65,7 +65,7 @@ class GatewayReader:
         #: By tag with a key, why its last telemetry was refused, if it was. Any thread may read it.
         self.refusals: dict[str, str] = {}
         self._known, self._drops, self._leads, self._topics = known, drops, leads, Topics(site.name)
-        self._roster, self._identifier, self._readings = GatewayRoster(site), Identifier(), Readings(drops)
+        self._roster, self._identifier, self._readings = GatewayRoster(site), Identifier(), TelemetrySieve(drops)
         #: By gateway, the tag and the level of each row that waits to be sent.
         self._rows: dict[Gateway, list[tuple[str, float]]] = defaultdict(list)
         #: It is held during a step, so that another thread can delete a tag.

@@ -30,7 +30,7 @@ STAY = np.dtype(
 )
 
 
-class Totals(NamedTuple):
+class TotalsRow(NamedTuple):
     """A row of the table. `since_s` is the start of the tag's period, and so tells whose totals they are."""
 
     block: int
@@ -55,23 +55,23 @@ def _lateness() -> sa.Update:
     return late.values(late_s=time_s, stamp=summing.c.stamp + 1)
 
 
-def read_totals(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Totals]:
+def read_totals(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[TotalsRow]:
     """Return the rows that meet some conditions."""
-    return list(map(Totals._make, connection.execute(totals.select().where(*conditions)).all()))
+    return list(map(TotalsRow._make, connection.execute(totals.select().where(*conditions)).all()))
 
 
-def replace_open_day(connection: sa.Connection, rows: Iterable[Totals]) -> None:
+def replace_open_day(connection: sa.Connection, rows: Iterable[TotalsRow]) -> None:
     """Store the day that is being summed."""
     connection.execute(totals.delete().where(totals.c.block == OPEN_BLOCK))
     insert_new(connection, totals, [row._asdict() for row in rows])
 
 
-def append_day(connection: sa.Connection, day: int, rows: list[Totals]) -> None:
+def append_day(connection: sa.Connection, day: int, rows: list[TotalsRow]) -> None:
     """Add the rows of a day that is complete to their block."""
     own = totals.c.block == day // BLOCK_DAYS, among(connection, totals.c.tag, {row.tag for row in rows})
     merged = {(row.tag, row.since_s): row for row in read_totals(connection, *own)}
     for _, tag, since_s, days, stays, _ in rows:
-        old = merged.get((tag, since_s)) or Totals(day // BLOCK_DAYS, tag, since_s, b"", b"")
+        old = merged.get((tag, since_s)) or TotalsRow(day // BLOCK_DAYS, tag, since_s, b"", b"")
         merged[tag, since_s] = old._replace(days=old.days + days, stays=old.stays + stays)
     connection.execute(totals.delete().where(*own))
     insert_new(connection, totals, [row._asdict() for row in merged.values()])

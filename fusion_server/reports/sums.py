@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from crossfix.fusion_server.history.schema import assets, events, periods, positions, present, summing, totals, visits
 from crossfix.fusion_server.history.sql import among, last_time_s
-from crossfix.fusion_server.history.totals import DAY, OPEN_BLOCK, STAY, Totals, read_totals
+from crossfix.fusion_server.history.totals import DAY, OPEN_BLOCK, STAY, TotalsRow, read_totals
 from crossfix.fusion_server.history.visits import OPEN, PART_END_S, PART_START_S, PARTS, VisitFilter
 from crossfix.fusion_server.reports.days import day_at, midnight_s
 from crossfix.fusion_server.reports.odometer import Odometer
@@ -27,7 +27,7 @@ _MOST = np.iinfo(STAY["zone"]).max
 Bearing = tuple[str, float]
 
 
-class Sums:
+class RunningTotals:
     """The stored state of the summing, and all that has been added to it since it was read."""
 
     def __init__(self, connection: sa.Connection, site: Site) -> None:
@@ -38,7 +38,7 @@ class Sums:
         self.summed_s: float | None = state.summed_s
         self.zones: dict[str, int] = {name: number for number, name in enumerate(state.zones)}
         #: The days that have been completed, with their rows.
-        self.closed: list[tuple[int, list[Totals]]] = []
+        self.closed: list[tuple[int, list[TotalsRow]]] = []
         #: The number of positions that have been added.
         self.positions = 0
         self._day = 0
@@ -53,13 +53,13 @@ class Sums:
             }
 
     @property
-    def open_rows(self) -> list[Totals]:
+    def open_rows(self) -> list[TotalsRow]:
         """The totals of the day that is being summed."""
         rows = []
         for key, odometer in self._odometers.items():
             stays = [(self._day, zone, min(count, _MOST), *rest) for zone, (count, *rest) in self._stays[key].items()]
             arrays = np.array([(self._day, *odometer[:3])], DAY), np.array(stays, STAY)
-            rows.append(Totals(OPEN_BLOCK, *key, arrays[0].tobytes(), arrays[1].tobytes(), odometer.packed()))
+            rows.append(TotalsRow(OPEN_BLOCK, *key, arrays[0].tobytes(), arrays[1].tobytes(), odometer.packed()))
         return rows
 
     def add_slice(self, until_s: float, now_s: float, rows: int) -> bool:

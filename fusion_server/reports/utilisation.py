@@ -10,10 +10,10 @@ from crossfix.fusion_server.assets.choice import Choice
 from crossfix.fusion_server.assets.ledger import UNKNOWN, Ledger
 from crossfix.fusion_server.history.schema import summing, totals
 from crossfix.fusion_server.history.sql import among
-from crossfix.fusion_server.history.totals import BLOCK_DAYS, DAY, STAY, Totals, read_totals
+from crossfix.fusion_server.history.totals import BLOCK_DAYS, DAY, STAY, TotalsRow, read_totals
 from crossfix.fusion_server.history.visits import OUTSIDE
 from crossfix.fusion_server.reports.days import day_at, midnight_s
-from crossfix.fusion_server.reports.sums import Sums
+from crossfix.fusion_server.reports.sums import RunningTotals
 from crossfix.shared.site import Site
 
 #: A report adds up to this many positions that the stored totals still lack. On a small site it so reaches up to now.
@@ -81,7 +81,7 @@ def usage(connection: sa.Connection, site: Site, ledger: Ledger, question: Quest
 
 def _read(
     connection: sa.Connection, site: Site, question: Question, now_s: float
-) -> tuple[list[Totals], list[str], float]:
+) -> tuple[list[TotalsRow], list[str], float]:
     """Return the rows that may bear on a question, the zones that they name, and the time that they reach."""
     days, zone = question.days, site.local_time
     wanted: list[sa.ColumnElement[bool]] = [totals.c.block.between(days[0] // BLOCK_DAYS, days[-1] // BLOCK_DAYS)]
@@ -89,7 +89,7 @@ def _read(
         tags = {period.tag for period in question.assets.periods()} if question.assets else {question.tag or ""}
         wanted.append(among(connection, totals.c.tag, tags))
     while True:  # Until no day was completed, and nothing deleted, between the two reads.
-        sums = Sums(connection, site)
+        sums = RunningTotals(connection, site)
         rows = read_totals(connection, *wanted)
         state = connection.execute(sa.select(summing.c.stamp, summing.c.summed_s)).one()
         if state.stamp == sums.stamp or day_at(state.summed_s or 0, zone) == day_at(sums.summed_s or 0, zone):
@@ -102,8 +102,8 @@ def _read(
 
 
 def _owners(
-    ledger: Ledger, question: Question, rows: list[Totals]
-) -> tuple[list[dict[str, Any]], np.ndarray, list[Totals]]:
+    ledger: Ledger, question: Question, rows: list[TotalsRow]
+) -> tuple[list[dict[str, Any]], np.ndarray, list[TotalsRow]]:
     """Return the chosen owners, and the rows that they have with the index of each row's owner."""
     indices: dict[tuple[str | None, str | None], int] = {}
     by_bearing: dict[tuple[str, float], int] = {}

@@ -20,7 +20,7 @@ MAX_TAGS = 100_000
 _NO_PRESS = (None, False, "", "none")
 
 
-class Readings:
+class TelemetrySieve:
     """Every receiver hears every packet, and most packets say what the last one did. Times are monotonic."""
 
     def __init__(self, drops: Drops) -> None:

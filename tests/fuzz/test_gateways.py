@@ -11,7 +11,7 @@ from crossfix.anchor_node.sources.report_topic import ReportTopic
 from crossfix.anchor_node.vendors.ublox import parse_payloads
 from crossfix.shared.site.payloads import PayloadLayout
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.readings import Readings
+from crossfix.shared.transport.readings import TelemetrySieve
 from crossfix.shared.transport.wire import with_tags_respelt
 from tests.fusion_server.gateways import listening as sample
 from tests.fusion_server.gateways.listening import BUTTON, CART, FLAT, Listening, message, scanned
@@ -87,6 +87,6 @@ def test_fuzz_reports_after_their_keys_are_learnt_and_while_they_are_shed(random
 def test_fuzz_layouts(random):
     values = random.choice(tomllib.loads(sample.FLAT_TOML)["payloads"]) | {"packet": {"at": 0, "type": "f32"}}
     with suppress(ValidationError):
-        layout, readings = PayloadLayout.model_validate(altered(random, values)), Readings(Drops(logged=False))
+        layout, readings = PayloadLayout.model_validate(altered(random, values)), TelemetrySieve(Drops(logged=False))
         readings.add("a", layout.read(b"\xff" + random.randbytes(layout.length)) or {}, 0)
         assert len(readings.take()) <= 1

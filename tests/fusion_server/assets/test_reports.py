@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.schema import totals
-from crossfix.fusion_server.reports import summer as summer_module
+from crossfix.fusion_server.reports import keeper
+from crossfix.fusion_server.reports.keeper import TotalsKeeper
 from crossfix.fusion_server.reports.odometer import Odometer
-from crossfix.fusion_server.reports.summer import Summer
 from tests.fusion_server.history.rows import sample
 from tests.fusion_server.rest import Served
 
@@ -34,10 +34,10 @@ def stay(served, tag, start_h, end_h, zone, speed_m_s=0.0, inside=True):
 
 
 def summed(served):
-    summer = Summer(served.node.history, served.node.utc_s)
-    while summer.step():
+    totals_keeper = TotalsKeeper(served.node.history, served.node.utc_s)
+    while totals_keeper.step():
         pass
-    return summer
+    return totals_keeper
 
 
 def hours(rows, key, column):
@@ -67,7 +67,7 @@ def test_use_by_local_day_is_the_same_fresh_stored_and_after_the_positions_have_
         {"zone": "west", "visits": 3, "duration_s": 33 * HOUR_S, "occupied_s": 30 * HOUR_S},
         {"zone": "east", "visits": 1, "duration_s": HOUR_S, "occupied_s": HOUR_S},
     ]
-    monkeypatch.setattr(summer_module, "SLICE_ROWS", 300)
+    monkeypatch.setattr(keeper, "SLICE_ROWS", 300)
     summed(ward)
     ward.node.history.store.expire(NOW_S)
     assert ward.get("/history")["positions"] == []
@@ -87,7 +87,7 @@ def test_totals_follow_late_rows_a_handover_a_deletion_and_their_own_retention(w
     summed(ward)
     stay(ward, "late", 3, 4, "east")
     bob = ward.change("POST", "/assets", 201, name="Bob", tag="ann", since=SUNDAY_S + 26 * HOUR_S)["id"]
-    summer = summed(ward)
+    totals_keeper = summed(ward)
 
     def heard(**query):
         return hours(ward.get("/reports/utilisation", **query)["assets"], "name", "heard_s")
@@ -99,11 +99,11 @@ def test_totals_follow_late_rows_a_handover_a_deletion_and_their_own_retention(w
     with ward.node.history.store.database.reading() as connection:
         assert connection.scalar(sa.select(sa.func.count()).where(totals.c.tag.in_(["ann", "late"]))) == 1
 
-    summer.expire(0)
+    totals_keeper.expire(0)
     ward.node.history.site = ward.node.site.changed(history={"retention_days": 36_500, "totals_days": 1})
-    summer.expire(1)
+    totals_keeper.expire(1)
     assert heard(tag="p1") == {"Pümp 1": 26}  # A shorter retention waits, as it may be a slip.
-    summer.expire(8 * 86_400)
+    totals_keeper.expire(8 * 86_400)
     assert heard(tag="p1") == {"Pümp 1": 24}
 
 

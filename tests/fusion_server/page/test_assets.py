@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from crossfix.fusion_server.assets.ledger import Asset
-from crossfix.fusion_server.assets.search import Search
+from crossfix.fusion_server.assets.search import AssetSearch
 from tests.fusion_server.page.screen import FRESH, PHONE, pixels, pixels_per_m, row, search, titles
 from tests.fusion_server.page.sites import ADMIN_TOKEN
 from tests.live import wait_for
@@ -304,7 +304,9 @@ def test_the_page_and_the_server_take_words_in_any_order_plurals_and_rooms(clini
     assets = {id: asset._asdict() | {"labels": dict(asset.labels)} for id, asset in SOUGHT.items()}
     assert visit(clinic.url).evaluate(script, [list(SEARCHES), assets, ROOMS]) == list(SEARCHES.values())
     for text, expected in SEARCHES.items():
-        assert " ".join(id for id, asset in SOUGHT.items() if Search(text).matches(id, asset, ROOMS[id])) == expected
+        assert (
+            " ".join(id for id, asset in SOUGHT.items() if AssetSearch(text).matches(id, asset, ROOMS[id])) == expected
+        )
     assert [tag["tag"] for tag in clinic.get("tags?search=theatre+beds")["tags"]] == ["b3"]
 
 

@@ -14,7 +14,7 @@ from crossfix.fusion_server.history.schema import expiry, summing, totals
 from crossfix.fusion_server.history.totals import BLOCK_DAYS, append_day, keep_days, replace_open_day
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.reports.days import day_at, midnight_s
-from crossfix.fusion_server.reports.sums import Sums
+from crossfix.fusion_server.reports.sums import RunningTotals
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ REST = 3.0
 EXPIRY_INTERVAL_S = 3600.0
 
 
-class Summer:
+class TotalsKeeper:
     """One of a site's servers runs it. Should two, the stamp of the table `summing` lets only one store each slice."""
 
     def __init__(self, history: HistoryWriter, utc_s: Callable[[], float]) -> None:
@@ -49,7 +49,7 @@ class Summer:
         until_s = now_s - site.history.sample_s - site.tracking.gone_s - SETTLE_S
         self._go_back(now_s)
         with self._database.reading() as connection:
-            sums = Sums(connection, site)
+            sums = RunningTotals(connection, site)
             before_s, added = sums.summed_s, sums.add_slice(until_s, now_s, SLICE_ROWS)
         if sums.summed_s != before_s:
             with self._database.writing() as connection:
