@@ -6,6 +6,7 @@
 import { isPerson, loadMe, me, ways } from "./account/me.js";
 import { askToSignIn } from "./account/sign-in.js";
 import { API } from "./api.js";
+import { button, closed, form, make, show } from "./controls.js";
 import { capitalised, element, setText } from "./util.js";
 
 const TIMEOUT_S = 60;
@@ -70,38 +71,31 @@ async function send(path, bearer, { json = undefined, headers = {}, ...options }
 }
 
 /** Show the form until it has had the right token. */
-function ask() {
-  const field = element("input");
-  Object.assign(field, { type: "password", placeholder: "Admin token", ariaLabel: "Admin token", required: true });
-  const problem = Object.assign(element("p", "problem"), { role: "alert" });
-  const cancel = Object.assign(element("button", "button", "Cancel"), { type: "button" });
-  const form = element(
-    "form",
-    "",
+async function ask() {
+  const field = make("input", {
+    type: "password",
+    placeholder: "Admin token",
+    ariaLabel: "Admin token",
+    required: true,
+  });
+  const problem = make("p", { className: "problem", role: "alert" });
+  const submit = async () => {
+    setText(problem, await check(field.value.trim()));
+    if (token !== null) dialog.close();
+  };
+  const body = form(
+    submit,
     element("h2", "", "This needs the admin token"),
     element("p", "", "It is the server’s --admin-token. This page keeps it only until it is closed or reloaded."),
     field,
     problem,
     element("button", "button primary", "Continue"),
-    cancel,
+    button("Cancel", () => dialog.close()),
   );
-  const dialog = Object.assign(element("dialog", "card", form), { id: "admin", ariaLabel: "Admin token" });
-  cancel.addEventListener("click", () => dialog.close());
-  dialog.addEventListener("keydown", (event) => event.stopPropagation()); // The page's shortcuts rest meanwhile.
-  form.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    setText(problem, await check(field.value.trim()));
-    if (token !== null) dialog.close();
-  });
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve, reject) =>
-    dialog.addEventListener("close", () => {
-      dialog.remove();
-      if (token === null) reject(new Cancelled("Nothing was changed."));
-      else resolve(token);
-    }),
-  );
+  const dialog = show(make("dialog", { id: "admin", className: "card", ariaLabel: "Admin token" }, body));
+  await closed(dialog);
+  if (token === null) throw new Cancelled("Nothing was changed.");
+  return token;
 }
 
 /** Keep a token if the server takes it. Resolve to what went wrong, or to "". */

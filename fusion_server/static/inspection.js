@@ -1,7 +1,7 @@
 // "Why here?": the server keeps a minute of the selected tag's packets, and the card steps through them.
 
 import { Cancelled, change } from "./admin.js";
-import { byId, dotted, element, level, metres, setText, sleep, timeText } from "./util.js";
+import { byId, dotted, element, level, metres, setText, signed, sleep, timeText } from "./util.js";
 
 const POLL_S = 1;
 const KEPT_S = 60;
@@ -9,8 +9,6 @@ const KEPT_S = 60;
 const OVERLAP_S = 2;
 /** A bearing or a range that misses the track by more than this is marked. */
 const [FAR_OFF_DEG, FAR_OFF_M] = [15, 1.5];
-
-const signed = (value, digits) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(digits)}`;
 
 export const isFarOff = ({ off_deg, off_m }) => Math.abs(off_deg) > FAR_OFF_DEG || Math.abs(off_m) > FAR_OFF_M;
 

@@ -41,6 +41,8 @@ export const dotted = (...parts) => parts.filter(Boolean).map(isolated).join(" �
 export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 export const count = (number) => number.toLocaleString("en");
 export const level = (rssi_dbm) => (rssi_dbm === null ? "" : `${Math.round(rssi_dbm)} dBm`.replace("-", "−"));
+export const signed = (number, digits) =>
+  (Number(number.toFixed(digits)) < 0 ? "−" : "+") + Math.abs(number).toFixed(digits);
 export const metres = (length_m) => `${length_m.toFixed(2)} m`;
 
 /** The time in the browser's zone, with the date unless that is today's. */

@@ -4,7 +4,7 @@ import { change } from "../admin.js";
 import { query } from "../api.js";
 import { attempt, fillTable } from "../sheets/parts.js";
 import { capitalised, count, dotted, element, setText, timeText } from "../util.js";
-import { button, make, options, showSheet, table } from "./parts.js";
+import { button, make, options, showSheet, table } from "../controls.js";
 
 const PAGE_ROWS = 100;
 const TYPING_MS = 250;

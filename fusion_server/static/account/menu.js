@@ -6,7 +6,7 @@ import { attempt } from "../sheets/parts.js";
 import { capitalised, dotted, element } from "../util.js";
 import { openAudit } from "./audit.js";
 import { limitsText, may, me } from "./me.js";
-import { button, form, labelled, make, showSheet } from "./parts.js";
+import { button, form, labelled, make, showSheet } from "../controls.js";
 import { openUsers } from "./users.js";
 
 export function openAccount() {

@@ -3,7 +3,7 @@
 import { API } from "../api.js";
 import { capitalised, element, setText } from "../util.js";
 import { loadMe, ways } from "./me.js";
-import { button, closed, form, make, show } from "./parts.js";
+import { button, closed, form, make, show } from "../controls.js";
 
 const TIMEOUT_S = 20;
 const FRAGMENT = "#token=";

@@ -5,7 +5,7 @@ import { downloadAll } from "../api.js";
 import { attempt, fillTable, link, MAX_TABLE_ROWS, moreText } from "../sheets/parts.js";
 import { capitalised, collator, count, element, setText } from "../util.js";
 import { limitsText, me } from "./me.js";
-import { button, closed, form, labelled, make, options, showSheet, table } from "./parts.js";
+import { button, closed, form, labelled, make, options, showSheet, table } from "../controls.js";
 
 const TYPES = { password: "Password", sso: "Single sign-on", key: "API key", token: "The server’s token" };
 const ROLE_TEXTS = [

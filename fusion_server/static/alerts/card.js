@@ -1,7 +1,7 @@
 // On the selected tag's card: its asset's alerts and, where the card hides the lists, any new alert or open call of another.
 
 import { may } from "../account/me.js";
-import { button, make } from "../account/parts.js";
+import { button, make } from "../controls.js";
 import { get, query } from "../api.js";
 import { link } from "../sheets/parts.js";
 import { byId, capitalised, count, dotted, element, setText, timeText } from "../util.js";

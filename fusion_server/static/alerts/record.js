@@ -1,6 +1,6 @@
 // The sheet in which all alerts can be searched, a page at a time.
 
-import { button, make, options, showSheet, table } from "../account/parts.js";
+import { button, make, options, showSheet, table } from "../controls.js";
 import { download, query } from "../api.js";
 import { attempt, fillTable } from "../sheets/parts.js";
 import { capitalised, count, dotted, element, isolated, setText, timeText } from "../util.js";

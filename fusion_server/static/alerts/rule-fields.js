@@ -1,6 +1,6 @@
 // The fields of a rule's form. Each is {whens, node, read}: the rules that have it, its element, and its keys.
 
-import { labelled, make, options } from "../account/parts.js";
+import { labelled, make, options } from "../controls.js";
 import { element } from "../util.js";
 import { BUTTONS, DAYS, labelsText, WHENS } from "./wording.js";
 

@@ -1,7 +1,7 @@
 // The form for one rule, with the tags that it would match.
 
 import { may } from "../account/me.js";
-import { button, form, labelled, make, options, showSheet } from "../account/parts.js";
+import { button, form, labelled, make, options, showSheet } from "../controls.js";
 import { change } from "../admin.js";
 import { API } from "../api.js";
 import { attempt } from "../sheets/parts.js";

@@ -1,7 +1,7 @@
 // The sheet that lists the rules, and switches them on and off.
 
 import { may } from "../account/me.js";
-import { button, make, showSheet } from "../account/parts.js";
+import { button, make, showSheet } from "../controls.js";
 import { change } from "../admin.js";
 import { get } from "../api.js";
 import { attempt, link } from "../sheets/parts.js";

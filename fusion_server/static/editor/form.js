@@ -123,15 +123,6 @@ export function segments(label, value, choices, changed) {
   );
 }
 
-export function icon(path) {
-  const [picture, stroke] = ["svg", "path"].map((name) => document.createElementNS("http://www.w3.org/2000/svg", name));
-  stroke.setAttribute("d", path);
-  picture.setAttribute("viewBox", "0 0 20 20");
-  picture.setAttribute("aria-hidden", "true");
-  picture.append(stroke);
-  return picture;
-}
-
 /** Let the user pick a file, and hand it on. */
 export function pickFile(accept, picked) {
   part("input", "", { type: "file", accept, onchange: ({ target }) => picked(target.files[0]) }).click();

@@ -1,7 +1,8 @@
 // The page around the drawing: the header, the tabs, the tool bar and the choice of floor.
 
 import { byId, count, dotted, setText } from "../util.js";
-import { group, icon, note, part, show } from "./form.js";
+import { icon } from "../controls.js";
+import { group, note, part, show } from "./form.js";
 import { inspector } from "./panels/inspector.js";
 
 export function showFrame(editor) {

@@ -2,6 +2,7 @@
 
 import { change } from "../admin.js";
 import { get } from "../api.js";
+import { crossButton, make } from "../controls.js";
 import { byId, element, isolated, setText, timeText } from "../util.js";
 import { attempt } from "./parts.js";
 import { offerUndo } from "./undo.js";
@@ -172,16 +173,12 @@ const differing = (pairs, before) => pairs.filter(([key, value]) => value !== (b
 
 function addLabelRow(key, value) {
   const input = (text, ariaLabel, placeholder) =>
-    Object.assign(element("input"), { value: text, ariaLabel, placeholder, dir: "auto", required: true });
-  const remove = Object.assign(element("button", "icon", byId("deselect").firstElementChild.cloneNode(true)), {
-    type: "button",
-    ariaLabel: "Remove label",
-  });
-  const row = element("div", "", input(key, "Label", "state"), input(value, "Value", "free"), remove);
-  remove.addEventListener("click", () => {
+    make("input", { value: text, ariaLabel, placeholder, dir: "auto", required: true });
+  const remove = crossButton("Remove label", () => {
     row.remove();
     byId("add-label").focus();
   });
+  const row = element("div", "", input(key, "Label", "state"), input(value, "Value", "free"), remove);
   byId("asset-labels").append(row);
   return row;
 }

@@ -2,17 +2,16 @@
 
 import { change } from "../admin.js";
 import { download, query } from "../api.js";
-import { byId, count, dotted, element, metres, monotonic_s, setText, timeText } from "../util.js";
+import { drawing } from "../controls.js";
+import { byId, count, dotted, element, metres, monotonic_s, setText, signed, timeText } from "../util.js";
 import { attempt, fillTable } from "./parts.js";
 
 const POLL_S = 5;
-const SVG = "http://www.w3.org/2000/svg";
 
 /** @typedef {{shift_m: number[], turn_deg: number[], range_bias_m: number}} Correction */
 /** @typedef {{id: string, correction: Correction?, deviation: Correction?, gain_db: number?}} AnchorLearning */
 /** @typedef {{time_s: number, accuracy_m: number}} Accuracy */
 
-const signed = (number, digits) => (Number(number.toFixed(digits)) < 0 ? "−" : "+") + Math.abs(number).toFixed(digits);
 const gainText = ({ gain_db }) => (gain_db === null ? "" : `${signed(gain_db, 1)}\u00a0dB`);
 const size = (parts) => Math.hypot(...parts);
 
@@ -152,13 +151,8 @@ function chart(accuracies, now_s) {
   const x = (time_s) => (100 * (time_s - start_s)) / (end_s - start_s);
   const y = (accuracy_m) => 100 - (100 * accuracy_m) / top_m;
   const line = `M0 ${y(accuracies[0].accuracy_m)}${accuracies.map(({ time_s, accuracy_m }) => `H${x(time_s)}V${y(accuracy_m)}`).join("")}H100`;
-  const [picture, area, edge] = ["svg", "path", "path"].map((name) => document.createElementNS(SVG, name));
-  area.setAttribute("d", `${line}V100H0z`);
-  edge.setAttribute("d", line);
-  picture.setAttribute("viewBox", "0 0 100 100");
+  const picture = drawing("0 0 100 100", `${line}V100H0z`, line); // The area, and its upper edge.
   picture.setAttribute("preserveAspectRatio", "none");
-  picture.ariaHidden = "true";
-  picture.append(area, edge);
   const scale = (name, ...texts) => element("div", name, ...texts.map((text) => element("span", "", text)));
   const heading = element(
     "h3",

@@ -1,12 +1,13 @@
 // What the sheets that open over the page share.
 
 import { Cancelled } from "../admin.js";
+import { button } from "../controls.js";
 import { capitalised, count, element, setText } from "../util.js";
 
 export const MAX_TABLE_ROWS = 200;
 
-for (const button of document.querySelectorAll(".sheet .close"))
-  button.addEventListener("click", () => button.closest("dialog").close());
+for (const cross of document.querySelectorAll(".sheet .close"))
+  cross.addEventListener("click", () => cross.closest("dialog").close());
 
 /** Fill a table's body. A cell is a text or an element. */
 export function fillTable(body, rows) {
@@ -18,11 +19,7 @@ export function fillTable(body, rows) {
 export const moreText = (total, advice) =>
   total > MAX_TABLE_ROWS ? `And ${count(total - MAX_TABLE_ROWS)} more. ${advice}` : "";
 
-export function link(text, act) {
-  const button = Object.assign(element("button", "link", element("bdi", "", text)), { type: "button" });
-  button.addEventListener("click", act);
-  return button;
-}
+export const link = (text, act) => button(element("bdi", "", text), act, "link");
 
 /** A time or a length of time for a narrow cell. A line may break only between a date and the time of day. */
 export function unbroken(text) {

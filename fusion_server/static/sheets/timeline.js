@@ -1,9 +1,9 @@
 // Charts of visits: a lane for each zone or tag, with its total.
 
+import { drawing } from "../controls.js";
 import { duration, element } from "../util.js";
 import { link } from "./parts.js";
 
-const SVG = "http://www.w3.org/2000/svg";
 /** A lane's width in its own units, and the least of that which a visit gets, so that a short one shows. */
 const [WIDTH, LEAST_WIDTH] = [1000, 2];
 const HOUR = new Intl.DateTimeFormat([], { timeStyle: "short", hourCycle: "h23" });
@@ -43,14 +43,10 @@ function ticksOf({ start, days }) {
 
 /** Each bar is [from, to], as shares of the lane. One path holds them all, since a month has thousands. */
 function laneOf({ title, colour, duration_s, choose }, bars) {
-  const [picture, path] = ["svg", "path"].map((name) => document.createElementNS(SVG, name));
   const box = ([from, to]) => `M${from * WIDTH} 0h${Math.max((to - from) * WIDTH, LEAST_WIDTH)}v1H${from * WIDTH}z`;
-  path.setAttribute("d", bars.map(box).join(""));
-  picture.setAttribute("viewBox", `0 0 ${WIDTH} 1`);
+  const picture = drawing(`0 0 ${WIDTH} 1`, bars.map(box).join(""));
   picture.setAttribute("preserveAspectRatio", "none");
-  picture.ariaHidden = "true";
   picture.style.color = `var(--${colour})`;
-  picture.append(path);
   return element(
     "div",
     "lane",

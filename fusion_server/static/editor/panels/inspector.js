@@ -1,7 +1,8 @@
 // The card of whatever is selected. With several things of one kind, a field changes them all.
 
 import { count, dotted, metres } from "../../util.js";
-import { button, choiceField, icon, line, note, numberField, part, segments, textField } from "../form.js";
+import { icon } from "../../controls.js";
+import { button, choiceField, line, note, numberField, part, segments, textField } from "../form.js";
 import { isGateway, isRough, receiverOf, receiversOf, setReceiver, setSurveyed } from "../site/anchors.js";
 import { checkName, renameZone } from "../site/building.js";
 import { areaOf, lengthOf, rounded } from "../site/geometry.js";

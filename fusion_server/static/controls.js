@@ -1,13 +1,29 @@
-// What the forms and sheets about accounts share. They are built here, since the map and the editor both need some.
+// Buttons, forms, icons, dialogs and tables that scripts build, on the map and in the editor.
 
-import { element } from "../util.js";
-
-const SVG = "http://www.w3.org/2000/svg";
+import { element } from "./util.js";
 
 export const make = (name, properties, ...children) => Object.assign(element(name, "", ...children), properties);
 
 export const button = (text, act, className = "button") =>
   make("button", { type: "button", className, onclick: act }, text);
+
+/** An SVG picture for the eye alone, with a <path> for each of some outlines. */
+export function drawing(viewBox, ...outlines) {
+  const svg = (name, attributes) => {
+    const made = document.createElementNS("http://www.w3.org/2000/svg", name);
+    for (const [key, value] of Object.entries(attributes)) made.setAttribute(key, value);
+    return made;
+  };
+  const picture = svg("svg", { viewBox, "aria-hidden": "true" });
+  picture.append(...outlines.map((d) => svg("path", { d })));
+  return picture;
+}
+
+export const icon = (outline) => drawing("0 0 20 20", outline);
+
+/** A button that shows only a cross. */
+export const crossButton = (ariaLabel, onclick) =>
+  make("button", { type: "button", className: "icon", ariaLabel, onclick }, icon("m5.5 5.5 9 9m0-9-9 9"));
 
 export const labelled = (text, control) => element("label", "", element("span", "", text), control);
 
@@ -36,11 +52,7 @@ export const closed = (dialog) => new Promise((resolve) => dialog.addEventListen
 
 /** Show a sheet with a heading. `className` is "small" for a form. */
 export function showSheet({ id, title, facts, className = "" }, ...children) {
-  const [cross, path] = ["svg", "path"].map((name) => document.createElementNS(SVG, name));
-  path.setAttribute("d", "m5.5 5.5 9 9m0-9-9 9");
-  cross.setAttribute("viewBox", "0 0 20 20");
-  cross.append(path);
-  const close = make("button", { className: "icon", ariaLabel: "Close", onclick: () => dialog.close() }, cross);
+  const close = crossButton("Close", () => dialog.close());
   const titles = element("div", "titles", element("h2", "", title), element("p", "", facts));
   const dialog = make("dialog", { id, className: `sheet card ${className}`, ariaLabel: title });
   dialog.append(element("div", "heading", titles, close), ...children);
