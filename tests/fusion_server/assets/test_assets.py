@@ -145,4 +145,4 @@ def test_servers_share_assets_and_lose_no_edit_of_each_other(location, monkeypat
 def test_locate_gives_the_site_files_names(site):
     reports = [plane_waves(site, [[2, 3, 1.2]], tag=tag) for tag in ("cart", "other")]
     results = located(open_engine(site), [Joined(each, np.zeros(len(each), int)) for each in reports])
-    assert [answers(site, fixes)["name"].to_pylist() for fixes, _ in results] == [["Blue Cart"], [None]]
+    assert [name for fixes, _ in results for name in answers(site, fixes)["name"].to_pylist()] == ["Blue Cart", None]
