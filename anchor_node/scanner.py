@@ -13,8 +13,9 @@ from bleak import AdvertisementData, BleakScanner, BLEDevice
 from bleak.args.bluez import BlueZScannerArgs
 from bleak.exc import BleakBluetoothNotAvailableError
 
+from crossfix.shared.transport.address import BrokerAddress
 from crossfix.shared.transport.adverts import SCANNER_HEARTBEAT_S, AdvertsMessage, RawAdvert, scanner_topic
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.broker import BrokerConnection, Message
 from crossfix.shared.transport.courier import Courier
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.topics import ANY_SERVER

@@ -19,7 +19,8 @@ import orjson
 from crossfix.fusion_server.gateways.keys import KeyRing
 from crossfix.fusion_server.gateways.reader import REST_S, GatewayReader
 from crossfix.shared.site import Site
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import BrokerConnection, Message
 from crossfix.shared.transport.drops import Drops
 
 RATE_HZ, SECONDS = 20_000, 3

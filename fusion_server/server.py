@@ -25,7 +25,8 @@ from crossfix.fusion_server.standby.takeover import Takeover
 from crossfix.locating.engine import Engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.watch import SiteWatch
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import BrokerConnection
 from crossfix.shared.transport.node import SERVER_PACE, NodeRunner, run_nodes
 from crossfix.shared.transport.task import TaskRunner
 

@@ -13,7 +13,7 @@ from crossfix.locating.engines import open_engine
 from crossfix.shared.bundles.bundle import Bundle, load_bundle
 from crossfix.shared.files.outputs import write_files
 from crossfix.shared.site.watch import SiteWatch
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 from tests.bus import Bus, matches
 
 #: An ONNX file is a protocol buffer. Added to its end, this sets its field 6, the model's description.

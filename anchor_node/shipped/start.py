@@ -13,7 +13,7 @@ from crossfix.locating.engine import NeuralEngine
 from crossfix.shared.bundles.bundle import BUILTIN_FOLDER, Bundle, read_manifest
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 from crossfix.shared.transport.offer import Files, shipped_files
 from crossfix.shared.transport.task import STEP_S
 from crossfix.shared.transport.topics import id_in_login, plain_name

@@ -10,7 +10,7 @@ from crossfix.anchor_node.sources.silabs import Silabs
 from crossfix.anchor_node.sources.ublox import Ublox, UbloxInput
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 from crossfix.shared.transport.drops import Drops
 
 

@@ -13,7 +13,8 @@ from crossfix.anchor_node.sources.base import Source, Wanted
 from crossfix.anchor_node.vendors.silabs import MAX_PAYLOAD_BYTES, Payload, canonical_id, reports_from_payloads
 from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.site import Site
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import BrokerConnection, Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.topics import level
 

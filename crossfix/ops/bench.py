@@ -19,7 +19,8 @@ from crossfix.ops.bench_radios import SimulatedRadios
 from crossfix.ops.processes import Processes, anchor_groups, as_options, free_port
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site, load_site
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import BrokerConnection
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics, worker_name

@@ -16,7 +16,7 @@ from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
 from crossfix.shared.site.watch import SiteWatch
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 from crossfix.shared.transport.node import reload_on_hangup, start_service
 from crossfix.shared.transport.task import TaskRunner
 from crossfix.shared.transport.topics import Topics

@@ -14,7 +14,8 @@ from crossfix.fusion_server.outputs.discovery import TELEMETRY_SENSORS, Discover
 from crossfix.fusion_server.tags.records import Position
 from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
 from crossfix.fusion_server.view import ServerView
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import BrokerConnection, Message
 from crossfix.shared.transport.topics import plain_name
 
 INTERVAL_S = 1.0

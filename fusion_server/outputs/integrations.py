@@ -15,7 +15,7 @@ from crossfix.fusion_server.outputs.webhooks import Webhooks
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.alerts import with_built_in
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 from crossfix.fusion_server.settings_file import load_settings
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.schema import Metres, Name, Section
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 from crossfix.shared.transport.topics import DISCOVERY_PREFIX
 
 MAX_WEBHOOKS = 32

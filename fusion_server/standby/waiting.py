@@ -19,7 +19,7 @@ from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.standby.takeover import Takeover
 from crossfix.fusion_server.standby.tape import Tape
 from crossfix.shared.site import Site
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 from crossfix.shared.transport.task import TaskRunner
 
 log = logging.getLogger(__name__)

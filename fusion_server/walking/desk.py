@@ -9,7 +9,7 @@ from typing import Any
 from crossfix.fusion_server.editing.store import ConflictError
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 
 #: The worker answers within a moment, but its first answer waits for it to start, on a machine that may be busy.
 _ANSWER_S = 50.0

@@ -7,7 +7,8 @@ from crossfix.joining.numbering import Numbering
 from crossfix.shared.errors import InputError
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import Site
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import BrokerConnection, Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.topics import Topics
 from crossfix.shared.transport.wire import decode_measurements

@@ -16,7 +16,7 @@ from crossfix.fusion_server.walking.recording import WalkRecording
 from crossfix.fusion_server.walking.tap import POLL_S, Tap
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 
 log = logging.getLogger(__name__)
 

@@ -13,14 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from crossfix.shared.site import Site
-from crossfix.shared.transport.broker import (
-    MAX_BACKLOG_BYTES,
-    BrokerAddress,
-    BrokerConnection,
-    Message,
-    Seat,
-    wait_for_connections,
-)
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import MAX_BACKLOG_BYTES, BrokerConnection, Message, Seat, wait_for_connections
 from crossfix.shared.transport.courier import Courier
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import HEARTBEAT_S, NOTABLE_LAG_S, REPORT_S, Status

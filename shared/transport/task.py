@@ -8,14 +8,8 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Protocol, Self
 
-from crossfix.shared.transport.broker import (
-    STALL_S,
-    BrokerAddress,
-    BrokerConnection,
-    Message,
-    Seat,
-    wait_for_connections,
-)
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import STALL_S, BrokerConnection, Message, Seat, wait_for_connections
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.retained import Retained
 

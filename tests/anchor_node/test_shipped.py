@@ -10,7 +10,8 @@ from crossfix.cli.options import DEMO_FOLDER
 from crossfix.shared.bundles.bundle import Bundle, load_bundle
 from crossfix.shared.errors import InputError
 from crossfix.shared.site import load_site
-from crossfix.shared.transport.broker import BrokerAddress, Message
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.offer import Offer, Package, ShippedSite, make_offer, pieces_of
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import BrokerConnection
 from crossfix.shared.transport.drops import Drops
 from tests.live import MOSQUITTO, free_port, get_json, wait_for
 

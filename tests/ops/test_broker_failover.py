@@ -8,7 +8,8 @@ from contextlib import closing
 import pytest
 
 from crossfix.shared.errors import InputError
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import BrokerConnection, Message
 from crossfix.shared.transport.courier import Courier
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import Status

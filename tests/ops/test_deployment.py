@@ -16,7 +16,8 @@ import yaml
 from crossfix.cli.options import DEMO_FOLDER
 from crossfix.locating.engines import open_engine
 from crossfix.shared.site import load_site
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import BrokerConnection, Message
 from crossfix.shared.transport.drops import Drops
 from crossfix.simulator.miscalibration import undo_calibration
 from tests.bus import Bus

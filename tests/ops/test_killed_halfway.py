@@ -11,7 +11,8 @@ import pytest
 from crossfix.anchor_node.shipped.start import open_receiver
 from crossfix.fusion_server.editing.store import SiteStore
 from crossfix.shared.site import load_site
-from crossfix.shared.transport.broker import BrokerAddress, Message
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.offer import make_offer, pieces_of
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics

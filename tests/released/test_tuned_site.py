@@ -20,7 +20,7 @@ from crossfix.anchor_node.shipped.start import open_receiver
 from crossfix.files.recording import read_reports, recording_table
 from crossfix.shared.bundles.bundle import load_bundle
 from crossfix.shared.reports import Reports
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 from tests.live import needs_mosquitto, wait_for
 from tests.models.paper_helpers import invoke
 from tests.ops.stack import deployed_stack, problem_of, unit_arguments

@@ -86,7 +86,7 @@ def command(
     from crossfix.anchor_node.submodels import open_distributed
     from crossfix.locating.engines import choose_engine
     from crossfix.shared.site.watch import SiteWatch
-    from crossfix.shared.transport.broker import BrokerAddress
+    from crossfix.shared.transport.address import BrokerAddress
     from crossfix.shared.transport.node import (
         ANCHOR_PACE,
         NodeRunner,

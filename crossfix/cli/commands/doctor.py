@@ -29,7 +29,7 @@ def command(
     from crossfix.ops.doctor.verdicts import Verdict
     from crossfix.shared.bundles.bundle import load_bundle
     from crossfix.shared.site import load_site
-    from crossfix.shared.transport.broker import BrokerAddress
+    from crossfix.shared.transport.address import BrokerAddress
     from crossfix.survey.diagnosis.layout import diagnose_layout
 
     logging.getLogger("crossfix.shared").setLevel(logging.ERROR)  # The verdicts say it all.

@@ -45,7 +45,7 @@ def command(
     from crossfix.ops.recorder import Tally, heard_batches, journal_of, save
     from crossfix.shared.files.outputs import OutputFile, claim
     from crossfix.shared.site import load_site
-    from crossfix.shared.transport.broker import BrokerAddress
+    from crossfix.shared.transport.address import BrokerAddress
     from crossfix.shared.transport.node import start_service
 
     site, at_m = load_site(site_file), None if at is None else number_list("--at X,Y,Z", at, 3)

@@ -77,7 +77,7 @@ def command(
     from crossfix.locating.engines import open_engine
     from crossfix.shared.site import Site
     from crossfix.shared.site.watch import SiteWatch
-    from crossfix.shared.transport.broker import BrokerAddress
+    from crossfix.shared.transport.address import BrokerAddress
     from crossfix.shared.transport.drops import Drops
     from crossfix.shared.transport.node import reload_on_hangup, start_service
 

@@ -11,7 +11,8 @@ from crossfix.fusion_server.walking.tap import Tap
 from crossfix.ops.doctor.data import MAX_ROWS
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import MAX_ANCHORS, Site
-from crossfix.shared.transport.broker import BrokerAddress, Message
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import Topics

@@ -14,7 +14,7 @@ from crossfix.ops.doctor.verdicts import Verdict
 from crossfix.shared.errors import InputError, suggest
 from crossfix.shared.reports import Reports
 from crossfix.shared.site import Site
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import SERVER_NODE
 from crossfix.survey.diagnosis.findings import listed

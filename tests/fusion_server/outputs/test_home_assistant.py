@@ -13,7 +13,7 @@ from crossfix.fusion_server.outputs.discovery import Discovery
 from crossfix.fusion_server.outputs.integrations import start_outputs
 from crossfix.fusion_server.outputs.settings import OutputSettings
 from crossfix.locating.engines import open_engine
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 from crossfix.shared.transport.topics import Topics
 from tests.bus import Bus
 from tests.fusion_server.alerts.stage import OUTSIDE, Stage

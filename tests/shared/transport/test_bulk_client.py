@@ -8,7 +8,8 @@ import socket
 
 import pytest
 
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection, Message
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import BrokerConnection, Message
 from crossfix.shared.transport.drops import Drops
 from tests.live import wait_for
 

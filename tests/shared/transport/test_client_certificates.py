@@ -3,7 +3,8 @@ from cryptography.hazmat.primitives import serialization
 
 from crossfix.ops.deployment.authority import write_certificate
 from crossfix.shared.errors import InputError
-from crossfix.shared.transport.broker import BrokerAddress, BrokerConnection
+from crossfix.shared.transport.address import BrokerAddress
+from crossfix.shared.transport.broker import BrokerConnection
 from crossfix.shared.transport.drops import Drops
 from tests.live import wait_for
 

@@ -1,7 +1,7 @@
 import time
 
 from crossfix.shared.transport import node as node_module
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.node import NodeRunner, Pace, lag_of
 from crossfix.shared.transport.status import NOTABLE_LAG_S, Status

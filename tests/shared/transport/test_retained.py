@@ -14,7 +14,7 @@ from crossfix.fusion_server.editing.store import SiteStore
 from crossfix.locating.engines import open_engine
 from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport import retained
-from crossfix.shared.transport.broker import BrokerAddress
+from crossfix.shared.transport.address import BrokerAddress
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.task import TaskRunner
 from tests.live import needs_mosquitto, wait_for
