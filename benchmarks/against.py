@@ -24,7 +24,7 @@ from crossfix.simulator.load import Load
 from crossfix.simulator.scene import Scene
 
 HERE = Path(__file__).parents[1]
-#: A recording of so many fixes shows what the command costs to start.
+#: A recording of this many fixes shows what the command costs to start.
 FEW_FIXES = 100
 
 

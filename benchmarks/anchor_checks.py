@@ -27,7 +27,7 @@ from crossfix.survey.diagnosis.findings import Finding, mended
 
 app = typer.Typer()
 DEMO = Path(__file__).parent.parent / "crossfix" / "demo_site"
-#: A fault sets in after so many fixes, and a walk has at most so many.
+#: A fault sets in after this many fixes, and a walk has at most this many.
 SOUND_FIXES, WALK_FIXES = 100, 600
 
 

@@ -25,7 +25,7 @@ from crossfix.shared.transport.drops import Drops
 
 RATE_HZ, SECONDS = 20_000, 3
 GATEWAYS, TAGS, PHONES, STRANGERS, KNOWN_SHARE = 50, 500, 200, 5000, 0.1
-#: A Minew gateway sends so many entries in one message.
+#: A Minew gateway sends this many entries in one message.
 ENTRIES = 50
 BTHOME, APPLE = "0201060c16d2fc4000{:02x}01610c020c", "02011a0aff4c001005031c0a0b0c"
 

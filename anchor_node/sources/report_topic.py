@@ -55,7 +55,7 @@ class ReportTopic(Source):
         self._topics, self._readings = Topics(site.name), TelemetrySieve(drops)
         self._topic = self._topics.of("report", self._anchor_id)
         self.subscriptions = (self._topic,)
-        #: The second follows the same clock for telemetry, which is taken before any row is shed, and never dropped.
+        #: Both follow the sender's clock. Telemetry has its own, as it is read before rows are shed, and never dropped.
         self._backlog, self._telemetry_clock = BacklogFilter(drops), BacklogFilter(Drops(logged=False))
         self._clock_due_s = 0.0
         self._usual = UsualRows()

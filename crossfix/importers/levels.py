@@ -11,9 +11,9 @@ from crossfix.shared.reports.reports import LEVELS_DBM
 
 #: A failed range may be a little below 0, and no level is above this.
 STRONGEST_DBM = -10
-#: A table has at most so many numbers that stand for "not heard".
+#: A table has at most this many numbers that stand for "not heard".
 MAX_MARKS = 3
-#: A table's lowest level is such a mark too if it is this low, and so many times as common as any within 5 dB of it.
+#: A table's lowest level is such a mark too if it is this low, and this many times as common as any within 5 dB of it.
 FLOOR_DBM, FLOOR_FACTOR = -100, 5
 
 

@@ -18,7 +18,7 @@ from crossfix.shared.site import Site
 WINDOW_S = 0.4
 #: A link's power is averaged over about this time, which evens out the fades of single packets.
 AVERAGE_S = 0.4
-#: A level is held for so many of its link's usual pauses, within these bounds.
+#: A level is held for this many of its link's usual pauses, within these bounds.
 HELD_PAUSES, HELD_S = 3.0, (3.0, 20.0)
 #: The pause that is assumed of a link that has reported once.
 FIRST_PAUSE_S = 2.0

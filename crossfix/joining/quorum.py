@@ -13,7 +13,8 @@ MAX_TAGS = 50_000
 EVERYONE = -1
 #: Fixes linger for unexpected senders while there is one of those to this many fixes, or more.
 FIXES_PER_SURPRISE = 500
-#: They linger twice as long as the slowest part has taken in the last one or two such periods, or only so much longer.
+#: They linger twice as long as the slowest part has lately taken, but at most `MOST_SPARE_S` longer than it. "Lately"
+#: is the last one or two of these periods.
 LINGER_PERIOD_S, MOST_SPARE_S = 10.0, 0.06
 
 

@@ -18,8 +18,8 @@ CLEAR_S = 1.0
 LIKELY = 0.4
 #: Positions too vague to tell whether a tag has left its zone must lie outside it for this long.
 VAGUE_DWELL_S = 5.0
-#: Levels seldom give a small room that chance. So a tag with a radius over this, which has stayed in a zone for
-#: `VAGUE_DWELL_S`, enters it with a lower one, if that is so many times the chance of each zone that it leaves.
+#: Levels seldom give a small room the chance `LIKELY`. So a tag with a radius over `VAGUE_M` that has stayed in a zone
+#: for `VAGUE_DWELL_S` enters it with the chance `POSSIBLE`, if that is `LIKELIER` times that of each zone it leaves.
 VAGUE_M, POSSIBLE, LIKELIER = 2.0, 0.1, 2.0
 #: A new track is vague until its 95% radius is down to this, or for `VAGUE_DWELL_S`.
 SETTLED_M = 1.0

@@ -7,7 +7,7 @@ from crossfix.radio.kind import Evidence
 from crossfix.radio.links import Links
 from crossfix.shared.site import Site
 
-#: The errors of a fix follow a Student's t distribution with so many degrees of freedom.
+#: The errors of a fix follow a Student's t distribution with this many degrees of freedom.
 DOF = 3.0
 #: Its scale matrix is this share of the Gaussian covariance that has the same 95% radius.
 SCALE_SHARE = 0.31

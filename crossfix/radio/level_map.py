@@ -14,7 +14,7 @@ from crossfix.shared.errors import InputError
 from crossfix.shared.site import Site
 from crossfix.shared.site.building import Building
 
-#: A table has so many squares along x and y, of this size, about its gateway. Its rim is 0, for all that lies beyond.
+#: A table has this many squares along x and y, of this size, about its gateway. Its rim is 0, for all that lies beyond.
 SQUARES, SQUARE_M = 101, 0.5
 MAX_BYTES = 1 << 28
 

@@ -24,7 +24,7 @@ QUANTITIES: tuple[Quantity, ...] = (RANGE, AZIMUTH, ELEVATION)
 PATH_KEYS = ("clear_share", "clear_distance_m", "outlier_share")
 #: About the density of a range that is blocked, or wrong, by a few metres, against that of one drawn at random.
 STRAY_RANGE_DENSITY = 0.3
-#: The shortest of so many ranges shows how far the nearest anchor is.
+#: The shortest of this many ranges shows how far the nearest anchor is.
 OPEN_ANCHORS = 3
 #: See `Mixture.wary`.
 WARY_FACTORS = {"clear_distance_m": 0.35, "blocked_growth": 8.0}

@@ -21,7 +21,8 @@ from crossfix.shared.site import Site
 
 #: More would mostly wait for the reader, and for the interpreter's lock.
 THREADS = 2
-#: A batch has a fixed cost for each anchor. So small ones are joined, up to so many fixes for each, or so many rows.
+#: A batch has a fixed cost for each anchor. So small ones are joined, up to this many fixes for each, or this many
+#: rows.
 FIXES_PER_ANCHOR, ROWS_PER_BATCH = 4, 250_000
 
 Result = TypeVar("Result")

@@ -17,7 +17,7 @@ State = Literal["waiting", "active", "acknowledged", "cleared"]
 AlertType = Literal[When, "expiry"]
 #: All that ever changes in an alert: each of these is set once, so copies can be merged in any order.
 STAMPS = ("acknowledged_s", "cleared_s", "ended_s")
-#: By stamp, the key for who set it. It is set with its stamp.
+#: For each of those stamps that a person sets, the key that says who did. The two are set together.
 SIGNATURES = {"acknowledged_s": "acknowledged_by", "cleared_s": "cleared_by"}
 #: A search looks in these, in the zones, and in the tag's name.
 SEARCHED = ("message", "rule", "floor", "acknowledged_by", "cleared_by")

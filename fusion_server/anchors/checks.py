@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 MAX_WAITING = 64
 RECENT_LOTS = 4
 #: Reviews hold the interpreter, so the time that they take is lost to fixes. They may use this share of it, and save up
-#: so many seconds for the naming of a fault. Lots that come once that is spent are passed over.
+#: this many seconds for the naming of a fault. Lots that come once that is spent are passed over.
 TIME_SHARE, MOST_SAVED_S = 0.04, 5.0
 
 

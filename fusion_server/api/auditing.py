@@ -26,7 +26,7 @@ class Auditor:
 
     def __init__(self, app: ASGIApp, trail: Trail) -> None:
         self._app, self._trail = app, trail
-        #: Of the entries since `_since_s`. They are hashes, so that no deleted tag's id stays in memory.
+        #: The requests that have had an entry since `_since_s`, as hashes, so that no deleted tag's id stays in memory.
         self._made: set[int] = set()
         self._since_s = time.monotonic()
 

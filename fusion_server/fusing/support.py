@@ -15,7 +15,7 @@ from crossfix.shared.site import Site
 
 #: A bearing agrees with a position within this angle, which the errors of a clear link seldom exceed.
 AGREE_DEG = 15.0
-#: Of the anchors nearest to a position, whether left out or not, so many must agree with it. Echoes seldom do.
+#: Of the anchors nearest to a position, whether left out or not, this many must agree with it. Echoes seldom do.
 NEAREST, AGREEING = 4, 3
 
 

@@ -9,7 +9,7 @@ from crossfix.fusion_server.gateways.adverts import Advert
 from crossfix.fusion_server.gateways.keys import TagKeys
 from crossfix.shared.reports.identities import identity_of
 
-#: What is learnt of an address lasts for one to two such periods after it was last heard, or until there are so many.
+#: An address is remembered for one to two times `MEMORY_S` after it was last heard, unless there are `MAX_ADDRESSES`.
 MEMORY_S, MAX_ADDRESSES = 600.0, 100_000
 #: The first hex digit of a resolvable private address, whose top bits are 01.
 RESOLVABLE = "4567"

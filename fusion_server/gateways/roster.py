@@ -17,7 +17,7 @@ from crossfix.shared.transport.levels import INTERVAL_S, MAX_TAGS, LevelsMessage
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.topics import check_anchor_id
 
-#: Besides the site's anchors, so many gateways are kept.
+#: Besides the site's anchors, this many gateways are kept.
 MAX_OTHERS = MAX_ANCHORS
 
 

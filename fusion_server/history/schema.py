@@ -203,7 +203,7 @@ erased_periods = sa.Table(
     *(sa.Column(name, sa.Double, nullable=False) for name in ("start_s", "end_s")),
     sa.PrimaryKeyConstraint("tag_digest", "start_s", "end_s"),
 )
-#: One row, the `Pace` of expiry, from when a server has first run.
+#: One row, the `ExpiryPace` of expiry, from when a server has first run.
 expiry = sa.Table(
     "crossfix_expiry",
     tables,

@@ -21,7 +21,7 @@ TIMEOUT_S = 15.0
 #: The wait after a failure doubles from the first of these to the second, so a mended receiver is soon caught up.
 FIRST_WAIT_S, LONGEST_WAIT_S = 1.0, 300.0
 LONGEST_RETRY_AFTER_S = 3600.0
-#: So much of an answer's body is read. A longer one costs the connection.
+#: This much of an answer's body is read. A longer one costs the connection.
 MAX_ANSWER_BYTES = 64 << 10
 
 

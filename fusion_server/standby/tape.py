@@ -16,7 +16,7 @@ from crossfix.shared.transport.topics import Topics, worker_name
 
 #: What came this long before a server's last write may not have been in it.
 UNSTORED_S = 1.5
-#: So much more is kept from before that, to tell a new press from one that its tag is still repeating.
+#: This much more is kept from before that, to tell a new press from one that its tag is still repeating.
 LEAD_IN_S = 6.0
 MAX_TAPE_S, MAX_TAPE_BYTES = 60.0, 128 << 20
 #: Messages that come within this time are played back together.

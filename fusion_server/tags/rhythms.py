@@ -5,7 +5,7 @@ from typing import NamedTuple
 from crossfix.fusion_server.tags import stores
 from crossfix.fusion_server.tags.stores import TagTable
 
-#: A tag is stale after this many of its usual pauses, and gone after so many: by then it has missed three packets.
+#: A tag is stale after this many of its usual pauses, and gone after this many: by then it has missed three packets.
 STALE_PAUSES, GONE_PAUSES = 1.5, 3.5
 #: A pause belongs to a rhythm if the tag was heard for less than this share of it since the pause before. So a tag
 #: that sends a burst each time has one, and a tag that walks in and out of range has none.

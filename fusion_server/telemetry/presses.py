@@ -14,7 +14,7 @@ from crossfix.shared.site.schema import Button
 #: A copy of a press comes within this time of another. With a packet's number it may be later, since a gateway may
 #: gather for seconds before it sends, but not so late that a counter of one byte has come round.
 REPEAT_S, NUMBERED_REPEAT_S = 3.0, 20.0
-#: So many of a tag's latest presses are kept to know their copies by.
+#: This many of a tag's latest presses are kept to know their copies by.
 MAX_PER_TAG = 64
 
 

@@ -7,7 +7,7 @@ from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.tags.records import Position, last_known
 from crossfix.fusion_server.workers.moves import MoveMirror, place_of
 
-#: So many stored positions are looked through.
+#: This many stored positions are looked through.
 MAX_POSITIONS = 200_000
 
 

@@ -30,7 +30,7 @@ from crossfix.shared.transport.topics import SERVER_NODE, Topics, partition_of, 
 
 #: One call of `follow_all` keeps the other workers' positions coming for this long.
 LEASE_S = 5.0
-#: A worker looks for deaf anchors this often, and its status has room for so many of their ids.
+#: A worker looks for deaf anchors this often, and its status has room for this many of their ids.
 UNHEARD_INTERVAL_S, MAX_UNHEARD = 1.0, 300
 
 _UNANSWERED = "a worker did not answer: the broker must let servers publish to ask/+, answer/+ and moves/+"

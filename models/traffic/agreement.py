@@ -15,7 +15,7 @@ from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
 from crossfix.survey.sightings import COSINES, expected, residuals, seen_from, sightings_of
 
-#: So many of a fix's anchors are left out in turn, the loudest. The others mostly hear echoes.
+#: This many of a fix's anchors are left out in turn, the loudest. The others mostly hear echoes.
 LEFT_OUT = 4
 #: The loss is the log of the angle plus this, which is about what a beamformer can resolve.
 SOFT_DEG = 2.0

@@ -14,7 +14,7 @@ from crossfix.shared.site import Site
 from crossfix.survey.folds import FOLDS, deal, some_of
 from crossfix.survey.points import squares
 
-#: A place is a square of this side. It gives no more than so many fixes, however long a tag was parked there.
+#: A place is a square of this side. It gives no more than this many fixes, however long a tag was parked there.
 PLACE_M, FIXES_PER_PLACE = 1.0, 10
 #: With fewer anchors, a fix agrees with itself wherever the tag was.
 MIN_ANCHORS = 3

@@ -31,7 +31,8 @@ WALL_M_PER_DB = 0.3
 SPIN_RAD = 1.1
 #: The most noise that is added, as a share of the amplitude, and how much tags differ in power.
 NOISE_SHARE, POWER_DB = 0.25, 2.0
-#: Furniture moves, so this share of the links is blocked by up to so much, which leaves an echo off a wall to compete.
+#: Furniture moves, so this share of the links is blocked by up to this much, which leaves an echo off a wall to
+#: compete.
 BLOCKED_SHARE, BLOCKED_DB = 0.13, 25
 #: With this many points, an anchor's own usual distortion counts as much as that of all anchors with its array.
 POINTS_TO_TRUST = 20

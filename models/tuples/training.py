@@ -49,7 +49,7 @@ MANY_POINTS = 140
 FOLDS, POINTS_FOR_ONE_FOLD = 5, 60
 #: This share of the steps comes last, on all the points and at this share of the rate.
 LAST_STEPS, LAST_RATE = 0.3, 0.5
-#: One batch in so many is simulated, so that the model stays sound outside and wherever its codes do not hold.
+#: One batch in this many is simulated, so that the model stays sound outside and wherever its codes do not hold.
 REHEARSE_EVERY = 5
 #: How often a fix is learned from. A simulated one costs more to make.
 SURVEY_REPEATS, SIMULATED_REPEATS = 2, 4

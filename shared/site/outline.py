@@ -14,7 +14,7 @@ from crossfix.shared.site.schema import Point2
 MAX_RINGS, MAX_CORNERS, MAX_CORNERS_IN_SITE = 200, 10_000, 200_000
 #: Coordinates that differ by less than this were meant to be equal.
 _ROUNDING_M = 0.01
-#: The table of distances reaches this far beyond the outline. It has at most so many nodes, at least so far apart.
+#: The table of distances reaches this far beyond the outline. It has at most this many nodes, at least this far apart.
 _TABLE_MARGIN_M, _TABLE_NODES, _FINEST_STEP_M = 8.0, 1 << 16, 0.2
 
 

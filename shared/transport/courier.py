@@ -19,7 +19,7 @@ from crossfix.shared.transport.topics import SERVER_NODE
 
 #: A server that is still heard this long after a record was sent has stored it.
 SETTLED_S = 2.0
-#: So many presses wait, and as many other records, for at most so long.
+#: This many presses wait, and as many other records, for at most this long.
 MAX_WAITING, MAX_AGE_S = 20_000, 86_400.0
 #: Few enough for a message of 128 kB.
 RECORDS_PER_MESSAGE = 200

@@ -31,8 +31,8 @@ BURST_S, MAX_REST_S = 0.01, 0.035
 QUIET_HZ = 200
 #: A turn counts as at least this long, since what it sends costs the broker and the readers too.
 MIN_TURN_S = 0.0008
-#: After a step this slow, the next takes only as much of the newest input as fits in that time, or else so many bytes.
-#: The allowance then grows back by an eighth a step.
+#: After a step this slow, the next takes only as much of the newest input as fits in that time, or else this many
+#: bytes. The allowance then grows back by an eighth a step.
 SLOW_STEP_S, MIN_STEP_BYTES = 0.2, 256 << 10
 #: Shedding packets cannot help a small batch that only waits for the processor. So a lag counts as at most this many
 #: times the processor time that the batch took.
@@ -90,7 +90,7 @@ class Pace(NamedTuple):
 
     #: Above this share of a core it rests between turns, and so gathers larger batches.
     core_share: float
-    #: So much of a turn is the same for any batch. It is not counted as lag, since shedding would not save it.
+    #: This much of a turn is the same for any batch. It is not counted as lag, since shedding would not save it.
     fixed_turn_s: float
 
 

@@ -21,7 +21,7 @@ VERSION = 3
 SEQUENCE_MASK = 0xFFFF
 #: Some brokers take no packet of over 128 kB, so a larger batch goes out as several messages.
 MAX_PAYLOAD_BYTES = 120_000
-#: So many positions, events or alerts fit that size as JSON, at up to 900 bytes each.
+#: This many positions, events or alerts fit that size as JSON, at up to 900 bytes each.
 FIXES_PER_MESSAGE = 128
 #: Several times the rows that a payload of that size can hold.
 MAX_ROWS = 50_000

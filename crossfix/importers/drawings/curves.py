@@ -11,7 +11,7 @@ from crossfix.importers.drawings.pieces import MAX_THICKNESS_M, SLIP_M, cross, d
 
 #: A line that turns by more than this at one point has a corner there.
 _CORNER_DEG = 25.0
-#: A line without corners is a curve if it is this long, and turns by this much in all, at so many points or more.
+#: A line without corners is a curve if it is this long, and turns by this much in all, at this many points or more.
 _MIN_LENGTH_M, _MIN_TURN_DEG, _MIN_BENDS = 1.0, 5.0, 3
 #: The distance between two faces may vary by this much, and by no more than this share of their length.
 _WOBBLE_M, _WOBBLE_SHARE = 0.25, 0.25

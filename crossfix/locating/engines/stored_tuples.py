@@ -33,7 +33,7 @@ _COLUMNS = {
     )
 }
 _SOLUTION_COLUMNS = {"position_m": 3, "covariance_m2": 3, "radius95_m": 1, "floor": 1, "floor_chance": 1}
-#: The encoder takes only the first so many of `smooth_shapes`.
+#: The encoder takes only the first this many of `smooth_shapes`.
 _SHAPES = 6
 
 

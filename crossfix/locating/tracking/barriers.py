@@ -31,7 +31,7 @@ WALK_M_S = 1.0
 CLEARANCE_M = 0.02
 #: An end of a wall that is this near to another wall is a corner, and no door.
 _JOINT_M = 0.15
-#: A cloud of particles meets the walls within this distance of its middle, so many pairs of them at a time.
+#: A cloud of particles meets the walls within this distance of its middle, this many pairs of them at a time.
 _CLOUD_M, _PAIRS_PER_STEP = 8.0, 128
 #: A round Gaussian holds 95% within this many standard deviations.
 _DEVIATIONS_IN_RADIUS = 2.45

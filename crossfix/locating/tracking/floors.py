@@ -16,7 +16,7 @@ from crossfix.shared.site.building import Building
 SMOOTHING_S = 0.5
 #: After a change of floor, this share of the fixes are on the new one.
 RIGHT_SHARE = 0.9
-#: The bounds of the share that strays. It is averaged over so many fixes, and forgotten over a walk this long.
+#: The bounds of the share that strays. It is averaged over this many fixes, and forgotten over a walk this long.
 STRAY_SHARE, STRAY_FIXES, STRAY_M = (0.25, 0.6), 20, 2.0
 #: Fixes closer in time than this share their errors, and count for less.
 APART_S = 0.5

@@ -10,12 +10,13 @@ from crossfix.locating.tracking.packets import Packets
 from crossfix.shared.columns import Columns
 from crossfix.shared.site.calibration import ErrorModel
 
-#: Levels add nothing to fixes with under this share of their radius. They take over once such a fix is overdue: after
-#: so many of the last pause between two, within these bounds.
+#: A track passes over levels while it gets fixes whose radius is under `SHARPER_SHARE` of the levels'. Levels take over
+#: once the next such fix is overdue: after `OVERDUE_PAUSES` times the last pause, within the bounds `OVERDUE_S`.
 SHARPER_SHARE, OVERDUE_PAUSES, OVERDUE_S = 0.4, 1.5, (1.0, 120.0)
-#: The power that one place suggests is good to this. Its error is new after a walk this long, or this time at rest.
+#: The error of the tag's power as one place suggests it. After a walk of `PLACE_M`, or `PLACE_S` at rest, that error
+#: counts as independent.
 POWER_ERROR_DB, PLACE_M, PLACE_S = 1.5, 2.0, 30.0
-#: What so many places have said is remembered. A power changes with how the tag is carried.
+#: What this many places have said is remembered. A power changes with how the tag is carried.
 POWER_PLACES = 6.0
 
 

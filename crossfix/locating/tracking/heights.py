@@ -19,7 +19,7 @@ from crossfix.shared.columns import Columns
 PLACE_M, PLACE_S = 1.5, 30.0
 #: The time in which what has been learned fades, and that if the fixes contradict it: the tag was dropped or lifted.
 MEMORY_S, CHANGE_S = 40.0, 1.0
-#: They contradict it when their recent mean is so many of a fix's standard deviations away.
+#: They contradict it when their recent mean is this many of a fix's standard deviations away.
 CHANGE_DEVIATIONS = 2.0
 #: A fix's height is drawn towards the usual one. It is taken to have gone at least this share of the way to the truth.
 LEAST_GAIN = 0.3

@@ -14,7 +14,7 @@ from crossfix.shared.columns import Columns, run_starts
 #: would be in a Kalman filter, since the engine has weighed blocked paths, walls and the prior. A vaguer fix may be
 #: an arc or have two peaks, so its measurements take its place.
 SHARP_M = 2.0
-#: So many anchors leave no mirror image, however vague their fix is.
+#: This many anchors leave no mirror image, however vague their fix is.
 UNAMBIGUOUS_ANCHORS = 3
 #: The radius of a packet with no fix.
 _NOWHERE_M = 1e4

@@ -20,7 +20,7 @@ PARTICLES = 256
 ACCELERATION_M2_S3 = np.array([0.0, 0.01, 0.3], np.float32)
 #: The variance of the speed along each axis with which a standing tag sets off.
 SETTING_OFF_M2_S2 = 0.3
-#: A cloud notes when so many anchors were last heard. An anchor's place is its index modulo this.
+#: A cloud notes when this many anchors were last heard. An anchor's place is its index modulo this.
 ANCHOR_PLACES = 32
 #: The time in which a particle's height forgets its value.
 HEIGHT_S = 30.0

@@ -30,7 +30,7 @@ DRIFT_PER_S = 0.6
 LEVEL_LASTING_S, LEVEL_DRIFT_PER_S = 0.25, 0.13
 #: For a tag that says it is still, time passes at this share of its pace.
 STILL_SHARE = 0.02
-#: Each fix draws so many particles anew, this much wider than its covariance. Together they have this weight, so that
+#: Each fix draws this many particles anew, this much wider than its covariance. Together they have this weight, so that
 #: a track that has lost its tag finds it again.
 SEEDS, SEED_WIDTH, SEED_WEIGHT = 32, 1.5, 0.003
 #: A particle that has passed through a wall keeps this share of its weight, since the site file may lack a door.

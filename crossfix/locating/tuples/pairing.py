@@ -10,7 +10,7 @@ from crossfix.shared.site import Site
 MIN_SLOTS, MAX_SLOTS = 4, 12
 #: It is also told of this many anchors that were up and heard nothing, of those nearest to the strongest.
 SILENT_SLOTS = 6
-#: The combination tries so many places on its anchors' floors, and so many in all where there are other floors.
+#: The combination tries this many places on its anchors' floors, and this many in all where there are other floors.
 SAME_FLOOR_PLACES, PLACES = 10, 16
 #: A link's strength is its level, plus up to this much for a clean wave, which is more likely to be the direct one.
 CLEAN_WAVE_DB = 5.0

@@ -15,7 +15,7 @@ from crossfix.shared.site.outline import Outline
 #: A square holds three lines: the floor's outline, and a wall along each of the grid's axes. Each is a unit normal
 #: (xy) and a constant, which times (x, y, 1) give a signed distance. That of the outline is positive outside.
 LINES = 3
-#: The side of a square, unless a site would then have more than so many.
+#: The side of a square, unless a site would then have more than this many.
 _SQUARE_M, _MAX_SQUARES = 0.5, 1 << 19
 #: The grid reaches this far beyond the building, and further places take the square at its edge.
 _MARGIN_M = 2.0

@@ -24,7 +24,7 @@ from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sighti
 SHIFT, ROTATION, TILT, TURN, HEIGHT = slice(0, 3), slice(3, 6), slice(3, 5), 5, 2
 RANGE_BIAS, RANGE_STRETCH, RANGE_TERMS, ANGLE_STRETCHES = 6, 7, slice(6, 8), slice(8, 10)
 KEPT, DISTORTIONS, OFFSETS, TERMS = slice(0, 10), slice(10, 18), slice(11, 13), 18
-#: With so many degrees of freedom, Student's t distribution is the normal one.
+#: With this many degrees of freedom, Student's t distribution is the normal one.
 NORMAL = 1e9
 
 

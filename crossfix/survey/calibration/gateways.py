@@ -27,15 +27,15 @@ from crossfix.survey.folds import some_of
 from crossfix.survey.learning.level_fit import KEYS, LevelProblem, with_unknowns
 from crossfix.survey.learning.level_sample import LevelCollector, LevelSample, sample_of
 
-#: A fit needs so many places, and a map so many of one gateway on one floor.
+#: A fit needs this many places, and a map this many of one gateway on one floor.
 MIN_PLACES = 8
-#: Without ground truth, so many fixes are tracked, and again under what that has shown.
+#: Without ground truth, this many fixes are tracked, and again under what that has shown.
 MAX_TRACKED, ROUNDS = 6000, 2
-#: With it, so many are used.
+#: With it, this many are used.
 MAX_SURVEYED = 40_000
-#: A map averages the levels within squares of this side, and takes at most so many of those.
+#: A map averages the levels within squares of this side, and takes at most this many of those.
 SQUARE_OF_SURVEY_M, MAX_SQUARES = 0.7, 500
-#: The shares and lengths of `_Kernel` that are tried, on so many gateways' tables.
+#: The shares and lengths of `_Kernel` that are tried, on this many gateways' tables.
 SHARES, LENGTHS_M, JUDGED_TABLES = (0.0, 0.2, 0.4, 0.6), (2.0, 5.0), 12
 #: What belongs to a direction stays alike over this angle, and this far along it.
 DIRECTION_RAD, DIRECTION_M = 0.5, 20.0

@@ -20,7 +20,7 @@ from crossfix.survey.sightings import expected, residuals, seen_from, sightings_
 
 #: With fewer points nothing can be checked on points left out.
 MIN_POINTS = 3
-#: So many held-out groups and fixes, with `MAX_ROWS` reports, judge a fit well enough. More folds only add time.
+#: This many held-out groups and fixes, with `MAX_ROWS` reports, judge a fit well enough. More folds only add time.
 ENOUGH_GROUPS, ENOUGH_FIXES = 15, 250
 #: A fit is kept if it lowers the held-out loss by this share, and by this many standard errors over the groups.
 MIN_GAIN = 0.02

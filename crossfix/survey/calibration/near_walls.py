@@ -21,9 +21,9 @@ from crossfix.survey.sightings import likely_clear
 
 #: The changes of a distance that are tried, round by round.
 _ROUNDS_M = np.arange(-30, 31) * 0.01, np.arange(-30, 31) * 0.01, np.arange(-5, 6) * 0.002
-#: A distance is taken if it lowers the mean log misfit by so many standard errors: against no wall at all, and against
-#: every distance that is another turn of the phase. A board's own flaws look a little like an echo, but at no one
-#: distance.
+#: A distance is taken if it lowers the mean log misfit by this many standard errors: against no wall at all, and
+#: against every distance that is another turn of the phase. A board's own flaws look a little like an echo, but at no
+#: one distance.
 _OVER_NONE, _OVER_RIVALS, _RIVAL_M = 3.0, 1.5, 0.04
 #: The echo of a wall that is nearer than this hardly changes with the direction, and cannot be told from such flaws.
 _LEAST_M = 0.11

@@ -25,7 +25,7 @@ from crossfix.survey.learning.sample import Collector
 #: Fixes are located anew under what the round before has learned: a model's bearings and a track both depend on it.
 #: Anchors that are set off their walls give better bearings, and earn one round more.
 ROUNDS = 2
-#: So many fixes are located, or this many for each anchor, up to a bound.
+#: How many fixes are located: `FIXES_PER_ANCHOR` for each anchor, within the two bounds.
 MIN_FIXES, FIXES_PER_ANCHOR, MAX_FIXES = 1500, 60, 6000
 
 

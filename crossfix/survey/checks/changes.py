@@ -55,7 +55,7 @@ TRIED = AnchorChanges(
 NOISY, FROZEN = len(TRIED), len(TRIED) + 1
 
 #: An anchor that is hung by tape and eye is off by about this much in each column, together with what its echoes add.
-#: Beyond so many times that, it is far outside its prior. Any bias of its ranges is sound.
+#: Beyond this many times that, it is far outside its prior. Any bias of its ranges is sound.
 _USUAL, _FAR = np.array([3, 3, 4, 0.2, 0.2, 0.2, 1, 1e-3]), 3.6
 #: The variance of its angles is taken to be this many times that of the other anchors'.
 _CAUTION = 1.5

@@ -21,9 +21,10 @@ from crossfix.survey.learning.learner import Learner
 from crossfix.survey.learning.sample import Collector
 from crossfix.survey.sightings import sightings_in
 
-#: A lot spans at least this many fixes. Every fix of a slow tag is a sample, and reviews would cost more than locating.
+#: A lot is the samples that are reviewed together. It spans at least this many fixes, since every fix of a slow tag is
+#: a sample, and reviews would cost more than locating.
 LOT_FIXES = 24
-#: It also spans this long, unless it has so many samples by then. A review costs much the same however large its lot.
+#: It also spans this long, unless it has this many samples by then. A review costs much the same however large its lot.
 LOT_S, FULL_LOT = 2.0, 5 * DUE
 #: A recording is cut at least after this many fixes, to see whether there is more to learn.
 MOST_BETWEEN_LOOKS = 10_000

@@ -52,8 +52,8 @@ _VAGUE_M, _START_M = 5.0, 0.5
 #: A precise radio's ranges are seldom far too short. Under errors of this scale, outliers are rarer in proportion,
 #: down to this share.
 _COARSE_M, _RAREST_SHARE = 0.8, 0.25
-#: IQ looks the same from behind an array as from in front, but is heard less. Where the cosine of the angle with the
-#: boresight is below the first figure, it counts for the second.
+#: IQ looks the same from behind an array as from in front, but is heard less. So where the cosine of the angle with the
+#: boresight is below `_BEHIND`, it counts for only `_BEHIND_SHARE`.
 _BEHIND, _BEHIND_SHARE = -0.2, 0.5
 _STEPS, _NUDGE_M = 4, 1e-3
 #: An obstacle lengthens ranges alike over all its shadow, and a radio that errs much resolves only large obstacles. So

@@ -20,7 +20,7 @@ from crossfix.survey.sightings import DIRECTION
 #: The sets of columns that may have changed, each with what it must earn in log-likelihood.
 _FREE = ((TURN, 0), (ACROSS, 4), (ROTATION, 5), ([*TURN, *ACROSS], 12), ([*ROTATION, *SHIFT], 18))
 _FREE_WITHOUT_DIRECTIONS = ((ACROSS, 0), (SHIFT, 5))
-#: A search for a pose starts with steps of this size in each column, and halves them so many times.
+#: A search for a pose starts with steps of this size in each column, and halves them this many times.
 _FIRST_STEP, _ROUNDS = np.array([8, 8, 8, 0.8, 0.8, 0.8, 0, 0]), 6
 _DRAWS = np.vstack([np.zeros(8), np.random.default_rng(0).normal(size=(47, 8))])
 #: An angle that differs from the site file's by less is not offered.

@@ -22,7 +22,7 @@ from crossfix.survey.checks.samples import CheckedFix, CheckedFixes, as_reports
 from crossfix.survey.checks.sequential import WINDOWS, Windows, threshold
 from crossfix.survey.sightings import Sightings
 
-#: An anchor keeps so many samples, and is tested after so many new ones.
+#: An anchor keeps this many samples, and is tested after this many new ones.
 KEPT, DUE = 160, 8
 #: A new sample replaces an older one in the same cell of this size, so that tags at rest cannot crowd out the others.
 CELL_M = (0.25, 0.25, 2.0)
@@ -31,10 +31,10 @@ CELL_M = (0.25, 0.25, 2.0)
 LEAST_SCALE, LARGEST_SCALE, STALE_FACTOR = np.array([0.035] * 4 + [0.1]), np.array([0.12] * 4 + [0.4]), 1.25
 #: One explanation is taken over another if its log odds are higher by this much, and by this factor.
 LEAD, LEAD_FACTOR = 4.0, 1.4
-#: A swap is sought with so many of the anchors nearest to the tags, and tried among so many suspects.
+#: A swap is sought with this many of the anchors nearest to the tags, and tried among this many suspects.
 PARTNERS, SUSPECTS = 16, 4
-#: A fault is named again after so many samples, and then after twice as many each time. From the second number on, its
-#: new pose is handed to the site's learning.
+#: A fault is named again after `RENAMED_AFTER` samples, and then after twice as many each time. From `RELEARNED_AFTER`
+#: on, its new pose is handed to the site's learning.
 RENAMED_AFTER, RELEARNED_AFTER = 20, 320
 
 

@@ -13,14 +13,14 @@ from crossfix.survey.checks.changes import FAULT_LOG_PRIOR, FROZEN, NOISY, SOUND
 #: The test's one setting: the false alarms that an anchor may have in a year.
 FALSE_ALARMS = 0.02
 #: Errors belong to the place, so a place that is seen again is no new chance of a false alarm. With all that is moved
-#: about in a year, an anchor has at most so many chances.
+#: about in a year, an anchor has at most this many chances.
 CHANCES = 10_000
 #: The numbers of latest sightings in which a fault is sought. A gross one shows in few, and a slight one takes many.
 WINDOWS = np.array([8, 12, 16, 24, 32, 48, 64, 96])
 #: The errors of two places this far apart are half alike, and this share is alike everywhere. A vague position
 #: widens a place by this share of its own uncertainty.
 ALIKE_M, ALIKE_EVERYWHERE, VAGUENESS = 0.35, 0.015, 0.4
-#: Nothing is concluded until tags have been in so many spots of this size, since one cabinet could be the cause.
+#: Nothing is concluded until tags have been in this many spots of this size, since one cabinet could be the cause.
 LEAST_SPOTS, SPOT_M = 3.5, 0.8
 #: An echo can fit a wrong pose perfectly. So one place adds no more than this to its log-likelihood ratio.
 MOST_PER_PLACE = 1.8

@@ -29,7 +29,8 @@ _SOUND_AGREEMENT = 0.75
 _MIN_GAIN = 1.8
 #: Two swaps explain the sightings alike when the lesser has this share of the other's log odds.
 _TIE = 0.8
-#: Without ground truth, a round seeks the mistakes of so many anchors, and tries so many of those on the whole site.
+#: Without ground truth, a round seeks the mistakes of this many anchors, and tries this many of those on the whole
+#: site.
 _MAX_SUSPECTS, _MAX_TRIED = 10, 4
 _MAX_ROUNDS = 8
 

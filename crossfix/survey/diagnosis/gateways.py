@@ -24,8 +24,8 @@ STUCK_ROWS = 200
 #: A gateway rests if it has this many long pauses, alike to within this share, between levels over `USUAL_LEVEL_DBM`
 #: less this margin. Before a pause that is due to a tag's leaving, the levels are weak.
 MIN_PAUSES, PAUSES_ALIKE, STRONG_DB = 3, 0.25, 15.0
-#: A gateway's place is judged on at most so many fixes, from at least so many squares of this side. The fixes in one
-#: square share their errors, and count as one.
+#: A gateway's place is judged on at most this many fixes, from at least this many squares of this side. The fixes in
+#: one square share their errors, and count as one.
 MAX_FIXES, MIN_SQUARES, SQUARE_M = 120, 8, 2.5
 #: It is sought on a grid of this step, this far around the places that it hears best.
 STEP_M, REACH_M = 1.5, 12.0
@@ -33,7 +33,7 @@ STEP_M, REACH_M = 1.5, 12.0
 FAR_M, MIN_GAIN = 5.0, 5.0
 #: The pattern of its antenna never averages out. It can make a wrong place's squared errors smaller by this factor.
 PATTERN_FACTOR = 1.3
-#: A suspect is tried in exchange with so many others, those whose places fit it best.
+#: A suspect is tried in exchange with this many others, those whose places fit it best.
 MAX_PARTNERS = 8
 #: No place explains a gateway's levels better than this, since shadows remain.
 LEAST_ERROR_DB = 2.5

@@ -24,7 +24,7 @@ from crossfix.survey.sightings import RANGE, sightings_of
 #: An anchor is judged on at most this many of its fixes, and not at all on fewer than the least.
 MAX_FIXES = 160
 MIN_FIXES = 8
-#: Those are fixes for which it is among so many anchors that hear the tag best.
+#: A fix counts for an anchor only if that is among this many which hear the tag best.
 NEAREST = 8
 #: The scale of the errors, for each column of `Sightings.values`. Finer ones are for calibration, and count for little.
 SCALE = np.array([0.08, 0.08, 0.12, 0.12, 0.5])

@@ -16,7 +16,7 @@ from crossfix.survey.sightings import Sightings, sightings_of
 STEP_S = 0.4
 #: A longer recording is thinned to this many links for each anchor, which bounds the time of a fit.
 LINKS_PER_ANCHOR = 1000
-#: A fix keeps so many links, the loudest. The rest are on other floors or many walls away.
+#: A fix keeps this many links, the loudest. The rest are on other floors or many walls away.
 LINKS_PER_FIX = 12
 
 

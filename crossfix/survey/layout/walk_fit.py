@@ -36,7 +36,7 @@ _BEHIND_WEIGHT = 0.2
 _TOLERANCES = (4, 3, 2, 1.5, 1, 1, 1, 1, 1, 1, 1, 1)
 #: The most that a step may move a position (m) or a yaw (rad), as the linearised problem holds only so far.
 _LONGEST_STEP_M, _LONGEST_TURN_RAD = 1.0, 0.3
-#: Steps end once none is longer than this share of those.
+#: The fit has converged once no step is longer than this share of those limits.
 _SETTLED_SHARE = 0.02
 #: Echoes stay alike over squares of this side, so the errors within one are not independent.
 _ECHO_SQUARE_M = 2.0

@@ -14,8 +14,9 @@ from crossfix.survey.sightings import RANGE
 
 #: Squares of this side are held out whole, since echoes stay alike over them.
 SQUARE_M, FOLDS, MIN_SQUARES = 2.0, 3, 6
-#: The disagreement must fall by so many standard errors over the squares, and by this much for each spare measurement.
-#: Bending true poses towards the echoes also lowers it, but by less. Corrections that are held need half as much.
+#: The disagreement must fall by this many standard errors over the squares, and by this much for each spare
+#: measurement. Bending true poses towards the echoes also lowers it, but by less. Corrections that are held need half
+#: as much.
 STANDARD_ERRORS, MIN_GAIN = 2.0, 0.1
 #: Echoes that are alike over several squares also pass for a wrong pose. They gain up to this, over the number of
 #: squares. The squares of ranges are made large enough instead.

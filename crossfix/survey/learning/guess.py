@@ -20,7 +20,7 @@ from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, expect
 TRACK_ERROR_M = 1.0
 #: A wrong site has shifted the tracks too, so while the site is fitted they hold the tags (xyz) much more loosely.
 _TRACK_SAY = np.array([0.03, 0.03, 1])
-#: The errors of direction cosines follow a Student's t distribution with so many degrees of freedom.
+#: The errors of direction cosines follow a Student's t distribution with this many degrees of freedom.
 _COSINE_DOF = 1.5
 _MIN_COSINE_ERROR = 0.003
 _PARTS = dict(zip(QUANTITIES, (RANGE, AZIMUTH, ELEVATION), strict=True))

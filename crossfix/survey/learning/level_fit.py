@@ -24,9 +24,9 @@ from crossfix.survey.learning.level_sample import LevelSample
 PLACE_M = 4.0
 #: The standard deviations of a gateway's gain: as it comes, and about one that the site file gives.
 GAIN_DB, GIVEN_GAIN_DB = 3.0, 1.0
-#: A grid has so many points along x and y, and reaches this many radii from the track, up to a limit.
+#: A grid has this many points along x and y, and reaches this many radii from the track, up to a limit.
 GRID_POINTS, GRID_RADII, MOST_REACH_M = 13, 1.8, 11.0
-#: A place with no floor to stand on is this likely against one with.
+#: The prior odds of a place with no floor to stand on, against a place with one.
 OFF_SLAB = 0.02
 #: The power with which an anchor sends is known only to this.
 ANCHOR_POWER_DB = 15.0

@@ -12,7 +12,7 @@ from crossfix.shared.reports.reports import ANCHOR_TAG
 from crossfix.shared.site import Site
 from crossfix.survey.checks.samples import Sampler
 
-#: The sample keeps so many fixes in each cell of this size, and so many cells. Those visited longest ago go first.
+#: The sample keeps this many fixes in each cell of this size, and this many cells. Those visited longest ago go first.
 CELL_M, PER_CELL, MAX_CELLS = (2.0, 2.0, 3.0), 10, 400
 #: A track that arrays or ranges hold is taken to be this good.
 SHARP_RADIUS_M = 0.7

@@ -14,9 +14,9 @@ from crossfix.survey.checks.samples import Sampler
 from crossfix.survey.learning.level_sample import LevelCollector, LevelSample
 from crossfix.survey.sightings import Sightings, sightings_in
 
-#: Fixes in one cell of this size share their errors. It keeps so many, which together count as one.
+#: Fixes in one cell of this size share their errors. It keeps this many, which together count as one.
 CELL_M, PER_CELL = (0.7, 0.7, 3.0), 2
-#: The sample keeps so many cells for each anchor, within these bounds. Those that were visited longest ago go first.
+#: The sample keeps this many cells for each anchor, within these bounds. Those that were visited longest ago go first.
 CELLS_PER_ANCHOR, MIN_CELLS, MAX_CELLS = 50, 400, 4000
 #: A fix keeps this many sightings: those of its own floor first, and the nearest. The rest add only time and echoes.
 MAX_LINKS = 12

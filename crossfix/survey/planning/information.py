@@ -13,7 +13,7 @@ from crossfix.radio.kinds import KINDS
 from crossfix.radio.propagation import POWER_DBM, behind_share, effective_loss_db, path_loss_db, spreading_db
 from crossfix.shared.site import Anchor, Site
 
-#: Half of the packets are heard at this level. Fading and the tags' own patterns spread levels by about so much.
+#: Half of the packets are heard at this level. Fading and the tags' own patterns spread levels by about this much.
 SENSITIVITY_DBM, FADING_DB = -88.0, 3.0
 #: A gateway needs only the packet, and no tone to take phases from, so it hears down to here.
 GATEWAY_SENSITIVITY_DBM = -95.0
