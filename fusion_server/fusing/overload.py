@@ -21,11 +21,16 @@ log = logging.getLogger(__name__)
 OVERLOADED_LAG_S, OVERLOADED_FOR_S = 0.15, 0.5
 #: The limit starts so low that the backlog soon clears, yet leaves every tag a fix a second.
 FIRST_LIMIT_HZ = LONGEST_GAP
-#: It is then steered to hold the worst lag at this. A fix waits for about four batches on its way.
-TARGET_LAG_S = 0.06
-#: Each step multiplies it by (target / lag) to this power, within these bounds. Changes must be gentle, since the
-#: anchors learn of each at slightly different times, and disagree meanwhile.
-GAIN, MIN_FACTOR, MAX_FACTOR = 0.12, 0.8, 1.3
+#: It is then steered to hold the worst lag at this. A fix waits for up to six batches on its way.
+TARGET_LAG_S = 0.03
+#: Each step multiplies it by (target / lag) to the power of a gain, within these bounds. Changes must be gentle, since
+#: the anchors learn of each at slightly different times, and disagree meanwhile.
+MIN_FACTOR, MAX_FACTOR = 0.8, 1.3
+#: Near capacity a few percent more load doubles the lag, so a high gain would swing. The gain grows with each step for
+#: which the lag stays on one side of its target, and falls back to its least when the lag crosses that.
+LEAST_GAIN, MOST_GAIN, GAIN_GROWTH = 0.035, 0.2, 1.1
+#: A lag that is too small to be reported counts as this.
+UNREPORTED_LAG_S = 0.013
 #: Shedding ends when the limit has cost no packet for this long.
 CALM_S = 2.0
 #: Two nodes may differ by this much on the time over which they measure a tag's rate.
@@ -56,6 +61,9 @@ class Overload:
         self._counts: dict[str, tuple[int, int]] = {}  # By node: its `shed` and `overflow` drops.
         self._due_s = self._shed_s = self._behind_s = self._overflowed_s = self._told_s = -math.inf
         self._lagging_since_s = math.inf
+        self._target_s, self._gain, self._lag_s = TARGET_LAG_S, LEAST_GAIN, 0.0
+        #: When the limit was last above its least.
+        self._loose_s = -math.inf
         self._limits_hz: deque[float] = deque(maxlen=round(SETTLING_S / REPORT_S))
         self._rates = TagRates(sees_all=False)
 
@@ -133,12 +141,26 @@ class Overload:
             if overflowed or now_s >= self._lagging_since_s + OVERLOADED_FOR_S:
                 log.warning("more packets come than the site can take, so its fastest tags are thinned")
                 self.limit_hz, self._shed_s, self._behind_s = max(FIRST_LIMIT_HZ, least_hz), now_s, now_s
-        elif lag_s <= TARGET_LAG_S and now_s > self._shed_s + CALM_S:
+                self._target_s, self._gain, self._lag_s, self._loose_s = TARGET_LAG_S, LEAST_GAIN, lag_s, now_s
+        elif lag_s <= 2 * self._target_s and now_s > self._shed_s + CALM_S:
             log.info("the overload is over")
             self.limit_hz, self._lagging_since_s = None, math.inf
         else:
             # A limit that holds no tag back rises no further, so that it is still near when the load returns.
             most = MAX_FACTOR if now_s < self._shed_s + HEARTBEAT_S + REPORT_S else 1.0
-            factor = min(max((TARGET_LAG_S / max(lag_s, 1e-6)) ** GAIN, MIN_FACTOR), most)
+            if self.limit_hz > round(least_hz, 6):
+                self._loose_s = now_s
+            elif now_s > self._loose_s + CALM_S:  # On a slow machine, so much of the lag cannot be shed.
+                self._target_s = min(TARGET_LAG_S + lag_s, OVERLOADED_LAG_S - TARGET_LAG_S)
+            factor = min(max(self._factor(lag_s), MIN_FACTOR), most)
             self.limit_hz = round(max(self.limit_hz * factor, least_hz), 6)
             log.debug("the worst lag is %.0f ms, and a tag keeps %.2f packets a second", 1e3 * lag_s, self.limit_hz)
+
+    def _factor(self, lag_s: float) -> float:
+        """Adapt the gain, and return what would bring the lag towards its target."""
+        lag_s, before_s, self._lag_s = max(lag_s, UNREPORTED_LAG_S), self._lag_s, lag_s
+        if (lag_s > self._target_s) != (before_s > self._target_s):
+            self._gain = LEAST_GAIN
+        else:
+            self._gain = min(self._gain * GAIN_GROWTH, MOST_GAIN)
+        return float((self._target_s / lag_s) ** self._gain)

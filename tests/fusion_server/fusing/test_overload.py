@@ -7,7 +7,7 @@ import pytest
 
 from crossfix.cli.options import DEMO_FOLDER
 from crossfix.fusion_server.assembly import assemble
-from crossfix.fusion_server.fusing.overload import Overload
+from crossfix.fusion_server.fusing.overload import TARGET_LAG_S, Overload
 from crossfix.fusion_server.history.store import Filter, Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.locating.engines import open_engine
@@ -45,7 +45,7 @@ def overloaded(bus, node):
     play(bus, 1)
     node.lag_s = 0.16
     play(bus, 2)
-    node.lag_s = 0.06
+    node.lag_s = TARGET_LAG_S
     return bus
 
 
@@ -83,7 +83,7 @@ def test_an_anchor_that_learns_the_limit_late_makes_no_partial_fix_but_a_deaf_on
         late = [held.pop(0)[1] for _ in range(sum(time_s < now_s - 0.45 for time_s, _ in held))]
         return step(late + [message for message in messages if not message.topic.endswith("status/server")], now_s)
 
-    bus.nodes["a2"].step, bus.server.lag_s = with_late_statuses, 0.04  # The limit keeps rising.
+    bus.nodes["a2"].step, bus.server.lag_s = with_late_statuses, 0.02  # The limit keeps rising.
     play(bus, 9, lambda reports: reports[(reports.tag != "bed") | (reports.anchor != 0)])
     heard_by = {(row["tag"], row["anchors"]) for row in bus.rows("positions")}
     assert heard_by - {("bed", 4)} == {("bed", 3), ("cart", 4), ("t1", 4), ("t4", 4), ("slow", 4)}
@@ -140,3 +140,12 @@ def test_the_limit_settles_near_capacity(overload):
         shares += [(used, lag_s)] * (now_s > 6)
     used, lag_s = np.transpose(shares)
     assert used.mean() > 0.85 and lag_s.max() < 0.08
+
+
+def test_a_slow_machine_whose_lag_cannot_be_shed_comes_out_of_an_overload():
+    control = Overload(Tracking(), drops := Drops(logged=False), leads=True)
+    for step in range(200):
+        drops.count("shed", (control.limit_hz or 10) < 10)
+        control.step(0.3 if step < 5 else 0.07, step * 0.21)
+        assert step != 10 or control.limit_hz
+    assert control.limit_hz is None
