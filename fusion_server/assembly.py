@@ -99,7 +99,8 @@ def assemble(
     knowledge = KnowledgeKeeper(site, engine, store.database if store else None, fits=team.leads)
     learning = LiveLearning(knowledge, utc_s)
     overload, checks = Overload(site.tracking, drops, leads=team.leads), LiveChecks(site, engine, learning.learned)
-    joins = Joins(checks.trusted, drops, overload)
+    spellings = Spellings(lambda: assets.by_tag)
+    joins = Joins(checks.trusted, drops, overload, spellings.respelt)
     anchors = AnchorWatch(site, joins.bundle_id, checks)
 
     last_seen = StoredLastSeen(store.database) if store else RememberedLastSeen(assets)
@@ -121,7 +122,7 @@ def assemble(
     outputs = [MqttOutput(topics), *([last_seen] if isinstance(last_seen, Output) else [])]
     dispatch = Dispatch(event_log, book, history, outputs)
 
-    spellings, keys = Spellings(lambda: assets.by_tag), KeyRing(store.database if store else None)
+    keys = KeyRing(store.database if store else None)
     spellings.restore(follower.latest.by_tag)
     inbox.id_of = spellings.of
     gateways = GatewayReader(site, lambda: assets.by_tag, keys, drops, leads=team.leads)
@@ -159,7 +160,6 @@ def assemble(
         checks=checks,
         overload=overload,
         joins=joins,
-        spellings=spellings,
         gateways=gateways,
         assets=assets,
         _follower=follower,

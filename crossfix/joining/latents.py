@@ -7,15 +7,17 @@ from crossfix.joining.quorum import quorum_for
 from crossfix.joining.strays import StrayFilter
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import Drops
-from crossfix.shared.transport.wire import Vectors, decode_vectors
+from crossfix.shared.transport.wire import Respell, Vectors, decode_vectors
 
 
 class LatentJoin:
     """Joins one bundle's latents by tag and counter. It takes none until `reconfigure` has named the tuples."""
 
-    def __init__(self, site: Site, bundle: str, features: int, tuples: int, drops: Drops, shedding: Shedding) -> None:
+    def __init__(
+        self, site: Site, bundle: str, features: int, tuples: int, drops: Drops, shedding: Shedding, respell: Respell
+    ) -> None:
         self._bundle_id, self._features, self._shedding = bundle, features, shedding
-        self._quorum = quorum_for(len(site.anchors))
+        self._respell, self._quorum = respell, quorum_for(len(site.anchors))
         self._gather: Gather[Vectors] = Gather(site.joining.server_deadline_s, self._quorum, drops)
         self._strays = StrayFilter(site.joining, drops, tuples)
         #: A sender is a host's id and the part that its latents carry. It keeps its number through all revisions.
@@ -46,7 +48,9 @@ class LatentJoin:
 
     def receive(self, name: str, payload: bytes, now_s: float) -> None:
         """Take one anchor's message. It is gathered by the `pop` that follows, together with the others."""
-        part, latents = decode_vectors(payload, self._bundle_id, self._hosted.get(name, {}), self._features)
+        part, latents = decode_vectors(
+            payload, self._bundle_id, self._hosted.get(name, {}), self._features, self._respell
+        )
         sender = self._senders[name, part]
         if self._shedding.limit_hz:
             self._strays.blur(now_s)

@@ -19,7 +19,7 @@ from crossfix.shared.reports import NO_SEQUENCE, ROW_KINDS, Joined, Reports, arr
 from crossfix.shared.reports.correction import apply_calibration
 from crossfix.shared.site import Site
 from crossfix.shared.transport.drops import BadMessageError, Drops
-from crossfix.shared.transport.wire import decode_measurements
+from crossfix.shared.transport.wire import Respell, decode_measurements
 
 #: A tag's rhythm is forgotten one to two such periods after its last report, or when twice this many tags are known.
 IDLE_S, MAX_TAGS = 120.0, 25_000
@@ -44,8 +44,8 @@ class MeasurementJoin:
     Held rows name their anchor by a sender number, which stays with the anchor's id when the site changes.
     """
 
-    def __init__(self, site: Site, drops: Drops, shedding: Shedding) -> None:
-        self._drops, self._shedding = drops, shedding
+    def __init__(self, site: Site, drops: Drops, shedding: Shedding, respell: Respell = list) -> None:
+        self._drops, self._shedding, self._respell = drops, shedding, respell
         self._quorum = quorum_for(len(site.anchors))
         #: By their wait, and by whether their fixes may close early.
         self._gathers: dict[tuple[float, bool], Gather[Reports]] = {}
@@ -88,7 +88,8 @@ class MeasurementJoin:
         """Take one anchor's message. `refusal` is raised if it has IQ with a counter."""
         if (anchor := self._site.anchor_index.get(name)) is None:
             raise BadMessageError("it sends measurements, and the server now takes latents", "other_bundle")
-        reports, sender = decode_measurements(payload, self._site, anchor, now_s), self._sender_of[anchor]
+        reports = decode_measurements(payload, self._site, anchor, now_s, self._respell)
+        sender = self._sender_of[anchor]
         if refusal and (reports.has_iq & (reports.sequence != NO_SEQUENCE)).any():
             raise refusal
         reports.anchor[:], self._sent_s[name], loose = sender, now_s, reports.is_loose_level

@@ -15,7 +15,7 @@ from crossfix.locating.engine import Engine, Latents
 from crossfix.locating.fixes import Estimates
 from crossfix.locating.seen import Seen, SeenBearings, seen_by
 from crossfix.shared.transport.drops import BadMessageError, Drops
-from crossfix.shared.transport.wire import bundle_of
+from crossfix.shared.transport.wire import Respell, bundle_of
 
 #: After a change of model, anchors that still run the old one are served for this long.
 GRACE_S = 30.0
@@ -37,8 +37,8 @@ class Joins:
     Beside a model that takes other receivers, measurements are joined too, and their fixes go to the same tracks.
     """
 
-    def __init__(self, engine: Engine, drops: Drops, overload: Overload) -> None:
-        self._drops, self._overload = drops, overload
+    def __init__(self, engine: Engine, drops: Drops, overload: Overload, respell: Respell) -> None:
+        self._drops, self._overload, self._respell = drops, overload, respell
         self._joins: dict[str | None, LatentJoin | MeasurementJoin] = {}
         self._engines: dict[str | None, Engine] = {}
         #: When the join of each earlier bundle ends.
@@ -49,7 +49,7 @@ class Joins:
 
     def reconfigure(self, engine: Engine) -> None:
         """Take another engine. Fixes that are under way are finished."""
-        stages, site, shared = engine.distributed, engine.site, (self._drops, self._overload)
+        stages, site, shared = engine.distributed, engine.site, (self._drops, self._overload, self._respell)
         #: The bundle whose latents the server takes; None if it takes measurements.
         self.bundle_id = stages.bundle_id if stages else None
         self._anchors, self._engines[self.bundle_id] = len(site.anchors), engine

@@ -29,7 +29,6 @@ from crossfix.fusion_server.tags.follower import Follower, lost_zone_names
 from crossfix.fusion_server.tags.heard import HeardTags
 from crossfix.fusion_server.tags.inspection import Inspections
 from crossfix.fusion_server.tags.records import Position
-from crossfix.fusion_server.tags.spellings import Spellings
 from crossfix.fusion_server.tags.stores import TagStores
 from crossfix.fusion_server.telemetry.desk import TelemetryDesk
 from crossfix.fusion_server.workers.team import Team
@@ -41,7 +40,7 @@ from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, Drops
 from crossfix.shared.transport.status import RELEASE, Status
 from crossfix.shared.transport.topics import Topics
-from crossfix.shared.transport.wire import decode_truth, with_tags_respelt
+from crossfix.shared.transport.wire import decode_truth
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +67,6 @@ class FusionNode:
     checks: LiveChecks
     overload: Overload
     joins: Joins
-    spellings: Spellings
     gateways: GatewayReader
     # From fixes to positions, events and alerts.
     assets: Registry
@@ -231,7 +229,7 @@ class FusionNode:
             self._follower.learn_truth(decode_truth(message.payload))
         else:
             try:
-                self.joins.receive(kind, node, with_tags_respelt(message.payload, self.spellings.respelt), now_s)
+                self.joins.receive(kind, node, message.payload, now_s)
             except BadMessageError as error:
                 self.anchors.received(node, len(message.payload), error, now_s)
                 raise

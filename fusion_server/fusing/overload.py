@@ -22,15 +22,15 @@ OVERLOADED_LAG_S, OVERLOADED_FOR_S = 0.15, 0.5
 #: The limit starts so low that the backlog soon clears, yet leaves every tag a fix a second.
 FIRST_LIMIT_HZ = LONGEST_GAP
 #: It is then steered to hold the worst lag at this. A fix waits for up to six batches on its way.
-TARGET_LAG_S = 0.03
+TARGET_LAG_S = 0.033
 #: Each step multiplies it by (target / lag) to the power of a gain, within these bounds. Changes must be gentle, since
 #: the anchors learn of each at slightly different times, and disagree meanwhile.
 MIN_FACTOR, MAX_FACTOR = 0.8, 1.3
 #: Near capacity a few percent more load doubles the lag, so a high gain would swing. The gain grows with each step for
 #: which the lag stays on one side of its target, and falls back to its least when the lag crosses that.
 LEAST_GAIN, MOST_GAIN, GAIN_GROWTH = 0.035, 0.2, 1.1
-#: A lag that is too small to be reported counts as this.
-UNREPORTED_LAG_S = 0.013
+#: A smaller lag counts as this. Twice in a row, it shows that the site is far below its capacity.
+IDLE_LAG_S = 0.012
 #: Shedding ends when the limit has cost no packet for this long.
 CALM_S = 2.0
 #: Two nodes may differ by this much on the time over which they measure a tag's rate.
@@ -158,9 +158,9 @@ class Overload:
 
     def _factor(self, lag_s: float) -> float:
         """Adapt the gain, and return what would bring the lag towards its target."""
-        lag_s, before_s, self._lag_s = max(lag_s, UNREPORTED_LAG_S), self._lag_s, lag_s
+        lag_s, before_s, self._lag_s = max(lag_s, IDLE_LAG_S), self._lag_s, lag_s
         if (lag_s > self._target_s) != (before_s > self._target_s):
             self._gain = LEAST_GAIN
         else:
             self._gain = min(self._gain * GAIN_GROWTH, MOST_GAIN)
-        return float((self._target_s / lag_s) ** self._gain)
+        return MAX_FACTOR if max(lag_s, before_s) <= IDLE_LAG_S else float((self._target_s / lag_s) ** self._gain)

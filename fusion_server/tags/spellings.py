@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterable
+from itertools import compress, repeat
+from operator import not_
 
 from crossfix.fusion_server.gateways.identify import known_identities
 from crossfix.fusion_server.tags import stores
@@ -21,26 +23,29 @@ class Spellings:
         self._known_ids = known_identities(self._known)
         #: By identity, the id of each tag that is not known.
         self._first: stores.TagTable[str, str] = stores.TagTable()
-        #: Spellings that have been found to be ids.
-        self._settled: set[str] = set()
+        #: Spellings that have been found to be ids. Each is handed out as one object, which speeds every later look-up.
+        self._settled: dict[str, str] = {}
         self._lock = threading.Lock()
 
     def of(self, spelling: str) -> str:
         """Return the id of a tag."""
-        return (self.respelt([spelling]) or [spelling])[0]
+        return self.respelt([spelling])[0]
 
-    def respelt(self, spellings: list[str]) -> list[str] | None:
-        """Return the ids of some tags, or None if those are the spellings themselves."""
+    def respelt(self, spellings: list[str]) -> list[str]:
+        """Return the ids of some tags."""
         with self._lock:
             if (known := self._current()) is not self._known:
-                self._known, self._known_ids, self._settled = known, known_identities(known), set()
-            if self._settled.issuperset(spellings):
-                return None
+                self._known, self._known_ids, self._settled = known, known_identities(known), {}
             if len(self._settled) > stores.MAX_SPELLINGS:
                 self._settled.clear()
-            ids = {each: self._id(each) for each in dict.fromkeys(spellings) if each not in self._settled}
-            self._settled.update(each for each, tag in ids.items() if each == tag and len(tag) <= MAX_TAG_LENGTH)
-            return [ids.get(each, each) for each in spellings]
+            ids = list(map(self._settled.get, spellings, repeat("")))
+            if not all(ids):
+                new = {each: self._id(each) for each in dict.fromkeys(compress(spellings, map(not_, ids)))}
+                self._settled.update(
+                    (tag, tag) for each, tag in new.items() if each == tag and len(tag) <= MAX_TAG_LENGTH
+                )
+                ids = list(map(new.get, spellings, ids))
+            return ids
 
     def restore(self, tags: Iterable[str]) -> None:
         """Take up the ids that an earlier run followed."""
@@ -50,7 +55,7 @@ class Spellings:
         """Drop how a tag was spelt."""
         with self._lock:
             self._first.pop(identity_of(tag) or "", None)
-            self._settled.discard(tag)
+            self._settled.pop(tag, None)
 
     def _id(self, spelling: str) -> str:
         if spelling in self._known or (identity := identity_of(spelling)) is None:

@@ -31,6 +31,11 @@ def eddystone_id(namespace: str, instance: str) -> str:
     return instance.upper() if namespace.lower() == _UBLOX_NAMESPACE else f"eddystone:{namespace}-{instance}".lower()
 
 
+def may_be_identity(length: int) -> bool:
+    """Say whether a name of some length can spell an address or a beacon's id."""
+    return length in _ADDRESS_LENGTHS or length >= _SHORTEST_BEACON_ID
+
+
 def identity_of(name: str) -> str | None:
     """Return the one spelling of the address or beacon id in a name, or None if it is any other text."""
     if len(name) < _SHORTEST_BEACON_ID:

@@ -204,7 +204,8 @@ def run_nodes(runners: list[NodeRunner], watch: RevisionSource, stop: threading.
                 before_s, lag_s = lag_s, lag_of(time.monotonic() - started_s, time.thread_time() - used_s, fixed_s)
                 lasting_s = min(before_s, lag_s)  # One slow round is a hiccup.
                 for runner in runners:
-                    runner.node.lag_s = lasting_s if lasting_s >= NOTABLE_LAG_S else None
+                    notable_s = NOTABLE_LAG_S / 2 if runner.node.shedding else NOTABLE_LAG_S  # The limit follows it.
+                    runner.node.lag_s = lasting_s if lasting_s >= notable_s else None
     finally:
         for runner in runners:
             runner.connection.close()

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from crossfix.shared.errors import InputError
-from crossfix.shared.reports.identities import identity_of
+from crossfix.shared.reports.identities import identity_of, may_be_identity
 from crossfix.shared.site.schema import Name, explain
 
 SERVER_NODE = "server"
@@ -18,9 +18,6 @@ DISCOVERY_PREFIX = "homeassistant"
 ANY_SERVER = f"crossfix/+/status/{SERVER_NODE}"
 
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
-#: The checksums of recent tags. They go by the hash of the id, so that no id outlasts its tag here.
-_checksums: dict[int, int] = {}
-_MAX_CHECKSUMS = 100_000
 _ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "%/+#"})
 
 
@@ -35,14 +32,9 @@ def partition_of(tags: np.ndarray, partitions: int) -> np.ndarray:
     An address or a beacon's id counts in one spelling, so that one worker gets the tag whatever hears it.
     """
     names = tags.tolist()
-    try:
-        return np.fromiter(map(_checksums.__getitem__, map(hash, names)), np.int64, len(names)) % partitions
-    except KeyError:
-        found = [_checksums.get(hash(tag)) or zlib.crc32((identity_of(tag) or tag).encode()) for tag in names]
-    if len(_checksums) > _MAX_CHECKSUMS:
-        _checksums.clear()
-    _checksums.update(zip(map(hash, names), found, strict=True))
-    return np.array(found, np.int64) % partitions
+    if any(map(may_be_identity, set(map(len, names)))):
+        names = [identity_of(name) or name for name in names]
+    return np.fromiter(map(zlib.crc32, map(str.encode, names)), np.int64, len(names)) % partitions
 
 
 def plain_name(name: str) -> str:

@@ -37,6 +37,9 @@ _MAGIC = b"CF"
 _VECTORS, _MEASUREMENTS = 1, 2
 _HEADER = struct.Struct("<2sBB8sHIH")  # magic, version, kind, id, part, rows, bytes of the list of columns
 
+#: Takes the tags of a batch as its sender spelt them, and returns their ids.
+Respell = Callable[[list[str]], list[str]]
+
 
 @dataclass(frozen=True)
 class Vectors(Columns):
@@ -62,7 +65,9 @@ def encode_vectors(bundle_id: str, part: int, vectors: Vectors, members: int) ->
     return _pack(_VECTORS, bytes.fromhex(bundle_id), part, records, vectors.tag)
 
 
-def decode_vectors(payload: bytes, bundle_id: str, members: dict[int, int], features: int) -> tuple[int, Vectors]:
+def decode_vectors(
+    payload: bytes, bundle_id: str, members: dict[int, int], features: int, respell: Respell = list
+) -> tuple[int, Vectors]:
     """Unpack a message and return its part. `members` gives the size of each part that the sender may send."""
     sender_id, part, rows = _header(payload, _VECTORS)
     if sender_id.hex() != bundle_id:
@@ -72,7 +77,7 @@ def decode_vectors(payload: bytes, bundle_id: str, members: dict[int, int], feat
         raise BadMessageError(
             f"its sender does not run submodel {part} in this process's site file; give both the same", "other_site"
         )
-    columns, tags = _unpack(payload, _vector_record(members[part], features), rows)
+    columns, tags = _unpack(payload, _vector_record(members[part], features), rows, respell)
     if missing := {"sequence", "heard", "values"} - columns.keys():
         raise BadMessageError(f"it has no column {min(missing)}")
     values, heard = np.ascontiguousarray(columns["values"]), columns["heard"].astype(np.uint64)
@@ -97,13 +102,13 @@ def encode_measurements(site: Site, anchor: int, packets: Joined) -> Iterator[by
     return _pack(_MEASUREMENTS, site.array_ids[anchor], 0, records, reports.tag, packets.fix)
 
 
-def decode_measurements(payload: bytes, site: Site, anchor: int, time_s: float) -> Reports:
+def decode_measurements(payload: bytes, site: Site, anchor: int, time_s: float, respell: Respell = list) -> Reports:
     """Unpack one anchor's reports, and give them their time of arrival."""
     sender_id, _, rows = _header(payload, _MEASUREMENTS)
     if sender_id != site.array_ids[anchor]:
         raise BadMessageError("the anchor's site file gives it another array than this process's does", "other_site")
     elements = int(site.element_counts[anchor])
-    columns, tags = _unpack(payload, _measurement_record(elements), rows)
+    columns, tags = _unpack(payload, _measurement_record(elements), rows, respell)
     iq = np.zeros((rows, site.element_counts.max()), np.complex64)
     iq[:, :elements] = columns.pop("iq", 0)
     reports = Reports.build(site, rows, tag=tags, time_s=time_s, anchor=anchor, iq=iq, **columns)
@@ -118,18 +123,6 @@ def decode_measurements(payload: bytes, site: Site, anchor: int, time_s: float) 
     if not sane:
         raise BadMessageError("it holds impossible values")
     return reports
-
-
-def with_tags_respelt(payload: bytes, respelt: Callable[[list[str]], list[str] | None]) -> bytes:
-    """Return a batch of any kind with other ids for its tags, unless `respelt` gives None. A damaged one stays so."""
-    try:
-        *_, rows, list_bytes = _HEADER.unpack_from(payload)
-        start = _HEADER.size + list_bytes
-        end = start + rows * _sent_record(payload[_HEADER.size : start], _NO_COLUMNS).itemsize
-        tags = respelt(payload[end:].decode().split("\n")) if payload.count(b"\n", end) == rows - 1 < MAX_ROWS else None
-    except (struct.error, ValueError):
-        return payload
-    return payload if tags is None else payload[:end] + "\n".join(tags).encode()
 
 
 def encode_truth(reports: Reports) -> Iterator[bytes]:
@@ -220,7 +213,7 @@ def _header(payload: bytes, kind: int) -> tuple[bytes, int, int]:
     return sender_id, part, rows
 
 
-def _unpack(payload: bytes, known: np.dtype, rows: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def _unpack(payload: bytes, known: np.dtype, rows: int, respell: Respell) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Return those of the `known` columns (row, ...) that a batch has, and its tags (row,)."""
     start = _HEADER.size + _HEADER.unpack_from(payload)[-1]
     record = _sent_record(payload[_HEADER.size : start], known)
@@ -235,4 +228,4 @@ def _unpack(payload: bytes, known: np.dtype, rows: int) -> tuple[dict[str, np.nd
     if not all(tags) or max(map(len, tags)) > MAX_TAG_LENGTH or not text.replace("\n", "").isprintable():
         raise BadMessageError(f"its tags must be 1 to {MAX_TAG_LENGTH} printable characters")
     records = np.frombuffer(payload, record, rows, start)
-    return {name: records[name] for name in record.names or ()}, np.array(tags, object)
+    return {name: records[name] for name in record.names or ()}, np.fromiter(respell(tags), object, rows)

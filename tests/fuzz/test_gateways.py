@@ -12,7 +12,6 @@ from crossfix.anchor_node.vendors.ublox import parse_payloads
 from crossfix.shared.site.payloads import PayloadLayout
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.readings import TelemetrySieve
-from crossfix.shared.transport.wire import with_tags_respelt
 from tests.fusion_server.gateways import listening as sample
 from tests.fusion_server.gateways.listening import BUTTON, CART, FLAT, Listening, message, scanned
 from tests.fuzz.mutations import altered, corrupted, fuzz, retyped
@@ -52,8 +51,6 @@ def test_fuzz_gateways_messages(listening, random):
     listening.hear(*sent, after_s=1)
     assert {row[1] for row in listening.rows()} <= {*FLAT.tags, *FLAT.anchor_ids}
     assert all(each["tag"] for each in listening.said())
-    for _, batch in listening.of("measurement")[:1]:
-        assert isinstance(with_tags_respelt(corrupted(random, batch), lambda tags: tags), bytes)
 
 
 @fuzz

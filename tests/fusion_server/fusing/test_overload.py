@@ -135,11 +135,11 @@ def test_the_limit_settles_near_capacity(overload):
         control.step(lag_s, now_s)
         used = overload * min((control.limit_hz or 10) / 10, 1)
         drops.count("shed", used < overload)
-        now_s += (period_s := max(lag_s, 0.035))
-        lag_s = min(0.005 + used * period_s, 0.25)
+        now_s += (period_s := max(0.005 + lag_s, 0.035))
+        lag_s = min(used * period_s, 0.25)  # As in `lag_of`, the fixed part is no lag.
         shares += [(used, lag_s)] * (now_s > 6)
     used, lag_s = np.transpose(shares)
-    assert used.mean() > 0.85 and lag_s.max() < 0.08
+    assert used.mean() > 0.85 and lag_s.max() < 0.05
 
 
 def test_a_slow_machine_whose_lag_cannot_be_shed_comes_out_of_an_overload():
