@@ -29,7 +29,7 @@ from crossfix.shared.reports.rows import (
 from crossfix.shared.site import Site
 from crossfix.shared.transport.backlog import BacklogFilter
 from crossfix.shared.transport.broker import Message
-from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.drops import BadMessageError, Drops, RetainedError
 from crossfix.shared.transport.readings import READING_KEYS, TelemetrySieve
 from crossfix.shared.transport.telemetry import telemetry_messages
 from crossfix.shared.transport.topics import Topics
@@ -108,7 +108,7 @@ class ReportTopic(Source):
             if topic == self._topic and not retain:
                 payloads.append(payload)
             elif topic == self._topic:
-                stale = BadMessageError("it was retained by the broker, so its age is unknown", "stale")
+                stale = RetainedError()
                 self._drops.refuse(topic, stale)
         return payloads
 

@@ -15,7 +15,7 @@ from crossfix.shared.reports import NO_SEQUENCE, Reports
 from crossfix.shared.site import Site
 from crossfix.shared.transport.address import BrokerAddress
 from crossfix.shared.transport.broker import BrokerConnection, Message
-from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.drops import BadMessageError, Drops, RetainedError
 from crossfix.shared.transport.topics import level
 
 #: How often a source that has an input of its own looks at it.
@@ -93,7 +93,7 @@ def _tag(message: Message) -> str:
 
 def _body(message: Message) -> object:
     if message.retain:
-        raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
+        raise RetainedError()
     if len(message.payload) > MAX_PAYLOAD_BYTES:
         raise BadMessageError(f"a report may hold at most {MAX_PAYLOAD_BYTES} bytes", "oversize")
     try:

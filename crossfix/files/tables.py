@@ -125,9 +125,14 @@ def _filled(columns: list[pa.Array]) -> np.ndarray | None:
     return filled
 
 
+def numbered_lines(stream: TextIO) -> Iterator[tuple[int, str]]:
+    """Yield lines with their numbers, from 1. One of over `MAX_LINE_CHARACTERS` comes as several."""
+    return enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""), 1)
+
+
 def _jsonl(path: Path, wanted: Wanted, skip: SkipLines | None) -> Iterator[Chunk]:
     def records(stream: TextIO) -> Iterator[tuple[int, dict[str, object]]]:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""), 1):
+        for number, line in numbered_lines(stream):
             try:
                 if line.strip():
                     yield number, _record(path, number, line)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from crossfix.files.chunk import Chunk
-from crossfix.files.tables import MAX_LINE_CHARACTERS
+from crossfix.files.tables import numbered_lines
 from crossfix.fusion_server.gateways.adverts import Advert, Make
 from crossfix.fusion_server.gateways.makes import MAKE_OF_ROOT
 from crossfix.fusion_server.gateways.roster import GatewayRoster
@@ -62,7 +62,7 @@ def gateway_table(job: ImportJob, path: Path, count: BadRowCount) -> Chunk:
 def _adverts(path: Path, count: BadRowCount) -> Iterator[tuple[int, str, str, Make, Advert]]:
     """Yield each advertisement's line, the text before its topic, and its gateway's name and make."""
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""), 1):
+        for number, line in numbered_lines(stream):
             if not (match := MESSAGE.search(line)):
                 continue
             topic = match[1].split("/")

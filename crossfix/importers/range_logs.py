@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from crossfix.files.chunk import Chunk
-from crossfix.files.tables import MAX_LINE_CHARACTERS
+from crossfix.files.tables import numbered_lines
 from crossfix.importers.logs import BadRowCount, ImportJob, stamps_to_seconds
 from crossfix.shared.errors import InputError
 
@@ -119,7 +119,7 @@ def _rounds(path: Path, kit: RangeFormat, count: BadRowCount) -> Iterator[_Round
     pattern, current = re.compile(f"{kit.start}(?:{kit.rest})?"), _Round(1, "")
     # Noise on a serial line spoils only the ranges that it hits.
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS), ""), 1):
+        for number, line in numbered_lines(stream):
             if kit.opens_round and re.search(kit.opens_round, line):
                 yield current
                 current = _Round(number, _stamp(line, pattern))

@@ -11,7 +11,7 @@ from crossfix.fusion_server.accounts.callers import Role
 from crossfix.fusion_server.api.common import MAX_ID, AssetText, Text, Time, View, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records, file_name
 from crossfix.fusion_server.api.guard import needs
-from crossfix.fusion_server.api.history import Cursor, cursor_of, key_of_cursor
+from crossfix.fusion_server.api.paging import Cursor, key_of_cursor, next_cursor
 from crossfix.fusion_server.assets.ledger import Ledger
 from crossfix.fusion_server.audit.entries import Action
 from crossfix.fusion_server.audit.trail import AuditFilter, Key
@@ -86,7 +86,7 @@ def get_audit(
 ) -> Response:
     """Page through the audit. `tag` also gives the readings of many tags, which may have held that one."""
     rows = _read(server, wanted, key_of_cursor(cursor, _KEY), limit + 1)
-    following = cursor_of(_key(rows[limit - 1])) if len(rows) > limit else None
+    following = next_cursor(rows, limit, _key)
     for row in rows:
         del row["nonce"]
     return json({"entries": rows[:limit], "next": following})

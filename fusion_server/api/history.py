@@ -1,9 +1,7 @@
 """Where the tags have been, and what happened."""
 
-import base64
-from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 
-import orjson
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field, TypeAdapter
@@ -12,6 +10,7 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.common import MAX_ID, Chosen, TagId, Text, View, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, PageAfter, download_records, file_name
 from crossfix.fusion_server.api.guard import needs
+from crossfix.fusion_server.api.paging import Cursor, Limit, key_of_cursor, next_cursor
 from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.records import Event, Sample, add_degrees
@@ -21,11 +20,8 @@ from crossfix.shared.site.world import DEGREE_KEYS
 
 router = APIRouter(tags=["history"], responses=problems(404, 503))
 
-Limit = Annotated[int, Query(ge=1, le=50_000)]
-Cursor = Annotated[str | None, Query(max_length=600, description="The `next` of the page before.")]
 Order = Literal["oldest", "newest"]
 _KEY = TypeAdapter(tuple[float, Name, Annotated[int, Field(ge=0, le=MAX_ID)]])
-Key = TypeVar("Key")
 
 
 class Expiring(TypedDict):
@@ -67,8 +63,7 @@ def get_history(
     """Page through stored positions, by tag, asset, place and time. `start` is included and `end` is not."""
     rows = _stored(server, wanted._replace(tag=tag), key_of_cursor(cursor, _KEY), limit + 1, order)
     add_degrees(server.site.world, rows)
-    following = cursor_of(_key(rows[limit - 1])) if len(rows) > limit else None
-    return json({"positions": rows[:limit], "next": following})
+    return json({"positions": rows[:limit], "next": next_cursor(rows, limit, _key)})
 
 
 @router.get("/tags/{id}/history", dependencies=needs("viewer", "history"), response_model=HistoryPage)
@@ -165,19 +160,6 @@ def export_events(server: View, wanted: Chosen, tag: Text = None, format: Format
         Event,
         lambda last, rows: server.events.read(matching, last["id"] if last else 0, rows),
     )
-
-
-def cursor_of(key: tuple[object, ...]) -> str:
-    """Make a page's `next` from the key of its last row."""
-    return base64.urlsafe_b64encode(orjson.dumps(key)).decode()
-
-
-def key_of_cursor(cursor: str | None, form: TypeAdapter[Key]) -> Key | None:
-    """Undo `cursor_of`."""
-    try:
-        return None if cursor is None else form.validate_json(base64.urlsafe_b64decode(cursor))
-    except ValueError as error:
-        raise HTTPException(400, "the cursor is not the `next` of an earlier page") from error
 
 
 def history_of(server: ServerView) -> HistoryView:

@@ -12,7 +12,8 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.common import KindAndLabels, Text, View, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, download, file_name
 from crossfix.fusion_server.api.guard import needs
-from crossfix.fusion_server.api.history import Limit, history_of
+from crossfix.fusion_server.api.history import history_of
+from crossfix.fusion_server.api.paging import Limit
 from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.reports.days import date_of, day_at, midnight_s, number_of
 from crossfix.fusion_server.reports.utilisation import Columns, Question, Usage, usage

@@ -1,5 +1,6 @@
 """What tags say of themselves: their latest telemetry, its history, and their presses."""
 
+from operator import itemgetter
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -8,7 +9,8 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.api.common import Chosen, KindAndLabels, TagId, Text, Time, View, json, problems
 from crossfix.fusion_server.api.guard import Asker, needs
-from crossfix.fusion_server.api.history import Cursor, Limit, cursor_of, history_of, key_of_cursor
+from crossfix.fusion_server.api.history import history_of
+from crossfix.fusion_server.api.paging import Cursor, Limit, key_of_cursor, next_cursor
 from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, page_of_tags
 from crossfix.fusion_server.history.schema import presses, telemetry
 from crossfix.fusion_server.history.store import Filter
@@ -77,7 +79,7 @@ def get_telemetry_history(
     with history_of(server).store.database.reading() as connection:
         conditions = wanted.conditions(connection, telemetry)
         rows = newest_rows(connection, telemetry, conditions, key_of_cursor(cursor, _KEY), limit + 1)
-    return json({"telemetry": rows[:limit], "next": _following(rows, "tag", limit)})
+    return json({"telemetry": rows[:limit], "next": next_cursor(rows, limit, itemgetter("time_s", "tag"))})
 
 
 @router.get("/presses", dependencies=needs("viewer", "history"), response_model=PressPage)
@@ -91,7 +93,7 @@ def list_presses(
     """List the presses of tags' buttons."""
     found = _presses(server, where._replace(tag=tag), key_of_cursor(cursor, _KEY), limit + 1)
     named = [{**press, "name": server.assets.at(press["tag"], press["time_s"]).name} for press in found[:limit]]
-    return json({"presses": named, "next": _following(found, "id", limit)})
+    return json({"presses": named, "next": next_cursor(found, limit, itemgetter("time_s", "id"))})
 
 
 def _presses(server: ServerView, wanted: Filter, before: tuple[float, str] | None, limit: int) -> list[Any]:
@@ -112,7 +114,3 @@ def _presses(server: ServerView, wanted: Filter, before: tuple[float, str] | Non
             stored = newest_rows(connection, presses, wanted.conditions(connection, presses), before, limit)
         found |= {press["id"]: press for press in stored}
     return sorted(found.values(), key=lambda press: (press["time_s"], press["id"]), reverse=True)[:limit]
-
-
-def _following(rows: list[Any], tie_breaker: str, limit: int) -> str | None:
-    return cursor_of((rows[limit - 1]["time_s"], rows[limit - 1][tie_breaker])) if len(rows) > limit else None

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from operator import itemgetter
 from typing import Annotated, Any, Literal, get_type_hints
 
 import numpy as np
@@ -13,7 +14,8 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.common import Chosen, KindAndLabels, Text, Time, View, json, problems
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records, file_name
 from crossfix.fusion_server.api.guard import needs
-from crossfix.fusion_server.api.history import Cursor, Limit, cursor_of, history_of, key_of_cursor
+from crossfix.fusion_server.api.history import history_of
+from crossfix.fusion_server.api.paging import Cursor, Limit, key_of_cursor, next_cursor
 from crossfix.fusion_server.assets.ledger import UNKNOWN, Period
 from crossfix.fusion_server.history.heat import sample_moments
 from crossfix.fusion_server.history.last_seen import stored_tags
@@ -108,7 +110,7 @@ Wanted = Annotated[VisitFilter, Depends(_wanted)]
 def get_visits(server: View, wanted: Wanted, cursor: Cursor = None, limit: Limit = 5000) -> Response:
     """Page through the visits that overlap a period, and give their totals by tag and by zone."""
     rows = _read(server, wanted, key_of_cursor(cursor, _KEY), limit + 1)
-    following = cursor_of(rows[limit - 1]["key"]) if len(rows) > limit else None
+    following = next_cursor(rows, limit, itemgetter("key"))
     for row in rows:
         del row["key"]
     return json({"visits": rows[:limit], "totals": None if cursor else _totals(server, wanted), "next": following})

@@ -10,7 +10,7 @@ from crossfix.fusion_server.view import ServerView
 from crossfix.locating.engine import Engine
 from crossfix.shared.site.watch import SiteWatch
 from crossfix.shared.transport.broker import Message
-from crossfix.shared.transport.drops import BadMessageError
+from crossfix.shared.transport.drops import BadMessageError, RetainedError
 from crossfix.shared.transport.levels import INTERVAL_S
 from crossfix.shared.transport.topics import SERVER_NODE
 
@@ -35,7 +35,7 @@ class Commissioning:
                 continue  # The demo's embedded broker also hands over retained messages that others subscribed to.
             try:
                 if message.retain:
-                    raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
+                    raise RetainedError()
                 self.radios.receive(server.site, server.topics.parse(message.topic)[1], message.payload, now_s)
             except BadMessageError as error:
                 server.drops.refuse(message.topic, error)

@@ -37,7 +37,7 @@ from crossfix.locating.fixes import Fixes
 from crossfix.shared.reports.reports import ANCHOR_TAG
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
-from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.drops import BadMessageError, Drops, RetainedError
 from crossfix.shared.transport.status import RELEASE, Status
 from crossfix.shared.transport.topics import Topics
 from crossfix.shared.transport.wire import decode_truth
@@ -214,7 +214,7 @@ class FusionNode:
             if status := self.team.take_status(node, message.payload, now_s) or self.anchors.status(node, now_s):
                 self.overload.note(node, status, now_s)
         elif message.retain:
-            raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
+            raise RetainedError()
         elif kind == "forget":
             self.stores.delete(message.payload.decode(errors="replace"), utc_s)
         elif kind == "alerts":

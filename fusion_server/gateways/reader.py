@@ -26,7 +26,7 @@ from crossfix.shared.reports import Joined, Reports
 from crossfix.shared.reports.reports import ANCHOR_TAG
 from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
-from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.drops import BadMessageError, Drops, RetainedError
 from crossfix.shared.transport.levels import INTERVAL_S, LEASE_S
 from crossfix.shared.transport.readings import TelemetrySieve
 from crossfix.shared.transport.status import Status
@@ -150,7 +150,7 @@ class GatewayReader:
             if delivery.online is not None:
                 gateway.said_online = delivery.online
             elif message.retain:
-                raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
+                raise RetainedError()
         except BadMessageError as error:
             self._refuse(gateway, make, error)
             if gateway and gateway.heard_s is None and not message.retain:

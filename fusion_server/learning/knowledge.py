@@ -1,15 +1,14 @@
 """What a server has learned, and how much of it still holds when the site file changes."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import orjson
 from pydantic import TypeAdapter
 
 from crossfix.radio.learned import Correction, Learned
 from crossfix.shared.site import Site
+from crossfix.shared.site.site import digest_of_json
 from crossfix.survey.learning.sample import TrafficSample
 
 #: With more estimates than this, every second one of the older half is dropped.
@@ -41,10 +40,10 @@ class _Basis:
     @classmethod
     def of(cls, site: Site) -> Self:
         anchors = {
-            name: _Entry(_digest(site.geometry[name]), each.range_bias_m, each.range_scale)
+            name: _Entry(digest_of_json(site.geometry[name]), each.range_bias_m, each.range_scale)
             for name, each in zip(site.anchor_ids, site.calibrations, strict=True)
         }
-        return cls(anchors, _digest(site.error_model.model_dump()))
+        return cls(anchors, digest_of_json(site.error_model.model_dump()))
 
 
 _REST = TypeAdapter(tuple[_Basis, tuple[Estimate, ...]])
@@ -122,7 +121,3 @@ class Knowledge:
         if sample and sample.levels:
             sample = replace(sample, levels=sample.levels.of_anchors(sorted(same)))
         return type(self)(learned, basis, self.estimates, sample)
-
-
-def _digest(values: object) -> str:
-    return hashlib.sha256(orjson.dumps(values, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]

@@ -13,7 +13,7 @@ from crossfix.fusion_server.tags.records import Sample
 from crossfix.fusion_server.telemetry.records import Heard
 from crossfix.fusion_server.workers.team import Team
 from crossfix.shared.transport.broker import Message
-from crossfix.shared.transport.drops import BadMessageError, Drops
+from crossfix.shared.transport.drops import BadMessageError, Drops, RetainedError
 from crossfix.shared.transport.telemetry import Telemetry, parse_telemetry
 from crossfix.shared.transport.topics import Topics
 
@@ -82,7 +82,7 @@ class TelemetryInbox:
             return []  # The demo's embedded broker also hands over retained messages that others subscribed to.
         try:
             if message.retain:
-                raise BadMessageError("it was retained by the broker, so its age is unknown", "stale")
+                raise RetainedError()
             records = parse_telemetry(message.payload)
             return [each.model_copy(update={"tag": self.id_of(each.tag)}) for each in records]
         except BadMessageError as error:

@@ -334,18 +334,18 @@ class Site(Section):
     @cached_property
     def geometry_id(self) -> str:
         """Sixteen hex digits that change when `geometry` does."""
-        return _digest(self.geometry)
+        return digest_of_json(self.geometry)
 
     @cached_property
     def revision(self) -> str:
         """Sixteen hex digits that change when any value does. Comments, layout and the anchors' order do not count."""
-        return _digest(self.model_dump(mode="json", exclude_defaults=True))
+        return digest_of_json(self.model_dump(mode="json", exclude_defaults=True))
 
     def setup_id(self, anchor: int) -> str:
         """Return sixteen hex digits for all that an anchor with no model needs of the site, such as its array."""
         array = self.array_of(anchor)
         switching = array and array.model_dump(mode="json", exclude={"profile"}, exclude_defaults=True)
-        return _digest([switching, self.joining.partitions])
+        return digest_of_json([switching, self.joining.partitions])
 
     @property
     def file_names(self) -> list[str]:
@@ -355,5 +355,6 @@ class Site(Section):
         return [plan.image for plan in plans if plan] + [name for name in others if name]
 
 
-def _digest(values: Any) -> str:
+def digest_of_json(values: Any) -> str:
+    """Return a short digest of some values, whatever the order of their keys."""
     return hashlib.sha256(orjson.dumps(values, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]

@@ -25,6 +25,13 @@ class BadMessageError(ValueError):
         self.cause = cause
 
 
+class RetainedError(BadMessageError):
+    """A message about the present, which the broker may have kept for any time."""
+
+    def __init__(self) -> None:
+        super().__init__("it was retained by the broker, so its age is unknown", "stale")
+
+
 def parse_json(validate: Callable[[bytes], Parsed], payload: bytes) -> Parsed:
     """Read a payload with one of pydantic's JSON validators, or raise BadMessageError."""
     try:
