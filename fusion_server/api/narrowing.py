@@ -4,12 +4,13 @@ A record of the past is seen if its tag's bearer at that time is. What tells whe
 present bearer that is seen. The history's database is not narrowed: routes choose its rows by `KindAndLabels`.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from fastapi import HTTPException
 
 from crossfix.fusion_server.accounts.callers import Caller
@@ -24,6 +25,7 @@ from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.tags.heard import last_heard_s
 from crossfix.fusion_server.tags.records import Event, Position, Sample
 from crossfix.fusion_server.view import ServerView
+from crossfix.shared.reports.identities import identity_of
 
 #: Without history, events and presses this old are still given, so that a stream can resume after a break.
 LIVE_S = 60.0
@@ -123,8 +125,18 @@ class _AssetKeeper(_Part):
                 for tag, periods in draft.ledger.periods.items()
                 if periods[-1].asset not in (None, before.period(tag).asset) and not self._was_seen_on(before, tag)
             ]
-            if taken and (whole.last_seen.of(taken) or whole.team.latest(taken) or whole.heard.keys() & taken):
+            if taken and self._is_any_in_use(taken, before):
                 raise HTTPException(403, "this tag is in use, so only an account that sees every tag may assign it")
+
+    def _is_any_in_use(self, tags: list[str], ledger: Ledger) -> bool:
+        """Whether any of some tags has been heard, or is another spelling of one that has been heard or described.
+
+        A new spelling counts, since receivers would report the tag under it from then on.
+        """
+        whole = self._whole
+        heard = {*whole.last_seen.tags(), *whole.team.latest(), *list(whole.heard), *list(whole.telemetry.latest)}
+        others = map(identity_of, heard.union(ledger.periods).difference(tags))
+        return not heard.isdisjoint(tags) or not set(filter(None, map(identity_of, tags))).isdisjoint(others)
 
     def _was_seen_on(self, ledger: Ledger, tag: str) -> bool:
         """Whether the caller sees the tag's last bearer."""
@@ -150,6 +162,9 @@ class _Team(_Part):
 
     def own_latest(self, tags: Collection[str] | None = None) -> dict[str, Position]:
         return self._seen(self._whole.team.own_latest(tags))
+
+    def owns(self, tags: Sequence[str]) -> np.ndarray:
+        return self._whole.team.owns(tags)
 
     def follow_all(self) -> bool:
         return self._whole.team.follow_all()

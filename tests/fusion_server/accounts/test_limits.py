@@ -274,7 +274,7 @@ def test_each_part_of_the_view_is_narrowed_or_known_to_need_none(api):
     narrow = narrowed(whole, Caller("ana", "key", "viewer", frozenset(["pump"])))
     same = {field.name for field in fields(whole) if getattr(whole, field.name) is getattr(narrow, field.name)}
     of_no_tag = {"_revision", "topics", "drops", "utc_s", "anchors", "bearing_residuals_deg", "learning", "accounts"}
-    for_unlimited_routes = {"metrics", "audit", "request_deletion", "gateways"}
+    for_unlimited_routes = {"metrics", "audit", "request_deletion", "gateways", "inspections"}
     assert same <= {*of_no_tag, *for_unlimited_routes, "history"}
 
 

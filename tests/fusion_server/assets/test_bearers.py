@@ -10,6 +10,8 @@ from crossfix.fusion_server.history import database, migrations, store
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.schema import positions, present
 from crossfix.fusion_server.history.store import Filter, Store
+from crossfix.shared.transport.broker import Message
+from tests.fusion_server.accounts.people import key
 from tests.fusion_server.history.rows import sample
 from tests.fusion_server.rest import ADMIN, Served
 
@@ -181,3 +183,15 @@ def test_time_outside_is_kept_and_found_in_an_older_history(site, location):
         assert len(served.get("/visits")["visits"]) == 1
         described = served.get("/assets", kind="pump")["assets"]
         assert [(each["kind"], each["labels"]) for each in described] == [("pump", {})] * 2 + [("pump", {"k": "v"})]
+
+
+def test_a_limited_operator_cannot_take_a_colleagues_tag_under_another_spelling(served):
+    served.describe("AABBCCDDEE01", name="Dr Quill", kind="person")
+    served.stand(AABBCCDDEE02=(2, 3))
+    said = Message(served.node.topics.of("telemetry", "g"), b'[{"tag": "pendant", "button": "press"}]')
+    served.node.telemetry.inbox.step([said], 0)
+    served.stand()
+    porter = key(served.client, "porter", "operator", kinds=["pump"])
+    statuses = {"AA:BB:CC:DD:EE:01": 403, "ble-pd-aabbccddee02": 403, "pendant": 403, "aa:bb:cc:dd:ee:03": 201}
+    for tag, status in statuses.items():
+        assert served.client.post("/assets", json={"kind": "pump", "tag": tag}, headers=porter).status_code == status
