@@ -40,7 +40,7 @@ class TagRules:
 
     def last_place(self, tag: str) -> Position | None:
         """Return where a tag is, or where it was lost. It is known only while some rule needs positions."""
-        return self._present.get(tag) or self._lost.get(tag)
+        return self._of_its_bearer(self._present.get(tag) or self._lost.get(tag))
 
     def restore_lost(self, last: Iterable[Position]) -> None:
         """Take up tags' last stored positions. Those of the tags that are not known otherwise are of lost ones."""
@@ -117,6 +117,11 @@ class TagRules:
         for members in self._members.values():
             members.discard(tag)
 
+    def _of_its_bearer(self, position: Position | None) -> Position | None:
+        """Return a position, unless its tag has changed hands since."""
+        is_past = position and self._scopes.assets.has_changed_hands(position["tag"], position["time_s"])
+        return None if is_past else position
+
     def _doubted_for(self, position: Position) -> Position | None:
         """Return a tag's last place on an earlier track, if a new track is still too vague to rule that out."""
         last = self.last_place(position["tag"])
@@ -127,7 +132,7 @@ class TagRules:
 
     def _move(self, before: Position | None, position: Position, utc_s: float) -> None:
         tag, places = position["tag"], _places(position)
-        last = before or self._lost.pop(tag, None)
+        last = before or self._of_its_bearer(self._lost.pop(tag, None))
         for rule in self._rules_of(_places(last) - places, tag):
             self._depart(rule, tag, utc_s)
             if rule.when == "leaves":
@@ -172,6 +177,8 @@ class TagRules:
                     self._begin(rule, position, position["time_s"], utc_s)
 
     def _silences_of(self, position: Position) -> list[AlertRule]:
+        if self._of_its_bearer(position) is None:
+            return []
         rules = (rule for zone in (None, *position["zones"]) for rule in self._silences.get(zone, ()))
         return [rule for rule in rules if self._scopes.is_about(rule, position["tag"])]
 

@@ -195,3 +195,21 @@ def test_a_limited_operator_cannot_take_a_colleagues_tag_under_another_spelling(
     statuses = {"AA:BB:CC:DD:EE:01": 403, "ble-pd-aabbccddee02": 403, "pendant": 403, "aa:bb:cc:dd:ee:03": 201}
     for tag, status in statuses.items():
         assert served.client.post("/assets", json={"kind": "pump", "tag": tag}, headers=porter).status_code == status
+
+
+@pytest.mark.parametrize("unheard_s", [1, 9])
+def test_a_new_bearer_has_neither_left_nor_gone_silent_where_the_last_one_was(site, unheard_s):
+    rules = [
+        {"name": "Left", "when": "leaves", "zone": "west", "kind": "patient"},
+        {"name": "Quiet", "when": "silent", "zone": "west", "kind": "patient"},
+    ]
+    with Served(site.changed(alerts=rules, tracking={"stale_s": 3, "gone_s": 5})) as served:
+        served.describe("band", name="Ann", kind="visitor")
+        served.describe("own", name="Cy", kind="patient")
+        served.stand(3, band=(2, 3), own=(2, 3))
+        served.stand(unheard_s)
+        served.change("POST", "/assets", 201, tag="band", name="Bob", kind="patient")
+        served.stand(8)
+        served.stand(4, band=(6, 3), own=(6, 3))
+        messages = [alert["message"] for alert in served.get("/alerts")["alerts"]]
+        assert messages == ["Cy left west", "Cy is no longer heard"]
