@@ -29,6 +29,8 @@ class TagRules:
         self._shortest_silence_s = math.inf
         #: For each place of each rule that counts, the tags that it counts now.
         self._members: dict[Condition, set[str]] = {}
+        #: For those whose zones have been renamed, the condition of the alert that was open then.
+        self._before_renaming: dict[Condition, Condition] = {}
         self._present: dict[str, Position] = {}
         self._lost: TagTable[str, Position] = TagTable()
 
@@ -48,8 +50,11 @@ class TagRules:
         self._lost = TagTable({each["tag"]: each for each in lost[-stores.MAX_LOST :]} | self._lost)
 
     def rename_zones(self, names: dict[str, str | None]) -> None:
-        """Give the zones in which tags were lost new names, or with None remove them."""
+        """Give zones new names, or with None remove them. An open alert goes on under the name that it has."""
         self._lost.update((each["tag"], each) for each in with_renamed_zones(self._lost.values(), names))
+        for counted in self._members:
+            if name := names.get(counted.zone or ""):
+                self._before_renaming[counted._replace(zone=name)] = self._before_renaming.pop(counted, counted)
 
     def reassess(self, scopes: Scopes, latest: dict[str, Position], utc_s: float) -> None:
         """Start from where the tags are, as after a change of rules or assets. No tag counts as having moved."""
@@ -58,6 +63,9 @@ class TagRules:
         self._by_place, self._silences = {}, {}
         self._shortest_silence_s = min((r.for_s for r in own if r.when == "silent" and r.for_s), default=math.inf)
         self._members = {Condition(r.name, zone=place): set() for r in scopes.of(*COUNTS) for place in r.places}
+        self._before_renaming = {
+            new: old for new, old in self._before_renaming.items() if new in self._members and old not in self._members
+        }
         for rule in own:
             for place in rule.places:
                 # The copy for each of a rule's places is a rule of one zone, as the others are.
@@ -102,13 +110,14 @@ class TagRules:
             self._lose(self._present.pop(tag), utc_s)
         if self._silences:
             self._judge_silences(talking, utc_s)
-        for condition, members in self._members.items():
-            rule = self._scopes.rules[condition.rule]
+        for counted, members in self._members.items():
+            rule, condition = self._scopes.rules[counted.rule], self._before_renaming.get(counted, counted)
             excess = len(members) - (rule.limit or 0)
             if not (excess > 0 if rule.when == "too_many" else excess < 0):
                 self._book.end(condition, utc_s)
             elif condition not in self._book.holding and (settled or rule.when == "too_many"):
-                self._book.begin(about_count(rule, condition.zone, utc_s))
+                self._before_renaming.pop(counted, None)
+                self._book.begin(about_count(rule, counted.zone, utc_s))
 
     def forget(self, tag: str) -> None:
         """Drop a tag that was deleted."""
@@ -195,7 +204,7 @@ class TagRules:
     def _may_hold(self, rule: AlertRule, condition: Condition, zone: str | None) -> bool:
         """Whether the condition of an alert about a zone can still hold under a rule as it now is."""
         if (tag := condition.tag) is None:
-            return condition in self._members
+            return condition in self._members or condition in self._before_renaming.values()
         if rule.when in ("enters", "stays"):
             return self._scopes.is_about(rule, tag) and rule.zone in _places(self._present.get(tag))
         return self._scopes.is_about(rule, tag) and (rule.zone is None) == (zone is None)

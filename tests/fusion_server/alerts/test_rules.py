@@ -272,3 +272,16 @@ def test_the_open_alerts_are_always_those_that_the_present_state_calls_for(room,
         expected = [("stays", tag) for tag in sorted(pumps)]
         expected += [] if len(pumps) == 2 else [("too_many" if len(pumps) > 2 else "too_few", None)]
         assert sorted((alert["type"], alert["tag"]) for alert in stage.listed(states=("active",))) == expected
+
+
+def test_a_count_alert_outlasts_the_renaming_of_its_zone(room):
+    rule = {"name": "Par", "when": "too_few", "kind": "pump", "limit": 1}
+    stage = Stage(room, rule | {"zones": ["west", "east"]})
+    assert stage.wait(12, p1="west") == [("active", "Fewer than 1 tag (pump) in east")]
+    for name in ("store", "depot"):
+        stage.change(zones=[ZONES[0], ZONES[1] | {"name": name}], alerts=[rule | {"zones": ["west", name]}])
+        assert stage.wait(3) == []
+    stage.change(alerts=[rule | {"zones": ["west", "depot"], "enabled": False}])
+    assert stage.wait(1) == [("cleared", "Fewer than 1 tag (pump) in east")]
+    stage.change(alerts=[rule | {"zones": ["west", "depot"]}])
+    assert stage.wait(2) == [("active", "Fewer than 1 tag (pump) in depot")]
