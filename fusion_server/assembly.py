@@ -133,6 +133,7 @@ def assemble(
     stores.register(spellings, gateways)
     if judge:
         stores.register(judge.tags)
+        judge.refusals = gateways.refusals
 
     database = store.database if store else MemoryDatabase()
     accounts, audit = Directory(database), Trail(database, history.beside if history else None)

@@ -48,6 +48,8 @@ class Judge:
         self._telemetry = TelemetryRules(book, telemetry, self._last_place)
         #: When the last message came. A server hears its own heartbeat for as long as it has a broker.
         self.message_s = -math.inf
+        #: Its owner sets this to `GatewayReader.refusals`, which another thread changes.
+        self.refusals: dict[str, str] = {}
         self._book, self._anchors, self._team, self._assets = book, anchors, team, assets
         self._due_s, self._listening = -math.inf, False
         #: When the server last had no broker, and when it last had no anchor either way, in UTC.
@@ -120,6 +122,7 @@ class Judge:
                 judge_anchors(
                     self._book, rule, self._site, anchors, deaf, utc_s, on_duty=self._scopes.is_on_duty(rule, utc_s)
                 )
+        self._telemetry.sweep(self.refusals.copy(), utc_s)
         self._raise_due(utc_s, has_broker=has_broker, listening=listening)
 
     @property

@@ -1,6 +1,6 @@
 """Trying a rule on the tags as they are now, without raising anything."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from typing_extensions import TypedDict
 
@@ -50,6 +50,7 @@ def preview(
     assets: Registry,
     latest: Mapping[str, Position],
     telemetry: Mapping[str, TagTelemetry],
+    refused: Collection[str],
     utc_s: float,
 ) -> Preview:
     """Say which tags a rule is about. How long a condition has lasted is left aside."""
@@ -66,6 +67,8 @@ def preview(
         now = breaking(rule, scopes, site, own, others, (), utc_s)
     elif rule.when in ("battery_low", "temperature"):
         now = {tag for tag in (now if rule.zone else tags) if tag in telemetry and is_beyond(rule, telemetry[tag])}
+    elif rule.when == "refused":
+        now = (now if rule.zone else tags).intersection(refused)
     elif rule.when == "leaves":
         now = (tags & latest.keys()) - now
     elif rule.when in ("silent", "press"):

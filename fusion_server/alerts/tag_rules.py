@@ -37,7 +37,7 @@ class TagRules:
     @property
     def watches_leaving(self) -> bool:
         """Whether any rule needs to know where the lost tags were."""
-        rules = self._scopes.of("leaves", "battery_low", "temperature")
+        rules = self._scopes.of("leaves", "battery_low", "temperature", "refused")
         return any(rule.needs_positions for rule in rules)
 
     def last_place(self, tag: str) -> Position | None:

@@ -1,11 +1,11 @@
-"""Judging the rules about what tags say of themselves: presses, batteries and temperatures."""
+"""Judging the rules about what tags say of themselves: presses, batteries, temperatures, and refusals."""
 
 from collections.abc import Callable, Iterable, Mapping
 
 from crossfix.fusion_server.alerts.book import AlertBook
 from crossfix.fusion_server.alerts.record import Condition
 from crossfix.fusion_server.alerts.scopes import Scopes
-from crossfix.fusion_server.alerts.wording import about_press, about_reading
+from crossfix.fusion_server.alerts.wording import about_press, about_reading, about_refusal
 from crossfix.fusion_server.tags.records import Position
 from crossfix.fusion_server.telemetry.records import Press, TagTelemetry
 from crossfix.shared.site.alerts import LOW_PERCENT, AlertRule
@@ -51,6 +51,23 @@ class TelemetryRules:
                 self._book.end(condition := Condition(rule.name, press["tag"]), utc_s)
                 self._book.begin(about_press(rule, press, stale_s, utc_s))
                 self._book.raise_(condition, utc_s)
+
+    def sweep(self, refusals: Mapping[str, str], utc_s: float) -> None:
+        """Take, by tag, why its telemetry is being refused.
+
+        A restart or a new key empties the refusals and proves nothing, so an alert ends only once its tag is believed.
+        """
+        for condition, alert in [item for item in self._book.holding.items() if item[1]["type"] == "refused"]:
+            tag = condition.tag or ""
+            is_believed = tag in self._latest and self._latest[tag]["time_s"] > alert["since_s"]
+            is_over = tag not in refusals and (is_believed or alert["state"] == "waiting")
+            if is_over or not self._covers(self._scopes.rules[condition.rule], tag):
+                self._book.end(condition, utc_s)
+        for rule in self._scopes.of("refused"):
+            for tag, reason in refusals.items():
+                is_new = tag in self._scopes.assets.by_tag and Condition(rule.name, tag) not in self._book.holding
+                if is_new and self._covers(rule, tag):
+                    self._scopes.begin(self._book, about_refusal(rule, tag, reason, self._place_of(tag), utc_s), utc_s)
 
     def _covers(self, rule: AlertRule, tag: str) -> bool:
         """Whether a rule is about a tag, where it is. If nobody knows where that is, its alert stays as it was."""

@@ -54,6 +54,11 @@ def about_reading(rule: AlertRule, record: TagTelemetry, place: Position | None,
     return _placed(_waiting(rule, f"{record['tag']} {deed}", utc_s, utc_s), record["tag"], place)
 
 
+def about_refusal(rule: AlertRule, tag: str, reason: str, place: Position | None, utc_s: float) -> Alert:
+    """Tell of a tag with a key whose telemetry is not believed."""
+    return _placed(_waiting(rule, f"{tag} is refused, its button too: {reason}", utc_s, utc_s), tag, place)
+
+
 def about_count(rule: AlertRule, zone: str | None, utc_s: float) -> Alert:
     """Tell of one of a rule's places that holds too many tags, or too few."""
     which = _which(rule.kind, rule.labels)

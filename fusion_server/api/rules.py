@@ -66,8 +66,8 @@ def add_rule(store: Store, asker: Asker, note: AuditNote, rule: Rule) -> Respons
 def preview_rule(server: View, asker: Asker, rule: Rule) -> Response:
     """Say which tags a rule would be about, and which of them meet its condition now. Nothing is saved."""
     _check(rule, asker, {zone.name for zone in server.site.zones})
-    latest, telemetry = server.team.latest(), dict(server.telemetry.latest)
-    return json(preview(rule, server.site, server.assets, latest, telemetry, server.utc_s()))
+    latest, telemetry, refused = server.team.latest(), dict(server.telemetry.latest), list(server.gateways.refusals)
+    return json(preview(rule, server.site, server.assets, latest, telemetry, refused, server.utc_s()))
 
 
 @router.get("/rules/{name}", dependencies=needs("viewer", "site"), response_model=AlertRule, responses=problems(404))

@@ -16,6 +16,7 @@ import numpy as np
 
 from crossfix.fusion_server.commissioning.radios import MAX_UNPLACED
 from crossfix.fusion_server.gateways.adverts import Advert, Delivery, Make
+from crossfix.fusion_server.gateways.bthome import is_encrypted
 from crossfix.fusion_server.gateways.decoding import readings_of
 from crossfix.fusion_server.gateways.identify import Identifier
 from crossfix.fusion_server.gateways.keys import KeyRing
@@ -222,10 +223,10 @@ class GatewayReader:
             # Statuses are for every reader of the broker, and outlast a tag's deletion. So the reason names no tag.
             for each in {drops, self._drops}:
                 each.count(error.cause, reason=f"refused the telemetry of a tag near {receiver}: {error}")
-            if tag in self.keys.by_tag:
+            if tag in self.keys.by_tag and not age_s:  # What a gateway has stored is bound to be overtaken.
                 self.refusals[tag] = str(error)
         else:
-            if said:
+            if said or (tag in self.refusals and any(map(is_encrypted, advert.structures))):  # Or a copy of its last.
                 self.refusals.pop(tag, None)
             self._readings.add(tag, said, now_s, age_s)
 

@@ -15,14 +15,15 @@ LOW_PERCENT = 15.0
 
 CountWhen = Literal["too_many", "too_few"]
 MotionWhen = Literal["speeding", "too_near", "too_far"]
-TelemetryWhen = Literal["press", "battery_low", "temperature"]
+TelemetryWhen = Literal["press", "battery_low", "temperature", "refused"]
 When = Literal["enters", "leaves", "stays", "silent", CountWhen, "anchor", MotionWhen, TelemetryWhen]
 COUNTS, MOTION, TELEMETRY = get_args(CountWhen), get_args(MotionWhen), get_args(TelemetryWhen)
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 
 #: How long a condition must last unless its rule says otherwise. An anchor that is restarted is back sooner, and a
-#: track that catches up with its tag is fast, or far off, for a moment only.
-DEFAULT_FOR_S = {"anchor": 10.0, "speeding": 2.0, "too_far": 5.0}
+#: track that catches up with its tag is fast, or far off, for a moment only. A tag is soon believed again after a
+#: stray packet.
+DEFAULT_FOR_S = {"anchor": 10.0, "refused": 10.0, "speeding": 2.0, "too_far": 5.0}
 #: The keys that only some rules take, and the `when` of those.
 _ONLY_WITH: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("limit", "zones"), COUNTS),
@@ -145,6 +146,7 @@ BUILT_IN_RULES = (
     AlertRule(name=ANCHOR_RULE_NAME, when="anchor"),
     AlertRule(name="Button pressed", when="press"),
     AlertRule(name="Battery low", when="battery_low"),
+    AlertRule(name="Tag refused", when="refused"),
 )
 
 

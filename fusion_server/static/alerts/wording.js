@@ -16,6 +16,7 @@ export const WHENS = {
   press: "A button is pressed",
   battery_low: "A battery is low",
   temperature: "A temperature is out of range",
+  refused: "A tag with a key is refused",
   anchor: "An anchor is in trouble",
 };
 export const BUTTONS = {
@@ -59,6 +60,7 @@ export function ruleText(rule) {
     press: `${who}${within}: ${BUTTONS[rule.button]?.toLowerCase() ?? "any press"}`,
     battery_low: `${who}${within} has a low battery`,
     temperature: `${who}${within} is ${range.join(" or ")}`,
+    refused: `${who}${within} has a key, and what it says is refused`,
     anchor: "an anchor is in trouble",
   }[when];
   const days = rule.days.map((day) => DAYS[day]).join(", ");

@@ -46,7 +46,7 @@ PAR = {
     "limit": 1,
 }
 NEAR = {"name": "Near", "when": "too_near", "kind": "pump", "other_kind": "bed", "distance_m": 1}
-BUILT_IN = ["Anchor in trouble", "Button pressed", "Battery low"]
+BUILT_IN = ["Anchor in trouble", "Button pressed", "Battery low", "Tag refused"]
 
 
 @pytest.fixture

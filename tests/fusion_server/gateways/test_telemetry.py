@@ -9,12 +9,14 @@ from cryptography.hazmat.primitives.ciphers.aead import AESCCM
 from crossfix.anchor_node.sources.report_topic import ReportTopic
 from crossfix.anchor_node.sources.ublox import Ublox, UbloxInput
 from crossfix.anchor_node.sources.ublox_log import UbloxLog
+from crossfix.fusion_server.assets.registry import Asset
 from crossfix.fusion_server.gateways.keys import KeyRing
 from crossfix.fusion_server.history.database import Database
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.status import Status
 from crossfix.shared.transport.telemetry import parse_telemetry
 from crossfix.shared.transport.topics import Topics
+from tests.fusion_server.alerts.stage import Stage
 from tests.fusion_server.gateways.listening import (
     BTHOME_KEY,
     BUTTON,
@@ -121,6 +123,24 @@ def test_a_replay_is_refused_also_after_a_restart_until_the_key_is_entered_again
     listening.reader.keys.close()
     database.close()
     assert KEY["bthome_key"] not in b"".join(path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_a_button_whose_counter_has_started_again_raises_an_alert_until_it_is_believed(room):
+    stage = Stage(room)
+    reader = stage.view.gateways
+    stage.node.assets.update({BUTTON: Asset("Pendant")})
+    reader.keys.enter(BUTTON, KEY)
+
+    def hear(*counters):
+        stage.node.telemetry.inbox.step(reader.step([*map(sealed, counters)], stage.now_s), stage.now_s)
+        return [(state, text) for state, text in stage.wait(12) if "pressed" not in text]
+
+    assert hear(500, 501) + hear(500, 501) == []  # A slow gateway's copies.
+    ((state, text),) = hear(0)
+    assert (state, text.startswith("Pendant is refused"), text.endswith("its key again")) == ("active", True, True)
+    assert hear(1) == []
+    reader.keys.enter(BUTTON, KEY)
+    assert hear(2) == [("cleared", text)]
 
 
 LINES = [
