@@ -14,7 +14,7 @@ from crossfix.fusion_server.history.assets import chosen
 from crossfix.fusion_server.history.changes import Changes
 from crossfix.fusion_server.history.last_seen import last_positions
 from crossfix.fusion_server.history.schema import periods, positions, visits
-from crossfix.fusion_server.history.sql import insert_new, records, to_be_given
+from crossfix.fusion_server.history.sql import among, insert_new, records, to_be_given
 from crossfix.fusion_server.tags.records import Sample
 
 #: The stored end of a visit that goes on. Unlike NULL, it compares as the latest time.
@@ -34,6 +34,18 @@ PARTS = visits.outerjoin(
 )
 PART_START_S = sa.case((periods.c.start_s > visits.c.start_s, periods.c.start_s), else_=visits.c.start_s)
 PART_END_S = sa.case((periods.c.end_s < visits.c.end_s, periods.c.end_s), else_=visits.c.end_s)
+
+
+class _Span(NamedTuple):
+    """The columns of a visit's part, or of a whole visit of a tag that has never changed hands."""
+
+    start_s: sa.ColumnElement[float]
+    end_s: sa.ColumnElement[float]
+    bearer: sa.ColumnElement[str]
+
+
+_PART = _Span(PART_START_S, PART_END_S, periods.c.asset)
+_WHOLE = _Span(visits.c.start_s, visits.c.end_s, sa.cast(sa.null(), sa.Text))
 
 
 class Move(NamedTuple):
@@ -59,19 +71,19 @@ class VisitFilter(NamedTuple):
     is_open: bool | None = None
     outside_too: bool = False
 
-    def conditions(self, connection: sa.Connection) -> list[sa.ColumnElement[bool]]:
-        """Say the filter in SQL, for `PARTS`."""
+    def conditions(self, connection: sa.Connection, span: _Span = _PART) -> list[sa.ColumnElement[bool]]:
+        """Say the filter in SQL, by default for `PARTS`."""
         # A tag that was heard once has a visit of no length, which belongs to the period that starts with it.
         conditions: list[sa.ColumnElement[bool]] = [
             (start_s < self.end_s) & ((end_s > self.start_s) | (start_s >= self.start_s))
-            for start_s, end_s in ((visits.c.start_s, visits.c.end_s), (PART_START_S, PART_END_S))
+            for start_s, end_s in ([span[:2]] if span is _WHOLE else [_WHOLE[:2], span[:2]])
         ]
         if self.start_s >= min(self.end_s, self.now_s):
             conditions.append(sa.false())
         if self.tag is not None:
             conditions.append(visits.c.tag == self.tag)
         if self.assets is not None:
-            conditions.append(chosen(connection, self.assets, visits.c.tag, periods.c.asset))
+            conditions.append(chosen(connection, self.assets, visits.c.tag, span.bearer))
         if self.zone is not None:
             conditions.append(visits.c.zone == self.zone)
         if not self.outside_too:
@@ -79,15 +91,15 @@ class VisitFilter(NamedTuple):
         if self.floor is not None:
             conditions.append(visits.c.floor == self.floor)
         if self.is_open is not None:
-            conditions.append((PART_END_S == OPEN) if self.is_open else (PART_END_S < OPEN))
+            conditions.append((span.end_s == OPEN) if self.is_open else (span.end_s < OPEN))
         return conditions
 
-    def duration_s(self) -> sa.ColumnElement[float]:
-        """Give the length of a visit's part within the period."""
+    def duration_s(self, span: _Span) -> sa.ColumnElement[float]:
+        """Give the length of a span within the period."""
         until_s = min(self.end_s, self.now_s)
-        start_s = sa.case((self.start_s < PART_START_S, PART_START_S), else_=self.start_s)
-        end_s = sa.case((until_s > PART_END_S, PART_END_S), else_=until_s)
-        return sa.case((until_s > PART_START_S, end_s - start_s), else_=0.0)  # Another worker's clock may lead.
+        start_s = sa.case((self.start_s < span.start_s, span.start_s), else_=self.start_s)
+        end_s = sa.case((until_s > span.end_s, span.end_s), else_=until_s)
+        return sa.case((until_s > span.start_s, end_s - start_s), else_=0.0)  # Another worker's clock may lead.
 
 
 def moves_of(connection: sa.Connection, changes: Changes) -> list[Move]:
@@ -190,7 +202,7 @@ def _follow(moves: list[Move], stored: list[dict[str, Any]], floors: Container[s
 def read_visits(connection: sa.Connection, wanted: VisitFilter, after: VisitKey | None, limit: int) -> list[Any]:
     """Return a page of visits' parts, unclipped but for `duration_s`, that follow a key. `began_s` completes theirs."""
     key = (visits.c.start_s, visits.c.tag, visits.c.zone, PART_START_S)
-    times = {"began_s": key[0], "start_s": PART_START_S, "end_s": PART_END_S, "duration_s": wanted.duration_s()}
+    times = {"began_s": key[0], "start_s": PART_START_S, "end_s": PART_END_S, "duration_s": wanted.duration_s(_PART)}
     query = sa.select(*key[1:3], visits.c.floor, *(time_s.label(name) for name, time_s in times.items()))
     query = query.select_from(PARTS).where(*wanted.conditions(connection))
     if after is not None:
@@ -200,13 +212,19 @@ def read_visits(connection: sa.Connection, wanted: VisitFilter, after: VisitKey 
 
 def visit_totals(connection: sa.Connection, wanted: VisitFilter) -> list[tuple[str, float, str, int, float]]:
     """Return (tag, start of its period, zone, number of visits, seconds) for each such three that have any."""
-    key = (visits.c.tag, periods.c.start_s, visits.c.zone)
-    query = sa.select(*key, sa.func.count(), sa.func.sum(wanted.duration_s())).select_from(PARTS)
-    rows = connection.execute(query.where(*wanted.conditions(connection)).group_by(*key))
-    return [
-        (tag, -math.inf if since_s is None else since_s, zone, count, total_s)
-        for tag, since_s, zone, count, total_s in rows
-    ]
+
+    def totals(span: _Span, source: sa.FromClause, *key: sa.ColumnElement[Any]) -> sa.Select[Any]:
+        query = sa.select(*key, sa.func.count(), sa.func.sum(wanted.duration_s(span))).select_from(source)
+        return query.where(*wanted.conditions(connection, span)).group_by(*key)
+
+    # Cutting visits into parts takes three times as long, so only those of tags that have changed hands are cut.
+    handed_on = set(connection.scalars(sa.select(periods.c.tag).where(periods.c.end_s < math.inf)))
+    whole = connection.execute(totals(_WHOLE, visits, visits.c.tag, visits.c.zone))
+    found = [(tag, -math.inf, zone, count, total_s) for tag, zone, count, total_s in whole if tag not in handed_on]
+    if handed_on:
+        parts = totals(_PART, PARTS, visits.c.tag, periods.c.start_s, visits.c.zone)
+        found += map(tuple, connection.execute(parts.where(among(connection, visits.c.tag, handed_on))))
+    return found
 
 
 def erase_visits(connection: sa.Connection, period: Period) -> None:
