@@ -19,9 +19,9 @@ class News(NamedTuple):
     #: The same positions as arrays, with their covariances.
     tracks: Fixes | None = None
     events: Sequence[Event] = ()
-    #: Tags that were deleted. An output drops what it holds of them.
+    #: Tags that were deleted, or whose present bearers were. An output drops their latest states.
     forgotten: Sequence[str] = ()
-    #: Periods of earlier bearers that were deleted. Their tags go on.
+    #: All that was deleted, for an output that holds more than the latest. A whole tag is a period of all time.
     forgotten_periods: Sequence[Period] = ()
     #: Alerts that this process has just raised, acknowledged or cleared.
     alerts: Sequence[Alert] = ()

@@ -1,5 +1,6 @@
 """Handing news to the history and to every other output."""
 
+import math
 from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -43,12 +44,14 @@ class Dispatch:
 
     def forget(self, tag: str) -> None:
         """Have every output drop a tag."""
-        self.deleted.append(tag)
-        self.embargo.forget(tag)
+        self.forget_period(Period(tag))
 
     def forget_period(self, period: Period) -> None:
-        """Have every output drop an earlier bearer's period."""
+        """Have every output drop a period, and its tag's latest state unless it has ended."""
         self._deleted_periods.append(period)
+        self.embargo.forget_period(period)
+        if period.end_s == math.inf:
+            self.deleted.append(period.tag)
 
     def collect(self) -> Iterator[Metric]:
         """From any thread, give the outputs' metrics."""

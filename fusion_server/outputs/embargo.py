@@ -8,6 +8,7 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from crossfix.fusion_server.alerts.book import AlertBook
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.outputs import News
 
@@ -62,7 +63,7 @@ class Embargo:
         """Let the book's readers have the changes that were passed on."""
         self._book.stored_change = self._stored_change
 
-    def forget(self, tag: str) -> None:
-        """Drop what waits of a tag."""
+    def forget_period(self, period: Period) -> None:
+        """Drop what waits of one period of a tag."""
         for records in (records for held in self._held for records in held.records.values()):
-            records[:] = [record for record in records if record["tag"] != tag]
+            records[:] = [record for record in records if not period.holds(record["tag"], record["time_s"])]

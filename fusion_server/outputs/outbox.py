@@ -194,7 +194,9 @@ class Outbox:
 
 
 def _about(period: Period) -> list[sa.ColumnElement[bool]]:
-    return [_letters.c.tag == period.tag, _letters.c.time_s >= period.start_s, _letters.c.time_s < period.end_s]
+    """A handover clears alerts, so a letter's own time may be the next bearer's. That of its record counts."""
+    time_s = sa.func.json_extract(sa.cast(_letters.c.body, sa.Text), "$.data.time_s")
+    return [_letters.c.tag == period.tag, time_s >= period.start_s, time_s < period.end_s]
 
 
 def _has_letters(connection: sa.Connection, start_s: float, end_s: float) -> bool:

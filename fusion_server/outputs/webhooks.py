@@ -97,7 +97,7 @@ class Webhooks(Output):
 
     def send(self, news: News) -> tuple[()]:
         """Note the deleted tags."""
-        self._forgotten += [*map(Period, news.forgotten), *news.forgotten_periods]
+        self._forgotten += news.forgotten_periods
         return ()
 
     def problems(self) -> dict[str, str | None]:

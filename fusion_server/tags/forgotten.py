@@ -1,5 +1,8 @@
 """The tags that were deleted a moment ago."""
 
+import math
+
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.tags.records import Position
 
 #: A deleted id stays in memory this long: far longer than a fix is under way, or a stream takes to be told.
@@ -15,14 +18,17 @@ class Forgotten:
     def __init__(self) -> None:
         #: When each tag was deleted, in UTC.
         self.deleted_s: dict[str, float] = {}
+        #: What is older than this was an earlier bearer's, and stays.
+        self._since_s: dict[str, float] = {}
 
-    def add(self, tag: str, utc_s: float) -> None:
-        """Note a deletion."""
-        self.deleted_s = self.deleted_s | {tag: utc_s}
+    def add(self, period: Period, utc_s: float) -> None:
+        """Note the deletion of a period that has not ended."""
+        self._since_s[period.tag] = min(period.start_s, self._since_s.get(period.tag, math.inf))
+        self.deleted_s = self.deleted_s | {period.tag: utc_s}
 
     def covers(self, tag: str, time_s: float) -> bool:
         """Whether what was heard of a tag at some time has been deleted."""
-        return tag in self.deleted_s and time_s <= self.deleted_s[tag]
+        return tag in self.deleted_s and self._since_s.get(tag, -math.inf) <= time_s <= self.deleted_s[tag]
 
     def remaining(self, positions: list[Position]) -> list[Position]:
         """Return the positions that no deletion covers."""
@@ -33,3 +39,4 @@ class Forgotten:
     def sweep(self, utc_s: float) -> None:
         """Let old deletions go."""
         self.deleted_s = {tag: time_s for tag, time_s in self.deleted_s.items() if abs(utc_s - time_s) < KEEP_S}
+        self._since_s = {tag: self._since_s[tag] for tag in self.deleted_s}

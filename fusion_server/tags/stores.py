@@ -54,7 +54,7 @@ class PastStore(Protocol):
     """A store that holds more than a tag's latest state has this too."""
 
     def forget_period(self, period: Period) -> None:
-        """Drop what is held of an earlier bearer of a tag, and keep the rest."""
+        """Drop what is held of one bearer of a tag, and keep the rest."""
 
 
 class TagStores:
@@ -72,11 +72,11 @@ class TagStores:
     def request_deletion(self, what: str | Period) -> "Future[float]":
         """From any thread, have the next step delete a tag or a period. It gives the time of the deletion.
 
-        A period that has not ended takes all of its tag with it.
+        A period that has not ended takes its tag's latest state with it.
         """
         period = Period(what) if isinstance(what, str) else what
         done: Future[float] = Future()
-        order = period.tag if period.end_s == math.inf else f"{period.tag}\n{period.start_s}\n{period.end_s}"
+        order = period.tag if period.is_all_time else f"{period.tag}\n{period.start_s}\n{period.end_s}"
         self._requests.append((order, done))
         return done
 
@@ -90,19 +90,21 @@ class TagStores:
 
     def delete(self, order: str, utc_s: float) -> None:
         """Drop all that is in memory of a tag, or of a period: its tag, start and end, with a line for each."""
-        if "\n" in order:
-            self._delete_period(order)
-            return
-        self.forgotten.add(order, utc_s)
+        period = _period_of(order)
+        if goes_on := period.end_s == math.inf:
+            self.forgotten.add(period, utc_s)
         for store in self._stores:
-            store.forget(order)
-
-    def _delete_period(self, order: str) -> None:
-        try:
-            tag, start, end = order.split("\n")
-            period = Period(tag, float(start), float(end))
-        except ValueError as error:
-            raise BadMessageError("it names neither a tag nor a period") from error
-        for store in self._stores:
-            if isinstance(store, PastStore):
+            if isinstance(store, PastStore) and not period.is_all_time:
                 store.forget_period(period)
+            elif goes_on:
+                store.forget(period.tag)
+
+
+def _period_of(order: str) -> Period:
+    if "\n" not in order:
+        return Period(order)
+    try:
+        tag, start, end = order.split("\n")
+        return Period(tag, float(start), float(end))
+    except ValueError as error:
+        raise BadMessageError("it names neither a tag nor a period") from error

@@ -7,6 +7,7 @@ import httpx
 import pytest
 import standardwebhooks
 
+from crossfix.fusion_server.assets.edits import Edit
 from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.outputs import outbox
@@ -14,7 +15,7 @@ from crossfix.fusion_server.outputs.endpoint import Endpoint
 from crossfix.fusion_server.outputs.integrations import start_outputs
 from crossfix.fusion_server.outputs.outbox import Letter, Outbox
 from crossfix.fusion_server.outputs.settings import OutputSettings, Webhook, load_outputs
-from crossfix.fusion_server.outputs.webhooks import signature
+from crossfix.fusion_server.outputs.webhooks import POLL_S, signature
 from crossfix.locating.engines import open_engine
 from crossfix.shared.errors import InputError
 from crossfix.shared.transport.drops import Drops
@@ -142,6 +143,27 @@ def test_a_deleted_tag_is_not_sent_and_leaves_no_trace(start, receiver, tmp_path
     wait_for(lambda: tags(failing) == ["other", "other"])
     wait_for(lambda: not any(b"private-tag" in path.read_bytes() for path in tmp_path.glob("*.webhooks*")))
     assert (tmp_path / "h.db.webhooks").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("deleted", "kept"), [(0, "Bob"), (1, "Cart")])
+def test_deleting_a_bearer_drops_their_waiting_messages_and_no_others(start, receiver, deleted, kept):
+    failing = receiver()
+    failing.status = 503
+    bus = start({"url": failing.url, "types": ["alert.raised", "alert.cleared"]})
+    appear(bus, "t1")
+    wait_for(lambda: failing.requests)
+    with bus.view.asset_keeper.changing() as draft:
+        draft.give(draft.create(Edit(name="Bob")), "t1")
+    bus.wait(bus.site.tracking.gone_s + 2, 0.5)
+    appear(bus, "t1")
+    time.sleep(3 * POLL_S)  # For the letters to be written.
+    bus.server.stores.request_deletion(bus.view.assets.ledger.periods["t1"][deleted])
+    appear(bus, "last")
+    time.sleep(3 * POLL_S)
+    failing.status = 200
+    wait_for(lambda: "last" in tags(failing))
+    told = [(each["type"], each["data"]["name"]) for each in failing.accepted[:-1]]
+    assert told == [("alert.raised", kept), ("alert.cleared", kept)][: 1 + deleted]
 
 
 def test_an_outbox_that_cannot_be_made_is_named(start, tmp_path):
