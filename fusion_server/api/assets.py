@@ -183,9 +183,16 @@ def change_tag(
 
 @router.delete("/assets/{id}", dependencies=needs("operator", "live"), status_code=204)
 def delete_asset(server: View, caller: Asker, id: TagId) -> None:
-    """Remove what was entered for an asset, and free its tag. Its history stays, with no name."""
+    """Remove what was entered for an asset, and free its tag. Its history stays, with no name.
+
+    If its history has been deleted in the last minute, its tag's IRK goes too: that would tell a person's phone.
+    """
+    tag = server.assets.ledger.tag_of(id) or id
+    is_erased = tag in server.forgotten.deleted_s
     with _changing(server, caller) as draft:
         draft.edit({id: None})
+    if is_erased and tag not in server.assets.by_tag and tag in server.gateways.keys.by_tag:
+        server.gateways.keys.enter(tag, {"irk": None})
 
 
 @router.delete(

@@ -213,3 +213,13 @@ def test_a_new_bearer_has_neither_left_nor_gone_silent_where_the_last_one_was(si
         served.stand(4, band=(6, 3), own=(6, 3))
         messages = [alert["message"] for alert in served.get("/alerts")["alerts"]]
         assert messages == ["Cy left west", "Cy is no longer heard"]
+
+
+def test_a_deleted_persons_phone_can_no_longer_be_told_but_a_button_keeps_its_key(served):
+    for tag in ("phone", "mistake"):
+        served.describe(tag, name="Ann")
+        served.change("PATCH", f"/tags/{tag}/keys", irk="11" * 16, bthome_key="22" * 16)
+    served.delete_history("phone", "assets")
+    for tag, has_irk in (("phone", False), ("mistake", True)):  # A mere removal can be undone.
+        served.change("DELETE", f"/assets/{tag}", 204)
+        assert served.change("GET", f"/tags/{tag}/keys") == {"irk": has_irk, "bthome_key": True, "problem": None}
