@@ -154,6 +154,10 @@ class _Team(_Part):
         return self._whole.team.leads
 
     @property
+    def leaders_revision(self) -> str | None:
+        return self._whole.team.leaders_revision
+
+    @property
     def tags(self) -> int:
         return len(self.latest())
 

@@ -1,5 +1,6 @@
 """Listing, changing and trying the rules for alerts. They are kept in the site file."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
@@ -25,10 +26,12 @@ from crossfix.shared.site.schema import explain
 
 router = APIRouter(tags=["rules"])
 
+#: A saved file is noticed, opened and told of within this time.
+TAKE_UP_S = 10.0
 RuleName = Annotated[str, Path(max_length=192, pattern=r"^[^\x00-\x1f]+$"), AfterValidator(lambda name: unquote(name))]
 Rule = Annotated[AlertRule, small_body(AlertRule)]
 _RULES = TypeAdapter(tuple[AlertRule, ...])
-_CHANGES: dict[str, Any] = {"dependencies": needs("operator", "site"), "responses": problems(404, 409, 413)}
+_CHANGES: dict[str, Any] = {"dependencies": needs("operator", "site"), "responses": problems(404, 409, 413, 503)}
 
 
 class RuleChange(RootModel[dict[str, Any]]):
@@ -51,9 +54,9 @@ def list_rules(request: Request, server: View, asker: Asker) -> Response:
 
 
 @router.post("/rules", status_code=201, response_model=AlertRule, openapi_extra=takes(AlertRule), **_CHANGES)
-def add_rule(store: Store, asker: Asker, note: AuditNote, rule: Rule) -> Response:
+def add_rule(server: View, store: Store, asker: Asker, note: AuditNote, rule: Rule) -> Response:
     """Add a rule. It is in force within a second or so."""
-    return json(_save(store, asker, note, None, lambda _: rule), 201)
+    return json(_save(server, store, asker, note, None, lambda _: rule), 201)
 
 
 @router.post(
@@ -77,14 +80,19 @@ def get_rule(request: Request, server: View, asker: Asker, name: RuleName) -> Re
 
 
 @router.put("/rules/{name}", response_model=AlertRule, openapi_extra=takes(AlertRule), **_CHANGES)
-def replace_rule(store: Store, asker: Asker, note: AuditNote, name: RuleName, rule: Rule) -> Response:
+def replace_rule(server: View, store: Store, asker: Asker, note: AuditNote, name: RuleName, rule: Rule) -> Response:
     """Replace a rule. Under another name, its open alerts are cleared."""
-    return json(_save(store, asker, note, name, lambda _: rule))
+    return json(_save(server, store, asker, note, name, lambda _: rule))
 
 
 @router.patch("/rules/{name}", response_model=AlertRule, openapi_extra=takes(RuleChange), **_CHANGES)
 def change_rule(
-    store: Store, asker: Asker, note: AuditNote, name: RuleName, change: Annotated[RuleChange, small_body(RuleChange)]
+    server: View,
+    store: Store,
+    asker: Asker,
+    note: AuditNote,
+    name: RuleName,
+    change: Annotated[RuleChange, small_body(RuleChange)],
 ) -> Response:
     """Change some keys of a rule, as in `{"enabled": false}`."""
 
@@ -95,13 +103,13 @@ def change_rule(
         except ValidationError as error:
             raise InputError(explain(error)) from error
 
-    return json(_save(store, asker, note, name, changed))
+    return json(_save(server, store, asker, note, name, changed))
 
 
 @router.delete("/rules/{name}", status_code=204, **_CHANGES)
-def remove_rule(store: Store, asker: Asker, note: AuditNote, name: RuleName) -> None:
+def remove_rule(server: View, store: Store, asker: Asker, note: AuditNote, name: RuleName) -> None:
     """Remove a rule, which clears its alerts. A built-in one that was changed goes back to what it was."""
-    _save(store, asker, note, name, lambda _: None)
+    _save(server, store, asker, note, name, lambda _: None)
 
 
 def _present(request: Request, server: ServerView) -> dict[str, AlertRule]:
@@ -141,7 +149,12 @@ def _check(rule: AlertRule, asker: Caller, zones: set[str]) -> None:
 
 
 def _save(
-    store: SiteStore, asker: Caller, note: Note, name: str | None, make: Callable[[AlertRule | None], AlertRule | None]
+    server: ServerView,
+    store: SiteStore,
+    asker: Caller,
+    note: Note,
+    name: str | None,
+    make: Callable[[AlertRule | None], AlertRule | None],
 ) -> dict[str, Any] | None:
     """Put what `make` gives in the place of the rule of some name, or with no name add it. Return its keys."""
     made: list[AlertRule] = []
@@ -163,8 +176,24 @@ def _save(
             del values["alerts"]
         note.detail = f"{_deed(before, after)} the rule {name or made[0].name}"
 
-    store.update(change, "Changed among the rules")
+    before = server.team.leaders_revision
+    saved = store.update(change, "Changed among the rules")
+    if before not in (None, store.site_of(saved.values).revision):
+        _await_judge(server, before)
     return made[0].model_dump() if made else None
+
+
+def _await_judge(server: ServerView, revision: str | None) -> None:
+    """Wait for the server that judges to leave a revision. If it reads another copy of the file, it never will."""
+    until_s = time.monotonic() + TAKE_UP_S
+    while server.team.leaders_revision == revision:
+        if time.monotonic() > until_s:
+            raise HTTPException(
+                503,
+                "this is saved in this server's site file, but is not in force: the server of partition 0 judges the "
+                f"alerts, and has not taken it up in {TAKE_UP_S:g} s. If it has a file of its own, change the rule there",
+            )
+        time.sleep(0.1)
 
 
 def _deed(before: AlertRule | None, after: AlertRule | None) -> str:

@@ -48,6 +48,11 @@ class Team:
         return len(self.own.by_tag) + sum(status.tags or 0 for status in self.others.values())
 
     @property
+    def leaders_revision(self) -> str | None:
+        """For any thread, the revision of the site that the server which leads runs, if that is another and is up."""
+        return status.revision if (status := self.others.get(SERVER_NODE)) else None
+
+    @property
     def placed(self) -> dict[str, Position]:
         """For the judge, a position of each tag in the zones that it is in now."""
         return self.mirror.latest.by_tag | self.own.by_tag if self.mirror else self.own.by_tag

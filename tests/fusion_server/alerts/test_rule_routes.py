@@ -15,6 +15,7 @@ from crossfix.fusion_server.history.store import Store
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.shared.site import load_site
 from crossfix.shared.transport.drops import Drops
+from crossfix.shared.transport.status import Status
 from tests.fusion_server.accounts.people import audit, key
 from tests.fusion_server.alerts.stage import Stage
 from tests.fusion_server.rest import ADMIN, client_of, serving
@@ -99,6 +100,22 @@ def test_a_change_that_cannot_work_says_why_and_changes_nothing(api):
     assert api.site_file.read_text() == ROOM_TOML + OWN_RULES
     api.site_file.write_text("[[alerts")
     assert (api.post("/rules", json=PAR).status_code, names(api)) == (400, BUILT_IN)
+
+
+def test_a_rule_that_does_not_reach_the_server_that_judges_is_not_called_saved(api, monkeypatch):
+    monkeypatch.setattr("crossfix.fusion_server.api.rules.TAKE_UP_S", 0.5)
+    team = api.stage.node.team
+    team.others = {"server": Status(online=True, revision=load_site(api.site_file).revision)}
+    response = api.post("/rules", json=PAR)
+    assert (response.status_code, "is not in force" in response.text) == (503, True)
+
+    def follow_the_file():
+        wait_for(lambda: "Near" in api.site_file.read_text())
+        team.others = {"server": Status(online=True, revision=load_site(api.site_file).revision)}
+
+    monkeypatch.undo()
+    threading.Thread(target=follow_the_file).start()
+    assert api.post("/rules", json=NEAR).status_code == 201
 
 
 def test_a_preview_names_the_tags_and_marks_those_that_meet_the_condition(api):
