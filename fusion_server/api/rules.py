@@ -191,7 +191,7 @@ def _await_judge(server: ServerView, revision: str | None) -> None:
             raise HTTPException(
                 503,
                 "this is saved in this server's site file, but is not in force: the server of partition 0 judges the "
-                f"alerts, and has not taken it up in {TAKE_UP_S:g} s. If it has a file of its own, change the rule there",
+                f"alerts, and has not taken it up in {TAKE_UP_S:g} s. If it reads another file, change that",
             )
         time.sleep(0.1)
 

@@ -196,7 +196,8 @@ class Outbox:
 def _about(period: Period) -> list[sa.ColumnElement[bool]]:
     """A handover clears alerts, so a letter's own time may be the next bearer's. That of its record counts."""
     time_s = sa.func.json_extract(sa.cast(_letters.c.body, sa.Text), "$.data.time_s")
-    return [_letters.c.tag == period.tag, time_s >= period.start_s, time_s < period.end_s]
+    within = [] if period.is_all_time else [time_s >= period.start_s, time_s < period.end_s]
+    return [_letters.c.tag == period.tag, *within]
 
 
 def _has_letters(connection: sa.Connection, start_s: float, end_s: float) -> bool:

@@ -112,7 +112,7 @@ def test_a_replay_is_refused_also_after_a_restart_until_the_key_is_entered_again
     assert presses(9, 6, after_s=60) == []
     listening.reader.keys.close()
     listening = Listening(keys=KeyRing(database))
-    assert (presses(8, 9), listening.drops.counts) == ([], {"replayed": 1})
+    assert (presses(9, 8), listening.drops.counts) == ([], {"replayed": 1})
     assert "enter its key again" in listening.reader.refusals[BUTTON]
     listening.reader.keys.enter(BUTTON, KEY)
     assert presses(0) == [0]

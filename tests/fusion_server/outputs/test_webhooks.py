@@ -18,6 +18,7 @@ from crossfix.fusion_server.outputs.settings import OutputSettings, Webhook, loa
 from crossfix.fusion_server.outputs.webhooks import POLL_S, signature
 from crossfix.locating.engines import open_engine
 from crossfix.shared.errors import InputError
+from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import Drops
 from tests.bus import Bus
 from tests.fusion_server.alerts.stage import ZONES
@@ -154,8 +155,10 @@ def test_deleting_a_bearer_drops_their_waiting_messages_and_no_others(start, rec
     wait_for(lambda: failing.requests)
     with bus.view.asset_keeper.changing() as draft:
         draft.give(draft.create(Edit(name="Bob")), "t1")
-    bus.wait(bus.site.tracking.gone_s + 2, 0.5)
-    appear(bus, "t1")
+    bus.wait(2, 0.5)
+    press = Message(bus.server.topics.of("telemetry", "g"), b'[{"tag": "t1", "button": "press"}]')
+    bus.server.telemetry.inbox.step([press], bus.now_s)
+    bus.wait(0.5, 0.25)
     time.sleep(3 * POLL_S)  # For the letters to be written.
     bus.server.stores.request_deletion(bus.view.assets.ledger.periods["t1"][deleted])
     appear(bus, "last")
