@@ -190,5 +190,5 @@ def _updated(known: TagTelemetry | None, heard: Heard, utc_s: float) -> TagTelem
 def _is_news(told: Any, record: Any) -> bool:
     if told is None or abs(record["time_s"] - told["time_s"]) >= REFRESH_S:
         return True
-    differing = (key for key in READINGS if record[key] != told[key])
-    return any(told[key] is None or round(abs(record[key] - told[key]), 6) >= STEPS.get(key, 0) for key in differing)
+    differing = ((key, record[key], told[key]) for key in READINGS if record[key] != told[key])
+    return any(None in (new, old) or round(abs(new - old), 6) >= STEPS.get(key, 0) for key, new, old in differing)

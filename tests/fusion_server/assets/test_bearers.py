@@ -223,3 +223,16 @@ def test_a_deleted_persons_phone_can_no_longer_be_told_but_a_button_keeps_its_ke
     for tag, has_irk in (("phone", False), ("mistake", True)):  # A mere removal can be undone.
         served.change("DELETE", f"/assets/{tag}", 204)
         assert served.change("GET", f"/tags/{tag}/keys") == {"irk": has_irk, "bthome_key": True, "problem": None}
+
+
+def test_a_reissued_tag_keeps_its_battery_and_loses_its_last_bearers_temperature(served):
+    def say(record):
+        served.node.telemetry.inbox.step([Message(served.node.topics.of("telemetry", "g"), b"[%s]" % record)], 0)
+        served.stand()
+        return [served.get("/tags/band/telemetry")[key] for key in ("battery_percent", "temperature_c")]
+
+    served.describe("band", name="Ann")
+    assert say(b'{"tag": "band", "battery_percent": 80, "temperature_c": 38.5}') == [80, 38.5]
+    served.change("POST", "/assets", 201, tag="band", name="Bob")
+    assert say(b'{"tag": "band", "button": "press"}') == [80, None]
+    assert served.get("/alerts")["alerts"][0]["message"].startswith("Bob: button pressed")
