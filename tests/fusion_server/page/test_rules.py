@@ -105,6 +105,8 @@ def test_a_card_shows_telemetry_and_alerts_and_a_new_alert_comes_through_it(site
     expect(page.locator("#detail-alerts")).to_contain_text("Has a low battery (7%)")
     expect(page.locator("#new-alert")).to_have_text("Spare trolley: double press (place unknown)")
     fits(page, "#detail")
+    tools, legend = (page.locator(each).bounding_box() for each in (".zoom", "#open-legend"))
+    assert tools["y"] + tools["height"] < legend["y"]
     page.locator("#detail-alerts").get_by_role("button", name="Acknowledge").click()
     give_token(page)
     expect(page.locator("#detail-alerts")).to_contain_text("Acknowledged")

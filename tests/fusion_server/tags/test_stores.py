@@ -21,7 +21,7 @@ from crossfix.shared.reports import Joined
 from crossfix.shared.site import BUILTIN
 from crossfix.shared.transport.drops import Drops
 from crossfix.shared.transport.telemetry import Telemetry, telemetry_messages
-from crossfix.survey.checks import samples
+from crossfix.survey.checks import checker, samples
 from tests.bus import Bus
 from tests.fusion_server.rest import ZONES
 from tests.helpers import plane_waves
@@ -118,6 +118,8 @@ def test_no_store_grows_with_the_number_of_ids(room, monkeypatch):
         monkeypatch.setattr(stores, name, 5)
     for module in (measurements, samples):
         monkeypatch.setattr(module, "MAX_TAGS", 5)
+    monkeypatch.setattr(checker, "FULL_LOT", 5)
+    monkeypatch.setattr(checker, "LOT_FIXES", 5)
     site = room.changed(zones=ZONES, alerts=RULES[1:], tracking={"max_tags": 5, "gone_s": 2, "stale_s": 1})
     bus = Bus(site, open_engine(site))
     for batch in range(20):
