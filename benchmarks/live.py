@@ -34,8 +34,8 @@ WHOLE_SHARE, WHOLE_P99_MS = 0.999, 500
 #: Until a rate is bracketed, each try is this many times the last, or as much less.
 STEP = 1.3
 #: By row, the first try for the other release, in packets a second. This one's starts from what that reached.
-FIRST_HZ = {"json": 6000, "silabs": 5000, "likelihood": 3500, "builtin": 22_000}
-FIRST_GAIN = {"json": 1.6, "silabs": 1.4, "likelihood": 1.6, "builtin": 1.25}
+FIRST_HZ = {"json": 7000, "silabs": 6000, "likelihood": 3500, "builtin": 22_000}
+FIRST_GAIN = {"json": 1.3, "silabs": 1.1, "likelihood": 1.5, "builtin": 1.0}
 TITLES = {
     "json": "JSON reports, one packet a message",
     "silabs": "Silicon Labs' raw samples, one packet a message",
@@ -93,7 +93,7 @@ def rate_rows(name: str, release: Path, bench: Bench, tries: int) -> Iterator[Ro
     yield f"{TITLES[name]}: whole, a second", old.whole_hz, new.whole_hz
     bench = replace(bench, warm_up_s=4.0)  # The limit on each tag takes that long to settle.
     if bench.radios:
-        offered_hz = max(2.5 * old.whole_hz, 1.25 * new.whole_hz)
+        offered_hz = 1.5 * max(old.peak_hz, new.peak_hz)
         one, two = (measure(folder, bench, offered_hz) for folder in (release, HERE))
         yield f"At {offered_hz:,.0f} offered: delivered a second", one.fixes_hz, two.fixes_hz
         yield f"At {offered_hz:,.0f} offered: p99, ms", p99_ms(one), p99_ms(two)

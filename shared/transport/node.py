@@ -149,12 +149,13 @@ class NodeRunner:
         self._announcing = False
 
         ended_s, self._most_bytes = time.monotonic(), min(self._most_bytes * 9 // 8, MAX_BACKLOG_BYTES)
-        if ended_s - now_s > SLOW_STEP_S:
-            bytes_per_s = sum(len(message.payload) for message in messages) / (ended_s - now_s)
+        used_s = max(time.thread_time() - used_s, MIN_TURN_S)
+        # A step that only waited for the processor is no reason to drop input.
+        if (took_s := min(ended_s - now_s, MAX_STRETCH * used_s)) > SLOW_STEP_S:
+            bytes_per_s = sum(len(message.payload) for message in messages) / took_s
             self._most_bytes = max(int(bytes_per_s * SLOW_STEP_S), MIN_STEP_BYTES)
         # Time spent waiting for the processor counts too, so that a busy node gives way on a crowded machine.
-        used_s = max(time.thread_time() - used_s, 0 if self._quiet else ended_s - started_s, MIN_TURN_S)
-        self._plan_rest(started_s, used_s)
+        self._plan_rest(started_s, used_s if self._quiet else max(used_s, ended_s - started_s))
         latest_s = self._heartbeat_s if connection.ready else ended_s + MAX_WAIT_S
         self.due_s = max(min(node.due_s(ended_s), latest_s), self.rested_s)
 
