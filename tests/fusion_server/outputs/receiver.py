@@ -26,7 +26,7 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.script, self.status, self.awake = [], [], 204, threading.Event()
-        self.pages, self.token = {}, None
+        self.pages, self.token, self.reached = {}, None, False
         self.awake.set()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -45,6 +45,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body, server = self.rfile.read(int(self.headers["content-length"])), self.server
+        server.reached = True
         server.awake.wait()
         status, headers = server.script.pop(0) if server.script else (server.status, {})
         given = {name.lower(): value for name, value in self.headers.items()}

@@ -95,7 +95,7 @@ def test_a_dead_receiver_holds_nothing_up_and_gets_it_all_after_a_restart(start,
     webhooks = [{"url": each.url + "/secret-path"} for each in (hung, failing, sound)]
     bus = start(*webhooks)
     appear(bus, "a")
-    wait_for(lambda: tags(sound) == ["a", "a"] and failing.requests)
+    wait_for(lambda: tags(sound) == ["a", "a"] and failing.requests and hung.reached)
     assert (len(bus.rows("positions")), hung.requests) == (1, [])
     assert (
         list(wait_for(lambda: caplog.text and bus.server.dispatch.outputs[-1].problems()).values())[1]
