@@ -213,17 +213,18 @@ def read_visits(connection: sa.Connection, wanted: VisitFilter, after: VisitKey 
 def visit_totals(connection: sa.Connection, wanted: VisitFilter) -> list[tuple[str, float, str, int, float]]:
     """Return (tag, start of its period, zone, number of visits, seconds) for each such three that have any."""
 
-    def totals(span: _Span, source: sa.FromClause, *key: sa.ColumnElement[Any]) -> sa.Select[Any]:
-        query = sa.select(*key, sa.func.count(), sa.func.sum(wanted.duration_s(span))).select_from(source)
-        return query.where(*wanted.conditions(connection, span)).group_by(*key)
+    def totals(query: sa.Select[Any], span: _Span) -> list[Any]:
+        sums = query.add_columns(sa.func.count(), sa.func.sum(wanted.duration_s(span)))
+        grouped = sums.where(*wanted.conditions(connection, span)).group_by(*query.selected_columns)
+        return list(map(tuple, connection.execute(grouped)))
 
-    # Cutting visits into parts takes three times as long, so only those of tags that have changed hands are cut.
+    # Cutting visits into parts takes five times as long, so only those of tags that have changed hands are cut.
     handed_on = set(connection.scalars(sa.select(periods.c.tag).where(periods.c.end_s < math.inf)))
-    whole = connection.execute(totals(_WHOLE, visits, visits.c.tag, visits.c.zone))
-    found = [(tag, -math.inf, zone, count, total_s) for tag, zone, count, total_s in whole if tag not in handed_on]
+    whole: Any = sa.select(visits.c.tag, visits.c.zone)
+    found: list[Any] = [(tag, -math.inf, *rest) for tag, *rest in totals(whole, _WHOLE) if tag not in handed_on]
     if handed_on:
-        parts = totals(_PART, PARTS, visits.c.tag, periods.c.start_s, visits.c.zone)
-        found += map(tuple, connection.execute(parts.where(among(connection, visits.c.tag, handed_on))))
+        parts: Any = sa.select(visits.c.tag, periods.c.start_s, visits.c.zone).select_from(PARTS)
+        found += totals(parts.where(among(connection, visits.c.tag, handed_on)), _PART)
     return found
 
 
