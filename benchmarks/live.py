@@ -71,10 +71,10 @@ def p99_ms(result: Result) -> float:
 
 
 def capacity(release: Path, bench: Bench, offered_hz: float, tries: int) -> Capacity:
-    """Search from some rate on. While none has been whole, it makes up to three more tries."""
+    """Search from some rate on. While all tries have been whole, or none has, it makes up to three more tries."""
     whole_hz, broken_hz, peak_hz = 0.0, math.inf, 0.0
     for number in range(tries + 3):
-        if number >= tries and whole_hz:
+        if number >= tries and whole_hz and broken_hz < math.inf:
             break
         result = measure(release, bench, offered_hz)
         peak_hz = max(peak_hz, result.fixes_hz)

@@ -29,8 +29,9 @@ MAX_WAIT_S = 0.1
 BURST_S, MAX_REST_S = 0.01, 0.035
 #: A node that handles fewer packets a second than this may use twice its share, so that a lone fix does not wait.
 QUIET_HZ = 200
-#: A turn counts as at least this long, since what it sends costs the broker and the readers too.
-MIN_TURN_S = 0.0008
+#: A turn counts as at least this long, since what it sends costs the broker and the readers too. For a node that is
+#: not quiet it is longer, or an anchor with no model would swamp the server with tiny messages.
+MIN_TURN_S, MIN_BUSY_TURN_S = 0.0008, 0.004
 #: After a step this slow, the next takes only as much of the newest input as fits in that time, or else this many
 #: bytes. The allowance then grows back by an eighth a step.
 SLOW_STEP_S, MIN_STEP_BYTES = 0.2, 256 << 10
@@ -155,7 +156,7 @@ class NodeRunner:
             bytes_per_s = sum(len(message.payload) for message in messages) / took_s
             self._most_bytes = max(int(bytes_per_s * SLOW_STEP_S), MIN_STEP_BYTES)
         # Time spent waiting for the processor counts too, so that a busy node gives way on a crowded machine.
-        self._plan_rest(started_s, used_s if self._quiet else max(used_s, ended_s - started_s))
+        self._plan_rest(started_s, used_s if self._quiet else max(used_s, ended_s - started_s, MIN_BUSY_TURN_S))
         latest_s = self._heartbeat_s if connection.ready else ended_s + MAX_WAIT_S
         self.due_s = max(min(node.due_s(ended_s), latest_s), self.rested_s)
 
