@@ -61,6 +61,8 @@ log = logging.getLogger(__name__)
 
 #: At a start, this many tags' rhythms are read from the history, at a query each. The others' are learnt anew.
 MAX_RHYTHMS_RESTORED = 5000
+#: A takeover has time only for those of the tags that have been silent longest.
+MAX_RHYTHMS_TAKEN_OVER = 200
 
 
 class Server(NamedTuple):
@@ -93,7 +95,8 @@ def assemble(
     if partitions is not None and len(partitions) < site.joining.partitions:
         team = Worker(site, partitions, follower.latest, assets, store, stores.forgotten, drops, utc_s)
         events = SharedEventLog(history, assets, stores.forgotten) if history else None
-    last_event_id = _restore(store, team, follower) if store else 0
+    rhythms = MAX_RHYTHMS_TAKEN_OVER if takes_over else MAX_RHYTHMS_RESTORED
+    last_event_id = _restore(store, team, follower, rhythms) if store else 0
     event_log = events or EventLog(store, assets, max(last_event_id, int(utc_s() * 1e6)))
 
     knowledge = KnowledgeKeeper(site, engine, store.database if store else None, fits=team.leads)
@@ -206,12 +209,13 @@ def assemble(
     return Server(node, view)
 
 
-def _restore(store: Store, team: Team, follower: Follower) -> int:
+def _restore(store: Store, team: Team, follower: Follower, rhythms: int) -> int:
     """Take up this server's tags of the last run, and return that run's last event's id."""
     try:
         stored, last_id = store.last_known(), store.last_event_id()
         known = [last_known(each) for each in compress(stored, team.owns([each["tag"] for each in stored]))]
-        earlier = {each["tag"]: _before(store, each) for each in known[:MAX_RHYTHMS_RESTORED]}
+        quietest = sorted(known, key=lambda position: position["time_s"])[:rhythms]
+        earlier = {each["tag"]: _before(store, each) for each in quietest}
     except SQLAlchemyError as error:
         log.error("starting without the last known positions, as the history cannot be read: %s", describe(error))
         return 0

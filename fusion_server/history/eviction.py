@@ -29,10 +29,11 @@ def has_ended(writer: sa.Row[Any]) -> bool:
         return isinstance(error, psutil.NoSuchProcess)
 
 
-def evict(database: Database, writer: sa.Row[Any], other_files: Iterable[Path]) -> None:
+def evict(database: Database, writer: sa.Row[Any], other_files: Iterable[Path], *, has_broker: bool) -> None:
     """Free what a writer whose lease has run out holds of a database, and of other SQLite files that it shares.
 
-    PostgreSQL ends its sessions. A lock on a file ends only with its process, so that is killed.
+    PostgreSQL ends its sessions. A lock on a file ends only with its process, so that is killed. With no broker to
+    hear it by, a server that runs may only be in a long write, and is left alone.
     """
     files = [*other_files, *([database.file.path] if database.file else [])]
     if not database.file:
@@ -42,6 +43,8 @@ def evict(database: Database, writer: sa.Row[Any], other_files: Iterable[Path]) 
         return
     with suppress(psutil.Error):  # The claim then fails, which is reported.
         process = psutil.Process(writer.pid)
+        if not has_broker and process.status() != psutil.STATUS_STOPPED:
+            return
         # A process that has merely been given the same number has none of them open.
         opened = {Path(file.path) for file in process.open_files()} if process != psutil.Process() else set()
         if locked := next((path for path in files if path.resolve() in opened and _is_locked(path)), None):

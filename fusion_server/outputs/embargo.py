@@ -12,8 +12,8 @@ from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.history.writer import HistoryWriter
 from crossfix.fusion_server.outputs import News
 
-#: An alarm must not wait for a database that is in trouble.
-MAX_WAIT_S = 1.0
+#: An alarm waits no longer for a database that is slow, and not at all for one that is away.
+MAX_WAIT_S = 3.0
 _KINDS = ("events", "alerts", "telemetry", "presses")
 
 

@@ -25,8 +25,9 @@ from crossfix.fusion_server.outputs.mqtt import MqttOutput
 from crossfix.fusion_server.standby.tape import UNSTORED_S, Frame, Tape
 from crossfix.shared.transport.broker import Message
 
-#: The fixes on the tape get this much processor time. Past that only telemetry is played, so that the site goes live.
-CATCH_UP_S = 1.5
+#: This long after the claim was taken only telemetry is still played, so that the site goes live. But the fixes get at
+#: least so much processor time, which is all that a small site needs however crowded its machine is.
+CATCH_UP_S, LEAST_USED_S = 1.2, 0.3
 #: Most of a small step's cost is fixed, so one takes this much of the tape.
 STEP_S = 0.5
 #: The tape begins in the middle of some packets, whose fixes only start the tracks.
@@ -48,6 +49,7 @@ class Takeover:
         self._now_s: float | None = self._start_s
         #: Whether the tape begins before the last server ended, so that the site has had no outage.
         self.is_seamless = tape.has_heard_server and tape.whole_since_s <= tape.working_s
+        self._live_by_s = time.monotonic() + CATCH_UP_S
         self._statuses: dict[str, Message] = {}
         self._stepped_s, self._used_s, self._skipped = self._start_s, 0.0, 0
 
@@ -90,7 +92,7 @@ class Takeover:
                 continue
             node.telemetry.inbox.step(by_kind["telemetry"], now_s)
             batches = [message for kind in _BATCHES for message in by_kind[kind]]
-            if self._used_s > CATCH_UP_S:
+            if self._used_s > LEAST_USED_S and time.monotonic() > self._live_by_s:
                 self._skipped, batches = self._skipped + len(batches), []
             statuses, self._statuses = [*self._statuses.values(), *by_kind["status"]], {}
             node.receive([*statuses, *by_kind["forget"], *batches], now_s, self.utc_s())

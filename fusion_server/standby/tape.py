@@ -14,8 +14,8 @@ from crossfix.shared.site import Site
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.topics import Topics, worker_name
 
-#: What came this long before a server's last write may not have been in it.
-UNSTORED_S = 1.5
+#: What came this long before a server's last write began may not have been in it.
+UNSTORED_S = 1.0
 #: This much more is kept from before that, to tell a new press from one that its tag is still repeating.
 LEAD_IN_S = 6.0
 MAX_TAPE_S, MAX_TAPE_BYTES = 60.0, 128 << 20
@@ -45,7 +45,7 @@ class Tape:
             self.subscriptions += [topics.alerts, topics.presses, topics.of("payloads"), *GATEWAY_FILTERS]
         #: The ids of the claims whose pings are answered.
         self.claims: Collection[str] = ()
-        #: When the server last wrote the database, and when its fusion thread was last heard.
+        #: A time before the server began its last write, and when its fusion thread was last heard.
         self.written_s = self.working_s = time.monotonic()
         #: No message has been missed since then.
         self.whole_since_s = math.inf

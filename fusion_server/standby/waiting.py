@@ -46,23 +46,29 @@ def stand_by(
     runner.on_connection = tape.reconnected
     log.info("standing by")
     with runner:
-        if is_taken := _await_turn(store.database, claim, tape, shared_files, stop):
+        if is_taken := _await_turn(store.database, claim, tape, runner, shared_files, stop):
             log.warning("taking over, as no other server is at work")
         yield Takeover(tape, store, runner.close) if is_taken else None
 
 
 def _await_turn(
-    database: Database, claim: Claim, tape: Tape, shared_files: Sequence[Path], stop: threading.Event
+    database: Database,
+    claim: Claim,
+    tape: Tape,
+    runner: TaskRunner,
+    shared_files: Sequence[Path],
+    stop: threading.Event,
 ) -> bool:
     beats: dict[str, int] = {}
-    looked_s, has_had_server, problem = time.monotonic(), False, None
+    looked_s = changed_s = time.monotonic()
+    has_had_server, problem = False, None
     while not stop.wait(LOOK_S):
         try:
             rivals = claim.rivals()
             before, beats = beats, {rival.id: rival.beats for rival in rivals}
             tape.claims, has_had_server = beats, has_had_server or bool(rivals)
             if has_written := bool(beats) and beats != before:
-                tape.written_s = time.monotonic()
+                tape.written_s, changed_s = changed_s, time.monotonic()  # A write begins after the one before it ends.
             if has_written or time.monotonic() > looked_s + HELD_UP_S:
                 tape.note_life()
             looked_s = time.monotonic()
@@ -72,7 +78,7 @@ def _await_turn(
                 silence_s = -math.inf if has_had_server else TAKEOVER_S
             if tape.begin_takeover(silence_s):
                 for rival in rivals:
-                    evict(database, rival, shared_files)
+                    evict(database, rival, shared_files, has_broker=runner.ready)
                 claim.take(expired=beats)
                 return True
             problem = None

@@ -114,12 +114,14 @@ def test_a_faulty_anchor_is_shown_with_its_offer(depot, visit):
     def with_fault(route):
         answer = route.fetch().json()
         answer["anchors"][1] |= {"state": "knocked", "up": False, "problem": "it is not trusted", "fault": fault}
+        answer["anchors"][0] |= {"release": "0.1.0", "behind": True}
         route.fulfill(json=answer)
 
     page = visit(depot.url)
     page.route("**/api/v1/anchors", with_fault)
     expect(page.locator("#notice")).to_contain_text("is not trusted")
     page.click("#tabs >> text=Anchors")
+    expect(page.get_by_text("behind the server, on release 0.1.0")).to_be_visible()
     expect(row(page, "Accept the new pose")).to_contain_text("yaw_deg = 9")
     page.route("**/anchors/a1/accept", lambda route: route.fulfill(json=fault))
     row(page, "Accept the new pose").click()
