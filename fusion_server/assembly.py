@@ -81,10 +81,11 @@ def assemble(
     utc_s: Callable[[], float] = time.time,
     *,
     takes_over: bool = False,
+    heard_moves: Sequence[Position] = (),
 ) -> Server:
     """Build a server, and take up what its history holds. Given only some of the partitions, it is one of several.
 
-    One that `takes_over` is about to be given all that came from `utc_s()` on.
+    One that `takes_over` is about to be given all that came from `utc_s()` on, but for the `heard_moves`.
     """
     store, topics = history.store if history else None, Topics(site.name)
     assets, stores = Registry(site.tags), TagStores()
@@ -111,7 +112,7 @@ def assemble(
     telemetry = TelemetryDesk(inbox, assets, stores.forgotten, drops)
 
     book = AlertBook(drops, assets)
-    missed = _missed_moves(store, team, utc_s()) if store and takes_over else []
+    missed = _missed_moves(store, team, utc_s(), heard_moves) if store and takes_over else []
     judge = Judge(book, site, anchors, team, assets, telemetry.latest, utc_s()) if team.leads else None
     if store:  # Not before the judge is made, or it would raise again the alerts that the desk is about to take up.
         _restore_telemetry(store, site, telemetry, utc_s())
@@ -223,10 +224,10 @@ def _restore(store: Store, team: Team, follower: Follower, rhythms: int) -> int:
     return last_id
 
 
-def _missed_moves(store: Store, team: Team, since_s: float) -> list[Position]:
+def _missed_moves(store: Store, team: Team, since_s: float, heard: Sequence[Position]) -> list[Position]:
     """Return the moves of other workers' tags that the last judge has not seen, and take them back in the mirror."""
     with suppress(SQLAlchemyError):  # `_restore` has told of a failure.
-        return rewind(team.mirror, store, since_s) if team.mirror else []
+        return rewind(team.mirror, store, since_s, heard) if team.mirror else []
     return []
 
 

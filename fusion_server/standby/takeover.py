@@ -23,7 +23,10 @@ from crossfix.fusion_server.history.telemetry import newest_rows
 from crossfix.fusion_server.outputs import News
 from crossfix.fusion_server.outputs.mqtt import MqttOutput
 from crossfix.fusion_server.standby.tape import UNSTORED_S, Frame, Tape
+from crossfix.fusion_server.tags.records import Position
+from crossfix.fusion_server.workers.moves import Moves
 from crossfix.shared.transport.broker import Message
+from crossfix.shared.transport.drops import BadMessageError, parse_json
 
 #: This long after the claim was taken only telemetry is still played, so that the site goes live. But the fixes get at
 #: least so much processor time, which is all that a small site needs however crowded its machine is.
@@ -56,6 +59,14 @@ class Takeover:
     def utc_s(self) -> float:
         """Return the server's time: the tape's while that plays, and then the present."""
         return time.time() if (now_s := self._now_s) is None else now_s + self._offset_s
+
+    def heard_moves(self) -> list[Position]:
+        """Return the positions that other workers have sent the judge. They may not have been able to store them."""
+        positions = []
+        for message in self._tape.take_moves():
+            with suppress(BadMessageError):
+                positions += parse_json(Moves.model_validate_json, message.payload).positions
+        return positions
 
     def begin(self, server: Server) -> list[Message]:
         """Play the tape as far as it goes, and return what to publish."""
@@ -95,7 +106,7 @@ class Takeover:
             if self._used_s > LEAST_USED_S and time.monotonic() > self._live_by_s:
                 self._skipped, batches = self._skipped + len(batches), []
             statuses, self._statuses = [*self._statuses.values(), *by_kind["status"]], {}
-            node.receive([*statuses, *by_kind["forget"], *batches], now_s, self.utc_s())
+            node.receive([*statuses, *by_kind["forget"], *by_kind["moves"], *batches], now_s, self.utc_s())
             if now_s >= self._stepped_s + STEP_S or now_s == frames[-1].now_s:
                 self._stepped_s, made = now_s, node.step([], now_s)
                 # Positions are outdated by now, and the last server has published some of them.

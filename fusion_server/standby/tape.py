@@ -38,11 +38,13 @@ class Tape:
     def __init__(self, site: Site, partitions: Sequence[int]) -> None:
         topics, name = Topics(site.name), worker_name(list(partitions))
         self._status, self._pings, self._answers = (topics.of(kind, name) for kind in ("status", "lease", "standby"))
+        self._moves = topics.of("moves").removesuffix("+")
         batches = product(("latent", "measurement"), partitions)
         self.subscriptions = [self._pings, topics.of("status"), topics.of("telemetry"), topics.forget, topics.events]
         self.subscriptions += [topics.of(kind, partition=partition) for kind, partition in batches]
         if 0 in partitions:
-            self.subscriptions += [topics.alerts, topics.presses, topics.of("payloads"), *GATEWAY_FILTERS]
+            self.subscriptions += [topics.alerts, topics.presses, *map(topics.of, ("payloads", "moves"))]
+            self.subscriptions += GATEWAY_FILTERS
         #: The ids of the claims whose pings are answered.
         self.claims: Collection[str] = ()
         #: A time before the server began its last write, and when its fusion thread was last heard.
@@ -93,6 +95,14 @@ class Tape:
         with self._lock:
             frames, self._frames, self._bytes = list(self._frames), deque(), 0
         return frames
+
+    def take_moves(self) -> list[Message]:
+        """Take out what the other workers have told the judge so far."""
+        with self._lock:
+            moves = [each for frame in self._frames for each in frame.messages if each.topic.startswith(self._moves)]
+            for frame in self._frames if moves else ():
+                frame.messages[:] = [each for each in frame.messages if not each.topic.startswith(self._moves)]
+        return moves
 
     def _keep(self, messages: list[Message], now_s: float) -> None:
         frames = self._frames

@@ -104,6 +104,12 @@ class Yard:
             wait_for(lambda: len(hooks()) >= sum(wanted.values()), 15)
         finally:
             self._stop.set()
+            raised = Counter(
+                (each["data"]["type"], each["data"]["tag"]) for each in hooks().values() if "raised" in each["type"]
+            )
+            assert raised == Counter(("press", tag) for tag, _ in self.presses) + Counter(
+                {("enters", tag): number for tag, number in self.visits.items()}
+            )
             assert Counter(each["type"] for each in hooks().values()) == wanted
         assert len(self.receiver.requests) - len(hooks()) <= most_repeated_webhooks
         events = sorted(self.heard("events"), key=lambda event: event["id"])

@@ -128,8 +128,9 @@ def command(
                     return
                 site, locator = watch.first = watch.take() or watch.first
             writer = HistoryWriter(store, site, drops, own, adopt=adopt_history, claim=claim, on_refusal=stop.set)
-        utc_s = takeover.utc_s if takeover else time.time
-        server = assemble(site, locator, drops, writer, own, utc_s, takes_over=bool(takeover and takeover.is_seamless))
+        utc_s, seamless = (takeover.utc_s, takeover.is_seamless) if takeover else (time.time, False)
+        moves = takeover.heard_moves() if takeover else []
+        server = assemble(site, locator, drops, writer, own, utc_s, takes_over=seamless, heard_moves=moves)
         if silabs_id:
             server.node.dispatch.outputs.append(SilabsOutput(silabs_id))
         if outputs:
