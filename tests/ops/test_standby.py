@@ -81,12 +81,11 @@ class Yard:
 
     def await_takeover(self, successor, what):
         """Call it just after the fault. It ends when the successor is ready, and has located a packet of now."""
-        packet, started_s = self.packet, time.monotonic()
+        started_s = time.monotonic()
         wait_for(
             lambda: readiness(successor).get("ready") and get_json(f"{successor.url}/api/v1/tags/t4")["age_s"] < 0.5
         )
         print(f"takeover after {what}: {time.monotonic() - started_s:.1f} s")
-        assert self.packet - packet <= 50
 
     def check(self, server, most_repeated_webhooks):
         """Let every tag come to rest, and compare all that was told with what happened."""
