@@ -51,7 +51,7 @@ class Takeover:
         self._start_s = tape.unstored_since_s
         self._now_s: float | None = self._start_s
         #: Whether the tape begins before the last server ended, so that the site has had no outage.
-        self.is_seamless = tape.has_heard_server and tape.whole_since_s <= tape.working_s
+        self.is_seamless = tape.has_heard_server
         self._live_by_s = time.monotonic() + CATCH_UP_S
         self._statuses: dict[str, Message] = {}
         self._stepped_s, self._used_s, self._skipped = self._start_s, 0.0, 0
@@ -85,6 +85,7 @@ class Takeover:
 
     def finish(self, server: Server) -> list[Message]:
         """Play what came before the server's own connections were in place, and return what to publish."""
+        self._tape.catch_up()
         outgoing, self._now_s = self._play(server, self._tape.take()), None
         server.node.stored_until_s = server.node.telemetry.inbox.asked = None
         self._stop_tape()

@@ -19,6 +19,8 @@ UNSTORED_S = 1.0
 #: This much more is kept from before that, to tell a new press from one that its tag is still repeating.
 LEAD_IN_S = 6.0
 MAX_TAPE_S, MAX_TAPE_BYTES = 60.0, 128 << 20
+#: The tape's thread is waited for this long.
+MAX_STEP_S = 0.5
 #: Messages that come within this time are played back together.
 FRAME_S = 0.04
 #: What a message takes in memory besides its payload.
@@ -53,6 +55,7 @@ class Tape:
         self.whole_since_s = math.inf
         self.has_heard_server = False
         self._alive_s, self._taking_over = self.written_s, False
+        self._stepped = threading.Event()
         self._frames: deque[Frame] = deque()
         self._bytes, self._lock = 0, threading.Lock()
 
@@ -69,10 +72,11 @@ class Tape:
                 if message.topic == self._status and b'"online":true' in message.payload:
                     self._alive_s, self.working_s, self.has_heard_server = now_s, now_s, True
                 elif message.topic == self._pings and (ping := read_ping(message)) and ping.claim in self.claims:
-                    self._alive_s = now_s
+                    self._alive_s, self.has_heard_server = now_s, True
                     answers.append(message._replace(topic=self._answers))
             if fresh:
                 self._keep(fresh, now_s)
+        self._stepped.set()
         return answers
 
     def reconnected(self) -> None:
@@ -95,6 +99,12 @@ class Tape:
         with self._lock:
             frames, self._frames, self._bytes = list(self._frames), deque(), 0
         return frames
+
+    def catch_up(self) -> None:
+        """Wait until what the broker has sent by now is on the tape. The step that is under way may not have it."""
+        for _ in range(2):
+            self._stepped.clear()
+            self._stepped.wait(MAX_STEP_S)
 
     def take_moves(self) -> list[Message]:
         """Take out what the other workers have told the judge so far."""
