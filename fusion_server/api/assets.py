@@ -24,7 +24,9 @@ from crossfix.fusion_server.api.tags import PAGE_TAGS, TagLimit, page_of_tags
 from crossfix.fusion_server.assets.changes import Draft, InUseError
 from crossfix.fusion_server.assets.choice import Choice
 from crossfix.fusion_server.assets.edits import Edit, NewAsset, Tagging, valid_tag
+from crossfix.fusion_server.assets.ledger import Period
 from crossfix.fusion_server.assets.search import AssetSearch
+from crossfix.fusion_server.history.store import Filter
 from crossfix.fusion_server.view import ServerView
 from crossfix.shared.errors import InputError
 from crossfix.shared.site.schema import explain
@@ -204,15 +206,21 @@ def delete_asset_history(server: View, note: AuditNote, id: TagId) -> Response:
     periods = server.assets.ledger.by_asset.get(id, [])
     tags = {period.tag for period in periods}
     last = server.last_seen.of(tags) | server.team.latest(tags)
-    # A tag that has not been heard since it was taken off is still shown where the asset was, and must go whole.
-    periods = [
-        period._replace(end_s=math.inf)
-        if period.tag in last and period.holds(period.tag, last[period.tag]["time_s"])
-        else period
-        for period in periods
-    ]
+    stale = [each for each in periods if each.tag in last and each.holds(each.tag, last[each.tag]["time_s"])]
     note.detail = f"deleted the history of {id}"
-    return erase(server, periods)
+    return erase(server, [*periods, *(each for period in stale for each in _aftermath(server, period))])
+
+
+def _aftermath(server: ServerView, period: Period) -> list[Period]:
+    """A tag that has not been located since a period ended still shows that bearer's place: now, and where it was lost.
+
+    Return the moments that must go too. What the tag has said of itself since is its next bearer's, and stays.
+    """
+    if period.end_s == math.inf:
+        return []
+    lost = server.events.read(Filter(period.tag, start_s=period.end_s), 0, 10)
+    moments = [Period(period.tag, event["time_s"] - 1e-3, event["time_s"] + 1e-3) for event in lost]
+    return [*moments, Period(period.tag, server.utc_s())]
 
 
 def _read(form: type[Form], body: bytes) -> Form:
