@@ -32,7 +32,6 @@ _PLAIN_FIELDS = ("sequence", "channel", "polarization", "from_per_axis", *SCALAR
 #: A column's name, its kind of number, the bytes of one, and how many a row has if they form a list.
 _COLUMN = re.compile(r"([a-z][a-z0-9_]*):([a-z]([1-9]\d?)(?:\*(\d{1,5}))?)", re.ASCII)
 _NO_BUNDLE = "0" * 16
-_NO_COLUMNS = np.dtype([])
 _MAGIC = b"CF"
 _VECTORS, _MEASUREMENTS = 1, 2
 _HEADER = struct.Struct("<2sBB8sHIH")  # magic, version, kind, id, part, rows, bytes of the list of columns
