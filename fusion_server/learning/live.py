@@ -17,17 +17,12 @@ from crossfix.radio.learned import Learned
 from crossfix.shared.site import Site
 from crossfix.survey.checks.faults import Fault, distrusted_ids, with_new_poses
 from crossfix.survey.learning.learner import Learner
+from crossfix.survey.learning.pace import is_large, rest_s
 from crossfix.survey.learning.sample import Collector, TrafficSample
 
 log = logging.getLogger(__name__)
 
-#: A sample of fewer fixes is fitted in a thread, since that takes less time than a process needs to start.
-FEWEST_APART = 100
 MAX_FIT_S = 1200.0
-#: Fits in a process take at most this share of one core's time.
-TIME_SHARE = 0.2
-#: They also come ever more seldom: the rest after one is this share of the time spent learning, up to a limit.
-REST_SHARE, LONGEST_REST_S = 0.25, 600.0
 
 
 class LiveLearning:
@@ -95,9 +90,9 @@ class LiveLearning:
 
     def _fit(self, standing: Standing, sample: TrafficSample, now_s: float) -> None:
         before, site, began_s = standing.knowledge, standing.engine.site, time.monotonic()
-        is_large = len(sample) + len(sample.levels or ()) >= FEWEST_APART
         try:
-            if is_large:  # A copy of the site, since other threads add to what this one has cached.
+            if is_large(sample):  # A small one takes less time than a process needs to start.
+                # A copy of the site, since other threads add to what this one has cached.
                 fit = partial(Learner(site.changed(), before.learned).fit, sample)
                 learned = run_apart(fit, "learning from the traffic", MAX_FIT_S)
             else:
@@ -110,6 +105,5 @@ class LiveLearning:
             if not (self._failed or self._closed):
                 log.exception("learning from the traffic failed; please report this")
             self._failed = True
-        if is_large and standing.start == self._keeper.standing.start:
-            rest_s = min(REST_SHARE * (now_s - self._started_s), LONGEST_REST_S)
-            self._resting_until_s = now_s + max(rest_s, (time.monotonic() - began_s) / TIME_SHARE)
+        if is_large(sample) and standing.start == self._keeper.standing.start:
+            self._resting_until_s = now_s + rest_s(now_s - self._started_s, time.monotonic() - began_s)

@@ -18,7 +18,8 @@ from crossfix.survey.checks.faults import Fault, distrusted_ids, with_new_poses
 from crossfix.survey.checks.review import DUE, Reviewer
 from crossfix.survey.checks.samples import Sampler
 from crossfix.survey.learning.learner import Learner
-from crossfix.survey.learning.sample import Collector
+from crossfix.survey.learning.pace import FIT_S_PER_ANCHOR, is_large, rest_s
+from crossfix.survey.learning.sample import Collector, TrafficSample
 from crossfix.survey.sightings import sightings_in
 
 #: A lot is the samples that are reviewed together. It spans at least this many fixes, since every fix of a slow tag is
@@ -99,6 +100,9 @@ class RecordingChecks:
         self._collector, self._learner = Collector(site), Learner(site)
         #: How many fixes with a measurement have gone by, and after how many the learning is next looked at.
         self._passed, self._learning_due = 0, 1
+        #: The times of the first fit and of the last large one, and how long the rest after that lasts.
+        self._first_fit_s: float | None = None
+        self._fitted_s = self._rest_s = 0.0
         self._outdated_ids: list[str] = []
         # The first things that a site learns change every fix but a model's.
         self._steady_batches = STEADY_BATCHES if engine.distributed or not engine.takes_corrections else 0
@@ -170,8 +174,18 @@ class RecordingChecks:
         self._collector.take(tracks, seen)
         while self._outdated_ids:  # The fixes that were just taken are from before the verdict too.
             self._collector.forget_anchor(self._outdated_ids.pop())
+            self._first_fit_s, self._rest_s = None, 0.0
         self._passed = passed
         if passed >= self._learning_due:
             self._learning_due = passed + min(passed // 4 + 1, MOST_BETWEEN_LOOKS)
-            if (sample := self._collector.due()) and self._learner.fit(sample) != self.trusted.learned:
-                self.trusted = Trusted(self.trusted.engine, self.trusted.distrusted_ids, self._learner.learned)
+            time_s = float(tracks.time_s[-1])
+            if abs(time_s - self._fitted_s) >= self._rest_s and (sample := self._collector.due()):
+                self._fit(sample, time_s)
+
+    def _fit(self, sample: TrafficSample, time_s: float) -> None:
+        self._first_fit_s = time_s if self._first_fit_s is None else self._first_fit_s
+        if is_large(sample):
+            fit_s = FIT_S_PER_ANCHOR * len(self.trusted.site.anchors)
+            self._fitted_s, self._rest_s = time_s, rest_s(abs(time_s - self._first_fit_s), fit_s)
+        if self._learner.fit(sample) != self.trusted.learned:
+            self.trusted = Trusted(self.trusted.engine, self.trusted.distrusted_ids, self._learner.learned)

@@ -28,8 +28,8 @@ from crossfix.survey.sightings import RANGE, USUAL_ERRORS
 #: What all places share does not average out, so an anchor gains no weight from more places than this. The detours of
 #: ranges are shared more widely than the echoes of directions.
 MAX_PLACES, MAX_RANGED_PLACES = 200, 40
-#: With fewer places, no anchor's own terms are fitted.
-MIN_PLACES = 20
+#: With fewer places, no anchor's own terms are fitted: in all, or for each anchor that was heard.
+MIN_PLACES, MIN_PLACES_PER_ANCHOR = 20, 2
 PLAIN_STEPS, FULL_STEPS = 5, 7
 #: A fit that starts from small errors cannot see a large bias, so a second starts from errors this many times larger.
 #: It is taken if it is likelier, by this much in the logarithm.
@@ -86,7 +86,7 @@ class Learner:
             other = _fit(self._broad(start), priors, PLAIN_STEPS, own=False)
             plain = other if other.log_posterior > plain.log_posterior + BROAD_LEAD else plain
         self.verdict, full = None, None
-        if places >= MIN_PLACES:
+        if places >= max(MIN_PLACES, MIN_PLACES_PER_ANCHOR * len(np.unique(sample.sightings.anchor))):
             full = self._full_fit(plain.guess, priors)
             self.verdict = judge(plain.guess, full.guess, priors, held=self.is_rough or bool(self.learned.corrections))
             if not self.verdict.is_better:
