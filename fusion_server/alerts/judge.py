@@ -72,8 +72,6 @@ class Judge:
             removed = condition.anchor is not None and condition.anchor not in self._site.anchor_index
             if alert["type"] != "expiry" and (rule is None or rule.when != alert["type"] or removed):
                 self._book.end(condition, utc_s)
-            elif alert["type"] == "press":
-                continue  # A call for help stays until someone clears it, whatever becomes of the tag.
             elif condition.tag and self._assets.ledger.period(condition.tag, alert["time_s"]).end_s < math.inf:
                 self._book.end(condition, utc_s)  # It is about the tag's last bearer.
         self.tags.reassess(self._scopes, self._team.placed, utc_s)

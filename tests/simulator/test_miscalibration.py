@@ -15,6 +15,7 @@ FAULTS = {
     "range_scale": 1.1,
     "azimuth_scale": 0.8,
     "elevation_scale": 1.2,
+    "gain_db": 4,
     "mirrored": True,
     "phases_deg": [0, 40, -90, 10, 170],
     "phases_v_deg": [5, -40, 90, 0, 20],
@@ -23,7 +24,7 @@ FAULTS = {
     "coupling_v": [[0.1, -0.2], [0.1, 0]],
     "coupling_h": [[0, 0.3], [0, 0], [-0.1, 0.1]],
 }
-MEASURED = ("iq", "azimuth_deg", "elevation_deg", "range_m")
+MEASURED = ("iq", "azimuth_deg", "elevation_deg", "range_m", "rssi_dbm")
 
 
 def calibrated(site, calibration, **keys):
@@ -44,7 +45,9 @@ def test_calibration_takes_away_exactly_what_was_put_in(room, faults):
     angles = {name: rng.uniform(-60, 60, 24) for name in ("azimuth_deg", "elevation_deg")}
     iq = np.exp(1j * rng.uniform(0, 6, (24, 5)))
     rows = np.arange(24)
-    true = Reports.build(site, 24, anchor=rows % 4, polarization=rows % 3, iq=iq, range_m=rows + 1, **angles)
+    true = Reports.build(
+        site, 24, anchor=rows % 4, polarization=rows % 3, iq=iq, range_m=rows + 1, rssi_dbm=-60, **angles
+    )
     reported = undo_calibration(site, true)
     assert not same(reported, true)
     assert same(apply_calibration(site, reported), true)

@@ -178,7 +178,7 @@ def test_a_tags_next_bearer_gets_its_battery_and_not_the_last_ones_temperature(r
         assert (said["temperature_c"], said["battery_percent"]) == (None, 80)
 
 
-def test_a_press_outlasts_a_handover_and_the_deletion_of_an_earlier_bearer(room, tmp_path):
+def test_a_press_outlasts_the_deletion_of_an_earlier_bearer(room, tmp_path):
     with Served(room.changed(tracking={"gone_s": 5}), str(tmp_path / "h.db")) as served:
         ann = served.describe("band", name="Ann")["id"]
         served.stand(3, band=(2, 3))
@@ -190,8 +190,6 @@ def test_a_press_outlasts_a_handover_and_the_deletion_of_an_earlier_bearer(room,
         served.delete_history(ann, of="assets")
         assert served.get("/events")["events"] == served.get("/history")["positions"] == []
         assert served.get("/assets/band")["last_seen"] is None
-        served.change("POST", "/assets", 201, tag="band", name="Cleo")
-        served.bus.wait(2, 1)
         alerts = [alert for alert in served.get("/alerts")["alerts"] if alert["type"] == "press"]
         assert [(alert["name"], alert["state"]) for alert in alerts] == [("Bob", "active")]
 
