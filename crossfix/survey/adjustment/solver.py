@@ -14,6 +14,9 @@ from scipy.sparse.linalg import splu
 
 from crossfix.survey.adjustment.terms import TERMS, Prediction, Priors
 
+#: With more free terms than this, the order in which they are eliminated is worth the search.
+FEW_TERMS = 600
+
 
 class Equations(NamedTuple):
     """`jacobian @ step = residual`, each row divided by its error."""
@@ -86,7 +89,8 @@ class Adjustment:
             factors, back = factorised(normal[order][:, order].tocsc(), "NATURAL"), order.argsort()
             return lambda right: factors.solve(right[order])[back]
         # Taken first, tags that no equation ties together are eliminated one by one (a Schur complement).
-        factors = factorised(normal, "NATURAL" if len(self.equations) == 2 else "MMD_AT_PLUS_A")
+        as_they_come = len(self.equations) == 2 and self.unknowns - self._tags <= FEW_TERMS
+        factors = factorised(normal, "NATURAL" if as_they_come else "MMD_AT_PLUS_A")
         self.order = factors.perm_c.argsort()
         return factors.solve
 
