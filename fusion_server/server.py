@@ -34,8 +34,9 @@ log = logging.getLogger(__name__)
 
 #: How long one thread may keep the interpreter from another. The default of 5 ms would show in the fixes' latency.
 SWITCH_INTERVAL_S = 0.0002
-#: A server that takes over waits this long for its connections before it leaves the standby's.
-CONNECT_S = 1.0
+#: A server that takes over leaves the standby's connection when its own are in place, or else after this long. The
+#: second time holds while the standby's is in order, since the others are then only slow to come.
+CONNECT_S, SLOW_CONNECT_S = 1.0, 15.0
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -122,10 +123,12 @@ def run_server(
             for task in (shipper, hearing, reading):
                 stack.enter_context(task)
             if takeover:
-                _connect(runner.connection, lambda: hearing.ready and reading.ready)
+                _connect(runner.connection, lambda: hearing.ready and reading.ready, takeover.has_broker)
                 for message in overdue + takeover.finish(server):
                     runner.connection.publish(message)
-            http.front.app, http.front.leads = app, view.may_act
+            if node.history:
+                http.front.leads = node.history.lease.may_answer
+            http.front.app = app
             http.start()
             log.info("serving site %r with the %s engine on port %d", node.site.name, node.engine.name, http.port)
             sys.setswitchinterval(SWITCH_INTERVAL_S)
@@ -135,8 +138,12 @@ def run_server(
             node.close()
 
 
-def _connect(connection: BrokerConnection, others_are_ready: Callable[[], bool]) -> None:
-    """Wait a moment for a connection and for others. What comes meanwhile is on the standby's tape."""
-    until_s = time.monotonic() + CONNECT_S
-    while not (connection.ready and others_are_ready()) and time.monotonic() < until_s:
+def _connect(
+    connection: BrokerConnection, others_are_ready: Callable[[], bool], has_broker: Callable[[], bool]
+) -> None:
+    """Wait for a connection and for others. What comes meanwhile is on the standby's tape."""
+    started_s = time.monotonic()
+    while not (connection.ready and others_are_ready()):
+        if time.monotonic() > started_s + (SLOW_CONNECT_S if has_broker() else CONNECT_S):
+            return
         connection.poll(0.01)

@@ -93,6 +93,16 @@ class Claim:
             self._note_gone()
             raise UnavailableError("this server's claim on the history is gone")
 
+    def may_commit(self, connection: sa.Connection) -> bool:
+        """Say whether a transaction may end. A lease runs out when the server is merely slow, so then the row decides.
+
+        The lock on the row keeps a successor out until the commit, and does not hold up a renewal.
+        """
+        if self.lease.is_held():
+            return True
+        row = sa.select(writers.c.id).where(self._own).with_for_update(read=True, key_share=True)
+        return not self.lease.lost and (not self.partitions or connection.scalar(row) is not None)
+
     def release(self) -> None:
         """Free the partitions at once."""
         with self._database.writing(checks_claim=True) as connection:

@@ -98,8 +98,8 @@ class Database:
     def __init__(self, location: str) -> None:
         place = parse_location(location)
         self.name, self.id = name_of(place), secrets.token_hex(8)
-        #: A server sets this to its `Lease.is_held`.
-        self.may_write: Callable[[], bool] = lambda: True
+        #: A server sets this to its `Claim.may_commit`.
+        self.may_commit: Callable[[sa.Connection], bool] = lambda _connection: True
         #: None with PostgreSQL.
         self.file: SqliteFile | None = None
         if isinstance(place, Path):
@@ -119,12 +119,12 @@ class Database:
 
     @contextmanager
     def writing(self, *, checks_claim: bool = False) -> Iterator[sa.Connection]:
-        """Give a transaction for changes. It fails if the server's lease has run out, unless it `checks_claim`."""
+        """Give a transaction for changes. It fails if the server has lost its claim, unless it `checks_claim`."""
         self._prepare()
         with write_transaction(self.engine) as connection:
             yield connection
-            if not (checks_claim or self.may_write()):
-                raise UnavailableError("this server may have lost its place to another")
+            if not (checks_claim or self.may_commit(connection)):
+                raise UnavailableError("this server has no claim on the history just now")
 
     def recover(self) -> None:
         """After a failure, make sure of what is at the location before it is used again. No write may be under way."""

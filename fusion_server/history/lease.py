@@ -15,6 +15,8 @@ HOLD_S = 2.0
 HUNG_S = 1.5
 #: A standby counts as gone when the claim has been renewed this long after it was last heard.
 STANDBY_GONE_S = 10.0
+#: A new standby has all that is not stored once a write has begun this long after its first answer.
+SETTLING_S = 2.0
 SEAT_CHARACTERS = 12
 
 
@@ -34,7 +36,7 @@ class Lease:
         #: Its owner may set this to a function that says whether the fusion thread has a broker to work with.
         self.has_broker: Callable[[], bool] = lambda: False
         self._renewed_s = self._answered_s = self._tried_s = self._doubted_s = -math.inf
-        self._asked_s, self._stepped_s = time.monotonic(), math.inf
+        self._asked_s, self._stepped_s, self._first_answered_s = time.monotonic(), math.inf, math.inf
 
     def is_held(self) -> bool:
         """Say whether the server may write and publish."""
@@ -46,6 +48,10 @@ class Lease:
             return False
         is_fresh = now_s < max(self._renewed_s, self._answered_s) + HOLD_S
         return is_fresh or (not self.is_paired and self._tried_s >= self._doubted_s)
+
+    def may_answer(self) -> bool:
+        """Say whether the server takes requests. With no standby it does after a pause too, as none other would."""
+        return self.is_held() or not (self.lost or self.is_paired)
 
     def seat(self, letter: str) -> Seat:
         """Return the seat of one of the server's connections, each of which has a letter of its own."""
@@ -63,8 +69,10 @@ class Lease:
 
     @property
     def has_standby(self) -> bool:
-        """Whether a standby answers just now."""
-        return time.monotonic() < self._answered_s + TAKEOVER_S
+        """Whether a standby answers just now, and has listened for long enough to lose nothing."""
+        return (
+            time.monotonic() < self._answered_s + TAKEOVER_S and self._renewed_s > self._first_answered_s + SETTLING_S
+        )
 
     @property
     def is_hung(self) -> bool:
@@ -85,6 +93,8 @@ class Lease:
 
     def note_answer(self, sent_s: float) -> None:
         """Note that a standby has answered the ping that was sent at some time."""
+        if sent_s > self._answered_s + TAKEOVER_S:
+            self._first_answered_s = sent_s
         self._answered_s = max(self._answered_s, sent_s)
 
     def note_claim_gone(self) -> None:

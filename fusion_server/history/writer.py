@@ -82,7 +82,7 @@ class HistoryWriter(Output):
         #: The names of the server's other files begin with this path.
         self.beside = files_beside(database, site.name)
         self.claim = claim or Claim(database, site, own, adopt=adopt)
-        self.lease, database.may_write = self.claim.lease, self.claim.lease.is_held
+        self.lease, database.may_commit = self.claim.lease, self.claim.may_commit
         #: How many times rows have been queued, and how many of those are stored.
         self.queued = self.stored = 0
         self._spool = Spool(self.beside, site, own)

@@ -6,7 +6,7 @@ what is there but was not heard on the broker, and plays the tape of the last se
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import compress
 from typing import Any
@@ -27,10 +27,11 @@ from crossfix.fusion_server.tags.records import Position
 from crossfix.fusion_server.workers.moves import Moves
 from crossfix.shared.transport.broker import Message
 from crossfix.shared.transport.drops import BadMessageError, parse_json
+from crossfix.shared.transport.task import TaskRunner
 
 #: This long after the claim was taken only telemetry is still played, so that the site goes live. But the fixes get at
-#: least so much processor time, which is all that a small site needs however crowded its machine is.
-CATCH_UP_S, LEAST_USED_S = 1.2, 0.3
+#: least this share of the gap as processor time, so a site that needs less loses none however crowded its machine is.
+CATCH_UP_S, LEAST_SHARE = 1.2, 0.2
 #: Most of a small step's cost is fixed, so one takes this much of the tape.
 STEP_S = 0.5
 #: The tape begins in the middle of some packets, whose fixes only start the tracks.
@@ -42,10 +43,10 @@ _BATCHES = ("latent", "measurement")
 
 
 class Takeover:
-    """Make it when the claim is taken, and build the server on its `utc_s`. `stop_tape` ends the recording."""
+    """Make it when the claim is taken, and build the server on its `utc_s`. The `recorder` runs the tape."""
 
-    def __init__(self, tape: Tape, store: Store, stop_tape: Callable[[], None]) -> None:
-        self._store, self._stop_tape = store, stop_tape
+    def __init__(self, tape: Tape, store: Store, recorder: TaskRunner) -> None:
+        self._store, self._recorder = store, recorder
         self._tape, self._offset_s = tape, time.time() - time.monotonic()
         #: Where the tape is played from, and where it is while it plays. They are monotonic.
         self._start_s = tape.unstored_since_s
@@ -59,6 +60,10 @@ class Takeover:
     def utc_s(self) -> float:
         """Return the server's time: the tape's while that plays, and then the present."""
         return time.time() if (now_s := self._now_s) is None else now_s + self._offset_s
+
+    def has_broker(self) -> bool:
+        """Say whether the tape is being recorded."""
+        return self._recorder.ready
 
     def heard_moves(self) -> list[Position]:
         """Return the positions that other workers have sent the judge. They may not have been able to store them."""
@@ -88,7 +93,7 @@ class Takeover:
         self._tape.catch_up()
         outgoing, self._now_s = self._play(server, self._tape.take()), None
         server.node.stored_until_s = server.node.telemetry.inbox.asked = None
-        self._stop_tape()
+        self._recorder.close()
         reason = "there was no time to locate all that came during the takeover"
         server.node.drops.count("overflow", self._skipped, reason)
         return outgoing
@@ -104,7 +109,7 @@ class Takeover:
                 continue
             node.telemetry.inbox.step(by_kind["telemetry"], now_s)
             batches = [message for kind in _BATCHES for message in by_kind[kind]]
-            if self._used_s > LEAST_USED_S and time.monotonic() > self._live_by_s:
+            if self._skipped or self._is_out_of_time():
                 self._skipped, batches = self._skipped + len(batches), []
             statuses, self._statuses = [*self._statuses.values(), *by_kind["status"]], {}
             node.receive([*statuses, *by_kind["forget"], *by_kind["moves"], *batches], now_s, self.utc_s())
@@ -114,6 +119,10 @@ class Takeover:
                 outgoing += [each for each in made if each.qos or node.topics.parse(each.topic)[0] == "moves"]
             self._used_s += time.thread_time() - started_s
         return outgoing
+
+    def _is_out_of_time(self) -> bool:
+        now_s = time.monotonic()
+        return now_s > self._live_by_s and self._used_s > LEAST_SHARE * (now_s - self._start_s)
 
     def _sorted(self, server: Server, messages: list[Message], now_s: float) -> dict[str, list[Message]]:
         """Sort a frame's messages by their kind, with those that the gateways' reader makes of it."""

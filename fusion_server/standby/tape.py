@@ -20,7 +20,9 @@ UNSTORED_S = 1.0
 LEAD_IN_S = 6.0
 MAX_TAPE_S, MAX_TAPE_BYTES = 60.0, 128 << 20
 #: The tape's thread is waited for this long.
-MAX_STEP_S = 0.5
+MAX_STEP_S = 5.0
+#: A step that comes this long after the last was held up. What has waited at the broker is spread over that time.
+LATE_STEP_S = 0.3
 #: Messages that come within this time are played back together.
 FRAME_S = 0.04
 #: What a message takes in memory besides its payload.
@@ -57,6 +59,9 @@ class Tape:
         self._alive_s, self._taking_over = self.written_s, False
         self._stepped = threading.Event()
         self._frames: deque[Frame] = deque()
+        #: What has come since the last step that was on time, and the times of that step and of the latest.
+        self._late: list[Message] = []
+        self._prompt_s = self._stepped_s = math.inf
         self._bytes, self._lock = 0, threading.Lock()
 
     @property
@@ -69,13 +74,19 @@ class Tape:
         answers, fresh = [], [message for message in messages if not message.retain]
         with self._lock:
             for message in [] if self._taking_over else fresh:
-                if message.topic == self._status and b'"online":true' in message.payload:
-                    self._alive_s, self.working_s, self.has_heard_server = now_s, now_s, True
+                if self._is_heartbeat(message):
+                    self._alive_s, self.has_heard_server = now_s, True
                 elif message.topic == self._pings and (ping := read_ping(message)) and ping.claim in self.claims:
                     self._alive_s, self.has_heard_server = now_s, True
                     answers.append(message._replace(topic=self._answers))
-            if fresh:
+            is_late, was_late = now_s > self._stepped_s + LATE_STEP_S, self._stepped_s > self._prompt_s
+            self._stepped_s = now_s
+            if is_late or was_late:  # The step after a late one may bring the rest of what has waited.
+                self._late += fresh
+            elif fresh:
                 self._keep(fresh, now_s)
+            if not is_late or _size(self._late) > MAX_TAPE_BYTES:
+                self._spread_late()
         self._stepped.set()
         return answers
 
@@ -97,6 +108,7 @@ class Tape:
     def take(self) -> list[Frame]:
         """Return what has been kept since the last call."""
         with self._lock:
+            self._spread_late()
             frames, self._frames, self._bytes = list(self._frames), deque(), 0
         return frames
 
@@ -114,8 +126,22 @@ class Tape:
                 frame.messages[:] = [each for each in frame.messages if not each.topic.startswith(self._moves)]
         return moves
 
+    def _is_heartbeat(self, message: Message) -> bool:
+        return message.topic == self._status and b'"online":true' in message.payload
+
+    def _spread_late(self) -> None:
+        """Keep late messages as if they had come at an even pace. At one instant, a walk would be a single place."""
+        late, span_s = self._late, self._stepped_s - self._prompt_s
+        parts = min(len(late), math.ceil(span_s / FRAME_S)) if late else 0
+        for part in range(parts):
+            share = late[len(late) * part // parts : len(late) * (part + 1) // parts]
+            self._keep(share, self._prompt_s + span_s * (part + 1) / parts)
+        self._late, self._prompt_s = [], self._stepped_s
+
     def _keep(self, messages: list[Message], now_s: float) -> None:
         frames = self._frames
+        if not self._taking_over and any(map(self._is_heartbeat, messages)):
+            self.working_s = now_s
         if not frames or now_s >= frames[-1].now_s + FRAME_S:
             frames.append(Frame(now_s, []))
         frames[-1].messages.extend(messages)

@@ -42,13 +42,13 @@ def stand_by(
     `shared_files` are the other SQLite files that the server may have open.
     """
     tape = Tape(site, claim.partitions)
-    runner = TaskRunner(tape, broker, stop, logged=True, optional=GATEWAY_FILTERS, rest_s=REST_S)
+    runner = TaskRunner(tape, broker, stop, logged=True, keeps_late=True, optional=GATEWAY_FILTERS, rest_s=REST_S)
     runner.on_connection = tape.reconnected
     log.info("standing by")
     with runner:
         if is_taken := _await_turn(store.database, claim, tape, runner, shared_files, stop):
             log.warning("taking over, as no other server is at work")
-        yield Takeover(tape, store, runner.close) if is_taken else None
+        yield Takeover(tape, store, runner) if is_taken else None
 
 
 def _await_turn(

@@ -64,15 +64,21 @@ def test_processes_meet_at_the_first_broker_that_answers_and_a_press_waits_for_t
         server.send_signal(signal.SIGSTOP)
         try:
             clients[0].subscribe("crossfix/yard/telemetry/a")
-            clients[0].publish("crossfix/yard/report/a", json.dumps([{"tag": "cart", "button": "press"}]))
-            wait_for(lambda: any(topic.endswith("telemetry/a") for topic, _ in clients[0].received))
-            pressed_s = time.time()
+            row, before_s = json.dumps([{"tag": "cart", "button": "press", "packet": 1}]), time.time()
+            wait_for(
+                lambda: (
+                    any(topic.endswith("telemetry/a") for topic, _ in clients[0].received)
+                    or not clients[0].publish("crossfix/yard/report/a", row)
+                )
+            )
+            after_s = time.time()
             first.kill()
         finally:
             server.kill()
         server = lab.serve("site.toml")
         (press,) = wait_for(lambda: get_json(f"{server.url}/api/v1/presses")["presses"])
-        assert press["time_s"] == pytest.approx(pressed_s, abs=1) and second.poll() is None
+        # Its age leaves out the last hop, which is slow on a busy machine. It is far nearer its press than its arrival.
+        assert before_s - 0.1 < press["time_s"] < after_s + (time.time() - after_s) / 3 and second.poll() is None
 
 
 @needs_mosquitto

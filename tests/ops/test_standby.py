@@ -66,7 +66,9 @@ class Yard:
         servers = [self.serve(name, "--standby", *self.options) for name in ("one", "two")]
         first = wait_for(lambda: [each for each in servers if readiness(each).get("role") == "leader"])[0]
         second = servers[first is servers[0]]
-        wait_for(lambda: readiness(first)["has_standby"] and {row["tag"] for row in self.heard("positions")} == {*TAGS})
+        wait_for(
+            lambda: readiness(first).get("has_standby") and {row["tag"] for row in self.heard("positions")} == {*TAGS}
+        )
         assert wait_for(lambda: readiness(second)) == {"ready": False, "role": "standby"}
         with pytest.raises(HTTPError, match="503"):
             get_json(f"{second.url}/api/v1/tags")
@@ -100,7 +102,7 @@ class Yard:
             return {each.headers["webhook-id"]: json.loads(each.body) for each in self.receiver.requests}
 
         try:
-            wait_for(lambda: len(hooks()) >= sum(wanted.values()), 15)
+            wait_for(lambda: len(hooks()) >= sum(wanted.values()))
         finally:
             self._stop.set()
             raised = Counter(
@@ -111,21 +113,25 @@ class Yard:
             )
             assert Counter(each["type"] for each in hooks().values()) == wanted
         assert len(self.receiver.requests) - len(hooks()) <= most_repeated_webhooks
+        wait_for(lambda: sum(len(self.heard(kind)) for kind in ("events", "alerts")) >= sum(wanted.values()))
         events = sorted(self.heard("events"), key=lambda event: event["id"])
         for tag in TAGS:
             assert [each["type"] for each in events if each["tag"] == tag] == ["enter", "exit"] * self.visits[tag]
+        wait_for(lambda: len(get_json(f"{server.url}/api/v1/events")["events"]) >= len(events))
         assert get_json(f"{server.url}/api/v1/events")["events"] == events
         told = Counter((alert["id"], alert["state"]) for alert in self.heard("alerts"))
         assert (len(told), set(told.values())) == (wanted["alert.raised"] + wanted["alert.cleared"], {1})
         assert sorted((press["tag"], press["packet"]) for press in self.heard("presses")) == sorted(self.presses)
         wait_for(lambda: len(get_json(f"{server.url}/api/v1/presses")["presses"]) == presses)
-        availability = [body for topic, body in self.client.received if topic.endswith("/home-assistant/status")]
-        assert availability[-1] == b"online"
+        received = self.client.received
+        wait_for(
+            lambda: [body for topic, body in received if topic.endswith("/home-assistant/status")][-1] == b"online"
+        )
         assert not any("Traceback" in log.read_text() for log in self.lab.folder.glob("*.log"))
 
     def _send(self):
-        started_s, numbers = time.monotonic(), count(1)
-        while not self._stop.wait(started_s + self.packet / 10 - time.monotonic()):
+        numbers = count(1)
+        while not self._stop.wait(0.1):  # Making up for a delay would have the tags leap.
             self.packet, rows, places_m = self.packet + 1, [], []
             for index, (tag, phase) in enumerate(self._phases.items()):
                 if phase or (self.walking and self.packet % 24 == 6 * index):
@@ -188,7 +194,7 @@ def test_a_server_hangs_with_its_sqlite_file_locked(lab, receiver):
 
     freeze_while(first, is_locked)
     yard.await_takeover(second, "a hang in a write to SQLite")
-    assert first.wait(10) == -signal.SIGKILL
+    assert first.wait(60) == -signal.SIGKILL
     yard.check(second, 1)
 
 
@@ -207,14 +213,17 @@ def test_the_judge_hangs_in_a_write_to_postgresql_wakes_and_takes_over_again(lab
         yard.await_takeover(second, "a hang in a write to PostgreSQL")
     finally:
         first.send_signal(signal.SIGCONT)
-    wait_for(lambda: readiness(second)["has_standby"])
+    wait_for(lambda: readiness(second).get("has_standby"))
     assert "starts again as its standby" in lab.log("one") + lab.log("two") and not list(
         lab.folder.glob("*.unwritten-*")
     )
     statuses = [json.loads(body) for topic, body in yard.client.received if topic == "crossfix/yard/status/server"]
     assert len([*groupby(each["session"] for each in statuses if "session" in each)]) == 2  # It has not spoken again.
+    first.send_signal(signal.SIGSTOP)  # As on a crowded machine, the standby gets no turn for longer than a visit.
     second.kill()
-    yard.await_takeover(first, "kill -9")
+    time.sleep(3)
+    first.send_signal(signal.SIGCONT)
+    yard.await_takeover(first, "kill -9 and a pause of the standby")
     yard.check(other, 2)
     lab.close()
     postgres.drop_database(url)

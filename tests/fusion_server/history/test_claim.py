@@ -5,13 +5,14 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import nullcontext
 
 import pytest
 
-from crossfix.fusion_server.history import claim
+from crossfix.fusion_server.history import claim, lease
 from crossfix.fusion_server.history.changes import Changes
-from crossfix.fusion_server.history.database import RefusedError
-from crossfix.fusion_server.history.schema import writers
+from crossfix.fusion_server.history.database import RefusedError, UnavailableError
+from crossfix.fusion_server.history.schema import present, writers
 from crossfix.fusion_server.history.store import Store
 from tests.fusion_server.history.rows import hear, sample, stored_tags
 from tests.live import wait_for
@@ -76,3 +77,26 @@ def test_a_paused_writer_that_was_replaced_writes_no_more_and_stops_its_server(l
     resume.set()
     wait_for(stop.is_set)
     assert ("already writing" in str(paused.failure), successor.healthy, stored_tags(location)) == (True, True, [])
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_write_that_outlasts_the_lease_goes_through_unless_the_claim_is_gone(
+    location, writer, monkeypatch, is_replaced
+):
+    lone, stalled, resume = writer(location), threading.Event(), threading.Event()
+    database, write = lone.store.database, lone.store.write
+    monkeypatch.setattr(lone.store, "write", lambda *given: (stalled.set(), resume.wait(60), write(*given))[-1])
+    wait_for(stalled.is_set)  # The thread that renews the claim gets no turn.
+    monkeypatch.setattr(lease, "HOLD_S", 0.05)
+    monkeypatch.setattr(claim, "LEASE_S", 0.3)
+    try:
+        if is_replaced:
+            writer(location)
+        with pytest.raises(UnavailableError) if is_replaced else nullcontext(), database.writing() as connection:
+            connection.execute(present.insert().values(tag="slow"))
+            time.sleep(0.1)
+        assert not lone.lease.is_held() and lone.lease.may_answer()
+        with database.reading() as connection:
+            assert connection.scalars(present.select()).all() == ["slow"] * (not is_replaced)
+    finally:
+        resume.set()
