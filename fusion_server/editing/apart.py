@@ -9,7 +9,9 @@ import pickle
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import TypeVar
 
 from crossfix.shared.errors import InputError
@@ -43,11 +45,19 @@ def run_apart(work: Callable[[], Result], doing: str = "reading the file", limit
     return result
 
 
+def _give_way() -> None:
+    """Let other processes go first. Linux shares the processor between sessions before it looks at their processes."""
+    os.nice(15)
+    with suppress(OSError):  # Not every kernel does so.
+        os.setsid()
+        Path("/proc/self/autogroup").write_text("19")
+
+
 def _run(pickled_work: bytes, doing: str, sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this process as it stops.
     if sys.platform == "linux":
-        os.nice(15)
-    work = pickle.loads(pickled_work)  # Its imports take a second of processor time, so they come after `nice`.
+        _give_way()
+    work = pickle.loads(pickled_work)  # Its imports take a second of processor time, so they come after that.
     if sys.platform == "linux":
         import resource
 

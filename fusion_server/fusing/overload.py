@@ -21,8 +21,9 @@ log = logging.getLogger(__name__)
 OVERLOADED_LAG_S, OVERLOADED_FOR_S = 0.15, 0.5
 #: The limit starts so low that the backlog soon clears, yet leaves every tag a fix a second.
 FIRST_LIMIT_HZ = LONGEST_GAP
-#: It is then steered to hold the worst lag at this. A fix waits for up to six batches on its way.
-TARGET_LAG_S = 0.033
+#: It is then steered to hold the worst lag at this. A fix waits for up to six batches on its way. Smaller batches
+#: would cost so much more that a site under its capacity, once thinned by a hiccup, would stay so.
+TARGET_LAG_S = 0.055
 #: Each step multiplies it by (target / lag) to the power of a gain, within these bounds. Changes must be gentle, since
 #: the anchors learn of each at slightly different times, and disagree meanwhile.
 MIN_FACTOR, MAX_FACTOR = 0.8, 1.3

@@ -139,7 +139,7 @@ def test_the_limit_settles_near_capacity(overload):
         lag_s = min(used * period_s, 0.25)  # As in `lag_of`, the fixed part is no lag.
         shares += [(used, lag_s)] * (now_s > 6)
     used, lag_s = np.transpose(shares)
-    assert used.mean() > 0.85 and lag_s.max() < 0.05
+    assert used.mean() > 0.85 and lag_s.max() < 0.08
 
 
 def test_a_slow_machine_whose_lag_cannot_be_shed_comes_out_of_an_overload():
