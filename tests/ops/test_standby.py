@@ -99,7 +99,8 @@ class Yard:
         wanted["alert.cleared"] = visits + presses - pressers  # A press takes the place of its tag's last.
 
         def hooks():
-            return {each.headers["webhook-id"]: json.loads(each.body) for each in self.receiver.requests}
+            """A server that is killed between a request's headers and its body has delivered nothing."""
+            return {each.headers["webhook-id"]: json.loads(each.body) for each in self.receiver.requests if each.body}
 
         try:
             wait_for(lambda: len(hooks()) >= sum(wanted.values()))
