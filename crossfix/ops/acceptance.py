@@ -105,7 +105,7 @@ def page(
         "Positions": f"{method}, by Crossfix {version('crossfix')}",
         "Scored": f"{datetime.now(site.local_time):%Y-%m-%d %H:%M %Z}",
     }
-    heads = ("PointScore", "Place", "x, y (m)", "Fixes", "Answered", "Median (m)", "95% (m)", "Within limit", "Result")
+    heads = ("Point", "Place", "x, y (m)", "Fixes", "Answered", "Median (m)", "95% (m)", "Within limit", "Result")
     lines = "".join(f"<p>{line}</p>" for line in ("Name", "Place and date", "Signature"))
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',

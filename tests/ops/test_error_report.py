@@ -24,7 +24,9 @@ def test_the_report_shows_an_anchor_that_was_turned(room, room_file, tmp_path):
     assert json.loads(run.stdout)["fixes"] == 30
     for name in ("error-map", "error-cdf", "anchor-angles"):
         assert (folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
-    assert "30 points have 95% of their fixes within 1 m" in (folder / "acceptance.html").read_text()
+    page = (folder / "acceptance.html").read_text()
+    assert "30 points have 95% of their fixes within 1 m" in page
+    assert "<th>Point</th><th>Place</th>" in page
     rows = list(csv.DictReader((folder / "anchor-angles.csv").read_text().splitlines()))
     assert [row["bearings"] for row in rows] == ["30", "30", "30", "0"]
     assert [float(row["azimuth_bias_deg"]) for row in rows[:3]] == pytest.approx([5, 0, 0], abs=0.2)
