@@ -84,14 +84,14 @@ class MeasurementJoin:
         """When `pop` is next due."""
         return min([self._levels.deadline_s, *(gather.deadline_s for gather in self._gathers.values())])
 
-    def receive(self, name: str, payload: bytes, now_s: float, refusal: BadMessageError | None = None) -> None:
-        """Take one anchor's message. `refusal` is raised if it has IQ with a counter."""
+    def receive(self, name: str, payload: bytes, now_s: float, refusal: str | None = None) -> None:
+        """Take one anchor's message. Given a `refusal`, one that has IQ with a counter is refused for that reason."""
         if (anchor := self._site.anchor_index.get(name)) is None:
             raise BadMessageError("it sends measurements, and the server now takes latents", "other_bundle")
         reports = decode_measurements(payload, self._site, anchor, now_s, self._respell)
         sender = self._sender_of[anchor]
         if refusal and (reports.has_iq & (reports.sequence != NO_SEQUENCE)).any():
-            raise refusal
+            raise BadMessageError(refusal, "other_bundle")
         reports.anchor[:], self._sent_s[name], loose = sender, now_s, reports.is_loose_level
         self._is_gateway[name] = bool(loose.all())
         if loose.any():

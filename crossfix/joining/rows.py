@@ -13,7 +13,7 @@ from crossfix.joining.levels import LevelJoin
 from crossfix.joining.numbering import REORDER_COUNTS
 from crossfix.joining.rounds import Round, TagRounds
 from crossfix.shared.columns import Columns, even_slices, factorize, run_starts
-from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, arrange, join
+from crossfix.shared.reports import NO_SEQUENCE, Joined, Reports, join
 from crossfix.shared.reports.sequences import COUNTS
 from crossfix.shared.site import Site
 
@@ -140,7 +140,7 @@ def joined_in_batches(site: Site, reports: Reports) -> Iterator[Joined]:
             parts.append(Joined(replace(pooled.reports, sequence=sequence[pooled.fix]), pooled.fix))
         start, done = done, int(time_s.searchsorted(until_s))
         if both := Joined.concat([joined[start:done], *parts]):
-            yield arrange(both.reports, np.argsort(np.argsort(both.time_s, kind="stable"))[both.fix])
+            yield both.in_order(np.argsort(both.time_s, kind="stable"))
 
 
 def _sequences(rounds: list[Round]) -> dict[Round, int]:

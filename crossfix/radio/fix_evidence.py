@@ -27,9 +27,8 @@ class FixEvidence(Evidence):
 
     def log_likelihood(self, cells: Cells) -> np.ndarray:
         """See `Evidence`."""
-        x_m, y_m = (cells.centre_m + (cells.origin_m - self._position_m).astype(np.float32)[..., None])[:, :2].swapaxes(
-            0, 1
-        )
+        offset_m = cells.centre_m + (cells.origin_m - self._position_m).astype(np.float32)[..., None]
+        x_m, y_m = offset_m[:, 0], offset_m[:, 1]
         xx, yy = (self._scale_m2[:, axis, axis, None] + cells.wide_m2 + 1e-4 for axis in (0, 1))
         xy = self._scale_m2[:, 0, 1, None]
         determinant = xx * yy - xy * xy

@@ -1,16 +1,14 @@
 """What a survey found of each gateway's levels, beyond what distance and walls explain."""
 
 import io
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 from weakref import WeakKeyDictionary
-from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from crossfix.shared.errors import InputError
+from crossfix.shared.files.arrays import open_arrays
 from crossfix.shared.site import Site
 from crossfix.shared.site.building import Building
 
@@ -36,21 +34,14 @@ class LevelMap:
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read and check a file."""
-        try:
-            with ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                    raise ValueError(f"it may hold at most {MAX_BYTES:,} bytes")
-            with np.load(path, allow_pickle=False) as arrays:
-                anchor, floor = (arrays[key].astype(str) for key in ("anchor", "floor"))
-                found = cls(anchor, floor, arrays["position_m"].astype(float), arrays["extra_db"].astype(np.float32))
+        limit, advice = f"{MAX_BYTES:,} bytes", "Keep it beside the site file, or remove level_map"
+        with open_arrays(path, "a level map", max_bytes=MAX_BYTES, limit=limit, advice=advice) as arrays:
+            anchor, floor = (arrays[key].astype(str) for key in ("anchor", "floor"))
+            found = cls(anchor, floor, arrays["position_m"].astype(float), arrays["extra_db"].astype(np.float32))
             tables = len(found.anchor)
             shapes = [(tables,), (tables,), (tables, 3), (tables, SQUARES, SQUARES)]
             if [each.shape for each in vars(found).values()] != shapes or not (np.abs(found.extra_db) < 100).all():
                 raise ValueError("its arrays are not those that `crossfix calibrate` writes")
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}. Keep it beside the site file, or remove level_map") from error
-        except (BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError) as error:
-            raise InputError(f"{path}: not a level map: {error}") from error
         return found
 
 

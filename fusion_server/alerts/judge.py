@@ -72,7 +72,7 @@ class Judge:
             removed = condition.anchor is not None and condition.anchor not in self._site.anchor_index
             if alert["type"] != "expiry" and (rule is None or rule.when != alert["type"] or removed):
                 self._book.end(condition, utc_s)
-            elif condition.tag and self._assets.ledger.period(condition.tag, alert["time_s"]).end_s < math.inf:
+            elif condition.tag and self._assets.has_changed_hands(condition.tag, alert["time_s"]):
                 self._book.end(condition, utc_s)  # It is about the tag's last bearer.
         self.tags.reassess(self._scopes, self._team.placed, utc_s)
         self._motion.reassess(self._scopes)

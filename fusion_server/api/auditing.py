@@ -11,14 +11,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crossfix.fusion_server.accounts.account import NOBODY
 from crossfix.fusion_server.api.guard import Need
-from crossfix.fusion_server.audit.entries import Action, Entry, Note
+from crossfix.fusion_server.audit.entries import REFUSALS, Action, Entry, Note
 from crossfix.fusion_server.audit.trail import Trail
 
 #: A reading or a refusal that is repeated within this time has one entry. A replay asks for page after page.
 REPEAT_S = 300.0
 MAX_TEXT_LENGTH = 1000
 _PAGING = ("after", "before", "cursor", "limit", "order")
-_REFUSALS = (401, 403, 429)
 
 
 class Auditor:
@@ -54,10 +53,10 @@ class Auditor:
         action = note.action or _action_of(request, request.state.need, status, is_download=is_download)
         is_reading = action in ("read", "exported")
         # What was asked wrongly did nothing. A change that failed in the server may have been made in part.
-        if action is None or not (status < 400 or status in _REFUSALS or (status >= 500 and not is_reading)):
+        if action is None or not (status < 400 or status in REFUSALS or (status >= 500 and not is_reading)):
             return
         entry = _entry_of(request, action, note, status)
-        if (action == "read" or status in _REFUSALS) and self._is_repeat(request, entry):
+        if (action == "read" or status in REFUSALS) and self._is_repeat(request, entry):
             return
         await run_in_threadpool(self._trail.record, entry)
 
@@ -67,7 +66,7 @@ class Auditor:
         if time.monotonic() > self._since_s + REPEAT_S:
             self._made, self._since_s = set(), time.monotonic()
         asked: Hashable = request.scope["route"].path  # However a refused client varies it, it cannot fill the disk.
-        if entry.status not in _REFUSALS:
+        if entry.status not in REFUSALS:
             query = sorted((key, _roughly(key, value)) for key, value in request.query_params.multi_items())
             asked = (request.scope["path"], entry.address, *(pair for pair in query if pair[0] not in _PAGING))
         key = hash((entry.who, entry.action, entry.status, entry.detail, request.method, asked))

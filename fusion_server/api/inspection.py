@@ -11,23 +11,13 @@ from typing_extensions import TypedDict
 from crossfix.fusion_server.api.common import TagId, Time, View, json, problems
 from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.tags.inspection import Packet
+from crossfix.fusion_server.tags.records import Placement
 from crossfix.locating.fixes import Fixes
 from crossfix.locating.tracking import Tracks
 from crossfix.locating.trusted import Trusted
 from crossfix.shared.geometry import angle_between_deg, comparable_m
 
 router = APIRouter(tags=["tags"])
-
-
-class Placement(TypedDict):
-    """A position, and the circle that holds the tag 95 times in 100."""
-
-    x_m: float
-    y_m: float
-    z_m: float
-    radius95_m: float
-    floor: str
-    inside: bool
 
 
 class AnchorReport(TypedDict):

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from crossfix.fusion_server.accounts.callers import Role
 
 Action = Literal["signed_in", "signed_out", "changed", "acknowledged", "cleared", "deleted", "exported", "read"]
+#: The HTTP statuses of a request that was refused.
+REFUSALS = (401, 403, 429)
 
 
 class Entry(NamedTuple):

@@ -12,7 +12,7 @@ import orjson
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from crossfix.fusion_server.audit.entries import Action, Entry
+from crossfix.fusion_server.audit.entries import REFUSALS, Action, Entry
 from crossfix.fusion_server.history.database import Database, RefusedError, describe
 from crossfix.fusion_server.history.memory import MemoryDatabase
 from crossfix.fusion_server.history.schema import audit
@@ -144,6 +144,6 @@ def _concerns(connection: sa.Connection, ids: Collection[str]) -> sa.ColumnEleme
 
 def _row(nonce: int, entry: Entry) -> dict[str, Any]:
     """`words` begins with the name and a line break, which is what the filter `who` looks for."""
-    outcome = "refused" if entry.status in (401, 403, 429) else "failed" if (entry.status or 0) >= 400 else None
+    outcome = "refused" if entry.status in REFUSALS else "failed" if (entry.status or 0) >= 400 else None
     texts = [entry.who, entry.role, entry.action, entry.request, entry.address, entry.tag, entry.detail, outcome]
     return entry._asdict() | {"nonce": nonce, "words": "\n".join(filter(None, texts)).casefold()}

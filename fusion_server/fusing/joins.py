@@ -44,7 +44,8 @@ class Joins:
         #: When the join of each earlier bundle ends.
         self._until_s: dict[str | None, float] = {}
         #: When arrays that have a counter must have begun to run the model.
-        self._now_s, self._iq_until_s, self.takes_others = 0.0, -math.inf, False
+        self._iq_until_s = -math.inf
+        self._now_s, self.takes_others = 0.0, False
         self.reconfigure(engine)
 
     def reconfigure(self, engine: Engine) -> None:
@@ -68,9 +69,10 @@ class Joins:
         #: Whether the server takes the measurements of the receivers that give its model nothing.
         self.takes_others = bool(stages and stages.takes_others)
         if self.takes_others:
-            others = self._joins.setdefault(None, MeasurementJoin(site, *shared))
-            assert isinstance(others, MeasurementJoin)
-            others.reconfigure(site)
+            if isinstance(others := self._joins.get(None), MeasurementJoin):
+                others.reconfigure(site)
+            else:
+                self._joins[None] = MeasurementJoin(site, *shared)
             self._engines[None] = engine
             earlier.discard(None)
         self._until_s = {bundle_id: self._until_s.get(bundle_id, self._now_s + GRACE_S) for bundle_id in earlier}
@@ -86,9 +88,7 @@ class Joins:
         if (join := self._joins.get(bundle_id)) is None:
             raise BadMessageError(bundle_misfit(bundle_id, self.bundle_id), "other_bundle")
         if isinstance(join, MeasurementJoin) and self.takes_others and now_s > self._iq_until_s:
-            join.receive(
-                anchor_id, payload, now_s, BadMessageError(bundle_misfit(None, self.bundle_id), "other_bundle")
-            )
+            join.receive(anchor_id, payload, now_s, bundle_misfit(None, self.bundle_id))
         else:
             join.receive(anchor_id, payload, now_s)
 

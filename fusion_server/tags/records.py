@@ -16,9 +16,8 @@ from crossfix.shared.site.world import DEGREE_KEYS, World
 _FINITE = ConfigDict(allow_inf_nan=False)
 
 
-@with_config(_FINITE)
-class Raw(TypedDict):
-    """One fix on its own, as `crossfix locate` gives it."""
+class Placement(TypedDict):
+    """A position, and the circle that holds the tag 95 times in 100."""
 
     x_m: float
     y_m: float
@@ -26,6 +25,12 @@ class Raw(TypedDict):
     radius95_m: float
     floor: str
     inside: bool
+
+
+@with_config(_FINITE)
+class Raw(Placement):
+    """One fix on its own, as `crossfix locate` gives it."""
+
     #: Only if the packet moved the track but was too little for a fix. The other keys then repeat the track's.
     tracked: NotRequired[bool]
 

@@ -151,6 +151,10 @@ class Joined:
         keep[fixes] = True
         return self.where(keep[self.fix])
 
+    def in_order(self, order: np.ndarray) -> "Joined":
+        """Put the fixes in another order (fix,), as `np.argsort` gives it."""
+        return arrange(self.reports, np.argsort(order)[self.fix])
+
     def where(self, rows: np.ndarray | slice) -> "Joined":
         """Keep the rows picked by a mask (row,) or a slice. A fix that loses all its rows is gone."""
         return Joined(self.reports[rows], run_starts(self.fix[rows]).cumsum() - 1)

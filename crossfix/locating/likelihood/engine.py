@@ -121,9 +121,8 @@ class LikelihoodEngine(Engine):
                 directions[fix[links.fix[aimed]], links.anchor[aimed]] = own[aimed]
         if levels.any():
             position_m[[tag.startswith(ANCHOR_TAG) for tag in joined.tag.tolist()]] = np.nan
-        scale = np.where(
-            sharp > 0, self.error_model.radius_scale, 1
-        )  # It was not fitted to gateways' or models' errors.
+        # The radii's scale was not fitted to gateways' or models' errors.
+        scale = np.where(sharp > 0, self.error_model.radius_scale, 1)
         return Estimates(
             position_m,
             covariance_m2 * scale[:, None, None] ** 2,

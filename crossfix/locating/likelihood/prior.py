@@ -1,14 +1,12 @@
 """A learned prior: where tags go, seen from above."""
 
 import io
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from crossfix.shared.errors import InputError
+from crossfix.shared.files.arrays import open_arrays
 from crossfix.shared.site import Site
 
 MAX_CELLS = 1 << 21
@@ -34,22 +32,15 @@ class Occupancy:
 
 def load_occupancy(path: Path) -> Occupancy:
     """Read and check a prior's file."""
-    try:
-        with ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > 8 * MAX_CELLS + 4096:
-                raise ValueError(f"it may hold at most {MAX_CELLS} cells")
-        with np.load(path, allow_pickle=False) as arrays:
-            min_m, cell_m, weight = (arrays[key].astype(float) for key in ("min_m", "cell_m", "weight"))
-            floors = tuple(map(str, np.ravel(arrays.get("floors", ()))))
+    limit, advice = f"{MAX_CELLS} cells", "Keep the prior beside the site file, or remove [prior]"
+    with open_arrays(path, "a prior", max_bytes=8 * MAX_CELLS + 4096, limit=limit, advice=advice) as arrays:
+        min_m, cell_m, weight = (arrays[key].astype(float) for key in ("min_m", "cell_m", "weight"))
+        floors = tuple(map(str, np.ravel(arrays.get("floors", ()))))
         layers = (len(floors),) if floors else ()
         if (min_m.shape, cell_m.shape, weight.ndim, weight.shape[:-2]) != ((2,), (), 2 + len(layers), layers):
             raise ValueError("it needs min_m (x, y), a single cell_m and weight (y, x), or floors and (floor, y, x)")
         if not (np.isfinite(min_m).all() and 1e-3 <= cell_m <= 1e3 and 0 < weight.sum() < np.inf and weight.min() >= 0):
             raise ValueError("cell_m must be from 0.001 to 1000, and weight finite, not negative and not all zero")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Keep the prior beside the site file, or remove [prior]") from error
-    except (BadZipFile, zlib.error, KeyError, ValueError, EOFError, MemoryError) as error:
-        raise InputError(f"{path}: not a prior: {error}") from error
     return Occupancy(min_m, float(cell_m), weight, floors)
 
 

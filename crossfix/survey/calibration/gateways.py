@@ -19,7 +19,7 @@ from crossfix.radio.heights import usual_height_m
 from crossfix.radio.learned import Learned
 from crossfix.radio.level_map import SQUARE_M, SQUARES, LevelMap
 from crossfix.shared.columns import factorize, run_starts
-from crossfix.shared.reports import Joined, arrange
+from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.survey.calibration.held_out import FittedSite
@@ -70,7 +70,7 @@ def fit_gateways(site: Site, joined: Joined) -> GatewayFit | None:
     if len(surveyed) and (fit := _from_survey(site, joined[surveyed[some_of(len(surveyed), MAX_SURVEYED)]])):
         return fit
     joined = calibrated(site, joined[some_of(len(joined), MAX_TRACKED)])
-    joined = arrange(joined.reports, np.argsort(np.argsort(joined.time_s, kind="stable"))[joined.fix])
+    joined = joined.in_order(np.argsort(joined.time_s, kind="stable"))
     engine, learned, seen = LikelihoodEngine(site), Learned(site.error_model), SeenReports(joined)
     for _ in range(ROUNDS):
         fixes = Fixes.of(Trusted(engine, learned=learned).locate(joined), joined.tag, joined.sequence, joined.time_s)

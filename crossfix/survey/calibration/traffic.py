@@ -13,7 +13,7 @@ from crossfix.locating.seen import SeenReports, seen_by
 from crossfix.locating.tracking import Tracker
 from crossfix.locating.trusted import Trusted
 from crossfix.shared.columns import factorize
-from crossfix.shared.reports import Joined, arrange
+from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import BUILTIN, Site
 from crossfix.survey.calibration.near_walls import set_off_walls
@@ -33,7 +33,7 @@ def learn_from_traffic(site: Site, joined: Joined, progress: Callable[[str], Non
     """Learn from uncalibrated fixes. The learner's site is this one, with anchors set off the walls beside them."""
     joined = joined[some_of(len(joined), int(np.clip(FIXES_PER_ANCHOR * len(site.anchors), MIN_FIXES, MAX_FIXES)))]
     order = np.lexsort((factorize(joined.tag)[1], joined.time_s))
-    joined, learner = calibrated(site, arrange(joined.reports, np.argsort(order)[joined.fix])), Learner(site)
+    joined, learner = calibrated(site, joined.in_order(order)), Learner(site)
     engine = _engine(site, joined)
     for number in range(ROUNDS + 1):
         if number == ROUNDS and not learner.is_rough:

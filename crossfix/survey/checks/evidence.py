@@ -53,8 +53,8 @@ _VAGUE_M, _START_M = 5.0, 0.5
 #: down to this share.
 _COARSE_M, _RAREST_SHARE = 0.8, 0.25
 #: IQ looks the same from behind an array as from in front, but is heard less. So where the cosine of the angle with the
-#: boresight is below `_BEHIND`, it counts for only `_BEHIND_SHARE`.
-_BEHIND, _BEHIND_SHARE = -0.2, 0.5
+#: boresight is below `BEHIND`, it counts for only `_BEHIND_SHARE`.
+BEHIND, _BEHIND_SHARE = -0.2, 0.5
 _STEPS, _NUDGE_M = 4, 1e-3
 #: An obstacle lengthens ranges alike over all its shadow, and a radio that errs much resolves only large obstacles. So
 #: a place is wider by this many times the scale of the ranges' errors.
@@ -249,7 +249,7 @@ class Comparison:
             if (mirroring := self._measured[:, COSINES].any(axis=1)).any():
                 boresight = self.beliefs.rotations[self.sightings.anchor, :, 0].astype(real)
                 ahead_m = np.einsum("...lx,lx->...l", offset_m, boresight)
-                behind = mirroring & (ahead_m < _BEHIND * np.sqrt(np.einsum("...x,...x->...", offset_m, offset_m)))
+                behind = mirroring & (ahead_m < BEHIND * np.sqrt(np.einsum("...x,...x->...", offset_m, offset_m)))
                 direct[0] *= np.where(behind, _BEHIND_SHARE, 1).astype(real)
         if dimensions[1].any():
             model, scale_m, square[1] = self.beliefs.model, float(self.beliefs.scale[RANGE]), r * r / rr

@@ -6,14 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from crossfix.survey.checks.changes import MIRRORED, SHIFT, AnchorChanges
-from crossfix.survey.checks.evidence import Comparison, in_view
+from crossfix.survey.checks.evidence import BEHIND, Comparison, in_view
 from crossfix.survey.checks.sequential import likeness
 from crossfix.survey.sightings import COSINES, DIRECTION, RANGE, Sightings, expected, residuals
 
 #: A sighting agrees with a position when it is within about this much of it.
 AGREES_RAD, AGREES_M = np.radians(10), 1.0
-#: IQ does not agree with a tag behind its board: where the cosine of the angle with the boresight is below this.
-_BEHIND = -0.2
 UNCHANGED = AnchorChanges(np.zeros((1, 8)))
 
 
@@ -64,7 +62,7 @@ def agreeing(sightings: Sightings, local_m: np.ndarray, slack: float = 1) -> np.
     """
     values = expected(local_m)
     residual = residuals(sightings, values)
-    behind = np.isfinite(sightings.values[:, COSINES]).any(axis=1) & (local_m[:, 0] < _BEHIND * values[:, RANGE])
+    behind = np.isfinite(sightings.values[:, COSINES]).any(axis=1) & (local_m[:, 0] < BEHIND * values[:, RANGE])
     misfit = np.where(
         np.isfinite(sightings.values[:, DIRECTION]).any(axis=1),
         np.nansum(np.square(residual[:, DIRECTION] / AGREES_RAD), axis=1),

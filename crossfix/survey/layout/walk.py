@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossfix.shared.columns import factorize, run_starts
-from crossfix.shared.reports import Joined, arrange
+from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
 from crossfix.shared.site import Site
 from crossfix.survey.folds import loudest_anchor, loudness_rank, thinned
@@ -42,7 +42,7 @@ class Walk:
         joined = joined[thinned(joined, loudest_anchor(joined), int(most_rows))]
         tag = factorize(joined.tag)[1]
         order = np.lexsort((joined.time_s, tag))
-        joined = calibrated(site, arrange(joined.reports, np.argsort(order)[joined.fix]))
+        joined = calibrated(site, joined.in_order(order))
         return Walk(joined, sightings_of(site, joined), tag[order], joined.time_s, joined.truth_m)
 
     @property
