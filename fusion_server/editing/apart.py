@@ -46,9 +46,13 @@ def run_apart(work: Callable[[], Result], doing: str = "reading the file", limit
 
 
 def _give_way() -> None:
-    """Let other processes go first. Linux shares the processor between sessions before it looks at their processes."""
+    """Let other processes go first, as far as the kernel allows."""
     os.nice(15)
-    with suppress(OSError):  # Not every kernel does so.
+    # A core that runs a process which is only nice counts as busy, so the others would crowd onto the rest.
+    with suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    # Linux shares the processor between sessions before it looks at their processes.
+    with suppress(OSError):
         os.setsid()
         Path("/proc/self/autogroup").write_text("19")
 
