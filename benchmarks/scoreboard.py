@@ -145,7 +145,7 @@ def as_met(tracks: Fixes, truth_m: np.ndarray) -> Figures | None:
     None if no tag is heard for long enough to be looked at.
     """
     errors_m, radii_m = [], []
-    for own in _by_tag(tracks):
+    for own in by_tag(tracks):
         time_s, given = tracks.time_s[own], own[tracks.answered[own]]
         look_s = np.arange(time_s[0] + SETTLING_S, time_s[-1], LOOK_S)
         # While no anchor hears a tag, a recording does not say where it is.
@@ -163,7 +163,7 @@ def as_met(tracks: Fixes, truth_m: np.ndarray) -> Figures | None:
 def lag_s(fixes: Fixes, tracks: Fixes, truth_m: np.ndarray) -> float:
     """Return how far tracks trail their fixes along the true velocity, as a time: the median over walking tags."""
     lags_s = []
-    for own in _by_tag(tracks):
+    for own in by_tag(tracks):
         time_s, path_m = tracks.time_s[own], truth_m[own, :2]
         ahead_m, behind_m = ([np.interp(time_s + by_s, time_s, axis_m) for axis_m in path_m.T] for by_s in (0.5, -0.5))
         velocity_m_s = np.subtract(ahead_m, behind_m).T
@@ -174,7 +174,7 @@ def lag_s(fixes: Fixes, tracks: Fixes, truth_m: np.ndarray) -> float:
     return float(np.median(lags_s)) if len(lags_s) >= 30 else np.nan
 
 
-def _by_tag(fixes: Fixes) -> list[np.ndarray]:
+def by_tag(fixes: Fixes | Joined) -> list[np.ndarray]:
     """Return each tag's fixes, in order of time."""
     order = np.argsort(fixes.time_s, kind="stable")
     return [order[fixes.tag[order] == tag] for tag in dict.fromkeys(fixes.tag.tolist())]

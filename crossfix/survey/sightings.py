@@ -43,6 +43,11 @@ class Sightings(Columns):
         return np.isfinite(self.values[:, AZIMUTH:]).sum(axis=1) + np.trace(self.span, axis1=1, axis2=2).round()
 
     @property
+    def has_direction(self) -> np.ndarray:
+        """Mark (link,) those with IQ or a reported angle."""
+        return np.isfinite(self.values[:, DIRECTION]).any(axis=1)
+
+    @property
     def readings(self) -> Readings:
         """The ranges and reported angles, of the links that have any."""
         seen = self[np.isfinite(self.values[:, AZIMUTH:]).any(axis=1)]
@@ -107,13 +112,17 @@ def seen_from(site: Site, anchor: np.ndarray, position_m: np.ndarray) -> np.ndar
 
 
 def likely_clear(site: Site, anchor: np.ndarray, position_m: np.ndarray) -> np.ndarray:
-    """Mark (link,) the paths from anchors (link,) to tags (link, xyz) whose direct wave is likely to stand out.
+    """Mark (link,) the paths from anchors (link,) to tags (link, xyz) whose direct wave is likely to stand out."""
+    loss_db = site.building.loss_db(site.path_origins_m[anchor], position_m)
+    return (past_barriers(effective_loss_db(loss_db)) >= _LIKELY) & ~from_above(site, anchor, position_m, loss_db)
 
-    One from the floor above does not, however light the slab is: it meets a ceiling anchor from behind.
+
+def from_above(site: Site, anchor: np.ndarray, position_m: np.ndarray, loss_db: np.ndarray) -> np.ndarray:
+    """Mark (link,) the paths that come down through a slab, given what each loses (link,).
+
+    However light the slab is, such a wave meets a ceiling anchor from behind, and seems to come from somewhere else.
     """
-    building, origin_m = site.building, site.path_origins_m[anchor]
-    from_above = building.floor_at(position_m) > site.served_floors[anchor]
-    return past_barriers(effective_loss_db(building.loss_db(origin_m, position_m))) >= np.where(from_above, 1, _LIKELY)
+    return (site.building.floor_at(position_m) > site.served_floors[anchor]) & (loss_db > 0)
 
 
 def expected(local_m: np.ndarray) -> np.ndarray:

@@ -58,6 +58,12 @@ class Belief(Columns):
         spread_m2 = self.covariance.T[POSITION, POSITION] + offset_m * offset_m[:, None]
         return state.T, np.einsum("mt,abmt->abt", modes, spread_m2).T
 
+    def velocity_square_m2_s2(self) -> np.ndarray:
+        """Return (tag, xy, xy) the expected outer product of the velocity with itself."""
+        velocity_m_s = self.mean.T[VELOCITY]
+        square = self.covariance.T[VELOCITY, VELOCITY] + velocity_m_s * velocity_m_s[:, None]
+        return np.einsum("mt,abmt->abt", self.modes.T, square).T
+
 
 def first_belief(xy_m: np.ndarray, fresh_m2: np.ndarray, lasting_m2: np.ndarray) -> Belief:
     """Start from single fixes (tag, xy), given the covariances (tag, xy, xy) of the two parts of their errors."""

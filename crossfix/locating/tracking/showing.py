@@ -50,8 +50,9 @@ def show(
     to_fix_m = packets.position_m[:, :2] - shown_m
     unsure = (course.used_s != packets.time_s) | ~course.unambiguous
     doubt = packets.answered & (unsure | (length(to_fix_m) > np.hypot(packets.radius95_m, radius_m)))
-    # A position is shown until the next, and by then a moving tag has gone on.
-    covariance_m2 += outer(wanted_m - shown_m) / 3 + outer(mean[:, VELOCITY] * step_s[:, None]) / 12
+    covariance_m2 += outer(wanted_m - shown_m) / 3
+    # A position is shown until the next, so its circle reaches to where a moving tag will be by then.
+    covariance_m2 += state.belief.velocity_square_m2_s2() * np.square(step_s / 2)[:, None, None]
     if packets.lag_s.any():  # Old levels show where the tag was. If its fixes have been moving, it has gone on since.
         moved_m = (packets.position_m[:, :2] - course.settled_m) * packets.by_levels[:, None]
         course = replace(course, settled_m=course.settled_m - np.expm1(-step_s / SETTLING_S)[:, None] * moved_m)

@@ -30,7 +30,7 @@ from crossfix.survey.checks.changes import (
     AnchorChanges,
     is_sound,
 )
-from crossfix.survey.sightings import AZIMUTH, COSINES, DIRECTION, ELEVATION, RANGE, Sightings
+from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, Sightings, from_above
 
 #: A stray sighting falls evenly in a span of this width, for each column of `Sightings.values`.
 _SPANS = np.array([2, 2, 2, 2, RANGES.span])
@@ -104,12 +104,13 @@ class Beliefs(NamedTuple):
         """Return (link,) the chance of a direct path, for tags at (fix, xyz) that anchors (fix,) hear best."""
         anchor, fix = sightings.anchor, sightings.fix
         origin_m = self.site.path_origins_m[anchor]
-        loss_db = _WALL_FACTOR * effective_loss_db(self.site.building.loss_db(origin_m, position_m[fix]))
+        loss_db = self.site.building.loss_db(origin_m, position_m[fix])
         offset_m = position_m[fix] - origin_m
         distance_m2 = np.vecdot(offset_m, offset_m)
         ahead = np.abs(np.vecdot(offset_m, self.rotations[anchor, :, 0])) / np.sqrt(distance_m2 + 1e-9)
-        grazing = np.where(np.isfinite(sightings.values[:, 0]), np.minimum(ahead / _GRAZING, 1), 1)
-        chance = grazing * clear_chance(self.model, distance_m2, loss_db)
+        chance = np.where(np.isfinite(sightings.values[:, 0]), np.minimum(ahead / _GRAZING, 1), 1)
+        chance *= clear_chance(self.model, distance_m2, _WALL_FACTOR * effective_loss_db(loss_db))
+        chance[sightings.has_direction & from_above(self.site, anchor, position_m[fix], loss_db)] = 0
         order, rank = np.lexsort((-chance, fix)), np.empty(len(fix))
         rank[order] = np.arange(len(fix)) - fix[order].searchsorted(fix[order])
         chance = chance * _PER_RANK ** np.maximum(rank + 1 - _BEST_PLACED, 0)
@@ -264,7 +265,7 @@ class Comparison:
 
 def in_view(sightings: Sightings, clear: np.ndarray) -> np.ndarray:
     """Mark (link,) the sightings that can judge their anchors, by their chances (link,) of being direct."""
-    return clear > np.where(np.isfinite(sightings.values[:, DIRECTION]).any(axis=1), _IN_VIEW, _RANGE_IN_VIEW)
+    return clear > np.where(sightings.has_direction, _IN_VIEW, _RANGE_IN_VIEW)
 
 
 def _by_part(columns: np.ndarray) -> np.ndarray:

@@ -15,7 +15,6 @@ from crossfix.survey.checks.evidence import Beliefs, Comparison
 from crossfix.survey.checks.faults import SWAPPED_KEYS, Fault
 from crossfix.survey.checks.samples import CheckedFixes, as_reports
 from crossfix.survey.edits import pose_keys
-from crossfix.survey.sightings import DIRECTION
 
 #: The sets of columns that may have changed, each with what it must earn in log-likelihood.
 _FREE = ((TURN, 0), (ACROSS, 4), (ROTATION, 5), ([*TURN, *ACROSS], 12), ([*ROTATION, *SHIFT], 18))
@@ -35,7 +34,7 @@ def refined(seen: Comparison, weight: np.ndarray) -> np.ndarray:
         return total.max(), values[total.argmax()]
 
     found, coarse = [], seen.under(TRIED).sum(axis=0) @ weight
-    for free, cost in _FREE if np.isfinite(seen.sightings.values[:, DIRECTION]).any() else _FREE_WITHOUT_DIRECTIONS:
+    for free, cost in _FREE if seen.sightings.has_direction.any() else _FREE_WITHOUT_DIRECTIONS:
         fixed = ~np.isin(np.arange(8), [*free, *MIRRORED])
         change = TRIED.values[np.where(TRIED.values[:, fixed].any(axis=1), -np.inf, coarse).argmax()]
         for step in _FIRST_STEP * ~fixed / 2 ** np.arange(_ROUNDS)[:, None]:

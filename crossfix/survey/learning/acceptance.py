@@ -18,6 +18,9 @@ SQUARE_M, FOLDS, MIN_SQUARES = 2.0, 3, 6
 #: measurement. Bending true poses towards the echoes also lowers it, but by less. Corrections that are held need half
 #: as much.
 STANDARD_ERRORS, MIN_GAIN = 2.0, 0.1
+#: Echoes pass for shifts and tilts, and hardly for turns. So where the anchors' turns (their root mean square) are as
+#: small as the first of these, the site was hung with care, and the gain must be double. From the second, it need not.
+CAREFUL_TURN_DEG = (1.0, 2.0)
 #: Echoes that are alike over several squares also pass for a wrong pose. They gain up to this, over the number of
 #: squares. The squares of ranges are made large enough instead.
 ECHO_GAIN = 3.2
@@ -58,9 +61,18 @@ def judge(plain: Guess, full: Guess, priors: Priors, *, held: bool) -> HeldOutGa
             # Each fit's error model favours that fit, so both judge.
             for model in {plain.model, full.model}:
                 gain[out] += sign * replace(part, model=model).relocated().disagreement / len({plain.model, full.model})
-    spare = np.bincount(square, full.weight * (np.bincount(full.at.seen.fix, full.at.seen.dimensions) - 2))
+    seen = full.at.seen
+    spare = np.bincount(square, full.weight * (np.bincount(seen.fix, full.say * seen.dimensions) - 2).clip(1e-3))
     total = np.bincount(square, full.weight * gain)
     mean = float(total.sum() / spare.sum())
     error = float(np.linalg.norm(total - mean * spare) / spare.sum() * np.sqrt(count / (count - 1)))
-    least = max(STANDARD_ERRORS * error, MIN_GAIN, 0 if len(range_m) else ECHO_GAIN / count)
+    least = max(STANDARD_ERRORS * error, _least_gain(full, held=held), 0 if len(range_m) else ECHO_GAIN / count)
     return HeldOutGain(mean, error, count, mean > least / (1 + held))
+
+
+def _least_gain(full: Guess, *, held: bool) -> float:
+    seen = full.at.seen
+    if held or not seen.has_direction.all():
+        return MIN_GAIN
+    turn_deg = np.degrees(np.sqrt(np.square(full.at.terms[np.unique(seen.anchor), columns.TURN]).mean()))
+    return float(np.interp(turn_deg, CAREFUL_TURN_DEG, [2 * MIN_GAIN, MIN_GAIN]))

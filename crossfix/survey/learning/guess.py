@@ -14,7 +14,16 @@ from crossfix.radio.walls import WallLosses
 from crossfix.shared.site.calibration import ErrorModel
 from crossfix.survey.adjustment.solver import Adjustment
 from crossfix.survey.adjustment.terms import Prediction, Priors, stepped
-from crossfix.survey.sightings import AZIMUTH, COSINES, ELEVATION, RANGE, expected, relative_errors, seen_from
+from crossfix.survey.sightings import (
+    AZIMUTH,
+    COSINES,
+    ELEVATION,
+    RANGE,
+    expected,
+    from_above,
+    relative_errors,
+    seen_from,
+)
 
 #: A tag is about this near to where its track was, by a Student's t distribution with two degrees of freedom.
 TRACK_ERROR_M = 1.0
@@ -23,6 +32,8 @@ _TRACK_SAY = np.array([0.03, 0.03, 1])
 #: The errors of direction cosines follow a Student's t distribution with this many degrees of freedom.
 _COSINE_DOF = 1.5
 _MIN_COSINE_ERROR = 0.003
+#: Cosines that have come through this much wall count 1 / e.
+_BENDING_LOSS_DB = 15.0
 _PARTS = dict(zip(QUANTITIES, (RANGE, AZIMUTH, ELEVATION), strict=True))
 _LONGEST_STEP_M = 2.0
 
@@ -102,10 +113,23 @@ class Guess:
         return np.trace(seen.span, axis1=1, axis2=2), error, square
 
     @cached_property
+    def say(self) -> np.ndarray:
+        """(link,): the share with which each counts.
+
+        IQ that has come through much wall, or down through a slab, is bent alike for all the tags beyond. No number
+        of such sightings averages that out, and they would pass for a tilt.
+        """
+        seen, loss_db = self.at.seen, self.at.loss_db
+        unbent = np.exp(-np.square(loss_db / _BENDING_LOSS_DB))
+        unbent[from_above(self.at.site, seen.anchor, self.track_m[seen.fix], loss_db)] = 0
+        return np.where(np.isfinite(seen.values[:, 0]), unbent, 1)
+
+    @cached_property
     def precision(self) -> np.ndarray:
         """(link, 5): the weights of the measurements. They are near 0 unless a link is clear."""
         precision, (count, error, square) = np.zeros(self.at.seen.values.shape), self._cosines
-        precision[:, COSINES] = ((count > 0) * (_COSINE_DOF + count) / (_COSINE_DOF + square) / error**2)[:, None]
+        say = self.say * (count > 0)
+        precision[:, COSINES] = (say * (_COSINE_DOF + count) / (_COSINE_DOF + square) / error**2)[:, None]
         points = self.points(self.at.tags_m[:, None])
         for mixture in self.mixtures:
             weight = mixture.linearised(points, self.spread_m2).weight
@@ -117,7 +141,7 @@ class Guess:
     def disagreement(self) -> np.ndarray:
         """(fix,): the negative log-likelihood of each, up to a constant that depends on the sizes of the errors."""
         (count, _, square), points = self._cosines, self.points(self.at.tags_m[:, None])
-        total = np.bincount(self.at.seen.fix, (_COSINE_DOF + count) / 2 * np.log1p(square / _COSINE_DOF))
+        total = np.bincount(self.at.seen.fix, self.say * (_COSINE_DOF + count) / 2 * np.log1p(square / _COSINE_DOF))
         return total - sum(mixture.log_likelihood(points)[:, 0] for mixture in self.mixtures)
 
     @cached_property
