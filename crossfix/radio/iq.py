@@ -31,6 +31,8 @@ USUAL_EXCESS = 0.085
 #: A fix takes the IQ of this many anchors, the strongest. Where more hear a tag, the rest are far off or behind walls,
 #: and add only time. Their levels still count.
 MOST_LINKS = 12
+#: Where a wall or a slab is behind a board, echoes come from behind too. They hide this share of the direct waves.
+LOST_BEHIND = 0.7
 #: Indoors, echoes and a board's flaws tilt the phases across an array by about this much, per radian of spread.
 PHASE_ERROR_RAD = 0.08
 
@@ -178,8 +180,9 @@ class Beams(Evidence):
         """See `Evidence`. The engine spends most of its time here, so arrays are changed in place."""
         lines = cells.seen_by(self.links)
         excess = self._misfit(lines)
-        # A flat array cannot tell front from back, but its antennas hear little from behind.
-        excess += (0.5 - 0.5 * excess) * lines.behind
+        # A flat array cannot tell front from back. In the open, its antennas hear a tag behind it less than the echoes.
+        open_behind = lines.behind if lines.loss_db is None else lines.behind * (lines.loss_db == 0)
+        excess += (0.5 - 0.5 * excess) * open_behind
         # From here on, misfits count in units of the link's least.
         excess *= self._per_least
         excess -= 1
@@ -199,6 +202,7 @@ class Beams(Evidence):
         # Where the direct wave is lost in a wall, the IQ comes from echoes and says nothing of the tag's direction.
         dilution *= self._peak_share
         clear, direct = past_barriers(lines.loss_db), np.exp(direct, out=direct)
+        clear *= 1 - LOST_BEHIND * (lines.behind - open_behind)
         direct *= clear / dilution
         direct += 1 - clear + 1e-20
         return self.links.per_fix(np.log(direct, out=direct))

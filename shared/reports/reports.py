@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from crossfix.shared.columns import Columns, factorize, row_sums, run_starts
+from crossfix.shared.columns import Columns, factorize, row_counts, run_starts
 from crossfix.shared.site import Site
 
 NO_SEQUENCE = -1
@@ -92,14 +92,14 @@ class Reports(Columns):
     @property
     def has_iq(self) -> np.ndarray:
         """(row,): whether any element was measured."""
-        return row_sums(self.iq != 0) > 0
+        return row_counts(self.iq != 0) > 0
 
     def usable_iq(self, channels: tuple[int, ...] = ()) -> np.ndarray:
         """Mark (row,) the rows whose IQ says something of a direction, and is on one of `channels` if any are given.
 
         That takes the phases of two or more elements, and the channel, which gives the wavelength.
         """
-        usable = (row_sums(self.iq != 0) >= 2) & (self.channel != NO_CHANNEL)
+        usable = (row_counts(self.iq != 0) >= 2) & (self.channel != NO_CHANNEL)
         if not (finite := np.isfinite(self.iq)).all():
             usable &= finite.all(axis=1)
         return usable & np.isin(self.channel, channels) if channels else usable

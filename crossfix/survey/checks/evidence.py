@@ -110,7 +110,10 @@ class Beliefs(NamedTuple):
         ahead = np.abs(np.vecdot(offset_m, self.rotations[anchor, :, 0])) / np.sqrt(distance_m2 + 1e-9)
         chance = np.where(np.isfinite(sightings.values[:, 0]), np.minimum(ahead / _GRAZING, 1), 1)
         chance *= clear_chance(self.model, distance_m2, _WALL_FACTOR * effective_loss_db(loss_db))
-        chance[sightings.has_direction & from_above(self.site, anchor, position_m[fix], loss_db)] = 0
+        # A light slab lets a fix slip to the floor below. The loudest anchor then shows that the tag may be upstairs.
+        floors = self.site.served_floors
+        upstairs = (loudest[fix] >= 0) & (floors[loudest[fix]] > floors[anchor])
+        chance[sightings.has_direction & (upstairs | from_above(self.site, anchor, position_m[fix], loss_db))] = 0
         order, rank = np.lexsort((-chance, fix)), np.empty(len(fix))
         rank[order] = np.arange(len(fix)) - fix[order].searchsorted(fix[order])
         chance = chance * _PER_RANK ** np.maximum(rank + 1 - _BEST_PLACED, 0)
