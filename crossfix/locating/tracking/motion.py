@@ -35,6 +35,8 @@ FIRST_SPEED_M_S = 1.0
 LASTING_S = 1.5
 #: The degrees of freedom of the Student's t that innovations are taken to follow.
 TAIL_DOF = 20.0
+#: A miss counts as at most this many times the part of it that is put down to the observation, in squares.
+OWN_FACTOR = 4.0
 
 POSITION, VELOCITY, ERROR = slice(0, 2), slice(2, 4), slice(4, 6)
 _STAYING, _LEAVE_HZ = np.eye(len(MOVES))[..., None], SWITCH_HZ.sum(axis=1, keepdims=True)
@@ -57,12 +59,6 @@ class Belief(Columns):
         offset_m = mean[POSITION] - state[POSITION, None]
         spread_m2 = self.covariance.T[POSITION, POSITION] + offset_m * offset_m[:, None]
         return state.T, np.einsum("mt,abmt->abt", modes, spread_m2).T
-
-    def velocity_square_m2_s2(self) -> np.ndarray:
-        """Return (tag, xy, xy) the expected outer product of the velocity with itself."""
-        velocity_m_s = self.mean.T[VELOCITY]
-        square = self.covariance.T[VELOCITY, VELOCITY] + velocity_m_s * velocity_m_s[:, None]
-        return np.einsum("mt,abmt->abt", self.modes.T, square).T
 
 
 def first_belief(xy_m: np.ndarray, fresh_m2: np.ndarray, lasting_m2: np.ndarray) -> Belief:
@@ -99,12 +95,26 @@ def predict(belief: Belief, step_s: np.ndarray, lasting_m2: np.ndarray, rest: np
     return Belief(modes.T, mean.T, covariance.T)
 
 
+def travel_m2(belief: Belief, step_s: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """Return (tag, xy, xy) the expected outer product of each tag's way in the next step (tag,) with itself."""
+    modes, velocity_m_s = belief.modes.T, belief.mean.T[VELOCITY]
+    square_m2_s2 = belief.covariance.T[VELOCITY, VELOCITY] + velocity_m_s * velocity_m_s[:, None]
+    square_m2_s2 = np.einsum("mt,abmt->abt", modes, square_m2_s2)
+    setting_off = modes[STANDING] * _leaving(step_s, rest)[STANDING]
+    return (step_s**2 * (square_m2_s2 + np.eye(2)[..., None] * setting_off * FIRST_SPEED_M_S**2 / 2)).T
+
+
+def _leaving(step_s: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """Return (mode, tag) the chance of leaving each mode during a step (tag,)."""
+    leaving = -np.expm1(-_LEAVE_HZ * step_s)
+    leaving[STANDING] *= 1 - (1 - RESTING_SWITCH_FACTOR) * rest
+    return leaving
+
+
 def _mix(belief: Belief, step_s: np.ndarray, rest: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Let each mode take in those that may have turned into it during a step (tag,). Return the transposed belief."""
     modes, mean, covariance = (np.ascontiguousarray(column.T) for column in vars(belief).values())
-    leaving = -np.expm1(-_LEAVE_HZ * step_s)[:, None]
-    leaving[STANDING] *= 1 - (1 - RESTING_SWITCH_FACTOR) * rest
-    shares = modes[:, None] * (_STAYING + leaving * _SWITCHING)  # (from, to, tag)
+    shares = modes[:, None] * (_STAYING + _leaving(step_s, rest)[:, None] * _SWITCHING)  # (from, to, tag)
     modes = shares.sum(axis=0)
     shares /= modes
     centre = mean[:, :1]  # Moments about a point nearby lose no digits, however far away the site's origin is.
@@ -135,7 +145,9 @@ def update(belief: Belief, xy_m: np.ndarray, fresh_m2: np.ndarray, lag_s: np.nda
     modes = belief.modes.T * (1 + distance2 / TAIL_DOF) ** (-1 - TAIL_DOF / 2) / np.sqrt(determinant(expected_m2.T).T)
     modes = np.maximum(modes / modes.sum(axis=0), 1e-9)
     # An outlier counts as an observation with a wider covariance, unless the tag turns: a sharp turn looks the same.
-    trust = np.minimum((TAIL_DOF + 2) / (TAIL_DOF + distance2), 1)
+    # Nor is it one after a long step, when most of a miss is the tag's own way.
+    own2 = np.einsum("amt,abt,bmt->mt", pull, fresh_m2.T, pull)
+    trust = np.minimum((TAIL_DOF + 2) / (TAIL_DOF + np.minimum(distance2, OWN_FACTOR * own2)), 1)
     trust[TURNING] = 1
     gain = np.einsum("abmt,bimt->aimt", trust * weights, linked)
     mean = mean + np.einsum("aimt,amt->imt", gain, innovation_m)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crossfix.locating.fixes import radius95_m
+from crossfix.locating.tracking import motion
 from crossfix.locating.tracking.barriers import WALK_M_S
 from crossfix.locating.tracking.matrices import EYE, length, outer
 from crossfix.locating.tracking.motion import POSITION, VELOCITY
@@ -52,7 +53,7 @@ def show(
     doubt = packets.answered & (unsure | (length(to_fix_m) > np.hypot(packets.radius95_m, radius_m)))
     covariance_m2 += outer(wanted_m - shown_m) / 3
     # A position is shown until the next, so its circle reaches to where a moving tag will be by then.
-    covariance_m2 += state.belief.velocity_square_m2_s2() * np.square(step_s / 2)[:, None, None]
+    covariance_m2 += motion.travel_m2(state.belief, step_s, noise.rest) / 4
     if packets.lag_s.any():  # Old levels show where the tag was. If its fixes have been moving, it has gone on since.
         moved_m = (packets.position_m[:, :2] - course.settled_m) * packets.by_levels[:, None]
         course = replace(course, settled_m=course.settled_m - np.expm1(-step_s / SETTLING_S)[:, None] * moved_m)

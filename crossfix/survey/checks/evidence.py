@@ -55,6 +55,9 @@ _COARSE_M, _RAREST_SHARE = 0.8, 0.25
 #: IQ looks the same from behind an array as from in front, but is heard less. So where the cosine of the angle with the
 #: boresight is below `BEHIND`, it counts for only `_BEHIND_SHARE`.
 BEHIND, _BEHIND_SHARE = -0.2, 0.5
+#: Two measurements always meet somewhere, and with this chance far from the tag. Each further one that agrees lowers
+#: that chance, by the scale of ranges' errors over this length.
+_ASTRAY, _COINCIDENCE_M = 0.5, 1.2
 _STEPS, _NUDGE_M = 4, 1e-3
 #: An obstacle lengthens ranges alike over all its shadow, and a radio that errs much resolves only large obstacles. So
 #: a place is wider by this many times the scale of the ranges' errors.
@@ -132,6 +135,8 @@ class Comparison:
     clear: np.ndarray  # (link,)
     position_m: np.ndarray  # (fix, xyz)
     covariance_m2: np.ndarray  # (fix, xyz, xyz)
+    #: (fix,): the chance that the place is wrong altogether. Left out, there is none.
+    astray: np.ndarray | None = None
 
     @classmethod
     def fitted(cls, beliefs: Beliefs, sightings: Sightings, clear: np.ndarray, start_m: np.ndarray) -> Self:
@@ -148,7 +153,8 @@ class Comparison:
             covariance_m2 = np.linalg.inv(per_fix(weighted @ jacobian.mT) + np.diag(prior))
             pull = per_fix(np.matvec(weighted, errors.T)) + prior * (usual_m - at.position_m)
             at = replace(at, position_m=at.position_m + np.matvec(covariance_m2, pull), covariance_m2=covariance_m2)
-        return at
+        spare = (per_fix((direct / (direct + stray) * at._dimensions).sum(axis=0)) - 2).clip(0)
+        return replace(at, astray=_ASTRAY * min(beliefs.scale[RANGE] / _COINCIDENCE_M, 0.5) ** spare + 1e-30)
 
     def log_likelihood(self) -> np.ndarray:
         """Return (fix,) that of all of a fix's sightings."""
@@ -175,7 +181,11 @@ class Comparison:
         of_direction, of_range = np.hstack([self.under(TRIED), 0 * direct, np.log(direct + stray)], dtype=np.float32)
         long = np.isfinite(FAULT_LOG_PRIOR[:FROZEN, None]) & (errors[2] > 0)
         np.minimum(of_range[:FROZEN], of_range[0], out=of_range[:FROZEN], where=long)
-        return (of_direction + of_range).T
+        total = of_direction + of_range
+        if self.astray is not None:  # Against a wrong place, any sighting is as good as a random one.
+            astray = self.astray[self.sightings.fix].astype(np.float32)
+            total = np.log((1 - astray) * np.exp(total) + astray)
+        return total.T
 
     @property
     def place_m(self) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from crossfix.survey.checks.changes import FAULT_LOG_PRIOR, FROZEN, NOISY, SOUND
+from crossfix.survey.sightings import DIRECTION
 
 #: The test's one setting: the false alarms that an anchor may have in a year.
 FALSE_ALARMS = 0.02
@@ -20,6 +21,8 @@ WINDOWS = np.array([8, 12, 16, 24, 32, 48, 64, 96])
 #: The errors of two places this far apart are half alike, and this share is alike everywhere. A vague position
 #: widens a place by this share of its own uncertainty.
 ALIKE_M, ALIKE_EVERYWHERE, VAGUENESS = 0.35, 0.015, 0.4
+#: An echo from beside an anchor bends a whole sector of its view. So this share is alike in directions this close.
+ALIKE_IN_SECTOR, SECTOR_RAD = 0.1, 0.25
 #: Nothing is concluded until tags have been in this many spots of this size, since one cabinet could be the cause.
 LEAST_SPOTS, SPOT_M = 3.5, 0.8
 #: An echo can fit a wrong pose perfectly. So one place adds no more than this to its log-likelihood ratio.
@@ -66,6 +69,9 @@ class Windows(NamedTuple):
         """Test sightings (sighting, ...), the newest first. `place_m` is as in `likeness`."""
         lengths, (together, alike) = np.unique(np.minimum(WINDOWS, len(evidence))), likeness(place_m)
         lengths = lengths[[LEAST_SPOTS * together[:length, :length].sum() <= length**2 for length in lengths]]
+        if np.isfinite(values[:, DIRECTION]).any():
+            apart = cdist(*[np.nan_to_num(values[:, DIRECTION])] * 2, "sqeuclidean")
+            alike = np.maximum(alike, ALIKE_IN_SECTOR * np.exp(-apart / (2 * SECTOR_RAD**2)))
         inside = np.arange(len(evidence)) < lengths[:, None]
         weight, earlier = (each / np.maximum(each @ alike, 1) for each in (inside, ~inside))
         before = log_prior + earlier @ evidence[:, SOUND]
