@@ -34,7 +34,7 @@ RANGES = {
     "test": "wifi-office/test1 wifi-office/test2 wifi-carpark/test lab-uwb/test yard/run2/test yard/run4/test",
 }
 IQ = {
-    "train": "ward/traffic depot/traffic ward/simulated depot/simulated warehouse/simulated",
+    "train": "ward/traffic depot/traffic ward/simulated depot/simulated warehouse/simulated office/simulated",
     "test": "office/walk ward/walk depot/walk",
 }
 STRAINS = ("none", "half 0", "half 1", "half 2", "half 3", "every 1 s", "every 2.5 s", "lossy")

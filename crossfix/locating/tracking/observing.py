@@ -26,6 +26,9 @@ VAGUE_RADIUS_M, VAGUE_DEVIATION_M, STAYS_VAGUE = 1.5, 0.3, 0.65
 ARC_DEVIATIONS = 4.5
 #: Measurements have heavy tails, and links that only seem clear. Their fit's covariance is too small by this factor.
 TAILS_FACTOR = 2.2
+#: Where blocked paths leave a fix in doubt, the next packets from that place do not lift it. So the error that a cloud
+#: allows for is this share of what the measurements leave near it, and this share of the whole fix's.
+NEAR_SHARE, FIX_SHARE = 0.5, 0.3
 #: Measurements with a lower mean weight contradict their track.
 LEAST_WEIGHT = 0.1
 #: The most clouds that are worked on together, which keeps their particles in the processor's cache.
@@ -92,6 +95,8 @@ class Observer(NamedTuple):
         if len(linearised := np.flatnonzero(plausible & (is_vague | (state.course.unambiguous & says_little)))):
             self._by_measurements(state, seen, packets, expected, linearised)
         seen.fits[rows] |= packets.answered[rows]
+        if len(rows := rows[packets.answered[rows] & ~packets.by_levels[rows]]):
+            seen.covariance_m2[rows] = NEAR_SHARE * seen.covariance_m2[rows] + FIX_SHARE * packets.covariance_m2[rows]
         return seen, followed
 
     def drop_clouds(self, state: State, tags: np.ndarray) -> None:

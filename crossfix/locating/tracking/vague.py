@@ -25,7 +25,7 @@ from crossfix.shared.reports import Joined
 LASTING_S = 0.35
 #: Each second, particles drift by this share of a fix's covariance. So a tag that stands still is never known much
 #: better than a few fixes would tell, and its particles stay apart.
-DRIFT_PER_S = 0.6
+DRIFT_PER_S = 0.4
 #: The same two for levels. Their fixes are so vague that a small share of one is a long way.
 LEVEL_LASTING_S, LEVEL_DRIFT_PER_S = 0.25, 0.13
 #: For a tag that says it is still, time passes at this share of its pace.
