@@ -74,7 +74,9 @@ class Observer(NamedTuple):
         tags, plausible = len(packets), expected.plausible
         xy_m, covariance_m2 = packets.position_m[:, :2].copy(), packets.covariance_m2.copy()
         seen = Observed(xy_m, covariance_m2, plausible & packets.answered, np.zeros(tags), np.full(tags, -1))
-        says_little, is_vague = packets.radius95_m > SHARP_M, np.zeros(tags, bool)
+        # However vague a model's fix is, it says more than its bearings: the model knows of walls and floors.
+        says_little = ~packets.answered | (~packets.modelled & (packets.radius95_m > SHARP_M))
+        is_vague = np.zeros(tags, bool)
         # A model's fixes start no cloud, but one that levels have started goes on through them.
         if (may_be := ~packets.modelled | (state.course.cloud != NO_CLOUD)).any():
             is_arc = packets.radius95_m**2 > ARC_DEVIATIONS**2 * minor_variance(packets.covariance_m2)

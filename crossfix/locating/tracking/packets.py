@@ -12,7 +12,7 @@ from crossfix.shared.columns import Columns, run_starts
 
 #: A fix with a radius up to this has one peak, and a Gaussian describes it well. It is better than its measurements
 #: would be in a Kalman filter, since the engine has weighed blocked paths, walls and the prior. A vaguer fix may be
-#: an arc or have two peaks, so its measurements take its place.
+#: an arc or have two peaks, so its measurements take its place, unless a model made it.
 SHARP_M = 2.0
 #: This many anchors leave no mirror image, however vague their fix is.
 UNAMBIGUOUS_ANCHORS = 3
