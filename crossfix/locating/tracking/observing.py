@@ -97,7 +97,9 @@ class Observer(NamedTuple):
         if len(linearised := np.flatnonzero(plausible & (is_vague | (state.course.unambiguous & says_little)))):
             self._by_measurements(state, seen, packets, expected, linearised)
         seen.fits[rows] |= packets.answered[rows]
-        if len(rows := rows[packets.answered[rows] & ~packets.by_levels[rows]]):
+        # Precise ranges on a long arc are left as they are, so that they hand their track back to the Kalman filters.
+        coarse = minor_variance(seen.covariance_m2[rows]) > np.square(STAYS_VAGUE * VAGUE_DEVIATION_M)
+        if len(rows := rows[coarse & packets.answered[rows] & ~packets.by_levels[rows]]):
             seen.covariance_m2[rows] = NEAR_SHARE * seen.covariance_m2[rows] + FIX_SHARE * packets.covariance_m2[rows]
         return seen, followed
 
