@@ -34,3 +34,5 @@ HALL = site_with(
     ],
     stairs=[{"floor": "ground", "line_m": [[11, 15], [5.5, 15]]}],
 )
+#: The same with a mezzanine of wood, through which the lower anchors hear the tags above them.
+WOODEN_HALL = HALL.changed(floors=[HALL.floors[0].model_dump(), HALL.floors[1].model_dump() | {"material": "wood"}])

@@ -116,11 +116,12 @@ class Beliefs(NamedTuple):
         # A light slab lets a fix slip to the floor below. The loudest anchor then shows that the tag may be upstairs.
         floors = self.site.served_floors
         upstairs = (loudest[fix] >= 0) & (floors[loudest[fix]] > floors[anchor])
-        chance[sightings.has_direction & (upstairs | from_above(self.site, anchor, position_m[fix], loss_db))] = 0
+        unbent = ~(sightings.has_direction & (upstairs | from_above(self.site, anchor, position_m[fix], loss_db)))
+        chance *= unbent
         order, rank = np.lexsort((-chance, fix)), np.empty(len(fix))
         rank[order] = np.arange(len(fix)) - fix[order].searchsorted(fix[order])
         chance = chance * _PER_RANK ** np.maximum(rank + 1 - _BEST_PLACED, 0)
-        return np.maximum(chance, _LOUDEST_CLEAR * (loudest[fix] == anchor))
+        return np.maximum(chance, _LOUDEST_CLEAR * (unbent & (loudest[fix] == anchor)))
 
 
 @dataclass(frozen=True)

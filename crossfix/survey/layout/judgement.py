@@ -25,8 +25,8 @@ _MIN_SQUARES, _MIN_AGREEMENT = 4, 0.35
 _HELPFUL_EXCESS = 3.0
 #: 95% of normal errors lie within this many standard errors: on a line, and as the root of both axes' variances.
 _YAW_95, _RADIUS_95 = 1.96, 1.8
-#: In simulated buildings, errors are this much larger than the bootstrap finds: it sees no error that fits well.
-_WIDENING = 1.5
+#: In simulated rooms, errors are this much larger than the bootstrap finds: it sees no error that fits well.
+_WIDENING = 1.7
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from crossfix.shared.reports import Joined, join
 from crossfix.shared.reports.correction import calibrated
 from crossfix.simulator.channel import Room
 from tests.hospital import MAIN_BUILDING
-from tests.shapes import ELL, HALL
+from tests.shapes import ELL, HALL, WOODEN_HALL
 from tests.sightings import altered, errors_m, measured, room_with, scattered, site_of, waves
 from tests.turning import turned_m, turned_site
 
@@ -199,6 +199,12 @@ def test_no_tag_floats_beside_a_mezzanine():
     found_m = LikelihoodEngine(HALL).locate(joined).position_m
     assert np.mean(HALL.building.floor_at(found_m) == HALL.building.floor_at(joined.truth_m)) > 0.97
     assert found_m[found_m[:, 0] > 6.5, 2].max() < 3
+
+
+def test_tags_on_a_wooden_mezzanine_are_not_put_under_it():
+    points_m = np.random.default_rng(0).uniform((0.5, 0.5, 4), (5.5, 15.5, 4.6), (60, 3))
+    found = [LikelihoodEngine(WOODEN_HALL).locate(heard(WOODEN_HALL, points_m, seed)) for seed in range(4)]
+    assert np.mean([each.position_m[:, 2] > 3.2 for each in found]) > 0.9
 
 
 def test_a_level_behind_a_heavy_wall_may_be_far_off():

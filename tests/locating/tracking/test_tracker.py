@@ -145,3 +145,29 @@ def test_scattered_survey_points_under_one_id_keep_their_own_fixes(period_s):
     tracks = Tracker(SITE).update(fixes := noisy(path_m, time_s=period_s * np.arange(150)))
     assert np.median(error_m(tracks, path_m)) < 1.2 * np.median(error_m(fixes, path_m))
     assert not tracks.shared_id.any()
+
+
+@pytest.mark.parametrize("period_s", [1, 2.5])
+def test_a_slow_tags_radius_holds_it_until_its_next_fix(period_s):
+    path_m, stride = through((0, 0), (20, 0), (20, 12), (5, 12), (5, 30)), int(10 * period_s)
+    sent = np.arange(0, len(path_m), stride)
+    tracks = Tracker(SITE).update(noisy(path_m[sent], time_s=sent / 10, sigma_m=0.05))
+    shown = tracks[np.arange(len(path_m)) // stride]
+    assert np.mean((error_m(shown, path_m) < shown.radius95_m)[2 * stride :]) > 0.9
+
+
+def test_a_slow_tag_that_rests_keeps_a_small_radius():
+    tracks = Tracker(SITE).update(noisy(standing(100, 0, 0), time_s=np.arange(100.0), sigma_m=0.1))
+    assert np.median(tracks.radius95_m[50:]) < 0.3
+
+
+def test_sharp_fixes_far_apart_are_followed_round_every_corner():
+    path_m = through(*[(5 * ((n + 1) // 2), 5 * (n // 2)) for n in range(16)])[::25]
+    fixes = noisy(path_m, time_s=2.5 * np.arange(len(path_m)), sigma_m=0.02)
+    assert error_m(Tracker(SITE).update(fixes), path_m).mean() < 1.1 * error_m(fixes, path_m).mean()
+
+
+def test_a_models_vague_fixes_count_for_more_than_its_bearings():
+    fixes = noisy(standing(60, 4, 0), sigma_m=np.where(np.arange(60) < 10, 0.2, 1)[:, None])
+    tracks = Tracker(SITE).update(replace(fixes, bearings=np.tile(np.array([4, 2, -2]) / 24**0.5, (60, 1, 1))))
+    assert error_m(tracks, standing(60, 4, 0))[30:].mean() < 0.5

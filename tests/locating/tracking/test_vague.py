@@ -59,6 +59,19 @@ def test_ranges_that_grow_long_with_distance_give_a_track_that_beats_its_fixes()
     assert (tracks.anchors == 6).all()
 
 
+def test_with_few_anchors_long_ranges_leave_a_track_honest_and_no_anchor_blamed(caplog):
+    site, path_m = OFFICE.changed(anchors=OFFICE.anchors[:4]), LAP_M[::3]
+    errors_m, radius_m = [], []
+    for seed in range(4):
+        joined = wifi(path_m, 0.3, seed)
+        shadow_m = 4 * (by_place(path_m / 3, 6, seed + 9) > 0.5)
+        joined = altered(joined, range_m=joined.reports.range_m + shadow_m)
+        ((tracks, _),) = located(open_engine(site), [joined.where(joined.reports.anchor < 4)], track=True)
+        errors_m, radius_m = [*errors_m, error_m(tracks, path_m)], [*radius_m, tracks.radius95_m]
+    assert np.mean(np.less(errors_m, radius_m)) >= 0.9
+    assert "left out" not in caplog.text
+
+
 def test_a_tag_that_stands_among_biased_angles_has_been_measured_about_once():
     site = site_of([(0, 4, 2.4), (6, 0, 2.4), (12, 4, 2.4), (6, 10, 2.4)])
     site = site.changed(anchors=[dict(anchor) | {"yaw_deg": 90 * n} for n, anchor in enumerate(site.anchors)])

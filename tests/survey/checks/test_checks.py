@@ -8,14 +8,19 @@ import pytest
 from crossfix.cli.options import DEMO_FOLDER
 from crossfix.locating.engines import open_engine
 from crossfix.locating.fixes import Fixes
+from crossfix.radio.learned import Learned
 from crossfix.shared.reports import Joined, arrange, join
 from crossfix.shared.site import load_site
 from crossfix.simulator import faults
 from crossfix.simulator.scene import Scene
 from crossfix.survey.checks.checker import RecordingChecks
+from crossfix.survey.checks.evidence import Beliefs, Comparison
 from crossfix.survey.checks.samples import Sampler
 from crossfix.survey.diagnosis.findings import Finding, mended
 from crossfix.survey.evaluation import located
+from crossfix.survey.sightings import sightings_of
+from tests.locating.walks import through
+from tests.shapes import WOODEN_HALL
 from tests.sightings import altered, errors_m, measured, site_of, stroll, waves
 
 ONSET_S = 3.0
@@ -98,6 +103,22 @@ def test_an_array_that_takes_one_end_of_a_corridor_for_the_other_is_not_at_fault
     path_m = np.column_stack([5 + 4.5 * np.sin(np.arange(300) / 40), np.full((300, 2), [1.5, 1.2])])
     checks, _ = checked(site, faults.rehung(site, waves(site, path_m), 2, 0, yaw_deg=180))
     assert checks.verdicts == []
+
+
+def test_tags_on_a_wooden_mezzanine_get_no_anchor_under_it_blamed():
+    walk_m = through((1, 1), (5, 3), (1, 6), (5, 9), (1, 12), (5, 15), (1, 15), (1, 1))
+    joined = waves(WOODEN_HALL, np.insert(walk_m, 2, 4.3, axis=1))
+    checks, _ = checked(WOODEN_HALL, faults.noisy(joined, 6, 0))
+    assert checks.verdicts == []
+
+
+@pytest.mark.parametrize(("others", "least", "most"), [(2, 0.5, 0.6), (5, 0, 0.15)])
+def test_a_range_that_is_far_too_short_says_little_if_only_two_others_placed_the_tag(others, least, most):
+    joined = measured(HALL, [(4, 6, 1)], range_m=0.1)
+    sightings, beliefs = sightings_of(HALL, joined), Beliefs.of(HALL, Learned(HALL.error_model), np.full(5, 0.4))
+    sightings.values[5, -1] -= 3
+    placed = Comparison.fitted(beliefs, sightings[:others], np.full(others, 0.8), joined.truth_m)
+    assert least < np.exp(replace(placed, sightings=sightings[5:], clear=np.array([0.8])).evidence()[0, 0]) < most
 
 
 def test_a_crowd_that_hides_far_tags_is_no_anchors_fault():

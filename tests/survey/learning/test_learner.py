@@ -11,12 +11,14 @@ from crossfix.locating.seen import SeenReports
 from crossfix.radio.learned import Correction, Learned
 from crossfix.shared.reports import Joined
 from crossfix.shared.reports.correction import calibrated
+from crossfix.simulator import faults
 from crossfix.survey.calibration.calibrate import calibrate
 from crossfix.survey.edits import with_anchors
 from crossfix.survey.evaluation import located
 from crossfix.survey.learning.learner import Learner
 from crossfix.survey.learning.sample import Collector, TrafficSample
-from tests.sightings import altered, errors_m, measured, scattered, site_of, stroll
+from tests.shapes import WOODEN_HALL
+from tests.sightings import altered, errors_m, measured, scattered, site_of, stroll, waves
 
 HALL = site_of([(0, 0, 2.5), (6, 0, 2.5), (12, 0, 2.5), (12, 10, 2.5), (6, 10, 2.5), (0, 10, 2.5)])
 HALL = with_anchors(HALL, {n: {"yaw_deg": yaw} for n, yaw in enumerate([45, 90, 135, -135, -90, -45])})
@@ -96,6 +98,22 @@ def test_a_parked_tag_with_echoes_of_its_own_bends_nothing():
     parked = angles(HUNG, [(3, 3, 1)] * 600, 1)
     assert not Learner(HALL).fit(sample_of(parked)).corrections
     assert not Learner(HALL).fit(sample_of(Joined.concat([angles(HALL, POINTS_M), parked]))).corrections
+
+
+def test_anchors_that_hear_tags_only_through_a_slab_are_not_tilted_by_them():
+    points_m = np.random.default_rng(0).uniform((0.5, 0.5, 4), (5.5, 15.5, 4.6), (150, 3))
+    joined = faults.rehung(WOODEN_HALL, waves(WOODEN_HALL, points_m), 6, 0, pitch_deg=-70)  # As the slab bends them.
+    collector, learner = Collector(WOODEN_HALL), Learner(WOODEN_HALL)
+    learned = learner.fit(collector.sample_of(joined.truth_m, SeenReports(joined)))
+    assert np.linalg.norm(learned.corrections.get("a6", Correction()).turn_deg) < 1
+
+
+@pytest.mark.parametrize(("tilt_deg", "taken_up"), [(0.9, False), (1.5, True)])
+def test_where_no_anchor_is_turned_a_tilt_must_gain_twice_as_much(tilt_deg, taken_up):
+    learner, tilted = Learner(HALL), with_anchors(HALL, {n: {"pitch_deg": tilt_deg * (-1) ** n} for n in range(6)})
+    learner.fit(sample_of(angles(tilted, POINTS_M)))
+    assert learner.verdict.gain > 0.1
+    assert learner.verdict.is_better == taken_up
 
 
 def test_one_aisle_does_no_harm_elsewhere():
