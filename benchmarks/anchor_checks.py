@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from benchmarks.strain import recording
 from crossfix.joining.recordings import load_joined
 from crossfix.locating.engine import Engine
 from crossfix.locating.engines import open_engine
@@ -96,13 +97,8 @@ def _walks(data: Path, part: str, only: str) -> Iterator[tuple[str, Engine, Join
     walks = ["office/walk", "ward/walk", "yard/run4/test"] if part == "test" else ["ward/traffic", "yard/run3/train"]
     for name in (*walks, *(f"{folder}/{part}" for folder in ("office/high", "warehouse", "hall-uwb"))):
         if name.startswith(only):
-            site = _site_of(data / f"{name}.parquet")
-            engine, joined = open_engine(site, None, None), load_joined(site, [data / f"{name}.parquet"])
-            if np.isnan(joined.truth_m).all():  # The sound site's fixes stand in for the truth.
-                found = engine.locate(joined)
-                reports = replace(joined.reports, truth_m=found.position_m[joined.fix])
-                joined = Joined(reports, joined.fix)[found.answered]
-            yield name, engine, (joined if name in walks else _as_walk(joined))[:WALK_FIXES]
+            site, joined = recording(data, name)
+            yield name, open_engine(site), (joined if name in walks else _as_walk(joined))[:WALK_FIXES]
 
 
 def _faults(

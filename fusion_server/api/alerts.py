@@ -7,14 +7,23 @@ from typing_extensions import TypedDict
 
 from crossfix.fusion_server.alerts.desk import Action
 from crossfix.fusion_server.alerts.record import Alert, AlertFilter, AlertType, State, Word
-from crossfix.fusion_server.api.common import MAX_ID, AssetText, KindAndLabels, PlaceAndTime, Text, View, json, problems
+from crossfix.fusion_server.api.common import (
+    MAX_ID,
+    AssetText,
+    KindAndLabels,
+    PlaceAndTime,
+    Text,
+    View,
+    json,
+    problems,
+    search_words,
+)
 from crossfix.fusion_server.api.guard import Asker, AuditNote, needs
 from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["alerts"], responses=problems(503))
 
 AlertId = Annotated[int, Path(ge=0, le=MAX_ID)]
-MAX_WORDS = 10
 STATES: dict[str, tuple[State, ...]] = {
     "all": AlertFilter().states,
     "open": ("active", "acknowledged"),
@@ -91,9 +100,7 @@ def clear_alert(server: View, asker: Asker, note: AuditNote, id: AlertId) -> Res
 
 def _words(server: ServerView, search: str) -> tuple[Word, ...]:
     """Stored alerts hold no names, so each word comes with the assets that have it in theirs."""
-    if len(texts := search.lower().split()) > MAX_WORDS:
-        raise HTTPException(400, f"a search may have {MAX_WORDS} words")
-    ledger, words = server.assets.ledger, tuple(Word(text, {}) for text in texts)
+    ledger, words = server.assets.ledger, tuple(Word(text, {}) for text in search_words(search.lower()))
     for word in words:
         for id in (id for id, asset in ledger.assets.items() if word.text in (asset.name or "").lower()):
             for period in ledger.by_asset.get(id, ()):

@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
 from crossfix.fusion_server.accounts.callers import Role
-from crossfix.fusion_server.api.common import MAX_ID, AssetText, Text, Time, View, json, problems
+from crossfix.fusion_server.api.common import MAX_ID, AssetText, Text, Time, View, json, problems, search_words
 from crossfix.fusion_server.api.download import DOWNLOAD, Format, download_records, file_name
 from crossfix.fusion_server.api.guard import needs
 from crossfix.fusion_server.api.paging import Cursor, key_of_cursor, next_cursor
@@ -20,7 +20,6 @@ from crossfix.fusion_server.view import ServerView
 
 router = APIRouter(tags=["accounts"], dependencies=needs("admin", "site"), responses=problems(503))
 
-MAX_WORDS = 10
 _KEY = TypeAdapter(tuple[float, Annotated[int, Field(ge=0, le=MAX_ID)]])
 
 
@@ -60,7 +59,7 @@ def _wanted(
     end: Time = None,
 ) -> AuditFilter:
     ledger = server.assets.ledger
-    words = {word.casefold(): _named(ledger, word) for word in (search or "").split()[:MAX_WORDS]}
+    words = {word.casefold(): _named(ledger, word) for word in search_words(search or "")}
     ids = None if tag is None else {tag, *_with_companions(ledger, tag)}
     return AuditFilter(who, action, ids, start.timestamp() if start else None, end.timestamp() if end else None, words)
 

@@ -20,6 +20,7 @@ from crossfix.shared.reports.rows import MAX_TAG_LENGTH
 
 _PRINTABLE = r"^[^\x00-\x1f\x7f]+$"
 MAX_ID = 2**63 - 1
+MAX_WORDS = 10
 
 
 class Problem(TypedDict):
@@ -107,6 +108,13 @@ def _kind_and_labels(
 
 #: The assets that `kind`, `label` and `asset` choose, within the caller's limit. None is every tag.
 KindAndLabels = Annotated[Choice | None, Depends(_kind_and_labels)]
+
+
+def search_words(search: str) -> list[str]:
+    """Split a search of stored records, each word of which costs a clause of the query."""
+    if len(words := search.split()) > MAX_WORDS:
+        raise HTTPException(400, f"a search may have {MAX_WORDS} words")
+    return words
 
 
 async def _chosen(place: PlaceAndTime, assets: KindAndLabels) -> Filter:

@@ -13,6 +13,9 @@ from typing import NamedTuple
 #: A step is at least this long, and this many times the sum of its ends' 95% radii. With honest radii that is five
 #: standard deviations of their difference, which chance gives about once in a million.
 LEAST_STEP_M, STEP_RADII = 1.0, 1.5
+#: This soon after its last step a tag is likely to be under way, and less will do. Its radius then holds its way to
+#: the next fix, and long steps would cut every corner.
+UNDER_WAY_S, UNDER_WAY_RADII = 8.0, 0.75
 #: A step that took longer than it would at this speed began with a rest.
 SLOWEST_M_S = 0.3
 
@@ -54,7 +57,8 @@ class Odometer(NamedTuple):
                 mark_s, mark_x_m, mark_y_m, mark_radius_m = time_s, x_m, y_m, radius_m
             else:
                 heard_s += pause_s
-                if step_m > LEAST_STEP_M and step_m > STEP_RADII * (radius_m + mark_radius_m):
+                radii = UNDER_WAY_RADII if moving_s and time_s - mark_s <= UNDER_WAY_S else STEP_RADII
+                if step_m > LEAST_STEP_M and step_m > radii * (radius_m + mark_radius_m):
                     distance_m += step_m
                     moving_s += min(time_s - mark_s, step_m / SLOWEST_M_S)
                     mark_s, mark_x_m, mark_y_m, mark_radius_m = time_s, x_m, y_m, radius_m

@@ -53,6 +53,7 @@ def test_it_says_who_read_exported_changed_and_deleted_whose(served):
     ]
     assert brief(audit(api, search="NÚÑEZ refused operator")) == [("Ben", "deleted", "badge-7", 403)]
     assert audit(api, search="%") == []
+    assert api.get("/audit", params={"search": "word " * 11}, headers=ADMIN).status_code == 400
     assert [each["detail"] for each in audit(api, search="added guest")] == ["added key guest (viewer; no history)"]
 
     everything, paged, cursor = audit(api), [], None

@@ -15,6 +15,7 @@ from crossfix.fusion_server.reports.keeper import TotalsKeeper
 from crossfix.fusion_server.reports.odometer import Odometer
 from tests.fusion_server.history.rows import sample
 from tests.fusion_server.rest import Served
+from tests.locating.walks import drifting, through
 
 #: In Berlin, 28 March 2100 begins at this time, and has 23 hours.
 SUNDAY_S = 4_109_871_600.0
@@ -131,5 +132,14 @@ def test_a_parked_tag_goes_nowhere_and_a_walk_counts_whole(radius_m):
 
     assert odometer(errors_m)[:3] == (19_999, 0, 0)
     assert odometer(errors_m, lost_s=[5.5]).heard_s == 19_998
+    errors_m = errors_m.std() * drifting(0.5, errors_m.shape, 0)  # A track's errors last, here for five positions.
     round_m = 30 * np.column_stack([np.cos(time_s / 30), np.sin(time_s / 30)])
     assert odometer(round_m + errors_m)[1:3] == pytest.approx((20_000, 20_000), rel=0.06)
+    stopped_m = np.minimum(time_s, 100)[:, None] * [1, 0]
+    assert odometer(stopped_m + errors_m).distance_m == pytest.approx(100, abs=5 * radius_m + 2)
+
+
+def test_a_slow_tags_walk_round_corners_is_not_cut_short():
+    lap_m = through((0, 0), (6, 0), (6, 4), (0, 4), (0, 0))[::10]
+    positions = [(time_s, *at_m, 1.2) for time_s, at_m in enumerate(np.tile(lap_m, (20, 1)).tolist())]
+    assert Odometer().after(positions, (), 900).distance_m > 0.85 * 400
