@@ -34,9 +34,19 @@ class Shown(NamedTuple):
 
 
 def show(
-    observer: Observer, state: State, packets: Packets, step_s: np.ndarray, used: np.ndarray, above_m: np.ndarray
+    observer: Observer,
+    state: State,
+    packets: Packets,
+    step_s: np.ndarray,
+    goes_on: np.ndarray,
+    used: np.ndarray,
+    above_m: np.ndarray,
 ) -> tuple[State, Shown]:
-    """Give each track's position at its packet's time. `above_m` is its height over the usual one, if known."""
+    """Give each track's position at its packet's time.
+
+    All arrays are (tag,). A track that `goes_on` has not just started, and one that has `used` its packet took it in.
+    `above_m` is its height over the usual one, if known.
+    """
     site, noise, course = observer.reported.site, state.noise, state.course
     building = site.building
     mean, covariance_m2 = state.belief.summary()
@@ -53,7 +63,7 @@ def show(
     doubt = packets.answered & (unsure | (length(to_fix_m) > np.hypot(packets.radius95_m, radius_m)))
     covariance_m2 += outer(wanted_m - shown_m) / 3
     # A position is shown until the next, so its circle reaches to where a moving tag will be by then.
-    covariance_m2 += motion.travel_m2(state.belief, step_s, noise.rest) / 4
+    covariance_m2 += motion.travel_m2(state.belief, step_s * goes_on, noise.rest) / 4
     if packets.lag_s.any():  # Old levels show where the tag was. If its fixes have been moving, it has gone on since.
         moved_m = (packets.position_m[:, :2] - course.settled_m) * packets.by_levels[:, None]
         course = replace(course, settled_m=course.settled_m - np.expm1(-step_s / SETTLING_S)[:, None] * moved_m)

@@ -85,7 +85,7 @@ def advance(observer: Observer, state: State, packets: Packets) -> tuple[State, 
     if afresh.any():
         observer.drop_clouds(state, afresh)
         _start_afresh(state, packets, afresh, resumed & near, stayed)
-    return show(observer, state, packets, step_s, seen.fits, np.where(seen.fits, above_m, np.nan))
+    return show(observer, state, packets, step_s, alive & ~afresh, seen.fits, np.where(seen.fits, above_m, np.nan))
 
 
 def _update(state: State, packets: Packets, seen: Observed, step_s: np.ndarray, lag_s: np.ndarray) -> State:

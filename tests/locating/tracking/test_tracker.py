@@ -171,3 +171,8 @@ def test_a_models_vague_fixes_count_for_more_than_its_bearings():
     fixes = noisy(standing(60, 4, 0), sigma_m=np.where(np.arange(60) < 10, 0.2, 1)[:, None])
     tracks = Tracker(SITE).update(replace(fixes, bearings=np.tile(np.array([4, 2, -2]) / 24**0.5, (60, 1, 1))))
     assert error_m(tracks, standing(60, 4, 0))[30:].mean() < 0.5
+
+
+def test_a_tag_that_sends_too_seldom_for_a_track_has_the_radius_of_each_fix():
+    fixes = noisy(standing(5, 0, 0), time_s=60.0 * np.arange(5))
+    assert Tracker(SITE).update(fixes).radius95_m == pytest.approx(fixes.radius95_m, rel=0.15)
