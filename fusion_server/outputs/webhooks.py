@@ -194,7 +194,12 @@ class Webhooks(Output):
         while events := self._server.events.read(Filter(start_s=owed.since_s), after, EVENTS_PER_POLL):
             letters += [self._event_letter(event) for event in events if event["id"] <= owed.last_event_id]
             after = events[-1]["id"]
-        in_order = heapq.merge(letters, map(self._alert_letter, owed.alerts), key=lambda letter: letter.time_s)
+        # An alert follows its event, although their times may have been rounded apart.
+        in_order = heapq.merge(
+            letters,
+            map(self._alert_letter, owed.alerts),
+            key=lambda letter: letter.time_s + 1e-3 * (letter.type in ALERT_TYPES.values()),
+        )
         return [letter for letter in in_order if letter.type in self._types]
 
     def _event_letter(self, event: Event) -> Letter:

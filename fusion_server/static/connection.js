@@ -29,14 +29,19 @@ export async function stayConnected(model, on) {
   }
 }
 
+/** Load the page anew, and never resolve, if it holds its data for someone else than `me`. */
+async function startOverIfOther() {
+  shownTo ??= JSON.stringify(me);
+  if (shownTo !== JSON.stringify(me)) await new Promise(() => location.replace(location.pathname));
+}
+
 /**
  * Follow the site until the tab is hidden, or throw when the server is lost.
  * @param {Model} model
  */
 async function follow(model, on) {
   while (!(await loadMe())) await askToSignIn();
-  shownTo ??= JSON.stringify(me);
-  if (shownTo !== JSON.stringify(me)) return new Promise(() => location.replace(location.pathname));
+  await startOverIfOther();
   let revision = await pollHealth(model);
   const site = await download("site");
   const stream = new EventSource(`${API}/stream?interval_s=${INTERVAL_S}`);
@@ -57,6 +62,8 @@ async function follow(model, on) {
   listen("forget", ({ tag }) => on.forget(tag));
   try {
     await Promise.race([next(stream, "open"), broken]);
+    // From now on a changed account ends the stream, but it may have changed just before.
+    if (await loadMe()) await startOverIfOther();
     await pollUnlocated(model);
     model.reset(site, await downloadAll("tags"));
     model.link = "live";
