@@ -4,7 +4,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser import CHROMIUM, chromium
+from tests.fusion_server.page.drawing import WINDOW, Drawing, start_setup
 from tests.fusion_server.page.sites import CLINIC, DEPOT, running
+from tests.fusion_server.page.wing import SITE, Setup
+from tests.live import Lab
 
 expect.set_options(timeout=20_000)
 
@@ -53,3 +56,21 @@ def visit(browser):
     for context in browser.contexts:
         context.close()
     assert not faults
+
+
+@pytest.fixture(scope="module")
+def running_setup(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("setup"))
+    yield Setup(start_setup(lab), lab.folder / "site.toml")
+    lab.close()
+
+
+@pytest.fixture
+def open_editor(running_setup, visit):
+    running_setup.site_file.write_text(SITE)
+    return lambda **options: Drawing(visit(running_setup.link, **WINDOW | options), running_setup.site_file)
+
+
+@pytest.fixture
+def editor(open_editor):
+    return open_editor()
