@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from benchmarks.scoreboard import site_file_of
 from benchmarks.strain import recording
 from crossfix.joining.recordings import load_joined
 from crossfix.locating.engine import Engine
@@ -75,7 +76,7 @@ def sound(data: Path, pattern: str = "**/*.parquet") -> None:
     """Run the checks on recordings with no fault, as they are and, for a survey, as a walk from point to point."""
     print("| Recording | Fixes | Alarms | Time, against locating |\n" + "|---" * 4 + "|")
     for path in sorted(data.glob(pattern)):
-        site = _site_of(path)
+        site = load_site(site_file_of(path))
         engine, joined = open_engine(site, None, None), load_joined(site, [path])
         surveyed = len(np.unique(joined.truth_m, axis=0)) == len(joined) and np.median(np.diff(joined.time_s)) >= 1
         for label, fixes in {"": joined, **({", walked": _as_walk(joined)} if surveyed else {})}.items():
@@ -129,10 +130,6 @@ def _as_walk(joined: Joined) -> Joined:
     walk = Joined.concat(steps)
     tag = np.full(len(walk.fix), "walker", object)
     return arrange(replace(walk.reports, tag=tag, sequence=walk.fix, time_s=walk.fix / 2), walk.fix)
-
-
-def _site_of(recording: Path) -> Site:
-    return load_site(next(path for folder in recording.parents if (path := folder / "site.toml").exists()))
 
 
 def _errors_m(estimates: Estimates, joined: Joined) -> np.ndarray:

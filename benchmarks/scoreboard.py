@@ -108,7 +108,7 @@ def main(data: Path, cases: Path | None = None, part: Literal["test", "train"] =
 
 def rows_of(path: Path, name: str, recording: Recording) -> list[str]:
     """Score one recording with the likelihood engine and, if it has IQ, with `builtin`."""
-    site = load_site(site_file := next(file for folder in path.parents if (file := folder / "site.toml").exists()))
+    site = load_site(site_file := site_file_of(path))
     data, tracks = recording.data, recording.tracks
     if recording.survey:
         surveyed = load_joined(site, [path.with_stem(recording.survey)], calibrated=False)
@@ -131,6 +131,11 @@ def rows_of(path: Path, name: str, recording: Recording) -> list[str]:
             row += f" {as_met(tracked, truth_m) or each} | {each.mean_m:.3f} | {lag:.2f} | {left_out.count} |"
         rows.append(row.replace(" nan ", " ") + " |" * 7 * (not tracks) + "\n")
     return rows
+
+
+def site_file_of(recording: Path) -> Path:
+    """Return the `site.toml` in the nearest folder above a recording."""
+    return next(file for folder in recording.parents if (file := folder / "site.toml").exists())
 
 
 def at_packets(fixes: Fixes, truth_m: np.ndarray) -> Figures:

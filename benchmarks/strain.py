@@ -18,7 +18,7 @@ import numpy as np
 import typer
 from scipy.ndimage import gaussian_filter1d
 
-from benchmarks.scoreboard import Figures, LeftOut, as_met, at_packets, by_tag
+from benchmarks.scoreboard import Figures, LeftOut, as_met, at_packets, by_tag, site_file_of
 from crossfix.joining.recordings import load_joined
 from crossfix.locating.engines import open_engine
 from crossfix.shared.reports import Joined, join
@@ -94,7 +94,7 @@ def scored(data: Path, name: str, strain: str, model: str | None) -> tuple[Figur
 def recording(data: Path, name: str) -> tuple[Site, Joined]:
     """Load one. Where it has no truth, the smoothed tracks of the whole, exact site stand in for that."""
     path = data / f"{name}.parquet"
-    site = load_site(next(file for folder in path.parents if (file := folder / "site.toml").exists()))
+    site = load_site(site_file_of(path))
     if path.stem == "simulated":
         return site, calibrated(site, join(Scene(site, "walk", 4, 5, seed=0).reports(range(400))))
     joined = load_joined(site, [path])

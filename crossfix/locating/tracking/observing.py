@@ -97,10 +97,8 @@ class Observer(NamedTuple):
         if len(linearised := np.flatnonzero(plausible & (is_vague | (state.course.unambiguous & says_little)))):
             self._by_measurements(state, seen, packets, expected, linearised)
         seen.fits[rows] |= packets.answered[rows]
-        # Precise ranges on a long arc are left as they are, so that they hand their track back to the Kalman filters.
-        coarse = minor_variance(seen.covariance_m2[rows]) > np.square(STAYS_VAGUE * VAGUE_DEVIATION_M)
-        if len(rows := rows[coarse & packets.answered[rows] & ~packets.by_levels[rows]]):
-            seen.covariance_m2[rows] = NEAR_SHARE * seen.covariance_m2[rows] + FIX_SHARE * packets.covariance_m2[rows]
+        if len(rows):
+            _keep_doubt(seen, packets, rows)
         return seen, followed
 
     def drop_clouds(self, state: State, tags: np.ndarray) -> None:
@@ -151,3 +149,11 @@ class Observer(NamedTuple):
         lone_anchor = np.where((counts == 1) & ~packets.answered[rows], links.anchor[first], -1)
         fits = found.weight > LEAST_WEIGHT
         seen[rows] = Observed(found.xy_m, TAILS_FACTOR * covariance_m2, fits, unmeasured, lone_anchor)
+
+
+def _keep_doubt(seen: Observed, packets: Packets, rows: np.ndarray) -> None:
+    """Widen the observations of some clouds (row,) by their fixes, in place. See `FIX_SHARE`."""
+    # Precise ranges on a long arc are left as they are, so that they hand their track back to the Kalman filters.
+    coarse = minor_variance(seen.covariance_m2[rows]) > np.square(STAYS_VAGUE * VAGUE_DEVIATION_M)
+    rows = rows[coarse & packets.answered[rows] & ~packets.by_levels[rows]]
+    seen.covariance_m2[rows] = NEAR_SHARE * seen.covariance_m2[rows] + FIX_SHARE * packets.covariance_m2[rows]

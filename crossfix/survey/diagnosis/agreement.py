@@ -24,7 +24,7 @@ class View:
     @property
     def has_directions(self) -> bool:
         """If not, the sightings are ranges alone."""
-        return bool(np.isfinite(self.seen.sightings.values[:, DIRECTION]).any())
+        return bool(self.seen.sightings.has_direction.any())
 
     @cached_property
     def clear(self) -> np.ndarray:
@@ -64,7 +64,7 @@ def agreeing(sightings: Sightings, local_m: np.ndarray, slack: float = 1) -> np.
     residual = residuals(sightings, values)
     behind = np.isfinite(sightings.values[:, COSINES]).any(axis=1) & (local_m[:, 0] < BEHIND * values[:, RANGE])
     misfit = np.where(
-        np.isfinite(sightings.values[:, DIRECTION]).any(axis=1),
+        sightings.has_direction,
         np.nansum(np.square(residual[:, DIRECTION] / AGREES_RAD), axis=1),
         (residual[:, RANGE] / AGREES_M) ** 2,
     )
